@@ -1,0 +1,250 @@
+"""Time whole fits beside SVC, scikit-learn-intelex (if installed) and cvxpy, in one run.
+
+Each time stands next to the objective that the fit reached, recomputed here from the fitted
+model. Without --data, synthetic tables of the same shapes are used.
+"""
+
+import logging
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import labelled, options, publish
+from scipy.stats import gmean
+from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+
+import priorsvm
+from priorsvm import PriorSVC, make_scheme
+
+try:
+    from sklearnex.svm import SVC as IntelSVC
+
+    logging.getLogger("sklearnex").setLevel(logging.ERROR)
+except ImportError:
+    IntelSVC = None
+
+FITS = [
+    ("pima_diabetes.csv", (768, 8), 1),
+    ("phoneme.csv", (5404, 5), 10),
+    ("magic_gamma.csv.gz", (19020, 10), 1),
+    ("magic_gamma.csv.gz", (19020, 10), 100),
+    ("adult_train.csv.gz", (32561, 105), 1),
+    ("skin.csv.gz", (50000, 3), 1),
+]
+
+
+def synthetic(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """A curved boundary, with a tenth of the labels drawn at random."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns))
+    y = X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, -1] / 2 > 0.6
+    return X, np.where(random.random(rows) < 0.1, random.random(rows) < 0.5, y).astype(int)
+
+
+def table_for(name: str, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """One-hot and standardised, with the rarer class as 1."""
+    if args.data is None or args.quick:
+        return synthetic(300 if args.quick else shape[0], shape[1])
+    X, y = labelled(args.data / name)
+    X = StandardScaler().fit_transform(pd.get_dummies(X).astype(float))
+    return np.ascontiguousarray(X), (y == y.value_counts().idxmin()).to_numpy(int)
+
+
+def timed(work: Callable[[], object]) -> tuple[float, object]:
+    """The median of up to seven runs, stopping once they have taken four seconds."""
+    time.sleep(0.3)  # lets the previous library's idle threads stop spinning
+    times = []
+    while len(times) < (1 if args.quick else 7) and sum(times) < 4:
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times)), result
+
+
+def objective_of(model: SVC, X: np.ndarray, y: np.ndarray, C: float, gamma: float) -> float:
+    coef, centres = model.dual_coef_[0].astype(float), X[model.support_]
+    f = np.concatenate(
+        [
+            rbf_kernel(part, centres, gamma=gamma) @ coef
+            for part in np.array_split(X, len(X) // 2000 + 1)
+        ]
+    )
+    slack = np.maximum(1 - (2 * y - 1) * (f + model.intercept_[0]), 0)
+    return coef @ f[model.support_] / 2 + C * np.where(y, 3, 1) @ slack
+
+
+def ours(X: np.ndarray, C: float, **settings: object) -> PriorSVC:
+    return PriorSVC(
+        make_scheme("lin", fn_cost=3), C=C, gamma=1 / X.shape[1], standardize=False, **settings
+    )
+
+
+def exact_fit(name: str, shape: tuple[int, int], C: float) -> dict[str, object]:
+    X, y = table_for(name, shape)
+    seconds, model = timed(lambda: ours(X, C).fit(X, y))
+    row = {
+        "data": name.split(".")[0].split("_")[0] if args.data else "synthetic",
+        "rows": len(X),
+        "C": C,
+    }
+    row |= {
+        "priorsvm s": seconds,
+        "objective": f"{model.objective_:.6g}",
+        "gap": f"{model.duality_gap_:.0e}",
+    }
+    settings = {"C": C, "gamma": 1 / X.shape[1], "class_weight": {1: 3, 0: 1}, "cache_size": 2000}
+    for peer, kind, rows in (("SVC", SVC, X), ("intelex", IntelSVC, X.astype(np.float32))):
+        if kind is not None:
+            theirs, fitted = timed(lambda kind=kind, rows=rows: kind(**settings).fit(rows, y))
+            reached = objective_of(fitted, X, y, C, settings["gamma"])
+            row |= {
+                f"{peer} s": theirs,
+                f"{peer} objective": f"{reached:.6g}",
+                f"× {peer}": theirs / seconds,
+            }
+    if len(X) <= 1000:
+        theirs, fitted = timed(lambda: ours(X, C, solver="clarabel").fit(X, y))
+        row |= {"cvxpy s": theirs, "cvxpy objective": f"{fitted.objective_:.6g}"}
+    return row
+
+
+def exact() -> pd.DataFrame:
+    table = pd.DataFrame([exact_fit(*fit) for fit in FITS])
+    means = {column: gmean(table[column]) for column in table if column.startswith("×")}
+    return pd.concat([table, pd.DataFrame([{"data": "geometric mean", **means}])])
+
+
+def scoring() -> pd.DataFrame:
+    X, y = table_for(*FITS[2][:2])
+    rows = X[np.random.default_rng(0).permutation(len(X))[:5000]]
+    model, peer = (
+        ours(X, 1).fit(X, y),
+        SVC(gamma=0.1, class_weight={1: 3}, cache_size=2000).fit(X, y),
+    )
+    seconds, values = timed(lambda: model.decision_function(rows))
+    theirs, expected = timed(lambda: peer.decision_function(rows))
+    row = {"rows": len(rows), "priorsvm s": seconds, "SVC s": theirs, "× SVC": theirs / seconds}
+    return pd.DataFrame([row | {"largest difference": np.abs(values - expected).max()}])
+
+
+def landmarks() -> pd.DataFrame:
+    X, y = synthetic(2000 if args.quick else 200_000, 10)
+    mapping = Nystroem(gamma=0.1, n_components=500, random_state=0)
+
+    def peer() -> tuple[np.ndarray, LinearSVC]:
+        features = mapping.fit_transform(X)
+        return features, LinearSVC(loss="hinge", tol=1e-2, max_iter=100_000).fit(features, y)
+
+    theirs, (features, linear) = timed(peer)
+    reached = (
+        linear.coef_[0] @ linear.coef_[0] / 2
+        + np.maximum(1 - (2 * y - 1) * linear.decision_function(features), 0).sum()
+    )
+    rows = [{"fit": "Nystroem + LinearSVC", "seconds": theirs, "objective": reached, "× peer": 1.0}]
+    for name, points in (
+        ("priorsvm, the same landmarks", mapping.components_),
+        ("priorsvm, landmarks=500", 500),
+    ):
+        seconds, model = timed(
+            lambda points=points: PriorSVC(gamma=0.1, standardize=False, landmarks=points).fit(X, y)
+        )
+        rows.append(
+            {
+                "fit": name,
+                "seconds": seconds,
+                "objective": model.objective_,
+                "× peer": theirs / seconds,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def slopes() -> pd.DataFrame:
+    X, y = synthetic(500 if args.quick else 10_000, 10)
+    plain, _ = timed(lambda: PriorSVC().fit(X, y))
+    rows = []
+    for rule in ("x0 > 0.5", "x0 > 0.5 and x1 > 0", "0 < x0 < 1.5 and -1 < x1 < 1"):
+        scheme = make_scheme("mangasarian_wild", region=rule, points=500, slope="learn")
+        seconds, model = timed(lambda scheme=scheme: PriorSVC(scheme).fit(X, y))
+        rows.append(
+            {
+                "rule": rule,
+                "seconds": seconds,
+                "times a plain fit": seconds / plain,
+                "gap": model.duality_gap_,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def tuning() -> pd.DataFrame:
+    X, y = table_for(*FITS[2][:2])
+    chosen = np.random.default_rng(0).permutation(len(X))[:5000]
+    X, y = X[chosen], y[chosen]
+    scheme = make_scheme("utility", region="x2 > 0.37", region_cost=5, fn_cost=3)
+    rows = []
+    for loss in ("logistic", "hinge"):
+        seconds, model = timed(lambda loss=loss: priorsvm.PriorSVCCV(scheme, loss=loss).fit(X, y))
+        grid = {name: sorted(set(model.cv_results_[name].dropna())) for name in ("C", "gamma")}
+        theirs, _ = timed(
+            lambda grid=grid, cv=model.cv: GridSearchCV(SVC(), grid, cv=cv, n_jobs=2).fit(X, y)
+        )
+        rows.append(
+            {
+                "loss": loss,
+                "grid points": len(model.cv_results_),
+                "GridSearchCV points": len(grid["C"]) * len(grid["gamma"]),
+            }
+            | {
+                "PriorSVCCV s": seconds,
+                "GridSearchCV s": theirs,
+                "× GridSearchCV": theirs / seconds,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def processes() -> pd.DataFrame:
+    """Wall time and peak memory of a new process that imports, fits and predicts."""
+    rows = []
+    for count, points in (
+        [(500, None)] if args.quick else [(500, None), (100_000, None), (1_000_000, 500)]
+    ):
+        command = [
+            sys.executable,
+            Path(__file__).with_name("speed_process.py"),
+            str(count),
+            str(points or 0),
+        ]
+        start = time.perf_counter()
+        peak, gap = subprocess.run(
+            command, capture_output=True, text=True, check=True
+        ).stdout.split()
+        seconds = time.perf_counter() - start
+        rows.append(
+            {
+                "rows": count,
+                "landmarks": points,
+                "seconds": seconds,
+                "peak GB": float(peak),
+                "gap": float(gap),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (exact, scoring, landmarks, slopes, tuning, processes)}
+    args = options(__doc__, list(parts))
+    for size in (100, 600):  # compile outside the timings
+        PriorSVC().fit(*synthetic(size, 3))
+    for name in args.only:
+        publish(parts[name](), args.out, f"speed_{name}")

@@ -1,0 +1,11 @@
+"""Kernel classifiers that use what experts know: costs, confidences and rules."""
+
+from priorsvm._estimators.svc import PriorSVC
+from priorsvm._estimators.svr import PriorSVR
+from priorsvm._rules.region import Region
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import available_schemes, make_scheme
+
+__version__ = "0.1.0"
+
+__all__ = ["PriorSVC", "PriorSVR", "Region", "Scheme", "available_schemes", "make_scheme"]

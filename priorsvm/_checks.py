@@ -1,0 +1,110 @@
+"""Checks of single arguments, with messages that name the argument and the remedy."""
+
+import difflib
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from priorsvm.exceptions import InputError
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    below: float | None = None,
+    infinite: bool = False,
+) -> float:
+    valid = isinstance(value, Real) and not isinstance(value, bool)
+    try:
+        number = float(value) if valid else math.nan
+    except OverflowError:
+        number = math.nan
+    if (
+        (math.isfinite(number) or (infinite and number == math.inf))
+        and (above is None or number > above)
+        and (at_least is None or number >= at_least)
+        and (below is None or number < below)
+    ):
+        return number
+    bounds = {"above": above, "of at least": at_least, "below": below}
+    limits = " and".join(f" {word} {at:g}" for word, at in bounds.items() if at is not None)
+    raise InputError(
+        f"{name} must be a {'' if infinite else 'finite '}number{limits}; got {value!r}."
+    )
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def check_count(name: str, value: Any, *, at_least: int = 1, at_most: int | None = None) -> int:
+    if is_count(value) and value >= at_least and (at_most is None or value <= at_most):
+        return int(value)
+    limit = f"of at least {at_least}" if at_most is None else f"from {at_least} to {at_most:,}"
+    raise InputError(f"{name} must be a whole number {limit}; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    raise InputError(f"{name} must be one of {listing(choices)}; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise InputError(f"{name} must be True or False; got {value!r}.")
+
+
+def check_per_row(name: str, values: Any, rows: int) -> np.ndarray:
+    """One finite float for each row. A single number stands for all rows."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers, one for each row: {error}.") from None
+    if array.ndim == 0:
+        array = np.full(rows, array)
+    if array.shape != (rows,):
+        raise InputError(
+            f"{name} has shape {array.shape}, but there are {rows} rows. Give one value per row."
+        )
+    require_rows(name, array, np.isfinite(array), "a finite number")
+    return array
+
+
+def require_rows(name: str, values: np.ndarray, valid: np.ndarray, expected: str) -> None:
+    if not valid.all():
+        row = int(np.argmin(valid))
+        raise InputError(
+            f"{name} is {values[row]:g} in row {row} (counting from 0), but must be {expected}. "
+            "Correct or drop that row."
+        )
+
+
+def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(rows)
+    weight = check_per_row("sample_weight", sample_weight, rows)
+    require_rows("sample_weight", weight, weight >= 0, "0 or more")
+    return weight
+
+
+def listing(values: Iterable[Any], most: int = 12) -> str:
+    shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """A sentence with the nearest known name, or else the known names."""
+    folded = {str(option).casefold(): option for option in known[:5000]}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    if nearest:
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"Choose from {listing(known)}."

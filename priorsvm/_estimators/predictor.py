@@ -1,0 +1,37 @@
+"""A fitted function of raw rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorsvm._estimators.encoder import Encoder
+from priorsvm._table import Table
+from priorsvm._threads import own_threads, spans
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._span import Expansion
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """F = offset + the sum of the expansions, larger for the positive class."""
+
+    encoder: Encoder
+    expansions: list[Expansion]
+    offset: float
+
+    def __call__(self, table: Table) -> np.ndarray:
+        values = np.full(len(table), self.offset)
+        size = 2**16 if self.encoder.is_sparse else 2**22 // len(self.encoder.scale)
+        with own_threads(), np.errstate(over="ignore", invalid="ignore"):
+            for at in spans(len(table), size):
+                X = self.encoder(table[at])
+                for expansion in self.expansions:
+                    values[at] += expansion(X)
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"The kernel overflows in row {np.argmin(np.isfinite(values))} (counting from 0), "
+                "which lies far outside the training data. Check its values."
+            )
+        return values

@@ -1,0 +1,233 @@
+"""The classifier."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from priorsvm._checks import check_flag
+from priorsvm._estimators.assembly import read_loss
+from priorsvm._estimators.base import Classifier
+from priorsvm._estimators.fitting import Plan, read_controls
+from priorsvm._estimators.training import read_training
+from priorsvm._problem.definition import Solution
+from priorsvm._problem.losses import Logistic
+from priorsvm._solvers.dispatch import progress, warn_if_unconverged
+from priorsvm._table import is_dask
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import as_scheme
+
+if TYPE_CHECKING:
+    import cvxpy
+
+
+class CvxpyModel(NamedTuple):
+    problem: cvxpy.Problem
+    variables: dict[str, cvxpy.Variable]
+
+
+class PriorSVC(Classifier):
+    """A kernel classifier that uses a scheme's costs, confidences and rules.
+
+    It minimises ½‖f‖² + C·Σ w_i·ξ_i^q, where ξ_i is how far y_i·(f(x_i) + b) falls short of the
+    row's margin. The scheme supplies the weights w, the margins and any extra rows.
+
+    Parameters
+    ----------
+    scheme : str or Scheme
+        See `make_scheme`.
+    C : float
+        As in scikit-learn; the papers' C is this times the number of rows. `inf` is the hard margin.
+    kernel : {"rbf", "linear", "poly", "laplacian", "spline"}, Kernel or callable
+    gamma : float, "scale" or "auto"
+        For a kernel given by name, as are `degree` and `coef0`. All mean what they do in `SVC`.
+    degree : int
+    coef0 : float
+    loss : {"hinge", "logistic"}
+        The logistic loss learns risks and applies the costs in `predict`.
+    slack_power : float
+        The exponent q ≥ 1 of the hinge loss.
+    penalty : {"l2", "l1"}
+        "l1" is the LP-SVM: the 1-norm of f's coefficients on the training rows or landmarks.
+    fit_intercept : bool
+        Whether to fit the offset b.
+    landmarks : int, array or data frame, optional
+        Keep f in the span of this many rows, or of these points in raw units.
+    standardize : bool
+        Scale numeric columns to mean 0 and variance 1. Sparse columns are not centred.
+    missing : {"error", "impute"}
+        "impute" fills in the training mean, or the most frequent text.
+    pos_label : optional
+        The class that costs and rules call positive. By default the one that sorts last.
+    solver : {"auto", "working_set", "low_rank", "clarabel", "osqp", "ecos"}
+    tol : float
+        The largest relative duality gap accepted without a `ConvergenceWarning`.
+    max_iter : int, optional
+        A limit on the solver's iterations.
+    warm_start : bool
+        Start from the previous fit if the rows are the same, as on a path over C or costs.
+    verbose : bool
+        Show progress.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    pos_label_ : label
+    scheme_ : Scheme
+    support_ : ndarray
+        The caller's rows that have a non-zero multiplier.
+    dual_coef_ : ndarray of shape (1, len(support_))
+        Their multipliers, signed towards `classes_[1]`.
+    intercept_ : ndarray of shape (1,)
+    objective_ : float
+    duality_gap_ : float
+        The optimum is within this share of `objective_`.
+    solver_ : str
+    n_iter_ : int
+    knowledge_ : list of dict
+        How far the model obeys each rule or constraint.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 0, 1, 1, 1]
+    >>> model = PriorSVC(kernel="linear", C=100).fit(X, y)
+    >>> model.predict([[2.4], [2.6]]).tolist(), model.support_.tolist()
+    ([0, 1], [2, 3])
+    """
+
+    def __init__(
+        self,
+        scheme: str | Scheme = "original",
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        loss: str = "hinge",
+        slack_power: float = 1.0,
+        penalty: str = "l2",
+        fit_intercept: bool = True,
+        landmarks: Any = None,
+        standardize: bool = True,
+        missing: str = "error",
+        pos_label: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        self.scheme = scheme
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.loss = loss
+        self.slack_power = slack_power
+        self.penalty = penalty
+        self.fit_intercept = fit_intercept
+        self.landmarks = landmarks
+        self.standardize = standardize
+        self.missing = missing
+        self.pos_label = pos_label
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, confidence: Any = None) -> PriorSVC:
+        """Fit to the rows of X.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            Raw values; text columns are welcome. With `landmarks`, also a Dask array or frame.
+        y : array
+            Two distinct labels.
+        sample_weight : array, optional
+            A weight of 2 is the same as repeating the row.
+        confidence : array, optional
+            Each label's certainty, in (0, 1], for schemes that use it.
+        """
+        with progress(read_controls(self), self.verbose) as controls:
+            if is_dask(X):
+                from priorsvm._estimators.distributed import fit_on_workers
+
+                fit_on_workers(self, X, y, sample_weight, confidence, controls)
+            else:
+                plan = self._plan(X, y, sample_weight, confidence)
+                start = self._earlier_solution(plan)
+                self._adopt_solution(*plan.solve(self.solver, replace(controls, start=start)))
+        warn_if_unconverged(self.duality_gap_, self.solver_, controls)
+        return self
+
+    def to_cvxpy(
+        self, X: Any, y: Any, sample_weight: Any = None, *, confidence: Any = None
+    ) -> CvxpyModel:
+        """The problem that `fit` would solve, unsolved, to read, extend or solve yourself.
+
+        Returns
+        -------
+        problem : cvxpy.Problem
+            Its optimal value is `objective_`.
+        variables : dict
+            `"theta"`, the coordinates of f, for which ‖f‖ = ‖theta‖; `"b"`; the slacks `"xi"`, one
+            for each distinct row and mesh point; and `"v"` if slopes are learned. `"F"` is no
+            variable but the expression f + b at the rows of X, in your order, larger for
+            `pos_label`.
+        """
+        from priorsvm._solvers.cvxpy_model import Coordinates, primal
+
+        plan = self._plan(X, y, sample_weight, confidence)
+        if any(item.refine for item in plan.knowledge):
+            plan, _ = plan.solve(self.solver, read_controls(self))
+        coordinates, encoder = Coordinates.of(plan.problem), plan.training.encoder
+        model = primal(plan.problem, coordinates)
+        variables = model.variables
+        F = coordinates.features(encoder(encoder.read(X))) @ variables["theta"] + variables.get(
+            "b", 0.0
+        )
+        return CvxpyModel(model.problem, {**variables, "F": F})
+
+    def _plan(self, X: Any, y: Any, sample_weight: Any, confidence: Any) -> Plan:
+        scheme = as_scheme(self.scheme)
+        loss = read_loss(scheme, self.loss, self.slack_power)
+        training = read_training(self, scheme, X, y, sample_weight, confidence)
+        return Plan.of(self, scheme, training, loss, self.C, self.penalty)
+
+    def _earlier_solution(self, plan: Plan) -> Solution | None:
+        fingerprint, solution = getattr(self, "_warm", None) or (None, None)
+        return (
+            solution
+            if check_flag("warm_start", self.warm_start) and fingerprint == _fingerprint(plan)
+            else None
+        )
+
+    def _adopt_solution(self, plan: Plan, solution: Solution) -> None:
+        predictor, labels = plan.predictor(solution), plan.training.labels
+        records = plan.records(predictor, solution.v)
+        self._adopt_classifier(
+            predictor, plan.scheme, labels, isinstance(plan.problem.loss, Logistic)
+        )
+        self._record(solution)
+        self.knowledge_ = records
+        multipliers = plan.multipliers(solution)
+        self.support_ = np.flatnonzero(multipliers)
+        self.dual_coef_ = labels.orientation * multipliers[self.support_][None]
+        self._warm = (_fingerprint(plan), solution) if self.warm_start else None
+
+
+def _fingerprint(plan: Plan) -> tuple[Any, ...]:
+    rows = plan.problem.rows
+    keys = plan.training.distinct.keys
+    return (
+        int(np.bitwise_xor.reduce(keys)),
+        rows.X.shape,
+        rows.G.shape,
+        plan.training.encoder.is_sparse,
+    )

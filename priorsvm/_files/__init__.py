@@ -1,0 +1,1 @@
+"""Tables, knowledge files and model files."""

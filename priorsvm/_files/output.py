@@ -1,0 +1,100 @@
+"""Tables as Markdown, CSV and LaTeX, in which users' text stays text."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorsvm._checks import check_choice
+from priorsvm._files.atomic import PathLike, write_text
+
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+def write_table(table: pd.DataFrame, path: PathLike) -> None:
+    """Write a table as `.md`, `.csv` or `.tex`, whichever the path ends in.
+
+    Text is escaped, so that no cell acts as markup or as a spreadsheet formula. CSV keeps every
+    digit and the others show four. A named index becomes the first columns.
+    """
+    formats = {".md": to_markdown, ".csv": to_csv, ".tex": to_latex}
+    suffix = check_choice("The file's ending", Path(path).suffix.lower(), list(formats))
+    write_text(path, formats[suffix](table.reset_index() if any(table.index.names) else table))
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return (
+            ""
+            if np.isnan(value)
+            else f"{value:,.0f}"
+            if 1e4 <= abs(value) < 1e12
+            else f"{value + 0.0:.4g}"
+        )
+    return "" if value is None else " ".join(str(value).split())
+
+
+def _cells(table: pd.DataFrame) -> list[list[str]]:
+    return [
+        [shown(value) for value in row] for row in [table.columns, *table.itertuples(index=False)]
+    ]
+
+
+def _alignments(table: pd.DataFrame, left: str, right: str) -> list[str]:
+    return [right if dtype.kind in "iuf" else left for dtype in table.dtypes]
+
+
+def to_markdown(table: pd.DataFrame) -> str:
+    head, *body = (
+        [
+            re.sub(r"([\\|*`\[\]])", r"\\\1", cell).replace("&", "&amp;").replace("<", "&lt;")
+            for cell in row
+        ]
+        for row in _cells(table)
+    )
+    return "".join(
+        f"| {' | '.join(row)} |\n" for row in [head, _alignments(table, "---", "--:"), *body]
+    )
+
+
+def to_latex(table: pd.DataFrame) -> str:
+    head, *body = (
+        " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in row)
+        + r" \\"
+        for row in _cells(table)
+    )
+    opening = f"\\begin{{tabular}}{{{''.join(_alignments(table, 'l', 'r'))}}}"
+    return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", "\\end{tabular}\n"])
+
+
+def _inert(value: Any) -> Any:
+    """Spreadsheets run text that starts like a formula, unless an apostrophe comes first."""
+    if (
+        isinstance(value, str)
+        and re.match(r"[\t\r]|\s*[=+\-@]", value)
+        and not re.fullmatch(r"[-+][\d.]*", value)
+    ):
+        return "'" + value
+    return value
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    columns = {
+        at: values if values.dtype.kind in "iufb" else values.map(_inert)
+        for at, (_, values) in enumerate(table.items())
+    }
+    header = [_inert(name) for name in table.columns]
+    return pd.DataFrame(columns).to_csv(index=False, header=header, lineterminator="\n")

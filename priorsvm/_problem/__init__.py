@@ -1,0 +1,1 @@
+"""The one convex problem that every scheme reduces to, and the certificate of its solutions."""

@@ -1,0 +1,107 @@
+"""The duality gap, computed the same way for every solver.
+
+For multipliers a ≥ 0 with y·a = 0 (given an offset) and Gᵀa ≤ 0, no solution is better than
+
+    Σ_i (margin_i·a_i − cost_i·loss*(a_i/cost_i)) − ½‖Σ_i a_i·y_i·K(x_i, ·)‖².
+
+Rounding leaves the two side conditions slightly unmet. The remainder is charged to the gap, at
+the price of an offset or slope twice as large as the fit has any use for.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorsvm._problem.definition import Problem, Rows
+from priorsvm._problem.losses import Hinge, Loss
+from priorsvm._table import Matrix
+from priorsvm.kernels._families import Linear
+from priorsvm.kernels._span import Basis, Expansion
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """All that the gap needs from a block of rows. Tallies of blocks add."""
+
+    loss: float
+    dual: float
+    balance: float  # y·a
+    pull: np.ndarray  # Gᵀa
+    reach: float  # the largest |f| plus the largest |margin|
+    span: np.ndarray  # the largest |G| in each column
+
+    @classmethod
+    def of(cls, rows: Rows, loss: Loss, f: np.ndarray, t: np.ndarray, a: np.ndarray) -> Tally:
+        return cls(
+            float(rows.cost @ loss.value(t)),
+            float(rows.margin @ a - rows.cost @ loss.conjugate(a / rows.cost)),
+            float(rows.y @ a),
+            a @ rows.G,
+            float(np.abs(f).max(initial=0) + np.abs(rows.margin).max(initial=0)),
+            np.abs(rows.G).max(axis=0, initial=0),
+        )
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(
+            self.loss + other.loss,
+            self.dual + other.dual,
+            self.balance + other.balance,
+            self.pull + other.pull,
+            max(self.reach, other.reach),
+            np.maximum(self.span, other.span),
+        )
+
+    def certify(
+        self,
+        penalty: float,
+        dual_penalty: float,
+        b: float | None,
+        v: np.ndarray,
+        doubt: float = 0.0,
+    ) -> tuple[float, float]:
+        """The objective and its relative gap. `doubt` bounds errors in the other arguments."""
+        objective = penalty + self.loss
+        if b is not None:
+            doubt += 2 * max(abs(b), self.reach) * abs(self.balance)
+        if len(v):
+            useful = np.maximum(v, self.reach / np.where(self.span > 0, self.span, 1))
+            doubt += 2 * float(useful @ np.maximum(self.pull, 0))
+        gap = abs(objective - (self.dual - dual_penalty)) + doubt
+        if not np.isfinite(gap):
+            return objective, np.inf
+        return objective, gap / abs(objective) if objective else 0.0
+
+
+def rounding_doubt(problem: Problem, X: Matrix, coef: np.ndarray) -> float:
+    """The usual rounding error of cᵀKc, which swamps the objective on badly scaled rows."""
+    if isinstance(problem.kernel, Linear) or not len(coef):
+        return 0.0
+    return float(np.finfo(float).eps * coef**2 @ problem.kernel._diagonal(X))
+
+
+def dual_penalty(problem: Problem, signed: np.ndarray) -> float:
+    """½‖Σ signed_i·K(site_i, ·)‖², within the span of the landmarks if there are any."""
+    function = Expansion.of(problem.kernel, problem.sites, signed)
+    if problem.landmarks is None:
+        return function.squared_norm() / 2
+    basis = Basis.spanning(problem.kernel, problem.landmarks)
+    return float(np.sum(basis.project(function(basis.centres)) ** 2)) / 2
+
+
+def best_offset(problem: Problem, f: np.ndarray, b: float, v: np.ndarray) -> float:
+    """The middle of the hinge loss's optimal offsets given f, so that all solvers agree on b."""
+    rows = problem.rows
+    if not problem.offset:
+        return 0.0
+    if problem.loss != Hinge(1.0) or problem.terms:
+        return b
+    corners = rows.y * rows.shortfall(f, 0.0, v)
+    order = np.argsort(corners)
+    # The slope in b starts at minus the positives' cost and rises by a row's cost at its corner.
+    risen = np.cumsum(rows.cost[order])
+    level = float(rows.cost @ (rows.y > 0))
+    low, high = np.searchsorted(risen, [level * (1 - 1e-12), level * (1 + 1e-12)])
+    last = len(order) - 1
+    return float(corners[order[min(low, last)]] + corners[order[min(high, last)]]) / 2

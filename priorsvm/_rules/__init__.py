@@ -1,0 +1,1 @@
+"""The rule language: parsing, regions, and meshes of points inside them."""

@@ -1,0 +1,142 @@
+"""The canonical problem in cvxpy. This is the definition; the native solvers are faster routes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from priorsvm._problem.definition import Problem
+from priorsvm._problem.losses import Hinge, Logistic
+from priorsvm._table import Matrix
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._families import Linear
+from priorsvm.kernels._span import Basis, Expansion
+
+MOST_ENTRIES = 25_000_000  # in the matrix that maps the coefficients to f at every point
+
+
+def require_small_enough(problem: Problem) -> None:
+    points, columns = problem.sites.shape
+    if problem.landmarks is not None:
+        columns = problem.landmarks.shape[0]
+    elif not isinstance(problem.kernel, Linear) or columns > points:
+        columns = points
+    if points * (columns + 20) > MOST_ENTRIES + 20 * 5000:
+        native = not problem.terms and problem.penalty == "l2"
+        raise InputError(
+            f"This problem is too large for cvxpy: {points:,} points by {columns:,} coefficients, "
+            f"where the limit is {MOST_ENTRIES:,} entries. "
+            + ('Use solver="auto" for a native solver, or set ' if native else "Set ")
+            + "landmarks= to a few hundred or fewer."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """f = Φθ, with ‖f‖² = θ·θ under the kernel penalty and θ = c under the 1-norm."""
+
+    problem: Problem
+    basis: Basis | None
+
+    @classmethod
+    def of(cls, problem: Problem) -> Coordinates:
+        require_small_enough(problem)
+        sites = problem.sites
+        narrow = isinstance(problem.kernel, Linear) and sites.shape[1] <= sites.shape[0]
+        if problem.penalty == "l1" or (narrow and problem.landmarks is None):
+            return cls(problem, None)
+        centres = sites if problem.landmarks is None else problem.landmarks
+        return cls(problem, Basis.spanning(problem.kernel, centres))
+
+    def features(self, X: Matrix) -> Matrix:
+        if self.basis is not None:
+            return self.basis.features(X)
+        if self.problem.penalty == "l1":
+            return self.problem.kernel._matrix(X, self.problem.landmarks)
+        return X
+
+    def function(self, theta: np.ndarray) -> Expansion:
+        if self.basis is not None:
+            return self.basis.expansion(theta)
+        if self.problem.penalty == "l1":
+            return Expansion(self.problem.kernel, self.problem.landmarks, theta)
+        return Expansion(self.problem.kernel, theta[None], np.ones(1))
+
+
+@dataclass(frozen=True, eq=False)
+class Primal:
+    problem: cp.Problem
+    variables: dict[str, cp.Variable]
+    margins: Any  # the constraint whose multipliers are a
+    links: list[Any]  # for each convex term, the constraint that ties its variable to F
+
+
+def primal(problem: Problem, coordinates: Coordinates, unit: float = 1.0) -> Primal:
+    """The model as the papers print it. The objective is divided by `unit`.
+
+    minimise    ½‖f‖² + Σ cost_i·ξ_i^q
+    subject to  y_i·(f(x_i) + b) + G_i·v ≥ r_i − ξ_i,   ξ ≥ 0,   v ≥ 0
+    """
+    rows, loss = problem.rows, problem.loss
+    y, r, G, cost = rows.y, rows.margin, rows.G, rows.cost
+    features = coordinates.features(rows.X)
+
+    theta = cp.Variable(features.shape[1], name="theta")
+    b = cp.Variable(name="b") if problem.offset else 0.0
+    v = cp.Variable(G.shape[1], name="v", nonneg=True) if G.shape[1] else None
+    xi = (
+        0.0
+        if problem.hard_margin
+        else cp.Variable(len(y), name="xi", nonneg=isinstance(loss, Hinge))
+    )
+
+    F = features @ theta + b
+    margins = cp.multiply(y, F) + (0.0 if v is None else G @ v) >= r - xi
+    objective = cp.norm1(theta) if problem.penalty == "l1" else cp.sum_squares(theta) / 2
+    if isinstance(loss, Logistic):
+        objective += cost @ cp.logistic(xi)
+    elif not problem.hard_margin:
+        objective += cost @ (xi if loss.power == 1 else cp.power(xi, loss.power, max_denom=2**20))
+
+    constraints, links = [margins], []
+    for number, term in enumerate(problem.terms):
+        values = cp.Variable(term.X.shape[0], name=f"F{number}")
+        links.append(coordinates.features(term.X) @ theta + b == values)
+        stated, penalty = term.impose(values)
+        constraints += [links[-1], *stated]
+        objective += penalty
+
+    model = cp.Problem(cp.Minimize(objective / unit), constraints)
+    return Primal(
+        model, {variable.name(): variable for variable in model.variables()}, margins, links
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Dual:
+    problem: cp.Problem
+    a: cp.Variable
+    balance: Any  # its multiplier is b
+    pull: Any  # its multiplier is v
+
+
+def dual(problem: Problem, gram: np.ndarray) -> Dual:
+    """The dual for q = 1 or 2, which is quicker when the kernel matrix has high rank.
+
+    maximise    r·a − ½·aᵀQa  (− Σ a_i²/(4·cost_i) for q = 2)
+    subject to  a ≥ 0,   a ≤ cost (for q = 1),   y·a = 0,   Gᵀa ≤ 0
+    """
+    rows = problem.rows
+    y, r, G, cost = rows.y, rows.margin, rows.G, rows.cost
+    squared = problem.loss == Hinge(2.0)
+    Q = gram * np.outer(y, y) + np.diag(0.5 / cost * squared)
+
+    a = cp.Variable(len(y), name="a", nonneg=True)
+    balance = y @ a == 0 if problem.offset else None
+    pull = G.T @ a <= 0 if G.shape[1] else None
+    constraints = [c for c in (None if squared else a <= cost, balance, pull) if c is not None]
+    objective = cp.quad_form(a, cp.psd_wrap((Q + Q.T) / 2)) / 2 - r @ a
+    return Dual(cp.Problem(cp.Minimize(objective), constraints), a, balance, pull)

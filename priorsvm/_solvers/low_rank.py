@@ -1,0 +1,169 @@
+"""The low-rank solver: Newton's method in a subspace of functions.
+
+The subspace is the landmarks' span, or all linear functions. For any other kernel it starts from
+the numerically independent rows and grows until the gap of the full problem is small.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from priorsvm._problem.certificate import Tally, best_offset, rounding_doubt
+from priorsvm._problem.definition import Problem, Solution
+from priorsvm._solvers.controls import Controls
+from priorsvm._solvers.newton import Iterate, minimise
+from priorsvm._solvers.row_blocks import Block, LocalBlocks
+from priorsvm._table import stack_rows, take_rows
+from priorsvm.kernels._families import Linear, squared_norms
+from priorsvm.kernels._points import prepare
+from priorsvm.kernels._span import Basis, Expansion
+
+NAME = "low_rank"
+MOST_COLUMNS = 2000  # of a linear problem; the Hessian is square in them
+_STORED_VALUES = 2**26  # half a gigabyte of features
+_SAMPLE = 1500
+
+
+def solve_low_rank(problem: Problem, controls: Controls) -> Solution:
+    if problem.landmarks is not None:
+        basis = Basis.spanning(problem.kernel, problem.landmarks)
+        blocks = LocalBlocks.streamed(basis, problem.rows, problem.loss)
+        found = _minimise(problem, blocks, _start(problem, basis, controls), controls)
+        return _solution(problem, blocks, found, basis.expansion(found.theta))
+    if is_narrow_linear(problem):
+        return _solve_linear(problem, controls)
+    return _solve_growing(problem, controls)
+
+
+def is_narrow_linear(problem: Problem) -> bool:
+    rows, columns = problem.rows.X.shape
+    return isinstance(problem.kernel, Linear) and columns <= min(MOST_COLUMNS, max(rows, 200))
+
+
+def sampled_rank(problem: Problem, sample: int) -> int:
+    X = problem.rows.X
+    return len(Basis.spanning(problem.kernel, X[:: -(-X.shape[0] // sample)], cutoff=1e-11))
+
+
+def _minimise(problem: Problem, blocks: LocalBlocks, start: Iterate, controls: Controls) -> Iterate:
+    return minimise(
+        blocks, problem.loss, problem.offset, start, controls.aim(blocks.n_rows) / 2, controls
+    )
+
+
+def _start(problem: Problem, basis: Basis, controls: Controls) -> Iterate:
+    if (start := controls.start) is None:
+        return Iterate.zero(len(basis), problem.rows.G.shape[1])
+    width = 0.25 * float(np.abs(problem.rows.margin).max()) or None
+    return Iterate(basis.project(start.f(basis.centres)), start.b, start.v, width)
+
+
+def _multipliers(blocks: LocalBlocks, found: Iterate) -> np.ndarray:
+    return np.concatenate(blocks.each(Block.multipliers, found.z, found.width))
+
+
+def _solution(
+    problem: Problem, blocks: LocalBlocks, found: Iterate, function: Expansion, outside: float = 0.0
+) -> Solution:
+    """Certify the function as it will predict.
+
+    `outside` bounds the squared norm of the dual function's part outside the subspace.
+    """
+    assert found.sums is not None
+    rows, a = problem.rows, _multipliers(blocks, found)
+    f = function(rows.X)
+    b = best_offset(problem, f, found.b, found.v)
+    tally = Tally.of(rows, problem.loss, f, rows.shortfall(f, b, found.v), a)
+    inside = found.sums.force[: len(found.theta)]
+    objective, gap = tally.certify(
+        function.squared_norm() / 2,
+        (inside @ inside + outside) / 2,
+        b if problem.offset else None,
+        found.v,
+        rounding_doubt(problem, function.centres, function.coef),
+    )
+    return Solution(function, b, found.v, a, objective, gap, NAME, found.steps)
+
+
+def _solve_linear(problem: Problem, controls: Controls) -> Solution:
+    rows = problem.rows
+    # The offset absorbs a shift, and without one the Hessian of far-off data is ill-conditioned.
+    shifted = problem.offset and not sparse.issparse(rows.X)
+    origin = rows.X.mean(axis=0) if shifted else np.zeros(rows.X.shape[1])
+    centred = replace(problem, rows=replace(rows, X=rows.X - origin)) if shifted else problem
+    blocks = LocalBlocks.stored(centred.rows.X, rows, problem.loss)
+    start = Iterate.zero(len(origin), rows.G.shape[1])
+    if (earlier := controls.start) is not None and isinstance(earlier.f.kernel, Linear):
+        weights = earlier.f.centres[0]
+        start = Iterate(weights, earlier.b + weights @ origin, earlier.v)
+    found = _minimise(problem, blocks, start, controls)
+    solution = _solution(
+        centred, blocks, found, Expansion(problem.kernel, found.theta[None], np.ones(1))
+    )
+    return replace(solution, b=solution.b - float(found.theta @ origin))
+
+
+def _first_basis(problem: Problem, most: int) -> tuple[Basis, np.ndarray, np.ndarray]:
+    """A basis, its features, and how much of each row's K(x, x) it leaves out."""
+    kernel, X = problem.kernel, problem.rows.X
+    diagonal = kernel._diagonal(X)
+    candidates = X[:: -(-X.shape[0] // max(_SAMPLE, most))]
+    for _ in range(3):
+        basis = Basis.spanning(kernel, candidates, most=most)
+        features = basis.features(X)
+        left_out = np.maximum(diagonal - squared_norms(features), 0)
+        if len(basis) == most or left_out.max() <= 1e-12 * diagonal.max():
+            break
+        worst = np.argsort(left_out)[-_SAMPLE // 2 :]
+        candidates = stack_rows([basis.centres, take_rows(X, worst)])
+    return basis, features, left_out
+
+
+def _solve_growing(problem: Problem, controls: Controls) -> Solution:
+    """Each round adds the dual function's part outside the subspace as one more feature."""
+    rows, kernel = problem.rows, problem.kernel
+    aim, room = controls.aim(len(rows)), max(_STORED_VALUES // len(rows), 60)
+    # A smooth loss needs few rounds. Around the hinge's corner, the rows' own sections are needed.
+    wanted = (
+        3000 if problem.loss.needs_smoothing or len(rows) <= 600 or rows.cost.mean() > 300 else 300
+    )
+    basis, features, left_out = _first_basis(problem, min(wanted, room * 3 // 4))
+    centres = stack_rows([basis.centres, rows.X])
+    points = prepare(kernel, rows.X)
+    extra = np.empty((centres.shape[0], 0))  # the added features' coefficients on `centres`
+
+    def coefficients(theta: np.ndarray) -> np.ndarray:
+        coef = extra @ theta[len(basis) :]
+        coef[: len(basis)] += basis.coefficients(theta[: len(basis)])
+        return coef
+
+    found, steps = _start(problem, basis, controls), 0
+    while True:
+        blocks = LocalBlocks.stored(features, rows, problem.loss)
+        found = _minimise(problem, blocks, found, controls)
+        steps += max(found.steps, 1)
+        signed = rows.y * _multipliers(blocks, found)
+        allowed = aim * found.objective * 0.8
+        # Cauchy–Schwarz spares the pass over all pairs of rows when the rank is low.
+        outside = float(np.abs(signed) @ np.sqrt(left_out)) ** 2
+        if outside <= allowed:
+            break
+        rest = -coefficients(signed @ features)
+        rest[len(basis) :] += signed
+        remainder = Expansion.of(kernel, centres, rest)
+        values = points.times(points.like(remainder.centres), remainder.coef)
+        outside = abs(
+            float(rest[: len(basis)] @ remainder(basis.centres) + rest[len(basis) :] @ values)
+        )
+        noise = 10 * rounding_doubt(problem, centres, rest)
+        exhausted = extra.shape[1] >= min(room // 4, 150) or steps >= (controls.max_iter or 2000)
+        if outside <= max(allowed, noise) or exhausted:
+            break
+        features = np.column_stack([features, values / np.sqrt(outside)])
+        extra = np.column_stack([extra, rest / np.sqrt(outside)])
+        found = Iterate(np.append(found.theta, 0.0), found.b, found.v, found.width)
+    function = Expansion.of(kernel, centres, coefficients(found.theta))
+    return _solution(problem, blocks, replace(found, steps=steps), function, outside)

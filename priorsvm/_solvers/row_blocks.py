@@ -1,0 +1,197 @@
+"""Sums over blocks of rows: all that Newton's method needs of the data.
+
+A block answers each question from its own rows and the arguments alone, so blocks can run on
+threads or on other machines, and a lost one can be rebuilt.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from priorsvm._problem.certificate import Tally
+from priorsvm._problem.definition import Rows
+from priorsvm._problem.losses import Loss
+from priorsvm._table import Matrix, dense, take_rows
+from priorsvm._threads import spans, thread_map
+from priorsvm.kernels._points import prepare
+from priorsvm.kernels._span import Basis
+
+
+class StoredFeatures:
+    """A feature matrix Φ held in memory."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix = matrix
+
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        return self.matrix @ theta
+
+    def transposed_times(self, weights: np.ndarray) -> np.ndarray:
+        return weights @ self.matrix
+
+    def rows(self, index: np.ndarray) -> Matrix:
+        return take_rows(self.matrix, index)
+
+
+class StreamedFeatures:
+    """A feature matrix recomputed from the kernel whenever it is needed."""
+
+    def __init__(self, basis: Basis, X: Matrix) -> None:
+        self.basis = basis
+        self.centres = prepare(basis.kernel, basis.centres)
+        self.points = self.centres.like(X)
+
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        return self.points.times(self.centres, self.basis.coefficients(theta))
+
+    def transposed_times(self, weights: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(weights)
+        return self.basis.project(self.centres.times(self.points.take(used), weights[used]))
+
+    def rows(self, index: np.ndarray) -> Matrix:
+        return self.basis.project(self.centres.matrix(self.points.take(index)).T).T
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The loss near a point z = (θ, b, v): its tally, minus its gradient, and its Hessian."""
+
+    tally: Tally
+    force: np.ndarray
+    hessian: np.ndarray
+    smoothing_gap: float  # the part of the duality gap that only a narrower corner removes
+
+    def __add__(self, other: Sums) -> Sums:
+        return Sums(
+            self.tally + other.tally,
+            self.force + other.force,
+            self.hessian + other.hessian,
+            self.smoothing_gap + other.smoothing_gap,
+        )
+
+
+class Block:
+    def __init__(self, features: StoredFeatures | StreamedFeatures, rows: Rows, loss: Loss) -> None:
+        self.features, self.rows, self.loss = features, rows, loss
+        self._recent: tuple[tuple[bytes, np.ndarray], ...] = ()
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        """Φθ. The last two are remembered, since a line search asks for them repeatedly."""
+        key = theta.tobytes()
+        for known, values in self._recent:
+            if known == key:
+                return values
+        values = self.features.times(theta) if theta.any() else np.zeros(len(self.rows))
+        self._recent = (*self._recent[-1:], (key, values))
+        return values
+
+    def multipliers(self, z: np.ndarray, width: float) -> np.ndarray:
+        return self.rows.cost * self.loss.derivatives(self._shortfall(z), width, width)[0]
+
+    def sums(self, z: np.ndarray, width: float, band: float, share: float) -> Sums:
+        """The Hessian comes from a weighted sample of at most `share` of the rows."""
+        rows, t = self.rows, self._shortfall(z)
+        slope, curvature = self.loss.derivatives(t, width, band)
+        a = rows.cost * slope
+        tally = Tally.of(rows, self.loss, self.values(self._split(z)[0]), t, a)
+        force = np.concatenate(
+            [self.features.transposed_times(rows.y * a), [tally.balance], tally.pull]
+        )
+        hessian = self._hessian(rows.cost * curvature, share, len(z))
+        return Sums(tally, force, hessian, tally.loss - tally.dual + float(a @ (rows.margin - t)))
+
+    def along(self, z: np.ndarray, direction: np.ndarray, step: float, width: float) -> np.ndarray:
+        """The loss's first and second derivative in `step`, at z + step·direction."""
+        t = self._shortfall(z)
+        rate = self._shortfall(direction, margin=0.0)
+        slope, curvature = self.loss.derivatives(t + step * rate, width, width)
+        weighted = self.rows.cost * rate
+        return np.array([weighted @ slope, (weighted * rate) @ curvature])
+
+    def _split(self, z: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+        rank = len(z) - 1 - self.rows.G.shape[1]
+        return z[:rank], z[rank], z[rank + 1 :]
+
+    def _shortfall(self, z: np.ndarray, margin: float | None = None) -> np.ndarray:
+        theta, b, v = self._split(z)
+        reached = self.rows.y * (self.values(theta) + b)
+        if len(v):
+            reached += self.rows.G @ v
+        return (self.rows.margin if margin is None else margin) - reached
+
+    def _hessian(self, curvature: np.ndarray, share: float, size: int) -> np.ndarray:
+        curved = np.flatnonzero(curvature)
+        weight = curvature[curved]
+        allowed = max(share * len(curvature), 64)
+        if len(curved) > allowed:
+            chance = np.minimum(weight * (allowed / weight.sum()), 1)
+            drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
+            curved, weight = curved[drawn], (weight / chance)[drawn]
+        hessian = np.zeros((size, size))
+        for at in spans(len(curved), 4096):
+            index, root = curved[at], np.sqrt(weight[at])[:, None]
+            features = self.features.rows(index)
+            border = np.column_stack(
+                [np.ones(len(index)), self.rows.y[index, None] * self.rows.G[index]]
+            )
+            if sparse.issparse(features):
+                design = sparse.csr_array(sparse.hstack([features, border]).multiply(root))
+            else:
+                design = np.hstack([features, border])
+                design *= root
+            hessian += dense(design.T @ design)
+        return hessian
+
+
+class Blocks(Protocol):
+    """Blocks of rows, wherever they are."""
+
+    n_rows: int
+
+    def total(self, question: Any, *arguments: Any) -> Any:
+        """The sum over the blocks, in a fixed order, of a method of `Block`."""
+
+
+class LocalBlocks:
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = blocks
+        self.n_rows = sum(len(block.rows) for block in blocks)
+
+    @classmethod
+    def stored(cls, features: Matrix, rows: Rows, loss: Loss) -> LocalBlocks:
+        rank = features.shape[1]
+        size = max(-(-len(rows) // 8), 2 * rank, min(2**27 // rank**2, 2**14))
+        return cls(
+            [
+                Block(StoredFeatures(features[at]), rows.take(at), loss)
+                for at in spans(len(rows), size)
+            ]
+        )
+
+    @classmethod
+    def streamed(cls, basis: Basis, rows: Rows, loss: Loss) -> LocalBlocks:
+        if len(rows) * len(basis) <= 2**23:
+            return cls.stored(basis.features(rows.X), rows, loss)
+        size = max(min(-(-len(rows) // 8), 2**16), 8 * len(basis))
+        parts = [rows.take(at) for at in spans(len(rows), size)]
+        return cls(
+            thread_map(lambda part: Block(StreamedFeatures(basis, part.X), part, loss), parts)
+        )
+
+    def each(self, question: Any, *arguments: Any) -> list[Any]:
+        return thread_map(lambda block: question(block, *arguments), self.blocks)
+
+    def total(self, question: Any, *arguments: Any) -> Any:
+        # A few blocks at a time, since each answer may hold a Hessian.
+        groups = (LocalBlocks(self.blocks[at]) for at in spans(len(self.blocks), 16))
+        return reduce(
+            operator.add,
+            (answer for group in groups for answer in group.each(question, *arguments)),
+        )

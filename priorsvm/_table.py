@@ -1,0 +1,287 @@
+"""Raw rows with named columns: one form for arrays, data frames and sparse matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from priorsvm._checks import listing, suggestion
+from priorsvm.exceptions import InputError
+
+Matrix = Any  # a float64 array or CSR array; SciPy has no common type for the two
+
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows in the caller's own units, as a scheme sees them.
+
+    `X["age"]` is a column as an array, `X[mask]` or `X[indices]` is a table of those rows,
+    `len(X)` counts the rows and `X.columns` names the columns. A table is never changed in place.
+    """
+
+    columns: tuple[str, ...]
+    _numbers: Matrix
+    _texts: dict[str, pd.Categorical]
+    _named: bool
+
+    def __len__(self) -> int:
+        return self._numbers.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            texts = {name: values[key] for name, values in self._texts.items()}
+            return replace(self, _numbers=take_rows(self._numbers, key), _texts=texts)
+        if key in self._texts:
+            return np.asarray(self._texts[key], dtype=object)
+        position = self._position(key)
+        if sparse.issparse(self._numbers):
+            return self._numbers[:, [position]].toarray().ravel()
+        return self._numbers[:, position].copy()
+
+    def assign(self, **columns: Any) -> Table:
+        """A copy in which the named columns have new values."""
+        numbers, texts = self._numbers.copy(), dict(self._texts)
+        for name, values in columns.items():
+            values = np.broadcast_to(values, len(self))
+            if name in texts:
+                texts[name] = _as_text(pd.Series(values))
+            elif sparse.issparse(numbers):
+                at = self._position(name)
+                parts = [numbers[:, :at], sparse.csr_array(values[:, None]), numbers[:, at + 1 :]]
+                numbers = sparse.hstack(parts, format="csr")
+            else:
+                numbers[:, self._position(name)] = values
+        return replace(self, _numbers=numbers, _texts=texts)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows as a dense data frame."""
+        frame = pd.DataFrame(dense(self._numbers), columns=list(self._positions))
+        return pd.concat([frame, pd.DataFrame(self._texts)], axis=1)[list(self.columns)]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        numeric = (name for name in self.columns if name not in self._texts)
+        return {name: position for position, name in enumerate(numeric)}
+
+    def _position(self, name: str) -> int:
+        if name not in self._positions:
+            raise InputError(f"There is no column {name!r}. {suggestion(name, self.columns)}")
+        return self._positions[name]
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def take_rows(matrix: Matrix, rows: Any) -> Matrix:
+    if isinstance(matrix, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return matrix.take(rows, axis=0)  # several times faster than indexing, for narrow rows
+    return matrix[rows]
+
+
+def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
+    if len(matrices) == 1:
+        return matrices[0]
+    if any(sparse.issparse(matrix) for matrix in matrices):
+        return sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
+    return np.vstack(matrices)
+
+
+def join_tables(tables: Sequence[Table]) -> Table:
+    texts = {
+        name: _as_text(pd.Series(np.concatenate([table[name] for table in tables])))
+        for name in tables[0]._texts
+    }
+    return replace(tables[0], _numbers=stack_rows([t._numbers for t in tables]), _texts=texts)
+
+
+def as_given(table: Table) -> Any:
+    """The rows in the form that the caller used, for the caller's own functions."""
+    return table.to_frame() if table._named or table._texts else table._numbers
+
+
+@lru_cache(maxsize=8)
+def _default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(count))
+
+
+def as_table(X: Any, name: str = "X") -> Table:
+    """Read an array, data frame or sparse matrix. Missing values pass; infinite ones do not."""
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, pd.DataFrame):
+        table = _from_frame(X, name)
+    elif sparse.issparse(X):
+        numbers = sparse.csr_array(_checked(X, name, np.float64), copy=True)
+        numbers.sum_duplicates()
+        numbers.eliminate_zeros()
+        table = Table(_default_names(numbers.shape[1]), numbers, {}, False)
+    else:
+        table = _from_array(X, name)
+    _require_finite(table, name)
+    return table
+
+
+def conform(
+    X: Any, columns: tuple[str, ...], texts: Sequence[str], named: bool, name: str = "X"
+) -> Table:
+    """Read rows that must have known columns: by name if both sides have names, else by place."""
+    if named and isinstance(X, Table) and X._named and X.columns != columns:
+        X = X.to_frame()
+    if named and isinstance(X, pd.DataFrame) and _has_names(X):
+        absent = [column for column in columns if column not in X.columns]
+        if absent:
+            raise InputError(
+                f"{name} lacks the column(s) {listing(absent)} of the training data. "
+                f"It has {listing(X.columns)}. Add or rename them."
+            )
+        X = X[list(columns)]
+    table = as_table(X, name)
+    if len(table.columns) != len(columns):
+        raise InputError(
+            f"{name} has {len(table.columns)} features, but priorsvm is expecting {len(columns)} "
+            f"features as input: {listing(columns)}."
+        )
+    if not texts and not table._texts:
+        return replace(table, columns=columns, _named=named)
+    numbers, found = [], {}
+    for column, own in zip(columns, table.columns, strict=True):
+        values = pd.Series(table._texts[own] if own in table._texts else table[own])
+        if column in texts:
+            found[column] = _as_text(values)
+        else:
+            numbers.append(_as_numbers(values, column, name))
+    conformed = Table(columns, _side_by_side(numbers, len(table)), found, named)
+    _require_finite(conformed, name)
+    return conformed
+
+
+def first_marked(table: Table, test: Any) -> tuple[str, int] | None:
+    """The column and row of the first number for which an array test holds."""
+    numbers = table._numbers
+    marked = test(numbers.data if sparse.issparse(numbers) else numbers)
+    if not marked.any():
+        return None
+    first = int(np.argmax(marked))
+    if sparse.issparse(numbers):
+        row, position = np.searchsorted(numbers.indptr, first, "right") - 1, numbers.indices[first]
+    else:
+        row, position = divmod(first, numbers.shape[1])
+    return list(table._positions)[position], int(row)
+
+
+def _require_finite(table: Table, name: str) -> None:
+    # Squares of larger values overflow, which would turn a variance into infinity unnoticed.
+    if found := first_marked(table, lambda values: (values > 1e150) | (values < -1e150)):
+        raise InputError(
+            f"{name} has an infinite or enormous value in column {found[0]!r}, row {found[1]} "
+            "(counting from 0). Correct it or drop the row."
+        )
+
+
+def _checked(X: Any, name: str, dtype: Any) -> Any:
+    try:
+        return check_array(
+            X, dtype=dtype, accept_sparse="csr", ensure_all_finite=False, input_name=name
+        )
+    except ValueError as error:
+        raise InputError(f"{name} is not a table of rows and columns. {error}") from None
+
+
+def _from_array(X: Any, name: str) -> Table:
+    if np.ma.isMaskedArray(X):
+        X = X.astype(float).filled(np.nan)
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
+    array = X if plain else _checked(X, name, None)
+    if array.dtype.kind in "fiub":
+        numbers = np.ascontiguousarray(array, dtype=np.float64)
+        return Table(_default_names(array.shape[1]), numbers, {}, False)
+    frame = pd.DataFrame(array.astype(object))
+    for column in frame:  # in an array of text, numbers had no choice but to become text
+        numbers = pd.to_numeric(frame[column].map(str, na_action="ignore"), errors="coerce")
+        if numbers.isna().equals(frame[column].isna()):
+            frame[column] = frame[column].map(float, na_action="ignore").astype(float)
+    return _from_frame(frame, name)
+
+
+def _has_names(frame: pd.DataFrame) -> bool:
+    return any(isinstance(column, str) for column in frame.columns)
+
+
+def _from_frame(frame: pd.DataFrame, name: str) -> Table:
+    if 0 in frame.shape:
+        raise InputError(f"{name} is empty: it has shape {frame.shape}.")
+    named = _has_names(frame)
+    if named and not all(isinstance(column, str) for column in frame.columns):
+        raise InputError(
+            f"{name} mixes text and other column names. Use {name}.rename(columns=str)."
+        )
+    columns = tuple(frame.columns) if named else _default_names(frame.shape[1])
+    if len(set(columns)) < len(columns):
+        repeated = frame.columns[frame.columns.duplicated()]
+        raise InputError(f"{name} repeats the column name(s) {listing(repeated)}. Rename them.")
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes):
+        return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
+    numbers, texts = [], {}
+    for column, (_, values) in zip(columns, frame.items(), strict=True):
+        kind = pd.api.types.infer_dtype(values, skipna=True)
+        if kind in _NUMBER_KINDS:
+            numbers.append(values.to_numpy(np.float64, na_value=np.nan))
+        elif kind in ("string", "categorical") or all(
+            isinstance(value, str | Real) for value in values.dropna()
+        ):
+            texts[column] = _as_text(values)
+        else:
+            raise InputError(
+                f"Column {column!r} of {name} holds {kind} values, which are neither numbers nor "
+                "text. Convert or drop it."
+            )
+    return Table(columns, _side_by_side(numbers, len(frame)), texts, named)
+
+
+def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:
+    return np.column_stack(columns) if columns else np.empty((rows, 0))
+
+
+def _spelling(value: Any) -> str:
+    # A category is the same whether a reader made it 1, 1.0 or True.
+    if isinstance(value, Real | np.bool_) and float(value).is_integer():
+        return str(int(float(value)))
+    return str(value)
+
+
+def _as_text(values: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(values)
+    spellings = np.array([_spelling(value) for value in distinct], dtype=object)
+    categories, recoded = np.unique(spellings, return_inverse=True)
+    return pd.Categorical.from_codes(
+        np.append(recoded, -1)[codes], pd.Index(categories, dtype=object)
+    )
+
+
+def _as_numbers(values: pd.Series, column: str, name: str) -> np.ndarray:
+    if values.dtype.kind == "f":
+        return values.to_numpy()
+    values = values.astype(object)
+    stray = (pd.to_numeric(values, errors="coerce").isna() & values.notna()).to_numpy()
+    if stray.any():
+        row = int(np.argmax(stray))
+        raise InputError(
+            f"Column {column!r} held numbers in training, but {name} has {values[row]!r} in row "
+            f"{row} (counting from 0). Correct that value."
+        )
+    return values.to_numpy().astype(np.float64)

@@ -1,0 +1,29 @@
+"""Kernels, shared by every scheme. Combine them with `+` and `*`.
+
+A kernel sees encoded rows: the numeric columns, scaled unless `standardize=False`, followed by the
+indicator columns of each text column.
+"""
+
+from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._families import (
+    Custom,
+    Gaussian,
+    GaussianMixture,
+    Laplacian,
+    Linear,
+    Polynomial,
+    PowerSeries,
+    Spline,
+)
+
+__all__ = [
+    "Custom",
+    "Gaussian",
+    "GaussianMixture",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Polynomial",
+    "PowerSeries",
+    "Spline",
+]

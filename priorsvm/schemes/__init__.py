@@ -1,0 +1,26 @@
+"""Ways to state what an expert knows, and what a new scheme is built from."""
+
+from priorsvm._table import Table
+from priorsvm.schemes._base import Knowledge, Mesh, Sample, Scheme
+from priorsvm.schemes._lin import Lin
+from priorsvm.schemes._mangasarian_wild import MangasarianWild
+from priorsvm.schemes._monotone import Monotone
+from priorsvm.schemes._original import Original
+from priorsvm.schemes._rate_limit import RateLimit
+from priorsvm.schemes._utility import Utility
+from priorsvm.schemes._wu_srihari import WuSrihari
+
+__all__ = [
+    "Knowledge",
+    "Lin",
+    "MangasarianWild",
+    "Mesh",
+    "Monotone",
+    "Original",
+    "RateLimit",
+    "Sample",
+    "Scheme",
+    "Table",
+    "Utility",
+    "WuSrihari",
+]

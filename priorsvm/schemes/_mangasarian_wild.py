@@ -1,0 +1,73 @@
+from typing import Any
+
+import numpy as np
+
+from priorsvm._checks import check_choice, check_count, check_number
+from priorsvm._rules.mesh import draw_mesh
+from priorsvm._rules.region import Region
+from priorsvm.schemes._base import Mesh, Sample, Scheme, label_of
+
+MOST_POINTS = 100_000
+
+
+class MangasarianWild(Scheme):
+    """A rule "this region is of that class", equation (10): y·F(t) + v·g(t) ≥ 1 − ζ on a mesh.
+
+    y is the asserted class, which the paper leaves undefined. With a mesh of fixed size the rule
+    fades as the data grows, and the model tends to the Bayes rule.
+
+    Parameters
+    ----------
+    region : str, Region or callable
+    side : {"positive", "negative"}
+        The class that the rule asserts.
+    points : int, array or data frame
+        How many mesh points to draw near the data, or the mesh itself in raw units.
+    weight : float
+        Of each mesh point, where a training row has 1. 0 switches the rule off.
+    slope : float, sequence or "learn"
+        v ≥ 0: one number, one per component of g, or learned. A learned v needs points on both
+        sides of the boundary, and a drawn mesh then has them.
+    """
+
+    def __init__(
+        self,
+        region: Any,
+        side: str = "positive",
+        points: Any = 100,
+        weight: float = 1,
+        slope: Any = 0,
+    ) -> None:
+        self.region = region
+        self.side = side
+        self.points = points
+        self.weight = weight
+        self.slope = slope
+
+    def weights(self, sample: Sample) -> float:
+        return 1.0
+
+    def meshes(self, sample: Sample) -> list[Mesh]:
+        region, points = Region(self.region), self.points
+        if np.ndim(points) == 0:
+            points = draw_mesh(region, sample.X, points, both_sides=isinstance(self.slope, str))
+        return [Mesh(points, label_of(self.side), self.weight, region, self.slope)]
+
+    def regions(self) -> list[Region]:
+        return [Region(self.region)]
+
+    def _check(self) -> None:
+        self.regions()
+        label_of(self.side)
+        check_number("weight", self.weight, at_least=0)
+        if np.ndim(self.points) == 0:
+            check_count("points, unless the mesh itself,", self.points, at_most=MOST_POINTS)
+        if isinstance(self.slope, str):
+            check_choice("slope, unless a number,", self.slope, ["learn"])
+        else:
+            for slope in np.array(self.slope, dtype=object).ravel():
+                check_number("slope", slope, at_least=0)
+
+    def _in_words(self, positive: str, negative: str) -> list[str]:
+        asserted = positive if label_of(self.side) > 0 else negative
+        return [f"Where {Region(self.region)}, the expert expects {asserted}."]

@@ -1,0 +1,98 @@
+"""Schemes by name: the built-in ones, and those that installed packages register."""
+
+import inspect
+from importlib.metadata import entry_points
+from typing import Any
+
+from sklearn.base import clone
+
+from priorsvm._checks import listing, suggestion
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._lin import Lin
+from priorsvm.schemes._mangasarian_wild import MangasarianWild
+from priorsvm.schemes._monotone import Monotone
+from priorsvm.schemes._original import Original
+from priorsvm.schemes._rate_limit import RateLimit
+from priorsvm.schemes._utility import Utility
+from priorsvm.schemes._wu_srihari import WuSrihari
+
+_GROUP = "priorsvm.schemes"
+_BUILT_IN: dict[str, type[Scheme]] = {
+    "original": Original,
+    "lin": Lin,
+    "wu_srihari": WuSrihari,
+    "mangasarian_wild": MangasarianWild,
+    "utility": Utility,
+    "monotone": Monotone,
+    "rate_limit": RateLimit,
+}
+
+
+def available_schemes() -> list[str]:
+    """The names that `make_scheme` knows, plug-ins included."""
+    return [*_BUILT_IN, *sorted(entry_points(group=_GROUP).names - set(_BUILT_IN))]
+
+
+def make_scheme(name: str, /, **parameters: Any) -> Scheme:
+    """Build a scheme by name, and check its parameters.
+
+    Examples
+    --------
+    >>> make_scheme("utility", region="x0 > 1", region_cost=5).threshold([[0], [2]]).round(3)
+    array([0.5  , 0.167])
+    """
+    kind = scheme_class(name)
+    accepted = inspect.signature(kind).parameters
+    for given in parameters:
+        if given not in accepted:
+            hint = suggestion(given, list(accepted)) if accepted else "It takes none."
+            raise InputError(f"The scheme {name!r} has no parameter {given!r}. {hint}")
+    absent = [key for key, p in accepted.items() if p.default is p.empty and key not in parameters]
+    if absent:
+        raise InputError(
+            f"The scheme {name!r} needs {listing(absent)}: make_scheme({name!r}, {absent[0]}=...)."
+        )
+    scheme = kind(**parameters)
+    scheme._check()
+    return scheme
+
+
+def scheme_class(name: Any) -> type[Scheme]:
+    if isinstance(name, str):
+        if name in _BUILT_IN:
+            return _BUILT_IN[name]
+        for entry in entry_points(group=_GROUP, name=name):
+            try:
+                kind = entry.load()
+            except (ImportError, AttributeError) as error:
+                raise InputError(
+                    f"The plug-in scheme {name!r} cannot be loaded: {error}."
+                ) from error
+            if isinstance(kind, type) and issubclass(kind, Scheme):
+                return kind
+            raise InputError(
+                f"The plug-in {name!r} points to {entry.value}, which is not a Scheme subclass."
+            )
+    known = available_schemes()
+    raise InputError(f"There is no scheme {name!r}. The schemes are {listing(known)}.")
+
+
+def name_of(scheme: Scheme) -> str | None:
+    """The name under which any process can rebuild this scheme's class."""
+    kind = type(scheme)
+    for name, built_in in _BUILT_IN.items():
+        if kind is built_in:
+            return name
+    for entry in entry_points(group=_GROUP):
+        if entry.attr == kind.__qualname__ and scheme_class(entry.name) is kind:
+            return entry.name
+    return None
+
+
+def as_scheme(scheme: Any) -> Scheme:
+    """A checked copy, so that later changes to the caller's object leave a fitted model alone."""
+    if not isinstance(scheme, Scheme):
+        return make_scheme(scheme)
+    scheme._check()
+    return clone(scheme)
