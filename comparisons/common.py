@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from priorsvm.tables import write_table
+from priorsvm.files import write_table
 
 plt.switch_backend("Agg")
 plt.style.use("tableau-colorblind10")

@@ -193,7 +193,8 @@ def tuning() -> pd.DataFrame:
     rows = []
     for loss in ("logistic", "hinge"):
         seconds, model = timed(lambda loss=loss: priorsvm.PriorSVCCV(scheme, loss=loss).fit(X, y))
-        grid = {name: sorted(set(model.cv_results_[name].dropna())) for name in ("C", "gamma")}
+        Cs = model.cv_results_.C.unique()
+        grid = {"C": Cs, "gamma": np.geomspace(0.003, 0.4, len(model.cv_results_) // len(Cs))}
         theirs, _ = timed(
             lambda grid=grid, cv=model.cv: GridSearchCV(SVC(), grid, cv=cv, n_jobs=2).fit(X, y)
         )
@@ -201,7 +202,7 @@ def tuning() -> pd.DataFrame:
             {
                 "loss": loss,
                 "grid points": len(model.cv_results_),
-                "GridSearchCV points": len(grid["C"]) * len(grid["gamma"]),
+                "folds": model.cv,
             }
             | {
                 "PriorSVCCV s": seconds,

@@ -1,11 +1,27 @@
 """Kernel classifiers that use what experts know: costs, confidences and rules."""
 
+from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._estimators.svc import PriorSVC
+from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr import PriorSVR
+from priorsvm._evaluation.nested import compare
+from priorsvm._files.models import load, save
 from priorsvm._rules.region import Region
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import available_schemes, make_scheme
 
 __version__ = "0.1.0"
 
-__all__ = ["PriorSVC", "PriorSVR", "Region", "Scheme", "available_schemes", "make_scheme"]
+__all__ = [
+    "OnlinePriorSVC",
+    "PriorSVC",
+    "PriorSVCCV",
+    "PriorSVR",
+    "Region",
+    "Scheme",
+    "available_schemes",
+    "compare",
+    "load",
+    "make_scheme",
+    "save",
+]

@@ -26,6 +26,7 @@ from priorsvm.schemes._base import (
     checked_margins,
     checked_weights,
 )
+from priorsvm.schemes._costs import log_cost_ratio
 
 MOST_LANDMARKS = 10_000
 # How much of the cost ratio goes into the logistic loss's weights. Any value gives true risks.
@@ -47,12 +48,6 @@ def read_loss(scheme: Scheme, loss: Any, slack_power: Any = 1.0) -> Loss:
 def read_kernel(model: Any, encoder: Encoder) -> Kernel:
     kernel = as_kernel(model.kernel, model.gamma, model.degree, model.coef0)
     return kernel._resolved(encoder.gamma, len(encoder.scale))
-
-
-def log_cost_ratio(scheme: Scheme, table: Table) -> np.ndarray:
-    """What turns log-odds into a decision: flag where log-odds + this ≥ 0."""
-    false_positive, false_negative = checked_costs(scheme, table)
-    return np.log(false_negative / false_positive)
 
 
 def training_rows(

@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from priorsvm._estimators.assembly import log_cost_ratio
 from priorsvm._estimators.labels import Labels
 from priorsvm._estimators.predictor import Predictor
 from priorsvm._estimators.training import warn_of_imputed_rules
@@ -20,6 +19,7 @@ from priorsvm._problem.definition import Solution
 from priorsvm._table import Table, conform, is_dask
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._costs import log_cost_ratio
 from priorsvm.schemes._registry import as_scheme, make_scheme
 
 

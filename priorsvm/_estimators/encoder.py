@@ -184,12 +184,16 @@ def missing_columns(table: Table, names: tuple[str, ...]) -> list[str]:
     return [name for name in names if name in table.columns and pd.isna(table[name]).any()]
 
 
-def require_complete(table: Table, name: str = "X") -> None:
+def first_missing(table: Table) -> tuple[str, int] | None:
     found = first_marked(table, np.isnan)
     for column, values in table._texts.items():
         if not found and (values.codes < 0).any():
             found = column, int(np.argmin(values.codes))
-    if found:
+    return found
+
+
+def require_complete(table: Table, name: str = "X") -> None:
+    if found := first_missing(table):
         others = [c for c in missing_columns(table, table.columns[:200]) if c != found[0]]
         raise InputError(
             f"{name} has a missing value (NaN) in column {found[0]!r}, row {found[1]} (counting "

@@ -11,7 +11,6 @@ from priorsvm._checks import check_choice, check_count, check_flag, check_number
 from priorsvm._estimators.assembly import (
     MeshRows,
     join_rows,
-    log_cost_ratio,
     mesh_strata,
     problem_of,
     term_of,
@@ -25,6 +24,7 @@ from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm._table import Table, take_rows
 from priorsvm.schemes._base import Decision, Knowledge, Scheme
+from priorsvm.schemes._costs import log_cost_ratio
 
 _MOST_REFITS = 50
 
@@ -43,6 +43,7 @@ class Plan:
     training: Training
     problem: Problem
     origin: np.ndarray  # for each row of the problem, its place in the sample and then the meshes
+    strata: np.ndarray
     meshes: list[MeshRows]
     knowledge: list[Knowledge]
 
@@ -77,7 +78,9 @@ class Plan:
                 penalty="l1",
                 landmarks=centres if problem.landmarks is None else problem.landmarks,
             )
-        return cls(scheme, training, problem, origin, meshes, []).knowing(scheme.knowledge(sample))
+        return cls(scheme, training, problem, origin, strata, meshes, []).knowing(
+            scheme.knowledge(sample)
+        )
 
     def knowing(self, knowledge: list[Knowledge]) -> Plan:
         terms = tuple(

@@ -30,22 +30,17 @@ class Hinge:
         with np.errstate(over="ignore"):
             return (q - 1) * (slope / q) ** (q / (q - 1))
 
-    def derivatives(
-        self, t: np.ndarray, width: float, band: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Slope and curvature, with the corner rounded by a parabola on 0 < t < width.
-
-        With `band` above `width` the parabola is continued up to `band`.
-        """
+    def derivatives(self, t: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+        """Slope and curvature, with the corner rounded by a parabola on 0 < t < width."""
         q = self.power
         if q == 1:
-            curvature = ((t > 0) & (t < band)) / width
-            return curvature * t + (t >= band), curvature
+            curvature = ((t > 0) & (t < width)) / width
+            return curvature * t + (t >= width), curvature
         slack = np.maximum(t, 0)
         if not self.needs_smoothing:
             rate = q * slack ** (q - 2) * (t > 0)
             return rate * slack, (q - 1) * rate
-        rounded = slack < band
+        rounded = slack < width
         rate = q * np.where(rounded, width, slack) ** (q - 2) * (t > 0)
         return rate * slack, np.where(rounded, rate, (q - 1) * rate)
 
@@ -64,9 +59,7 @@ class Logistic:
         slope = np.clip(slope, 0, 1)
         return xlogy(slope, slope) + xlogy(1 - slope, 1 - slope)
 
-    def derivatives(
-        self, t: np.ndarray, width: float, band: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, t: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
         slope = expit(t)
         return slope, slope * (1 - slope)
 

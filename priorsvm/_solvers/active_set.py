@@ -60,7 +60,14 @@ class ActiveSet:
         for _ in range(most_rounds):
             gradient = self._gradient()
             block, top, bottom = choose_block(
-                gradient, self._c, self._low, self._high, self._block, BLOCK, self.offset
+                gradient,
+                self._c,
+                self._low,
+                self._high,
+                self._block,
+                self._size(),
+                self.offset,
+                self.rounds,
             )
             left = top - bottom
             if self.offset and np.isfinite(left):
@@ -69,15 +76,17 @@ class ActiveSet:
                 break
             self._block = block
             whole = len(block) == len(self._c)
-            self._solve(block, gradient, max(left * (0.01 if whole else 0.1), violation / 2))
+            self._solve(block, gradient, max(left * (0.01 if whole else 0.07), violation / 2))
             self.rounds += 1
-            if self.rounds % 4 == 0 and len(self._c) > 2 * BLOCK:
+            if self.rounds % 3 == 0 and len(self._c) > 2 * BLOCK:
                 self._shrink(left)
         self.f[self._active] = self._f
         return left
 
     def catch_up(self) -> None:
         """Bring back the rows set aside, paying only for the multipliers that moved since."""
+        if self.complete:
+            return
         for rows, c_then in self._aside:
             moved = np.flatnonzero(self.c != c_then)
             change = self.c[moved] - c_then[moved]
@@ -93,6 +102,13 @@ class ActiveSet:
         self._ridge = None if self.ridge is None else self.ridge[active]
         self._G = self.signed_G[active]
         self._block = np.empty(0, np.intp)
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
+
+    def _size(self) -> int:
+        """A larger block pays when many multipliers are free, or when it would hold every row."""
+        c, block = self._c[self._block], self._block
+        free = np.count_nonzero((self._low[block] < c) & (c < self._high[block]))
+        return 2 * BLOCK if free > 0.4 * BLOCK or len(self._c) <= 2 * BLOCK else BLOCK
 
     def _gradient(self) -> np.ndarray:
         gradient = self._target - self._f
@@ -102,15 +118,24 @@ class ActiveSet:
             gradient -= self._G @ self.v
         return gradient
 
-    def _solve(self, block: np.ndarray, gradient: np.ndarray, violation: float) -> None:
-        size = len(block)
-        padded = np.concatenate([block, block[:1].repeat(-size % PADDING)])
-        points = self._points.take(padded)
+    def _matrix(self, padded: np.ndarray, points: Points) -> np.ndarray:
+        """The block's curvature. A block of all active rows recurs, so the last one is kept."""
+        if self._last is not None and np.array_equal(self._last[0], padded):
+            return self._last[1]
         K = np.ascontiguousarray(points.matrix(points))
         if self._ridge is not None:
             K.ravel()[:: len(K) + 1] += self._ridge[padded]
         if len(self.anchor) and (G := self._G[padded]).any():
             K += (G * self.stiffness).astype(K.dtype) @ G.T.astype(K.dtype)
+        self.kernel_values += K.size
+        self._last = padded, K
+        return K
+
+    def _solve(self, block: np.ndarray, gradient: np.ndarray, violation: float) -> None:
+        size = len(block)
+        padded = np.concatenate([block, block[:1].repeat(-size % PADDING)])
+        points = self._points.take(padded)
+        K = self._matrix(padded, points)
         # Centring on the offset keeps the differences that matter within single precision.
         centred = aligned((len(K),), K.dtype)
         np.subtract(gradient[padded], self.level, out=centred, casting="same_kind")
@@ -124,16 +149,16 @@ class ActiveSet:
             self._high[block],
             self.offset,
             violation,
-            20 * BLOCK,
+            10 * size + 5000,
         )
         moved = np.flatnonzero(after != before)
         self._f += self._points.times(points.take(moved), (after - before)[moved])
         self._c[block] = self.c[self._active[block]] = after
-        self.kernel_values += len(moved) * len(self._c) + size**2
+        self.kernel_values += len(moved) * len(self._c)
 
     def _shrink(self, violation: float) -> None:
         excess = self._gradient() - self.level
-        room = 0.5 * violation
+        room = 0.2 * violation
         settled = ((self._c == self._low) & (excess < -room)) | (
             (self._c == self._high) & (excess > room)
         )

@@ -15,11 +15,12 @@ class Controls:
     tol: float
     max_iter: int | None = None
     start: Solution | None = None  # of a problem with the same rows
+    polish: bool = True
     bar: Any = field(default=None, repr=False)
 
     def aim(self, rows: int) -> float:
         """The gap worth trying for. Only missing `tol` counts as failure."""
-        return min(self.tol, 1e-9) if rows <= SMALL else self.tol
+        return min(self.tol, 1e-9) if rows <= SMALL and self.polish else self.tol
 
     def report(self, measure: str, value: float) -> None:
         if self.bar is not None:

@@ -8,12 +8,12 @@ problem is small. The rounded loss's slopes serve as the multipliers.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from priorsvm._problem.losses import Loss
+from priorsvm._problem.losses import Hinge, Loss
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.row_blocks import Block, Blocks, Sums
 
@@ -48,10 +48,10 @@ def minimise(
     z, rank = start.z, len(start.theta)
     width = start.width or _first_width(blocks, loss, z)
     # A sampled Hessian costs a few more steps, but each is far cheaper on many rows.
-    share = max(24 * rank, 2**29 / rank**2) / blocks.n_rows
+    share = max(12 * rank, 2**29 / rank**2) / blocks.n_rows
     best, steps_here, idle = start, 0, 0
     for steps in range((controls.max_iter or _MOST_STEPS) + 1):
-        sums = blocks.total(Block.sums, z, width, width, share)
+        sums = blocks.total(Block.sums, z, width, share)
         theta, b, v = z[:rank], float(z[rank]), z[rank + 1 :]
         dual = sums.force[:rank]
         objective, gap = sums.tally.certify(
@@ -65,10 +65,13 @@ def minimise(
         direction, gain = _direction(z, sums, rank, offset)
         too_round = loss.needs_smoothing and sums.smoothing_gap > 0.6 * aim * objective
         if too_round and gain < 0.2 * sums.smoothing_gap and width > 1e-13 * sums.tally.reach:
+            width, steps_here = width * _NARROWING, 0
+            if loss != Hinge(1.0):
+                continue
             # Stepping as if the same rows stayed on the corner follows the path of solutions.
-            band, width, steps_here = width, width * _NARROWING, 0
+            force = sums.force + (1 / _NARROWING - 1) * sums.corner_force
             direction, _ = _direction(
-                z, blocks.total(Block.sums, z, width, band, share), rank, offset
+                z, replace(sums, force=force, hessian=sums.hessian / _NARROWING), rank, offset
             )
         else:
             steps_here += 1
@@ -83,7 +86,7 @@ def _first_width(blocks: Blocks, loss: Loss, z: np.ndarray) -> float:
     """A corner so wide that the first problem is a mildly penalised least squares."""
     if not loss.needs_smoothing:
         return 1.0
-    tally = blocks.total(Block.sums, z, 1.0, 1.0, 0.0).tally
+    tally = blocks.total(Block.tally, z)
     reach = tally.reach or 1.0
     return reach * max(2.0, tally.loss / blocks.n_rows / reach**2 / 10)
 

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from priorsvm._problem.certificate import Tally
 from priorsvm._problem.definition import Rows
-from priorsvm._problem.losses import Loss
+from priorsvm._problem.losses import Hinge, Loss
 from priorsvm._table import Matrix, dense, take_rows
 from priorsvm._threads import spans, thread_map
 from priorsvm.kernels._points import prepare
@@ -65,6 +65,7 @@ class Sums:
 
     tally: Tally
     force: np.ndarray
+    corner_force: np.ndarray  # the part from rows on the plain hinge's rounded corner
     hessian: np.ndarray
     smoothing_gap: float  # the part of the duality gap that only a narrower corner removes
 
@@ -72,6 +73,7 @@ class Sums:
         return Sums(
             self.tally + other.tally,
             self.force + other.force,
+            self.corner_force + other.corner_force,
             self.hessian + other.hessian,
             self.smoothing_gap + other.smoothing_gap,
         )
@@ -80,40 +82,60 @@ class Sums:
 class Block:
     def __init__(self, features: StoredFeatures | StreamedFeatures, rows: Rows, loss: Loss) -> None:
         self.features, self.rows, self.loss = features, rows, loss
-        self._recent: tuple[tuple[bytes, np.ndarray], ...] = ()
+        self._recent: dict[bytes, np.ndarray] = {}
 
     def values(self, theta: np.ndarray) -> np.ndarray:
-        """Φθ. The last two are remembered, since a line search asks for them repeatedly."""
+        """Φθ. The last few are remembered, since a line search asks for them repeatedly."""
         key = theta.tobytes()
-        for known, values in self._recent:
-            if known == key:
-                return values
-        values = self.features.times(theta) if theta.any() else np.zeros(len(self.rows))
-        self._recent = (*self._recent[-1:], (key, values))
+        values = self._recent.pop(key, None)
+        if values is None:
+            values = self.features.times(theta) if theta.any() else np.zeros(len(self.rows))
+        self._remember(key, values)
         return values
 
     def multipliers(self, z: np.ndarray, width: float) -> np.ndarray:
-        return self.rows.cost * self.loss.derivatives(self._shortfall(z), width, width)[0]
+        return self.rows.cost * self.loss.derivatives(self._shortfall(z), width)[0]
 
-    def sums(self, z: np.ndarray, width: float, band: float, share: float) -> Sums:
+    def tally(self, z: np.ndarray) -> Tally:
+        f = self.values(self._split(z)[0])
+        return Tally.of(self.rows, self.loss, f, self._shortfall(z), np.zeros(len(f)))
+
+    def sums(self, z: np.ndarray, width: float, share: float) -> Sums:
         """The Hessian comes from a weighted sample of at most `share` of the rows."""
         rows, t = self.rows, self._shortfall(z)
-        slope, curvature = self.loss.derivatives(t, width, band)
+        slope, curvature = self.loss.derivatives(t, width)
         a = rows.cost * slope
         tally = Tally.of(rows, self.loss, self.values(self._split(z)[0]), t, a)
-        force = np.concatenate(
-            [self.features.transposed_times(rows.y * a), [tally.balance], tally.pull]
+        on_corner = a * (t < width) if self.loss == Hinge(1.0) else None
+        corner_force = np.zeros(len(z)) if on_corner is None else self._force(on_corner)
+        return Sums(
+            tally,
+            corner_force + self._force(a if on_corner is None else a - on_corner),
+            corner_force,
+            self._hessian(rows.cost * curvature, share, len(z)),
+            tally.loss - tally.dual + float(a @ (rows.margin - t)),
         )
-        hessian = self._hessian(rows.cost * curvature, share, len(z))
-        return Sums(tally, force, hessian, tally.loss - tally.dual + float(a @ (rows.margin - t)))
 
     def along(self, z: np.ndarray, direction: np.ndarray, step: float, width: float) -> np.ndarray:
         """The loss's first and second derivative in `step`, at z + step·direction."""
-        t = self._shortfall(z)
-        rate = self._shortfall(direction, margin=0.0)
-        slope, curvature = self.loss.derivatives(t + step * rate, width, width)
+        theta, turn = self._split(z)[0], self._split(direction)[0]
+        t, rate = self._shortfall(z), self._shortfall(direction, margin=0.0)
+        # The last step tried is usually the one taken, and its values are then known already.
+        self._remember(
+            (theta + step * turn).tobytes(), self.values(theta) + step * self.values(turn)
+        )
+        slope, curvature = self.loss.derivatives(t + step * rate, width)
         weighted = self.rows.cost * rate
         return np.array([weighted @ slope, (weighted * rate) @ curvature])
+
+    def _remember(self, key: bytes, values: np.ndarray) -> None:
+        self._recent = dict([*list(self._recent.items())[-2:], (key, values)])
+
+    def _force(self, a: np.ndarray) -> np.ndarray:
+        signed = self.rows.y * a
+        return np.concatenate(
+            [self.features.transposed_times(signed), [signed.sum()], a @ self.rows.G]
+        )
 
     def _split(self, z: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
         rank = len(z) - 1 - self.rows.G.shape[1]

@@ -10,26 +10,14 @@ import numpy as np
 from priorsvm._simd import compiled, fma, lanes, larger, largest, load, splat, store, tag_of, tagged
 
 _BARRED = 1e18  # added to the score of a multiplier that cannot move in the direction sought
+_GRADES = 256
 PADDING = 32  # blocks are a multiple of this long
 
 
 @compiled
-def _worst(scores: np.ndarray, count: int, floor: float) -> np.ndarray:
-    """Positions of the `count` largest scores above `floor`, by a heap."""
-    heap, positions = np.full(count, floor), np.full(count, -1)
-    for position in range(len(scores)):
-        score = scores[position]
-        if score > heap[0]:
-            node = 0
-            while 2 * node + 1 < count:
-                child = 2 * node + 1
-                child += child + 1 < count and heap[child + 1] < heap[child]
-                if heap[child] >= score:
-                    break
-                heap[node], positions[node] = heap[child], positions[child]
-                node = child
-            heap[node], positions[node] = score, position
-    return positions
+def _grade(score: float, unit: float) -> int:
+    """Scores from −1 to 1, in units of the worst violation, as grades from 0 to _GRADES − 1."""
+    return int(min(max((score * unit + 1) * (_GRADES // 2), 0.0), _GRADES - 1.0))
 
 
 @compiled
@@ -41,36 +29,52 @@ def choose_block(
     previous: np.ndarray,
     size: int,
     offset: bool,
+    round_: int,
 ) -> tuple[np.ndarray, float, float]:
     """The next working set, the largest gradient that can rise and the least that can fall."""
     rows = len(c)
-    rise, fall = np.empty(rows), np.empty(rows)
+    top, bottom, riser, faller = -np.inf, np.inf, 0, 0
     for row in range(rows):
-        rise[row] = gradient[row] if c[row] < high[row] else -np.inf
-        fall[row] = -gradient[row] if c[row] > low[row] else -np.inf
-    block, taken, count = np.empty(min(size, rows), np.intp), np.zeros(rows, np.bool_), 0
-    # Keeping free multipliers from the last block prevents zigzag between blocks.
-    for row in previous[::-1]:
-        if count < size // 2 and low[row] < c[row] < high[row] and not taken[row]:
-            block[count], taken[row] = row, True
-            count += 1
-    top, bottom = -np.inf, np.inf
-    for row in block[:count]:
-        top, bottom = max(top, rise[row]), min(bottom, -fall[row])
-        rise[row] = fall[row] = -np.inf
-    block[:count] = block[:count][::-1].copy()
-    share = (size - count) // 2
-    for scores in (rise, fall):
-        for row in _worst(scores, share, -np.inf):
-            if row >= 0:
-                top, bottom = max(top, rise[row]), min(bottom, -fall[row])
-                if not taken[row]:
-                    block[count], taken[row] = row, True
-                    count += 1
-    if rows <= size:
-        block, count = np.arange(rows), rows
+        if (gradient[row] > top) & (c[row] < high[row]):
+            top, riser = gradient[row], row
+        if (gradient[row] < bottom) & (c[row] > low[row]):
+            bottom, faller = gradient[row], row
     if not offset:
         top, bottom = max(top, 0.0), min(bottom, 0.0)
+    if rows <= size or not top > bottom:
+        return np.arange(min(rows, size)), top, bottom
+
+    # The very worst violators lie close together and undo each other, so scores are thinned by a
+    # pseudo-random factor. Counting grades then finds the best few in linear time.
+    level, unit = (top + bottom) / 2 * offset, 2 / (top - bottom)
+    grades = np.empty((2, rows), np.uint8)
+    for row in range(rows):
+        score = (gradient[row] - level) * (1 - ((row + 7919 * round_) * 40503 & 65535) / 72000)
+        grades[0, row] = _grade(score, unit) * (c[row] < high[row])
+        grades[1, row] = _grade(-score, unit) * (c[row] > low[row])
+    block, count = np.empty(size, np.intp), 1 + (riser != faller)
+    block[0], block[1] = riser, faller
+    grades[:, riser] = grades[:, faller] = 0
+    # Keeping free multipliers from the last block prevents zigzag between blocks.
+    for row in previous[::-1]:
+        if count < size // 2 and low[row] < c[row] < high[row] and row != riser and row != faller:
+            block[count], grades[0, row], grades[1, row] = row, 0, 0
+            count += 1
+    for k in range(count // 2):
+        block[k], block[count - 1 - k] = block[count - 1 - k], block[k]
+    for side in range(2):
+        counts = np.zeros(_GRADES, np.intp)
+        for row in range(rows):
+            counts[grades[side, row]] += 1
+        places, cutoff = (size - count) // (2 - side), _GRADES - 1
+        while cutoff > 1 and counts[cutoff] < places:
+            places -= counts[cutoff]
+            cutoff -= 1
+        for row in range(rows):
+            if grades[side, row] >= cutoff and (grades[side, row] > cutoff or places > 0):
+                places -= grades[side, row] == cutoff
+                block[count], grades[1, row] = row, 0
+                count += 1
     return block[:count], top, bottom
 
 

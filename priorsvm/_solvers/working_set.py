@@ -31,7 +31,7 @@ def solve_working_set(problem: Problem, controls: Controls, budget: float) -> So
     state = ActiveSet(problem, rough, _warm_start(problem, controls.start))
     _set_up_slopes(problem, state, controls.start)
     scale = float(np.abs(rows.margin).max()) or 1.0
-    violation = 0.2 * scale
+    violation = (0.2 if len(rows) > 2000 else 0.005) * scale
     while True:
         rounds_left = np.inf if controls.max_iter is None else controls.max_iter - state.rounds
         rounds_before = state.rounds
@@ -45,7 +45,7 @@ def solve_working_set(problem: Problem, controls: Controls, budget: float) -> So
         )
         if left > violation and not spent:
             continue
-        if spent or not state.complete:
+        if not state.complete:
             state.catch_up()
             if not spent and state.improve(violation, 1) > 2 * violation:
                 continue

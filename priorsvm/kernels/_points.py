@@ -14,6 +14,7 @@ from priorsvm._table import Matrix, dense, take_rows
 from priorsvm._threads import spans, thread_map
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Gaussian, Linear, Polynomial, squared_norms
+from priorsvm.kernels._warped import Warped
 
 # Expanding ‖x − z‖² costs as many digits as the scaled ‖x‖² has.
 _DOUBLE_REACH = 1e5
@@ -52,6 +53,8 @@ def prepare(kernel: Kernel, X: Matrix) -> Points:
     parts = kernel._parts()
     if parts != [(1.0, kernel)]:
         return _Summed([(weight, prepare(part, X)) for weight, part in parts])
+    if isinstance(kernel, Warped):
+        return _WarpedPoints(kernel, prepare(kernel.kernel, kernel.warp(X)))
     if isinstance(kernel, Linear):
         return _Linear(kernel, X)
     if not sparse.issparse(X) and len(X):
@@ -121,6 +124,26 @@ class _Summed(Points):
     def times(self, centres: _Summed, coef: np.ndarray) -> Any:
         pairs = zip(self.parts, centres.parts, strict=True)
         return sum(weight * part.times(other, coef) for (weight, part), (_, other) in pairs)
+
+
+class _WarpedPoints(Points):
+    def __init__(self, kernel: Warped, inner: Points) -> None:
+        self.kernel, self.inner = kernel, inner
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    def take(self, rows: Any) -> Points:
+        return _WarpedPoints(self.kernel, self.inner.take(rows))
+
+    def like(self, X: Matrix) -> Points:
+        return _WarpedPoints(self.kernel, self.inner.like(self.kernel.warp(X)))
+
+    def matrix(self, centres: _WarpedPoints) -> np.ndarray:
+        return self.inner.matrix(centres.inner)
+
+    def times(self, centres: _WarpedPoints, coef: np.ndarray) -> np.ndarray:
+        return self.inner.times(centres.inner, coef)
 
 
 class _Fused(Points):

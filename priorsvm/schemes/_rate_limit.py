@@ -1,7 +1,5 @@
 from typing import Any
 
-import numpy as np
-
 from priorsvm._checks import check_choice, check_number
 from priorsvm._rules.region import Region
 from priorsvm.exceptions import InputError

@@ -1,0 +1,65 @@
+"""The `priorsvm` command."""
+
+import warnings
+from typing import Any
+
+import click
+
+from priorsvm import __version__
+from priorsvm._cli.analysis import compare, fit, predict
+from priorsvm._cli.demo import demo
+from priorsvm._cli.study import study
+from priorsvm.exceptions import PriorSVMError
+
+# The library's remedies, as they are typed here.
+_FLAGS = {
+    'missing="impute"': "--missing impute",
+    'loss="logistic"': "--loss logistic",
+    'loss="hinge"': "--loss hinge",
+    "X has": "The table has",
+    "X lacks": "The table lacks",
+    "y has": "The target has",
+    "y is missing": "The target is missing",
+    ", or wrap the model in OneVsRestClassifier": ", or give --target a rule",
+    "fit PriorSVC without tuning": "give --C to fit without tuning",
+    'convert it with .astype("category")': "name it with --text",
+    "Drop it": "Drop it with --ignore",
+}
+
+
+def _for_the_shell(message: Any) -> str:
+    text = " ".join(str(message).split())
+    for python, shell in _FLAGS.items():
+        text = (
+            text.replace(f" {python}", f" {shell}")
+            if not text.startswith(python)
+            else shell + text[len(python) :]
+        )
+    return text
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        shown = set()
+
+        def show(message: Any, *_: Any, **__: Any) -> None:
+            if (text := _for_the_shell(message)) not in shown:
+                shown.add(text)
+                click.echo(f"Warning: {text}", err=True)
+
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            try:
+                return super().invoke(context)
+            except PriorSVMError as error:
+                raise click.ClickException(_for_the_shell(error)) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[compare, demo, fit, predict, study],
+    context_settings={"show_default": True},
+)
+@click.version_option(__version__, prog_name="priorsvm")
+def main() -> None:
+    """Kernel classifiers that use what experts know: costs, confidences and rules."""

@@ -1,0 +1,79 @@
+"""The study command."""
+
+from pathlib import Path
+
+import click
+
+from priorsvm._cli.figures import new_figure, save_figure
+from priorsvm._cli.options import worker_options, workers
+from priorsvm._files.output import shown, write_table
+from priorsvm.exceptions import InputError
+
+
+@click.command()
+@click.argument("distribution", default="vee")
+@click.option(
+    "--scheme", "schemes", metavar="NAME", multiple=True, help="Repeatable. All six by default."
+)
+@click.option("--sizes", default="100,400,1600,6400", help="Sample sizes.")
+@click.option("--seeds", default=10, help="Samples of each size.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Folder for the results. [default: study-DISTRIBUTION]",
+)
+@worker_options
+def study(
+    distribution: str,
+    schemes: tuple[str, ...],
+    sizes: str,
+    seeds: int,
+    out: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+) -> None:
+    """Show which rule each scheme converges to. Run it again to resume.
+
+    DISTRIBUTION is vee, wave, disc, ring, gaussians or checkerboard.
+    """
+    from priorsvm.plots import plot_convergence
+    from priorsvm.theory import convergence_study
+
+    try:
+        counts = [int(size) for size in sizes.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--sizes must be whole numbers with commas, such as 100,400; got {sizes!r}."
+        ) from None
+    out = out or Path(f"study-{distribution}")
+    with workers(jobs, scheduler) as n_jobs:
+        result = convergence_study(
+            distribution,
+            schemes or None,
+            sizes=counts,
+            seeds=seeds,
+            folder=out,
+            n_jobs=n_jobs,
+            verbose=True,
+        )
+    summary = result.summary()
+    for name, table in (
+        ("results", result.results),
+        ("summary", summary),
+        ("rates", result.rates()),
+    ):
+        write_table(table, out / f"{name}.csv")
+    figure = new_figure(7, 4.5)
+    plot_convergence(result, ax=figure.subplots()).set_title(distribution)
+    save_figure(figure, out / "convergence.png")
+    columns = [
+        "excess_utility",
+        "excess_utility_se",
+        "limit",
+        "distance_own",
+        "distance_f_c",
+        "distance_f_q",
+    ]
+    click.echo(summary[columns].to_string(float_format=shown))
+    click.echo(f"\nFitted exponents of m\n{result.rates().to_string(float_format='{:.2f}'.format)}")
+    click.echo(f"\nTables and convergence.png are in {out}.")

@@ -1,0 +1,190 @@
+"""The sources' theorems as functions, in corrected form. They concern the plain hinge loss.
+
+Here C is the papers': the estimator's C times the number of rows m. β is the largest weight,
+max(1, fn_cost/fp_cost, region_cost·fn_cost/fp_cost), and κ is the largest √K(x, x).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import log, sqrt
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.utils.validation import check_is_fitted
+
+from priorsvm._checks import check_count, check_number, check_per_row, require_rows
+from priorsvm._estimators.svc import PriorSVC
+from priorsvm._table import as_table
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import checked_costs
+from priorsvm.theory._distributions import Distribution, as_distribution
+from priorsvm.theory._population import Quadrature, class_factors, decision_values
+
+
+def pointwise_minimiser(
+    eta: Any,
+    *,
+    weights: tuple[Any, Any] = (1, 1),
+    margins: tuple[float, float] = (1, 1),
+    slack_power: float = 1,
+) -> np.ndarray:
+    """The value t that minimises the expected loss w·(r − y·t)₊^q at a point with P(y = +1) = eta.
+
+    `weights` and `margins` are pairs: for the negative class, then the positive.
+
+    Examples
+    --------
+    >>> pointwise_minimiser([0.2, 0.4], weights=(1, 2)).tolist()
+    [-1.0, 1.0]
+    """
+    eta = check_per_row("eta", eta, np.size(eta))
+    require_rows("eta", eta, (eta >= 0) & (eta <= 1), "a probability")
+    q = check_number("slack_power", slack_power, at_least=1)
+    low, high = (check_number("Each of margins", margin, above=0) for margin in margins)
+    negative, positive = (check_per_row("weights", weight, len(eta)) for weight in weights)
+    require_rows(
+        "weights", np.minimum(negative, positive), (negative > 0) & (positive > 0), "above 0"
+    )
+    if q == 1:
+        return np.where(eta * positive >= (1 - eta) * negative, high, -low)
+    return -low + (low + high) * expit((logit(eta) + np.log(positive / negative)) / (q - 1))
+
+
+def comparison_inequality(
+    classifier: Any, distribution: str | Distribution, *, points: int = 2**18
+) -> tuple[float, float]:
+    """Both sides of U(f_q) − U(sgn F) ≤ E(F) − E(f_q): the excess utility and excess hinge risk."""
+    quadrature = Quadrature(as_distribution(distribution), points)
+    risks = quadrature.risks(decision_values(classifier, quadrature.X))
+    return risks.excess_utility, risks.hinge_risk - _least_hinge_risk(quadrature)
+
+
+def _least_hinge_risk(quadrature: Quadrature) -> float:
+    return 2 * quadrature.mean(np.minimum(quadrature.alarm, quadrature.miss))
+
+
+def rkhs_norm(model: Any) -> float:
+    """‖f‖ of a fitted `PriorSVC` or `PriorSVR`."""
+    check_is_fitted(model)
+    expansions = model._predictor.expansions
+    if len(expansions) != 1:
+        raise InputError("This model averages several kernels, so it has no single norm.")
+    return sqrt(max(expansions[0].squared_norm(), 0))
+
+
+@dataclass(frozen=True)
+class ErrorSplit:
+    """excess_hinge_risk ≤ sample_error + regularisation_error.
+
+    Attributes
+    ----------
+    excess_hinge_risk : float
+        E(F) − E(f_q), for the fitted F.
+    sample_error : float
+        How much better the sample makes F look, compared with the trial function.
+    regularisation_error : float
+        E(trial) − E(f_q) + ‖trial‖²/(2C), which bounds D(C) from above.
+    """
+
+    excess_hinge_risk: float
+    sample_error: float
+    regularisation_error: float
+
+
+def error_split(
+    model: PriorSVC,
+    X: Any,
+    y: Any,
+    distribution: str | Distribution,
+    trial: PriorSVC,
+    *,
+    points: int = 2**18,
+) -> ErrorSplit:
+    """Split a model's excess hinge risk into sample error and regularisation error.
+
+    Parameters
+    ----------
+    model : PriorSVC
+        Fitted on X and y under the distribution's scheme, with the plain hinge loss.
+    X, y : array
+        Its training sample, with labels ±1.
+    distribution : str or Distribution
+    trial : PriorSVC
+        Any model with the same kernel. The best is fitted on a far larger sample of size n, with
+        its C set to the model's C times m/n. Both need `standardize=False`.
+    """
+    distribution = as_distribution(distribution)
+    kernels = [repr(fitted._predictor.expansions[0].kernel) for fitted in (model, trial)]
+    if model.standardize or trial.standardize or kernels[0] != kernels[1]:
+        raise InputError(
+            "model and trial must share one kernel: set standardize=False and a numeric gamma."
+        )
+    quadrature = Quadrature(distribution, points)
+    costs = np.multiply(
+        class_factors(distribution), np.transpose(checked_costs(distribution.scheme, as_table(X)))
+    )
+    y = np.where(np.asarray(y) > 0, 1, -1)
+    weight = np.where(y > 0, costs[:, 1], costs[:, 0]) / distribution.scheme.class_costs()[0]
+    true, seen = [], []
+    for fitted in (model, trial):
+        true.append(quadrature.risks(decision_values(fitted, quadrature.X)).hinge_risk)
+        seen.append(float(np.mean(weight * np.maximum(1 - y * fitted.decision_function(X), 0))))
+    least = _least_hinge_risk(quadrature)
+    penalty = rkhs_norm(trial) ** 2 / (2 * model.C * len(y))
+    return ErrorSplit(
+        true[0] - least, (true[0] - seen[0]) - (true[1] - seen[1]), true[1] - least + penalty
+    )
+
+
+def norm_bound(C: float, mean_weight: float = 1.0) -> float:
+    """‖f‖ ≤ √(C·mean_weight), with the papers' C. That is √2 tighter than printed."""
+    return sqrt(check_number("C", C, above=0) * check_number("mean_weight", mean_weight, above=0))
+
+
+def offset_bound(C: float, mean_weight: float = 1.0, *, kappa: float = 1.0) -> float:
+    """|b| ≤ 1 + κ·‖f‖ if both classes are present, with the papers' C and ‖f‖ from `norm_bound`."""
+    return 1 + check_number("kappa", kappa, above=0) * norm_bound(C, mean_weight)
+
+
+def finite_sample_bound(
+    m: int,
+    C: float,
+    *,
+    beta: float = 1.0,
+    kappa: float = 1.0,
+    delta: float = 0.05,
+    offset: bool = True,
+    regularisation_error: float = 0.0,
+) -> float:
+    """A bound on the excess utility that holds with probability 1 − delta, with the papers' C.
+
+    It is D(C) + 2βM/√m + 2β(1 + M)·√(ln(2/δ)/(2m)), where M = κ√(βC) without offset and
+    1 + 2κ√(βC) with one. Pass D(C), or the bound on it from `error_split`; with the default 0 this
+    is the sampling part alone. It is very loose: a bound, never an estimate.
+
+    Examples
+    --------
+    >>> round(finite_sample_bound(10_000, 100, beta=8, offset=False), 1)
+    10.9
+    """
+    m, beta = check_count("m", m), check_number("beta", beta, at_least=1)
+    delta = check_number("delta", delta, above=0, below=1)
+    reach = check_number("kappa", kappa, above=0) * norm_bound(C, beta)
+    M = 1 + 2 * reach if offset else reach
+    D = check_number("regularisation_error", regularisation_error, at_least=0)
+    return D + 2 * beta * M / sqrt(m) + 2 * beta * (1 + M) * sqrt(log(2 / delta) / (2 * m))
+
+
+def separable_bound(
+    m: int, C: float, margin: float, *, kappa: float = 1.0, delta: float = 0.05
+) -> float:
+    """A bound on the error, with probability 1 − delta, if the classes are separable by margin Δ.
+
+    It is 1/(2CΔ²) + 2(1 + 2κ/Δ)/√m + √(ln(1/δ)/(2m)), with the papers' C, which may be infinite.
+    """
+    m, margin = check_count("m", m), check_number("margin", margin, above=0)
+    C, kappa = check_number("C", C, above=0, infinite=True), check_number("kappa", kappa, above=0)
+    confidence = sqrt(log(1 / check_number("delta", delta, above=0, below=1)) / (2 * m))
+    return 1 / (2 * C * margin**2) + 2 * (1 + 2 * kappa / margin) / sqrt(m) + confidence

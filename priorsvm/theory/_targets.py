@@ -1,0 +1,163 @@
+"""The rule that each scheme tends to, as a classifier."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from priorsvm._checks import check_number
+from priorsvm._estimators.distinct import row_keys
+from priorsvm._rules.region import Region
+from priorsvm._table import Table, as_table
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import Mesh, Sample, Scheme, checked_costs, label_of
+from priorsvm.schemes._lin import Lin
+from priorsvm.schemes._original import Original
+from priorsvm.schemes._registry import as_scheme
+from priorsvm.schemes._utility import Utility
+from priorsvm.schemes._wu_srihari import WuSrihari
+from priorsvm.theory._distributions import Distribution, as_distribution
+
+_CONFIDENCE_NODES = 32
+
+
+class Target(ClassifierMixin, BaseEstimator):
+    """A rule that knows P(y = +1 | x). It needs no fitting, and ties go to +1.
+
+    Parameters
+    ----------
+    distribution : str or Distribution
+    rule : {"f_c", "f_q'", "f_q"}, str or Scheme
+        The best rule for the error, for the distribution's class costs, or for its utility; or the
+        limit of a scheme under the hinge loss, which may be a sum or a plug-in.
+
+    Examples
+    --------
+    >>> Target("vee", "f_q").predict([[-0.2], [0.2]]).tolist()
+    [-1, 1]
+    """
+
+    classes_ = np.array([-1, 1])
+
+    def __init__(self, distribution: str | Distribution, rule: str | Scheme = "f_q") -> None:
+        self.distribution = distribution
+        self.rule = rule
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any = None, y: Any = None) -> Target:
+        """Does nothing, so that a target can stand wherever a classifier can."""
+        return self
+
+    def threshold(self, X: Any) -> np.ndarray:
+        """The value of P(y = +1 | x) from which each row is flagged."""
+        distribution = as_distribution(self.distribution)
+        if self.rule == "f_c":
+            return np.full(len(X), 0.5)
+        if self.rule in ("f_q'", "f_q"):
+            scheme = distribution.scheme
+            costs = (
+                checked_costs(scheme, as_table(X)) if self.rule == "f_q" else scheme.class_costs()
+            )
+            negative, positive = np.multiply(class_factors(distribution), np.transpose(costs)).T
+            return np.broadcast_to(negative / (negative + positive), len(X))
+        scheme = as_scheme(self.rule)
+        middles = (np.arange(_CONFIDENCE_NODES) + 0.5) / _CONFIDENCE_NODES
+        confidence = [low + (high - low) * middles for low, high in distribution.confidence]
+        share = distribution._positive_share if scheme._prevalence() else None
+        return scheme.threshold(X, confidence=confidence, positive_share=share)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """+1 or −1 for each row."""
+        distribution, X = as_distribution(self.distribution), np.asarray(X, dtype=float)
+        if X.ndim != 2 or X.shape[1] != distribution.dimension:
+            raise InputError(f"X must have shape (rows, {distribution.dimension}); got {X.shape}.")
+        return np.where(distribution._eta(X) >= self.threshold(X), 1, -1)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The same as `predict`: these values also minimise the hinge risk."""
+        return self.predict(X).astype(float)
+
+
+def class_factors(distribution: Distribution) -> tuple[float, float]:
+    """How much commoner negatives and positives are in the population than in the samples."""
+    if (prevalence := distribution.scheme._prevalence()) is None:
+        return 1.0, 1.0
+    share = distribution._positive_share
+    return (1 - prevalence) / (1 - share), prevalence / share
+
+
+class GrowingMesh(Scheme):
+    """Mangasarian–Wild with a mesh that grows with the sample, and so never fades.
+
+    For m training rows it draws `rate`·m points from the distribution and keeps those in the
+    region. The threshold there moves from ½ to (1 ∓ rate·weight)/2.
+
+    Parameters
+    ----------
+    distribution : str or Distribution
+    region : str, Region or callable
+    rate : float
+    side : {"positive", "negative"}
+    weight : float
+    """
+
+    def __init__(
+        self,
+        distribution: str | Distribution,
+        region: Any,
+        rate: float = 0.4,
+        side: str = "positive",
+        weight: float = 1,
+    ) -> None:
+        self.distribution = distribution
+        self.region = region
+        self.rate = rate
+        self.side = side
+        self.weight = weight
+
+    def weights(self, sample: Sample) -> float:
+        return 1.0
+
+    def meshes(self, sample: Sample) -> list[Mesh]:
+        random = np.random.default_rng(row_keys(sample.X[:4]))  # a new mesh for each new sample
+        count = max(round(self.rate * sample.weight.sum()), 1)
+        points, region = (
+            as_distribution(self.distribution)._draw(count, random),
+            Region(self.region),
+        )
+        points = points[region.contains(points)]
+        return [Mesh(points, label_of(self.side), self.weight, region)] if len(points) else []
+
+    def regions(self) -> list[Region]:
+        return [Region(self.region)]
+
+    def _check(self) -> None:
+        self.regions()
+        label_of(self.side)
+        check_number("rate", self.rate, above=0)
+        check_number("weight", self.weight, at_least=0)
+
+    def _mesh_pull(self, table: Table) -> np.ndarray:
+        return label_of(self.side) * self.rate * self.weight * Region(self.region).contains(table)
+
+
+def standard_schemes(distribution: str | Distribution) -> dict[str, Scheme]:
+    """The five schemes and the printed utility SVM, set up with the distribution's costs and region.
+
+    Those that need a region are left out if the distribution has none.
+    """
+    distribution = as_distribution(distribution)
+    stated = distribution.scheme
+    schemes = {
+        "original": Original(),
+        "lin": Lin(*stated.class_costs(), prevalence=stated._prevalence()),
+        "wu_srihari": WuSrihari(),
+    }
+    if isinstance(stated, Utility):
+        schemes["mangasarian_wild"] = GrowingMesh(distribution, stated.region, side=stated.side)
+        schemes["utility_printed"] = clone(stated).set_params(as_printed=True)
+    return schemes | ({"utility": stated} if stated.regions() else {})
