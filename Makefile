@@ -7,7 +7,7 @@ demo: .venv/runtime
 	$(BIN)/priorsvm demo
 
 test: .venv/dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,7 +27,9 @@ class _State:
         self.pool: ThreadPoolExecutor | None = None
         self.users = 0
         self.threads = 1
-        self.limiter: Any = None
+        self.limit = ExitStack()
+        # threadpoolctl lets only the thread that set a limit lift it, and ours outlasts callers.
+        self.keeper = ThreadPoolExecutor(1, "priorsvm-limit")
 
 
 _state = _State()
@@ -51,7 +53,8 @@ def _blas() -> ThreadpoolController:
 
 def _allowed_threads() -> int:
     """The limit set by joblib, `threadpool_limits` or the environment."""
-    limits = [library.num_threads for library in _blas().lib_controllers]
+    # Some packages bring a BLAS that only ever has one thread, which is no limit on ours.
+    limits = [max((library.num_threads for library in _blas().lib_controllers), default=_cores())]
     settings = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
     limits += [int(setting) for setting in settings if setting.isdigit()]
     return max(1, min([_cores(), *limits]))
@@ -64,7 +67,7 @@ def own_threads() -> Iterator[int]:
     with state.lock:
         if state.users == 0:
             state.threads = _allowed_threads()
-            state.limiter = _blas().limit(limits=1)
+            state.keeper.submit(lambda: state.limit.enter_context(_blas().limit(limits=1))).result()
         state.users += 1
     try:
         yield state.threads
@@ -72,7 +75,7 @@ def own_threads() -> Iterator[int]:
         with state.lock:
             state.users -= 1
             if state.users == 0:
-                state.limiter.restore_original_limits()
+                state.keeper.submit(state.limit.close).result()
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

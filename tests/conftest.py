@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,15 @@ import pytest
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
+CVXPY_SOLVERS = ["clarabel", "osqp", *(["ecos"] if find_spec("ecos") else [])]
+SOLVERS = ["auto", "working_set", "low_rank", *CVXPY_SOLVERS]
+ROOT = Path(__file__).parents[1]
+
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets, which the project does not ship."""
-    folder = Path(os.environ.get("PRIORSVM_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    folder = Path(os.environ.get("PRIORSVM_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("needs the public data sets; set PRIORSVM_DATA to their folder")
     return folder

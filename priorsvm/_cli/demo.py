@@ -72,7 +72,7 @@ def demo(out: Path) -> None:
         plot_boundary(fitted(scheme, slice(None)), X=X, y=y, scheme=statement, ax=ax)
         legend = ax.get_legend()
         legend.remove()
-        ax.set_title(f"{name}: {int(inside.misses)} held-out misses in the region", fontsize=11)
+        ax.set_title(f"{name}\nheld-out misses in the region: {inside.misses:.0f}", fontsize=11)
         ax.tick_params(labelbottom=True)
     key.axis("off")
     key.legend(

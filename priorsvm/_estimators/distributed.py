@@ -138,11 +138,13 @@ def fit_on_workers(
             )
         build = dask.delayed(partial(Part.block, basis=basis, loss=loss, C=model.C, slopes=slopes))
         blocks = _WorkerBlocks(dask.persist(*map(build, parts)), found.rows, local)
+        sizes = [dask.delayed(Part.largest_kernel_value)(part, kernel) for part in parts]
         del parts
+        largest = max(*dask.compute(*sizes), kernel._diagonal(landmarks).max())
+        del sizes
+        kappa = largest**0.5 if model.fit_intercept else None
         start = Iterate.zero(len(basis), slopes)
-        best = minimise(
-            blocks, loss, model.fit_intercept, start, controls.aim(blocks.n_rows) / 2, controls
-        )
+        best = minimise(blocks, loss, kappa, start, controls.aim(blocks.n_rows) / 2, controls)
 
     solution = Solution(
         basis.expansion(best.theta),

@@ -116,7 +116,8 @@ class Encoder:
         spread = float(np.sum(variance / scale**2) + len(mean) * np.var((mean - centre) / scale))
         is_sparse = sparse.issparse(table._numbers)
         if is_sparse:
-            centre = np.zeros(len(mean))
+            # Only a column that is mostly non-zero can be this far off centre, so none fills in.
+            centre = np.where(mean**2 > variance, centre, 0)
         gamma = 1 / spread if spread > 1e-300 else 1.0
         return cls(
             table.columns,
@@ -166,6 +167,10 @@ class Encoder:
     def __call__(self, table: Table) -> Matrix:
         if self.is_sparse:
             X = sparse.csr_array(table._numbers, copy=True)
+            if self.centre.any():
+                X = X - sparse.csr_array(np.ones((len(table), 1))) @ sparse.csr_array(
+                    self.centre[None]
+                )
             X.data /= self.scale[X.indices]
             return X
         X = dense(table._numbers)
@@ -231,4 +236,15 @@ def refuse_stray_words(X: Any, table: Table) -> None:
                 f"Column {name!r} holds numbers, but also {values[row]!r} in row {row} (counting "
                 "from 0). Correct that value or make it NaN; if the column is meant as categories, "
                 'convert it with .astype("category").'
+            )
+
+
+def warn_of_identifiers(table: Table) -> None:
+    for name, values in table._texts.items():
+        if max(len(table) / 2, 20) < len(values.categories) <= MOST_CATEGORIES:
+            warnings.warn(
+                f"Column {name!r} has {len(values.categories)} different texts in {len(table)} rows, "
+                "each of which becomes a category. Drop it if it is an identifier or a date.",
+                DataWarning,
+                stacklevel=6,
             )

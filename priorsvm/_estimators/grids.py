@@ -18,11 +18,11 @@ _KNOTS = 200
 _MOST_WARPED = 300
 
 
-def hinge_kernels(encoder: Encoder) -> dict[str, Kernel]:
+def gaussian_kernels(encoder: Encoder) -> dict[str, Kernel]:
     return {f"gaussian {width:g}": Gaussian(width * encoder.gamma) for width in _WIDTHS}
 
 
-def logistic_kernels(encoder: Encoder, X: Matrix, weight: np.ndarray) -> dict[str, Kernel]:
+def varied_kernels(encoder: Encoder, X: Matrix, weight: np.ndarray) -> dict[str, Kernel]:
     """Kernels that err in different ways, so that their average is better than any one.
 
     Normal scores tame skewed columns, ranks suit steps and single-column effects, and the columns

@@ -22,6 +22,7 @@ from priorsvm._solvers.row_blocks import Block, StreamedFeatures
 from priorsvm._table import Table, conform
 from priorsvm._threads import own_threads
 from priorsvm.exceptions import InputError
+from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._span import Basis
 from priorsvm.schemes._base import Sample, Scheme
 
@@ -142,6 +143,9 @@ class Part:
             len(self.rows),
             count,
         )
+
+    def largest_kernel_value(self, kernel: Kernel) -> float:
+        return float(kernel._diagonal(self.rows.X).max()) if len(self.rows) else 0.0
 
     def block(self, basis: Basis, loss: Loss, C: float, slopes: int) -> Block:
         rows = replace(

@@ -17,6 +17,7 @@ from priorsvm._solvers.row_blocks import LocalBlocks
 from priorsvm._table import take_rows
 from priorsvm._threads import spans
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._families import squared_norms
 from priorsvm.kernels._span import Basis, Expansion, require_mercer
 
 _HELD_OUT_TOL = 1e-3  # scores on held-out rows are far noisier than this
@@ -85,6 +86,7 @@ def logistic_path(grid: Grid, kernel: Kernel) -> Path:
     """All fits share one set of features, the kernel's leading principal components."""
     basis, directions, features = _principal_features(grid, kernel)
     problem = grid.problem
+    kappa = float(np.sqrt(squared_norms(features).max())) if problem.offset else None
 
     def along_C(factor: np.ndarray, tol: float, starts: list[Iterate] | None) -> list[Iterate]:
         kept, rows = grid.rows(factor)
@@ -92,7 +94,7 @@ def logistic_path(grid: Grid, kernel: Kernel) -> Path:
         for at, C in enumerate(grid.Cs):
             blocks = LocalBlocks.stored(own, with_C(rows, C), problem.loss)
             start = starts[at] if starts else fits[-1]
-            fit = minimise(blocks, problem.loss, problem.offset, start, tol, Controls(tol))
+            fit = minimise(blocks, problem.loss, kappa, start, tol, Controls(tol))
             fits.append(replace(fit, sums=None))
         return fits[1:]
 

@@ -56,7 +56,7 @@ class PriorSVC(Classifier):
     landmarks : int, array or data frame, optional
         Keep f in the span of this many rows, or of these points in raw units.
     standardize : bool
-        Scale numeric columns to mean 0 and variance 1. Sparse columns are not centred.
+        Scale numeric columns to mean 0 and variance 1. Mostly-zero sparse columns are not centred.
     missing : {"error", "impute"}
         "impute" fills in the training mean, or the most frequent text.
     pos_label : optional

@@ -18,7 +18,7 @@ from priorsvm._estimators.assembly import MeshRows, read_loss, with_C
 from priorsvm._estimators.base import Classifier
 from priorsvm._estimators.fitting import Plan, mesh_records
 from priorsvm._estimators.folds import caller_splits, make_splits, read_groups
-from priorsvm._estimators.grids import HINGE_CS, LOGISTIC_CS, hinge_kernels, logistic_kernels
+from priorsvm._estimators.grids import HINGE_CS, LOGISTIC_CS, gaussian_kernels, varied_kernels
 from priorsvm._estimators.paths import Grid, Path, hinge_path, logistic_path
 from priorsvm._estimators.predictor import Predictor
 from priorsvm._estimators.training import Training, read_training
@@ -143,7 +143,7 @@ class PriorSVCCV(Classifier):
             fit_intercept=self.fit_intercept,
         )
         plan = Plan.of(untuned, scheme, training, loss, 1.0)
-        kernels, settings = self._kernels(training, logistic), self._rule_settings(plan.meshes)
+        kernels, settings = self._kernels(training, logistic and not plan.knowledge), self._rule_settings(plan.meshes)
         grid, held_weight = self._grid(
             plan, settings, self._folds(training, X, groups), controls.tol
         )
@@ -188,13 +188,11 @@ class PriorSVCCV(Classifier):
         warn_if_unconverged(self.duality_gap_, self.solver_, controls)
         return self
 
-    def _kernels(self, training: Training, logistic: bool) -> dict[str, Kernel]:
+    def _kernels(self, training: Training, averaged: bool) -> dict[str, Kernel]:
         encoder, sample = training.encoder, training.sample
         if self.kernels is None:
             return (
-                logistic_kernels(encoder, encoder(sample.X), sample.weight)
-                if logistic
-                else hinge_kernels(encoder)
+                varied_kernels(encoder, encoder(sample.X), sample.weight) if averaged else gaussian_kernels(encoder)
             )
         given = [as_kernel(kernel, "scale", 3, 0.0) for kernel in _listed("kernels", self.kernels)]
         return {

@@ -4,8 +4,8 @@ For multipliers a ≥ 0 with y·a = 0 (given an offset) and Gᵀa ≤ 0, no solu
 
     Σ_i (margin_i·a_i − cost_i·loss*(a_i/cost_i)) − ½‖Σ_i a_i·y_i·K(x_i, ·)‖².
 
-Rounding leaves the two side conditions slightly unmet. The remainder is charged to the gap, at
-the price of an offset or slope twice as large as the fit has any use for.
+Rounding leaves the two side conditions slightly unmet. The remainder is charged to the gap: for
+the offset at the largest size an optimum can have, and for a slope at twice its useful size.
 """
 
 from __future__ import annotations
@@ -57,14 +57,18 @@ class Tally:
         self,
         penalty: float,
         dual_penalty: float,
-        b: float | None,
+        kappa: float | None,
         v: np.ndarray,
         doubt: float = 0.0,
     ) -> tuple[float, float]:
-        """The objective and its relative gap. `doubt` bounds errors in the other arguments."""
+        """The objective and its relative gap. `doubt` bounds errors in the other arguments.
+
+        `kappa` is the largest √K(x, x), or None if there is no offset.
+        """
         objective = penalty + self.loss
-        if b is not None:
-            doubt += 2 * max(abs(b), self.reach) * abs(self.balance)
+        if kappa is not None:
+            # At an optimum |f| ≤ κ·‖f‖ ≤ κ·√(2·objective), and b need not outrun f by much.
+            doubt += (2 * self.reach + kappa * np.sqrt(2 * abs(objective))) * abs(self.balance)
         if len(v):
             useful = np.maximum(v, self.reach / np.where(self.span > 0, self.span, 1))
             doubt += 2 * float(useful @ np.maximum(self.pull, 0))

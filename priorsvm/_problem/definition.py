@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,16 @@ class Problem:
     landmarks: Matrix | None = None  # f lies in their span; always given for the 1-norm
     hard_margin: bool = False  # no slack is allowed, and the costs mean nothing
     terms: tuple[Term, ...] = ()
+
+    @cached_property
+    def largest_kernel_value(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(self.kernel._diagonal(self.sites).max())
+
+    @property
+    def kappa(self) -> float | None:
+        """What the certificate needs to know about the offset."""
+        return self.largest_kernel_value**0.5 if self.offset else None
 
     @property
     def sites(self) -> Matrix:

@@ -58,14 +58,13 @@ class ActiveSet:
         """Run until the active rows' violation is within the given one; return what is left."""
         left = np.inf
         for _ in range(most_rounds):
-            gradient = self._gradient()
-            block, top, bottom = choose_block(
+            gradient, block = self._gradient(), np.empty(self._size(), np.intp)
+            count, top, bottom = choose_block(
                 gradient,
                 self._c,
                 self._low,
                 self._high,
-                self._block,
-                self._size(),
+                self._block, block,
                 self.offset,
                 self.rounds,
             )
@@ -74,7 +73,7 @@ class ActiveSet:
                 self.level = (top + bottom) / 2
             if left <= violation:
                 break
-            self._block = block
+            self._block = block = block[:count]
             whole = len(block) == len(self._c)
             self._solve(block, gradient, max(left * (0.01 if whole else 0.07), violation / 2))
             self.rounds += 1

@@ -151,7 +151,7 @@ def _certified(problem: Problem, answer: _Answer, solver: str) -> Solution:
             dual=tally.dual + floor,
             balance=tally.balance + prices.sum(),
         )
-    objective, gap = tally.certify(penalty, conjugate, b if problem.offset else None, v, doubt)
+    objective, gap = tally.certify(penalty, conjugate, problem.kappa, v, doubt)
     if isinstance(problem.loss, Hinge):
         # An interior-point method leaves tiny multipliers on rows that clear their margin.
         a[a * tally.reach < -t * 1e-3 * a.max()] = 0
@@ -178,7 +178,7 @@ def _term_bounds(term: Term, values: np.ndarray, prices: np.ndarray) -> tuple[fl
 def _require_feasible(problem: Problem) -> None:
     """Raise an error that names a minimal set of conflicting terms, if there is a conflict."""
     # Wildly oscillating functions do not count as a way out.
-    largest_norm = 1e5 / np.sqrt(problem.kernel._diagonal(problem.sites).max() or 1.0)
+    largest_norm = 1e5 / np.sqrt(problem.largest_kernel_value or 1.0)
 
     def feasible(terms: Sequence[Term]) -> bool:
         bare = replace(problem, rows=problem.rows.take(slice(1)), terms=tuple(terms), loss=Hinge())

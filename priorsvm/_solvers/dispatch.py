@@ -26,8 +26,7 @@ _CVXPY_FALLBACK_ROWS = 1500
 def solve(problem: Problem, solver: str, controls: Controls) -> Solution:
     """A certified solution. The caller passes its gap to `warn_if_unconverged`."""
     _check_solver(problem, solver)
-    with np.errstate(over="ignore"):
-        largest = problem.kernel._diagonal(problem.rows.X).max()
+    largest = problem.largest_kernel_value
     if not largest < 1e100:
         raise InputError(
             f"The kernel reaches {largest:.3g} on these rows, which is too large to compute with. "
@@ -167,8 +166,10 @@ def _solve_hard_margin(problem: Problem, solver: str, controls: Controls, size: 
             return solution
         if solution.gap > 0.5:
             break
-    if solution.gap > 0.5 and price == 1e3:
-        raise SolverError(f"{solution.solver} could not solve the hard margin. Use a finite C.")
+    if solution.gap > 0.5 and price < 1e9:
+        raise SolverError(
+            f"{solution.solver} could not solve the hard margin. Use a finite C or another solver."
+        )
     raise InfeasibleError(
         "The hard margin (C=inf) is infeasible: this kernel does not separate the rows, or only by "
         "a margin too thin to compute. Use a finite C or a more flexible kernel, and look for "

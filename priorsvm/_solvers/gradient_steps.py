@@ -37,7 +37,7 @@ def take_steps(
         push = cost[row] * slope * y[row]
         share = (_RECENCY + 1) / (steps_before + row + 1 + _RECENCY)
         for k in range(len(point)):
-            force = push * (features[row, k - 1] if k else float(offset))
+            force = push * (features[row, k - 1] if k else 1.0 * offset)
             squares[k] += force * force
             if squares[k] > 0:
                 step = rate / math.sqrt(squares[k])

@@ -14,7 +14,7 @@ from scipy import sparse
 from priorsvm._problem.certificate import Tally, best_offset, rounding_doubt
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.newton import Iterate, minimise
+from priorsvm._solvers.newton import Iterate, minimise, newton_direction
 from priorsvm._solvers.row_blocks import Block, LocalBlocks
 from priorsvm._table import stack_rows, take_rows
 from priorsvm.kernels._families import Linear, squared_norms
@@ -25,6 +25,7 @@ NAME = "low_rank"
 MOST_COLUMNS = 2000  # of a linear problem; the Hessian is square in them
 _STORED_VALUES = 2**26  # half a gigabyte of features
 _SAMPLE = 1500
+_SETTLED_ROWS = 5000  # beyond this, no corner gets so narrow that its multipliers are noisy
 
 
 def solve_low_rank(problem: Problem, controls: Controls) -> Solution:
@@ -50,7 +51,7 @@ def sampled_rank(problem: Problem, sample: int) -> int:
 
 def _minimise(problem: Problem, blocks: LocalBlocks, start: Iterate, controls: Controls) -> Iterate:
     return minimise(
-        blocks, problem.loss, problem.offset, start, controls.aim(blocks.n_rows) / 2, controls
+        blocks, problem.loss, problem.kappa, start, controls.aim(blocks.n_rows) / 2, controls
     )
 
 
@@ -73,19 +74,37 @@ def _solution(
     `outside` bounds the squared norm of the dual function's part outside the subspace.
     """
     assert found.sums is not None
-    rows, a = problem.rows, _multipliers(blocks, found)
-    f = function(rows.X)
+    rows, f = problem.rows, function(problem.rows.X)
     b = best_offset(problem, f, found.b, found.v)
-    tally = Tally.of(rows, problem.loss, f, rows.shortfall(f, b, found.v), a)
-    inside = found.sums.force[: len(found.theta)]
-    objective, gap = tally.certify(
-        function.squared_norm() / 2,
-        (inside @ inside + outside) / 2,
-        b if problem.offset else None,
-        found.v,
-        rounding_doubt(problem, function.centres, function.coef),
+    shortfall, penalty = rows.shortfall(f, b, found.v), function.squared_norm() / 2
+    doubt = rounding_doubt(problem, function.centres, function.coef)
+
+    def certified(a: np.ndarray, outside: float) -> Solution:
+        inside = blocks.transposed_times(rows.y * a)
+        tally = Tally.of(rows, problem.loss, f, shortfall, a)
+        objective, gap = tally.certify(
+            penalty, (inside @ inside + outside) / 2, problem.kappa, found.v, doubt
+        )
+        return Solution(function, b, found.v, a, objective, gap, NAME, found.steps)
+
+    a = _multipliers(blocks, found)
+    if len(rows) > _SETTLED_ROWS:
+        return certified(a, outside)
+    direction, _ = newton_direction(found.z, found.sums, len(found.theta), problem.offset)
+    settled = np.concatenate(
+        blocks.each(Block.settled_multipliers, found.z, direction, found.width)
     )
-    return Solution(function, b, found.v, a, objective, gap, NAME, found.steps)
+    exact = problem.landmarks is None and not is_narrow_linear(problem)
+    moved = (
+        abs(Expansion.of(problem.kernel, rows.X, rows.y * (settled - a)).squared_norm())
+        if exact
+        else 0.0
+    )
+    return min(
+        certified(a, outside),
+        certified(settled, (outside**0.5 + moved**0.5) ** 2),
+        key=lambda s: s.gap,
+    )
 
 
 def _solve_linear(problem: Problem, controls: Controls) -> Solution:
@@ -99,7 +118,7 @@ def _solve_linear(problem: Problem, controls: Controls) -> Solution:
     if (earlier := controls.start) is not None and isinstance(earlier.f.kernel, Linear):
         weights = earlier.f.centres[0]
         start = Iterate(weights, earlier.b + weights @ origin, earlier.v)
-    found = _minimise(problem, blocks, start, controls)
+    found = _minimise(centred, blocks, start, controls)
     solution = _solution(
         centred, blocks, found, Expansion(problem.kernel, found.theta[None], np.ones(1))
     )

@@ -42,10 +42,13 @@ class Iterate:
 
 
 def minimise(
-    blocks: Blocks, loss: Loss, offset: bool, start: Iterate, aim: float, controls: Controls
+    blocks: Blocks, loss: Loss, kappa: float | None, start: Iterate, aim: float, controls: Controls
 ) -> Iterate:
-    """The iterate with the smallest gap seen before the aim, a limit or rounding stops it."""
-    z, rank = start.z, len(start.theta)
+    """The iterate with the smallest gap seen before the aim, a limit or rounding stops it.
+
+    `kappa` bounds the length of the feature vectors, or is None if there is no offset.
+    """
+    z, rank, offset = start.z, len(start.theta), kappa is not None
     width = start.width or _first_width(blocks, loss, z)
     # A sampled Hessian costs a few more steps, but each is far cheaper on many rows.
     share = max(12 * rank, 2**29 / rank**2) / blocks.n_rows
@@ -54,15 +57,13 @@ def minimise(
         sums = blocks.total(Block.sums, z, width, share)
         theta, b, v = z[:rank], float(z[rank]), z[rank + 1 :]
         dual = sums.force[:rank]
-        objective, gap = sums.tally.certify(
-            theta @ theta / 2, dual @ dual / 2, b if offset else None, v
-        )
+        objective, gap = sums.tally.certify(theta @ theta / 2, dual @ dual / 2, kappa, v)
         controls.report("gap", gap)
         if gap < best.gap or best.sums is None or steps == 0:
             best = Iterate(theta, b, v, width, sums, objective, gap, steps)
         if gap <= aim or idle > 8 or not np.isfinite(objective):
             break
-        direction, gain = _direction(z, sums, rank, offset)
+        direction, gain = newton_direction(z, sums, rank, offset)
         too_round = loss.needs_smoothing and sums.smoothing_gap > 0.6 * aim * objective
         if too_round and gain < 0.2 * sums.smoothing_gap and width > 1e-13 * sums.tally.reach:
             width, steps_here = width * _NARROWING, 0
@@ -70,7 +71,7 @@ def minimise(
                 continue
             # Stepping as if the same rows stayed on the corner follows the path of solutions.
             force = sums.force + (1 / _NARROWING - 1) * sums.corner_force
-            direction, _ = _direction(
+            direction, _ = newton_direction(
                 z, replace(sums, force=force, hessian=sums.hessian / _NARROWING), rank, offset
             )
         else:
@@ -91,7 +92,9 @@ def _first_width(blocks: Blocks, loss: Loss, z: np.ndarray) -> float:
     return reach * max(2.0, tally.loss / blocks.n_rows / reach**2 / 10)
 
 
-def _direction(z: np.ndarray, sums: Sums, rank: int, offset: bool) -> tuple[np.ndarray, float]:
+def newton_direction(
+    z: np.ndarray, sums: Sums, rank: int, offset: bool
+) -> tuple[np.ndarray, float]:
     """The Newton direction that keeps v ≥ 0, and the decrease that it promises."""
     descent = sums.force.copy()
     descent[:rank] -= z[:rank]

@@ -96,6 +96,12 @@ class Block:
     def multipliers(self, z: np.ndarray, width: float) -> np.ndarray:
         return self.rows.cost * self.loss.derivatives(self._shortfall(z), width)[0]
 
+    def settled_multipliers(self, z: np.ndarray, direction: np.ndarray, width: float) -> np.ndarray:
+        """The multipliers that a Newton step predicts, which cancels their rounding noise."""
+        slope, curvature = self.loss.derivatives(self._shortfall(z), width)
+        slope = slope + curvature * self._shortfall(direction, margin=0.0)
+        return self.rows.cost * np.clip(slope, 0, self.loss.steepest)
+
     def tally(self, z: np.ndarray) -> Tally:
         f = self.values(self._split(z)[0])
         return Tally.of(self.rows, self.loss, f, self._shortfall(z), np.zeros(len(f)))
@@ -121,9 +127,10 @@ class Block:
         theta, turn = self._split(z)[0], self._split(direction)[0]
         t, rate = self._shortfall(z), self._shortfall(direction, margin=0.0)
         # The last step tried is usually the one taken, and its values are then known already.
-        self._remember(
-            (theta + step * turn).tobytes(), self.values(theta) + step * self.values(turn)
-        )
+        if isinstance(self.features, StreamedFeatures):
+            self._remember(
+                (theta + step * turn).tobytes(), self.values(theta) + step * self.values(turn)
+            )
         slope, curvature = self.loss.derivatives(t + step * rate, width)
         weighted = self.rows.cost * rate
         return np.array([weighted @ slope, (weighted * rate) @ curvature])
@@ -209,6 +216,13 @@ class LocalBlocks:
 
     def each(self, question: Any, *arguments: Any) -> list[Any]:
         return thread_map(lambda block: question(block, *arguments), self.blocks)
+
+    def transposed_times(self, weights: np.ndarray) -> np.ndarray:
+        parts = np.split(weights, np.cumsum([len(block.rows) for block in self.blocks])[:-1])
+        pairs = list(zip(self.blocks, parts, strict=True))
+        return np.sum(
+            thread_map(lambda pair: pair[0].features.transposed_times(pair[1]), pairs), axis=0
+        )
 
     def total(self, question: Any, *arguments: Any) -> Any:
         # A few blocks at a time, since each answer may hold a Hessian.

@@ -27,12 +27,16 @@ def choose_block(
     low: np.ndarray,
     high: np.ndarray,
     previous: np.ndarray,
-    size: int,
+    block: np.ndarray,
     offset: bool,
     round_: int,
-) -> tuple[np.ndarray, float, float]:
-    """The next working set, the largest gradient that can rise and the least that can fall."""
-    rows = len(c)
+) -> tuple[int, float, float]:
+    """Fill `block` with the next working set.
+
+    Returns its length, the largest gradient that can rise and the least that can fall. No array is
+    returned, since numba would turn a Ctrl-C during that into a SystemError.
+    """
+    rows, size = len(c), len(block)
     top, bottom, riser, faller = -np.inf, np.inf, 0, 0
     for row in range(rows):
         if (gradient[row] > top) & (c[row] < high[row]):
@@ -42,7 +46,9 @@ def choose_block(
     if not offset:
         top, bottom = max(top, 0.0), min(bottom, 0.0)
     if rows <= size or not top > bottom:
-        return np.arange(min(rows, size)), top, bottom
+        for row in range(min(rows, size)):
+            block[row] = row
+        return min(rows, size), top, bottom
 
     # The very worst violators lie close together and undo each other, so scores are thinned by a
     # pseudo-random factor. Counting grades then finds the best few in linear time.
@@ -52,7 +58,7 @@ def choose_block(
         score = (gradient[row] - level) * (1 - ((row + 7919 * round_) * 40503 & 65535) / 72000)
         grades[0, row] = _grade(score, unit) * (c[row] < high[row])
         grades[1, row] = _grade(-score, unit) * (c[row] > low[row])
-    block, count = np.empty(size, np.intp), 1 + (riser != faller)
+    count = 1 + (riser != faller)
     block[0], block[1] = riser, faller
     grades[:, riser] = grades[:, faller] = 0
     # Keeping free multipliers from the last block prevents zigzag between blocks.
@@ -75,7 +81,7 @@ def choose_block(
                 places -= grades[side, row] == cutoff
                 block[count], grades[1, row] = row, 0
                 count += 1
-    return block[:count], top, bottom
+    return count, top, bottom
 
 
 @compiled

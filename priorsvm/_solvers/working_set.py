@@ -75,7 +75,7 @@ def _measure(
     tally = Tally.of(rows, problem.loss, f, rows.shortfall(f, b, v), np.abs(c))
     penalty = float(c @ f) / 2
     doubt = rounding_doubt(problem, rows.X, c) if final else 0.0
-    return b, *tally.certify(penalty, penalty, b if problem.offset else None, v, doubt)
+    return b, *tally.certify(penalty, penalty, problem.kappa, v, doubt)
 
 
 def _exact_values(problem: Problem, state: ActiveSet, exact: Points) -> np.ndarray:

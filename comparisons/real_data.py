@@ -1,0 +1,188 @@
+"""Knowledge on public data: Pima rules, LIDC confidences, WPBC regions and convex constraints."""
+
+import operator
+import warnings
+from functools import reduce
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from common import labelled, options, publish
+from sklearn.model_selection import (
+    LeaveOneOut,
+    StratifiedGroupKFold,
+    cross_val_predict,
+    train_test_split,
+)
+
+from priorsvm import PriorSVC, Region, Scheme, make_scheme
+from priorsvm.exceptions import KnowledgeWarning
+from priorsvm.plots import plot_boundary
+
+# Recalled from Mangasarian and Wild (2008), not checked against the paper. They were drawn around
+# these very patients, so they show that knowledge is obeyed and say nothing about new patients.
+WPBC_REGIONS = [
+    "sqrt((5.5*{t} - 38.5)**2 + ({n} - 9)**2) + sqrt((5.5*{t} - 24.75)**2 + ({n} - 27)**2) <= 23.0509",
+    "{n} >= 5.7143*{t} - 5.75 and {n} <= 2.8571*{t} + 4.25 and {n} >= 6.75",
+    "({t} - 3.35)**2 / 2 + ({n} - 4)**2 <= 1",
+]
+
+
+def pima_rules(high: str, low: str) -> Scheme:
+    """The two rules of Kunapuli, Bennett, Shabbeer, Maclin and Shavlik (2010)."""
+    first = make_scheme(
+        "mangasarian_wild", region="bmi >= 30 and glucose >= 126", side=high, points=20
+    )
+    return first + make_scheme(
+        "mangasarian_wild", region="bmi <= 25 and glucose <= 100", side=low, points=20
+    )
+
+
+def pima() -> None:
+    X, y = labelled(args.data / "pima_diabetes.csv")
+    schemes = {
+        "no rules": "original",
+        "rules": pima_rules("positive", "negative"),
+        "reversed rules": pima_rules("negative", "positive"),
+    }
+    rows = []
+    for m in (10, 20, 50, 100, 200, 500):
+        for seed in range(2 if args.quick else 50):
+            train, test, labels, truth = train_test_split(
+                X, y, train_size=m, stratify=y, random_state=seed
+            )
+            with warnings.catch_warnings(
+                action="ignore", category=KnowledgeWarning
+            ):  # small samples miss a region
+                errors = {
+                    name: 1 - PriorSVC(scheme).fit(train, labels).score(test, truth)
+                    for name, scheme in schemes.items()
+                }
+            rows.append({"m": m, **errors, "gain from rules": errors["no rules"] - errors["rules"]})
+    groups = pd.DataFrame(rows).groupby("m")
+    table = groups.mean().assign(**{"its standard error": groups["gain from rules"].sem()})
+    ax = table[list(schemes)].plot(
+        logx=True,
+        style=["o-", "s--", "^:"],
+        xlabel="training rows",
+        ylabel="held-out error on Pima",
+    )
+    publish(table.round(3), args.out, "real_pima", ax.figure)
+
+
+def lidc() -> None:
+    X, y = labelled(args.data / "lidc_nodules.csv")
+    confidence, patients = (
+        X.pop("confidence"),
+        pd.read_csv(args.data / "lidc_nodules_votes.csv").patient_id,
+    )
+    schemes = {
+        "original": make_scheme("original"),
+        "wu_srihari": make_scheme("wu_srihari"),
+        "with margin normalisation": make_scheme("wu_srihari", margin_power=1),
+    }
+    wrong = {}
+    for name, scheme in schemes.items():
+        extra = {"confidence": confidence} if scheme.uses_confidence else {}
+        folds = (
+            StratifiedGroupKFold(5, shuffle=True, random_state=seed)
+            for seed in range(1 if args.quick else 10)
+        )
+        wrong[name] = np.mean(
+            [
+                cross_val_predict(PriorSVC(scheme), X, y, groups=patients, cv=cv, params=extra) != y
+                for cv in folds
+            ],
+            axis=0,
+        )
+    table = pd.DataFrame(wrong).groupby(confidence.round(2)).mean()
+    ax = table.plot(
+        style=["o-", "s--", "^:"], xlabel="the readers' agreement", ylabel="held-out error on LIDC"
+    )
+    table.loc["all"] = pd.DataFrame(wrong).mean()
+    publish(table.round(3), args.out, "real_lidc", ax.figure)
+
+
+def wpbc() -> None:
+    X, y = labelled(args.data / "wpbc_24_months.csv")
+    X = X[["tumor_size", "lymph_node_status"]]
+    regions = [Region(rule.format(t=X.columns[0], n=X.columns[1])) for rule in WPBC_REGIONS]
+    rules = reduce(
+        operator.add,
+        (make_scheme("mangasarian_wild", region=region, points=30) for region in regions),
+    )
+    flagged = {
+        "always no recurrence": 0,
+        "the regions alone": np.any([region.contains(X) for region in regions], axis=0),
+    }
+    for name, scheme in (("SVM", "original"), ("SVM with the regions", rules)):
+        flagged[name] = cross_val_predict(
+            PriorSVC(scheme, C=10, gamma=10), X, y, cv=3 if args.quick else LeaveOneOut()
+        )
+    table = pd.DataFrame(
+        {
+            "leave-one-out errors of 155": {
+                name: int((flags != y).sum()) for name, flags in flagged.items()
+            }
+        }
+    )
+    table["note"] = [
+        "",
+        "drawn around these very patients",
+        "",
+        "shows obedience, not better prognosis",
+    ]
+    ax = plot_boundary(PriorSVC(rules, C=10, gamma=10).fit(X, y), X=X, y=y)
+    ax.set_title("WPBC: the regions were drawn around these patients")
+    publish(table.rename_axis("method"), args.out, "real_wpbc", ax.figure)
+
+
+def broken_pairs(model: PriorSVC, X: pd.DataFrame, column: str) -> float:
+    """Rows jittered in every column, against the same with one column up to a deviation higher."""
+    random = np.random.default_rng(2026)
+    lower = X.sample(20_000, replace=True, random_state=1).astype(float)
+    lower += 0.1 * X.std().to_numpy() * random.normal(size=lower.shape)
+    higher = lower.assign(
+        **{column: lower[column] + X[column].std() * random.uniform(0.05, 1, len(lower))}
+    )
+    return np.mean(model.decision_function(higher) < model.decision_function(lower) - 1e-6)
+
+
+def constraints() -> None:
+    X, y = labelled(args.data / "pima_diabetes.csv")
+    X, y = (X[:60], y[:60]) if args.quick else (X, y)
+    schemes = {
+        "unconstrained": "original",
+        "monotone in glucose and bmi": make_scheme("monotone", column=["glucose", "bmi"]),
+        "miss rate at most 0.2": make_scheme("rate_limit", mistake="miss", cap=0.2),
+    }
+    figure, ax = plt.subplots(layout="constrained")
+    sweep = X.iloc[np.repeat(np.arange(12), 60)].assign(bmi=np.tile(np.linspace(18, 60, 60), 12))
+    rows = {}
+    for (name, scheme), dashes in zip(schemes.items(), ("C1--", "C0-", None), strict=True):
+        model = PriorSVC(scheme).fit(X, y)
+        rows[name] = {
+            f"pairs broken in {column}": broken_pairs(model, X, column)
+            for column in ("glucose", "bmi")
+        }
+        rows[name] |= {
+            "training miss rate": 1 - model.predict(X[y == 1]).mean(),
+            "training error": 1 - model.score(X, y),
+            "gap": model.duality_gap_,
+        }
+        if dashes:
+            ax.plot(sweep.bmi[:60], model.decision_function(sweep).reshape(12, 60).T, dashes, lw=1)[
+                0
+            ].set_label(name)
+    ax.set(xlabel="bmi", ylabel="decision value", title="Twelve Pima patients, with bmi varied")
+    ax.legend()
+    publish(pd.DataFrame(rows).T.rename_axis("model"), args.out, "real_constraints", figure)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (pima, lidc, wpbc, constraints)}
+    args = options(__doc__, list(parts))
+    if args.data is None:
+        print("Skipped: these comparisons need --data.")
+    for name in args.only if args.data else []:
+        parts[name]()

@@ -1,0 +1,104 @@
+"""Beyond one batch: a stream of 200,000 rows, and five million rows from Parquet on Dask workers."""
+
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+from common import options, publish
+from distributed import Client, LocalCluster
+
+from priorsvm import OnlinePriorSVC, PriorSVC, make_scheme
+from priorsvm.theory import make_distribution, population_risks
+
+
+def stream() -> pd.DataFrame:
+    vee = make_distribution("vee")
+    model, rows = OnlinePriorSVC(vee.scheme, gamma=10), []
+    OnlinePriorSVC().partial_fit(*vee.sample(100, seed=0)[:2])  # compile first
+    tracemalloc.start()
+    for batch in range(1, 3 if args.quick else 201):
+        tracemalloc.reset_peak()
+        model.partial_fit(*vee.sample(1000, seed=batch)[:2])
+        if batch in (2, 20, 200):
+            peak = tracemalloc.get_traced_memory()[1] / 1e6
+            rows.append(
+                {
+                    "rows": 1000 * batch,
+                    "peak MB in a batch": peak,
+                    "excess utility": population_risks(model, vee).excess_utility,
+                }
+            )
+    tracemalloc.stop()
+    return pd.DataFrame(rows)
+
+
+def write_parts(folder: Path, parts: int, rows: int) -> None:
+    for part in range(parts):
+        random = np.random.default_rng(part)
+        X = pd.DataFrame(random.normal(size=(rows, 10))).add_prefix("x")
+        y = (X.x0 + np.sin(2 * X.x1) > 0.6) != (random.random(rows) < 0.05)
+        X.assign(y=y.astype(int)).to_parquet(folder / f"{part:03}.parquet")
+
+
+def peak_memory() -> float:
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return next(
+        (int(line.split()[1]) * 1024 / 1e9 for line in lines if line.startswith("VmHWM")), np.nan
+    )
+
+
+def loopback_bytes() -> int:
+    return sum(
+        counts.bytes_sent
+        for name, counts in psutil.net_io_counters(pernic=True).items()
+        if name.startswith("lo")
+    )
+
+
+def workers() -> pd.DataFrame:
+    parts, rows, landmarks = (2, 1000, 20) if args.quick else (20, 250_000, 500)
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "memory_limit": "2GB",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(**settings) as cluster,
+        Client(cluster) as client,
+    ):
+        write_parts(Path(folder), parts, rows)
+        table = dd.read_parquet(folder)
+        model = PriorSVC(
+            make_scheme("utility", region="x2 > 1", region_cost=5, fn_cost=3), landmarks=landmarks
+        )
+        sent, start = loopback_bytes(), time.perf_counter()
+        model.fit(table.drop(columns="y"), table.y)
+        seconds, moved = time.perf_counter() - start, loopback_bytes() - sent
+        row = {
+            "rows": parts * rows,
+            "partitions": parts,
+            "seconds": seconds,
+            "iterations": model.n_iter_,
+            "gap": model.duality_gap_,
+        }
+        row |= {
+            "MB moved per iteration": moved / 1e6 / model.n_iter_,
+            "worker peak GB": max(client.run(peak_memory).values()),
+        }
+    return pd.DataFrame([row])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (stream, workers)}
+    args = options(__doc__, list(parts))
+    for name in args.only:
+        publish(parts[name](), args.out, f"scale_{name}")

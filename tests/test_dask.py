@@ -1,0 +1,133 @@
+"""A real cluster of two processes on this machine."""
+
+import os
+import signal
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from priorsvm import PriorSVC, PriorSVCCV, compare, make_scheme
+from priorsvm._cli import main
+from priorsvm._solvers.controls import Controls
+from priorsvm.exceptions import InputError
+from priorsvm.theory import Study, convergence_study
+
+distributed = pytest.importorskip("distributed")
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+pytestmark = pytest.mark.xdist_group("dask")
+
+COSTS = make_scheme("utility", region="x1 > 0.5", region_cost=5, fn_cost=2)
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(4000, 4))
+Y = (X[:, 0] + np.sin(2 * X[:, 1]) + RANDOM.normal(size=4000) > 0.5).astype(int)
+STUDY = {"schemes": ["utility"], "sizes": [60, 120], "seeds": 8}
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    )
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def killing_a_worker(client, monkeypatch, owner, method, call):
+    """Kill one of the cluster's own workers on the given call of a method."""
+    client.wait_for_workers(2)
+    victim, calls, original = min(client.run(os.getpid).values()), [], getattr(owner, method)
+
+    def wrapped(*arguments):
+        calls.append(None)
+        if len(calls) == call:
+            os.kill(victim, signal.SIGKILL)
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, wrapped)
+    return lambda: len(calls) > call
+
+
+def test_arrays_sorted_by_class_with_empty_partitions(client, monkeypatch):
+    order, chunks = np.argsort(Y), (1000, 0, 1, 1499, 1500, 0)
+    rows, labels = da.from_array(X[order], (chunks, 2)), da.from_array(Y[order], 777)
+    model = PriorSVC(COSTS, landmarks=40).fit(rows, labels)
+    local = PriorSVC(COSTS, landmarks=40).fit(X, Y)
+    assert model.objective_ == pytest.approx(local.objective_, rel=2e-4)
+    expected = model.decision_function(X[order])
+    np.testing.assert_allclose(model.decision_function(rows).compute(), expected)
+
+    was_killed = killing_a_worker(client, monkeypatch, Controls, "report", 3)
+    np.testing.assert_allclose(
+        model.fit(rows, labels).decision_function(X[order]), expected, atol=1e-7
+    )
+    assert was_killed()
+
+
+def test_frames_with_text_gaps_weights_and_rules(client):
+    frame = (
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .assign(kind=RANDOM.choice(list("abc"), 4000), y=np.where(Y, "ill", "well"))
+    )
+    frame = frame.assign(
+        u=RANDOM.uniform(0.3, 1, 4000),
+        w=RANDOM.integers(0, 3, 4000),
+        x3=frame.x3.mask(frame.x3 > 2),
+    )
+    frame = frame.sort_values("kind", ignore_index=True)
+    spread = dd.from_pandas(frame, npartitions=4)
+    frame, spread = frame[frame.kind != "b"], spread[spread.kind != "b"]
+    scheme = (
+        COSTS
+        + make_scheme("wu_srihari")
+        + make_scheme("mangasarian_wild", region="x0 > 1", slope="learn")
+    )
+    local, remote = (
+        PriorSVC(scheme, landmarks=30, loss="logistic", missing="impute", pos_label="ill").fit(
+            rows.drop(columns=["y", "u", "w"]), rows.y, rows.w, confidence=rows.u
+        )
+        for rows in (frame, spread)
+    )
+    assert remote.objective_ == pytest.approx(local.objective_, rel=2e-4)
+    assert remote.predict(spread).compute().tolist() == remote.predict(frame).tolist()
+    np.testing.assert_allclose(
+        remote.predict_proba(spread).compute(), local.predict_proba(frame), atol=0.02
+    )
+
+
+def test_refusals(client):
+    rows, labels = da.from_array(X, (1000, 4)), da.from_array(Y, 1000)
+    with pytest.raises(InputError, match="needs landmarks"):
+        PriorSVC().fit(rows, labels)
+    with pytest.raises(InputError, match="same rows and partitions"):
+        PriorSVC(landmarks=5).fit(rows, Y[:10])
+    with pytest.raises(InputError, match="In partition 2.*'x0', row 0"):
+        PriorSVC(landmarks=5).fit(da.where(rows == X[2000, 0], np.nan, rows), labels)
+
+
+def test_tuning_and_comparing_through_joblib(client):
+    def results():
+        tuned = PriorSVCCV(COSTS, n_jobs=-1).fit(X[:150], Y[:150])
+        return tuned.predict_proba(X[:9]).tolist(), compare(
+            PriorSVC(COSTS), X[:100], Y[:100], cv=2, repeats=1, n_jobs=-1
+        ).folds.to_dict()
+
+    with joblib.parallel_config("dask"), distributed.get_task_stream() as stream:
+        remote = results()
+    with joblib.parallel_config("sequential"):
+        assert remote == results() and stream.data
+
+
+def test_a_study_from_the_command_line_survives_a_killed_worker(client, tmp_path, monkeypatch):
+    from priorsvm.theory._journal import Journal
+
+    was_killed = killing_a_worker(client, monkeypatch, Journal, "add", 2)
+    options = ["--scheme", "utility", "--sizes", "60,120", "--seeds", "8", "--out", tmp_path]
+    result = CliRunner().invoke(
+        main, ["study", "vee", *options, "--scheduler", client.scheduler.address]
+    )
+    assert result.exit_code == 0 and was_killed(), result.output
+    assert Study.load(tmp_path).results.equals(convergence_study("vee", **STUDY).results)

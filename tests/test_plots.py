@@ -1,0 +1,51 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from priorsvm import PriorSVC, make_scheme
+from priorsvm.exceptions import InputError
+from priorsvm.plots import plot_boundary, plot_convergence, plot_losses
+from priorsvm.theory import Target, convergence_study
+
+
+@pytest.fixture
+def ax():
+    figure, ax = plt.subplots()
+    yield ax
+    plt.close(figure)
+
+
+def test_the_drawn_boundary_is_where_the_model_changes_its_mind(ax, patients):
+    X, y = patients[0][["age", "bmi"]], patients[1]
+    model = PriorSVC(make_scheme("utility", region="age > 60"), pos_label="ill").fit(X, y)
+    assert plot_boundary(model, X=X, y=y, ax=ax) is ax
+    line = next(item for item in ax.collections if getattr(item, "filled", True) is False)
+    points = X[:0].reindex(range(len(line.get_paths()[0].vertices)))
+    points[["age", "bmi"]] = line.get_paths()[0].vertices
+    assert np.abs(model.decision_function(points)).max() < 1e-3
+    assert [text.get_text() for text in ax.get_legend().texts] == [
+        "fitted",
+        "region",
+        "positive",
+        "negative",
+    ]
+    with pytest.raises(InputError, match="one or two numeric"):
+        plot_boundary(model, X=patients[0])
+
+
+def test_one_dimension_shows_the_target(ax):
+    x, target = plot_boundary(Target("vee", "f_c"), "vee", ax=ax).lines[-1].get_data()
+    assert ((target > 0) == ((x <= -1 / 3) | (x >= 1 / 9))).all()
+
+
+def test_curves_differ_by_more_than_colour(ax):
+    study = convergence_study("vee", sizes=[30, 60], seeds=2, points=256)
+    lines = plot_convergence(study, "distance_own", ax=ax).lines
+    assert len({line.get_marker() for line in lines}) == 6
+    np.testing.assert_allclose(lines[0].get_ydata(), study.summary().distance_own["original"])
+
+
+def test_losses_pass_through_one(ax):
+    assert [np.interp(0, *line.get_data()) for line in plot_losses(ax=ax).lines] == pytest.approx(
+        [1, 1, 1]
+    )

@@ -1,0 +1,115 @@
+"""Threads, forks, signals and installations."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import priorsvm
+from priorsvm import PriorSVC
+from priorsvm._threads import _allowed_threads
+
+SETUP = """
+import numpy as np, priorsvm
+X = np.random.default_rng(0).normal(size=({rows}, 8))
+y = X[:, 0] + np.random.default_rng(1).normal(size=len(X)) > 0
+"""
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+@pytest.mark.parametrize("settings", [{}, {"landmarks": 100}], ids=str)
+def test_results_do_not_depend_on_threads(settings):
+    X = np.random.default_rng(0).normal(size=(6000, 8))
+    y = X[:, 0] * X[:, 1] > 0.2
+
+    def fit(_=None):
+        return PriorSVC(**settings).fit(X, y).decision_function(X[:50]).tolist()
+
+    before = [library["num_threads"] for library in threadpool_info()]
+    with threadpool_limits(1):
+        assert _allowed_threads() == 1
+        expected = fit()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fit, range(4))) == [expected] * 4
+    assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+def test_joblib_workers_share_the_cores():
+    assert (
+        Parallel(2)(delayed(_allowed_threads)() for _ in range(2))
+        <= [max(os.cpu_count() // 2, 1)] * 2
+    )
+
+
+@posix
+def test_fitting_after_a_fork():
+    code = (
+        SETUP.format(rows=6000)
+        + """
+import multiprocessing
+def fit(_):
+    return priorsvm.PriorSVC().fit(X, y).objective_
+first = fit(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(pool.map(fit, range(2)) == [first] * 2)
+"""
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=200).strip() == b"True"
+
+
+@posix
+def test_ctrl_c_stops_a_fit_that_shows_progress():
+    code = (
+        SETUP.format(rows=150_000)
+        + """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    priorsvm.PriorSVC(C=1e4, verbose=True).fit(X, y)
+except KeyboardInterrupt:
+    print(priorsvm.PriorSVC().fit(X[:600], y[:600]).solver_)
+"""
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
+        try:
+            shown = b""
+            while b"violation" not in shown and child.poll() is None:
+                shown += child.stderr.read1()
+            child.send_signal(signal.SIGINT)
+            printed, errors = child.communicate(timeout=60)
+            assert printed.strip() == b"working_set", (shown + errors).decode()
+        finally:
+            child.kill()
+
+
+def test_an_installation_where_no_cache_can_be_written(tmp_path):
+    copy = tmp_path / "priorsvm"
+    shutil.copytree(
+        Path(priorsvm.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    blocker = tmp_path / "blocker"
+    # A file in the cache folder's place stops even root from writing there.
+    for path in [
+        blocker,
+        *(init.with_name("__pycache__") for init in list(copy.rglob("__init__.py"))),
+    ]:
+        path.touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
+    code = (
+        SETUP.format(rows=50)
+        + "print(priorsvm.PriorSVC(landmarks=9).fit(X, y).solver_, priorsvm.__file__)"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | homes, text=True
+    )
+    assert printed.split() == ["low_rank", str(copy / "__init__.py")]
