@@ -1,4 +1,4 @@
-"""Two limits of the hinge loss: a linear kernel that misses the best line, and an unstable offset."""
+"""Two limits of the hinge loss: it can miss the best line, and its offset is unstable."""
 
 import matplotlib.pyplot as plt
 import numpy as np

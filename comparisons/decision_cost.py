@@ -25,7 +25,7 @@ METHODS = ["PriorSVCCV", "PriorSVCCV, hinge", "logistic regression"]
 
 
 def platt_log_odds(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """scikit-learn alone: the grid point whose calibrated held-out scores have the least log loss."""
+    """By scikit-learn alone, at the grid point with the least held-out log loss."""
     folds, candidates = StratifiedKFold(4, shuffle=True, random_state=0), []
     for width in (0.03, 0.2, 1, 4):
         for C in (0.5, 3, 20, 150):

@@ -22,7 +22,8 @@ from priorsvm.plots import plot_boundary
 # Recalled from Mangasarian and Wild (2008), not checked against the paper. They were drawn around
 # these very patients, so they show that knowledge is obeyed and say nothing about new patients.
 WPBC_REGIONS = [
-    "sqrt((5.5*{t} - 38.5)**2 + ({n} - 9)**2) + sqrt((5.5*{t} - 24.75)**2 + ({n} - 27)**2) <= 23.0509",
+    "sqrt((5.5*{t} - 38.5)**2 + ({n} - 9)**2) + sqrt((5.5*{t} - 24.75)**2 + ({n} - "
+    "27)**2) <= 23.0509",
     "{n} >= 5.7143*{t} - 5.75 and {n} <= 2.8571*{t} + 4.25 and {n} >= 6.75",
     "({t} - 3.35)**2 / 2 + ({n} - 4)**2 <= 1",
 ]

@@ -1,4 +1,4 @@
-"""Beyond one batch: a stream of 200,000 rows, and five million rows from Parquet on Dask workers."""
+"""Beyond one batch: a stream of 200,000 rows, and five million rows on Dask workers."""
 
 import tempfile
 import time

@@ -204,7 +204,7 @@ def _checked(X: Any, name: str, dtype: Any) -> Any:
 
 def _from_array(X: Any, name: str) -> Table:
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
     array = X if plain else _checked(X, name, None)
     if array.dtype.kind in "fiub":
@@ -212,8 +212,8 @@ def _from_array(X: Any, name: str) -> Table:
         return Table(_default_names(array.shape[1]), numbers, {}, False)
     frame = pd.DataFrame(array.astype(object))
     for column in frame:  # in an array of text, numbers had no choice but to become text
-        numbers = pd.to_numeric(frame[column].map(str, na_action="ignore"), errors="coerce")
-        if numbers.isna().equals(frame[column].isna()):
+        parsed = pd.to_numeric(frame[column].map(str, na_action="ignore"), errors="coerce")
+        if parsed.isna().equals(frame[column].isna()):
             frame[column] = frame[column].map(float, na_action="ignore").astype(float)
     return _from_frame(frame, name)
 

@@ -70,7 +70,7 @@ def plot_boundary(
             f"A boundary needs one or two numeric columns; there are {len(rows.columns)} columns."
         )
     box = law.bounds if law else [(rows[name].min(), rows[name].max()) for name in rows.columns]
-    axes = [np.linspace(*limits, _GRID if len(box) == 2 else _GRID * 10) for limits in box]
+    axes = [np.linspace(low, high, _GRID if len(box) == 2 else _GRID * 10) for low, high in box]
     coordinates = np.meshgrid(*axes)
     grid = np.column_stack([values.ravel() for values in coordinates])
     frame = rows[np.zeros(len(grid), int)].assign(**dict(zip(rows.columns, grid.T, strict=True)))

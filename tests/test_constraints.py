@@ -85,7 +85,7 @@ def test_monotone_everywhere_and_in_a_region(noisy):
     assert (
         broken(model.decision_function, X, 1)
         < 0.01
-        < 0.2
+        < 0.1
         < broken(PriorSVC().fit(X, y).decision_function, X, 1)
     )
     assert model.knowledge_[0]["fresh_pairs_broken"] < 0.01

@@ -50,6 +50,7 @@ def test_compare_against_plain_cross_validation(patients):
     models = {
         "svm": PriorSVC(COSTS),
         "always": DummyClassifier(strategy="constant", constant="ill"),
+        "never": DummyClassifier(strategy="constant", constant="well"),
         "tree": DecisionTreeClassifier(random_state=0),
     }
     result = compare(models, X, y, pos_label="ill", cv=KFold(4))
@@ -70,7 +71,7 @@ def test_compare_against_plain_cross_validation(patients):
     assert table.difference_se["svm"] == pytest.approx(
         np.sqrt((1 / 4 + 1 / 3) * np.var(expected - result.folds["flag all"], ddof=1))
     )
-    assert table.verdict[["always", "flag all", "flag the region"]].tolist() == [
+    assert table.verdict[["always", "flag all", "never"]].tolist() == [
         "within noise",
         "reference",
         "dearer",

@@ -8,6 +8,7 @@ import pytest
 from sklearn.base import clone
 
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, load, make_scheme, save
+from priorsvm.theory import make_distribution
 
 ESTIMATORS = {
     "hinge": PriorSVC(),
@@ -20,10 +21,8 @@ ESTIMATORS = {
     "online": OnlinePriorSVC(),
     "regressor": PriorSVR(),
 }
-pytestmark = [
-    pytest.mark.parametrize("name", ESTIMATORS),
-    pytest.mark.parametrize("seed", range(2)),
-]
+pytestmark = pytest.mark.parametrize("seed", range(2))
+every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
 
 
 def statement(unit=1, side="positive", costs=(1, 3)):
@@ -84,6 +83,7 @@ def case(name, seed):
         yield Case(name, seed)
 
 
+@every_estimator
 def test_row_order_repeats_and_saving(case, tmp_path):
     model = case.fit()
     expected = case.values(model).tolist()
@@ -100,6 +100,7 @@ def test_row_order_repeats_and_saving(case, tmp_path):
     }
 
 
+@every_estimator
 def test_units_and_swapped_labels(case):
     expected = case.values(case.fit())
     if isinstance(case.model, PriorSVR):
@@ -113,10 +114,22 @@ def test_units_and_swapped_labels(case):
     )
 
 
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "regressor"])
 def test_swapping_the_costs_along_with_the_labels(case):
-    if isinstance(case.model, PriorSVR):
-        pytest.skip("a regressor has no costs")
     # Weights are in units of one false alarm, so the class costs are equal here and C stays.
     expected = case.values(case.fit(scheme=statement(costs=(2, 2))))
     swapped = case.fit(y=1 - case.y, scheme=statement(side="negative", costs=(2, 2)))
     np.testing.assert_allclose(case.values(swapped), -expected, atol=2e-3)
+
+
+def test_swapping_unequal_class_costs_only_rescales_C(seed):
+    X, y, _ = make_distribution("disc").sample(80, seed)
+    expected = PriorSVC(make_scheme("lin", fn_cost=3)).fit(X, y).decision_function(X)
+    swapped = PriorSVC(make_scheme("lin", fp_cost=3), C=3).fit(X, -y)
+    np.testing.assert_allclose(swapped.decision_function(X), -expected, atol=1e-5)
+    for loss in ("hinge", "logistic"):  # the default grid follows the weights, so it needs no help
+        first = PriorSVCCV(make_scheme("lin", fn_cost=3), loss=loss).fit(X, y)
+        second = PriorSVCCV(make_scheme("lin", fp_cost=3), loss=loss).fit(X, -y)
+        np.testing.assert_allclose(
+            second.decision_function(X), -first.decision_function(X), atol=2e-2
+        )

@@ -57,7 +57,10 @@ def test_workers_change_no_number():
 
 
 def test_a_killed_study_resumes(tmp_path):
-    code = f"from priorsvm.theory import *; convergence_study('vee', folder={str(tmp_path)!r}, **{SMALL | {'seeds': 9999}})"
+    code = (
+        f"from priorsvm.theory import *; convergence_study('vee', folder={str(tmp_path)!r}, "
+        f"**{SMALL | {'seeds': 9999}})"
+    )
     with subprocess.Popen([sys.executable, "-c", code]) as child:
         while len(list(tmp_path.glob("fit-*"))) < 3 and child.poll() is None:
             time.sleep(0.01)

@@ -63,11 +63,13 @@ def fit(
     priorsvm.save(model, out)
     positives = int((job.y == job.positive).sum())
     click.echo(
-        f"Fitted on {len(job.y):,} rows and {job.X.shape[1]} columns; {positives:,} rows are {job.positive!r}."
+        f"Fitted on {len(job.y):,} rows and {job.X.shape[1]} columns; {positives:,} rows are "
+        f"{job.positive!r}."
     )
     if C is None:
         click.echo(
-            f"Cost per row while tuning: {-model.best_score_ * job.scheme.class_costs()[0]:.4g}. That is optimistic; `priorsvm compare` is not."
+            f"Cost per row while tuning: {-model.best_score_ * job.scheme.class_costs()[0]:.4g}. "
+            "That is optimistic; `priorsvm compare` is not."
         )
     click.echo(f"Saved {out}. It holds training rows, so guard it like the data.")
 
@@ -138,7 +140,8 @@ def _features(model: Any, table: pd.DataFrame, path: Path) -> pd.DataFrame:
         table = table.set_axis(encoder.columns, axis=1)
     elif layout == "unnamed" and expected and table.shape[1] != expected:
         raise InputError(
-            f"{path} has {table.shape[1]} unnamed columns. Give the {expected} of the training file, "
+            f"{path} has {table.shape[1]} unnamed columns. "
+            f"Give the {expected} of the training file, "
             f"or its {len(encoder.columns)} features alone."
         )
     elif not encoder.named and set(encoder.columns) <= set(table):

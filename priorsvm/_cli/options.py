@@ -163,7 +163,8 @@ class Job:
             set(table) - set(X)
         ):
             raise InputError(
-                f"A rule uses the column {name!r}, which is not a feature: it is the target, or is set aside."
+                f"A rule uses the column {name!r}, which is not a feature: it is the target, "
+                "or is set aside."
             )
         per_row = {
             key: table[options[role]]
@@ -178,7 +179,8 @@ def _target(target: str, table: pd.DataFrame) -> tuple[np.ndarray, tuple[str, ..
     if target in table:
         if (absent := table[target].isna()).any():
             raise InputError(
-                f"The target {target!r} is missing in row {np.argmax(absent)} (counting from 0). Drop that row."
+                f"The target {target!r} is missing in row {np.argmax(absent)} (counting from 0). "
+                "Drop that row."
             )
         return np.array(table[target].tolist()), (target,)
     if not any(sign in target for sign in ("<", ">", "=", "≤", "≥", " in ")):
@@ -247,12 +249,14 @@ def _from_flags(name: str | None, given: dict[str, Any]) -> Scheme:
     }
     for key in given.keys() - accepted.keys():
         raise InputError(
-            f"The scheme {name!r} has no use for --{key.replace('_', '-')}. Drop it, or choose another --scheme."
+            f"The scheme {name!r} has no use for --{key.replace('_', '-')}. Drop it, "
+            "or choose another --scheme."
         )
     for key, parameter in accepted.items():
         if parameter.default is parameter.empty and key not in given:
             raise InputError(
-                f"The scheme {name!r} needs {'--region' if key == 'region' else key + ', so state it in --knowledge'}."
+                f"The scheme {name!r} needs "
+                f"{'--region' if key == 'region' else key + ', so state it in --knowledge'}."
             )
     return reduce(
         operator.add,

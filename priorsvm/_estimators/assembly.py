@@ -92,7 +92,8 @@ class MeshRows:
             slope = np.asarray(mesh.slope, dtype=float)
             if slope.ndim and slope.shape != g.shape[1:]:
                 raise InputError(
-                    f"slope has {slope.size} values, but g of {str(mesh.region)!r} has {g.shape[1]} "
+                    f"slope has {slope.size} values, "
+                    f"but g of {str(mesh.region)!r} has {g.shape[1]} "
                     "component(s). Give one number, or one for each."
                 )
             margin, g = margin - (g * slope).sum(axis=1), g[:, :0]
@@ -139,7 +140,7 @@ def problem_of(
 ) -> Problem:
     """The problem under the options that classifiers and regressors share. `rows` are at C = 1."""
     C = check_number("C", C, above=0, infinite=True)
-    hard = C == np.inf
+    hard = np.inf == C
     if hard and isinstance(loss, Logistic):
         raise InputError('C=inf is the hard margin, which needs loss="hinge".')
     landmarks = None
@@ -185,7 +186,8 @@ def term_of(knowledge: Knowledge, scheme: Scheme, encoder: Encoder, loss: Loss) 
                 penalty += item
             else:
                 raise InputError(
-                    f"The knowledge {knowledge.name!r} returned {str(item)[:80]}, which is neither a "
+                    f"The knowledge {knowledge.name!r} returned {str(item)[:80]}, "
+                    "which is neither a "
                     "convex cvxpy constraint nor a convex scalar."
                 )
         return constraints, penalty

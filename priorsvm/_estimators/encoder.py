@@ -212,7 +212,8 @@ def _check_categories(name: str, counts: Counter[str]) -> None:
         raise InputError(f"Column {name!r} has no values at all. Drop it.")
     if len(counts) > MOST_CATEGORIES:
         raise InputError(
-            f"Column {name!r} has {len(counts):,} different texts; the limit is {MOST_CATEGORIES:,}. "
+            f"Column {name!r} has {len(counts):,} different texts; the limit is "
+            f"{MOST_CATEGORIES:,}. "
             "Drop it if it is an identifier, convert it if it holds numbers, or group its values."
         )
 
@@ -243,7 +244,8 @@ def warn_of_identifiers(table: Table) -> None:
     for name, values in table._texts.items():
         if max(len(table) / 2, 20) < len(values.categories) <= MOST_CATEGORIES:
             warnings.warn(
-                f"Column {name!r} has {len(values.categories)} different texts in {len(table)} rows, "
+                f"Column {name!r} has {len(values.categories)} different texts in "
+                f"{len(table)} rows, "
                 "each of which becomes a category. Drop it if it is an identifier or a date.",
                 DataWarning,
                 stacklevel=6,

@@ -153,7 +153,8 @@ def mesh_records(
         covered = mesh.region.contains(table) if mesh.region else np.zeros(len(table), bool)
         records.append(
             {
-                "name": f"{mesh.region or 'mesh'} implies {'positive' if mesh.label > 0 else 'negative'}",
+                "name": f"{mesh.region or 'mesh'} implies "
+                f"{'positive' if mesh.label > 0 else 'negative'}",
                 "points": len(F),
                 "points_obeyed": _share_obeyed(F[inside], mesh.label, np.ones(inside.sum())),
                 "rows_obeyed": _share_obeyed(

@@ -25,7 +25,8 @@ def make_splits(
     scarce = min(len(np.unique(units[positive])), len(np.unique(units[~positive])))
     if scarce < 2:
         raise InputError(
-            f"Cross-validation needs each class in at least two {'distinct rows' if groups is None else 'groups'}, "
+            "Cross-validation needs each class in at least two "
+            f"{'distinct rows' if groups is None else 'groups'}, "
             "but one class has only one. Add data, or fit PriorSVC without tuning."
         )
     kind = StratifiedKFold if groups is None else StratifiedGroupKFold

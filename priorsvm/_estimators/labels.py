@@ -30,7 +30,8 @@ def as_column(y: Any, rows: int, name: str = "y") -> np.ndarray:
     absent = ~np.isfinite(y) if y.dtype.kind == "f" else pd.isna(y)
     if absent.any():
         raise InputError(
-            f"{name} is missing, NaN or infinite in row {np.argmax(absent)} (counting from 0). Drop that row."
+            f"{name} is missing, NaN or infinite in row {np.argmax(absent)} (counting from 0). "
+            "Drop that row."
         )
     return y
 
@@ -59,7 +60,8 @@ class Labels:
             raise InputError(
                 f"{'Unknown label type: ' + kind + '. ' if kind != 'multiclass' else ''}"
                 f"Only binary classification is supported. y has {len(classes)} labels: "
-                f"{listing(classes, 6)}. Recode it to two, or wrap the model in OneVsRestClassifier."
+                f"{listing(classes, 6)}. Recode it to two, "
+                "or wrap the model in OneVsRestClassifier."
             )
         if len(classes) < 2:
             raise InputError(
@@ -69,7 +71,8 @@ class Labels:
             return cls(classes, 1)
         if np.ndim(pos_label) or pos_label not in classes.tolist():
             raise InputError(
-                f"pos_label={pos_label!r} is not among the labels seen: {listing(classes)}. Use one "
+                f"pos_label={pos_label!r} is not among the labels seen: "
+                f"{listing(classes)}. Use one "
                 "of those. If a wrapper recodes the labels, recode y to 0 and 1 yourself, with 1 "
                 "as positive, and leave pos_label out."
             )

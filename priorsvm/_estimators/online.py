@@ -141,7 +141,8 @@ class OnlinePriorSVC(Classifier):
         labels = self._labels if started else Labels.of(stated, self.pos_label)
         if classes is not None and stated.tolist() != labels.classes.tolist():
             raise InputError(
-                f"classes is {listing(stated)}, but the stream began with {listing(labels.classes)}."
+                f"classes is {listing(stated)}, "
+                f"but the stream began with {listing(labels.classes)}."
             )
         weight = check_sample_weight(sample_weight, len(y))
         batch = Batch(table, labels.signs(y), weight, read_confidence(scheme, confidence, len(y)))[
@@ -152,10 +153,9 @@ class OnlinePriorSVC(Classifier):
                 return self
             raise InputError("sample_weight is zero in every row of the first batch.")
         warn_of_imputed_rules(scheme, table)
-        stream = self._stream if started else None
-        if stream is not None and stream.opening is not None:
-            stream, batch = None, stream.opening + batch
-        return self._learn(scheme, labels, batch, stream)
+        if started and (opening := self._stream.opening) is not None:
+            return self._learn(scheme, labels, opening + batch, None)
+        return self._learn(scheme, labels, batch, self._stream if started else None)
 
     def _learn(
         self,

@@ -39,7 +39,8 @@ class PriorSVC(Classifier):
     scheme : str or Scheme
         See `make_scheme`.
     C : float
-        As in scikit-learn; the papers' C is this times the number of rows. `inf` is the hard margin.
+        As in scikit-learn; the papers' C is this times the number of rows. `inf` is the hard
+        margin.
     kernel : {"rbf", "linear", "poly", "laplacian", "spline"}, Kernel or callable
     gamma : float, "scale" or "auto"
         For a kernel given by name, as are `degree` and `coef0`. All mean what they do in `SVC`.

@@ -63,8 +63,8 @@ class PriorSVCCV(Classifier):
     Attributes
     ----------
     cv_results_ : DataFrame
-        For each grid point: `kernel`, `C`, `rule_weights`, the held-out `utility` and `loss`, and its
-        `share` in the model.
+        For each grid point: `kernel`, `C`, `rule_weights`, the held-out `utility` and `loss`, and
+        its `share` in the model.
     best_params_ : dict
         The `kernel`, `C` and `rule_weights` of the point with the largest share.
     best_score_ : float
@@ -127,7 +127,8 @@ class PriorSVCCV(Classifier):
         """Tune and fit. Rows with the same value in `groups` stay in one fold."""
         if is_dask(X):
             raise InputError(
-                "PriorSVCCV needs the rows in memory. Call X.compute(), or use PriorSVC(landmarks=...)."
+                "PriorSVCCV needs the rows in memory. Call X.compute(), "
+                "or use PriorSVC(landmarks=...)."
             )
         scheme = as_scheme(self.scheme)
         loss = read_loss(scheme, self.loss)
@@ -143,7 +144,10 @@ class PriorSVCCV(Classifier):
             fit_intercept=self.fit_intercept,
         )
         plan = Plan.of(untuned, scheme, training, loss, 1.0)
-        kernels, settings = self._kernels(training, logistic and not plan.knowledge), self._rule_settings(plan.meshes)
+        kernels, settings = (
+            self._kernels(training, logistic and not plan.knowledge),
+            self._rule_settings(plan.meshes),
+        )
         grid, held_weight = self._grid(
             plan, settings, self._folds(training, X, groups), controls.tol
         )
@@ -192,7 +196,9 @@ class PriorSVCCV(Classifier):
         encoder, sample = training.encoder, training.sample
         if self.kernels is None:
             return (
-                varied_kernels(encoder, encoder(sample.X), sample.weight) if averaged else gaussian_kernels(encoder)
+                varied_kernels(encoder, encoder(sample.X), sample.weight)
+                if averaged
+                else gaussian_kernels(encoder)
             )
         given = [as_kernel(kernel, "scale", 3, 0.0) for kernel in _listed("kernels", self.kernels)]
         return {

@@ -105,7 +105,8 @@ def read_confidence(scheme: Scheme, confidence: Any, rows: int) -> np.ndarray:
     if confidence is None:
         if scheme.uses_confidence:
             warn(
-                "The scheme uses label confidence, but fit got no confidence=, so every label counts as certain."
+                "The scheme uses label confidence, but fit got no confidence=, "
+                "so every label counts as certain."
             )
         return np.ones(rows)
     confidence = check_per_row("confidence", confidence, rows)
@@ -139,6 +140,7 @@ def warn_of_guessed_positive(model: Any, scheme: Scheme, labels: Labels, sample:
         checked_weights(scheme, sample), checked_weights(scheme, swapped)
     ):
         warn(
-            f"The costs and rules take {labels.positive_label!r} as the positive class, only because "
+            f"The costs and rules take {labels.positive_label!r} as the positive class, "
+            "only because "
             f"it sorts last of {listing(labels.classes)}. Set pos_label to say which you mean."
         )

@@ -77,7 +77,8 @@ def audit(scheme: str | Scheme, X: Any, y: Any, *, pos_label: Any = None) -> Aud
         findings += claim.region._doubts(table, rows)
         if against > rows / 2:
             findings.append(
-                f"The data disagrees with '{name}' implying {claim.says}: {against} of its {rows} rows are not."
+                f"The data disagrees with '{name}' implying {claim.says}: "
+                f"{against} of its {rows} rows are not."
             )
         if rows == len(table):
             findings.append(f"'{name}' covers every row, so it singles out nothing.")
@@ -94,14 +95,16 @@ def audit(scheme: str | Scheme, X: Any, y: Any, *, pos_label: Any = None) -> Aud
             overlaps.append((str(first.region), str(second.region), shared, clash))
         if clash:
             findings.append(
-                f"'{first.region}' and '{second.region}' contradict each other: they assert opposite "
+                f"'{first.region}' and '{second.region}' contradict each other: "
+                "they assert opposite "
                 f"classes where both hold, as in {shared} row(s) of the data."
             )
         elif (
             shared and first.says.startswith(("miss", "false")) and first.says[0] == second.says[0]
         ):
             findings.append(
-                f"'{first.region}' and '{second.region}' share {shared} row(s), where their factors multiply."
+                f"'{first.region}' and '{second.region}' share {shared} row(s), "
+                "where their factors multiply."
             )
     return Audit(
         pd.DataFrame(rules, columns=["rule", "says", "rows", "positives", "disagreeing"]),

@@ -73,7 +73,7 @@ class Comparison:
 
     def save_report(self, path: PathLike) -> None:
         """Write one self-contained HTML page for a domain expert. It holds no row of the data."""
-        from priorsvm._report.page import render
+        from priorsvm._evaluation.report import render
 
         write_text(path, render(self))
 

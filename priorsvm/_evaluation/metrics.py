@@ -97,7 +97,8 @@ def labels_for(scheme: Scheme, seen: list[np.ndarray], pos_label: Any) -> Labels
     one_sided = scheme.regions() or len(set(scheme.class_costs())) > 1 or scheme._prevalence()
     if pos_label is None and one_sided and not labels.are_conventional:
         warn(
-            f"The costs take {labels.positive_label!r} as the positive class. Set pos_label to say which you mean."
+            f"The costs take {labels.positive_label!r} as the positive class. "
+            "Set pos_label to say which you mean."
         )
     return labels
 

@@ -217,7 +217,8 @@ def _statement(named: dict[str, Any], costs: Scheme | None) -> Scheme:
     schemes = [as_scheme(scheme) for scheme in stated if isinstance(scheme, str | Scheme)]
     if len(schemes) != 1:
         raise InputError(
-            f"There are {len(schemes)} schemes among the models. Say with costs= which statement judges them."
+            f"There are {len(schemes)} schemes among the models. "
+            "Say with costs= which statement judges them."
         )
     return schemes[0]
 

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm import kernels
 from priorsvm._estimators.encoder import Encoder
 from priorsvm._estimators.labels import Labels
 from priorsvm._estimators.predictor import Predictor
@@ -21,6 +20,15 @@ from priorsvm._estimators.stream import Batch, Stream
 from priorsvm._rules.region import Region
 from priorsvm._table import Table
 from priorsvm.exceptions import FileError, InputError
+from priorsvm.kernels import (
+    Gaussian,
+    GaussianMixture,
+    Laplacian,
+    Linear,
+    Polynomial,
+    PowerSeries,
+    Spline,
+)
 from priorsvm.kernels._algebra import Product, Scaled, Sum
 from priorsvm.kernels._span import Basis, Expansion
 from priorsvm.kernels._warped import Additive, Warped
@@ -38,13 +46,13 @@ _RECORDS: dict[str, Any] = {
     "table": Table,
 }
 _COMPONENTS: dict[str, Any] = {
-    "gaussian": kernels.Gaussian,
-    "gaussian_mixture": kernels.GaussianMixture,
-    "laplacian": kernels.Laplacian,
-    "linear": kernels.Linear,
-    "polynomial": kernels.Polynomial,
-    "power_series": kernels.PowerSeries,
-    "spline": kernels.Spline,
+    "gaussian": Gaussian,
+    "gaussian_mixture": GaussianMixture,
+    "laplacian": Laplacian,
+    "linear": Linear,
+    "polynomial": Polynomial,
+    "power_series": PowerSeries,
+    "spline": Spline,
     "additive": Additive,
     "warped": Warped,
     "kernel_sum": Sum,
@@ -108,9 +116,15 @@ class Writer:
 
 def _remedy(value: Any) -> str:
     if isinstance(value, Scheme):
-        return f"{type(value).__name__} has no name. Register it in the 'priorsvm.schemes' entry-point group."
+        return (
+            f"{type(value).__name__} has no name. "
+            "Register it in the 'priorsvm.schemes' entry-point group."
+        )
     if callable(value):
-        return "a model file holds no Python function. Use a rule string, a number or a built-in kernel."
+        return (
+            "a model file holds no Python function. Use a rule string, "
+            "a number or a built-in kernel."
+        )
     return f"a model file cannot hold a {type(value).__name__}."
 
 

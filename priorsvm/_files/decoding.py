@@ -71,7 +71,10 @@ def _encoding_of(content: bytes, path: PathLike) -> str:
         content.decode()
     except UnicodeDecodeError:
         if b"\0" not in content:
-            message = f"{path} is not UTF-8, so it was read as Windows-1252. If accents look wrong, give its encoding."
+            message = (
+                f"{path} is not UTF-8, so it was read as Windows-1252. If accents look wrong, "
+                "give its encoding."
+            )
             warnings.warn(message, DataWarning, stacklevel=5)
         return "cp1252"
     return "utf-8"

@@ -59,7 +59,8 @@ def _scheme_of(statement: dict[str, Any]) -> Scheme:
     for key in _COSTS:
         if sum(key in entry for entry in [statement, *entries]) > 1:
             raise InputError(
-                f"{key} is given more than once, and the values would multiply. Give it once, at the top."
+                f"{key} is given more than once, and the values would multiply. "
+                "Give it once, at the top."
             )
     parts = [make_scheme("lin", **statement)] if statement else []
     for number, entry in enumerate(entries, 1):

@@ -105,15 +105,16 @@ def _model_in(archive: zipfile.ZipFile) -> Any:
     _require(manifest["format"] == FORMAT and manifest["version"] >= 1)
     if manifest["version"] > VERSION:
         raise FileError(
-            f"it has format version {manifest['version']}, from a newer release, and this one reads "
+            f"it has format version {manifest['version']}, from a newer release, "
+            "and this one reads "
             f"up to {VERSION}. Upgrade priorsvm."
         )
     contents = (io.BytesIO(archive.read(f"{number}.npy")) for number in range(manifest["arrays"]))
     read = Reader([np.lib.format.read_array(content, allow_pickle=False) for content in contents])
-    model = _ESTIMATORS[manifest["estimator"]](**read.members(manifest["parameters"]))
+    model: Any = _ESTIMATORS[manifest["estimator"]](**read.members(manifest["parameters"]))
     _require(all(map(_is_fitted, manifest["fitted"])) and set(manifest["state"]) <= set(_STATE))
-    vars(model).update(read.members(manifest["fitted"]))
-    vars(model).update(
+    model.__dict__.update(read.members(manifest["fitted"]))
+    model.__dict__.update(
         {f"_{name}": value for name, value in read.members(manifest["state"]).items()}
     )
     _check_consistent(model)

@@ -36,15 +36,12 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
 
 def shown(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        return (
-            ""
-            if np.isnan(value)
-            else f"{value:,.0f}"
-            if 1e4 <= abs(value) < 1e12
-            else f"{value + 0.0:.4g}"
-        )
-    return "" if value is None else " ".join(str(value).split())
+    if not isinstance(value, float | np.floating):
+        return "" if value is None else " ".join(str(value).split())
+    number = float(value) + 0.0  # no minus sign on a zero
+    if np.isnan(number):
+        return ""
+    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 else f"{number:.4g}"
 
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:

@@ -49,10 +49,10 @@ class _Walk:
         columns = {name: starts[name] for name in self.names}
         distance = self._distance(columns)
         for step in range(_SEARCH_STEPS if self.names else 0):
-            lost = distance > 0
-            if not lost.any() or (step > 100 and not lost[inside].all()):
+            astray = distance > 0
+            if not astray.any() or (step > 100 and not astray[inside].all()):
                 break
-            distance = self._step(columns, distance, lost, searching=True)
+            distance = self._step(columns, distance, astray, searching=True)
         for side in (True, False):
             found = np.flatnonzero((distance == 0) & (inside == side))
             lost = np.flatnonzero((distance > 0) & (inside == side))

@@ -156,8 +156,8 @@ class Region:
                 list(table._texts[name].categories) if name in table._texts and matches else None
             )
             doubts += [
-                f"The rule {self.rule!r} mentions {value!r}, which never occurs in column {name!r}. "
-                + suggestion(value, known)
+                f"The rule {self.rule!r} mentions {value!r}, "
+                f"which never occurs in column {name!r}. " + suggestion(value, known)
                 for value in constants
                 if known and value not in known
             ]

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any
 
 from priorsvm._checks import suggestion
 from priorsvm.exceptions import RuleError
@@ -68,13 +68,15 @@ class _Parser:
         self.rule = rule
         self.leaves: list[Node] = []
 
-    def fail(self, problem: str) -> NoReturn:
+    def error(self, problem: str) -> RuleError:
         shown = self.rule if len(self.rule) <= 120 else self.rule[:117] + "..."
-        raise RuleError(f"Cannot read the rule {shown!r}: {problem}") from None
+        return RuleError(f"Cannot read the rule {shown!r}: {problem}")
 
     def parse(self) -> Node:
         if len(self.rule) > MOST_CHARACTERS:
-            self.fail(f"it is longer than {MOST_CHARACTERS:,} characters. Split it into several.")
+            raise self.error(
+                f"it is longer than {MOST_CHARACTERS:,} characters. Split it into several."
+            )
         source = " ".join(map(self.spell, _TOKEN.finditer(self.rule))).strip()
         try:
             with warnings.catch_warnings():
@@ -82,19 +84,21 @@ class _Parser:
                 tree = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError) as error:
             if not isinstance(error, SyntaxError) or "nested" in error.msg:
-                self.fail(f"it is nested more than {MOST_DEPTH} deep. Simplify it.")
-            self.fail(
+                raise self.error(
+                    f"it is nested more than {MOST_DEPTH} deep. Simplify it."
+                ) from None
+            raise self.error(
                 "check its brackets and operators. A rule looks like \"age >= 60 and sex == 'f'\", "
                 "with `backticks` around a column name that has spaces or signs."
-            )
+            ) from None
         return self.condition(tree, False, 0)
 
     def spell(self, token: re.Match[str]) -> str:
-        """Replace names and literals by placeholders, so that Python's own rules for them never apply."""
+        """Replace names and literals by placeholders, out of reach of Python's own rules."""
         kind, text = token.lastgroup, token.group()
         if kind == "other":
             hint = f"Write {_HINTS[text]!r}." if text in _HINTS else "Quote 'text' and `odd names`."
-            self.fail(f"unexpected {text!r} at character {token.start() + 1}. {hint}")
+            raise self.error(f"unexpected {text!r} at character {token.start() + 1}. {hint}")
         if kind in ("space", "symbol"):
             return _SPELLINGS.get(text, text.strip())
         if kind == "name" and text.lower() in _KEYWORDS:
@@ -104,7 +108,7 @@ class _Parser:
             kind = "number"
         if kind == "number":
             if not math.isfinite(float(text)):
-                self.fail(f"the number {text[:20]} is too large.")
+                raise self.error(f"the number {text[:20]} is too large.")
             self.leaves.append(Node("constant", value=float(text)))
         elif kind == "text":
             self.leaves.append(Node("constant", value=text[1:-1]))
@@ -114,7 +118,7 @@ class _Parser:
 
     def deeper(self, depth: int) -> int:
         if depth >= MOST_DEPTH:
-            self.fail(
+            raise self.error(
                 f"it is nested more than {MOST_DEPTH} deep. Simplify it, or bracket long sums."
             )
         return depth + 1
@@ -131,7 +135,9 @@ class _Parser:
             links = zip([tree.left, *tree.comparators], tree.ops, tree.comparators, strict=False)
             parts = [self.comparison(*link, negated, depth) for link in links]
         else:
-            self.fail("each condition must be a comparison, such as age > 40 or smoker == 1.")
+            raise self.error(
+                "each condition must be a comparison, such as age > 40 or smoker == 1."
+            )
         return (
             parts[0] if len(parts) == 1 else Node("and" if every != negated else "or", tuple(parts))
         )
@@ -144,7 +150,7 @@ class _Parser:
             listed = right.elts if isinstance(right, ast.List | ast.Tuple | ast.Set) else [right]
             members = [self.quantity(member, depth) for member in listed]
             if not members or any(member.op != "constant" for member in members):
-                self.fail("`in` needs a list of values, such as colour in ['red', 'blue'].")
+                raise self.error("`in` needs a list of values, such as colour in ['red', 'blue'].")
             word = "in" if isinstance(op, ast.In) != negated else "not in"
             return Node(word, (subject,), tuple(member.value for member in members))
         symbol = _COMPARISONS[type(op)]
@@ -169,14 +175,18 @@ class _Parser:
             if isinstance(tree.op, ast.Pow) and not (
                 isinstance(right.value, float) and abs(right.value) <= MOST_EXPONENT
             ):
-                self.fail(f"an exponent must be a plain number within ±{MOST_EXPONENT}. Use exp().")
+                raise self.error(
+                    f"an exponent must be a plain number within ±{MOST_EXPONENT}. Use exp()."
+                )
             return Node(_ARITHMETIC[type(tree.op)], (left, right))
         if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and not tree.keywords:
             name = self.quantity(tree.func, depth).value
             if name not in FUNCTIONS:
-                self.fail(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
+                raise self.error(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
             several = name in ("min", "max")
             if not tree.args or (len(tree.args) > 1) != several:
-                self.fail(f"{name} takes {'two or more arguments' if several else 'one argument'}.")
+                raise self.error(
+                    f"{name} takes {'two or more arguments' if several else 'one argument'}."
+                )
             return Node(name, tuple(self.quantity(argument, depth) for argument in tree.args))
-        self.fail("only columns, numbers, 'text', + - * / ** and functions can be compared.")
+        raise self.error("only columns, numbers, 'text', + - * / ** and functions can be compared.")

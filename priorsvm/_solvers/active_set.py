@@ -64,7 +64,8 @@ class ActiveSet:
                 self._c,
                 self._low,
                 self._high,
-                self._block, block,
+                self._block,
+                block,
                 self.offset,
                 self.rounds,
             )
@@ -100,7 +101,7 @@ class ActiveSet:
         self._target = self.rows.y[active] * self.rows.margin[active]
         self._ridge = None if self.ridge is None else self.ridge[active]
         self._G = self.signed_G[active]
-        self._block = np.empty(0, np.intp)
+        self._block: np.ndarray = np.empty(0, np.intp)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     def _size(self) -> int:

@@ -58,12 +58,49 @@ class Coordinates:
             return self.problem.kernel._matrix(X, self.problem.landmarks)
         return X
 
+    @property
+    def size(self) -> int:
+        return (
+            len(self.basis)
+            if self.basis is not None
+            else self.features(self.problem.rows.X[:1]).shape[1]
+        )
+
+    def values(self, theta: cp.Variable, sites: slice) -> Any:
+        return self.features(self.problem.sites[sites]) @ theta
+
+    def penalty(self, theta: cp.Variable) -> Any:
+        return cp.norm1(theta) if self.problem.penalty == "l1" else cp.sum_squares(theta) / 2
+
     def function(self, theta: np.ndarray) -> Expansion:
         if self.basis is not None:
             return self.basis.expansion(theta)
         if self.problem.penalty == "l1":
             return Expansion(self.problem.kernel, self.problem.landmarks, theta)
         return Expansion(self.problem.kernel, theta[None], np.ones(1))
+
+
+class SiteValues:
+    """θ is f at the sites, so ‖f‖² = θᵀK⁻¹θ.
+
+    That leaves one dense block for the solver to factor, which at high rank is ten times quicker.
+    The ridge that makes K invertible costs a little accuracy, as the certificate will show.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.size = problem, problem.sites.shape[0]
+        values, vectors = np.linalg.eigh(problem.kernel._matrix(problem.sites, problem.sites))
+        root = vectors / np.sqrt(np.maximum(values, 0) + 1e-9 * problem.largest_kernel_value)
+        self.inverse = root @ root.T
+
+    def values(self, theta: cp.Variable, sites: slice) -> Any:
+        return theta[sites]
+
+    def penalty(self, theta: cp.Variable) -> Any:
+        return cp.quad_form(theta, cp.psd_wrap(self.inverse)) / 2
+
+    def function(self, theta: np.ndarray) -> Expansion:
+        return Expansion.of(self.problem.kernel, self.problem.sites, self.inverse @ theta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +111,7 @@ class Primal:
     links: list[Any]  # for each convex term, the constraint that ties its variable to F
 
 
-def primal(problem: Problem, coordinates: Coordinates, unit: float = 1.0) -> Primal:
+def primal(problem: Problem, coordinates: Coordinates | SiteValues, unit: float = 1.0) -> Primal:
     """The model as the papers print it. The objective is divided by `unit`.
 
     minimise    ½‖f‖² + Σ cost_i·ξ_i^q
@@ -82,9 +119,8 @@ def primal(problem: Problem, coordinates: Coordinates, unit: float = 1.0) -> Pri
     """
     rows, loss = problem.rows, problem.loss
     y, r, G, cost = rows.y, rows.margin, rows.G, rows.cost
-    features = coordinates.features(rows.X)
 
-    theta = cp.Variable(features.shape[1], name="theta")
+    theta = cp.Variable(coordinates.size, name="theta")
     b = cp.Variable(name="b") if problem.offset else 0.0
     v = cp.Variable(G.shape[1], name="v", nonneg=True) if G.shape[1] else None
     xi = (
@@ -93,18 +129,19 @@ def primal(problem: Problem, coordinates: Coordinates, unit: float = 1.0) -> Pri
         else cp.Variable(len(y), name="xi", nonneg=isinstance(loss, Hinge))
     )
 
-    F = features @ theta + b
+    F = coordinates.values(theta, slice(len(y))) + b
     margins = cp.multiply(y, F) + (0.0 if v is None else G @ v) >= r - xi
-    objective = cp.norm1(theta) if problem.penalty == "l1" else cp.sum_squares(theta) / 2
+    objective = coordinates.penalty(theta)
     if isinstance(loss, Logistic):
         objective += cost @ cp.logistic(xi)
     elif not problem.hard_margin:
         objective += cost @ (xi if loss.power == 1 else cp.power(xi, loss.power, max_denom=2**20))
 
-    constraints, links = [margins], []
+    constraints, links, at = [margins], [], len(y)
     for number, term in enumerate(problem.terms):
         values = cp.Variable(term.X.shape[0], name=f"F{number}")
-        links.append(coordinates.features(term.X) @ theta + b == values)
+        links.append(coordinates.values(theta, slice(at, at + values.size)) + b == values)
+        at += values.size
         stated, penalty = term.impose(values)
         constraints += [links[-1], *stated]
         objective += penalty

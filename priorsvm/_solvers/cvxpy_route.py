@@ -15,7 +15,7 @@ from priorsvm._problem.certificate import Tally, best_offset, dual_penalty, roun
 from priorsvm._problem.definition import Problem, Solution, Term
 from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.cvxpy_model import Coordinates, dual, primal
+from priorsvm._solvers.cvxpy_model import Coordinates, SiteValues, dual, primal
 from priorsvm.exceptions import InfeasibleError, InputError, SolverError
 from priorsvm.kernels._span import Expansion, require_mercer
 
@@ -29,6 +29,14 @@ _SETTINGS: dict[str, list[dict[str, Any]]] = {
     "ecos": [{"abstol": 1e-11, "reltol": 1e-11, "feastol": 1e-10}, {}],
     "osqp": [_OSQP, _OSQP | {"adaptive_rho": False, "rho": 1.0}],
 }
+# An inverse kernel matrix allows no more digits than this, and rescaling it slows Clarabel down.
+_SITE_VALUES = {
+    "tol_gap_abs": 1e-7,
+    "tol_gap_rel": 1e-7,
+    "tol_feas": 1e-7,
+    "equilibrate_enable": False,
+}
+_MOST_RETRIED_SITES = 1200  # beyond this, one retry in the dense primal takes many minutes
 _LIMIT = {"clarabel": "max_iter", "ecos": "max_iters", "osqp": "max_iter"}
 
 
@@ -56,13 +64,14 @@ def solve_cvxpy(problem: Problem, solver: str, controls: Controls) -> Solution:
     require_mercer(
         problem.kernel, problem.sites if problem.landmarks is None else problem.landmarks, 5000
     )
+    quadratic = problem.loss in (Hinge(1.0), Hinge(2.0)) and not problem.terms
     best = None
     for answer in _answers(problem, coordinates, solver, controls):
         solution = _certified(problem, answer, solver)
         controls.report("gap", solution.gap)
         if best is None or solution.gap < best.gap:
             best = solution
-        if best.gap <= (controls.tol if problem.terms else controls.aim(len(problem.rows))):
+        if best.gap <= (controls.aim(len(problem.rows)) if quadratic else controls.tol):
             break
     if problem.terms and (best is None or best.gap > controls.tol):
         _require_feasible(problem)
@@ -88,40 +97,67 @@ def _run(model: cp.Problem, solver: str, settings: dict[str, Any]) -> bool:
 def _answers(
     problem: Problem, coordinates: Coordinates, solver: str, controls: Controls
 ) -> Iterator[_Answer]:
-    rows = problem.rows
+    """Answers from one form of the problem after another, the quickest form first."""
+    sites, typical = problem.sites.shape[0], float(problem.rows.cost.mean())
     limit = {} if controls.max_iter is None else {_LIMIT[solver]: controls.max_iter}
-    has_dual = (
-        problem.loss in (Hinge(1.0), Hinge(2.0)) and problem.landmarks is None and not problem.terms
+    high_rank = (
+        problem.landmarks is None and coordinates.basis is not None and 3 * coordinates.size > sites
     )
-    high_rank = coordinates.basis is not None and 3 * len(coordinates.basis) > len(rows)
-    typical = float(rows.cost.mean())
+    # ECOS takes no quadratic objective, so it gains nothing from the dual.
+    by_dual = (
+        high_rank
+        and solver != "ecos"
+        and problem.loss in (Hinge(1.0), Hinge(2.0))
+        and not problem.terms
+    )
+    by_values = high_rank and solver == "clarabel" and not by_dual and sites > 150
+    if by_values:
+        yield from _primal_answer(
+            problem, SiteValues(problem), typical**0.5, solver, _SITE_VALUES | limit
+        )
     for settings in _SETTINGS[solver]:
-        if has_dual and high_rank and solver != "ecos":  # ECOS would need a factor of Q anyway
-            form = dual(problem, problem.kernel._matrix(rows.X, rows.X))
-            if _run(form.problem, solver, settings | limit):
-                a = np.maximum(form.a.value, 0)
-                yield _Answer(
-                    Expansion.of(problem.kernel, rows.X, rows.y * a),
-                    float(form.balance.dual_value) if problem.offset else 0.0,
-                    np.empty(0) if form.pull is None else form.pull.dual_value,
-                    a,
-                    [],
-                    form.problem.solver_stats.num_iters,
-                )
-        for unit in dict.fromkeys([typical**0.5, typical, 1.0, typical * len(rows)]):
-            model = primal(problem, coordinates, unit)
-            if _run(model.problem, solver, settings | limit):
-                value = {name: variable.value for name, variable in model.variables.items()}
-                yield _Answer(
-                    coordinates.function(value["theta"]),
-                    float(value.get("b", 0.0)),
-                    value.get("v", np.empty(0)),
-                    unit * model.margins.dual_value,
-                    [-unit * link.dual_value for link in model.links],
-                    model.problem.solver_stats.num_iters,
-                )
-            elif problem.terms and model.problem.status == cp.INFEASIBLE:
-                _require_feasible(problem)
+        if by_dual:
+            yield from _dual_answer(problem, solver, settings | limit)
+        if sites <= _MOST_RETRIED_SITES or not (by_dual or by_values):
+            for unit in dict.fromkeys([typical**0.5, typical, 1.0, typical * sites]):
+                yield from _primal_answer(problem, coordinates, unit, solver, settings | limit)
+
+
+def _dual_answer(problem: Problem, solver: str, settings: dict[str, Any]) -> Iterator[_Answer]:
+    rows = problem.rows
+    form = dual(problem, problem.kernel._matrix(rows.X, rows.X))
+    if _run(form.problem, solver, settings):
+        a = np.maximum(form.a.value, 0)
+        yield _Answer(
+            Expansion.of(problem.kernel, rows.X, rows.y * a),
+            float(form.balance.dual_value) if problem.offset else 0.0,
+            np.empty(0) if form.pull is None else form.pull.dual_value,
+            a,
+            [],
+            form.problem.solver_stats.num_iters,
+        )
+
+
+def _primal_answer(
+    problem: Problem,
+    coordinates: Coordinates | SiteValues,
+    unit: float,
+    solver: str,
+    settings: dict[str, Any],
+) -> Iterator[_Answer]:
+    model = primal(problem, coordinates, unit)
+    if _run(model.problem, solver, settings):
+        value = {name: variable.value for name, variable in model.variables.items()}
+        yield _Answer(
+            coordinates.function(value["theta"]),
+            float(value.get("b", 0.0)),
+            value.get("v", np.empty(0)),
+            unit * model.margins.dual_value,
+            [-unit * link.dual_value for link in model.links],
+            model.problem.solver_stats.num_iters,
+        )
+    elif problem.terms and model.problem.status == cp.INFEASIBLE:
+        _require_feasible(problem)
 
 
 def _certified(problem: Problem, answer: _Answer, solver: str) -> Solution:

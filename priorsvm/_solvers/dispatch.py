@@ -46,7 +46,8 @@ def warn_if_unconverged(gap: float, solver: str, controls: Controls) -> None:
     if not gap <= controls.tol:
         remedy = "Raise max_iter, scale" if controls.max_iter else "Scale"
         warnings.warn(
-            f"{solver} stopped with a relative duality gap of {gap:.2g}, above tol={controls.tol:g}, "
+            f"{solver} stopped with a relative duality gap of {gap:.2g}, "
+            f"above tol={controls.tol:g}, "
             f"so the model may be far from the optimum. {remedy} the columns (standardize=True), "
             "lower C, raise tol or try another solver.",
             ConvergenceWarning,
@@ -78,7 +79,8 @@ def _check_solver(problem: Problem, solver: str) -> None:
         check_choice("solver", solver, available)
     elif solver != "auto" and _needs_cvxpy(problem):
         raise InputError(
-            f'solver={solver!r} cannot express penalty="l1" or convex constraints. Use solver="auto".'
+            f'solver={solver!r} cannot express penalty="l1" or convex constraints. '
+            'Use solver="auto".'
         )
     elif solver == "working_set" and not _suits_working_set(problem):
         raise InputError(

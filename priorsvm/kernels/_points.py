@@ -217,7 +217,7 @@ class _Fused(Points):
 
         panels = self.panels
         degree = 0 if isinstance(self.kernel, Gaussian) else self.kernel.degree
-        rows = np.require(centres.rows, requirements="CW")
+        rows = np.require(centres.rows, requirements=["C", "W"])
         work_per_panel = 32 * max(len(rows), 1) * (rows.shape[1] + 12)
         work = min(max(work_per_panel * len(panels) // 8, _LEAST_WORK), _MOST_WORK)
         thread_map(

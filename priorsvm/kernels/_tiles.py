@@ -52,7 +52,7 @@ def sweep(
     sums: np.ndarray,
     matrix: np.ndarray,
 ) -> None:
-    """For panels first..last, fill `matrix[centre, row]`, or if it is empty add K·coef to `sums`."""
+    """For panels first..last, fill `matrix[centre, row]`; if it is empty, add K·coef to `sums`."""
     half = lanes(panels)
     width = 2 * half
     extra = panels.shape[1] - 1

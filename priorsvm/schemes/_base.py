@@ -143,7 +143,7 @@ class Scheme(BaseEstimator, ABC):
     def threshold(
         self, X: Any, *, confidence: Any = None, positive_share: float | None = None
     ) -> np.ndarray:
-        """The scheme's target: with unlimited data it flags rows whose P(positive | x) reaches this.
+        """The scheme's target: with unlimited data it flags where P(positive | x) reaches this.
 
         It follows from the weights, so a subclass need not define it. A mesh of fixed size fades
         as the data grows and does not move it; convex constraints are not taken into account.

@@ -49,5 +49,6 @@ class Lin(Scheme):
         if self.prevalence is None:
             return []
         return [
-            f"{positive} is {self.prevalence:.1%} of the population, whatever its share in the table."
+            f"{positive} is {self.prevalence:.1%} of the population, "
+            "whatever its share in the table."
         ]

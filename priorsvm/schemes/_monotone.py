@@ -72,7 +72,8 @@ class _Order:
     def __init__(self, scheme: Monotone, column: str, rows: Table) -> None:
         if column not in rows.columns:
             raise InputError(
-                f"monotone names {column!r}, which is not a column. {suggestion(column, rows.columns)}"
+                f"monotone names {column!r}, which is not a column. "
+                f"{suggestion(column, rows.columns)}"
             )
         if column in rows._texts:
             raise InputError(f"monotone needs a numeric column, but {column!r} is text.")

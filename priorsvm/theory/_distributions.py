@@ -62,7 +62,8 @@ class Distribution:
             or not (np.isfinite(box).all() and (box[:, 0] < box[:, 1]).all())
         ):
             raise InputError(
-                f"bounds must list (low, high) for each dimension, as [(-1, 1)]; got {self.bounds!r}."
+                "bounds must list (low, high) for each dimension, as [(-1, "
+                f"1)]; got {self.bounds!r}."
             )
         if ranges.shape != (2, 2) or not all(0 < low <= high <= 1 for low, high in ranges):
             raise InputError(

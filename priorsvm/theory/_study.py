@@ -34,10 +34,10 @@ class Study:
     Attributes
     ----------
     results : DataFrame
-        A row for each fit: `scheme`, `m`, `seed`, the `C`, `gamma` and `duality_gap` of the fit, the
-        fields of `Risks`, and `limit`, the excess utility of the scheme's own target. The columns
-        `distance_<name>` give the probability of disagreeing with its `own` target, with `f_c`,
-        `f_q'` and `f_q`, and with the target of each scheme in the study.
+        A row for each fit: `scheme`, `m`, `seed`, the `C`, `gamma` and `duality_gap` of the fit,
+        the fields of `Risks`, and `limit`, the excess utility of the scheme's own target. The
+        columns `distance_<name>` give the probability of disagreeing with its `own` target, with
+        `f_c`, `f_q'` and `f_q`, and with the target of each scheme in the study.
     """
 
     results: pd.DataFrame
@@ -201,7 +201,8 @@ def _models(distribution: Distribution, schemes: Any) -> dict[str, Any]:
             if not isinstance(name, str) or name not in known:
                 raise InputError(
                     f"{name!r} is not a standard scheme of this distribution. "
-                    f"{suggestion(str(name), list(known))} Give schemes of your own as a dict of names."
+                    f"{suggestion(str(name), list(known))} Give schemes of your own as a "
+                    "dict of names."
                 )
         schemes = {name: known[name] for name in names}
     if not schemes or not all(

@@ -146,7 +146,7 @@ class GrowingMesh(Scheme):
 
 
 def standard_schemes(distribution: str | Distribution) -> dict[str, Scheme]:
-    """The five schemes and the printed utility SVM, set up with the distribution's costs and region.
+    """The five schemes and the printed utility SVM, with the distribution's costs and region.
 
     Those that need a region are left out if the distribution has none.
     """

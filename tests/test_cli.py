@@ -1,0 +1,173 @@
+import io
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import priorsvm
+from priorsvm._cli import main
+
+STATEMENT = ["--region", "age > 60", "--region-cost", "5", "--fn-cost", "3"]
+FIT = ["fit", "t.csv", "--target", "state", "--out", "m"]
+
+
+def run(*arguments, succeeds=True):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert (result.exit_code == 0) == succeeds, result.output
+    return result
+
+
+def predictions(*arguments):
+    return pd.read_csv(io.StringIO(run("predict", *arguments).stdout), float_precision="round_trip")
+
+
+@pytest.fixture(autouse=True)
+def table(patients, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = patients[0].assign(state=patients[1])
+    table.to_csv("t.csv", index=False)
+    return table
+
+
+def test_the_commands_equal_the_library_also_in_a_new_process(patients):
+    run(*FIT, "--positive", "ill", "--scheme", "utility", *STATEMENT, "--fp-cost", "1")
+    scheme = priorsvm.make_scheme("utility", region="age > 60", region_cost=5, fn_cost=3)
+    model = priorsvm.PriorSVCCV(scheme, pos_label="ill").fit(*patients)
+    printed = subprocess.check_output([sys.executable, "-m", "priorsvm", "predict", "m", "t.csv"])
+    found = pd.read_csv(io.BytesIO(printed), float_precision="round_trip")
+    assert found.prediction.tolist() == model.predict(patients[0]).tolist()
+    assert found.risk.tolist() == model.predict_proba(patients[0])[:, 0].tolist()
+
+
+def test_column_roles_knowledge_and_changed_costs(table, tmp_path):
+    table.assign(id=[f"{row:04}" for row in table.index], sure=0.5, ward=table.index // 4).to_csv(
+        "t.csv", index=False
+    )
+    (tmp_path / "k.toml").write_text("fn_cost = 99")
+    run(*FIT, "--positive", "ill", "--ignore", "id", "--confidence", "sure", "--group", "ward")
+    model = priorsvm.load("m")
+    assert (
+        model.feature_names_in_.tolist() == ["age", "smoker", "bmi"]
+        and model.scheme_.uses_confidence
+    )
+    found = predictions("m", "t.csv", "--knowledge", "k.toml")
+    assert ((found.prediction == "ill") == (found.risk >= 0.01)).all()
+    assert run("predict", "m", "t.csv", "--keep", "id").stdout.startswith(
+        "id,prediction,risk\n0000,"
+    )
+
+
+def test_a_rule_as_the_target():
+    run("fit", "t.csv", "--target", "age >= 50", "--out", "m", "--loss", "hinge", "--C", 1)
+    assert "age" not in priorsvm.load("m").feature_names_in_
+    assert set(predictions("m", "t.csv").prediction) == {0, 1}
+
+
+def test_files_without_names(table, tmp_path):
+    table[["state", "age", "bmi", "smoker"]].to_csv("t.csv", index=False, header=False)
+    table[["age", "bmi"]].to_csv("features.csv", index=False, header=False)
+    table[["age", "bmi", "smoker"]].to_csv("shifted.csv", index=False, header=False)
+    run(
+        "fit",
+        "t.csv",
+        "--target",
+        "x0",
+        "--positive",
+        "ill",
+        "--ignore",
+        "x3",
+        "--out",
+        "m",
+        "--C",
+        1,
+    )
+    assert predictions("m", "features.csv").equals(predictions("m", "t.csv"))
+    assert "3 unnamed columns" in run("predict", "m", "shifted.csv", succeeds=False).stderr
+
+    (tmp_path / "train").write_text("1 1:1 3:1\n1 1:2\n-1 2:1\n-1 2:2 3:1\n")
+    (tmp_path / "new").write_text("0 1:2\n0 2:2\n")
+    run("fit", "train", "--target", "label", "--out", "m", "--C", 10)
+    assert predictions("m", "new").prediction.tolist() == [1, -1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (FIT, "Say which label is positive with --positive: 'ill', 'well'"),
+        ([*FIT, "--positive", "Ill"], "not among the target's labels"),
+        ([*FIT, "--target", "stat"], "Did you mean 'state'"),
+        ([*FIT, "--target", "age"], "may also be a rule"),
+        ([*FIT, "--target", "age > 50", *STATEMENT], "'age', which is not a feature"),
+        ([*FIT, "--scheme", "lin", *STATEMENT], "has no use for --region"),
+        ([*FIT, "--region-cost", "2"], "needs --region"),
+        ([*FIT, "--fn-cost", "-1"], "fn_cost must be"),
+        ([*FIT, "--ignore", "bmy"], "Did you mean 'bmi'"),
+        ([*FIT, "--knowledge", "k.toml", "--fn-cost", "2"], "not both"),
+        ([*FIT, "--out", "t.csv"], "would destroy it"),
+        ([*FIT, "--out", "nowhere/m"], "does not exist"),
+        (["predict", "t.csv", "t.csv"], "not a priorsvm model"),
+        (["study", "vea"], "distribution must be one of"),
+        (["study", "--sizes", "1e3"], "--sizes must be"),
+    ],
+)
+def test_errors_are_one_message(arguments, message):
+    result = run(*arguments, succeeds=False)
+    assert message in result.stderr and result.stderr.count("\n") == 1 and not result.stdout
+
+
+def test_missing_values_name_the_flag(table):
+    table.assign(bmi=table.bmi.mask(table.index == 4)).to_csv("t.csv", index=False, na_rep="?")
+    assert "--missing impute" in run(*FIT, "--positive", "ill", succeeds=False).stderr
+    run(*FIT, "--positive", "ill", "--missing", "impute", "--C", 1)
+    assert len(predictions("m", "t.csv")) == len(table)
+
+
+def test_compare_writes_its_table_and_report(tmp_path):
+    options = ["--folds", 2, "--repeats", 1, "--report", "r.html", "--out", "r.csv"]
+    result = run("compare", "t.csv", "--target", "state", "--positive", "ill", *STATEMENT, *options)
+    assert "Platt + threshold" in result.stdout and len(pd.read_csv("r.csv")) == 6
+    assert "a miss costs 5 times as much" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_demo(tmp_path):
+    lines = run("demo").stdout.splitlines()
+    misses = {
+        line.split()[0]: int(line.split()[4])
+        for line in lines
+        if line.startswith(("original", "utility"))
+    }
+    assert misses["utility"] < misses["original"] / 4 and any(
+        "illustrative" in line for line in lines
+    )
+    assert (tmp_path / "priorsvm-demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("file", "rows", "options"),
+    [
+        (
+            "wpbc.data",
+            198,
+            [
+                "--target",
+                "x1",
+                "--positive",
+                "R",
+                "--ignore",
+                "x0",
+                "--ignore",
+                "x2",
+                "--missing",
+                "impute",
+            ],
+        ),
+        ("diabetes.arff", 768, ["--target", "class", "--positive", "tested_positive"]),
+        ("winequality-red.csv", 1599, ["--target", "quality >= 7"]),
+    ],
+)
+def test_files_in_their_publishers_formats(data, file, rows, options):
+    run("fit", data / "raw" / file, *options, "--fn-cost", 3, "--out", "m")
+    found = predictions("m", data / "raw" / file)
+    assert len(found) == rows and found.prediction.nunique() == 2
