@@ -86,6 +86,7 @@ def report(tasks: Iterable[Task], name: str) -> None:
     ratios = means[METHODS].div(means.Platt, axis=0)
     ax = ratios.plot.barh(xlabel="cost relative to Platt + threshold", figsize=(7, 5))
     ax.axvline(1, color="black", lw=1)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize="small")
     ax.figure.set_layout_engine("constrained")
     ratios.loc["geometric mean"] = gmean(ratios)
     table = ratios.round(3)

@@ -175,7 +175,11 @@ def constraints() -> None:
             ax.plot(sweep.bmi[:60], model.decision_function(sweep).reshape(12, 60).T, dashes, lw=1)[
                 0
             ].set_label(name)
-    ax.set(xlabel="bmi", ylabel="decision value", title="Twelve Pima patients, with bmi varied")
+    ax.set(
+        xlabel="bmi",
+        ylabel="decision value",
+        title="Twelve Pima patients, with bmi varied far beyond their own",
+    )
     ax.legend()
     publish(pd.DataFrame(rows).T.rename_axis("model"), args.out, "real_constraints", figure)
 

@@ -11,6 +11,7 @@ import pandas as pd
 import psutil
 from common import options, publish
 from distributed import Client, LocalCluster
+from memory import peak_memory
 
 from priorsvm import OnlinePriorSVC, PriorSVC, make_scheme
 from priorsvm.theory import make_distribution, population_risks
@@ -43,14 +44,6 @@ def write_parts(folder: Path, parts: int, rows: int) -> None:
         X = pd.DataFrame(random.normal(size=(rows, 10))).add_prefix("x")
         y = (X.x0 + np.sin(2 * X.x1) > 0.6) != (random.random(rows) < 0.05)
         X.assign(y=y.astype(int)).to_parquet(folder / f"{part:03}.parquet")
-
-
-def peak_memory() -> float:
-    status = Path("/proc/self/status")
-    lines = status.read_text().splitlines() if status.exists() else []
-    return next(
-        (int(line.split()[1]) * 1024 / 1e9 for line in lines if line.startswith("VmHWM")), np.nan
-    )
 
 
 def loopback_bytes() -> int:

@@ -59,10 +59,10 @@ def table_for(name: str, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray
 
 
 def timed(work: Callable[[], object]) -> tuple[float, object]:
-    """The median of up to seven runs, stopping once they have taken four seconds."""
+    """The median of up to seven runs, stopping once they have taken eight seconds."""
     time.sleep(0.3)  # lets the previous library's idle threads stop spinning
     times = []
-    while len(times) < (1 if args.quick else 7) and sum(times) < 4:
+    while len(times) < (1 if args.quick else 7) and sum(times) < 8:
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
@@ -215,31 +215,18 @@ def tuning() -> pd.DataFrame:
 
 def processes() -> pd.DataFrame:
     """Wall time and peak memory of a new process that imports, fits and predicts."""
+    cases = [
+        ("priorsvm", 500, 0),
+        ("SVC", 500, 0),
+        ("priorsvm", 100_000, 0),
+        ("priorsvm", 1_000_000, 500),
+    ]
     rows = []
-    for count, points in (
-        [(500, None)] if args.quick else [(500, None), (100_000, None), (1_000_000, 500)]
-    ):
-        command = [
-            sys.executable,
-            Path(__file__).with_name("speed_process.py"),
-            str(count),
-            str(points or 0),
-        ]
-        start = time.perf_counter()
-        peak, gap = subprocess.run(
-            command, capture_output=True, text=True, check=True
-        ).stdout.split()
-        seconds = time.perf_counter() - start
-        rows.append(
-            {
-                "rows": count,
-                "landmarks": points,
-                "seconds": seconds,
-                "peak GB": float(peak),
-                "gap": float(gap),
-            }
-        )
-    return pd.DataFrame(rows)
+    for case in cases[: 2 if args.quick else None]:
+        command = [sys.executable, Path(__file__).with_name("speed_process.py"), *map(str, case)]
+        seconds, peak = timed(lambda command=command: subprocess.check_output(command))
+        rows.append((*case, seconds, float(peak)))
+    return pd.DataFrame(rows, columns=["library", "rows", "landmarks", "seconds", "peak GB"])
 
 
 if __name__ == "__main__":

@@ -93,10 +93,8 @@ def surface():
     for name, command in sorted(main.commands.items()):
         for option in command.params:
             default = f" = {option.default}" if isinstance(option.default, str | int) else ""
-            yield (
-                f"priorsvm {name} "
-                f"{'/'.join(option.opts + option.secondary_opts)}{default}{' (required)' * option.required}"
-            )
+            flags = "/".join(option.opts + option.secondary_opts)
+            yield f"priorsvm {name} {flags}{default}{' (required)' * option.required}"
 
 
 def test_the_public_surface_is_the_recorded_one():

@@ -160,8 +160,10 @@ def test_a_stray_word_does_not_make_categories(patients):
         PriorSVC().fit(table, y)
 
 
-def test_an_identifier_column_is_reported(patients):
+def test_identifiers_and_near_spellings_are_reported(patients):
     table, y = patients
+    with pytest.warns(DataWarning, match="spellings 'Yes.', 'yes'"):
+        PriorSVC().fit(table.assign(smoker=table.smoker.mask(table.index == 0, "Yes.")), y)
     with pytest.warns(DataWarning, match="'code'.*identifier"):
         PriorSVC().fit(table.assign(code=[f"P{row}" for row in table.index]), y)
 

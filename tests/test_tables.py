@@ -43,6 +43,7 @@ FORMS = {
     "padding": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "title": "Patients, 2026\n\n" + CLEAN,
     "padded title": "Patients;;;\n;;;\n" + SEMICOLONS + ";;;\n",
+    "underlined": CLEAN.replace("ill\n", "ill\n-,-,-,-\n"),
     "blank rows": CLEAN.replace("\n", "\n\n"),
     "empty margins": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "NA": CLEAN.replace(",,", ",NA,"),

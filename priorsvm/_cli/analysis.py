@@ -121,7 +121,7 @@ def predict(
     if out:
         write_text(out, text)
     else:
-        click.echo(text, nl=False)
+        click.echo(text.encode(), nl=False)  # UTF-8 in any locale
 
 
 def _features(model: Any, table: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -140,7 +140,7 @@ def require_column(flag: str, name: str, table: pd.DataFrame) -> None:
 @dataclass(frozen=True, eq=False)
 class Job:
     X: pd.DataFrame
-    y: np.ndarray
+    y: pd.Series
     positive: Any
     scheme: Scheme
     per_row: dict[str, Any]
@@ -172,7 +172,10 @@ class Job:
             if options[role]
         }
         width = table.shape[1] if table.attrs.get("layout") == "unnamed" else None
-        return cls(X, y, _positive(options["positive"], y), scheme, per_row, width)
+        name = options["target"] if options["target"] in table else f"({options['target']})"
+        return cls(
+            X, pd.Series(y, name=name), _positive(options["positive"], y), scheme, per_row, width
+        )
 
 
 def _target(target: str, table: pd.DataFrame) -> tuple[np.ndarray, tuple[str, ...]]:

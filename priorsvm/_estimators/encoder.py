@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -240,8 +241,19 @@ def refuse_stray_words(X: Any, table: Table) -> None:
             )
 
 
-def warn_of_identifiers(table: Table) -> None:
+def warn_of_odd_categories(table: Table) -> None:
     for name, values in table._texts.items():
+        folded = [
+            unicodedata.normalize("NFKC", value).casefold().strip(" .")
+            for value in values.categories
+        ]
+        if len(alike := values.categories[pd.Index(folded).duplicated(keep=False)]):
+            warnings.warn(
+                f"Column {name!r} has the spellings {listing(alike)}, which count as different "
+                "categories. Make them one if they mean the same.",
+                DataWarning,
+                stacklevel=6,
+            )
         if max(len(table) / 2, 20) < len(values.categories) <= MOST_CATEGORIES:
             warnings.warn(
                 f"Column {name!r} has {len(values.categories)} different texts in "

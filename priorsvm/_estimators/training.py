@@ -23,7 +23,7 @@ from priorsvm._estimators.encoder import (
     missing_columns,
     refuse_stray_words,
     require_complete,
-    warn_of_identifiers,
+    warn_of_odd_categories,
 )
 from priorsvm._estimators.labels import Labels, as_column, distinct_labels
 from priorsvm._table import Table, as_table
@@ -54,7 +54,7 @@ def merge_and_encode(
 ) -> tuple[Distinct, Table, Encoder]:
     if not weight.any():
         raise InputError("sample_weight is zero in every row, so there is nothing to learn from.")
-    warn_of_identifiers(table)
+    warn_of_odd_categories(table)
     distinct = Distinct.of(table, weight, *per_row)
     rows = table[distinct.first]
     encoder = Encoder.of(

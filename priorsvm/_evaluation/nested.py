@@ -107,7 +107,7 @@ def compare(
     refuse_stray_words(X, table)
     if check_choice("missing", missing, ["error", "impute"]) == "error":
         require_complete(table)
-    y = as_column(y, len(table))
+    target, y = getattr(y, "name", None), as_column(y, len(table))
     classes = Labels.of(distinct_labels(y), pos_label).classes
     labels = Labels.of(
         classes, labels_for(costs, [classes], _common_positive(named, pos_label)).positive_label
@@ -158,7 +158,12 @@ def compare(
             costs, judged[rows], positive[rows], flagged, weight[rows] / passes
         )
     shown = next(iter(log_odds[0]))
-    names = tuple(map(str, labels.from_flags(np.array([True, False]))))
+    names = [
+        f"{target} = {label}"
+        if isinstance(target, str) and not isinstance(label, str)
+        else str(label)
+        for label in labels.from_flags(np.array([True, False]))
+    ]
     held_out = HeldOut(
         costs,
         (names[0], names[1]),

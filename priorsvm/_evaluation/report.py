@@ -102,7 +102,7 @@ def _places(held: HeldOut) -> list[dict[str, Any]]:
             "miss": kinds[at, -1],
             "threshold": kinds[at, -2] / kinds[at, -2:].sum(),
         }
-        for at in np.argsort(-counts, kind="stable")[:_MOST_PLACES]
+        for at in sorted(np.argsort(-counts, kind="stable")[:_MOST_PLACES], reverse=True)
     ]
 
 

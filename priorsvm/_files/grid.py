@@ -71,6 +71,8 @@ def _likeliest_separator(text: str) -> str:
 
 
 def find_table(lines: list[Line], header: bool | None) -> Grid:
+    # Rows of dashes underline a header, or say that no column has a unit.
+    lines = [line for line in lines if "".join(line[1]).strip("-=–[]() ")]
     if not lines:
         raise FileError("it is empty.")
     lines, width = _without_empty_margin(lines)

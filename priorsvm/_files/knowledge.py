@@ -5,7 +5,7 @@ import tomllib
 from functools import reduce
 from typing import Any
 
-from priorsvm._checks import suggestion
+from priorsvm._checks import check_count, suggestion
 from priorsvm._files.atomic import PathLike
 from priorsvm._files.decoding import decode, read_bytes
 from priorsvm.exceptions import FileError, InputError
@@ -37,7 +37,7 @@ def read_knowledge(path: PathLike) -> Scheme:
 
 
 def _scheme_of(statement: dict[str, Any]) -> Scheme:
-    if statement.pop("version", VERSION) != VERSION:
+    if check_count("version", statement.pop("version", VERSION)) != VERSION:
         raise InputError(
             f"this release reads version {VERSION} of knowledge files. Upgrade priorsvm."
         )

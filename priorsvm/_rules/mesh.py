@@ -5,6 +5,7 @@ dimensions would be far from every row, where a Gaussian kernel learns nothing f
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ from priorsvm.exceptions import RuleError
 
 POOL = 2000  # training rows to start from
 _SEARCH_STEPS = 1500
-_SPREAD_STEPS = 12
+_SPREAD_STEPS = 20
 
 
 def draw_mesh(region: Region, rows: Table, count: int, both_sides: bool) -> Table:
@@ -41,6 +42,7 @@ class _Walk:
     def __init__(self, region: Region, pool: Table) -> None:
         self.region, self.pool = region, pool
         self.random = np.random.default_rng(0)
+        self.moved: Any = False
         self.constants = region._constants()
         self.names = region.columns if region._tree else self._columns_that_matter()
 
@@ -48,6 +50,7 @@ class _Walk:
         self.starts, self.inside = self._narrowed(starts), inside
         columns = {name: starts[name] for name in self.names}
         distance = self._distance(columns)
+        self.moved = distance > 0
         for step in range(_SEARCH_STEPS if self.names else 0):
             astray = distance > 0
             if not astray.any() or (step > 100 and not astray[inside].all()):
@@ -152,5 +155,7 @@ class _Walk:
         noise = self.random.normal(size=count) * scale * 10 ** self.random.uniform(-2, -0.3, count)
         if searching:
             return np.where(self.random.random(count) < 0.5, jump, values + noise)
-        # Spreading must not invent values between the levels of a code such as 0/1.
-        return values if np.isin(seen, (0, 1)).all() else values + noise
+        if np.isin(seen, (0, 1)).all():  # there is nothing between the levels of a 0/1 code
+            return values
+        # The search stops at the boundary, where a rule is least true, so those points jump on.
+        return np.where(self.moved & (self.random.random(count) < 0.7), jump, values + noise)

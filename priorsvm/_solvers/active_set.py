@@ -20,6 +20,8 @@ class ActiveSet:
     caller moves the anchor to v between solves.
     """
 
+    _block: np.ndarray
+
     def __init__(self, problem: Problem, points: Points, c: np.ndarray) -> None:
         rows = self.rows = problem.rows
         self.offset = problem.offset
@@ -101,7 +103,7 @@ class ActiveSet:
         self._target = self.rows.y[active] * self.rows.margin[active]
         self._ridge = None if self.ridge is None else self.ridge[active]
         self._G = self.signed_G[active]
-        self._block: np.ndarray = np.empty(0, np.intp)
+        self._block = np.empty(0, np.intp)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     def _size(self) -> int:

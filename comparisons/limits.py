@@ -1,0 +1,97 @@
+"""Time and peak memory at about ten times the usual size, each case in a process of its own."""
+
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import options, publish
+from memory import peak_memory
+
+from priorsvm import PriorSVC, PriorSVCCV, Region, load, make_scheme, save
+from priorsvm.files import read_table
+
+Work = Callable[[], object]
+
+
+def table(rows: int) -> tuple[pd.DataFrame, pd.Series]:
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(rows, 10))).add_prefix("x")
+    return X, X.x0 + random.normal(size=rows) > 0
+
+
+def long_rule(_: Path) -> Work:
+    """a rule of 200 comparisons, on 100,000 rows"""
+    X, rule = (
+        table(100_000)[0],
+        " or ".join(f"(x{at % 10} > {at / 20} and x0 < 1)" for at in range(100)),
+    )
+    return lambda: Region(rule).contains(X)
+
+
+def large_mesh(_: Path) -> Work:
+    """a fit with 10,000 mesh points and 10,000 rows"""
+    return lambda: PriorSVC(make_scheme("mangasarian_wild", region="x1 > 2", points=10_000)).fit(
+        *table(10_000)
+    )
+
+
+def many_categories(_: Path) -> Work:
+    """a fit with 500 categories and 10,000 rows"""
+    X, y = table(10_000)
+    return lambda: PriorSVC().fit(X.assign(town=[f"t{row % 500}" for row in X.index]), y)
+
+
+def large_cvxpy(_: Path) -> Work:
+    """a Clarabel fit on 3,000 rows"""
+    return lambda: PriorSVC(solver="clarabel").fit(*table(3000))
+
+
+def large_tuning(_: Path) -> Work:
+    """PriorSVCCV on 30,000 rows"""
+    return lambda: PriorSVCCV().fit(*table(30_000))
+
+
+def large_model(folder: Path) -> Work:
+    """saving and loading a model of 50,000 rows"""
+    model = PriorSVC().fit(*table(50_000))
+    return lambda: (save(model, folder / "model"), load(folder / "model"))
+
+
+def large_file(folder: Path) -> Work:
+    """reading a CSV file of 1,000,000 × 10 numbers"""
+    table(1_000_000)[0].round(3).to_csv(folder / "table.csv", index=False)
+    return lambda: read_table(folder / "table.csv")
+
+
+def measure(case: Callable[[Path], Work]) -> dict[str, object]:
+    with tempfile.TemporaryDirectory() as folder:
+        work, start = case(Path(folder)), time.perf_counter()
+        work()
+        return {
+            "case": case.__doc__,
+            "seconds": round(time.perf_counter() - start, 2),
+            "peak GB": round(peak_memory(), 2),
+        }
+
+
+if __name__ == "__main__":
+    args = options(__doc__)
+    cases = [
+        long_rule,
+        large_mesh,
+        many_categories,
+        large_cvxpy,
+        large_tuning,
+        large_model,
+        large_file,
+    ]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        publish(
+            pd.DataFrame(pool.map(measure, cases[: 1 if args.quick else None], 1)),
+            args.out,
+            "limits",
+        )

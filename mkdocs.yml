@@ -1,0 +1,46 @@
+site_name: priorsvm
+theme:
+  name: readthedocs
+  highlightjs: false
+nav:
+  - Start: index.md
+  - Guides:
+      - decisions.md
+      - schemes.md
+      - rules.md
+      - solvers.md
+      - laboratory.md
+      - scale.md
+      - files.md
+  - Lessons:
+      - lessons/1-bayes-rule.md
+      - lessons/2-hinge-loss.md
+      - lessons/3-costs-and-regions.md
+      - lessons/4-rules-and-confidences.md
+      - lessons/5-convergence.md
+      - lessons/6-your-own-scheme.md
+  - Reference:
+      - api.md
+      - measurements.md
+      - limits.md
+      - departures.md
+      - contributing.md
+validation:
+  anchors: warn
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            filters: ["!^_"]
+            inherited_members: true
+            merge_init_into_class: true
+            show_root_heading: true
+            show_source: false

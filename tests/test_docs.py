@@ -1,0 +1,110 @@
+"""Every example in the manual, the lessons and the docstrings runs, and so does every script."""
+
+import doctest
+import importlib
+import os
+import pkgutil
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import jupytext
+import matplotlib.pyplot as plt
+import pytest
+from click.testing import CliRunner
+from conftest import ROOT
+
+import priorsvm
+from priorsvm._cli import main
+
+DOCS = ROOT / "docs"
+BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+    if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with plt.rc_context():
+        yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, capsys):
+    names = {"__name__": "__main__"}
+    for language, title, code in BLOCK.findall(page.read_text("utf-8")):
+        if title:
+            Path(title).write_text(code)
+        elif language == "python":
+            exec(compile(code, str(page), "exec"), names)
+        elif language == "sh":
+            for command, *arguments in (
+                shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()
+            ):
+                if command == "priorsvm":
+                    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+                    assert result.exit_code == 0, result.output
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("lesson", sorted(DOCS.glob("lessons/*.md")), ids=lambda path: path.stem)
+def test_lesson_as_a_notebook(lesson):
+    names = {"__name__": "__main__"}
+    for cell in jupytext.read(lesson).cells:
+        if cell.cell_type == "code":
+            exec(compile(cell.source, str(lesson), "exec"), names)
+    shown = re.findall(r"\]\((figures/.*?)\)", lesson.read_text("utf-8"))
+    for name, number in zip(shown, plt.get_fignums(), strict=True):
+        if os.environ.get("PRIORSVM_RECORD"):
+            plt.figure(number).savefig(lesson.parent / name, dpi=80)
+        assert (lesson.parent / name).exists()
+
+
+def test_docstrings():
+    modules = [module.name for module in pkgutil.walk_packages(priorsvm.__path__, "priorsvm.")]
+    results = [doctest.testmod(importlib.import_module(name)) for name in modules]
+    assert (
+        sum(result.failed for result in results) == 0 < sum(result.attempted for result in results)
+    )
+
+
+SCRIPTS = {
+    "targets": [],
+    "convergence": [],
+    "printed": [],
+    "claims": [],
+    "counterexamples": [],
+    "sweep": [],
+    "speed": ["--only", "exact", "scoring", "slopes"],
+    "decision_cost": [],
+    "scale": ["--only", "stream"],
+}
+
+
+def run_script(name, options, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "comparisons")
+    monkeypatch.setattr(sys, "argv", [name, "--quick", *options])
+    runpy.run_path(ROOT / "comparisons" / f"{name}.py", run_name="__main__")
+    return {path.suffix for path in Path("results").iterdir()}
+
+
+@pytest.mark.xdist_group("scripts")
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_script_without_data(name, monkeypatch):
+    assert run_script(name, SCRIPTS[name], monkeypatch) >= {".md", ".csv", ".tex"}
+
+
+def test_real_data_script(data, monkeypatch):
+    assert run_script("real_data", ["--data", str(data)], monkeypatch) == {
+        ".md",
+        ".csv",
+        ".tex",
+        ".png",
+    }
