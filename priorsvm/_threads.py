@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -76,6 +76,11 @@ def own_threads() -> Iterator[int]:
             state.users -= 1
             if state.users == 0:
                 state.keeper.submit(state.limit.close).result()
+
+
+def own_threads_for(rows: int) -> AbstractContextManager[Any]:
+    """`own_threads`, unless there are so few rows that waking a thread would cost the most."""
+    return own_threads() if rows > 1500 else nullcontext()
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -98,6 +98,15 @@ def test_frames_with_text_gaps_weights_and_rules(client):
     )
 
 
+def test_columns_read_from_parquet_stay_aligned(client, tmp_path):
+    dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=Y), npartitions=5).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path)
+    model = PriorSVC(landmarks=10, loss="logistic").fit(table.drop(columns="y"), table.y)
+    assert model.objective_ == pytest.approx(
+        PriorSVC(landmarks=10, loss="logistic").fit(X, Y).objective_, rel=2e-4
+    )
+
+
 def test_refusals(client):
     rows, labels = da.from_array(X, (1000, 4)), da.from_array(Y, 1000)
     with pytest.raises(InputError, match="needs landmarks"):

@@ -190,7 +190,7 @@ def _partitions_with_rows(
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
     X = _by_rows(X)
-    pieces = np.ravel(X.to_delayed()) if isinstance(X, da.Array) else X.to_delayed()
+    pieces = _pieces(X)
     columns = [
         _aligned(name, values, X)
         for name, values in (("y", y), ("sample_weight", weight), ("confidence", confidence))
@@ -208,6 +208,13 @@ def _partitions_with_rows(
     return kept, Labels.of(classes, model.pos_label)
 
 
+def _pieces(collection: Any) -> list[Any]:
+    if isinstance(collection, da.Array):
+        return list(collection.to_delayed().ravel())
+    # Optimising merges a file's partitions by the size of the chosen columns, so X and y part ways.
+    return collection.to_delayed(optimize_graph=False)
+
+
 def _aligned(name: str, values: Any, X: Any) -> list[Any]:
     if values is None:
         return [None] * X.npartitions
@@ -218,7 +225,7 @@ def _aligned(name: str, values: Any, X: Any) -> list[Any]:
             values = values.rechunk((sizes,))
     if not is_dask(values) or values.ndim != 1 or values.npartitions != X.npartitions:
         raise InputError(f"{name} must be one Dask column with the same rows and partitions as X.")
-    return list(values.to_delayed())
+    return _pieces(values)
 
 
 def _layout(X: Any) -> Table:

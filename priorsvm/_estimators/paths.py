@@ -13,7 +13,7 @@ from priorsvm._problem.definition import Problem, Rows
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.newton import Iterate, minimise
-from priorsvm._solvers.row_blocks import LocalBlocks
+from priorsvm._solvers.row_blocks import Block, LocalBlocks, StoredFeatures
 from priorsvm._table import take_rows
 from priorsvm._threads import spans
 from priorsvm.kernels._algebra import Kernel
@@ -90,27 +90,41 @@ def logistic_path(grid: Grid, kernel: Kernel) -> Path:
 
     def along_C(factor: np.ndarray, tol: float, starts: list[Iterate] | None) -> list[Iterate]:
         kept, rows = grid.rows(factor)
-        own, fits = take_rows(features, kept), [Iterate.zero(features.shape[1], rows.G.shape[1])]
+        own, fits = (
+            StoredFeatures(take_rows(features, kept)),
+            [Iterate.zero(features.shape[1], rows.G.shape[1])],
+        )
         for at, C in enumerate(grid.Cs):
-            blocks = LocalBlocks.stored(own, with_C(rows, C), problem.loss)
-            start = starts[at] if starts else fits[-1]
+            blocks = LocalBlocks([Block(own, with_C(rows, C), problem.loss)])
+            start = starts[at] if starts else replace(fits[-1], hessian=None)
+            if starts and at:  # this fold differs from the full fit much as it did at the last C
+                start = replace(
+                    start,
+                    theta=start.theta + fits[-1].theta - starts[at - 1].theta,
+                    b=start.b + fits[-1].b - starts[at - 1].b,
+                )
             fit = minimise(blocks, problem.loss, kappa, start, tol, Controls(tol))
             fits.append(replace(fit, sums=None))
         return fits[1:]
 
-    fits, held_out = [], []
+    fits, held_out, held_out_tol = [], [], 10 * grid.tol
     for factor in grid.rule_factors:
         fits.append(along_C(factor, grid.tol, None))
         by_fold = [
             [
                 features[held] @ fit.theta + fit.b
-                for fit in along_C(factor * share, grid.tol, fits[-1])
+                for fit in along_C(factor * share, held_out_tol, fits[-1])
             ]
             for share, held in grid.folds
         ]
         held_out.append(np.concatenate(by_fold, axis=1))
     thetas = np.array([[fit.theta for fit in row] for row in fits]) @ directions.T
-    return Path(np.array(held_out), basis, thetas, fits)
+    return Path(
+        np.array(held_out),
+        basis,
+        thetas,
+        [[replace(fit, hessian=None) for fit in row] for row in fits],
+    )
 
 
 def _principal_features(grid: Grid, kernel: Kernel) -> tuple[Basis, np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsvm._estimators.encoder import Encoder
 from priorsvm._table import Table
-from priorsvm._threads import own_threads, spans
+from priorsvm._threads import own_threads_for, spans
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Expansion
 
@@ -24,7 +24,7 @@ class Predictor:
     def __call__(self, table: Table) -> np.ndarray:
         values = np.full(len(table), self.offset)
         size = 2**16 if self.encoder.is_sparse else 2**22 // len(self.encoder.scale)
-        with own_threads(), np.errstate(over="ignore", invalid="ignore"):
+        with own_threads_for(len(table)), np.errstate(over="ignore", invalid="ignore"):
             for at in spans(len(table), size):
                 X = self.encoder(table[at])
                 for expansion in self.expansions:

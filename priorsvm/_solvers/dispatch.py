@@ -15,7 +15,7 @@ from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.low_rank import is_narrow_linear, sampled_rank, solve_low_rank
-from priorsvm._threads import own_threads
+from priorsvm._threads import own_threads, own_threads_for
 from priorsvm.exceptions import InfeasibleError, InputError, SolverError
 from priorsvm.kernels._span import require_mercer
 
@@ -33,7 +33,7 @@ def solve(problem: Problem, solver: str, controls: Controls) -> Solution:
             "Scale the columns (standardize=True), or lower gamma or degree."
         )
     require_mercer(problem.kernel, problem.rows.X)
-    with own_threads():
+    with own_threads_for(len(problem.rows)):
         if problem.hard_margin:
             solution = _solve_hard_margin(problem, solver, controls, largest or 1.0)
         else:
@@ -115,7 +115,8 @@ def _solve_soft(problem: Problem, solver: str, controls: Controls) -> Solution:
 def _solve_cvxpy(problem: Problem, solver: str, controls: Controls) -> Solution:
     from priorsvm._solvers.cvxpy_route import solve_cvxpy
 
-    return solve_cvxpy(problem, solver, controls)
+    with own_threads():
+        return solve_cvxpy(problem, solver, controls)
 
 
 def _native_attempts(
@@ -125,7 +126,8 @@ def _native_attempts(
     rows = len(problem.rows)
 
     def low_rank(_: Solution | None) -> Solution:
-        return solve_low_rank(problem, controls)
+        with own_threads():
+            return solve_low_rank(problem, controls)
 
     def working_set(budget: float) -> Callable[[Solution | None], Solution]:
         from priorsvm._solvers.working_set import solve_working_set

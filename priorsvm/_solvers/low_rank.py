@@ -13,6 +13,7 @@ from scipy import sparse
 
 from priorsvm._problem.certificate import Tally, best_offset, rounding_doubt
 from priorsvm._problem.definition import Problem, Solution
+from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.newton import Iterate, minimise, newton_direction
 from priorsvm._solvers.row_blocks import Block, LocalBlocks
@@ -88,9 +89,11 @@ def _solution(
         return Solution(function, b, found.v, a, objective, gap, NAME, found.steps)
 
     a = _multipliers(blocks, found)
-    if len(rows) > _SETTLED_ROWS:
-        return certified(a, outside)
-    direction, _ = newton_direction(found.z, found.sums, len(found.theta), problem.offset)
+    plain = certified(a, outside)
+    if len(rows) > _SETTLED_ROWS or plain.gap < 1e-9 or problem.loss == Logistic():
+        return plain
+    hessian = blocks.total(Block.hessian, found.z, found.width, 1.0)
+    direction, _ = newton_direction(found.z, found.sums, hessian, len(found.theta), problem.offset)
     settled = np.concatenate(
         blocks.each(Block.settled_multipliers, found.z, direction, found.width)
     )
@@ -101,7 +104,7 @@ def _solution(
         else 0.0
     )
     return min(
-        certified(a, outside),
+        plain,
         certified(settled, (outside**0.5 + moved**0.5) ** 2),
         key=lambda s: s.gap,
     )

@@ -31,6 +31,7 @@ class Iterate:
     objective: float = np.inf
     gap: float = np.inf
     steps: int = 0
+    hessian: np.ndarray | None = None  # of the loss nearby, which a warm start may go on with
 
     @classmethod
     def zero(cls, rank: int, slopes: int) -> Iterate:
@@ -52,35 +53,54 @@ def minimise(
     width = start.width or _first_width(blocks, loss, z)
     # A sampled Hessian costs a few more steps, but each is far cheaper on many rows.
     share = max(12 * rank, 2**29 / rank**2) / blocks.n_rows
-    best, steps_here, idle = start, 0, 0
+    # A smooth loss's Hessian changes slowly, so a costly one is kept for as long as it works.
+    keeps_hessian = not loss.needs_smoothing and blocks.n_rows * rank**2 > 5e6
+    hessian, last = start.hessian if keeps_hessian else None, None
+    best, steps_here, idle, last_gain = start, 0, 0, np.inf
     for steps in range((controls.max_iter or _MOST_STEPS) + 1):
-        sums = blocks.total(Block.sums, z, width, share)
+        sums = blocks.total(Block.sums, z, width)
         theta, b, v = z[:rank], float(z[rank]), z[rank + 1 :]
         dual = sums.force[:rank]
         objective, gap = sums.tally.certify(theta @ theta / 2, dual @ dual / 2, kappa, v)
         controls.report("gap", gap)
-        if gap < best.gap or best.sums is None or steps == 0:
-            best = Iterate(theta, b, v, width, sums, objective, gap, steps)
+        if gap < best.gap or steps == 0:
+            best = Iterate(theta, b, v, width, sums, objective, gap, steps, hessian)
         if gap <= aim or idle > 8 or not np.isfinite(objective):
             break
-        direction, gain = newton_direction(z, sums, rank, offset)
+        if hessian is None:
+            hessian = blocks.total(Block.hessian, z, width, share)
+        elif last is not None:
+            hessian = _updated(hessian, z - last[0], last[1] - sums.force)
+        direction, gain = newton_direction(z, sums, hessian, rank, offset)
         too_round = loss.needs_smoothing and sums.smoothing_gap > 0.6 * aim * objective
         if too_round and gain < 0.2 * sums.smoothing_gap and width > 1e-13 * sums.tally.reach:
             width, steps_here = width * _NARROWING, 0
-            if loss != Hinge(1.0):
-                continue
-            # Stepping as if the same rows stayed on the corner follows the path of solutions.
-            force = sums.force + (1 / _NARROWING - 1) * sums.corner_force
-            direction, _ = newton_direction(
-                z, replace(sums, force=force, hessian=sums.hessian / _NARROWING), rank, offset
-            )
+            if loss == Hinge(1.0):
+                # Stepping as if the same rows stayed on the corner follows the path of solutions.
+                ahead = replace(sums, force=sums.force + (1 / _NARROWING - 1) * sums.corner_force)
+                direction, _ = newton_direction(z, ahead, hessian / _NARROWING, rank, offset)
         else:
             steps_here += 1
             idle += gain < 1e-15 * objective and best.steps != steps
             share *= 2 if steps_here % 8 == 0 else 1
-        z = z + _step_length(blocks, z, direction, rank, width) * direction
+        length, last = _step_length(blocks, z, direction, rank, width), (z, sums.force)
+        if not (keeps_hessian and 0.5 < length < 2.5 and gain < 0.3 * last_gain):
+            hessian = None
+        z, last_gain = z + length * direction, gain
         z[rank + 1 :] *= z[rank + 1 :] > 1e-14 * v
     return best
+
+
+def _updated(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """The BFGS update, given the change in the gradient over a step."""
+    expected = hessian @ step
+    if min(step @ expected, step @ change) <= 0:
+        return hessian
+    return (
+        hessian
+        - np.outer(expected, expected / (step @ expected))
+        + np.outer(change, change / (step @ change))
+    )
 
 
 def _first_width(blocks: Blocks, loss: Loss, z: np.ndarray) -> float:
@@ -93,7 +113,7 @@ def _first_width(blocks: Blocks, loss: Loss, z: np.ndarray) -> float:
 
 
 def newton_direction(
-    z: np.ndarray, sums: Sums, rank: int, offset: bool
+    z: np.ndarray, sums: Sums, hessian: np.ndarray, rank: int, offset: bool
 ) -> tuple[np.ndarray, float]:
     """The Newton direction that keeps v ≥ 0, and the decrease that it promises."""
     descent = sums.force.copy()
@@ -101,15 +121,15 @@ def newton_direction(
     # b and v may have no curvature at all; this damping bounds their step and fades at the end.
     per_unit = np.concatenate([[1.0], sums.tally.span]) / (sums.tally.reach or 1.0)
     diagonal = np.concatenate([np.ones(rank), 0.1 * np.abs(descent[rank:]) * per_unit])
-    diagonal += sums.hessian.diagonal()
+    diagonal += hessian.diagonal()
     at_zero = np.arange(len(z)) > rank
     at_zero &= z <= 0
     free = (diagonal > 0) & ~(at_zero & (descent <= 0))
     free[rank] &= offset
     while True:
         direction = np.zeros(len(z))
-        hessian = sums.hessian if free.all() else sums.hessian[np.ix_(free, free)]
-        direction[free] = _solve(hessian, diagonal[free], descent[free])
+        reduced = hessian if free.all() else hessian[np.ix_(free, free)]
+        direction[free] = _solve(reduced, diagonal[free], descent[free])
         blocked = at_zero & (direction < 0)
         if not blocked.any():
             return direction, float(descent @ direction) / 2

@@ -61,12 +61,11 @@ class StreamedFeatures:
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """The loss near a point z = (θ, b, v): its tally, minus its gradient, and its Hessian."""
+    """The loss near a point z = (θ, b, v): its tally, and minus its gradient."""
 
     tally: Tally
     force: np.ndarray
     corner_force: np.ndarray  # the part from rows on the plain hinge's rounded corner
-    hessian: np.ndarray
     smoothing_gap: float  # the part of the duality gap that only a narrower corner removes
 
     def __add__(self, other: Sums) -> Sums:
@@ -74,7 +73,6 @@ class Sums:
             self.tally + other.tally,
             self.force + other.force,
             self.corner_force + other.corner_force,
-            self.hessian + other.hessian,
             self.smoothing_gap + other.smoothing_gap,
         )
 
@@ -106,11 +104,9 @@ class Block:
         f = self.values(self._split(z)[0])
         return Tally.of(self.rows, self.loss, f, self._shortfall(z), np.zeros(len(f)))
 
-    def sums(self, z: np.ndarray, width: float, share: float) -> Sums:
-        """The Hessian comes from a weighted sample of at most `share` of the rows."""
+    def sums(self, z: np.ndarray, width: float) -> Sums:
         rows, t = self.rows, self._shortfall(z)
-        slope, curvature = self.loss.derivatives(t, width)
-        a = rows.cost * slope
+        a = rows.cost * self.loss.derivatives(t, width)[0]
         tally = Tally.of(rows, self.loss, self.values(self._split(z)[0]), t, a)
         on_corner = a * (t < width) if self.loss == Hinge(1.0) else None
         corner_force = np.zeros(len(z)) if on_corner is None else self._force(on_corner)
@@ -118,16 +114,41 @@ class Block:
             tally,
             corner_force + self._force(a if on_corner is None else a - on_corner),
             corner_force,
-            self._hessian(rows.cost * curvature, share, len(z)),
             tally.loss - tally.dual + float(a @ (rows.margin - t)),
         )
+
+    def hessian(self, z: np.ndarray, width: float, share: float) -> np.ndarray:
+        """From a weighted sample of at most `share` of the rows."""
+        curvature = self.rows.cost * self.loss.derivatives(self._shortfall(z), width)[1]
+        curved = np.flatnonzero(curvature)
+        weight = curvature[curved]
+        allowed = max(share * len(curvature), 64)
+        if len(curved) > allowed:
+            chance = np.minimum(weight * (allowed / weight.sum()), 1)
+            drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
+            curved, weight = curved[drawn], (weight / chance)[drawn]
+        hessian = np.zeros((len(z), len(z)))
+        for at in spans(len(curved), 4096):
+            index, root = curved[at], np.sqrt(weight[at])[:, None]
+            features = self.features.rows(index)
+            border = np.column_stack(
+                [np.ones(len(index)), self.rows.y[index, None] * self.rows.G[index]]
+            )
+            if sparse.issparse(features):
+                design = sparse.csr_array(sparse.hstack([features, border]).multiply(root))
+            else:
+                design = np.hstack([features, border])
+                design *= root
+            hessian += dense(design.T @ design)
+        return hessian
 
     def along(self, z: np.ndarray, direction: np.ndarray, step: float, width: float) -> np.ndarray:
         """The loss's first and second derivative in `step`, at z + step·direction."""
         theta, turn = self._split(z)[0], self._split(direction)[0]
         t, rate = self._shortfall(z), self._shortfall(direction, margin=0.0)
         # The last step tried is usually the one taken, and its values are then known already.
-        if isinstance(self.features, StreamedFeatures):
+        # They drift by rounding, which a narrow corner would magnify where Φθ is cheap anyway.
+        if isinstance(self.features, StreamedFeatures) or not self.loss.needs_smoothing:
             self._remember(
                 (theta + step * turn).tobytes(), self.values(theta) + step * self.values(turn)
             )
@@ -154,29 +175,6 @@ class Block:
         if len(v):
             reached += self.rows.G @ v
         return (self.rows.margin if margin is None else margin) - reached
-
-    def _hessian(self, curvature: np.ndarray, share: float, size: int) -> np.ndarray:
-        curved = np.flatnonzero(curvature)
-        weight = curvature[curved]
-        allowed = max(share * len(curvature), 64)
-        if len(curved) > allowed:
-            chance = np.minimum(weight * (allowed / weight.sum()), 1)
-            drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
-            curved, weight = curved[drawn], (weight / chance)[drawn]
-        hessian = np.zeros((size, size))
-        for at in spans(len(curved), 4096):
-            index, root = curved[at], np.sqrt(weight[at])[:, None]
-            features = self.features.rows(index)
-            border = np.column_stack(
-                [np.ones(len(index)), self.rows.y[index, None] * self.rows.G[index]]
-            )
-            if sparse.issparse(features):
-                design = sparse.csr_array(sparse.hstack([features, border]).multiply(root))
-            else:
-                design = np.hstack([features, border])
-                design *= root
-            hessian += dense(design.T @ design)
-        return hessian
 
 
 class Blocks(Protocol):

@@ -219,7 +219,8 @@ class _Fused(Points):
         degree = 0 if isinstance(self.kernel, Gaussian) else self.kernel.degree
         rows = np.require(centres.rows, requirements=["C", "W"])
         work_per_panel = 32 * max(len(rows), 1) * (rows.shape[1] + 12)
-        work = min(max(work_per_panel * len(panels) // 8, _LEAST_WORK), _MOST_WORK)
+        total = work_per_panel * len(panels)
+        work = total if total < 4 * _LEAST_WORK else min(max(total // 8, _LEAST_WORK), _MOST_WORK)
         thread_map(
             lambda at: sweep(panels, at.start, at.stop, rows, degree, coef, sums, matrix),
             spans(len(panels), work // work_per_panel + 1),
