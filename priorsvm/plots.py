@@ -95,7 +95,7 @@ def plot_boundary(
     handles += [Line2D([], [], color="black", ls="--", label="target")] * (best is not None)
     handles += [Patch(color=_GREY, label="region")] * bool(np.any(inside))
     if X is not None and y is not None:
-        is_positive = np.asarray(y) == positive
+        is_positive, size = np.asarray(y) == positive, 18 if len(rows) > 200 else 45
         heights = rows[rows.columns[1]] if len(box) == 2 else np.where(is_positive, 1.25, -1.25)
         for label, chosen, colour, marker in (
             ("positive", is_positive, _ORANGE, "+"),
@@ -106,7 +106,7 @@ def plot_boundary(
                 ax.scatter(
                     across,
                     heights[chosen],
-                    14,
+                    size,
                     colour,
                     marker=marker,
                     lw=0.7,
@@ -119,6 +119,7 @@ def plot_boundary(
         ylabel=rows.columns[1] if len(box) == 2 else "decision value",
         xlim=box[0],
     )
+    ax.locator_params(nbins=5)
     ax.legend(
         handles=handles, fontsize="small", loc="lower right" if len(box) == 1 else "upper right"
     )

@@ -66,6 +66,8 @@ def test_probabilities_are_the_populations_under_sampling_bias():
         [[0], [0]], [0, 1]
     )
     assert model.predict_proba([[0]])[0, 1] == pytest.approx(0.02, abs=1e-5)
+    with pytest.raises(InputError, match="another prevalence"):
+        model.predict([[0]], costs=make_scheme("lin", prevalence=0.5))
 
 
 def test_what_makes_no_sense_is_refused(noisy):
@@ -138,3 +140,8 @@ def test_workers_change_no_number(patients):
         PriorSVCCV(n_jobs=n_jobs).fit(*patients).predict_proba(patients[0]) for n_jobs in (None, 2)
     ]
     assert fits[0].tolist() == fits[1].tolist()
+
+
+def test_the_offset_is_fitted_even_if_the_kernel_is_zero():
+    model = PriorSVC(kernel="linear", loss="logistic").fit([[0], [0]], [0, 1], [27, 29])
+    assert model.intercept_[0] == pytest.approx(np.log(29 / 27), abs=1e-4)

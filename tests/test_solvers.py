@@ -259,3 +259,9 @@ def test_the_gap_allows_for_an_enormous_optimal_offset(solver):
         sparse.csr_array(X + np.array([1e7, 0, 0])), y
     )
     assert model.objective_ * (1 - model.duality_gap_) <= optimum * (1 + 1e-6)
+
+
+def test_a_kernel_beyond_double_precision_is_loud():
+    X, y = curved(25)
+    with pytest.warns(ConvergenceWarning, match="Scale the columns"):
+        PriorSVC(kernel="poly", C=1e4, standardize=False, gamma=1).fit(X + 1e4, y)

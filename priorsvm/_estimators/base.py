@@ -152,6 +152,10 @@ class Classifier(ClassifierMixin, KernelModel):
                 )
             return self._predictor(table)
         scheme = self.scheme_ if costs is None else as_scheme(costs)
+        if scheme._prevalence() not in (None, self.scheme_._prevalence()):
+            raise InputError(
+                "costs states another prevalence, which changes the risks. Refit with it."
+            )
         encoder = self._predictor.encoder
         if encoder.impute and scheme.regions():
             warn_of_imputed_rules(

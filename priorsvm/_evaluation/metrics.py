@@ -161,10 +161,6 @@ class _UtilityScorer:
         request.score.add_request(param="sample_weight", alias=True)
         return request
 
-    def _accept_sample_weight(self) -> bool:
-        # Searches without metadata routing ask any scorer this before passing weights on.
-        return True
-
 
 def _innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
     if isinstance(estimator, Pipeline):

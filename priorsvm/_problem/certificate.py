@@ -29,7 +29,7 @@ class Tally:
     dual: float
     balance: float  # y·a
     pull: np.ndarray  # Gᵀa
-    reach: float  # the largest |f| plus the largest |margin|
+    reach: float  # the largest |f| plus the largest value that the loss asks of F
     span: np.ndarray  # the largest |G| in each column
 
     @classmethod
@@ -39,7 +39,7 @@ class Tally:
             float(rows.margin @ a - rows.cost @ loss.conjugate(a / rows.cost)),
             float(rows.y @ a),
             a @ rows.G,
-            float(np.abs(f).max(initial=0) + np.abs(rows.margin).max(initial=0)),
+            float(np.abs(f).max(initial=0) + np.abs(rows.margin).max(initial=0) + loss.overshoot),
             np.abs(rows.G).max(axis=0, initial=0),
         )
 

@@ -11,6 +11,7 @@ class Hinge:
     """max(t, 0)^power."""
 
     power: float = 1.0
+    overshoot = 0.0  # how far beyond its margin the loss may still push a row
 
     @property
     def needs_smoothing(self) -> bool:
@@ -51,6 +52,7 @@ class Logistic:
 
     needs_smoothing = False
     steepest = 1.0
+    overshoot = 10.0
 
     def value(self, t: np.ndarray) -> np.ndarray:
         return np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t)))

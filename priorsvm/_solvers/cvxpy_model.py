@@ -24,13 +24,14 @@ def require_small_enough(problem: Problem) -> None:
         columns = problem.landmarks.shape[0]
     elif not isinstance(problem.kernel, Linear) or columns > points:
         columns = points
-    if points * (columns + 20) > MOST_ENTRIES + 20 * 5000:
+    columns = max(columns, 50)  # a row costs cvxpy this much even if it is short
+    if points * columns > MOST_ENTRIES:
         native = not problem.terms and problem.penalty == "l2"
         raise InputError(
-            f"This problem is too large for cvxpy: {points:,} points by {columns:,} coefficients, "
+            f"This problem is too large for cvxpy: {points:,} points at {columns:,} entries each, "
             f"where the limit is {MOST_ENTRIES:,} entries. "
             + ('Use solver="auto" for a native solver, or set ' if native else "Set ")
-            + "landmarks= to a few hundred or fewer."
+            + "landmarks= to a few hundred or fewer, or use fewer rows."
         )
 
 

@@ -135,7 +135,11 @@ class Scheme(BaseEstimator, ABC):
         return 1.0, 1.0
 
     def costs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The costs of a false positive and of a false negative at each row."""
+        """The costs of a false positive and of a false negative at each row.
+
+        Define this if the weights stand for costs. Otherwise metrics count every mistake alike,
+        and the logistic loss takes the weights for counts, which shifts its probabilities.
+        """
         rows = len(as_table(X))
         false_positive, false_negative = self.class_costs()
         return np.full(rows, false_positive), np.full(rows, false_negative)
