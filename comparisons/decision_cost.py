@@ -33,7 +33,8 @@ def platt_log_odds(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.nda
             scores = cross_val_predict(model, train, y, cv=folds, method="decision_function")[
                 :, None
             ]
-            sigmoid = LogisticRegression(C=100).fit(scores, y)
+            scores *= 10  # which leaves the sigmoid's default penalty negligible
+            sigmoid = LogisticRegression().fit(scores, y)
             candidates.append(
                 (
                     np.logaddexp(0, (1 - 2 * y) * sigmoid.decision_function(scores)).mean(),
@@ -42,7 +43,7 @@ def platt_log_odds(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.nda
                 )
             )
     _, model, sigmoid = min(candidates, key=lambda candidate: candidate[0])
-    return sigmoid.decision_function(model.fit(train, y).decision_function(test)[:, None])
+    return sigmoid.decision_function(10 * model.fit(train, y).decision_function(test)[:, None])
 
 
 def costs_on_split(task: Task, seed: int) -> dict[str, object]:

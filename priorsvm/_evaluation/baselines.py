@@ -19,6 +19,7 @@ from priorsvm.schemes._mangasarian_wild import MangasarianWild
 
 FLAG_ALL, FLAG_REGION = "flag all", "flag the region"
 LOGISTIC, PLATT = "logistic regression", "Platt + threshold"
+_STRETCH = 10  # of the scores, which leaves the sigmoid's default penalty negligible
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +93,11 @@ def _platt(fold: Fold, train: Matrix, test: Matrix) -> np.ndarray:
                     .fit(train[inner], y[inner], weight[inner])
                     .decision_function(train[held])
                 )
-            sigmoid = LogisticRegression(C=100).fit(scores, y, weight)
+            scores *= _STRETCH
+            sigmoid = LogisticRegression().fit(scores, y, weight)
             loss = weight @ np.logaddexp(0, np.where(y, -1, 1) * sigmoid.decision_function(scores))
             if loss < best[0]:
                 best = loss, models[0].get_params(deep=False), sigmoid
     return best[2].decision_function(
-        PriorSVC(**best[1]).fit(train, y, weight).decision_function(test)[:, None]
+        _STRETCH * PriorSVC(**best[1]).fit(train, y, weight).decision_function(test)[:, None]
     )
