@@ -7,11 +7,9 @@ from common import options, publish
 
 from priorsvm import PriorSVC
 
-POINTS, LABELS, MASS = (
-    np.array([[-1], [-0.1], [0.1]]),
-    np.array([1, -1, 1]),
-    np.array([0.1, 0.4, 0.5]),
-)
+POINTS = np.array([[-1], [-0.1], [0.1]])
+LABELS = np.array([1, -1, 1])
+MASS = np.array([0.1, 0.4, 0.5])
 
 
 def linear_kernel() -> None:

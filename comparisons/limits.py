@@ -25,10 +25,8 @@ def table(rows: int) -> tuple[pd.DataFrame, pd.Series]:
 
 def long_rule(_: Path) -> Work:
     """a rule of 200 comparisons, on 100,000 rows"""
-    X, rule = (
-        table(100_000)[0],
-        " or ".join(f"(x{at % 10} > {at / 20} and x0 < 1)" for at in range(100)),
-    )
+    X = table(100_000)[0]
+    rule = " or ".join(f"(x{at % 10} > {at / 20} and x0 < 1)" for at in range(100))
     return lambda: Region(rule).contains(X)
 
 

@@ -73,10 +73,8 @@ def pima() -> None:
 
 def lidc() -> None:
     X, y = labelled(args.data / "lidc_nodules.csv")
-    confidence, patients = (
-        X.pop("confidence"),
-        pd.read_csv(args.data / "lidc_nodules_votes.csv").patient_id,
-    )
+    confidence = X.pop("confidence")
+    patients = pd.read_csv(args.data / "lidc_nodules_votes.csv").patient_id
     schemes = {
         "original": make_scheme("original"),
         "wu_srihari": make_scheme("wu_srihari"),

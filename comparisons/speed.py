@@ -125,10 +125,8 @@ def exact() -> pd.DataFrame:
 def scoring() -> pd.DataFrame:
     X, y = table_for(*FITS[2][:2])
     rows = X[np.random.default_rng(0).permutation(len(X))[:5000]]
-    model, peer = (
-        ours(X, 1).fit(X, y),
-        SVC(gamma=0.1, class_weight={1: 3}, cache_size=2000).fit(X, y),
-    )
+    model = ours(X, 1).fit(X, y)
+    peer = SVC(gamma=0.1, class_weight={1: 3}, cache_size=2000).fit(X, y)
     seconds, values = timed(lambda: model.decision_function(rows))
     theirs, expected = timed(lambda: peer.decision_function(rows))
     row = {"rows": len(rows), "priorsvm s": seconds, "SVC s": theirs, "× SVC": theirs / seconds}

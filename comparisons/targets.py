@@ -62,10 +62,8 @@ def distances() -> bool:
         )
         draw_matrix(matrix, ax, name)
         corrected, printed = last.excess_utility[["utility", "utility_printed"]]
-        fall, furthest = (
-            summary.excess_utility["utility", sizes[0]] / corrected,
-            last.distance_own.max(),
-        )
+        fall = summary.excess_utility["utility", sizes[0]] / corrected
+        furthest = last.distance_own.max()
         accepted = (
             corrected <= limits[0]
             and printed >= limits[1]

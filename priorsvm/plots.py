@@ -178,11 +178,9 @@ def plot_convergence(
     for (name, rows), colour, marker in zip(
         summary.groupby("scheme", sort=False), cycle(_COLOURS), cycle(_MARKERS)
     ):
-        m, mean, error = (
-            rows.index.get_level_values("m"),
-            rows[measure],
-            rows[f"{measure}_se"].fillna(0),
-        )
+        m = rows.index.get_level_values("m")
+        mean = rows[measure]
+        error = rows[f"{measure}_se"].fillna(0)
         ax.plot(m, mean, color=colour, marker=marker, ms=5, label=str(name).replace("$", r"\$"))
         ax.fill_between(
             m, np.maximum(mean - error, mean / 10), mean + error, color=colour, alpha=0.2, lw=0

@@ -99,10 +99,8 @@ def test_damaged_model_files_never_predict_differently(tmp_path):
 
 @pytest.mark.parametrize("name", ["hinge", "tuned", "stream"])
 def test_edited_manifests(tmp_path, name):
-    path, values = (
-        STORED / f"{name}.priorsvm",
-        [None, -1, 0, 1e300, "x", [], {}, {"array": 0}, {"array": 2}, True],
-    )
+    path = STORED / f"{name}.priorsvm"
+    values = [None, -1, 0, 1e300, "x", [], {}, {"array": 0}, {"array": 2}, True]
     text = zipfile.ZipFile(io.BytesIO(path.read_bytes())).read("model.json")
 
     def places(node):

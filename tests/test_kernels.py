@@ -44,11 +44,9 @@ every_kernel = pytest.mark.parametrize(
 @pytest.mark.parametrize(("rows", "centres", "columns"), [(1, 1, 1), (33, 7, 3), (300, 131, 40)])
 def test_every_route_gives_the_formula(kernel, formula, rows, centres, columns):
     random = np.random.default_rng(0)
-    A, B, coef = (
-        random.normal(size=(rows, columns)),
-        random.normal(size=(centres, columns)),
-        random.normal(size=centres),
-    )
+    A = random.normal(size=(rows, columns))
+    B = random.normal(size=(centres, columns))
+    coef = random.normal(size=centres)
     expected = formula(A, B)
     close = {"atol": 1e-12 * max(np.abs(expected).max(), 1)}
     np.testing.assert_allclose(kernel(A, B), expected, **close)

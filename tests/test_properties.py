@@ -58,11 +58,9 @@ class Case:
         self.model = clone(ESTIMATORS[name]).set_params(missing="impute")
 
     def fit(self, rows=slice(None), weighted=True, y=None, scheme=None, **settings):
-        X, y, w = (
-            self.X.iloc[rows],
-            (self.y if y is None else y)[rows],
-            self.w[rows] if weighted else None,
-        )
+        X = self.X.iloc[rows]
+        y = (self.y if y is None else y)[rows]
+        w = self.w[rows] if weighted else None
         if isinstance(self.model, PriorSVR):
             return clone(self.model).fit(X, y, w)
         return (

@@ -17,10 +17,8 @@ def test_the_page_in_a_browser(patients, tmp_path):
     )
     if chromium is None:
         pytest.skip("needs Chromium on PATH")
-    X, y = (
-        patients[0].rename(columns={"age": HOSTILE}),
-        np.where(patients[1] == "ill", HOSTILE, "well"),
-    )
+    X = patients[0].rename(columns={"age": HOSTILE})
+    y = np.where(patients[1] == "ill", HOSTILE, "well")
     costs = make_scheme("utility", region=f"`{HOSTILE}` < 45", region_cost=5, fn_cost=3)
     result = compare(
         {HOSTILE: PriorSVC(costs, loss="logistic")}, X, y, pos_label=HOSTILE, cv=3, repeats=1

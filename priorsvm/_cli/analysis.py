@@ -140,9 +140,8 @@ def _features(model: Any, table: pd.DataFrame, path: Path) -> pd.DataFrame:
         table = table.set_axis(encoder.columns, axis=1)
     elif layout == "unnamed" and expected and table.shape[1] != expected:
         raise InputError(
-            f"{path} has {table.shape[1]} unnamed columns. "
-            f"Give the {expected} of the training file, "
-            f"or its {len(encoder.columns)} features alone."
+            f"{path} has {table.shape[1]} unnamed columns. Give the {expected} of the training "
+            f"file, or its {len(encoder.columns)} features alone."
         )
     elif not encoder.named and set(encoder.columns) <= set(table):
         table = table[list(encoder.columns)]

@@ -92,9 +92,8 @@ class MeshRows:
             slope = np.asarray(mesh.slope, dtype=float)
             if slope.ndim and slope.shape != g.shape[1:]:
                 raise InputError(
-                    f"slope has {slope.size} values, "
-                    f"but g of {str(mesh.region)!r} has {g.shape[1]} "
-                    "component(s). Give one number, or one for each."
+                    f"slope has {slope.size} values, but g of {str(mesh.region)!r} has "
+                    f"{g.shape[1]} component(s). Give one number, or one for each."
                 )
             margin, g = margin - (g * slope).sum(axis=1), g[:, :0]
         cost = check_number("A mesh's weight", mesh.weight, at_least=0) * ones
@@ -186,9 +185,8 @@ def term_of(knowledge: Knowledge, scheme: Scheme, encoder: Encoder, loss: Loss) 
                 penalty += item
             else:
                 raise InputError(
-                    f"The knowledge {knowledge.name!r} returned {str(item)[:80]}, "
-                    "which is neither a "
-                    "convex cvxpy constraint nor a convex scalar."
+                    f"The knowledge {knowledge.name!r} returned {str(item)[:80]}, which is neither "
+                    "a convex cvxpy constraint nor a convex scalar."
                 )
         return constraints, penalty
 

@@ -256,9 +256,8 @@ def warn_of_odd_categories(table: Table) -> None:
             )
         if max(len(table) / 2, 20) < len(values.categories) <= MOST_CATEGORIES:
             warnings.warn(
-                f"Column {name!r} has {len(values.categories)} different texts in "
-                f"{len(table)} rows, "
-                "each of which becomes a category. Drop it if it is an identifier or a date.",
+                f"Column {name!r} has {len(values.categories)} different texts in {len(table)} "
+                "rows, each of which becomes a category. Drop it if it is an identifier or a date.",
                 DataWarning,
                 stacklevel=6,
             )

@@ -26,8 +26,8 @@ def make_splits(
     if scarce < 2:
         raise InputError(
             "Cross-validation needs each class in at least two "
-            f"{'distinct rows' if groups is None else 'groups'}, "
-            "but one class has only one. Add data, or fit PriorSVC without tuning."
+            f"{'distinct rows' if groups is None else 'groups'}, but one class has only one. Add "
+            "data, or fit PriorSVC without tuning."
         )
     kind = StratifiedKFold if groups is None else StratifiedGroupKFold
     splitter = kind(

@@ -71,10 +71,9 @@ class Labels:
             return cls(classes, 1)
         if np.ndim(pos_label) or pos_label not in classes.tolist():
             raise InputError(
-                f"pos_label={pos_label!r} is not among the labels seen: "
-                f"{listing(classes)}. Use one "
-                "of those. If a wrapper recodes the labels, recode y to 0 and 1 yourself, with 1 "
-                "as positive, and leave pos_label out."
+                f"pos_label={pos_label!r} is not among the labels seen: {listing(classes)}. Use "
+                "one of those. If a wrapper recodes the labels, recode y to 0 and 1 yourself, with "
+                "1 as positive, and leave pos_label out."
             )
         return cls(classes, classes.tolist().index(pos_label))
 

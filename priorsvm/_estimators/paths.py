@@ -90,10 +90,8 @@ def logistic_path(grid: Grid, kernel: Kernel) -> Path:
 
     def along_C(factor: np.ndarray, tol: float, starts: list[Iterate] | None) -> list[Iterate]:
         kept, rows = grid.rows(factor)
-        own, fits = (
-            StoredFeatures(take_rows(features, kept)),
-            [Iterate.zero(features.shape[1], rows.G.shape[1])],
-        )
+        own = StoredFeatures(take_rows(features, kept))
+        fits = [Iterate.zero(features.shape[1], rows.G.shape[1])]
         for at, C in enumerate(grid.Cs):
             blocks = LocalBlocks([Block(own, with_C(rows, C), problem.loss)])
             start = starts[at] if starts else replace(fits[-1], hessian=None)

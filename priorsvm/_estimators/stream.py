@@ -97,10 +97,8 @@ class Stream:
         seen = np.cumsum(np.append(self.weight, weight))
         # After m rows, the batch objective divided by C·m has the penalty ‖f‖²/(2·C·m).
         shrinkage = weight / (rule.C * np.maximum(seen[1:], 1e-300))
-        iterates, power = (
-            self.iterates.copy(),
-            rule.loss.power if isinstance(rule.loss, Hinge) else 0.0,
-        )
+        iterates = self.iterates.copy()
+        power = rule.loss.power if isinstance(rule.loss, Hinge) else 0.0
         take_steps(
             features,
             rows.y,

@@ -144,10 +144,8 @@ class PriorSVCCV(Classifier):
             fit_intercept=self.fit_intercept,
         )
         plan = Plan.of(untuned, scheme, training, loss, 1.0)
-        kernels, settings = (
-            self._kernels(training, logistic and not plan.knowledge),
-            self._rule_settings(plan.meshes),
-        )
+        kernels = self._kernels(training, logistic and not plan.knowledge)
+        settings = self._rule_settings(plan.meshes)
         grid, held_weight = self._grid(
             plan, settings, self._folds(training, X, groups), controls.tol
         )
@@ -226,11 +224,9 @@ class PriorSVCCV(Classifier):
         sample, home, weight = training.sample, training.distinct.home, training.sample_weight
         groups = read_groups(groups, len(home))
         if is_count(self.cv) and groups is None:
-            splits, home, weight = (
-                make_splits(self.cv, sample.y > 0, None),
-                np.arange(len(sample.y)),
-                sample.weight,
-            )
+            splits = make_splits(self.cv, sample.y > 0, None)
+            home = np.arange(len(sample.y))
+            weight = sample.weight
         else:
             splits = caller_splits(self.cv, X, training.distinct.spread(sample.y) > 0, groups)
 
@@ -286,17 +282,13 @@ class PriorSVCCV(Classifier):
         predictor = Predictor(plan.training.encoder, list(expansions), sum(offsets))
         fits = [fit for path in paths for row in path.fits or () for fit in row]
         slopes = shares.ravel() @ np.array([fit.v for fit in fits])
-        sample, used = (
-            plan.training.sample,
-            [fit for fit, share in zip(fits, shares.ravel(), strict=True) if share],
-        )
+        sample = plan.training.sample
+        used = [fit for fit, share in zip(fits, shares.ravel(), strict=True) if share]
         records = mesh_records(plan.meshes, predictor, slopes, sample.X, sample.weight)
         self._adopt_classifier(predictor, plan.scheme, plan.training.labels, logistic=True)
         self.knowledge_, self.solver_ = records, low_rank.NAME
-        self.duality_gap_, self.n_iter_ = (
-            float(max(fit.gap for fit in used)),
-            max(1, *(fit.steps for fit in used)),
-        )
+        self.duality_gap_ = float(max(fit.gap for fit in used))
+        self.n_iter_ = max(1, *(fit.steps for fit in used))
 
     def _adopt_refit(
         self,

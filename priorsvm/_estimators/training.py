@@ -140,7 +140,7 @@ def warn_of_guessed_positive(model: Any, scheme: Scheme, labels: Labels, sample:
         checked_weights(scheme, sample), checked_weights(scheme, swapped)
     ):
         warn(
-            f"The costs and rules take {labels.positive_label!r} as the positive class, "
-            "only because "
-            f"it sorts last of {listing(labels.classes)}. Set pos_label to say which you mean."
+            f"The costs and rules take {labels.positive_label!r} as the positive class, only "
+            f"because it sorts last of {listing(labels.classes)}. Set pos_label to say which you "
+            "mean."
         )

@@ -67,11 +67,9 @@ def audit(scheme: str | Scheme, X: Any, y: Any, *, pos_label: Any = None) -> Aud
     claims = [_claim(part, region, table) for part in scheme._parts() for region in part.regions()]
     rules, overlaps, findings = [], [], []
     for claim in claims:
-        name, rows, positives = (
-            str(claim.region),
-            int(claim.inside.sum()),
-            int(positive[claim.inside].sum()),
-        )
+        name = str(claim.region)
+        rows = int(claim.inside.sum())
+        positives = int(positive[claim.inside].sum())
         against = {1: rows - positives, -1: positives, 0: np.nan}[claim.asserts]
         rules.append((name, claim.says, rows, positives, float(against)))
         findings += claim.region._doubts(table, rows)
@@ -95,9 +93,8 @@ def audit(scheme: str | Scheme, X: Any, y: Any, *, pos_label: Any = None) -> Aud
             overlaps.append((str(first.region), str(second.region), shared, clash))
         if clash:
             findings.append(
-                f"'{first.region}' and '{second.region}' contradict each other: "
-                "they assert opposite "
-                f"classes where both hold, as in {shared} row(s) of the data."
+                f"'{first.region}' and '{second.region}' contradict each other: they assert "
+                f"opposite classes where both hold, as in {shared} row(s) of the data."
             )
         elif (
             shared and first.says.startswith(("miss", "false")) and first.says[0] == second.says[0]

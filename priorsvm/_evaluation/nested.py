@@ -145,10 +145,8 @@ def compare(
 
     rows = np.concatenate([test for _, test in splits])
     fold_of = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
-    share, passes = (
-        population_shares(costs, positive, weight)[rows],
-        len(rows) / len(np.unique(rows)),
-    )
+    share = population_shares(costs, positive, weight)[rows]
+    passes = len(rows) / len(np.unique(rows))
     folds, mistakes = {}, {}
     for name in decisions[0]:
         flagged = np.concatenate([fold[name] for fold in decisions])

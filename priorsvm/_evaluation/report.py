@@ -132,11 +132,9 @@ def _slider(held: HeldOut, position: int) -> dict[str, Any]:
     costs = clone(held.costs)
     part = costs._parts()[position]
     region, stated = part.regions()[0], part.region_cost
-    table, positive, weight = (
-        held.table[held.rows],
-        held.positive[held.rows],
-        held.weight[held.rows] / held.passes,
-    )
+    table = held.table[held.rows]
+    positive = held.positive[held.rows]
+    weight = held.weight[held.rows] / held.passes
     inside, factors, stops = region.contains(table), sorted({*_STOPS, stated}), []
     for factor in factors:
         part.set_params(region_cost=factor)

@@ -87,9 +87,8 @@ def find_table(lines: list[Line], header: bool | None) -> Grid:
     for number, cells in lines:
         if len(cells) < width or any(cells[width:]):
             raise FileError(
-                f"line {number} has {len(cells)} values, where the table has {width}. "
-                "Mend or remove "
-                "that line; a value that holds the separator needs quotes."
+                f"line {number} has {len(cells)} values, where the table has {width}. Mend or "
+                "remove that line; a value that holds the separator needs quotes."
             )
     given = lines[0][1] if header else [""] * width
     lines = lines[header:]

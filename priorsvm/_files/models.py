@@ -105,9 +105,8 @@ def _model_in(archive: zipfile.ZipFile) -> Any:
     _require(manifest["format"] == FORMAT and manifest["version"] >= 1)
     if manifest["version"] > VERSION:
         raise FileError(
-            f"it has format version {manifest['version']}, from a newer release, "
-            "and this one reads "
-            f"up to {VERSION}. Upgrade priorsvm."
+            f"it has format version {manifest['version']}, from a newer release, and this one "
+            f"reads up to {VERSION}. Upgrade priorsvm."
         )
     contents = (io.BytesIO(archive.read(f"{number}.npy")) for number in range(manifest["arrays"]))
     read = Reader([np.lib.format.read_array(content, allow_pickle=False) for content in contents])

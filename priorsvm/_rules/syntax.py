@@ -163,10 +163,8 @@ class _Parser:
         if isinstance(tree, ast.Name):
             return self.leaves[int(tree.id[1:])]
         if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.USub | ast.UAdd):
-            sign, operand = (
-                -1.0 if isinstance(tree.op, ast.USub) else 1.0,
-                self.quantity(tree.operand, depth),
-            )
+            sign = -1.0 if isinstance(tree.op, ast.USub) else 1.0
+            operand = self.quantity(tree.operand, depth)
             if operand.op == "constant" and isinstance(operand.value, float):
                 return Node("constant", value=sign * operand.value)
             return Node("*", (Node("constant", value=sign), operand))

@@ -46,10 +46,9 @@ def warn_if_unconverged(gap: float, solver: str, controls: Controls) -> None:
     if not gap <= controls.tol:
         remedy = "Raise max_iter, scale" if controls.max_iter else "Scale"
         warnings.warn(
-            f"{solver} stopped with a relative duality gap of {gap:.2g}, "
-            f"above tol={controls.tol:g}, "
-            f"so the model may be far from the optimum. {remedy} the columns (standardize=True), "
-            "lower C, raise tol or try another solver.",
+            f"{solver} stopped with a relative duality gap of {gap:.2g}, above "
+            f"tol={controls.tol:g}, so the model may be far from the optimum. {remedy} the "
+            "columns (standardize=True), lower C, raise tol or try another solver.",
             ConvergenceWarning,
             stacklevel=4,
         )

@@ -66,10 +66,8 @@ def sweep(
             for j0 in range(start, min(start + _CHUNK, final + 1), 4):
                 # Past the end the last centre repeats, with weight 0.
                 j1, j2, j3 = min(j0 + 1, final), min(j0 + 2, final), min(j0 + 3, final)
-                low, high = (
-                    load(panels, at + extra * width),
-                    load(panels, at + extra * width + half),
-                )
+                low = load(panels, at + extra * width)
+                high = load(panels, at + extra * width + half)
                 z0, z1 = splat(panels, centres[j0, extra]), splat(panels, centres[j1, extra])
                 z2, z3 = splat(panels, centres[j2, extra]), splat(panels, centres[j3, extra])
                 a0, a1, a2, a3 = low + z0, low + z1, low + z2, low + z3

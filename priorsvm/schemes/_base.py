@@ -252,10 +252,8 @@ class SchemeSum(Scheme):
         return first[0] * second[0], first[1] * second[1]
 
     def costs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        first, second = (
-            checked_costs(self.first, as_table(X)),
-            checked_costs(self.second, as_table(X)),
-        )
+        first = checked_costs(self.first, as_table(X))
+        second = checked_costs(self.second, as_table(X))
         return first[0] * second[0], first[1] * second[1]
 
     def _parts(self) -> list[Scheme]:

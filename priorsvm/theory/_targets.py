@@ -125,10 +125,8 @@ class GrowingMesh(Scheme):
     def meshes(self, sample: Sample) -> list[Mesh]:
         random = np.random.default_rng(row_keys(sample.X[:4]))  # a new mesh for each new sample
         count = max(round(self.rate * sample.weight.sum()), 1)
-        points, region = (
-            as_distribution(self.distribution)._draw(count, random),
-            Region(self.region),
-        )
+        points = as_distribution(self.distribution)._draw(count, random)
+        region = Region(self.region)
         points = points[region.contains(points)]
         return [Mesh(points, label_of(self.side), self.weight, region)] if len(points) else []
 
