@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -25,6 +26,8 @@ def _pattern(point: str, group: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+# Nearly every cell of a large file: a number whose point cannot be a thousands mark.
+_PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{4,}|[0-9]{1,2}))?(?:e[-+]?[0-9]+)?")
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]{1,8})")
 
 
@@ -38,22 +41,24 @@ def _bare(cell: str) -> str:
     return f"-{cell[1:-1]}" if cell[:1] == "(" and cell[-1:] == ")" else cell
 
 
-def _readings(cell: str) -> dict[str, float]:
-    """The cell's value under each decimal mark that fits it."""
+def _readings(cell: str) -> tuple[float, float]:
+    """The cell's value under a decimal point and under a decimal comma, or NaN if that fails."""
     if len(cell) > _LONGEST_NUMBER:
-        return {}
-    if cell.isascii() and cell.isdigit():
-        return dict.fromkeys(".,", float(cell))
-    cell = _bare(cell)
-    return {
-        mark: float(re.sub(rf"[^-+0-9eE{mark}]", "", cell).replace(",", "."))
-        for mark, pattern in _PATTERNS.items()
-        if pattern.fullmatch(cell)
-    }
+        return np.nan, np.nan
+    if _PLAIN.fullmatch(cell):
+        value = float(cell)
+        return value, np.nan if "." in cell else value
+    return _reading(_bare(cell), "."), _reading(_bare(cell), ",")
+
+
+def _reading(cell: str, mark: str) -> float:
+    if not _PATTERNS[mark].fullmatch(cell):
+        return np.nan
+    return float(re.sub(rf"[^-+0-9eE{mark}]", "", cell).replace(",", "."))
 
 
 def looks_numeric(cell: str) -> bool:
-    return bool(_readings(cell))
+    return not all(map(math.isnan, _readings(cell)))
 
 
 class Column:
@@ -62,72 +67,59 @@ class Column:
     def __init__(
         self, name: str, cells: Sequence[str], line_numbers: Sequence[int], as_text: bool
     ) -> None:
-        self.name, self.line_numbers = name, line_numbers
-        self.codes, distinct = pd.factorize(np.array(cells, dtype=object))
-        self.cells: list[str] = list(distinct)
-        self.readings = [{} if as_text else _readings(cell) for cell in self.cells]
-        self.as_text = as_text or not self._is_numeric()
-        self.boolean = not as_text and {cell.lower() for cell in self.cells} - _MISSING <= {
-            "true",
-            "false",
-        }
+        self.name, self.line_numbers, self.named_as_text = name, line_numbers, as_text
+        self.codes, self.cells = pd.factorize(np.array(cells, dtype=object))
+        readings = np.fromiter(map(_readings, self.cells), (float, 2), len(self.cells))
+        self.values = dict(zip(".,", readings.T, strict=True))
+        self.numeric = ~np.isnan(readings).all(axis=1)
+        self.holds_numbers = not as_text and self._holds_numbers()
         self.marks = {
-            next(iter(reading))
-            for reading in self.readings
-            if len(reading) == 1 and not self.as_text
+            mark
+            for mark, other in (".,", ",.")
+            if self.holds_numbers and self._unreadable(other).any()
         }
 
     def series(self, decimal: str | None, usual_mark: str | None) -> pd.Series:
-        if self.as_text:
-            if self.boolean:
-                truths = [
-                    np.nan if is_missing(cell) else cell.lower() == "true" for cell in self.cells
-                ]
-                return pd.Series(np.array(truths)[self.codes])
-            texts = np.array(
-                [None if is_missing(cell) else cell for cell in self.cells], dtype=object
-            )
-            return pd.Series(pd.Categorical(texts[self.codes]))
-        mark = decimal or min(self.marks, key=lambda mark: mark != usual_mark, default=usual_mark)
-        values = np.array([self._value(at, mark) for at in range(len(self.cells))])
+        if self.holds_numbers:
+            own = min(sorted(self.marks), key=lambda mark: mark != usual_mark, default=usual_mark)
+            return pd.Series(self._numbers(decimal or own)[self.codes])
+        words = {cell.lower() for cell in self.cells} - _MISSING
+        if words <= {"true", "false"} and not self.named_as_text:
+            truths = [np.nan if is_missing(cell) else cell.lower() == "true" for cell in self.cells]
+            return pd.Series(np.array(truths)[self.codes])
+        texts = np.array([None if is_missing(cell) else cell for cell in self.cells], dtype=object)
+        return pd.Series(pd.Categorical(texts[self.codes]))
+
+    def _unreadable(self, mark: str) -> np.ndarray:
+        """The cells that are numbers only under the other mark."""
+        return self.numeric & np.isnan(self.values[mark])
+
+    def _numbers(self, mark: str | None) -> np.ndarray:
+        if mark is None:
+            wrong = self.numeric & (self.values["."] != self.values[","])
+            problem = "which may have a decimal mark or a thousands mark. Give --decimal (decimal=)"
+        else:
+            wrong = self._unreadable(mark)
+            problem = f"but the decimal mark is {mark!r}. Write all its numbers one way"
+        if wrong.any():
+            raise self._error(int(np.argmax(wrong)), problem)
+        values = self.values[mark or "."]
         whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
-        return pd.Series(values.astype(np.int64 if whole else float)[self.codes])
+        return values.astype(np.int64 if whole else float)
 
-    def _value(self, at: int, mark: str | None) -> float:
-        reading = self.readings[at]
-        if len(set(reading.values())) > 1 and mark is None:
-            raise self._error(
-                at, "which may have a decimal mark or a thousands mark. Give --decimal (decimal=)"
-            )
-        if mark and reading and mark not in reading:
-            raise self._error(
-                at, f"but the decimal mark is {mark!r}. Write all its numbers one way"
-            )
-        return reading.get(mark or ".", np.nan) if mark else next(iter(reading.values()), np.nan)
-
-    def _is_numeric(self) -> bool:
-        numeric = np.array([bool(reading) for reading in self.readings])
-        words = ~numeric & [cell.lower() not in _MISSING | _MISSING_NUMBER for cell in self.cells]
+    def _holds_numbers(self) -> bool:
+        """Whether it holds numbers or categories. What lies between the two is an error."""
+        numeric, words = self.numeric, ~self.numeric
+        gaps = _MISSING | _MISSING_NUMBER
+        words[~numeric] = [cell.lower() not in gaps for cell in self.cells[~numeric]]
         remedy = "Correct it, or name the column with --text (text_columns=) if it holds categories"
         if not numeric.any():
-            units = {
-                unit and unit[1]
-                for unit in (_WITH_UNIT.fullmatch(self.cells[at]) for at in np.flatnonzero(words))
-            }
+            units = {unit and unit[1] for unit in map(_WITH_UNIT.fullmatch, self.cells[words])}
             if words.sum() > 10 and len(units) == 1 and None not in units:
                 raise self._error(int(np.argmax(words)), f"a number with a unit. {remedy}")
             return False
         if not words.any():
-            signs = [
-                tuple(re.findall(_SYMBOL, cell))
-                for cell, known in zip(self.cells, numeric, strict=True)
-                if known
-            ]
-            if len(set(signs)) > 1:
-                odd = np.flatnonzero(numeric)[[sign != signs[0] for sign in signs].index(True)]
-                raise self._error(
-                    int(odd), "whose unit differs from that of the first number. Use one unit"
-                )
+            self._require_one_unit()
             return True
         rows = np.bincount(self.codes)
         if (
@@ -137,6 +129,17 @@ class Column:
         ):
             raise self._error(int(np.argmax(words)), f"among numbers. {remedy}")
         return False
+
+    def _require_one_unit(self) -> None:
+        numbers = self.cells[self.numeric]
+        if not re.search(_SYMBOL, "".join(numbers)):
+            return
+        first = re.findall(_SYMBOL, numbers[0])
+        for at, cell in zip(np.flatnonzero(self.numeric), numbers, strict=True):
+            if re.findall(_SYMBOL, cell) != first:
+                raise self._error(
+                    int(at), "whose unit differs from that of the first number. Use one unit"
+                )
 
     def _error(self, at: int, problem: str) -> FileError:
         line = self.line_numbers[int(np.argmax(self.codes == at))]
