@@ -20,7 +20,7 @@ def run(*arguments, succeeds=True):
 
 
 def predictions(*arguments):
-    return pd.read_csv(io.StringIO(run("predict", *arguments).stdout), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(run("predict", *arguments).stdout), converters={"risk": float})
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +36,7 @@ def test_the_commands_equal_the_library_also_in_a_new_process(patients):
     scheme = priorsvm.make_scheme("utility", region="age > 60", region_cost=5, fn_cost=3)
     model = priorsvm.PriorSVCCV(scheme, pos_label="ill").fit(*patients)
     printed = subprocess.check_output([sys.executable, "-m", "priorsvm", "predict", "m", "t.csv"])
-    found = pd.read_csv(io.BytesIO(printed), float_precision="round_trip")
+    found = pd.read_csv(io.BytesIO(printed), converters={"risk": float})
     assert found.prediction.tolist() == model.predict(patients[0]).tolist()
     assert found.risk.tolist() == model.predict_proba(patients[0])[:, 0].tolist()
 

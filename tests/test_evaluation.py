@@ -76,10 +76,8 @@ def test_compare_against_plain_cross_validation(patients):
         "reference",
         "dearer",
     ]
-    assert result.mistakes.misses["flag the region", "age > 60"].tolist() == [
-        0,
-        np.sum((y == "ill") & (X.age <= 60)),
-    ]
+    misses = result.mistakes.misses["flag the region"]["age > 60"]
+    assert misses.tolist() == [0, np.sum((y == "ill") & (X.age <= 60))]
     assert "Misses inside each region" in str(result)
 
 

@@ -89,13 +89,8 @@ def fit_on_workers(
     impute = check_choice("missing", model.missing, ["error", "impute"]) == "impute"
     reading = Reading(_layout(X), labels, scheme, impute)
 
-    draws_mesh = any(type(part).meshes is not Scheme.meshes for part in scheme._parts())
-    survey = _total(
-        [
-            dask.delayed(partial(Survey.of, reading, POOL if draws_mesh else 50))(*p)
-            for p in partitions
-        ]
-    )
+    pool = POOL if scheme._defines("meshes") else 50
+    survey = _total([dask.delayed(partial(Survey.of, reading, pool))(*p) for p in partitions])
     encoder = Encoder.of(
         survey.pool.table, survey.summary, check_flag("standardize", model.standardize), impute
     )
@@ -172,7 +167,7 @@ def _require_distributable(model: Any, scheme: Scheme) -> None:
     check_choice("penalty, on Dask data,", model.penalty, ["l2"])
     check_number("C, on Dask data,", model.C, above=0)
     check_flag("fit_intercept", model.fit_intercept)
-    if any(type(part).knowledge is not Scheme.knowledge for part in scheme._parts()):
+    if scheme._defines("knowledge"):
         raise InputError(
             "Convex constraints are solved by cvxpy on one machine. Call X.compute() first."
         )

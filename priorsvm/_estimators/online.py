@@ -205,7 +205,7 @@ class OnlinePriorSVC(Classifier):
             first.table, summary, self.standardize, self.missing == "impute"
         )
         sample = _sample(first, encoder, None)
-        if any(type(part).knowledge is not Scheme.knowledge for part in scheme._parts()):
+        if scheme._defines("knowledge"):
             raise InputError(
                 "Convex constraints need all the rows at once. Use PriorSVC for this scheme."
             )

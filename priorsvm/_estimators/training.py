@@ -132,10 +132,7 @@ def warn_of_guessed_positive(model: Any, scheme: Scheme, labels: Labels, sample:
     if model.pos_label is not None or labels.are_conventional:
         return
     swapped = replace(sample, y=-sample.y, positive_share=1 - sample.positive_share)
-    one_sided = any(
-        type(part).meshes is not Scheme.meshes or type(part).knowledge is not Scheme.knowledge
-        for part in scheme._parts()
-    )
+    one_sided = scheme._defines("meshes") or scheme._defines("knowledge")
     if one_sided or not np.allclose(
         checked_weights(scheme, sample), checked_weights(scheme, swapped)
     ):

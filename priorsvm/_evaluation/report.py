@@ -12,7 +12,7 @@ from sklearn.base import clone
 from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT
 from priorsvm._evaluation.comparison import Comparison, HeldOut
 from priorsvm._evaluation.metrics import mistakes_of
-from priorsvm.schemes._base import Scheme, checked_costs
+from priorsvm.schemes._base import checked_costs
 from priorsvm.schemes._costs import log_cost_ratio
 from priorsvm.schemes._utility import Utility
 
@@ -79,14 +79,8 @@ def _statement(held: HeldOut) -> list[str]:
 
 def _places(held: HeldOut) -> list[dict[str, Any]]:
     """The combinations of cost regions that occur in the data, and the threshold in each."""
-    regions = list(
-        dict.fromkeys(
-            r
-            for part in held.costs._parts()
-            if type(part).costs is not Scheme.costs
-            for r in part.regions()
-        )
-    )
+    priced = [part for part in held.costs._parts() if part._defines("costs")]
+    regions = list(dict.fromkeys(region for part in priced for region in part.regions()))
     false_positive, false_negative = checked_costs(held.costs, held.table)
     marks = np.column_stack(
         [*(region.contains(held.table) for region in regions), false_positive, false_negative]

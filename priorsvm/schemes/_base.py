@@ -185,6 +185,10 @@ class Scheme(BaseEstimator, ABC):
     def _parts(self) -> list[Scheme]:
         return [self]
 
+    def _defines(self, hook: str) -> bool:
+        """Whether any part has its own version of this method."""
+        return any(getattr(type(part), hook) is not getattr(Scheme, hook) for part in self._parts())
+
     def _check(self) -> None:
         """Refuse bad parameters before any data is seen."""
         self.regions()
