@@ -203,9 +203,15 @@ def exp2(_: Any, a: Any) -> Any:
         rounder = _constant(vector, 1.5 * 2**mantissa)
         whole = builder.fadd(x, rounder)
         fraction = builder.fsub(x, builder.fsub(whole, rounder))
-        *lower, power = (_constant(vector, c) for c in _exp2_coefficients(degree))
-        for coefficient in reversed(lower):
-            power = _call(builder, "fmuladd", vector, power, fraction, coefficient)
+        terms = [_constant(vector, c) for c in _exp2_coefficients(degree)]
+        # Taking the terms in pairs halves the chain of operations that wait for one another.
+        square = builder.fmul(fraction, fraction)
+        *lower, power = (
+            _call(builder, "fmuladd", vector, odd, fraction, even)
+            for even, odd in zip(terms[::2], terms[1::2], strict=True)
+        )
+        for pair in reversed(lower):
+            power = _call(builder, "fmuladd", vector, power, square, pair)
         bits = _as_integers(builder, whole)
         exponent = builder.shl(bits, _constant(bits.type, mantissa))
         return builder.bitcast(builder.add(_as_integers(builder, power), exponent), vector)
