@@ -127,6 +127,17 @@ def test_landmarks_equal_a_linear_fit_on_nystroem_features(rows):
     assert model.objective_ == pytest.approx(linear.objective_, rel=2e-4)
 
 
+@pytest.mark.parametrize("gamma", [0.1, 0.003], ids=["starts in single", "too close for single"])
+def test_streamed_landmarks_reach_digits_that_single_precision_lacks(gamma):
+    X, y = curved(30_000, 8)
+    mapping = Nystroem(gamma=gamma, n_components=300, random_state=0).fit(X)
+    settings = {"standardize": False, "tol": 1e-8, "slack_power": 2}
+    model = PriorSVC(gamma=gamma, landmarks=mapping.components_, **settings).fit(X, y)
+    linear = PriorSVC(kernel="linear", **settings).fit(mapping.transform(X), y)
+    assert model.duality_gap_ <= 1e-8
+    assert model.objective_ == pytest.approx(linear.objective_, rel=2e-8)
+
+
 def test_rare_costly_rows_and_meshes_are_among_the_landmarks():
     X, y = curved(5000, 2)
     X[:3], y[:3] = [[9, 9], [9.1, 9], [9, 9.1]], 1

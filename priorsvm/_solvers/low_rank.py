@@ -16,7 +16,7 @@ from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.newton import Iterate, minimise, newton_direction
-from priorsvm._solvers.row_blocks import Block, LocalBlocks
+from priorsvm._solvers.row_blocks import STREAMED_BEYOND, Block, LocalBlocks, StreamedFeatures
 from priorsvm._table import stack_rows, take_rows
 from priorsvm.kernels._families import Linear, squared_norms
 from priorsvm.kernels._points import prepare
@@ -31,10 +31,9 @@ _SETTLED_ROWS = 5000  # beyond this, no corner gets so narrow that its multiplie
 
 def solve_low_rank(problem: Problem, controls: Controls) -> Solution:
     if problem.landmarks is not None:
-        basis = Basis.spanning(problem.kernel, problem.landmarks)
-        blocks = LocalBlocks.streamed(basis, problem.rows, problem.loss)
-        found = _minimise(problem, blocks, _start(problem, basis, controls), controls)
-        return _solution(problem, blocks, found, basis.expansion(found.theta))
+        return _solve_on_landmarks(
+            problem, Basis.spanning(problem.kernel, problem.landmarks), controls
+        )
     if is_narrow_linear(problem):
         return _solve_linear(problem, controls)
     return _solve_growing(problem, controls)
@@ -108,6 +107,33 @@ def _solution(
         certified(settled, (outside**0.5 + moved**0.5) ** 2),
         key=lambda s: s.gap,
     )
+
+
+def _solve_on_landmarks(problem: Problem, basis: Basis, controls: Controls) -> Solution:
+    start = _start(problem, basis, controls)
+    if _gains_from_single_precision(problem, basis, controls):
+        # This only finds a start. Double precision then accepts it or goes on from it.
+        start = _minimise(
+            problem,
+            LocalBlocks.streamed(basis, problem.rows, problem.loss, single=True),
+            start,
+            replace(controls, tol=0.8 * max(controls.tol, 1e-5), max_iter=40),
+        )
+    blocks = LocalBlocks.streamed(basis, problem.rows, problem.loss)
+    found = _minimise(problem, blocks, start, controls)
+    found = replace(found, steps=start.steps + found.steps)
+    return _solution(problem, blocks, found, basis.expansion(found.theta))
+
+
+def _gains_from_single_precision(problem: Problem, basis: Basis, controls: Controls) -> bool:
+    """Judged by the features' error on a few rows, since close landmarks magnify rounding."""
+    rows = problem.rows
+    if len(rows) * len(basis) <= STREAMED_BEYOND or controls.max_iter:
+        return False
+    few = rows.X[:: len(rows) // 200]
+    rounded = StreamedFeatures(basis, few, single=True).rows(np.arange(few.shape[0]))
+    error = squared_norms(rounded - basis.features(few)).mean()
+    return bool(0 < error * rows.cost.sum() < 1e-4)  # beyond this, noise stalls the steps
 
 
 def _solve_linear(problem: Problem, controls: Controls) -> Solution:

@@ -13,15 +13,16 @@ from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from priorsvm._problem.certificate import Tally
 from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Hinge, Loss
-from priorsvm._table import Matrix, dense, take_rows
+from priorsvm._table import Matrix, dense, stack_rows, take_rows
 from priorsvm._threads import spans, thread_map
 from priorsvm.kernels._points import prepare
 from priorsvm.kernels._span import Basis
+
+STREAMED_BEYOND = 2**23  # feature values
 
 
 class StoredFeatures:
@@ -43,10 +44,15 @@ class StoredFeatures:
 class StreamedFeatures:
     """A feature matrix recomputed from the kernel whenever it is needed."""
 
-    def __init__(self, basis: Basis, X: Matrix) -> None:
+    def __init__(self, basis: Basis, X: Matrix, single: bool = False) -> None:
         self.basis = basis
-        self.centres = prepare(basis.kernel, basis.centres)
-        self.points = self.centres.like(X)
+        centres = prepare(basis.kernel, basis.centres)
+        if single:  # converted together, so that both or neither change precision
+            both = centres.like(stack_rows([basis.centres, X])).single()
+            self.centres = both.take(slice(len(basis)))
+            self.points = both.take(slice(len(basis), None))
+        else:
+            self.centres, self.points = centres, centres.like(X)
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         return self.points.times(self.centres, self.basis.coefficients(theta))
@@ -127,19 +133,16 @@ class Block:
             chance = np.minimum(weight * (allowed / weight.sum()), 1)
             drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
             curved, weight = curved[drawn], (weight / chance)[drawn]
-        hessian = np.zeros((len(z), len(z)))
+        hessian, rank = np.zeros((len(z), len(z))), len(self._split(z)[0])
         for at in spans(len(curved), 4096):
             index, root = curved[at], np.sqrt(weight[at])[:, None]
             features = self.features.rows(index)
-            border = np.column_stack(
-                [np.ones(len(index)), self.rows.y[index, None] * self.rows.G[index]]
-            )
-            if sparse.issparse(features):
-                design = sparse.csr_array(sparse.hstack([features, border]).multiply(root))
-            else:
-                design = np.hstack([features, border])
-                design *= root
-            hessian += dense(design.T @ design)
+            features = features * root.astype(features.dtype)
+            border = np.hstack([root, root * self.rows.y[index, None] * self.rows.G[index]])
+            hessian[:rank, :rank] += dense(features.T @ features)
+            hessian[:rank, rank:] += features.T @ border
+            hessian[rank:, rank:] += border.T @ border
+        hessian[rank:, :rank] = hessian[:rank, rank:].T
         return hessian
 
     def along(self, z: np.ndarray, direction: np.ndarray, step: float, width: float) -> np.ndarray:
@@ -203,13 +206,15 @@ class LocalBlocks:
         )
 
     @classmethod
-    def streamed(cls, basis: Basis, rows: Rows, loss: Loss) -> LocalBlocks:
-        if len(rows) * len(basis) <= 2**23:
+    def streamed(cls, basis: Basis, rows: Rows, loss: Loss, single: bool = False) -> LocalBlocks:
+        if len(rows) * len(basis) <= STREAMED_BEYOND:
             return cls.stored(basis.features(rows.X), rows, loss)
         size = max(min(-(-len(rows) // 8), 2**16), 8 * len(basis))
         parts = [rows.take(at) for at in spans(len(rows), size)]
         return cls(
-            thread_map(lambda part: Block(StreamedFeatures(basis, part.X), part, loss), parts)
+            thread_map(
+                lambda part: Block(StreamedFeatures(basis, part.X, single), part, loss), parts
+            )
         )
 
     def each(self, question: Any, *arguments: Any) -> list[Any]:

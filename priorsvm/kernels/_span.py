@@ -77,8 +77,9 @@ class Basis:
         return len(self.factor)
 
     def project(self, sections: np.ndarray) -> np.ndarray:
-        """Coordinates of the function(s) with these values at the centres."""
-        return solve_triangular(self.factor, sections, lower=True, check_finite=False)
+        """Coordinates of the function(s) with these values at the centres, in their precision."""
+        factor = self.factor.astype(sections.dtype, copy=False)
+        return solve_triangular(factor, sections, lower=True, check_finite=False)
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         return solve_triangular(self.factor, theta, lower=True, trans="T", check_finite=False)
