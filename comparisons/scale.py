@@ -5,6 +5,7 @@ import time
 import tracemalloc
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def loopback_bytes() -> int:
     )
 
 
-def workers() -> pd.DataFrame:
+def fit_on_workers(stealing: bool) -> dict[str, object]:
     parts, rows, landmarks = (2, 1000, 20) if args.quick else (20, 250_000, 500)
     settings = {
         "n_workers": 2,
@@ -64,6 +65,7 @@ def workers() -> pd.DataFrame:
         "dashboard_address": None,
     }
     with (
+        dask.config.set({"distributed.scheduler.work-stealing": stealing}),
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(**settings) as cluster,
         Client(cluster) as client,
@@ -76,18 +78,20 @@ def workers() -> pd.DataFrame:
         sent, start = loopback_bytes(), time.perf_counter()
         model.fit(table.drop(columns="y"), table.y)
         seconds, moved = time.perf_counter() - start, loopback_bytes() - sent
-        row = {
+        return {
+            "work stealing": "on" if stealing else "off",
             "rows": parts * rows,
             "partitions": parts,
             "seconds": seconds,
             "iterations": model.n_iter_,
             "gap": model.duality_gap_,
-        }
-        row |= {
             "MB moved per iteration": moved / 1e6 / model.n_iter_,
             "worker peak GB": max(client.run(peak_memory).values()),
         }
-    return pd.DataFrame([row])
+
+
+def workers() -> pd.DataFrame:
+    return pd.DataFrame([fit_on_workers(stealing) for stealing in (True, False)])
 
 
 if __name__ == "__main__":

@@ -71,8 +71,9 @@ class _WorkerBlocks:
         self.blocks, self.mesh, self.n_rows = blocks, mesh, rows + mesh.n_rows
 
     def total(self, question: Any, *arguments: Any) -> Any:
-        shared = dask.delayed(arguments, traverse=False)
-        answer = _total([dask.delayed(ask)(question, block, shared) for block in self.blocks])
+        # As a second dependency, the arguments would draw blocks to the worker that holds them.
+        task = dask.delayed(partial(ask, question, arguments))
+        answer = _total([task(block) for block in self.blocks])
         return answer + self.mesh.total(question, *arguments) if self.mesh.n_rows else answer
 
 

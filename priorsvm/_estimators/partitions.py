@@ -191,6 +191,6 @@ class Candidates:
         )
 
 
-def ask(question: Any, block: Block, arguments: tuple[Any, ...]) -> Any:
+def ask(question: Any, arguments: tuple[Any, ...], block: Block) -> Any:
     with own_threads():
         return question(block, *arguments)
