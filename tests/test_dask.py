@@ -15,7 +15,7 @@ from priorsvm._solvers.controls import Controls
 from priorsvm.exceptions import InputError
 from priorsvm.theory import Study, convergence_study
 
-distributed = pytest.importorskip("distributed")
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 pytestmark = pytest.mark.xdist_group("dask")
 
@@ -26,12 +26,15 @@ Y = (X[:, 0] + np.sin(2 * X[:, 1]) + RANDOM.normal(size=4000) > 0.5).astype(int)
 STUDY = {"schemes": ["utility"], "sizes": [60, 120], "seeds": 8}
 
 
-@pytest.fixture(scope="module")
-def client():
-    cluster = distributed.LocalCluster(
+def two_workers():
+    return distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
     )
-    with cluster, distributed.Client(cluster) as client:
+
+
+@pytest.fixture(scope="module")
+def client():
+    with two_workers() as cluster, distributed.Client(cluster) as client:
         yield client
 
 
@@ -64,6 +67,19 @@ def test_arrays_sorted_by_class_with_empty_partitions(client, monkeypatch):
         model.fit(rows, labels).decision_function(X[order]), expected, atol=1e-7
     )
     assert was_killed()
+
+
+def test_no_block_of_rows_travels_unless_dask_steals_work():
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        two_workers() as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        PriorSVC(landmarks=40).fit(da.from_array(X, (200, -1)), da.from_array(Y, 200))
+        logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
+    keys = [key for log in logs.values() for entry in log for key in entry["keys"]]
+    moved = set(map(dask.utils.key_split, keys))
+    assert "ask" in moved and "block" not in moved
 
 
 def test_frames_with_text_gaps_weights_and_rules(client):
