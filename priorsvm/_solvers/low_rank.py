@@ -31,9 +31,7 @@ _SETTLED_ROWS = 5000  # beyond this, no corner gets so narrow that its multiplie
 
 def solve_low_rank(problem: Problem, controls: Controls) -> Solution:
     if problem.landmarks is not None:
-        return _solve_on_landmarks(
-            problem, Basis.spanning(problem.kernel, problem.landmarks), controls
-        )
+        return _solve_on_landmarks(problem, controls)
     if is_narrow_linear(problem):
         return _solve_linear(problem, controls)
     return _solve_growing(problem, controls)
@@ -109,10 +107,12 @@ def _solution(
     )
 
 
-def _solve_on_landmarks(problem: Problem, basis: Basis, controls: Controls) -> Solution:
+def _solve_on_landmarks(problem: Problem, controls: Controls) -> Solution:
+    basis = Basis.spanning(problem.kernel, problem.landmarks)
     start = _start(problem, basis, controls)
-    if _gains_from_single_precision(problem, basis, controls):
-        # This only finds a start. Double precision then accepts it or goes on from it.
+    # A caller's max_iter is not split between two runs.
+    if not controls.max_iter and _gains_from_single_precision(problem, basis):
+        # This only finds a start, a little inside tol so that double precision can accept it.
         start = _minimise(
             problem,
             LocalBlocks.streamed(basis, problem.rows, problem.loss, single=True),
@@ -125,10 +125,10 @@ def _solve_on_landmarks(problem: Problem, basis: Basis, controls: Controls) -> S
     return _solution(problem, blocks, found, basis.expansion(found.theta))
 
 
-def _gains_from_single_precision(problem: Problem, basis: Basis, controls: Controls) -> bool:
+def _gains_from_single_precision(problem: Problem, basis: Basis) -> bool:
     """Judged by the features' error on a few rows, since close landmarks magnify rounding."""
     rows = problem.rows
-    if len(rows) * len(basis) <= STREAMED_BEYOND or controls.max_iter:
+    if len(rows) * len(basis) <= STREAMED_BEYOND:
         return False
     few = rows.X[:: len(rows) // 200]
     rounded = StreamedFeatures(basis, few, single=True).rows(np.arange(few.shape[0]))
