@@ -6,21 +6,18 @@ import os
 import pkgutil
 import re
 import runpy
-import shlex
 import sys
 from pathlib import Path
 
 import jupytext
 import matplotlib.pyplot as plt
 import pytest
-from click.testing import CliRunner
 from conftest import ROOT
+from examples import run_page
 
 import priorsvm
-from priorsvm._cli import main
 
 DOCS = ROOT / "docs"
-BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -38,19 +35,7 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, capsys):
-    names = {"__name__": "__main__"}
-    for language, title, code in BLOCK.findall(page.read_text("utf-8")):
-        if title:
-            Path(title).write_text(code)
-        elif language == "python":
-            exec(compile(code, str(page), "exec"), names)
-        elif language == "sh":
-            for command, *arguments in (
-                shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()
-            ):
-                if command == "priorsvm":
-                    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-                    assert result.exit_code == 0, result.output
+    run_page(page)
     assert capsys.readouterr().out
 
 

@@ -1,0 +1,93 @@
+"""The two promises: released programs keep working, and released files keep opening."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+from catalogue import as_input, outputs
+from conftest import ROOT
+from examples import blocks_of, run_page
+from surface import broken, surface
+
+from priorsvm import load, save
+
+STORED = Path(__file__).parent / "stored" / "v1"
+CHECKSUM = "ef81e827f0fe64b19a24239ba695c432d7acbb5f1288de381283ed4245b1d8f8"
+RELEASED = (STORED / "surface.txt").read_text("utf-8").splitlines()
+ROWS, *MODELS = map(json.loads, (STORED / "catalogue" / "outputs.jsonl").read_text().splitlines())
+TODAYS_EXAMPLES = [blocks_of(page) for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]]
+
+
+def test_what_was_released_is_never_edited():
+    digest = hashlib.sha256()
+    for path in sorted(STORED.rglob("*.*"), key=Path.as_posix):
+        digest.update(path.name.encode() + path.read_bytes())
+    assert digest.hexdigest() == CHECKSUM
+
+
+def test_every_released_call_still_works():
+    assert broken(RELEASED, list(surface())) == []
+
+
+def test_additions_to_the_surface_are_deliberate():
+    """PRIORSVM_RECORD=1 rewrites the list of additions, which has no say in the test above."""
+    record = Path(__file__).with_name("surface_additions.txt")
+    added = [line for line in surface() if line not in RELEASED]
+    if os.environ.get("PRIORSVM_RECORD"):
+        record.write_text("".join(f"{line}\n" for line in added), "utf-8")
+    assert added == record.read_text("utf-8").splitlines()
+
+
+@pytest.mark.parametrize(
+    ("new", "breaks"),
+    [
+        ("m.f(a, b=1, e=5, *, c=2, d=3)", False),
+        ("m.f(a, b=1, c=2)", False),
+        ("m.g(a, b=1, *, c=2)", True),
+        ("m.f(a, b=1)", True),
+        ("m.f(a, b=2, *, c=2)", True),
+        ("m.f(a, e=0, b=1, *, c=2)", True),
+        ("m.f(a, *, b=1, c=2)", True),
+        ("m.f(a, /, b=1, *, c=2)", True),
+        ("m.f(a, b=1, *, c=2, d)", True),
+    ],
+)
+def test_the_surface_check_tells_additions_from_breaks(new, breaks):
+    assert bool(broken(["m.f(a, b=1, *, c=2)"], [new])) == breaks
+
+
+def assert_same(found, expected, where):
+    if isinstance(expected, dict):
+        for key, item in expected.items():
+            assert_same(found[key], item, f"{where}.{key}")
+    elif isinstance(expected, list):
+        for own, item in zip(found, expected, strict=True):
+            assert_same(own, item, where)
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-7, abs=1e-9), where
+    else:
+        assert found == expected, where
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+@pytest.mark.parametrize(("name", "form", "expected"), MODELS, ids=[model[0] for model in MODELS])
+def test_a_format_1_model_gives_its_outputs_also_when_saved_again(name, form, expected, tmp_path):
+    original, copy = STORED / "catalogue" / f"{name}.priorsvm", tmp_path / "copy"
+    save(load(original), copy)
+    for path in (original, copy):
+        assert_same(outputs(load(path), as_input(pd.DataFrame(ROWS), form)), expected, name)
+
+
+@pytest.mark.parametrize("page", sorted(STORED.glob("examples/*.md")), ids=lambda page: page.name)
+def test_the_released_examples_run_unchanged(page, tmp_path, monkeypatch):
+    released = blocks_of(page)
+    if any(blocks[: len(released)] == released for blocks in TODAYS_EXAMPLES):
+        pytest.skip("today's manual starts with the same code, and test_docs runs it")
+    monkeypatch.chdir(tmp_path)
+    with plt.rc_context():
+        run_page(page)
+    plt.close("all")
