@@ -119,7 +119,7 @@ def test_damaged_newer_and_foreign_files(tmp_path):
         (rewritten(good, "0.npy", lambda _: trap.getvalue()), "damaged"),
         (
             rewritten(
-                good, "model.json", lambda text: text.replace(b'"version": 1', b'"version": 2')
+                good, "model.json", lambda text: text.replace(b'"version": 1', b'"version": 99')
             ),
             "newer release",
         ),

@@ -131,7 +131,7 @@ def _features(model: Any, table: pd.DataFrame, path: Path) -> pd.DataFrame:
             name for name in encoder.columns if name not in table and re.fullmatch(r"x\d+", name)
         ]
         table = table.assign(**dict.fromkeys(absent, 0.0))
-    expected = getattr(model, "_file_columns", None)
+    expected = model._file_columns
     if (
         layout == "unnamed"
         and table.shape[1] == len(encoder.columns)

@@ -26,6 +26,7 @@ from priorsvm.schemes._registry import as_scheme, make_scheme
 class KernelModel(BaseEstimator):
     missing: str
     _predictor: Predictor
+    _file_columns: int | None = None  # of a training file that had no header
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_predictor")

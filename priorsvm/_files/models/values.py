@@ -1,24 +1,19 @@
 """Values as JSON plus plain arrays. Only the types named here can be written or rebuilt.
 
-The tags, and the fields of the records, are part of the model file format.
+The tags are part of the model file format. Kernels and schemes go by their parameters.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import fields
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._estimators.encoder import Encoder
-from priorsvm._estimators.labels import Labels
-from priorsvm._estimators.predictor import Predictor
-from priorsvm._estimators.stream import Batch, Stream
 from priorsvm._rules.region import Region
-from priorsvm._table import Table
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels import (
     Gaussian,
@@ -30,22 +25,13 @@ from priorsvm.kernels import (
     Spline,
 )
 from priorsvm.kernels._algebra import Product, Scaled, Sum
-from priorsvm.kernels._span import Basis, Expansion
 from priorsvm.kernels._warped import Additive, Warped
 from priorsvm.schemes._base import Scheme, SchemeSum
 from priorsvm.schemes._registry import name_of, scheme_class
 
-_RECORDS: dict[str, Any] = {
-    "basis": Basis,
-    "batch": Batch,
-    "encoder": Encoder,
-    "expansion": Expansion,
-    "labels": Labels,
-    "predictor": Predictor,
-    "stream": Stream,
-    "table": Table,
-}
-_COMPONENTS: dict[str, Any] = {
+Fields = dict[str, Any]  # a record as it is stored: values by name
+
+_COMPONENTS: dict[str, type] = {
     "gaussian": Gaussian,
     "gaussian_mixture": GaussianMixture,
     "laplacian": Laplacian,
@@ -60,14 +46,17 @@ _COMPONENTS: dict[str, Any] = {
     "kernel_multiple": Scaled,
     "scheme_sum": SchemeSum,
 }
-_TAGS = {kind: tag for tag, kind in (_RECORDS | _COMPONENTS).items()}
+_TAGS = {kind: tag for tag, kind in _COMPONENTS.items()}
 
 
 class Writer:
+    """Spells values as JSON, and collects their arrays, to which the JSON refers by number."""
+
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
 
-    def members(self, values: dict[str, Any], where: str) -> dict[str, Any]:
+    def members(self, values: Fields, where: str = "") -> Fields:
+        """Each value spelt. `where` is the record's own path, for error messages."""
         return {
             name: self(value, f"{where}.{name}" if where else name)
             for name, value in values.items()
@@ -103,11 +92,7 @@ class Writer:
             }
         if isinstance(value, Region):
             return {"region": self(value.rule, where)}
-        if (tag := _TAGS.get(type(value))) in _RECORDS:
-            return {
-                tag: self.members({f.name: getattr(value, f.name) for f in fields(value)}, where)
-            }
-        if tag is not None:
+        if tag := _TAGS.get(type(value)):
             return {tag: self.members(value.get_params(deep=False), where)}
         if isinstance(value, Scheme) and (name := name_of(value)):
             return {"scheme": [name, self.members(value.get_params(deep=False), where)]}
@@ -129,10 +114,13 @@ def _remedy(value: Any) -> str:
 
 
 class Reader:
-    def __init__(self, arrays: list[np.ndarray]) -> None:
-        self.arrays = arrays
+    """Undoes `Writer`. Records under one of `record_tags` come back as plain fields."""
 
-    def members(self, values: dict[str, Any]) -> dict[str, Any]:
+    def __init__(self, arrays: list[np.ndarray], record_tags: Collection[str] = ()) -> None:
+        self.arrays = arrays
+        self.record_tags = record_tags
+
+    def members(self, values: Fields) -> Fields:
         return {name: self(value) for name, value in values.items()}
 
     def __call__(self, stored: Any) -> Any:
@@ -166,9 +154,11 @@ class Reader:
                 return Region(content)
             case "scheme":
                 return self._scheme(*content)
-        return (_RECORDS | _COMPONENTS)[tag](**self.members(content))
+        if tag in self.record_tags:
+            return self.members(content)
+        return _COMPONENTS[tag](**self.members(content))
 
-    def _scheme(self, name: str, parameters: dict[str, Any]) -> Scheme:
+    def _scheme(self, name: str, parameters: Fields) -> Scheme:
         try:
             kind = scheme_class(name)
         except InputError as error:

@@ -1,0 +1,168 @@
+"""What a model file holds of a fitted estimator, field by field.
+
+The quoted names are the file format. The attributes beside them may be renamed freely. Reading
+checks every shape, since the compiled loops check no bounds.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from priorsvm._estimators.base import Classifier, KernelModel
+from priorsvm._estimators.encoder import Encoder
+from priorsvm._estimators.labels import Labels
+from priorsvm._estimators.online import OnlinePriorSVC
+from priorsvm._estimators.predictor import Predictor
+from priorsvm._estimators.stream import Batch, Stream
+from priorsvm._files.models.values import Fields
+from priorsvm._table import Table
+from priorsvm.kernels._span import Basis, Expansion
+
+
+def fields_of(model: KernelModel) -> Fields:
+    """The model's private state. Its parameters and fitted attributes go by their public names."""
+    predictor = model._predictor
+    fields = {
+        "encoder": _encoder_fields(predictor.encoder),
+        "expansions": [_expansion_fields(expansion) for expansion in predictor.expansions],
+        "offset": predictor.offset,
+        "file_columns": model._file_columns,
+    }
+    if isinstance(model, Classifier):
+        fields["classes"] = model._labels.classes
+        fields["positive"] = model._labels.positive
+        fields["gives_risks"] = model._logistic
+    if isinstance(model, OnlinePriorSVC):
+        fields["stream"] = _stream_fields(model._stream)
+    return fields
+
+
+def restore(model: KernelModel, fields: Fields) -> None:
+    """Give the private state back to a model that has its public attributes already."""
+    encoder = _encoder(fields["encoder"])
+    require(len(encoder.columns) == model.n_features_in_)
+    width = len(encoder.scale)
+    expansions = [_expansion(stored, width) for stored in fields["expansions"]]
+    model._predictor = Predictor(encoder, expansions, fields["offset"])
+    model._file_columns = fields["file_columns"]
+    _predict_a_typical_row(model._predictor)
+    if isinstance(model, Classifier):
+        require(fields["classes"].shape == (2,) and fields["positive"] in (0, 1))
+        require(isinstance(fields["gives_risks"], bool))
+        model.scheme_._check()
+        model._labels = Labels(fields["classes"], fields["positive"])
+        model._logistic = fields["gives_risks"]
+    if isinstance(model, OnlinePriorSVC):
+        model._stream = _stream(fields["stream"], width)
+
+
+def require(holds: object) -> None:
+    """Stop reading a file that is damaged."""
+    if not holds:
+        raise ValueError("its parts do not fit together")
+
+
+def _encoder_fields(encoder: Encoder) -> Fields:
+    return {
+        "columns": encoder.columns,
+        "named": encoder.named,
+        "sparse": encoder.is_sparse,
+        "impute": encoder.impute,
+        "fill": encoder.fill,
+        "categories": encoder.categories,
+        "centre": encoder.centre,
+        "scale": encoder.scale,
+        "gamma": encoder.gamma,
+    }
+
+
+def _encoder(fields: Fields) -> Encoder:
+    encoder = Encoder(
+        columns=fields["columns"],
+        named=fields["named"],
+        is_sparse=fields["sparse"],
+        impute=fields["impute"],
+        fill=fields["fill"],
+        categories=fields["categories"],
+        centre=fields["centre"],
+        scale=fields["scale"],
+        gamma=fields["gamma"],
+    )
+    width = len(encoder.fill) + sum(map(len, encoder.categories.values()))
+    require(encoder.centre.shape == encoder.scale.shape == (width,) and (encoder.scale > 0).all())
+    require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
+    return encoder
+
+
+def _expansion_fields(expansion: Expansion) -> Fields:
+    return {
+        "kernel": expansion.kernel,
+        "centres": expansion.centres,
+        "coefficients": expansion.coef,
+    }
+
+
+def _expansion(fields: Fields, width: int) -> Expansion:
+    centres = fields["centres"]
+    coef = fields["coefficients"]
+    require(coef.ndim == 1 and centres.shape == (len(coef), width))
+    require(centres.dtype == coef.dtype == np.float64)
+    return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef)
+
+
+def _stream_fields(stream: Stream) -> Fields:
+    return {
+        "kernel": stream.basis.kernel,
+        "centres": stream.basis.centres,
+        "factor": stream.basis.factor,
+        "iterates": stream.iterates,
+        "steps": stream.steps,
+        "weight": stream.weight,
+        "positive_weight": stream.positive_weight,
+        "opening": stream.opening and _opening_fields(stream.opening),
+    }
+
+
+def _stream(fields: Fields, width: int) -> Stream:
+    basis = Basis(fields["kernel"]._resolved(1.0, width), fields["centres"], fields["factor"])
+    iterates = fields["iterates"]
+    rank = len(basis)
+    require(basis.centres.shape == (rank, width) and basis.factor.shape == (rank, rank))
+    require(iterates.shape == (3, rank + 1) and iterates.dtype == np.float64)
+    return Stream(
+        basis,
+        iterates,
+        steps=fields["steps"],
+        weight=fields["weight"],
+        positive_weight=fields["positive_weight"],
+        opening=fields["opening"] and _opening(fields["opening"]),
+    )
+
+
+def _opening_fields(batch: Batch) -> Fields:
+    return {
+        "columns": batch.table.columns,
+        "named": batch.table._named,
+        "numbers": batch.table._numbers,
+        "texts": batch.table._texts,
+        "signs": batch.y,
+        "weight": batch.weight,
+        "confidence": batch.confidence,
+    }
+
+
+def _opening(fields: Fields) -> Batch:
+    table = Table(fields["columns"], fields["numbers"], fields["texts"], fields["named"])
+    return Batch(table, fields["signs"], fields["weight"], fields["confidence"])
+
+
+def _predict_a_typical_row(predictor: Predictor) -> None:
+    """Whatever else is wrong with the stored function shows now, and not in later use."""
+    encoder = predictor.encoder
+    means = iter(encoder.fill)
+    row = [
+        encoder.categories[name][0] if name in encoder.categories else next(means)
+        for name in encoder.columns
+    ]
+    predictor(encoder.read(pd.DataFrame([row]) if encoder.categories else np.array([row])))
