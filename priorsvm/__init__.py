@@ -6,7 +6,7 @@ from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._evaluation.nested import compare
 from priorsvm._files.models.archive import load, save
-from priorsvm._rules.region import Region
+from priorsvm._language.region import Region
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import available_schemes, make_scheme
 

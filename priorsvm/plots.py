@@ -15,9 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from priorsvm._checks import check_choice, check_number
+from priorsvm._data.checks import check_choice, check_number
+from priorsvm._data.table import as_table
 from priorsvm._problem.losses import Hinge, Logistic
-from priorsvm._table import as_table
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import priorsvm
 from priorsvm import PriorSVC
-from priorsvm._threads import _allowed_threads
+from priorsvm._runtime.threads import _allowed_threads
 
 SETUP = """
 import numpy as np, priorsvm

@@ -4,8 +4,8 @@ import pytest
 from scipy import sparse
 
 from priorsvm import Region
-from priorsvm._rules.mesh import draw_mesh
-from priorsvm._table import as_table
+from priorsvm._data.table import as_table
+from priorsvm._language.mesh import draw_mesh
 from priorsvm.exceptions import RuleError
 
 TABLE = pd.DataFrame(

@@ -16,10 +16,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from priorsvm._checks import listing, suggestion
+from priorsvm._data.checks import listing, suggestion
 from priorsvm._files.knowledge import read_knowledge
 from priorsvm._files.tables import read_table
-from priorsvm._rules.region import Region
+from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import make_scheme, scheme_class

@@ -1,4 +1,1 @@
-"""The scikit-learn estimators, over one fitting path.
-
-table -> distinct rows -> scheme -> encoder -> problem -> solver -> predictor
-"""
+"""scikit-learn's interface: parameters in, fitted attributes out."""

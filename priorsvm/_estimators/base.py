@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from priorsvm._estimators.labels import Labels
-from priorsvm._estimators.predictor import Predictor
-from priorsvm._estimators.training import warn_of_imputed_rules
+from priorsvm._data.labels import Labels
+from priorsvm._data.table import Table, conform, is_dask
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.training import warn_of_imputed_rules
 from priorsvm._problem.definition import Solution
-from priorsvm._table import Table, conform, is_dask
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._costs import log_cost_ratio
@@ -165,7 +165,7 @@ class Classifier(ClassifierMixin, KernelModel):
         return self._predictor(table) + log_cost_ratio(scheme, table)
 
     def _on_workers(self, method: str, X: Any, **arguments: Any) -> Any:
-        from priorsvm._estimators.distributed import predict_on_workers
+        from priorsvm._cluster.fitting import predict_on_workers
 
         check_is_fitted(self)
         return predict_on_workers(self, method, X, arguments)

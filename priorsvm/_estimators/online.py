@@ -6,20 +6,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from priorsvm._checks import check_count, check_flag, check_number, check_sample_weight, listing
-from priorsvm._estimators.assembly import (
+from priorsvm._data.checks import (
+    check_count,
+    check_flag,
+    check_number,
+    check_sample_weight,
+    listing,
+)
+from priorsvm._data.encoder import Encoder, Summary, require_complete
+from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.table import conform, stack_rows
+from priorsvm._estimators.base import Classifier
+from priorsvm._model.assembly import (
     MOST_LANDMARKS,
     MeshRows,
     read_kernel,
     read_loss,
     training_rows,
 )
-from priorsvm._estimators.base import Classifier
-from priorsvm._estimators.encoder import Encoder, Summary, require_complete
-from priorsvm._estimators.labels import Labels, as_column, distinct_labels
-from priorsvm._estimators.predictor import Predictor
-from priorsvm._estimators.stream import Batch, Rule, Stream
-from priorsvm._estimators.training import (
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.training import (
     read_confidence,
     read_features,
     read_training,
@@ -28,8 +34,8 @@ from priorsvm._estimators.training import (
     warn_of_imputed_rules,
 )
 from priorsvm._problem.losses import Logistic
-from priorsvm._table import conform, stack_rows
-from priorsvm._threads import own_threads, spans
+from priorsvm._runtime.threads import own_threads, spans
+from priorsvm._streams.state import Batch, Rule, Stream
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Basis, require_mercer
 from priorsvm.schemes._base import Sample, Scheme

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from priorsvm._checks import check_flag
-from priorsvm._estimators.assembly import read_loss
+from priorsvm._data.checks import check_flag
+from priorsvm._data.table import is_dask
 from priorsvm._estimators.base import Classifier
-from priorsvm._estimators.fitting import Plan, read_controls
-from priorsvm._estimators.training import read_training
+from priorsvm._model.assembly import read_loss
+from priorsvm._model.fitting import Plan, read_controls
+from priorsvm._model.training import read_training
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.dispatch import progress, warn_if_unconverged
-from priorsvm._table import is_dask
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_scheme
 
@@ -157,7 +157,7 @@ class PriorSVC(Classifier):
         """
         with progress(read_controls(self), self.verbose) as controls:
             if is_dask(X):
-                from priorsvm._estimators.distributed import fit_on_workers
+                from priorsvm._cluster.fitting import fit_on_workers
 
                 fit_on_workers(self, X, y, sample_weight, confidence, controls)
             else:

@@ -13,21 +13,21 @@ import pandas as pd
 from joblib import delayed
 from scipy.special import softmax
 
-from priorsvm._checks import check_number, is_count
-from priorsvm._estimators.assembly import MeshRows, read_loss, with_C
+from priorsvm._data.checks import check_number, is_count
+from priorsvm._data.table import is_dask
 from priorsvm._estimators.base import Classifier
-from priorsvm._estimators.fitting import Plan, mesh_records
-from priorsvm._estimators.folds import caller_splits, make_splits, read_groups
-from priorsvm._estimators.grids import HINGE_CS, LOGISTIC_CS, gaussian_kernels, varied_kernels
-from priorsvm._estimators.paths import Grid, Path, hinge_path, logistic_path
-from priorsvm._estimators.predictor import Predictor
-from priorsvm._estimators.training import Training, read_training
-from priorsvm._jobs import run_jobs
+from priorsvm._model.assembly import MeshRows, read_loss, with_C
+from priorsvm._model.fitting import Plan, mesh_records
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.training import Training, read_training
 from priorsvm._problem.losses import Logistic
+from priorsvm._runtime.jobs import run_jobs
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import warn_if_unconverged
-from priorsvm._table import is_dask
+from priorsvm._tuning.candidates import HINGE_CS, LOGISTIC_CS, gaussian_kernels, varied_kernels
+from priorsvm._tuning.folds import caller_splits, make_splits, read_groups
+from priorsvm._tuning.paths import Grid, Path, hinge_path, logistic_path
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import as_kernel

@@ -7,18 +7,18 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from priorsvm._checks import check_choice, check_number, check_per_row, check_sample_weight
-from priorsvm._estimators.assembly import problem_of
+from priorsvm._data.checks import check_choice, check_number, check_per_row, check_sample_weight
+from priorsvm._data.labels import as_column
+from priorsvm._data.table import stack_rows
 from priorsvm._estimators.base import KernelModel
-from priorsvm._estimators.fitting import read_controls
-from priorsvm._estimators.labels import as_column
-from priorsvm._estimators.landmarks import strata_of
-from priorsvm._estimators.predictor import Predictor
-from priorsvm._estimators.training import merge_and_encode, read_features
+from priorsvm._model.assembly import problem_of
+from priorsvm._model.fitting import read_controls
+from priorsvm._model.landmarks import strata_of
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.training import merge_and_encode, read_features
 from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.dispatch import progress, solve, warn_if_unconverged
-from priorsvm._table import stack_rows
 
 
 class PriorSVR(RegressorMixin, KernelModel):

@@ -1,1 +1,1 @@
-"""Metrics, the rule audit, and comparisons under one statement of costs, with their report."""
+"""Metrics, the rule audit, and comparisons under one statement of costs."""

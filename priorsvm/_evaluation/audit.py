@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorsvm._estimators.labels import as_column, distinct_labels
+from priorsvm._data.labels import as_column, distinct_labels
+from priorsvm._data.table import Table, as_table
 from priorsvm._evaluation.metrics import labels_for
-from priorsvm._rules.mesh import draw_mesh
-from priorsvm._rules.region import Region
-from priorsvm._table import Table, as_table
+from priorsvm._language.mesh import draw_mesh
+from priorsvm._language.region import Region
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme, label_of
 from priorsvm.schemes._mangasarian_wild import MangasarianWild

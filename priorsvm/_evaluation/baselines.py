@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from priorsvm._estimators.encoder import Encoder, Summary
-from priorsvm._estimators.folds import make_splits
+from priorsvm._data.encoder import Encoder, Summary
+from priorsvm._data.table import Matrix, Table
 from priorsvm._estimators.svc import PriorSVC
-from priorsvm._table import Matrix, Table
+from priorsvm._tuning.folds import make_splits
 from priorsvm.schemes._base import Scheme, label_of
 from priorsvm.schemes._costs import log_cost_ratio
 from priorsvm.schemes._mangasarian_wild import MangasarianWild

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from priorsvm._checks import check_choice
+from priorsvm._data.checks import check_choice
+from priorsvm._data.table import Table
 from priorsvm._evaluation.audit import Audit
 from priorsvm._evaluation.baselines import PLATT
 from priorsvm._files.atomic import PathLike, write_text
 from priorsvm._files.output import shown
-from priorsvm._table import Table
 from priorsvm.schemes._base import Scheme
 
 
@@ -73,7 +73,7 @@ class Comparison:
 
     def save_report(self, path: PathLike) -> None:
         """Write one self-contained HTML page for a domain expert. It holds no row of the data."""
-        from priorsvm._evaluation.report import render
+        from priorsvm._report.page import render
 
         write_text(path, render(self))
 

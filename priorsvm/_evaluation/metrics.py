@@ -10,11 +10,11 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from priorsvm._checks import check_sample_weight
+from priorsvm._data.checks import check_sample_weight
+from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.table import Table, as_table
 from priorsvm._estimators.base import Classifier
-from priorsvm._estimators.labels import Labels, as_column, distinct_labels
-from priorsvm._estimators.training import warn
-from priorsvm._table import Table, as_table
+from priorsvm._model.training import warn
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._costs import population_shares, row_costs

@@ -14,7 +14,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from priorsvm._checks import (
+from priorsvm._data.checks import (
     check_choice,
     check_count,
     check_per_row,
@@ -22,18 +22,17 @@ from priorsvm._checks import (
     is_count,
     listing,
 )
-from priorsvm._estimators.base import Classifier
-from priorsvm._estimators.encoder import (
+from priorsvm._data.encoder import (
     Encoder,
     Summary,
     first_missing,
     refuse_stray_words,
     require_complete,
 )
-from priorsvm._estimators.folds import Split, caller_splits, read_groups
-from priorsvm._estimators.labels import Labels, as_column, distinct_labels
+from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.table import Table, as_given, as_table
+from priorsvm._estimators.base import Classifier
 from priorsvm._estimators.svc_cv import PriorSVCCV
-from priorsvm._estimators.training import warn
 from priorsvm._evaluation.audit import audit
 from priorsvm._evaluation.baselines import (
     FLAG_ALL,
@@ -46,8 +45,9 @@ from priorsvm._evaluation.baselines import (
 )
 from priorsvm._evaluation.comparison import Comparison, HeldOut
 from priorsvm._evaluation.metrics import labels_for, mistakes_of
-from priorsvm._jobs import run_jobs
-from priorsvm._table import Table, as_given, as_table
+from priorsvm._model.training import warn
+from priorsvm._runtime.jobs import run_jobs
+from priorsvm._tuning.folds import Split, caller_splits, read_groups
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._costs import log_cost_ratio, population_shares, row_costs

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
-from priorsvm._checks import listing
+from priorsvm._data.checks import listing
 from priorsvm._files.cells import is_missing, looks_numeric
 from priorsvm.exceptions import DataWarning, FileError
 

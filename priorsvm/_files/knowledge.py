@@ -5,7 +5,7 @@ import tomllib
 from functools import reduce
 from typing import Any
 
-from priorsvm._checks import check_count, suggestion
+from priorsvm._data.checks import check_count, suggestion
 from priorsvm._files.atomic import PathLike
 from priorsvm._files.decoding import decode, read_bytes
 from priorsvm.exceptions import FileError, InputError

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorsvm._checks import check_choice
+from priorsvm._data.checks import check_choice
 from priorsvm._files.atomic import PathLike, write_text
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {

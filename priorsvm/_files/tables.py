@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
-from priorsvm._checks import check_choice, listing, suggestion
+from priorsvm._data.checks import check_choice, listing, suggestion
 from priorsvm._files.atomic import PathLike
 from priorsvm._files.cells import Column
 from priorsvm._files.decoding import MOST_BYTES, decode, read_bytes

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem, Rows
 from priorsvm._problem.losses import Hinge, Loss
-from priorsvm._table import Matrix
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Basis, Expansion
 

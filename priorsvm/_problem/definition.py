@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from priorsvm._data.table import Matrix, stack_rows, take_rows
 from priorsvm._problem.losses import Loss
-from priorsvm._table import Matrix, stack_rows, take_rows
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._span import Expansion
 

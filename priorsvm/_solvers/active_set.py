@@ -6,7 +6,7 @@ import numpy as np
 
 from priorsvm._problem.definition import Problem
 from priorsvm._problem.losses import Hinge
-from priorsvm._simd import aligned
+from priorsvm._runtime.simd import aligned
 from priorsvm._solvers.smo import PADDING, choose_block, solve_block
 from priorsvm.kernels._points import Points
 

@@ -8,9 +8,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem
 from priorsvm._problem.losses import Hinge, Logistic
-from priorsvm._table import Matrix
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Basis, Expansion

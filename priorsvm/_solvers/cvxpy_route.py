@@ -10,7 +10,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from priorsvm._checks import listing
+from priorsvm._data.checks import listing
 from priorsvm._problem.certificate import Tally, best_offset, dual_penalty, rounding_doubt
 from priorsvm._problem.definition import Problem, Solution, Term
 from priorsvm._problem.losses import Hinge

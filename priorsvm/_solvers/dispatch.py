@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from priorsvm._checks import check_choice, listing
+from priorsvm._data.checks import check_choice, listing
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge
+from priorsvm._runtime.threads import own_threads, own_threads_for
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.low_rank import is_narrow_linear, sampled_rank, solve_low_rank
-from priorsvm._threads import own_threads, own_threads_for
 from priorsvm.exceptions import InfeasibleError, InputError, SolverError
 from priorsvm.kernels._span import require_mercer
 

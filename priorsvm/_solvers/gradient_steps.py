@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from priorsvm._simd import compiled
+from priorsvm._runtime.simd import compiled
 
 _RECENCY = 3.0  # step t weighs t^3 in the average, so that the early ones are soon forgotten
 

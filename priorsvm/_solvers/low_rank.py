@@ -11,13 +11,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from priorsvm._data.table import stack_rows, take_rows
 from priorsvm._problem.certificate import Tally, best_offset, rounding_doubt
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.newton import Iterate, minimise, newton_direction
 from priorsvm._solvers.row_blocks import STREAMED_BEYOND, Block, LocalBlocks, StreamedFeatures
-from priorsvm._table import stack_rows, take_rows
 from priorsvm.kernels._families import Linear, squared_norms
 from priorsvm.kernels._points import prepare
 from priorsvm.kernels._span import Basis, Expansion

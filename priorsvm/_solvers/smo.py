@@ -7,7 +7,18 @@
 
 import numpy as np
 
-from priorsvm._simd import compiled, fma, lanes, larger, largest, load, splat, store, tag_of, tagged
+from priorsvm._runtime.simd import (
+    compiled,
+    fma,
+    lanes,
+    larger,
+    largest,
+    load,
+    splat,
+    store,
+    tag_of,
+    tagged,
+)
 
 _BARRED = 1e18  # added to the score of a multiplier that cannot move in the direction sought
 _GRADES = 256

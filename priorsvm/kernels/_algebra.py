@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from priorsvm._checks import check_number
-from priorsvm._table import Matrix
-from priorsvm._threads import spans
+from priorsvm._data.checks import check_number
+from priorsvm._data.table import Matrix
+from priorsvm._runtime.threads import spans
 
 
 class Kernel(BaseEstimator, ABC):

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from priorsvm._table import Matrix, dense, take_rows
-from priorsvm._threads import spans, thread_map
+from priorsvm._data.table import Matrix, dense, take_rows
+from priorsvm._runtime.threads import spans, thread_map
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Gaussian, Linear, Polynomial, squared_norms
 from priorsvm.kernels._warped import Warped
@@ -196,7 +196,7 @@ class _Fused(Points):
         return _Fused(self.kernel, self.origin, self.rows.astype(np.float32)) if accurate else self
 
     def matrix(self, centres: _Fused) -> np.ndarray:
-        from priorsvm._simd import aligned
+        from priorsvm._runtime.simd import aligned
 
         padded = self.panels.shape[0] * self.panels.shape[2]
         matrix = aligned((len(centres), padded), self.rows.dtype)

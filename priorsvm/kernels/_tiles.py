@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._simd import REGISTER_BYTES, aligned, compiled, exp2, fma, lanes, load, splat, store
+from priorsvm._runtime.simd import (
+    REGISTER_BYTES,
+    aligned,
+    compiled,
+    exp2,
+    fma,
+    lanes,
+    load,
+    splat,
+    store,
+)
 
 _CHUNK = 128  # centres held in cache, and the longest sum taken in single precision
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorsvm._table import Matrix, dense
+from priorsvm._data.table import Matrix, dense
 from priorsvm.kernels._algebra import Kernel
 
 

@@ -1,6 +1,6 @@
 """Ways to state what an expert knows, and what a new scheme is built from."""
 
-from priorsvm._table import Table
+from priorsvm._data.table import Table
 from priorsvm.schemes._base import Knowledge, Mesh, Sample, Scheme
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._mangasarian_wild import MangasarianWild

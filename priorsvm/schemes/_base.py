@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from priorsvm._checks import check_choice, check_number, check_per_row, require_rows
-from priorsvm._rules.region import Region
-from priorsvm._table import Table, as_table
+from priorsvm._data.checks import check_choice, check_number, check_per_row, require_rows
+from priorsvm._data.table import Table, as_table
+from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 
 Decision = Callable[[Any], np.ndarray]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorsvm._table import Table
+from priorsvm._data.table import Table
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme, checked_costs
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from priorsvm._checks import check_number
+from priorsvm._data.checks import check_number
 from priorsvm.schemes._base import Sample, Scheme, stated_costs
 
 

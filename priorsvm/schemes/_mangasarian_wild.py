@@ -2,9 +2,9 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._checks import check_choice, check_count, check_number
-from priorsvm._rules.mesh import draw_mesh
-from priorsvm._rules.region import Region
+from priorsvm._data.checks import check_choice, check_count, check_number
+from priorsvm._language.mesh import draw_mesh
+from priorsvm._language.region import Region
 from priorsvm.schemes._base import Mesh, Sample, Scheme, label_of
 
 MOST_POINTS = 100_000

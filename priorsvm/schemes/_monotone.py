@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._checks import check_flag, suggestion
-from priorsvm._rules.mesh import POOL
-from priorsvm._rules.region import Region
-from priorsvm._table import Table, join_tables
+from priorsvm._data.checks import check_flag, suggestion
+from priorsvm._data.table import Table, join_tables
+from priorsvm._language.mesh import POOL
+from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Decision, Knowledge, Sample, Scheme
 

@@ -1,7 +1,7 @@
 from typing import Any
 
-from priorsvm._checks import check_choice, check_number
-from priorsvm._rules.region import Region
+from priorsvm._data.checks import check_choice, check_number
+from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Decision, Knowledge, Sample, Scheme
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from priorsvm._checks import listing, suggestion
+from priorsvm._data.checks import listing, suggestion
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._lin import Lin

@@ -2,8 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._checks import check_flag, check_number
-from priorsvm._rules.region import Region
+from priorsvm._data.checks import check_flag, check_number
+from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Sample, Scheme, label_of, stated_costs
 

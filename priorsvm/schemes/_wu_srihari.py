@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from priorsvm._checks import check_number, check_per_row
+from priorsvm._data.checks import check_number, check_per_row
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Sample, Scheme
 

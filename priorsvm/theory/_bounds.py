@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
-from priorsvm._checks import check_count, check_number, check_per_row, require_rows
+from priorsvm._data.checks import check_count, check_number, check_per_row, require_rows
+from priorsvm._data.table import as_table
 from priorsvm._estimators.svc import PriorSVC
-from priorsvm._table import as_table
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import checked_costs
 from priorsvm.theory._distributions import Distribution, as_distribution

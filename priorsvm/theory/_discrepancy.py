@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from sklearn.base import clone
 
-from priorsvm._checks import check_number
+from priorsvm._data.checks import check_number
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm.exceptions import InputError

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import qmc
 
-from priorsvm._checks import check_choice, check_count, check_per_row, require_rows
+from priorsvm._data.checks import check_choice, check_count, check_per_row, require_rows
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._lin import Lin

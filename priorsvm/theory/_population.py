@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._checks import check_count, check_per_row
-from priorsvm._table import as_table
+from priorsvm._data.checks import check_count, check_per_row
+from priorsvm._data.table import as_table
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import checked_costs
 from priorsvm.theory._distributions import Distribution, as_distribution

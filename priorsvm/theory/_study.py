@@ -12,11 +12,11 @@ import pandas as pd
 from joblib import delayed
 from sklearn.base import BaseEstimator, clone
 
-from priorsvm._checks import check_count, check_number, suggestion
+from priorsvm._data.checks import check_count, check_number, suggestion
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._files.atomic import PathLike
-from priorsvm._jobs import run_jobs
-from priorsvm._rules.region import Region
+from priorsvm._language.region import Region
+from priorsvm._runtime.jobs import run_jobs
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from priorsvm._checks import check_number
-from priorsvm._estimators.distinct import row_keys
-from priorsvm._rules.region import Region
-from priorsvm._table import Table, as_table
+from priorsvm._data.checks import check_number
+from priorsvm._data.distinct import row_keys
+from priorsvm._data.table import Table, as_table
+from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Mesh, Sample, Scheme, checked_costs, label_of
 from priorsvm.schemes._lin import Lin

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from priorsvm._checks import is_count
+from priorsvm._data.checks import is_count
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._estimators.svc import PriorSVC

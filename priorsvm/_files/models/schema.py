@@ -9,14 +9,14 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.labels import Labels
+from priorsvm._data.table import Table
 from priorsvm._estimators.base import Classifier, KernelModel
-from priorsvm._estimators.encoder import Encoder
-from priorsvm._estimators.labels import Labels
 from priorsvm._estimators.online import OnlinePriorSVC
-from priorsvm._estimators.predictor import Predictor
-from priorsvm._estimators.stream import Batch, Stream
 from priorsvm._files.models.values import Fields
-from priorsvm._table import Table
+from priorsvm._model.predictor import Predictor
+from priorsvm._streams.state import Batch, Stream
 from priorsvm.kernels._span import Basis, Expansion
 
 

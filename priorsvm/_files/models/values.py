@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._rules.region import Region
+from priorsvm._language.region import Region
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels import (
     Gaussian,

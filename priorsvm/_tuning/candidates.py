@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri
 
-from priorsvm._estimators.encoder import Encoder
-from priorsvm._table import Matrix
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.table import Matrix
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Gaussian, Laplacian, Linear
 from priorsvm.kernels._warped import Additive, Warped

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from priorsvm._checks import check_choice, check_count, check_flag, check_number
-from priorsvm._estimators.encoder import Encoder
-from priorsvm._estimators.landmarks import choose_landmarks, mass_by_stratum, strata_of
+from priorsvm._data.checks import check_choice, check_count, check_flag, check_number
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.table import Matrix, Table, stack_rows, take_rows
+from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
 from priorsvm._problem.definition import Problem, Rows, Term
 from priorsvm._problem.losses import Hinge, Logistic, Loss
-from priorsvm._table import Matrix, Table, stack_rows, take_rows
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import as_kernel

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from priorsvm._rules.region import Region
-from priorsvm._table import Table, dense
+from priorsvm._data.table import Table, dense
+from priorsvm._language.region import Region
 from priorsvm.exceptions import RuleError
 
 POOL = 2000  # training rows to start from

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._checks import check_choice, check_count, check_flag, check_number
-from priorsvm._estimators.assembly import (
+from priorsvm._data.checks import check_choice, check_count, check_flag, check_number
+from priorsvm._data.table import Table, take_rows
+from priorsvm._model.assembly import (
     MeshRows,
     join_rows,
     mesh_strata,
@@ -16,13 +17,12 @@ from priorsvm._estimators.assembly import (
     term_of,
     training_rows,
 )
-from priorsvm._estimators.predictor import Predictor
-from priorsvm._estimators.training import Training, require_both_classes
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.training import Training, require_both_classes
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Logistic, Loss
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
-from priorsvm._table import Table, take_rows
 from priorsvm.schemes._base import Decision, Knowledge, Scheme
 from priorsvm.schemes._costs import log_cost_ratio
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorsvm._checks import listing, suggestion
-from priorsvm._rules.meaning import UNDEFINED, components, truth
-from priorsvm._rules.syntax import parse
-from priorsvm._table import Table, as_given, as_table
+from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.table import Table, as_given, as_table
+from priorsvm._language.meaning import UNDEFINED, components, truth
+from priorsvm._language.syntax import parse
 from priorsvm.exceptions import RuleError
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._table import Table
-from priorsvm._threads import spans
+from priorsvm._data.table import Table
+from priorsvm._runtime.threads import spans
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from priorsvm._data.table import Table, join_tables, stack_rows
 from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Hinge, Loss
-from priorsvm._table import Table, join_tables, stack_rows
-from priorsvm._threads import spans
+from priorsvm._runtime.threads import spans
 from priorsvm.kernels._families import squared_norms
 from priorsvm.kernels._span import Basis
 

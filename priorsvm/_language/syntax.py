@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from priorsvm._checks import suggestion
+from priorsvm._data.checks import suggestion
 from priorsvm.exceptions import RuleError
 
 MOST_CHARACTERS = 20_000

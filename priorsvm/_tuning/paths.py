@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import eigh
 
-from priorsvm._estimators.assembly import with_C
-from priorsvm._estimators.landmarks import choose_landmarks, mass_by_stratum
+from priorsvm._data.table import take_rows
+from priorsvm._model.assembly import with_C
+from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum
 from priorsvm._problem.definition import Problem, Rows
+from priorsvm._runtime.threads import spans
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.newton import Iterate, minimise
 from priorsvm._solvers.row_blocks import Block, LocalBlocks, StoredFeatures
-from priorsvm._table import take_rows
-from priorsvm._threads import spans
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import squared_norms
 from priorsvm.kernels._span import Basis, Expansion, require_mercer

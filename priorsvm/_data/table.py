@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from priorsvm._checks import listing, suggestion
+from priorsvm._data.checks import listing, suggestion
 from priorsvm.exceptions import InputError
 
 Matrix = Any  # a float64 array or CSR array; SciPy has no common type for the two

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._checks import listing
-from priorsvm._table import Matrix, Table, conform, dense, first_marked
-from priorsvm._threads import spans
+from priorsvm._data.checks import listing
+from priorsvm._data.table import Matrix, Table, conform, dense, first_marked
+from priorsvm._runtime.threads import spans
 from priorsvm.exceptions import DataWarning, InputError
 
 MOST_CATEGORIES = 1000

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
-from priorsvm._checks import listing
+from priorsvm._data.checks import listing
 from priorsvm.exceptions import InputError
 
 

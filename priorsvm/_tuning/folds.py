@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from priorsvm._checks import check_count, is_count
-from priorsvm._estimators.labels import as_column
+from priorsvm._data.checks import check_count, is_count
+from priorsvm._data.labels import as_column
 from priorsvm.exceptions import InputError
 
 Split = tuple[np.ndarray, np.ndarray]

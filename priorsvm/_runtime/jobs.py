@@ -6,8 +6,8 @@ from typing import Any
 
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
-from priorsvm._checks import is_count
-from priorsvm._threads import own_threads, spans, thread_map
+from priorsvm._data.checks import is_count
+from priorsvm._runtime.threads import own_threads, spans, thread_map
 from priorsvm.exceptions import InputError
 
 

@@ -16,8 +16,13 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from priorsvm._checks import check_choice, check_count, check_flag, check_number
-from priorsvm._estimators.assembly import (
+from priorsvm._cluster.partitions import Part, Reading, Survey, ask, labels_in
+from priorsvm._data.checks import check_choice, check_count, check_flag, check_number
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.labels import Labels, distinct_labels
+from priorsvm._data.table import Table, as_table, is_dask
+from priorsvm._language.mesh import POOL
+from priorsvm._model.assembly import (
     MOST_LANDMARKS,
     MeshRows,
     join_rows,
@@ -27,13 +32,10 @@ from priorsvm._estimators.assembly import (
     read_loss,
     with_C,
 )
-from priorsvm._estimators.encoder import Encoder
-from priorsvm._estimators.fitting import mesh_records
-from priorsvm._estimators.labels import Labels, distinct_labels
-from priorsvm._estimators.landmarks import mass_by_stratum
-from priorsvm._estimators.partitions import Part, Reading, Survey, ask, labels_in
-from priorsvm._estimators.predictor import Predictor
-from priorsvm._estimators.training import (
+from priorsvm._model.fitting import mesh_records
+from priorsvm._model.landmarks import mass_by_stratum
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.training import (
     read_confidence,
     require_both_classes,
     warn,
@@ -41,13 +43,11 @@ from priorsvm._estimators.training import (
 )
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Logistic
-from priorsvm._rules.mesh import POOL
+from priorsvm._runtime.threads import own_threads
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.newton import Iterate, minimise
 from priorsvm._solvers.row_blocks import LocalBlocks
-from priorsvm._table import Table, as_table, is_dask
-from priorsvm._threads import own_threads
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Basis, require_mercer
 from priorsvm.schemes._base import Sample, Scheme

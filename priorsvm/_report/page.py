@@ -36,9 +36,7 @@ def render(comparison: Comparison) -> str:
         "amount": _amount,
         "percent": lambda share: f"{100 * share:.3g}%",
     }
-    template = environment.from_string(
-        files(__package__).joinpath("report.html").read_text("utf-8")
-    )
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(
         positive=held.names[0],
         rows=len(held.table),

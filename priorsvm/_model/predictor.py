@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorsvm._estimators.encoder import Encoder
-from priorsvm._table import Table
-from priorsvm._threads import own_threads_for, spans
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.table import Table
+from priorsvm._runtime.threads import own_threads_for, spans
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Expansion
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._rules.syntax import Node
+from priorsvm._language.syntax import Node
 from priorsvm.exceptions import RuleError
 
 Columns = dict[str, np.ndarray]

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._checks import check_sample_weight
-from priorsvm._estimators.assembly import training_rows, with_C
-from priorsvm._estimators.distinct import Distinct
-from priorsvm._estimators.encoder import Encoder, Summary, refuse_stray_words, require_complete
-from priorsvm._estimators.labels import Labels, as_column, distinct_labels
-from priorsvm._estimators.landmarks import mass_by_stratum, rank_within
-from priorsvm._estimators.stream import Batch
-from priorsvm._estimators.training import read_confidence
+from priorsvm._data.checks import check_sample_weight
+from priorsvm._data.distinct import Distinct
+from priorsvm._data.encoder import Encoder, Summary, refuse_stray_words, require_complete
+from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.table import Table, conform
+from priorsvm._model.assembly import training_rows, with_C
+from priorsvm._model.landmarks import mass_by_stratum, rank_within
+from priorsvm._model.training import read_confidence
 from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Loss
+from priorsvm._runtime.threads import own_threads
 from priorsvm._solvers.row_blocks import Block, StreamedFeatures
-from priorsvm._table import Table, conform
-from priorsvm._threads import own_threads
+from priorsvm._streams.state import Batch
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._span import Basis

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._checks import (
+from priorsvm._data.checks import (
     check_choice,
     check_flag,
     check_per_row,
@@ -16,8 +16,8 @@ from priorsvm._checks import (
     listing,
     require_rows,
 )
-from priorsvm._estimators.distinct import Distinct
-from priorsvm._estimators.encoder import (
+from priorsvm._data.distinct import Distinct
+from priorsvm._data.encoder import (
     Encoder,
     Summary,
     missing_columns,
@@ -25,8 +25,8 @@ from priorsvm._estimators.encoder import (
     require_complete,
     warn_of_odd_categories,
 )
-from priorsvm._estimators.labels import Labels, as_column, distinct_labels
-from priorsvm._table import Table, as_table
+from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.table import Table, as_table
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._base import Sample, Scheme, checked_weights
 

@@ -1,0 +1,1 @@
+"""Fit and predict on Dask data, whose rows stay on the workers."""

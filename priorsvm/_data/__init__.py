@@ -1,0 +1,1 @@
+"""What callers hand over, checked and encoded: arguments, tables and labels."""

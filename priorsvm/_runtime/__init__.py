@@ -1,0 +1,1 @@
+"""How work runs on the machine: threads, jobs and vector code."""

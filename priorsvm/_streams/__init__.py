@@ -1,0 +1,1 @@
+"""Learn from rows that arrive in batches and are not kept."""
