@@ -42,7 +42,6 @@ from priorsvm._model.training import (
     warn_of_guessed_positive,
 )
 from priorsvm._problem.definition import Solution
-from priorsvm._problem.losses import Logistic
 from priorsvm._runtime.threads import own_threads
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.controls import Controls
@@ -154,7 +153,7 @@ def fit_on_workers(
     )
     predictor = Predictor(encoder, [solution.f], solution.b)
     records = mesh_records(meshes, predictor, solution.v, sample.X, sample.weight)
-    model._adopt_classifier(predictor, scheme, labels, isinstance(loss, Logistic))
+    model._adopt_classifier(predictor, scheme, labels, loss.gives_risks)
     model._record(solution)
     model.knowledge_ = records
 

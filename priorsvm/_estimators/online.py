@@ -33,7 +33,6 @@ from priorsvm._model.training import (
     warn_of_guessed_positive,
     warn_of_imputed_rules,
 )
-from priorsvm._problem.losses import Logistic
 from priorsvm._runtime.threads import own_threads, spans
 from priorsvm._streams.state import Batch, Rule, Stream
 from priorsvm.exceptions import InputError
@@ -181,7 +180,7 @@ class OnlinePriorSVC(Classifier):
         with own_threads():
             if stream is None:
                 stream, encoder = self._open(scheme, labels, batch, rule, encoder)
-            elif isinstance(rule.loss, Logistic) != self._logistic:
+            elif rule.loss.gives_risks != self._logistic:
                 raise InputError(
                     "loss cannot change in the middle of a stream. Start a new one with fit."
                 )
@@ -197,7 +196,7 @@ class OnlinePriorSVC(Classifier):
             )
         offset, theta = stream.iterates[1, 0], stream.iterates[1, 1:]
         predictor = Predictor(encoder, [stream.basis.expansion(theta)], float(offset))
-        self._adopt_classifier(predictor, scheme, labels, isinstance(rule.loss, Logistic))
+        self._adopt_classifier(predictor, scheme, labels, rule.loss.gives_risks)
         self._stream, self.n_iter_ = stream, stream.steps
         return self
 

@@ -14,7 +14,6 @@ from priorsvm._model.assembly import read_loss
 from priorsvm._model.fitting import Plan, read_controls
 from priorsvm._model.training import read_training
 from priorsvm._problem.definition import Solution
-from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.dispatch import progress, warn_if_unconverged
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_scheme
@@ -212,9 +211,7 @@ class PriorSVC(Classifier):
     def _adopt_solution(self, plan: Plan, solution: Solution) -> None:
         predictor, labels = plan.predictor(solution), plan.training.labels
         records = plan.records(predictor, solution.v)
-        self._adopt_classifier(
-            predictor, plan.scheme, labels, isinstance(plan.problem.loss, Logistic)
-        )
+        self._adopt_classifier(predictor, plan.scheme, labels, plan.problem.loss.gives_risks)
         self._record(solution)
         self.knowledge_ = records
         multipliers = plan.multipliers(solution)

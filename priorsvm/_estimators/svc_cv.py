@@ -20,7 +20,6 @@ from priorsvm._model.assembly import MeshRows, read_loss, with_C
 from priorsvm._model.fitting import Plan, mesh_records
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.training import Training, read_training
-from priorsvm._problem.losses import Logistic
 from priorsvm._runtime.jobs import run_jobs
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.controls import Controls
@@ -132,7 +131,7 @@ class PriorSVCCV(Classifier):
             )
         scheme = as_scheme(self.scheme)
         loss = read_loss(scheme, self.loss)
-        logistic = isinstance(loss, Logistic)
+        logistic = loss.gives_risks
         controls = Controls(check_number("tol", self.tol, above=0, below=1))
         training = read_training(self, scheme, X, y, sample_weight, confidence)
         untuned = SimpleNamespace(
@@ -254,10 +253,7 @@ class PriorSVCCV(Classifier):
         ones = np.ones(len(sample.y))
         if self.Cs is None:
             mean_weight = problem.rows.cost @ per_row(ones, 0) / sample.weight.sum()
-            Cs = [
-                C / mean_weight
-                for C in (LOGISTIC_CS if isinstance(problem.loss, Logistic) else HINGE_CS)
-            ]
+            Cs = [C / mean_weight for C in (LOGISTIC_CS if problem.loss.gives_risks else HINGE_CS)]
         else:
             Cs = sorted(check_number("Each of Cs", C, above=0) for C in _listed("Cs", self.Cs))
         held = [per_row(test, 0) for _, test in folds]
@@ -310,7 +306,7 @@ class PriorSVCCV(Classifier):
         predictor = plan.predictor(solution)
         records = plan.records(predictor, solution.v)
         self._adopt_classifier(
-            predictor, plan.scheme, plan.training.labels, isinstance(problem.loss, Logistic)
+            predictor, plan.scheme, plan.training.labels, problem.loss.gives_risks
         )
         self._record(solution)
         self.knowledge_ = records
@@ -326,7 +322,7 @@ def _utility(plan: Plan, rows: np.ndarray, weight: np.ndarray, F: np.ndarray) ->
     """Of held-out values F, whose last axis runs over these rows of the sample."""
     scheme, sample = plan.scheme, plan.training.sample
     table, positive = sample.X[rows], sample.y[rows] > 0
-    shift = log_cost_ratio(scheme, table) if isinstance(plan.problem.loss, Logistic) else 0
+    shift = log_cost_ratio(scheme, table) if plan.problem.loss.gives_risks else 0
     paid = row_costs(scheme, table, positive, F + shift >= 0)
     return -paid @ population_shares(scheme, positive, weight) / scheme.class_costs()[0]
 

@@ -56,7 +56,7 @@ def training_rows(
     """The sample's rows at C = 1, some perhaps of cost 0, and their strata for landmarks."""
     weight, margin = checked_weights(scheme, sample), checked_margins(scheme, sample)
     strata = strata_of(sample.y, weight, sample.weight)
-    if isinstance(loss, Logistic):
+    if loss.gives_risks:
         if (margin != 1).any():
             raise InputError(
                 'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
@@ -87,7 +87,7 @@ class MeshRows:
         if sloped and mesh.region is None:
             raise InputError("A mesh with a slope needs a region, which gives g.")
         g = mesh.region.g(points) if sloped and mesh.region else np.empty((len(points), 0))
-        margin = ones * isinstance(loss, Hinge)
+        margin = ones * loss.usual_margin
         if sloped and not learned:
             slope = np.asarray(mesh.slope, dtype=float)
             if slope.ndim and slope.shape != g.shape[1:]:
@@ -140,7 +140,7 @@ def problem_of(
     """The problem under the options that classifiers and regressors share. `rows` are at C = 1."""
     C = check_number("C", C, above=0, infinite=True)
     hard = np.inf == C
-    if hard and isinstance(loss, Logistic):
+    if hard and loss.gives_risks:
         raise InputError('C=inf is the hard margin, which needs loss="hinge".')
     landmarks = None
     if model.landmarks is not None:
@@ -172,7 +172,7 @@ def term_of(knowledge: Knowledge, scheme: Scheme, encoder: Encoder, loss: Loss) 
     import cvxpy as cp
 
     points = encoder.read(knowledge.points, f"the points of {knowledge.name!r}")
-    shifted = isinstance(loss, Logistic) and not knowledge.about_risk
+    shifted = loss.gives_risks and not knowledge.about_risk
     shift = log_cost_ratio(scheme, points) if shifted else 0.0
 
     def impose(values: Any) -> tuple[list[Any], Any]:

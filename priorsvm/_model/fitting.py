@@ -20,7 +20,7 @@ from priorsvm._model.assembly import (
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.training import Training, require_both_classes
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._problem.losses import Logistic, Loss
+from priorsvm._problem.losses import Loss
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm.schemes._base import Decision, Knowledge, Scheme
@@ -133,7 +133,7 @@ class Plan:
         return records
 
     def _decision(self, predictor: Predictor, knowledge: Knowledge) -> Decision:
-        shifted = isinstance(self.problem.loss, Logistic) and not knowledge.about_risk
+        shifted = self.problem.loss.gives_risks and not knowledge.about_risk
 
         def decision(X: Any) -> np.ndarray:
             table = predictor.encoder.read(X)

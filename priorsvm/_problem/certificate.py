@@ -16,7 +16,7 @@ import numpy as np
 
 from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem, Rows
-from priorsvm._problem.losses import Hinge, Loss
+from priorsvm._problem.losses import Loss
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Basis, Expansion
 
@@ -36,7 +36,7 @@ class Tally:
     def of(cls, rows: Rows, loss: Loss, f: np.ndarray, t: np.ndarray, a: np.ndarray) -> Tally:
         return cls(
             float(rows.cost @ loss.value(t)),
-            float(rows.margin @ a - rows.cost @ loss.conjugate(a / rows.cost)),
+            float(rows.margin @ a - rows.cost @ loss.conjugate(a / rows.cost, t)),
             float(rows.y @ a),
             a @ rows.G,
             float(np.abs(f).max(initial=0) + np.abs(rows.margin).max(initial=0) + loss.overshoot),
@@ -99,7 +99,7 @@ def best_offset(problem: Problem, f: np.ndarray, b: float, v: np.ndarray) -> flo
     rows = problem.rows
     if not problem.offset:
         return 0.0
-    if problem.loss != Hinge(1.0) or problem.terms:
+    if not problem.loss.is_piecewise_linear or problem.terms:
         return b
     corners = rows.y * rows.shortfall(f, 0.0, v)
     order = np.argsort(corners)

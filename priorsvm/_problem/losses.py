@@ -1,38 +1,100 @@
-"""Losses as functions of a row's shortfall t = margin − y·F − G·v."""
+"""Losses, as functions of a row's shortfall t = margin − y·F − G·v.
 
+Other code never asks which loss it has. It reads what the loss declares.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit, xlogy
 
+if TYPE_CHECKING:
+    import cvxpy as cp
 
-@dataclass(frozen=True)
-class Hinge:
+_EXACT_POWERS = 2**20  # cvxpy rounds an exponent to a fraction, with at most this denominator
+
+
+class Loss(ABC):
+    """A convex loss, and what solvers, certificates and policies may assume of it."""
+
+    gives_risks = False  # F estimates the log-odds, so costs are applied after the fit
+    has_slack = False  # a row that reaches its margin costs nothing and has no multiplier
+    has_derivatives = True  # the native solvers need `derivatives`
+    needs_smoothing = False  # the curvature is unbounded at t = 0
+    is_piecewise_linear = False  # the plain hinge, whose optimal offsets form an interval
+    dual_ridge: float | None = None  # if the dual is quadratic: this/cost joins its diagonal
+    slopes = (0.0, np.inf)  # the range of the derivative, and so of multiplier/cost
+    usual_margin = 1.0  # of a row about which the scheme says nothing
+    step_power = 0.0  # for a stream's compiled steps: the hinge's power, or 0 for the logistic
+    overshoot = 0.0  # how far beyond its margin the loss may still push a row
+
+    @abstractmethod
+    def value(self, t: np.ndarray) -> np.ndarray:
+        """The loss at each shortfall."""
+
+    @abstractmethod
+    def conjugate(self, slope: np.ndarray, t: np.ndarray) -> np.ndarray:
+        """The largest slope·s − loss(s) over s. `t` is where to search, failing a closed form."""
+
+    @abstractmethod
+    def expression(self, xi: cp.Expression) -> cp.Expression:
+        """The loss in cvxpy. If `has_slack`, the caller keeps `xi` at 0 or above."""
+
+    def conjugate_expression(self, slope: cp.Expression) -> cp.Expression | None:
+        """`conjugate` in cvxpy for a slope within `slopes`, or None if it has no closed form."""
+        return None
+
+    def derivatives(self, t: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+        """Slope and curvature, with any corner rounded by a parabola on 0 < t < width."""
+        raise NotImplementedError
+
+
+@dataclass
+class Hinge(Loss):
     """max(t, 0)^power."""
 
     power: float = 1.0
-    overshoot = 0.0  # how far beyond its margin the loss may still push a row
 
-    @property
-    def needs_smoothing(self) -> bool:
-        return self.power < 2
+    has_slack = True
 
-    @property
-    def steepest(self) -> float:
-        return 1.0 if self.power == 1 else np.inf
+    def __post_init__(self) -> None:
+        self.step_power = self.power
+        self.needs_smoothing = self.power < 2
+        self.is_piecewise_linear = self.power == 1
+        self.dual_ridge = {1.0: 0.0, 2.0: 0.5}.get(self.power)
+        if self.is_piecewise_linear:
+            self.slopes = (0.0, 1.0)
 
     def value(self, t: np.ndarray) -> np.ndarray:
         return np.maximum(t, 0) ** self.power
 
-    def conjugate(self, slope: np.ndarray) -> np.ndarray:
+    def conjugate(self, slope: np.ndarray, t: np.ndarray) -> np.ndarray:
         q = self.power
         if q == 1:
             return np.zeros_like(slope)
         with np.errstate(over="ignore"):
             return (q - 1) * (slope / q) ** (q / (q - 1))
 
+    def expression(self, xi: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        if self.power == 1:
+            return xi
+        return cp.power(xi, self.power, max_denom=_EXACT_POWERS)
+
+    def conjugate_expression(self, slope: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        q = self.power
+        if q == 1:
+            return cp.Constant(np.zeros(slope.shape))
+        return (q - 1) * cp.power(slope / q, q / (q - 1), max_denom=_EXACT_POWERS)
+
     def derivatives(self, t: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
-        """Slope and curvature, with the corner rounded by a parabola on 0 < t < width."""
         q = self.power
         if q == 1:
             curvature = ((t > 0) & (t < width)) / width
@@ -46,24 +108,32 @@ class Hinge:
         return rate * slack, np.where(rounded, rate, (q - 1) * rate)
 
 
-@dataclass(frozen=True)
-class Logistic:
+@dataclass
+class Logistic(Loss):
     """log(1 + exp t)."""
 
-    needs_smoothing = False
-    steepest = 1.0
+    gives_risks = True
+    slopes = (0.0, 1.0)
+    usual_margin = 0.0
     overshoot = 10.0
 
     def value(self, t: np.ndarray) -> np.ndarray:
         return np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t)))
 
-    def conjugate(self, slope: np.ndarray) -> np.ndarray:
+    def conjugate(self, slope: np.ndarray, t: np.ndarray) -> np.ndarray:
         slope = np.clip(slope, 0, 1)
         return xlogy(slope, slope) + xlogy(1 - slope, 1 - slope)
+
+    def expression(self, xi: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        return cp.logistic(xi)
+
+    def conjugate_expression(self, slope: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        return -cp.entr(slope) - cp.entr(1 - slope)
 
     def derivatives(self, t: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
         slope = expit(t)
         return slope, slope * (1 - slope)
-
-
-Loss = Hinge | Logistic

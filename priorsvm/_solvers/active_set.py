@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from priorsvm._problem.definition import Problem
-from priorsvm._problem.losses import Hinge
 from priorsvm._runtime.simd import aligned
 from priorsvm._solvers.smo import PADDING, choose_block, solve_block
 from priorsvm.kernels._points import Points
@@ -25,10 +24,10 @@ class ActiveSet:
     def __init__(self, problem: Problem, points: Points, c: np.ndarray) -> None:
         rows = self.rows = problem.rows
         self.offset = problem.offset
-        squared = problem.loss == Hinge(2.0)
         # The squared hinge has no upper bound, but a ridge on the kernel's diagonal.
-        self.ridge = 0.5 / rows.cost if squared else None
-        bound = np.full(len(rows), np.inf) if squared else rows.cost
+        ridge = problem.loss.dual_ridge
+        self.ridge = ridge / rows.cost if ridge else None
+        bound = rows.cost * problem.loss.slopes[1]
         self.low, self.high = np.where(rows.y < 0, -bound, 0), np.where(rows.y > 0, bound, 0)
         self.signed_G = rows.y[:, None] * rows.G
         self.anchor = self.stiffness = np.zeros(rows.G.shape[1])

@@ -10,7 +10,6 @@ import numpy as np
 
 from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem
-from priorsvm._problem.losses import Hinge, Logistic
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Basis, Expansion
@@ -124,19 +123,13 @@ def primal(problem: Problem, coordinates: Coordinates | SiteValues, unit: float 
     theta = cp.Variable(coordinates.size, name="theta")
     b = cp.Variable(name="b") if problem.offset else 0.0
     v = cp.Variable(G.shape[1], name="v", nonneg=True) if G.shape[1] else None
-    xi = (
-        0.0
-        if problem.hard_margin
-        else cp.Variable(len(y), name="xi", nonneg=isinstance(loss, Hinge))
-    )
+    xi = 0.0 if problem.hard_margin else cp.Variable(len(y), name="xi", nonneg=loss.has_slack)
 
     F = coordinates.values(theta, slice(len(y))) + b
     margins = cp.multiply(y, F) + (0.0 if v is None else G @ v) >= r - xi
     objective = coordinates.penalty(theta)
-    if isinstance(loss, Logistic):
-        objective += cost @ cp.logistic(xi)
-    elif not problem.hard_margin:
-        objective += cost @ (xi if loss.power == 1 else cp.power(xi, loss.power, max_denom=2**20))
+    if not problem.hard_margin:
+        objective += cost @ loss.expression(xi)
 
     constraints, links, at = [margins], [], len(y)
     for number, term in enumerate(problem.terms):
@@ -169,7 +162,7 @@ def dual(problem: Problem, gram: np.ndarray) -> Dual:
     """
     rows = problem.rows
     y, r, G, cost = rows.y, rows.margin, rows.G, rows.cost
-    squared = problem.loss == Hinge(2.0)
+    squared = bool(problem.loss.dual_ridge)
     Q = gram * np.outer(y, y) + np.diag(0.5 / cost * squared)
 
     a = cp.Variable(len(y), name="a", nonneg=True)

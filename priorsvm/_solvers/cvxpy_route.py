@@ -55,7 +55,7 @@ class _Answer:
 
 
 def solve_cvxpy(problem: Problem, solver: str, controls: Controls) -> Solution:
-    if solver == "osqp" and problem.loss not in (Hinge(1.0), Hinge(2.0)):
+    if solver == "osqp" and problem.loss.dual_ridge is None:
         raise InputError(
             'solver="osqp" solves quadratic programs only: the hinge loss with slack_power 1 or 2. '
             'Use solver="auto" or "clarabel".'
@@ -64,7 +64,7 @@ def solve_cvxpy(problem: Problem, solver: str, controls: Controls) -> Solution:
     require_mercer(
         problem.kernel, problem.sites if problem.landmarks is None else problem.landmarks, 5000
     )
-    quadratic = problem.loss in (Hinge(1.0), Hinge(2.0)) and not problem.terms
+    quadratic = problem.loss.dual_ridge is not None and not problem.terms
     best = None
     for answer in _answers(problem, coordinates, solver, controls):
         solution = _certified(problem, answer, solver)
@@ -105,10 +105,7 @@ def _answers(
     )
     # ECOS takes no quadratic objective, so it gains nothing from the dual.
     by_dual = (
-        high_rank
-        and solver != "ecos"
-        and problem.loss in (Hinge(1.0), Hinge(2.0))
-        and not problem.terms
+        high_rank and solver != "ecos" and problem.loss.dual_ridge is not None and not problem.terms
     )
     by_values = high_rank and solver == "clarabel" and not by_dual and sites > 150
     if by_values:
@@ -165,7 +162,7 @@ def _certified(problem: Problem, answer: _Answer, solver: str) -> Solution:
     f = function(rows.X)
     b = best_offset(problem, f, answer.b, v)
     t = rows.shortfall(f, b, v)
-    a = np.clip(answer.a, 0, rows.cost * problem.loss.steepest)
+    a = np.clip(answer.a, 0, rows.cost * problem.loss.slopes[1])
     signed = np.concatenate([rows.y * a, *answer.prices])
     if problem.penalty == "l1":
         # The dual is feasible only where no centre's correlation with the multipliers exceeds 1.
@@ -188,7 +185,7 @@ def _certified(problem: Problem, answer: _Answer, solver: str) -> Solution:
             balance=tally.balance + prices.sum(),
         )
     objective, gap = tally.certify(penalty, conjugate, problem.kappa, v, doubt)
-    if isinstance(problem.loss, Hinge):
+    if problem.loss.has_slack:
         # An interior-point method leaves tiny multipliers on rows that clear their margin.
         a[a * tally.reach < -t * 1e-3 * a.max()] = 0
     return Solution(function, b, v, a, objective, gap, solver, answer.iterations or 0)

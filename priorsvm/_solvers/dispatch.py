@@ -93,7 +93,7 @@ def _needs_cvxpy(problem: Problem) -> bool:
 
 
 def _suits_working_set(problem: Problem) -> bool:
-    return problem.loss in (Hinge(1.0), Hinge(2.0)) and problem.landmarks is None
+    return problem.loss.dual_ridge is not None and problem.landmarks is None
 
 
 def _solve_soft(problem: Problem, solver: str, controls: Controls) -> Solution:

@@ -14,7 +14,6 @@ from scipy import sparse
 from priorsvm._data.table import stack_rows, take_rows
 from priorsvm._problem.certificate import Tally, best_offset, rounding_doubt
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.newton import Iterate, minimise, newton_direction
 from priorsvm._solvers.row_blocks import STREAMED_BEYOND, Block, LocalBlocks, StreamedFeatures
@@ -87,7 +86,7 @@ def _solution(
 
     a = _multipliers(blocks, found)
     plain = certified(a, outside)
-    if len(rows) > _SETTLED_ROWS or plain.gap < 1e-9 or problem.loss == Logistic():
+    if len(rows) > _SETTLED_ROWS or plain.gap < 1e-9 or not problem.loss.has_slack:
         return plain
     hessian = blocks.total(Block.hessian, found.z, found.width, 1.0)
     direction, _ = newton_direction(found.z, found.sums, hessian, len(found.theta), problem.offset)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from priorsvm._problem.losses import Hinge, Loss
+from priorsvm._problem.losses import Loss
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.row_blocks import Block, Blocks, Sums
 
@@ -75,7 +75,7 @@ def minimise(
         too_round = loss.needs_smoothing and sums.smoothing_gap > 0.6 * aim * objective
         if too_round and gain < 0.2 * sums.smoothing_gap and width > 1e-13 * sums.tally.reach:
             width, steps_here = width * _NARROWING, 0
-            if loss == Hinge(1.0):
+            if loss.is_piecewise_linear:
                 # Stepping as if the same rows stayed on the corner follows the path of solutions.
                 ahead = replace(sums, force=sums.force + (1 / _NARROWING - 1) * sums.corner_force)
                 direction, _ = newton_direction(z, ahead, hessian / _NARROWING, rank, offset)

@@ -17,7 +17,7 @@ import numpy as np
 from priorsvm._data.table import Matrix, dense, stack_rows, take_rows
 from priorsvm._problem.certificate import Tally
 from priorsvm._problem.definition import Rows
-from priorsvm._problem.losses import Hinge, Loss
+from priorsvm._problem.losses import Loss
 from priorsvm._runtime.threads import spans, thread_map
 from priorsvm.kernels._points import prepare
 from priorsvm.kernels._span import Basis
@@ -104,7 +104,7 @@ class Block:
         """The multipliers that a Newton step predicts, which cancels their rounding noise."""
         slope, curvature = self.loss.derivatives(self._shortfall(z), width)
         slope = slope + curvature * self._shortfall(direction, margin=0.0)
-        return self.rows.cost * np.clip(slope, 0, self.loss.steepest)
+        return self.rows.cost * np.clip(slope, *self.loss.slopes)
 
     def tally(self, z: np.ndarray) -> Tally:
         f = self.values(self._split(z)[0])
@@ -114,7 +114,7 @@ class Block:
         rows, t = self.rows, self._shortfall(z)
         a = rows.cost * self.loss.derivatives(t, width)[0]
         tally = Tally.of(rows, self.loss, self.values(self._split(z)[0]), t, a)
-        on_corner = a * (t < width) if self.loss == Hinge(1.0) else None
+        on_corner = a * (t < width) if self.loss.is_piecewise_linear else None
         corner_force = np.zeros(len(z)) if on_corner is None else self._force(on_corner)
         return Sums(
             tally,

@@ -10,7 +10,6 @@ import numpy as np
 
 from priorsvm._problem.certificate import Tally, best_offset, rounding_doubt
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.active_set import ActiveSet
 from priorsvm._solvers.controls import Controls
 from priorsvm.kernels._points import Points, prepare
@@ -99,7 +98,7 @@ def _warm_start(problem: Problem, start: Solution | None) -> np.ndarray:
     if start is None or not start.multipliers.any():
         return np.zeros(len(rows))
     a = start.multipliers.copy()
-    if problem.loss == Hinge(1.0):
+    if problem.loss.is_piecewise_linear:
         share = a / rows.cost
         a = np.minimum(share / share.max() * (1 + 1e-12), 1) * rows.cost
     if problem.offset:

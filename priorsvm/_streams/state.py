@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsvm._data.table import Table, join_tables, stack_rows
 from priorsvm._problem.definition import Rows
-from priorsvm._problem.losses import Hinge, Loss
+from priorsvm._problem.losses import Loss
 from priorsvm._runtime.threads import spans
 from priorsvm.kernels._families import squared_norms
 from priorsvm.kernels._span import Basis
@@ -98,7 +98,7 @@ class Stream:
         # After m rows, the batch objective divided by C·m has the penalty ‖f‖²/(2·C·m).
         shrinkage = weight / (rule.C * np.maximum(seen[1:], 1e-300))
         iterates = self.iterates.copy()
-        power = rule.loss.power if isinstance(rule.loss, Hinge) else 0.0
+        power = rule.loss.step_power
         take_steps(
             features,
             rows.y,
