@@ -24,6 +24,7 @@ from priorsvm._files.atomic import write_text
 from priorsvm._files.output import to_csv
 from priorsvm.exceptions import InputError
 from priorsvm.files import read_knowledge, write_table
+from priorsvm.schemes._registry import as_statement
 
 
 @click.command()
@@ -175,7 +176,7 @@ def compare(
         "priorsvm, hinge loss": priorsvm.PriorSVCCV(job.scheme, loss="hinge"),
     }
     try:
-        job.scheme._check_logistic()
+        as_statement(job.scheme).require_meaning_for_risks()
     except InputError:
         del models["priorsvm"]
     with workers(jobs, scheduler) as n_jobs:

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from priorsvm._data.checks import check_sample_weight
-from priorsvm._data.distinct import Distinct
-from priorsvm._data.encoder import Encoder, Summary, refuse_stray_words, require_complete
+from priorsvm._data.encoder import Summary, refuse_stray_words, require_complete
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.table import Table, conform
-from priorsvm._model.assembly import training_rows, with_C
-from priorsvm._model.landmarks import mass_by_stratum, rank_within
+from priorsvm._model.assembly import Assembly, Part, with_C
+from priorsvm._model.batch import Batch
+from priorsvm._model.landmarks import rank_within
 from priorsvm._model.training import read_confidence
-from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Loss
 from priorsvm._runtime.threads import own_threads
 from priorsvm._solvers.row_blocks import Block, StreamedFeatures
-from priorsvm._streams.state import Batch
+from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._span import Basis
-from priorsvm.schemes._base import Sample, Scheme
+
+Piece: TypeAlias = np.ndarray | pd.DataFrame | pd.Series  # one partition of a collection
+
+_LABELS_REPORTED = 10  # enough to show that there are more than two
+_FLOAT_BYTES = 8
+_FLOATS_BESIDE_A_ROW = 8  # its label, cost and margin, and remembered values of f
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,50 +38,57 @@ class Reading:
 
     layout: Table
     labels: Labels
-    scheme: Scheme
+    statement: Statement
     impute: bool
 
     def __call__(
-        self, number: int, X: Any, y: Any, weight: Any, confidence: Any
+        self, number: int, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None
     ) -> tuple[Batch, np.ndarray]:
         """The partition's distinct rows in hash order, and their hashes."""
         try:
-            table = conform(X, self.layout.columns, list(self.layout._texts), self.layout._named)
-            refuse_stray_words(X, table)
-            if not self.impute:
-                require_complete(table)
-            signs = self.labels.signs(as_column(y, len(table)))
-            weight = check_sample_weight(weight, len(table))
-            confidence = (
-                np.ones(len(table))
-                if confidence is None
-                else read_confidence(self.scheme, confidence, len(table))
-            )
+            batch = self._checked(X, y, weight, confidence)
         except InputError as error:
             raise InputError(f"In partition {number}: {error}") from None
-        distinct = Distinct.of(table, weight, signs, confidence)
-        return replace(
-            Batch(table, signs, weight, confidence)[distinct.first], weight=distinct.weight
-        ), distinct.keys
+        merged, distinct = batch.merged()
+        return merged, distinct.keys
+
+    def _checked(self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None) -> Batch:
+        table = conform(X, self.layout.columns, list(self.layout._texts), self.layout._named)
+        refuse_stray_words(X, table)
+        if not self.impute:
+            require_complete(table)
+        rows = len(table)
+        signs = self.labels.signs(as_column(y, rows))
+        certainty = np.ones(rows)
+        if confidence is not None:
+            certainty = read_confidence(self.statement, confidence, rows)
+        return Batch(table, signs, check_sample_weight(weight, rows), certainty)
 
 
-def labels_in(y: Any, weight: Any) -> np.ndarray | None:
-    """None for a partition with nothing to learn from."""
+def labels_in(y: Piece, weight: Piece | None) -> np.ndarray | None:
+    """The partition's distinct labels, or None if it has nothing to learn from."""
     if len(y) == 0 or (weight is not None and not np.any(weight)):
         return None
-    return distinct_labels(as_column(y, len(y)))[:10]
+    return distinct_labels(as_column(y, len(y)))[:_LABELS_REPORTED]
 
 
 def _leading(keys: np.ndarray, strata: np.ndarray, count: int) -> np.ndarray:
     """The first `count` distinct rows of each stratum, in hash order."""
-    order = np.unique(keys, return_index=True)[1]
+    _, order = np.unique(keys, return_index=True)
     return order[rank_within(strata[order]) < count]
+
+
+def _by_class(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The total weight of the negatives, and of the positives."""
+    return np.bincount(y > 0, weight, minlength=2)
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    """What is needed of the raw rows before any can be encoded."""
+
     summary: Summary
-    positive_weight: float
+    by_class: np.ndarray
     pool: Batch  # the rows that come first in hash order, from which meshes start
     keys: np.ndarray
     pool_size: int
@@ -85,21 +97,15 @@ class Survey:
     def of(cls, reading: Reading, pool_size: int, *partition: Any) -> Survey:
         batch, keys = reading(*partition)
         first = np.arange(min(pool_size, len(batch)))
-        return cls(
-            Summary.of(batch.table, batch.weight),
-            batch.weight @ (batch.y > 0),
-            batch[first],
-            keys[first],
-            pool_size,
-        )
+        summary = Summary.of(batch.table, batch.weight)
+        return cls(summary, _by_class(batch.y, batch.weight), batch[first], keys[first], pool_size)
 
     def __add__(self, other: Survey) -> Survey:
         keys = np.append(self.keys, other.keys)
         first = _leading(keys, np.zeros(len(keys), int), self.pool_size)
-        positives = self.positive_weight + other.positive_weight
         return Survey(
             self.summary + other.summary,
-            positives,
+            self.by_class + other.by_class,
             (self.pool + other.pool)[first],
             keys[first],
             self.pool_size,
@@ -107,90 +113,95 @@ class Survey:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Share:
     """A partition's rows of the canonical problem, at C = 1. It stays on its worker."""
 
-    rows: Rows
-    strata: np.ndarray
+    part: Part
     keys: np.ndarray
-    matches: np.ndarray  # rows in each of the scheme's regions
+    matches: np.ndarray  # rows in each of the statement's regions
+    largest_kernel_value: float
 
     @classmethod
     def of(
-        cls, reading: Reading, encoder: Encoder, loss: Loss, share: float, *partition: Any
-    ) -> Part:
+        cls, reading: Reading, assembly: Assembly, positive_share: float, *partition: Any
+    ) -> Share:
         batch, keys = reading(*partition)
-        sample = Sample(encoder.filled(batch.table), batch.y, batch.weight, batch.confidence, share)
-        rows, strata = training_rows(reading.scheme, sample, encoder, loss)
-        kept = np.flatnonzero(rows.cost)
-        matches = np.array([region.contains(sample.X).sum() for region in reading.scheme.regions()])
-        return cls(rows.take(kept), strata[kept], keys[kept], matches)
+        sample = batch.as_sample(assembly.encoder, positive_share)
+        part, kept = assembly.rows(sample).costly()
+        matches = [region.contains(sample.X).sum() for region in reading.statement.regions]
+        largest = assembly.kernel._diagonal(part.rows.X).max() if len(kept) else 0.0
+        return cls(part, keys[kept], np.array(matches), float(largest))
 
     def __sizeof__(self) -> int:
-        return self.rows.X.nbytes + 40 * len(self.rows)
+        rows = self.part.rows
+        return rows.X.nbytes + len(rows) * _FLOATS_BESIDE_A_ROW * _FLOAT_BYTES
 
-    def candidates(self, count: int) -> Candidates:
-        first = np.flatnonzero(rank_within(self.strata) < count)
-        mass = Counter(mass_by_stratum(self.strata, self.rows.cost))
-        by_class = np.bincount(self.rows.y > 0, self.rows.cost, 2)
-        return Candidates(
-            self.rows.X[first],
-            self.strata[first],
-            self.keys[first],
-            mass,
-            by_class,
-            self.matches,
-            len(self.rows),
-            count,
+    def census(self, landmarks: int) -> Census:
+        """The rows that could be among this many landmarks, and totals over all rows."""
+        rows = self.part.rows
+        first = np.flatnonzero(rank_within(self.part.strata) < landmarks)
+        return Census(
+            X=rows.X[first],
+            strata=self.part.strata[first],
+            keys=self.keys[first],
+            landmarks=landmarks,
+            mass=Counter(self.part.mass),
+            by_class=_by_class(rows.y, rows.cost),
+            matches=self.matches,
+            rows=len(rows),
+            largest_kernel_value=self.largest_kernel_value,
         )
-
-    def largest_kernel_value(self, kernel: Kernel) -> float:
-        return float(kernel._diagonal(self.rows.X).max()) if len(self.rows) else 0.0
 
     def block(self, basis: Basis, loss: Loss, C: float, slopes: int) -> Block:
-        rows = replace(
-            with_C(self.rows, C),
-            X=np.empty((len(self.rows), 0)),
-            G=np.zeros((len(self.rows), slopes)),
-        )
-        return _WeighedBlock(StreamedFeatures(basis, self.rows.X), rows, loss)
+        """The rows as Newton's method needs them. The features keep the only copy of X."""
+        rows = self.part.rows
+        bare = replace(with_C(rows, C), X=np.empty((len(rows), 0)), G=np.zeros((len(rows), slopes)))
+        return _WeighedBlock(StreamedFeatures(basis, rows.X), bare, loss)
 
 
 class _WeighedBlock(Block):
+    """Dask moves small objects between workers freely, so it must know that this one is large."""
+
+    features: StreamedFeatures
+
     def __sizeof__(self) -> int:
-        # Dask moves small objects between workers freely, so it must know that this one is large.
-        assert isinstance(self.features, StreamedFeatures)
-        return len(self.rows) * 8 * (2 * self.features.basis.centres.shape[1] + 8)
+        columns = self.features.basis.centres.shape[1]
+        # The kernel loop holds each row twice: as it is, and packed for the registers.
+        return len(self.rows) * (2 * columns + _FLOATS_BESIDE_A_ROW) * _FLOAT_BYTES
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class Census:
     """The rows that could become landmarks, and totals over all rows."""
 
     X: np.ndarray
     strata: np.ndarray
     keys: np.ndarray
+    landmarks: int
     mass: Counter[int]
     by_class: np.ndarray
     matches: np.ndarray
     rows: int
-    count: int
+    largest_kernel_value: float
 
-    def __add__(self, other: Candidates) -> Candidates:
-        strata, keys = np.append(self.strata, other.strata), np.append(self.keys, other.keys)
-        first = _leading(keys, strata, self.count)
-        return Candidates(
-            np.vstack([self.X, other.X])[first],
-            strata[first],
-            keys[first],
-            self.mass + other.mass,
-            self.by_class + other.by_class,
-            self.matches + other.matches,
-            self.rows + other.rows,
-            self.count,
+    def __add__(self, other: Census) -> Census:
+        strata = np.append(self.strata, other.strata)
+        keys = np.append(self.keys, other.keys)
+        first = _leading(keys, strata, self.landmarks)
+        return Census(
+            X=np.vstack([self.X, other.X])[first],
+            strata=strata[first],
+            keys=keys[first],
+            landmarks=self.landmarks,
+            mass=self.mass + other.mass,
+            by_class=self.by_class + other.by_class,
+            matches=self.matches + other.matches,
+            rows=self.rows + other.rows,
+            largest_kernel_value=max(self.largest_kernel_value, other.largest_kernel_value),
         )
 
 
-def ask(question: Any, arguments: tuple[Any, ...], block: Block) -> Any:
+def ask(question: Callable[..., Any], arguments: tuple[Any, ...], block: Block) -> Any:
+    """One block's answer to a method of `Block`."""
     with own_threads():
         return question(block, *arguments)

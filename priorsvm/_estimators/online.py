@@ -5,42 +5,23 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import (
-    check_count,
-    check_flag,
-    check_number,
-    check_sample_weight,
-    listing,
-)
-from priorsvm._data.encoder import Encoder, Summary, require_complete
+from priorsvm._data.checks import check_count, check_number, check_sample_weight, listing
+from priorsvm._data.encoder import require_complete
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.table import conform, stack_rows
-from priorsvm._estimators.base import Classifier
-from priorsvm._model.assembly import (
-    MOST_LANDMARKS,
-    MeshRows,
-    read_kernel,
-    read_loss,
-    training_rows,
-)
-from priorsvm._model.predictor import Predictor
-from priorsvm._model.training import (
-    read_confidence,
-    read_features,
-    read_training,
-    warn,
-    warn_of_guessed_positive,
-    warn_of_imputed_rules,
-)
-from priorsvm._runtime.threads import own_threads, spans
-from priorsvm._streams.state import Batch, Rule, Stream
+from priorsvm._data.table import Table, conform
+from priorsvm._estimators.classifier import Classifier
+from priorsvm._model import doubts
+from priorsvm._model.batch import Batch
+from priorsvm._model.fit import Fit
+from priorsvm._model.settings import MOST_LANDMARKS, Settings, read_loss
+from priorsvm._model.training import read_confidence, read_features, read_training
+from priorsvm._streams.learning import Learner
+from priorsvm._streams.state import Stream
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._span import Basis, require_mercer
-from priorsvm.schemes._base import Sample, Scheme
-from priorsvm.schemes._registry import as_scheme
-
-_OPENING = 1000  # rows that fix the scaling, the categories and the first landmarks
+from priorsvm.kernels._families import KernelLike
+from priorsvm.schemes._base import Scheme
 
 
 class OnlinePriorSVC(Classifier):
@@ -80,7 +61,7 @@ class OnlinePriorSVC(Classifier):
         scheme: str | Scheme = "original",
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: KernelLike = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -90,7 +71,7 @@ class OnlinePriorSVC(Classifier):
         learning_rate: float = 1.0,
         standardize: bool = True,
         missing: str = "error",
-        pos_label: Any = None,
+        pos_label: object = None,
     ) -> None:
         self.scheme = scheme
         self.C = C
@@ -107,146 +88,106 @@ class OnlinePriorSVC(Classifier):
         self.pos_label = pos_label
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, confidence: Any = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        confidence: ArrayLike | None = None,
     ) -> OnlinePriorSVC:
         """Start afresh, and make one pass over the distinct rows in a fixed shuffled order."""
-        scheme = as_scheme(self.scheme)
-        training = read_training(self, scheme, X, y, sample_weight, confidence)
+        settings = self._settings()
+        training = read_training(settings, X, y, sample_weight, confidence)
         sample = training.sample
         batch = Batch(sample.X, sample.y, sample.weight, sample.confidence)
-        return self._learn(scheme, training.labels, batch, None, training.encoder)
+        learner = self._learner(settings, training.labels)
+        return self._adopt_stream(*learner.start(batch, training.encoder))
 
     def partial_fit(
         self,
         X: Any,
-        y: Any,
-        classes: Any = None,
-        sample_weight: Any = None,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        confidence: Any = None,
+        confidence: ArrayLike | None = None,
     ) -> OnlinePriorSVC:
         """Take a step on each row, in order. A batch that is refused changes nothing.
 
         `classes` lists both labels, and is needed only if the first batch lacks one.
         """
-        scheme, started = as_scheme(self.scheme), self.__sklearn_is_fitted__()
-        if started:
-            encoder = self._predictor.encoder
-            table = conform(X, encoder.columns, list(encoder.categories), encoder.named)
-            if not encoder.impute:
-                require_complete(table)
-        else:
-            table = read_features(self, X)
+        settings = self._settings()
+        started = self.__sklearn_is_fitted__()
+        table = self._read_batch(X) if started else read_features(settings, X)
         y = as_column(y, len(table))
-        stated = distinct_labels(y if classes is None else np.asarray(classes))
-        if not started and len(stated) < 2:
-            raise InputError(
-                f"The first batch has only one class, {listing(stated)}. Name both with classes=."
-            )
-        labels = self._labels if started else Labels.of(stated, self.pos_label)
-        if classes is not None and stated.tolist() != labels.classes.tolist():
-            raise InputError(
-                f"classes is {listing(stated)}, "
-                f"but the stream began with {listing(labels.classes)}."
-            )
+        labels = self._read_labels(y, classes)
         weight = check_sample_weight(sample_weight, len(y))
-        batch = Batch(table, labels.signs(y), weight, read_confidence(scheme, confidence, len(y)))[
-            weight > 0
-        ]
+        certainty = read_confidence(settings.statement, confidence, len(y))
+        batch = Batch(table, labels.signs(y), weight, certainty)[weight > 0]
         if not len(batch):
             if started:
                 return self
             raise InputError("sample_weight is zero in every row of the first batch.")
-        warn_of_imputed_rules(scheme, table)
-        if started and (opening := self._stream.opening) is not None:
-            return self._learn(scheme, labels, opening + batch, None)
-        return self._learn(scheme, labels, batch, self._stream if started else None)
+        doubts.warn_of_imputed_rules(settings.statement, table)
 
-    def _learn(
-        self,
-        scheme: Scheme,
-        labels: Labels,
-        batch: Batch,
-        stream: Stream | None,
-        encoder: Encoder | None = None,
-    ) -> OnlinePriorSVC:
-        rule = Rule(
-            read_loss(scheme, self.loss),
-            check_number("C", self.C, above=0),
-            check_number("learning_rate", self.learning_rate, above=0),
-            check_flag("fit_intercept", self.fit_intercept),
-            check_count("landmarks", self.landmarks, at_most=MOST_LANDMARKS),
+        learner = self._learner(settings, labels)
+        if not started:
+            return self._adopt_stream(*learner.start_unseen(batch, is_first=True))
+        if self._stream.opening is not None:
+            all_rows = self._stream.opening + batch
+            return self._adopt_stream(*learner.start_unseen(all_rows, is_first=False))
+        if settings.loss.gives_risks != self._policy.gives_risks:
+            raise InputError(
+                "loss cannot change in the middle of a stream. Start a new one with fit."
+            )
+        return self._adopt_stream(*learner.go_on(self._stream, batch, self._predictor.encoder))
+
+    def _settings(self) -> Settings:
+        check_number("C", self.C, above=0)
+        check_count("landmarks", self.landmarks, at_most=MOST_LANDMARKS)
+        return Settings.of(
+            scheme=self.scheme,
+            loss=read_loss(self.loss),
+            pos_label=self.pos_label,
+            C=self.C,
+            kernel=self.kernel,
+            gamma=self.gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            fit_intercept=self.fit_intercept,
+            landmarks=self.landmarks,
+            standardize=self.standardize,
+            missing=self.missing,
         )
-        with own_threads():
-            if stream is None:
-                stream, encoder = self._open(scheme, labels, batch, rule, encoder)
-            elif rule.loss.gives_risks != self._logistic:
+
+    def _learner(self, settings: Settings, labels: Labels) -> Learner:
+        return Learner(settings, check_number("learning_rate", self.learning_rate, above=0), labels)
+
+    def _read_batch(self, X: Any) -> Table:
+        """Later rows, with their gaps still in them."""
+        encoder = self._predictor.encoder
+        table = conform(X, encoder.columns, list(encoder.categories), encoder.named)
+        if not encoder.impute:
+            require_complete(table)
+        return table
+
+    def _read_labels(self, y: np.ndarray, classes: ArrayLike | None) -> Labels:
+        stated = distinct_labels(y if classes is None else np.asarray(classes))
+        if not self.__sklearn_is_fitted__():
+            if len(stated) < 2:
                 raise InputError(
-                    "loss cannot change in the middle of a stream. Start a new one with fit."
+                    f"The first batch has only one class, {listing(stated)}. "
+                    "Name both with classes=."
                 )
-            encoder = encoder or self._predictor.encoder
-            for at in spans(len(batch), 2**14):
-                rows, _ = training_rows(
-                    scheme, _sample(batch[at], encoder, stream), encoder, rule.loss
-                )
-                stream = stream.after(rows, batch.weight[at], rule)
-        if not np.isfinite(stream.iterates).all():
+            return Labels.of(stated, self.pos_label)
+        if classes is not None and stated.tolist() != self.classes_.tolist():
             raise InputError(
-                "The steps overflowed on this batch, so it was not learned. Check its scale."
+                f"classes is {listing(stated)}, but the stream began with {listing(self.classes_)}."
             )
-        offset, theta = stream.iterates[1, 0], stream.iterates[1, 1:]
-        predictor = Predictor(encoder, [stream.basis.expansion(theta)], float(offset))
-        self._adopt_classifier(predictor, scheme, labels, rule.loss.gives_risks)
-        self._stream, self.n_iter_ = stream, stream.steps
+        return self._labels
+
+    def _adopt_stream(self, fit: Fit, stream: Stream) -> OnlinePriorSVC:
+        self._adopt_fit(fit)
+        self._stream = stream
+        self.n_iter_ = stream.steps
         return self
-
-    def _open(
-        self, scheme: Scheme, labels: Labels, batch: Batch, rule: Rule, checked: Encoder | None
-    ) -> tuple[Stream, Encoder]:
-        """Set up from the first rows, and take the steps on any mesh."""
-        first = batch[np.arange(min(len(batch), _OPENING))]
-        summary = Summary.of(first.table, first.weight)
-        encoder = checked or Encoder.of(
-            first.table, summary, self.standardize, self.missing == "impute"
-        )
-        sample = _sample(first, encoder, None)
-        if scheme._defines("knowledge"):
-            raise InputError(
-                "Convex constraints need all the rows at once. Use PriorSVC for this scheme."
-            )
-        meshes = [MeshRows.of(mesh, encoder, rule.loss).rows for mesh in scheme.meshes(sample)]
-        if any(rows.G.size for rows in meshes):
-            raise InputError(
-                'slope="learn" needs all the rows at once. Give a fixed slope, or use PriorSVC.'
-            )
-        if checked is None and not self.__sklearn_is_fitted__():
-            warn_of_guessed_positive(self, scheme, labels, sample)
-        for region in scheme.regions() if checked is None and len(first) == _OPENING else ():
-            for doubt in region._doubts(sample.X, int(region.contains(sample.X).sum())):
-                warn(doubt)
-        kernel = read_kernel(self, encoder)
-        candidates = stack_rows([encoder(sample.X), *(rows.X[:_OPENING] for rows in meshes)])
-        require_mercer(kernel, candidates)
-        basis = Basis.spanning(
-            kernel, candidates, most=max(rule.most_landmarks * 3 // 4, 1), cutoff=1e-6
-        )
-        stream = Stream(
-            basis, np.zeros((3, len(basis) + 1)), opening=first if len(batch) < _OPENING else None
-        )
-        for rows in meshes:
-            stream = stream.after(rows, np.zeros(len(rows)), rule)
-        return stream, encoder
-
-
-def _sample(batch: Batch, encoder: Encoder, before: Stream | None) -> Sample:
-    positives, total = batch.weight @ (batch.y > 0), batch.weight.sum()
-    if before is not None:
-        positives, total = positives + before.positive_weight, total + before.weight
-    # Half a row of each class keeps the share off 0 and 1 while only one class has been seen.
-    return Sample(
-        encoder.filled(batch.table),
-        batch.y,
-        batch.weight,
-        batch.confidence,
-        (positives + 0.5) / (total + 1),
-    )

@@ -6,17 +6,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_flag
 from priorsvm._data.table import is_dask
-from priorsvm._estimators.base import Classifier
-from priorsvm._model.assembly import read_loss
-from priorsvm._model.fitting import Plan, read_controls
+from priorsvm._estimators.classifier import Classifier
+from priorsvm._model.plan import Plan
+from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
 from priorsvm._problem.definition import Solution
-from priorsvm._solvers.dispatch import progress, warn_if_unconverged
+from priorsvm._solvers.dispatch import solve
+from priorsvm.kernels._families import KernelLike
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_scheme
 
 if TYPE_CHECKING:
     import cvxpy
@@ -97,12 +98,14 @@ class PriorSVC(Classifier):
     ([0, 1], [2, 3])
     """
 
+    _warm: tuple[tuple[object, ...], Solution] | None = None
+
     def __init__(
         self,
         scheme: str | Scheme = "original",
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: KernelLike = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -113,7 +116,7 @@ class PriorSVC(Classifier):
         landmarks: Any = None,
         standardize: bool = True,
         missing: str = "error",
-        pos_label: Any = None,
+        pos_label: object = None,
         solver: str = "auto",
         tol: float = 1e-4,
         max_iter: int | None = None,
@@ -140,7 +143,14 @@ class PriorSVC(Classifier):
         self.warm_start = warm_start
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, confidence: Any = None) -> PriorSVC:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        confidence: ArrayLike | None = None,
+    ) -> PriorSVC:
         """Fit to the rows of X.
 
         Parameters
@@ -154,20 +164,27 @@ class PriorSVC(Classifier):
         confidence : array, optional
             Each label's certainty, in (0, 1], for schemes that use it.
         """
-        with progress(read_controls(self), self.verbose) as controls:
-            if is_dask(X):
-                from priorsvm._cluster.fitting import fit_on_workers
+        settings = self._settings()
+        if is_dask(X):
+            from priorsvm._cluster.fitting import fit_on_workers
 
-                fit_on_workers(self, X, y, sample_weight, confidence, controls)
-            else:
-                plan = self._plan(X, y, sample_weight, confidence)
-                start = self._earlier_solution(plan)
-                self._adopt_solution(*plan.solve(self.solver, replace(controls, start=start)))
-        warn_if_unconverged(self.duality_gap_, self.solver_, controls)
+            self._adopt_fit(fit_on_workers(settings, X, y, sample_weight, confidence))
+        else:
+            plan = Plan.of(settings, read_training(settings, X, y, sample_weight, confidence))
+            with settings.controls() as controls:
+                warm = replace(controls, start=self._earlier_solution(plan))
+                plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, warm))
+            self._adopt_solution(plan, solution)
+        self._warn_if_unconverged(settings)
         return self
 
     def to_cvxpy(
-        self, X: Any, y: Any, sample_weight: Any = None, *, confidence: Any = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        confidence: ArrayLike | None = None,
     ) -> CvxpyModel:
         """The problem that `fit` would solve, unsolved, to read, extend or solve yourself.
 
@@ -183,49 +200,58 @@ class PriorSVC(Classifier):
         """
         from priorsvm._solvers.cvxpy_model import Coordinates, primal
 
-        plan = self._plan(X, y, sample_weight, confidence)
+        settings = self._settings()
+        plan = Plan.of(settings, read_training(settings, X, y, sample_weight, confidence))
         if any(item.refine for item in plan.knowledge):
-            plan, _ = plan.solve(self.solver, read_controls(self))
-        coordinates, encoder = Coordinates.of(plan.problem), plan.training.encoder
-        model = primal(plan.problem, coordinates)
+            with settings.controls() as controls:
+                plan, _ = plan.solve(settings.C, lambda p: solve(p, settings.solver, controls))
+        problem = plan.problem(settings.C)
+        coordinates, encoder = Coordinates.of(problem), plan.training.encoder
+        model = primal(problem, coordinates)
         variables = model.variables
         F = coordinates.features(encoder(encoder.read(X))) @ variables["theta"] + variables.get(
             "b", 0.0
         )
         return CvxpyModel(model.problem, {**variables, "F": F})
 
-    def _plan(self, X: Any, y: Any, sample_weight: Any, confidence: Any) -> Plan:
-        scheme = as_scheme(self.scheme)
-        loss = read_loss(scheme, self.loss, self.slack_power)
-        training = read_training(self, scheme, X, y, sample_weight, confidence)
-        return Plan.of(self, scheme, training, loss, self.C, self.penalty)
-
-    def _earlier_solution(self, plan: Plan) -> Solution | None:
-        fingerprint, solution = getattr(self, "_warm", None) or (None, None)
-        return (
-            solution
-            if check_flag("warm_start", self.warm_start) and fingerprint == _fingerprint(plan)
-            else None
+    def _settings(self) -> Settings:
+        return Settings.of(
+            scheme=self.scheme,
+            loss=read_loss(self.loss, self.slack_power),
+            penalty=self.penalty,
+            pos_label=self.pos_label,
+            C=self.C,
+            kernel=self.kernel,
+            gamma=self.gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            fit_intercept=self.fit_intercept,
+            landmarks=self.landmarks,
+            standardize=self.standardize,
+            missing=self.missing,
+            solver=self.solver,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            verbose=self.verbose,
         )
 
+    def _earlier_solution(self, plan: Plan) -> Solution | None:
+        if check_flag("warm_start", self.warm_start) and self._warm is not None:
+            fingerprint, solution = self._warm
+            if fingerprint == _fingerprint(plan):
+                return solution
+        return None
+
     def _adopt_solution(self, plan: Plan, solution: Solution) -> None:
-        predictor, labels = plan.predictor(solution), plan.training.labels
-        records = plan.records(predictor, solution.v)
-        self._adopt_classifier(predictor, plan.scheme, labels, plan.problem.loss.gives_risks)
-        self._record(solution)
-        self.knowledge_ = records
-        multipliers = plan.multipliers(solution)
-        self.support_ = np.flatnonzero(multipliers)
-        self.dual_coef_ = labels.orientation * multipliers[self.support_][None]
+        self._adopt_fit(plan.fit_of(solution))
+        signed = plan.training.given.y * plan.multipliers(solution)
+        self.support_ = np.flatnonzero(signed)
+        self.dual_coef_ = self._labels.orientation * signed[None, self.support_]
         self._warm = (_fingerprint(plan), solution) if self.warm_start else None
 
 
-def _fingerprint(plan: Plan) -> tuple[Any, ...]:
-    rows = plan.problem.rows
-    keys = plan.training.distinct.keys
-    return (
-        int(np.bitwise_xor.reduce(keys)),
-        rows.X.shape,
-        rows.G.shape,
-        plan.training.encoder.is_sparse,
-    )
+def _fingerprint(plan: Plan) -> tuple[object, ...]:
+    """Equal for two plans if a solution of one can start the other."""
+    rows = plan.bare.rows
+    row_hash = int(np.bitwise_xor.reduce(plan.training.distinct.keys))
+    return row_hash, rows.X.shape, rows.G.shape, plan.training.encoder.is_sparse

@@ -5,20 +5,15 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from priorsvm._data.checks import check_choice, check_number, check_per_row, check_sample_weight
-from priorsvm._data.labels import as_column
-from priorsvm._data.table import stack_rows
+from priorsvm._data.checks import check_choice, check_number
 from priorsvm._estimators.base import KernelModel
-from priorsvm._model.assembly import problem_of
-from priorsvm._model.fitting import read_controls
-from priorsvm._model.landmarks import strata_of
-from priorsvm._model.predictor import Predictor
-from priorsvm._model.training import merge_and_encode, read_features
-from priorsvm._problem.definition import Rows
+from priorsvm._model.regression import fit_regression
+from priorsvm._model.settings import Settings
 from priorsvm._problem.losses import Hinge
-from priorsvm._solvers.dispatch import progress, solve, warn_if_unconverged
+from priorsvm.kernels._families import KernelLike
 
 
 class PriorSVR(RegressorMixin, KernelModel):
@@ -50,7 +45,7 @@ class PriorSVR(RegressorMixin, KernelModel):
         C: float = 1.0,
         loss: str = "epsilon_insensitive",
         epsilon: float = 0.1,
-        kernel: Any = "rbf",
+        kernel: KernelLike = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -79,37 +74,31 @@ class PriorSVR(RegressorMixin, KernelModel):
         self.max_iter = max_iter
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> PriorSVR:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> PriorSVR:
         """Fit to the rows of X and the numbers y."""
         squared = check_choice("loss", self.loss, ["epsilon_insensitive", "squared"]) == "squared"
-        epsilon = check_number("epsilon", self.epsilon, at_least=0) * (not squared)
-        table = read_features(self, X)
-        y = check_per_row("y", as_column(y, len(table)), len(table))
-        weight = check_sample_weight(sample_weight, len(table))
-        distinct, points, encoder = merge_and_encode(self, table, weight, y)
-
-        # The offset absorbs a shift of y, and the solvers measure accuracy against its spread.
-        target, count = y[distinct.first], len(points)
-        level = (target.min() + target.max()) / 2 if self.fit_intercept else 0.0
-        side = np.repeat([1.0, -1.0], count)
-        rows = Rows(
-            stack_rows([encoder(points)] * 2),
-            side,
-            np.tile(distinct.weight, 2),
-            side * np.tile(target - level, 2) - epsilon,
-            np.empty((2 * count, 0)),
+        epsilon = check_number("epsilon", self.epsilon, at_least=0)
+        settings = Settings.of(
+            loss=Hinge(2.0 if squared else 1.0),
+            C=self.C,
+            kernel=self.kernel,
+            gamma=self.gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            fit_intercept=self.fit_intercept,
+            landmarks=self.landmarks,
+            standardize=self.standardize,
+            missing=self.missing,
+            solver=self.solver,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            verbose=self.verbose,
         )
-        strata = strata_of(np.ones(2 * count), np.ones(2 * count), rows.cost)
-        problem = problem_of(self, rows, strata, encoder, Hinge(2.0 if squared else 1.0), self.C)
-        with progress(read_controls(self), self.verbose) as controls:
-            solution = solve(problem, self.solver, controls)
-
-        self._adopt(Predictor(encoder, [solution.f], solution.b + level))
-        self._record(solution)
-        self.intercept_ = np.array([solution.b + level])
-        net = solution.multipliers[:count] - solution.multipliers[count:]
-        self.support_ = np.flatnonzero(distinct.spread(net))
-        warn_if_unconverged(solution.gap, solution.solver, controls)
+        fitted = fit_regression(settings, 0.0 if squared else epsilon, X, y, sample_weight)
+        self._adopt(fitted.predictor, fitted.certificate)
+        self.intercept_ = np.array([fitted.predictor.offset])
+        self.support_ = fitted.support
+        self._warn_if_unconverged(settings)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from priorsvm._data.labels import as_column, distinct_labels
 from priorsvm._data.table import Table, as_table
 from priorsvm._evaluation.metrics import labels_for
 from priorsvm._language.mesh import draw_mesh
 from priorsvm._language.region import Region
+from priorsvm._statement.records import Claim
 from priorsvm.exceptions import RuleError
-from priorsvm.schemes._base import Scheme, label_of
-from priorsvm.schemes._mangasarian_wild import MangasarianWild
-from priorsvm.schemes._registry import as_scheme
-from priorsvm.schemes._utility import Utility
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import as_statement
 
 _FEW_ROWS = 10
+_POINTS_SOUGHT = 20  # in two regions at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +44,7 @@ class Audit:
     findings: list[str]
 
 
-@dataclass(frozen=True, eq=False)
-class _Claim:
-    region: Region
-    says: str
-    asserts: int  # the class, or 0 for a rule about costs
-    inside: np.ndarray
-
-
-def audit(scheme: str | Scheme, X: Any, y: Any, *, pos_label: Any = None) -> Audit:
+def audit(scheme: str | Scheme, X: Any, y: ArrayLike, *, pos_label: object = None) -> Audit:
     """What each of the scheme's rules covers, and where rules clash with the data or each other.
 
     Examples
@@ -61,62 +54,91 @@ def audit(scheme: str | Scheme, X: Any, y: Any, *, pos_label: Any = None) -> Aud
     >>> audit(rule, [[0], [1], [2], [3]], [0, 0, 1, 1]).rules.iloc[0].tolist()
     ['x0 >= 1', 'positive', np.int64(3), np.int64(2), np.float64(1.0)]
     """
-    scheme, table = as_scheme(scheme), as_table(X)
+    statement = as_statement(scheme)
+    table = as_table(X)
     y = as_column(y, len(table))
-    positive = labels_for(scheme, [distinct_labels(y)], pos_label).signs(y) > 0
-    claims = [_claim(part, region, table) for part in scheme._parts() for region in part.regions()]
-    rules, overlaps, findings = [], [], []
-    for claim in claims:
-        name = str(claim.region)
-        rows = int(claim.inside.sum())
-        positives = int(positive[claim.inside].sum())
-        against = {1: rows - positives, -1: positives, 0: np.nan}[claim.asserts]
-        rules.append((name, claim.says, rows, positives, float(against)))
-        findings += claim.region._doubts(table, rows)
-        if against > rows / 2:
-            findings.append(
-                f"The data disagrees with '{name}' implying {claim.says}: "
-                f"{against} of its {rows} rows are not."
-            )
-        if rows == len(table):
-            findings.append(f"'{name}' covers every row, so it singles out nothing.")
-        elif 0 < rows < _FEW_ROWS:
-            findings.append(
-                f"'{name}' covers only {rows} row(s), too few to check it against the data."
-            )
-    for first, second in combinations(claims, 2):
-        shared = int((first.inside & second.inside).sum())
-        clash = first.asserts * second.asserts < 0 and (
-            shared > 0 or _can_meet(first.region, second.region, table)
-        )
-        if shared or clash:
-            overlaps.append((str(first.region), str(second.region), shared, clash))
-        if clash:
-            findings.append(
-                f"'{first.region}' and '{second.region}' contradict each other: they assert "
-                f"opposite classes where both hold, as in {shared} row(s) of the data."
-            )
-        elif (
-            shared and first.says.startswith(("miss", "false")) and first.says[0] == second.says[0]
-        ):
-            findings.append(
-                f"'{first.region}' and '{second.region}' share {shared} row(s), "
-                "where their factors multiply."
-            )
+    positive = labels_for(statement, [distinct_labels(y)], pos_label).signs(y) > 0
+    covers = [_Cover.of(claim, table, positive) for claim in statement.claims(table)]
+    pairs = [_Pair.of(first, second, table) for first, second in combinations(covers, 2)]
+    overlaps = [pair for pair in pairs if pair.rows or pair.contradict]
+    findings = [finding for cover in covers for finding in cover.findings(table)]
+    findings += [finding for pair in overlaps for finding in pair.findings()]
     return Audit(
-        pd.DataFrame(rules, columns=["rule", "says", "rows", "positives", "disagreeing"]),
-        pd.DataFrame(overlaps, columns=["first", "second", "rows", "contradict"]),
+        pd.DataFrame(
+            [(str(c.claim.region), c.claim.says, c.rows, c.positives, c.against) for c in covers],
+            columns=["rule", "says", "rows", "positives", "disagreeing"],
+        ),
+        pd.DataFrame(
+            [(str(p.first.region), str(p.second.region), p.rows, p.contradict) for p in overlaps],
+            columns=["first", "second", "rows", "contradict"],
+        ),
         findings,
     )
 
 
-def _claim(part: Scheme, region: Region, table: Table) -> _Claim:
-    says, asserts = type(part).__name__, 0
-    if isinstance(part, MangasarianWild):
-        says, asserts = part.side, label_of(part.side)
-    elif isinstance(part, Utility):
-        says = f"{'miss' if label_of(part.side) > 0 else 'false alarm'} × {part.region_cost:g}"
-    return _Claim(region, says, asserts, region.contains(table))
+@dataclass(frozen=True, eq=False)
+class _Cover:
+    """The rows that one claim speaks of."""
+
+    claim: Claim
+    inside: np.ndarray
+    rows: int
+    positives: int
+
+    @classmethod
+    def of(cls, claim: Claim, table: Table, positive: np.ndarray) -> _Cover:
+        inside = claim.region.contains(table)
+        return cls(claim, inside, int(inside.sum()), int(positive[inside].sum()))
+
+    @property
+    def against(self) -> float:
+        """The rows that are not of the asserted class, or NaN if none is asserted."""
+        by_assertion = {1: self.rows - self.positives, -1: self.positives, 0: np.nan}
+        return float(by_assertion[self.claim.asserts])
+
+    def findings(self, table: Table) -> list[str]:
+        rule = self.claim.region
+        findings = rule._doubts(table, self.rows)
+        if self.against > self.rows / 2:
+            findings.append(
+                f"The data disagrees with '{rule}' implying {self.claim.says}: "
+                f"{self.against:.0f} of its {self.rows} rows are not."
+            )
+        if self.rows == len(table):
+            findings.append(f"'{rule}' covers every row, so it singles out nothing.")
+        elif 0 < self.rows < _FEW_ROWS:
+            findings.append(
+                f"'{rule}' covers only {self.rows} row(s), too few to check it against the data."
+            )
+        return findings
+
+
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    """Two claims, and the rows that both speak of."""
+
+    first: Claim
+    second: Claim
+    rows: int
+    contradict: bool
+
+    @classmethod
+    def of(cls, first: _Cover, second: _Cover, table: Table) -> _Pair:
+        rows = int((first.inside & second.inside).sum())
+        opposed = first.claim.asserts * second.claim.asserts < 0
+        meet = opposed and (rows > 0 or _can_meet(first.claim.region, second.claim.region, table))
+        return cls(first.claim, second.claim, rows, meet)
+
+    def findings(self) -> list[str]:
+        both = f"'{self.first.region}' and '{self.second.region}'"
+        if self.contradict:
+            return [
+                f"{both} contradict each other: they assert opposite classes where both hold, "
+                f"as in {self.rows} row(s) of the data."
+            ]
+        if self.first.mistake and self.first.mistake == self.second.mistake:
+            return [f"{both} share {self.rows} row(s), where their factors multiply."]
+        return []
 
 
 def _can_meet(first: Region, second: Region, table: Table) -> bool:
@@ -124,7 +146,7 @@ def _can_meet(first: Region, second: Region, table: Table) -> bool:
     if not (first._tree and second._tree):
         return False
     try:
-        draw_mesh(Region(f"({first}) and ({second})"), table, 20, both_sides=False)
+        draw_mesh(Region(f"({first}) and ({second})"), table, _POINTS_SOUGHT, both_sides=False)
     except RuleError:
         return False
     return True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,14 @@ from priorsvm._evaluation.audit import Audit
 from priorsvm._evaluation.baselines import PLATT
 from priorsvm._files.atomic import PathLike, write_text
 from priorsvm._files.output import shown
-from priorsvm.schemes._base import Scheme
+from priorsvm._statement.statement import Statement
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """What the report needs to decide again under other costs."""
 
-    costs: Scheme
+    costs: Statement
     names: tuple[str, str]  # of the positive and the negative class
     table: Table
     positive: np.ndarray
@@ -95,5 +94,5 @@ class Comparison:
         return np.sqrt(values.var() * (1 / len(values) + self._overlap))
 
 
-def _text(table: Any) -> str:
+def _text(table: pd.DataFrame) -> str:
     return table.rename_axis(None).to_string(float_format=shown)

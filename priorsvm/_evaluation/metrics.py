@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from priorsvm._data.checks import check_sample_weight
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.table import Table, as_table
-from priorsvm._estimators.base import Classifier
-from priorsvm._model.training import warn
+from priorsvm._estimators.classifier import Classifier
+from priorsvm._language.region import Region
+from priorsvm._model.doubts import warn
+from priorsvm._statement.costs import CostTable
+from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._costs import population_shares, row_costs
-from priorsvm.schemes._registry import as_scheme
+from priorsvm.schemes._registry import as_scheme, as_statement
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,11 @@ class Evaluation:
 def evaluate(
     scheme: str | Scheme,
     X: Any,
-    y: Any,
-    predicted: Any,
+    y: ArrayLike,
+    predicted: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: object = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Evaluation:
     """Score predicted labels against true ones, under the scheme's costs and regions.
 
@@ -66,24 +69,29 @@ def evaluate(
     >>> result.error, result.cost, result.utility
     (0.75, 1.75, -8.5)
     """
-    scheme, table = as_scheme(scheme), as_table(X)
-    y, predicted = as_column(y, len(table)), as_column(predicted, len(table), "predicted")
-    labels = labels_for(scheme, [distinct_labels(y), distinct_labels(predicted)], pos_label)
+    statement = as_statement(scheme)
+    table = as_table(X)
+    y = as_column(y, len(table))
+    predicted = as_column(predicted, len(table), "predicted")
+    labels = labels_for(statement, [distinct_labels(y), distinct_labels(predicted)], pos_label)
     weight = check_sample_weight(sample_weight, len(table))
-    positive, flagged = labels.signs(y) > 0, labels.signs(predicted, "predicted") > 0
-    share, wrong = population_shares(scheme, positive, weight), positive != flagged
-    false_positive, false_negative = scheme.class_costs()
-    decision_cost = float(share @ row_costs(scheme, table, positive, flagged))
+    positive = labels.signs(y) > 0
+    flagged = labels.signs(predicted, "predicted") > 0
+
+    share = statement.population_shares(positive, weight)
+    class_costs = CostTable.of_mistakes(len(table), *statement.class_costs)
+    decision_cost = float(share @ statement.costs(table).paid(positive, flagged))
     return Evaluation(
-        float(share @ wrong),
-        float(share @ (wrong * np.where(positive, false_negative, false_positive))),
-        decision_cost,
-        -decision_cost / false_positive,
-        mistakes_of(scheme, table, positive, flagged, weight),
+        error=float(share @ (positive != flagged)),
+        cost=float(share @ class_costs.paid(positive, flagged)),
+        decision_cost=decision_cost,
+        utility=-decision_cost / statement.unit,
+        mistakes=mistakes_of(statement.regions, table, positive, flagged, weight),
     )
 
 
-def labels_for(scheme: Scheme, seen: list[np.ndarray], pos_label: Any) -> Labels:
+def labels_for(statement: Statement, seen: list[np.ndarray], pos_label: object) -> Labels:
+    """The two classes among the labels seen, with a warning if the positive one is a guess."""
     classes = distinct_labels(np.concatenate([labels.astype(object) for labels in seen]))
     if len(classes) == 1:  # a small test set may hold one class
         only = classes.tolist()[0]
@@ -94,7 +102,7 @@ def labels_for(scheme: Scheme, seen: list[np.ndarray], pos_label: Any) -> Labels
             )
         return Labels(np.array([None if only == positive else only, positive], dtype=object), 1)
     labels = Labels.of(classes, pos_label)
-    one_sided = scheme.regions() or len(set(scheme.class_costs())) > 1 or scheme._prevalence()
+    one_sided = statement.regions or len(set(statement.class_costs)) > 1 or statement.prevalence
     if pos_label is None and one_sided and not labels.are_conventional:
         warn(
             f"The costs take {labels.positive_label!r} as the positive class. "
@@ -104,10 +112,15 @@ def labels_for(scheme: Scheme, seen: list[np.ndarray], pos_label: Any) -> Labels
 
 
 def mistakes_of(
-    scheme: Scheme, table: Table, positive: np.ndarray, flagged: np.ndarray, weight: np.ndarray
+    regions: list[Region],
+    table: Table,
+    positive: np.ndarray,
+    flagged: np.ndarray,
+    weight: np.ndarray,
 ) -> pd.DataFrame:
+    """The table that `Evaluation.mistakes` describes."""
     places = {("all", "all"): np.ones(len(table), bool)}
-    for region in scheme.regions():
+    for region in regions:
         inside = region.contains(table)
         places |= {(str(region), "inside"): inside, (str(region), "outside"): ~inside}
     kinds = np.column_stack(
@@ -120,7 +133,7 @@ def mistakes_of(
     )
 
 
-def utility_scorer(scheme: str | Scheme | None = None, *, pos_label: Any = None) -> Any:
+def utility_scorer(scheme: str | Scheme | None = None, *, pos_label: object = None) -> Any:
     """A `scoring=` for scikit-learn's searches: the utility (12), where higher is better.
 
     Parameters
@@ -138,9 +151,11 @@ def utility_scorer(scheme: str | Scheme | None = None, *, pos_label: Any = None)
 @dataclass(frozen=True)
 class _UtilityScorer:
     scheme: Scheme | None
-    pos_label: Any
+    pos_label: object
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def __call__(
+        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         predicted = estimator.predict(X)
         model, rows = _innermost(estimator, X)
         scheme, pos_label = self.scheme, self.pos_label

@@ -31,7 +31,8 @@ from priorsvm._data.encoder import (
 )
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.table import Table, as_given, as_table
-from priorsvm._estimators.base import Classifier
+from priorsvm._decisions.policy import LeastCost
+from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._evaluation.audit import audit
 from priorsvm._evaluation.baselines import (
@@ -45,13 +46,13 @@ from priorsvm._evaluation.baselines import (
 )
 from priorsvm._evaluation.comparison import Comparison, HeldOut
 from priorsvm._evaluation.metrics import labels_for, mistakes_of
-from priorsvm._model.training import warn
+from priorsvm._model.doubts import warn
 from priorsvm._runtime.jobs import run_jobs
-from priorsvm._tuning.folds import Split, caller_splits, read_groups
+from priorsvm._statement.statement import Statement
+from priorsvm._tuning.splits import Split, caller_splits, read_groups
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._costs import log_cost_ratio, population_shares, row_costs
-from priorsvm.schemes._registry import as_scheme, name_of
+from priorsvm.schemes._registry import as_scheme, as_statement, title_of
 
 
 def compare(
@@ -102,7 +103,8 @@ def compare(
         Show progress.
     """
     named = _named(models)
-    costs = _statement(named, costs)
+    scheme = _judging_scheme(named, costs)
+    statement = as_statement(scheme)
     table = as_table(X)
     refuse_stray_words(X, table)
     if check_choice("missing", missing, ["error", "impute"]) == "error":
@@ -110,7 +112,7 @@ def compare(
     target, y = getattr(y, "name", None), as_column(y, len(table))
     classes = Labels.of(distinct_labels(y), pos_label).classes
     labels = Labels.of(
-        classes, labels_for(costs, [classes], _common_positive(named, pos_label)).positive_label
+        classes, labels_for(statement, [classes], _common_positive(named, pos_label)).positive_label
     )
     weight = check_sample_weight(sample_weight, len(table))
     estimators = {name: _estimator(name, model, labels, missing) for name, model in named.items()}
@@ -129,7 +131,7 @@ def compare(
     )
     # One imputation decides every row's region, so that all models are charged alike.
     judged = Encoder.of(table, Summary.of(table, weight), False, True).filled(table)
-    found = audit(costs, judged, y, pos_label=labels.positive_label)
+    found = audit(scheme, judged, y, pos_label=labels.positive_label)
     positive, seed = labels.signs(y) > 0, check_count("random_state", random_state, at_least=0)
     shuffles = range(seed, seed + (check_count("repeats", repeats) if is_count(cv) else 1))
     splits = [
@@ -140,20 +142,20 @@ def compare(
     if len(splits) < 2:
         raise InputError("cv must give at least two splits, or there is no standard error.")
 
-    jobs = [delayed(_run_fold)(estimators, costs, data, judged, split) for split in splits]
+    jobs = [delayed(_run_fold)(estimators, statement, data, judged, split) for split in splits]
     decisions, log_odds = zip(*run_jobs(jobs, n_jobs, "Folds" if verbose else None), strict=True)
 
     rows = np.concatenate([test for _, test in splits])
     fold_of = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
-    share = population_shares(costs, positive, weight)[rows]
+    share = statement.population_shares(positive, weight)[rows]
     passes = len(rows) / len(np.unique(rows))
     folds, mistakes = {}, {}
     for name in decisions[0]:
         flagged = np.concatenate([fold[name] for fold in decisions])
-        paid = row_costs(costs, judged[rows], positive[rows], flagged)
+        paid = statement.costs(judged[rows]).paid(positive[rows], flagged)
         folds[name] = np.bincount(fold_of, share * paid) / np.bincount(fold_of, share)
         mistakes[name] = mistakes_of(
-            costs, judged[rows], positive[rows], flagged, weight[rows] / passes
+            statement.regions, judged[rows], positive[rows], flagged, weight[rows] / passes
         )
     shown = next(iter(log_odds[0]))
     names = [
@@ -163,7 +165,7 @@ def compare(
         for label in labels.from_flags(np.array([True, False]))
     ]
     held_out = HeldOut(
-        costs,
+        statement,
         (names[0], names[1]),
         judged,
         positive,
@@ -202,9 +204,7 @@ def _named(models: Any) -> dict[str, Any]:
         for model in models if isinstance(models, list | tuple) else [models]:
             name = type(model).__name__
             if isinstance(model, str | Scheme):
-                name = " + ".join(
-                    name_of(part) or type(part).__name__ for part in as_scheme(model)._parts()
-                )
+                name = title_of(as_scheme(model))
             named[f"{name} ({len(named) + 1})" if name in named else name] = model
     if taken := set(named) & {FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT}:
         raise InputError(
@@ -213,7 +213,7 @@ def _named(models: Any) -> dict[str, Any]:
     return named
 
 
-def _statement(named: dict[str, Any], costs: Scheme | None) -> Scheme:
+def _judging_scheme(named: dict[str, Any], costs: Scheme | None) -> Scheme:
     if costs is not None:
         return as_scheme(costs)
     stated = [model.scheme if isinstance(model, Classifier) else model for model in named.values()]
@@ -253,7 +253,7 @@ def _uses_confidence(model: Any) -> bool:
 
 
 def _run_fold(
-    estimators: dict[str, Any], costs: Scheme, data: _Data, judged: Table, split: Split
+    estimators: dict[str, Any], costs: Statement, data: _Data, judged: Table, split: Split
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Each model's flags on the test rows, and the log-odds of those that give risks."""
     train, test = split
@@ -283,7 +283,7 @@ def _run_fold(
                 "ignore", ".*not seen in training"
             )  # folds split rare categories
             predicted = model.fit(seen, data.y[train], **per_row).predict(unseen)
-            if isinstance(model, Classifier) and model._logistic:
+            if isinstance(model, Classifier) and model._policy.gives_risks:
                 log_odds[name] = model._predictor(model._read(unseen))
         flagged[name] = data.labels.signs(np.asarray(predicted), f"The prediction of {name!r}") > 0
     baselines = log_odds_baselines(costs, fold)
@@ -291,10 +291,8 @@ def _run_fold(
         FLAG_ALL: np.ones(len(test), bool),
         FLAG_REGION: flag_the_region(costs, judged[test]),
     }
-    flagged |= {
-        name: values + log_cost_ratio(costs, judged[test]) >= 0
-        for name, values in baselines.items()
-    }
+    policy = LeastCost(costs)
+    flagged |= {name: policy.flags(judged[test], values) for name, values in baselines.items()}
     return flagged, log_odds | {PLATT: baselines[PLATT]}
 
 

@@ -1,193 +1,169 @@
-"""Turn a scheme's weights, meshes and knowledge into the canonical problem."""
+"""From a statement and rows to the canonical problem. Every way to fit builds its rows here."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from priorsvm._data.checks import check_choice, check_count, check_flag, check_number
+from priorsvm._data.checks import check_count, check_number
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix, Table, stack_rows, take_rows
+from priorsvm._data.table import Matrix, Table, take_rows
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
-from priorsvm._problem.definition import Problem, Rows, Term
-from priorsvm._problem.losses import Hinge, Logistic, Loss
+from priorsvm._model.settings import MOST_LANDMARKS, Settings
+from priorsvm._problem.definition import Problem, Rows
+from priorsvm._statement.demands import Mesh
+from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._families import as_kernel
-from priorsvm.schemes._base import (
-    Knowledge,
-    Mesh,
-    Sample,
-    Scheme,
-    checked_costs,
-    checked_margins,
-    checked_weights,
-)
-from priorsvm.schemes._costs import log_cost_ratio
 
-MOST_LANDMARKS = 10_000
 # How much of the cost ratio goes into the logistic loss's weights. Any value gives true risks.
 TILT = 0.5
-
-
-def read_loss(scheme: Scheme, loss: Any, slack_power: Any = 1.0) -> Loss:
-    power = check_number("slack_power", slack_power, at_least=1, below=20)
-    if check_choice("loss", loss, ["hinge", "logistic"]) == "hinge":
-        return Hinge(power)
-    if power != 1:
-        raise InputError(
-            'slack_power belongs to the hinge loss. Leave it at 1 with loss="logistic".'
-        )
-    scheme._check_logistic()
-    return Logistic()
-
-
-def read_kernel(model: Any, encoder: Encoder) -> Kernel:
-    kernel = as_kernel(model.kernel, model.gamma, model.degree, model.coef0)
-    return kernel._resolved(encoder.gamma, len(encoder.scale))
-
-
-def training_rows(
-    scheme: Scheme, sample: Sample, encoder: Encoder, loss: Loss
-) -> tuple[Rows, np.ndarray]:
-    """The sample's rows at C = 1, some perhaps of cost 0, and their strata for landmarks."""
-    weight, margin = checked_weights(scheme, sample), checked_margins(scheme, sample)
-    strata = strata_of(sample.y, weight, sample.weight)
-    if loss.gives_risks:
-        if (margin != 1).any():
-            raise InputError(
-                'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
-            )
-        false_positive, false_negative = checked_costs(scheme, sample.X)
-        own_cost = np.where(sample.y > 0, false_negative, false_positive) / scheme.class_costs()[0]
-        weight = weight * own_cost ** (TILT - 1)
-        margin = -sample.y * TILT * np.log(false_negative / false_positive)
-    return Rows(
-        encoder(sample.X), sample.y, weight * sample.weight, margin, np.empty((len(weight), 0))
-    ), strata
+_LEAST_COST = 1e-100
+_MOST_COST = 1e100
 
 
 @dataclass(frozen=True, eq=False)
-class MeshRows:
-    mesh: Mesh
-    points: Table
+class Part:
+    """Rows of the problem at C = 1, some perhaps of cost 0, and their strata for landmarks."""
+
     rows: Rows
+    strata: np.ndarray
 
     @classmethod
-    def of(cls, mesh: Mesh, encoder: Encoder, loss: Loss) -> MeshRows:
-        points = encoder.read(mesh.points, "points")
+    def joined(cls, parts: list[Part]) -> Part:
+        """One part after another."""
+        rows = Rows.stacked([part.rows for part in parts])
+        return cls(rows, np.concatenate([part.strata for part in parts]))
+
+    @property
+    def mass(self) -> dict[int, float]:
+        """The total cost of each stratum."""
+        return mass_by_stratum(self.strata, self.rows.cost)
+
+    def costly(self) -> tuple[Part, np.ndarray]:
+        """The rows whose cost is above 0, which is all that solvers take, and their positions."""
+        kept = np.flatnonzero(self.rows.cost)
+        if len(kept) == len(self.rows):
+            return self, kept
+        return Part(self.rows.take(kept), self.strata[kept]), kept
+
+
+@dataclass(frozen=True, eq=False)
+class MeshPart(Part):
+    """The rows of one mesh, with its points in raw units."""
+
+    mesh: Mesh
+    points: Table
+
+
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    """Builds the pieces of a problem, once the encoding is known."""
+
+    settings: Settings
+    encoder: Encoder
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """The settings' kernel, with every parameter a number."""
+        return self.settings.kernel._resolved(self.encoder.gamma, len(self.encoder.scale))
+
+    def rows(self, sample: Sample) -> Part:
+        """One row of the problem for each row of the sample."""
+        statement = self.settings.statement
+        weight = statement.weights(sample)
+        margin = statement.margins(sample)
+        strata = strata_of(sample.y, weight, sample.weight)
+        if self.settings.loss.gives_risks:
+            if (margin != 1).any():
+                raise InputError(
+                    'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
+                )
+            weight, margin = self._tilted(sample)
+        no_slopes = np.empty((len(weight), 0))
+        rows = Rows(self.encoder(sample.X), sample.y, weight * sample.weight, margin, no_slopes)
+        return Part(rows, strata)
+
+    def meshes(self, sample: Sample) -> list[MeshPart]:
+        """The rows of each of the statement's meshes."""
+        meshes = self.settings.statement.meshes(sample)
+        return [self._mesh(mesh, number) for number, mesh in enumerate(meshes, start=1)]
+
+    def landmarks(self, X: Matrix, strata: np.ndarray, mass: dict[int, float]) -> Matrix:
+        """The points that the settings give, or their number of rows chosen from X."""
+        landmarks = self.settings.landmarks
+        if np.ndim(landmarks) == 0:
+            return take_rows(X, choose_landmarks(strata, mass, landmarks))
+        points = self.encoder(self.encoder.read(landmarks, "landmarks"))
+        check_count("The number of landmarks", points.shape[0], at_most=MOST_LANDMARKS)
+        return points
+
+    def problem(self, part: Part) -> Problem:
+        """The problem on these rows, at C = 1 and without convex knowledge."""
+        settings = self.settings
+        landmarks = None
+        if settings.landmarks is not None:
+            landmarks = self.landmarks(part.rows.X, part.strata, part.mass)
+        return Problem(
+            part.rows, self.kernel, settings.loss, settings.offset, settings.one_norm, landmarks
+        )
+
+    def _tilted(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """Weights that give costly rows more attention, and margins that undo their bias."""
+        statement = self.settings.statement
+        costs = statement.costs(sample.X)
+        at_stake = costs.at_stake(sample.y > 0) / statement.unit
+        return statement.counts(sample) * at_stake**TILT, -sample.y * TILT * costs.log_ratio
+
+    def _mesh(self, mesh: Mesh, number: int) -> MeshPart:
         if mesh.label not in (1, -1):
             raise InputError(f"A mesh's label must be 1 or -1; got {mesh.label!r}.")
+        points = self.encoder.read(mesh.points, "points")
         ones = np.ones(len(points))
-        learned = isinstance(mesh.slope, str)
-        sloped = learned or np.any(mesh.slope)
-        if sloped and mesh.region is None:
-            raise InputError("A mesh with a slope needs a region, which gives g.")
-        g = mesh.region.g(points) if sloped and mesh.region else np.empty((len(points), 0))
-        margin = ones * loss.usual_margin
-        if sloped and not learned:
-            slope = np.asarray(mesh.slope, dtype=float)
-            if slope.ndim and slope.shape != g.shape[1:]:
-                raise InputError(
-                    f"slope has {slope.size} values, but g of {str(mesh.region)!r} has "
-                    f"{g.shape[1]} component(s). Give one number, or one for each."
-                )
-            margin, g = margin - (g * slope).sum(axis=1), g[:, :0]
         cost = check_number("A mesh's weight", mesh.weight, at_least=0) * ones
-        return cls(mesh, points, Rows(encoder(points), mesh.label * ones, cost, margin, g))
+        fixed_relief, G = _slope_terms(mesh, points)
+        margin = self.settings.loss.usual_margin - fixed_relief
+        rows = Rows(self.encoder(points), mesh.label * ones, cost, margin, G)
+        return MeshPart(rows, strata_of(rows.y, cost, ones, number), mesh, points)
 
 
-def join_rows(parts: list[Rows]) -> Rows:
-    """Stack rows; each part keeps its own slopes."""
-    if len(parts) == 1:
-        return parts[0]
-    y, cost, margin = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "cost", "margin")
-    )
-    return Rows(
-        stack_rows([part.X for part in parts]),
-        y,
-        cost,
-        margin,
-        block_diag(*(part.G for part in parts)),
-    )
-
-
-def mesh_strata(meshes: list[MeshRows]) -> list[np.ndarray]:
-    return [
-        strata_of(m.rows.y, m.rows.cost, np.ones(len(m.rows)), number + 1)
-        for number, m in enumerate(meshes)
-    ]
-
-
-def read_landmarks(
-    landmarks: Any, encoder: Encoder, X: Matrix, strata: np.ndarray, mass: dict[int, float]
-) -> Matrix:
-    if np.ndim(landmarks) == 0:
-        count = check_count("landmarks, unless the points,", landmarks, at_most=MOST_LANDMARKS)
-        return take_rows(X, choose_landmarks(strata, mass, count))
-    points = encoder(encoder.read(landmarks, "landmarks"))
-    check_count("The number of landmarks", points.shape[0], at_most=MOST_LANDMARKS)
-    return points
-
-
-def problem_of(
-    model: Any, rows: Rows, strata: np.ndarray, encoder: Encoder, loss: Loss, C: Any
-) -> Problem:
-    """The problem under the options that classifiers and regressors share. `rows` are at C = 1."""
-    C = check_number("C", C, above=0, infinite=True)
-    hard = np.inf == C
-    if hard and loss.gives_risks:
-        raise InputError('C=inf is the hard margin, which needs loss="hinge".')
-    landmarks = None
-    if model.landmarks is not None:
-        landmarks = read_landmarks(
-            model.landmarks, encoder, rows.X, strata, mass_by_stratum(strata, rows.cost)
+def _slope_terms(mesh: Mesh, points: Table) -> tuple[np.ndarray, np.ndarray]:
+    """v·g at each point if v is fixed, and the matrix G of g's components if v is learned."""
+    no_relief = np.zeros(len(points))
+    no_slopes = np.empty((len(points), 0))
+    learned = isinstance(mesh.slope, str)
+    if not learned and not np.any(mesh.slope):
+        return no_relief, no_slopes
+    if mesh.region is None:
+        raise InputError("A mesh with a slope needs a region, which gives g.")
+    g = mesh.region.g(points)
+    if learned:
+        return no_relief, g
+    slope = np.asarray(mesh.slope, dtype=float)
+    if slope.ndim and slope.shape != g.shape[1:]:
+        raise InputError(
+            f"slope has {slope.size} values, but g of {str(mesh.region)!r} has "
+            f"{g.shape[1]} component(s). Give one number, or one for each."
         )
-    return Problem(
-        rows if hard else with_C(rows, C),
-        read_kernel(model, encoder),
-        loss,
-        offset=check_flag("fit_intercept", model.fit_intercept),
-        landmarks=landmarks,
-        hard_margin=hard,
-    )
+    return (g * slope).sum(axis=1), no_slopes
+
+
+def at_C(problem: Problem, C: float) -> Problem:
+    """A problem that was built at C = 1, at another C."""
+    if np.isinf(C):
+        return replace(problem, hard_margin=True)
+    return replace(problem, rows=with_C(problem.rows, C))
 
 
 def with_C(rows: Rows, C: float) -> Rows:
+    """The rows with every cost multiplied by C."""
     with np.errstate(over="ignore"):
         cost = C * rows.cost
-    if len(cost) and not 1e-100 < cost.min() <= cost.max() < 1e100:
+    if len(cost) and not _LEAST_COST < cost.min() <= cost.max() < _MOST_COST:
         raise InputError(
             f"C times the weights runs from {cost.min():.3g} to {cost.max():.3g}, which is beyond "
             "floating point. Bring C, the costs and sample_weight closer to 1."
         )
     return replace(rows, cost=cost)
-
-
-def term_of(knowledge: Knowledge, scheme: Scheme, encoder: Encoder, loss: Loss) -> Term:
-    import cvxpy as cp
-
-    points = encoder.read(knowledge.points, f"the points of {knowledge.name!r}")
-    shifted = loss.gives_risks and not knowledge.about_risk
-    shift = log_cost_ratio(scheme, points) if shifted else 0.0
-
-    def impose(values: Any) -> tuple[list[Any], Any]:
-        stated = knowledge.impose(values + shift)
-        constraints, penalty = [], cp.Constant(0.0)
-        for item in stated if isinstance(stated, list | tuple) else [stated]:
-            if isinstance(item, cp.Constraint) and item.is_dcp():
-                constraints.append(item)
-            elif isinstance(item, cp.Expression) and item.is_scalar() and item.is_convex():
-                penalty += item
-            else:
-                raise InputError(
-                    f"The knowledge {knowledge.name!r} returned {str(item)[:80]}, which is neither "
-                    "a convex cvxpy constraint nor a convex scalar."
-                )
-        return constraints, penalty
-
-    return Term(knowledge.name, encoder(points), impose)

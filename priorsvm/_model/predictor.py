@@ -10,7 +10,7 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
 from priorsvm._runtime.threads import own_threads_for, spans
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._span import Expansion
+from priorsvm.kernels._span import Expansion, rows_at_a_time
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +22,9 @@ class Predictor:
     offset: float
 
     def __call__(self, table: Table) -> np.ndarray:
+        """F at rows that the encoder has read."""
         values = np.full(len(table), self.offset)
-        size = 2**16 if self.encoder.is_sparse else 2**22 // len(self.encoder.scale)
+        size = rows_at_a_time(len(self.encoder.scale), self.encoder.is_sparse)
         with own_threads_for(len(table)), np.errstate(over="ignore", invalid="ignore"):
             for at in spans(len(table), size):
                 X = self.encoder(table[at])

@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from priorsvm._data.table import Matrix, stack_rows, take_rows
 from priorsvm._problem.losses import Loss
@@ -30,6 +31,19 @@ class Rows:
     cost: np.ndarray
     margin: np.ndarray
     G: np.ndarray
+
+    @classmethod
+    def stacked(cls, parts: list[Rows]) -> Rows:
+        """One part after another. Each keeps its own slopes."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            stack_rows([part.X for part in parts]),
+            np.concatenate([part.y for part in parts]),
+            np.concatenate([part.cost for part in parts]),
+            np.concatenate([part.margin for part in parts]),
+            block_diag(*(part.G for part in parts)),
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -62,7 +76,7 @@ class Problem:
     kernel: Kernel
     loss: Loss
     offset: bool = True
-    penalty: str = "l2"
+    one_norm: bool = False  # Ω is ‖c‖₁
     landmarks: Matrix | None = None  # f lies in their span; always given for the 1-norm
     hard_margin: bool = False  # no slack is allowed, and the costs mean nothing
     terms: tuple[Term, ...] = ()

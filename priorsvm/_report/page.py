@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
-from sklearn.base import clone
 
+from priorsvm._decisions.policy import LeastCost
 from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT
 from priorsvm._evaluation.comparison import Comparison, HeldOut
 from priorsvm._evaluation.metrics import mistakes_of
-from priorsvm.schemes._base import checked_costs
-from priorsvm.schemes._costs import log_cost_ratio
-from priorsvm.schemes._utility import Utility
+from priorsvm._statement.costs import RegionCost
+from priorsvm._statement.records import Price
+from priorsvm._statement.statement import Statement
 
 _BASELINES = {
     FLAG_ALL: "act on every row",
@@ -45,15 +46,11 @@ def render(comparison: Comparison) -> str:
         statement=_statement(held),
         places=_places(held),
         models=_models(comparison),
-        regions=[str(region) for region in held.costs.regions()],
+        regions=[str(region) for region in held.costs.regions],
         reference=PLATT,
         audit=comparison.audit,
         slider_model=held.model,
-        sliders=[
-            _slider(held, at)
-            for at, part in enumerate(held.costs._parts())
-            if isinstance(part, Utility)
-        ],
+        sliders=[_slider(held, cost) for cost in held.costs.all(RegionCost)],
     )
 
 
@@ -67,22 +64,21 @@ def _amount(value: float, sign: str = "") -> str:
 
 def _statement(held: HeldOut) -> list[str]:
     positive, negative = (f"“{name}”" for name in held.names)
-    false_positive, false_negative = held.costs.class_costs()
+    false_positive, false_negative = held.costs.class_costs
     return [
         f"A false alarm (flagging a row that is {negative}) costs {false_positive:g}.",
         f"A miss (not flagging a row that is {positive}) costs {false_negative:g}.",
-        *held.costs._in_words(positive, negative),
+        *held.costs.in_words(positive, negative),
     ]
 
 
 def _places(held: HeldOut) -> list[dict[str, Any]]:
     """The combinations of cost regions that occur in the data, and the threshold in each."""
-    priced = [part for part in held.costs._parts() if part._defines("costs")]
-    regions = list(dict.fromkeys(region for part in priced for region in part.regions()))
-    false_positive, false_negative = checked_costs(held.costs, held.table)
-    marks = np.column_stack(
-        [*(region.contains(held.table) for region in regions), false_positive, false_negative]
-    )
+    prices = held.costs.all(Price)
+    regions = list(dict.fromkeys(region for price in prices for region in price.priced_regions))
+    costs = held.costs.costs(held.table)
+    inside = [region.contains(held.table) for region in regions]
+    marks = np.column_stack([*inside, costs.false_alarm, costs.miss])
     kinds, counts = np.unique(marks, axis=0, return_counts=True)
     return [
         {
@@ -119,19 +115,20 @@ def _models(comparison: Comparison) -> list[dict[str, Any]]:
     ]
 
 
-def _slider(held: HeldOut, position: int) -> dict[str, Any]:
+def _slider(held: HeldOut, stated: RegionCost) -> dict[str, Any]:
     """The held-out decisions made again for other values of one region's factor."""
-    costs = clone(held.costs)
-    part = costs._parts()[position]
-    region, stated = part.regions()[0], part.region_cost
+    region = stated.region
     table = held.table[held.rows]
     positive = held.positive[held.rows]
     weight = held.weight[held.rows] / held.passes
-    inside, factors, stops = region.contains(table), sorted({*_STOPS, stated}), []
+    inside = region.contains(table)
+    factors = sorted({*_STOPS, stated.factor})
+    stops = []
     for factor in factors:
-        part.set_params(region_cost=factor)
-        ratio = log_cost_ratio(costs, table)
-        counts = mistakes_of(part, table, positive, held.log_odds + ratio >= 0, weight)
+        costs = held.costs + Statement((replace(stated, factor=factor / stated.factor),))
+        flagged = LeastCost(costs).flags(table, held.log_odds)
+        counts = mistakes_of([region], table, positive, flagged, weight)
+        ratio = costs.costs(table).log_ratio
         thresholds = [
             f"{100 / (1 + np.exp(value)):.3g}%" for value in np.unique(ratio[inside])[::-1]
         ]
@@ -146,10 +143,9 @@ def _slider(held: HeldOut, position: int) -> dict[str, Any]:
                 "allAlarms": _count(counts.false_alarms.iloc[0]),
             }
         )
-    mistake = "miss" if part.side == "positive" else "false alarm"
     return {
         "region": str(region),
-        "mistake": mistake,
+        "mistake": stated.mistake,
         "stops": stops,
-        "stated": factors.index(stated),
+        "stated": factors.index(stated.factor),
     }

@@ -25,7 +25,7 @@ def require_small_enough(problem: Problem) -> None:
         columns = points
     columns = max(columns, 50)  # a row costs cvxpy this much even if it is short
     if points * columns > MOST_ENTRIES:
-        native = not problem.terms and problem.penalty == "l2"
+        native = not problem.terms and not problem.one_norm
         raise InputError(
             f"This problem is too large for cvxpy: {points:,} points at {columns:,} entries each, "
             f"where the limit is {MOST_ENTRIES:,} entries. "
@@ -46,7 +46,7 @@ class Coordinates:
         require_small_enough(problem)
         sites = problem.sites
         narrow = isinstance(problem.kernel, Linear) and sites.shape[1] <= sites.shape[0]
-        if problem.penalty == "l1" or (narrow and problem.landmarks is None):
+        if problem.one_norm or (narrow and problem.landmarks is None):
             return cls(problem, None)
         centres = sites if problem.landmarks is None else problem.landmarks
         return cls(problem, Basis.spanning(problem.kernel, centres))
@@ -54,7 +54,7 @@ class Coordinates:
     def features(self, X: Matrix) -> Matrix:
         if self.basis is not None:
             return self.basis.features(X)
-        if self.problem.penalty == "l1":
+        if self.problem.one_norm:
             return self.problem.kernel._matrix(X, self.problem.landmarks)
         return X
 
@@ -70,12 +70,12 @@ class Coordinates:
         return self.features(self.problem.sites[sites]) @ theta
 
     def penalty(self, theta: cp.Variable) -> Any:
-        return cp.norm1(theta) if self.problem.penalty == "l1" else cp.sum_squares(theta) / 2
+        return cp.norm1(theta) if self.problem.one_norm else cp.sum_squares(theta) / 2
 
     def function(self, theta: np.ndarray) -> Expansion:
         if self.basis is not None:
             return self.basis.expansion(theta)
-        if self.problem.penalty == "l1":
+        if self.problem.one_norm:
             return Expansion(self.problem.kernel, self.problem.landmarks, theta)
         return Expansion(self.problem.kernel, theta[None], np.ones(1))
 

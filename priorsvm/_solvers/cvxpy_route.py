@@ -164,7 +164,7 @@ def _certified(problem: Problem, answer: _Answer, solver: str) -> Solution:
     t = rows.shortfall(f, b, v)
     a = np.clip(answer.a, 0, rows.cost * problem.loss.slopes[1])
     signed = np.concatenate([rows.y * a, *answer.prices])
-    if problem.penalty == "l1":
+    if problem.one_norm:
         # The dual is feasible only where no centre's correlation with the multipliers exceeds 1.
         correlation = Expansion.of(problem.kernel, problem.sites, signed)(problem.landmarks)
         signed /= max(1.0, np.abs(correlation).max())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -42,27 +42,17 @@ def solve(problem: Problem, solver: str, controls: Controls) -> Solution:
     return solution
 
 
-def warn_if_unconverged(gap: float, solver: str, controls: Controls) -> None:
-    if not gap <= controls.tol:
-        remedy = "Raise max_iter, scale" if controls.max_iter else "Scale"
+def warn_if_unconverged(gap: float, solver: str, tol: float, max_iter: int | None) -> None:
+    """Warn if the gap is above the tolerance, or is not a number."""
+    if not gap <= tol:
+        remedy = "Raise max_iter, scale" if max_iter else "Scale"
         warnings.warn(
             f"{solver} stopped with a relative duality gap of {gap:.2g}, above "
-            f"tol={controls.tol:g}, so the model may be far from the optimum. {remedy} the "
+            f"tol={tol:g}, so the model may be far from the optimum. {remedy} the "
             "columns (standardize=True), lower C, raise tol or try another solver.",
             ConvergenceWarning,
             stacklevel=4,
         )
-
-
-@contextmanager
-def progress(controls: Controls, verbose: bool) -> Iterator[Controls]:
-    if not verbose:
-        yield controls
-        return
-    from tqdm import tqdm
-
-    with tqdm(desc="Fitting", unit=" checks") as bar:
-        yield replace(controls, bar=bar)
 
 
 def _check_solver(problem: Problem, solver: str) -> None:
@@ -89,7 +79,7 @@ def _check_solver(problem: Problem, solver: str) -> None:
 
 
 def _needs_cvxpy(problem: Problem) -> bool:
-    return problem.penalty == "l1" or bool(problem.terms)
+    return problem.one_norm or bool(problem.terms)
 
 
 def _suits_working_set(problem: Problem) -> bool:

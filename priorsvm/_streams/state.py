@@ -3,54 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from priorsvm._data.table import Table, join_tables, stack_rows
+from priorsvm._data.table import Matrix, stack_rows
+from priorsvm._model.batch import Batch
+from priorsvm._model.settings import Settings
 from priorsvm._problem.definition import Rows
-from priorsvm._problem.losses import Loss
 from priorsvm._runtime.threads import spans
 from priorsvm.kernels._families import squared_norms
 from priorsvm.kernels._span import Basis
 
 _NOVELTY = 0.05  # a row joins the landmarks if they miss this share of its K(x, x)
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    table: Table
-    y: np.ndarray
-    weight: np.ndarray
-    confidence: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, rows: Any) -> Batch:
-        return Batch(self.table[rows], self.y[rows], self.weight[rows], self.confidence[rows])
-
-    def __add__(self, other: Batch) -> Batch:
-        arrays = (
-            np.append(getattr(self, name), getattr(other, name))
-            for name in ("y", "weight", "confidence")
-        )
-        return Batch(join_tables([self.table, other.table]), *arrays)
-
-
-@dataclass(frozen=True)
-class Rule:
-    """How steps are taken."""
-
-    loss: Loss
-    C: float
-    rate: float
-    offset: bool
-    most_landmarks: int
+_ROWS_AT_A_TIME = 4096
+_AVERAGE = 1  # the row of `iterates` that holds the model
 
 
 @dataclass(frozen=True, eq=False)
 class Stream:
+    """The landmarks so far, and the coordinates of F on them.
+
+    The rows of `iterates` are the current point, its running average and its summed squared
+    gradients. In each, the offset comes first.
+    """
+
     basis: Basis
     iterates: np.ndarray
     steps: int = 0
@@ -58,47 +34,69 @@ class Stream:
     positive_weight: float = 0.0
     opening: Batch | None = None  # all rows so far, while they are too few to fix the encoding
 
-    def after(self, rows: Rows, weight: np.ndarray, rule: Rule) -> Stream:
+    @classmethod
+    def at_zero(cls, basis: Basis, opening: Batch | None) -> Stream:
+        """The state before any step."""
+        return cls(basis, np.zeros((3, len(basis) + 1)), opening=opening)
+
+    @property
+    def offset(self) -> float:
+        return float(self.iterates[_AVERAGE, 0])
+
+    @property
+    def theta(self) -> np.ndarray:
+        return self.iterates[_AVERAGE, 1:]
+
+    def after(self, rows: Rows, weight: np.ndarray, settings: Settings, rate: float) -> Stream:
         """The state after a step on each row. `weight` is what each adds to the sample's size."""
         stream = self
-        for at in spans(len(rows), 4096):
-            stream = stream._after_chunk(rows.take(at), weight[at], rule)
+        for at in spans(len(rows), _ROWS_AT_A_TIME):
+            stream = stream._after_chunk(rows.take(at), weight[at], settings, rate)
         return stream
 
-    def _after_chunk(self, rows: Rows, weight: np.ndarray, rule: Rule) -> Stream:
-        stream, features, start = self, self.basis.features(rows.X), 0
-        size = self.basis.kernel._diagonal(rows.X)
+    def _after_chunk(
+        self, rows: Rows, weight: np.ndarray, settings: Settings, rate: float
+    ) -> Stream:
+        """Step up to each novel row, make it a landmark, and go on from there."""
+        kernel = self.basis.kernel
+        features = self.basis.features(rows.X)
+        size = kernel._diagonal(rows.X)
         missed = size - squared_norms(features)
-        while len(stream.basis) < rule.most_landmarks:
-            novel = start + np.flatnonzero(missed[start:] > _NOVELTY * size[start:])
+        stream = self
+        done = 0
+        while len(stream.basis) < settings.landmarks:
+            novel = done + np.flatnonzero(missed[done:] > _NOVELTY * size[done:])
             if not len(novel):
                 break
-            row, basis = novel[0], stream.basis
-            at = slice(start, row)
-            stream = stream._stepped(features[at], rows.take(at), weight[at], rule)
-            # One more row of the Cholesky factor leaves the earlier coordinates as they are.
-            factor = np.pad(basis.factor, (0, 1))
-            factor[-1] = [*features[row], np.sqrt(missed[row])]
+            row = novel[0]
+            at = slice(done, row)
+            stream = stream._stepped(features[at], rows.take(at), weight[at], settings, rate)
             centre = rows.X[row : row + 1]
-            column = (
-                basis.kernel._matrix(rows.X, centre)[:, 0] - features @ features[row]
-            ) / factor[-1, -1]
-            features, missed, start = np.column_stack([features, column]), missed - column**2, row
-            basis = Basis(basis.kernel, stack_rows([basis.centres, centre]), factor)
-            stream = replace(
-                stream, basis=basis, iterates=np.pad(stream.iterates, ((0, 0), (0, 1)))
-            )
-        at = slice(start, None)
-        return stream._stepped(features[at], rows.take(at), weight[at], rule)
+            height = np.sqrt(missed[row])
+            stream = stream._with_landmark(centre, np.append(features[row], height))
+            feature = (kernel._matrix(rows.X, centre)[:, 0] - features @ features[row]) / height
+            features = np.column_stack([features, feature])
+            missed = missed - feature**2
+            done = row
+        at = slice(done, None)
+        return stream._stepped(features[at], rows.take(at), weight[at], settings, rate)
 
-    def _stepped(self, features: np.ndarray, rows: Rows, weight: np.ndarray, rule: Rule) -> Stream:
+    def _with_landmark(self, centre: Matrix, coordinates: np.ndarray) -> Stream:
+        """One more row of the Cholesky factor leaves the earlier coordinates as they are."""
+        factor = np.pad(self.basis.factor, (0, 1))
+        factor[-1] = coordinates
+        basis = Basis(self.basis.kernel, stack_rows([self.basis.centres, centre]), factor)
+        return replace(self, basis=basis, iterates=np.pad(self.iterates, ((0, 0), (0, 1))))
+
+    def _stepped(
+        self, features: np.ndarray, rows: Rows, weight: np.ndarray, settings: Settings, rate: float
+    ) -> Stream:
         from priorsvm._solvers.gradient_steps import take_steps
 
         seen = np.cumsum(np.append(self.weight, weight))
         # After m rows, the batch objective divided by C·m has the penalty ‖f‖²/(2·C·m).
-        shrinkage = weight / (rule.C * np.maximum(seen[1:], 1e-300))
+        shrinkage = weight / (settings.C * np.maximum(seen[1:], 1e-300))
         iterates = self.iterates.copy()
-        power = rule.loss.step_power
         take_steps(
             features,
             rows.y,
@@ -107,15 +105,14 @@ class Stream:
             shrinkage,
             iterates,
             self.steps,
-            rule.rate,
-            power,
-            rule.offset,
+            rate,
+            settings.loss.step_power,
+            settings.offset,
         )
-        positives = self.positive_weight + float(weight @ (rows.y > 0))
         return replace(
             self,
             iterates=iterates,
             steps=self.steps + len(rows),
             weight=float(seen[-1]),
-            positive_weight=positives,
+            positive_weight=self.positive_weight + float(weight @ (rows.y > 0)),
         )

@@ -1,69 +1,41 @@
-"""Cross-validation splits that keep groups together."""
+"""Folds of the distinct rows. A row that stands for several may be shared out among the folds."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import check_count, is_count
-from priorsvm._data.labels import as_column
-from priorsvm.exceptions import InputError
-
-Split = tuple[np.ndarray, np.ndarray]
+from priorsvm._data.checks import is_count
+from priorsvm._model.training import Training
+from priorsvm._tuning.splits import caller_splits, make_splits, read_groups
 
 
-def read_groups(groups: Any, rows: int) -> np.ndarray | None:
-    return None if groups is None else pd.factorize(as_column(groups, rows, "groups"))[0]
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """For each row of the sample, how much of its weight is learned from, and how much held out."""
+
+    train: np.ndarray
+    test: np.ndarray
 
 
-def make_splits(
-    folds: Any, positive: np.ndarray, groups: np.ndarray | None, seed: int = 0
-) -> list[Split]:
-    """Stratified folds: as many as asked for, or as the rarer class can fill."""
-    units = np.arange(len(positive)) if groups is None else groups
-    scarce = min(len(np.unique(units[positive])), len(np.unique(units[~positive])))
-    if scarce < 2:
-        raise InputError(
-            "Cross-validation needs each class in at least two "
-            f"{'distinct rows' if groups is None else 'groups'}, but one class has only one. Add "
-            "data, or fit PriorSVC without tuning."
-        )
-    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-    splitter = kind(
-        min(check_count("cv", folds, at_least=2), scarce), shuffle=True, random_state=seed
-    )
-    return _usable(splitter.split(positive, positive, groups), positive)
+def make_folds(cv: Any, X: Any, groups: ArrayLike | None, training: Training) -> list[Fold]:
+    """The folds that `cv` describes: a count, a scikit-learn splitter or a list of splits."""
+    sample = training.sample
+    group_numbers = read_groups(groups, len(training.given))
+    if is_count(cv) and group_numbers is None:
+        home = np.arange(len(sample.y))
+        weight = sample.weight
+        splits = make_splits(cv, sample.y > 0, None)
+    else:
+        home = training.distinct.home
+        weight = training.given.weight
+        splits = caller_splits(cv, X, training.distinct.spread(sample.y) > 0, group_numbers)
 
+    def gathered(rows: np.ndarray) -> np.ndarray:
+        rows = rows[weight[rows] > 0]
+        return np.bincount(home[rows], weight[rows], len(sample.y))
 
-def caller_splits(
-    cv: Any, X: Any, positive: np.ndarray, groups: np.ndarray | None, seed: int = 0
-) -> list[Split]:
-    """Splits of the caller's rows, from a count, a scikit-learn splitter or a list."""
-    if is_count(cv):
-        return make_splits(cv, positive, groups, seed)
-    try:
-        given = [
-            (np.asarray(a), np.asarray(b))
-            for a, b in check_cv(cv, classifier=True).split(X, positive, groups)
-        ]
-    except (TypeError, ValueError) as error:
-        raise InputError(f"cv cannot split the rows: {error}") from None
-    rows = np.arange(len(positive))
-    splits = _usable(((rows[train], rows[test]) for train, test in given), positive)
-    if groups is not None and any(
-        np.isin(groups[test], groups[train]).any() for train, test in splits
-    ):
-        raise InputError(
-            "cv puts rows of one group on both sides of a split. Use a number, or a group splitter."
-        )
-    return splits
-
-
-def _usable(splits: Any, positive: np.ndarray) -> list[Split]:
-    splits = [(train, test) for train, test in splits if len(test)]
-    if not splits or any(len(np.unique(positive[train])) < 2 for train, _ in splits):
-        raise InputError(
-            "cv leaves a training fold with one class. Use stratified folds, or fewer."
-        )
-    return splits
+    return [Fold(gathered(train), gathered(test)) for train, test in splits]

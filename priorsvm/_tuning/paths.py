@@ -1,7 +1,8 @@
-"""One kernel's share of the tuning grid: every C, rule weight and fold, each starting warm."""
+"""One kernel's share of the grid: every rule weight, fold and C, each fit starting warm."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,136 +10,139 @@ from scipy.linalg import eigh
 
 from priorsvm._data.table import take_rows
 from priorsvm._model.assembly import with_C
-from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum
-from priorsvm._problem.definition import Problem, Rows
 from priorsvm._runtime.threads import spans
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.newton import Iterate, minimise
 from priorsvm._solvers.row_blocks import Block, LocalBlocks, StoredFeatures
+from priorsvm._tuning.grid import Grid, GridFold
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import squared_norms
 from priorsvm.kernels._span import Basis, Expansion, require_mercer
 
 _HELD_OUT_TOL = 1e-3  # scores on held-out rows are far noisier than this
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    problem: Problem  # at C = 1
-    strata: np.ndarray
-    Cs: list[float]
-    rule_factors: list[np.ndarray]  # each scales the cost of every row; 1 on training rows
-    folds: list[
-        tuple[np.ndarray, np.ndarray]
-    ]  # the share of each row's cost kept; the rows held out
-    tol: float
-
-    def rows(self, factor: np.ndarray) -> tuple[np.ndarray, Rows]:
-        kept = np.flatnonzero(factor)
-        rows = self.problem.rows.take(kept)
-        return kept, replace(rows, cost=rows.cost * factor[kept])
-
-    def landmarks(self, count: int) -> np.ndarray:
-        rows = self.problem.rows
-        return take_rows(
-            rows.X, choose_landmarks(self.strata, mass_by_stratum(self.strata, rows.cost), count)
-        )
+_LOOSER_ON_FOLDS = 10
+_COMPONENTS = (150, 500)  # the least and the most; in between, 4·√rows
+_STORED_VALUES = 2**26  # half a gigabyte of features, unless that leaves fewer components than
+_FEWEST_COMPONENTS = 50
+_LEAST_LANDMARKS = 600
+_RANK_CUTOFF = 1e-9
+_ROWS_FOR_COMPONENTS = 2500
+_ROWS_AT_A_TIME = 2**14
 
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """Arrays are indexed by rule weights, then C."""
+    """`held_out[rule weights, C]` is F on each fold's held-out rows, one fold after another."""
 
-    held_out: np.ndarray  # F on each fold's held-out rows, one fold after another
-    basis: Basis | None = None
-    thetas: np.ndarray | None = None  # of the fits on all rows
-    fits: list[list[Iterate]] | None = None
+    held_out: np.ndarray
 
-    def average(self, shares: np.ndarray) -> tuple[Expansion, float]:
-        assert self.basis is not None and self.thetas is not None and self.fits is not None
-        offsets = np.array([[fit.b for fit in fits] for fits in self.fits])
-        return self.basis.expansion(np.tensordot(shares, self.thetas, 2)), float(
-            np.sum(shares * offsets)
-        )
+
+@dataclass(frozen=True, eq=False)
+class LogisticPath(Path):
+    """A path with its fits on all rows too, which are indexed the same way."""
+
+    basis: Basis
+    thetas: np.ndarray  # coordinates in the basis
+    fits: list[list[Iterate]]
+
+    def weighted_sum(self, shares: np.ndarray) -> tuple[Expansion, float]:
+        """The function f and the offset b of a combination of the fits."""
+        offsets = np.array([[fit.b for fit in along_C] for along_C in self.fits])
+        f = self.basis.expansion(np.tensordot(shares, self.thetas, 2))
+        return f, float(np.sum(shares * offsets))
 
 
 def hinge_path(grid: Grid, kernel: Kernel) -> Path:
-    held_out = []
-    for factor in grid.rule_factors:
-        by_fold = []
-        for share, held in grid.folds:
-            rows, start, values = grid.rows(factor * share)[1], None, []
-            for C in grid.Cs:
-                problem = replace(grid.problem, rows=with_C(rows, C), kernel=kernel)
-                start = solve(
-                    problem,
-                    "auto",
-                    Controls(max(grid.tol, _HELD_OUT_TOL), start=start, polish=False),
-                )
-                values.append(start.f(take_rows(grid.problem.rows.X, held)) + start.b)
-            by_fold.append(values)
-        held_out.append(np.concatenate(by_fold, axis=1))
+    """Exact fits on each fold. Only the best point will be fitted on all rows."""
+    controls = Controls(max(grid.tol, _HELD_OUT_TOL), polish=False)
+
+    def along_C(rule_factor: np.ndarray, fold: GridFold) -> list[np.ndarray]:
+        _, rows = grid.rows(rule_factor * fold.factor)
+        held_rows = take_rows(grid.problem.rows.X, fold.held)
+        solution = None
+        values = []
+        for C in grid.Cs:
+            problem = replace(grid.problem, rows=with_C(rows, C), kernel=kernel)
+            solution = solve(problem, "auto", replace(controls, start=solution))
+            values.append(solution.f(held_rows) + solution.b)
+        return values
+
+    held_out = [
+        np.hstack([along_C(rule_factor, fold) for fold in grid.folds])
+        for rule_factor in grid.rule_factors
+    ]
     return Path(np.array(held_out))
 
 
-def logistic_path(grid: Grid, kernel: Kernel) -> Path:
+def logistic_path(grid: Grid, kernel: Kernel) -> LogisticPath:
     """All fits share one set of features, the kernel's leading principal components."""
     basis, directions, features = _principal_features(grid, kernel)
-    problem = grid.problem
-    kappa = float(np.sqrt(squared_norms(features).max())) if problem.offset else None
+    fits = []
+    held_out = []
+    for rule_factor in grid.rule_factors:
+        on_all_rows = _along_C(grid, features, rule_factor, grid.tol)
+        by_fold = []
+        for fold in grid.folds:
+            factor = rule_factor * fold.factor
+            on_fold = _along_C(grid, features, factor, _LOOSER_ON_FOLDS * grid.tol, on_all_rows)
+            by_fold.append([features[fold.held] @ fit.theta + fit.b for fit in on_fold])
+        fits.append([replace(fit, hessian=None) for fit in on_all_rows])
+        held_out.append(np.hstack(by_fold))
+    thetas = np.array([[fit.theta for fit in along_C] for along_C in fits]) @ directions.T
+    return LogisticPath(np.array(held_out), basis, thetas, fits)
 
-    def along_C(factor: np.ndarray, tol: float, starts: list[Iterate] | None) -> list[Iterate]:
-        kept, rows = grid.rows(factor)
-        own = StoredFeatures(take_rows(features, kept))
-        fits = [Iterate.zero(features.shape[1], rows.G.shape[1])]
-        for at, C in enumerate(grid.Cs):
-            blocks = LocalBlocks([Block(own, with_C(rows, C), problem.loss)])
-            start = starts[at] if starts else replace(fits[-1], hessian=None)
-            if starts and at:  # this fold differs from the full fit much as it did at the last C
-                start = replace(
-                    start,
-                    theta=start.theta + fits[-1].theta - starts[at - 1].theta,
-                    b=start.b + fits[-1].b - starts[at - 1].b,
-                )
-            fit = minimise(blocks, problem.loss, kappa, start, tol, Controls(tol))
-            fits.append(replace(fit, sums=None))
-        return fits[1:]
 
-    fits, held_out, held_out_tol = [], [], 10 * grid.tol
-    for factor in grid.rule_factors:
-        fits.append(along_C(factor, grid.tol, None))
-        by_fold = [
-            [
-                features[held] @ fit.theta + fit.b
-                for fit in along_C(factor * share, held_out_tol, fits[-1])
-            ]
-            for share, held in grid.folds
-        ]
-        held_out.append(np.concatenate(by_fold, axis=1))
-    thetas = np.array([[fit.theta for fit in row] for row in fits]) @ directions.T
-    return Path(
-        np.array(held_out),
-        basis,
-        thetas,
-        [[replace(fit, hessian=None) for fit in row] for row in fits],
-    )
+def _along_C(
+    grid: Grid,
+    features: np.ndarray,
+    factor: np.ndarray,
+    tol: float,
+    on_all_rows: list[Iterate] | None = None,
+) -> list[Iterate]:
+    """A fit for each C. A fold's start from those on all rows, and the others from the last."""
+    loss = grid.problem.loss
+    kappa = float(np.sqrt(squared_norms(features).max())) if grid.problem.offset else None
+    kept, rows = grid.rows(factor)
+    own_features = StoredFeatures(take_rows(features, kept))
+    fits: list[Iterate] = []
+    for at, C in enumerate(grid.Cs):
+        if on_all_rows and fits:
+            start = _moved_alike(on_all_rows[at], on_all_rows[at - 1], fits[-1])
+        elif on_all_rows:
+            start = on_all_rows[0]
+        elif fits:
+            start = replace(fits[-1], hessian=None)
+        else:
+            start = Iterate.zero(features.shape[1], rows.G.shape[1])
+        blocks = LocalBlocks([Block(own_features, with_C(rows, C), loss)])
+        fits.append(replace(minimise(blocks, loss, kappa, start, tol, Controls(tol)), sums=None))
+    return fits
+
+
+def _moved_alike(full: Iterate, last_full: Iterate, last_fold: Iterate) -> Iterate:
+    """A fold's fit differs from the full one much as it did at the last C."""
+    theta = full.theta + last_fold.theta - last_full.theta
+    return replace(full, theta=theta, b=full.b + last_fold.b - last_full.b)
 
 
 def _principal_features(grid: Grid, kernel: Kernel) -> tuple[Basis, np.ndarray, np.ndarray]:
+    """A basis, the leading directions within it, and each row's coordinates along those."""
     X = grid.problem.rows.X
-    rank = int(min(np.clip(4 * np.sqrt(X.shape[0]), 150, 500), max(2**26 / X.shape[0], 50)))
-    landmarks = grid.landmarks(max(2 * rank, 600))
+    rows = X.shape[0]
+    wanted = np.clip(4 * np.sqrt(rows), *_COMPONENTS)
+    affordable = max(_STORED_VALUES / rows, _FEWEST_COMPONENTS)
+    rank = int(min(wanted, affordable))
+    landmarks = grid.landmarks(max(2 * rank, _LEAST_LANDMARKS))
     require_mercer(kernel, landmarks)
-    basis = Basis.spanning(kernel, landmarks, cutoff=1e-9)
+    basis = Basis.spanning(kernel, landmarks, cutoff=_RANK_CUTOFF)
     if len(basis) <= rank:
         return basis, np.eye(len(basis)), basis.features(X)
-    sample = basis.features(X[:: -(-X.shape[0] // 2500)])
-    directions = eigh(sample.T @ sample, driver="evd")[1][:, -rank:]
-    if len(sample) == X.shape[0]:
+
+    sample = basis.features(X[:: math.ceil(rows / _ROWS_FOR_COMPONENTS)])
+    _, by_rising_variance = eigh(sample.T @ sample, driver="evd")
+    directions = by_rising_variance[:, -rank:]
+    if len(sample) == rows:
         return basis, directions, sample @ directions
-    return (
-        basis,
-        directions,
-        np.vstack([basis.features(X[at]) @ directions for at in spans(X.shape[0], 2**14)]),
-    )
+    blocks = [basis.features(X[at]) @ directions for at in spans(rows, _ROWS_AT_A_TIME)]
+    return basis, directions, np.vstack(blocks)

@@ -194,7 +194,12 @@ class Custom(Kernel):
         return False
 
 
-def as_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
+KernelLike = str | Kernel | Callable[[Any, Any], Any]
+
+
+def as_kernel(
+    kernel: KernelLike, gamma: float | str = "scale", degree: int = 3, coef0: float = 0.0
+) -> Kernel:
     """The kernel that an estimator's four kernel arguments describe."""
     if isinstance(kernel, Kernel):
         return kernel

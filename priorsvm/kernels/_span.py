@@ -18,6 +18,13 @@ from priorsvm.kernels._families import Linear
 from priorsvm.kernels._points import prepare
 
 _RANK_CUTOFF = 1e-14
+_DENSE_VALUES_AT_A_TIME = 2**22
+_SPARSE_ROWS_AT_A_TIME = 2**16
+
+
+def rows_at_a_time(columns: int, is_sparse: bool) -> int:
+    """How many rows to work on together, so that copies of them stay small."""
+    return _SPARSE_ROWS_AT_A_TIME if is_sparse else _DENSE_VALUES_AT_A_TIME // columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +47,7 @@ class Expansion:
         values = np.zeros(X.shape[0])
         if len(self.coef):
             centres = prepare(self.kernel, self.centres)
-            for at in spans(X.shape[0], 2**16 if sparse.issparse(X) else 2**22 // X.shape[1]):
+            for at in spans(X.shape[0], rows_at_a_time(X.shape[1], sparse.issparse(X))):
                 values[at] = centres.like(X[at]).times(centres, self.coef)
         return values
 

@@ -1,7 +1,9 @@
 """Ways to state what an expert knows, and what a new scheme is built from."""
 
 from priorsvm._data.table import Table
-from priorsvm.schemes._base import Knowledge, Mesh, Sample, Scheme
+from priorsvm._statement.demands import Knowledge, Mesh
+from priorsvm._statement.sample import Sample
+from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone

@@ -1,7 +1,8 @@
-import numpy as np
-
 from priorsvm._data.checks import check_number
-from priorsvm.schemes._base import Sample, Scheme, stated_costs
+from priorsvm._statement.records import Record
+from priorsvm._statement.weightings import Prevalence
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._parameters import class_costs_of
 
 
 class Lin(Scheme):
@@ -25,30 +26,9 @@ class Lin(Scheme):
         self.fn_cost = fn_cost
         self.prevalence = prevalence
 
-    def weights(self, sample: Sample) -> np.ndarray:
-        false_positive, false_negative = self.class_costs()
-        ratio = false_negative / false_positive
-        if (prevalence := self._prevalence()) is not None:
-            share = sample.positive_share
-            ratio *= prevalence / (1 - prevalence) * (1 - share) / share
-        return np.where(sample.y > 0, ratio, 1.0)
-
-    def class_costs(self) -> tuple[float, float]:
-        return stated_costs(self.fp_cost, self.fn_cost)
-
-    def _prevalence(self) -> float | None:
-        if self.prevalence is None:
-            return None
-        return check_number("prevalence", self.prevalence, above=0, below=1)
-
-    def _check(self) -> None:
-        self.class_costs()
-        self._prevalence()
-
-    def _in_words(self, positive: str, negative: str) -> list[str]:
-        if self.prevalence is None:
-            return []
-        return [
-            f"{positive} is {self.prevalence:.1%} of the population, "
-            "whatever its share in the table."
-        ]
+    def _records(self) -> list[Record]:
+        records: list[Record] = [class_costs_of(self.fp_cost, self.fn_cost)]
+        if self.prevalence is not None:
+            share = check_number("prevalence", self.prevalence, above=0, below=1)
+            records.append(Prevalence(share))
+        return records

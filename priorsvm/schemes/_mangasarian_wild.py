@@ -1,11 +1,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_choice, check_count, check_number
-from priorsvm._language.mesh import draw_mesh
 from priorsvm._language.region import Region
-from priorsvm.schemes._base import Mesh, Sample, Scheme, label_of
+from priorsvm._statement.records import Record
+from priorsvm._statement.rules import Rule
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._parameters import RegionLike, label_of
 
 MOST_POINTS = 100_000
 
@@ -32,11 +35,11 @@ class MangasarianWild(Scheme):
 
     def __init__(
         self,
-        region: Any,
+        region: RegionLike,
         side: str = "positive",
         points: Any = 100,
         weight: float = 1,
-        slope: Any = 0,
+        slope: ArrayLike | str = 0,
     ) -> None:
         self.region = region
         self.side = side
@@ -44,22 +47,9 @@ class MangasarianWild(Scheme):
         self.weight = weight
         self.slope = slope
 
-    def weights(self, sample: Sample) -> float:
-        return 1.0
-
-    def meshes(self, sample: Sample) -> list[Mesh]:
-        region, points = Region(self.region), self.points
-        if np.ndim(points) == 0:
-            points = draw_mesh(region, sample.X, points, both_sides=isinstance(self.slope, str))
-        return [Mesh(points, label_of(self.side), self.weight, region, self.slope)]
-
-    def regions(self) -> list[Region]:
-        return [Region(self.region)]
-
-    def _check(self) -> None:
-        self.regions()
-        label_of(self.side)
-        check_number("weight", self.weight, at_least=0)
+    def _records(self) -> list[Record]:
+        region = Region(self.region)
+        weight = check_number("weight", self.weight, at_least=0)
         if np.ndim(self.points) == 0:
             check_count("points, unless the mesh itself,", self.points, at_most=MOST_POINTS)
         if isinstance(self.slope, str):
@@ -67,7 +57,4 @@ class MangasarianWild(Scheme):
         else:
             for slope in np.array(self.slope, dtype=object).ravel():
                 check_number("slope", slope, at_least=0)
-
-    def _in_words(self, positive: str, negative: str) -> list[str]:
-        asserted = positive if label_of(self.side) > 0 else negative
-        return [f"Where {Region(self.region)}, the expert expects {asserted}."]
+        return [Rule(region, label_of(self.side), self.points, weight, self.slope)]

@@ -7,8 +7,9 @@ from typing import Any
 from sklearn.base import clone
 
 from priorsvm._data.checks import listing, suggestion
+from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone
@@ -54,11 +55,12 @@ def make_scheme(name: str, /, **parameters: Any) -> Scheme:
             f"The scheme {name!r} needs {listing(absent)}: make_scheme({name!r}, {absent[0]}=...)."
         )
     scheme = kind(**parameters)
-    scheme._check()
+    statement_of(scheme)  # refuses bad parameters
     return scheme
 
 
-def scheme_class(name: Any) -> type[Scheme]:
+def scheme_class(name: object) -> type[Scheme]:
+    """The built-in or plug-in class of this name."""
     if isinstance(name, str):
         if name in _BUILT_IN:
             return _BUILT_IN[name]
@@ -90,9 +92,19 @@ def name_of(scheme: Scheme) -> str | None:
     return None
 
 
-def as_scheme(scheme: Any) -> Scheme:
+def title_of(scheme: Scheme) -> str:
+    """A short name for a row of a table, such as "lin + monotone"."""
+    return " + ".join(name_of(part) or type(part).__name__ for part in scheme._parts())
+
+
+def as_statement(scheme: str | Scheme) -> Statement:
+    """What a scheme, or the scheme of this name, says."""
+    return statement_of(as_scheme(scheme))
+
+
+def as_scheme(scheme: str | Scheme) -> Scheme:
     """A checked copy, so that later changes to the caller's object leave a fitted model alone."""
     if not isinstance(scheme, Scheme):
         return make_scheme(scheme)
-    scheme._check()
+    statement_of(scheme)  # refuses bad parameters
     return clone(scheme)

@@ -1,11 +1,10 @@
-from typing import Any
-
-import numpy as np
-
 from priorsvm._data.checks import check_flag, check_number
 from priorsvm._language.region import Region
-from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Sample, Scheme, label_of, stated_costs
+from priorsvm._statement.costs import RegionCost
+from priorsvm._statement.records import Record
+from priorsvm._statement.weightings import PrintedWeight
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._parameters import RegionLike, class_costs_of, label_of
 
 
 class Utility(Scheme):
@@ -30,7 +29,7 @@ class Utility(Scheme):
 
     def __init__(
         self,
-        region: Any,
+        region: RegionLike,
         region_cost: float = 2,
         fp_cost: float = 1,
         fn_cost: float = 1,
@@ -44,37 +43,11 @@ class Utility(Scheme):
         self.side = side
         self.as_printed = as_printed
 
-    def weights(self, sample: Sample) -> np.ndarray:
-        false_positive, false_negative = self.costs(sample.X)
-        if self.as_printed:
-            false_positive = false_positive * (self.fn_cost / self.fp_cost)
-        return np.where(sample.y > 0, false_negative, false_positive) / self.fp_cost
-
-    def class_costs(self) -> tuple[float, float]:
-        return stated_costs(self.fp_cost, self.fn_cost)
-
-    def costs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        factor = np.where(Region(self.region).contains(X), float(self.region_cost), 1.0)
-        false_positive, false_negative = self.class_costs()
-        if label_of(self.side) > 0:
-            return np.full(len(factor), false_positive), false_negative * factor
-        return false_positive * factor, np.full(len(factor), false_negative)
-
-    def regions(self) -> list[Region]:
-        return [Region(self.region)]
-
-    def _check(self) -> None:
-        super()._check()
-        label_of(self.side)
-        check_number("region_cost", self.region_cost, above=0)
-        check_flag("as_printed", self.as_printed)
-
-    def _check_logistic(self) -> None:
-        if self.as_printed:
-            raise InputError(
-                'as_printed=True reproduces the paper\'s hinge model. Use loss="hinge".'
-            )
-
-    def _in_words(self, positive: str, negative: str) -> list[str]:
-        mistake = "a miss" if label_of(self.side) > 0 else "a false alarm"
-        return [f"Where {Region(self.region)}, {mistake} costs {self.region_cost:g} times as much."]
+    def _records(self) -> list[Record]:
+        region = Region(self.region)
+        usual = class_costs_of(self.fp_cost, self.fn_cost)
+        factor = check_number("region_cost", self.region_cost, above=0)
+        records: list[Record] = [usual, RegionCost(region, label_of(self.side), factor)]
+        if check_flag("as_printed", self.as_printed):
+            records.append(PrintedWeight(usual.miss / usual.false_alarm))
+        return records

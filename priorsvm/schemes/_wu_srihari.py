@@ -2,9 +2,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from priorsvm._data.checks import check_number, check_per_row
-from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Sample, Scheme
+from priorsvm._data.checks import check_number
+from priorsvm._statement.records import Record
+from priorsvm._statement.weightings import ConfidenceMargins, ConfidenceWeights
+from priorsvm.schemes._base import Scheme
 
 
 class WuSrihari(Scheme):
@@ -29,30 +30,10 @@ class WuSrihari(Scheme):
         self.power = power
         self.margin_power = margin_power
 
-    def weights(self, sample: Sample) -> np.ndarray:
-        u = sample.confidence
-        if not callable(self.power):
-            return u**self.power / self.margins(sample)
-        h = check_per_row("power(confidence)", self.power(u), len(u))
-        if (np.diff(h[np.argsort(u)]) < -1e-12 * np.abs(h).max()).any():
-            raise InputError(
-                "power must be an increasing function, but it falls as confidence rises."
-            )
-        return h / self.margins(sample)
-
-    def margins(self, sample: Sample) -> np.ndarray:
-        return sample.confidence**self.margin_power
-
-    def _check(self) -> None:
-        check_number("margin_power", self.margin_power, at_least=0)
+    def _records(self) -> list[Record]:
         if not callable(self.power):
             check_number("power, unless a function,", self.power, at_least=0)
-
-    def _check_logistic(self) -> None:
-        if self.margin_power:
-            raise InputError(
-                'The logistic loss has no margin. Set margin_power=0, or loss="hinge".'
-            )
-
-    def _in_words(self, positive: str, negative: str) -> list[str]:
-        return ["Rows whose label is less certain count for less in training."]
+        records: list[Record] = [ConfidenceWeights(self.power, self.margins)]
+        if margin_power := check_number("margin_power", self.margin_power, at_least=0):
+            records.append(ConfidenceMargins(margin_power))
+        return records

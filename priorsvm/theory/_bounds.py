@@ -18,7 +18,7 @@ from priorsvm._data.checks import check_count, check_number, check_per_row, requ
 from priorsvm._data.table import as_table
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import checked_costs
+from priorsvm.schemes._base import statement_of
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._population import Quadrature, class_factors, decision_values
 
@@ -122,11 +122,11 @@ def error_split(
             "model and trial must share one kernel: set standardize=False and a numeric gamma."
         )
     quadrature = Quadrature(distribution, points)
-    costs = np.multiply(
-        class_factors(distribution), np.transpose(checked_costs(distribution.scheme, as_table(X)))
-    )
+    statement = statement_of(distribution.scheme)
     y = np.where(np.asarray(y) > 0, 1, -1)
-    weight = np.where(y > 0, costs[:, 1], costs[:, 0]) / distribution.scheme.class_costs()[0]
+    of_negatives, of_positives = class_factors(distribution)
+    at_stake = statement.costs(as_table(X)).at_stake(y > 0) / statement.unit
+    weight = at_stake * np.where(y > 0, of_positives, of_negatives)
     true, seen = [], []
     for fitted in (model, trial):
         true.append(quadrature.risks(decision_values(fitted, quadrature.X)).hinge_risk)

@@ -13,7 +13,7 @@ from scipy.stats import qmc
 
 from priorsvm._data.checks import check_choice, check_count, check_per_row, require_rows
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._original import Original
 from priorsvm.schemes._utility import Utility
@@ -71,7 +71,7 @@ class Distribution:
             )
         if not isinstance(self.scheme, Scheme):
             raise InputError(f"scheme must be a Scheme, as from make_scheme; got {self.scheme!r}.")
-        self.scheme._check()
+        statement_of(self.scheme)
         probe = self._spread(256)
         self._eta(probe), self._density(probe), self.scheme.costs(probe)
 

@@ -10,7 +10,7 @@ import numpy as np
 from priorsvm._data.checks import check_count, check_per_row
 from priorsvm._data.table import as_table
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import checked_costs
+from priorsvm.schemes._base import statement_of
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._targets import Target, class_factors
 
@@ -56,9 +56,10 @@ class Quadrature:
         factors = class_factors(distribution)
         self.negative, self.positive = factors[0] * (1 - eta), factors[1] * eta
         self.class_costs = distribution.scheme.class_costs()
-        row_costs = checked_costs(distribution.scheme, as_table(self.X))
-        self.alarm = self.negative * row_costs[0] / self.class_costs[0]
-        self.miss = self.positive * row_costs[1] / self.class_costs[0]
+        statement = statement_of(distribution.scheme)
+        costs = statement.costs(as_table(self.X))
+        self.alarm = self.negative * costs.false_alarm / statement.unit
+        self.miss = self.positive * costs.miss / statement.unit
 
     def integrals(self, values: np.ndarray) -> np.ndarray:
         return (self.mass * values.reshape(self.mass.shape)).sum(axis=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,17 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.distinct import row_keys
 from priorsvm._data.table import Table, as_table
 from priorsvm._language.region import Region
+from priorsvm._statement.costs import CostTable
+from priorsvm._statement.demands import Mesh
+from priorsvm._statement.records import Claim, MeshSource, Record
+from priorsvm._statement.rules import side_of
+from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Mesh, Sample, Scheme, checked_costs, label_of
+from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._original import Original
+from priorsvm.schemes._parameters import RegionLike, label_of
 from priorsvm.schemes._registry import as_scheme
-from priorsvm.schemes._utility import Utility
 from priorsvm.schemes._wu_srihari import WuSrihari
 from priorsvm.theory._distributions import Distribution, as_distribution
 
@@ -58,16 +64,18 @@ class Target(ClassifierMixin, BaseEstimator):
         if self.rule == "f_c":
             return np.full(len(X), 0.5)
         if self.rule in ("f_q'", "f_q"):
-            scheme = distribution.scheme
-            costs = (
-                checked_costs(scheme, as_table(X)) if self.rule == "f_q" else scheme.class_costs()
-            )
-            negative, positive = np.multiply(class_factors(distribution), np.transpose(costs)).T
-            return np.broadcast_to(negative / (negative + positive), len(X))
+            statement = statement_of(distribution.scheme)
+            if self.rule == "f_q":
+                costs = statement.costs(as_table(X))
+            else:
+                costs = CostTable.of_mistakes(len(X), *statement.class_costs)
+            of_negatives, of_positives = class_factors(distribution)
+            false_alarm = of_negatives * costs.false_alarm
+            return false_alarm / (false_alarm + of_positives * costs.miss)
         scheme = as_scheme(self.rule)
         middles = (np.arange(_CONFIDENCE_NODES) + 0.5) / _CONFIDENCE_NODES
         confidence = [low + (high - low) * middles for low, high in distribution.confidence]
-        share = distribution._positive_share if scheme._prevalence() else None
+        share = distribution._positive_share if statement_of(scheme).prevalence else None
         return scheme.threshold(X, confidence=confidence, positive_share=share)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -84,7 +92,7 @@ class Target(ClassifierMixin, BaseEstimator):
 
 def class_factors(distribution: Distribution) -> tuple[float, float]:
     """How much commoner negatives and positives are in the population than in the samples."""
-    if (prevalence := distribution.scheme._prevalence()) is None:
+    if (prevalence := statement_of(distribution.scheme).prevalence) is None:
         return 1.0, 1.0
     share = distribution._positive_share
     return (1 - prevalence) / (1 - share), prevalence / share
@@ -108,7 +116,7 @@ class GrowingMesh(Scheme):
     def __init__(
         self,
         distribution: str | Distribution,
-        region: Any,
+        region: RegionLike,
         rate: float = 0.4,
         side: str = "positive",
         weight: float = 1,
@@ -119,28 +127,41 @@ class GrowingMesh(Scheme):
         self.side = side
         self.weight = weight
 
-    def weights(self, sample: Sample) -> float:
-        return 1.0
+    def _records(self) -> list[Record]:
+        rate = check_number("rate", self.rate, above=0)
+        weight = check_number("weight", self.weight, at_least=0)
+        region = Region(self.region)
+        return [_GrowingRule(self.distribution, region, label_of(self.side), rate, weight)]
+
+
+@dataclass(frozen=True, eq=False)
+class _GrowingRule(MeshSource):
+    distribution: str | Distribution
+    region: Region
+    label: int
+    rate: float
+    weight: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.region} implies {side_of(self.label)}"
+
+    @property
+    def regions(self) -> list[Region]:
+        return [self.region]
+
+    def claims(self, table: Table) -> list[Claim]:
+        return [Claim(self.region, side_of(self.label), asserts=self.label)]
 
     def meshes(self, sample: Sample) -> list[Mesh]:
         random = np.random.default_rng(row_keys(sample.X[:4]))  # a new mesh for each new sample
         count = max(round(self.rate * sample.weight.sum()), 1)
         points = as_distribution(self.distribution)._draw(count, random)
-        region = Region(self.region)
-        points = points[region.contains(points)]
-        return [Mesh(points, label_of(self.side), self.weight, region)] if len(points) else []
+        points = points[self.region.contains(points)]
+        return [Mesh(points, self.label, self.weight, self.region)] if len(points) else []
 
-    def regions(self) -> list[Region]:
-        return [Region(self.region)]
-
-    def _check(self) -> None:
-        self.regions()
-        label_of(self.side)
-        check_number("rate", self.rate, above=0)
-        check_number("weight", self.weight, at_least=0)
-
-    def _mesh_pull(self, table: Table) -> np.ndarray:
-        return label_of(self.side) * self.rate * self.weight * Region(self.region).contains(table)
+    def pull(self, table: Table) -> np.ndarray:
+        return self.label * self.rate * self.weight * self.region.contains(table)
 
 
 def standard_schemes(distribution: str | Distribution) -> dict[str, Scheme]:
@@ -150,12 +171,15 @@ def standard_schemes(distribution: str | Distribution) -> dict[str, Scheme]:
     """
     distribution = as_distribution(distribution)
     stated = distribution.scheme
+    statement = statement_of(stated)
     schemes = {
         "original": Original(),
-        "lin": Lin(*stated.class_costs(), prevalence=stated._prevalence()),
+        "lin": Lin(*stated.class_costs(), prevalence=statement.prevalence),
         "wu_srihari": WuSrihari(),
     }
-    if isinstance(stated, Utility):
-        schemes["mangasarian_wild"] = GrowingMesh(distribution, stated.region, side=stated.side)
+    parameters = stated.get_params(deep=False)
+    if "as_printed" in parameters:  # the paper's own scheme, with one region
+        region, side = parameters["region"], parameters["side"]
+        schemes["mangasarian_wild"] = GrowingMesh(distribution, region, side=side)
         schemes["utility_printed"] = clone(stated).set_params(as_printed=True)
     return schemes | ({"utility": stated} if stated.regions() else {})

@@ -12,12 +12,16 @@ import pandas as pd
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
-from priorsvm._estimators.base import Classifier, KernelModel
+from priorsvm._decisions.policy import policy_for
+from priorsvm._estimators.base import KernelModel
+from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._files.models.values import Fields
+from priorsvm._model.batch import Batch
 from priorsvm._model.predictor import Predictor
-from priorsvm._streams.state import Batch, Stream
+from priorsvm._streams.state import Stream
 from priorsvm.kernels._span import Basis, Expansion
+from priorsvm.schemes._base import statement_of
 
 
 def fields_of(model: KernelModel) -> Fields:
@@ -32,7 +36,7 @@ def fields_of(model: KernelModel) -> Fields:
     if isinstance(model, Classifier):
         fields["classes"] = model._labels.classes
         fields["positive"] = model._labels.positive
-        fields["gives_risks"] = model._logistic
+        fields["gives_risks"] = model._policy.gives_risks
     if isinstance(model, OnlinePriorSVC):
         fields["stream"] = _stream_fields(model._stream)
     return fields
@@ -50,9 +54,8 @@ def restore(model: KernelModel, fields: Fields) -> None:
     if isinstance(model, Classifier):
         require(fields["classes"].shape == (2,) and fields["positive"] in (0, 1))
         require(isinstance(fields["gives_risks"], bool))
-        model.scheme_._check()
         model._labels = Labels(fields["classes"], fields["positive"])
-        model._logistic = fields["gives_risks"]
+        model._policy = policy_for(statement_of(model.scheme_), fields["gives_risks"])
     if isinstance(model, OnlinePriorSVC):
         model._stream = _stream(fields["stream"], width)
 

@@ -1,0 +1,75 @@
+"""Warnings about a statement or a setting that is usable, but probably not what was meant."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from priorsvm._data.checks import listing
+from priorsvm._data.encoder import missing_columns
+from priorsvm._data.labels import Labels
+from priorsvm._data.table import Table
+from priorsvm._language.region import Region
+from priorsvm._model.settings import Settings
+from priorsvm._statement.records import KnowledgeSource, MeshSource
+from priorsvm._statement.sample import Sample
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import KnowledgeWarning
+
+_MOST_COLUMNS_SEARCHED = 200  # for gaps, when a region is a function and names none
+
+
+def warn(message: str, category: type[Warning] = KnowledgeWarning) -> None:
+    """Warn, pointing at the caller of `fit`."""
+    warnings.warn(message, category, stacklevel=5)
+
+
+def warn_of_region(region: Region, rows: Table, matches: int) -> None:
+    """Warn if a rule matches no training row, or mentions a value that never occurs."""
+    for doubt in region._doubts(rows, matches):
+        warn(doubt)
+
+
+def warn_of_confidence(statement: Statement, given: bool) -> None:
+    """Warn if confidences are used but not given, or given but not used."""
+    if statement.uses_confidence and not given:
+        warn(
+            "The scheme uses label confidence, but fit got no confidence=, "
+            "so every label counts as certain."
+        )
+    if given and not statement.uses_confidence:
+        warn(
+            'confidence is ignored by this scheme. Add make_scheme("wu_srihari") to it to use them.'
+        )
+
+
+def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
+    """Warn if a rule reads a column that has gaps."""
+    for region in statement.regions:
+        read = region.columns or table.columns[:_MOST_COLUMNS_SEARCHED]
+        if gaps := missing_columns(table, read):
+            warn(
+                f"The region {str(region)!r} is judged on imputed values in the rows where "
+                f"{listing(gaps)} is missing: the training mean, or the most frequent text."
+            )
+
+
+def warn_of_guessed_positive(settings: Settings, labels: Labels, sample: Sample) -> None:
+    """Warn if it matters which class is positive, and nobody said."""
+    if settings.pos_label is not None or labels.are_conventional:
+        return
+    if _takes_sides(settings.statement, sample):
+        warn(
+            f"The costs and rules take {labels.positive_label!r} as the positive class, only "
+            f"because it sorts last of {listing(labels.classes)}. Set pos_label to say which you "
+            "mean."
+        )
+
+
+def _takes_sides(statement: Statement, sample: Sample) -> bool:
+    if statement.all(MeshSource) or statement.all(KnowledgeSource):
+        return True
+    swapped = replace(sample, y=-sample.y, positive_share=1 - sample.positive_share)
+    return not np.allclose(statement.weights(sample), statement.weights(swapped))

@@ -1,0 +1,120 @@
+"""A classifier's problem on rows in memory, and the way from its solution back to the caller."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from priorsvm._decisions.policy import Policy, policy_for
+from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
+from priorsvm._model.fit import Certificate, Fit
+from priorsvm._model.knowledge import decision_for, with_knowledge
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.review import review_knowledge, review_meshes
+from priorsvm._model.settings import Settings
+from priorsvm._model.training import Training, require_both_classes
+from priorsvm._problem.definition import Problem, Solution
+from priorsvm._statement.demands import Knowledge
+
+_MOST_REFITS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A problem, and what its rows came from."""
+
+    assembly: Assembly
+    training: Training
+    bare: Problem  # at C = 1, and without the knowledge
+    origin: np.ndarray  # for each of its rows, the place in the sample followed by the meshes
+    strata: np.ndarray
+    meshes: list[MeshPart]
+    knowledge: list[Knowledge]
+
+    @classmethod
+    def of(cls, settings: Settings, training: Training) -> Plan:
+        """Assemble all that the settings' statement asks of these rows."""
+        sample = training.sample
+        assembly = Assembly(settings, training.encoder)
+        trained = assembly.rows(sample)
+        require_both_classes("The scheme's weight", training.labels, sample.y, trained.rows.cost)
+        meshes = assembly.meshes(sample)
+        part, origin = Part.joined([trained, *meshes]).costly()
+        bare = assembly.problem(part)
+        if bare.one_norm and bare.landmarks is None:
+            # The LP-SVM's centres are the training rows, and not the mesh.
+            bare = replace(bare, landmarks=trained.costly()[0].rows.X)
+        knowledge = settings.statement.knowledge(sample)
+        return cls(assembly, training, bare, origin, part.strata, meshes, knowledge)
+
+    @property
+    def settings(self) -> Settings:
+        return self.assembly.settings
+
+    @property
+    def is_training_row(self) -> np.ndarray:
+        """Whether each row of the problem is from the sample, and not from a mesh."""
+        return self.origin < len(self.training.sample.y)
+
+    @property
+    def policy(self) -> Policy:
+        """How the fitted function will decide, as far as that is known before the fit."""
+        return policy_for(self.settings.statement, self.settings.loss.gives_risks)
+
+    def problem(self, C: float) -> Problem:
+        """The whole problem at this C."""
+        return with_knowledge(
+            at_C(self.bare, C), self.knowledge, self.training.encoder, self.policy
+        )
+
+    def solve(self, C: float, solver: Callable[[Problem], Solution]) -> tuple[Plan, Solution]:
+        """Solve, and again for as long as some knowledge finds more to ask.
+
+        The plan that is returned has the knowledge of the last round.
+        """
+        plan = self
+        solution = solver(plan.problem(C))
+        for _ in range(_MOST_REFITS):
+            refined = plan._refined(solution)
+            if refined is None:
+                break
+            plan = refined
+            solution = solver(plan.problem(C))
+        return plan, solution
+
+    def predictor(self, solution: Solution) -> Predictor:
+        """The solution as a function of raw rows."""
+        return Predictor(self.training.encoder, [solution.f], solution.b)
+
+    def fit(
+        self, predictor: Predictor, policy: Policy, v: np.ndarray, certificate: Certificate
+    ) -> Fit:
+        """The fitted classifier, with a review of each piece of knowledge. `v` are its slopes."""
+        reviews = review_meshes(self.meshes, v, self.training.sample, predictor, policy)
+        reviews += [review_knowledge(item, predictor, policy) for item in self.knowledge]
+        labels = self.training.labels
+        return Fit(self.settings.scheme, labels, predictor, policy, certificate, reviews)
+
+    def fit_of(self, solution: Solution) -> Fit:
+        """The classifier that one solution gives."""
+        return self.fit(self.predictor(solution), self.policy, solution.v, Certificate.of(solution))
+
+    def multipliers(self, solution: Solution) -> np.ndarray:
+        """The multiplier of each of the caller's rows. Repeats share theirs by weight."""
+        training = self.training
+        trained = self.is_training_row
+        of_distinct = np.zeros(len(training.sample.y))
+        of_distinct[self.origin[trained]] = solution.multipliers[trained]
+        per_weight = training.distinct.spread(of_distinct / training.sample.weight)
+        return per_weight * training.given.weight
+
+    def _refined(self, solution: Solution) -> Plan | None:
+        """The plan with what the knowledge asks after seeing this fit, or None if that is all."""
+        knowledge = list(self.knowledge)
+        for at, item in enumerate(self.knowledge):
+            if item.refine is not None:
+                decision = decision_for(item, self.predictor(solution), self.policy)
+                knowledge[at] = item.refine(decision) or item
+        return None if knowledge == self.knowledge else replace(self, knowledge=knowledge)

@@ -1,0 +1,63 @@
+"""The records of `knowledge_`: how far the model, as it decides, obeys what was stated."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from priorsvm._data.table import Table
+from priorsvm._decisions.policy import Policy
+from priorsvm._model.assembly import MeshPart
+from priorsvm._model.knowledge import decision_for
+from priorsvm._model.predictor import Predictor
+from priorsvm._statement.demands import Knowledge
+from priorsvm._statement.rules import side_of
+from priorsvm._statement.sample import Sample
+
+Review = dict[str, object]
+
+
+def review_meshes(
+    meshes: list[MeshPart], v: np.ndarray, sample: Sample, predictor: Predictor, policy: Policy
+) -> list[Review]:
+    """A record for each mesh. `v` holds the learned slopes, one mesh's after another's."""
+
+    def share_obeyed(table: Table, label: int, weight: np.ndarray | None = None) -> float | None:
+        if not len(table):
+            return None
+        flagged = policy.flags(table, predictor(table))
+        return float(np.average(flagged == (label > 0), weights=weight))
+
+    reviews: list[Review] = []
+    for part in meshes:
+        mesh = part.mesh
+        learned, v = np.split(v, [part.rows.G.shape[1]])
+        inside = part.points
+        covered = np.zeros(len(sample.y), bool)
+        if mesh.region is not None:
+            inside = part.points[mesh.region.contains(part.points)]
+            covered = mesh.region.contains(sample.X)
+        shortfall = part.rows.shortfall(predictor(part.points), 0.0, learned)
+        slope = learned if len(learned) else np.atleast_1d(mesh.slope).astype(float)
+        reviews.append(
+            {
+                "name": f"{mesh.region or 'mesh'} implies {side_of(mesh.label)}",
+                "points": len(part.points),
+                "points_obeyed": share_obeyed(inside, mesh.label),
+                "rows_obeyed": share_obeyed(sample.X[covered], mesh.label, sample.weight[covered]),
+                "mean_slack": float(np.maximum(shortfall, 0).mean()),
+                "slope": slope.tolist(),
+            }
+        )
+    return reviews
+
+
+def review_knowledge(knowledge: Knowledge, predictor: Predictor, policy: Policy) -> Review:
+    """The record of one constraint or penalty, with any figures of its own."""
+    review: Review = {
+        "name": knowledge.name,
+        "points": len(predictor.encoder.read(knowledge.points)),
+    }
+    if knowledge.review is not None:
+        figures = knowledge.review(decision_for(knowledge, predictor, policy))
+        review |= {name: float(figure) for name, figure in figures.items()}
+    return review

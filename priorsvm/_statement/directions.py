@@ -1,0 +1,161 @@
+"""Directions: "the risk does not fall as this column rises"."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from priorsvm._data.checks import suggestion
+from priorsvm._data.table import Table, join_tables
+from priorsvm._language.region import Region
+from priorsvm._statement.demands import Decision, Inequalities, Knowledge
+from priorsvm._statement.records import KnowledgeSource
+from priorsvm._statement.sample import Sample
+from priorsvm.exceptions import InputError
+
+_PROBES = 20_000  # pairs drawn in each round, and the most training rows that they start from
+_ADDED = 60  # pairs that become constraints in each round
+_ROUNDS = 12
+_ENOUGH = 0.002  # the share of probes that may still break the order
+_NOTICEABLE = 1e-6  # a smaller fall is rounding
+_ROOM_TO_SPARE = 0.02  # of F's usual size; a pair that holds by more only slows the next fit
+_STEP_DECADES = (-1.3, 0)  # a step is from a twentieth to one standard deviation of the column
+_JITTER = 0.4  # standard deviations between a training row and the middle of its pair
+
+
+@dataclass(frozen=True)
+class Direction(KnowledgeSource):
+    """The risk moves only one way as a column rises, everywhere or within a region."""
+
+    column: str
+    increasing: bool
+    region: Region | None
+
+    @property
+    def name(self) -> str:
+        return f"risk {self._phrase}"
+
+    @property
+    def regions(self) -> list[Region]:
+        return [] if self.region is None else [self.region]
+
+    def knowledge(self, sample: Sample) -> list[Knowledge]:
+        """A first ordered pair of points. Its `refine` adds those that a fit puts out of order."""
+        search = _Search(self, self._rows_in_region(sample.X))
+        pairs = search.probes(seed=0)
+        if not len(pairs):
+            raise InputError(f"{self.column!r} cannot vary inside the region of {self.name!r}.")
+        return [search.knowledge(pairs[np.arange(1)], round_=1)]
+
+    def in_words(self, positive: str, negative: str) -> list[str]:
+        return [f"The risk of {positive} {self._phrase}."]
+
+    @property
+    def _phrase(self) -> str:
+        verb = "fall" if self.increasing else "rise"
+        where = "" if self.region is None else f" where {self.region}"
+        return f"does not {verb} as {self.column} rises{where}"
+
+    def _rows_in_region(self, rows: Table) -> Table:
+        if self.column not in rows.columns:
+            raise InputError(
+                f"monotone names {self.column!r}, which is not a column. "
+                f"{suggestion(self.column, rows.columns)}"
+            )
+        if self.column in rows._texts:
+            raise InputError(f"monotone needs a numeric column, but {self.column!r} is text.")
+        if self.region is not None:
+            rows = rows[self.region.contains(rows)]
+        if not len(rows):
+            raise InputError(f"No training row lies in the region of {self.name!r}. Widen it.")
+        return rows[:_PROBES]
+
+
+@dataclass(frozen=True, eq=False)
+class _Pairs:
+    """Points that differ in one column, so that the second of each must be at least as risky."""
+
+    safer: Table
+    riskier: Table
+
+    def __len__(self) -> int:
+        return len(self.safer)
+
+    def __getitem__(self, pairs: np.ndarray) -> _Pairs:
+        return _Pairs(self.safer[pairs], self.riskier[pairs])
+
+    def __add__(self, other: _Pairs) -> _Pairs:
+        return _Pairs(
+            join_tables([self.safer, other.safer]), join_tables([self.riskier, other.riskier])
+        )
+
+    def falls(self, decision: Decision) -> np.ndarray:
+        """How far each pair is out of order; below 0 if it is in order."""
+        return decision(self.safer) - decision(self.riskier)
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """The search for pairs that a fitted function puts out of order."""
+
+    direction: Direction
+    rows: Table
+
+    def probes(self, seed: int) -> _Pairs:
+        """Pairs near the training rows, a random step apart in the column."""
+        random = np.random.default_rng(seed)
+        column = self.direction.column
+        rows = self.rows[random.integers(len(self.rows), size=_PROBES)]
+        scale = self.rows[column].std() or 1.0
+        step = scale * 10 ** random.uniform(*_STEP_DECADES, _PROBES)
+        low = rows[column] + _JITTER * scale * random.normal(size=_PROBES) - step / 2
+        lower = rows.assign(**{column: low})
+        higher = rows.assign(**{column: low + step})
+        pairs = _Pairs(lower, higher) if self.direction.increasing else _Pairs(higher, lower)
+        if (region := self.direction.region) is not None:
+            pairs = pairs[(region._truth(lower) == 1) & (region._truth(higher) == 1)]
+        return pairs
+
+    def knowledge(self, pairs: _Pairs, round_: int) -> Knowledge:
+        """The constraints that keep these pairs in order."""
+        identity = sparse.eye_array(len(pairs))
+        in_order = Inequalities(
+            sparse.hstack([-identity, identity], format="csr"),
+            np.zeros(len(pairs)),
+            trend=(self.direction.column, 1 if self.direction.increasing else -1),
+        )
+        return Knowledge(
+            self.direction.name,
+            join_tables([pairs.safer, pairs.riskier]),
+            in_order,
+            self._review,
+            lambda decision: self._refine(pairs, round_, decision),
+            about_risk=True,
+        )
+
+    def _review(self, decision: Decision) -> dict[str, float]:
+        falls = self.probes(seed=_ROUNDS + 1).falls(decision)  # no round has used this seed
+        return {
+            "fresh_pairs_broken": float(np.mean(falls > _NOTICEABLE)),
+            "worst_violation": float(np.max(falls, initial=0)),
+        }
+
+    def _refine(self, imposed: _Pairs, round_: int, decision: Decision) -> Knowledge | None:
+        probes = self.probes(seed=round_)
+        falls = probes.falls(decision)
+        broken = falls > _NOTICEABLE
+        if round_ >= _ROUNDS or broken.sum() <= _ENOUGH * len(probes):
+            return None
+        usual_size = np.abs(decision(imposed.safer)).mean()
+        binding = imposed[imposed.falls(decision) >= -_ROOM_TO_SPARE * usual_size]
+        return self.knowledge(binding + self._worst(probes[broken], falls[broken]), round_ + 1)
+
+    def _worst(self, broken: _Pairs, falls: np.ndarray) -> _Pairs:
+        """Mostly the steepest pairs, and some milder ones, since the steepest lie together."""
+        column = self.direction.column
+        steepness = falls / np.abs(broken.riskier[column] - broken.safer[column])
+        steepest_first = np.argsort(-steepness)
+        ever_sparser_ranks = np.linspace(0, np.sqrt(len(broken) - 1), _ADDED) ** 2
+        return broken[steepest_first[np.unique(ever_sparser_ranks.astype(int))]]

@@ -1,0 +1,125 @@
+"""A list of records, and what follows from them together."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from priorsvm._data.table import Table
+from priorsvm._language.region import Region
+from priorsvm._statement.costs import CostTable
+from priorsvm._statement.demands import Knowledge, Mesh
+from priorsvm._statement.records import Claim, KnowledgeSource, MeshSource, Price, Record, Weighting
+from priorsvm._statement.sample import Sample
+from priorsvm._statement.weightings import Prevalence
+from priorsvm.exceptions import InputError
+
+Kind = TypeVar("Kind", bound=Record)
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """All that a scheme says. Costs, weights and margins multiply; the rest is joined."""
+
+    records: tuple[Record, ...] = ()
+    uses_confidence: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.all(Prevalence)) > 1:
+            raise InputError("Several parts of the scheme give a prevalence. Give it once.")
+
+    def __add__(self, other: Statement) -> Statement:
+        uses_confidence = self.uses_confidence or other.uses_confidence
+        return Statement(self.records + other.records, uses_confidence)
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        """The records of one kind, in the order in which they were stated."""
+        return [record for record in self.records if isinstance(record, kind)]
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        """Every region that is spoken of, once."""
+        return list(dict.fromkeys(region for record in self.records for region in record.regions))
+
+    def claims(self, table: Table) -> list[Claim]:
+        """What is said of each region, on these rows."""
+        return [claim for record in self.records for claim in record.claims(table)]
+
+    def in_words(self, positive: str, negative: str) -> list[str]:
+        """Sentences for a domain expert on all but the class costs."""
+        return [line for record in self.records for line in record.in_words(positive, negative)]
+
+    # Costs
+
+    @cached_property
+    def class_costs(self) -> tuple[float, float]:
+        """The costs of a false alarm and of a miss, outside every region."""
+        usual = [price.usual for price in self.all(Price)]
+        false_alarm = math.prod(pair[0] for pair in usual)
+        miss = math.prod(pair[1] for pair in usual)
+        return float(false_alarm), float(miss)
+
+    @property
+    def unit(self) -> float:
+        """The cost that a weight or a utility of 1 stands for: one ordinary false alarm."""
+        return self.class_costs[0]
+
+    def costs(self, table: Table) -> CostTable:
+        """What each action costs in each of these rows."""
+        factors = [price.factors(table) for price in self.all(Price)]
+        false_alarm = math.prod(pair[0] for pair in factors)
+        miss = math.prod(pair[1] for pair in factors)
+        return CostTable.of_mistakes(len(table), false_alarm, miss)
+
+    @property
+    def prevalence(self) -> float | None:
+        """The positives' share in the population, if it differs from the data's."""
+        return next((record.share for record in self.all(Prevalence)), None)
+
+    def population_shares(self, positive: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Row weights that sum to 1, with the classes in the population's proportion."""
+        if not weight.any():
+            raise InputError("sample_weight is zero in every row, so there is nothing to score.")
+        if self.prevalence is None:
+            return weight / weight.sum()
+        positives = weight @ positive
+        negatives = weight @ ~positive
+        if not (positives and negatives):
+            raise InputError("Scoring under a stated prevalence needs rows of both classes.")
+        factor = np.where(positive, self.prevalence / positives, (1 - self.prevalence) / negatives)
+        return weight * factor
+
+    # What goes into a fit
+
+    def weights(self, sample: Sample) -> np.ndarray:
+        """The weight w of each row in a model that decides by sign: mainly what is at stake."""
+        at_stake = self.costs(sample.X).at_stake(sample.y > 0) / self.unit
+        factors = (record.weights(sample) for record in self.all(Weighting))
+        return at_stake * math.prod(factors)
+
+    def counts(self, sample: Sample) -> np.ndarray:
+        """How many observations each row stands for, in a model of the risks."""
+        factors = (record.counts(sample) for record in self.all(Weighting))
+        return np.ones(len(sample.y)) * math.prod(factors)
+
+    def margins(self, sample: Sample) -> np.ndarray:
+        """The margin r that each row should reach."""
+        factors = (record.margins(sample) for record in self.all(Weighting))
+        return np.ones(len(sample.y)) * math.prod(factors)
+
+    def meshes(self, sample: Sample) -> list[Mesh]:
+        """Labelled points to add to the rows."""
+        return [mesh for record in self.all(MeshSource) for mesh in record.meshes(sample)]
+
+    def knowledge(self, sample: Sample) -> list[Knowledge]:
+        """Convex constraints and penalties on F."""
+        return [item for record in self.all(KnowledgeSource) for item in record.knowledge(sample)]
+
+    def require_meaning_for_risks(self) -> None:
+        """Refuse what belongs to the hinge models alone."""
+        for record in self.records:
+            record.require_meaning_for_risks()

@@ -1,0 +1,108 @@
+"""Open a stream on its first rows, and take it through one batch after another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.labels import Labels
+from priorsvm._data.table import stack_rows
+from priorsvm._decisions.policy import policy_for
+from priorsvm._model import doubts
+from priorsvm._model.assembly import Assembly
+from priorsvm._model.batch import Batch
+from priorsvm._model.fit import Fit
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.settings import Settings
+from priorsvm._model.training import encoder_for
+from priorsvm._runtime.threads import own_threads, spans
+from priorsvm._statement.records import KnowledgeSource
+from priorsvm._statement.sample import Sample
+from priorsvm._streams.state import Stream
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._span import Basis, require_mercer
+
+OPENING = 1000  # rows that fix the scaling, the categories and the first landmarks
+_OPENING_LANDMARKS = 0.75  # their share of the places; the rest wait for novel rows
+_RANK_CUTOFF = 1e-6
+_ROWS_AT_A_TIME = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """A stream's settings. Each method returns the model so far, and the state to go on from."""
+
+    settings: Settings
+    rate: float
+    labels: Labels
+
+    def __post_init__(self) -> None:
+        if self.settings.statement.all(KnowledgeSource):
+            raise InputError(
+                "Convex constraints need all the rows at once. Use PriorSVC for this scheme."
+            )
+
+    def start(self, batch: Batch, encoder: Encoder) -> tuple[Fit, Stream]:
+        """Learn from scratch, from rows that have been checked as a whole."""
+        with own_threads():
+            stream = self._open(batch, Assembly(self.settings, encoder))
+        return self.go_on(stream, batch, encoder)
+
+    def start_unseen(self, batch: Batch, is_first: bool) -> tuple[Fit, Stream]:
+        """Learn from scratch, with the encoding and the checks that the first rows allow."""
+        first = batch[:OPENING]
+        encoder = encoder_for(self.settings, first.table, first.weight)
+        sample = _sample(first, encoder)
+        if is_first:
+            doubts.warn_of_guessed_positive(self.settings, self.labels, sample)
+        if len(first) == OPENING:
+            for region in self.settings.statement.regions:
+                doubts.warn_of_region(region, sample.X, int(region.contains(sample.X).sum()))
+        return self.start(batch, encoder)
+
+    def go_on(self, stream: Stream, batch: Batch, encoder: Encoder) -> tuple[Fit, Stream]:
+        """Take a step on each row of the batch."""
+        settings = self.settings
+        assembly = Assembly(settings, encoder)
+        with own_threads():
+            for at in spans(len(batch), _ROWS_AT_A_TIME):
+                sample = _sample(batch[at], encoder, stream.positive_weight, stream.weight)
+                stream = stream.after(
+                    assembly.rows(sample).rows, sample.weight, settings, self.rate
+                )
+        if not np.isfinite(stream.iterates).all():
+            raise InputError(
+                "The steps overflowed on this batch, so it was not learned. Check its scale."
+            )
+        predictor = Predictor(encoder, [stream.basis.expansion(stream.theta)], stream.offset)
+        policy = policy_for(settings.statement, settings.loss.gives_risks)
+        return Fit(settings.scheme, self.labels, predictor, policy), stream
+
+    def _open(self, batch: Batch, assembly: Assembly) -> Stream:
+        """Choose the first landmarks, and take the steps on any mesh."""
+        first = batch[np.arange(min(len(batch), OPENING))]  # a copy, since it may be kept
+        sample = _sample(first, assembly.encoder)
+        meshes = [part.rows for part in assembly.meshes(sample)]
+        if any(rows.G.size for rows in meshes):
+            raise InputError(
+                'slope="learn" needs all the rows at once. Give a fixed slope, or use PriorSVC.'
+            )
+        candidates = stack_rows([assembly.encoder(sample.X), *(m.X[:OPENING] for m in meshes)])
+        require_mercer(assembly.kernel, candidates)
+        places = max(int(_OPENING_LANDMARKS * self.settings.landmarks), 1)
+        basis = Basis.spanning(assembly.kernel, candidates, most=places, cutoff=_RANK_CUTOFF)
+        stream = Stream.at_zero(basis, opening=first if len(first) < OPENING else None)
+        for rows in meshes:
+            stream = stream.after(rows, np.zeros(len(rows)), self.settings, self.rate)
+        return stream
+
+
+def _sample(
+    batch: Batch, encoder: Encoder, positives_before: float = 0.0, weight_before: float = 0.0
+) -> Sample:
+    positives = positives_before + batch.positive_weight
+    total = weight_before + batch.weight.sum()
+    # Half a row of each class keeps the share off 0 and 1 while only one class has been seen.
+    return batch.as_sample(encoder, (positives + 0.5) / (total + 1))

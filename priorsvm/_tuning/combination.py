@@ -1,0 +1,80 @@
+"""Make one model of the grid: an average of many points, or a refit of the best."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from priorsvm._model.fit import Certificate
+from priorsvm._model.plan import Plan
+from priorsvm._model.predictor import Predictor
+from priorsvm._problem.definition import Solution
+from priorsvm._solvers import low_rank
+from priorsvm._solvers.controls import Controls
+from priorsvm._solvers.dispatch import solve
+from priorsvm._tuning.grid import Grid
+from priorsvm._tuning.paths import LogisticPath
+from priorsvm.kernels._algebra import Kernel
+
+_TEMPERATURE = 4.0  # a grid point's share falls by e for this much total held-out loss
+_NEGLIGIBLE = 1e-3  # of the largest share
+_EXACT_CONSTRAINED_ROWS = 1000  # beyond this, a fit with convex knowledge is made on landmarks
+_CONSTRAINED_LANDMARKS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """The tuned function, and what is known of it."""
+
+    plan: Plan
+    predictor: Predictor
+    slopes: np.ndarray
+    certificate: Certificate
+    shares: np.ndarray  # of each grid point
+    held_out: np.ndarray  # its values on the held-out rows, when made without them
+
+
+def average(plan: Plan, paths: list[LogisticPath], losses: np.ndarray) -> Combination:
+    """Average the log-odds over the grid, favouring the points with a low held-out loss."""
+    shares = softmax(-losses / _TEMPERATURE)
+    shares[shares < _NEGLIGIBLE * shares.max()] = 0
+    shares /= shares.sum()
+
+    parts = [path.weighted_sum(own) for path, own in zip(paths, shares, strict=True) if own.any()]
+    predictor = Predictor(plan.training.encoder, [f for f, _ in parts], sum(b for _, b in parts))
+    fits = [fit for path in paths for along_C in path.fits for fit in along_C]
+    slopes = shares.ravel() @ np.array([fit.v for fit in fits])
+    used = [fit for fit, share in zip(fits, shares.ravel(), strict=True) if share]
+    worst_gap = float(max(fit.gap for fit in used))
+    certificate = Certificate(None, worst_gap, low_rank.NAME, max(fit.steps for fit in used))
+    held_out = np.tensordot(shares, [path.held_out for path in paths], 3)
+    return Combination(plan, predictor, slopes, certificate, shares, held_out)
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """One point of the grid, to be fitted exactly and with all of the convex knowledge."""
+
+    plan: Plan
+    grid: Grid
+    kernel: Kernel
+    rule_factor: np.ndarray
+    C: float
+
+    def combination(self, shares: np.ndarray, held_out: np.ndarray) -> Combination:
+        """The fit on all rows. `held_out` is what the search found at this point."""
+        plan, solution = self._solve(self.plan, self.rule_factor)
+        predictor = plan.predictor(solution)
+        return Combination(plan, predictor, solution.v, Certificate.of(solution), shares, held_out)
+
+    def _solve(self, plan: Plan, factor: np.ndarray) -> tuple[Plan, Solution]:
+        kept, rows = self.grid.rows(factor)
+        landmarks = None
+        if plan.knowledge and np.count_nonzero(self.rule_factor) > _EXACT_CONSTRAINED_ROWS:
+            landmarks = self.grid.landmarks(_CONSTRAINED_LANDMARKS)
+        bare = replace(plan.bare, rows=rows, kernel=self.kernel, landmarks=landmarks)
+        plan = replace(plan, bare=bare, origin=plan.origin[kept], strata=plan.strata[kept])
+        controls = Controls(self.grid.tol)
+        return plan.solve(self.C, lambda problem: solve(problem, "auto", controls))

@@ -1,0 +1,45 @@
+"""Judge fitted functions on the rows that each fold held out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorsvm._decisions.policy import Policy
+from priorsvm._model.plan import Plan
+from priorsvm._problem.definition import Rows
+from priorsvm._problem.losses import Loss
+from priorsvm._statement.sample import Sample
+from priorsvm._tuning.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Each fold's held-out rows, one fold after another. The last axis of any F runs over them."""
+
+    sample: Sample  # with the weight that was held out
+    rows: Rows  # with costs that add up to one pass over the data, at a mean row weight of 1
+    loss: Loss
+
+    @classmethod
+    def of(cls, plan: Plan, grid: Grid) -> HeldOut:
+        held = np.concatenate([fold.held for fold in grid.folds])
+        weight = np.concatenate([fold.held_weight for fold in grid.folds])
+        sample = plan.training.sample
+        rows = plan.bare.rows.take(held)
+        cost = rows.cost * weight / sample.weight[plan.origin[held]]
+        cost *= sample.weight.sum() / cost.sum()
+        return cls(
+            sample._take(plan.origin[held], weight),
+            Rows(rows.X, rows.y, cost, rows.margin, rows.G),
+            plan.bare.loss,
+        )
+
+    def losses(self, F: np.ndarray) -> np.ndarray:
+        """The total loss of each function."""
+        return self.loss.value(self.rows.margin - self.rows.y * F) @ self.rows.cost
+
+    def utilities(self, F: np.ndarray, policy: Policy) -> np.ndarray:
+        """The utility of each function's decisions."""
+        return policy.utility(self.sample.X, F, self.sample.y > 0, self.sample.weight)
