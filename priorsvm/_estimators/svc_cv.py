@@ -37,7 +37,8 @@ class PriorSVCCV(Classifier):
     rule_weights : sequence of float
         Factors to try on the weight of mesh points. Two to four rules are also tried one by one.
     cv : int, splitter or list of splits
-        A number gives stratified folds that keep repeated rows, or else `groups`, together.
+        A number gives stratified folds that keep `groups`, or else copies of a row, together. Rows
+        that repeat by nature, as in a table of a few categories, are shared among the folds.
     n_jobs : int, optional
         Workers for joblib, a kernel each. By default the kernels share this process's threads.
 

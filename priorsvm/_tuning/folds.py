@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import is_count
+from priorsvm._data.checks import check_count, is_count
 from priorsvm._model.training import Training
-from priorsvm._tuning.splits import caller_splits, make_splits, read_groups
+from priorsvm._statement.sample import Sample
+from priorsvm._tuning.repeats import observations
+from priorsvm._tuning.splits import Split, caller_splits, make_splits, read_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +28,44 @@ def make_folds(cv: Any, X: Any, groups: ArrayLike | None, training: Training) ->
     sample = training.sample
     group_numbers = read_groups(groups, len(training.given))
     if is_count(cv) and group_numbers is None:
-        home = np.arange(len(sample.y))
-        weight = sample.weight
-        splits = make_splits(cv, sample.y > 0, None)
-    else:
-        home = training.distinct.home
-        weight = training.given.weight
-        splits = caller_splits(cv, X, training.distinct.spread(sample.y) > 0, group_numbers)
+        return _own_folds(check_count("cv", cv, at_least=2), sample)
+    splits = caller_splits(cv, X, training.distinct.spread(sample.y) > 0, group_numbers)
+    return _gathered(splits, training.distinct.home, training.given.weight, len(sample.y))
 
-    def gathered(rows: np.ndarray) -> np.ndarray:
+
+def _own_folds(wanted: int, sample: Sample) -> list[Fold]:
+    """Stratified folds of the observations, of which a row may stand for many."""
+    positive = sample.y > 0
+    counts = observations(sample)
+    folds = int(min(wanted, counts[positive].sum(), counts[~positive].sum()))
+    if counts.max() == 1 or folds < 2:
+        rows = len(counts)
+        return _gathered(make_splits(wanted, positive, None), np.arange(rows), sample.weight, rows)
+    held = np.zeros((folds, len(counts)))
+    for of_class in (positive, ~positive):
+        held[:, of_class] = _dealt(counts[of_class], folds)
+    return [Fold(sample.weight * (1 - share), sample.weight * share) for share in held / counts]
+
+
+def _dealt(counts: np.ndarray, folds: int) -> np.ndarray:
+    """The observations, shuffled and dealt into equal hands.
+
+    Even shares of each row would give every fold the same rates, and so hide their noise.
+    """
+    random = np.random.default_rng(0)
+    left = counts.copy()
+    hands = []
+    for players in range(folds, 0, -1):
+        hands.append(random.multivariate_hypergeometric(left, left.sum() // players))
+        left -= hands[-1]
+    return np.array(hands)
+
+
+def _gathered(splits: list[Split], home: np.ndarray, weight: np.ndarray, size: int) -> list[Fold]:
+    """Splits of some rows, as weights on the `size` distinct rows that are their homes."""
+
+    def total(rows: np.ndarray) -> np.ndarray:
         rows = rows[weight[rows] > 0]
-        return np.bincount(home[rows], weight[rows], len(sample.y))
+        return np.bincount(home[rows], weight[rows], size)
 
-    return [Fold(gathered(train), gathered(test)) for train, test in splits]
+    return [Fold(total(train), total(test)) for train, test in splits]

@@ -1,0 +1,58 @@
+"""How many separate observations each distinct row stands for.
+
+A row of weight 40 may be 40 people who happen to look alike, or one person entered 40 times. The
+first kind must be shared among the folds: held out whole, a cell would lose all its positives at
+once. The second must stay together, or a fold would be tested on rows that it has learned.
+"""
+
+import numpy as np
+import pandas as pd
+
+from priorsvm._data.distinct import row_keys
+from priorsvm._data.table import Table
+from priorsvm._statement.sample import Sample
+
+_FEW_CELLS = 20  # with so few, holding out whole cells says nothing about new rows
+_MIXED_SHARE = 0.1  # copies agree on the label, so this much disagreement rules them out
+_LIKELY_COINCIDENCE = 0.05  # the chance that a row meets its like by accident
+_MOST_COLUMNS_EXAMINED = 200
+_MOST_OBSERVATIONS = 1e8  # in all; numpy deals out no more than 1e9
+
+
+def observations(sample: Sample) -> np.ndarray:
+    """A count for each row: 1, unless its weight comes from separate observations.
+
+    A cell is the rows with the same values in all columns, whatever their labels.
+    """
+    one_observation = max(min(1.0, sample.weight.min()), sample.weight.sum() / _MOST_OBSERVATIONS)
+    counts = np.maximum(np.rint(sample.weight / one_observation), 1).astype(np.int64)
+    if counts.max() == 1:
+        return counts
+
+    _, first_rows, cell = np.unique(row_keys(sample.X), return_index=True, return_inverse=True)
+    has_positives = np.bincount(cell, sample.y > 0) > 0
+    has_negatives = np.bincount(cell, sample.y < 0) > 0
+    is_mixed = has_positives & has_negatives
+    is_repeated = np.bincount(cell, counts) > 1
+    repeats_by_nature = (
+        len(first_rows) <= _FEW_CELLS
+        or is_mixed[is_repeated].mean() >= _MIXED_SHARE
+        or _chance_of_coincidence(sample.X[first_rows]) >= _LIKELY_COINCIDENCE
+    )
+    return counts if repeats_by_nature else np.where(is_mixed[cell], counts, 1)
+
+
+def _chance_of_coincidence(cells: Table) -> float:
+    """How many of the cells a new row would match, if the columns were independent."""
+    if len(cells.columns) > _MOST_COLUMNS_EXAMINED:
+        return 0.0
+    return len(cells) * float(np.prod([_chance_of_match(cells[name]) for name in cells.columns]))
+
+
+def _chance_of_match(column: np.ndarray) -> float:
+    """The chance that two rows agree in this column."""
+    counts = pd.Series(column).value_counts().to_numpy()
+    is_measurement = column.dtype.kind == "f" and (column != np.rint(column)).any()
+    if is_measurement:  # a value that was seen only once is not expected again
+        return float(counts @ (counts - 1) / (len(column) * (len(column) - 1)))
+    return float(counts @ counts / len(column) ** 2)
