@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold, TunedThresholdClassifierCV, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 
 from priorsvm import PriorSVC, PriorSVCCV, compare, make_scheme
@@ -107,3 +107,23 @@ def test_compare_refuses_ambiguity(patients):
     ):
         with pytest.raises(InputError, match=message):
             compare(models, *patients, pos_label="ill")
+
+
+def test_the_scorer_gets_weights_among_other_scorers(noisy):
+    X, y = noisy
+    scheme = make_scheme("lin", fn_cost=3)
+    weight = np.linspace(0.5, 3, len(y))
+    train, test = np.arange(80), np.arange(80, 120)
+    scoring = {"utility": utility_scorer(), "accuracy": "accuracy"}
+    search = GridSearchCV(
+        PriorSVC(scheme), {"C": [1]}, scoring=scoring, refit="utility", cv=[(train, test)]
+    ).fit(X, y, sample_weight=weight)
+    wrong = PriorSVC(scheme).fit(X[train], y[train], weight[train]).predict(X[test]) != y[test]
+    cost = np.average(wrong * np.where(y[test], 3, 1), weights=weight[test])
+    assert search.best_score_ == pytest.approx(-cost)
+
+
+def test_a_threshold_tuner_is_told_why_it_cannot_use_the_scorer(noisy):
+    tuner = TunedThresholdClassifierCV(PriorSVC(loss="logistic"), scoring=utility_scorer())
+    with pytest.raises(InputError, match="threshold tuner"):
+        tuner.fit(*noisy)

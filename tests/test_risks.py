@@ -6,8 +6,8 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 
-from priorsvm import PriorSVC, PriorSVCCV, make_scheme
-from priorsvm.exceptions import InputError
+from priorsvm import PriorSVC, PriorSVCCV, Scheme, make_scheme
+from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.kernels import Gaussian
 from priorsvm.metrics import evaluate
 from priorsvm.theory import make_distribution, population_risks
@@ -145,3 +145,36 @@ def test_workers_change_no_number(patients):
 def test_the_offset_is_fitted_even_if_the_kernel_is_zero():
     model = PriorSVC(kernel="linear", loss="logistic").fit([[0], [0]], [0, 1], [27, 29])
     assert model.intercept_[0] == pytest.approx(np.log(29 / 27), abs=1e-4)
+
+
+class Money(Scheme):
+    """A miss costs 9, and the weights may say something else."""
+
+    def __init__(self, positive_weight):
+        self.positive_weight = positive_weight
+
+    def weights(self, sample):
+        return np.where(sample.y > 0, self.positive_weight, 1.0)
+
+    def costs(self, X):
+        return np.ones(len(X)), np.full(len(X), 9.0)
+
+
+@pytest.mark.parametrize("positive_weight", [1, 3, 9, 50])
+def test_a_schemes_weights_beside_its_costs_leave_the_risks_true(positive_weight):
+    model = PriorSVC(Money(positive_weight), loss="logistic").fit([[0], [0]], [1, 0], [300, 700])
+    assert model.predict_proba([[0]])[0, 1] == pytest.approx(0.3, abs=1e-4)
+    assert model.predict([[0]]) == 1
+
+
+def test_weights_that_hide_the_costs_from_a_hinge_model_are_reported(noisy):
+    with pytest.warns(KnowledgeWarning, match="Money.weights treats both classes alike"):
+        PriorSVC(Money(1)).fit(*noisy)
+
+
+def test_a_rules_record_counts_the_decisions_of_predict(noisy):
+    X, y = noisy
+    rule = make_scheme("mangasarian_wild", region="x0 < 0", side="negative")
+    model = PriorSVC(make_scheme("lin", fn_cost=20) + rule, loss="logistic").fit(X, y)
+    obeyed = np.mean(model.predict(X[X[:, 0] < 0]) == 0)
+    assert model.knowledge_[0]["rows_obeyed"] == pytest.approx(obeyed) and obeyed < 0.9

@@ -122,6 +122,7 @@ def _survey(
     require_both_classes("sample_weight", reading.labels, _CLASSES, survey.by_class)
     encoder = Encoder.of(survey.pool.table, survey.summary, settings.standardize, settings.impute)
     sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
+    doubts.warn_of_weightings(settings, sample)
     doubts.warn_of_guessed_positive(settings, reading.labels, sample)
     return encoder, sample
 

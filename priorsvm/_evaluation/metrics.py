@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -175,6 +175,23 @@ class _UtilityScorer:
         request = MetadataRequest(owner="utility_scorer")
         request.score.add_request(param="sample_weight", alias=True)
         return request
+
+    # scikit-learn asks every scorer for these two, though only its own are sure to have them.
+
+    def _accept_sample_weight(self) -> bool:
+        return True
+
+    @property
+    def _score_func(self) -> NoReturn:
+        raise _NeedsRows(
+            "utility_scorer needs the rows X to find their costs, and a threshold tuner gives its "
+            'scorer only labels. None is needed: with loss="logistic", predict already takes the '
+            "cheapest threshold for each row."
+        )
+
+
+class _NeedsRows(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and `inspect` still work on the scorer."""
 
 
 def _innermost(estimator: Any, X: Any) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._language.region import Region
 from priorsvm._model.settings import Settings
-from priorsvm._statement.records import KnowledgeSource, MeshSource
+from priorsvm._statement.records import KnowledgeSource, MeshSource, Weighting
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import KnowledgeWarning
@@ -54,6 +54,14 @@ def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
                 f"The region {str(region)!r} is judged on imputed values in the rows where "
                 f"{listing(gaps)} is missing: the training mean, or the most frequent text."
             )
+
+
+def warn_of_weightings(settings: Settings, sample: Sample) -> None:
+    """Warn if a scheme's weights keep its costs from a model that decides by sign."""
+    if not settings.loss.gives_risks:
+        for record in settings.statement.all(Weighting):
+            if doubt := record.doubt_without_risks(sample):
+                warn(doubt)
 
 
 def warn_of_guessed_positive(settings: Settings, labels: Labels, sample: Sample) -> None:

@@ -63,6 +63,7 @@ def read_training(
         inside = region.contains(encoder.filled(table))  # in the caller's order, for error messages
         doubts.warn_of_region(region, sample.X, matches=int((weight[inside] > 0).sum()))
     doubts.warn_of_imputed_rules(statement, table)
+    doubts.warn_of_weightings(settings, sample)
     doubts.warn_of_guessed_positive(settings, labels, sample)
     return Training(given, sample, distinct, encoder, labels)
 

@@ -91,6 +91,10 @@ class Weighting(Record):
         """The factor on the margin."""
         return 1.0
 
+    def doubt_without_risks(self, sample: Sample) -> str | None:
+        """A warning, if a model that decides by sign will probably not do what was meant."""
+        return None
+
     def notation(self) -> list[Line]:
         """Its factors in the weight w_i, in the papers' symbols."""
         return []

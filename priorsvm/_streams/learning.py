@@ -56,6 +56,7 @@ class Learner:
         encoder = encoder_for(self.settings, first.table, first.weight)
         sample = _sample(first, encoder)
         if is_first:
+            doubts.warn_of_weightings(self.settings, sample)
             doubts.warn_of_guessed_positive(self.settings, self.labels, sample)
         if len(first) == OPENING:
             for region in self.settings.statement.regions:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -177,9 +177,33 @@ class OwnWeights(Weighting):
     def weights(self, sample: Sample) -> np.ndarray:
         return self._stated(sample) / self.implied.weights(sample)
 
+    def counts(self, sample: Sample) -> np.ndarray:
+        """Beside costs, what favours one label is a preference, which must not bend the risks."""
+        own = self.weights(sample)
+        if not self.implied.all(Price) or self._corrects_the_sampling(sample):
+            return own
+        other = self.weights(replace(sample, y=-sample.y))
+        # A row that only one label leaves out was dropped on purpose.
+        return np.where(other > 0, np.sqrt(own * other), own)
+
+    def doubt_without_risks(self, sample: Sample) -> str | None:
+        costs = self.implied.costs(sample.X)
+        label_blind = np.allclose(self._stated(sample), self._stated(replace(sample, y=-sample.y)))
+        if not label_blind or np.allclose(costs.miss, costs.false_alarm):
+            return None
+        return (
+            f"{type(self.scheme).__name__}.weights treats both classes alike, but its costs do "
+            "not, and a hinge model follows the weights alone. Leave out the method `weights`, so "
+            'that they follow from the costs, or use loss="logistic".'
+        )
+
     def notation(self) -> list[Line]:
         beyond = ", divided by its costs" if self.implied.all(Price) else ""
         return [(f"the weight that {self.scheme!r} gives the row{beyond}",)]
+
+    def _corrects_the_sampling(self, sample: Sample) -> bool:
+        rarer = replace(sample, positive_share=sample.positive_share / 2)
+        return not np.allclose(self.weights(sample), self.weights(rarer))
 
     def _stated(self, sample: Sample) -> np.ndarray:
         name = f"{type(self.scheme).__name__}.weights"
