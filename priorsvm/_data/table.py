@@ -68,6 +68,14 @@ class Table:
         frame = pd.DataFrame(dense(self._numbers), columns=list(self._positions))
         return pd.concat([frame, pd.DataFrame(self._texts)], axis=1)[list(self.columns)]
 
+    def _with_categories(self, categories: dict[str, list[str]]) -> Table:
+        """The same rows, in text columns that also know these categories."""
+        texts = {
+            name: values.set_categories(sorted({*values.categories, *categories[name]}))
+            for name, values in self._texts.items()
+        }
+        return replace(self, _texts=texts)
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         numeric = (name for name in self.columns if name not in self._texts)

@@ -56,7 +56,8 @@ class Classifier(ClassifierMixin, KernelModel):
     def decision_function(self, X: Any, *, costs: Scheme | None = None) -> np.ndarray:
         """A score that is above 0 where `predict` gives `classes_[1]`.
 
-        Under the logistic loss it is the log-odds plus the log of the row's cost ratio.
+        Under the logistic loss it is the log-odds plus the log of the row's cost ratio, in which
+        a capped mistake counts with its toll.
         `costs` is as in `predict`.
         """
         if is_dask(X):
@@ -73,7 +74,8 @@ class Classifier(ClassifierMixin, KernelModel):
         ----------
         X : array, data frame or sparse matrix
         costs : Scheme, optional
-            Decide under this scheme's costs, with no refit. Only for the logistic loss.
+            Decide under this scheme's costs, with no refit. Only for the logistic loss. A cap
+            applies if it is stated here too; knowledge that the fit did not have is refused.
         """
         if is_dask(X):
             return self._lazily("predict", X, costs=costs)
@@ -92,8 +94,11 @@ class Classifier(ClassifierMixin, KernelModel):
     def _scores(self, X: Any, costs: Scheme | None) -> np.ndarray:
         """The policy's score of each row, which is at least 0 where the row is flagged."""
         table = self._read(X)
-        policy = self._policy if costs is None else self._policy.under(as_statement(costs))
         encoder = self._predictor.encoder
+        policy = self._policy
+        if costs is not None:
+            policy = policy.under(as_statement(costs))
+            doubts.warn_of_new_costs(self._policy, policy, table, encoder)
         if policy.gives_risks and encoder.impute and policy.statement.regions:
             with_gaps = conform(X, encoder.columns, list(encoder.categories), encoder.named)
             doubts.warn_of_imputed_rules(policy.statement, with_gaps)

@@ -8,17 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._data.checks import listing
-from priorsvm._data.encoder import missing_columns
+from priorsvm._data.encoder import Encoder, missing_columns
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
+from priorsvm._decisions.policy import Policy
 from priorsvm._language.region import Region
 from priorsvm._model.settings import Settings
+from priorsvm._statement.caps import Cap
 from priorsvm._statement.records import KnowledgeSource, MeshSource, Weighting
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import KnowledgeWarning
 
 _MOST_COLUMNS_SEARCHED = 200  # for gaps, when a region is a function and names none
+_ROWS_THAT_SHOULD_MATCH = 50  # among fewer, a sound rule may well match none
 
 
 def warn(message: str, category: type[Warning] = KnowledgeWarning) -> None:
@@ -54,6 +57,23 @@ def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
                 f"The region {str(region)!r} is judged on imputed values in the rows where "
                 f"{listing(gaps)} is missing: the training mean, or the most frequent text."
             )
+
+
+def warn_of_new_costs(fitted: Policy, new: Policy, table: Table, encoder: Encoder) -> None:
+    """Give the warnings of `fit` about costs that came later, and say what they cannot change."""
+    known = table._with_categories(encoder.categories)
+    for region in new.statement.regions:
+        if region not in fitted.statement.regions:
+            may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
+            for doubt in region._doubts(known, int(may_match)):
+                warn(doubt.replace("no training row", "none of these rows"))
+
+    names = {record.name for record in fitted.statement.records}
+    for record in new.statement.records:
+        if record.shapes_the_fit and record.name not in names:
+            warn(f"Only costs can change after the fit, so {record.name} stays as it was fitted.")
+    if new.statement.all(Cap) and not new.tolls:
+        warn("This model's caps are part of its fit, and may not hold under new costs. Refit it.")
 
 
 def warn_of_weightings(settings: Settings, sample: Sample) -> None:

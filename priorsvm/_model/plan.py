@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from priorsvm._decisions.policy import Policy, policy_for
+from priorsvm._decisions.tolls import Evidence
+from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.knowledge import decision_for, with_knowledge
@@ -16,7 +18,9 @@ from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training, require_both_classes
 from priorsvm._problem.definition import Problem, Solution
+from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.demands import Knowledge
+from priorsvm.exceptions import InfeasibleError
 
 _MOST_REFITS = 50
 
@@ -63,11 +67,23 @@ class Plan:
         """How the fitted function will decide, as far as that is known before the fit."""
         return policy_for(self.settings.statement, self.settings.loss.gives_risks)
 
+    @property
+    def caps(self) -> list[Cap]:
+        """The caps that are left to the policy: all of them if there are risks, or else none."""
+        if not self.settings.loss.gives_risks:
+            return []
+        return [item.cap for item in self.knowledge if isinstance(item, CapKnowledge)]
+
+    @property
+    def imposed(self) -> list[Knowledge]:
+        """The knowledge that constrains the fit."""
+        if not self.caps:
+            return self.knowledge
+        return [item for item in self.knowledge if not isinstance(item, CapKnowledge)]
+
     def problem(self, C: float) -> Problem:
         """The whole problem at this C."""
-        return with_knowledge(
-            at_C(self.bare, C), self.knowledge, self.training.encoder, self.policy
-        )
+        return with_knowledge(at_C(self.bare, C), self.imposed, self.training.encoder, self.policy)
 
     def solve(self, C: float, solver: Callable[[Problem], Solution]) -> tuple[Plan, Solution]:
         """Solve, and again for as long as some knowledge finds more to ask.
@@ -88,6 +104,24 @@ class Plan:
         """The solution as a function of raw rows."""
         return Predictor(self.training.encoder, [solution.f], solution.b)
 
+    def final_policy(self, predictor: Predictor, held_out: Evidence | None = None) -> Policy:
+        """How this function decides, once the caps are met on the training and held-out rows."""
+        if not self.caps:
+            return self.policy
+        sample = self.training.sample
+        trained = Evidence(sample, predictor(sample.X))
+        policy = self.policy.meeting(self.caps, [trained])
+        if held_out is None:
+            return policy
+        try:
+            return self.policy.meeting(self.caps, [trained, held_out])
+        except InfeasibleError:
+            doubts.warn(
+                "The caps hold together on the training rows, but cannot on the held-out rows. "
+                "Expect new rows to break one of them."
+            )
+            return policy
+
     def fit(
         self, predictor: Predictor, policy: Policy, v: np.ndarray, certificate: Certificate
     ) -> Fit:
@@ -99,7 +133,9 @@ class Plan:
 
     def fit_of(self, solution: Solution) -> Fit:
         """The classifier that one solution gives."""
-        return self.fit(self.predictor(solution), self.policy, solution.v, Certificate.of(solution))
+        predictor = self.predictor(solution)
+        policy = self.final_policy(predictor)
+        return self.fit(predictor, policy, solution.v, Certificate.of(solution))
 
     def multipliers(self, solution: Solution) -> np.ndarray:
         """The multiplier of each of the caller's rows. Repeats share theirs by weight."""

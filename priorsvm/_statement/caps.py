@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,7 +44,7 @@ class Cap(KnowledgeSource):
         return (sample.y == self.label) & self.covers(sample.X)
 
     def knowledge(self, sample: Sample) -> list[Knowledge]:
-        """The cap as a convex constraint, for a model that decides by the sign of F."""
+        """The cap as a convex constraint, which a model with risks has no need to impose."""
         counted = self.counts(sample)
         if not counted.any():
             raise InputError(
@@ -63,7 +63,7 @@ class Cap(KnowledgeSource):
             mistaken = (decision(points) >= 0) != (self.label > 0)
             return {"training_rate": float(shares @ mistaken), "cap": self.share}
 
-        return [Knowledge(self.name, points, impose, review)]
+        return [CapKnowledge(self.name, points, impose, review, cap=self)]
 
     def in_words(self, positive: str, negative: str) -> list[str]:
         rows = positive if self.label > 0 else negative
@@ -73,3 +73,10 @@ class Cap(KnowledgeSource):
     @property
     def _where(self) -> str:
         return "" if self.region is None else f" where {self.region}"
+
+
+@dataclass(frozen=True, eq=False)
+class CapKnowledge(Knowledge):
+    """The constraint that stands for a cap."""
+
+    cap: Cap = field(kw_only=True)

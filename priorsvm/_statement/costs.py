@@ -51,6 +51,13 @@ class CostTable:
         """What the wrong action costs in each row, given its outcome."""
         return np.where(positive, self.miss, self.false_alarm)
 
+    def dearer(self, label: int, amount: np.ndarray) -> CostTable:
+        """The table with an amount for each row added to the mistake on one class, +1 or −1."""
+        outcome, wrong_action = (POSITIVE, PASS) if label > 0 else (NEGATIVE, FLAG)
+        values = self.values.copy()
+        values[:, outcome, wrong_action] += amount
+        return CostTable(values)
+
     def paid(self, positive: np.ndarray, flagged: np.ndarray) -> np.ndarray:
         """What each row's action costs. `flagged` may have leading axes, as for several models."""
         rows = np.arange(len(self.values))

@@ -35,6 +35,11 @@ class Record(ABC):
         """A short phrase for messages. Records that say the same have the same name."""
 
     @property
+    def family(self) -> str:
+        """Equal for records that may well say the same, as far as can be told."""
+        return self.name
+
+    @property
     def regions(self) -> list[Region]:
         """The regions that it speaks of."""
         return []

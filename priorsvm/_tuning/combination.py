@@ -72,7 +72,7 @@ class Refit:
     def _solve(self, plan: Plan, factor: np.ndarray) -> tuple[Plan, Solution]:
         kept, rows = self.grid.rows(factor)
         landmarks = None
-        if plan.knowledge and np.count_nonzero(self.rule_factor) > _EXACT_CONSTRAINED_ROWS:
+        if plan.imposed and np.count_nonzero(self.rule_factor) > _EXACT_CONSTRAINED_ROWS:
             landmarks = self.grid.landmarks(_CONSTRAINED_LANDMARKS)
         bare = replace(plan.bare, rows=rows, kernel=self.kernel, landmarks=landmarks)
         plan = replace(plan, bare=bare, origin=plan.origin[kept], strata=plan.strata[kept])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from joblib import delayed
 
+from priorsvm._decisions.tolls import Evidence
 from priorsvm._model.fit import Fit
 from priorsvm._model.plan import Plan
 from priorsvm._runtime.jobs import run_jobs
@@ -38,7 +39,7 @@ class Tuned:
 
 def is_averaged(plan: Plan) -> bool:
     """Whether the grid is averaged. Margins do not average, and knowledge needs its own fit."""
-    return plan.bare.loss.gives_risks and not plan.knowledge
+    return plan.bare.loss.gives_risks and not plan.imposed
 
 
 def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | None) -> Tuned:
@@ -72,7 +73,7 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
         refit = Refit(plan, grid, candidates.kernels[point.kernel], rule_factor, point.C)
         made = refit.combination(shares, F[place])
 
-    policy = plan.policy
+    policy = made.plan.final_policy(made.predictor, Evidence(held_out.sample, made.held_out))
     return Tuned(
         made.plan.fit(made.predictor, policy, made.slopes, made.certificate),
         _results(candidates, held_out.utilities(F, policy), losses, made.shares),

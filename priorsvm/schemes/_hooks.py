@@ -131,14 +131,26 @@ def _span(values: np.ndarray) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class OwnCosts(Price):
-    """The hook `costs`."""
+class _Hook(Record):
+    """A method of a user's scheme. Which of the scheme's parameters it reads cannot be told."""
 
     scheme: Scheme
 
+    subject = ""
+
     @property
     def name(self) -> str:
-        return f"the costs of {self.scheme!r}"
+        return f"the {self.subject} of {self.scheme!r}"
+
+    @property
+    def family(self) -> str:
+        return f"the {self.subject} of {type(self.scheme).__name__}"
+
+
+class OwnCosts(_Hook, Price):
+    """The hook `costs`."""
+
+    subject = "costs"
 
     @property
     def usual(self) -> tuple[float, float]:
@@ -160,19 +172,16 @@ class OwnCosts(Price):
 
 
 @dataclass(frozen=True, eq=False)
-class OwnWeights(Weighting):
+class OwnWeights(_Hook, Weighting):
     """The hook `weights`, as a factor on the weights that the scheme's costs imply."""
 
-    scheme: Scheme
     implied: Statement
+
+    subject = "weights"
 
     @property
     def shapes_the_fit(self) -> bool:  # type: ignore[override]
         return not self.implied.all(Price)  # beside costs, weights are taken to stand for them
-
-    @property
-    def name(self) -> str:
-        return f"the weights of {self.scheme!r}"
 
     def weights(self, sample: Sample) -> np.ndarray:
         return self._stated(sample) / self.implied.weights(sample)
@@ -212,44 +221,29 @@ class OwnWeights(Weighting):
         return weights
 
 
-@dataclass(frozen=True, eq=False)
-class OwnMargins(Weighting):
+class OwnMargins(_Hook, Weighting):
     """The hook `margins`."""
 
-    scheme: Scheme
-
-    @property
-    def name(self) -> str:
-        return f"the margins of {self.scheme!r}"
+    subject = "margins"
 
     def margins(self, sample: Sample) -> np.ndarray:
         name = f"{type(self.scheme).__name__}.margins"
         return check_per_row(name, self.scheme.margins(sample), len(sample.y))
 
 
-@dataclass(frozen=True, eq=False)
-class OwnMeshes(MeshSource):
+class OwnMeshes(_Hook, MeshSource):
     """The hook `meshes`."""
 
-    scheme: Scheme
-
-    @property
-    def name(self) -> str:
-        return f"the meshes of {self.scheme!r}"
+    subject = "meshes"
 
     def meshes(self, sample: Sample) -> list[Mesh]:
         return list(self.scheme.meshes(sample))
 
 
-@dataclass(frozen=True, eq=False)
-class OwnKnowledge(KnowledgeSource):
+class OwnKnowledge(_Hook, KnowledgeSource):
     """The hook `knowledge`."""
 
-    scheme: Scheme
-
-    @property
-    def name(self) -> str:
-        return f"the convex knowledge of {self.scheme!r}"
+    subject = "convex knowledge"
 
     def knowledge(self, sample: Sample) -> list[Knowledge]:
         return list(self.scheme.knowledge(sample))

@@ -10,8 +10,9 @@ _CLASS_MISTAKEN = {"false_alarm": -1, "miss": 1}
 class RateLimit(Scheme):
     """A cap on the false-alarm or miss rate on the training data.
 
-    The constraint is mean (1 − y·F)₊ ≤ cap over the rows of that class. The hinge is at least 1 on
-    every mistake, so the cap is met, usually with much to spare.
+    Under the logistic loss the cap moves the threshold, just as far as it must, and the risks stay
+    as they are. Under the hinge loss it is the constraint mean (1 − y·F)₊ ≤ cap over the rows of
+    that class. The hinge is at least 1 on every mistake, so that usually leaves much to spare.
 
     Parameters
     ----------

@@ -21,6 +21,7 @@ def upgraded(state: Fields) -> Fields:
         fields["classes"] = state["labels"]["classes"]
         fields["positive"] = state["labels"]["positive"]
         fields["gives_risks"] = state["logistic"]
+        fields["tolls"] = []  # caps were constraints on the fit
     if "stream" in state:
         fields["stream"] = _stream(state["stream"])
     return fields

@@ -6,6 +6,8 @@ checks every shape, since the compiled loops check no bounds.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -13,12 +15,15 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._decisions.policy import policy_for
+from priorsvm._decisions.tolls import Toll
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._files.models.values import Fields
+from priorsvm._language.region import Region
 from priorsvm._model.batch import Batch
 from priorsvm._model.predictor import Predictor
+from priorsvm._statement.caps import Cap
 from priorsvm._streams.state import Stream
 from priorsvm.kernels._span import Basis, Expansion
 from priorsvm.schemes._base import statement_of
@@ -37,6 +42,7 @@ def fields_of(model: KernelModel) -> Fields:
         fields["classes"] = model._labels.classes
         fields["positive"] = model._labels.positive
         fields["gives_risks"] = model._policy.gives_risks
+        fields["tolls"] = [_toll_fields(toll) for toll in model._policy.tolls]
     if isinstance(model, OnlinePriorSVC):
         fields["stream"] = _stream_fields(model._stream)
     return fields
@@ -55,7 +61,8 @@ def restore(model: KernelModel, fields: Fields) -> None:
         require(fields["classes"].shape == (2,) and fields["positive"] in (0, 1))
         require(isinstance(fields["gives_risks"], bool))
         model._labels = Labels(fields["classes"], fields["positive"])
-        model._policy = policy_for(statement_of(model.scheme_), fields["gives_risks"])
+        policy = policy_for(statement_of(model.scheme_), fields["gives_risks"])
+        model._policy = replace(policy, tolls=[_toll(stored) for stored in fields["tolls"]])
     if isinstance(model, OnlinePriorSVC):
         model._stream = _stream(fields["stream"], width)
 
@@ -112,6 +119,23 @@ def _expansion(fields: Fields, width: int) -> Expansion:
     require(coef.ndim == 1 and centres.shape == (len(coef), width))
     require(centres.dtype == coef.dtype == np.float64)
     return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef)
+
+
+def _toll_fields(toll: Toll) -> Fields:
+    return {
+        "label": toll.cap.label,
+        "share": toll.cap.share,
+        "region": toll.cap.region,
+        "amount": toll.amount,
+        "log_odds": toll.log_odds,
+    }
+
+
+def _toll(fields: Fields) -> Toll:
+    require(fields["label"] in (-1, 1) and isinstance(fields["region"], Region | None))
+    require(0 <= fields["amount"] < np.inf and np.isfinite(fields["log_odds"]))
+    cap = Cap(fields["label"], float(fields["share"]), fields["region"])
+    return Toll(cap, fields["amount"], fields["log_odds"])
 
 
 def _stream_fields(stream: Stream) -> Fields:

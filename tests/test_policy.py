@@ -1,0 +1,114 @@
+"""Decisions from risks: caps, and costs that change after the fit."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+from priorsvm import PriorSVC, PriorSVCCV, load, make_scheme, save
+from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+
+COSTS = make_scheme("utility", region="x2 > 0", region_cost=4, fn_cost=0.5)
+
+
+def cap(mistake, share, region=None):
+    return make_scheme("rate_limit", mistake=mistake, cap=share, region=region)
+
+
+def fitted(scheme, table):
+    return PriorSVC(scheme, loss="logistic").fit(*table)
+
+
+@pytest.mark.parametrize("kind", [lambda scheme: PriorSVC(scheme, loss="logistic"), PriorSVCCV])
+@pytest.mark.parametrize(("mistake", "label"), [("miss", 1), ("false_alarm", 0)])
+def test_a_cap_moves_decisions_and_leaves_risks_alone(noisy, kind, mistake, label):
+    X, y = noisy
+    free = kind(COSTS).fit(X, y)
+    capped = kind(COSTS + cap(mistake, 0.05)).fit(X, y)
+    np.testing.assert_allclose(capped.predict_proba(X), free.predict_proba(X), atol=1e-12)
+    rates = [np.mean(model.predict(X[y == label]) != label) for model in (capped, free)]
+    assert rates[0] <= 0.05 < rates[1]
+    assert capped.knowledge_[0]["training_rate"] == pytest.approx(rates[0])
+
+
+def test_a_cap_that_is_already_met_changes_nothing(noisy):
+    free = fitted(COSTS, noisy).decision_function(noisy[0])
+    capped = fitted(COSTS + cap("miss", 0.95), noisy).decision_function(noisy[0])
+    np.testing.assert_array_equal(capped, free)
+
+
+def test_capped_decisions_are_the_cheapest_that_catch_as_much_risk(noisy):
+    X, y = noisy
+    model = fitted(COSTS + cap("miss", 0.1), noisy)
+    risk = model.predict_proba(X)[:, 1]
+    flagged = model.predict(X)
+    assert np.sum(flagged[y == 1] == 0) == int(0.1 * y.sum())
+    cost_of_flagging = (1 - risk) - risk * np.where(X[:, 2] > 0, 2, 0.5)
+    best = linprog(cost_of_flagging, A_ub=[-risk], b_ub=[-risk @ flagged], bounds=(0, 1))
+    assert cost_of_flagging @ flagged == pytest.approx(best.fun)
+
+
+def test_several_caps_hold_together_or_are_named(noisy):
+    X, y = noisy
+    caps = cap("miss", 0.3) + cap("miss", 0, "x1 > 1") + cap("false_alarm", 0.1, "x1 < 0")
+    wrong = fitted(COSTS + caps, noisy).predict(X) != y
+    assert wrong[y == 1].mean() <= 0.3 and not wrong[(y == 1) & (X[:, 1] > 1)].any()
+    assert wrong[(y == 0) & (X[:, 1] < 0)].mean() <= 0.1
+    with pytest.raises(InfeasibleError, match="miss rate at most 0.02.*false-alarm rate"):
+        fitted(cap("miss", 0.02) + cap("false_alarm", 0.02), noisy)
+
+
+def test_a_tuned_cap_roughly_holds_on_new_rows_and_enters_the_score():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 6))
+    y = (X[:, 0] * X[:, 1] + X[:, 2] + random.logistic(size=6000) > 0).astype(int)
+    model = PriorSVCCV(cap("miss", 0.05)).fit(X[:600], y[:600])
+    wrong = (model.predict(X) != y)[600:]
+    assert wrong[y[600:] == 1].mean() < 0.08
+    assert -model.best_score_ == pytest.approx(wrong.mean(), abs=0.05)
+
+
+def test_a_saved_model_keeps_its_cap_also_under_other_costs(noisy, tmp_path):
+    X, y = noisy
+    limit = cap("miss", 0.1, "x1 > -1")
+    model = fitted(COSTS + limit, noisy)
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+    np.testing.assert_array_equal(loaded.predict(X, costs=COSTS + limit), model.predict(X))
+
+    counted = X[(y == 1) & (X[:, 1] > -1)]
+    careless = make_scheme("lin", fn_cost=0.1)
+    assert np.sum(loaded.predict(counted, costs=careless + limit) == 0) == len(counted) // 10
+    assert np.mean(loaded.predict(counted, costs=careless) == 0) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("knowledge", "name"),
+    [
+        (cap("miss", 0.01), "miss rate at most 0.01"),
+        (make_scheme("mangasarian_wild", region="x0 > 1"), "x0 > 1 implies positive"),
+        (make_scheme("monotone", column="x0"), "does not fall as x0 rises"),
+    ],
+)
+def test_new_costs_may_repeat_knowledge_but_not_add_any(noisy, knowledge, name):
+    with pytest.raises(InputError, match=f"{name}.*not fitted with"):
+        fitted("original", noisy).predict(noisy[0], costs=COSTS + knowledge)
+    model = fitted(knowledge, noisy)
+    dearer = make_scheme("lin", fn_cost=1000) + knowledge
+    with warnings.catch_warnings(action="error"):
+        assert model.predict(noisy[0], costs=dearer).all()
+
+
+def test_new_costs_get_the_warnings_of_fit(patients):
+    X, y = patients
+    model = PriorSVC(loss="logistic", pos_label="ill").fit(X, y)
+    with pytest.warns(KnowledgeWarning, match="'Yes', which never occurs.*Did you mean 'yes'"):
+        model.predict(X[:1], costs=make_scheme("utility", region="smoker == 'Yes'"))
+    with pytest.warns(KnowledgeWarning, match="matches none of these rows: age runs"):
+        model.predict(X, costs=make_scheme("utility", region="age > 600"))
+    with warnings.catch_warnings(action="error"):
+        model.predict(
+            X[X.smoker == "no"][:3], costs=make_scheme("utility", region="smoker == 'yes'")
+        )
