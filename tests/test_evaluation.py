@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import KFold, TunedThresholdClassifierCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 
 from priorsvm import PriorSVC, PriorSVCCV, compare, make_scheme

@@ -57,7 +57,7 @@ def fit_on_workers(
     labels = Labels.of(classes, settings.pos_label)
     reading = Reading(layout_of(X), labels, statement, settings.impute)
 
-    encoder, sample = _survey(settings, reading, partitions)
+    encoder, sample, total_weight = _survey(settings, reading, partitions)
     assembly = Assembly(settings, encoder)
     meshes = assembly.meshes(sample)
     assemble = dask.delayed(partial(Share.of, reading, assembly, sample.positive_share))
@@ -76,6 +76,10 @@ def fit_on_workers(
 
     predictor = Predictor(encoder, [basis.expansion(best.theta)], best.b)
     policy = policy_for(statement, settings.loss.gives_risks)
+    if not doubts.warn_of_light_weights(total_weight / census.rows, settings.C):
+        pull = settings.C * census.by_class.sum() / census.rows * largest
+        flags = policy.flags(sample.X, predictor(sample.X))
+        doubts.warn_of_small_C(settings.C, pull, census.rows, lambda: len(np.unique(flags)) == 1)
     certificate = Certificate(float(best.objective), float(best.gap), low_rank.NAME, best.steps)
     reviews = review_meshes(meshes, best.v, sample, predictor, policy)
     return Fit(settings.scheme, labels, predictor, policy, certificate, reviews)
@@ -114,8 +118,8 @@ def _partitions_with_rows(
 
 def _survey(
     settings: Settings, reading: Reading, partitions: list[Partition]
-) -> tuple[Encoder, Sample]:
-    """The encoding that all rows give, and a few of them for meshes and checks."""
+) -> tuple[Encoder, Sample, float]:
+    """The encoding that all rows give, a few of them for meshes and checks, and their weight."""
     pool_size = POOL if settings.statement.all(MeshSource) else _ROWS_FOR_CHECKS
     look = dask.delayed(partial(Survey.of, reading, pool_size))
     survey: Survey = total([look(*partition) for partition in partitions])
@@ -124,7 +128,7 @@ def _survey(
     sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
     doubts.warn_of_weightings(settings, sample)
     doubts.warn_of_guessed_positive(settings, reading.labels, sample)
-    return encoder, sample
+    return encoder, sample, survey.summary.total
 
 
 def _census(settings: Settings, shares: list[Delayed], labels: Labels, sample: Sample) -> Census:

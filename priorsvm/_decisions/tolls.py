@@ -106,5 +106,5 @@ def _exceeded_by_at_most(share: float, values: np.ndarray, weight: np.ndarray) -
     """The least of the values above which lies no more than this share of the weight."""
     falling = np.argsort(-values)
     shares_so_far = np.cumsum(weight[falling]) / weight.sum()
-    spared = np.searchsorted(shares_so_far, share * (1 + _ROUNDING), side="right")
-    return float(values[falling[min(spared, len(values) - 1)]])
+    spared = np.count_nonzero(shares_so_far <= share * (1 + _ROUNDING))
+    return float(values[falling[min(int(spared), len(values) - 1)]])

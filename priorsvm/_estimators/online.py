@@ -100,6 +100,7 @@ class OnlinePriorSVC(Classifier):
         training = read_training(settings, X, y, sample_weight, confidence)
         sample = training.sample
         batch = Batch(sample.X, sample.y, sample.weight, sample.confidence)
+        doubts.warn_of_light_weights(sample.weight.mean(), settings.C)
         learner = self._learner(settings, training.labels)
         return self._adopt_stream(*learner.start(batch, training.encoder))
 

@@ -174,7 +174,7 @@ class PriorSVC(Classifier):
             with settings.controls() as controls:
                 warm = replace(controls, start=self._earlier_solution(plan))
                 plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, warm))
-            self._adopt_solution(plan, solution)
+            self._adopt_solution(plan, solution, settings.C)
         self._warn_if_unconverged(settings)
         return self
 
@@ -242,8 +242,10 @@ class PriorSVC(Classifier):
                 return solution
         return None
 
-    def _adopt_solution(self, plan: Plan, solution: Solution) -> None:
-        self._adopt_fit(plan.fit_of(solution))
+    def _adopt_solution(self, plan: Plan, solution: Solution, C: float) -> None:
+        fit = plan.fit_of(solution)
+        plan.warn_if_underfitted(fit, C)
+        self._adopt_fit(fit)
         signed = plan.training.given.y * plan.multipliers(solution)
         self.support_ = np.flatnonzero(signed)
         self.dual_coef_ = self._labels.orientation * signed[None, self.support_]

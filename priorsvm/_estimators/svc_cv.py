@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.table import is_dask
 from priorsvm._estimators.classifier import Classifier
+from priorsvm._model import doubts
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
@@ -117,6 +118,8 @@ class PriorSVCCV(Classifier):
         plan = Plan.of(settings, training)
         averaged = is_averaged(plan)
         candidates = Candidates.of(plan, self.kernels, self.rule_weights, self.Cs, averaged)
+        largest_C = 1.0 if self.Cs is None else max(candidates.Cs)
+        doubts.warn_of_light_weights(training.sample.weight.mean(), largest_C)
         folds = make_folds(self.cv, X, groups, training)
         tuned = tune(plan, candidates, folds, self.n_jobs)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,10 +19,12 @@ from priorsvm._statement.caps import Cap
 from priorsvm._statement.records import KnowledgeSource, MeshSource, Weighting
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import KnowledgeWarning
+from priorsvm.exceptions import DataWarning, KnowledgeWarning
 
 _MOST_COLUMNS_SEARCHED = 200  # for gaps, when a region is a function and names none
 _ROWS_THAT_SHOULD_MATCH = 50  # among fewer, a sound rule may well match none
+_LIGHT = 0.1  # a weight, or C times a weight, below which the rows hardly count
+_LEAST_REACH = 3.0  # F has to be able to span the margins at −1 and 1
 
 
 def warn(message: str, category: type[Warning] = KnowledgeWarning) -> None:
@@ -74,6 +77,32 @@ def warn_of_new_costs(fitted: Policy, new: Policy, table: Table, encoder: Encode
             warn(f"Only costs can change after the fit, so {record.name} stays as it was fitted.")
     if new.statement.all(Cap) and not new.tolls:
         warn("This model's caps are part of its fit, and may not hold under new costs. Refit it.")
+
+
+def warn_of_light_weights(mean_weight: float, C: float) -> bool:
+    """Warn if the weights look like shares, which C does not make up for. Say whether they do."""
+    are_light = max(mean_weight, C * mean_weight) < _LIGHT
+    if are_light:
+        warn(
+            f"sample_weight averages {mean_weight:.2g}. A weight is a number of repeats, so the "
+            "rows count for little and the model is probably underfitted. Divide the weights by "
+            "their mean.",
+            DataWarning,
+        )
+    return are_light
+
+
+def warn_of_small_C(C: float, pull: float, rows: int, is_constant: Callable[[], bool]) -> None:
+    """Warn if C leaves the rows too weak to move F.
+
+    `pull` is the mean of a row's cost times K(x, x): the most that one row adds to F.
+    """
+    if 0 < pull < _LIGHT and (pull * rows < _LEAST_REACH or is_constant()):
+        warn(
+            f"With C={C:g} and these weights, a row moves the scores by about {pull:.2g} at most, "
+            "so the model is constant or nearly so. Raise C, or let PriorSVCCV choose it.",
+            DataWarning,
+        )
 
 
 def warn_of_weightings(settings: Settings, sample: Sample) -> None:

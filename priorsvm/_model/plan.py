@@ -23,6 +23,7 @@ from priorsvm._statement.demands import Knowledge
 from priorsvm.exceptions import InfeasibleError
 
 _MOST_REFITS = 50
+_ROWS_TO_TELL_CONSTANT = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +137,20 @@ class Plan:
         predictor = self.predictor(solution)
         policy = self.final_policy(predictor)
         return self.fit(predictor, policy, solution.v, Certificate.of(solution))
+
+    def warn_if_underfitted(self, fit: Fit, C: float) -> None:
+        """Warn if the weights or C are so small that the rows hardly count."""
+        sample = self.training.sample
+        if doubts.warn_of_light_weights(sample.weight.mean(), C):
+            return
+
+        def is_constant() -> bool:
+            rows = sample.X[:_ROWS_TO_TELL_CONSTANT]
+            return len(np.unique(fit.policy.flags(rows, fit.predictor(rows)))) == 1
+
+        cost = self.bare.rows.cost
+        pull = C * cost.mean() * self.bare.largest_kernel_value
+        doubts.warn_of_small_C(C, pull, len(cost), is_constant)
 
     def multipliers(self, solution: Solution) -> np.ndarray:
         """The multiplier of each of the caller's rows. Repeats share theirs by weight."""

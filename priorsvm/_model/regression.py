@@ -13,6 +13,7 @@ from priorsvm._data.distinct import Distinct
 from priorsvm._data.encoder import warn_of_odd_categories
 from priorsvm._data.labels import as_column
 from priorsvm._data.table import Matrix, stack_rows
+from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, Part, at_C
 from priorsvm._model.fit import Certificate
 from priorsvm._model.landmarks import strata_of
@@ -40,6 +41,7 @@ def fit_regression(
     target = check_per_row("y", as_column(y, len(table)), len(table))
     warn_of_odd_categories(table)
     distinct = Distinct.of(table, read_weights(sample_weight, len(table)), target)
+    doubts.warn_of_light_weights(distinct.weight.mean(), settings.C)
     points = table[distinct.first]
     target = target[distinct.first]
     encoder = encoder_for(settings, points, distinct.weight)

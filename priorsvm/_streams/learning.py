@@ -57,6 +57,7 @@ class Learner:
         sample = _sample(first, encoder)
         if is_first:
             doubts.warn_of_weightings(self.settings, sample)
+            doubts.warn_of_light_weights(first.weight.mean(), self.settings.C)
             doubts.warn_of_guessed_positive(self.settings, self.labels, sample)
         if len(first) == OPENING:
             for region in self.settings.statement.regions:
