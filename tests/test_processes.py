@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import priorsvm
 from priorsvm import PriorSVC
-from priorsvm._runtime.threads import _allowed_threads
+from priorsvm._runtime.threads import own_threads
 
 SETUP = """
 import numpy as np, priorsvm
@@ -23,6 +23,11 @@ X = np.random.default_rng(0).normal(size=({rows}, 8))
 y = X[:, 0] + np.random.default_rng(1).normal(size=len(X)) > 0
 """
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def allowed_threads():
+    with own_threads() as threads:
+        return threads
 
 
 @pytest.mark.parametrize("settings", [{}, {"landmarks": 100}], ids=str)
@@ -35,7 +40,7 @@ def test_results_do_not_depend_on_threads(settings):
 
     before = [library["num_threads"] for library in threadpool_info()]
     with threadpool_limits(1):
-        assert _allowed_threads() == 1
+        assert allowed_threads() == 1
         expected = fit()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(fit, range(4))) == [expected] * 4
@@ -43,10 +48,12 @@ def test_results_do_not_depend_on_threads(settings):
 
 
 def test_joblib_workers_share_the_cores():
-    assert (
-        Parallel(2)(delayed(_allowed_threads)() for _ in range(2))
-        <= [max(os.cpu_count() // 2, 1)] * 2
-    )
+    def allowed_in_worker():
+        with own_threads() as threads:
+            return threads
+
+    allowed = Parallel(2)(delayed(allowed_in_worker)() for _ in range(2))
+    assert max(allowed) <= max(os.cpu_count() // 2, 1)
 
 
 @posix
