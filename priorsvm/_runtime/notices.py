@@ -1,0 +1,102 @@
+"""Ignore or collect the warnings of one thread.
+
+`warnings.catch_warnings` swaps the state of the whole process and later puts back what it found.
+When two threads overlap, one puts back the other's state, and warnings stay hidden for good. Here
+nothing is swapped: the filters and the hook ask whether the thread that warns is inside a block,
+and have no effect on any other.
+"""
+
+import copyreg
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+Notice = tuple[str, type[Warning]]  # a warning's text and category
+_Rule = tuple[str, str, type[Warning]]  # a filter's action, message and category
+
+_rules: ContextVar[frozenset[_Rule]] = ContextVar("rules", default=frozenset())
+_collected: ContextVar[list[Notice] | None] = ContextVar("collected", default=None)
+_open_collections: set[int] = set()  # their ids, over all threads
+
+
+@contextmanager
+def ignoring_warnings(message: str = "", category: type[Warning] = Warning) -> Iterator[None]:
+    """Ignore this thread's warnings of a category whose text starts with a regular expression."""
+    rule = ("ignore", message, category)
+    warnings.filterwarnings("ignore", message, _category_for(rule))
+    with _in_force(rule):
+        yield
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[Notice]]:
+    """Put this thread's warnings in a list instead of showing them. Filters still apply."""
+    # Coming last, this replaces only the default of showing a warning once in a process's life.
+    rule = ("always", "", Warning)
+    warnings.simplefilter("always", _category_for(rule), append=True)
+    notices: list[Notice] = []
+    token = _collected.set(notices)
+    try:
+        _open_collections.add(id(notices))
+        if not isinstance(warnings.showwarning, _Collector):
+            warnings.showwarning = _Collector(warnings.showwarning)
+        with _in_force(rule):
+            yield notices
+    finally:
+        _collected.reset(token)
+        _open_collections.discard(id(notices))
+        hook = warnings.showwarning
+        if isinstance(hook, _Collector) and not _open_collections:
+            warnings.showwarning = hook.show
+
+
+class _Collector:
+    """A `showwarning` hook that leaves the warnings of other threads to the hook before it."""
+
+    def __init__(self, show: Callable[..., None]) -> None:
+        self.show = show
+
+    def __call__(
+        self, message: Warning | str, category: type[Warning], *place: object, **options: object
+    ) -> None:
+        notices = _collected.get()
+        if notices is None:
+            self.show(message, category, *place, **options)
+        else:
+            notices.append((str(message), category))
+
+
+@contextmanager
+def _in_force(rule: _Rule) -> Iterator[None]:
+    token = _rules.set(_rules.get() | {rule})
+    try:
+        yield
+    finally:
+        _rules.reset(token)
+
+
+class _Conditional(type):
+    """The type of a filter's category that matches only where its rule is in force."""
+
+    rule: _Rule
+
+    def __subclasscheck__(cls, category: type) -> bool:
+        _, _, wanted = cls.rule
+        return cls.rule in _rules.get() and issubclass(category, wanted)
+
+
+_categories: dict[_Rule, _Conditional] = {}
+
+
+def _category_for(rule: _Rule) -> Any:
+    """The same class each time, so that a rule adds only one filter however often it is used."""
+    if rule not in _categories:
+        attributes = {"rule": rule, "__module__": __name__}
+        _categories[rule] = _Conditional("InsidePriorSVM", (Warning,), attributes)
+    return _categories[rule]
+
+
+# scikit-learn pickles the filters for its workers, and these categories cannot be found by name.
+copyreg.pickle(_Conditional, lambda category: (_category_for, (category.rule,)))
