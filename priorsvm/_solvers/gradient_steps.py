@@ -33,7 +33,13 @@ def take_steps(
         for k in range(features.shape[1]):
             F += point[k + 1] * features[row, k]
         t = margin[row] - y[row] * F
-        slope = 1 / (1 + math.exp(-t)) if power == 0 else power * t ** (power - 1) if t > 0 else 0.0
+        slope = (
+            1 / (1 + math.exp(min(-t, 700.0)))
+            if power == 0
+            else power * t ** (power - 1)
+            if t > 0
+            else 0.0
+        )
         push = cost[row] * slope * y[row]
         share = (_RECENCY + 1) / (steps_before + row + 1 + _RECENCY)
         for k in range(len(point)):

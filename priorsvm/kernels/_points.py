@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from priorsvm._data.table import Matrix, dense, take_rows
+from priorsvm._runtime.compiler import compiles
 from priorsvm._runtime.threads import spans, thread_map
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Gaussian, Linear, Polynomial, squared_norms
@@ -57,7 +58,12 @@ def prepare(kernel: Kernel, X: Matrix) -> Points:
         return _WarpedPoints(kernel, prepare(kernel.kernel, kernel.warp(X)))
     if isinstance(kernel, Linear):
         return _Linear(kernel, X)
-    if not sparse.issparse(X) and len(X):
+    if (
+        isinstance(kernel, Gaussian | Polynomial)
+        and not sparse.issparse(X)
+        and len(X)
+        and compiles()
+    ):
         if isinstance(kernel, Polynomial):
             return _Fused.of(kernel, np.zeros(X.shape[1]), X)
         if isinstance(kernel, Gaussian):

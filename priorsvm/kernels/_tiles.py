@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from priorsvm._runtime.simd import (
-    REGISTER_BYTES,
     aligned,
     compiled,
     exp2,
@@ -25,10 +24,16 @@ _CHUNK = 128  # centres held in cache, and the longest sum taken in single preci
 
 
 def panels_of(rows: np.ndarray) -> np.ndarray:
-    width = 2 * REGISTER_BYTES // rows.itemsize
+    width = _panel_width(np.empty(0, rows.dtype))
     panels = aligned((-(-len(rows) // width), rows.shape[1], width), rows.dtype)
     _pack(rows, panels)
     return panels
+
+
+@compiled
+def _panel_width(example: np.ndarray) -> int:
+    """Asked of compiled code, which may come from a cache that another processor filled."""
+    return 2 * lanes(example)
 
 
 @compiled
@@ -65,6 +70,8 @@ def sweep(
     """For panels first..last, fill `matrix[centre, row]`; if it is empty, add K·coef to `sums`."""
     half = lanes(panels)
     width = 2 * half
+    if panels.shape[2] != width:
+        raise RuntimeError("numba's cache mixes code for two processors. Delete the cache.")
     extra = panels.shape[1] - 1
     final = len(centres) - 1
     stride = matrix.shape[1]
