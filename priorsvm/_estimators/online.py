@@ -20,7 +20,7 @@ from priorsvm._model.training import read_confidence, read_features, read_traini
 from priorsvm._streams.learning import Learner
 from priorsvm._streams.state import Stream
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._families import KernelLike
+from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
 
 

@@ -16,7 +16,7 @@ from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
 from priorsvm._problem.definition import Solution
 from priorsvm._solvers.dispatch import solve
-from priorsvm.kernels._families import KernelLike
+from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from priorsvm._tuning.candidates import Candidates
 from priorsvm._tuning.folds import make_folds
 from priorsvm._tuning.search import is_averaged, tune
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._families import KernelLike
+from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
 
 

@@ -13,7 +13,7 @@ from priorsvm._estimators.base import KernelModel
 from priorsvm._model.regression import fit_regression
 from priorsvm._model.settings import Settings
 from priorsvm._problem.losses import Hinge
-from priorsvm.kernels._families import KernelLike
+from priorsvm.kernels._names import KernelLike
 
 
 class PriorSVR(RegressorMixin, KernelModel):

@@ -15,7 +15,7 @@ from priorsvm._solvers.controls import Controls
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._families import KernelLike, as_kernel
+from priorsvm.kernels._names import KernelLike, as_kernel
 from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._registry import as_scheme
 

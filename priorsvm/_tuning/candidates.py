@@ -16,7 +16,8 @@ from priorsvm._data.table import Matrix
 from priorsvm._model.plan import Plan
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._families import Gaussian, KernelLike, Laplacian, Linear, as_kernel
+from priorsvm.kernels._families import Gaussian, Laplacian, Linear
+from priorsvm.kernels._names import KernelLike, as_kernel
 from priorsvm.kernels._warped import Additive, Warped
 
 Item = TypeVar("Item")

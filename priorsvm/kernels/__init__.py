@@ -5,8 +5,8 @@ indicator columns of each text column.
 """
 
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._custom import Custom
 from priorsvm.kernels._families import (
-    Custom,
     Gaussian,
     GaussianMixture,
     Laplacian,

@@ -2,31 +2,53 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Matrix
 from priorsvm._runtime.threads import spans
+from priorsvm.exceptions import InputError
+
+_DIAGONAL_BLOCK = 64
 
 
 class Kernel(BaseEstimator, ABC):
-    """Base of all kernels. Use `Custom` for a function of your own."""
+    """Base of all kernels. A kernel of your own defines `__call__`, and perhaps `derivative`.
+
+    As in scikit-learn, the constructor stores each argument under its own name. Both methods get
+    encoded rows, which are sparse if the table is, and may be called from several threads at once.
+
+    Examples
+    --------
+    >>> class Quadratic(Kernel):
+    ...     def __call__(self, X, Y):
+    ...         return (1 + X @ Y.T) ** 2
+    >>> (2 * Quadratic())([[1, 2]]).tolist()
+    [[72.0]]
+    """
 
     def __call__(self, X: Any, Y: Any = None) -> np.ndarray:
         """The matrix of K(x, y) over the rows of `X` and `Y`. `gamma="scale"` means 1/columns."""
-        X, Y = (
-            sparse.csr_array(rows, dtype=float)
-            if sparse.issparse(rows)
-            else np.asarray(rows, float)
-            for rows in (X, X if Y is None else Y)
-        )
-        return self._resolved(1 / X.shape[1], X.shape[1])._matrix(X, Y)
+        X = _as_rows(X)
+        Y = X if Y is None else _as_rows(Y)
+        return self._with_numbers(1 / X.shape[1], X.shape[1])._matrix(X, Y)
+
+    def derivative(self, X: Any, Y: Any, x_column: int | None, y_column: int) -> np.ndarray:
+        """The matrix of ∂K(x, y)/∂y_j over the rows of `X` and `Y`, where j is `y_column`.
+
+        Unless `x_column` is None, it is differentiated by that column of x as well. `Model.slope`
+        needs this method, and nothing else does.
+        """
+        X = _as_rows(X)
+        kernel = self._with_numbers(1 / X.shape[1], X.shape[1])
+        return kernel._derivative(X, _as_rows(Y), x_column, y_column)
 
     def __add__(self, other: Kernel) -> Kernel:
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
@@ -38,17 +60,46 @@ class Kernel(BaseEstimator, ABC):
 
     __rmul__ = __mul__
 
-    @abstractmethod
-    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray: ...
+    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
+        raise InputError(
+            f"The kernel {type(self).__name__} must define __call__(self, X, Y), which returns "
+            "the matrix of K(x, y) over the rows of X and Y."
+        )
+
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        raise InputError(
+            f"The kernel {self!r} has no derivative, so F has no exact slope. Use a smooth kernel "
+            'such as "rbf", or compare F at two sets of rows.'
+        )
+
+    def _partial(self, X: Matrix, Y: Matrix, i: int | None, j: int | None) -> np.ndarray:
+        """K, differentiated by x_i and by y_j. None stands for no derivative on that side."""
+        if j is not None:
+            return self._derivative(X, Y, i, j)
+        if i is not None:
+            return self._derivative(Y, X, None, i).T
+        return self._matrix(X, Y)
 
     def _resolved(self, scale: float, columns: int) -> Kernel:
-        """A checked copy in which every parameter is a number; `scale` is `gamma="scale"`."""
+        """The kernel to compute with. `scale` is the value of `gamma="scale"`."""
+        own_values = type(self).__call__ is not Kernel.__call__
+        if own_values or type(self).derivative is not Kernel.derivative:
+            from priorsvm.kernels._custom import Custom
+
+            return Custom(self)  # no fast route may assume a formula that has been replaced
+        return self._with_numbers(scale, columns)
+
+    def _with_numbers(self, scale: float, columns: int) -> Kernel:
+        """A checked copy in which every parameter is a number."""
         return self
 
     def _diagonal(self, X: Matrix) -> np.ndarray:
-        return np.concatenate(
-            [self._matrix(X[at], X[at]).diagonal() for at in spans(X.shape[0], 64)]
-        )
+        blocks = spans(X.shape[0], _DIAGONAL_BLOCK)
+        return np.concatenate([self._matrix(X[at], X[at]).diagonal() for at in blocks])
+
+    def _formula(self) -> str | None:
+        """What stands to the right of "K(x, x′) =", if that is short."""
+        return None
 
     def _parts(self) -> list[tuple[float, Kernel]]:
         """The kernel as a weighted sum, so that each part can take its own fast route."""
@@ -59,8 +110,12 @@ class Kernel(BaseEstimator, ABC):
         return True
 
 
+def _as_rows(rows: ArrayLike) -> Matrix:
+    return sparse.csr_array(rows, dtype=float) if sparse.issparse(rows) else np.asarray(rows, float)
+
+
 class _Pair(Kernel):
-    _combine: Any
+    _combine: ClassVar[np.ufunc]
 
     def __init__(self, first: Kernel, second: Kernel) -> None:
         self.first = first
@@ -72,7 +127,7 @@ class _Pair(Kernel):
     def _diagonal(self, X: Matrix) -> np.ndarray:
         return self._combine(self.first._diagonal(X), self.second._diagonal(X))
 
-    def _resolved(self, scale: float, columns: int) -> Kernel:
+    def _with_numbers(self, scale: float, columns: int) -> Kernel:
         return type(self)(*(part._resolved(scale, columns) for part in (self.first, self.second)))
 
     def _is_mercer(self) -> bool:
@@ -80,17 +135,37 @@ class _Pair(Kernel):
 
 
 class Sum(_Pair):
+    """`first + second`."""
+
     _combine = np.add
+
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        return self.first._derivative(X, Y, i, j) + self.second._derivative(X, Y, i, j)
 
     def _parts(self) -> list[tuple[float, Kernel]]:
         return self.first._parts() + self.second._parts()
 
 
 class Product(_Pair):
+    """`first * second`."""
+
     _combine = np.multiply
+
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        # The product rule: each derivative falls on one factor or on the other.
+        shares_of_x = [(None, None)] if i is None else [(i, None), (None, i)]
+        terms = [
+            self.first._partial(X, Y, i_first, j_first)
+            * self.second._partial(X, Y, i_second, j_second)
+            for i_first, i_second in shares_of_x
+            for j_first, j_second in [(j, None), (None, j)]
+        ]
+        return np.sum(terms, axis=0)
 
 
 class Scaled(Kernel):
+    """`factor * kernel`."""
+
     def __init__(self, kernel: Kernel, factor: float) -> None:
         self.kernel = kernel
         self.factor = factor
@@ -101,7 +176,10 @@ class Scaled(Kernel):
     def _diagonal(self, X: Matrix) -> np.ndarray:
         return self.factor * self.kernel._diagonal(X)
 
-    def _resolved(self, scale: float, columns: int) -> Kernel:
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        return self.factor * self.kernel._derivative(X, Y, i, j)
+
+    def _with_numbers(self, scale: float, columns: int) -> Kernel:
         factor = check_number("A kernel's factor", self.factor, above=0)
         return Scaled(self.kernel._resolved(scale, columns), factor)
 

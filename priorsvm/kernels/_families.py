@@ -1,9 +1,11 @@
 """The kernel families, in plain numpy. These are the definitions; `_points` has the fast routes."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import polynomial
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import manhattan_distances
@@ -13,8 +15,11 @@ from priorsvm._data.table import Matrix, dense
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 
+_FULL_COLUMN = 0.9  # the share of a sparse column's entries that are not zero
+
 
 def squared_norms(X: Matrix) -> np.ndarray:
+    """‖x‖² of each row."""
     return X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
 
 
@@ -22,27 +27,35 @@ def _products(X: Matrix, Y: Matrix) -> np.ndarray:
     return dense(X @ Y.T)
 
 
+def _column(X: Matrix, j: int) -> np.ndarray:
+    return dense(X[:, [j]]).ravel()
+
+
 def _squared_distances(X: Matrix, Y: Matrix) -> np.ndarray:
     if not (sparse.issparse(X) or sparse.issparse(Y)):
         return cdist(X, Y, "sqeuclidean")
-    X, Y = sparse.csr_array(X), sparse.csr_array(Y)
+    X = sparse.csr_array(X)
+    Y = sparse.csr_array(Y)
     # Expanding the square loses digits on columns far from zero. Those are full columns, so
     # they can be taken out and subtracted directly.
-    full = np.flatnonzero(np.bincount(Y.indices, minlength=Y.shape[1]) > 0.9 * Y.shape[0])
-    direct: Any = 0.0
+    entries = np.bincount(Y.indices, minlength=Y.shape[1])
+    full = np.flatnonzero(entries > _FULL_COLUMN * Y.shape[0])
+    direct: np.ndarray | float = 0.0
     if len(full) and Y.shape[0] > 1:
         direct = cdist(dense(X[:, full]), dense(Y[:, full]), "sqeuclidean")
         rest = np.setdiff1d(np.arange(Y.shape[1]), full, assume_unique=True)
-        X, Y = X[:, rest], Y[:, rest]
+        X = X[:, rest]
+        Y = Y[:, rest]
     distances = _products(-2 * X, Y)
     distances += squared_norms(X)[:, None]
     distances += squared_norms(Y)
     return np.maximum(distances, 0, out=distances) + direct
 
 
-def _gamma(gamma: Any, scale: float, columns: int) -> float:
+def _gamma(gamma: float | str, scale: float, columns: int) -> float:
     if isinstance(gamma, str):
-        return scale if check_choice("gamma", gamma, ["scale", "auto"]) == "scale" else 1 / columns
+        named = {"scale": scale, "auto": 1 / columns}
+        return named[check_choice("gamma", gamma, list(named))]
     return check_number("gamma", gamma, above=0)
 
 
@@ -52,8 +65,29 @@ def _numbers(name: str, values: Any, **limits: Any) -> list[float]:
     return [check_number(f"Each of {name}", value, **limits) for value in values]
 
 
-class Linear(Kernel):
+class _OfProducts(Kernel):
+    """K = g(x·y)."""
+
+    def _g(self, products: np.ndarray, order: int) -> np.ndarray:
+        """The first or second derivative of g."""
+        raise NotImplementedError
+
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        products = _products(X, Y)
+        x_j = _column(X, j)[:, None]
+        if i is None:
+            return self._g(products, 1) * x_j
+        return self._g(products, 2) * x_j * _column(Y, i) + (i == j) * self._g(products, 1)
+
+
+class Linear(_OfProducts):
     """K = x·y."""
+
+    def _g(self, products: np.ndarray, order: int) -> np.ndarray:
+        return np.full_like(products, order == 1)
+
+    def _formula(self) -> str:
+        return "x·x′"
 
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
         return _products(X, Y)
@@ -62,7 +96,7 @@ class Linear(Kernel):
         return squared_norms(X)
 
 
-class Polynomial(Kernel):
+class Polynomial(_OfProducts):
     """K = (gamma·x·y + coef0)^degree."""
 
     def __init__(self, degree: int = 3, gamma: Any = "scale", coef0: float = 0.0) -> None:
@@ -76,7 +110,7 @@ class Polynomial(Kernel):
     def _diagonal(self, X: Matrix) -> np.ndarray:
         return (self.gamma * squared_norms(X) + self.coef0) ** self.degree
 
-    def _resolved(self, scale: float, columns: int) -> Kernel:
+    def _with_numbers(self, scale: float, columns: int) -> Kernel:
         degree = check_count("degree", self.degree, at_most=100)
         return Polynomial(
             degree, _gamma(self.gamma, scale, columns), check_number("coef0", self.coef0)
@@ -84,6 +118,13 @@ class Polynomial(Kernel):
 
     def _is_mercer(self) -> bool:
         return self.coef0 >= 0
+
+    def _g(self, products: np.ndarray, order: int) -> np.ndarray:
+        factor = math.perm(self.degree, order) * self.gamma**order
+        return factor * (self.gamma * products + self.coef0) ** max(self.degree - order, 0)
+
+    def _formula(self) -> str:
+        return f"({self.gamma:.4g}·x·x′ + {self.coef0:g})^{{{self.degree}}}"
 
 
 class _Radial(Kernel):
@@ -93,7 +134,7 @@ class _Radial(Kernel):
     def _diagonal(self, X: Matrix) -> np.ndarray:
         return np.ones(X.shape[0])
 
-    def _resolved(self, scale: float, columns: int) -> Kernel:
+    def _with_numbers(self, scale: float, columns: int) -> Kernel:
         return type(self)(_gamma(self.gamma, scale, columns))
 
 
@@ -102,6 +143,16 @@ class Gaussian(_Radial):
 
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
         return np.exp(-self.gamma * _squared_distances(X, Y))
+
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        def pull(column: int) -> np.ndarray:
+            return 2 * self.gamma * np.subtract.outer(_column(X, column), _column(Y, column))
+
+        factor = pull(j) if i is None else 2 * self.gamma * (i == j) - pull(i) * pull(j)
+        return factor * np.exp(-self.gamma * _squared_distances(X, Y))
+
+    def _formula(self) -> str:
+        return f"exp(−{self.gamma:.4g}·‖x − x′‖²)"
 
 
 class Laplacian(_Radial):
@@ -117,6 +168,9 @@ class Laplacian(_Radial):
         )
         return np.exp(-self.gamma * manhattan_distances(X, Y))
 
+    def _formula(self) -> str:
+        return f"exp(−{self.gamma:.4g}·‖x − x′‖₁)"
+
 
 class GaussianMixture(Kernel):
     """K = Σ weights[j]·exp(−gammas[j]·‖x − y‖²). The default weights are equal and sum to 1."""
@@ -128,11 +182,15 @@ class GaussianMixture(Kernel):
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
         return np.sum([weight * part._matrix(X, Y) for weight, part in self._parts()], axis=0)
 
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        terms = [weight * part._derivative(X, Y, i, j) for weight, part in self._parts()]
+        return np.sum(terms, axis=0)
+
     def _parts(self) -> list[tuple[float, Kernel]]:
         weights = self.weights or [1 / len(self.gammas)] * len(self.gammas)
         return list(zip(weights, map(Gaussian, self.gammas), strict=True))
 
-    def _resolved(self, scale: float, columns: int) -> Kernel:
+    def _with_numbers(self, scale: float, columns: int) -> Kernel:
         gammas = _numbers("gammas", self.gammas, above=0)
         weights = None if self.weights is None else _numbers("weights", self.weights, at_least=0)
         if weights and len(weights) != len(gammas):
@@ -140,16 +198,19 @@ class GaussianMixture(Kernel):
         return GaussianMixture(gammas, weights)
 
 
-class PowerSeries(Kernel):
+class PowerSeries(_OfProducts):
     """K = Σ coefficients[j]·(x·y)^j, from j = 0. No coefficient may be negative."""
 
     def __init__(self, coefficients: Sequence[float]) -> None:
         self.coefficients = coefficients
 
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
-        return np.polynomial.polynomial.polyval(_products(X, Y), self.coefficients)
+        return polynomial.polyval(_products(X, Y), self.coefficients)
 
-    def _resolved(self, scale: float, columns: int) -> Kernel:
+    def _g(self, products: np.ndarray, order: int) -> np.ndarray:
+        return polynomial.polyval(products, polynomial.polyder(self.coefficients, order))
+
+    def _with_numbers(self, scale: float, columns: int) -> Kernel:
         return PowerSeries(_numbers("coefficients", self.coefficients, at_least=0))
 
 
@@ -161,55 +222,25 @@ class Spline(Kernel):
     """
 
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
+        return self._partial(X, Y, None, None)
+
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        return self._partial(X, Y, i, j)
+
+    def _partial(self, X: Matrix, Y: Matrix, i: int | None, j: int | None) -> np.ndarray:
         matrix = np.ones((X.shape[0], Y.shape[0]))
-        for x, y in zip(dense(X).T, dense(Y).T, strict=True):
-            product = np.outer(x, y)
-            low, high = np.minimum.outer(abs(x), abs(y)), np.maximum.outer(abs(x), abs(y))
-            matrix *= 1 + product + (product > 0) * low**2 * (high / 2 - low / 6)
+        for column, (x, y) in enumerate(zip(dense(X).T, dense(Y).T, strict=True)):
+            matrix *= _spline_factor(x[:, None], y, by_x=column == i, by_y=column == j)
         return matrix
 
 
-class Custom(Kernel):
-    """A function of two row matrices that returns their kernel matrix.
-
-    It may be called from several threads at once. It is refused if found not to be symmetric and
-    positive semidefinite, and a model that holds it cannot be saved.
-    """
-
-    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
-        self.function = function
-
-    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
-        matrix = np.array(dense(self.function(X, Y)), dtype=np.float64)
-        if matrix.shape != (X.shape[0], Y.shape[0]):
-            raise InputError(
-                f"kernel returned shape {matrix.shape} for {X.shape[0]} and {Y.shape[0]} rows. "
-                "It must take two matrices of rows and return one value for each pair."
-            )
-        if not np.isfinite(matrix).all():
-            raise InputError("kernel returned NaN or infinity. It must be finite on all rows.")
-        return matrix
-
-    def _is_mercer(self) -> bool:
-        return False
-
-
-KernelLike = str | Kernel | Callable[[Any, Any], Any]
-
-
-def as_kernel(
-    kernel: KernelLike, gamma: float | str = "scale", degree: int = 3, coef0: float = 0.0
-) -> Kernel:
-    """The kernel that an estimator's four kernel arguments describe."""
-    if isinstance(kernel, Kernel):
-        return kernel
-    if callable(kernel):
-        return Custom(kernel)
-    named = {
-        "rbf": Gaussian(gamma),
-        "linear": Linear(),
-        "poly": Polynomial(degree, gamma, coef0),
-        "laplacian": Laplacian(gamma),
-        "spline": Spline(),
-    }
-    return named[check_choice("kernel, unless a Kernel or a function,", kernel, list(named))]
+def _spline_factor(x: np.ndarray, y: np.ndarray, by_x: bool, by_y: bool) -> np.ndarray:
+    """The spline kernel on one column, or its derivative by either argument or both."""
+    if by_x and not by_y:
+        return _spline_factor(y, x, by_x=False, by_y=True)
+    shared = (x * y > 0) * np.minimum(abs(x), abs(y))  # the length of the knots below both
+    if by_x:
+        return 1 + shared
+    if by_y:
+        return x + np.sign(y) * shared * (abs(x) - shared / 2)
+    return 1 + x * y + shared**2 * (np.maximum(abs(x), abs(y)) / 2 - shared / 6)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,10 +16,13 @@ from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._points import prepare
+from priorsvm.kernels._sites import Sites, gram
 
 _RANK_CUTOFF = 1e-14
 _DENSE_VALUES_AT_A_TIME = 2**22
 _SPARSE_ROWS_AT_A_TIME = 2**16
+_ASYMMETRY = 1e-7  # these two are rounding, as shares of the largest value
+_NEGATIVITY = 1e-8
 
 
 def rows_at_a_time(columns: int, is_sparse: bool) -> int:
@@ -29,11 +32,21 @@ def rows_at_a_time(columns: int, is_sparse: bool) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """f = Σ_j coef[j]·K(centres[j], ·)."""
+    """f = Σ_j coef[j]·K(centres[j], ·), where K may be differentiated `along` a centre's column."""
 
     kernel: Kernel
     centres: Matrix
     coef: np.ndarray
+    along: np.ndarray | None = None  # as in `Sites`; None if there are no derivatives
+
+    @classmethod
+    def on_sites(cls, kernel: Kernel, sites: Sites, coef: np.ndarray) -> Expansion:
+        """The shortest form of a combination of these sites' kernel sections."""
+        if isinstance(kernel, Linear):
+            return cls.of(kernel, sites.for_linear_kernel(), coef)
+        used = np.flatnonzero(coef)
+        sites = sites.take(used)
+        return cls(kernel, sites.X, coef[used], None if sites.are_values.all() else sites.along)
 
     @classmethod
     def of(cls, kernel: Kernel, centres: Matrix, coef: np.ndarray) -> Expansion:
@@ -43,7 +56,13 @@ class Expansion:
         used = np.flatnonzero(coef)
         return cls(kernel, take_rows(centres, used), coef[used])
 
+    @property
+    def sites(self) -> Sites:
+        return Sites.at(self.centres) if self.along is None else Sites(self.centres, self.along)
+
     def __call__(self, X: Matrix) -> np.ndarray:
+        if self.along is not None:
+            return self.at(Sites.at(X))
         values = np.zeros(X.shape[0])
         if len(self.coef):
             centres = prepare(self.kernel, self.centres)
@@ -51,8 +70,18 @@ class Expansion:
                 values[at] = centres.like(X[at]).times(centres, self.coef)
         return values
 
+    def at(self, sites: Sites) -> np.ndarray:
+        """The value or the derivative of f that each site stands for."""
+        if self.along is None and sites.are_values.all():
+            return self(sites.X)
+        values = np.zeros(len(sites))
+        for at in spans(len(sites), _DENSE_VALUES_AT_A_TIME // (len(self.coef) + 1)):
+            block = Sites(sites.X[at], sites.along[at])
+            values[at] = gram(self.kernel, block, self.sites) @ self.coef
+        return values
+
     def squared_norm(self) -> float:
-        return float(self.coef @ self(self.centres))
+        return float(self.coef @ self.at(self.sites))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +101,8 @@ class Basis:
     ) -> Basis:
         """A basis on the rows of X that are numerically independent, by pivoted Cholesky."""
         points = prepare(kernel, X)
-        gram = points.matrix(points)
-        factor, pivots, rank, _ = dpstrf(gram, tol=cutoff * gram.diagonal().max(), lower=1)
-        if rank == 0:  # the kernel is zero on these rows, and so is any basis function
-            return cls(kernel, X[:1], np.ones((1, 1)))
-        rank = min(rank, most or rank)
-        chosen = pivots[:rank].astype(np.intp) - 1
-        return cls(kernel, take_rows(X, chosen), np.tril(factor[:rank, :rank]))
+        chosen, factor = independent_part(points.matrix(points), most, cutoff)
+        return cls(kernel, take_rows(X, chosen), factor)
 
     def __len__(self) -> int:
         return len(self.factor)
@@ -105,17 +129,35 @@ class Basis:
         return Expansion.of(self.kernel, self.centres, self.coefficients(theta))
 
 
-def require_mercer(kernel: Kernel, X: Any, most: int = 1000) -> None:
+def independent_part(
+    matrix: np.ndarray, most: int | None = None, cutoff: float = _RANK_CUTOFF
+) -> tuple[np.ndarray, np.ndarray]:
+    """The numerically independent rows of a kernel matrix, and the Cholesky factor on them."""
+    factor, pivots, rank, _ = dpstrf(matrix, tol=cutoff * matrix.diagonal().max(), lower=1)
+    if rank == 0:  # the kernel is zero on these rows, and so is any basis function
+        return np.zeros(1, np.intp), np.ones((1, 1))
+    rank = min(rank, most or rank)
+    return pivots[:rank].astype(np.intp) - 1, np.tril(factor[:rank, :rank])
+
+
+def require_mercer(kernel: Kernel, X: Matrix, most: int = 1000) -> None:
     """Refuse a kernel that is not symmetric and positive semidefinite on up to `most` rows of X."""
-    if kernel._is_mercer() or not X.shape[0]:
-        return
-    rows = X[:: -(-X.shape[0] // most)]
-    gram = kernel._matrix(rows, rows)
-    size = np.abs(gram).max()
-    if np.abs(gram - gram.T).max() > 1e-7 * size:
+    if not kernel._is_mercer() and X.shape[0]:
+        rows = X[:: math.ceil(X.shape[0] / most)]
+        require_semidefinite(kernel._matrix(rows, rows))
+
+
+def require_symmetric(matrix: np.ndarray) -> None:
+    """Refuse a kernel's matrix that differs from its transpose by more than rounding."""
+    if np.abs(matrix - matrix.T).max() > _ASYMMETRY * np.abs(matrix).max():
         raise InputError("kernel is not symmetric: K(x, y) must equal K(y, x).")
-    eigenvalues = eigvalsh(gram)
-    if eigenvalues[0] < -1e-8 * max(eigenvalues[-1], size):
+
+
+def require_semidefinite(matrix: np.ndarray) -> None:
+    """Refuse a kernel's matrix that would not give a convex problem."""
+    require_symmetric(matrix)
+    eigenvalues = eigvalsh(matrix)
+    if eigenvalues[0] < -_NEGATIVITY * max(eigenvalues[-1], np.abs(matrix).max()):
         raise InputError(
             "kernel is indefinite, not positive semidefinite: its matrix on these rows has the "
             f"eigenvalue {eigenvalues[0]:.3g}, so the problem is not convex. Use a Mercer kernel "

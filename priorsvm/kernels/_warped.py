@@ -28,7 +28,7 @@ class Warped(Kernel):
     def _diagonal(self, X: Matrix) -> np.ndarray:
         return self.kernel._diagonal(self.warp(X))
 
-    def _resolved(self, scale: float, columns: int) -> Kernel:
+    def _with_numbers(self, scale: float, columns: int) -> Kernel:
         return Warped(self.kernel._resolved(scale, columns), self.knots)
 
 

@@ -24,7 +24,7 @@ from priorsvm.kernels import (
     PowerSeries,
     Spline,
 )
-from priorsvm.kernels._algebra import Product, Scaled, Sum
+from priorsvm.kernels._algebra import Kernel, Product, Scaled, Sum
 from priorsvm.kernels._warped import Additive, Warped
 from priorsvm.schemes._base import Scheme, SchemeSum
 from priorsvm.schemes._registry import name_of, scheme_class
@@ -105,6 +105,8 @@ def _remedy(value: Any) -> str:
             f"{type(value).__name__} has no name. "
             "Register it in the 'priorsvm.schemes' entry-point group."
         )
+    if isinstance(value, Kernel):
+        return "a model file holds no Python code, so it takes only the built-in kernels."
     if callable(value):
         return (
             "a model file holds no Python function. Use a rule string, "
