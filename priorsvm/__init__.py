@@ -7,12 +7,14 @@ from priorsvm._estimators.svr import PriorSVR
 from priorsvm._evaluation.nested import compare
 from priorsvm._files.models.archive import load, save
 from priorsvm._language.region import Region
+from priorsvm._model.model import Model
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import available_schemes, make_scheme
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Model",
     "OnlinePriorSVC",
     "PriorSVC",
     "PriorSVCCV",

@@ -132,12 +132,37 @@ class Encoder:
             gamma,
         )
 
+    @property
+    def outputs(self) -> list[str]:
+        """The name of each encoded column. An indicator is called "column=category"."""
+        numeric = [name for name in self.columns if name not in self.categories]
+        pairs = self.categories.items()
+        return numeric + [f"{name}={value}" for name, values in pairs for value in values]
+
     def read(self, X: Any, name: str = "X") -> Table:
         """New rows with the training columns, and nothing missing."""
         table = conform(X, self.columns, list(self.categories), self.named, name)
         if not self.impute:
             require_complete(table, name)
         return self.filled(table)
+
+    def read_new(self, X: Any) -> Table:
+        """As `read`, with warnings of whatever had to be assumed."""
+        has_names = (
+            X._named
+            if isinstance(X, Table)
+            else isinstance(X, pd.DataFrame) and isinstance(next(iter(X), 0), str)
+        )
+        table = self.read(X)
+        if self.named and not has_names:
+            warnings.warn(
+                "X has no column names, but the training data had. Its columns are taken in the "
+                "training order.",
+                DataWarning,
+                stacklevel=4,
+            )
+        self.warn_of_unseen(table)
+        return table
 
     def filled(self, table: Table) -> Table:
         if not self.impute:

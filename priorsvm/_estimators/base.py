@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import InputTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.table import Table
+from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.fit import Certificate
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._solvers.dispatch import warn_if_unconverged
-from priorsvm.exceptions import DataWarning
+from priorsvm.kernels._names import is_precomputed
 
 
 class KernelModel(BaseEstimator):
@@ -33,7 +32,31 @@ class KernelModel(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = True
         tags.input_tags.allow_nan = self.missing == "impute"
+        if is_precomputed(getattr(self, "kernel", "")):
+            tags.input_tags = InputTags(pairwise=True, string=True)
         return tags
+
+    @property
+    def expansion_(self) -> KernelExpansion:
+        """The centres and coefficients that rebuild f."""
+        check_is_fitted(self)
+        return KernelExpansion(self._predictor.encoder, self._predictor.expansions, self._sign)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """For a linear kernel, the change in f per raw unit of each of `expansion_.columns`."""
+        check_is_fitted(self)
+        return self._sign * self._predictor.raw_weights()[None]
+
+    @property
+    def raw_intercept_(self) -> np.ndarray:
+        """The constant that goes with `coef_`. `intercept_` belongs to the standardised columns."""
+        return self.intercept_ - self.coef_ @ self._predictor.encoder.centre
+
+    @property
+    def _sign(self) -> int:
+        """What F is multiplied by, to point as scikit-learn's scores do."""
+        return 1
 
     def _adopt(self, predictor: Predictor, certificate: Certificate | None) -> None:
         """Replace all of an earlier fit. Nothing is touched before a fit has succeeded."""
@@ -55,19 +78,4 @@ class KernelModel(BaseEstimator):
 
     def _read(self, X: Any) -> Table:
         check_is_fitted(self)
-        encoder = self._predictor.encoder
-        has_names = (
-            X._named
-            if isinstance(X, Table)
-            else isinstance(X, pd.DataFrame) and isinstance(next(iter(X), 0), str)
-        )
-        table = encoder.read(X)
-        if encoder.named and not has_names:
-            warnings.warn(
-                "X has no column names, but the training data had. Its columns are taken in the "
-                "training order.",
-                DataWarning,
-                stacklevel=3,
-            )
-        encoder.warn_of_unseen(table)
-        return table
+        return self._predictor.encoder.read_new(X)

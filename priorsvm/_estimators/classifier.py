@@ -91,6 +91,10 @@ class Classifier(ClassifierMixin, KernelModel):
         log_odds = self._predictor(table) * self._labels.orientation
         return np.column_stack([expit(-log_odds), expit(log_odds)])
 
+    @property
+    def _sign(self) -> int:
+        return self._labels.orientation
+
     def _scores(self, X: Any, costs: Scheme | None) -> np.ndarray:
         """The policy's score of each row, which is at least 0 where the row is flagged."""
         table = self._read(X)

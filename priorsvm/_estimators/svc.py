@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from priorsvm._data.checks import check_flag
 from priorsvm._data.table import is_dask
 from priorsvm._estimators.classifier import Classifier
+from priorsvm._model.model import Model
 from priorsvm._model.plan import Plan
-from priorsvm._model.settings import Settings, read_loss
+from priorsvm._model.review import Review
+from priorsvm._model.settings import LossFunction, Settings, read_loss, read_own_loss
 from priorsvm._model.training import read_training
 from priorsvm._problem.definition import Solution
 from priorsvm._solvers.dispatch import solve
+from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
 
@@ -24,8 +28,10 @@ if TYPE_CHECKING:
 
 
 class CvxpyModel(NamedTuple):
+    """What `to_cvxpy` returns."""
+
     problem: cvxpy.Problem
-    variables: dict[str, cvxpy.Variable]
+    variables: dict[str, cvxpy.Expression]
 
 
 class PriorSVC(Classifier):
@@ -41,13 +47,15 @@ class PriorSVC(Classifier):
     C : float
         As in scikit-learn; the papers' C is this times the number of rows. `inf` is the hard
         margin.
-    kernel : {"rbf", "linear", "poly", "laplacian", "spline"}, Kernel or callable
+    kernel : {"rbf", "linear", "poly", "laplacian", "spline", "precomputed"}, Kernel or callable
+        With "precomputed", X holds each row's kernel values against the training rows.
     gamma : float, "scale" or "auto"
         For a kernel given by name, as are `degree` and `coef0`. All mean what they do in `SVC`.
     degree : int
     coef0 : float
-    loss : {"hinge", "logistic"}
-        The logistic loss learns risks and applies the costs in `predict`.
+    loss : {"hinge", "logistic"} or callable
+        The logistic loss learns risks and applies the costs in `predict`. A loss of your own takes
+        a cvxpy vector of margins y·F and returns their convex losses; it is used as the hinge is.
     slack_power : float
         The exponent q ≥ 1 of the hinge loss.
     penalty : {"l2", "l1"}
@@ -62,7 +70,7 @@ class PriorSVC(Classifier):
         "impute" fills in the training mean, or the most frequent text.
     pos_label : optional
         The class that costs and rules call positive. By default the one that sorts last.
-    solver : {"auto", "working_set", "low_rank", "clarabel", "osqp", "ecos"}
+    solver : {"auto", "working_set", "low_rank", "interior_point", "clarabel", "osqp", "ecos"}
     tol : float
         The largest relative duality gap accepted without a `ConvergenceWarning`.
     max_iter : int, optional
@@ -80,8 +88,10 @@ class PriorSVC(Classifier):
     support_ : ndarray
         The caller's rows that have a non-zero multiplier.
     dual_coef_ : ndarray of shape (1, len(support_))
-        Their multipliers, signed towards `classes_[1]`.
+        Their multipliers, signed towards `classes_[1]`. They rebuild f only if there are no
+        meshes, landmarks or constraints; `expansion_` always does.
     intercept_ : ndarray of shape (1,)
+        The offset b.
     objective_ : float
     duality_gap_ : float
         The optimum is within this share of `objective_`.
@@ -109,7 +119,7 @@ class PriorSVC(Classifier):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
-        loss: str = "hinge",
+        loss: str | LossFunction = "hinge",
         slack_power: float = 1.0,
         penalty: str = "l2",
         fit_intercept: bool = True,
@@ -164,7 +174,7 @@ class PriorSVC(Classifier):
         confidence : array, optional
             Each label's certainty, in (0, 1], for schemes that use it.
         """
-        settings = self._settings()
+        settings = self._settings(X)
         if is_dask(X):
             from priorsvm._cluster.fitting import fit_on_workers
 
@@ -178,6 +188,25 @@ class PriorSVC(Classifier):
         self._warn_if_unconverged(settings)
         return self
 
+    def formulate(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        confidence: ArrayLike | None = None,
+    ) -> Model:
+        """The problem that `fit` would solve, as a `Model` to read, extend and solve.
+
+        The arguments are those of `fit`. This estimator stays as it is.
+        """
+        if is_dask(X):
+            raise InputError("formulate needs the rows in memory. Call X.compute().")
+        template = clone(self)
+        settings = template._settings(X)
+        plan = Plan.of(settings, read_training(settings, X, y, sample_weight, confidence))
+        return Model._of(plan, template._fitted_copy)
+
     def to_cvxpy(
         self,
         X: Any,
@@ -186,38 +215,29 @@ class PriorSVC(Classifier):
         *,
         confidence: ArrayLike | None = None,
     ) -> CvxpyModel:
-        """The problem that `fit` would solve, unsolved, to read, extend or solve yourself.
+        """The problem that `fit` would solve, as plain cvxpy. `formulate` can also predict.
 
         Returns
         -------
         problem : cvxpy.Problem
             Its optimal value is `objective_`.
         variables : dict
-            `"theta"`, the coordinates of f, for which ‖f‖ = ‖theta‖; `"b"`; the slacks `"xi"`, one
-            for each distinct row and mesh point; and `"v"` if slopes are learned. `"F"` is no
-            variable but the expression f + b at the rows of X, in your order, larger for
-            `pos_label`.
+            `"theta"`, the coordinates of f, for which ‖f‖ = ‖theta‖; `"b"`; the slacks `"xi"`, of
+            the rows in your order and then of the mesh points; and `"v"` if slopes are learned.
+            `"F"` is the expression f + b at the rows of X, larger for `pos_label`.
         """
-        from priorsvm._solvers.cvxpy_model import Coordinates, primal
+        model = self.formulate(X, y, sample_weight, confidence=confidence)
+        return CvxpyModel(model.problem, model._variables(X))
 
-        settings = self._settings()
-        plan = Plan.of(settings, read_training(settings, X, y, sample_weight, confidence))
-        if any(item.refine for item in plan.knowledge):
-            with settings.controls() as controls:
-                plan, _ = plan.solve(settings.C, lambda p: solve(p, settings.solver, controls))
-        problem = plan.problem(settings.C)
-        coordinates, encoder = Coordinates.of(problem), plan.training.encoder
-        model = primal(problem, coordinates)
-        variables = model.variables
-        F = coordinates.features(encoder(encoder.read(X))) @ variables["theta"] + variables.get(
-            "b", 0.0
-        )
-        return CvxpyModel(model.problem, {**variables, "F": F})
-
-    def _settings(self) -> Settings:
+    def _settings(self, X: Any) -> Settings:
+        if callable(self.loss) and not is_dask(X):
+            loss = read_own_loss(self.loss, self.slack_power)
+        else:
+            loss = read_loss(self.loss, self.slack_power)
         return Settings.of(
+            X=X,
             scheme=self.scheme,
-            loss=read_loss(self.loss, self.slack_power),
+            loss=loss,
             penalty=self.penalty,
             pos_label=self.pos_label,
             C=self.C,
@@ -245,11 +265,21 @@ class PriorSVC(Classifier):
     def _adopt_solution(self, plan: Plan, solution: Solution, C: float) -> None:
         fit = plan.fit_of(solution)
         plan.warn_if_underfitted(fit, C)
-        self._adopt_fit(fit)
-        signed = plan.training.given.y * plan.multipliers(solution)
+        self._adopt_fit(replace(fit, predictor=plan.settings.for_new_rows(fit.predictor)))
+        signed = plan.training.given.y * plan.multipliers(solution.multipliers)
         self.support_ = np.flatnonzero(signed)
         self.dual_coef_ = self._labels.orientation * signed[None, self.support_]
         self._warm = (_fingerprint(plan), solution) if self.warm_start else None
+
+    def _fitted_copy(
+        self, plan: Plan, solution: Solution, C: float, reviews: list[Review]
+    ) -> PriorSVC:
+        """What `Model.solve` returns."""
+        fitted = clone(self).set_params(C=C)
+        fitted._adopt_solution(plan, solution, C)
+        fitted.knowledge_ += reviews
+        fitted._warn_if_unconverged(plan.settings)
+        return fitted
 
 
 def _fingerprint(plan: Plan) -> tuple[object, ...]:

@@ -93,6 +93,7 @@ class PriorSVR(RegressorMixin, KernelModel):
             tol=self.tol,
             max_iter=self.max_iter,
             verbose=self.verbose,
+            X=X,
         )
         fitted = fit_regression(settings, 0.0 if squared else epsilon, X, y, sample_weight)
         self._adopt(fitted.predictor, fitted.certificate)

@@ -20,6 +20,7 @@ _SYMBOLS = {
 _WORD_ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": "$<$", ">": "$>$", "|": "$|$", "≤": r"$\le$", "≥": r"$\ge$", "≠": r"$\ne$", "−": "$-$",
+    "‖": r"$\|$", "²": "$^2$", "×": r"$\times$",
 }
 # fmt: on
 _ANY_SYMBOL = re.compile("|".join(map(re.escape, _SYMBOLS)))

@@ -10,16 +10,36 @@ import numpy as np
 from priorsvm._data.encoder import Encoder
 from priorsvm._decisions.policy import Policy
 from priorsvm._model.predictor import Predictor
-from priorsvm._problem.definition import Problem, Term
-from priorsvm._statement.demands import Decision, Knowledge
-from priorsvm.exceptions import InputError
+from priorsvm._problem.constraints import LinearConstraint, Probe, Term
+from priorsvm._problem.definition import Problem
+from priorsvm._statement.demands import Decision, Inequalities, Knowledge
+from priorsvm.kernels._families import Linear
+from priorsvm.kernels._sites import Sites
 
 
 def with_knowledge(
     problem: Problem, knowledge: list[Knowledge], encoder: Encoder, policy: Policy
 ) -> Problem:
-    """The problem with this knowledge added."""
-    return replace(problem, terms=tuple(_term(item, encoder, policy) for item in knowledge))
+    """The problem with this knowledge added, each piece in the plainest form that holds it."""
+    constraints = []
+    terms = []
+    for item in knowledge:
+        points = encoder.read(item.points, f"the points of {item.name!r}")
+        sites = Sites.at(encoder(points))
+        shift = np.zeros(len(points))
+        if not item.about_risk:
+            shift = policy.scores(points, shift)
+        stated = item.impose
+        if not isinstance(stated, Inequalities):
+            terms.append(_term(item, sites, shift))
+        elif stated.trend is not None and isinstance(problem.kernel, Linear):
+            name, sign = stated.trend
+            column = encoder.outputs.index(name)
+            constraints.append(LinearConstraint.sign_bound(item.name, sites.X[:1], column, sign))
+        else:
+            floor = stated.floor - stated.matrix @ shift
+            constraints.append(LinearConstraint(item.name, sites, stated.matrix, floor))
+    return replace(problem, constraints=tuple(constraints), terms=tuple(terms))
 
 
 def decision_for(knowledge: Knowledge, predictor: Predictor, policy: Policy) -> Decision:
@@ -33,25 +53,9 @@ def decision_for(knowledge: Knowledge, predictor: Predictor, policy: Policy) -> 
     return decision
 
 
-def _term(knowledge: Knowledge, encoder: Encoder, policy: Policy) -> Term:
+def _term(knowledge: Knowledge, sites: Sites, shift: np.ndarray) -> Term:
     import cvxpy as cp
 
-    points = encoder.read(knowledge.points, f"the points of {knowledge.name!r}")
-    shift = 0.0 if knowledge.about_risk else policy.scores(points, np.zeros(len(points)))
-
-    def impose(values: Any) -> tuple[list[Any], Any]:
-        stated = knowledge.impose(values + shift)
-        constraints, penalty = [], cp.Constant(0.0)
-        for item in stated if isinstance(stated, list | tuple) else [stated]:
-            if isinstance(item, cp.Constraint) and item.is_dcp():
-                constraints.append(item)
-            elif isinstance(item, cp.Expression) and item.is_scalar() and item.is_convex():
-                penalty += item
-            else:
-                raise InputError(
-                    f"The knowledge {knowledge.name!r} returned {str(item)[:80]}, which is neither "
-                    "a convex cvxpy constraint nor a convex scalar."
-                )
-        return constraints, penalty
-
-    return Term(knowledge.name, encoder(points), impose)
+    probe = Probe(sites, cp.Variable(len(sites), name="F"))
+    F = probe.variable + shift if shift.any() else probe.variable
+    return Term.of(knowledge.name, (probe,), knowledge.impose(F))

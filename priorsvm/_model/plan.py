@@ -152,12 +152,12 @@ class Plan:
         pull = C * cost.mean() * self.bare.largest_kernel_value
         doubts.warn_of_small_C(C, pull, len(cost), is_constant)
 
-    def multipliers(self, solution: Solution) -> np.ndarray:
+    def multipliers(self, of_problem: np.ndarray) -> np.ndarray:
         """The multiplier of each of the caller's rows. Repeats share theirs by weight."""
         training = self.training
         trained = self.is_training_row
         of_distinct = np.zeros(len(training.sample.y))
-        of_distinct[self.origin[trained]] = solution.multipliers[trained]
+        of_distinct[self.origin[trained]] = of_problem[trained]
         per_weight = training.distinct.spread(of_distinct / training.sample.weight)
         return per_weight * training.given.weight
 

@@ -10,6 +10,7 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
 from priorsvm._runtime.threads import own_threads_for, spans
 from priorsvm.exceptions import InputError
+from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Expansion, rows_at_a_time
 
 
@@ -20,6 +21,7 @@ class Predictor:
     encoder: Encoder
     expansions: list[Expansion]
     offset: float
+    precomputed_norm: float | None = None  # ‖f‖², if rows are kernel values and cannot tell it
 
     def __call__(self, table: Table) -> np.ndarray:
         """F at rows that the encoder has read."""
@@ -36,3 +38,12 @@ class Predictor:
                 "which lies far outside the training data. Check its values."
             )
         return values
+
+    def raw_weights(self) -> np.ndarray:
+        """The slope of a linear F along each encoded column, per raw unit."""
+        parts = [(f, *part) for f in self.expansions for part in f.kernel._parts()]
+        is_linear = all(isinstance(kernel, Linear) for _, _, kernel in parts)
+        if not is_linear or self.precomputed_norm is not None:
+            raise AttributeError("coef_ exists only for a linear kernel. See expansion_.")
+        weights = [factor * (f.sites.for_linear_kernel().T @ f.coef) for f, factor, _ in parts]
+        return np.sum(weights, axis=0) / self.encoder.scale

@@ -55,7 +55,7 @@ def fit_regression(
 
     from_below, from_above = np.split(solution.multipliers, 2)
     return Regression(
-        Predictor(encoder, [solution.f], solution.b + level),
+        settings.for_new_rows(Predictor(encoder, [solution.f], solution.b + level)),
         Certificate.of(solution),
         np.flatnonzero(distinct.spread(from_below - from_above)),
     )

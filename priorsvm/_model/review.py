@@ -9,6 +9,7 @@ from priorsvm._decisions.policy import Policy
 from priorsvm._model.assembly import MeshPart
 from priorsvm._model.knowledge import decision_for
 from priorsvm._model.predictor import Predictor
+from priorsvm._problem.constraints import Term
 from priorsvm._statement.demands import Knowledge
 from priorsvm._statement.rules import side_of
 from priorsvm._statement.sample import Sample
@@ -60,4 +61,14 @@ def review_knowledge(knowledge: Knowledge, predictor: Predictor, policy: Policy)
     if knowledge.review is not None:
         figures = knowledge.review(decision_for(knowledge, predictor, policy))
         review |= {name: float(figure) for name, figure in figures.items()}
+    return review
+
+
+def review_term(term: Term) -> Review:
+    """The record of an addition to a `Model`, whose variables have their fitted values."""
+    review: Review = {"name": term.name, "points": sum(len(probe.sites) for probe in term.probes)}
+    if term.constraints:
+        review["worst_violation"] = max(float(np.max(c.violation())) for c in term.constraints)
+    if term.penalties:
+        review["penalty"] = sum(float(penalty.value) for penalty in term.penalties)
     return review

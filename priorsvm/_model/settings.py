@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +10,19 @@ from typing import Any
 import numpy as np
 
 from priorsvm._data.checks import check_choice, check_count, check_flag, check_number
+from priorsvm._data.table import is_dask
+from priorsvm._model.precomputed import Precomputed
+from priorsvm._model.predictor import Predictor
 from priorsvm._problem.losses import Hinge, Logistic, Loss
 from priorsvm._solvers.controls import Controls
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._names import KernelLike, as_kernel
+from priorsvm.kernels._names import KernelLike, as_kernel, is_precomputed
 from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._registry import as_scheme
+
+LossFunction = Callable[[Any], Any]  # from a cvxpy vector of margins to their losses
 
 MOST_LANDMARKS = 10_000
 _MOST_SLACK_POWER = 20
@@ -42,6 +47,7 @@ class Settings:
     tol: float
     max_iter: int | None
     verbose: bool
+    precomputed: Precomputed | None
 
     @classmethod
     def of(
@@ -64,15 +70,25 @@ class Settings:
         tol: float = 1e-4,
         max_iter: int | None = None,
         verbose: bool = False,
+        X: Any = None,
     ) -> Settings:
-        """Check parameters that have the names and meanings of `PriorSVC`'s."""
+        """Check parameters that have the names and meanings of `PriorSVC`'s.
+
+        An estimator that takes a precomputed kernel gives the training data as `X`.
+        """
         scheme = as_scheme(scheme)
         statement = statement_of(scheme)
         if loss.gives_risks:
             statement.require_meaning_for_risks()
         if landmarks is not None and np.ndim(landmarks) == 0:
             check_count("landmarks, unless the points,", landmarks, at_most=MOST_LANDMARKS)
+        precomputed = None
+        if is_precomputed(kernel) and X is not None and not is_dask(X):
+            precomputed = Precomputed.of(X, statement, landmarks)
+            kernel = precomputed.kernel
+            standardize = False
         return cls(
+            precomputed=precomputed,
             scheme=scheme,
             statement=statement,
             loss=loss,
@@ -90,6 +106,10 @@ class Settings:
             # scikit-learn's users often write verbose=1.
             verbose=bool(verbose) if isinstance(verbose, int) else check_flag("verbose", verbose),
         )
+
+    def for_new_rows(self, fitted: Predictor) -> Predictor:
+        """The fitted function as one of what `predict` is given."""
+        return fitted if self.precomputed is None else self.precomputed.predictor(fitted)
 
     @contextmanager
     def controls(self) -> Iterator[Controls]:
@@ -111,13 +131,28 @@ def read_C(C: float, loss: Loss) -> float:
     return C
 
 
-def read_loss(loss: str, slack_power: float = 1.0) -> Loss:
-    """A classifier's loss."""
+def read_loss(loss: str | LossFunction, slack_power: float = 1.0) -> Loss:
+    """A classifier's built-in loss."""
     power = check_number("slack_power", slack_power, at_least=1, below=_MOST_SLACK_POWER)
+    if callable(loss):
+        raise InputError(
+            "A loss of your own works in PriorSVC, on rows in memory. "
+            "Tune it with scikit-learn's GridSearchCV."
+        )
     if check_choice("loss", loss, ["hinge", "logistic"]) == "hinge":
         return Hinge(power)
-    if power != 1:
-        raise InputError(
-            'slack_power belongs to the hinge loss. Leave it at 1 with loss="logistic".'
-        )
+    _require_no_power(power)
     return Logistic()
+
+
+def read_own_loss(function: LossFunction, slack_power: float) -> Loss:
+    """A loss that is written in cvxpy."""
+    from priorsvm._problem.own_loss import OwnLoss
+
+    _require_no_power(slack_power)
+    return OwnLoss(function)
+
+
+def _require_no_power(slack_power: float) -> None:
+    if slack_power != 1:
+        raise InputError("slack_power belongs to the hinge loss. Leave it at 1 with any other.")

@@ -70,6 +70,8 @@ def read_training(
 
 def read_features(settings: Settings, X: Any) -> Table:
     """The training rows, which may have gaps only if those are to be imputed."""
+    if settings.precomputed is not None:
+        return settings.precomputed.rows
     table = as_table(X)
     refuse_stray_words(X, table)
     if not settings.impute:

@@ -18,7 +18,8 @@ from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem, Rows
 from priorsvm._problem.losses import Loss
 from priorsvm.kernels._families import Linear
-from priorsvm.kernels._span import Basis, Expansion
+
+_TIE = 1e-12  # sums of costs that agree this far are equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Tally:
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, f: np.ndarray, t: np.ndarray, a: np.ndarray) -> Tally:
+        """From f, the shortfalls t and the multipliers a at these rows."""
         return cls(
             float(rows.cost @ loss.value(t)),
             float(rows.margin @ a - rows.cost @ loss.conjugate(a / rows.cost, t)),
@@ -85,27 +87,18 @@ def rounding_doubt(problem: Problem, X: Matrix, coef: np.ndarray) -> float:
     return float(np.finfo(float).eps * coef**2 @ problem.kernel._diagonal(X))
 
 
-def dual_penalty(problem: Problem, signed: np.ndarray) -> float:
-    """½‖Σ signed_i·K(site_i, ·)‖², within the span of the landmarks if there are any."""
-    function = Expansion.of(problem.kernel, problem.sites, signed)
-    if problem.landmarks is None:
-        return function.squared_norm() / 2
-    basis = Basis.spanning(problem.kernel, problem.landmarks)
-    return float(np.sum(basis.project(function(basis.centres)) ** 2)) / 2
-
-
 def best_offset(problem: Problem, f: np.ndarray, b: float, v: np.ndarray) -> float:
     """The middle of the hinge loss's optimal offsets given f, so that all solvers agree on b."""
     rows = problem.rows
     if not problem.offset:
         return 0.0
-    if not problem.loss.is_piecewise_linear or problem.terms:
+    if not problem.loss.is_piecewise_linear or problem.has_knowledge:
         return b
     corners = rows.y * rows.shortfall(f, 0.0, v)
     order = np.argsort(corners)
     # The slope in b starts at minus the positives' cost and rises by a row's cost at its corner.
     risen = np.cumsum(rows.cost[order])
     level = float(rows.cost @ (rows.y > 0))
-    low, high = np.searchsorted(risen, [level * (1 - 1e-12), level * (1 + 1e-12)])
+    low, high = np.searchsorted(risen, [level * (1 - _TIE), level * (1 + _TIE)])
     last = len(order) - 1
     return float(corners[order[min(low, last)]] + corners[order[min(high, last)]]) / 2

@@ -44,6 +44,14 @@ class Loss(ABC):
     def expression(self, xi: cp.Expression) -> cp.Expression:
         """The loss in cvxpy. If `has_slack`, the caller keeps `xi` at 0 or above."""
 
+    @abstractmethod
+    def formula(self, xi: str) -> str:
+        """The loss of a shortfall with this symbol, for people."""
+
+    def definition(self) -> str | None:
+        """What `formula` leaves unsaid."""
+        return None
+
     def conjugate_expression(self, slope: cp.Expression) -> cp.Expression | None:
         """`conjugate` in cvxpy for a slope within `slopes`, or None if it has no closed form."""
         return None
@@ -85,6 +93,9 @@ class Hinge(Loss):
         if self.power == 1:
             return xi
         return cp.power(xi, self.power, max_denom=_EXACT_POWERS)
+
+    def formula(self, xi: str) -> str:
+        return xi if self.power == 1 else f"{xi}^{{{self.power:g}}}"
 
     def conjugate_expression(self, slope: cp.Expression) -> cp.Expression:
         import cvxpy as cp
@@ -128,6 +139,9 @@ class Logistic(Loss):
         import cvxpy as cp
 
         return cp.logistic(xi)
+
+    def formula(self, xi: str) -> str:
+        return f"log(1 + exp {xi})"
 
     def conjugate_expression(self, slope: cp.Expression) -> cp.Expression:
         import cvxpy as cp

@@ -3,171 +3,134 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
 
-from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem
-from priorsvm.exceptions import InputError
-from priorsvm.kernels._families import Linear
-from priorsvm.kernels._span import Basis, Expansion
+from priorsvm._problem.span import FullSpan, Span
 
-MOST_ENTRIES = 25_000_000  # in the matrix that maps the coefficients to f at every point
-
-
-def require_small_enough(problem: Problem) -> None:
-    points, columns = problem.sites.shape
-    if problem.landmarks is not None:
-        columns = problem.landmarks.shape[0]
-    elif not isinstance(problem.kernel, Linear) or columns > points:
-        columns = points
-    columns = max(columns, 50)  # a row costs cvxpy this much even if it is short
-    if points * columns > MOST_ENTRIES:
-        native = not problem.terms and not problem.one_norm
-        raise InputError(
-            f"This problem is too large for cvxpy: {points:,} points at {columns:,} entries each, "
-            f"where the limit is {MOST_ENTRIES:,} entries. "
-            + ('Use solver="auto" for a native solver, or set ' if native else "Set ")
-            + "landmarks= to a few hundred or fewer, or use fewer rows."
-        )
+_RIDGE = 1e-9  # of the largest kernel value
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
     """f = Φθ, with ‖f‖² = θ·θ under the kernel penalty and θ = c under the 1-norm."""
 
-    problem: Problem
-    basis: Basis | None
-
-    @classmethod
-    def of(cls, problem: Problem) -> Coordinates:
-        require_small_enough(problem)
-        sites = problem.sites
-        narrow = isinstance(problem.kernel, Linear) and sites.shape[1] <= sites.shape[0]
-        if problem.one_norm or (narrow and problem.landmarks is None):
-            return cls(problem, None)
-        centres = sites if problem.landmarks is None else problem.landmarks
-        return cls(problem, Basis.spanning(problem.kernel, centres))
-
-    def features(self, X: Matrix) -> Matrix:
-        if self.basis is not None:
-            return self.basis.features(X)
-        if self.problem.one_norm:
-            return self.problem.kernel._matrix(X, self.problem.landmarks)
-        return X
+    span: Span
+    one_norm: bool
 
     @property
     def size(self) -> int:
-        return (
-            len(self.basis)
-            if self.basis is not None
-            else self.features(self.problem.rows.X[:1]).shape[1]
-        )
+        return self.span.features.shape[1]
 
-    def values(self, theta: cp.Variable, sites: slice) -> Any:
-        return self.features(self.problem.sites[sites]) @ theta
+    def values(self, theta: cp.Variable, sites: np.ndarray) -> cp.Expression:
+        """f at some of the problem's sites."""
+        return self.span.features[self.span.index[sites]] @ theta
 
-    def penalty(self, theta: cp.Variable) -> Any:
-        return cp.norm1(theta) if self.problem.one_norm else cp.sum_squares(theta) / 2
+    def penalty(self, theta: cp.Variable) -> cp.Expression:
+        return cp.norm1(theta) if self.one_norm else cp.sum_squares(theta) / 2
 
-    def function(self, theta: np.ndarray) -> Expansion:
-        if self.basis is not None:
-            return self.basis.expansion(theta)
-        if self.problem.one_norm:
-            return Expansion(self.problem.kernel, self.problem.landmarks, theta)
-        return Expansion(self.problem.kernel, theta[None], np.ones(1))
+    def coefficients(self, theta: np.ndarray) -> np.ndarray:
+        return self.span.coefficients(theta)
 
 
-class SiteValues:
+@dataclass(frozen=True, eq=False)
+class SiteValues(Coordinates):
     """θ is f at the sites, so ‖f‖² = θᵀK⁻¹θ.
 
     That leaves one dense block for the solver to factor, which at high rank is ten times quicker.
     The ridge that makes K invertible costs a little accuracy, as the certificate will show.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.size = problem, problem.sites.shape[0]
-        values, vectors = np.linalg.eigh(problem.kernel._matrix(problem.sites, problem.sites))
-        root = vectors / np.sqrt(np.maximum(values, 0) + 1e-9 * problem.largest_kernel_value)
-        self.inverse = root @ root.T
+    span: FullSpan
 
-    def values(self, theta: cp.Variable, sites: slice) -> Any:
-        return theta[sites]
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        gram = self.span.gram
+        values, vectors = np.linalg.eigh(gram)
+        root = vectors / np.sqrt(np.maximum(values, 0) + _RIDGE * gram.diagonal().max())
+        return root @ root.T
 
-    def penalty(self, theta: cp.Variable) -> Any:
+    @property
+    def size(self) -> int:
+        return len(self.span.gram)
+
+    def values(self, theta: cp.Variable, sites: np.ndarray) -> cp.Expression:
+        return theta[self.span.index[sites]]
+
+    def penalty(self, theta: cp.Variable) -> cp.Expression:
         return cp.quad_form(theta, cp.psd_wrap(self.inverse)) / 2
 
-    def function(self, theta: np.ndarray) -> Expansion:
-        return Expansion.of(self.problem.kernel, self.problem.sites, self.inverse @ theta)
+    def coefficients(self, theta: np.ndarray) -> np.ndarray:
+        return self.inverse @ theta
 
 
 @dataclass(frozen=True, eq=False)
 class Primal:
+    """The model and its parts. `b` and `v` are None if the problem has no use for them."""
+
     problem: cp.Problem
-    variables: dict[str, cp.Variable]
-    margins: Any  # the constraint whose multipliers are a
-    links: list[Any]  # for each convex term, the constraint that ties its variable to F
+    theta: cp.Variable
+    b: cp.Variable | None
+    v: cp.Variable | None
+    margins: cp.Constraint  # its multipliers are a
+    floors: list[cp.Constraint]  # one for each linear constraint
+    links: list[cp.Constraint]  # each ties a probe's variable to F
 
 
-def primal(problem: Problem, coordinates: Coordinates | SiteValues, unit: float = 1.0) -> Primal:
-    """The model as the papers print it. The objective is divided by `unit`.
+def primal(
+    problem: Problem,
+    coordinates: Coordinates,
+    unit: float = 1.0,
+    order: np.ndarray | slice = slice(None),
+    xi: cp.Expression | None = None,
+) -> Primal:
+    """The model as the papers print it, on the rows in this order, divided by `unit`.
 
     minimise    ½‖f‖² + Σ cost_i·ξ_i^q
     subject to  y_i·(f(x_i) + b) + G_i·v ≥ r_i − ξ_i,   ξ ≥ 0,   v ≥ 0
     """
-    rows, loss = problem.rows, problem.loss
-    y, r, G, cost = rows.y, rows.margin, rows.G, rows.cost
+    rows = problem.rows.take(order)
+    loss = problem.loss
+    of_rows, of_constraints, of_probes = problem.places()
+    are_values = problem.sites.are_values * 1.0
 
     theta = cp.Variable(coordinates.size, name="theta")
-    b = cp.Variable(name="b") if problem.offset else 0.0
-    v = cp.Variable(G.shape[1], name="v", nonneg=True) if G.shape[1] else None
-    xi = 0.0 if problem.hard_margin else cp.Variable(len(y), name="xi", nonneg=loss.has_slack)
+    b = cp.Variable(name="b") if problem.offset else None
+    v = cp.Variable(rows.G.shape[1], name="v", nonneg=True) if rows.G.size else None
+    if xi is None:
+        xi = cp.Variable(len(rows), name="xi", nonneg=loss.has_slack)
 
-    F = coordinates.values(theta, slice(len(y))) + b
-    margins = cp.multiply(y, F) + (0.0 if v is None else G @ v) >= r - xi
+    def F(sites: np.ndarray) -> cp.Expression:
+        f = coordinates.values(theta, sites)
+        return f if b is None else f + b * are_values[sites]
+
+    reached = cp.multiply(rows.y, F(of_rows[order]))
+    if v is not None:
+        reached += rows.G @ v
     objective = coordinates.penalty(theta)
-    if not problem.hard_margin:
-        objective += cost @ loss.expression(xi)
+    if problem.hard_margin:
+        margins = reached >= rows.margin
+    else:
+        objective += rows.cost @ loss.expression(xi)
+        if loss.slopes[0] < 0:  # a loss that also rises past the margin needs the true shortfall
+            margins = rows.margin - xi - reached == 0
+        else:
+            margins = reached >= rows.margin - xi
 
-    constraints, links, at = [margins], [], len(y)
-    for number, term in enumerate(problem.terms):
-        values = cp.Variable(term.X.shape[0], name=f"F{number}")
-        links.append(coordinates.values(theta, slice(at, at + values.size)) + b == values)
-        at += values.size
-        stated, penalty = term.impose(values)
-        constraints += [links[-1], *stated]
-        objective += penalty
-
-    model = cp.Problem(cp.Minimize(objective / unit), constraints)
-    return Primal(
-        model, {variable.name(): variable for variable in model.variables()}, margins, links
+    floors = [
+        constraint.matrix @ F(at) >= constraint.floor
+        for constraint, at in zip(problem.constraints, of_constraints, strict=True)
+    ]
+    links = [
+        probe.variable - F(at) == 0 for probe, at in zip(problem.probes, of_probes, strict=True)
+    ]
+    objective = sum((item for term in problem.terms for item in term.penalties), objective)
+    if unit != 1:
+        objective /= unit
+    model = cp.Problem(
+        cp.Minimize(objective), [margins, *floors, *links, *problem.stated_constraints]
     )
-
-
-@dataclass(frozen=True, eq=False)
-class Dual:
-    problem: cp.Problem
-    a: cp.Variable
-    balance: Any  # its multiplier is b
-    pull: Any  # its multiplier is v
-
-
-def dual(problem: Problem, gram: np.ndarray) -> Dual:
-    """The dual for q = 1 or 2, which is quicker when the kernel matrix has high rank.
-
-    maximise    r·a − ½·aᵀQa  (− Σ a_i²/(4·cost_i) for q = 2)
-    subject to  a ≥ 0,   a ≤ cost (for q = 1),   y·a = 0,   Gᵀa ≤ 0
-    """
-    rows = problem.rows
-    y, r, G, cost = rows.y, rows.margin, rows.G, rows.cost
-    squared = bool(problem.loss.dual_ridge)
-    Q = gram * np.outer(y, y) + np.diag(0.5 / cost * squared)
-
-    a = cp.Variable(len(y), name="a", nonneg=True)
-    balance = y @ a == 0 if problem.offset else None
-    pull = G.T @ a <= 0 if G.shape[1] else None
-    constraints = [c for c in (None if squared else a <= cost, balance, pull) if c is not None]
-    objective = cp.quad_form(a, cp.psd_wrap((Q + Q.T) / 2)) / 2 - r @ a
-    return Dual(cp.Problem(cp.Minimize(objective), constraints), a, balance, pull)
+    return Primal(model, theta, b, v, margins, floors, links)

@@ -4,42 +4,47 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from priorsvm._data.checks import check_choice, listing
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._runtime.threads import own_threads, own_threads_for
+from priorsvm._solvers.abilities import NATIVE, lacks, require_able
 from priorsvm._solvers.controls import Controls
+from priorsvm._solvers.interior_point import solve_interior_point
 from priorsvm._solvers.low_rank import is_narrow_linear, sampled_rank, solve_low_rank
-from priorsvm.exceptions import InfeasibleError, InputError, SolverError
+from priorsvm.exceptions import InfeasibleError, SolverError
 from priorsvm.kernels._span import require_mercer
 
-NATIVE = ["auto", "working_set", "low_rank"]
+Attempt = Callable[[Solution | None], Solution]  # it is given the best solution so far
+
 _CVXPY_FALLBACK_ROWS = 1500
+_FULL_RANK = 3000  # the low-rank solver is slow beyond this
+_MANY_ROWS = 20_000  # from here on, it is tried only if a sample shows a low rank
+_RANK_SAMPLE = 300
+_LOW_SAMPLED_RANK = 200
+_HARD_MARGIN_PRICES = (1e3, 1e5, 1e7, 1e9, 1e11)
+_PRICE_OF_ROUNDING = 1e9  # from here on, a failure says more of the data than of the solver
+_HOPELESS_GAP = 0.5
+_NO_SLACK = 1e-6
+_BELOW_THE_PRICE = 0.9
 
 
 def solve(problem: Problem, solver: str, controls: Controls) -> Solution:
     """A certified solution. The caller passes its gap to `warn_if_unconverged`."""
-    _check_solver(problem, solver)
-    largest = problem.largest_kernel_value
-    if not largest < 1e100:
-        raise InputError(
-            f"The kernel reaches {largest:.3g} on these rows, which is too large to compute with. "
-            "Scale the columns (standardize=True), or lower gamma or degree."
-        )
-    require_mercer(problem.kernel, problem.rows.X)
+    require_able(solver, problem)
     with own_threads_for(len(problem.rows)):
         if problem.hard_margin:
-            solution = _solve_hard_margin(problem, solver, controls, largest or 1.0)
-        else:
-            solution = _solve_soft(problem, solver, controls)
-    require_mercer(problem.kernel, solution.f.centres)
-    return solution
+            return _solve_hard_margin(problem, solver, controls)
+        return _solve_soft(problem, solver, controls)
+
+
+def evaluates_as_it_goes(problem: Problem, solver: str) -> bool:
+    """Whether the solver computes kernel values when it needs them, and does not work in a span."""
+    return solver in ("auto", "working_set", "low_rank") and not lacks("low_rank", problem)
 
 
 def warn_if_unconverged(gap: float, solver: str, tol: float, max_iter: int | None) -> None:
@@ -55,111 +60,116 @@ def warn_if_unconverged(gap: float, solver: str, tol: float, max_iter: int | Non
         )
 
 
-def _check_solver(problem: Problem, solver: str) -> None:
-    if not (isinstance(solver, str) and solver in NATIVE):
-        from priorsvm._solvers.cvxpy_route import installed
-
-        available = NATIVE + installed()
-        if solver == "ecos" and solver not in available:
-            raise InputError(
-                f"solver='ecos' is not installed. Run `pip install ecos`, or use one of "
-                f"{listing(available)}."
-            )
-        check_choice("solver", solver, available)
-    elif solver != "auto" and _needs_cvxpy(problem):
-        raise InputError(
-            f'solver={solver!r} cannot express penalty="l1" or convex constraints. '
-            'Use solver="auto".'
-        )
-    elif solver == "working_set" and not _suits_working_set(problem):
-        raise InputError(
-            "solver='working_set' needs the hinge loss with slack_power 1 or 2, and no landmarks. "
-            'Use solver="auto".'
-        )
-
-
-def _needs_cvxpy(problem: Problem) -> bool:
-    return problem.one_norm or bool(problem.terms)
-
-
-def _suits_working_set(problem: Problem) -> bool:
-    return problem.loss.dual_ridge is not None and problem.landmarks is None
-
-
 def _solve_soft(problem: Problem, solver: str, controls: Controls) -> Solution:
-    if solver not in NATIVE or _needs_cvxpy(problem):
-        return _solve_cvxpy(problem, "clarabel" if solver == "auto" else solver, controls)
     best = None
-    for attempt in _native_attempts(problem, solver, controls):
-        with suppress(SolverError):
+    failure = None
+    for attempt in _attempts(problem, solver, controls):
+        try:
             solution = attempt(best)
-            if best is None or solution.gap < best.gap:
-                best = solution
-        if best is not None and (best.gap <= controls.tol or controls.max_iter):
+        except SolverError as error:
+            failure = error
+            continue
+        if best is None or solution.gap < best.gap:
+            best = solution
+        if best.gap <= controls.tol or controls.max_iter:
             break
-    assert best is not None
+    if best is None:
+        assert failure is not None
+        raise failure
     return best
 
 
-def _solve_cvxpy(problem: Problem, solver: str, controls: Controls) -> Solution:
-    from priorsvm._solvers.cvxpy_route import solve_cvxpy
+def _attempts(problem: Problem, solver: str, controls: Controls) -> Iterator[Attempt]:
+    """Ways to solve, cheapest first."""
 
-    with own_threads():
-        return solve_cvxpy(problem, solver, controls)
+    def through_cvxpy(_: Solution | None) -> Solution:
+        from priorsvm._solvers.cvxpy_route import solve_cvxpy
+
+        with own_threads():
+            return solve_cvxpy(problem, "clarabel" if solver == "auto" else solver, controls)
+
+    def interior_point(_: Solution | None) -> Solution:
+        with own_threads():
+            return solve_interior_point(problem, controls)
+
+    if evaluates_as_it_goes(problem, solver):
+        yield from _unconstrained_attempts(problem, solver, controls)
+        if solver == "auto" and len(problem.rows) <= _CVXPY_FALLBACK_ROWS:
+            yield through_cvxpy
+        return
+    if solver in ("auto", "interior_point") and not lacks("interior_point", problem):
+        yield interior_point
+    if solver not in NATIVE:
+        yield through_cvxpy
 
 
-def _native_attempts(
-    problem: Problem, solver: str, controls: Controls
-) -> Iterator[Callable[[Solution | None], Solution]]:
-    """Ways to solve, cheapest first. Each is given the best solution so far."""
+def _unconstrained_attempts(problem: Problem, solver: str, controls: Controls) -> Iterator[Attempt]:
+    """The two large-scale solvers in turn. Budgets count multiply-adds, roughly."""
     rows = len(problem.rows)
+    problem.require_computable()
+    require_mercer(problem.kernel, problem.rows.X)
+
+    def checked(solution: Solution) -> Solution:
+        require_mercer(problem.kernel, solution.f.centres)
+        return solution
 
     def low_rank(_: Solution | None) -> Solution:
         with own_threads():
-            return solve_low_rank(problem, controls)
+            return checked(solve_low_rank(problem, controls))
 
-    def working_set(budget: float) -> Callable[[Solution | None], Solution]:
+    def working_set(budget: float) -> Attempt:
         from priorsvm._solvers.working_set import solve_working_set
 
-        return lambda best: solve_working_set(
-            problem, replace(controls, start=best or controls.start), budget
+        return lambda best: checked(
+            solve_working_set(problem, replace(controls, start=best or controls.start), budget)
         )
 
-    patience = 2e9 + 2000.0 * rows**2
-    if solver == "low_rank" or not _suits_working_set(problem):
+    patience = 2e9 + 2000.0 * rows**2  # some thousands of passes over the kernel matrix
+    if solver == "low_rank" or lacks("working_set", problem):
         yield low_rank
     elif solver == "auto" and is_narrow_linear(problem):
         yield low_rank
         yield working_set(patience / 10)
     else:
-        # The working set is given about as long as the low-rank solver would need.
-        rank = min(rows, 3000)
-        if rows > 20_000 and solver == "auto" and (sampled := sampled_rank(problem, 300)) < 200:
-            rank = 2 * sampled
-        worth_trying = rows <= 20_000 or rank < 3000
-        if worth_trying:
-            yield working_set(1e8 + rows * rank * (100 + rank / 4))
+        rank = _expected_rank(problem, solver)
+        if rows <= _MANY_ROWS or rank < _FULL_RANK:
+            yield working_set(_work_of_low_rank(rows, rank))
             yield low_rank
         yield working_set(patience)
-    if solver == "auto" and rows <= _CVXPY_FALLBACK_ROWS:
-        yield lambda _: _solve_cvxpy(problem, "clarabel", controls)
 
 
-def _solve_hard_margin(problem: Problem, solver: str, controls: Controls, size: float) -> Solution:
+def _expected_rank(problem: Problem, solver: str) -> int:
+    if len(problem.rows) > _MANY_ROWS and solver == "auto":
+        sampled = sampled_rank(problem, _RANK_SAMPLE)
+        if sampled < _LOW_SAMPLED_RANK:
+            return 2 * sampled
+    return min(len(problem.rows), _FULL_RANK)
+
+
+def _work_of_low_rank(rows: int, rank: int) -> float:
+    """About what the low-rank solver would need, which is as long as the working set may take."""
+    setting_up = 1e8
+    gradients = 100 * rows * rank
+    hessians = rows * rank**2 / 4
+    return setting_up + gradients + hessians
+
+
+def _solve_hard_margin(problem: Problem, solver: str, controls: Controls) -> Solution:
     """The hinge loss is an exact penalty: at a cost above every multiplier, no slack is left."""
     rows = problem.rows
+    problem.require_computable()
     controls = replace(controls, start=None)
     reach = float(np.abs(rows.margin).max()) or 1.0
-    for price in (1e3, 1e5, 1e7, 1e9, 1e11):
-        cost = np.full(len(rows), price * reach / size)
+    for price in _HARD_MARGIN_PRICES:
+        cost = np.full(len(rows), price * reach / (problem.largest_kernel_value or 1.0))
         soft = replace(problem, rows=replace(rows, cost=cost), loss=Hinge(), hard_margin=False)
         solution = _solve_soft(soft, solver, controls)
         slack = rows.shortfall(solution.f(rows.X), solution.b, solution.v).max()
-        if slack <= 1e-6 * reach and solution.multipliers.max() < 0.9 * cost[0]:
+        if slack <= _NO_SLACK * reach and solution.multipliers.max() < _BELOW_THE_PRICE * cost[0]:
             return solution
-        if solution.gap > 0.5:
+        if solution.gap > _HOPELESS_GAP:
             break
-    if solution.gap > 0.5 and price < 1e9:
+    if solution.gap > _HOPELESS_GAP and price < _PRICE_OF_ROUNDING:
         raise SolverError(
             f"{solution.solver} could not solve the hard margin. Use a finite C or another solver."
         )

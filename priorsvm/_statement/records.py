@@ -96,6 +96,10 @@ class Weighting(Record):
         """The factor on the margin."""
         return 1.0
 
+    def margin_notation(self) -> list[Line]:
+        """Its factors in the margin r_i, in the papers' symbols."""
+        return []
+
     def doubt_without_risks(self, sample: Sample) -> str | None:
         """A warning, if a model that decides by sign will probably not do what was meant."""
         return None

@@ -59,8 +59,16 @@ class ConfidenceWeights(Weighting):
         return ["Rows whose label is less certain count for less in training."]
 
     def notation(self) -> list[Line]:
-        h = "h(u_i)" if callable(self.power) else f"u_i^{{{self.power:g}}}"
-        return [(Maths(f"{h}/r_i"), " for the label's confidence ", Maths("u_i"))]
+        h = "h(u_i)" if callable(self.power) else _confidence_to(self.power)
+        return [
+            (
+                Maths(f"{h}/r_i"),
+                ", with the margin ",
+                Maths("r_i"),
+                " and the label's confidence ",
+                Maths("u_i"),
+            )
+        ]
 
     def _h(self, confidence: np.ndarray) -> np.ndarray:
         if not callable(self.power):
@@ -86,6 +94,9 @@ class ConfidenceMargins(Weighting):
     def margins(self, sample: Sample) -> np.ndarray:
         return sample.confidence**self.power
 
+    def margin_notation(self) -> list[Line]:
+        return [(Maths(_confidence_to(self.power)),)]
+
     def require_meaning_for_risks(self) -> None:
         raise InputError('The logistic loss has no margin. Set margin_power=0, or loss="hinge".')
 
@@ -108,3 +119,7 @@ class PrintedWeight(Weighting):
 
     def notation(self) -> list[Line]:
         return [(Maths(f"c⁻/c⁺ = {self.ratio:g}"), " if ", Maths("y_i = −1"), ", as printed")]
+
+
+def _confidence_to(power: float) -> str:
+    return "u_i" if power == 1 else f"u_i^{{{power:g}}}"

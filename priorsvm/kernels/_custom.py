@@ -51,8 +51,9 @@ def _checked(source: str, answer: Any, X: Matrix, Y: Matrix) -> np.ndarray:
 class Tabulated(Kernel):
     """A kernel whose values have been computed already. A row is just its number in the matrix."""
 
-    def __init__(self, gram: np.ndarray) -> None:
+    def __init__(self, gram: np.ndarray, is_checked: bool = False) -> None:
         self.gram = gram
+        self.is_checked = is_checked
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return "precomputed"
@@ -64,7 +65,7 @@ class Tabulated(Kernel):
         return self.gram.diagonal()[row_numbers(X)]
 
     def _is_mercer(self) -> bool:
-        return False
+        return self.is_checked
 
 
 def numbered_rows(count: int) -> np.ndarray:

@@ -230,6 +230,9 @@ class OwnMargins(_Hook, Weighting):
         name = f"{type(self.scheme).__name__}.margins"
         return check_per_row(name, self.scheme.margins(sample), len(sample.y))
 
+    def margin_notation(self) -> list[Line]:
+        return [(f"the margin that {self.scheme!r} gives the row",)]
+
 
 class OwnMeshes(_Hook, MeshSource):
     """The hook `meshes`."""

@@ -71,7 +71,8 @@ def rkhs_norm(model: Any) -> float:
     expansions = model._predictor.expansions
     if len(expansions) != 1:
         raise InputError("This model averages several kernels, so it has no single norm.")
-    return sqrt(max(expansions[0].squared_norm(), 0))
+    squared = model._predictor.precomputed_norm
+    return sqrt(max(expansions[0].squared_norm() if squared is None else squared, 0))
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,8 @@ def _parameters(model: KernelModel) -> Fields:
     parameters = model.get_params(deep=False)
     if isinstance(model, PriorSVCCV) and not is_count(model.cv):
         parameters["cv"] = model.n_splits_
+    if callable(model.loss):
+        parameters["loss"] = "custom"
     return parameters
 
 

@@ -15,6 +15,7 @@ def upgraded(state: Fields) -> Fields:
         "encoder": _encoder(predictor["encoder"]),
         "expansions": [_expansion(expansion) for expansion in predictor["expansions"]],
         "offset": predictor["offset"],
+        "precomputed_norm": None,
         "file_columns": state.get("file_columns"),
     }
     if "labels" in state:
@@ -46,6 +47,7 @@ def _expansion(stored: Fields) -> Fields:
         "kernel": stored["kernel"],
         "centres": stored["centres"],
         "coefficients": stored["coef"],
+        "along": None,
     }
 
 

@@ -25,6 +25,7 @@ from priorsvm._model.batch import Batch
 from priorsvm._model.predictor import Predictor
 from priorsvm._statement.caps import Cap
 from priorsvm._streams.state import Stream
+from priorsvm.kernels._sites import VALUE
 from priorsvm.kernels._span import Basis, Expansion
 from priorsvm.schemes._base import statement_of
 
@@ -36,6 +37,7 @@ def fields_of(model: KernelModel) -> Fields:
         "encoder": _encoder_fields(predictor.encoder),
         "expansions": [_expansion_fields(expansion) for expansion in predictor.expansions],
         "offset": predictor.offset,
+        "precomputed_norm": predictor.precomputed_norm,
         "file_columns": model._file_columns,
     }
     if isinstance(model, Classifier):
@@ -54,7 +56,7 @@ def restore(model: KernelModel, fields: Fields) -> None:
     require(len(encoder.columns) == model.n_features_in_)
     width = len(encoder.scale)
     expansions = [_expansion(stored, width) for stored in fields["expansions"]]
-    model._predictor = Predictor(encoder, expansions, fields["offset"])
+    model._predictor = Predictor(encoder, expansions, fields["offset"], fields["precomputed_norm"])
     model._file_columns = fields["file_columns"]
     _predict_a_typical_row(model._predictor)
     if isinstance(model, Classifier):
@@ -110,6 +112,7 @@ def _expansion_fields(expansion: Expansion) -> Fields:
         "kernel": expansion.kernel,
         "centres": expansion.centres,
         "coefficients": expansion.coef,
+        "along": expansion.along,
     }
 
 
@@ -118,7 +121,11 @@ def _expansion(fields: Fields, width: int) -> Expansion:
     coef = fields["coefficients"]
     require(coef.ndim == 1 and centres.shape == (len(coef), width))
     require(centres.dtype == coef.dtype == np.float64)
-    return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef)
+    along = fields["along"]
+    if along is not None:
+        require(along.shape == coef.shape and along.dtype.kind == "i")
+        require(((along >= VALUE) & (along < width)).all())
+    return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef, along)
 
 
 def _toll_fields(toll: Toll) -> Fields:

@@ -1,0 +1,153 @@
+"""A model written out in the papers' notation, as text or as LaTeX."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from priorsvm._language.notation import Line, Maths, as_latex, as_text
+from priorsvm._model.assembly import TILT, MeshPart
+from priorsvm._model.plan import Plan
+from priorsvm._statement.records import Price, Weighting
+
+Entry = tuple[str, Line]  # a heading, which is empty on all but a section's first line
+
+
+def entries(plan: Plan, added: dict[str, tuple[str, str]]) -> list[Entry]:
+    """The lines of the model. `added` has each addition's penalties and constraints, by name."""
+    penalties = [_addition(name, text) for name, (text, _) in added.items() if text]
+    constraints = [_addition(name, text) for name, (_, text) in added.items() if text]
+    meshes = [(number, part) for number, part in enumerate(plan.meshes, 1) if part.mesh.weight]
+    sections: dict[str, list[Line]] = {
+        "minimise": [
+            (Maths(_objective(plan)),),
+            *(line for mesh in meshes for line in _mesh_penalty(plan, *mesh)),
+            *((Maths("+ "), *line) for line in penalties),
+        ],
+        "subject to": [
+            _margins(plan),
+            *(_mesh_margins(plan, *mesh) for mesh in meshes),
+            *((item.name,) for item in plan.imposed),
+            *constraints,
+        ],
+        "where": [*_function(plan), *_weights(plan)],
+        "deciding": [(cap.name,) for cap in plan.caps],
+    }
+    return [
+        (heading if at == 0 else "", line)
+        for heading, lines in sections.items()
+        for at, line in enumerate(lines)
+    ]
+
+
+def as_text_block(lines: list[Entry]) -> str:
+    return "\n".join(f"{heading:<12}{as_text(line)}" for heading, line in lines)
+
+
+def as_latex_block(lines: list[Entry]) -> str:
+    rows = [rf"&\text{{{heading}}} && {as_latex(line)}" for heading, line in lines]
+    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+
+def _objective(plan: Plan) -> str:
+    norm = "‖c‖₁" if plan.bare.one_norm else "½‖f‖²"
+    if np.isinf(plan.settings.C):
+        return norm
+    return f"{norm} + C·Σ_i w_i·{plan.bare.loss.formula('ξ_i')}"
+
+
+def _inequality(plan: Plan, reached: str, margin: str, slack: str) -> str:
+    if np.isinf(plan.settings.C):
+        return f"{reached} ≥ {margin}"
+    if plan.bare.loss.has_slack:
+        return f"{reached} ≥ {margin} − {slack},  {slack} ≥ 0"
+    return f"{slack} = {margin} − {reached}" if margin != "0" else f"{slack} = −{reached}"
+
+
+def _margins(plan: Plan) -> Line:
+    margins = np.unique(plan.bare.rows.margin[plan.is_training_row])
+    margin = f"{margins[0] + 0:g}" if len(margins) == 1 else "r_i"
+    rows = len(plan.training.given)
+    return Maths(_inequality(plan, "y_i·F(x_i)", margin, "ξ_i") + "  "), f"for the {rows} rows"
+
+
+def _mesh_penalty(plan: Plan, number: int, part: MeshPart) -> list[Line]:
+    if np.isinf(plan.settings.C):
+        return []
+    loss = plan.bare.loss.formula(f"ζ_{{{number}j}}")
+    weight = "" if part.mesh.weight == 1 else f"{part.mesh.weight:g}·"
+    return [(Maths(f"+ {weight}C·Σ_j {loss}"),)]
+
+
+def _mesh_margins(plan: Plan, number: int, part: MeshPart) -> Line:
+    mesh = part.mesh
+    reached = "F(t_j)" if mesh.label > 0 else "−F(t_j)"
+    slope = ""
+    if part.rows.G.size:
+        slope = ",  v ≥ 0"
+    elif np.any(mesh.slope):
+        slope = f",  v = {', '.join(f'{v:g}' for v in np.ravel(mesh.slope))}"
+    if slope:
+        reached += " + v·g(t_j)"
+    if not plan.bare.loss.has_slack:
+        reached = f"({reached})"
+    margin = f"{plan.bare.loss.usual_margin:g}"
+    inequality = _inequality(plan, reached, margin, f"ζ_{{{number}j}}")
+    rule = "" if mesh.region is None else f" of the rule {mesh.region}"
+    return Maths(f"{inequality}{slope}  "), f"for the {len(part.points)} mesh points{rule}"
+
+
+def _addition(name: str, formula: str) -> Line:
+    return (formula,) if formula in name else (f"{formula} ({name})",)
+
+
+def _function(plan: Plan) -> list[Line]:
+    problem = plan.bare
+    F = "F = f + b" if problem.offset else "F = f"
+    C = "∞" if np.isinf(plan.settings.C) else f"{plan.settings.C:g}"
+    positive = plan.training.labels.positive_label
+    lines: list[Line] = [(Maths(f"{F},  C = {C},  y_i = +1"), f" for the class {positive}")]
+    if problem.landmarks is not None:
+        count = problem.landmarks.shape[0]
+        lines.append((Maths("f = Σ_j c_j·K(·, z_j)"), f" on {count} centres ", Maths("z_j")))
+    formula = problem.kernel._formula()
+    kernel = repr(problem.kernel) if formula is None else Maths(formula)
+    scaled = " on standardised columns" if plan.settings.standardize else ""
+    lines.append((Maths("K(x, x′) = "), kernel, scaled))
+    if definition := problem.loss.definition():
+        lines.append((Maths("φ(m) = "), definition))
+    return lines
+
+
+def _weights(plan: Plan) -> list[Line]:
+    """The weight w_i as a product of factors, each of which is 1 unless its condition holds."""
+    statement = plan.settings.statement
+    gives_risks = plan.bare.loss.gives_risks
+    prices = [line for record in statement.all(Price) for line in record.notation()]
+    factors = [line for record in statement.all(Weighting) for line in record.notation()]
+    if (plan.training.given.weight != 1).any():
+        factors.append(("the row's sample weight",))
+    if not (gives_risks and prices):
+        return [*_product("w_i", prices + factors), *_margin_lines(plan)]
+    tilt: Line = (Maths(f"c_i(y_i)^{{{TILT:g}}}"),)
+    undoing = f"r_i = −{TILT:g}·y_i·log(c_i(+1)/c_i(−1))"
+    return [
+        *_product("w_i", [tilt, *factors]),
+        *_product("c_i(y_i)", prices),
+        (Maths(undoing), ", which keeps the risks true"),
+    ]
+
+
+def _margin_lines(plan: Plan) -> list[Line]:
+    if len(np.unique(plan.bare.rows.margin[plan.is_training_row])) == 1:
+        return []
+    weightings = plan.settings.statement.all(Weighting)
+    return _product("r_i", [line for record in weightings for line in record.margin_notation()])
+
+
+def _product(symbol: str, factors: list[Line]) -> list[Line]:
+    if not factors:
+        return [(Maths(f"{symbol} = 1"),)]
+    if len(factors) == 1 and not any(" if " in part for part in factors[0]):
+        return [(Maths(f"{symbol} = "), *factors[0])]
+    opening = Maths(symbol), " is the product of whichever of these apply:"
+    return [opening, *((Maths("  "), *factor) for factor in factors)]

@@ -1,0 +1,72 @@
+"""A fitted function as its user sees it: `expansion_`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.table import Matrix, stack_rows
+from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._sites import Sites, gram
+from priorsvm.kernels._span import Expansion
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KernelExpansion:
+    """f(x) = Σ_j coefficients[j]·K(x, centres[j]), where x is an encoded row.
+
+    With `intercept_` added, f is `decision_function`, or under the logistic loss the log-odds of
+    `classes_[1]`.
+    """
+
+    _encoder: Encoder
+    _parts: list[Expansion]
+    _sign: int
+
+    def __repr__(self) -> str:
+        kernels = ", ".join(repr(part.kernel) for part in self._parts)
+        return f"<expansion on {len(self.coefficients)} centres, with {kernels}>"
+
+    @property
+    def centres(self) -> Matrix:
+        """A row for each term, in the kernel's coordinates, as `encode` gives them."""
+        return stack_rows([part.centres for part in self._parts]).copy()
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """A number for each centre."""
+        return self._sign * np.concatenate([part.coef for part in self._parts])
+
+    @property
+    def along(self) -> np.ndarray:
+        """For each centre −1, or its column by which K is differentiated, after `Model.slope`."""
+        return np.concatenate([part.sites.along for part in self._parts])
+
+    @property
+    def kernel(self) -> Kernel:
+        """K, with every parameter a number. An average of several kernels has `parts` instead."""
+        if len(self._parts) > 1:
+            raise AttributeError("This model averages several kernels. Each of `parts` has one.")
+        return self._parts[0].kernel
+
+    @property
+    def parts(self) -> list[KernelExpansion]:
+        """An expansion for each kernel. They add up to this one."""
+        return [KernelExpansion(self._encoder, [part], self._sign) for part in self._parts]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the encoded columns: the numeric ones, then "column=category"."""
+        return self._encoder.outputs
+
+    def encode(self, X: Any) -> Matrix:
+        """Raw rows in the kernel's coordinates: filled in, scaled, and with text as indicators."""
+        return self._encoder(self._encoder.read(X))
+
+    def sections(self, X: Any) -> np.ndarray:
+        """K between raw rows and the centres, so that f is `sections(X) @ coefficients`."""
+        rows = Sites.at(self.encode(X))
+        return np.hstack([gram(part.kernel, rows, part.sites) for part in self._parts])

@@ -1,0 +1,326 @@
+"""The open model: a classifier's convex problem, to read, extend and solve."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from priorsvm._data.checks import is_count, listing, suggestion
+from priorsvm._data.table import Matrix
+from priorsvm._model import description
+from priorsvm._model.plan import Plan
+from priorsvm._model.review import Review, review_term
+from priorsvm._model.settings import read_C
+from priorsvm._problem.constraints import Term
+from priorsvm._problem.definition import Problem, Solution
+from priorsvm._solvers.workbench import Workbench
+from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.kernels._sites import Sites, require_derivative
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from priorsvm._solvers.cvxpy_model import Primal
+
+Finish = Callable[[Plan, Solution, float, list[Review]], Any]  # makes the fitted estimator
+
+
+class Model:
+    """The problem that `PriorSVC.fit` would solve, open to additions. `formulate` makes one.
+
+    F = f + b is the fitted function. It is larger for the positive class, and under the logistic
+    loss it is the log-odds. `print(model)` shows the problem.
+
+    Examples
+    --------
+    >>> from priorsvm import PriorSVC
+    >>> X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+    >>> model = PriorSVC(kernel="linear", C=100).formulate(X, y)
+    >>> name = model.add(model.F([[1.2]]) >= 0)
+    >>> model.solve().decision_function([[1], [2]]).round(3).tolist()
+    [-1.0, 4.0]
+    """
+
+    def __init__(self) -> None:
+        raise InputError("A Model comes from an estimator: PriorSVC(...).formulate(X, y).")
+
+    @classmethod
+    def _of(cls, plan: Plan, finish: Finish) -> Model:
+        model = object.__new__(cls)
+        model._open(plan, finish)
+        return model
+
+    def _open(self, plan: Plan, finish: Finish) -> None:
+        from priorsvm._model.unknowns import Unknowns
+
+        self._plan = plan
+        self._finish = finish
+        self._workbench = Workbench(plan.settings.solver)
+        self._unknowns = Unknowns(plan)
+        self._additions: dict[str, Term] = {}
+        self._is_refined = False  # whether the scheme's knowledge has seen a fit with them
+        self._solution: Solution | None = None
+        self._primal: Primal | None = None
+
+    # Expressions
+
+    def F(self, X: Any) -> cp.Expression:
+        """F at these rows, which are in raw units. It has a `value` once the model is solved."""
+        return self._probe(Sites.at(self._encoded(X)), "F")
+
+    def slope(self, X: Any, column: str | int) -> cp.Expression:
+        """The exact derivative of F along a numeric column at these rows, per raw unit.
+
+        The linear, polynomial, Gaussian and spline kernels have one, as do their sums and products.
+        """
+        if self._plan.settings.precomputed is not None:
+            raise InputError('kernel="precomputed" has no columns, so F has no slope.')
+        encoder = self._plan.training.encoder
+        name = self._numeric_column(column)
+        along = encoder.outputs.index(name)
+        require_derivative(self._plan.bare.kernel, self._plan.bare.rows.X, along)
+        return self._probe(Sites.at(self._encoded(X), along), f"dF/d{name}", encoder.scale[along])
+
+    @property
+    def slack(self) -> cp.Expression:
+        """The slack ξ of each training row, in your order. A row of weight 0 has none, and gets 0.
+
+        Under another loss than the hinge it is the row's margin minus y·F, and may be negative.
+        """
+        return self._unknowns.slack
+
+    # Additions
+
+    def add(self, addition: Any, name: str | None = None) -> str:
+        """Add a cvxpy constraint, a convex scalar penalty, or a list of those.
+
+        The rows in any `F` or `slope` that it uses join the expansion of f. It may also use `slack`
+        and cvxpy variables and parameters of your own. C does not multiply a penalty.
+
+        Returns
+        -------
+        name : str
+            What errors, `knowledge_` and `remove` call it: `name`, or else its formula.
+        """
+        name = self._free_name(self._unknowns.readable(addition), name)
+        self._additions[name] = self._unknowns.term(name, addition)
+        self._forget()
+        return name
+
+    def remove(self, name: str) -> None:
+        """Take an addition out again."""
+        if not isinstance(name, str) or name not in self._additions:
+            known = listing(self._additions) if self._additions else "none"
+            raise InputError(f"remove takes a name that add returned. The model has {known}.")
+        del self._additions[name]
+        self._forget()
+
+    # Solving
+
+    def solve(self, C: float | None = None) -> Any:
+        """A fitted, certified `PriorSVC`. The model stays open.
+
+        If the additions cannot all hold, the error names those that conflict, and the latest of
+        them is removed.
+
+        Parameters
+        ----------
+        C : float, optional
+            For this solve alone. It reuses the kernel's matrix and the last solution.
+        """
+        settings = self._plan.settings
+        C = settings.C if C is None else read_C(C, settings.loss)
+        self._require_parameter_values()
+        try:
+            plan, solution = self._solved(C, list(self._additions.values()))
+        except InputError as error:
+            raise self._after_withdrawing(error, C) from None
+        probes = [probe for term in self._additions.values() for probe in term.probes]
+        self._unknowns.settle(solution, given=probes)
+        self._solution = solution
+        return self._finish(plan, solution, C, list(map(review_term, self._additions.values())))
+
+    @property
+    def multipliers(self) -> np.ndarray | None:
+        """The multiplier of each training row in your order, or None before solving.
+
+        Repeated rows share theirs. An added constraint has its own `dual_value`.
+        """
+        if self._solution is not None:
+            return self._plan.multipliers(self._solution.multipliers)
+        if self._primal is None or self._primal.margins.dual_value is None:
+            return None
+        return self._plan.multipliers(self._primal.margins.dual_value[np.argsort(self._order)])
+
+    # Other views
+
+    @property
+    def problem(self) -> cp.Problem:
+        """The primal problem in cvxpy. Its optimal value is the fitted `objective_`.
+
+        The first constraint holds the margins of the distinct rows, in your order, and then those
+        of any mesh. `theta` are coordinates of f in which ‖f‖ = ‖theta‖.
+        """
+        return self._stated().problem
+
+    def dual(self) -> cp.Problem:
+        """The dual problem in cvxpy, which has the same optimal value.
+
+        Its variable `a` holds the multipliers, ordered as the margins are in `problem`. With
+        additions or a loss of your own, it is the dual of the cone program, in a variable `z`.
+        """
+        from priorsvm._solvers.cvxpy_dual import conic_dual, dual, has_closed_dual
+
+        self._require_parameter_values()
+        problem = self._as_formulated()
+        if not has_closed_dual(problem):
+            return conic_dual(self.problem)
+        return dual(problem, self._workbench.span_of(problem), self._order).problem
+
+    def latex(self) -> str:
+        """The problem in the papers' notation, as an `aligned` block for LaTeX's maths mode."""
+        return description.as_latex_block(self._lines())
+
+    def __str__(self) -> str:
+        return description.as_text_block(self._lines())
+
+    __repr__ = __str__
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    # The rest is private.
+
+    @property
+    def _order(self) -> np.ndarray:
+        return self._unknowns.order
+
+    def _lines(self) -> list[description.Entry]:
+        added = {name: self._unknowns.formulas(term) for name, term in self._additions.items()}
+        return description.entries(self._plan, added)
+
+    def _encoded(self, X: Any) -> Matrix:
+        encoder = self._plan.training.encoder
+        if (precomputed := self._plan.settings.precomputed) is not None:
+            return encoder(precomputed.find(X))
+        return encoder(encoder.read_new(X))
+
+    def _numeric_column(self, column: str | int) -> str:
+        encoder = self._plan.training.encoder
+        if is_count(column) and 0 <= int(column) < len(encoder.columns):
+            column = encoder.columns[int(column)]
+        if not isinstance(column, str) or column not in encoder.columns:
+            hint = suggestion(str(column), encoder.columns)
+            raise InputError(f"slope names {column!r}, which is not a column. {hint}")
+        if column in encoder.categories:
+            raise InputError(
+                f"slope needs a numeric column, but {column!r} is text. "
+                "Compare F at rows that differ in it."
+            )
+        return column
+
+    def _probe(self, sites: Sites, function: str, unit: float = 1.0) -> cp.Expression:
+        expression = self._unknowns.probe(sites, function, unit, self._solution)
+        self._primal = None  # it has to link the new variable
+        return expression
+
+    def _free_name(self, formula: str, name: str | None) -> str:
+        taken = {*self._additions, *(item.name for item in self._plan.knowledge)}
+        if name is None:
+            names = (formula, *(f"{formula} ({n})" for n in range(2, len(taken) + 3)))
+            return next(name for name in names if name not in taken)
+        if not isinstance(name, str):
+            raise InputError("add takes one addition and a name. Put several additions in a list.")
+        if name in taken:
+            raise InputError(f"The model already has {name!r}. Remove it, or use another name.")
+        return name
+
+    def _forget(self) -> None:
+        """The problem has changed, so no earlier value holds."""
+        self._solution = None
+        self._primal = None
+        self._is_refined = False
+        self._unknowns.settle(None, given=[])
+
+    def _require_parameter_values(self) -> None:
+        for name, term in self._additions.items():
+            if any(parameter.value is None for parameter in term.parameters):
+                raise InputError(f"{name!r} has a cvxpy Parameter without a value. Set its value.")
+
+    def _solved(self, C: float, additions: list[Term]) -> tuple[Plan, Solution]:
+        with self._plan.settings.controls() as controls:
+            plan, solution = self._plan.solve(
+                C, lambda problem: self._workbench.solve(_with(problem, additions), controls)
+            )
+        if plan is not self._plan:
+            self._primal = None
+        self._plan = plan  # later solves start from the knowledge that this one refined
+        self._is_refined = True
+        return plan, self._unknowns.with_slack_multipliers(solution, additions)
+
+    def _after_withdrawing(self, error: InputError, C: float) -> InputError:
+        """Remove the latest addition that is to blame, and return an error that says so."""
+        from priorsvm._solvers.conflicts import blamed
+
+        culprits = [name for name in self._additions if name in blamed(error)]
+        message = str(error)
+        if np.isinf(C) and isinstance(error, InfeasibleError) and not blamed(error):
+            culprits = self._against_the_hard_margin()
+            message = f"The hard margin (C=inf) cannot be met together with {listing(culprits)}."
+        self._forget()
+        if not culprits:
+            return error
+        # Another C, or another value of a parameter, may yet suit the addition.
+        if C == self._plan.settings.C and not any(self._additions[n].parameters for n in culprits):
+            self.remove(culprits[-1])
+            message += f" {culprits[-1]!r} has been removed, so the model can be solved again."
+        return type(error)(message)
+
+    def _against_the_hard_margin(self) -> list[str]:
+        """The first addition with which the rows cannot be separated, if they can without any."""
+        additions = list(self._additions.values())
+        for count in range(len(additions)):
+            try:
+                self._solved(np.inf, additions[:count])
+            except InfeasibleError:
+                return [term.name for term in additions[:count][-1:]]
+        return [term.name for term in additions[-1:]]
+
+    def _as_formulated(self) -> Problem:
+        """The whole problem at the estimator's C, once no knowledge has more to ask."""
+        C = self._plan.settings.C
+        if not self._is_refined and any(item.refine for item in self._plan.knowledge):
+            self._solved(C, list(self._additions.values()))
+        return _with(self._plan.problem(C), list(self._additions.values()))
+
+    def _stated(self) -> Primal:
+        from priorsvm._model.unknowns import hand_out
+        from priorsvm._solvers.cvxpy_model import Coordinates, primal
+
+        if self._primal is None:
+            # An empty term links every expression that was handed out, so each gets its value.
+            linked = Term("", tuple(self._unknowns.probes), (), ())
+            problem = _with(self._as_formulated(), [linked])
+            coordinates = Coordinates(self._workbench.span_of(problem), problem.one_norm)
+            xi = self._unknowns.with_mesh_slack()
+            self._primal = primal(problem, coordinates, order=self._order, xi=xi)
+            hand_out(self._primal.theta, self._primal.b, self._primal.v)
+        return self._primal
+
+    def _variables(self, X: Any) -> dict[str, cp.Expression]:
+        """What `to_cvxpy` returns beside the problem."""
+        form = self._stated()
+        problem = self._as_formulated()
+        span = self._workbench.span_of(problem)
+        F = span.features_at(self._encoded(X)) @ form.theta
+        slacks = None if problem.hard_margin else self._unknowns.with_mesh_slack(self.slack)
+        variables = {"theta": form.theta, "b": form.b, "v": form.v, "xi": slacks}
+        variables["F"] = F if form.b is None else F + form.b
+        return {name: value for name, value in variables.items() if value is not None}
+
+
+def _with(problem: Problem, terms: list[Term]) -> Problem:
+    return replace(problem, terms=(*problem.terms, *terms))

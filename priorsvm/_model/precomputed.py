@@ -1,0 +1,86 @@
+"""A kernel that is given as its matrix.
+
+The fit sees each row as its number, and looks the kernel up. The fitted function is then linear in
+what `predict` is given: each new row's kernel values against the training rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from priorsvm._data.encoder import Encoder, Summary, require_complete
+from priorsvm._data.table import Table, as_table
+from priorsvm._model.predictor import Predictor
+from priorsvm._statement.directions import Direction
+from priorsvm._statement.records import MeshSource
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._custom import Tabulated, numbered_rows, row_numbers
+from priorsvm.kernels._families import Linear
+from priorsvm.kernels._span import Expansion, require_symmetric
+
+_ROW_NUMBER = "the row's number in the precomputed kernel"
+
+
+@dataclass(frozen=True, eq=False)
+class Precomputed:
+    """The kernel's matrix on the training rows."""
+
+    kernel: Tabulated
+    encoder: Encoder  # reads new rows of the matrix, and leaves them as they are
+
+    @classmethod
+    def of(cls, X: Any, statement: Statement, landmarks: Any) -> Precomputed:
+        """Check the matrix, and refuse what would need the rows themselves."""
+        if statement.regions or any(
+            isinstance(r, MeshSource | Direction) for r in statement.records
+        ):
+            raise InputError(
+                'Regions, rules and directions need the columns, which kernel="precomputed" hides. '
+                "Give the rows themselves, with a function or a Kernel subclass as kernel."
+            )
+        if np.ndim(landmarks):
+            raise InputError('With kernel="precomputed", landmarks must be a number of rows.')
+        table = as_table(X)
+        gram = table._numbers
+        if table._texts or sparse.issparse(gram):
+            raise InputError(
+                'With kernel="precomputed", X must be dense numbers, and not sparse or text.'
+            )
+        require_complete(table)
+        if gram.shape[0] != gram.shape[1]:
+            raise InputError(
+                'With kernel="precomputed", X must be the square matrix of K between the training '
+                f"rows, but it has the shape {gram.shape}."
+            )
+        require_symmetric(gram)
+        summary = Summary.of(table, np.ones(len(table)))
+        return cls(Tabulated(gram), Encoder.of(table, summary, standardize=False, impute=False))
+
+    @cached_property
+    def rows(self) -> Table:
+        """What the fit is given in place of X."""
+        return Table((_ROW_NUMBER,), numbered_rows(len(self.kernel.gram)), {}, True)
+
+    def find(self, X: Any) -> Table:
+        """The training rows of which X holds the kernel values."""
+        numbers = {row.tobytes(): number for number, row in enumerate(self.kernel.gram)}
+        wanted = [row.tobytes() for row in self.encoder(self.encoder.read(X))]
+        if not all(row in numbers for row in wanted):
+            raise InputError(
+                'With kernel="precomputed", F takes only rows of the training matrix, since the '
+                "kernel between other rows is not known. Add them to it, with a sample_weight of 0."
+            )
+        return self.rows[np.array([numbers[row] for row in wanted])]
+
+    def predictor(self, on_numbers: Predictor) -> Predictor:
+        """The fitted function, taking kernel values in place of row numbers."""
+        (f,) = on_numbers.expansions
+        picks = sparse.eye_array(len(self.kernel.gram), format="csr")[row_numbers(f.centres)]
+        linear = Expansion(Linear(), picks, f.coef)
+        return Predictor(self.encoder, [linear], on_numbers.offset, f.squared_norm())

@@ -1,0 +1,162 @@
+"""The cvxpy variables that a `Model` hands out, and the terms that come back made of them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from weakref import WeakValueDictionary
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from priorsvm._model.plan import Plan
+from priorsvm._problem.constraints import Probe, Term, as_list
+from priorsvm._problem.definition import Solution
+from priorsvm._problem.printing import printed
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._sites import Sites
+
+_NOISE = 1e-6  # of the largest multiplier
+
+# Of all models, so that one model's variable is never taken for a free one in another.
+_HANDED_OUT: WeakValueDictionary[int, cp.Variable] = WeakValueDictionary()
+
+
+def hand_out(*variables: cp.Variable | None) -> None:
+    """Mark variables as belonging to a model."""
+    _HANDED_OUT.update({variable.id: variable for variable in variables if variable is not None})
+
+
+class Unknowns:
+    """One model's probes and slacks. A probe is forgotten once nobody holds its variable."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._sites: dict[int, Sites] = {}
+        self._probes_made = 0
+        self._readable: dict[int, str] = {}  # by an expression's id
+
+        # The problem's rows in the order in which the caller first gave them, then the meshes.
+        trained = plan.is_training_row
+        place = np.full(len(plan.training.sample.y) + 1, -1)
+        place[plan.origin[trained]] = np.flatnonzero(trained)
+        self._place_of_given = place[plan.training.distinct.home]  # −1 if it takes no part
+        places, first = np.unique(self._place_of_given, return_index=True)
+        self._own_order = places[np.argsort(first)]
+        self._own_order = self._own_order[self._own_order >= 0]
+        self.order = np.append(self._own_order, np.flatnonzero(~trained))
+
+        has_slack = plan.bare.loss.has_slack
+        self._xi = cp.Variable(len(self._own_order), name="xi", nonneg=has_slack)
+        self._zeta = None
+        if not trained.all():
+            self._zeta = cp.Variable(np.count_nonzero(~trained), name="zeta", nonneg=has_slack)
+        hand_out(self._xi, self._zeta)
+
+    def probe(
+        self, sites: Sites, function: str, unit: float, solution: Solution | None
+    ) -> cp.Expression:
+        """An expression for F, or for a derivative in raw units, at these sites."""
+        self._probes_made += 1
+        name = f"{function}(Z{self._probes_made})"
+        variable = cp.Variable(len(sites), name=name)
+        variable.value = solution and value_at(solution, sites)
+        hand_out(variable)
+        self._sites[variable.id] = sites
+        if unit == 1:
+            return variable
+        expression = variable / unit
+        self._readable[expression.id] = name
+        return expression
+
+    @property
+    def probes(self) -> list[Probe]:
+        """Every probe whose variable is still held by someone."""
+        held = {
+            key: variable for key in self._sites if (variable := _HANDED_OUT.get(key)) is not None
+        }
+        self._sites = {key: self._sites[key] for key in held}
+        return [Probe(self._sites[key], variable) for key, variable in held.items()]
+
+    @cached_property
+    def slack(self) -> cp.Expression:
+        """ξ of each of the caller's rows."""
+        if np.array_equal(self._place_of_given, self._own_order):
+            return self._xi
+        given = np.flatnonzero(self._place_of_given >= 0)
+        entries = np.argsort(self._own_order)[self._place_of_given[given]]
+        shape = (len(self._place_of_given), self._xi.size)
+        expression = sparse.csr_array((np.ones(len(given)), (given, entries)), shape) @ self._xi
+        self._readable[expression.id] = "xi"
+        return expression
+
+    def with_mesh_slack(self, of_rows: cp.Expression | None = None) -> cp.Expression:
+        """The slacks of the distinct rows in `order`, or else these, then those of the meshes."""
+        of_rows = self._xi if of_rows is None else of_rows
+        return of_rows if self._zeta is None else cp.hstack([of_rows, self._zeta])
+
+    def readable(self, stated: object) -> str:
+        """A formula for a constraint, a penalty or a list of those."""
+        return printed(as_list(stated), self._readable)
+
+    def formulas(self, term: Term) -> tuple[str, str]:
+        """The penalties and the constraints of a term, as they were stated."""
+        constraints = [c for c in term.constraints if c is not self._tie[1]]
+        return self.readable(term.penalties), self.readable(constraints)
+
+    def term(self, name: str, stated: object) -> Term:
+        """What was stated, tied to the probes and slacks that it mentions."""
+        term = Term.of(name, (), stated)
+        variables = {variable.id: variable for variable in term.variables}
+        if not variables:
+            raise InputError(f"{name!r} holds no variable. Build it from F, slope or slack.")
+        own = {probe.variable.id: probe for probe in self.probes}
+        for key, variable in variables.items():
+            if key in _HANDED_OUT and key not in own and key != self._xi.id:
+                raise InputError(
+                    f"{name!r} uses the variable {variable.name()}, which is not from this model's "
+                    "F, slope or slack. Build it from those."
+                )
+        probes = [own[key] for key in variables if key in own]
+        ties = []
+        if self._xi.id in variables:
+            at_rows, tie = self._tie
+            probes.append(at_rows)
+            ties.append(tie)
+        return Term(name, tuple(probes), (*term.constraints, *ties), term.penalties)
+
+    def with_slack_multipliers(self, solution: Solution, terms: list[Term]) -> Solution:
+        """The solution with the part of each row's multiplier that terms on its slack carry."""
+        tie = self._tie[1]
+        if not any(constraint is tie for term in terms for constraint in term.constraints):
+            return solution
+        multipliers = solution.multipliers.copy()
+        carried = tie.dual_value
+        is_noise = np.abs(carried) < _NOISE * np.abs(multipliers).max()
+        multipliers[self._own_order] += np.where(is_noise, 0, carried)
+        return replace(solution, multipliers=multipliers)
+
+    def settle(self, solution: Solution | None, given: list[Probe]) -> None:
+        """Give the variables their values at a solution, or none. The `given` ones have theirs."""
+        has_value = {probe.variable.id for probe in given}
+        for probe in self.probes:
+            if probe.variable.id not in has_value:
+                probe.variable.value = solution and value_at(solution, probe.sites)
+        shortfall = None if solution is None else solution.shortfall
+        self._xi.value = None if shortfall is None else self._xi.project(shortfall[self._own_order])
+
+    @cached_property
+    def _tie(self) -> tuple[Probe, cp.Constraint]:
+        """What ξ means, in terms of F, so that a term on it needs no other part of the problem."""
+        rows = self._plan.bare.rows.take(self._own_order)
+        at_rows = Probe(Sites.at(rows.X), cp.Variable(len(rows), name="F(X)"))
+        shortfall = rows.margin - cp.multiply(rows.y, at_rows.variable)
+        if self._plan.bare.loss.has_slack:
+            return at_rows, self._xi >= shortfall
+        return at_rows, shortfall - self._xi == 0
+
+
+def value_at(solution: Solution, sites: Sites) -> np.ndarray:
+    """F, or its derivative, at these sites."""
+    return solution.f.at(sites) + solution.b * sites.are_values

@@ -1,0 +1,54 @@
+"""cvxpy's expressions as short formulas for people."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import cvxpy as cp
+import numpy as np
+
+_LONGEST = 100  # characters
+_MOST_ITEMS = 10
+_MOST_NUMBERS = 4
+
+
+def printed(items: Sequence[object], names: Mapping[int, str] | None = None) -> str:
+    """The items on one line. `names` has what to call some expressions, by their `id`."""
+    text = ", ".join(_formula(item, names or {}) for item in items[:_MOST_ITEMS])
+    text = " ".join(text.split()).replace("+ -", "- ")
+    if len(text) <= _LONGEST and len(items) <= _MOST_ITEMS:
+        return text
+    return text[:_LONGEST] + " ..."
+
+
+def _formula(item: object, names: Mapping[int, str]) -> str:
+    if not isinstance(item, cp.Expression | cp.Constraint):
+        return str(item)
+    if isinstance(item, cp.Constant):
+        return _numbers(item)
+    if getattr(item, "id", None) in names:
+        return names[item.id]
+    arguments = [_formula(argument, names) for argument in item.args]
+    if isinstance(item, cp.constraints.Inequality):
+        if item.args[0].is_constant():
+            return f"{arguments[1]} ≥ {arguments[0]}"
+        return f"{arguments[0]} ≤ {arguments[1]}"
+    if isinstance(item, cp.quad_over_lin) and arguments[1] == "1" and item.is_scalar():
+        return f"‖{arguments[0]}‖²"
+
+    # Anything else reads as cvxpy has it, with each argument in its short form.
+    done = ""
+    rest = str(item)
+    for argument, short in zip(item.args, arguments, strict=True):
+        before, found, after = rest.partition(str(argument))
+        if found:
+            done += before + short
+            rest = after
+    return done + rest
+
+
+def _numbers(constant: cp.Constant) -> str:
+    if constant.size > _MOST_NUMBERS or not isinstance(constant.value, np.ndarray | np.generic):
+        return f"[{' × '.join(map(str, constant.shape))} numbers]"
+    numbers = ", ".join(f"{number:g}" for number in np.ravel(constant.value))
+    return numbers if constant.size == 1 else f"[{numbers}]"

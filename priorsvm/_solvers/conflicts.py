@@ -1,0 +1,91 @@
+"""Why a problem has no solution: name the least knowledge that is to blame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+
+from priorsvm._data.checks import listing
+from priorsvm._problem.conic import run
+from priorsvm._problem.definition import Problem
+from priorsvm._problem.losses import Hinge
+from priorsvm._problem.span import span_of
+from priorsvm._solvers.cvxpy_model import Coordinates, primal
+from priorsvm.exceptions import InfeasibleError, InputError
+
+_WILD = 1e5  # a function whose norm allows such values oscillates too much to be a way out
+
+
+def blamed(error: InputError) -> list[str]:
+    """The names of the knowledge that an error from this module blames."""
+    return getattr(error, "_culprits", [])
+
+
+def _blaming(names: list[str], error: InputError) -> InputError:
+    vars(error)["_culprits"] = names
+    return error
+
+
+def require_feasible(problem: Problem) -> None:
+    """Raise an error that names a minimal set of conflicting knowledge, if there is a conflict."""
+    if problem.has_knowledge and (names := _culprits(problem, _is_infeasible)):
+        together = " together" if len(names) > 1 else ""
+        message = (
+            f"No function of this kernel meets {listing(names)}{together}. "
+            "Loosen or drop one of them, or use a more flexible kernel."
+        )
+        raise _blaming(names, InfeasibleError(message))
+
+
+def require_bounded(problem: Problem) -> None:
+    """Raise an error that names what lets the objective fall without end, if anything does."""
+    if not _is_unbounded(problem):
+        return
+    if _is_unbounded(_keeping(problem, [])):
+        raise InputError("The objective falls without end. Use a loss that is bounded below.")
+    names = _culprits(problem, _is_unbounded)
+    message = (
+        f"With {listing(names)} the objective falls without end, so there is no optimum. "
+        "A penalty that rewards F must be outweighed by the rows, or bounded by a constraint."
+    )
+    raise _blaming(names, InputError(message))
+
+
+def _culprits(problem: Problem, fails: Callable[[Problem], bool]) -> list[str]:
+    """Knowledge with which the problem fails, but not with any less of it."""
+    if not fails(problem):
+        return []
+    stated = [*(c.name for c in problem.constraints), *(term.name for term in problem.terms)]
+    names = list(dict.fromkeys(stated))
+    for name in reversed(names.copy()):
+        rest = [other for other in names if other != name]
+        if rest and fails(_keeping(problem, rest)):
+            names = rest
+    return names
+
+
+def _keeping(problem: Problem, names: list[str]) -> Problem:
+    return replace(
+        problem,
+        constraints=tuple(c for c in problem.constraints if c.name in names),
+        terms=tuple(term for term in problem.terms if term.name in names),
+    )
+
+
+def _is_infeasible(problem: Problem) -> bool:
+    rowless = replace(problem, rows=problem.rows.take(slice(1)), loss=Hinge())
+    form = primal(rowless, Coordinates(span_of(rowless), problem.one_norm))
+    tame = cp.norm2(form.theta) <= _WILD / np.sqrt(problem.largest_kernel_value or 1.0)
+    domains = form.problem.objective.expr.domain
+    test = cp.Problem(cp.Minimize(0), [*form.problem.constraints, *domains, tame])
+    run(test, "clarabel", {})
+    return test.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
+
+
+def _is_unbounded(problem: Problem) -> bool:
+    test = primal(problem, Coordinates(span_of(problem), problem.one_norm)).problem
+    run(test, "clarabel", {})
+    return test.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)

@@ -1,0 +1,150 @@
+"""The certificate, on solutions that are spoiled on purpose."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from priorsvm import PriorSVC, Scheme, make_scheme
+from priorsvm._problem.constraints import LinearConstraint, Probe, Term
+from priorsvm._problem.definition import Problem, Rows
+from priorsvm._problem.losses import Hinge, Logistic
+from priorsvm._problem.own_loss import OwnLoss
+from priorsvm._problem.span import span_of
+from priorsvm._problem.verdict import Candidate, certify
+from priorsvm.kernels import Gaussian
+from priorsvm.kernels._sites import Sites
+from priorsvm.schemes import Knowledge
+from priorsvm.theory import rkhs_norm
+
+random = np.random.default_rng(0)
+POINTS = random.normal(size=(34, 2))
+X, FLOORED, PENALISED = POINTS[:30], POINTS[30:32], POINTS[32:]
+Y = np.sign(X[:, 0] + random.normal(size=30))
+K = np.exp(-cdist(POINTS, POINTS, "sqeuclidean"))
+LOSSES = {
+    "hinge": (Hinge(), cp.pos),
+    "squared hinge": (Hinge(2.0), lambda t: cp.pos(t) ** 2),
+    "logistic": (Logistic(), cp.logistic),
+    "own": (OwnLoss(lambda m: cp.abs(1 - m)), cp.abs),
+}
+
+
+@pytest.fixture(params=LOSSES, scope="module")
+def solved(request):
+    """A judge of candidates, the true objective of any, the optimum, and its candidate."""
+    loss, formula = LOSSES[request.param]
+    probe = Probe(Sites.at(PENALISED), cp.Variable(2))
+    problem = Problem(
+        Rows(X, Y, np.full(30, 2.0), np.ones(30), np.empty((30, 0))),
+        Gaussian(1.0),
+        loss,
+        constraints=(LinearConstraint("floor", Sites.at(FLOORED), np.eye(2), np.full(2, 3.0)),),
+        terms=(Term.of("pull", (probe,), cp.sum_squares(probe.variable - 2)),),
+    )
+    coef, b, t = cp.Variable(34), cp.Variable(), cp.Variable(30)
+    F = K @ coef + b
+    rest = cp.quad_form(coef, cp.psd_wrap(K)) / 2 + cp.sum_squares(F[32:] - 2)
+    constraints = [1 - cp.multiply(Y, F[:30]) - t == 0, F[30:32] >= 3]
+    optimum = cp.Problem(cp.Minimize(rest + 2 * cp.sum(formula(t))), constraints).solve(cp.CLARABEL)
+    a, push = (constraint.dual_value for constraint in constraints)
+    best = Candidate(coef.value, float(b.value), np.empty(0), a, 1, [push], [4 - 2 * F.value[32:]])
+
+    def objective_of(candidate):
+        coef.value, b.value = candidate.coef, candidate.b
+        return (rest + 2 * cp.sum(formula(1 - cp.multiply(Y, F[:30])))).value
+
+    span = span_of(problem)
+    return lambda candidate: certify(problem, span, candidate, ""), objective_of, optimum, best
+
+
+def test_the_optimum_is_certified(solved):
+    judge, _, optimum, best = solved
+    assert judge(best).objective == pytest.approx(optimum, rel=1e-6) and judge(best).gap < 1e-5
+
+
+@pytest.mark.parametrize("size", [1e-3, 0.03, 1])
+@pytest.mark.parametrize("part", ["coef", "b", "a", "pushes", "prices", "all"])
+def test_the_gap_covers_the_true_excess_of_a_spoiled_solution(solved, part, size):
+    judge, objective_of, optimum, best = solved
+    noise = np.random.default_rng(1)
+    names = ["coef", "b", "a", "pushes", "prices"] if part == "all" else [part]
+    changes = {
+        n: getattr(best, n) + size * noise.normal(size=np.shape(getattr(best, n))) for n in names
+    }
+    spoiled = replace(best, **changes)
+    verdict = judge(spoiled)
+    assert verdict.objective == pytest.approx(objective_of(spoiled), rel=1e-9)
+    assert verdict.objective * (1 - verdict.gap) <= optimum * (1 + 1e-7)
+    assert verdict.gap > size / 300
+
+
+def test_a_broken_constraint_is_not_certified_even_if_the_objectives_meet():
+    free = PriorSVC(gamma=1, standardize=False).fit(X, Y)
+    a = np.zeros(30)
+    a[free.support_] = abs(free.dual_coef_[0])
+    rows = Rows(X, Y, np.ones(30), np.ones(30), np.empty((30, 0)))
+    probe = Probe(Sites.at(FLOORED), cp.Variable(2))
+    candidate = Candidate(np.append(a * Y, [0, 0]), free.intercept_[0], np.empty(0), a, 1)
+    floor = LinearConstraint("floor", probe.sites, np.eye(2), np.full(2, 3.0))
+    term = Term.of("floor", (probe,), probe.variable >= 3)
+    for knowledge, multipliers in [
+        ({"constraints": (floor,)}, {"pushes": [np.zeros(2)]}),
+        ({"terms": (term,)}, {"prices": [np.zeros(2)]}),
+    ]:
+        problem = Problem(rows, Gaussian(1.0), Hinge(), **knowledge)
+        verdict = certify(problem, span_of(problem), replace(candidate, **multipliers), "")
+        assert verdict.objective == pytest.approx(free.objective_) and verdict.gap > 0.5
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("length", [1e-2, 1e-6])
+def test_the_objective_is_that_of_the_returned_function(length):
+    step = np.array([0, length])
+
+    class Flat(Scheme):
+        def knowledge(self, sample):
+            def penalty(F):
+                return 10 * cp.sum_squares((F[:30] - F[30:]) / (2 * length))
+
+            return [Knowledge("flat", np.vstack([X + step, X - step]), penalty)]
+
+    model = PriorSVC(Flat(), gamma=1, standardize=False).fit(X, Y)
+    F = model.decision_function
+    slope = (F(X + step) - F(X - step)) / (2 * length)
+    true = rkhs_norm(model) ** 2 / 2 + np.maximum(0, 1 - Y * F(X)).sum() + 10 * slope @ slope
+    assert model.objective_ == pytest.approx(true, rel=1e-3)
+
+    exact = PriorSVC(gamma=1, standardize=False).formulate(X, Y)
+    exact.add(10 * cp.sum_squares(exact.slope(X, 1)))
+    assert model.objective_ * (1 - model.duality_gap_) <= exact.solve().objective_ * (1 + 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_interior_point_solver_agrees_with_clarabel(seed):
+    draw = np.random.default_rng(seed)
+    rows = draw.normal(size=(80, 3))
+    labels = rows[:, 0] + np.sin(2 * rows[:, 1]) + draw.normal(size=80) > 0
+    rule = make_scheme("mangasarian_wild", region="x0 > 1", points=10, slope="learn")
+    svc = PriorSVC(
+        make_scheme("monotone", column="x1", increasing=False) + rule,
+        C=10 ** draw.uniform(-0.5, 3),
+        kernel=["rbf", "linear", "poly"][seed % 3],
+        fit_intercept=bool(seed % 5),
+        landmarks=[12, 25][seed % 2] if seed % 7 else None,
+        **[{}, {"slack_power": 2}, {"slack_power": 3}, {"loss": "logistic"}][seed % 4],
+    )
+    model = svc.formulate(rows, labels, 10 ** draw.uniform(-1, 1, 80))
+    fitted = model.solve()
+    assert fitted.solver_ == "interior_point" and fitted.duality_gap_ < 1e-5
+    assert fitted.objective_ == pytest.approx(model.problem.solve(cp.CLARABEL), rel=1e-4)
+
+
+def test_a_direction_on_a_linear_kernel_is_the_sign_of_a_coefficient(noisy):
+    rows, labels = noisy
+    against = make_scheme("monotone", column="x0", increasing=False)
+    model = PriorSVC(against, kernel="linear").fit(rows, labels)
+    without = PriorSVC(kernel="linear").fit(rows[:, 1:], labels)
+    np.testing.assert_allclose(model.coef_[0], [0, *without.coef_[0]], atol=1e-5)
