@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
 from priorsvm._data.checks import listing, suggestion
+from priorsvm._runtime.threads import spans
 from priorsvm.exceptions import InputError
 
-Matrix = Any  # a float64 array or CSR array; SciPy has no common type for the two
+# Neither has a common type that a checker could use, so the names carry the meaning.
+Matrix: TypeAlias = Any  # a float64 array or CSR array
+TableLike: TypeAlias = Any  # a Table, array, list of rows, sparse matrix or data frame
 
+RowIndex = slice | np.ndarray | list[int]  # an array holds positions or a mask
+
+_CACHED_NUMBERS = 2**15  # 256 kB of floats, which stay in the processor's cache between passes
+_LARGEST = 1e150  # squares of larger values overflow, which makes a variance infinite unnoticed
+_NUMERIC = "fiub"  # numpy's kinds of floats, signed and unsigned integers, and booleans
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
 
 
@@ -30,14 +39,20 @@ class Table:
     """
 
     columns: tuple[str, ...]
-    _numbers: Matrix
-    _texts: dict[str, pd.Categorical]
-    _named: bool
+    _numbers: Matrix  # the numeric columns, in their order; NaN where missing
+    _texts: dict[str, pd.Categorical]  # the other columns
+    _named: bool  # whether the names are the caller's, and not x0, x1, …
 
     def __len__(self) -> int:
         return self._numbers.shape[0]
 
-    def __getitem__(self, key: Any) -> Any:
+    @overload
+    def __getitem__(self, key: str) -> np.ndarray: ...
+
+    @overload
+    def __getitem__(self, key: RowIndex) -> Table: ...
+
+    def __getitem__(self, key: str | RowIndex) -> np.ndarray | Table:
         if not isinstance(key, str):
             texts = {name: values[key] for name, values in self._texts.items()}
             return replace(self, _numbers=take_rows(self._numbers, key), _texts=texts)
@@ -48,17 +63,16 @@ class Table:
             return self._numbers[:, [position]].toarray().ravel()
         return self._numbers[:, position].copy()
 
-    def assign(self, **columns: Any) -> Table:
+    def assign(self, **columns: ArrayLike) -> Table:
         """A copy in which the named columns have new values."""
-        numbers, texts = self._numbers.copy(), dict(self._texts)
-        for name, values in columns.items():
-            values = np.broadcast_to(values, len(self))
+        numbers = self._numbers.copy()
+        texts = dict(self._texts)
+        for name, given in columns.items():
+            values = np.broadcast_to(given, len(self))
             if name in texts:
                 texts[name] = _as_text(pd.Series(values))
             elif sparse.issparse(numbers):
-                at = self._position(name)
-                parts = [numbers[:, :at], sparse.csr_array(values[:, None]), numbers[:, at + 1 :]]
-                numbers = sparse.hstack(parts, format="csr")
+                numbers = _with_sparse_column(numbers, self._position(name), values)
             else:
                 numbers[:, self._position(name)] = values
         return replace(self, _numbers=numbers, _texts=texts)
@@ -78,6 +92,7 @@ class Table:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
+        """Where each numeric column is in `_numbers`."""
         numeric = (name for name in self.columns if name not in self._texts)
         return {name: position for position, name in enumerate(numeric)}
 
@@ -87,7 +102,12 @@ class Table:
         return self._positions[name]
 
 
-def is_dask(X: Any) -> bool:
+def _with_sparse_column(matrix: Matrix, position: int, values: np.ndarray) -> Matrix:
+    column = sparse.csr_array(values[:, None])
+    return sparse.hstack([matrix[:, :position], column, matrix[:, position + 1 :]], format="csr")
+
+
+def is_dask(X: object) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
@@ -95,13 +115,19 @@ def dense(matrix: Matrix) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
-def take_rows(matrix: Matrix, rows: Any) -> Matrix:
+def cached_spans(matrix: np.ndarray) -> list[slice]:
+    """Stretches of rows that are small enough for several passes over each to be cheap."""
+    return spans(len(matrix), _CACHED_NUMBERS // (matrix.shape[1] + 1))
+
+
+def take_rows(matrix: Matrix, rows: RowIndex) -> Matrix:
     if isinstance(matrix, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
         return matrix.take(rows, axis=0)  # several times faster than indexing, for narrow rows
     return matrix[rows]
 
 
 def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
+    """The matrices one below the other; sparse if any of them is."""
     if len(matrices) == 1:
         return matrices[0]
     if any(sparse.issparse(matrix) for matrix in matrices):
@@ -110,6 +136,7 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
 
 
 def join_tables(tables: Sequence[Table]) -> Table:
+    """Tables with the same columns, one below the other."""
     texts = {
         name: _as_text(pd.Series(np.concatenate([table[name] for table in tables])))
         for name in tables[0]._texts
@@ -117,9 +144,11 @@ def join_tables(tables: Sequence[Table]) -> Table:
     return replace(tables[0], _numbers=stack_rows([t._numbers for t in tables]), _texts=texts)
 
 
-def as_given(table: Table) -> Any:
+def as_given(table: Table) -> TableLike:
     """The rows in the form that the caller used, for the caller's own functions."""
-    return table.to_frame() if table._named or table._texts else table._numbers
+    if table._named or table._texts:
+        return table.to_frame()
+    return table._numbers
 
 
 @lru_cache(maxsize=8)
@@ -127,7 +156,7 @@ def _default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
 
 
-def as_table(X: Any, name: str = "X") -> Table:
+def as_table(X: TableLike, name: str = "X") -> Table:
     """Read an array, data frame or sparse matrix. Missing values pass; infinite ones do not."""
     if isinstance(X, Table):
         return X
@@ -145,7 +174,7 @@ def as_table(X: Any, name: str = "X") -> Table:
 
 
 def conform(
-    X: Any, columns: tuple[str, ...], texts: Sequence[str], named: bool, name: str = "X"
+    X: TableLike, columns: tuple[str, ...], texts: Sequence[str], named: bool, name: str = "X"
 ) -> Table:
     """Read rows that must have known columns: by name if both sides have names, else by place."""
     if named and isinstance(X, Table) and X._named and X.columns != columns:
@@ -178,30 +207,32 @@ def conform(
     return conformed
 
 
-def first_marked(table: Table, test: Any) -> tuple[str, int] | None:
+def first_marked(table: Table, test: Callable[[np.ndarray], np.ndarray]) -> tuple[str, int] | None:
     """The column and row of the first number for which an array test holds."""
     numbers = table._numbers
-    marked = test(numbers.data if sparse.issparse(numbers) else numbers)
+    is_sparse = sparse.issparse(numbers)
+    marked = test(numbers.data if is_sparse else numbers)
     if not marked.any():
         return None
     first = int(np.argmax(marked))
-    if sparse.issparse(numbers):
-        row, position = np.searchsorted(numbers.indptr, first, "right") - 1, numbers.indices[first]
+    if is_sparse:
+        row = int(np.searchsorted(numbers.indptr, first, "right")) - 1
+        position = numbers.indices[first]
     else:
         row, position = divmod(first, numbers.shape[1])
-    return list(table._positions)[position], int(row)
+    return list(table._positions)[position], row
 
 
 def _require_finite(table: Table, name: str) -> None:
-    # Squares of larger values overflow, which would turn a variance into infinity unnoticed.
-    if found := first_marked(table, lambda values: (values > 1e150) | (values < -1e150)):
+    if found := first_marked(table, lambda values: (values > _LARGEST) | (values < -_LARGEST)):
+        column, row = found
         raise InputError(
-            f"{name} has an infinite or enormous value in column {found[0]!r}, row {found[1]} "
+            f"{name} has an infinite or enormous value in column {column!r}, row {row} "
             "(counting from 0). Correct it or drop the row."
         )
 
 
-def _checked(X: Any, name: str, dtype: Any) -> Any:
+def _checked(X: TableLike, name: str, dtype: type | None) -> Matrix:
     try:
         return check_array(
             X, dtype=dtype, accept_sparse="csr", ensure_all_finite=False, input_name=name
@@ -210,12 +241,12 @@ def _checked(X: Any, name: str, dtype: Any) -> Any:
         raise InputError(f"{name} is not a table of rows and columns. {error}") from None
 
 
-def _from_array(X: Any, name: str) -> Table:
+def _from_array(X: TableLike, name: str) -> Table:
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC
     array = X if plain else _checked(X, name, None)
-    if array.dtype.kind in "fiub":
+    if array.dtype.kind in _NUMERIC:
         numbers = np.ascontiguousarray(array, dtype=np.float64)
         return Table(_default_names(array.shape[1]), numbers, {}, False)
     frame = pd.DataFrame(array.astype(object))
@@ -242,7 +273,7 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     if len(set(columns)) < len(columns):
         repeated = frame.columns[frame.columns.duplicated()]
         raise InputError(f"{name} repeats the column name(s) {listing(repeated)}. Rename them.")
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes):
+    if all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in frame.dtypes):
         return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
     numbers, texts = [], {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
