@@ -4,27 +4,27 @@ import difflib
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from priorsvm.exceptions import InputError
+
+_MOST_COMPARED = 5000  # names, in the search for the nearest; sparse data can have millions
 
 
 def check_number(
     name: str,
-    value: Any,
+    value: object,
     *,
     above: float | None = None,
     at_least: float | None = None,
     below: float | None = None,
     infinite: bool = False,
 ) -> float:
-    valid = isinstance(value, Real) and not isinstance(value, bool)
-    try:
-        number = float(value) if valid else math.nan
-    except OverflowError:
-        number = math.nan
+    """The value as a float within the given bounds. `infinite` also admits +∞."""
+    number = _as_float(value)
     if (
         (math.isfinite(number) or (infinite and number == math.inf))
         and (above is None or number > above)
@@ -32,37 +32,49 @@ def check_number(
         and (below is None or number < below)
     ):
         return number
+    kind = "number" if infinite else "finite number"
     bounds = {"above": above, "of at least": at_least, "below": below}
     limits = " and".join(f" {word} {at:g}" for word, at in bounds.items() if at is not None)
-    raise InputError(
-        f"{name} must be a {'' if infinite else 'finite '}number{limits}; got {value!r}."
-    )
+    raise InputError(f"{name} must be a {kind}{limits}; got {value!r}.")
 
 
-def is_count(value: Any) -> bool:
+def _as_float(value: object) -> float:
+    """NaN for whatever is not a number that a float can hold."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return math.nan
+    try:
+        return float(value)
+    except OverflowError:
+        return math.nan
+
+
+def is_count(value: object) -> TypeGuard[int]:
+    """Whether the value is an integer. True and False are not."""
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def check_count(name: str, value: Any, *, at_least: int = 1, at_most: int | None = None) -> int:
+def check_count(name: str, value: object, *, at_least: int = 1, at_most: int | None = None) -> int:
     if is_count(value) and value >= at_least and (at_most is None or value <= at_most):
         return int(value)
-    limit = f"of at least {at_least}" if at_most is None else f"from {at_least} to {at_most:,}"
+    limit = f"of at least {at_least}"
+    if at_most is not None:
+        limit = f"from {at_least} to {at_most:,}"
     raise InputError(f"{name} must be a whole number {limit}; got {value!r}.")
 
 
-def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
+def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     raise InputError(f"{name} must be one of {listing(choices)}; got {value!r}.")
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     raise InputError(f"{name} must be True or False; got {value!r}.")
 
 
-def check_per_row(name: str, values: Any, rows: int) -> np.ndarray:
+def check_per_row(name: str, values: ArrayLike, rows: int) -> np.ndarray:
     """One finite float for each row. A single number stands for all rows."""
     try:
         array = np.asarray(values, dtype=np.float64)
@@ -79,6 +91,7 @@ def check_per_row(name: str, values: Any, rows: int) -> np.ndarray:
 
 
 def require_rows(name: str, values: np.ndarray, valid: np.ndarray, expected: str) -> None:
+    """Refuse the first row that is not valid. `expected` completes "but must be …"."""
     if not valid.all():
         row = int(np.argmin(valid))
         raise InputError(
@@ -87,7 +100,8 @@ def require_rows(name: str, values: np.ndarray, valid: np.ndarray, expected: str
         )
 
 
-def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray:
+def check_sample_weight(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
+    """A weight of 0 or more for each row; 1 if none are given."""
     if sample_weight is None:
         return np.ones(rows)
     weight = check_per_row("sample_weight", sample_weight, rows)
@@ -95,15 +109,18 @@ def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray:
     return weight
 
 
-def listing(values: Iterable[Any], most: int = 12) -> str:
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Values for a message, as in "'a', 'b' and 3 more"."""
     shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values]
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    text = ", ".join(shown[:most])
+    if len(shown) > most:
+        text += f" and {len(shown) - most} more"
+    return text
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:
     """A sentence with the nearest known name, or else the known names."""
-    folded = {str(option).casefold(): option for option in known[:5000]}
+    folded = {str(option).casefold(): option for option in known[:_MOST_COMPARED]}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     if nearest:
         return f"Did you mean {folded[nearest[0]]!r}?"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
@@ -14,29 +15,44 @@ from priorsvm._data.checks import listing
 from priorsvm.exceptions import InputError
 
 
-def as_column(y: Any, rows: int, name: str = "y") -> np.ndarray:
+def as_column(y: ArrayLike | None, rows: int, name: str = "y") -> np.ndarray:
+    """One value of any kind for each row, with none missing."""
     if y is None:
         raise InputError(f"fit requires {name} to be passed, but the target {name} is None.")
-    if isinstance(y, pd.Series):
-        y = y.astype(object).infer_objects() if not isinstance(y.dtype, np.dtype) else y
-        y = y.to_numpy()
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"):
-        try:
-            y = column_or_1d(y, warn=True)
-        except ValueError as error:
-            raise InputError(f"{name} must be one column. {error}") from None
-    if len(y) != rows:
-        raise InputError(f"{name} has {len(y)} values, but X has {rows} rows. Give one per row.")
-    absent = ~np.isfinite(y) if y.dtype.kind == "f" else pd.isna(y)
+    column = _one_dimensional(y, name)
+    if len(column) != rows:
+        raise InputError(
+            f"{name} has {len(column)} values, but X has {rows} rows. Give one per row."
+        )
+    absent = ~np.isfinite(column) if column.dtype.kind == "f" else pd.isna(column)
     if absent.any():
         raise InputError(
             f"{name} is missing, NaN or infinite in row {np.argmax(absent)} (counting from 0). "
             "Drop that row."
         )
-    return y
+    return column
+
+
+def _one_dimensional(y: ArrayLike, name: str) -> np.ndarray:
+    if isinstance(y, pd.Series):
+        y = _series_as_array(y)
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":
+        return y  # scikit-learn's check would only cost time
+    try:
+        return column_or_1d(y, warn=True)
+    except ValueError as error:
+        raise InputError(f"{name} must be one column. {error}") from None
+
+
+def _series_as_array(series: pd.Series) -> np.ndarray:
+    """Categories and nullable types go by way of objects, so that integers stay integers."""
+    if not isinstance(series.dtype, np.dtype):
+        series = series.astype(object).infer_objects()
+    return series.to_numpy()
 
 
 def distinct_labels(y: np.ndarray) -> np.ndarray:
+    """The labels in sorted order. Numbers that were held as objects get a numeric type."""
     try:
         if y.dtype.kind in "iufb":
             return np.sort(pd.unique(y))
@@ -50,16 +66,19 @@ def distinct_labels(y: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Labels:
+    """The two classes in sorted order, and which is positive."""
+
     classes: np.ndarray
     positive: int  # position in `classes`
 
     @classmethod
-    def of(cls, classes: np.ndarray, pos_label: Any) -> Labels:
+    def of(cls, classes: np.ndarray, pos_label: Hashable) -> Labels:
+        """From the sorted labels. Without a `pos_label`, the last is positive."""
         if len(classes) > 2:
             kind = type_of_target(classes)
-            raise InputError(
-                f"{'Unknown label type: ' + kind + '. ' if kind != 'multiclass' else ''}"
-                f"Only binary classification is supported. y has {len(classes)} labels: "
+            opening = "" if kind == "multiclass" else f"Unknown label type: {kind}. "
+            raise InputError(  # scikit-learn's checks look for these words
+                f"{opening}Only binary classification is supported. y has {len(classes)} labels: "
                 f"{listing(classes, 6)}. Recode it to two, "
                 "or wrap the model in OneVsRestClassifier."
             )
@@ -69,7 +88,7 @@ class Labels:
             )
         if pos_label is None:
             return cls(classes, 1)
-        if np.ndim(pos_label) or pos_label not in classes.tolist():
+        if np.asarray(pos_label).ndim or pos_label not in classes.tolist():
             raise InputError(
                 f"pos_label={pos_label!r} is not among the labels seen: {listing(classes)}. Use "
                 "one of those. If a wrapper recodes the labels, recode y to 0 and 1 yourself, with "
@@ -78,7 +97,7 @@ class Labels:
         return cls(classes, classes.tolist().index(pos_label))
 
     @property
-    def positive_label(self) -> Any:
+    def positive_label(self) -> Hashable:
         return self.classes.tolist()[self.positive]
 
     @property
@@ -92,6 +111,7 @@ class Labels:
         return self.classes.tolist() in ([0, 1], [-1, 1])
 
     def signs(self, y: np.ndarray, name: str = "y") -> np.ndarray:
+        """+1 for the positive class and −1 for the other. Any third label is an error."""
         positive = y == self.classes[self.positive]
         known = positive | (y == self.classes[1 - self.positive])
         if not known.all():
@@ -103,4 +123,5 @@ class Labels:
         return 2.0 * positive - 1
 
     def from_flags(self, flagged: np.ndarray) -> np.ndarray:
+        """The positive label where flagged, and elsewhere the other."""
         return self.classes[np.where(flagged, self.positive, 1 - self.positive)]
