@@ -13,12 +13,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.table import Table
-from priorsvm._runtime.threads import spans
+from priorsvm._data.table import Matrix, Table, cached_spans, take_rows
+
+# The last bits of a row's key come from its label and other per-row values, and only they do. So
+# swapping the classes hardly changes the order.
+_LABEL_BITS = 20
+_LABEL_MASK = np.uint64(2**_LABEL_BITS - 1)
+
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64/φ, the usual multiplier for hashing
+_MISSING_TEXT = np.uint64(1)  # in place of a category's hash
 
 
 @dataclass(frozen=True, eq=False)
 class Distinct:
+    """Which of the caller's rows are repeats of each other."""
+
     first: np.ndarray  # for each distinct row, one of the caller's rows
     home: np.ndarray  # for each of the caller's rows, its distinct row, or -1 at weight 0
     weight: np.ndarray
@@ -26,19 +35,22 @@ class Distinct:
 
     @classmethod
     def of(cls, table: Table, weight: np.ndarray, *per_row: np.ndarray) -> Distinct:
-        keys = row_keys(table)
-        # Only the last bits see the label, so swapping the classes hardly changes the order.
-        extras = _hashed(np.column_stack(per_row)) if per_row else np.uint64(0)
-        keys = (keys & ~np.uint64(2**20 - 1)) | (extras >> np.uint64(44))
+        """Rows are repeats if they agree in the table and in each of `per_row`."""
+        keys = row_keys(table) & ~_LABEL_MASK
+        if per_row:
+            keys |= _hashed(np.column_stack(per_row)) >> np.uint64(64 - _LABEL_BITS)
         kept = np.flatnonzero(weight)
         order = kept[np.argsort(keys[kept])]
         keys = keys[order]
-        starts = np.ones(len(order), bool)
+
+        is_new = np.ones(len(order), bool)
         suspects = np.flatnonzero(keys[1:] == keys[:-1])
-        starts[suspects + 1] = _differ(table, per_row, order[suspects], order[suspects + 1])
+        is_new[suspects + 1] = _differ(table, per_row, order[suspects], order[suspects + 1])
+
+        group = np.cumsum(is_new) - 1
         home = np.full(len(weight), -1)
-        home[order] = group = np.cumsum(starts) - 1
-        return cls(order[starts], home, np.bincount(group, weight[order]), keys[starts])
+        home[order] = group
+        return cls(order[is_new], home, np.bincount(group, weight[order]), keys[is_new])
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Per-row values in the caller's order, with 0 on the rows that were dropped."""
@@ -46,34 +58,53 @@ class Distinct:
 
 
 def row_keys(table: Table) -> np.ndarray:
-    numbers = table._numbers
-    if sparse.issparse(numbers):
-        terms = _mixed(_bits(numbers.data)) * _multipliers(numbers.shape[1])[numbers.indices]
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-        keys = _scrambled(np.diff(running[numbers.indptr]))
+    """A 64-bit hash of each row's values."""
+    if sparse.issparse(table._numbers):
+        keys = _hashed_sparse(table._numbers)
     else:
-        keys = _hashed(numbers)
+        keys = _hashed(table._numbers)
     for values in table._texts.values():
         hashes = pd.util.hash_array(np.asarray(values.categories, dtype=object))
-        keys = _scrambled(keys + np.append(hashes, np.uint64(1))[values.codes])
+        hashes = np.append(hashes, _MISSING_TEXT)  # where the code −1 points
+        keys = _scrambled(keys + hashes[values.codes])
     return keys
+
+
+def _hashed(matrix: np.ndarray) -> np.ndarray:
+    """For each row, the sum of its mixed entries times their columns' multipliers, scrambled."""
+    keys = np.empty(len(matrix), np.uint64)
+    multipliers = _multipliers(matrix.shape[1])
+    for at in cached_spans(matrix):
+        terms = _mixed(_bits(matrix[at]))
+        keys[at] = _scrambled(np.einsum("ij,j->i", terms, multipliers))
+    return keys
+
+
+def _hashed_sparse(matrix: Matrix) -> np.ndarray:
+    """The keys that `_hashed` gives for the dense matrix, since a zero adds nothing to the sum."""
+    terms = _mixed(_bits(matrix.data)) * _multipliers(matrix.shape[1])[matrix.indices]
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
+    return _scrambled(np.diff(running[matrix.indptr]))
 
 
 @lru_cache(maxsize=8)
 def _multipliers(columns: int) -> np.ndarray:
+    """A number for each column. It is odd, so that multiplying by it loses no bits."""
     return _scrambled(np.arange(1, columns + 1, dtype=np.uint64)) | np.uint64(1)
 
 
 def _bits(values: np.ndarray) -> np.ndarray:
+    """A copy of the floats as integers, with one pattern for 0 and −0, and one for every NaN."""
     values = values + 0.0  # makes −0 into 0
     values[np.isnan(values)] = np.nan
     return values.view(np.uint64)
 
 
 def _mixed(bits: np.ndarray) -> np.ndarray:
+    """One round of shifting and multiplying, in place."""
     # A round number has only high bits set, which multiplying alone would shift out.
     bits ^= bits >> np.uint64(37)
-    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits *= _GOLDEN_RATIO
     bits ^= bits >> np.uint64(29)
     return bits
 
@@ -82,26 +113,21 @@ def _scrambled(keys: np.ndarray) -> np.ndarray:
     return _mixed(_mixed(keys))
 
 
-def _hashed(matrix: np.ndarray) -> np.ndarray:
-    keys, multipliers = np.empty(len(matrix), np.uint64), _multipliers(matrix.shape[1])
-    for at in spans(len(matrix), 2**15 // (matrix.shape[1] + 1)):
-        keys[at] = _scrambled(np.einsum("ij,j->i", _mixed(_bits(matrix[at])), multipliers))
-    return keys
-
-
 def _differ(
     table: Table, per_row: tuple[np.ndarray, ...], left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
-    """Equal hashes almost always mean equal rows; this makes sure."""
+    """Whether each pair of rows differs. Equal hashes almost always mean no; this makes sure."""
     differ = np.zeros(len(left), bool)
     if not len(left):
         return differ
-    a, b = table[left]._numbers, table[right]._numbers
-    if sparse.issparse(a):
-        differ |= np.diff(sparse.csr_array(a != b).indptr) > 0
-    else:
-        unequal = np.flatnonzero(_bits(a) != _bits(b))
-        differ[unequal // max(a.shape[1], 1)] = True
-    for values in (*per_row, *(text.codes for text in table._texts.values())):
+    first = take_rows(table._numbers, left)
+    second = take_rows(table._numbers, right)
+    if sparse.issparse(first):
+        differ |= np.diff(sparse.csr_array(first != second).indptr) > 0
+    elif first.size:
+        unequal_cells = np.flatnonzero(_bits(first) != _bits(second))
+        differ[unequal_cells // first.shape[1]] = True
+    codes = [text.codes for text in table._texts.values()]
+    for values in (*per_row, *codes):
         differ |= values[left] != values[right]
     return differ
