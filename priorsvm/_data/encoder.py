@@ -6,76 +6,113 @@ import unicodedata
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.checks import listing
-from priorsvm._data.table import Matrix, Table, conform, dense, first_marked
-from priorsvm._runtime.threads import spans
+from priorsvm._data.table import (
+    Matrix,
+    Table,
+    TableLike,
+    cached_spans,
+    conform,
+    dense,
+    first_marked,
+)
 from priorsvm.exceptions import DataWarning, InputError
 
-MOST_CATEGORIES = 1000
+MOST_CATEGORIES = 1000  # each becomes a dense column
+
+_ROUNDING_OF_WEIGHT = 1e-12  # a smaller share of the total weight is left over from subtracting
+
+_ROUNDING_OF_MEAN = 1e-13  # a column that varies by less, relative to its mean, is constant
+_WEIGHT_DECIMALS = 9  # categories tie if their weights agree this far, in whatever order summed
+_LEAST_SPREAD = 1e-300  # below this, its inverse could overflow
+
+_MOST_COLUMNS_SEARCHED = 200  # for further gaps to mention; sparse data can have millions
+# Text is taken for numbers with stray words if few of its rows, or of its values, are words.
+_MOST_STRAY_SHARE = 0.2
+_NUMBERS_PER_STRAY_WORD = 5
+_FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the table
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
     """Weighted statistics of some rows, leaving out missing values. Summaries of parts add."""
 
-    total: float
-    weight: np.ndarray
+    total: float  # the weight of all rows
+    weight: np.ndarray  # for each numeric column, of the rows in which it is present
     mean: np.ndarray
-    scatter: np.ndarray
-    categories: dict[str, Counter[str]]
+    scatter: np.ndarray  # the weighted sum of squared deviations from the mean
+    categories: dict[str, Counter[str]]  # for each text column, the weight of each category
 
     @classmethod
     def of(cls, table: Table, weight: np.ndarray) -> Summary:
-        categories = {}
-        for name, values in table._texts.items():
-            sums = np.bincount(values.codes.astype(int) + 1, weight, len(values.categories) + 1)[1:]
-            categories[name] = +Counter(dict(zip(values.categories, sums, strict=True)))
         moments = _sparse_moments if sparse.issparse(table._numbers) else _dense_moments
-        return cls(float(weight.sum()), *moments(table._numbers, weight), categories)
+        present, mean, scatter = moments(table._numbers, weight)
+        categories = {name: _weights_of(values, weight) for name, values in table._texts.items()}
+        return cls(float(weight.sum()), present, mean, scatter, categories)
 
     def __add__(self, other: Summary) -> Summary:
         weight = self.weight + other.weight
-        share, step = _ratio(other.weight, weight), other.mean - self.mean
+        share = _ratio(other.weight, weight)
+        step = other.mean - self.mean
+        scatter_between = step**2 * share * self.weight
         return Summary(
             self.total + other.total,
             weight,
             self.mean + share * step,
-            self.scatter + other.scatter + step**2 * share * self.weight,
+            self.scatter + other.scatter + scatter_between,
             {name: counts + other.categories[name] for name, counts in self.categories.items()},
         )
 
 
+def _weights_of(values: pd.Categorical, weight: np.ndarray) -> Counter[str]:
+    """The weight of each category that has any."""
+    bins = values.codes.astype(int) + 1  # bin 0 collects the missing values
+    sums = np.bincount(bins, weight, len(values.categories) + 1)[1:]
+    return +Counter(dict(zip(values.categories, sums, strict=True)))
+
+
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """part/whole, where 0/0 is 0."""
     return part / np.where(whole > 0, whole, 1)
 
 
 def _dense_moments(X: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's weight, mean and scatter, as in `Summary`."""
     present = np.full(X.shape[1], weight.sum())
     sums = np.einsum("i,ij->j", weight, X)
-    if gaps := np.isnan(sums).any():
-        present, sums = weight @ ~np.isnan(X), weight @ np.nan_to_num(X)
-    mean, scatter = _ratio(sums, present), np.zeros(X.shape[1])
-    for at in spans(len(X), 2**15 // (X.shape[1] + 1)):
-        deviation = np.nan_to_num(X[at] - mean) if gaps else X[at] - mean
+    has_gaps = np.isnan(sums).any()
+    if has_gaps:
+        present = weight @ ~np.isnan(X)
+        sums = weight @ np.nan_to_num(X)
+    mean = _ratio(sums, present)
+    scatter = np.zeros(X.shape[1])
+    for at in cached_spans(X):
+        deviation = X[at] - mean
+        if has_gaps:
+            deviation = np.nan_to_num(deviation)
         scatter += weight[at] @ np.square(deviation, out=deviation)
     return present, mean, scatter
 
 
-def _sparse_moments(X: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    def by_column(values: np.ndarray) -> np.ndarray:
-        return np.bincount(X.indices, np.repeat(weight, np.diff(X.indptr)) * values, X.shape[1])
+def _sparse_moments(X: Matrix, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `_dense_moments`, from the stored entries and the weight of each column's zeros."""
+    entry_weight = np.repeat(weight, np.diff(X.indptr))
 
-    present = weight.sum() - by_column(np.isnan(X.data))
+    def by_column(entries: np.ndarray) -> np.ndarray:
+        return np.bincount(X.indices, entry_weight * entries, X.shape[1])
+
+    total = weight.sum()
+    present = total - by_column(np.isnan(X.data))
     mean = _ratio(by_column(np.nan_to_num(X.data)), present)
-    zeros = np.maximum(weight.sum() - by_column(np.ones(X.nnz)), 0)
-    zeros[zeros < 1e-12 * weight.sum()] = 0
-    return present, mean, by_column(np.nan_to_num(X.data - mean[X.indices]) ** 2) + zeros * mean**2
+    weight_of_zeros = total - by_column(np.ones(X.nnz))
+    weight_of_zeros[weight_of_zeros < _ROUNDING_OF_WEIGHT * total] = 0
+    deviation = np.nan_to_num(X.data - mean[X.indices])
+    return present, mean, by_column(deviation**2) + weight_of_zeros * mean**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +123,7 @@ class Encoder:
     named: bool
     is_sparse: bool
     impute: bool
-    fill: np.ndarray
+    fill: np.ndarray  # the mean of each numeric column
     categories: dict[str, list[str]]  # the most frequent first
     centre: np.ndarray
     scale: np.ndarray
@@ -95,41 +132,30 @@ class Encoder:
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
         """`table` gives only the layout; the statistics are the summary's."""
-        categories, shares = {}, []
-        for name, counts in summary.categories.items():
-            _check_categories(name, counts)
-            categories[name] = sorted(counts, key=lambda value: (-round(counts[value], 9), value))
-            share = np.array([counts[value] for value in categories[name]]) / summary.total
-            share[0] = 1 - share[1:].sum()  # imputed rows join the most frequent category
-            shares.append(share)
-        if not summary.weight.all():
-            name = list(table._positions)[np.argmin(summary.weight)]
-            raise InputError(f"Column {name!r} has no values at all. Drop it.")
-        mean = np.concatenate([summary.mean, *shares])
-        variance = np.concatenate([summary.scatter / summary.total, *(p * (1 - p) for p in shares)])
-        variance[variance <= (1e-13 * mean) ** 2] = 0
-        centre, scale = np.zeros(len(mean)), np.ones(len(mean))
+        _require_usable_columns(table, summary)
+        categories = {name: _by_frequency(counts) for name, counts in summary.categories.items()}
+        mean, variance = _encoded_moments(summary, categories)
+        centre = np.zeros(len(mean))
+        scale = np.ones(len(mean))
         if standardize:
             centre = mean
-            numeric = slice(len(summary.mean))
+            numeric = slice(len(summary.mean))  # indicators are centred, but not scaled
             scale[numeric] = np.sqrt(np.where(variance[numeric] > 0, variance[numeric], 1))
-        # The variance of all entries together, as in scikit-learn.
-        spread = float(np.sum(variance / scale**2) + len(mean) * np.var((mean - centre) / scale))
+        gamma = _scale_gamma((mean - centre) / scale, variance / scale**2)
         is_sparse = sparse.issparse(table._numbers)
         if is_sparse:
             # Only a column that is mostly non-zero can be this far off centre, so none fills in.
             centre = np.where(mean**2 > variance, centre, 0)
-        gamma = 1 / spread if spread > 1e-300 else 1.0
         return cls(
-            table.columns,
-            table._named,
-            is_sparse,
-            impute,
-            summary.mean,
-            categories,
-            centre,
-            scale,
-            gamma,
+            columns=table.columns,
+            named=table._named,
+            is_sparse=is_sparse,
+            impute=impute,
+            fill=summary.mean,
+            categories=categories,
+            centre=centre,
+            scale=scale,
+            gamma=gamma,
         )
 
     @property
@@ -139,14 +165,14 @@ class Encoder:
         pairs = self.categories.items()
         return numeric + [f"{name}={value}" for name, values in pairs for value in values]
 
-    def read(self, X: Any, name: str = "X") -> Table:
+    def read(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns, and nothing missing."""
         table = conform(X, self.columns, list(self.categories), self.named, name)
         if not self.impute:
             require_complete(table, name)
         return self.filled(table)
 
-    def read_new(self, X: Any) -> Table:
+    def read_new(self, X: TableLike) -> Table:
         """As `read`, with warnings of whatever had to be assumed."""
         has_names = (
             X._named
@@ -165,13 +191,14 @@ class Encoder:
         return table
 
     def filled(self, table: Table) -> Table:
+        """If imputing, the table with the training mean or most frequent text in each gap."""
         if not self.impute:
             return table
-        numbers = table._numbers.copy()
+        numbers = table._numbers
         if sparse.issparse(numbers):
-            numbers.data = np.where(
-                np.isnan(numbers.data), self.fill[numbers.indices], numbers.data
-            )
+            numbers = numbers.copy()
+            gaps = np.isnan(numbers.data)
+            numbers.data[gaps] = self.fill[numbers.indices[gaps]]
         else:
             numbers = np.where(np.isnan(numbers), self.fill, numbers)
         texts = {}
@@ -181,6 +208,7 @@ class Encoder:
         return replace(table, _numbers=numbers, _texts=texts)
 
     def warn_of_unseen(self, table: Table) -> None:
+        """Name the categories that training did not have."""
         for name, known in self.categories.items():
             if unseen := sorted(set(table._texts[name].unique()) - set(known)):
                 warnings.warn(
@@ -191,74 +219,116 @@ class Encoder:
                 )
 
     def __call__(self, table: Table) -> Matrix:
+        """The coordinates of complete rows: sparse if the training rows were."""
         if self.is_sparse:
-            X = sparse.csr_array(table._numbers, copy=True)
-            if self.centre.any():
-                X = X - sparse.csr_array(np.ones((len(table), 1))) @ sparse.csr_array(
-                    self.centre[None]
-                )
-            X.data /= self.scale[X.indices]
-            return X
+            return self._sparse_coordinates(table)
         X = dense(table._numbers)
         if self.categories:
-            X, at = np.pad(X, ((0, 0), (0, len(self.centre) - X.shape[1]))), X.shape[1]
-            for name, known in self.categories.items():
-                codes = table._texts[name].set_categories(pd.Index(known, dtype=object)).codes
-                X[:, at : at + len(known)] = codes[:, None] == np.arange(len(known))
-                at += len(known)
+            X = self._with_indicators(X, table)
         X = X - self.centre
         X /= self.scale
         return X
 
+    def _sparse_coordinates(self, table: Table) -> Matrix:
+        X = sparse.csr_array(table._numbers, copy=True)
+        if self.centre.any():
+            ones = sparse.csr_array(np.ones((len(table), 1)))
+            X = X - ones @ sparse.csr_array(self.centre[None])
+        X.data /= self.scale[X.indices]
+        return X
+
+    def _with_indicators(self, numbers: np.ndarray, table: Table) -> np.ndarray:
+        start = numbers.shape[1]
+        X = np.pad(numbers, ((0, 0), (0, len(self.centre) - start)))
+        for name, known in self.categories.items():
+            codes = table._texts[name].set_categories(pd.Index(known, dtype=object)).codes
+            X[:, start : start + len(known)] = codes[:, None] == np.arange(len(known))
+            start += len(known)
+        return X
+
+
+def _require_usable_columns(table: Table, summary: Summary) -> None:
+    """Each column needs a value, and none may have too many categories."""
+    for name, counts in summary.categories.items():
+        if not counts:
+            raise InputError(f"Column {name!r} has no values at all. Drop it.")
+        if len(counts) > MOST_CATEGORIES:
+            raise InputError(
+                f"Column {name!r} has {len(counts):,} different texts; the limit is "
+                f"{MOST_CATEGORIES:,}. Drop it if it is an identifier, convert it if it holds "
+                "numbers, or group its values."
+            )
+    if not summary.weight.all():
+        name = list(table._positions)[np.argmin(summary.weight)]
+        raise InputError(f"Column {name!r} has no values at all. Drop it.")
+
+
+def _by_frequency(counts: Counter[str]) -> list[str]:
+    """The heaviest category first, and ties in the order of the alphabet."""
+    return sorted(counts, key=lambda value: (-round(counts[value], _WEIGHT_DECIMALS), value))
+
+
+def _encoded_moments(
+    summary: Summary, categories: dict[str, list[str]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each numeric column and each indicator, once gaps are filled."""
+    means = [summary.mean]
+    variances = [summary.scatter / summary.total]
+    for name, known in categories.items():
+        share = np.array([summary.categories[name][value] for value in known]) / summary.total
+        share[0] = 1 - share[1:].sum()  # imputed rows join the most frequent category
+        means.append(share)
+        variances.append(share * (1 - share))
+    mean = np.concatenate(means)
+    variance = np.concatenate(variances)
+    variance[variance <= (_ROUNDING_OF_MEAN * mean) ** 2] = 0
+    return mean, variance
+
+
+def _scale_gamma(mean: np.ndarray, variance: np.ndarray) -> float:
+    """scikit-learn's gamma="scale": 1/(columns · the variance of all entries together)."""
+    spread = float(np.sum(variance) + len(mean) * np.var(mean))
+    if spread > _LEAST_SPREAD:
+        return 1 / spread
+    return 1.0
+
 
 def missing_columns(table: Table, names: tuple[str, ...]) -> list[str]:
+    """Those of the named columns that have a gap."""
     return [name for name in names if name in table.columns and pd.isna(table[name]).any()]
 
 
 def first_missing(table: Table) -> tuple[str, int] | None:
-    found = first_marked(table, np.isnan)
+    """The column and row of a missing value, if there is any."""
+    if found := first_marked(table, np.isnan):
+        return found
     for column, values in table._texts.items():
-        if not found and (values.codes < 0).any():
-            found = column, int(np.argmin(values.codes))
-    return found
+        if (values.codes < 0).any():
+            return column, int(np.argmin(values.codes))
+    return None
 
 
 def require_complete(table: Table, name: str = "X") -> None:
-    if found := first_missing(table):
-        others = [c for c in missing_columns(table, table.columns[:200]) if c != found[0]]
-        raise InputError(
-            f"{name} has a missing value (NaN) in column {found[0]!r}, row {found[1]} (counting "
-            f"from 0){', and others in ' + listing(others) if others else ''}. Fill them in, drop "
-            'the rows, or fit with missing="impute".'
-        )
+    """Refuse a table with gaps, and say where they are."""
+    found = first_missing(table)
+    if not found:
+        return
+    column, row = found
+    where = f"column {column!r}, row {row} (counting from 0)"
+    with_gaps = missing_columns(table, table.columns[:_MOST_COLUMNS_SEARCHED])
+    if others := [other for other in with_gaps if other != column]:
+        where += f", and others in {listing(others)}"
+    raise InputError(
+        f"{name} has a missing value (NaN) in {where}. Fill them in, drop the rows, or fit with "
+        'missing="impute".'
+    )
 
 
-def _check_categories(name: str, counts: Counter[str]) -> None:
-    if not counts:
-        raise InputError(f"Column {name!r} has no values at all. Drop it.")
-    if len(counts) > MOST_CATEGORIES:
-        raise InputError(
-            f"Column {name!r} has {len(counts):,} different texts; the limit is "
-            f"{MOST_CATEGORIES:,}. "
-            "Drop it if it is an identifier, convert it if it holds numbers, or group its values."
-        )
-
-
-def refuse_stray_words(X: Any, table: Table) -> None:
+def refuse_stray_words(X: TableLike, table: Table) -> None:
     """A column of numbers with a stray word in it must not quietly become categories."""
     for name, values in table._texts.items():
-        given = X.dtypes.iloc[table.columns.index(name)] if isinstance(X, pd.DataFrame) else None
-        if isinstance(given, pd.CategoricalDtype):
-            continue
-        numeric = (
-            pd.to_numeric(pd.Series(values.categories, dtype=object), errors="coerce")
-            .notna()
-            .to_numpy()
-        )
-        stray = np.append(~numeric, False)[values.codes]
-        mostly_numbers = stray.mean() <= 0.2 or numeric.sum() >= 5 * (~numeric).sum()
-        if numeric.any() and stray.any() and mostly_numbers:
-            row = int(np.argmax(stray))
+        row = _stray_word(values)
+        if row is not None and not _is_declared_categorical(X, table.columns.index(name)):
             raise InputError(
                 f"Column {name!r} holds numbers, but also {values[row]!r} in row {row} (counting "
                 "from 0). Correct that value or make it NaN; if the column is meant as categories, "
@@ -266,23 +336,46 @@ def refuse_stray_words(X: Any, table: Table) -> None:
             )
 
 
+def _stray_word(values: pd.Categorical) -> int | None:
+    """The first row with a word, if the column is mostly numbers."""
+    categories = pd.Series(values.categories, dtype=object)
+    is_word = pd.to_numeric(categories, errors="coerce").isna().to_numpy()
+    has_word = np.append(is_word, False)[values.codes]  # a gap's code is −1
+    if is_word.all() or not has_word.any():
+        return None
+    in_few_rows = has_word.mean() <= _MOST_STRAY_SHARE
+    among_many_numbers = (~is_word).sum() >= _NUMBERS_PER_STRAY_WORD * is_word.sum()
+    if in_few_rows or among_many_numbers:
+        return int(np.argmax(has_word))
+    return None
+
+
+def _is_declared_categorical(X: TableLike, position: int) -> bool:
+    return isinstance(X, pd.DataFrame) and isinstance(X.dtypes.iloc[position], pd.CategoricalDtype)
+
+
 def warn_of_odd_categories(table: Table) -> None:
+    """Point out spellings that look alike, and columns that look like identifiers."""
     for name, values in table._texts.items():
-        folded = [
-            unicodedata.normalize("NFKC", value).casefold().strip(" .")
-            for value in values.categories
-        ]
-        if len(alike := values.categories[pd.Index(folded).duplicated(keep=False)]):
+        categories = values.categories
+        folded = pd.Index([_folded(category) for category in categories])
+        alike = categories[folded.duplicated(keep=False)]
+        if len(alike):
             warnings.warn(
                 f"Column {name!r} has the spellings {listing(alike)}, which count as different "
                 "categories. Make them one if they mean the same.",
                 DataWarning,
                 stacklevel=6,
             )
-        if max(len(table) / 2, 20) < len(values.categories) <= MOST_CATEGORIES:
+        if max(len(table) / 2, _FEW_CATEGORIES) < len(categories) <= MOST_CATEGORIES:
             warnings.warn(
-                f"Column {name!r} has {len(values.categories)} different texts in {len(table)} "
+                f"Column {name!r} has {len(categories)} different texts in {len(table)} "
                 "rows, each of which becomes a category. Drop it if it is an identifier or a date.",
                 DataWarning,
                 stacklevel=6,
             )
+
+
+def _folded(text: str) -> str:
+    """The text without the differences that a reader would overlook."""
+    return unicodedata.normalize("NFKC", text).casefold().strip(" .")
