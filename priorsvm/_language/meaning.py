@@ -1,17 +1,18 @@
 """What a parsed rule means on a table: which rows it holds for, and its function g."""
 
 import operator
+from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from priorsvm._language.syntax import Node
+from priorsvm._language.syntax import Constant, Node
 from priorsvm.exceptions import RuleError
 
-Columns = dict[str, np.ndarray]
+Columns = dict[str, np.ndarray]  # floats, or text as objects
+Value = np.ndarray | Constant  # one for each row, or one for all
 
-_OPERATIONS: dict[str, Any] = {
+_OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
@@ -24,7 +25,7 @@ _OPERATIONS: dict[str, Any] = {
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),
 }
-_TESTS = {
+_COMPARISONS: dict[str, Callable[..., np.ndarray]] = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -37,15 +38,17 @@ UNDEFINED = 0.5  # between false and true, so `and` is a minimum and `or` a maxi
 
 def truth(node: Node, columns: Columns) -> np.ndarray:
     """1 where the rule holds, 0 where it does not, UNDEFINED where that hangs on a NaN."""
-    if node.op in ("and", "or"):
-        combine = np.minimum if node.op == "and" else np.maximum
-        return reduce(combine, (truth(part, columns) for part in node.parts))
-    sides = _sides(node, columns)
-    if node.op in _TESTS:
-        holds = _TESTS[node.op](*sides)
+    if node.op == "and":
+        return reduce(np.minimum, (truth(part, columns) for part in node.parts))
+    if node.op == "or":
+        return reduce(np.maximum, (truth(part, columns) for part in node.parts))
+    subject, *others = _operands(node, columns)
+    if node.op in _COMPARISONS:
+        holds = _COMPARISONS[node.op](subject, *others)
+        undefined = np.logical_or(_is_nan(subject), _is_nan(*others))
     else:
-        holds = np.isin(sides[0], node.value) == (node.op == "in")
-    undefined = reduce(np.logical_or, (side != side for side in sides))
+        holds = np.isin(subject, np.array(others), invert=node.op == "not in")
+        undefined = _is_nan(subject)
     return np.where(undefined, UNDEFINED, holds)
 
 
@@ -54,49 +57,62 @@ def components(node: Node, columns: Columns) -> list[np.ndarray]:
     if node.op == "and":
         return [component for part in node.parts for component in components(part, columns)]
     if node.op == "or":
-        return [reduce(np.fmin, (reduce(np.maximum, components(p, columns)) for p in node.parts))]
-    sides = _sides(node, columns)
-    if node.op in ("!=", "not in") or _is_text(sides[0]):
+        branches = (reduce(np.maximum, components(part, columns)) for part in node.parts)
+        return [reduce(np.fmin, branches)]  # fmin, since one defined branch is enough
+    subject, *others = _operands(node, columns)
+    if node.op in ("!=", "not in") or _is_text(subject):
         return [1 - truth(node, columns)]
-    if node.op == "in":
-        return [reduce(np.minimum, (np.abs(sides[0] - member) for member in node.value))]
-    difference = sides[0] - sides[1]
-    return [
-        np.abs(difference) if node.op == "==" else difference if "<" in node.op else -difference
-    ]
+    if node.op in ("==", "in"):
+        distances = (np.abs(np.subtract(subject, other)) for other in others)
+        return [reduce(np.minimum, distances)]
+    excess = np.subtract(subject, others[0])
+    if node.op in ("<", "<="):
+        return [excess]
+    return [-excess]
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) or getattr(value, "dtype", None) == np.dtype(object)
-
-
-def _name(node: Node) -> str:
-    return {"column": f"the column {node.value!r}", "constant": repr(node.value)}.get(
-        node.op, "a number"
-    )
-
-
-def _sides(node: Node, columns: Columns) -> list[Any]:
-    sides = [_value(part, columns) for part in node.parts]
-    kinds = {_is_text(side) for side in (*sides, *(node.value or ()))}
-    if len(kinds) > 1:
-        other = _name(node.parts[1]) if len(sides) > 1 else f"the list {list(node.value)}"
+def _operands(test: Node, columns: Columns) -> list[Value]:
+    """The subject of a test, then what it is compared with: the other side, or each member."""
+    operands = [_value(part, columns) for part in test.parts]
+    operands += test.members
+    are_text = [_is_text(operand) for operand in operands]
+    if not any(are_text):
+        return operands
+    subject = _in_words(test.parts[0])
+    if not all(are_text):
+        other = f"the list {list(test.members)}" if test.members else _in_words(test.parts[1])
         raise RuleError(
-            f"it compares text with a number: {_name(node.parts[0])} and {other}. "
+            f"it compares text with a number: {subject} and {other}. "
             "Put quotes around text values, and none around numbers"
         )
-    if kinds == {True} and node.op[0] in "<>":
-        raise RuleError(f"{_name(node.parts[0])} is text, which has no order. Use ==, != or in")
-    return sides
+    if test.op in ("<", "<=", ">", ">="):
+        raise RuleError(f"{subject} is text, which has no order. Use ==, != or in")
+    return operands
 
 
-def _value(node: Node, columns: Columns) -> Any:
+def _value(node: Node, columns: Columns) -> Value:
     if node.op == "column":
-        return columns[node.value]
+        return columns[str(node.value)]
     if node.op == "constant":
         return node.value
     values = [_value(part, columns) for part in node.parts]
     for part, value in zip(node.parts, values, strict=True):
         if _is_text(value):
-            raise RuleError(f"{_name(part)} is text, so it cannot take part in {node.op!r}")
+            raise RuleError(f"{_in_words(part)} is text, so it cannot take part in {node.op!r}")
     return _OPERATIONS[node.op](*values)
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype == object)
+
+
+def _is_nan(value: Value) -> np.ndarray:
+    return np.asarray(value != value)  # unlike np.isnan, this takes text
+
+
+def _in_words(node: Node) -> str:
+    if node.op == "column":
+        return f"the column {node.value!r}"
+    if node.op == "constant":
+        return repr(node.value)
+    return "a number"

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.table import Table, as_given, as_table
-from priorsvm._language.meaning import UNDEFINED, components, truth
-from priorsvm._language.syntax import parse
+from priorsvm._data.table import Table, TableLike, as_given, as_table
+from priorsvm._language.meaning import UNDEFINED, Columns, components, truth
+from priorsvm._language.syntax import TESTS, Constant, parse
 from priorsvm.exceptions import RuleError
 
 
@@ -31,16 +32,20 @@ class Region:
     [False, True, True]
     """
 
-    def __init__(self, rule: str | Callable[[Any], Any] | Region) -> None:
-        self.rule: Any = rule.rule if isinstance(rule, Region) else rule
-        if not (isinstance(self.rule, str) or callable(self.rule)):
+    def __init__(self, rule: str | Callable[[TableLike], ArrayLike] | Region) -> None:
+        if isinstance(rule, Region):
+            rule = rule.rule
+        if not (isinstance(rule, str) or callable(rule)):
             raise RuleError(
                 f"region must be a rule such as 'age > 40' or a function; got {rule!r}."
             )
-        self._tree = parse(self.rule) if isinstance(self.rule, str) else None
+        self.rule: str | Callable[[TableLike], ArrayLike] = rule
+        self._tree = parse(rule) if isinstance(rule, str) else None
 
     def __str__(self) -> str:
-        return self.rule if self._tree else f"{getattr(self.rule, '__name__', 'g')}(x) <= 0"
+        if isinstance(self.rule, str):
+            return self.rule
+        return f"{getattr(self.rule, '__name__', 'g')}(x) <= 0"
 
     def __repr__(self) -> str:
         return f"Region({self.rule!r})"
@@ -54,32 +59,40 @@ class Region:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that the rule names, in written order. Empty for a function."""
-        nodes = self._tree.walk() if self._tree else ()
-        return tuple(dict.fromkeys(node.value for node in nodes if node.op == "column"))
+        if not self._tree:
+            return ()
+        return tuple(dict.fromkeys(self._tree.columns()))
 
-    def contains(self, X: Any) -> np.ndarray:
+    def contains(self, X: TableLike) -> np.ndarray:
         """Whether each row is in the region. A missing or undefined value is an error."""
         verdict = self._truth(as_table(X))
         self._require_defined(verdict != UNDEFINED)
         return verdict == 1
 
-    def g(self, X: Any) -> np.ndarray:
+    def g(self, X: TableLike) -> np.ndarray:
         """g at each row, with shape (rows, components). `a <= b` gives a − b."""
         values = self._g(as_table(X))
         self._require_defined(np.isfinite(values).all(axis=1))
         return values
 
     def _truth(self, table: Table) -> np.ndarray:
-        if self._tree:
-            return np.broadcast_to(self._apply(truth, table), len(table))
-        g = self._g(table).max(axis=1)
-        return np.where(np.isnan(g), UNDEFINED, g <= 0)
+        """For each row 1 inside, 0 outside, or UNDEFINED."""
+        if not self._tree:
+            largest = self._g(table).max(axis=1)
+            return np.where(np.isnan(largest), UNDEFINED, largest <= 0)
+        with self._applied_to(table) as columns:
+            return np.broadcast_to(truth(self._tree, columns), len(table))
 
     def _g(self, table: Table) -> np.ndarray:
-        if self._tree:
-            return np.column_stack(
-                [np.broadcast_to(g, len(table)) for g in self._apply(components, table)]
-            )
+        """Like `g`, but NaN or infinite where that would refuse."""
+        if not self._tree:
+            return self._g_of_function(table)
+        with self._applied_to(table) as columns:
+            parts = components(self._tree, columns)
+        return np.column_stack([np.broadcast_to(part, len(table)) for part in parts])
+
+    def _g_of_function(self, table: Table) -> np.ndarray:
+        assert callable(self.rule)
         with np.errstate(all="ignore"):
             values = np.asarray(self.rule(as_given(table)))
         if values.dtype.kind not in "fiu" or values.ndim not in (1, 2) or len(values) != len(table):
@@ -88,33 +101,36 @@ class Region:
                 f"({len(table)},) or ({len(table)}, components). It returned {values.dtype} values "
                 f"of shape {values.shape}. For x > 3, return 3 - x."
             )
-        return (values[:, None] if values.ndim == 1 else values).astype(float)
+        if values.ndim == 1:
+            values = values[:, None]
+        return values.astype(float)
 
-    def _apply(self, meaning: Callable[..., Any], table: Table) -> Any:
-        columns = {}
-        for name in self.columns:
-            if name not in table.columns:
-                hint = (
-                    ""
-                    if table._named
-                    else " An array's columns are x0, x1, ...; a data frame has names."
-                )
-                raise RuleError(
-                    f"The rule {self.rule!r} names {name!r}, which is not a column. "
-                    f"{suggestion(name, table.columns)}{hint}"
-                )
-            columns[name] = table[name]
-            if (missing := pd.isna(columns[name])).any():
-                raise RuleError(
-                    f"The rule {self.rule!r} needs column {name!r}, which is missing (NaN) in row "
-                    f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, or fit "
-                    'with missing="impute".'
-                )
+    @contextmanager
+    def _applied_to(self, table: Table) -> Iterator[Columns]:
+        """The rule's columns. Within the block 0/0 is quietly NaN, and errors quote the rule."""
+        columns = {name: self._column(table, name) for name in self.columns}
         try:
             with np.errstate(all="ignore"):
-                return meaning(self._tree, columns)
+                yield columns
         except RuleError as error:
             raise RuleError(f"Cannot apply the rule {self.rule!r}: {error}.") from None
+
+    def _column(self, table: Table, name: str) -> np.ndarray:
+        """A column that the rule names, which must exist and have no gaps."""
+        if name not in table.columns:
+            hint = suggestion(name, table.columns)
+            if not table._named:
+                hint += " An array's columns are x0, x1, ...; a data frame has names."
+            raise RuleError(f"The rule {self.rule!r} names {name!r}, which is not a column. {hint}")
+        values = table[name]
+        missing = pd.isna(values)
+        if missing.any():
+            raise RuleError(
+                f"The rule {self.rule!r} needs column {name!r}, which is missing (NaN) in row "
+                f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, or fit "
+                'with missing="impute".'
+            )
+        return values
 
     def _require_defined(self, defined: np.ndarray) -> None:
         if not defined.all():
@@ -124,41 +140,48 @@ class Region:
                 "'x > 0 and log(x) < 1', or correct the row."
             )
 
-    def _constants(self) -> dict[str, list[Any]]:
+    def _constants(self) -> dict[str, list[Constant]]:
         """For each column, the constants in the comparisons that mention it."""
-        found: dict[str, list[Any]] = {name: [] for name in self.columns}
-        for node in self._tree.walk() if self._tree else ():
-            if node.op in ("<", "<=", ">", ">=", "==", "!=", "in", "not in"):
-                inner = list(node.walk())
-                constants = [part.value for part in inner if part.op == "constant"]
-                for part in inner:
-                    if part.op == "column":
-                        found[part.value] += [*constants, *(node.value or ())]
+        if not self._tree:
+            return {}
+        found: dict[str, list[Constant]] = {name: [] for name in self.columns}
+        for test in self._tree.walk():
+            if test.op in TESTS:
+                constants = [node.value for node in test.walk() if node.op == "constant"]
+                for name in test.columns():
+                    found[name] += [*constants, *test.members]
         return found
 
     def _doubts(self, table: Table, matches: int) -> list[str]:
         """Signs that the rule was written for other units or spellings than the table's."""
+        if matches:
+            return self._absent_categories(table)
+        finding = f"The region {str(self)!r} matches no training row"
+        if self.columns:
+            finding += ": " + "; ".join(_extent(table, name) for name in self.columns)
+        return [
+            f"{finding}. Rules see the values given to fit, so drop any scaler in front: "
+            "priorsvm scales inside."
+        ]
+
+    def _absent_categories(self, table: Table) -> list[str]:
+        """A sentence for each text in the rule that its column never has."""
         doubts = []
-        if not matches:
-            ranges = [
-                f"{name} takes {listing(table._texts[name].unique())}"
-                if name in table._texts
-                else f"{name} runs from {table[name].min():g} to {table[name].max():g}"
-                for name in self.columns
-            ]
-            doubts.append(
-                f"The region {str(self)!r} matches no training row"
-                f"{': ' + '; '.join(ranges) if ranges else ''}. Rules see the values given to fit, "
-                "so drop any scaler in front: priorsvm scales inside."
-            )
         for name, constants in self._constants().items():
-            known = (
-                list(table._texts[name].categories) if name in table._texts and matches else None
-            )
+            if name not in table._texts:
+                continue
+            known = list(table._texts[name].categories)
             doubts += [
-                f"The rule {self.rule!r} mentions {value!r}, "
-                f"which never occurs in column {name!r}. " + suggestion(value, known)
+                f"The rule {self.rule!r} mentions {value!r}, which never occurs in column "
+                f"{name!r}. {suggestion(str(value), known)}"
                 for value in constants
-                if known and value not in known
+                if value not in known
             ]
         return doubts
+
+
+def _extent(table: Table, name: str) -> str:
+    """The values that a column takes, in words."""
+    if name in table._texts:
+        return f"{name} takes {listing(table._texts[name].unique())}"
+    return f"{name} runs from {table[name].min():g} to {table[name].max():g}"

@@ -9,17 +9,24 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from priorsvm._data.checks import suggestion
 from priorsvm.exceptions import RuleError
 
+Constant = str | float
+
+# A rule may come from a file, so its size is bounded.
 MOST_CHARACTERS = 20_000
-MOST_DEPTH = 100
+MOST_DEPTH = 100  # well within Python's recursion limit
 MOST_EXPONENT = 64
+_MOST_SHOWN = 120  # characters of a rule in an error message
 
 FUNCTIONS = ("abs", "sqrt", "log", "exp", "min", "max")
-_KEYWORDS = {"and": "and", "or": "or", "not": "not", "in": "in", "true": "1", "false": "0"}
+TESTS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
+_FUNCTIONS_OF_SEVERAL = ("min", "max")
+_KEYWORDS = ("and", "or", "not", "in")
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_SIGNS = {ast.UAdd: 1.0, ast.USub: -1.0}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _COMPARISONS = {
     ast.Lt: "<",
@@ -28,48 +35,77 @@ _COMPARISONS = {
     ast.GtE: ">=",
     ast.Eq: "==",
     ast.NotEq: "!=",
+    ast.In: "in",
+    ast.NotIn: "not in",
 }
-_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+_OPPOSITE = {
+    "<": ">=",
+    "<=": ">",
+    ">": "<=",
+    ">=": "<",
+    "==": "!=",
+    "!=": "==",
+    "in": "not in",
+    "not in": "in",
+    "and": "or",
+    "or": "and",
+}
 _SPELLINGS = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
 _HINTS = {"&": "and", "|": "or", "~": "not", "!": "not", "^": "**", "=": "=="}
 _TOKEN = re.compile(
-    r"""(?P<space>\s+) | (?P<text>'[^']*'|"[^"]*") | (?P<quoted>`[^`]*`)
-    | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.]))
-    | (?P<name>[^\W\d]\w*) | (?P<symbol>\*\*|[<>=!]=|[-+*/<>()\[\]{},≤≥≠−]) | (?P<other>.)""",
+    r"""
+      (?P<space>  \s+ )
+    | (?P<text>   '[^']*' | "[^"]*" )
+    | (?P<quoted> `[^`]*` )
+    | (?P<number> (?: [0-9]+\.?[0-9]* | \.[0-9]+ ) (?: [eE][-+]?[0-9]+ )? (?![\w.]) )
+    | (?P<name>   [^\W\d]\w* )
+    | (?P<symbol> \*\* | [<>=!]= | [-+*/<>()\[\]{},≤≥≠−] )
+    | (?P<other>  . )
+    """,
     re.VERBOSE | re.DOTALL,
 )
 
 
 @dataclass(frozen=True)
 class Node:
-    """`op` is "column", "constant", "and", "or", "in", "not in", an operator or a function.
+    """A rule, or a part of one. There is no `not`: it is pushed down into the comparisons."""
 
-    `not` has been pushed down into the comparisons. `value` is a column's name, a constant, or
-    the members of an `in`.
-    """
-
-    op: str
+    op: str  # "column", "constant", "and", "or", one of TESTS, an operator or a function
     parts: tuple[Node, ...] = ()
-    value: Any = None
+    value: Constant = ""  # a column's name, or a constant
+    members: tuple[Constant, ...] = ()  # the list after `in` or `not in`
 
     def walk(self) -> Iterator[Node]:
+        """This node and all below it, in written order."""
         yield self
         for part in self.parts:
             yield from part.walk()
 
+    def columns(self) -> list[str]:
+        """The columns named here or below, once for each mention."""
+        return [str(node.value) for node in self.walk() if node.op == "column"]
+
 
 @lru_cache(maxsize=256)
 def parse(rule: str) -> Node:
+    """The rule's tree, or a RuleError that says what to write instead."""
     return _Parser(rule).parse()
 
 
 class _Parser:
+    """Names and literals become the placeholders _0, _1, … before Python's parser sees them.
+
+    So a column may be called `class` or `µ`, which Python would refuse or respell.
+    """
+
     def __init__(self, rule: str) -> None:
         self.rule = rule
-        self.leaves: list[Node] = []
+        self.leaves: list[Node] = []  # what each placeholder stands for
 
     def error(self, problem: str) -> RuleError:
-        shown = self.rule if len(self.rule) <= 120 else self.rule[:117] + "..."
+        shown = self.rule
+        if len(shown) > _MOST_SHOWN:
+            shown = shown[: _MOST_SHOWN - len("...")] + "..."
         return RuleError(f"Cannot read the rule {shown!r}: {problem}")
 
     def parse(self) -> Node:
@@ -91,29 +127,33 @@ class _Parser:
                 "check its brackets and operators. A rule looks like \"age >= 60 and sex == 'f'\", "
                 "with `backticks` around a column name that has spaces or signs."
             ) from None
-        return self.condition(tree, False, 0)
+        return self.condition(tree, negated=False, depth=0)
 
     def spell(self, token: re.Match[str]) -> str:
-        """Replace names and literals by placeholders, out of reach of Python's own rules."""
-        kind, text = token.lastgroup, token.group()
-        if kind == "other":
-            hint = f"Write {_HINTS[text]!r}." if text in _HINTS else "Quote 'text' and `odd names`."
-            raise self.error(f"unexpected {text!r} at character {token.start() + 1}. {hint}")
-        if kind in ("space", "symbol"):
-            return _SPELLINGS.get(text, text.strip())
-        if kind == "name" and text.lower() in _KEYWORDS:
-            text = _KEYWORDS[text.lower()]
-            if not text.isdigit():
-                return text
-            kind = "number"
-        if kind == "number":
-            if not math.isfinite(float(text)):
-                raise self.error(f"the number {text[:20]} is too large.")
-            self.leaves.append(Node("constant", value=float(text)))
-        elif kind == "text":
-            self.leaves.append(Node("constant", value=text[1:-1]))
-        else:
-            self.leaves.append(Node("column", value=text.strip("`")))
+        """The token as Python's parser is to see it."""
+        text = token.group()
+        match token.lastgroup:
+            case "space" | "symbol":
+                return _SPELLINGS.get(text, text.strip())
+            case "name" if text.lower() in _KEYWORDS:
+                return text.lower()
+            case "name" if text.lower() in _TRUTHS:
+                return self.placeholder("constant", _TRUTHS[text.lower()])
+            case "name" | "quoted":
+                return self.placeholder("column", text.strip("`"))
+            case "text":
+                return self.placeholder("constant", text[1:-1])
+            case "number":
+                if not math.isfinite(float(text)):
+                    raise self.error(f"the number {text[:20]} is too large.")
+                return self.placeholder("constant", float(text))
+        hint = "Quote 'text' and `odd names`."
+        if text in _HINTS:
+            hint = f"Write {_HINTS[text]!r}."
+        raise self.error(f"unexpected {text!r} at character {token.start() + 1}. {hint}")
+
+    def placeholder(self, op: str, value: Constant) -> str:
+        self.leaves.append(Node(op, value=value))
         return f"_{len(self.leaves) - 1}"
 
     def deeper(self, depth: int) -> int:
@@ -124,67 +164,86 @@ class _Parser:
         return depth + 1
 
     def condition(self, tree: ast.expr, negated: bool, depth: int) -> Node:
+        """Something that holds or does not, or its opposite if `negated`."""
         depth = self.deeper(depth)
-        if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.Not):
-            return self.condition(tree.operand, not negated, depth)
-        if isinstance(tree, ast.BoolOp):
-            every = isinstance(tree.op, ast.And)
-            parts = [self.condition(value, negated, depth) for value in tree.values]
-        elif isinstance(tree, ast.Compare):
-            every = True
-            links = zip([tree.left, *tree.comparators], tree.ops, tree.comparators, strict=False)
-            parts = [self.comparison(*link, negated, depth) for link in links]
-        else:
-            raise self.error(
-                "each condition must be a comparison, such as age > 40 or smoker == 1."
-            )
-        return (
-            parts[0] if len(parts) == 1 else Node("and" if every != negated else "or", tuple(parts))
-        )
+        match tree:
+            case ast.UnaryOp(ast.Not(), operand):
+                return self.condition(operand, not negated, depth)
+            case ast.BoolOp(op, values):
+                joint = "and" if isinstance(op, ast.And) else "or"
+                parts = [self.condition(value, negated, depth) for value in values]
+            case ast.Compare(left, ops, rights):  # a < b < c is a < b and b < c
+                joint = "and"
+                links = zip([left, *rights[:-1]], ops, rights, strict=True)
+                parts = [self.comparison(*link, negated, depth) for link in links]
+            case _:
+                raise self.error(
+                    "each condition must be a comparison, such as age > 40 or smoker == 1."
+                )
+        if len(parts) == 1:
+            return parts[0]
+        if negated:
+            joint = _OPPOSITE[joint]
+        return Node(joint, tuple(parts))
 
     def comparison(
         self, left: ast.expr, op: ast.cmpop, right: ast.expr, negated: bool, depth: int
     ) -> Node:
         subject = self.quantity(left, depth)
-        if isinstance(op, ast.In | ast.NotIn):
-            listed = right.elts if isinstance(right, ast.List | ast.Tuple | ast.Set) else [right]
-            members = [self.quantity(member, depth) for member in listed]
-            if not members or any(member.op != "constant" for member in members):
-                raise self.error("`in` needs a list of values, such as colour in ['red', 'blue'].")
-            word = "in" if isinstance(op, ast.In) != negated else "not in"
-            return Node(word, (subject,), tuple(member.value for member in members))
-        symbol = _COMPARISONS[type(op)]
-        return Node(
-            _OPPOSITE[symbol] if negated else symbol, (subject, self.quantity(right, depth))
-        )
+        test = _COMPARISONS[type(op)]
+        if negated:
+            test = _OPPOSITE[test]
+        if test in ("in", "not in"):
+            return Node(test, (subject,), members=self.members(right, depth))
+        return Node(test, (subject, self.quantity(right, depth)))
+
+    def members(self, tree: ast.expr, depth: int) -> tuple[Constant, ...]:
+        listed = [tree]
+        if isinstance(tree, ast.List | ast.Tuple | ast.Set):
+            listed = tree.elts
+        members = [self.quantity(member, depth) for member in listed]
+        if not members or any(member.op != "constant" for member in members):
+            raise self.error("`in` needs a list of values, such as colour in ['red', 'blue'].")
+        return tuple(member.value for member in members)
 
     def quantity(self, tree: ast.expr, depth: int) -> Node:
+        """Something that has a value in each row."""
         depth = self.deeper(depth)
-        if isinstance(tree, ast.Name):
-            return self.leaves[int(tree.id[1:])]
-        if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.USub | ast.UAdd):
-            sign = -1.0 if isinstance(tree.op, ast.USub) else 1.0
-            operand = self.quantity(tree.operand, depth)
-            if operand.op == "constant" and isinstance(operand.value, float):
-                return Node("constant", value=sign * operand.value)
-            return Node("*", (Node("constant", value=sign), operand))
-        if isinstance(tree, ast.BinOp) and type(tree.op) in _ARITHMETIC:
-            left, right = self.quantity(tree.left, depth), self.quantity(tree.right, depth)
-            if isinstance(tree.op, ast.Pow) and not (
-                isinstance(right.value, float) and abs(right.value) <= MOST_EXPONENT
-            ):
-                raise self.error(
-                    f"an exponent must be a plain number within ±{MOST_EXPONENT}. Use exp()."
-                )
-            return Node(_ARITHMETIC[type(tree.op)], (left, right))
-        if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and not tree.keywords:
-            name = self.quantity(tree.func, depth).value
-            if name not in FUNCTIONS:
-                raise self.error(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
-            several = name in ("min", "max")
-            if not tree.args or (len(tree.args) > 1) != several:
-                raise self.error(
-                    f"{name} takes {'two or more arguments' if several else 'one argument'}."
-                )
-            return Node(name, tuple(self.quantity(argument, depth) for argument in tree.args))
+        match tree:
+            case ast.Name(placeholder):
+                return self.leaves[int(placeholder.removeprefix("_"))]
+            case ast.UnaryOp(op, operand) if type(op) in _SIGNS:
+                return _signed(_SIGNS[type(op)], self.quantity(operand, depth))
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return self.arithmetic(left, _ARITHMETIC[type(op)], right, depth)
+            case ast.Call(ast.Name() as function, arguments, keywords=[]):
+                return self.call(function, arguments, depth)
         raise self.error("only columns, numbers, 'text', + - * / ** and functions can be compared.")
+
+    def arithmetic(self, left: ast.expr, symbol: str, right: ast.expr, depth: int) -> Node:
+        first = self.quantity(left, depth)
+        second = self.quantity(right, depth)
+        is_small_number = isinstance(second.value, float) and abs(second.value) <= MOST_EXPONENT
+        if symbol == "**" and not is_small_number:
+            raise self.error(
+                f"an exponent must be a plain number within ±{MOST_EXPONENT}. Use exp()."
+            )
+        return Node(symbol, (first, second))
+
+    def call(self, function: ast.Name, arguments: list[ast.expr], depth: int) -> Node:
+        name = str(self.quantity(function, depth).value)
+        if name not in FUNCTIONS:
+            raise self.error(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
+        if name in _FUNCTIONS_OF_SEVERAL:
+            if len(arguments) < 2:
+                raise self.error(f"{name} takes two or more arguments.")
+        elif len(arguments) != 1:
+            raise self.error(f"{name} takes one argument.")
+        return Node(name, tuple(self.quantity(argument, depth) for argument in arguments))
+
+
+def _signed(sign: float, operand: Node) -> Node:
+    """A signed number stays a constant, so that it can be an exponent or a member of a list."""
+    if isinstance(operand.value, float):
+        return Node("constant", value=sign * operand.value)
+    return Node("*", (Node("constant", value=sign), operand))
