@@ -4,8 +4,9 @@ Each point starts as a training row, and only the rule's own columns move. A uni
 dimensions would be far from every row, where a Gaussian kernel learns nothing from it.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -14,148 +15,214 @@ from priorsvm._data.table import Table, dense
 from priorsvm._language.region import Region
 from priorsvm.exceptions import RuleError
 
+Points = dict[str, np.ndarray]  # the columns that move, with a value for each point
+
 POOL = 2000  # training rows to start from
+
+# The search, which brings each point to its side of the boundary.
 _SEARCH_STEPS = 1500
+_PATIENCE = 100  # steps, after which one point inside is enough: the rest can copy it
+_STATED_SHARE = 0.3  # of the jumps go to a constant of the rule, which may lie beyond the data
+_SEARCH_JUMP_SHARE = 0.5  # of the moves are jumps, and the others small steps
+_OVERSHOOTS = (0, 1e-9, 0.3)  # of a secant step: onto the boundary, just past it, or well past it
+_MOST_STRETCH = 1e6  # a longer secant step comes from a flat g, and leads nowhere
+_LEAST_DISTANCE = 1e-300  # on the edge of a strict inequality g is 0, but the point is not inside
+
+# The spreading, which then moves the points about on their side.
 _SPREAD_STEPS = 20
+_SPREAD_JUMP_SHARE = 0.7
+_STEP_POWERS = (-2, -0.3)  # a small step is 10**this standard deviations: a hundredth to a half
+
+# A function does not say which columns it reads, so each is tried on a few rows.
+_PROBED_ROWS = 50
+_MOST_PROBED_COLUMNS = 1000  # of sparse data, where each try copies the matrix
 
 
 def draw_mesh(region: Region, rows: Table, count: int, both_sides: bool) -> Table:
     """`count` points inside the region, or half inside and half outside."""
     pool = rows[:POOL]
-    walk = _Walk(region, pool)
-    inside = np.arange(count) < (count + 1) // 2 if both_sides else np.ones(count, bool)
-    # Up to half of the points start from rows that are on their side already.
-    within = region.contains(pool)
-    anchors = np.arange(count) % len(pool)
+    inside = np.ones(count, bool)
+    if both_sides:
+        inside[(count + 1) // 2 :] = False
+    moves = _Moves(region, pool)
+    starts = pool[_starting_rows(region.contains(pool), inside)]
+    if not moves.columns:
+        _require_a_point_inside(region, _distance(region, starts, inside), inside)
+        return starts
+    walk = _Walk(region, moves, starts, inside)
+    walk.search()
+    walk.replace_the_lost()
+    walk.spread()
+    return starts.assign(**walk.points)
+
+
+def _starting_rows(row_is_inside: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """A row for each point. Every other point gets one that is on its side, while they last."""
+    rows = np.arange(len(inside)) % len(row_is_inside)
     for side in (True, False):
-        natives = np.flatnonzero(within == side)
+        natives = np.flatnonzero(row_is_inside == side)
         slots = np.flatnonzero(inside == side)[::2][: len(natives)]
-        anchors[slots] = natives[: len(slots)]
-    starts = pool[anchors]
-    columns = walk.run(starts, inside)
-    return starts.assign(**columns) if columns else starts
+        rows[slots] = natives[: len(slots)]
+    return rows
+
+
+def _distance(region: Region, points: Table, inside: np.ndarray) -> np.ndarray:
+    """0 for a point on its own side, and otherwise how far it has to go."""
+    g = region._g(points)
+    way_in = np.maximum(g, 0).sum(axis=1)
+    way_out = -g.max(axis=1)
+    distance = np.maximum(np.where(inside, way_in, way_out), _LEAST_DISTANCE)
+    distance[region._truth(points) == inside] = 0
+    distance[~np.isfinite(g).all(axis=1)] = np.inf
+    return distance
+
+
+def _require_a_point_inside(region: Region, distance: np.ndarray, inside: np.ndarray) -> None:
+    if not (distance[inside] == 0).any():
+        raise RuleError(
+            f"No point could be found inside the region {str(region)!r}. Check that "
+            "its conditions can hold together, or give the mesh itself as points=."
+        )
+
+
+class _Moves:
+    """Random new values for the region's columns: a jump to a known value, or a small step."""
+
+    def __init__(self, region: Region, pool: Table) -> None:
+        self.pool = pool
+        self.random = np.random.default_rng(0)
+        self.constants = region._constants()
+        self.columns = region.columns if region._tree else self._columns_that_matter(region)
+
+    def searching(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Bold moves, for points that have yet to reach their side."""
+        seen = self.pool[name]
+        count = len(values)
+        jump = self.random.choice(seen, count)
+        if constants := self.constants.get(name):
+            stated = self.random.choice(np.array(constants, dtype=seen.dtype), count)
+            jump = np.where(self._chance(_STATED_SHARE, count), stated, jump)
+        if seen.dtype == object:
+            return jump
+        stepped = values + self._small_steps(seen, count)
+        return np.where(self._chance(_SEARCH_JUMP_SHARE, count), jump, stepped)
+
+    def spreading(self, name: str, values: np.ndarray, searched: np.ndarray) -> np.ndarray:
+        """Small steps. But the search ends where a rule is least true, so its points jump on."""
+        seen = self.pool[name]
+        count = len(values)
+        jump = self.random.choice(seen, count)
+        if seen.dtype == object:
+            return values
+        stepped = values + self._small_steps(seen, count)
+        if np.isin(seen, (0, 1)).all():  # there is nothing between the levels of a 0/1 code
+            return values
+        return np.where(searched & self._chance(_SPREAD_JUMP_SHARE, count), jump, stepped)
+
+    def _chance(self, share: float, count: int) -> np.ndarray:
+        return self.random.random(count) < share
+
+    def _small_steps(self, seen: np.ndarray, count: int) -> np.ndarray:
+        steps = self.random.normal(size=count) * (seen.std() or 1.0)
+        return steps * 10 ** self.random.uniform(*_STEP_POWERS, count)
+
+    def _columns_that_matter(self, region: Region) -> tuple[str, ...]:
+        """The columns in which a move changes g."""
+        rows = self.pool[:_PROBED_ROWS]
+        if sparse.issparse(rows._numbers) and len(rows.columns) > _MOST_PROBED_COLUMNS:
+            raise RuleError("For wide sparse data, state the region as a rule or give points=.")
+        before = region._g(rows)
+
+        def matters(name: str) -> bool:
+            moved = rows.assign(**{name: self.searching(name, rows[name])})
+            return not np.array_equal(before, region._g(moved), equal_nan=True)
+
+        return tuple(filter(matters, rows.columns))
 
 
 class _Walk:
     """A random walk that never lets a point get further from its side of the boundary."""
 
-    def __init__(self, region: Region, pool: Table) -> None:
-        self.region, self.pool = region, pool
-        self.random = np.random.default_rng(0)
-        self.moved: Any = False
-        self.constants = region._constants()
-        self.names = region.columns if region._tree else self._columns_that_matter()
+    def __init__(self, region: Region, moves: _Moves, starts: Table, inside: np.ndarray) -> None:
+        self.region = region
+        self.moves = moves
+        self.random = moves.random
+        self.inside = inside
+        # Every step copies the table, so it is cut down to the columns that a rule reads.
+        self.starts = _narrowed(starts, moves.columns) if region._tree else starts
+        self.points = {name: starts[name] for name in moves.columns}
+        self.distance = self._distance_of(self.points)
+        self.searched = self.distance > 0
 
-    def run(self, starts: Table, inside: np.ndarray) -> dict[str, np.ndarray]:
-        self.starts, self.inside = self._narrowed(starts), inside
-        columns = {name: starts[name] for name in self.names}
-        distance = self._distance(columns)
-        self.moved = distance > 0
-        for step in range(_SEARCH_STEPS if self.names else 0):
-            astray = distance > 0
-            if not astray.any() or (step > 100 and not astray[inside].all()):
-                break
-            distance = self._step(columns, distance, astray, searching=True)
+    def search(self) -> None:
+        """Move the points that are astray, until all have arrived or patience runs out."""
+        for step in range(_SEARCH_STEPS):
+            astray = self.distance > 0
+            any_is_inside = not astray[self.inside].all()
+            if not astray.any() or (step > _PATIENCE and any_is_inside):
+                return
+            proposal = self._one_move_each(self.moves.searching, astray)
+            for candidate in (proposal, self._secant_step(proposal)):
+                self._accept(candidate, self.distance > 0)
+
+    def replace_the_lost(self) -> None:
+        """Each point that is still astray takes the values of one that reached its side."""
+        _require_a_point_inside(self.region, self.distance, self.inside)
         for side in (True, False):
-            found = np.flatnonzero((distance == 0) & (inside == side))
-            lost = np.flatnonzero((distance > 0) & (inside == side))
-            if side and not len(found):
-                raise RuleError(
-                    f"No point could be found inside the region {str(self.region)!r}. Check that "
-                    "its conditions can hold together, or give the mesh itself as points=."
-                )
-            if len(found):
-                donors = self.random.choice(found, len(lost))
-                for values in columns.values():
+            arrived = np.flatnonzero((self.distance == 0) & (self.inside == side))
+            lost = np.flatnonzero((self.distance > 0) & (self.inside == side))
+            if len(arrived):
+                donors = self.random.choice(arrived, len(lost))
+                for values in self.points.values():
                     values[lost] = values[donors]
-        distance = self._distance(columns)
-        for _ in range(_SPREAD_STEPS if self.names else 0):
-            distance = self._step(columns, distance, np.ones(len(inside), bool), searching=False)
-        return columns
+        self.distance = self._distance_of(self.points)
 
-    def _narrowed(self, table: Table) -> Table:
-        """Only the rule's columns, since every step copies the table."""
-        if not self.region._tree:
-            return table
-        numeric = [name for name in self.names if name not in table._texts]
-        numbers = dense(table._numbers[:, [table._positions[name] for name in numeric]])
-        texts = {name: table._texts[name] for name in self.names if name in table._texts}
-        return replace(table, columns=tuple(self.names), _numbers=numbers, _texts=texts)
+    def spread(self) -> None:
+        """Move all points about, which parts the copies and leaves the boundary behind."""
+        everyone = np.ones(len(self.inside), bool)
+        move = partial(self.moves.spreading, searched=self.searched)
+        for _ in range(_SPREAD_STEPS):
+            self._accept(self._one_move_each(move, everyone), everyone)
 
-    def _columns_that_matter(self) -> tuple[str, ...]:
-        rows = self.pool[:50]
-        if sparse.issparse(rows._numbers) and len(rows.columns) > 1000:
-            raise RuleError("For wide sparse data, state the region as a rule or give points=.")
-        before = self.region._g(rows)
-        return tuple(
-            name
-            for name in rows.columns
-            if not np.array_equal(
-                before,
-                self.region._g(rows.assign(**{name: self._nudged(name, rows[name], True)})),
-                equal_nan=True,
-            )
-        )
-
-    def _distance(self, columns: dict[str, np.ndarray]) -> np.ndarray:
-        """0 for a point on its own side, and otherwise how far it has to go."""
-        table = self.starts.assign(**columns)
-        g = self.region._g(table)
-        short = np.where(self.inside, np.maximum(g, 0).sum(axis=1), -g.max(axis=1))
-        distance = np.where(self.region._truth(table) == self.inside, 0, np.maximum(short, 1e-300))
-        return np.where(np.isfinite(g).all(axis=1), distance, np.inf)
-
-    def _step(
-        self,
-        columns: dict[str, np.ndarray],
-        distance: np.ndarray,
-        moving: np.ndarray,
-        searching: bool,
-    ) -> np.ndarray:
-        chosen = self.random.integers(len(self.names), size=len(distance))
-        proposal = {
-            name: np.where(moving & (chosen == at), self._nudged(name, values, searching), values)
-            for at, (name, values) in enumerate(columns.items())
+    def _one_move_each(
+        self, move: Callable[[str, np.ndarray], np.ndarray], moving: np.ndarray
+    ) -> Points:
+        """The points, after each moving one has moved in one column, chosen at random."""
+        chosen = self.random.integers(len(self.points), size=len(moving))
+        return {
+            name: np.where(moving & (chosen == position), move(name, values), values)
+            for position, (name, values) in enumerate(self.points.items())
         }
-        proposals = [proposal]
-        if searching:
-            # A secant step lands on the boundary, which finds thin regions; most go a bit beyond.
-            with np.errstate(all="ignore"):
-                stretch = distance / (distance - self._distance(proposal))
-            stretch *= 1 + self.random.choice([0, 1e-9, 0.3], len(distance)) * self.random.random(
-                len(distance)
-            )
-            stretch = np.where(np.abs(stretch) < 1e6, stretch, 1)
-            proposals.append(
-                {
-                    name: proposal[name]
-                    if values.dtype == object
-                    else values + stretch * (proposal[name] - values)
-                    for name, values in columns.items()
-                }
-            )
-        for candidate in proposals:
-            reached = self._distance(candidate)
-            better = (reached <= distance) & ((distance > 0) | (not searching))
-            distance = np.where(better, reached, distance)
-            for name, values in columns.items():
-                values[better] = candidate[name][better]
-        return distance
 
-    def _nudged(self, name: str, values: np.ndarray, searching: bool) -> np.ndarray:
-        seen, count = self.pool[name], len(values)
-        constants = self.constants.get(name, []) if searching else []
-        jump = self.random.choice(seen, count)
-        if constants:
-            stated = self.random.choice(np.array(constants, dtype=seen.dtype), count)
-            jump = np.where(self.random.random(count) < 0.3, stated, jump)
-        if seen.dtype == object:
-            return jump if searching else values
-        scale = seen.std() or 1.0
-        noise = self.random.normal(size=count) * scale * 10 ** self.random.uniform(-2, -0.3, count)
-        if searching:
-            return np.where(self.random.random(count) < 0.5, jump, values + noise)
-        if np.isin(seen, (0, 1)).all():  # there is nothing between the levels of a 0/1 code
-            return values
-        # The search stops at the boundary, where a rule is least true, so those points jump on.
-        return np.where(self.moved & (self.random.random(count) < 0.7), jump, values + noise)
+    def _secant_step(self, proposal: Points) -> Points:
+        """The proposed move, stretched to where it meets the boundary. That finds thin regions."""
+        count = len(self.distance)
+        with np.errstate(all="ignore"):
+            stretch = self.distance / (self.distance - self._distance_of(proposal))
+        overshoot = self.random.choice(_OVERSHOOTS, count) * self.random.random(count)
+        stretch *= 1 + overshoot
+        stretch = np.where(np.abs(stretch) < _MOST_STRETCH, stretch, 1)
+        stretched = dict(proposal)
+        for name, values in self.points.items():
+            if values.dtype != object:
+                stretched[name] = values + stretch * (proposal[name] - values)
+        return stretched
+
+    def _accept(self, candidate: Points, allowed: np.ndarray) -> None:
+        """Move the allowed points for which the candidate is no further from their side."""
+        reached = self._distance_of(candidate)
+        accepted = allowed & (reached <= self.distance)
+        self.distance = np.where(accepted, reached, self.distance)
+        for name, values in self.points.items():
+            values[accepted] = candidate[name][accepted]
+
+    def _distance_of(self, points: Points) -> np.ndarray:
+        return _distance(self.region, self.starts.assign(**points), self.inside)
+
+
+def _narrowed(table: Table, columns: tuple[str, ...]) -> Table:
+    """A dense table of only these columns."""
+    positions = [table._positions[name] for name in columns if name not in table._texts]
+    numbers = dense(table._numbers[:, positions])
+    texts = {name: table._texts[name] for name in columns if name in table._texts}
+    return replace(table, columns=columns, _numbers=numbers, _texts=texts)
