@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from priorsvm._data.table import Table, as_table, is_dask
+from priorsvm._data.frames import is_dask
+from priorsvm._data.table import Table, as_table
 from priorsvm.exceptions import InputError
 
 Collection = Any  # a Dask array, data frame or series; they have no common type

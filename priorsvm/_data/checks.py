@@ -9,6 +9,7 @@ from typing import TypeGuard
 import numpy as np
 from numpy.typing import ArrayLike
 
+from priorsvm._data.frames import as_pandas
 from priorsvm.exceptions import InputError
 
 _MOST_COMPARED = 5000  # names, in the search for the nearest; sparse data can have millions
@@ -76,6 +77,7 @@ def check_flag(name: str, value: object) -> bool:
 
 def check_per_row(name: str, values: ArrayLike, rows: int) -> np.ndarray:
     """One finite float for each row. A single number stands for all rows."""
+    values = as_pandas(values, name)
     try:
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

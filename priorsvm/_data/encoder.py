@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.checks import listing
+from priorsvm._data.frames import as_pandas, is_categorical
 from priorsvm._data.table import (
     Matrix,
     Table,
@@ -174,13 +175,9 @@ class Encoder:
 
     def read_new(self, X: TableLike) -> Table:
         """As `read`, with warnings of whatever had to be assumed."""
-        has_names = (
-            X._named
-            if isinstance(X, Table)
-            else isinstance(X, pd.DataFrame) and isinstance(next(iter(X), 0), str)
-        )
+        X = as_pandas(X)
         table = self.read(X)
-        if self.named and not has_names:
+        if self.named and not has_names(X):
             warnings.warn(
                 "X has no column names, but the training data had. Its columns are taken in the "
                 "training order.",
@@ -332,7 +329,7 @@ def refuse_stray_words(X: TableLike, table: Table) -> None:
             raise InputError(
                 f"Column {name!r} holds numbers, but also {values[row]!r} in row {row} (counting "
                 "from 0). Correct that value or make it NaN; if the column is meant as categories, "
-                'convert it with .astype("category").'
+                'give it a categorical type, as with .astype("category") in pandas.'
             )
 
 
@@ -351,7 +348,8 @@ def _stray_word(values: pd.Categorical) -> int | None:
 
 
 def _is_declared_categorical(X: TableLike, position: int) -> bool:
-    return isinstance(X, pd.DataFrame) and isinstance(X.dtypes.iloc[position], pd.CategoricalDtype)
+    X = as_pandas(X)
+    return isinstance(X, pd.DataFrame) and is_categorical(X.iloc[:, position])
 
 
 def warn_of_odd_categories(table: Table) -> None:

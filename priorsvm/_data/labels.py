@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
 from priorsvm._data.checks import listing
+from priorsvm._data.frames import as_pandas
 from priorsvm.exceptions import InputError
 
 
@@ -34,6 +35,7 @@ def as_column(y: ArrayLike | None, rows: int, name: str = "y") -> np.ndarray:
 
 
 def _one_dimensional(y: ArrayLike, name: str) -> np.ndarray:
+    y = as_pandas(y, name)
     if isinstance(y, pd.Series):
         y = _series_as_array(y)
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":

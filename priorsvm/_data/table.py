@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.frames import as_pandas
 from priorsvm._runtime.threads import spans
 from priorsvm.exceptions import InputError
 
@@ -107,10 +108,6 @@ def _with_sparse_column(matrix: Matrix, position: int, values: np.ndarray) -> Ma
     return sparse.hstack([matrix[:, :position], column, matrix[:, position + 1 :]], format="csr")
 
 
-def is_dask(X: object) -> bool:
-    return hasattr(X, "__dask_graph__")
-
-
 def dense(matrix: Matrix) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
@@ -160,6 +157,7 @@ def as_table(X: TableLike, name: str = "X") -> Table:
     """Read an array, data frame or sparse matrix. Missing values pass; infinite ones do not."""
     if isinstance(X, Table):
         return X
+    X = as_pandas(X, name)
     if isinstance(X, pd.DataFrame):
         table = _from_frame(X, name)
     elif sparse.issparse(X):
@@ -177,9 +175,10 @@ def conform(
     X: TableLike, columns: tuple[str, ...], texts: Sequence[str], named: bool, name: str = "X"
 ) -> Table:
     """Read rows that must have known columns: by name if both sides have names, else by place."""
+    X = as_pandas(X, name)
     if named and isinstance(X, Table) and X._named and X.columns != columns:
         X = X.to_frame()
-    if named and isinstance(X, pd.DataFrame) and _has_names(X):
+    if named and isinstance(X, pd.DataFrame) and has_names(X):
         absent = [column for column in columns if column not in X.columns]
         if absent:
             raise InputError(
@@ -257,14 +256,17 @@ def _from_array(X: TableLike, name: str) -> Table:
     return _from_frame(frame, name)
 
 
-def _has_names(frame: pd.DataFrame) -> bool:
-    return any(isinstance(column, str) for column in frame.columns)
+def has_names(X: TableLike) -> bool:
+    """Whether rows that have been through `as_pandas` came with column names."""
+    if isinstance(X, Table):
+        return X._named
+    return isinstance(X, pd.DataFrame) and any(isinstance(column, str) for column in X.columns)
 
 
 def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     if 0 in frame.shape:
         raise InputError(f"{name} is empty: it has shape {frame.shape}.")
-    named = _has_names(frame)
+    named = has_names(frame)
     if named and not all(isinstance(column, str) for column in frame.columns):
         raise InputError(
             f"{name} mixes text and other column names. Use {name}.rename(columns=str)."

@@ -12,8 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from priorsvm._data.frames import is_dask
 from priorsvm._data.labels import Labels
-from priorsvm._data.table import conform, is_dask
+from priorsvm._data.table import conform
 from priorsvm._decisions.policy import Policy
 from priorsvm._estimators.base import KernelModel
 from priorsvm._model import doubts

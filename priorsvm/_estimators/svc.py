@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from priorsvm._data.checks import check_flag
-from priorsvm._data.table import is_dask
+from priorsvm._data.frames import is_dask
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._model.model import Model
 from priorsvm._model.plan import Plan

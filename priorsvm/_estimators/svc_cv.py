@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
-from priorsvm._data.table import is_dask
+from priorsvm._data.frames import is_dask
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._model import doubts
 from priorsvm._model.plan import Plan

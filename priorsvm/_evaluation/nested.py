@@ -160,7 +160,7 @@ def compare(
     shown = next(iter(log_odds[0]))
     names = [
         f"{target} = {label}"
-        if isinstance(target, str) and not isinstance(label, str)
+        if isinstance(target, str) and target and not isinstance(label, str)
         else str(label)
         for label in labels.from_flags(np.array([True, False]))
     ]

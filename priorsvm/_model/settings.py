@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from priorsvm._data.checks import check_choice, check_count, check_flag, check_number
-from priorsvm._data.table import is_dask
+from priorsvm._data.frames import as_pandas, is_dask
 from priorsvm._model.precomputed import Precomputed
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.losses import Hinge, Logistic, Loss
@@ -80,6 +80,7 @@ class Settings:
         statement = statement_of(scheme)
         if loss.gives_risks:
             statement.require_meaning_for_risks()
+        landmarks = as_pandas(landmarks, "landmarks")
         if landmarks is not None and np.ndim(landmarks) == 0:
             check_count("landmarks, unless the points,", landmarks, at_most=MOST_LANDMARKS)
         precomputed = None

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_choice, check_count, check_number
+from priorsvm._data.frames import as_pandas
 from priorsvm._language.region import Region
 from priorsvm._statement.records import Record
 from priorsvm._statement.rules import Rule
@@ -50,11 +51,12 @@ class MangasarianWild(Scheme):
     def _records(self) -> list[Record]:
         region = Region(self.region)
         weight = check_number("weight", self.weight, at_least=0)
-        if np.ndim(self.points) == 0:
-            check_count("points, unless the mesh itself,", self.points, at_most=MOST_POINTS)
+        points = as_pandas(self.points, "points")
+        if np.ndim(points) == 0:
+            check_count("points, unless the mesh itself,", points, at_most=MOST_POINTS)
         if isinstance(self.slope, str):
             check_choice("slope, unless a number,", self.slope, ["learn"])
         else:
             for slope in np.array(self.slope, dtype=object).ravel():
                 check_number("slope", slope, at_least=0)
-        return [Rule(region, label_of(self.side), self.points, weight, self.slope)]
+        return [Rule(region, label_of(self.side), points, weight, self.slope)]

@@ -13,6 +13,7 @@ from joblib import delayed
 from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.checks import check_count, check_number, suggestion
+from priorsvm._data.frames import as_pandas
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._files.atomic import PathLike
 from priorsvm._language.region import Region
@@ -243,6 +244,7 @@ def _described(value: Any, probe: np.ndarray) -> Any:
             else _described(item, probe)
             for key, item in value.items()
         }
+    value = as_pandas(value)
     if isinstance(value, list | tuple | np.ndarray | pd.DataFrame):
         return [
             _described(item, probe)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from priorsvm._data.frames import as_pandas
 from priorsvm._language.region import Region
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels import (
@@ -86,6 +87,7 @@ class Writer:
             }
         if isinstance(value, pd.Categorical):
             return {"categories": self([value.codes, value.categories.tolist()], where)}
+        value = as_pandas(value, where)
         if isinstance(value, pd.DataFrame):
             return {
                 "frame": self([[name, column.to_numpy()] for name, column in value.items()], where)

@@ -1,0 +1,239 @@
+"""Tables of every library and column type give what the plain pandas frame gives."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from sklearn.model_selection import KFold
+
+from priorsvm import (
+    OnlinePriorSVC,
+    PriorSVC,
+    PriorSVCCV,
+    PriorSVR,
+    Region,
+    compare,
+    load,
+    make_scheme,
+    save,
+)
+from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.metrics import audit, evaluate
+
+pl = pytest.importorskip("polars")
+pytestmark = pytest.mark.filterwarnings("error::priorsvm.exceptions.DataWarning")
+
+ROWS = 60
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame(
+    {
+        "age": RANDOM.integers(20, 80, ROWS),
+        "smoker": RANDOM.choice(["yes", "no", "former"], ROWS),
+        "bmi": RANDOM.normal(28, 5, ROWS).round(1),
+    }
+)
+Y = ((X.age - 50) / 10 + (X.smoker == "yes") + RANDOM.logistic(size=ROWS) > 0).to_numpy(int)
+WEIGHT = RANDOM.uniform(0.5, 1, ROWS)
+NUMBERS = X[["age", "bmi"]]
+RULE = "age > 50 and smoker == 'yes'"
+COSTS = make_scheme("utility", region=RULE, region_cost=4, fn_cost=2)
+
+# How each library makes a table from a pandas frame, and a column from an array.
+LIBRARIES = {
+    "polars": (pl.from_pandas, pl.Series),
+    "arrow": (pa.Table.from_pandas, lambda values: pa.chunked_array([values])),
+    "arrow batch": (pa.RecordBatch.from_pandas, pa.array),
+}
+
+
+@pytest.fixture(params=LIBRARIES)
+def library(request):
+    return LIBRARIES[request.param]
+
+
+@pytest.fixture
+def table(library):
+    return library[0]
+
+
+@pytest.fixture
+def column(library):
+    return library[1]
+
+
+def swapped(frame):
+    return frame[frame.columns[::-1]]
+
+
+def repeated(values):
+    return [values[row % len(values)] for row in range(ROWS)]
+
+
+def scores(model, rows):
+    return getattr(model, "decision_function", model.predict)(rows)
+
+
+def fitted_scores(rows, *arguments, **settings):
+    return PriorSVC(*arguments, **settings).fit(rows, Y).decision_function(rows)
+
+
+@pytest.mark.parametrize("rows", [NUMBERS, X], ids=["numbers", "text"])
+@pytest.mark.parametrize("kind", [PriorSVC, PriorSVR, OnlinePriorSVC])
+def test_columns_go_by_name(kind, rows, table, column):
+    expected = scores(kind().fit(rows, Y, WEIGHT), rows)
+    model = kind().fit(table(rows), column(Y), column(WEIGHT))
+    assert model.feature_names_in_.tolist() == list(rows)
+    assert_allclose(scores(model, table(swapped(rows).assign(other=1))), expected)
+    assert_allclose(scores(model, swapped(rows)), expected)
+    with pytest.raises(InputError, match=r"lacks the column\(s\) 'bmi'"):
+        model.predict(table(rows.rename(columns={"bmi": "BMI"})))
+
+
+def test_tuning_takes_labels_confidences_and_groups_as_columns(table, column):
+    labels = np.where(Y, "ill", "well")
+    groups = np.array(repeated(list("abcdefghij")))
+    scheme = COSTS + make_scheme("wu_srihari")
+    settings = {"Cs": [1], "kernels": ["linear"], "cv": 2, "pos_label": "ill"}
+    plain = PriorSVCCV(scheme, **settings).fit(X, labels, confidence=WEIGHT, groups=groups)
+    model = PriorSVCCV(scheme, **settings)
+    model.fit(table(X), column(labels), confidence=column(WEIGHT), groups=column(groups))
+    assert model.best_score_ == pytest.approx(plain.best_score_)
+    assert_allclose(model.predict_proba(table(swapped(X))), plain.predict_proba(X))
+    assert model.score(table(X), column(labels)) == plain.score(X, labels)
+
+
+def test_later_batches_of_a_stream_go_by_name(table, column):
+    plain = OnlinePriorSVC().partial_fit(NUMBERS[:30], Y[:30]).partial_fit(NUMBERS[30:], Y[30:])
+    model = OnlinePriorSVC().partial_fit(table(NUMBERS[:30]), column(Y[:30]))
+    model.partial_fit(table(swapped(NUMBERS[30:])), column(Y[30:]))
+    assert_allclose(model.decision_function(NUMBERS), plain.decision_function(NUMBERS))
+
+
+def test_landmarks_and_meshes_go_by_name_and_can_be_saved(table, tmp_path):
+    def fitted(landmarks, points):
+        rule = make_scheme("mangasarian_wild", region="age > 50", points=points)
+        return PriorSVC(rule, landmarks=landmarks).fit(X, Y)
+
+    points = X[:8].assign(age=70)
+    expected = fitted(X[:12], points).decision_function(X)
+    save(fitted(table(swapped(X[:12])), table(swapped(points))), tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert_allclose(model.decision_function(X), expected)
+    assert_allclose(model.fit(X, Y).decision_function(X), expected)
+
+
+def test_rules_evaluations_and_audits_go_by_name(table, column):
+    rows = table(swapped(X))
+    assert_array_equal(Region(RULE).contains(rows), (X.age > 50) & (X.smoker == "yes"))
+    assert_array_equal(Region(lambda X: 50 - X["age"]).contains(rows), X.age >= 50)
+    found = evaluate(COSTS, rows, column(Y), column(Y[::-1]), sample_weight=column(WEIGHT))
+    assert_frame_equal(
+        found.mistakes, evaluate(COSTS, X, Y, Y[::-1], sample_weight=WEIGHT).mistakes
+    )
+    assert_frame_equal(audit(COSTS, rows, column(Y)).rules, audit(COSTS, X, Y).rules)
+
+
+def test_comparisons_go_by_name(table, column):
+    found = compare(PriorSVC(COSTS), table(X), column(Y), cv=KFold(2))
+    assert_frame_equal(found.folds, compare(PriorSVC(COSTS), X, Y, cv=KFold(2)).folds)
+
+
+DECIMALS = [Decimal("1.5"), None, Decimal("20.1"), Decimal("-3.0")]
+WORDS = ["b", None, "a", "c"]
+GRADES = ["1", "2", None, "3", "4", "5", ">5"]  # refused as a stray word, unless categorical
+# The values, their types in Polars and in Arrow, and their type in pandas.
+COLUMN_TYPES = {
+    "text": (WORDS, pl.String, pa.string(), object),
+    "categorical": (GRADES, pl.Categorical, pa.dictionary(pa.int8(), pa.string()), "category"),
+    "enum": (WORDS, pl.Enum(["c", "unused", "b", "a"]), pa.large_string(), "category"),
+    "boolean": ([True, False], pl.Boolean, pa.bool_(), float),
+    "boolean with gaps": ([True, None, False], pl.Boolean, pa.bool_(), float),
+    "integer with gaps": ([1, None, 5], pl.Int8, pa.int8(), float),
+    "wide integer": ([1, 2, 5], pl.Int128, pa.uint64(), float),
+    "decimal": (DECIMALS, pl.Decimal(5, 1), pa.decimal128(5, 1), float),
+}
+
+
+@pytest.mark.parametrize("kind", COLUMN_TYPES)
+def test_each_column_type_is_read_as_in_pandas(kind):
+    values, in_polars, in_arrow, in_pandas = COLUMN_TYPES[kind]
+    values = repeated(values)
+    expected = fitted_scores(X.assign(c=pd.Series(values, dtype=in_pandas)), missing="impute")
+    polars = pl.from_pandas(X).with_columns(c=pl.Series(values, dtype=in_polars))
+    arrow = pa.table(X).append_column("c", pa.array(values, in_arrow))
+    for rows in (polars, arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype)):
+        assert_allclose(fitted_scores(rows, missing="impute"), expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ([None], "'c' has no values at all"),
+        ([datetime.date(2020, 1, 1)], "'c' of X holds date.* neither numbers nor text"),
+        ([[1, 2]], "'c' of X holds .* neither numbers nor text"),
+        (GRADES, "'c' holds numbers, but also '>5' in row 6"),
+    ],
+)
+def test_unusable_columns_are_refused_as_in_pandas(values, complaint, table):
+    rows = X.assign(c=repeated(values))
+    for given in (rows, table(rows)):
+        with pytest.raises(InputError, match=complaint):
+            PriorSVC(missing="impute").fit(given, Y)
+
+
+def test_a_column_of_nulls_is_imputed_in_new_rows(table):
+    model = PriorSVC(missing="impute").fit(X, Y)
+    usual = X.assign(bmi=X.bmi.mean(), smoker=X.smoker.mode()[0])
+    found = model.decision_function(table(X.assign(bmi=None, smoker=None)))
+    assert_allclose(found, model.decision_function(usual))
+
+
+def test_a_null_label_or_weight_is_refused_with_its_row(column):
+    with_gap = column([1, 0, None, *Y[3:].tolist()])
+    with pytest.raises(InputError, match="y is missing.* row 2"):
+        PriorSVC().fit(X, with_gap)
+    with pytest.raises(InputError, match="sample_weight is nan in row 2"):
+        PriorSVC().fit(X, Y, with_gap)
+
+
+def test_the_row_numbers_of_pandas_are_no_feature_in_arrow():
+    rows = pa.Table.from_pandas(X.sample(frac=1, random_state=0))
+    assert rows.num_columns == 4
+    assert PriorSVC().fit(rows, Y).feature_names_in_.tolist() == list(X)
+
+
+def test_repeated_names_in_arrow_are_refused():
+    with pytest.raises(InputError, match="repeats a column name"):
+        PriorSVC().fit(pa.table([X.age, X.bmi], names=["a", "a"]), Y)
+
+
+def test_a_lazy_frame_is_refused_by_name():
+    lazy = pl.from_pandas(X).lazy()
+    with pytest.raises(InputError, match="X is a lazy frame. Collect"):
+        PriorSVC().fit(lazy, Y)
+    with pytest.raises(InputError, match="landmarks is a lazy frame"):
+        PriorSVC(landmarks=lazy).fit(X, Y)
+    with pytest.raises(InputError, match="points is a lazy frame"):
+        PriorSVC(make_scheme("mangasarian_wild", region=RULE, points=lazy)).fit(X, Y)
+
+
+def test_an_array_after_a_named_fit_is_warned_of(table):
+    model = PriorSVC().fit(table(NUMBERS), Y)
+    with pytest.warns(DataWarning, match="no column names"):
+        model.predict(NUMBERS.to_numpy())
+
+
+@pytest.fixture
+def dd():
+    with pytest.importorskip("dask").config.set(scheduler="sync"):
+        yield pytest.importorskip("dask.dataframe")
+
+
+def test_a_dask_frame_that_has_to_be_gathered_goes_by_name(dd):
+    model = PriorSVR().fit(NUMBERS, Y)
+    assert_allclose(model.predict(dd.from_pandas(swapped(NUMBERS), 2)), model.predict(NUMBERS))
