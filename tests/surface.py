@@ -64,7 +64,7 @@ def accepts_all_calls(new, old):
     if is_flag or "(" not in old or not new.startswith(old[: old.index("(") + 1]):
         return False
     (old_order, old_defaults), (new_order, new_defaults) = parameters(old), parameters(new)
-    added = new_defaults.keys() - old_defaults.keys()
+    added = new_defaults.keys() - old_defaults.keys() - {"/self"}  # no call names its instance
     return (
         new_order[: len(old_order)] == old_order
         and old_defaults.items() <= new_defaults.items()

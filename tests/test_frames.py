@@ -228,6 +228,21 @@ def test_an_array_after_a_named_fit_is_warned_of(table):
         model.predict(NUMBERS.to_numpy())
 
 
+@pytest.mark.parametrize("name", ["self", "columns", "cls", "name"])
+def test_a_column_may_have_the_name_of_an_argument(name):
+    def schemes(age):
+        return [
+            make_scheme("mangasarian_wild", region=f"{age} > 60", points=10),
+            make_scheme("mangasarian_wild", region=lambda X: 60 - X[age], points=10),
+            make_scheme("monotone", column=age),
+        ]
+
+    renamed = X.rename(columns={"age": name})
+    for scheme, plain in zip(schemes(name), schemes("age"), strict=True):
+        found = fitted_scores(renamed, scheme, kernel="linear")
+        assert_allclose(found, fitted_scores(X, plain, kernel="linear"))
+
+
 @pytest.fixture
 def dd():
     with pytest.importorskip("dask").config.set(scheduler="sync"):

@@ -64,7 +64,7 @@ class Table:
             return self._numbers[:, [position]].toarray().ravel()
         return self._numbers[:, position].copy()
 
-    def assign(self, **columns: ArrayLike) -> Table:
+    def assign(self, /, **columns: ArrayLike) -> Table:
         """A copy in which the named columns have new values."""
         numbers = self._numbers.copy()
         texts = dict(self._texts)
