@@ -228,6 +228,48 @@ def test_an_array_after_a_named_fit_is_warned_of(table):
         model.predict(NUMBERS.to_numpy())
 
 
+GAPS = [pd.NA, None, pd.NaT, np.nan, np.datetime64("NaT", "s")]
+CONTAINERS = {
+    "list": lambda cells: cells.tolist(),
+    "array": lambda cells: cells,
+    "masked array": lambda cells: np.ma.array(
+        np.where(pd.isna(cells), 7, cells), mask=pd.isna(cells)
+    ),
+    "frame": lambda cells: pd.DataFrame(cells, dtype=object),
+}
+
+
+@pytest.mark.parametrize("gap", GAPS, ids=repr)
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("rows", [NUMBERS, X], ids=["numbers", "text"])
+def test_every_mark_of_a_gap_is_a_missing_value(rows, container, gap):
+    missing = np.eye(*rows.shape, k=-1, dtype=bool)
+    cells = rows.to_numpy(object)
+    cells[missing] = gap
+    given = CONTAINERS[container](cells)
+    expected = fitted_scores(rows.mask(missing), missing="impute")
+    model = PriorSVC(missing="impute").fit(given, Y)
+    assert_allclose(model.decision_function(given), expected)
+    assert_allclose(model.decision_function(given[1:2]), expected[1:2])  # a column of gaps alone
+    with pytest.raises(InputError, match="missing value .* column 'x0', row 1"):
+        PriorSVC().fit(given, Y)
+
+
+@pytest.mark.parametrize("gap", GAPS, ids=repr)
+def test_a_gap_in_a_list_of_labels_or_weights_is_refused_with_its_row(gap):
+    with pytest.raises(InputError, match="y is missing.* row 2"):
+        PriorSVC().fit(X, repeated(["ill", "well", gap]))
+    with pytest.raises(InputError, match="sample_weight is nan in row 2"):
+        PriorSVC().fit(X, Y, repeated([1.0, 2.0, gap]))
+
+
+def test_landmarks_with_gaps_can_be_saved(tmp_path):
+    model = PriorSVC(landmarks=[[30, pd.NA], [pd.NaT, 25.0]], missing="impute").fit(NUMBERS, Y)
+    save(model, tmp_path / "model")
+    refitted = load(tmp_path / "model").fit(NUMBERS, Y)
+    assert_allclose(refitted.decision_function(NUMBERS), model.decision_function(NUMBERS))
+
+
 @pytest.mark.parametrize("name", ["self", "columns", "cls", "name"])
 def test_a_column_may_have_the_name_of_an_argument(name):
     def schemes(age):

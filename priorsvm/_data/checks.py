@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import TypeGuard
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.frames import as_pandas
@@ -79,7 +80,7 @@ def check_per_row(name: str, values: ArrayLike, rows: int) -> np.ndarray:
     """One finite float for each row. A single number stands for all rows."""
     values = as_pandas(values, name)
     try:
-        array = np.asarray(values, dtype=np.float64)
+        array = _as_floats(values)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers, one for each row: {error}.") from None
     if array.ndim == 0:
@@ -90,6 +91,14 @@ def check_per_row(name: str, values: ArrayLike, rows: int) -> np.ndarray:
         )
     require_rows(name, array, np.isfinite(array), "a finite number")
     return array
+
+
+def _as_floats(values: ArrayLike) -> np.ndarray:
+    """The values as floats, with NaN for any mark of a gap."""
+    array = np.asarray(values)
+    if array.dtype == object:
+        values = np.where(pd.isna(array), np.nan, array)
+    return np.asarray(values, dtype=np.float64)
 
 
 def require_rows(name: str, values: np.ndarray, valid: np.ndarray, expected: str) -> None:

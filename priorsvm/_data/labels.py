@@ -26,6 +26,8 @@ def as_column(y: ArrayLike | None, rows: int, name: str = "y") -> np.ndarray:
             f"{name} has {len(column)} values, but X has {rows} rows. Give one per row."
         )
     absent = ~np.isfinite(column) if column.dtype.kind == "f" else pd.isna(column)
+    if column.dtype.kind == "U" and isinstance(y, list | tuple):
+        absent = pd.isna(np.array(y, dtype=object)).ravel()  # numpy has spelt NaN as "nan"
     if absent.any():
         raise InputError(
             f"{name} is missing, NaN or infinite in row {np.argmax(absent)} (counting from 0). "

@@ -241,19 +241,37 @@ def _checked(X: TableLike, name: str, dtype: type | None) -> Matrix:
 
 
 def _from_array(X: TableLike, name: str) -> Table:
+    array = _as_array(X, name)
+    if array.dtype.kind not in _NUMERIC:
+        return _from_frame(_frame_of_cells(X, array), name)
+    numbers = np.ascontiguousarray(array, dtype=np.float64)
+    return Table(_default_names(array.shape[1]), numbers, {}, False)
+
+
+def _as_array(X: TableLike, name: str) -> np.ndarray:
     if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(float), np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in _NUMERIC else object), np.nan)
     plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC
-    array = X if plain else _checked(X, name, None)
-    if array.dtype.kind in _NUMERIC:
-        numbers = np.ascontiguousarray(array, dtype=np.float64)
-        return Table(_default_names(array.shape[1]), numbers, {}, False)
-    frame = pd.DataFrame(array.astype(object))
-    for column in frame:  # in an array of text, numbers had no choice but to become text
-        parsed = pd.to_numeric(frame[column].map(str, na_action="ignore"), errors="coerce")
-        if parsed.isna().equals(frame[column].isna()):
-            frame[column] = frame[column].map(float, na_action="ignore").astype(float)
-    return _from_frame(frame, name)
+    return X if plain else _checked(X, name, None)
+
+
+def _frame_of_cells(X: TableLike, array: np.ndarray) -> pd.DataFrame:
+    """The array that was made of X, with a type for each column and None in each gap."""
+    cells = array.astype(object)
+    if isinstance(X, list | tuple):
+        given = np.array(X, dtype=object)
+        cells[pd.isna(given)] = None  # among text, numpy has spelt NaN as "nan"
+    return pd.DataFrame(dict(enumerate(map(_parsed, cells.T))))
+
+
+def _parsed(cells: np.ndarray) -> pd.Series:
+    """Numbers, if all the cells spell one: in an array of text they had to become text."""
+    present = pd.notna(cells)
+    values = np.where(present, cells, None)
+    spelt = [str(cell) for cell in cells[present]]
+    if pd.notna(pd.to_numeric(spelt, errors="coerce")).all():
+        values[present] = [float(cell) for cell in cells[present]]
+    return pd.Series(values, dtype=object)
 
 
 def has_names(X: TableLike) -> bool:
@@ -279,7 +297,8 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
         return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
     numbers, texts = [], {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
-        kind = pd.api.types.infer_dtype(values, skipna=True)
+        # Left in, a NaT would make a column of numbers count as mixed.
+        kind = pd.api.types.infer_dtype(values.dropna() if values.dtype == object else values)
         if kind in _NUMBER_KINDS:
             numbers.append(values.to_numpy(np.float64, na_value=np.nan))
         elif kind in ("string", "categorical") or all(

@@ -65,6 +65,8 @@ class Writer:
 
     def __call__(self, value: Any, where: str) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
+        if value is pd.NA or value is pd.NaT:
+            return None
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": repr(value)}
         if isinstance(value, str | int | float | None):
