@@ -2,6 +2,7 @@
 
 import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy.special import logit
 from sklearn.model_selection import KFold
 
 from priorsvm import (
@@ -22,7 +24,7 @@ from priorsvm import (
     make_scheme,
     save,
 )
-from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.exceptions import DataWarning, InputError, RuleError
 from priorsvm.metrics import audit, evaluate
 
 pl = pytest.importorskip("polars")
@@ -226,6 +228,120 @@ def test_an_array_after_a_named_fit_is_warned_of(table):
     model = PriorSVC().fit(table(NUMBERS), Y)
     with pytest.warns(DataWarning, match="no column names"):
         model.predict(NUMBERS.to_numpy())
+
+
+HUGE = 2**60  # floats cannot tell the integers around it apart
+CODES = {
+    "long": [HUGE, HUGE + 1, HUGE + 2],
+    "negative": [-HUGE, -HUGE - 1, 7],
+    "beyond 64 bits": [2**70, 2**70 + 1, 7],
+    "boolean": [True, False],
+}
+
+
+def as_words(values):
+    """Categories that are plain text, in the same alphabetical order."""
+    return [None if value is None else f"code {value}" for value in values]
+
+
+@pytest.mark.parametrize("gaps", [[], [None]], ids=["complete", "gaps"])
+@pytest.mark.parametrize("kind", CODES)
+def test_categories_stay_distinct_in_whatever_form_new_rows_come(kind, gaps):
+    values = repeated(CODES[kind] + gaps)
+    objects = NUMBERS.assign(c=pd.Series(values, dtype=object))
+    categorical = objects.astype({"c": "category"})
+    expected = fitted_scores(NUMBERS.assign(c=as_words(values)), missing="impute", tol=1e-9)
+    model = PriorSVC(missing="impute", tol=1e-9).fit(categorical, Y)
+    polars = pl.from_pandas(NUMBERS).with_columns(c=pl.Series(values))
+    for rows in (categorical, objects, polars):
+        assert_allclose(model.decision_function(rows), expected, atol=1e-3)
+    for rows in (objects.to_numpy(), objects.to_numpy().tolist()):
+        with pytest.warns(DataWarning, match="no column names"):
+            assert_allclose(model.decision_function(rows), expected, atol=1e-3)
+
+
+def test_long_codes_are_exact_in_nullable_columns_and_in_lists_of_numbers():
+    codes = repeated(CODES["long"])
+    rows = NUMBERS.assign(c=pd.Categorical(codes))
+    model = PriorSVC(missing="impute").fit(rows.set_axis(range(3), axis=1), Y)
+    nullable = rows.assign(c=pd.array([*codes[:-1], None], dtype="Int64"))
+    expected = model.decision_function(rows.assign(c=list(map(str, codes))))[:-1]
+    assert_allclose(model.decision_function(nullable)[:-1], expected)
+    listed = list(zip(rows.age, rows.bmi, codes, strict=True))
+    assert_allclose(model.decision_function(listed)[:-1], expected)
+
+
+def test_a_new_code_beside_a_known_one_is_unseen():
+    model = PriorSVC().fit(X.assign(c=pd.Categorical(repeated([HUGE, 7]))), Y)
+    with pytest.warns(DataWarning, match=f"'{HUGE + 1}', not seen"):
+        model.predict(X.assign(c=HUGE + 1))
+
+
+@pytest.mark.parametrize(
+    ("values", "rule"),
+    [
+        ([HUGE + 1, HUGE], f"c == '{HUGE + 1}'"),
+        ([True, False], "c == 'True'"),
+        ([True, False], "c == True"),
+        ([True, False], "False != c"),
+        ([True, False], "c in [True]"),
+        ([True, False], "c == '1'"),  # as release 0.1 required
+        ([True, "unknown"], "c == True"),
+        (["1", True], "c == '1'"),
+    ],
+)
+@pytest.mark.filterwarnings("error::priorsvm.exceptions.KnowledgeWarning")
+def test_such_categories_work_in_rules(values, rule):
+    def fitted(rows, rule):
+        scheme = make_scheme("utility", region=rule, region_cost=5)
+        scheme += make_scheme("mangasarian_wild", region=rule, points=10)
+        return PriorSVC(scheme, loss="logistic", tol=1e-9).fit(rows, Y)
+
+    rows = NUMBERS.assign(c=pd.Categorical(repeated(values)))
+    assert Region(rule).contains(rows).tolist() == repeated([True, False])
+    model = fitted(rows, rule)
+    assert model.knowledge_[0]["points"] == 10
+    plain = NUMBERS.assign(c=repeated(["in", "out"]))
+    # The meshes start from other rows, so the costs' shift of the log-odds is what must agree.
+    shift = model.decision_function(rows) - logit(model.predict_proba(rows)[:, 1])
+    reference = fitted(plain, "c == 'in'")
+    expected = reference.decision_function(plain) - logit(reference.predict_proba(plain)[:, 1])
+    assert_allclose(shift, expected, atol=1e-9)
+    assert_allclose(model.decision_function(rows[1:2]), model.decision_function(rows)[1:2])
+
+
+def test_other_categories_still_need_quotes():
+    with pytest.raises(RuleError, match="compares text with a number"):
+        Region("c == 1").contains(X.assign(c=pd.Categorical(repeated([0, 1, 2]))))
+
+
+def test_truths_match_however_a_reader_spells_them():
+    truths = pd.Series(repeated([True, False]))
+    forms = [truths, truths.astype(int), truths.astype(float)]
+    forms += [form.astype("category") for form in forms] + [truths.astype(str)]
+    for trained in forms:
+        model = PriorSVC().fit(X.assign(c=trained), Y)
+        expected = model.decision_function(X.assign(c=trained))
+        for form in forms:
+            assert_allclose(model.decision_function(X.assign(c=form)), expected)
+
+
+def test_long_codes_survive_in_a_model_file(tmp_path):
+    rows = NUMBERS.assign(c=pd.Categorical(repeated([HUGE + 1, HUGE + 2, None])))
+    model = PriorSVC(landmarks=rows[:9], missing="impute").fit(rows, Y)
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert_allclose(loaded.decision_function(rows), model.decision_function(rows))
+    assert_allclose(loaded.fit(rows, Y).decision_function(rows), model.decision_function(rows))
+
+
+def test_a_format_1_stream_goes_on_rounding_its_categories():
+    model = load(Path(__file__).parent / "stored/v1/catalogue/online-hinge-original.priorsvm")
+    rows = X.assign(smoker="yes", insured=True, clinic=HUGE + 1)
+    for _ in range(2):
+        model.partial_fit(rows, np.where(Y, "ill", "well"))
+    as_stored = rows.assign(insured="1", clinic=str(HUGE))
+    assert_allclose(model.decision_function(rows), model.decision_function(as_stored))
 
 
 GAPS = [pd.NA, None, pd.NaT, np.nan, np.datetime64("NaT", "s")]

@@ -53,7 +53,8 @@ class Reading:
         return merged, distinct.keys
 
     def _checked(self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None) -> Batch:
-        table = conform(X, self.layout.columns, list(self.layout._texts), self.layout._named)
+        categories = dict.fromkeys(self.layout._texts, ())  # none is known before the survey
+        table = conform(X, self.layout.columns, categories, self.layout._named)
         refuse_stray_words(X, table)
         if not self.impute:
             require_complete(table)

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.checks import listing
+from priorsvm._data.columns import exact_spelling, rounded_spelling
 from priorsvm._data.frames import as_pandas, is_categorical
 from priorsvm._data.table import (
     Matrix,
@@ -21,6 +22,7 @@ from priorsvm._data.table import (
     conform,
     dense,
     first_marked,
+    has_names,
 )
 from priorsvm.exceptions import DataWarning, InputError
 
@@ -129,6 +131,7 @@ class Encoder:
     centre: np.ndarray
     scale: np.ndarray
     gamma: float  # the value of gamma="scale"
+    rounds_categories: bool = False  # as release 0.1 did, whose models must still match new rows
 
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
@@ -168,7 +171,7 @@ class Encoder:
 
     def read(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns, and nothing missing."""
-        table = conform(X, self.columns, list(self.categories), self.named, name)
+        table = self.read_with_gaps(X, name)
         if not self.impute:
             require_complete(table, name)
         return self.filled(table)
@@ -186,6 +189,11 @@ class Encoder:
             )
         self.warn_of_unseen(table)
         return table
+
+    def read_with_gaps(self, X: TableLike, name: str = "X") -> Table:
+        """New rows with the training columns. Text columns know the training categories."""
+        spelling = rounded_spelling if self.rounds_categories else exact_spelling
+        return conform(X, self.columns, self.categories, self.named, name, spelling)
 
     def filled(self, table: Table) -> Table:
         """If imputing, the table with the training mean or most frequent text in each gap."""

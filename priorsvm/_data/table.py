@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from numbers import Real
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -15,6 +14,15 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.columns import (
+    Spelling,
+    as_floats,
+    as_text,
+    exact_spelling,
+    holds_text,
+    parsed,
+    text_as_floats,
+)
 from priorsvm._data.frames import as_pandas
 from priorsvm._runtime.threads import spans
 from priorsvm.exceptions import InputError
@@ -28,7 +36,6 @@ RowIndex = slice | np.ndarray | list[int]  # an array holds positions or a mask
 _CACHED_NUMBERS = 2**15  # 256 kB of floats, which stay in the processor's cache between passes
 _LARGEST = 1e150  # squares of larger values overflow, which makes a variance infinite unnoticed
 _NUMERIC = "fiub"  # numpy's kinds of floats, signed and unsigned integers, and booleans
-_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +78,7 @@ class Table:
         for name, given in columns.items():
             values = np.broadcast_to(given, len(self))
             if name in texts:
-                texts[name] = _as_text(pd.Series(values))
+                texts[name] = as_text(pd.Series(values), texts[name].categories)
             elif sparse.issparse(numbers):
                 numbers = _with_sparse_column(numbers, self._position(name), values)
             else:
@@ -135,7 +142,7 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
 def join_tables(tables: Sequence[Table]) -> Table:
     """Tables with the same columns, one below the other."""
     texts = {
-        name: _as_text(pd.Series(np.concatenate([table[name] for table in tables])))
+        name: as_text(pd.Series(np.concatenate([table[name] for table in tables])))
         for name in tables[0]._texts
     }
     return replace(tables[0], _numbers=stack_rows([t._numbers for t in tables]), _texts=texts)
@@ -172,38 +179,72 @@ def as_table(X: TableLike, name: str = "X") -> Table:
 
 
 def conform(
-    X: TableLike, columns: tuple[str, ...], texts: Sequence[str], named: bool, name: str = "X"
+    X: TableLike,
+    columns: tuple[str, ...],
+    categories: Mapping[str, Sequence[str]],
+    named: bool,
+    name: str = "X",
+    spelling: Spelling = exact_spelling,
 ) -> Table:
-    """Read rows that must have known columns: by name if both sides have names, else by place."""
+    """Read rows that must have known columns: by name if both sides have names, else by place.
+
+    `categories` has an entry for each column that is to be text.
+    """
     X = as_pandas(X, name)
-    if named and isinstance(X, Table) and X._named and X.columns != columns:
-        X = X.to_frame()
-    if named and isinstance(X, pd.DataFrame) and has_names(X):
-        absent = [column for column in columns if column not in X.columns]
-        if absent:
-            raise InputError(
-                f"{name} lacks the column(s) {listing(absent)} of the training data. "
-                f"It has {listing(X.columns)}. Add or rename them."
-            )
-        X = X[list(columns)]
-    table = as_table(X, name)
-    if len(table.columns) != len(columns):
+    if named and has_names(X):
+        X = _by_name(X, columns, name)
+    if not categories:
+        table = as_table(X, name)
+        _require_width(len(table.columns), columns, name)
+        if not table._texts:
+            return replace(table, columns=columns, _named=named)
+
+    # Categories are spelt from the values as they came, of which floats would lose some.
+    frame = as_frame(X, name)
+    _require_width(frame.shape[1], columns, name)
+    numbers, texts = [], {}
+    for column, (_, values) in zip(columns, frame.items(), strict=True):
+        came_as_text = holds_text(values, column, name)
+        if column in categories:
+            texts[column] = as_text(values, categories[column], spelling)
+        elif came_as_text:
+            numbers.append(text_as_floats(values, column, name))
+        else:
+            numbers.append(as_floats(values, column, name))
+    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named)
+    _require_finite(table, name)
+    return table
+
+
+def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Table | pd.DataFrame:
+    """These columns of X, in this order."""
+    if isinstance(X, Table) and X.columns == columns:
+        return X
+    frame = X.to_frame() if isinstance(X, Table) else X
+    if absent := [column for column in columns if column not in frame.columns]:
         raise InputError(
-            f"{name} has {len(table.columns)} features, but priorsvm is expecting {len(columns)} "
+            f"{name} lacks the column(s) {listing(absent)} of the training data. "
+            f"It has {listing(frame.columns)}. Add or rename them."
+        )
+    return frame[list(columns)]
+
+
+def _require_width(width: int, columns: tuple[str, ...], name: str) -> None:
+    if width != len(columns):
+        raise InputError(
+            f"{name} has {width} features, but priorsvm is expecting {len(columns)} "
             f"features as input: {listing(columns)}."
         )
-    if not texts and not table._texts:
-        return replace(table, columns=columns, _named=named)
-    numbers, found = [], {}
-    for column, own in zip(columns, table.columns, strict=True):
-        values = pd.Series(table._texts[own] if own in table._texts else table[own])
-        if column in texts:
-            found[column] = _as_text(values)
-        else:
-            numbers.append(_as_numbers(values, column, name))
-    conformed = Table(columns, _side_by_side(numbers, len(table)), found, named)
-    _require_finite(conformed, name)
-    return conformed
+
+
+def as_frame(X: TableLike, name: str = "X") -> pd.DataFrame:
+    """Rows that have been through `as_pandas`, as a frame in which no value has been rounded."""
+    if isinstance(X, Table) or sparse.issparse(X):
+        return as_table(X, name).to_frame()
+    if isinstance(X, pd.DataFrame):
+        _require_rows_and_names(X, name)
+        return X
+    return _frame_of_array(X, _as_array(X, name))
 
 
 def first_marked(table: Table, test: Callable[[np.ndarray], np.ndarray]) -> tuple[str, int] | None:
@@ -243,35 +284,29 @@ def _checked(X: TableLike, name: str, dtype: type | None) -> Matrix:
 def _from_array(X: TableLike, name: str) -> Table:
     array = _as_array(X, name)
     if array.dtype.kind not in _NUMERIC:
-        return _from_frame(_frame_of_cells(X, array), name)
+        return _from_frame(_frame_of_array(X, array), name)
     numbers = np.ascontiguousarray(array, dtype=np.float64)
     return Table(_default_names(array.shape[1]), numbers, {}, False)
 
 
 def _as_array(X: TableLike, name: str) -> np.ndarray:
     if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(float if X.dtype.kind in _NUMERIC else object), np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "fb" else object), np.nan)
     plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC
     return X if plain else _checked(X, name, None)
 
 
-def _frame_of_cells(X: TableLike, array: np.ndarray) -> pd.DataFrame:
-    """The array that was made of X, with a type for each column and None in each gap."""
-    cells = array.astype(object)
+def _frame_of_array(X: TableLike, array: np.ndarray) -> pd.DataFrame:
+    """The array that was made of X, with a type for each column."""
     if isinstance(X, list | tuple):
+        # numpy gave all cells one type, which rounds long integers or spells a gap as "nan".
         given = np.array(X, dtype=object)
-        cells[pd.isna(given)] = None  # among text, numpy has spelt NaN as "nan"
-    return pd.DataFrame(dict(enumerate(map(_parsed, cells.T))))
-
-
-def _parsed(cells: np.ndarray) -> pd.Series:
-    """Numbers, if all the cells spell one: in an array of text they had to become text."""
-    present = pd.notna(cells)
-    values = np.where(present, cells, None)
-    spelt = [str(cell) for cell in cells[present]]
-    if pd.notna(pd.to_numeric(spelt, errors="coerce")).all():
-        values[present] = [float(cell) for cell in cells[present]]
-    return pd.Series(values, dtype=object)
+        if array.dtype.kind in _NUMERIC:
+            return pd.DataFrame(given, dtype=object)
+        array = np.where(pd.isna(given), given, array.astype(object))
+    if array.dtype.kind in _NUMERIC:
+        return pd.DataFrame(array)
+    return pd.DataFrame(dict(enumerate(map(parsed, array.astype(object).T))))
 
 
 def has_names(X: TableLike) -> bool:
@@ -281,67 +316,35 @@ def has_names(X: TableLike) -> bool:
     return isinstance(X, pd.DataFrame) and any(isinstance(column, str) for column in X.columns)
 
 
-def _from_frame(frame: pd.DataFrame, name: str) -> Table:
+def _require_rows_and_names(frame: pd.DataFrame, name: str) -> None:
+    """The frame must have cells, and either no names or a name of its own for each column."""
     if 0 in frame.shape:
         raise InputError(f"{name} is empty: it has shape {frame.shape}.")
-    named = has_names(frame)
-    if named and not all(isinstance(column, str) for column in frame.columns):
+    if not has_names(frame):
+        return
+    if not all(isinstance(column, str) for column in frame.columns):
         raise InputError(
             f"{name} mixes text and other column names. Use {name}.rename(columns=str)."
         )
-    columns = tuple(frame.columns) if named else _default_names(frame.shape[1])
-    if len(set(columns)) < len(columns):
+    if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()]
         raise InputError(f"{name} repeats the column name(s) {listing(repeated)}. Rename them.")
+
+
+def _from_frame(frame: pd.DataFrame, name: str) -> Table:
+    _require_rows_and_names(frame, name)
+    named = has_names(frame)
+    columns = tuple(frame.columns) if named else _default_names(frame.shape[1])
     if all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in frame.dtypes):
         return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
     numbers, texts = [], {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
-        # Left in, a NaT would make a column of numbers count as mixed.
-        kind = pd.api.types.infer_dtype(values.dropna() if values.dtype == object else values)
-        if kind in _NUMBER_KINDS:
-            numbers.append(values.to_numpy(np.float64, na_value=np.nan))
-        elif kind in ("string", "categorical") or all(
-            isinstance(value, str | Real) for value in values.dropna()
-        ):
-            texts[column] = _as_text(values)
+        if holds_text(values, column, name):
+            texts[column] = as_text(values)
         else:
-            raise InputError(
-                f"Column {column!r} of {name} holds {kind} values, which are neither numbers nor "
-                "text. Convert or drop it."
-            )
+            numbers.append(as_floats(values, column, name))
     return Table(columns, _side_by_side(numbers, len(frame)), texts, named)
 
 
 def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:
     return np.column_stack(columns) if columns else np.empty((rows, 0))
-
-
-def _spelling(value: Any) -> str:
-    # A category is the same whether a reader made it 1, 1.0 or True.
-    if isinstance(value, Real | np.bool_) and float(value).is_integer():
-        return str(int(float(value)))
-    return str(value)
-
-
-def _as_text(values: pd.Series) -> pd.Categorical:
-    codes, distinct = pd.factorize(values)
-    spellings = np.array([_spelling(value) for value in distinct], dtype=object)
-    categories, recoded = np.unique(spellings, return_inverse=True)
-    return pd.Categorical.from_codes(
-        np.append(recoded, -1)[codes], pd.Index(categories, dtype=object)
-    )
-
-
-def _as_numbers(values: pd.Series, column: str, name: str) -> np.ndarray:
-    if values.dtype.kind == "f":
-        return values.to_numpy()
-    values = values.astype(object)
-    stray = (pd.to_numeric(values, errors="coerce").isna() & values.notna()).to_numpy()
-    if stray.any():
-        row = int(np.argmax(stray))
-        raise InputError(
-            f"Column {column!r} held numbers in training, but {name} has {values[row]!r} in row "
-            f"{row} (counting from 0). Correct that value."
-        )
-    return values.to_numpy().astype(np.float64)

@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.frames import is_dask
 from priorsvm._data.labels import Labels
-from priorsvm._data.table import conform
 from priorsvm._decisions.policy import Policy
 from priorsvm._estimators.base import KernelModel
 from priorsvm._model import doubts
@@ -105,8 +104,7 @@ class Classifier(ClassifierMixin, KernelModel):
             policy = policy.under(as_statement(costs))
             doubts.warn_of_new_costs(self._policy, policy, table, encoder)
         if policy.gives_risks and encoder.impute and policy.statement.regions:
-            with_gaps = conform(X, encoder.columns, list(encoder.categories), encoder.named)
-            doubts.warn_of_imputed_rules(policy.statement, with_gaps)
+            doubts.warn_of_imputed_rules(policy.statement, encoder.read_with_gaps(X))
         return policy.scores(table, self._predictor(table))
 
     def _lazily(self, method: str, X: Any, **arguments: Scheme | None) -> Any:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from priorsvm._data.checks import check_count, check_number, check_sample_weight, listing
 from priorsvm._data.encoder import require_complete
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.table import Table, conform
+from priorsvm._data.table import Table
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
@@ -133,10 +133,10 @@ class OnlinePriorSVC(Classifier):
 
         learner = self._learner(settings, labels)
         if not started:
-            return self._adopt_stream(*learner.start_unseen(batch, is_first=True))
+            return self._adopt_stream(*learner.start_unseen(batch))
         if self._stream.opening is not None:
             all_rows = self._stream.opening + batch
-            return self._adopt_stream(*learner.start_unseen(all_rows, is_first=False))
+            return self._adopt_stream(*learner.start_unseen(all_rows, self._predictor.encoder))
         if settings.loss.gives_risks != self._policy.gives_risks:
             raise InputError(
                 "loss cannot change in the middle of a stream. Start a new one with fit."
@@ -167,7 +167,7 @@ class OnlinePriorSVC(Classifier):
     def _read_batch(self, X: Any) -> Table:
         """Later rows, with their gaps still in them."""
         encoder = self._predictor.encoder
-        table = conform(X, encoder.columns, list(encoder.categories), encoder.named)
+        table = encoder.read_with_gaps(X)
         if not encoder.impute:
             require_complete(table)
         return table

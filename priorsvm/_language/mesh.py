@@ -91,7 +91,7 @@ class _Moves:
     def __init__(self, region: Region, pool: Table) -> None:
         self.pool = pool
         self.random = np.random.default_rng(0)
-        self.constants = region._constants()
+        self.constants = region._constants(pool)
         self.columns = region.columns if region._tree else self._columns_that_matter(region)
 
     def searching(self, name: str, values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.table import Table, TableLike, as_given, as_table
 from priorsvm._language.meaning import UNDEFINED, Columns, components, truth
-from priorsvm._language.syntax import TESTS, Constant, parse
+from priorsvm._language.syntax import TESTS, Constant, Node, parse
+from priorsvm._language.truths import columns_of_truths, respelt
 from priorsvm.exceptions import RuleError
 
 
@@ -81,15 +82,21 @@ class Region:
             largest = self._g(table).max(axis=1)
             return np.where(np.isnan(largest), UNDEFINED, largest <= 0)
         with self._applied_to(table) as columns:
-            return np.broadcast_to(truth(self._tree, columns), len(table))
+            return np.broadcast_to(truth(self._tree_for(table), columns), len(table))
 
     def _g(self, table: Table) -> np.ndarray:
         """Like `g`, but NaN or infinite where that would refuse."""
         if not self._tree:
             return self._g_of_function(table)
         with self._applied_to(table) as columns:
-            parts = components(self._tree, columns)
+            parts = components(self._tree_for(table), columns)
         return np.column_stack([np.broadcast_to(part, len(table)) for part in parts])
+
+    def _tree_for(self, table: Table) -> Node:
+        """The rule, with True and False spelt as in this table's categories."""
+        assert self._tree
+        truths = columns_of_truths(table, self.columns)
+        return respelt(self._tree, truths) if truths else self._tree
 
     def _g_of_function(self, table: Table) -> np.ndarray:
         assert callable(self.rule)
@@ -140,12 +147,12 @@ class Region:
                 "'x > 0 and log(x) < 1', or correct the row."
             )
 
-    def _constants(self) -> dict[str, list[Constant]]:
+    def _constants(self, table: Table) -> dict[str, list[Constant]]:
         """For each column, the constants in the comparisons that mention it."""
         if not self._tree:
             return {}
         found: dict[str, list[Constant]] = {name: [] for name in self.columns}
-        for test in self._tree.walk():
+        for test in self._tree_for(table).walk():
             if test.op in TESTS:
                 constants = [node.value for node in test.walk() if node.op == "constant"]
                 for name in test.columns():
@@ -167,7 +174,7 @@ class Region:
     def _absent_categories(self, table: Table) -> list[str]:
         """A sentence for each text in the rule that its column never has."""
         doubts = []
-        for name, constants in self._constants().items():
+        for name, constants in self._constants(table).items():
             if name not in table._texts:
                 continue
             known = list(table._texts[name].categories)

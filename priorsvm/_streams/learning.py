@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -50,12 +50,17 @@ class Learner:
             stream = self._open(batch, Assembly(self.settings, encoder))
         return self.go_on(stream, batch, encoder)
 
-    def start_unseen(self, batch: Batch, is_first: bool) -> tuple[Fit, Stream]:
-        """Learn from scratch, with the encoding and the checks that the first rows allow."""
+    def start_unseen(self, batch: Batch, earlier: Encoder | None = None) -> tuple[Fit, Stream]:
+        """Learn from scratch, with the encoding and the checks that the first rows allow.
+
+        `earlier` is the encoder that read the rows, unless they are the stream's first.
+        """
         first = batch[:OPENING]
         encoder = encoder_for(self.settings, first.table, first.weight)
+        if earlier is not None:
+            encoder = replace(encoder, rounds_categories=earlier.rounds_categories)
         sample = _sample(first, encoder)
-        if is_first:
+        if earlier is None:
             doubts.warn_of_weightings(self.settings, sample)
             doubts.warn_of_light_weights(first.weight.mean(), self.settings.C)
             doubts.warn_of_guessed_positive(self.settings, self.labels, sample)

@@ -36,6 +36,7 @@ def _encoder(stored: Fields) -> Fields:
         "impute": stored["impute"],
         "fill": stored["fill"],
         "categories": stored["categories"],
+        "rounds_categories": True,
         "centre": stored["centre"],
         "scale": stored["scale"],
         "gamma": stored["gamma"],

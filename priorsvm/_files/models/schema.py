@@ -83,6 +83,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "impute": encoder.impute,
         "fill": encoder.fill,
         "categories": encoder.categories,
+        "rounds_categories": encoder.rounds_categories,
         "centre": encoder.centre,
         "scale": encoder.scale,
         "gamma": encoder.gamma,
@@ -97,10 +98,12 @@ def _encoder(fields: Fields) -> Encoder:
         impute=fields["impute"],
         fill=fields["fill"],
         categories=fields["categories"],
+        rounds_categories=fields["rounds_categories"],
         centre=fields["centre"],
         scale=fields["scale"],
         gamma=fields["gamma"],
     )
+    require(isinstance(encoder.rounds_categories, bool))
     width = len(encoder.fill) + sum(map(len, encoder.categories.values()))
     require(encoder.centre.shape == encoder.scale.shape == (width,) and (encoder.scale > 0).all())
     require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))

@@ -91,9 +91,8 @@ class Writer:
             return {"categories": self([value.codes, value.categories.tolist()], where)}
         value = as_pandas(value, where)
         if isinstance(value, pd.DataFrame):
-            return {
-                "frame": self([[name, column.to_numpy()] for name, column in value.items()], where)
-            }
+            columns = [[name, _cells(column)] for name, column in value.items()]
+            return {"frame": self(columns, where)}
         if isinstance(value, Region):
             return {"region": self(value.rule, where)}
         if tag := _TAGS.get(type(value)):
@@ -101,6 +100,13 @@ class Writer:
         if isinstance(value, Scheme) and (name := name_of(value)):
             return {"scheme": [name, self.members(value.get_params(deep=False), where)]}
         raise InputError(f"Cannot save {where}: {_remedy(value)} Nothing was written.")
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    """Categories and nullable types go as objects, since a gap would make their integers floats."""
+    if isinstance(column.dtype, np.dtype):
+        return column.to_numpy()
+    return np.array(list(column), dtype=object)
 
 
 def _remedy(value: Any) -> str:

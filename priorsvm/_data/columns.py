@@ -1,0 +1,115 @@
+"""One column of raw values: whether it holds numbers or text, and how its categories are spelt."""
+
+from collections.abc import Callable, Collection
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorsvm._data.frames import is_categorical
+from priorsvm.exceptions import InputError
+
+Spelling = Callable[[Any], str]  # gives a value's name as a category
+
+DIGITS_OF_TRUTHS = {"False": "0", "True": "1"}
+TRUTHS_OF_DIGITS = {"0": "False", "1": "True"}
+
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
+
+
+def holds_text(values: pd.Series, column: str, name: str) -> bool:
+    """True for text or categories, False for numbers. Anything else is an error."""
+    if is_categorical(values):
+        return True
+    # Left in, a NaT would make a column of numbers count as mixed.
+    kind = pd.api.types.infer_dtype(values.dropna() if values.dtype == object else values)
+    if kind in _NUMBER_KINDS:
+        return False
+    if kind == "string" or all(isinstance(cell, str | Real | np.bool_) for cell in values.dropna()):
+        return True
+    raise InputError(
+        f"Column {column!r} of {name} holds {kind} values, which are neither numbers nor "
+        "text. Convert or drop it."
+    )
+
+
+def as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:
+    """A column that holds numbers, with NaN in each gap."""
+    try:
+        return values.to_numpy(np.float64, na_value=np.nan)
+    except OverflowError:
+        raise InputError(
+            f"{name} has an enormous value in column {column!r}. Correct it, or give the column a "
+            "categorical type."
+        ) from None
+
+
+def text_as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:
+    """A column that came as text, though it held numbers in training."""
+    cells = pd.Series([DIGITS_OF_TRUTHS.get(cell, cell) for cell in values], dtype=object)
+    stray = (pd.to_numeric(cells, errors="coerce").isna() & cells.notna()).to_numpy()
+    if stray.any():
+        row = int(np.argmax(stray))
+        raise InputError(
+            f"Column {column!r} held numbers in training, but {name} has {cells[row]!r} in row "
+            f"{row} (counting from 0). Correct that value."
+        )
+    return as_floats(cells, column, name)
+
+
+def parsed(cells: np.ndarray) -> pd.Series:
+    """Numbers, if all the cells spell one: in an array of text they had to become text."""
+    present = pd.notna(cells)
+    values = np.full(len(cells), None)
+    spelt = [str(cell) for cell in cells[present]]
+    if pd.notna(pd.to_numeric(spelt, errors="coerce")).all():
+        values[present] = [_exact_number(cell) for cell in cells[present]]
+    else:
+        values[present] = cells[present]
+    return pd.Series(values, dtype=object)
+
+
+def _exact_number(cell: Any) -> int | float:
+    """An integer keeps all its digits, since it may turn out to be a category."""
+    is_integer = str(cell).removeprefix("-").isdecimal()
+    return int(cell) if is_integer else float(cell)
+
+
+def exact_spelling(value: Any) -> str:
+    """A number is the same category whether a reader made it 1, 1.0 or Decimal("1.00")."""
+    if isinstance(value, Decimal):
+        is_whole = value.is_finite() and value == int(value)
+        value = int(value) if is_whole else float(value)
+    if isinstance(value, Real) and not isinstance(value, Integral) and float(value).is_integer():
+        return str(int(float(value)))
+    return str(value)
+
+
+def rounded_spelling(value: Any) -> str:
+    """The spelling in models of release 0.1, where True and long integers went through a float."""
+    if isinstance(value, Real | np.bool_) and float(value).is_integer():
+        return str(int(float(value)))
+    return str(value)
+
+
+def synonyms(known: Collection[str]) -> dict[str, str]:
+    """Other names for known categories: True and False may come as 1 and 0, or the reverse."""
+    has_truths = any(truth in known for truth in DIGITS_OF_TRUTHS)
+    has_digits = any(digit in known for digit in TRUTHS_OF_DIGITS)
+    if has_truths == has_digits:
+        return {}
+    return DIGITS_OF_TRUTHS if has_digits else TRUTHS_OF_DIGITS
+
+
+def as_text(
+    values: pd.Series, known: Collection[str] = (), spelling: Spelling = exact_spelling
+) -> pd.Categorical:
+    """The values as sorted categories, among which the known ones stay, used or not."""
+    codes, distinct = pd.factorize(values)
+    known_as = synonyms(known)
+    names = [known_as.get(spelt, spelt) for spelt in map(spelling, distinct)]
+    categories, recoded = np.unique(np.array([*names, *known], dtype=object), return_inverse=True)
+    codes = np.append(recoded, -1)[codes]  # a gap's code is −1
+    return pd.Categorical.from_codes(codes, pd.Index(categories, dtype=object))
