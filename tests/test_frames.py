@@ -403,10 +403,48 @@ def test_a_column_may_have_the_name_of_an_argument(name):
 
 @pytest.fixture
 def dd():
-    with pytest.importorskip("dask").config.set(scheduler="sync"):
+    settings = {"scheduler": "sync", "dataframe.convert-string": False}  # objects stay objects
+    with pytest.importorskip("dask").config.set(settings):
         yield pytest.importorskip("dask.dataframe")
 
 
 def test_a_dask_frame_that_has_to_be_gathered_goes_by_name(dd):
     model = PriorSVR().fit(NUMBERS, Y)
     assert_allclose(model.predict(dd.from_pandas(swapped(NUMBERS), 2)), model.predict(NUMBERS))
+
+
+DASK_COLUMNS = {
+    "arrow decimal": pd.array(repeated(DECIMALS), pd.ArrowDtype(pa.decimal128(5, 1))),
+    "object decimal": pd.Series(repeated(DECIMALS), dtype=object),
+    "object number": pd.Series(repeated([1, 2.5, pd.NA]), dtype=object),
+    "object boolean": pd.Series(repeated([True, None, False]), dtype=object),
+    "nullable integer": pd.array(repeated([1, None, 5]), "Int64"),
+    "text in one partition": pd.Series([None] * 40 + ["a", "b"] * 10, dtype=object),
+    "long codes": pd.Categorical(repeated(CODES["long"])),
+    "arrow categories": pd.array(
+        repeated([1, 2, 9]), pd.ArrowDtype(pa.dictionary(pa.int8(), pa.int64()))
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DASK_COLUMNS)
+def test_dask_gives_columns_the_types_that_they_have_in_memory(kind, dd):
+    rows = X.assign(c=DASK_COLUMNS[kind])
+    settings = {"landmarks": rows[35:50], "missing": "impute", "loss": "logistic", "tol": 1e-9}
+    frame = dd.from_pandas(rows.assign(y=Y), 3)
+    model = PriorSVC(**settings).fit(frame[list(rows)], frame.y)
+    assert_allclose(model.decision_function(rows), fitted_scores(rows, **settings), atol=1e-3)
+
+
+def test_a_dask_array_of_objects_may_hold_text(dd):
+    da = pytest.importorskip("dask.array")
+    cells = X.to_numpy()
+    settings = {"landmarks": cells[:15], "loss": "logistic", "tol": 1e-9}
+    model = PriorSVC(**settings).fit(da.from_array(cells, (20, 2)), Y)
+    assert_allclose(model.decision_function(cells), fitted_scores(cells, **settings), atol=1e-3)
+
+
+def test_dask_refuses_dates_as_memory_does(dd):
+    frame = dd.from_pandas(NUMBERS.assign(c=pd.Timestamp("2020-01-01"), y=Y), 2)
+    with pytest.raises(InputError, match="'c' of X holds date.* neither numbers nor text"):
+        PriorSVC(landmarks=5).fit(frame[["age", "c"]], frame.y)

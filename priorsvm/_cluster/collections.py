@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
+from priorsvm._data.columns import holds_text
 from priorsvm._data.frames import is_dask
-from priorsvm._data.table import Table, as_table
+from priorsvm._data.table import Table, as_frame, as_table
 from priorsvm.exceptions import InputError
 
 Collection = Any  # a Dask array, data frame or series; they have no common type
@@ -64,11 +65,30 @@ def aligned(name: str, values: Collection | None, X: Collection) -> list[Delayed
 
 
 def layout_of(X: Collection) -> Table:
-    """One made-up row with X's columns, since a partition may not show which of them are text."""
+    """One made-up row with X's columns. One that is text in any partition is text in all."""
     if isinstance(X, da.Array):
-        return as_table(np.zeros((1, X.shape[1])))
-    row = [
-        "" if dtype.kind in "OUT" else 0.0 if dtype.kind in "fiub" else object()
-        for dtype in X.dtypes
-    ]
-    return as_table(pd.DataFrame([row], columns=X.columns))
+        dtypes = [X.dtype] * X.shape[1]
+        names = range(X.shape[1])
+    else:
+        dtypes = list(X.dtypes)
+        names = X.columns
+    # Objects, and an array's strings, may be numbers or text: only their values tell.
+    if any(isinstance(dtype, np.dtype) and dtype.kind in "OU" for dtype in dtypes):
+        are_text = total([dask.delayed(_text_in)(piece) for piece in pieces(by_rows(X))])
+    else:
+        are_text = _text_among(
+            pd.Series(dtype=dtype, name=name) for name, dtype in zip(names, dtypes, strict=True)
+        )
+    row = ["" if is_text else 0.0 for is_text in are_text]
+    return as_table(pd.DataFrame([row], columns=names))
+
+
+def _text_in(piece: np.ndarray | pd.DataFrame) -> np.ndarray:
+    if not len(piece):
+        return np.zeros(piece.shape[1], bool)
+    return _text_among(values for _, values in as_frame(piece).items())
+
+
+def _text_among(columns: Iterable[pd.Series]) -> np.ndarray:
+    """Whether each column holds text. Adding such answers is their `or`."""
+    return np.array([holds_text(values, values.name, "X") for values in columns], bool)
