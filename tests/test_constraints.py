@@ -3,9 +3,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.model_selection import KFold, cross_val_predict
 
 from priorsvm import PriorSVC, PriorSVCCV, Scheme, make_scheme
 from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.kernels import Gaussian
 from priorsvm.schemes import Knowledge
 
 POINTS = np.array([[3.0, 3, 0], [-3, 0, 1]])
@@ -142,3 +144,27 @@ def test_bad_knowledge_is_named(patients, noisy):
     for column, message in (("smoker", "is text"), ("bmy", "Did you mean 'bmi'")):
         with pytest.raises(InputError, match=message):
             PriorSVC(make_scheme("monotone", column=column), pos_label="ill").fit(*patients)
+
+
+def test_the_record_of_a_direction_describes_rows_that_the_fit_never_saw():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5200, 8))
+    y = X[:, 1] + np.sin(2 * X[:, 0]) + random.normal(size=5200) > 0
+    model = PriorSVC(make_scheme("monotone", column="x0"), C=5).fit(X[:200], y[:200])
+    score = model.decision_function
+    on_new_rows = np.mean(score(X[200:] + 0.3 * np.eye(8)[0]) < score(X[200:]) - 1e-6)
+    reported = model.knowledge_[0]["fresh_pairs_broken"]
+    assert reported / 3 <= on_new_rows + 0.002 and on_new_rows <= 3 * reported + 0.002
+
+
+def test_the_tuned_score_is_cross_validated_with_the_constraint(noisy):
+    X, y = noisy
+    scheme = make_scheme("rate_limit", mistake="miss", cap=0.05)
+    cv = KFold(3)
+    tuned = PriorSVCCV(
+        scheme, loss="hinge", kernels=[Gaussian(0.2)], Cs=[1], cv=cv, standardize=False
+    )
+    plain = PriorSVC(scheme, gamma=0.2, standardize=False)
+    error = np.mean(cross_val_predict(plain, X, y, cv=cv) != y)
+    assert tuned.fit(X, y).best_score_ == pytest.approx(-error)
+    assert tuned.cv_results_.utility[0] > -error + 0.05  # the search itself is without it

@@ -90,13 +90,25 @@ class Table:
         frame = pd.DataFrame(dense(self._numbers), columns=list(self._positions))
         return pd.concat([frame, pd.DataFrame(self._texts)], axis=1)[list(self.columns)]
 
-    def _with_categories(self, categories: dict[str, list[str]]) -> Table:
-        """The same rows, in text columns that also know these categories."""
-        texts = {
-            name: values.set_categories(sorted({*values.categories, *categories[name]}))
-            for name, values in self._texts.items()
-        }
-        return replace(self, _texts=texts)
+    def _blended(self, other: Table, takes_other: np.ndarray) -> Table:
+        """The rows with some cells from the other table's.
+
+        `takes_other` has a column for each numeric and then each text column. Its rows are used in
+        turn, over and over.
+        """
+        pattern = np.arange(len(self)) % len(takes_other)
+        width = self._numbers.shape[1]
+        if sparse.issparse(self._numbers):
+            change = sparse.coo_array(other._numbers - self._numbers)
+            change.data *= takes_other[pattern[change.row], change.col]
+            numbers = sparse.csr_array(self._numbers + change)
+        else:
+            numbers = np.where(takes_other[pattern, :width], other._numbers, self._numbers)
+        texts = {name: values.copy() for name, values in self._texts.items()}
+        for column, name in enumerate(texts, start=width):
+            taken = takes_other[pattern, column]
+            texts[name][taken] = other._texts[name][taken]
+        return replace(self, _numbers=numbers, _texts=texts)
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -102,7 +102,7 @@ class Classifier(ClassifierMixin, KernelModel):
         policy = self._policy
         if costs is not None:
             policy = policy.under(as_statement(costs))
-            doubts.warn_of_new_costs(self._policy, policy, table, encoder)
+            doubts.warn_of_new_costs(self._policy, policy, table)
         if policy.gives_risks and encoder.impute and policy.statement.regions:
             doubts.warn_of_imputed_rules(policy.statement, encoder.read_with_gaps(X))
         return policy.scores(table, self._predictor(table))

@@ -47,11 +47,12 @@ class PriorSVCCV(Classifier):
     ----------
     cv_results_ : DataFrame
         For each grid point: `kernel`, `C`, `rule_weights`, the held-out `utility` and `loss`, and
-        its `share` in the model.
+        its `share` in the model. The points are fitted without convex knowledge.
     best_params_ : dict
         The `kernel`, `C` and `rule_weights` of the point with the largest share.
     best_score_ : float
-        The model's held-out utility. The same folds chose the model, so it is optimistic.
+        The held-out utility of the model's decisions, with its caps and constraints. The same folds
+        chose the model, so it is optimistic.
     duality_gap_ : float
         The largest among the fits that make up the model, each in its own feature space.
     n_splits_ : int

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._data.checks import listing
-from priorsvm._data.encoder import Encoder, missing_columns
+from priorsvm._data.encoder import missing_columns
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
@@ -62,13 +62,12 @@ def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
             )
 
 
-def warn_of_new_costs(fitted: Policy, new: Policy, table: Table, encoder: Encoder) -> None:
+def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
     """Give the warnings of `fit` about costs that came later, and say what they cannot change."""
-    known = table._with_categories(encoder.categories)
     for region in new.statement.regions:
         if region not in fitted.statement.regions:
             may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
-            for doubt in region._doubts(known, int(may_match)):
+            for doubt in region._doubts(table, int(may_match)):
                 warn(doubt.replace("no training row", "none of these rows"))
 
     names = {record.name for record in fitted.statement.records}

@@ -23,6 +23,8 @@ _NOTICEABLE = 1e-6  # a smaller fall is rounding
 _ROOM_TO_SPARE = 0.02  # of F's usual size; a pair that holds by more only slows the next fit
 _STEP_DECADES = (-1.3, 0)  # a step is from a twentieth to one standard deviation of the column
 _JITTER = 0.4  # standard deviations between a training row and the middle of its pair
+_BLENDED = 0.3  # the share of a probe's cells that come from a second row
+_BLENDS = 200  # choices of those cells
 
 
 @dataclass(frozen=True)
@@ -104,10 +106,12 @@ class _Search:
     rows: Table
 
     def probes(self, seed: int) -> _Pairs:
-        """Pairs near the training rows, a random step apart in the column."""
+        """Pairs of rows that might come next, a random step apart in the column."""
         random = np.random.default_rng(seed)
         column = self.direction.column
-        rows = self.rows[random.integers(len(self.rows), size=_PROBES)]
+        rows, others = (self.rows[at] for at in random.integers(len(self.rows), size=(2, _PROBES)))
+        # New rows differ from the training rows in every column, and not just in this one.
+        rows = rows._blended(others, random.random((_BLENDS, len(rows.columns))) < _BLENDED)
         scale = self.rows[column].std() or 1.0
         step = scale * 10 ** random.uniform(*_STEP_DECADES, _PROBES)
         low = rows[column] + _JITTER * scale * random.normal(size=_PROBES) - step / 2

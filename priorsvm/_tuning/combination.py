@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
+from priorsvm._data.table import take_rows
+from priorsvm._model import doubts
 from priorsvm._model.fit import Certificate
 from priorsvm._model.plan import Plan
 from priorsvm._model.predictor import Predictor
@@ -14,8 +16,9 @@ from priorsvm._problem.definition import Solution
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
-from priorsvm._tuning.grid import Grid
+from priorsvm._tuning.grid import Grid, GridFold
 from priorsvm._tuning.paths import LogisticPath
+from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 
 _TEMPERATURE = 4.0  # a grid point's share falls by e for this much total held-out loss
@@ -64,10 +67,29 @@ class Refit:
     C: float
 
     def combination(self, shares: np.ndarray, held_out: np.ndarray) -> Combination:
-        """The fit on all rows. `held_out` is what the search found at this point."""
+        """The fit on all rows. `held_out` is what the search found here without the knowledge."""
         plan, solution = self._solve(self.plan, self.rule_factor)
+        if plan.imposed:
+            try:
+                held_out = np.concatenate([self._held_out(plan, fold) for fold in self.grid.folds])
+            except InputError as error:
+                doubts.warn(
+                    "best_score_ leaves out the constraints, which fail on one of the folds: "
+                    f"{error}"
+                )
         predictor = plan.predictor(solution)
         return Combination(plan, predictor, solution.v, Certificate.of(solution), shares, held_out)
+
+    def _held_out(self, fitted: Plan, fold: GridFold) -> np.ndarray:
+        """F on a fold's held-out rows, after a fit with the knowledge on its other rows."""
+        rows = np.flatnonzero(fold.sample_weight)
+        sample = fitted.training.sample._take(rows, fold.sample_weight[rows])
+        # What refining found holds of any rows, so it need not be searched for again.
+        found = {item.name: replace(item, refine=None) for item in fitted.knowledge if item.refine}
+        stated = fitted.settings.statement.knowledge(sample)
+        plan = replace(self.plan, knowledge=[found.get(item.name, item) for item in stated])
+        _, solution = self._solve(plan, self.rule_factor * fold.factor)
+        return solution.f(take_rows(self.grid.problem.rows.X, fold.held)) + solution.b
 
     def _solve(self, plan: Plan, factor: np.ndarray) -> tuple[Plan, Solution]:
         kept, rows = self.grid.rows(factor)

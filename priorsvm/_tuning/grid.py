@@ -22,6 +22,7 @@ class GridFold:
     factor: np.ndarray  # the share of each row's cost that is learned from; 1 on meshes
     held: np.ndarray  # the positions of the rows that are held out
     held_weight: np.ndarray  # the sample weight that is held out in each of those
+    sample_weight: np.ndarray  # that is learned from, for each row of the sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ def _on_problem_rows(plan: Plan, folds: list[Fold]) -> list[GridFold]:
     for fold in folds:
         factor = _per_row(plan, fold.train / plan.training.sample.weight, 1.0)
         test = _per_row(plan, fold.test, 0.0)
-        converted.append(GridFold(factor, np.flatnonzero(test), test[test > 0]))
+        converted.append(GridFold(factor, np.flatnonzero(test), test[test > 0], fold.train))
     one_sided = any(len(np.unique(plan.bare.rows.y[fold.factor > 0])) < 2 for fold in converted)
     if one_sided or not any(len(fold.held) for fold in converted):
         raise InputError(
