@@ -125,12 +125,12 @@ class LandmarkSpan(Span):
 
     def _orthonormal(self, sections: np.ndarray) -> np.ndarray:
         chosen, factor = self._basis
-        return solve_triangular(factor, sections[:, chosen].T, lower=True).T
+        return solve_triangular(factor, sections[:, chosen].T, lower=True, check_finite=False).T
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         chosen, factor = self._basis
         coef = np.zeros(len(self.centres))
-        coef[chosen] = solve_triangular(factor, theta, lower=True, trans="T")
+        coef[chosen] = solve_triangular(factor, theta, lower=True, trans="T", check_finite=False)
         return coef
 
     def function(self, coef: np.ndarray) -> Expansion:

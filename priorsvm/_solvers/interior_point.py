@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.linalg import LinAlgError, cho_factor, cho_solve, qr
 
 from priorsvm._data.table import dense
 from priorsvm._problem.definition import Problem, Solution
@@ -34,6 +34,7 @@ NAME = "interior_point"
 _MOST_STEPS = 100
 _PATIENCE = 20  # steps without a better gap
 _AIM = 1e-9  # the last digits take only a step or two, and make the constraints hold tightly
+_WORTH_REDUCING = 0.85  # rows for each coordinate
 _TO_THE_EDGE = 0.995
 _REGULARISATION = 1e-15  # of each diagonal entry, so that a singular system can be factored
 _SUFFICIENT_DECREASE = 1e-4
@@ -85,6 +86,7 @@ class _SmoothRows:
 class _Program:
     """The inequalities are the hinge rows, if any, then the constraints, then v ≥ 0."""
 
+    axes: np.ndarray | None  # of θ in the span's coordinates, if z has fewer
     is_theta: np.ndarray  # 1 for the entries of z that the norm penalises
     smooth: _SmoothRows
     M: np.ndarray
@@ -112,8 +114,15 @@ class _Program:
         B = np.vstack([*blocks, np.eye(slopes, A.shape[1], F.shape[1])])
         floor = np.concatenate([*(c.floor for c in problem.constraints), np.zeros(slopes)])
 
+        axes = None
+        if len(A) + len(B) < _WORTH_REDUCING * rank:
+            axes, reduced = _on_fewer_axes(np.vstack([A, B]), rank)
+            A, B = np.split(reduced, [len(A)])
+            rank = axes.shape[1]
+
         hinged = 0 if loss.dual_ridge is None else len(rows)
         return cls(
+            axes=axes,
             is_theta=(np.arange(A.shape[1]) < rank) * 1.0,
             smooth=_SmoothRows(A[hinged:], rows.margin[hinged:], rows.cost[hinged:], loss),
             M=np.vstack([A[:hinged], B]),
@@ -122,6 +131,15 @@ class _Program:
             cost=np.append(rows.cost[:hinged], np.full(len(B), rows.cost.mean())),
             bounded=hinged if loss.is_piecewise_linear else 0,
         )
+
+
+def _on_fewer_axes(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal axes for the rows' first `rank` columns, and the matrix on those.
+
+    The optimal θ is a combination of these rows. A constraint on a pair has two sites but one row.
+    """
+    axes, triangle = qr(matrix[:, :rank].T, mode="economic", check_finite=False)
+    return axes, np.hstack([triangle.T, matrix[:, rank:]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,14 +221,14 @@ def _newton_system(program: _Program, point: _Point) -> Callable[[Products, Prod
     hessian = root.T @ root
     diagonal = hessian.diagonal() * (1 + _REGULARISATION * len(hessian)) + program.is_theta
     np.fill_diagonal(hessian, diagonal)
-    factor = cho_factor(hessian, overwrite_a=True)
+    factor = cho_factor(hessian.T, overwrite_a=True)
 
     def direction_to(surplus_product: Products, slack_product: Products) -> _Point:
         surplus_change = surplus_product / point.m - point.surplus
         slack_change = slack_product / point.spare - point.slack
         wanted = surplus_change - primal_residual
         wanted[bounded] -= slack_change
-        z = cho_solve(factor, M.T @ (wanted / softness) - dual_residual)
+        z = cho_solve(factor, M.T @ (wanted / softness) - dual_residual, check_finite=False)
         m = (wanted - M @ z) / softness
         surplus = surplus_change - m * point.surplus / point.m
         slack = slack_change + m[bounded] * point.slack / point.spare
@@ -240,7 +258,9 @@ def _damped(program: _Program, point: _Point, direction: _Point, length: float) 
 def _candidate(
     problem: Problem, span: Span, program: _Program, point: _Point, step: int
 ) -> Candidate:
-    theta, b, v = np.split(point.z, np.cumsum([span.features.shape[1], problem.offset]))
+    theta, b, v = np.split(point.z, np.cumsum([int(program.is_theta.sum()), problem.offset]))
+    if program.axes is not None:
+        theta = program.axes @ theta
     of_smooth_rows, _ = program.smooth.derivatives(point.z)
     ends = np.cumsum([len(problem.rows), *(len(c.floor) for c in problem.constraints)])
     a, *pushes, _ = np.split(np.append(of_smooth_rows, point.m), ends)
