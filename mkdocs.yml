@@ -9,6 +9,7 @@ nav:
       - schemes.md
       - rules.md
       - solvers.md
+      - modelling.md
       - laboratory.md
       - scale.md
       - files.md
@@ -24,6 +25,7 @@ nav:
       - measurements.md
       - limits.md
       - departures.md
+      - architecture.md
       - contributing.md
 validation:
   anchors: warn
