@@ -1,4 +1,8 @@
-"""The dual iterate of the working-set solver, with settled rows set aside."""
+"""The dual iterate of the working-set solver, with settled rows set aside.
+
+A *round* chooses a block of multipliers, improves it with the rest held fixed, and updates the
+values f. Rows that sit firmly on a bound are left out of the rounds until `catch_up`.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +10,25 @@ import numpy as np
 
 from priorsvm._problem.definition import Problem
 from priorsvm._runtime.simd import aligned
-from priorsvm._solvers.smo import PADDING, choose_block, solve_block
+from priorsvm._solvers.block_choice import choose_block
+from priorsvm._solvers.smo import PADDING, solve_by_pairs, solve_singly
 from priorsvm.kernels._points import Points
 
-BLOCK = 512
+_SMALL_BLOCK = 512
+_LARGE_BLOCK = 1024  # positions within it must fit in a tag, of `simd.TAG_BITS`
+_MANY_FREE = 0.4 * _SMALL_BLOCK  # near the half of a block that may be carried over
+
+# A block is solved until this share of the violation is left. Rows outside it soon undo fine work.
+_LEFT_BY_A_PART = 0.07
+_LEFT_BY_THE_WHOLE = 0.01
+
+# A limit on the steps in one block, in case rounding keeps it from its aim.
+_STEPS_PER_ROW = 10
+_SPARE_STEPS = 5000
+
+_ROUNDS_BETWEEN_SHRINKS = 3
+_FIRMLY = 0.2  # a row is settled if pressed against its bound by this share of the violation
+_WORTH_SHRINKING = 0.2  # the share of rows that must be settled, since the others are copied
 
 
 class ActiveSet:
@@ -17,35 +36,50 @@ class ActiveSet:
 
     The slopes v enter by the method of multipliers: v = max(anchor + stiffness·Gᵀa, 0), and the
     caller moves the anchor to v between solves.
+
+    Public arrays cover all rows. Private ones cover the active rows, which `_block` indexes.
     """
 
     _block: np.ndarray
 
     def __init__(self, problem: Problem, points: Points, c: np.ndarray) -> None:
-        rows = self.rows = problem.rows
+        rows = problem.rows
+        self.rows = rows
         self.offset = problem.offset
-        # The squared hinge has no upper bound, but a ridge on the kernel's diagonal.
-        ridge = problem.loss.dual_ridge
-        self.ridge = ridge / rows.cost if ridge else None
-        bound = rows.cost * problem.loss.slopes[1]
-        self.low, self.high = np.where(rows.y < 0, -bound, 0), np.where(rows.y > 0, bound, 0)
-        self.signed_G = rows.y[:, None] * rows.G
-        self.anchor = self.stiffness = np.zeros(rows.G.shape[1])
         self.c = c
-        self.rounds, self.steps, self.kernel_values = 0, 0, 0
-        self.level = 0.0
+        self.level = 0.0  # the gradient that free multipliers share, which estimates the offset
+
+        bound = rows.cost * problem.loss.slopes[1]
+        self.low = np.where(rows.y < 0, -bound, 0)
+        self.high = np.where(rows.y > 0, bound, 0)
+        # The squared hinge has no upper bound, but a ridge on the kernel's diagonal.
+        self.ridge: np.ndarray | None = None
+        if problem.loss.dual_ridge:
+            self.ridge = problem.loss.dual_ridge / rows.cost
+
+        self.signed_G = rows.y[:, None] * rows.G
+        self.anchor = np.zeros(rows.G.shape[1])
+        self.stiffness = np.zeros(rows.G.shape[1])
+
+        # The work done so far.
+        self.rounds = 0
+        self.steps = 0
+        self.kernel_values = 0
         self.restart(points)
 
     def restart(self, points: Points, f: np.ndarray | None = None) -> None:
-        """Go on with these points, from the given values or from fresh ones."""
-        support = np.flatnonzero(self.c)
+        """Go on with all these points active, from the given values or from fresh ones."""
+        if f is None:
+            support = np.flatnonzero(self.c)
+            f = points.times(points.take(support), self.c[support])
         self.points = points
-        self.f = points.times(points.take(support), self.c[support]) if f is None else f
-        self._aside: list[tuple[np.ndarray, np.ndarray]] = []
+        self.f = f
+        self._aside: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and `c` when they left
         self._focus(np.arange(len(self.c)), points)
 
     @property
     def v(self) -> np.ndarray:
+        """The slopes that go with `c`."""
         if not len(self.anchor):
             return self.anchor
         return np.maximum(self.anchor + self.stiffness * (self.c @ self.signed_G), 0)
@@ -59,27 +93,15 @@ class ActiveSet:
         """Run until the active rows' violation is within the given one; return what is left."""
         left = np.inf
         for _ in range(most_rounds):
-            gradient, block = self._gradient(), np.empty(self._size(), np.intp)
-            count, top, bottom = choose_block(
-                gradient,
-                self._c,
-                self._low,
-                self._high,
-                self._block,
-                block,
-                self.offset,
-                self.rounds,
-            )
-            left = top - bottom
-            if self.offset and np.isfinite(left):
-                self.level = (top + bottom) / 2
+            gradient = self._gradient()
+            block, left = self._choose(gradient)
             if left <= violation:
                 break
-            self._block = block = block[:count]
-            whole = len(block) == len(self._c)
-            self._solve(block, gradient, max(left * (0.01 if whole else 0.07), violation / 2))
+            self._block = block
+            share = _LEFT_BY_THE_WHOLE if len(block) == len(self._c) else _LEFT_BY_A_PART
+            self._solve(block, gradient, max(left * share, violation / 2))
             self.rounds += 1
-            if self.rounds % 3 == 0 and len(self._c) > 2 * BLOCK:
+            if self.rounds % _ROUNDS_BETWEEN_SHRINKS == 0 and len(self._c) > _LARGE_BLOCK:
                 self._shrink(left)
         self.f[self._active] = self._f
         return left
@@ -96,22 +118,21 @@ class ActiveSet:
         self.restart(self.points, self.f)
 
     def _focus(self, active: np.ndarray, points: Points) -> None:
-        self._active, self._points = active, points
-        self._c, self._f = self.c[active], self.f[active]
-        self._low, self._high = self.low[active], self.high[active]
+        """Make these rows the active ones. `points` holds just them."""
+        self._active = active
+        self._points = points
+        self._c = self.c[active]
+        self._f = self.f[active]
+        self._low = self.low[active]
+        self._high = self.high[active]
         self._target = self.rows.y[active] * self.rows.margin[active]
         self._ridge = None if self.ridge is None else self.ridge[active]
         self._G = self.signed_G[active]
         self._block = np.empty(0, np.intp)
-        self._last: tuple[np.ndarray, np.ndarray] | None = None
-
-    def _size(self) -> int:
-        """A larger block pays when many multipliers are free, or when it would hold every row."""
-        c, block = self._c[self._block], self._block
-        free = np.count_nonzero((self._low[block] < c) & (c < self._high[block]))
-        return 2 * BLOCK if free > 0.4 * BLOCK or len(self._c) <= 2 * BLOCK else BLOCK
+        self._last_matrix: tuple[np.ndarray, np.ndarray] | None = None  # a block and its curvature
 
     def _gradient(self) -> np.ndarray:
+        """Of the dual objective, on the active rows."""
         gradient = self._target - self._f
         if self._ridge is not None:
             gradient -= self._ridge * self._c
@@ -119,56 +140,80 @@ class ActiveSet:
             gradient -= self._G @ self.v
         return gradient
 
-    def _matrix(self, padded: np.ndarray, points: Points) -> np.ndarray:
-        """The block's curvature. A block of all active rows recurs, so the last one is kept."""
-        if self._last is not None and np.array_equal(self._last[0], padded):
-            return self._last[1]
-        K = np.ascontiguousarray(points.matrix(points))
-        if self._ridge is not None:
-            K.ravel()[:: len(K) + 1] += self._ridge[padded]
-        if len(self.anchor) and (G := self._G[padded]).any():
-            K += (G * self.stiffness).astype(K.dtype) @ G.T.astype(K.dtype)
-        self.kernel_values += K.size
-        self._last = padded, K
-        return K
+    def _choose(self, gradient: np.ndarray) -> tuple[np.ndarray, float]:
+        """The next block, and the active rows' violation. Updates `level`."""
+        block = np.empty(self._block_size(), np.intp)
+        count, top, bottom = choose_block(
+            gradient, self._c, self._low, self._high, self._block, block, self.offset, self.rounds
+        )
+        violation = top - bottom
+        if self.offset and np.isfinite(violation):
+            self.level = (top + bottom) / 2
+        return block[:count], violation
+
+    def _block_size(self) -> int:
+        """A larger block pays when many multipliers are free, or when it would hold every row."""
+        block = self._block
+        c = self._c[block]
+        free = np.count_nonzero((self._low[block] < c) & (c < self._high[block]))
+        if free > _MANY_FREE or len(self._c) <= _LARGE_BLOCK:
+            return _LARGE_BLOCK
+        return _SMALL_BLOCK
 
     def _solve(self, block: np.ndarray, gradient: np.ndarray, violation: float) -> None:
-        size = len(block)
-        padded = np.concatenate([block, block[:1].repeat(-size % PADDING)])
+        """Improve the block's multipliers, and update f on the active rows."""
+        padded = np.concatenate([block, block[:1].repeat(-len(block) % PADDING)])
         points = self._points.take(padded)
         K = self._matrix(padded, points)
         # Centring on the offset keeps the differences that matter within single precision.
         centred = aligned((len(K),), K.dtype)
         np.subtract(gradient[padded], self.level, out=centred, casting="same_kind")
+
         before = self._c[block]
         after = before.copy()
+        most_steps = _STEPS_PER_ROW * len(block) + _SPARE_STEPS
+        solve_block = solve_by_pairs if self.offset else solve_singly
         self.steps += solve_block(
-            K,
-            centred,
-            after,
-            self._low[block],
-            self._high[block],
-            self.offset,
-            violation,
-            10 * size + 5000,
+            K, centred, after, self._low[block], self._high[block], violation, most_steps
         )
+
         moved = np.flatnonzero(after != before)
         self._f += self._points.times(points.take(moved), (after - before)[moved])
-        self._c[block] = self.c[self._active[block]] = after
+        self._c[block] = after
+        self.c[self._active[block]] = after
         self.kernel_values += len(moved) * len(self._c)
 
+    def _matrix(self, padded: np.ndarray, points: Points) -> np.ndarray:
+        """The block's curvature. A block of all active rows recurs, so the last one is kept."""
+        if self._last_matrix is not None:
+            last_block, K = self._last_matrix
+            if np.array_equal(last_block, padded):
+                return K
+        K = np.ascontiguousarray(points.matrix(points))
+        if self._ridge is not None:
+            diagonal = K.ravel()[:: len(K) + 1]
+            diagonal += self._ridge[padded]
+        if len(self.anchor):
+            G = self._G[padded]
+            if G.any():
+                K += (G * self.stiffness).astype(K.dtype) @ G.T.astype(K.dtype)
+        self.kernel_values += K.size
+        self._last_matrix = (padded, K)
+        return K
+
     def _shrink(self, violation: float) -> None:
+        """Set aside the rows that the gradient presses firmly against a bound."""
         excess = self._gradient() - self.level
-        room = 0.2 * violation
-        settled = ((self._c == self._low) & (excess < -room)) | (
-            (self._c == self._high) & (excess > room)
-        )
+        firmly = _FIRMLY * violation
+        pressed_down = (self._c == self._low) & (excess < -firmly)
+        pressed_up = (self._c == self._high) & (excess > firmly)
+        settled = pressed_down | pressed_up
         settled[self._block] = False
-        if np.count_nonzero(settled) < 0.2 * len(settled):
+        if np.count_nonzero(settled) < _WORTH_SHRINKING * len(settled):
             return
         self.f[self._active] = self._f
         self._aside.append((self._active[settled], self.c.copy()))
         kept = np.flatnonzero(~settled)
-        block = np.searchsorted(kept, self._block)
+        block_among_kept = np.searchsorted(kept, self._block)
         self._focus(self._active[kept], self._points.take(kept))
-        self._block = block
+        self._block = block_among_kept
