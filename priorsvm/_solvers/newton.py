@@ -2,7 +2,9 @@
 
     minimise  ½·θ·θ + Σ_i cost_i·loss(margin_i − y_i·(θ·φ(x_i) + b) − G_i·v),   v ≥ 0.
 
-The hinge's corner is rounded, and the rounding is narrowed until the duality gap of the true
+The unknowns form one vector z = (θ, b, v), and `rank` is the length of θ.
+
+The hinge's corner is rounded over a `width`, which is narrowed until the duality gap of the true
 problem is small. The rounded loss's slopes serve as the multipliers.
 """
 
@@ -15,14 +17,48 @@ from scipy.linalg.lapack import dposv
 
 from priorsvm._problem.losses import Loss
 from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.row_blocks import Block, Blocks, Sums
+from priorsvm._solvers.row_blocks import Block, Blocks, Sums, split
 
 _MOST_STEPS = 1000
+_MOST_IDLE_STEPS = 8  # that neither promise a gain nor lower the gap
+_NO_GAIN = 1e-15  # of the objective: its own rounding
+
+# The corner is narrowed when it is what keeps the gap up, and steps have little left to gain.
 _NARROWING = 0.25
+_CORNER_SHARE_OF_AIM = 0.6
+_LITTLE_GAIN = 0.2  # of the gap that is due to the corner
+_LEAST_WIDTH = 1e-13  # of the size of F, whose rounding would hide a narrower corner
+_LEAST_FIRST_WIDTH = 2.0  # of the size of F, so that every row starts on the corner
+_FIRST_STIFFNESS = 10  # the most curvature that the first corner gives an average row
+
+# A sampled Hessian costs a few more steps, but each is far cheaper on many rows.
+_SAMPLED_ROWS_PER_FEATURE = 12
+_FREE_HESSIAN_WORK = 2**29  # multiply-adds that are not worth saving
+_STEPS_BEFORE_DOUBLING = 8  # slow progress at one width suggests that the sample is too small
+
+# A smooth loss's Hessian changes slowly, so a costly one is kept for as long as it works: while
+# steps have about the length that it predicts, and their gains fall fast.
+_COSTLY_HESSIAN_WORK = 5e6
+_SHORTEST_GOOD_STEP = 0.5
+_LONGEST_GOOD_STEP = 2.5
+_FAST_FALL = 0.3
+
+_DAMPING = 0.1  # without curvature, b or a slope moves F by at most its size divided by this
+_JITTERS = (0.0, 1e-14, 1e-12, 1e-9, 1e-5)  # shares added to the diagonal until Cholesky succeeds
+_SLOPE_RESIDUE = 1e-14  # of its last value: what rounding leaves of a slope that stepped to 0
+
+# The line search.
+_MOST_TRIALS = 50
+_FLAT_ENOUGH = 0.02  # of the first derivative
+_LONGEST_STEP = 1e6
+_TRUSTED_GROWTH = 10  # a Newton guess may be this many times the last trial
+_BLIND_GROWTH = 4  # failing that, and with no upper end yet, the trial grows by this
 
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
+    """A point, and what was measured there. A start needs only the point."""
+
     theta: np.ndarray
     b: float
     v: np.ndarray
@@ -49,52 +85,85 @@ def minimise(
 
     `kappa` bounds the length of the feature vectors, or is None if there is no offset.
     """
-    z, rank, offset = start.z, len(start.theta), kappa is not None
+    z = start.z
+    rank = len(start.theta)
+    offset = kappa is not None
     width = start.width or _first_width(blocks, loss, z)
-    # A sampled Hessian costs a few more steps, but each is far cheaper on many rows.
-    share = max(12 * rank, 2**29 / rank**2) / blocks.n_rows
-    # A smooth loss's Hessian changes slowly, so a costly one is kept for as long as it works.
-    keeps_hessian = not loss.needs_smoothing and blocks.n_rows * rank**2 > 5e6
-    hessian, last = start.hessian if keeps_hessian else None, None
-    best, steps_here, idle, last_gain = start, 0, 0, np.inf
+    hessians = _Hessians(blocks, loss, start)
+    best = start
+    steps_at_this_width = 0
+    idle_steps = 0
     for steps in range((controls.max_iter or _MOST_STEPS) + 1):
+        # Measure the true problem's gap. The loss's force on θ is also the dual function.
         sums = blocks.total(Block.sums, z, width)
-        theta, b, v = z[:rank], float(z[rank]), z[rank + 1 :]
+        theta, b, v = split(z, rank)
         dual = sums.force[:rank]
         objective, gap = sums.tally.certify(theta @ theta / 2, dual @ dual / 2, kappa, v)
         controls.report("gap", gap)
         if gap < best.gap or steps == 0:
-            best = Iterate(theta, b, v, width, sums, objective, gap, steps, hessian)
-        if gap <= aim or idle > 8 or not np.isfinite(objective):
+            best = Iterate(theta, b, v, width, sums, objective, gap, steps, hessians.kept)
+        if gap <= aim or idle_steps > _MOST_IDLE_STEPS or not np.isfinite(objective):
             break
-        if hessian is None:
-            hessian = blocks.total(Block.hessian, z, width, share)
-        elif last is not None:
-            hessian = _updated(hessian, z - last[0], last[1] - sums.force)
+
+        # Head for the minimum at this width or, if that is near, at a narrower one.
+        hessian = hessians.at(z, sums, width)
         direction, gain = newton_direction(z, sums, hessian, rank, offset)
-        too_round = loss.needs_smoothing and sums.smoothing_gap > 0.6 * aim * objective
-        if too_round and gain < 0.2 * sums.smoothing_gap and width > 1e-13 * sums.tally.reach:
-            width, steps_here = width * _NARROWING, 0
+        if loss.needs_smoothing and _should_narrow(sums, width, gain, aim, objective):
+            width *= _NARROWING
+            steps_at_this_width = 0
             if loss.is_piecewise_linear:
-                # Stepping as if the same rows stayed on the corner follows the path of solutions.
-                ahead = replace(sums, force=sums.force + (1 / _NARROWING - 1) * sums.corner_force)
-                direction, _ = newton_direction(z, ahead, hessian / _NARROWING, rank, offset)
+                direction = _direction_after_narrowing(z, sums, hessian, rank, offset)
         else:
-            steps_here += 1
-            idle += gain < 1e-15 * objective and best.steps != steps
-            share *= 2 if steps_here % 8 == 0 else 1
-        length, last = _step_length(blocks, z, direction, rank, width), (z, sums.force)
-        if not (keeps_hessian and 0.5 < length < 2.5 and gain < 0.3 * last_gain):
-            hessian = None
-        z, last_gain = z + length * direction, gain
-        z[rank + 1 :] *= z[rank + 1 :] > 1e-14 * v
+            steps_at_this_width += 1
+            if gain < _NO_GAIN * objective and best.steps != steps:
+                idle_steps += 1
+            if steps_at_this_width % _STEPS_BEFORE_DOUBLING == 0:
+                hessians.sampled_share *= 2
+
+        length = _step_length(blocks, z, direction, rank, width)
+        hessians.judge(length, gain)
+        z = z + length * direction
+        slopes = z[rank + 1 :]
+        slopes *= slopes > _SLOPE_RESIDUE * v
+        del hessian  # so that it is not held while the next one is built
     return best
 
 
-def _updated(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The BFGS update, given the change in the gradient over a step."""
+class _Hessians:
+    """The loss's Hessian at each step: from a sample of the rows, or the last one updated."""
+
+    def __init__(self, blocks: Blocks, loss: Loss, start: Iterate) -> None:
+        rank = len(start.theta)
+        sampled_rows = max(_SAMPLED_ROWS_PER_FEATURE * rank, _FREE_HESSIAN_WORK / rank**2)
+        self.sampled_share = sampled_rows / blocks.n_rows
+        self._blocks = blocks
+        self._keeps = not loss.needs_smoothing and blocks.n_rows * rank**2 > _COSTLY_HESSIAN_WORK
+        self.kept = start.hessian if self._keeps else None
+        self._last: tuple[np.ndarray, np.ndarray] | None = None  # z and the force there
+        self._last_gain = np.inf
+
+    def at(self, z: np.ndarray, sums: Sums, width: float) -> np.ndarray:
+        if self.kept is None:
+            self.kept = self._blocks.total(Block.hessian, z, width, self.sampled_share)
+        elif self._last is not None:
+            last_z, last_force = self._last
+            self.kept = _bfgs_update(self.kept, z - last_z, last_force - sums.force)
+        self._last = (z, sums.force)
+        return self.kept
+
+    def judge(self, length: float, gain: float) -> None:
+        """Drop the Hessian, unless the step that it gave shows that it still works."""
+        well_scaled = _SHORTEST_GOOD_STEP < length < _LONGEST_GOOD_STEP
+        converging = gain < _FAST_FALL * self._last_gain
+        if not (self._keeps and well_scaled and converging):
+            self.kept = None
+        self._last_gain = gain
+
+
+def _bfgs_update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """The Hessian, corrected to agree with the change in the gradient over a step."""
     expected = hessian @ step
-    if min(step @ expected, step @ change) <= 0:
+    if min(step @ expected, step @ change) <= 0:  # the update would not be positive definite
         return hessian
     return (
         hessian
@@ -106,10 +175,29 @@ def _updated(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.nd
 def _first_width(blocks: Blocks, loss: Loss, z: np.ndarray) -> float:
     """A corner so wide that the first problem is a mildly penalised least squares."""
     if not loss.needs_smoothing:
-        return 1.0
+        return 1.0  # unused
     tally = blocks.total(Block.tally, z)
     reach = tally.reach or 1.0
-    return reach * max(2.0, tally.loss / blocks.n_rows / reach**2 / 10)
+    mean_loss = tally.loss / blocks.n_rows
+    return reach * max(_LEAST_FIRST_WIDTH, mean_loss / reach**2 / _FIRST_STIFFNESS)
+
+
+def _should_narrow(sums: Sums, width: float, gain: float, aim: float, objective: float) -> bool:
+    too_round = sums.smoothing_gap > _CORNER_SHARE_OF_AIM * aim * objective
+    nearly_solved = gain < _LITTLE_GAIN * sums.smoothing_gap
+    return too_round and nearly_solved and width > _LEAST_WIDTH * sums.tally.reach
+
+
+def _direction_after_narrowing(
+    z: np.ndarray, sums: Sums, hessian: np.ndarray, rank: int, offset: bool
+) -> np.ndarray:
+    """Step as if the same rows stayed on the hinge's corner, which follows the path of solutions.
+
+    Their force and their curvature both grow as the corner narrows.
+    """
+    ahead = replace(sums, force=sums.force + (1 / _NARROWING - 1) * sums.corner_force)
+    direction, _ = newton_direction(z, ahead, hessian / _NARROWING, rank, offset)
+    return direction
 
 
 def newton_direction(
@@ -118,12 +206,16 @@ def newton_direction(
     """The Newton direction that keeps v ≥ 0, and the decrease that it promises."""
     descent = sums.force.copy()
     descent[:rank] -= z[:rank]
-    # b and v may have no curvature at all; this damping bounds their step and fades at the end.
-    per_unit = np.concatenate([[1.0], sums.tally.span]) / (sums.tally.reach or 1.0)
-    diagonal = np.concatenate([np.ones(rank), 0.1 * np.abs(descent[rank:]) * per_unit])
+
+    # The penalty adds 1 to θ's curvature. b and v may have none at all, so they get a damping
+    # that bounds their step and fades at the end.
+    effect_on_F = np.concatenate([[1.0], sums.tally.span]) / (sums.tally.reach or 1.0)
+    damping = _DAMPING * np.abs(descent[rank:]) * effect_on_F
+    diagonal = np.concatenate([np.ones(rank), damping])
     diagonal += hessian.diagonal()
-    at_zero = np.arange(len(z)) > rank
-    at_zero &= z <= 0
+
+    # Solve for the free unknowns. Hold any slope that would fall below 0, and solve again.
+    at_zero = _is_slope(z, rank) & (z <= 0)
     free = (diagonal > 0) & ~(at_zero & (descent <= 0))
     free[rank] &= offset
     while True:
@@ -136,10 +228,16 @@ def newton_direction(
         free &= ~blocked
 
 
+def _is_slope(z: np.ndarray, rank: int) -> np.ndarray:
+    return np.arange(len(z)) > rank
+
+
 def _solve(hessian: np.ndarray, diagonal: np.ndarray, right: np.ndarray) -> np.ndarray:
-    for jitter in (0.0, 1e-14, 1e-12, 1e-9, 1e-5):
+    """Solve with the Hessian's diagonal replaced by this one; at worst with the diagonal alone."""
+    for jitter in _JITTERS:
         matrix = hessian.copy()
         np.fill_diagonal(matrix, diagonal * (1 + jitter))
+        # The transpose is the same matrix, in the order that LAPACK takes without a copy.
         _, solution, failed = dposv(matrix.T, right, lower=1, overwrite_a=1)
         if not failed:
             return solution
@@ -150,24 +248,42 @@ def _step_length(
     blocks: Blocks, z: np.ndarray, direction: np.ndarray, rank: int, width: float
 ) -> float:
     """Near the minimum along the direction, by Newton steps kept inside a bracket."""
-    theta, turn = z[:rank], direction[:rank]
+    theta = z[:rank]
+    turn = direction[:rank]
 
     def derivatives(step: float) -> np.ndarray:
-        penalty = [theta @ turn + step * turn @ turn, turn @ turn]
-        return blocks.total(Block.along, z, direction, step, width) + penalty
+        of_penalty = [theta @ turn + step * turn @ turn, turn @ turn]
+        return blocks.total(Block.along, z, direction, step, width) + of_penalty
 
-    first = derivatives(0.0)[0]
-    if not first < 0:
+    first_slope, _ = derivatives(0.0)
+    if not first_slope < 0:
         return 0.0
-    falling = (np.arange(len(z)) > rank) & (direction < 0)
-    longest = float(np.min(-z[falling] / direction[falling], initial=1e6))
-    low, high, step = 0.0, np.inf, min(1.0, longest)
-    for _ in range(50):
+    falling = _is_slope(z, rank) & (direction < 0)
+    longest = float(np.min(-z[falling] / direction[falling], initial=_LONGEST_STEP))
+
+    # The objective falls at `low` and rises at `high`.
+    low = 0.0
+    high = np.inf
+    step = min(1.0, longest)
+    for _ in range(_MOST_TRIALS):
         slope, curvature = derivatives(step)
-        if abs(slope) <= -0.02 * first or (slope < 0 and step == longest):
+        is_flat = abs(slope) <= -_FLAT_ENOUGH * first_slope
+        if is_flat or (slope < 0 and step == longest):
             return step
-        low, high = (step, high) if slope < 0 else (low, step)
-        guess = step - slope / curvature if curvature > 0 else np.inf
-        fallback = (low + high) / 2 if high < np.inf else 4 * step
-        step = min(guess if low < guess < min(high, 10 * step) else fallback, longest)
+        if slope < 0:
+            low = step
+        else:
+            high = step
+        step = min(_next_trial(step, slope, curvature, low, high), longest)
     return low
+
+
+def _next_trial(step: float, slope: float, curvature: float, low: float, high: float) -> float:
+    """Newton's guess if it is plausible, or else the bracket's middle, or else a longer step."""
+    if curvature > 0:
+        guess = step - slope / curvature
+        if low < guess < min(high, _TRUSTED_GROWTH * step):
+            return guess
+    if high < np.inf:
+        return (low + high) / 2
+    return _BLIND_GROWTH * step
