@@ -1,4 +1,9 @@
-"""Compiled stochastic gradient steps: AdaGrad with an implicit penalty and a running average."""
+"""Compiled stochastic gradient steps: AdaGrad with an implicit penalty and a running average.
+
+For F = b + θ·φ(x), each row takes one step on its own share of the objective:
+
+    cost·loss(margin − y·F) + ½·shrinkage·θ·θ
+"""
 
 import math
 
@@ -7,6 +12,7 @@ import numpy as np
 from priorsvm._runtime.simd import compiled
 
 _RECENCY = 3.0  # step t weighs t^3 in the average, so that the early ones are soon forgotten
+_LARGEST_EXPONENT = 700.0  # a little more would overflow
 
 
 @compiled
@@ -27,25 +33,34 @@ def take_steps(
     The rows of `iterates` are the point, its average and its summed squared gradients. In each
     the offset comes first.
     """
-    point, average, squares = iterates[0], iterates[1], iterates[2]
+    point = iterates[0]
+    average = iterates[1]
+    squares = iterates[2]
     for row in range(len(y)):
         F = point[0]
         for k in range(features.shape[1]):
             F += point[k + 1] * features[row, k]
-        t = margin[row] - y[row] * F
-        slope = (
-            1 / (1 + math.exp(min(-t, 700.0)))
-            if power == 0
-            else power * t ** (power - 1)
-            if t > 0
-            else 0.0
-        )
-        push = cost[row] * slope * y[row]
-        share = (_RECENCY + 1) / (steps_before + row + 1 + _RECENCY)
+        push = cost[row] * _slope(margin[row] - y[row] * F, power) * y[row]
+        share_of_average = (_RECENCY + 1) / (steps_before + row + 1 + _RECENCY)
+
+        # A coordinate's step falls with the forces that it has felt. The penalty is applied by
+        # dividing, which cannot overshoot 0.
         for k in range(len(point)):
-            force = push * (features[row, k - 1] if k else 1.0 * offset)
+            is_weight = k > 0  # and not the offset, which bears no penalty
+            feature = features[row, k - 1] if is_weight else 1.0 * offset
+            force = push * feature
             squares[k] += force * force
             if squares[k] > 0:
                 step = rate / math.sqrt(squares[k])
-                point[k] = (point[k] + step * force) / (1 + step * shrinkage[row] * (k > 0))
-            average[k] += share * (point[k] - average[k])
+                point[k] = (point[k] + step * force) / (1 + step * shrinkage[row] * is_weight)
+            average[k] += share_of_average * (point[k] - average[k])
+
+
+@compiled
+def _slope(shortfall: float, power: float) -> float:
+    """The loss's derivative."""
+    if power == 0:
+        return 1 / (1 + math.exp(min(-shortfall, _LARGEST_EXPONENT)))
+    if shortfall > 0:
+        return power * shortfall ** (power - 1)
+    return 0.0
