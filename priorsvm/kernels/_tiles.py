@@ -1,15 +1,17 @@
 """The compiled kernel loop: products, exponential and weighted sum in one pass, in registers.
 
 A row is its scaled coordinates followed by one extra term h, and a kernel value is
-φ(x·z + h_x + h_z), where φ is 2^t for degree 0 and t^degree otherwise. Rows are packed in panels:
-two registers' worth of rows, stored coordinate by coordinate.
+φ(x·z + h_x + h_z), where φ is 2^t for degree 0 and t^degree otherwise. Rows are packed in *panels*:
+two registers' worth of rows, stored coordinate by coordinate. A *tile* is one panel against four
+centres. Its eight sums stay in registers, and each load serves four of them.
 """
 
-from typing import Any
+import math
 
 import numpy as np
 
 from priorsvm._runtime.simd import (
+    Register,
     aligned,
     compiled,
     exp2,
@@ -20,12 +22,16 @@ from priorsvm._runtime.simd import (
     store,
 )
 
+_Pair = tuple[Register, Register]  # one number for each row of a panel
+
+TILE_CENTRES = 4  # `sweep` is written out for this many
 _CHUNK = 128  # centres held in cache, and the longest sum taken in single precision
 
 
 def panels_of(rows: np.ndarray) -> np.ndarray:
+    """The rows as `panels[panel, term, lane]`. The last row repeats to fill the last panel."""
     width = _panel_width(np.empty(0, rows.dtype))
-    panels = aligned((-(-len(rows) // width), rows.shape[1], width), rows.dtype)
+    panels = aligned((math.ceil(len(rows) / width), rows.shape[1], width), rows.dtype)
     _pack(rows, panels)
     return panels
 
@@ -47,16 +53,6 @@ def _pack(rows: np.ndarray, panels: np.ndarray) -> None:
 
 
 @compiled
-def _shaped(low: Any, high: Any, degree: int) -> tuple[Any, Any]:
-    if degree == 0:
-        return exp2(low), exp2(high)
-    low_power, high_power = low, high
-    for _ in range(degree - 1):
-        low_power, high_power = low_power * low, high_power * high
-    return low_power, high_power
-
-
-@compiled
 def sweep(
     panels: np.ndarray,
     first: int,
@@ -67,51 +63,92 @@ def sweep(
     sums: np.ndarray,
     matrix: np.ndarray,
 ) -> None:
-    """For panels first..last, fill `matrix[centre, row]`; if it is empty, add K·coef to `sums`."""
-    half = lanes(panels)
-    width = 2 * half
+    """For panels first..last, fill `matrix[centre, row]`; if it is empty, add K·coef to `sums`.
+
+    `coef` must go on with zeros to the end of the last tile, where the last centre repeats.
+    """
+    width = 2 * lanes(panels)
     if panels.shape[2] != width:
         raise RuntimeError("numba's cache mixes code for two processors. Delete the cache.")
-    extra = panels.shape[1] - 1
-    final = len(centres) - 1
+    columns = panels.shape[1] - 1  # and so the position of h
+    last_centre = len(centres) - 1
     stride = matrix.shape[1]
-    partial = np.empty(width, panels.dtype)
+    fills_matrix = stride != 0
+    zero = splat(panels, 0.0)
+    chunk_sums = np.empty(width, panels.dtype)
+
+    # Every panel meets one chunk of centres before the next chunk is read.
     for start in range(0, len(centres), _CHUNK):
         for panel in range(first, last):
-            at = panel * (extra + 1) * width
-            low_sum = high_sum = splat(panels, 0.0)
-            for j0 in range(start, min(start + _CHUNK, final + 1), 4):
-                # Past the end the last centre repeats, with weight 0.
-                j1, j2, j3 = min(j0 + 1, final), min(j0 + 2, final), min(j0 + 3, final)
-                low = load(panels, at + extra * width)
-                high = load(panels, at + extra * width + half)
-                z0, z1 = splat(panels, centres[j0, extra]), splat(panels, centres[j1, extra])
-                z2, z3 = splat(panels, centres[j2, extra]), splat(panels, centres[j3, extra])
-                a0, a1, a2, a3 = low + z0, low + z1, low + z2, low + z3
-                b0, b1, b2, b3 = high + z0, high + z1, high + z2, high + z3
-                for k in range(extra):
-                    low, high = load(panels, at + k * width), load(panels, at + k * width + half)
-                    z0, z1 = splat(panels, centres[j0, k]), splat(panels, centres[j1, k])
-                    z2, z3 = splat(panels, centres[j2, k]), splat(panels, centres[j3, k])
-                    a0, a1 = fma(low, z0, a0), fma(low, z1, a1)
-                    a2, a3 = fma(low, z2, a2), fma(low, z3, a3)
-                    b0, b1 = fma(high, z0, b0), fma(high, z1, b1)
-                    b2, b3 = fma(high, z2, b2), fma(high, z3, b3)
-                a0, b0 = _shaped(a0, b0, degree)
-                a1, b1 = _shaped(a1, b1, degree)
-                a2, b2 = _shaped(a2, b2, degree)
-                a3, b3 = _shaped(a3, b3, degree)
-                if stride:
-                    for j, a, b in ((j0, a0, b0), (j1, a1, b1), (j2, a2, b2), (j3, a3, b3)):
-                        store(matrix, j * stride + panel * width, a)
-                        store(matrix, j * stride + panel * width + half, b)
+            first_row = panel * width
+            at = first_row * (columns + 1)
+            total = (zero, zero)
+            for j0 in range(start, min(start + _CHUNK, len(centres)), TILE_CENTRES):
+                j1 = min(j0 + 1, last_centre)
+                j2 = min(j0 + 2, last_centre)
+                j3 = min(j0 + 3, last_centre)
+
+                # t = h_x + h_z + x·z, for each of the four centres z.
+                h = _load_pair(panels, at + columns * width)
+                t0 = _plus(h, splat(panels, centres[j0, columns]))
+                t1 = _plus(h, splat(panels, centres[j1, columns]))
+                t2 = _plus(h, splat(panels, centres[j2, columns]))
+                t3 = _plus(h, splat(panels, centres[j3, columns]))
+                for k in range(columns):
+                    x = _load_pair(panels, at + k * width)
+                    t0 = _plus_product(t0, x, splat(panels, centres[j0, k]))
+                    t1 = _plus_product(t1, x, splat(panels, centres[j1, k]))
+                    t2 = _plus_product(t2, x, splat(panels, centres[j2, k]))
+                    t3 = _plus_product(t3, x, splat(panels, centres[j3, k]))
+
+                K0 = _phi(t0, degree)
+                K1 = _phi(t1, degree)
+                K2 = _phi(t2, degree)
+                K3 = _phi(t3, degree)
+                if fills_matrix:
+                    _store_pair(matrix, j0 * stride + first_row, K0)
+                    _store_pair(matrix, j1 * stride + first_row, K1)
+                    _store_pair(matrix, j2 * stride + first_row, K2)
+                    _store_pair(matrix, j3 * stride + first_row, K3)
                 else:
-                    z0, z1 = splat(panels, coef[j0]), splat(panels, coef[j0 + 1])
-                    z2, z3 = splat(panels, coef[j0 + 2]), splat(panels, coef[j0 + 3])
-                    low_sum = fma(a0, z0, fma(a1, z1, fma(a2, z2, fma(a3, z3, low_sum))))
-                    high_sum = fma(b0, z0, fma(b1, z1, fma(b2, z2, fma(b3, z3, high_sum))))
-            if not stride:
-                store(partial, 0, low_sum)
-                store(partial, half, high_sum)
+                    total = _plus_product(total, K3, splat(panels, coef[j0 + 3]))
+                    total = _plus_product(total, K2, splat(panels, coef[j0 + 2]))
+                    total = _plus_product(total, K1, splat(panels, coef[j0 + 1]))
+                    total = _plus_product(total, K0, splat(panels, coef[j0]))
+            if not fills_matrix:
+                _store_pair(chunk_sums, 0, total)
                 for lane in range(width):
-                    sums[panel * width + lane] += partial[lane]
+                    sums[first_row + lane] += chunk_sums[lane]
+
+
+@compiled
+def _load_pair(array: np.ndarray, position: int) -> _Pair:
+    return load(array, position), load(array, position + lanes(array))
+
+
+@compiled
+def _store_pair(array: np.ndarray, position: int, pair: _Pair) -> None:
+    store(array, position, pair[0])
+    store(array, position + lanes(array), pair[1])
+
+
+@compiled
+def _plus(pair: _Pair, term: Register) -> _Pair:
+    return pair[0] + term, pair[1] + term
+
+
+@compiled
+def _plus_product(total: _Pair, pair: _Pair, factor: Register) -> _Pair:
+    """total + pair·factor."""
+    return fma(pair[0], factor, total[0]), fma(pair[1], factor, total[1])
+
+
+@compiled
+def _phi(t: _Pair, degree: int) -> _Pair:
+    """2^t for degree 0, and otherwise t^degree."""
+    if degree == 0:
+        return exp2(t[0]), exp2(t[1])
+    power = t
+    for _ in range(degree - 1):
+        power = (power[0] * t[0], power[1] * t[1])
+    return power
