@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +18,30 @@ from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Gaussian, Linear, Polynomial, squared_norms
 from priorsvm.kernels._warped import Warped
 
+Alike = TypeVar("Alike", bound="Points")
+_Index = np.ndarray | slice
+
 # Expanding ‖x − z‖² costs as many digits as the scaled ‖x‖² has.
 _DOUBLE_REACH = 1e5
 _SINGLE_REACH = 2e3
-# Multiply-adds in one task: enough to be worth a thread, few enough to hear Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 6_000_000, 2_000_000_000
+# A polynomial kernel's largest value must leave room for products and sums in single precision.
+_LEAST_SINGLE_VALUE = 1e-6
+_LARGEST_SINGLE_VALUE = 1e8
+
+# The pieces in which numpy works, so that its temporary arrays stay small.
+_VALUES_PER_MATRIX_TASK = 2**17
+_LEAST_CENTRES_PER_TASK = 16
+_VALUES_PER_SUM_TASK = 2**19
+_CENTRES_AT_A_TIME = 1024
+_VALUES_SCALED_AT_A_TIME = 2**15
+
+# Multiply-adds in one compiled task: enough to be worth a thread, few enough to hear Ctrl-C.
+_LEAST_WORK = 6_000_000
+_MOST_WORK = 2_000_000_000
+_WORTH_SHARING = 4 * _LEAST_WORK
+_TASKS = 8  # within those limits, whatever the number of threads
+_ROWS_PER_PANEL = 32  # at most
+_WORK_OF_EXP = 12
 
 
 class Points(ABC):
@@ -31,18 +51,19 @@ class Points(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def take(self, rows: Any) -> Points: ...
+    def take(self, rows: _Index) -> Points:
+        """Some of these rows."""
 
     @abstractmethod
     def like(self, X: Matrix) -> Points:
         """Other rows, prepared the same way."""
 
     @abstractmethod
-    def matrix(self, centres: Any) -> np.ndarray:
+    def matrix(self: Alike, centres: Alike) -> np.ndarray:
         """K with a row for each centre and a column for each point."""
 
     @abstractmethod
-    def times(self, centres: Any, coef: np.ndarray) -> np.ndarray:
+    def times(self: Alike, centres: Alike, coef: np.ndarray) -> np.ndarray:
         """Σ_j coef[j]·K(centres[j], x) at each point x."""
 
     def single(self) -> Points:
@@ -51,6 +72,7 @@ class Points(ABC):
 
 
 def prepare(kernel: Kernel, X: Matrix) -> Points:
+    """The rows of X in the fastest form that is accurate for this kernel."""
     parts = kernel._parts()
     if parts != [(1.0, kernel)]:
         return _Summed([(weight, prepare(part, X)) for weight, part in parts])
@@ -58,29 +80,31 @@ def prepare(kernel: Kernel, X: Matrix) -> Points:
         return _WarpedPoints(kernel, prepare(kernel.kernel, kernel.warp(X)))
     if isinstance(kernel, Linear):
         return _Linear(kernel, X)
-    if (
-        isinstance(kernel, Gaussian | Polynomial)
-        and not sparse.issparse(X)
-        and len(X)
-        and compiles()
-    ):
-        if isinstance(kernel, Polynomial):
-            return _Fused.of(kernel, np.zeros(X.shape[1]), X)
-        if isinstance(kernel, Gaussian):
-            points = _Fused.of(kernel, np.ones(len(X)) @ X / len(X), X)
-            if points.reach < _DOUBLE_REACH:
-                return points
+    if isinstance(kernel, Polynomial) and _can_fuse(X):
+        return _Fused.of(kernel, np.zeros(X.shape[1]), X)
+    if isinstance(kernel, Gaussian) and _can_fuse(X):
+        mean = np.ones(len(X)) @ X / len(X)  # distances ignore the origin, and this loses least
+        points = _Fused.of(kernel, mean, X)
+        if points.reach < _DOUBLE_REACH:
+            return points
     return _Plain(kernel, X)
 
 
+def _can_fuse(X: Matrix) -> bool:
+    return not sparse.issparse(X) and len(X) > 0 and compiles()
+
+
 class _Plain(Points):
+    """Any kernel on any rows, through the kernel's own matrix."""
+
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        self.kernel, self.X = kernel, X
+        self.kernel = kernel
+        self.X = X
 
     def __len__(self) -> int:
         return self.X.shape[0]
 
-    def take(self, rows: Any) -> Points:
+    def take(self, rows: _Index) -> Points:
         return self.like(take_rows(self.X, rows))
 
     def like(self, X: Matrix) -> Points:
@@ -89,11 +113,11 @@ class _Plain(Points):
     def matrix(self, centres: _Plain) -> np.ndarray:
         if not len(self) or not len(centres):
             return np.empty((len(centres), len(self)))
-        parts = spans(len(centres), 2**17 // len(self) + 16)
+        parts = spans(len(centres), _VALUES_PER_MATRIX_TASK // len(self) + _LEAST_CENTRES_PER_TASK)
         return np.vstack(thread_map(lambda at: self.kernel._matrix(centres.X[at], self.X), parts))
 
     def times(self, centres: _Plain, coef: np.ndarray) -> np.ndarray:
-        chunks = [(centres.X[at], coef[at]) for at in spans(len(centres), 1024)]
+        chunks = [(centres.X[at], coef[at]) for at in spans(len(centres), _CENTRES_AT_A_TIME)]
         sums = np.zeros(len(self))
 
         def add(at: slice) -> None:
@@ -101,45 +125,59 @@ class _Plain(Points):
             for chunk, weights in chunks:
                 sums[at] += self.kernel._matrix(rows, chunk) @ weights
 
-        thread_map(add, spans(len(self), 2**19 // min(len(centres) + 1, 1024)))
+        values_per_row = min(len(centres) + 1, _CENTRES_AT_A_TIME)
+        thread_map(add, spans(len(self), _VALUES_PER_SUM_TASK // values_per_row))
         return sums
 
 
 class _Linear(_Plain):
+    """A weighted sum of linear kernels is one weight vector, and needs no matrix."""
+
     def times(self, centres: _Plain, coef: np.ndarray) -> np.ndarray:
         return self.X @ (centres.X.T @ coef)
 
 
 class _Summed(Points):
+    """A weighted sum of kernels, with the rows prepared for each in its own way."""
+
     def __init__(self, parts: list[tuple[float, Points]]) -> None:
         self.parts = parts
 
     def __len__(self) -> int:
-        return len(self.parts[0][1])
+        _, first = self.parts[0]
+        return len(first)
 
-    def take(self, rows: Any) -> Points:
+    def take(self, rows: _Index) -> Points:
         return _Summed([(weight, part.take(rows)) for weight, part in self.parts])
 
     def like(self, X: Matrix) -> Points:
         return _Summed([(weight, part.like(X)) for weight, part in self.parts])
 
-    def matrix(self, centres: _Summed) -> Any:
-        pairs = zip(self.parts, centres.parts, strict=True)
-        return sum(weight * part.matrix(other) for (weight, part), (_, other) in pairs)
+    def matrix(self, centres: _Summed) -> np.ndarray:
+        terms = (weight * part.matrix(other) for weight, part, other in self._beside(centres))
+        return cast(np.ndarray, sum(terms))
 
-    def times(self, centres: _Summed, coef: np.ndarray) -> Any:
-        pairs = zip(self.parts, centres.parts, strict=True)
-        return sum(weight * part.times(other, coef) for (weight, part), (_, other) in pairs)
+    def times(self, centres: _Summed, coef: np.ndarray) -> np.ndarray:
+        terms = (weight * part.times(other, coef) for weight, part, other in self._beside(centres))
+        return cast(np.ndarray, sum(terms))
+
+    def _beside(self, centres: _Summed) -> Iterator[tuple[float, Points, Points]]:
+        """Each kernel's weight, points and centres."""
+        for (weight, part), (_, other) in zip(self.parts, centres.parts, strict=True):
+            yield weight, part, other
 
 
 class _WarpedPoints(Points):
+    """Rows that are warped once, and then prepared for the inner kernel."""
+
     def __init__(self, kernel: Warped, inner: Points) -> None:
-        self.kernel, self.inner = kernel, inner
+        self.kernel = kernel
+        self.inner = inner
 
     def __len__(self) -> int:
         return len(self.inner)
 
-    def take(self, rows: Any) -> Points:
+    def take(self, rows: _Index) -> Points:
         return _WarpedPoints(self.kernel, self.inner.take(rows))
 
     def like(self, X: Matrix) -> Points:
@@ -153,25 +191,41 @@ class _WarpedPoints(Points):
 
 
 class _Fused(Points):
-    """Gaussian and polynomial kernels on dense rows, in the form that `_tiles` reads."""
+    """Gaussian and polynomial kernels on dense rows, in the form that `_tiles` reads.
+
+    Each row is u = scale·(x − origin) and then a term h, chosen so that t = u·u′ + h + h′ gives
+
+        exp(−γ‖x − x′‖²)        = 2^t         with scale² = 2γ/ln 2  and  h = −‖u‖²/2,
+        (γ·x·x′ + coef0)^degree = t^degree    with scale² = γ        and  h = coef0/2.
+
+    Whatever imports numba is imported only when it is needed.
+    """
 
     def __init__(self, kernel: Gaussian | Polynomial, origin: np.ndarray, rows: np.ndarray) -> None:
-        self.kernel, self.origin, self.rows = kernel, origin, rows
+        self.kernel = kernel
+        self.origin = origin
+        self.rows = rows
 
     @classmethod
     def of(cls, kernel: Gaussian | Polynomial, origin: np.ndarray, X: np.ndarray) -> _Fused:
+        if isinstance(kernel, Gaussian):
+            scale = math.sqrt(kernel.gamma * (2 / math.log(2)))
+        else:
+            scale = math.sqrt(kernel.gamma)
         rows = np.empty((len(X), X.shape[1] + 1))
-        gaussian = isinstance(kernel, Gaussian)
-        scale = math.sqrt(kernel.gamma * (2 / math.log(2) if gaussian else 1))
-        for at in spans(len(X), 2**15 // X.shape[1]):
+        for at in spans(len(X), _VALUES_SCALED_AT_A_TIME // X.shape[1]):
             scaled = X[at] - origin
             scaled *= scale
             rows[at, :-1] = scaled
-            rows[at, -1] = -squared_norms(scaled) / 2 if gaussian else kernel.coef0 / 2
+            if isinstance(kernel, Gaussian):
+                rows[at, -1] = -squared_norms(scaled) / 2
+            else:
+                rows[at, -1] = kernel.coef0 / 2
         return cls(kernel, origin, rows)
 
     @property
     def reach(self) -> float:
+        """The largest ‖u‖², for a Gaussian kernel."""
         return -2 * self.rows[:, -1].min()
 
     @cached_property
@@ -180,54 +234,74 @@ class _Fused(Points):
 
         return panels_of(self.rows)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         # Panels are laid out for this processor's registers.
         return {name: value for name, value in vars(self).items() if name != "panels"}
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: Any) -> Points:
+    def take(self, rows: _Index) -> Points:
         return _Fused(self.kernel, self.origin, take_rows(self.rows, rows))
 
     def like(self, X: Matrix) -> Points:
         return _Fused.of(self.kernel, self.origin, dense(X))
 
     def single(self) -> Points:
-        if isinstance(self.kernel, Gaussian):
-            accurate = self.reach < _SINGLE_REACH
-        else:
-            largest = squared_norms(self.rows[:, :-1]).max() + abs(self.kernel.coef0)
-            accurate = 1e-6 < largest**self.kernel.degree < 1e8
-        return _Fused(self.kernel, self.origin, self.rows.astype(np.float32)) if accurate else self
+        if not self._suits_single_precision():
+            return self
+        return _Fused(self.kernel, self.origin, self.rows.astype(np.float32))
 
     def matrix(self, centres: _Fused) -> np.ndarray:
         from priorsvm._runtime.simd import aligned
 
-        padded = self.panels.shape[0] * self.panels.shape[2]
-        matrix = aligned((len(centres), padded), self.rows.dtype)
-        self._sweep(centres, np.empty(0, self.rows.dtype), np.empty(0), matrix)
+        dtype = self.rows.dtype
+        matrix = aligned((len(centres), self._padded_length()), dtype)
+        self._sweep(centres, coef=np.empty(0, dtype), sums=np.empty(0), matrix=matrix)
         return matrix[:, : len(self)]
 
     def times(self, centres: _Fused, coef: np.ndarray) -> np.ndarray:
-        sums = np.zeros(self.panels.shape[0] * self.panels.shape[2])
-        padded = np.zeros(len(coef) + 3, self.rows.dtype)
+        from priorsvm.kernels._tiles import TILE_CENTRES
+
+        dtype = self.rows.dtype
+        sums = np.zeros(self._padded_length())
+        padded = np.zeros(len(coef) + TILE_CENTRES - 1, dtype)
         padded[: len(coef)] = coef
-        self._sweep(centres, padded, sums, np.empty((0, 0), self.rows.dtype))
+        self._sweep(centres, coef=padded, sums=sums, matrix=np.empty((0, 0), dtype))
         return sums[: len(self)]
+
+    def _suits_single_precision(self) -> bool:
+        if isinstance(self.kernel, Gaussian):
+            return self.reach < _SINGLE_REACH
+        largest_t = squared_norms(self.rows[:, :-1]).max() + abs(self.kernel.coef0)
+        return _LEAST_SINGLE_VALUE < largest_t**self.kernel.degree < _LARGEST_SINGLE_VALUE
+
+    def _padded_length(self) -> int:
+        """The number of rows in whole panels."""
+        count, _, width = self.panels.shape
+        return count * width
 
     def _sweep(
         self, centres: _Fused, coef: np.ndarray, sums: np.ndarray, matrix: np.ndarray
     ) -> None:
+        """`_tiles.sweep` over all panels, shared among the threads."""
         from priorsvm.kernels._tiles import sweep
 
         panels = self.panels
         degree = 0 if isinstance(self.kernel, Gaussian) else self.kernel.degree
+        # numba would compile the loop again for a strided or a read-only array.
         rows = np.require(centres.rows, requirements=["C", "W"])
-        work_per_panel = 32 * max(len(rows), 1) * (rows.shape[1] + 12)
-        total = work_per_panel * len(panels)
-        work = total if total < 4 * _LEAST_WORK else min(max(total // 8, _LEAST_WORK), _MOST_WORK)
         thread_map(
             lambda at: sweep(panels, at.start, at.stop, rows, degree, coef, sums, matrix),
-            spans(len(panels), work // work_per_panel + 1),
+            _tasks(len(panels), *rows.shape),
         )
+
+
+def _tasks(panels: int, centres: int, terms: int) -> list[slice]:
+    """Runs of panels, each a fair amount of work for a thread."""
+    work_per_panel = _ROWS_PER_PANEL * max(centres, 1) * (terms + _WORK_OF_EXP)
+    total = work_per_panel * panels
+    if total < _WORTH_SHARING:
+        return spans(panels, panels)
+    work_per_task = min(max(total // _TASKS, _LEAST_WORK), _MOST_WORK)
+    return spans(panels, work_per_task // work_per_panel + 1)
