@@ -11,7 +11,7 @@ import sklearn
 from joblib import delayed, parallel_config
 
 from priorsvm._runtime.jobs import run_jobs
-from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._runtime.notices import diverting_warnings, ignoring_warnings
 from priorsvm.exceptions import DataWarning
 
 PATIENCE = 60  # seconds after which a thread that waits for another gives up
@@ -96,6 +96,25 @@ def test_only_the_named_warning_is_ignored_and_only_inside_the_block():
             warn("a rare overflow", RuntimeWarning)
         warn("a rare value")
     assert texts(caught) == ["a common value", "a rare overflow", "a rare value"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_compilers_own_warnings_can_be_ignored():
+    with ignoring_warnings(category=SyntaxWarning):
+        compile("x is 1", "rule", "eval")
+    with pytest.raises(SyntaxError):
+        compile("x is 1", "rule", "eval")
+
+
+def test_diverted_warnings_arrive_at_once_and_only_from_this_thread():
+    received = []
+    with pytest.warns(UserWarning) as shown, diverting_warnings(received.append):
+        warnings.warn("mine", DataWarning, stacklevel=1)
+        assert received == [("mine", DataWarning)]
+        with ThreadPoolExecutor(1) as other:
+            other.submit(warnings.warn, "theirs").result()
+    assert len(received) == 1
+    assert texts(shown) == ["theirs"]
 
 
 @pytest.mark.filterwarnings("error")

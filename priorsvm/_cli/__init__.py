@@ -1,14 +1,12 @@
 """The `priorsvm` command."""
 
-import warnings
-from typing import Any
-
 import click
 
 from priorsvm import __version__
 from priorsvm._cli.analysis import compare, fit, predict
 from priorsvm._cli.demo import demo
 from priorsvm._cli.study import study
+from priorsvm._runtime.notices import Notice, diverting_warnings
 from priorsvm.exceptions import PriorSVMError
 
 # The library's remedies, as they are typed here.
@@ -27,32 +25,35 @@ _FLAGS = {
 }
 
 
-def _for_the_shell(message: Any) -> str:
-    text = " ".join(str(message).split())
+def _for_the_shell(message: str) -> str:
+    """The message on one line, with options in place of Python's arguments."""
+    text = " ".join(message.split())
     for python, shell in _FLAGS.items():
-        text = (
-            text.replace(f" {python}", f" {shell}")
-            if not text.startswith(python)
-            else shell + text[len(python) :]
-        )
+        if text.startswith(python):
+            text = shell + text.removeprefix(python)
+        else:
+            text = text.replace(f" {python}", f" {shell}")
     return text
 
 
 class _Commands(click.Group):
-    def invoke(self, context: click.Context) -> Any:
-        shown = set()
+    """Shows the library's errors without a traceback, and each of its warnings once."""
 
-        def show(message: Any, *_: Any, **__: Any) -> None:
-            if (text := _for_the_shell(message)) not in shown:
+    def invoke(self, context: click.Context) -> object:
+        shown: set[str] = set()
+
+        def show(notice: Notice) -> None:
+            message, _ = notice
+            text = _for_the_shell(message)
+            if text not in shown:
                 shown.add(text)
                 click.echo(f"Warning: {text}", err=True)
 
-        with warnings.catch_warnings():
-            warnings.showwarning = show
+        with diverting_warnings(show):
             try:
                 return super().invoke(context)
             except PriorSVMError as error:
-                raise click.ClickException(_for_the_shell(error)) from None
+                raise click.ClickException(_for_the_shell(str(error))) from None
 
 
 @click.group(

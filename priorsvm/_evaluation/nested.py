@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +47,7 @@ from priorsvm._evaluation.comparison import Comparison, HeldOut
 from priorsvm._evaluation.metrics import labels_for, mistakes_of
 from priorsvm._model.doubts import warn
 from priorsvm._runtime.jobs import run_jobs
+from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm._statement.statement import Statement
 from priorsvm._tuning.splits import Split, caller_splits, read_groups
 from priorsvm.exceptions import InputError
@@ -278,10 +278,7 @@ def _run_fold(
                 f"The model {name!r} takes no sample_weight. Leave out one or the other."
             )
         seen, unseen = _rows_for(model, fold)
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", ".*not seen in training"
-            )  # folds split rare categories
+        with ignoring_warnings(".*not seen in training"):  # folds split rare categories
             predicted = model.fit(seen, data.y[train], **per_row).predict(unseen)
             if isinstance(model, Classifier) and model._policy.gives_risks:
                 log_odds[name] = model._predictor(model._read(unseen))

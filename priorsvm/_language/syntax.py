@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import math
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 from priorsvm._data.checks import suggestion
+from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm.exceptions import RuleError
 
 Constant = str | float
@@ -115,8 +115,7 @@ class _Parser:
             )
         source = " ".join(map(self.spell, _TOKEN.finditer(self.rule))).strip()
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", SyntaxWarning)
+            with ignoring_warnings(category=SyntaxWarning):
                 tree = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError) as error:
             if not isinstance(error, SyntaxError) or "nested" in error.msg:

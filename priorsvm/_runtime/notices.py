@@ -1,4 +1,4 @@
-"""Ignore or collect the warnings of one thread.
+"""Ignore, divert or collect the warnings of one thread.
 
 `warnings.catch_warnings` swaps the state of the whole process and later puts back what it found.
 When two threads overlap, one puts back the other's state, and warnings stay hidden for good. Here
@@ -15,10 +15,11 @@ from typing import Any
 
 Notice = tuple[str, type[Warning]]  # a warning's text and category
 _Rule = tuple[str, str, type[Warning]]  # a filter's action, message and category
+_Receiver = Callable[[Notice], None]
 
 _rules: ContextVar[frozenset[_Rule]] = ContextVar("rules", default=frozenset())
-_collected: ContextVar[list[Notice] | None] = ContextVar("collected", default=None)
-_open_collections: set[int] = set()  # their ids, over all threads
+_receiver: ContextVar[_Receiver | None] = ContextVar("receiver", default=None)
+_open_diversions: set[object] = set()  # over all threads
 
 
 @contextmanager
@@ -33,26 +34,34 @@ def ignoring_warnings(message: str = "", category: type[Warning] = Warning) -> I
 @contextmanager
 def collecting_warnings() -> Iterator[list[Notice]]:
     """Put this thread's warnings in a list instead of showing them. Filters still apply."""
+    notices: list[Notice] = []
+    with diverting_warnings(notices.append):
+        yield notices
+
+
+@contextmanager
+def diverting_warnings(receiver: _Receiver) -> Iterator[None]:
+    """Hand this thread's warnings to a function as they come. Filters still apply."""
     # Coming last, this replaces only the default of showing a warning once in a process's life.
     rule = ("always", "", Warning)
     warnings.simplefilter("always", _category_for(rule), append=True)
-    notices: list[Notice] = []
-    token = _collected.set(notices)
+    diversion = object()
+    token = _receiver.set(receiver)
     try:
-        _open_collections.add(id(notices))
-        if not isinstance(warnings.showwarning, _Collector):
-            warnings.showwarning = _Collector(warnings.showwarning)
+        _open_diversions.add(diversion)
+        if not isinstance(warnings.showwarning, _Diverter):
+            warnings.showwarning = _Diverter(warnings.showwarning)
         with _in_force(rule):
-            yield notices
+            yield
     finally:
-        _collected.reset(token)
-        _open_collections.discard(id(notices))
+        _receiver.reset(token)
+        _open_diversions.discard(diversion)
         hook = warnings.showwarning
-        if isinstance(hook, _Collector) and not _open_collections:
+        if isinstance(hook, _Diverter) and not _open_diversions:
             warnings.showwarning = hook.show
 
 
-class _Collector:
+class _Diverter:
     """A `showwarning` hook that leaves the warnings of other threads to the hook before it."""
 
     def __init__(self, show: Callable[..., None]) -> None:
@@ -61,11 +70,11 @@ class _Collector:
     def __call__(
         self, message: Warning | str, category: type[Warning], *place: object, **options: object
     ) -> None:
-        notices = _collected.get()
-        if notices is None:
+        receiver = _receiver.get()
+        if receiver is None:
             self.show(message, category, *place, **options)
         else:
-            notices.append((str(message), category))
+            receiver((str(message), category))
 
 
 @contextmanager

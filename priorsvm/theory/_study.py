@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -18,6 +17,7 @@ from priorsvm._estimators.svc import PriorSVC
 from priorsvm._files.atomic import PathLike
 from priorsvm._language.region import Region
 from priorsvm._runtime.jobs import run_jobs
+from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
@@ -283,8 +283,7 @@ def _fit_sample(
             F = np.full(len(quadrature.X), float(y[0]))
         else:
             uses_confidence = getattr(model.scheme, "uses_confidence", model.scheme == "wu_srihari")
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*matches no training row", KnowledgeWarning)
+            with ignoring_warnings(".*matches no training row", KnowledgeWarning):
                 model.fit(X, y, confidence=confidence if uses_confidence else None)
             F = decision_values(model, quadrature.X)
         row = {"scheme": name, "m": m, "seed": seed, "C": C, "gamma": gamma}
