@@ -63,17 +63,23 @@ def audit(scheme: str | Scheme, X: Any, y: ArrayLike, *, pos_label: object = Non
     overlaps = [pair for pair in pairs if pair.rows or pair.contradict]
     findings = [finding for cover in covers for finding in cover.findings(table)]
     findings += [finding for pair in overlaps for finding in pair.findings()]
-    return Audit(
-        pd.DataFrame(
-            [(str(c.claim.region), c.claim.says, c.rows, c.positives, c.against) for c in covers],
-            columns=["rule", "says", "rows", "positives", "disagreeing"],
-        ),
-        pd.DataFrame(
-            [(str(p.first.region), str(p.second.region), p.rows, p.contradict) for p in overlaps],
-            columns=["first", "second", "rows", "contradict"],
-        ),
-        findings,
-    )
+    return Audit(_table_of_rules(covers), _table_of_overlaps(overlaps), findings)
+
+
+def _table_of_rules(covers: list[_Cover]) -> pd.DataFrame:
+    lines = [
+        (str(cover.claim.region), cover.claim.says, cover.rows, cover.positives, cover.against)
+        for cover in covers
+    ]
+    return pd.DataFrame(lines, columns=["rule", "says", "rows", "positives", "disagreeing"])
+
+
+def _table_of_overlaps(pairs: list[_Pair]) -> pd.DataFrame:
+    lines = [
+        (str(pair.first.region), str(pair.second.region), pair.rows, pair.contradict)
+        for pair in pairs
+    ]
+    return pd.DataFrame(lines, columns=["first", "second", "rows", "contradict"])
 
 
 @dataclass(frozen=True, eq=False)

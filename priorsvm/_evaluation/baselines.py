@@ -24,7 +24,9 @@ PLATT = "Platt + threshold"
 _PLATT_WIDTHS = (0.03, 0.2, 1, 4)  # multiples of gamma="scale"
 _PLATT_CS = (0.5, 3, 20, 150)
 _PLATT_FOLDS = 4
-_ROUNDING = 1e-12
+_PLATT_TOL = 1e-3  # scores on held-out rows are far noisier than this
+_LOGISTIC_ITERATIONS = 2000  # the default of 100 can be too few on correlated columns
+_ROUNDING = 1e-12  # by which a row's cost ratio may differ from the classes' and be the same
 _STRETCH = 10  # of the scores, which leaves the sigmoid's default penalty negligible
 
 
@@ -73,7 +75,8 @@ def log_odds_baselines(costs: Statement, fold: Fold) -> dict[str, np.ndarray]:
     shift = 0.0
     if costs.prevalence is not None:
         shift = logit(costs.prevalence) - logit(np.average(fold.positive, weights=fold.weight))
-    linear = LogisticRegression(max_iter=2000).fit(train, fold.positive, fold.weight)
+    linear = LogisticRegression(max_iter=_LOGISTIC_ITERATIONS)
+    linear.fit(train, fold.positive, fold.weight)
     return {
         LOGISTIC: linear.decision_function(test) + shift,
         PLATT: _platt(fold, train, test) + shift,
@@ -99,9 +102,11 @@ def _platt(fold: Fold, train: Matrix, test: Matrix) -> np.ndarray:
 
 
 def _along_C(fold: Fold, X: Matrix, splits: list[Split], width: float) -> Iterator[_Calibrated]:
+    """One candidate for each C. Each inner fold has its own SVM, which starts warm."""
     y = fold.positive
     gamma = width * fold.encoder.gamma
-    svms = [PriorSVC(gamma=gamma, standardize=False, tol=1e-3, warm_start=True) for _ in splits]
+    template = PriorSVC(gamma=gamma, standardize=False, tol=_PLATT_TOL, warm_start=True)
+    svms = [clone(template) for _ in splits]
     for C in _PLATT_CS:
         scores = np.empty((len(y), 1))
         for svm, (inner, held) in zip(svms, splits, strict=True):
@@ -109,4 +114,5 @@ def _along_C(fold: Fold, X: Matrix, splits: list[Split], width: float) -> Iterat
             scores[held, 0] = _STRETCH * svm.decision_function(X[held])
         sigmoid = LogisticRegression().fit(scores, y, fold.weight)
         margins = np.where(y, 1, -1) * sigmoid.decision_function(scores)
-        yield _Calibrated(clone(svms[0]), sigmoid, fold.weight @ np.logaddexp(0, -margins))
+        log_loss = fold.weight @ np.logaddexp(0, -margins)
+        yield _Calibrated(clone(svms[0]), sigmoid, log_loss)

@@ -16,6 +16,8 @@ from priorsvm._files.atomic import PathLike, write_text
 from priorsvm._files.output import shown
 from priorsvm._statement.statement import Statement
 
+_UPPER_TAIL = 0.975  # of a two-sided 95% interval
+
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -26,7 +28,7 @@ class HeldOut:
     table: Table
     positive: np.ndarray
     weight: np.ndarray
-    model: str
+    model: str  # whose log-odds these are
     rows: np.ndarray  # each fold's test rows, one fold after another
     log_odds: np.ndarray
     passes: float  # how often each row was held out
@@ -60,12 +62,15 @@ class Comparison:
         check_choice("reference", reference, list(self.folds))
         differences = self.folds.sub(self.folds[reference], axis=0)
         table = pd.DataFrame({"cost": self.folds.mean(), "cost_se": self._error(self.folds)})
-        table["difference"], table["difference_se"] = differences.mean(), self._error(differences)
-        clear = table.difference.abs() > self._quantile * table.difference_se
-        table["verdict"] = np.where(
-            clear, np.where(table.difference < 0, "cheaper", "dearer"), "within noise"
-        )
+        table["difference"] = differences.mean()
+        table["difference_se"] = self._error(differences)
+
+        noise = self._quantile * table.difference_se
+        table["verdict"] = "within noise"
+        table.loc[table.difference < -noise, "verdict"] = "cheaper"
+        table.loc[table.difference > noise, "verdict"] = "dearer"
         table.loc[reference, "verdict"] = "reference"
+
         overall = self.mistakes.xs(("all", "all"), level=("region", "where"))
         table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]
         return table.rename_axis("model").sort_values("cost", kind="stable")
@@ -77,20 +82,22 @@ class Comparison:
         write_text(path, render(self))
 
     def __str__(self) -> str:
-        parts = [f"Cost per row over {len(self.folds)} held-out folds", _text(self.table())]
+        table = self.table()
+        parts = [f"Cost per row over {len(self.folds)} held-out folds", _text(table)]
         inside = self.mistakes.query("where == 'inside'").misses.droplevel("where")
         if len(inside):
-            parts += [
-                "\nMisses inside each region",
-                _text(inside.unstack().loc[self.table().index].rename_axis(columns=None)),
-            ]
-        return "\n".join(parts + [f"\nNote: {finding}" for finding in self.audit.findings])
+            by_region = inside.unstack().loc[table.index].rename_axis(columns=None)
+            parts += ["\nMisses inside each region", _text(by_region)]
+        parts += [f"\nNote: {finding}" for finding in self.audit.findings]
+        return "\n".join(parts)
 
     @property
     def _quantile(self) -> float:
-        return float(stats.t.ppf(0.975, len(self.folds) - 1))
+        """How many standard errors a 95% interval reaches each way."""
+        return float(stats.t.ppf(_UPPER_TAIL, len(self.folds) - 1))
 
     def _error(self, values: pd.DataFrame) -> pd.Series:
+        """The standard error of each column's mean, with Nadeau and Bengio's correction."""
         return np.sqrt(values.var() * (1 / len(values) + self._overlap))
 
 
