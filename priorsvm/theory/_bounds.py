@@ -8,25 +8,27 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import log, sqrt
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import check_count, check_number, check_per_row, require_rows
 from priorsvm._data.table import as_table
 from priorsvm._estimators.svc import PriorSVC
+from priorsvm._estimators.svr import PriorSVR
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import statement_of
 from priorsvm.theory._distributions import Distribution, as_distribution
-from priorsvm.theory._population import Quadrature, class_factors, decision_values
+from priorsvm.theory._population import DEFAULT_POINTS, Quadrature, Rule, decision_values
+from priorsvm.theory._targets import class_factors
 
 
 def pointwise_minimiser(
-    eta: Any,
+    eta: ArrayLike,
     *,
-    weights: tuple[Any, Any] = (1, 1),
+    weights: tuple[ArrayLike, ArrayLike] = (1, 1),
     margins: tuple[float, float] = (1, 1),
     slack_power: float = 1,
 ) -> np.ndarray:
@@ -44,16 +46,17 @@ def pointwise_minimiser(
     q = check_number("slack_power", slack_power, at_least=1)
     low, high = (check_number("Each of margins", margin, above=0) for margin in margins)
     negative, positive = (check_per_row("weights", weight, len(eta)) for weight in weights)
-    require_rows(
-        "weights", np.minimum(negative, positive), (negative > 0) & (positive > 0), "above 0"
-    )
+    lesser = np.minimum(negative, positive)
+    require_rows("weights", lesser, lesser > 0, "above 0")
     if q == 1:
         return np.where(eta * positive >= (1 - eta) * negative, high, -low)
-    return -low + (low + high) * expit((logit(eta) + np.log(positive / negative)) / (q - 1))
+    # The slopes of the two losses cancel where ((low + t)/(high − t))^(q−1) is the weighted odds.
+    weighted_log_odds = logit(eta) + np.log(positive / negative)
+    return -low + (low + high) * expit(weighted_log_odds / (q - 1))
 
 
 def comparison_inequality(
-    classifier: Any, distribution: str | Distribution, *, points: int = 2**18
+    classifier: Rule, distribution: str | Distribution, *, points: int = DEFAULT_POINTS
 ) -> tuple[float, float]:
     """Both sides of U(f_q) − U(sgn F) ≤ E(F) − E(f_q): the excess utility and excess hinge risk."""
     quadrature = Quadrature(as_distribution(distribution), points)
@@ -62,10 +65,11 @@ def comparison_inequality(
 
 
 def _least_hinge_risk(quadrature: Quadrature) -> float:
+    """E(f_q). It is ±1 everywhere, so each of its mistakes has a hinge loss of 2."""
     return 2 * quadrature.mean(np.minimum(quadrature.alarm, quadrature.miss))
 
 
-def rkhs_norm(model: Any) -> float:
+def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
     """‖f‖ of a fitted `PriorSVC` or `PriorSVR`."""
     check_is_fitted(model)
     expansions = model._predictor.expansions
@@ -96,12 +100,12 @@ class ErrorSplit:
 
 def error_split(
     model: PriorSVC,
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     distribution: str | Distribution,
     trial: PriorSVC,
     *,
-    points: int = 2**18,
+    points: int = DEFAULT_POINTS,
 ) -> ErrorSplit:
     """Split a model's excess hinge risk into sample error and regularisation error.
 
@@ -117,26 +121,42 @@ def error_split(
         its C set to the model's C times m/n. Both need `standardize=False`.
     """
     distribution = as_distribution(distribution)
-    kernels = [repr(fitted._predictor.expansions[0].kernel) for fitted in (model, trial)]
-    if model.standardize or trial.standardize or kernels[0] != kernels[1]:
+    same_kernel = _kernel_of(model) == _kernel_of(trial)
+    if model.standardize or trial.standardize or not same_kernel:
         raise InputError(
             "model and trial must share one kernel: set standardize=False and a numeric gamma."
         )
     quadrature = Quadrature(distribution, points)
-    statement = statement_of(distribution.scheme)
-    y = np.where(np.asarray(y) > 0, 1, -1)
-    of_negatives, of_positives = class_factors(distribution)
-    at_stake = statement.costs(as_table(X)).at_stake(y > 0) / statement.unit
-    weight = at_stake * np.where(y > 0, of_positives, of_negatives)
-    true, seen = [], []
-    for fitted in (model, trial):
-        true.append(quadrature.risks(decision_values(fitted, quadrature.X)).hinge_risk)
-        seen.append(float(np.mean(weight * np.maximum(1 - y * fitted.decision_function(X), 0))))
-    least = _least_hinge_risk(quadrature)
-    penalty = rkhs_norm(trial) ** 2 / (2 * model.C * len(y))
+    signs = np.where(np.asarray(y) > 0, 1, -1)
+    weight = _utility_weights(distribution, X, signs > 0)
+
+    def true_risk(fitted: PriorSVC) -> float:
+        return quadrature.risks(decision_values(fitted, quadrature.X)).hinge_risk
+
+    def sample_risk(fitted: PriorSVC) -> float:
+        return float(np.mean(weight * np.maximum(1 - signs * fitted.decision_function(X), 0)))
+
+    model_risk = true_risk(model)
+    trial_risk = true_risk(trial)
+    least_risk = _least_hinge_risk(quadrature)
+    trial_penalty = rkhs_norm(trial) ** 2 / (2 * model.C * len(signs))
     return ErrorSplit(
-        true[0] - least, (true[0] - seen[0]) - (true[1] - seen[1]), true[1] - least + penalty
+        excess_hinge_risk=model_risk - least_risk,
+        sample_error=(model_risk - sample_risk(model)) - (trial_risk - sample_risk(trial)),
+        regularisation_error=trial_risk - least_risk + trial_penalty,
     )
+
+
+def _kernel_of(model: PriorSVC) -> str:
+    return repr(model._predictor.expansions[0].kernel)
+
+
+def _utility_weights(distribution: Distribution, X: ArrayLike, positive: np.ndarray) -> np.ndarray:
+    """Each row's weight in the hinge risk: what a mistake on it costs, in the population."""
+    statement = statement_of(distribution.scheme)
+    at_stake = statement.costs(as_table(X)).at_stake(positive) / statement.unit
+    of_negatives, of_positives = class_factors(distribution)
+    return at_stake * np.where(positive, of_positives, of_negatives)
 
 
 def norm_bound(C: float, mean_weight: float = 1.0) -> float:
@@ -170,12 +190,17 @@ def finite_sample_bound(
     >>> round(finite_sample_bound(10_000, 100, beta=8, offset=False), 1)
     10.9
     """
-    m, beta = check_count("m", m), check_number("beta", beta, at_least=1)
+    m = check_count("m", m)
+    beta = check_number("beta", beta, at_least=1)
     delta = check_number("delta", delta, above=0, below=1)
-    reach = check_number("kappa", kappa, above=0) * norm_bound(C, beta)
-    M = 1 + 2 * reach if offset else reach
+    largest_f = check_number("kappa", kappa, above=0) * norm_bound(C, beta)
+    M = largest_f  # the largest |F|
+    if offset:
+        M = 1 + 2 * largest_f
     D = check_number("regularisation_error", regularisation_error, at_least=0)
-    return D + 2 * beta * M / sqrt(m) + 2 * beta * (1 + M) * sqrt(log(2 / delta) / (2 * m))
+    complexity = 2 * beta * M / sqrt(m)
+    deviation = 2 * beta * (1 + M) * sqrt(log(2 / delta) / (2 * m))
+    return D + complexity + deviation
 
 
 def separable_bound(
@@ -185,7 +210,12 @@ def separable_bound(
 
     It is 1/(2CΔ²) + 2(1 + 2κ/Δ)/√m + √(ln(1/δ)/(2m)), with the papers' C, which may be infinite.
     """
-    m, margin = check_count("m", m), check_number("margin", margin, above=0)
-    C, kappa = check_number("C", C, above=0, infinite=True), check_number("kappa", kappa, above=0)
-    confidence = sqrt(log(1 / check_number("delta", delta, above=0, below=1)) / (2 * m))
-    return 1 / (2 * C * margin**2) + 2 * (1 + 2 * kappa / margin) / sqrt(m) + confidence
+    m = check_count("m", m)
+    margin = check_number("margin", margin, above=0)
+    C = check_number("C", C, above=0, infinite=True)
+    kappa = check_number("kappa", kappa, above=0)
+    delta = check_number("delta", delta, above=0, below=1)
+    training_loss = 1 / (2 * C * margin**2)
+    complexity = 2 * (1 + 2 * kappa / margin) / sqrt(m)
+    deviation = sqrt(log(1 / delta) / (2 * m))
+    return training_loss + complexity + deviation

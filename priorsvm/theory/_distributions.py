@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from scipy.stats import qmc
 
@@ -18,7 +18,16 @@ from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._original import Original
 from priorsvm.schemes._utility import Utility
 
-Function = Callable[[np.ndarray], Any]
+Function = Callable[[np.ndarray], ArrayLike]  # of an array with a row for each point
+_Seed = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
+
+_PROBED_POINTS = 256  # on which the caller's functions are tried, so that they fail early
+_INTEGRATED_POINTS = 2**18
+
+# Rejection sampling.
+_PROPOSALS_AT_A_TIME = 2**16
+_HEADROOM = 1.2  # of the ceiling over the highest density seen
+_LEAST_ACCEPTANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,16 +64,12 @@ class Distribution:
     name: str = "custom"
 
     def __post_init__(self) -> None:
-        box, ranges = np.asarray(self.bounds, float), np.asarray(self.confidence, float)
-        if (
-            box.ndim != 2
-            or box.shape[1] != 2
-            or not (np.isfinite(box).all() and (box[:, 0] < box[:, 1]).all())
-        ):
+        if not _is_box(np.asarray(self.bounds, float)):
             raise InputError(
-                "bounds must list (low, high) for each dimension, as [(-1, "
-                f"1)]; got {self.bounds!r}."
+                "bounds must list (low, high) for each dimension, as [(-1, 1)]; "
+                f"got {self.bounds!r}."
             )
+        ranges = np.asarray(self.confidence, float)
         if ranges.shape != (2, 2) or not all(0 < low <= high <= 1 for low, high in ranges):
             raise InputError(
                 f"confidence must be two (low, high) ranges within (0, 1]; got {self.confidence!r}."
@@ -72,14 +77,16 @@ class Distribution:
         if not isinstance(self.scheme, Scheme):
             raise InputError(f"scheme must be a Scheme, as from make_scheme; got {self.scheme!r}.")
         statement_of(self.scheme)
-        probe = self._spread(256)
-        self._eta(probe), self._density(probe), self.scheme.costs(probe)
+        probe = self._spread(_PROBED_POINTS)
+        self._eta(probe)
+        self._density(probe)
+        self.scheme.costs(probe)
 
     @property
     def dimension(self) -> int:
         return len(self.bounds)
 
-    def sample(self, size: int, seed: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def sample(self, size: int, seed: _Seed = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Independent draws: the points X, the labels ±1, and each label's confidence."""
         random = np.random.default_rng(seed)
         X = self._draw(check_count("size", size), random)
@@ -93,87 +100,126 @@ class Distribution:
         return eta
 
     def _density(self, X: np.ndarray) -> np.ndarray:
-        density = check_per_row(
-            "density(X)", 1.0 if self.density is None else self.density(X), len(X)
-        )
+        if self.density is None:
+            return np.ones(len(X))
+        density = check_per_row("density(X)", self.density(X), len(X))
         require_rows("density(X)", density, density >= 0, "0 or more")
         return density
 
     def _spread(self, count: int, seed: int = 0) -> np.ndarray:
         """Evenly spread points in the box."""
-        return qmc.scale(
-            qmc.Sobol(self.dimension, seed=seed).random(count), *np.transpose(self.bounds)
-        )
+        low, high = np.transpose(self.bounds)
+        in_unit_cube = qmc.Sobol(self.dimension, seed=seed).random(count)
+        return qmc.scale(in_unit_cube, low, high)
 
     @cached_property
     def _positive_share(self) -> float:
-        X = self._spread(2**18)
+        """P(y = +1)."""
+        X = self._spread(_INTEGRATED_POINTS)
         return float(np.average(self._eta(X), weights=self._density(X)))
 
     def _draw(self, size: int, random: np.random.Generator) -> np.ndarray:
+        """Independent points from the density."""
         low, high = np.transpose(self.bounds)
         if self.density is None:
             return random.uniform(low, high, (size, self.dimension))
-        heights = self._density(self._spread(2**16))
-        ceiling, kept = 1.2 * heights.max(), [np.empty((0, self.dimension))]
-        if heights.mean() <= 1e-4 * ceiling:
+        heights = self._density(self._spread(_PROPOSALS_AT_A_TIME))
+        ceiling = _HEADROOM * heights.max()
+        if heights.mean() <= _LEAST_ACCEPTANCE * ceiling:
             raise InputError(
                 "density is near zero on almost all of the box. Tighten bounds around its mass."
             )
+        # Propose uniform points, and keep each with the chance height/ceiling.
+        kept: list[np.ndarray] = []
         while sum(map(len, kept)) < size:
-            X = random.uniform(low, high, (2**16, self.dimension))
+            X = random.uniform(low, high, (_PROPOSALS_AT_A_TIME, self.dimension))
             heights = self._density(X)
             if heights.max() > ceiling:  # a peak was missed, so the draws so far are biased
-                ceiling, kept = 1.2 * heights.max(), kept[:1]
+                ceiling = _HEADROOM * heights.max()
+                kept.clear()
             kept.append(X[random.random(len(X)) * ceiling < heights])
         return np.vstack(kept)[:size]
 
 
-def _gaussian_classes(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    positive = np.exp(-(X**2).sum(axis=1) / 2)
-    negative = np.exp(-((X[:, 0] - 2) ** 2) / 4 - (X[:, 1] - 2) ** 2 / 2) / np.sqrt(2)
-    return 0.4 * positive, 0.6 * negative
+def _is_box(bounds: np.ndarray) -> bool:
+    if bounds.ndim != 2 or bounds.shape[1] != 2:
+        return False
+    low, high = bounds.T
+    return bool(np.isfinite(bounds).all() and (low < high).all())
 
 
-def _utility(region: str, fp_cost: float, fn_cost: float, region_cost: float) -> Scheme:
-    return Utility(region, region_cost, fp_cost, fn_cost)
+_LINE = [(-1, 1)]
+_SQUARE = [(-1, 1), (-1, 1)]
 
 
-_LINE, _SQUARE = [(-1, 1)], [(-1, 1), (-1, 1)]
-_NAMED: dict[str, Callable[[], tuple[Any, ...]]] = {
-    "vee": lambda: (lambda X: np.abs(X[:, 0]), _LINE, _utility("x0 >= 0", 1, 2, 4)),
-    "wave": lambda: (
-        lambda X: 0.5 + 0.45 * np.sin(2 * np.pi * X[:, 0]),
-        _LINE,
-        _utility("x0 >= 0", 4, 1, 2),
-    ),
-    "disc": lambda: (
-        lambda X: expit(3 * X[:, 0]),
-        _SQUARE,
-        _utility("(x0 + 0.4)**2 + x1**2 <= 0.25", 1, 2, 4),
-    ),
-    "ring": lambda: (
-        lambda X: (1 + X[:, 0]) / 2,
-        _SQUARE,
-        _utility("0.25 <= x0**2 + x1**2 <= 1", 3, 1, 9),
-    ),
-    "gaussians": lambda: (
-        lambda X: _gaussian_classes(X)[0] / sum(_gaussian_classes(X)),
-        [(-6, 10), (-6, 8)],
-        Lin(fn_cost=2, prevalence=0.1),
-        lambda X: sum(_gaussian_classes(X)),
-    ),
-    "checkerboard": lambda: (lambda X: np.floor(2 * X).sum(axis=1) % 2 == 0, _SQUARE),
+def _vee() -> Distribution:
+    costs = Utility("x0 >= 0", region_cost=4, fp_cost=1, fn_cost=2)
+    return Distribution(lambda X: np.abs(X[:, 0]), _LINE, costs, name="vee")
+
+
+def _wave() -> Distribution:
+    def eta(X: np.ndarray) -> np.ndarray:
+        return 0.5 + 0.45 * np.sin(2 * np.pi * X[:, 0])
+
+    costs = Utility("x0 >= 0", region_cost=2, fp_cost=4, fn_cost=1)
+    return Distribution(eta, _LINE, costs, name="wave")
+
+
+def _disc() -> Distribution:
+    costs = Utility("(x0 + 0.4)**2 + x1**2 <= 0.25", region_cost=4, fp_cost=1, fn_cost=2)
+    return Distribution(lambda X: expit(3 * X[:, 0]), _SQUARE, costs, name="disc")
+
+
+def _ring() -> Distribution:
+    costs = Utility("0.25 <= x0**2 + x1**2 <= 1", region_cost=9, fp_cost=3, fn_cost=1)
+    return Distribution(lambda X: (1 + X[:, 0]) / 2, _SQUARE, costs, name="ring")
+
+
+def _gaussians() -> Distribution:
+    """Lin, Lee and Wahba's example: positives are 40% of a sample, and 10% of the population."""
+
+    def positives(X: np.ndarray) -> np.ndarray:
+        return 0.4 * np.exp(-(X**2).sum(axis=1) / 2)
+
+    def negatives(X: np.ndarray) -> np.ndarray:
+        exponent = -((X[:, 0] - 2) ** 2) / 4 - (X[:, 1] - 2) ** 2 / 2
+        return 0.6 * (np.exp(exponent) / np.sqrt(2))
+
+    def density(X: np.ndarray) -> np.ndarray:
+        return positives(X) + negatives(X)
+
+    def eta(X: np.ndarray) -> np.ndarray:
+        return positives(X) / density(X)
+
+    costs = Lin(fn_cost=2, prevalence=0.1)
+    return Distribution(eta, [(-6, 10), (-6, 8)], costs, density, name="gaussians")
+
+
+def _checkerboard() -> Distribution:
+    def is_black(X: np.ndarray) -> np.ndarray:
+        return np.floor(2 * X).sum(axis=1) % 2 == 0
+
+    return Distribution(is_black, _SQUARE, name="checkerboard")
+
+
+_NAMED = {
+    "vee": _vee,
+    "wave": _wave,
+    "disc": _disc,
+    "ring": _ring,
+    "gaussians": _gaussians,
+    "checkerboard": _checkerboard,
 }
 NAMES = list(_NAMED)
 
 
 def make_distribution(name: str) -> Distribution:
     """One of "vee", "wave", "disc", "ring", "gaussians" and "checkerboard"."""
-    return Distribution(*_NAMED[check_choice("distribution", name, NAMES)](), name=name)  # type: ignore[misc]
+    return _NAMED[check_choice("distribution", name, NAMES)]()
 
 
 def as_distribution(distribution: str | Distribution) -> Distribution:
-    return (
-        distribution if isinstance(distribution, Distribution) else make_distribution(distribution)
-    )
+    """The distribution itself, or the one of that name."""
+    if isinstance(distribution, Distribution):
+        return distribution
+    return make_distribution(distribution)

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_count, check_per_row
 from priorsvm._data.table import as_table
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import statement_of
-from priorsvm.theory._distributions import Distribution, as_distribution
+from priorsvm.theory._distributions import Distribution, Function, as_distribution
 from priorsvm.theory._targets import Target, class_factors
 
+Rule: TypeAlias = BaseEstimator | Function  # a fitted model, or a function giving F or flags
+
+DEFAULT_POINTS = 2**18
+_MOST_POINTS = 2**26
 _REPLICATES = 8
 _STUDENT_99 = 3.5  # for 7 degrees of freedom
+_BARELY = 1e-12  # a decision value that has a sign and no size
 
 
 @dataclass(frozen=True)
@@ -43,18 +50,24 @@ class Risks:
 
 
 class Quadrature:
-    """Independently scrambled Sobol' sets. The spread of their answers measures the error."""
+    """Independently scrambled Sobol' sets. The spread of their answers measures the error.
+
+    At each point of `X`, `negative` and `positive` are the classes' probabilities, reweighted to
+    any stated prevalence. `alarm` is the expected cost of flagging it, and `miss` that of not.
+    """
 
     def __init__(self, distribution: Distribution, points: int) -> None:
-        each = 2 ** max(
-            int(np.ceil(np.log2(check_count("points", points, at_most=2**26) / _REPLICATES))), 1
-        )
+        wanted = check_count("points", points, at_most=_MOST_POINTS) / _REPLICATES
+        each = 2 ** max(math.ceil(math.log2(wanted)), 1)  # only such Sobol' sets are balanced
         self.X = np.vstack([distribution._spread(each, seed) for seed in range(_REPLICATES)])
-        self.mass = distribution._density(self.X).reshape(_REPLICATES, each)
-        self.mass = self.mass / self.mass.sum(axis=1, keepdims=True)
+        density = distribution._density(self.X).reshape(_REPLICATES, each)
+        self.mass = density / density.sum(axis=1, keepdims=True)
+
         eta = distribution._eta(self.X)
-        factors = class_factors(distribution)
-        self.negative, self.positive = factors[0] * (1 - eta), factors[1] * eta
+        of_negatives, of_positives = class_factors(distribution)
+        self.negative = of_negatives * (1 - eta)
+        self.positive = of_positives * eta
+
         self.class_costs = distribution.scheme.class_costs()
         statement = statement_of(distribution.scheme)
         costs = statement.costs(as_table(self.X))
@@ -62,53 +75,61 @@ class Quadrature:
         self.miss = self.positive * costs.miss / statement.unit
 
     def integrals(self, values: np.ndarray) -> np.ndarray:
+        """Each set's estimate of the mean of a function with these values at `X`."""
         return (self.mass * values.reshape(self.mass.shape)).sum(axis=1)
 
     def mean(self, values: np.ndarray) -> float:
         return float(self.integrals(values).mean())
 
     def risks(self, F: np.ndarray) -> Risks:
+        """The risks of a classifier with these decision values at `X`."""
         flagged = F >= 0
+        fp_cost, fn_cost = self.class_costs
         lost = np.where(flagged, self.alarm, self.miss)
-        integrands = (
-            np.where(flagged, self.negative, self.positive),
-            np.where(
-                flagged, self.class_costs[0] * self.negative, self.class_costs[1] * self.positive
-            ),
-            -lost,
-            lost - np.minimum(self.alarm, self.miss),
-            self.alarm * np.maximum(1 + F, 0) + self.miss * np.maximum(1 - F, 0),
-        )
-        answers = np.array([self.integrals(values) for values in integrands])
-        spread = answers.std(axis=1, ddof=1).max() / np.sqrt(_REPLICATES)
-        return Risks(*answers.mean(axis=1).tolist(), accuracy=float(_STUDENT_99 * spread))  # type: ignore[misc]
+        integrands = {
+            "error": np.where(flagged, self.negative, self.positive),
+            "cost": np.where(flagged, fp_cost * self.negative, fn_cost * self.positive),
+            "utility": -lost,
+            "excess_utility": lost - np.minimum(self.alarm, self.miss),
+            "hinge_risk": self.alarm * np.maximum(1 + F, 0) + self.miss * np.maximum(1 - F, 0),
+        }
+        estimates = np.array([self.integrals(values) for values in integrands.values()])
+        means = dict(zip(integrands, estimates.mean(axis=1).tolist(), strict=True))
+        standard_error = estimates.std(axis=1, ddof=1).max() / np.sqrt(_REPLICATES)
+        return Risks(**means, accuracy=float(_STUDENT_99 * standard_error))
 
 
-def decision_values(classifier: Any, X: np.ndarray) -> np.ndarray:
+def decision_values(classifier: Rule, X: np.ndarray) -> np.ndarray:
     """F at the rows of X, at least 0 exactly where the classifier answers +1."""
-    if not hasattr(classifier, "predict"):
-        if not callable(classifier):
-            raise InputError(
-                f"classifier must be a fitted model or a function of X; got {classifier!r}."
-            )
-        values = np.asarray(classifier(X))
-        return check_per_row(
-            "classifier(X)", 2.0 * values - 1 if values.dtype == bool else values, len(X)
+    if hasattr(classifier, "predict"):
+        return _values_of_model(classifier, X)
+    if not callable(classifier):
+        raise InputError(
+            f"classifier must be a fitted model or a function of X; got {classifier!r}."
         )
-    if np.asarray(getattr(classifier, "classes_", [-1, 1])).tolist() not in ([-1, 1], [0, 1]):
+    values = np.asarray(classifier(X))
+    if values.dtype == bool:
+        values = np.where(values, 1.0, -1.0)
+    return check_per_row("classifier(X)", values, len(X))
+
+
+def _values_of_model(model: BaseEstimator, X: np.ndarray) -> np.ndarray:
+    classes = np.asarray(getattr(model, "classes_", [-1, 1])).tolist()
+    if classes not in ([-1, 1], [0, 1]):
         raise InputError("classifier must have been fitted on the labels -1 and 1, or 0 and 1.")
-    if hasattr(classifier, "scheme_") or isinstance(classifier, Target):
-        return classifier.decision_function(X)
+    if hasattr(model, "scheme_") or isinstance(model, Target):
+        return model.decision_function(X)
     # Another library's model may move its threshold, so its predictions have the last word.
-    signs = np.where(np.asarray(classifier.predict(X)) > 0, 1.0, -1.0)
-    if hasattr(classifier, "decision_function"):
-        values = classifier.decision_function(X)
-        return np.where((values >= 0) == (signs > 0), values, 1e-12 * signs)
-    return signs
+    signs = np.where(np.asarray(model.predict(X)) > 0, 1.0, -1.0)
+    if not hasattr(model, "decision_function"):
+        return signs
+    values = model.decision_function(X)
+    agrees = (values >= 0) == (signs > 0)
+    return np.where(agrees, values, _BARELY * signs)
 
 
 def population_risks(
-    classifier: Any, distribution: str | Distribution, *, points: int = 2**18
+    classifier: Rule, distribution: str | Distribution, *, points: int = DEFAULT_POINTS
 ) -> Risks:
     """Integrate a classifier's mistakes over the distribution.
 
@@ -130,9 +151,10 @@ def population_risks(
 
 
 def disagreement(
-    first: Any, second: Any, distribution: str | Distribution, *, points: int = 2**18
+    first: Rule, second: Rule, distribution: str | Distribution, *, points: int = DEFAULT_POINTS
 ) -> float:
     """The probability of an x on which two classifiers differ."""
     quadrature = Quadrature(as_distribution(distribution), points)
-    flagged = [decision_values(classifier, quadrature.X) >= 0 for classifier in (first, second)]
-    return quadrature.mean(flagged[0] != flagged[1])
+    first_flags = decision_values(first, quadrature.X) >= 0
+    second_flags = decision_values(second, quadrature.X) >= 0
+    return quadrature.mean(first_flags != second_flags)

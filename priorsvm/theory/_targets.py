@@ -26,7 +26,8 @@ from priorsvm.schemes._registry import as_scheme
 from priorsvm.schemes._wu_srihari import WuSrihari
 from priorsvm.theory._distributions import Distribution, as_distribution
 
-_CONFIDENCE_NODES = 32
+_CONFIDENCE_NODES = 32  # of the midpoint rule over each class's range of confidence
+_ROWS_FOR_A_SEED = 4
 
 
 class Target(ClassifierMixin, BaseEstimator):
@@ -63,24 +64,17 @@ class Target(ClassifierMixin, BaseEstimator):
         distribution = as_distribution(self.distribution)
         if self.rule == "f_c":
             return np.full(len(X), 0.5)
-        if self.rule in ("f_q'", "f_q"):
-            statement = statement_of(distribution.scheme)
-            if self.rule == "f_q":
-                costs = statement.costs(as_table(X))
-            else:
-                costs = CostTable.of_mistakes(len(X), *statement.class_costs)
-            of_negatives, of_positives = class_factors(distribution)
-            false_alarm = of_negatives * costs.false_alarm
-            return false_alarm / (false_alarm + of_positives * costs.miss)
-        scheme = as_scheme(self.rule)
-        middles = (np.arange(_CONFIDENCE_NODES) + 0.5) / _CONFIDENCE_NODES
-        confidence = [low + (high - low) * middles for low, high in distribution.confidence]
-        share = distribution._positive_share if statement_of(scheme).prevalence else None
-        return scheme.threshold(X, confidence=confidence, positive_share=share)
+        if self.rule == "f_q'":
+            class_costs = statement_of(distribution.scheme).class_costs
+            return _break_even(distribution, CostTable.of_mistakes(len(X), *class_costs))
+        if self.rule == "f_q":
+            return _break_even(distribution, statement_of(distribution.scheme).costs(as_table(X)))
+        return _limit_of(as_scheme(self.rule), distribution, X)
 
     def predict(self, X: Any) -> np.ndarray:
         """+1 or −1 for each row."""
-        distribution, X = as_distribution(self.distribution), np.asarray(X, dtype=float)
+        distribution = as_distribution(self.distribution)
+        X = np.asarray(X, dtype=float)
         if X.ndim != 2 or X.shape[1] != distribution.dimension:
             raise InputError(f"X must have shape (rows, {distribution.dimension}); got {X.shape}.")
         return np.where(distribution._eta(X) >= self.threshold(X), 1, -1)
@@ -88,6 +82,22 @@ class Target(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """The same as `predict`: these values also minimise the hinge risk."""
         return self.predict(X).astype(float)
+
+
+def _break_even(distribution: Distribution, costs: CostTable) -> np.ndarray:
+    """The P(y = +1 | x) at which flagging costs as much as not flagging."""
+    of_negatives, of_positives = class_factors(distribution)
+    false_alarm = of_negatives * costs.false_alarm
+    miss = of_positives * costs.miss
+    return false_alarm / (false_alarm + miss)
+
+
+def _limit_of(scheme: Scheme, distribution: Distribution, X: Any) -> np.ndarray:
+    """The threshold that the scheme tends to on samples from the distribution."""
+    middles = (np.arange(_CONFIDENCE_NODES) + 0.5) / _CONFIDENCE_NODES
+    confidence = [low + (high - low) * middles for low, high in distribution.confidence]
+    share = distribution._positive_share if statement_of(scheme).prevalence else None
+    return scheme.threshold(X, confidence=confidence, positive_share=share)
 
 
 def class_factors(distribution: Distribution) -> tuple[float, float]:
@@ -154,11 +164,14 @@ class _GrowingRule(MeshSource):
         return [Claim(self.region, side_of(self.label), asserts=self.label)]
 
     def meshes(self, sample: Sample) -> list[Mesh]:
-        random = np.random.default_rng(row_keys(sample.X[:4]))  # a new mesh for each new sample
+        seed = row_keys(sample.X[:_ROWS_FOR_A_SEED])  # a new mesh for each new sample
+        random = np.random.default_rng(seed)
         count = max(round(self.rate * sample.weight.sum()), 1)
         points = as_distribution(self.distribution)._draw(count, random)
         points = points[self.region.contains(points)]
-        return [Mesh(points, self.label, self.weight, self.region)] if len(points) else []
+        if not len(points):
+            return []
+        return [Mesh(points, self.label, self.weight, self.region)]
 
     def pull(self, table: Table) -> np.ndarray:
         return self.label * self.rate * self.weight * self.region.contains(table)
@@ -179,7 +192,9 @@ def standard_schemes(distribution: str | Distribution) -> dict[str, Scheme]:
     }
     parameters = stated.get_params(deep=False)
     if "as_printed" in parameters:  # the paper's own scheme, with one region
-        region, side = parameters["region"], parameters["side"]
-        schemes["mangasarian_wild"] = GrowingMesh(distribution, region, side=side)
+        mesh = GrowingMesh(distribution, parameters["region"], side=parameters["side"])
+        schemes["mangasarian_wild"] = mesh
         schemes["utility_printed"] = clone(stated).set_params(as_printed=True)
-    return schemes | ({"utility": stated} if stated.regions() else {})
+    if stated.regions():
+        schemes["utility"] = stated
+    return schemes
