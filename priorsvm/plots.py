@@ -6,41 +6,60 @@ Colours are Okabe and Ito's, and each series also has its own marker or dashes.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_choice, check_number
-from priorsvm._data.table import as_table
+from priorsvm._data.table import Table, as_table
 from priorsvm._problem.losses import Hinge, Logistic
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
-from priorsvm.theory._population import decision_values
+from priorsvm.theory._population import Rule, decision_values
 from priorsvm.theory._study import Study
 from priorsvm.theory._targets import Target
 
 __all__ = ["plot_boundary", "plot_convergence", "plot_losses"]
 
-_BLUE, _ORANGE, _GREY = "#0072B2", "#D55E00", "#DDDDDD"
+_BLUE = "#0072B2"
+_ORANGE = "#D55E00"
+_GREY = "#DDDDDD"
+_MID_GREY = "#888888"
+_DARK_GREY = "#555555"
 _COLOURS = ["#000000", "#E69F00", "#009E73", "#CC79A7", _ORANGE, _BLUE, "#56B4E9"]
+_LOSS_COLOURS = _COLOURS[-2::-1]  # from blue backwards
 _MARKERS = "os^Dvp*"
 _DASHES = ["-", "--", "-.", ":"]
-_GRID = 300
+
+_GRID_STEPS = {1: 3000, 2: 300}  # along each axis, by the number of dimensions
+_MANY_ROWS = 200  # beyond this, their markers are drawn small
+_ROW_HEIGHT = 1.25  # in one dimension, rows stand just outside the margins at ±1
+
+_NO_LIMIT = 1e-9  # a limit of 0, up to rounding, has no place on a logarithmic axis
+_DEEPEST_BAND = 10  # nor has a band that reaches 0, so it ends this factor below its mean
+_MEASURES = {"excess_utility": "excess utility", "distance_own": "disagreement with own target"}
+
+_MARGIN_RANGE = (-2, 2.5)
+_MARGIN_STEPS = 901  # which puts points on the corners at 0 and 1
 
 
 def plot_boundary(
-    model: Any,
+    model: Rule,
     distribution: str | Distribution | None = None,
     *,
     target: str | Scheme | None = None,
     X: Any = None,
-    y: Any = None,
+    y: ArrayLike | None = None,
     scheme: Scheme | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -62,63 +81,34 @@ def plot_boundary(
     ax : Axes, optional
     """
     law = None if distribution is None else as_distribution(distribution)
-    if law is None and X is None:
-        raise InputError("Give a distribution or the rows X, so that the plot has a range.")
-    rows = as_table(law._spread(2) if law and X is None else X)
-    if len(rows.columns) > 2 or rows._texts:
-        raise InputError(
-            f"A boundary needs one or two numeric columns; there are {len(rows.columns)} columns."
-        )
+    rows = _rows_to_draw(law, X)
     box = law.bounds if law else [(rows[name].min(), rows[name].max()) for name in rows.columns]
-    axes = [np.linspace(low, high, _GRID if len(box) == 2 else _GRID * 10) for low, high in box]
-    coordinates = np.meshgrid(*axes)
-    grid = np.column_stack([values.ravel() for values in coordinates])
-    frame = rows[np.zeros(len(grid), int)].assign(**dict(zip(rows.columns, grid.T, strict=True)))
-    shown = frame.to_frame() if rows._named else grid
-    own = getattr(model, "scheme_", None)
-    positive = getattr(model, "pos_label_", getattr(model, "classes_", [-1, 1])[1])
-    F = (
-        decision_values(model, shown)
-        if own is None
-        else model.decision_function(shown) * model._labels.orientation
-    )
-    best = Target(law, target or own or "f_q").decision_function(grid) if law else None
-    stated = scheme or (law.scheme if law else own)
-    inside = (
-        np.any([region.contains(frame) for region in stated.regions()], axis=0) if stated else False
-    )
+    grid = _Grid.over(box, rows)
 
-    ax = ax or plt.subplots(layout="constrained")[1]
-    draw = _draw_line if len(box) == 1 else _draw_plane
-    draw(ax, coordinates, F, best, np.broadcast_to(inside, len(grid)))
-    handles: list[Any] = [Line2D([], [], color=_BLUE, lw=2, label="fitted")]
-    handles += [Line2D([], [], color="black", ls="--", label="target")] * (best is not None)
-    handles += [Patch(color=_GREY, label="region")] * bool(np.any(inside))
+    own_scheme = getattr(model, "scheme_", None)
+    F = _values_on(grid, model)
+    best = None
+    if law:
+        best = Target(law, target or own_scheme or "f_q").decision_function(grid.points)
+        scheme = scheme or law.scheme
+    inside = _in_any_region(grid, scheme or own_scheme)
+
+    ax = _given_or_new(ax)
+    if len(box) == 1:
+        _draw_line(ax, grid, F, best, inside)
+        vertical = "decision value"
+    else:
+        _draw_plane(ax, grid, F, best, inside)
+        vertical = rows.columns[1]
+
+    handles: list[Artist] = [Line2D([], [], color=_BLUE, lw=2, label="fitted")]
+    if best is not None:
+        handles.append(Line2D([], [], color="black", ls="--", label="target"))
+    if inside.any():
+        handles.append(Patch(color=_GREY, label="region"))
     if X is not None and y is not None:
-        is_positive, size = np.asarray(y) == positive, 18 if len(rows) > 200 else 45
-        heights = rows[rows.columns[1]] if len(box) == 2 else np.where(is_positive, 1.25, -1.25)
-        for label, chosen, colour, marker in (
-            ("positive", is_positive, _ORANGE, "+"),
-            ("negative", ~is_positive, "#555555", "."),
-        ):
-            across = rows[rows.columns[0]][chosen]
-            handles.append(
-                ax.scatter(
-                    across,
-                    heights[chosen],
-                    size,
-                    colour,
-                    marker=marker,
-                    lw=0.7,
-                    alpha=0.6,
-                    label=label,
-                )
-            )
-    ax.set(
-        xlabel=rows.columns[0],
-        ylabel=rows.columns[1] if len(box) == 2 else "decision value",
-        xlim=box[0],
-    )
+        handles += _draw_rows(ax, rows, np.asarray(y) == _positive_label(model))
+    ax.set(xlabel=rows.columns[0], ylabel=vertical, xlim=box[0])
     ax.locator_params(nbins=5)
     ax.legend(
         handles=handles, fontsize="small", loc="lower right" if len(box) == 1 else "upper right"
@@ -126,38 +116,116 @@ def plot_boundary(
     return ax
 
 
+@dataclass(frozen=True, eq=False)
+class _Grid:
+    """Evenly spaced points in a box, in three forms."""
+
+    coordinates: Sequence[np.ndarray]  # as `meshgrid` gives them
+    points: np.ndarray
+    table: Table
+
+    @classmethod
+    def over(cls, box: Sequence[tuple[float, float]], like: Table) -> _Grid:
+        """The table has the columns of `like`."""
+        steps = _GRID_STEPS[len(box)]
+        coordinates = np.meshgrid(*(np.linspace(low, high, steps) for low, high in box))
+        points = np.column_stack([values.ravel() for values in coordinates])
+        blank = like[np.zeros(len(points), int)]
+        table = blank.assign(**dict(zip(like.columns, points.T, strict=True)))
+        return cls(coordinates, points, table)
+
+    def shaped(self, values: np.ndarray) -> np.ndarray:
+        """A value for each point, laid out like the coordinates."""
+        return values.reshape(self.coordinates[0].shape)
+
+
+def _given_or_new(ax: Axes | None) -> Axes:
+    if ax is None:
+        _, ax = plt.subplots(layout="constrained")
+    return ax
+
+
+def _rows_to_draw(law: Distribution | None, X: Any) -> Table:
+    """X or, just to give the columns, two points of the distribution."""
+    if X is None:
+        if law is None:
+            raise InputError("Give a distribution or the rows X, so that the plot has a range.")
+        X = law._spread(2)
+    rows = as_table(X)
+    if len(rows.columns) > 2 or rows._texts:
+        raise InputError(
+            f"A boundary needs one or two numeric columns; there are {len(rows.columns)} columns."
+        )
+    return rows
+
+
+def _values_on(grid: _Grid, model: BaseEstimator) -> np.ndarray:
+    """F, with the positive class on the positive side."""
+    X = grid.table.to_frame() if grid.table._named else grid.points
+    if getattr(model, "scheme_", None) is None:
+        return decision_values(model, X)
+    return model.decision_function(X) * model._labels.orientation
+
+
+def _in_any_region(grid: _Grid, scheme: Scheme | None) -> np.ndarray:
+    inside = np.zeros(len(grid.points), bool)
+    if scheme is not None:
+        for region in scheme.regions():
+            inside |= region.contains(grid.table)
+    return inside
+
+
+def _positive_label(model: Rule) -> object:
+    classes = getattr(model, "classes_", [-1, 1])
+    return getattr(model, "pos_label_", classes[1])
+
+
 def _draw_line(
-    ax: Axes, coordinates: Any, F: np.ndarray, best: np.ndarray | None, inside: np.ndarray
+    ax: Axes, grid: _Grid, F: np.ndarray, best: np.ndarray | None, inside: np.ndarray
 ) -> None:
-    x = coordinates[0]
-    ax.fill_between(
-        x, 0, 1, where=inside.tolist(), color=_GREY, lw=0, transform=ax.get_xaxis_transform()
-    )
-    ax.axhline(0, color="#888888", lw=0.6)
+    """F and the target as curves, over the shaded region."""
+    (x,) = grid.coordinates
+    full_height = ax.get_xaxis_transform()
+    ax.fill_between(x, 0, 1, where=inside.tolist(), color=_GREY, lw=0, transform=full_height)
+    ax.axhline(0, color=_MID_GREY, lw=0.6)
     ax.plot(x, F, color=_BLUE, lw=2)
     if best is not None:
         ax.plot(x, best, "k--", lw=1.2)
 
 
 def _draw_plane(
-    ax: Axes, coordinates: Any, F: np.ndarray, best: np.ndarray | None, inside: np.ndarray
+    ax: Axes, grid: _Grid, F: np.ndarray, best: np.ndarray | None, inside: np.ndarray
 ) -> None:
-    shape = coordinates[0].shape
-    ax.contourf(*coordinates, inside.reshape(shape), [0.5, 1.5], colors=[_GREY])
-    ax.contourf(
-        *coordinates, F.reshape(shape), [0, np.abs(F).max() + 1], colors=[_BLUE], alpha=0.13
-    )
-    for values, colour, dashes, width in ((F, _BLUE, "solid", 2), (best, "black", "dashed", 1.2)):
-        if values is not None and values.min() < 0 < values.max():
-            ax.contour(
-                *coordinates,
-                values.reshape(shape),
-                [0],
-                colors=colour,
-                linestyles=dashes,
-                linewidths=width,
-                zorder=3,
-            )
+    """Shade the region and the flagged side, and draw where F and the target change sign."""
+
+    def draw_boundary(values: np.ndarray, **style: Any) -> None:
+        if values.min() < 0 < values.max():
+            ax.contour(*grid.coordinates, grid.shaped(values), [0], zorder=3, **style)
+
+    where_true = [0.5, 1.5]
+    where_flagged = [0, np.abs(F).max() + 1]
+    ax.contourf(*grid.coordinates, grid.shaped(inside), where_true, colors=[_GREY])
+    ax.contourf(*grid.coordinates, grid.shaped(F), where_flagged, colors=[_BLUE], alpha=0.13)
+    draw_boundary(F, colors=_BLUE, linestyles="solid", linewidths=2)
+    if best is not None:
+        draw_boundary(best, colors="black", linestyles="dashed", linewidths=1.2)
+
+
+def _draw_rows(ax: Axes, rows: Table, positive: np.ndarray) -> list[Artist]:
+    """Mark the rows of each class. Returns the legend's handles."""
+    across = rows[rows.columns[0]]
+    if len(rows.columns) == 2:
+        up = rows[rows.columns[1]]
+    else:
+        up = np.where(positive, _ROW_HEIGHT, -_ROW_HEIGHT)
+    size = 18 if len(rows) > _MANY_ROWS else 45
+
+    def draw(chosen: np.ndarray, colour: str, marker: str, label: str) -> Artist:
+        return ax.scatter(
+            across[chosen], up[chosen], size, colour, marker=marker, lw=0.7, alpha=0.6, label=label
+        )
+
+    return [draw(positive, _ORANGE, "+", "positive"), draw(~positive, _DARK_GREY, ".", "negative")]
 
 
 def plot_convergence(
@@ -174,21 +242,20 @@ def plot_convergence(
     """
     summary = study.summary()
     check_choice("measure", measure, [name for name in summary if f"{name}_se" in summary])
-    ax = ax or plt.subplots(layout="constrained")[1]
-    for (name, rows), colour, marker in zip(
-        summary.groupby("scheme", sort=False), cycle(_COLOURS), cycle(_MARKERS)
-    ):
+    ax = _given_or_new(ax)
+    by_scheme = summary.groupby("scheme", sort=False)
+    for (name, rows), colour, marker in zip(by_scheme, cycle(_COLOURS), cycle(_MARKERS)):
         m = rows.index.get_level_values("m")
         mean = rows[measure]
         error = rows[f"{measure}_se"].fillna(0)
-        ax.plot(m, mean, color=colour, marker=marker, ms=5, label=str(name).replace("$", r"\$"))
-        ax.fill_between(
-            m, np.maximum(mean - error, mean / 10), mean + error, color=colour, alpha=0.2, lw=0
-        )
-        if measure == "excess_utility" and rows["limit"].iloc[0] > 1e-9:
-            ax.axhline(rows["limit"].iloc[0], color=colour, ls=":", lw=1)
-    words = {"excess_utility": "excess utility", "distance_own": "disagreement with own target"}
-    label = words.get(measure, measure.replace("distance_", "disagreement with "))
+        plain_name = str(name).replace("$", r"\$")  # or matplotlib would read it as mathematics
+        ax.plot(m, mean, color=colour, marker=marker, ms=5, label=plain_name)
+        lower = np.maximum(mean - error, mean / _DEEPEST_BAND)
+        ax.fill_between(m, lower, mean + error, color=colour, alpha=0.2, lw=0)
+        limit = rows["limit"].iloc[0]
+        if measure == "excess_utility" and limit > _NO_LIMIT:
+            ax.axhline(limit, color=colour, ls=":", lw=1)
+    label = _MEASURES.get(measure, measure.replace("distance_", "disagreement with "))
     ax.set(xscale="log", yscale="log", xlabel="training rows m", ylabel=label)
     ax.legend(fontsize="small")
     return ax
@@ -201,21 +268,17 @@ def plot_losses(
 
     The logistic loss is drawn in bits, so that it too passes through (0, 1).
     """
-    ax = ax or plt.subplots(layout="constrained")[1]
-    margin = np.linspace(-2, 2.5, 901)
-    curves = {
-        f"hinge, q = {power:g}": Hinge(
-            check_number("Each of slack_powers", power, at_least=1)
-        ).value(1 - margin)
-        for power in slack_powers
-    }
+    ax = _given_or_new(ax)
+    margin = np.linspace(*_MARGIN_RANGE, _MARGIN_STEPS)
+    curves = {}
+    for given in slack_powers:
+        power = check_number("Each of slack_powers", given, at_least=1)
+        curves[f"hinge, q = {power:g}"] = Hinge(power).value(1 - margin)
     if logistic:
         curves["logistic"] = Logistic().value(-margin) / np.log(2)
     ax.fill_between(margin, margin < 0, color=_GREY, label="mistake")
-    for (name, values), colour, dashes in zip(
-        curves.items(), cycle(_COLOURS[::-1][1:]), cycle(_DASHES)
-    ):
+    for (name, values), colour, dashes in zip(curves.items(), cycle(_LOSS_COLOURS), cycle(_DASHES)):
         ax.plot(margin, values, color=colour, ls=dashes, lw=2, label=name)
-    ax.set(xlabel="y·F", ylabel="loss", xlim=(-2, 2.5), ylim=(-0.03, 4))
+    ax.set(xlabel="y·F", ylabel="loss", xlim=_MARGIN_RANGE, ylim=(-0.03, 4))
     ax.legend()
     return ax
