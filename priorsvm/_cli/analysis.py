@@ -7,13 +7,12 @@ from typing import Any
 
 import click
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 import priorsvm
+from priorsvm._cli.job import Job, open_table, require_column
 from priorsvm._cli.options import (
     FILE,
-    Job,
-    open_table,
-    require_column,
     require_writable,
     table_options,
     training_options,
@@ -24,6 +23,7 @@ from priorsvm._files.atomic import write_text
 from priorsvm._files.output import to_csv
 from priorsvm.exceptions import InputError
 from priorsvm.files import read_knowledge, write_table
+from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement
 
 
@@ -50,16 +50,14 @@ def fit(
         "pos_label": job.positive,
         "verbose": sys.stderr.isatty(),
     }
-    model: Any
+    model: BaseEstimator
     with workers(jobs, scheduler) as n_jobs:
         if C is None:
-            model = priorsvm.PriorSVCCV(job.scheme, n_jobs=n_jobs, **settings).fit(
-                job.X, job.y, **job.per_row
-            )
-        else:
-            model = priorsvm.PriorSVC(job.scheme, C=C, **settings).fit(
-                job.X, job.y, confidence=job.per_row.get("confidence")
-            )
+            model = priorsvm.PriorSVCCV(job.scheme, n_jobs=n_jobs, **settings)
+            model.fit(job.X, job.y, **job.per_row)
+        else:  # there are no folds, so groups play no part
+            model = priorsvm.PriorSVC(job.scheme, C=C, **settings)
+            model.fit(job.X, job.y, confidence=job.per_row.get("confidence"))
     model._file_columns = job.file_columns
     priorsvm.save(model, out)
     positives = int((job.y == job.positive).sum())
@@ -68,8 +66,9 @@ def fit(
         f"{job.positive!r}."
     )
     if C is None:
+        fp_cost, _ = job.scheme.class_costs()  # the unit of the score
         click.echo(
-            f"Cost per row while tuning: {-model.best_score_ * job.scheme.class_costs()[0]:.4g}. "
+            f"Cost per row while tuning: {-model.best_score_ * fp_cost:.4g}. "
             "That is optimistic; `priorsvm compare` is not."
         )
     click.echo(f"Saved {out}. It holds training rows, so guard it like the data.")
@@ -103,13 +102,12 @@ def predict(
     numeric = set(encoder.columns) - set(encoder.categories)
     table = open_table(data, options, lambda name: name not in numeric)
     X = _features(model, table, data)
-    if knowledge and isinstance(model, priorsvm.PriorSVR):
+    if knowledge is None:
+        results = {"prediction": model.predict(X)}
+    elif isinstance(model, priorsvm.PriorSVR):
         raise InputError("--knowledge states costs, which a regression model has no use for.")
-    results = {
-        "prediction": model.predict(
-            X, **({"costs": read_knowledge(knowledge)} if knowledge else {})
-        )
-    }
+    else:
+        results = {"prediction": model.predict(X, costs=read_knowledge(knowledge))}
     if hasattr(model, "predict_proba"):
         results["risk"] = model.predict_proba(X)[:, model._labels.positive]
     for name in keep:
@@ -125,27 +123,28 @@ def predict(
         click.echo(text.encode(), nl=False)  # UTF-8 in any locale
 
 
-def _features(model: Any, table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    encoder, layout = model._predictor.encoder, table.attrs.get("layout")
+def _features(model: BaseEstimator, table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The table with the columns that the model expects, as far as its layout tells them."""
+    encoder = model._predictor.encoder
+    columns = list(encoder.columns)
+    layout = table.attrs.get("layout")
     if layout == "sparse":  # a LIBSVM file leaves out what is zero
-        absent = [
-            name for name in encoder.columns if name not in table and re.fullmatch(r"x\d+", name)
-        ]
+        absent = [name for name in columns if name not in table and re.fullmatch(r"x\d+", name)]
         table = table.assign(**dict.fromkeys(absent, 0.0))
-    expected = model._file_columns
-    if (
-        layout == "unnamed"
-        and table.shape[1] == len(encoder.columns)
-        and (expected or not encoder.named)
-    ):
-        table = table.set_axis(encoder.columns, axis=1)
-    elif layout == "unnamed" and expected and table.shape[1] != expected:
-        raise InputError(
-            f"{path} has {table.shape[1]} unnamed columns. Give the {expected} of the training "
-            f"file, or its {len(encoder.columns)} features alone."
-        )
-    elif not encoder.named and set(encoder.columns) <= set(table):
-        table = table[list(encoder.columns)]
+
+    if layout == "unnamed":  # either the features alone, or laid out like the training file
+        training_width = model._file_columns
+        trained_by_position = training_width or not encoder.named
+        if trained_by_position and table.shape[1] == len(columns):
+            return table.set_axis(columns, axis=1)
+        if training_width and table.shape[1] != training_width:
+            raise InputError(
+                f"{path} has {table.shape[1]} unnamed columns. Give the {training_width} of the "
+                f"training file, or its {len(columns)} features alone."
+            )
+
+    if not encoder.named and set(columns) <= set(table):  # such a model cannot pick them itself
+        return table[columns]
     return table
 
 
@@ -171,14 +170,7 @@ def compare(
     if out and out.suffix.lower() not in (".csv", ".md", ".tex"):
         raise InputError(f"--out must end in .csv, .md or .tex; got {out.name!r}.")
     job = Job.of(options)
-    models = {
-        "priorsvm": priorsvm.PriorSVCCV(job.scheme),
-        "priorsvm, hinge loss": priorsvm.PriorSVCCV(job.scheme, loss="hinge"),
-    }
-    try:
-        as_statement(job.scheme).require_meaning_for_risks()
-    except InputError:
-        del models["priorsvm"]
+    models = _candidates(job.scheme)
     with workers(jobs, scheduler) as n_jobs:
         comparison = priorsvm.compare(
             models,
@@ -199,3 +191,13 @@ def compare(
     if report:
         comparison.save_report(report)
         click.echo(f"\nWrote {report}.")
+
+
+def _candidates(scheme: Scheme) -> dict[str, priorsvm.PriorSVCCV]:
+    """The tuned model under each loss for which the scheme has a meaning."""
+    hinge = {"priorsvm, hinge loss": priorsvm.PriorSVCCV(scheme, loss="hinge")}
+    try:
+        as_statement(scheme).require_meaning_for_risks()
+    except InputError:
+        return hinge
+    return {"priorsvm": priorsvm.PriorSVCCV(scheme), **hinge}

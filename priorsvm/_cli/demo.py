@@ -1,7 +1,10 @@
 """The five schemes on scikit-learn's breast-cancer data."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 import numpy as np
@@ -11,9 +14,15 @@ from sklearn.model_selection import StratifiedKFold
 from priorsvm import PriorSVC, Scheme, make_scheme
 from priorsvm._cli.figures import new_figure, save_figure
 from priorsvm._cli.options import FILE, require_writable
-from priorsvm.metrics import evaluate
+from priorsvm.metrics import Evaluation, evaluate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _REGION = "radius > 12 and texture > 20"
+_FOLDS = 5
+_MOST_DOUBT = 0.7  # taken off the confidence of the tumour whose radius varies most
+_KEY = ["boundary; the blue side is flagged", f"region: {_REGION}", "malignant", "benign"]
 _INTRODUCTION = f"""\
 Breast cancer: 569 tumours, 212 malignant (Wolberg, Street and Mangasarian; ships with
 scikit-learn). Only mean radius and texture are used, so that the boundaries can be drawn.
@@ -31,15 +40,8 @@ Five-fold cross-validation. Cost counts every miss as 3; utility counts the regi
 @click.option("--out", type=FILE, default="priorsvm-demo.png", help="The figure to write.")
 def demo(out: Path) -> None:
     """Fit the five schemes on breast-cancer data, print a table and draw their boundaries."""
-    from sklearn.datasets import load_breast_cancer
-
-    from priorsvm.plots import plot_boundary
-
     require_writable(out)
-    measured, benign = load_breast_cancer(return_X_y=True, as_frame=True)
-    X = pd.DataFrame({"radius": measured["mean radius"], "texture": measured["mean texture"]})
-    y = 1 - benign.to_numpy()
-    confidence = 1 - 0.7 * (measured["radius error"] / X.radius).rank(pct=True).to_numpy()
+    tumours = _Tumours.load()
     statement = make_scheme("utility", region=_REGION, region_cost=5, fn_cost=3)
     schemes = {
         "original": make_scheme("original"),
@@ -49,39 +51,74 @@ def demo(out: Path) -> None:
         "utility": statement,
     }
 
-    def fitted(scheme: Scheme, rows: Any) -> PriorSVC:
-        return PriorSVC(scheme).fit(
-            X.iloc[rows], y[rows], confidence=confidence[rows] if scheme.uses_confidence else None
-        )
-
     click.echo(_INTRODUCTION)
-    figure, table = new_figure(12, 7.5), {}
+    scores = {
+        name: _scores(evaluate(statement, tumours.X, tumours.y, tumours.held_out(scheme)))
+        for name, scheme in schemes.items()
+    }
+    table = pd.DataFrame.from_dict(scores, orient="index")
+    click.echo(table.to_string(float_format="{:.3f}".format))
+    save_figure(_boundaries(tumours, schemes, statement, table["misses in region"]), out)
+    click.echo(f"\nThe five boundaries are in {out}.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Tumours:
+    X: pd.DataFrame
+    y: np.ndarray  # 1 if malignant
+    confidence: np.ndarray
+
+    @classmethod
+    def load(cls) -> _Tumours:
+        from sklearn.datasets import load_breast_cancer
+
+        measured, benign = load_breast_cancer(return_X_y=True, as_frame=True)
+        X = pd.DataFrame({"radius": measured["mean radius"], "texture": measured["mean texture"]})
+        variation = measured["radius error"] / X.radius
+        confidence = 1 - _MOST_DOUBT * variation.rank(pct=True).to_numpy()
+        return cls(X, 1 - benign.to_numpy(), confidence)
+
+    def fitted(self, scheme: Scheme, rows: np.ndarray | slice = slice(None)) -> PriorSVC:
+        confidence = self.confidence[rows] if scheme.uses_confidence else None
+        return PriorSVC(scheme).fit(self.X.iloc[rows], self.y[rows], confidence=confidence)
+
+    def held_out(self, scheme: Scheme) -> np.ndarray:
+        """Each tumour's prediction, by a model that has not seen it."""
+        folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+        predicted = np.empty_like(self.y)
+        for train, test in folds.split(self.X, self.y):
+            predicted[test] = self.fitted(scheme, train).predict(self.X.iloc[test])
+        return predicted
+
+
+def _scores(result: Evaluation) -> dict[str, float]:
+    """One line of the table."""
+    overall = result.mistakes.iloc[0]
+    inside = result.mistakes.iloc[1]
+    return {
+        "error": result.error,
+        "cost": result.cost,
+        "utility": result.utility,
+        "misses in region": int(inside.misses),
+        "all misses": int(overall.misses),
+        "false alarms": int(overall.false_alarms),
+    }
+
+
+def _boundaries(
+    tumours: _Tumours, schemes: dict[str, Scheme], statement: Scheme, misses: pd.Series
+) -> Figure:
+    """A panel for each scheme, fitted on all tumours, and a last one for the key."""
+    from priorsvm.plots import plot_boundary
+
+    figure = new_figure(12, 7.5)
     *panels, key = figure.subplots(2, 3, sharex=True, sharey=True).ravel()
     for (name, scheme), ax in zip(schemes.items(), panels, strict=True):
-        predicted = np.empty_like(y)
-        for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-            predicted[test] = fitted(scheme, train).predict(X.iloc[test])
-        result = evaluate(statement, X, y, predicted)
-        overall, inside = result.mistakes.iloc[0], result.mistakes.iloc[1]
-        table[name] = {"error": result.error, "cost": result.cost, "utility": result.utility}
-        table[name] |= {
-            "misses in region": int(inside.misses),
-            "all misses": int(overall.misses),
-            "false alarms": int(overall.false_alarms),
-        }
-        plot_boundary(fitted(scheme, slice(None)), X=X, y=y, scheme=statement, ax=ax)
+        plot_boundary(tumours.fitted(scheme), X=tumours.X, y=tumours.y, scheme=statement, ax=ax)
         legend = ax.get_legend()
         legend.remove()
-        ax.set_title(f"{name}\nheld-out misses in the region: {inside.misses:.0f}", fontsize=11)
+        ax.set_title(f"{name}\nheld-out misses in the region: {misses[name]}", fontsize=11)
         ax.tick_params(labelbottom=True)
     key.axis("off")
-    key.legend(
-        legend.legend_handles,
-        ["boundary; the blue side is flagged", f"region: {_REGION}", "malignant", "benign"],
-        loc="center",
-    )
-    click.echo(
-        pd.DataFrame.from_dict(table, orient="index").to_string(float_format="{:.3f}".format)
-    )
-    save_figure(figure, out)
-    click.echo(f"\nThe five boundaries are in {out}.")
+    key.legend(legend.legend_handles, _KEY, loc="center")
+    return figure

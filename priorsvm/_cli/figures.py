@@ -1,19 +1,26 @@
 """Figures for the commands, which need no screen."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from priorsvm._files.atomic import replacing
 from priorsvm.exceptions import InputError
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def new_figure(width: float, height: float) -> Any:
+
+def new_figure(width: float, height: float) -> Figure:
+    """An empty figure of this size in inches. matplotlib is imported only now."""
     from matplotlib.figure import Figure
 
     return Figure((width, height), layout="constrained")
 
 
-def save_figure(figure: Any, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write the figure whole or not at all, in the format that its name asks for."""
     kind = path.suffix.lower().lstrip(".")
     if kind not in ("png", "pdf", "svg"):
         raise InputError(f"A figure's name must end in .png, .pdf or .svg; got {path.name!r}.")

@@ -9,6 +9,15 @@ from priorsvm._cli.options import worker_options, workers
 from priorsvm._files.output import shown, write_table
 from priorsvm.exceptions import InputError
 
+_COLUMNS_SHOWN = [
+    "excess_utility",
+    "excess_utility_se",
+    "limit",
+    "distance_own",
+    "distance_f_c",
+    "distance_f_q",
+]
+
 
 @click.command()
 @click.argument("distribution", default="vee")
@@ -39,12 +48,7 @@ def study(
     from priorsvm.plots import plot_convergence
     from priorsvm.theory import convergence_study
 
-    try:
-        counts = [int(size) for size in sizes.split(",")]
-    except ValueError:
-        raise InputError(
-            f"--sizes must be whole numbers with commas, such as 100,400; got {sizes!r}."
-        ) from None
+    counts = _read_sizes(sizes)
     out = out or Path(f"study-{distribution}")
     with workers(jobs, scheduler) as n_jobs:
         result = convergence_study(
@@ -56,24 +60,26 @@ def study(
             n_jobs=n_jobs,
             verbose=True,
         )
+
     summary = result.summary()
-    for name, table in (
-        ("results", result.results),
-        ("summary", summary),
-        ("rates", result.rates()),
-    ):
-        write_table(table, out / f"{name}.csv")
+    rates = result.rates()
+    write_table(result.results, out / "results.csv")
+    write_table(summary, out / "summary.csv")
+    write_table(rates, out / "rates.csv")
     figure = new_figure(7, 4.5)
     plot_convergence(result, ax=figure.subplots()).set_title(distribution)
     save_figure(figure, out / "convergence.png")
-    columns = [
-        "excess_utility",
-        "excess_utility_se",
-        "limit",
-        "distance_own",
-        "distance_f_c",
-        "distance_f_q",
-    ]
-    click.echo(summary[columns].to_string(float_format=shown))
-    click.echo(f"\nFitted exponents of m\n{result.rates().to_string(float_format='{:.2f}'.format)}")
+
+    click.echo(summary[_COLUMNS_SHOWN].to_string(float_format=shown))
+    click.echo("\nFitted exponents of m")
+    click.echo(rates.to_string(float_format="{:.2f}".format))
     click.echo(f"\nTables and convergence.png are in {out}.")
+
+
+def _read_sizes(text: str) -> list[int]:
+    try:
+        return [int(size) for size in text.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--sizes must be whole numbers with commas, such as 100,400; got {text!r}."
+        ) from None
