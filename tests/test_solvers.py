@@ -47,11 +47,22 @@ def test_native_solvers_agree_with_cvxpy(seed):
         "confidence": random.uniform(0.2, 1, 70) if scheme.uses_confidence else None,
     }
     expected = model.set_params(solver="clarabel").fit(X, y, **data).objective_
-    for solver in ("working_set", "low_rank"):
-        assert model.set_params(solver=solver).fit(X, y, **data).objective_ == pytest.approx(
-            expected, rel=2e-4
-        )
-        assert model.solver_ in ("working_set", "low_rank")
+    optimum = pytest.approx(expected, rel=2e-4)
+
+    model.set_params(solver="low_rank").fit(X, y, **data)
+    assert (model.solver_, model.objective_) == ("low_rank", optimum)
+
+    model.set_params(solver="working_set").fit(X, y, **data)
+    assert model.objective_ == optimum
+    if model.C <= 10:
+        assert model.solver_ == "working_set"
+    elif model.solver_ != "working_set":
+        # At a large C it may run out of time and hand over, which max_iter forbids. It must then
+        # own up to a gap that covers its distance from the optimum.
+        with pytest.warns(ConvergenceWarning, match="working_set stopped"):
+            model.set_params(max_iter=1000).fit(X, y, **data)
+        assert model.solver_ == "working_set"
+        assert model.objective_ * (1 - model.duality_gap_) <= expected <= model.objective_
 
 
 @pytest.mark.parametrize("power", [1, 1.2, 1.5, 2, 3, 5.5])
