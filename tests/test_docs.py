@@ -14,6 +14,7 @@ import matplotlib.pyplot as plt
 import pytest
 from conftest import ROOT
 from examples import run_page
+from page_facts import FACTS
 
 import priorsvm
 
@@ -35,8 +36,15 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, capsys):
-    run_page(page)
-    assert capsys.readouterr().out
+    names = run_page(page)
+    printed = capsys.readouterr().out
+    if page.name not in FACTS:
+        pytest.skip("the examples ran, but page_facts.py says nothing about what they should print")
+    FACTS[page.name](printed, names)
+
+
+def test_facts_belong_to_pages_with_examples():
+    assert FACTS.keys() <= {page.name for page in PAGES}
 
 
 @pytest.mark.parametrize("lesson", sorted(DOCS.glob("lessons/*.md")), ids=lambda path: path.stem)

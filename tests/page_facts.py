@@ -1,0 +1,183 @@
+"""What each page's examples must print, worked out without the library.
+
+A check gets the printed text and the variables that the page leaves behind.
+"""
+
+import re
+
+import numpy as np
+from scipy.integrate import quad
+from sklearn.datasets import load_breast_cancer
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
+
+NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
+TOL = 1e-4  # the default
+
+
+def numbers(text):
+    return np.array(NUMBER.findall(text), float)
+
+
+def assert_shows(printed, *expected, rtol=1e-3):
+    """Some line has these numbers, one after another."""
+    for line in printed.splitlines():
+        found = numbers(line)
+        for start in range(len(found) - len(expected) + 1):
+            if np.allclose(found[start : start + len(expected)], expected, rtol=rtol, atol=0):
+                return
+    raise AssertionError(f"{expected} is not in:\n{printed}")
+
+
+def line_of(printed, start):
+    """The first line that starts so."""
+    return next(line for line in printed.splitlines() if line.startswith(start))
+
+
+def libsvm_objective(X, y, cost):
+    """The optimum for the default kernel on standardised columns, from LIBSVM's dual."""
+    K = rbf_kernel(scale(X))
+    svm = SVC(kernel="precomputed", tol=1e-7).fit(K, y, sample_weight=cost)
+    coef = svm.dual_coef_[0]
+    return np.abs(coef).sum() - coef @ K[np.ix_(svm.support_, svm.support_)] @ coef / 2
+
+
+def tumours():
+    """The measurements, which tumours are malignant, and which lie in the examples' region."""
+    X, benign = load_breast_cancer(return_X_y=True, as_frame=True)
+    inside = (X["mean radius"] > 12) & (X["mean texture"] > 20)
+    return X, (benign == 0).to_numpy(), inside.to_numpy()
+
+
+def assert_plainly_malignant(printed, column):
+    """The data's first three tumours are clear cases, and the page ends with their risks."""
+    risks = numbers(printed)[-6:].reshape(3, 2)
+    np.testing.assert_allclose(risks.sum(axis=1), 1, atol=1e-6)
+    assert risks[:, column].min() > 0.95
+
+
+def readme(printed, _):
+    assert printed.startswith("[0 0 0]")
+    assert_plainly_malignant(printed, column=0)
+
+
+def index(printed, _):
+    X, malignant, inside = tumours()
+    cost = np.where(malignant, np.where(inside, 15, 3), 1)
+    objective, gap = numbers(printed)[:2]
+    np.testing.assert_allclose(objective, libsvm_objective(X, malignant, cost), rtol=2 * TOL)
+    assert 0 <= gap <= TOL
+    assert "['malignant' 'malignant' 'malignant']" in printed
+    assert_plainly_malignant(printed, column=1)
+
+
+def decisions(printed, _):
+    _, malignant, inside = (values[::3] for values in tumours())
+    assert_shows(printed, inside.sum(), (inside & malignant).sum())  # the audit
+
+    # A line of the comparison starts with the cost, and ends with misses and false alarms.
+    for name, flagged in (("flag all", np.ones_like(inside)), ("flag the region", inside)):
+        misses = (malignant & ~flagged).sum()  # none is in the region, so each costs 3
+        false_alarms = (flagged & ~malignant).sum()
+        cost, *_, shown_misses, shown_alarms = numbers(line_of(printed, name))
+        assert (shown_misses, shown_alarms) == (misses, false_alarms)
+        np.testing.assert_allclose(cost, (3 * misses + false_alarms) / len(inside), rtol=0.01)
+    assert numbers(line_of(printed, "priorsvm"))[0] < numbers(line_of(printed, "flag the"))[0] / 2
+
+
+def files(printed, _):
+    for stated in ("fn_cost=3", "'age > 40 and bmi > 30', region_cost=5", "side='negative'"):
+        assert stated in printed
+
+
+def laboratory(printed, _):
+    def eta(x):
+        return 0.8 * np.exp(-(x**2))
+
+    def miss(x):
+        return eta(x) * (10 if x > 0 else 2)
+
+    def lost(x):
+        return 1 - eta(x) if eta(x) >= 0.5 else miss(x)
+
+    def mean(function):
+        edge = np.sqrt(np.log(1.6))  # of where f_c flags
+        return quad(function, -3, 3, points=[-edge, 0, edge], limit=200)[0] / 6
+
+    error = mean(lambda x: min(eta(x), 1 - eta(x)))
+    excess = mean(lost) - mean(lambda x: min(miss(x), 1 - eta(x)))
+    assert_shows(line_of(printed, "Risks"), error)
+    assert_shows(line_of(printed, "Risks"), -mean(lost), excess)
+    assert_shows(line_of(printed, "original"), excess)  # as the plain SVM's limit
+
+
+def modelling(printed, names):
+    X, y = names["X"], names["y"]
+    assert printed.startswith("[1 1]")  # the very old are flagged
+    assert "a second opinion" in printed  # the conflict is named
+    assert printed.splitlines().count("True") == 2  # both ways to rebuild the scores
+    assert "False" not in printed.splitlines()
+
+    # The primal and the dual agree, and the additions make the problem dearer than it was.
+    plain = libsvm_objective(X, y, 10 * np.where(y, np.where(X.age < 45, 8, 2), 1))
+    pairs = [numbers(line) for line in printed.splitlines() if re.fullmatch(r"[\d.]+ [\d.]+", line)]
+    assert any(plain < primal and abs(primal - dual) < TOL * primal for primal, dual in pairs)
+
+    K = names["K"]
+    assert str(SVC(kernel="precomputed").fit(K[:100], y[:100]).predict(K[100:])) in printed
+
+
+def rules(printed, _):
+    assert printed.count("[ True False]") == 2  # the first patient is 70, and the second 35
+    assert_shows(printed, 60 - 70)
+    assert_shows(printed, 60 - 35, 30 - 33)
+
+
+def scale_page(printed, _):
+    excess_utility, gap, *predictions = numbers(printed)
+    assert 0 <= excess_utility < 0.01  # a rule that ignores the region has 1/9
+    assert 0 <= gap <= TOL
+    assert len(predictions) == 5
+    assert set(predictions) <= {-1, 1}
+
+
+def schemes(printed, names):
+    X, y = names["X"], names["y"]
+    flagged = names["model"].predict(X) == 1
+    missed = (y == 1) & ~flagged
+    false_alarm = (y == 0) & flagged
+    inside = (X.age < 45) & (X.smoker == "yes")
+    error = np.mean(missed | false_alarm)
+    cost = np.mean(2 * missed + false_alarm)
+    utility = -np.mean(np.where(inside, 8, 2) * missed + false_alarm)
+    assert error < 0.3
+    assert_shows(printed, error, cost, utility)
+    assert_shows(printed, inside.sum(), y[inside].sum(), missed[inside].sum())
+
+
+def solvers(printed, names):
+    X = scale(names["X"])
+    y = names["y"]
+    products = X @ X.T
+    matrices = [
+        rbf_kernel(X, gamma=2) + 0.1 * products,
+        np.mean([rbf_kernel(X, gamma=gamma) for gamma in (0.1, 1, 10)], axis=0),
+        1 + products + products**2 + products**3,
+    ]
+    expected = [SVC(kernel="precomputed").fit(K, y).score(K, y) for K in matrices]
+    np.testing.assert_allclose(numbers(printed)[:3], expected, atol=1.5 / len(y))
+
+
+FACTS = {
+    "README.md": readme,
+    "decisions.md": decisions,
+    "files.md": files,
+    "index.md": index,
+    "laboratory.md": laboratory,
+    "modelling.md": modelling,
+    "rules.md": rules,
+    "scale.md": scale_page,
+    "schemes.md": schemes,
+    "solvers.md": solvers,
+}
