@@ -1,11 +1,13 @@
 """The import layers."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import priorsvm
+from priorsvm import Scheme
 
 PACKAGE = Path(priorsvm.__file__).parent
 LAYERS = [
@@ -41,6 +43,16 @@ def test_imports_go_downwards():
     upwards = [edge for edge in edges if LEVEL[edge[0]] < LEVEL[edge[1]]]
     assert upwards == [("_evaluation", "_report")]  # for the released Comparison.save_report
     assert not edges & {("schemes", "_solvers"), ("_solvers", "schemes")}
+
+
+def test_only_schemes_know_their_classes_and_only_losses_theirs():
+    classes = "|".join([*(kind.__name__ for kind in Scheme.__subclasses__()), "Hinge", "Logistic"])
+    tested = re.compile(rf"isinstance\([^)]*\b({classes})\b")
+    assert [
+        path.name
+        for path in PACKAGE.rglob("*.py")
+        if path.parent.name != "schemes" and tested.search(path.read_text("utf-8"))
+    ] == []
 
 
 def test_no_private_module_of_another_library_is_imported():

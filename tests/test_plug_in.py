@@ -1,13 +1,18 @@
-"""A scheme from another package, found through its entry point by new processes."""
+"""Schemes from outside the package: by entry point in new processes, and as plain classes."""
 
 import os
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import priorsvm
+from priorsvm import PriorSVC, PriorSVCCV, Scheme, compare, make_scheme
 from priorsvm.exceptions import FileError
+from priorsvm.metrics import audit, evaluate
+from priorsvm.schemes import Knowledge
 
 MODULE = """
 import numpy as np
@@ -50,3 +55,47 @@ def test_plug_in_reaches_workers_targets_and_files(tmp_path):
     )
     with pytest.raises(FileError, match="needs the package that provides the scheme 'recent'"):
         priorsvm.load(tmp_path / "model")
+
+
+class Triage(Scheme):
+    """Misses cost more the younger the patient, and the oldest are always flagged."""
+
+    def __init__(self, young=40):
+        self.young = young
+
+    def costs(self, X):
+        return 1.0, np.where(X["age"] < self.young, 8.0, 2.0)
+
+    def regions(self):
+        return [f"age < {self.young}"]
+
+    def knowledge(self, sample):
+        return [
+            Knowledge("the oldest are flagged", sample.X[sample.X["age"] >= 76], lambda F: F >= 2)
+        ]
+
+
+def test_a_scheme_with_its_own_costs_and_constraint_works_everywhere(patients, tmp_path):
+    X, y = patients
+    stated = make_scheme("utility", region="age < 40", region_cost=4, fn_cost=2)
+    oldest = X[X.age >= 76]
+    by_hand = PriorSVC(stated, pos_label="ill").formulate(X, y)
+    by_hand.add(by_hand.F(oldest) >= 2)
+    fitted = PriorSVC(Triage(), pos_label="ill").fit(X, y)
+    assert fitted.objective_ == pytest.approx(by_hand.solve().objective_, rel=1e-5)
+
+    tuned = PriorSVCCV(Triage(), pos_label="ill").fit(X, y)
+    assert tuned.decision_function(oldest).max() <= -2 + 1e-4  # "well" sorts last
+    paid = evaluate(stated, X, y, tuned.predict(X), pos_label="ill").utility
+    assert tuned.best_score_ == pytest.approx(paid, abs=0.15)
+
+    (rule,) = audit(Triage(), X, y, pos_label="ill").rules.itertuples()
+    assert (rule.says, rule.rows) == ("miss × 8", (X.age < 40).sum())
+
+    result = compare({"triage": fitted}, X, y, costs=Triage(), pos_label="ill", cv=2, repeats=1)
+    result.save_report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Misses cost more the younger" in page and "age &lt; 40" in page
+    assert "“ill”) costs 2." in page
+    expected = compare({"triage": fitted}, X, y, costs=stated, pos_label="ill", cv=2, repeats=1)
+    pd.testing.assert_series_equal(result.table().cost, expected.table().cost)

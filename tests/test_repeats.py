@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from priorsvm import PriorSVCCV
+from priorsvm import PriorSVCCV, compare, make_scheme
 
 RATES = np.array([0.1, 0.8, 0.1])
 CELLS = np.arange(3)[:, None]
@@ -66,3 +66,15 @@ def test_copies_of_measured_rows_do_not_leak_between_folds():
     X = np.tile(random.normal(size=(80, 4)), (5, 1))
     y = np.tile(random.integers(0, 2, 80), 5)
     assert PriorSVCCV().fit(X, y).best_score_ < -0.3  # the labels are noise
+
+
+def test_compare_shares_a_table_of_counts_among_its_folds(tmp_path):
+    cell, y, counts = counted(RATES, 400)
+    X = pd.DataFrame({"site": np.array(list("abc"))[cell]})
+    result = compare(make_scheme("lin", fn_cost=3), X, y, sample_weight=counts, cv=3)
+    cost = result.table().cost
+    least = (0.1 * 3 + 0.2 + 0.1 * 3) / 3
+    np.testing.assert_allclose(cost[["lin", "Platt + threshold"]], least, atol=1e-3)
+    assert result.table().misses["lin"] == pytest.approx(80)
+    result.save_report(tmp_path / "report.html")
+    assert "The table has 6 rows" in (tmp_path / "report.html").read_text("utf-8")

@@ -60,9 +60,10 @@ class Fold:
 
 
 def flag_the_region(costs: Statement, table: Table) -> np.ndarray:
-    """Flag where misses are made dearer or a rule asserts the positive class."""
+    """Flag the regions where misses are made dearer or a rule asserts the positive class."""
     false_alarm, miss = costs.class_costs
     flagged = costs.costs(table).log_ratio > np.log(miss / false_alarm) + _ROUNDING
+    flagged &= np.any([region.contains(table) for region in costs.regions], axis=0)
     for claim in costs.claims(table):
         if claim.asserts > 0:
             flagged |= claim.region.contains(table)

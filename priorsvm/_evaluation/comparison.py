@@ -28,6 +28,7 @@ class HeldOut:
     table: Table
     positive: np.ndarray
     weight: np.ndarray
+    portion: np.ndarray  # of one of the caller's rows, since a row of counts is cut into pieces
     model: str  # whose log-odds these are
     rows: np.ndarray  # each fold's test rows, one fold after another
     log_odds: np.ndarray

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,10 +40,13 @@ from priorsvm._model.doubts import warn
 from priorsvm._runtime.jobs import run_jobs
 from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm._statement.statement import Statement
+from priorsvm._tuning.repeats import dealt_shares, observations
 from priorsvm._tuning.splits import Split, caller_splits, read_groups
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement
+
+_HANDS_IN_A_FOLD = 4  # more than one, so that another shuffle gives other folds
 
 
 def compare(
@@ -79,6 +82,7 @@ def compare(
         The statement that judges all. By default that of the only scheme among the models.
     pos_label : optional
     sample_weight : array, optional
+        In a table of counts, each row's weight is shared among the folds, as in `PriorSVCCV`.
     confidence : array, optional
         Goes to the schemes that use it.
     groups : array, optional
@@ -117,10 +121,11 @@ def compare(
         confidence=_read_confidence(confidence, len(table), estimators),
         groups=read_groups(groups, len(table)),
         judged=_imputed(table, weight),
+        portion=np.ones(len(table)),
     )
     audited = audit(scheme, data.judged, y, pos_label=labels.positive_label)
 
-    splits = _outer_splits(cv, X, data, repeats, random_state)
+    data, splits = _outer_splits(cv, X, data, repeats, random_state)
     jobs = [delayed(_run_fold)(estimators, statement, data, split) for split in splits]
     answers = list(run_jobs(jobs, n_jobs, "Folds" if verbose else None))
 
@@ -143,6 +148,20 @@ class _Data:
     confidence: np.ndarray | None
     groups: np.ndarray | None
     judged: Table  # one imputation decides every row's region, so all models are charged alike
+    portion: np.ndarray  # of one of the caller's rows
+
+    def pieces(self, rows: np.ndarray, portion: np.ndarray) -> _Data:
+        """These portions of these rows, which have no groups."""
+        return replace(
+            self,
+            table=self.table[rows],
+            y=self.y[rows],
+            positive=self.positive[rows],
+            weight=self.weight[rows] * portion,
+            confidence=None if self.confidence is None else self.confidence[rows],
+            judged=self.judged[rows],
+            portion=portion,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,16 +196,47 @@ def _imputed(table: Table, weight: np.ndarray) -> Table:
     return encoder.filled(table)
 
 
-def _outer_splits(cv: Any, X: Any, data: _Data, repeats: int, random_state: int) -> list[Split]:
-    """The folds of every shuffle, in one list. Only a number of folds can be reshuffled."""
+def _outer_splits(
+    cv: Any, X: Any, data: _Data, repeats: int, random_state: int
+) -> tuple[_Data, list[Split]]:
+    """The rows, and the folds of every shuffle. Only a number of folds can be reshuffled."""
     first_seed = check_count("random_state", random_state, at_least=0)
     shuffles = check_count("repeats", repeats) if is_count(cv) else 1
-    splits = []
-    for seed in range(first_seed, first_seed + shuffles):
-        splits += caller_splits(cv, X, data.positive, data.groups, seed)
+    seeds = range(first_seed, first_seed + shuffles)
+    if is_count(cv) and data.is_weighted and data.groups is None:
+        counts = _observations(data)
+        if counts.max() > 1:
+            return _splits_of_counts(check_count("cv", cv, at_least=2), data, counts, seeds)
+    splits = [s for seed in seeds for s in caller_splits(cv, X, data.positive, data.groups, seed)]
     if len(splits) < 2:
         raise InputError("cv must give at least two splits, or there is no standard error.")
-    return splits
+    return data, splits
+
+
+def _observations(data: _Data) -> np.ndarray:
+    """How many separate observations each row's weight stands for."""
+    rows = np.flatnonzero(data.weight)
+    signs = np.where(data.positive[rows], 1.0, -1.0)
+    counts = np.ones(len(data.y), np.int64)
+    counts[rows] = observations(data.judged[rows], signs, data.weight[rows])
+    return counts
+
+
+def _splits_of_counts(
+    folds: int, data: _Data, counts: np.ndarray, seeds: range
+) -> tuple[_Data, list[Split]]:
+    """Cut each row of counts into hands of observations, and make each fold of several hands."""
+    rarest = min(counts[data.positive].sum(), counts[~data.positive].sum())
+    if rarest < folds:
+        raise InputError(f"cv={folds} needs as many of each class, but one class has {rarest}.")
+    hands = folds * min(_HANDS_IN_A_FOLD, rarest // folds)
+    shares = dealt_shares(counts, data.positive, hands, seeds[0])
+    hand, rows = np.nonzero(shares)
+    splits = []
+    for seed in seeds:
+        fold = np.random.default_rng(seed).permutation(hands)[hand] % folds
+        splits += [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
+    return data.pieces(rows, shares[hand, rows]), splits
 
 
 def _run_fold(
@@ -251,6 +301,7 @@ def _held_out(
         table=data.judged,
         positive=data.positive,
         weight=data.weight,
+        portion=data.portion,
         model=model,
         rows=rows,
         log_odds=np.concatenate([answer.log_odds[model] for answer in answers]),

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from importlib.resources import files
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from priorsvm._decisions.policy import LeastCost
 from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT
 from priorsvm._evaluation.comparison import Comparison, HeldOut
 from priorsvm._evaluation.metrics import mistakes_of
+from priorsvm._language.region import Region
 from priorsvm._statement.costs import RegionCost
 from priorsvm._statement.records import Price
 from priorsvm._statement.statement import Statement
@@ -35,13 +38,13 @@ def render(comparison: Comparison) -> str:
     environment.filters |= {
         "count": _count,
         "amount": _amount,
-        "percent": lambda share: f"{100 * share:.3g}%",
+        "percent": _percent,
     }
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(
         positive=held.names[0],
-        rows=len(held.table),
-        positives=int(held.positive.sum()),
+        rows=held.portion.sum(),
+        positives=held.portion @ held.positive,
         folds=len(comparison.folds),
         statement=_statement(held),
         places=_places(held),
@@ -58,40 +61,64 @@ def _count(value: float, sign: str = "") -> str:
     return f"{round(value):{sign},}".replace("-", "−") if round(value) else "0"
 
 
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
 def _amount(value: float, sign: str = "") -> str:
     return (f"{value:{sign},.0f}" if abs(value) >= 100 else f"{value:{sign}.3g}").replace("-", "−")
 
 
 def _statement(held: HeldOut) -> list[str]:
     positive, negative = (f"“{name}”" for name in held.names)
-    false_positive, false_negative = held.costs.class_costs
+    usual = zip(held.costs.class_costs, _costs_outside_regions(held), strict=True)
+    false_alarm, miss = (_span(found) if len(found) else f"{stated:g}" for stated, found in usual)
     return [
-        f"A false alarm (flagging a row that is {negative}) costs {false_positive:g}.",
-        f"A miss (not flagging a row that is {positive}) costs {false_negative:g}.",
+        f"A false alarm (flagging a row that is {negative}) costs {false_alarm}.",
+        f"A miss (not flagging a row that is {positive}) costs {miss}.",
         *held.costs.in_words(positive, negative),
     ]
 
 
-def _places(held: HeldOut) -> list[dict[str, Any]]:
-    """The combinations of cost regions that occur in the data, and the threshold in each."""
+def _cost_regions(held: HeldOut) -> list[Region]:
     prices = held.costs.all(Price)
-    regions = list(dict.fromkeys(region for price in prices for region in price.priced_regions))
+    return list(dict.fromkeys(region for price in prices for region in price.priced_regions))
+
+
+def _costs_outside_regions(held: HeldOut) -> tuple[np.ndarray, np.ndarray]:
+    outside = np.ones(len(held.table), bool)
+    for region in _cost_regions(held):
+        outside &= ~region.contains(held.table)
     costs = held.costs.costs(held.table)
-    inside = [region.contains(held.table) for region in regions]
-    marks = np.column_stack([*inside, costs.false_alarm, costs.miss])
-    kinds, counts = np.unique(marks, axis=0, return_counts=True)
-    return [
-        {
-            "regions": [
-                str(region) for region, inside in zip(regions, kinds[at], strict=False) if inside
-            ],
+    return costs.false_alarm[outside], costs.miss[outside]
+
+
+def _span(values: np.ndarray, show: Callable[[float], str] = "{:g}".format) -> str:
+    """One value, or "least to most"."""
+    return " to ".join(dict.fromkeys([show(values.min()), show(values.max())]))
+
+
+def _places(held: HeldOut) -> list[dict[str, Any]]:
+    """The combinations of cost regions that occur in the data, and the thresholds in each."""
+    regions = _cost_regions(held)
+    costs = held.costs.costs(held.table)
+    threshold = costs.false_alarm / (costs.false_alarm + costs.miss)
+    inside = np.reshape([region.contains(held.table) for region in regions], (-1, len(held.table)))
+    kinds, place = np.unique(inside.T, axis=0, return_inverse=True)
+    counts = np.bincount(place.ravel(), held.portion)
+
+    def described(at: int) -> dict[str, Any]:
+        rows = place.ravel() == at
+        return {
+            "regions": [str(region) for region in compress(regions, kinds[at])],
             "rows": counts[at],
-            "false_alarm": kinds[at, -2],
-            "miss": kinds[at, -1],
-            "threshold": kinds[at, -2] / kinds[at, -2:].sum(),
+            "false_alarm": _span(costs.false_alarm[rows], _amount),
+            "miss": _span(costs.miss[rows], _amount),
+            "threshold": _span(threshold[rows], _percent),
         }
-        for at in sorted(np.argsort(-counts, kind="stable")[:_MOST_PLACES], reverse=True)
-    ]
+
+    largest = np.argsort(-counts, kind="stable")[:_MOST_PLACES]
+    return [described(at) for at in sorted(largest, reverse=True)]
 
 
 def _models(comparison: Comparison) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from priorsvm._data.checks import check_count, is_count
 from priorsvm._model.training import Training
 from priorsvm._statement.sample import Sample
-from priorsvm._tuning.repeats import observations
+from priorsvm._tuning.repeats import dealt_shares, observations
 from priorsvm._tuning.splits import Split, caller_splits, make_splits, read_groups
 
 
@@ -36,29 +36,13 @@ def make_folds(cv: Any, X: Any, groups: ArrayLike | None, training: Training) ->
 def _own_folds(wanted: int, sample: Sample) -> list[Fold]:
     """Stratified folds of the observations, of which a row may stand for many."""
     positive = sample.y > 0
-    counts = observations(sample)
+    counts = observations(sample.X, sample.y, sample.weight)
     folds = int(min(wanted, counts[positive].sum(), counts[~positive].sum()))
     if counts.max() == 1 or folds < 2:
         rows = len(counts)
         return _gathered(make_splits(wanted, positive, None), np.arange(rows), sample.weight, rows)
-    held = np.zeros((folds, len(counts)))
-    for of_class in (positive, ~positive):
-        held[:, of_class] = _dealt(counts[of_class], folds)
-    return [Fold(sample.weight * (1 - share), sample.weight * share) for share in held / counts]
-
-
-def _dealt(counts: np.ndarray, folds: int) -> np.ndarray:
-    """The observations, shuffled and dealt into equal hands.
-
-    Even shares of each row would give every fold the same rates, and so hide their noise.
-    """
-    random = np.random.default_rng(0)
-    left = counts.copy()
-    hands = []
-    for players in range(folds, 0, -1):
-        hands.append(random.multivariate_hypergeometric(left, left.sum() // players))
-        left -= hands[-1]
-    return np.array(hands)
+    shares = dealt_shares(counts, positive, folds)
+    return [Fold(sample.weight * (1 - share), sample.weight * share) for share in shares]
 
 
 def _gathered(splits: list[Split], home: np.ndarray, weight: np.ndarray, size: int) -> list[Fold]:

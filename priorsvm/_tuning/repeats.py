@@ -10,7 +10,6 @@ import pandas as pd
 
 from priorsvm._data.distinct import row_keys
 from priorsvm._data.table import Table
-from priorsvm._statement.sample import Sample
 
 _FEW_CELLS = 20  # with so few, holding out whole cells says nothing about new rows
 _MIXED_SHARE = 0.1  # copies agree on the label, so this much disagreement rules them out
@@ -19,27 +18,43 @@ _MOST_COLUMNS_EXAMINED = 200
 _MOST_OBSERVATIONS = 1e8  # in all; numpy deals out no more than 1e9
 
 
-def observations(sample: Sample) -> np.ndarray:
+def observations(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """A count for each row: 1, unless its weight comes from separate observations.
 
     A cell is the rows with the same values in all columns, whatever their labels.
     """
-    one_observation = max(min(1.0, sample.weight.min()), sample.weight.sum() / _MOST_OBSERVATIONS)
-    counts = np.maximum(np.rint(sample.weight / one_observation), 1).astype(np.int64)
+    one_observation = max(min(1.0, weight.min()), weight.sum() / _MOST_OBSERVATIONS)
+    counts = np.maximum(np.rint(weight / one_observation), 1).astype(np.int64)
     if counts.max() == 1:
         return counts
 
-    _, first_rows, cell = np.unique(row_keys(sample.X), return_index=True, return_inverse=True)
-    has_positives = np.bincount(cell, sample.y > 0) > 0
-    has_negatives = np.bincount(cell, sample.y < 0) > 0
+    _, first_rows, cell = np.unique(row_keys(table), return_index=True, return_inverse=True)
+    has_positives = np.bincount(cell, y > 0) > 0
+    has_negatives = np.bincount(cell, y < 0) > 0
     is_mixed = has_positives & has_negatives
     is_repeated = np.bincount(cell, counts) > 1
     repeats_by_nature = (
         len(first_rows) <= _FEW_CELLS
         or is_mixed[is_repeated].mean() >= _MIXED_SHARE
-        or _chance_of_coincidence(sample.X[first_rows]) >= _LIKELY_COINCIDENCE
+        or _chance_of_coincidence(table[first_rows]) >= _LIKELY_COINCIDENCE
     )
     return counts if repeats_by_nature else np.where(is_mixed[cell], counts, 1)
+
+
+def dealt_shares(counts: np.ndarray, positive: np.ndarray, hands: int, seed: int = 0) -> np.ndarray:
+    """Shuffle each class's observations and deal them into equal hands: each hand's share of a row.
+
+    Even shares of each row would give every hand the same rates, and so hide their noise.
+    """
+    dealt = np.zeros((hands, len(counts)))
+    for of_class in (positive, ~positive):
+        random = np.random.default_rng(seed)
+        left = counts[of_class]
+        for hand in range(hands):
+            drawn = random.multivariate_hypergeometric(left, left.sum() // (hands - hand))
+            dealt[hand, of_class] = drawn
+            left -= drawn
+    return dealt / counts
 
 
 def _chance_of_coincidence(cells: Table) -> float:

@@ -104,7 +104,9 @@ class Description(Record):
 
     @property
     def regions(self) -> list[Region]:
-        return [region for region in self.scheme.regions() if region not in self.inherited.regions]
+        return [
+            region for region in _regions_of(self.scheme) if region not in self.inherited.regions
+        ]
 
     def claims(self, table: Table) -> list[Claim]:
         return [self._claim(region, table[region.contains(table)]) for region in self.regions]
@@ -124,6 +126,11 @@ class Description(Record):
                 says = ", ".join(f"{name} × {_span(factor)}" for name, factor in changed.items())
                 return Claim(region, says, mistake=list(changed)[-1])
         return Claim(region, self.name)
+
+
+def _regions_of(scheme: Scheme) -> list[Region]:
+    """The hook's answer, in which a rule may stand for its region."""
+    return [rule if isinstance(rule, Region) else Region(rule) for rule in scheme.regions()]
 
 
 def _span(values: np.ndarray) -> str:
@@ -158,7 +165,7 @@ class OwnCosts(_Hook, Price):
 
     @property
     def priced_regions(self) -> list[Region]:
-        return self.scheme.regions()
+        return _regions_of(self.scheme)
 
     def factors(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         name = f"{type(self.scheme).__name__}.costs"
