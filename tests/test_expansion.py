@@ -135,3 +135,11 @@ def test_what_a_precomputed_kernel_cannot_do_is_refused(noisy):
             model.fit(rows, y)
     with pytest.raises(InputError, match="expecting 120 features"):
         PriorSVC(kernel="precomputed").fit(K, y).predict(X)
+
+
+def test_a_kernel_matrix_in_single_precision_is_accepted(noisy):
+    X, y = noisy
+    rows = X.astype(np.float32)
+    model = PriorSVC(kernel="precomputed").fit(rows @ rows.T, y)
+    expected = PriorSVC(kernel="linear", standardize=False).fit(X, y).objective_
+    assert model.objective_ == pytest.approx(expected, rel=1e-4)

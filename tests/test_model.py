@@ -1,5 +1,8 @@
 """The open model, against cvxpy transcriptions that share no code with it."""
 
+import copy
+import pickle
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -252,6 +255,7 @@ def test_bad_additions_are_named_and_leave_the_model_usable(noisy):
         "curvature is concave": -cp.sum_squares(F),
         "Sum it": F,
         "it is a bool": True,
+        "to_numpy": pd.Series([True]),
         "NaN or infinity": cp.sum(F) + np.inf,
         "whole-number": cp.Variable(integer=True) <= F,
         "not from this model": other <= F,
@@ -334,3 +338,76 @@ def test_the_model_reads_as_the_paper_prints_it():
     assert latex.isascii() and latex.count("{") == latex.count("}")
     assert r"\tfrac12 \|f\|^2 + C\cdot \sum_i w_i\cdot \xi_i" in latex
     assert r"young \& well" in latex and r"age\_\%" in latex
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        lambda model, rows, unit: model.slope(rows, 1) >= 0,
+        lambda model, rows, unit: model.slope(rows[:10], 1) == 0,
+        lambda model, rows, unit: cp.abs(model.slope(rows, 1)) <= 0.1 / unit,
+        lambda model, rows, unit: cp.sum_squares(unit * model.slope(rows, 1)),
+        lambda model, rows, unit: model.F(rows + np.eye(3)[1] * unit / 1000) >= model.F(rows),
+    ],
+)
+@pytest.mark.parametrize("unit", [1e4, 1e9, 1e-6])
+def test_the_unit_of_a_column_changes_nothing(noisy, statement, unit):
+    objectives = []
+    for size in (1, unit):
+        X = noisy[0][:90] * [1, size, 1]
+        model = PriorSVC(C=3).formulate(X, noisy[1][:90])
+        model.add(statement(model, X, size))
+        objectives.append(model.solve().objective_)
+    assert objectives[0] > 1.005 * PriorSVC(C=3).fit(X, noisy[1][:90]).objective_
+    assert objectives[1] == pytest.approx(objectives[0], rel=1e-4)
+
+
+def test_a_faint_constraint_gets_its_own_dual_value(noisy):
+    prices = []
+    for unit in (1, 1e-7):
+        model = PriorSVC().formulate(*noisy)
+        constraint = unit * model.F(Z) >= 2 * unit
+        model.add(constraint)
+        model.solve()
+        prices.append(unit * constraint.dual_value)
+    np.testing.assert_allclose(*prices, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("floor", "ceiling"), [(1e-6, 0), (1, 0.9999)])
+def test_a_narrow_conflict_is_a_conflict(noisy, floor, ceiling):
+    model = PriorSVC().formulate(*noisy)
+    model.add(model.F(NEW) >= floor, "floor")
+    model.add(model.F(NEW) <= ceiling, "ceiling")
+    with pytest.raises(InfeasibleError, match="'floor', 'ceiling' together"):
+        model.solve()
+
+
+def test_asking_for_more_slack_is_refused(noisy):
+    model = PriorSVC().formulate(*noisy)
+    model.add(model.slack[0] >= 5, "more")
+    with pytest.raises(InputError, match="'more' asks for more slack.*removed"):
+        model.solve()
+
+
+def test_values_follow_the_latest_solve_of_either_kind(noisy):
+    model = PriorSVC(C=3).formulate(*noisy)
+    at_three = model.solve().decision_function(NEW)
+    problem = model.problem
+    for _ in range(2):
+        model.solve(C=100)
+        assert model.multipliers.max() > 50
+        problem.solve(cp.CLARABEL)
+        assert model.multipliers.max() == pytest.approx(3, abs=1e-4)
+    np.testing.assert_allclose(model.F(NEW).value, at_three, atol=1e-3)
+
+
+def test_a_copy_takes_its_own_additions(noisy):
+    model = PriorSVC().formulate(*noisy)
+    model.add(model.F(Z) >= 1)
+    objective = model.solve().objective_
+    variant = copy.deepcopy(model)
+    variant.add(variant.F(NEW) >= 1)
+    assert variant.solve().objective_ > objective + 1
+    assert model.solve().objective_ == pytest.approx(objective)
+    with pytest.raises(InputError, match="Save the estimator"):
+        pickle.dumps(model)

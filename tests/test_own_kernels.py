@@ -107,3 +107,12 @@ def test_mistakes_in_a_subclass_are_named(noisy, tmp_path):
             PriorSVC(kernel=kernel).fit(*noisy)
     with pytest.raises(InputError, match="only the built-in kernels"):
         save(PriorSVC(kernel=Cauchy()).fit(*noisy), tmp_path / "model")
+
+
+def test_a_fitted_model_keeps_its_own_copy_of_the_kernel(noisy):
+    X, y = noisy
+    kernel = Cauchy()
+    model = PriorSVC(kernel=kernel).fit(X, y)
+    before = model.decision_function(X)
+    kernel.width = 100
+    np.testing.assert_array_equal(model.decision_function(X), before)

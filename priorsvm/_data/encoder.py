@@ -176,14 +176,14 @@ class Encoder:
             require_complete(table, name)
         return self.filled(table)
 
-    def read_new(self, X: TableLike) -> Table:
+    def read_new(self, X: TableLike, name: str = "X") -> Table:
         """As `read`, with warnings of whatever had to be assumed."""
-        X = as_pandas(X)
-        table = self.read(X)
+        X = as_pandas(X, name)
+        table = self.read(X, name)
         if self.named and not has_names(X):
             warnings.warn(
-                "X has no column names, but the training data had. Its columns are taken in the "
-                "training order.",
+                f"{name} has no column names, but the training data had. Its columns are taken in "
+                "the training order.",
                 DataWarning,
                 stacklevel=4,
             )

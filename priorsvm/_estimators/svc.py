@@ -202,10 +202,9 @@ class PriorSVC(Classifier):
         """
         if is_dask(X):
             raise InputError("formulate needs the rows in memory. Call X.compute().")
-        template = clone(self)
-        settings = template._settings(X)
+        settings = self._settings(X)
         plan = Plan.of(settings, read_training(settings, X, y, sample_weight, confidence))
-        return Model._of(plan, template._fitted_copy)
+        return Model._of(plan, clone(self)._fitted_copy)
 
     def to_cvxpy(
         self,

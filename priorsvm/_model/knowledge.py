@@ -25,6 +25,8 @@ def with_knowledge(
     terms = []
     for item in knowledge:
         points = encoder.read(item.points, f"the points of {item.name!r}")
+        if not len(points):
+            continue
         sites = Sites.at(encoder(points))
         shift = np.zeros(len(points))
         if not item.about_risk:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -64,6 +64,18 @@ class Model:
         self._is_refined = False  # whether the scheme's knowledge has seen a fit with them
         self._solution: Solution | None = None
         self._primal: Primal | None = None
+
+    def __copy__(self) -> Model:
+        """A model to try other additions on. The two share the expressions made so far."""
+        twin = object.__new__(Model)
+        vars(twin).update(vars(self), _additions=dict(self._additions), _primal=None)
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Model:
+        return self.__copy__()  # copies of cvxpy's objects would be mistaken for the originals
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("A Model cannot be pickled. Save the estimator that solve returns.")
 
     # Expressions
 
@@ -134,14 +146,16 @@ class Model:
         settings = self._plan.settings
         C = settings.C if C is None else read_C(C, settings.loss)
         self._require_parameter_values()
+        additions = list(self._additions.values())
         try:
-            plan, solution = self._solved(C, list(self._additions.values()))
+            plan, solution = self._solved(C, additions)
+            self._unknowns.settle(solution, additions)
         except InputError as error:
             raise self._after_withdrawing(error, C) from None
-        probes = [probe for term in self._additions.values() for probe in term.probes]
-        self._unknowns.settle(solution, given=probes)
         self._solution = solution
-        return self._finish(plan, solution, C, list(map(review_term, self._additions.values())))
+        if self._primal is not None:
+            self._primal.theta.value = None  # an earlier solve by hand is no longer the latest
+        return self._finish(plan, solution, C, [review_term(term) for term in additions])
 
     @property
     def multipliers(self) -> np.ndarray | None:
@@ -149,11 +163,8 @@ class Model:
 
         Repeated rows share theirs. An added constraint has its own `dual_value`.
         """
-        if self._solution is not None:
-            return self._plan.multipliers(self._solution.multipliers)
-        if self._primal is None or self._primal.margins.dual_value is None:
-            return None
-        return self._plan.multipliers(self._primal.margins.dual_value[np.argsort(self._order)])
+        latest = self._latest()
+        return None if latest is None else self._plan.multipliers(latest.multipliers)
 
     # Other views
 
@@ -206,7 +217,7 @@ class Model:
         encoder = self._plan.training.encoder
         if (precomputed := self._plan.settings.precomputed) is not None:
             return encoder(precomputed.find(X))
-        return encoder(encoder.read_new(X))
+        return encoder(encoder.read_new(X, "The table given to F or slope"))
 
     def _numeric_column(self, column: str | int) -> str:
         encoder = self._plan.training.encoder
@@ -223,9 +234,15 @@ class Model:
         return column
 
     def _probe(self, sites: Sites, function: str, unit: float = 1.0) -> cp.Expression:
-        expression = self._unknowns.probe(sites, function, unit, self._solution)
+        self._solution = self._latest()
         self._primal = None  # it has to link the new variable
-        return expression
+        return self._unknowns.probe(sites, function, unit, self._solution)
+
+    def _latest(self) -> Solution | None:
+        """The answer of `solve`, unless `problem` has been solved by hand since."""
+        if self._primal is None or self._primal.theta.value is None:
+            return self._solution
+        return self._primal.uncertified(np.argsort(self._order))
 
     def _free_name(self, formula: str, name: str | None) -> str:
         taken = {*self._additions, *(item.name for item in self._plan.knowledge)}
@@ -243,7 +260,7 @@ class Model:
         self._solution = None
         self._primal = None
         self._is_refined = False
-        self._unknowns.settle(None, given=[])
+        self._unknowns.settle(None, [])
 
     def _require_parameter_values(self) -> None:
         for name, term in self._additions.items():
@@ -313,10 +330,9 @@ class Model:
     def _variables(self, X: Any) -> dict[str, cp.Expression]:
         """What `to_cvxpy` returns beside the problem."""
         form = self._stated()
-        problem = self._as_formulated()
-        span = self._workbench.span_of(problem)
-        F = span.features_at(self._encoded(X)) @ form.theta
-        slacks = None if problem.hard_margin else self._unknowns.with_mesh_slack(self.slack)
+        F = form.coordinates.span.features_at(self._encoded(X)) @ form.theta
+        is_hard = np.isinf(self._plan.settings.C)
+        slacks = None if is_hard else self._unknowns.with_mesh_slack(self.slack)
         variables = {"theta": form.theta, "b": form.b, "v": form.v, "xi": slacks}
         variables["F"] = F if form.b is None else F + form.b
         return {name: value for name, value in variables.items() if value is not None}

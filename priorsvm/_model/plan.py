@@ -52,6 +52,9 @@ class Plan:
             # The LP-SVM's centres are the training rows, and not the mesh.
             bare = replace(bare, landmarks=trained.costly()[0].rows.X)
         knowledge = settings.statement.knowledge(sample)
+        for item in knowledge:
+            if not len(training.encoder.read(item.points, f"the points of {item.name!r}")):
+                doubts.warn(f"{item.name!r} has no points, so it has no effect.")
         return cls(assembly, training, bare, origin, part.strata, meshes, knowledge)
 
     @property

@@ -14,10 +14,13 @@ from priorsvm._model.plan import Plan
 from priorsvm._problem.constraints import Probe, Term, as_list
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.printing import printed
+from priorsvm._problem.terms import relative_breach
+from priorsvm._solvers.conflicts import blaming
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._sites import Sites
 
 _NOISE = 1e-6  # of the largest multiplier
+_NOTICEABLE = 1e-3
 
 # Of all models, so that one model's variable is never taken for a free one in another.
 _HANDED_OUT: WeakValueDictionary[int, cp.Variable] = WeakValueDictionary()
@@ -137,14 +140,26 @@ class Unknowns:
         multipliers[self._own_order] += np.where(is_noise, 0, carried)
         return replace(solution, multipliers=multipliers)
 
-    def settle(self, solution: Solution | None, given: list[Probe]) -> None:
-        """Give the variables their values at a solution, or none. The `given` ones have theirs."""
-        has_value = {probe.variable.id for probe in given}
+    def settle(self, solution: Solution | None, solved: list[Term]) -> None:
+        """Give the variables their values at a solution, or none. Those in `solved` have theirs."""
+        has_value = {probe.variable.id for term in solved for probe in term.probes}
         for probe in self.probes:
             if probe.variable.id not in has_value:
                 probe.variable.value = solution and value_at(solution, probe.sites)
-        shortfall = None if solution is None else solution.shortfall
-        self._xi.value = None if shortfall is None else self._xi.project(shortfall[self._own_order])
+        if solution is None or solution.shortfall is None:
+            self._xi.value = None
+            return
+
+        on_slack = [term for term in solved if any(c is self._tie[1] for c in term.constraints)]
+        as_solved = [_badness(term) for term in on_slack]
+        self._xi.value = self._xi.project(solution.shortfall[self._own_order])
+        for term, before in zip(on_slack, as_solved, strict=True):
+            if _badness(term) > before + _NOTICEABLE * (1 + abs(before)):
+                message = (
+                    f"{term.name!r} asks for more slack, which no convex model can make F need. "
+                    "Slack can only be limited or penalised; bound F itself instead."
+                )
+                raise blaming([term.name], InputError(message))
 
     @cached_property
     def _tie(self) -> tuple[Probe, cp.Constraint]:
@@ -155,6 +170,12 @@ class Unknowns:
         if self._plan.bare.loss.has_slack:
             return at_rows, self._xi >= shortfall
         return at_rows, shortfall - self._xi == 0
+
+
+def _badness(term: Term) -> float:
+    """Its penalties and its constraints' breaches together, at the present values."""
+    paid = sum(float(penalty.value) for penalty in term.penalties)
+    return paid + sum(map(relative_breach, term.constraints))
 
 
 def value_at(solution: Solution, sites: Sites) -> np.ndarray:

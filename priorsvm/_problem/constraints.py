@@ -14,6 +14,15 @@ from priorsvm.kernels._sites import Sites
 if TYPE_CHECKING:
     import cvxpy as cp
 
+_PANDAS_REMEDY = "Give pandas values to cvxpy as arrays, with .to_numpy()."
+_REMEDIES = {
+    "DataFrame": _PANDAS_REMEDY,
+    "Series": _PANDAS_REMEDY,
+    "Minimize": "Give the expression itself.",
+    "Maximize": "Give minus the expression.",
+    "generator": "Make it a list.",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class LinearConstraint:
@@ -83,7 +92,7 @@ def _flaw(item: object) -> str | None:
     import cvxpy as cp
 
     if not isinstance(item, cp.Constraint | cp.Expression):
-        return f"it is a {type(item).__name__}, in which F plays no part."
+        return f"it is a {type(item).__name__}. {_REMEDIES.get(type(item).__name__, '')}".strip()
     if isinstance(item, cp.Constraint) and not item.is_dcp():
         return "it must have the form convex <= concave, or affine == affine."
     if isinstance(item, cp.Expression) and not item.is_scalar():

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.index import special_index
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.sum import Sum
 
 _LONGEST = 100  # characters
 _MOST_ITEMS = 10
@@ -33,6 +36,12 @@ def _formula(item: object, names: Mapping[int, str]) -> str:
         if item.args[0].is_constant():
             return f"{arguments[1]} ≥ {arguments[0]}"
         return f"{arguments[0]} ≤ {arguments[1]}"
+    if isinstance(item, Promote):
+        return arguments[0]
+    if isinstance(item, Sum) and item.is_scalar():
+        return f"sum({arguments[0]})"
+    if isinstance(item, special_index):
+        return f"{arguments[0]}[{item.size} rows]"
     if isinstance(item, cp.quad_over_lin) and arguments[1] == "1" and item.is_scalar():
         return f"‖{arguments[0]}‖²"
 

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from priorsvm._data.checks import listing
-from priorsvm._problem.conic import run
+from priorsvm._problem.conic import minimum, run
 from priorsvm._problem.definition import Problem
 from priorsvm._problem.losses import Hinge
 from priorsvm._problem.span import span_of
@@ -17,14 +17,16 @@ from priorsvm._solvers.cvxpy_model import Coordinates, primal
 from priorsvm.exceptions import InfeasibleError, InputError
 
 _WILD = 1e5  # a function whose norm allows such values oscillates too much to be a way out
+_NARROWEST = 1e-7  # a smaller conflict is rounding
 
 
 def blamed(error: InputError) -> list[str]:
-    """The names of the knowledge that an error from this module blames."""
+    """The names of the knowledge that an error blames."""
     return getattr(error, "_culprits", [])
 
 
-def _blaming(names: list[str], error: InputError) -> InputError:
+def blaming(names: list[str], error: InputError) -> InputError:
+    """The error, marked with the names of the knowledge that causes it."""
     vars(error)["_culprits"] = names
     return error
 
@@ -37,7 +39,7 @@ def require_feasible(problem: Problem) -> None:
             f"No function of this kernel meets {listing(names)}{together}. "
             "Loosen or drop one of them, or use a more flexible kernel."
         )
-        raise _blaming(names, InfeasibleError(message))
+        raise blaming(names, InfeasibleError(message))
 
 
 def require_bounded(problem: Problem) -> None:
@@ -51,7 +53,7 @@ def require_bounded(problem: Problem) -> None:
         f"With {listing(names)} the objective falls without end, so there is no optimum. "
         "A penalty that rewards F must be outweighed by the rows, or bounded by a constraint."
     )
-    raise _blaming(names, InputError(message))
+    raise blaming(names, InputError(message))
 
 
 def _culprits(problem: Problem, fails: Callable[[Problem], bool]) -> list[str]:
@@ -82,7 +84,24 @@ def _is_infeasible(problem: Problem) -> bool:
     domains = form.problem.objective.expr.domain
     test = cp.Problem(cp.Minimize(0), [*form.problem.constraints, *domains, tame])
     run(test, "clarabel", {})
-    return test.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
+    if test.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+        return True
+
+    # A narrow conflict can pass that test, but it shows in how much the constraints must give.
+    give = cp.Variable(nonneg=True)
+    relaxed = [
+        _relaxed(constraint, give) for constraint in [*form.floors, *problem.stated_constraints]
+    ]
+    least = minimum(give, [*form.links, *relaxed])
+    return least is not None and least > _NARROWEST
+
+
+def _relaxed(constraint: cp.Constraint, give: cp.Variable) -> cp.Constraint:
+    if isinstance(constraint, cp.constraints.Inequality):
+        return constraint.expr <= give
+    if isinstance(constraint, cp.constraints.Equality):
+        return cp.abs(constraint.expr) <= give
+    return constraint
 
 
 def _is_unbounded(problem: Problem) -> bool:

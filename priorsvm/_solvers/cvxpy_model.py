@@ -8,7 +8,7 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from priorsvm._problem.definition import Problem
+from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.span import FullSpan, Span
 
 _RIDGE = 1e-9  # of the largest kernel value
@@ -72,12 +72,20 @@ class Primal:
     """The model and its parts. `b` and `v` are None if the problem has no use for them."""
 
     problem: cp.Problem
+    coordinates: Coordinates
     theta: cp.Variable
     b: cp.Variable | None
     v: cp.Variable | None
     margins: cp.Constraint  # its multipliers are a
     floors: list[cp.Constraint]  # one for each linear constraint
     links: list[cp.Constraint]  # each ties a probe's variable to F
+
+    def uncertified(self, order: np.ndarray) -> Solution:
+        """The values that a solver left, with the multipliers taken in this order."""
+        f = self.coordinates.span.function(self.coordinates.coefficients(self.theta.value))
+        b = 0.0 if self.b is None else float(self.b.value)
+        v = np.empty(0) if self.v is None else self.v.value
+        return Solution(f, b, v, self.margins.dual_value[order], np.nan, np.inf, "", 0)
 
 
 def primal(
@@ -133,4 +141,4 @@ def primal(
     model = cp.Problem(
         cp.Minimize(objective), [margins, *floors, *links, *problem.stated_constraints]
     )
-    return Primal(model, theta, b, v, margins, floors, links)
+    return Primal(model, coordinates, theta, b, v, margins, floors, links)

@@ -9,6 +9,7 @@ import numpy as np
 
 from priorsvm._problem.conic import OPTIONS, Options, run
 from priorsvm._problem.definition import Problem, Solution
+from priorsvm._problem.scaling import Rescaled
 from priorsvm._problem.span import FullSpan, Span
 from priorsvm._problem.terms import Snapshot, scale_multipliers
 from priorsvm._problem.verdict import Candidate, certify
@@ -33,10 +34,23 @@ _LIMIT = {"clarabel": "max_iter", "ecos": "max_iters", "osqp": "max_iter"}
 def solve_cvxpy(problem: Problem, solver: str, controls: Controls) -> Solution:
     """The best answer of this solver. The terms' variables and multipliers are left at it."""
     span = controls.span_of(problem)
+    rescaled = Rescaled.of(problem, span)
+    solution = _best_answer(rescaled.problem, span, solver, controls)
+    rescaled.hand_back_multipliers()
+    return solution
+
+
+def _best_answer(problem: Problem, span: Span, solver: str, controls: Controls) -> Solution:
     aim = controls.aim(len(problem.rows)) if _is_plain_quadratic(problem) else controls.tol
     best = None
     snapshot = Snapshot([])
+    is_feasible = False
     for candidate in _candidates(problem, span, solver, controls):
+        if candidate is None:
+            if not is_feasible:  # before any more time goes into retries
+                require_feasible(problem)
+                is_feasible = True
+            continue
         solution = certify(problem, span, candidate, solver)
         controls.report("gap", solution.gap)
         if best is None or solution.gap < best.gap:
@@ -44,12 +58,12 @@ def solve_cvxpy(problem: Problem, solver: str, controls: Controls) -> Solution:
             snapshot = Snapshot.of(problem.terms)
         if best.gap <= aim:
             break
-    if best is None or best.gap > controls.tol:
+    if not is_feasible and (best is None or best.gap > controls.tol):
         require_feasible(problem)
     if best is None or not np.isfinite(best.objective):
         raise SolverError(
-            f"{solver} returned no answer, in any scaling of the problem. Scale the columns "
-            '(standardize=True), lower C, or use solver="auto".'
+            f"{solver} returned no answer, in any scaling of the problem. Lower C, bring the "
+            "columns and any constraints to moderate sizes, or try another solver."
         )
     snapshot.restore()
     return best
@@ -61,8 +75,8 @@ def _is_plain_quadratic(problem: Problem) -> bool:
 
 def _candidates(
     problem: Problem, span: Span, solver: str, controls: Controls
-) -> Iterator[Candidate]:
-    """Answers from one form of the problem after another, the quickest form first."""
+) -> Iterator[Candidate | None]:
+    """Answers from one form of the problem after another, the quickest first. None is a failure."""
     sites = span.sections.shape[0]
     typical = float(problem.rows.cost.mean())
     limit = {} if controls.max_iter is None else {_LIMIT[solver]: controls.max_iter}
@@ -83,7 +97,9 @@ def _candidates(
                 yield from _from_primal(problem, coordinates, unit, solver, options | limit)
 
 
-def _from_dual(problem: Problem, span: Span, solver: str, options: Options) -> Iterator[Candidate]:
+def _from_dual(
+    problem: Problem, span: Span, solver: str, options: Options
+) -> Iterator[Candidate | None]:
     form = dual(problem, span)
     if run(form.problem, solver, options):
         a = np.maximum(form.a.value, 0)
@@ -98,7 +114,7 @@ def _from_dual(problem: Problem, span: Span, solver: str, options: Options) -> I
 
 def _from_primal(
     problem: Problem, coordinates: Coordinates, unit: float, solver: str, options: Options
-) -> Iterator[Candidate]:
+) -> Iterator[Candidate | None]:
     form = primal(problem, coordinates, unit)
     if run(form.problem, solver, options):
         scale_multipliers(problem.terms, unit)
@@ -111,7 +127,7 @@ def _from_primal(
             pushes=[unit * floor.dual_value for floor in form.floors],
             prices=[unit * link.dual_value for link in form.links],
         )
-    elif form.problem.status == cp.INFEASIBLE:
-        require_feasible(problem)
     elif form.problem.status == cp.UNBOUNDED:
         require_bounded(problem)
+    else:
+        yield None

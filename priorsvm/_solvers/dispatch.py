@@ -132,7 +132,7 @@ def _unconstrained_attempts(problem: Problem, solver: str, controls: Controls) -
         yield working_set(patience / 10)
     else:
         rank = _expected_rank(problem, solver)
-        if rows <= _MANY_ROWS or rank < _FULL_RANK:
+        if not controls.max_iter and (rows <= _MANY_ROWS or rank < _FULL_RANK):
             yield working_set(_work_of_low_rank(rows, rank))
             yield low_rank
         yield working_set(patience)

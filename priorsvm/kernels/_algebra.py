@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Matrix
@@ -86,8 +86,19 @@ class Kernel(BaseEstimator, ABC):
         if own_values or type(self).derivative is not Kernel.derivative:
             from priorsvm.kernels._custom import Custom
 
-            return Custom(self)  # no fast route may assume a formula that has been replaced
+            # No fast route may assume a formula that has been replaced.
+            return Custom(self._copy())
         return self._with_numbers(scale, columns)
+
+    def _copy(self) -> Kernel:
+        """A copy, so that later changes to the caller's kernel leave a fitted model alone."""
+        try:
+            return clone(self)
+        except (AttributeError, RuntimeError) as error:
+            raise InputError(
+                f"The constructor of {type(self).__name__} must store each argument unchanged "
+                f"under its own name, as in scikit-learn: {error}"
+            ) from None
 
     def _with_numbers(self, scale: float, columns: int) -> Kernel:
         """A checked copy in which every parameter is a number."""

@@ -21,8 +21,7 @@ from priorsvm.kernels._sites import Sites, gram
 _RANK_CUTOFF = 1e-14
 _DENSE_VALUES_AT_A_TIME = 2**22
 _SPARSE_ROWS_AT_A_TIME = 2**16
-_ASYMMETRY = 1e-7  # these two are rounding, as shares of the largest value
-_NEGATIVITY = 1e-8
+_ROUNDING = 3e-7  # of the largest value; a user's kernel may be in single precision
 
 
 def rows_at_a_time(columns: int, is_sparse: bool) -> int:
@@ -149,7 +148,7 @@ def require_mercer(kernel: Kernel, X: Matrix, most: int = 1000) -> None:
 
 def require_symmetric(matrix: np.ndarray) -> None:
     """Refuse a kernel's matrix that differs from its transpose by more than rounding."""
-    if np.abs(matrix - matrix.T).max() > _ASYMMETRY * np.abs(matrix).max():
+    if np.abs(matrix - matrix.T).max() > _ROUNDING * np.abs(matrix).max():
         raise InputError("kernel is not symmetric: K(x, y) must equal K(y, x).")
 
 
@@ -157,7 +156,7 @@ def require_semidefinite(matrix: np.ndarray) -> None:
     """Refuse a kernel's matrix that would not give a convex problem."""
     require_symmetric(matrix)
     eigenvalues = eigvalsh(matrix)
-    if eigenvalues[0] < -_NEGATIVITY * max(eigenvalues[-1], np.abs(matrix).max()):
+    if eigenvalues[0] < -_ROUNDING * max(eigenvalues[-1], np.abs(matrix).max()):
         raise InputError(
             "kernel is indefinite, not positive semidefinite: its matrix on these rows has the "
             f"eigenvalue {eigenvalues[0]:.3g}, so the problem is not convex. Use a Mercer kernel "
