@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from priorsvm import PriorSVC, PriorSVCCV, load, make_scheme, save
+from priorsvm import PriorSVC, PriorSVCCV, Scheme, load, make_scheme, save
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+from priorsvm.schemes import Knowledge
 
 COSTS = make_scheme("utility", region="x2 > 0", region_cost=4, fn_cost=0.5)
 
@@ -67,6 +68,7 @@ def test_a_tuned_cap_roughly_holds_on_new_rows_and_enters_the_score():
     wrong = (model.predict(X) != y)[600:]
     assert wrong[y[600:] == 1].mean() < 0.08
     assert -model.best_score_ == pytest.approx(wrong.mean(), abs=0.05)
+    assert model.knowledge_[0]["held_out_rate"] == pytest.approx(0.05, abs=0.01)
 
 
 def test_a_saved_model_keeps_its_cap_also_under_other_costs(noisy, tmp_path):
@@ -112,3 +114,29 @@ def test_new_costs_get_the_warnings_of_fit(patients):
         model.predict(
             X[X.smoker == "no"][:3], costs=make_scheme("utility", region="smoker == 'yes'")
         )
+
+
+def test_the_score_under_a_cap_describes_predict_where_many_rows_tie():
+    X, y, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [9000, 1000, 7000, 3000]
+    model = PriorSVCCV(cap("miss", 0.1)).fit(X, y, counts)
+    assert model.predict(X).all() and model.best_score_ == pytest.approx(-0.8)
+
+
+class NeverFlag(Scheme):
+    def __init__(self, above):
+        self.above = above
+
+    def knowledge(self, sample):
+        return [Knowledge("never", sample.X[sample.X["x1"] > self.above], lambda F: F <= -0.1)]
+
+
+def test_a_cap_that_overrules_other_knowledge_says_so(noisy):
+    with pytest.warns(KnowledgeWarning, match=r"reverses the decision at \d+ of .* 'never'"):
+        fitted(NeverFlag(0.5) + cap("miss", 0.05), noisy)
+
+
+def test_knowledge_without_points_has_no_effect(noisy):
+    with pytest.warns(KnowledgeWarning, match="'never' has no points"):
+        assert fitted(NeverFlag(9), noisy).objective_ == fitted("original", noisy).objective_
+    one_row = NeverFlag(np.sort(noisy[0][:, 1])[-2])
+    assert PriorSVCCV(one_row).fit(*noisy).knowledge_[0]["points"] == 1

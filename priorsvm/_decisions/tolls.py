@@ -22,6 +22,7 @@ _FREE_ROUNDS = 10  # in which tolls may fall again; afterwards they only rise, a
 _MOST_ROUNDS = 300
 _CLEARANCE = 1e-7  # in log-odds, between the threshold and the last row that it has to catch
 _ROUNDING = 1e-12
+_WIDEST_GAP = 3.0  # the next row counts as no further off than this multiple of the toll
 _LARGEST_LOG_ODDS = 200.0  # keeps a toll finite
 
 
@@ -41,6 +42,9 @@ class Evidence:
     sample: Sample
     F: np.ndarray
 
+    def take(self, rows: np.ndarray) -> Evidence:
+        return Evidence(self.sample._take(rows, self.sample.weight[rows]), self.F[rows])
+
 
 def with_tolls(costs: CostTable, tolls: list[Toll], table: Table) -> CostTable:
     """The costs of these rows, with each toll added where its cap applies."""
@@ -50,7 +54,10 @@ def with_tolls(costs: CostTable, tolls: list[Toll], table: Table) -> CostTable:
 
 
 def find_tolls(statement: Statement, caps: list[Cap], evidence: list[Evidence]) -> list[Toll]:
-    """The least tolls that meet all the caps, found by setting one at a time until none moves."""
+    """The least tolls that meet all the caps, found by setting one at a time until none moves.
+
+    The first evidence is the training rows.
+    """
     counted = [_counted(cap, evidence) for cap in caps]
     tolls = [
         Toll(cap, 0.0, cap.label * min(_sufficient_margin(cap, rows) for rows in own))
@@ -59,14 +66,14 @@ def find_tolls(statement: Statement, caps: list[Cap], evidence: list[Evidence]) 
     for round_ in range(_MOST_ROUNDS):
         before = list(tolls)
         for at, toll in enumerate(before):
-            others = tolls[:at] + tolls[at + 1 :]
+            others = _others(tolls, at)
             amount = max(_least_toll(statement, toll.cap, others, rows) for rows in counted[at])
             if round_ >= _FREE_ROUNDS:
                 amount = max(amount, toll.amount)
             tolls[at] = replace(toll, amount=amount)
         rising = [new for new, old in zip(tolls, before, strict=True) if new != old]
         if not rising:
-            return tolls
+            return _clear_of_ties(statement, tolls, counted, evidence[0])
         if max(toll.amount for toll in tolls) > statement.unit * np.exp(2 * _LARGEST_LOG_ODDS):
             break
     raise InfeasibleError(
@@ -75,26 +82,58 @@ def find_tolls(statement: Statement, caps: list[Cap], evidence: list[Evidence]) 
     )
 
 
+def _clear_of_ties(
+    statement: Statement, tolls: list[Toll], counted: list[list[Evidence]], trained: Evidence
+) -> list[Toll]:
+    """Raise each toll halfway to the next training row, unless that breaks another cap.
+
+    No decision on those rows changes. But many rows may share the last risk that had to be caught,
+    and the slightest change in that risk, as between folds, should not lose them all.
+    """
+
+    def meets_all(tolls: list[Toll]) -> bool:
+        return all(
+            toll.amount >= _least_toll(statement, toll.cap, _others(tolls, at), rows)
+            for at, toll in enumerate(tolls)
+            for rows in counted[at]
+        )
+
+    for at, toll in enumerate(tolls):
+        if toll.amount:
+            covered = trained.take(np.flatnonzero(toll.cap.covers(trained.sample.X)))
+            needed = _needed(statement, toll.cap, _others(tolls, at), covered)
+            caught = needed[needed <= toll.amount].max(initial=0)
+            next_row = needed[needed > toll.amount].min(initial=_WIDEST_GAP * toll.amount)
+            raised = replace(toll, amount=max(toll.amount, float(caught + next_row) / 2))
+            trial = [*tolls[:at], raised, *tolls[at + 1 :]]
+            if meets_all(trial):
+                tolls = trial
+    return tolls
+
+
+def _others(tolls: list[Toll], at: int) -> list[Toll]:
+    return tolls[:at] + tolls[at + 1 :]
+
+
 def _counted(cap: Cap, evidence: list[Evidence]) -> list[Evidence]:
     """The rows that could make the capped mistake, from each part that has some."""
-    counted = []
-    for part in evidence:
-        rows = np.flatnonzero(cap.counts(part.sample))
-        if len(rows):
-            counted.append(
-                Evidence(part.sample._take(rows, part.sample.weight[rows]), part.F[rows])
-            )
-    return counted
+    parts = [part.take(np.flatnonzero(cap.counts(part.sample))) for part in evidence]
+    return [part for part in parts if len(part.F)]
 
 
 def _least_toll(statement: Statement, cap: Cap, others: list[Toll], rows: Evidence) -> float:
     """The toll at which all but the cap's share of these rows are decided rightly."""
+    needed = _needed(statement, cap, others, rows)
+    return max(_exceeded_by_at_most(cap.share, needed, rows.sample.weight), 0.0)
+
+
+def _needed(statement: Statement, cap: Cap, others: list[Toll], rows: Evidence) -> np.ndarray:
+    """The toll from which each row is taken for one of the cap's class."""
     table = rows.sample.X
     costs = with_tolls(statement.costs(table), others, table)
-    positive = rows.sample.y > 0
+    positive = np.full(len(table), cap.label > 0)
     log_odds_against = np.minimum(_CLEARANCE - cap.label * rows.F, _LARGEST_LOG_ODDS)
-    needed = costs.at_stake(~positive) * np.exp(log_odds_against) - costs.at_stake(positive)
-    return max(_exceeded_by_at_most(cap.share, needed, rows.sample.weight), 0.0)
+    return costs.at_stake(~positive) * np.exp(log_odds_against) - costs.at_stake(positive)
 
 
 def _sufficient_margin(cap: Cap, rows: Evidence) -> float:

@@ -108,38 +108,41 @@ class Plan:
         """The solution as a function of raw rows."""
         return Predictor(self.training.encoder, [solution.f], solution.b)
 
-    def final_policy(self, predictor: Predictor, held_out: Evidence | None = None) -> Policy:
+    def _final_policy(self, predictor: Predictor, held_out: Evidence | None) -> Policy:
         """How this function decides, once the caps are met on the training and held-out rows."""
         if not self.caps:
             return self.policy
         sample = self.training.sample
         trained = Evidence(sample, predictor(sample.X))
         policy = self.policy.meeting(self.caps, [trained])
-        if held_out is None:
-            return policy
-        try:
-            return self.policy.meeting(self.caps, [trained, held_out])
-        except InfeasibleError:
-            doubts.warn(
-                "The caps hold together on the training rows, but cannot on the held-out rows. "
-                "Expect new rows to break one of them."
-            )
-            return policy
+        if held_out is not None:
+            try:
+                policy = self.policy.meeting(self.caps, [trained, held_out])
+            except InfeasibleError:
+                doubts.warn(
+                    "The caps hold together on the training rows, but cannot on the held-out rows. "
+                    "Expect new rows to break one of them."
+                )
+        self._warn_of_overruled_knowledge(predictor, policy)
+        return policy
 
     def fit(
-        self, predictor: Predictor, policy: Policy, v: np.ndarray, certificate: Certificate
+        self,
+        predictor: Predictor,
+        v: np.ndarray,
+        certificate: Certificate,
+        held_out: Evidence | None = None,
     ) -> Fit:
         """The fitted classifier, with a review of each piece of knowledge. `v` are its slopes."""
+        policy = self._final_policy(predictor, held_out)
         reviews = review_meshes(self.meshes, v, self.training.sample, predictor, policy)
-        reviews += [review_knowledge(item, predictor, policy) for item in self.knowledge]
+        reviews += [review_knowledge(item, predictor, policy, held_out) for item in self.knowledge]
         labels = self.training.labels
         return Fit(self.settings.scheme, labels, predictor, policy, certificate, reviews)
 
     def fit_of(self, solution: Solution) -> Fit:
         """The classifier that one solution gives."""
-        predictor = self.predictor(solution)
-        policy = self.final_policy(predictor)
-        return self.fit(predictor, policy, solution.v, Certificate.of(solution))
+        return self.fit(self.predictor(solution), solution.v, Certificate.of(solution))
 
     def warn_if_underfitted(self, fit: Fit, C: float) -> None:
         """Warn if the weights or C are so small that the rows hardly count."""
@@ -163,6 +166,18 @@ class Plan:
         of_distinct[self.origin[trained]] = of_problem[trained]
         per_weight = training.distinct.spread(of_distinct / training.sample.weight)
         return per_weight * training.given.weight
+
+    def _warn_of_overruled_knowledge(self, predictor: Predictor, tolled: Policy) -> None:
+        """Knowledge about the decisions was imposed before the caps moved the threshold."""
+        for item in self.imposed:
+            if not item.about_risk:
+                points = self.training.encoder.read(item.points)
+                F = predictor(points)
+                if changed := np.sum(tolled.flags(points, F) != self.policy.flags(points, F)):
+                    doubts.warn(
+                        f"Meeting the caps reverses the decision at {changed} of the {len(points)} "
+                        f"points of {item.name!r}, which may then not hold. Loosen the caps."
+                    )
 
     def _refined(self, solution: Solution) -> Plan | None:
         """The plan with what the knowledge asks after seeing this fit, or None if that is all."""

@@ -6,10 +6,12 @@ import numpy as np
 
 from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
+from priorsvm._decisions.tolls import Evidence
 from priorsvm._model.assembly import MeshPart
 from priorsvm._model.knowledge import decision_for
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.constraints import Term
+from priorsvm._statement.caps import CapKnowledge
 from priorsvm._statement.demands import Knowledge
 from priorsvm._statement.rules import side_of
 from priorsvm._statement.sample import Sample
@@ -52,7 +54,9 @@ def review_meshes(
     return reviews
 
 
-def review_knowledge(knowledge: Knowledge, predictor: Predictor, policy: Policy) -> Review:
+def review_knowledge(
+    knowledge: Knowledge, predictor: Predictor, policy: Policy, held_out: Evidence | None
+) -> Review:
     """The record of one constraint or penalty, with any figures of its own."""
     review: Review = {
         "name": knowledge.name,
@@ -61,6 +65,11 @@ def review_knowledge(knowledge: Knowledge, predictor: Predictor, policy: Policy)
     if knowledge.review is not None:
         figures = knowledge.review(decision_for(knowledge, predictor, policy))
         review |= {name: float(figure) for name, figure in figures.items()}
+    if isinstance(knowledge, CapKnowledge) and held_out is not None:
+        rows = held_out.take(np.flatnonzero(knowledge.cap.counts(held_out.sample)))
+        if len(rows.F):
+            mistaken = policy.flags(rows.sample.X, rows.F) != (knowledge.cap.label > 0)
+            review["held_out_rate"] = float(np.average(mistaken, weights=rows.sample.weight))
     return review
 
 

@@ -73,9 +73,11 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
         refit = Refit(plan, grid, candidates.kernels[point.kernel], rule_factor, point.C)
         made = refit.combination(shares, F[place])
 
-    policy = made.plan.final_policy(made.predictor, Evidence(held_out.sample, made.held_out))
+    evidence = Evidence(held_out.sample, made.held_out)
+    fit = made.plan.fit(made.predictor, made.slopes, made.certificate, evidence)
+    policy = fit.policy
     return Tuned(
-        made.plan.fit(made.predictor, policy, made.slopes, made.certificate),
+        fit,
         _results(candidates, held_out.utilities(F, policy), losses, made.shares),
         point,
         float(held_out.utilities(made.held_out, policy)),
