@@ -127,6 +127,8 @@ def _differ(
     elif first.size:
         unequal_cells = np.flatnonzero(_bits(first) != _bits(second))
         differ[unequal_cells // first.shape[1]] = True
+    if table._filled is not None:
+        differ |= (table._filled[left] != table._filled[right]).sum(axis=1) > 0
     codes = [text.codes for text in table._texts.values()]
     for values in (*per_row, *codes):
         differ |= values[left] != values[right]

@@ -21,6 +21,7 @@ from priorsvm._data.table import (
     cached_spans,
     conform,
     dense,
+    empty_cells,
     first_marked,
     has_names,
 )
@@ -196,9 +197,15 @@ class Encoder:
         return conform(X, self.columns, self.categories, self.named, name, spelling)
 
     def filled(self, table: Table) -> Table:
-        """If imputing, the table with the training mean or most frequent text in each gap."""
+        """If imputing, the table with the training mean or most frequent text in each gap.
+
+        The table remembers where the gaps were.
+        """
         if not self.impute:
             return table
+        filled = table._filled
+        if first_missing(table):
+            filled = table._filled_cells + empty_cells(table)
         numbers = table._numbers
         if sparse.issparse(numbers):
             numbers = numbers.copy()
@@ -210,7 +217,7 @@ class Encoder:
         for name, values in table._texts.items():
             usual = self.categories[name][0]
             texts[name] = values.set_categories(sorted({*values.categories, usual})).fillna(usual)
-        return replace(table, _numbers=numbers, _texts=texts)
+        return replace(table, _numbers=numbers, _texts=texts, _filled=filled)
 
     def warn_of_unseen(self, table: Table) -> None:
         """Name the categories that training did not have."""

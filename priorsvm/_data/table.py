@@ -50,6 +50,7 @@ class Table:
     _numbers: Matrix  # the numeric columns, in their order; NaN where missing
     _texts: dict[str, pd.Categorical]  # the other columns
     _named: bool  # whether the names are the caller's, and not x0, x1, …
+    _filled: Matrix | None = None  # for each of `columns`, true where a gap has been filled
 
     def __len__(self) -> int:
         return self._numbers.shape[0]
@@ -63,13 +64,12 @@ class Table:
     def __getitem__(self, key: str | RowIndex) -> np.ndarray | Table:
         if not isinstance(key, str):
             texts = {name: values[key] for name, values in self._texts.items()}
-            return replace(self, _numbers=take_rows(self._numbers, key), _texts=texts)
+            numbers = take_rows(self._numbers, key)
+            filled = None if self._filled is None else take_rows(self._filled, key)
+            return replace(self, _numbers=numbers, _texts=texts, _filled=filled)
         if key in self._texts:
             return np.asarray(self._texts[key], dtype=object)
-        position = self._position(key)
-        if sparse.issparse(self._numbers):
-            return self._numbers[:, [position]].toarray().ravel()
-        return self._numbers[:, position].copy()
+        return _column_of(self._numbers, self._position(key))
 
     def assign(self, /, **columns: ArrayLike) -> Table:
         """A copy in which the named columns have new values."""
@@ -83,12 +83,34 @@ class Table:
                 numbers = _with_sparse_column(numbers, self._position(name), values)
             else:
                 numbers[:, self._position(name)] = values
-        return replace(self, _numbers=numbers, _texts=texts)
+        filled = self._filled
+        if filled is not None:
+            filled = _masked(filled, np.array([name not in columns for name in self.columns]))
+        return replace(self, _numbers=numbers, _texts=texts, _filled=filled)
 
     def to_frame(self) -> pd.DataFrame:
         """The rows as a dense data frame."""
         frame = pd.DataFrame(dense(self._numbers), columns=list(self._positions))
         return pd.concat([frame, pd.DataFrame(self._texts)], axis=1)[list(self.columns)]
+
+    def _gaps_in(self, name: str) -> np.ndarray:
+        """Whether each row came without a value in this column, be it filled in since or not."""
+        gaps = self._texts[name].codes < 0 if name in self._texts else np.isnan(self[name])
+        if self._filled is not None:
+            gaps |= _column_of(self._filled, self.columns.index(name))
+        return gaps
+
+    def _with_gaps(self, name: str) -> np.ndarray:
+        """The column as it came, with NaN in each gap."""
+        return np.where(self._gaps_in(name), np.nan, self[name])
+
+    @property
+    def _filled_cells(self) -> Matrix:
+        """`_filled`, as a matrix even if nothing has been filled."""
+        if self._filled is not None:
+            return self._filled
+        blank = sparse.csr_array if sparse.issparse(self._numbers) else np.zeros
+        return blank((len(self), len(self.columns)), dtype=bool)
 
     def _blended(self, other: Table, takes_other: np.ndarray) -> Table:
         """The rows with some cells from the other table's.
@@ -108,7 +130,12 @@ class Table:
         for column, name in enumerate(texts, start=width):
             taken = takes_other[pattern, column]
             texts[name][taken] = other._texts[name][taken]
-        return replace(self, _numbers=numbers, _texts=texts)
+        filled = None
+        if self._filled is not None or other._filled is not None:
+            places = pd.Index([*self._positions, *texts]).get_indexer(self.columns)
+            taken = takes_other[:, places]
+            filled = _masked(self._filled_cells, ~taken) + _masked(other._filled_cells, taken)
+        return replace(self, _numbers=numbers, _texts=texts, _filled=filled)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -120,6 +147,22 @@ class Table:
         if name not in self._positions:
             raise InputError(f"There is no column {name!r}. {suggestion(name, self.columns)}")
         return self._positions[name]
+
+
+def _column_of(matrix: Matrix, position: int) -> np.ndarray:
+    if sparse.issparse(matrix):
+        return matrix[:, [position]].toarray().ravel()
+    return matrix[:, position].copy()
+
+
+def _masked(marks: Matrix, mask: np.ndarray) -> Matrix:
+    """The marks that the mask lets through. Its rows are used in turn, over and over."""
+    mask = np.atleast_2d(mask)
+    if not sparse.issparse(marks):
+        return marks & mask[np.arange(len(marks)) % len(mask)]
+    entries = sparse.coo_array(marks, copy=True)
+    entries.data &= mask[entries.row % len(mask), entries.col]
+    return sparse.csr_array(entries)
 
 
 def _with_sparse_column(matrix: Matrix, position: int, values: np.ndarray) -> Matrix:
@@ -157,7 +200,11 @@ def join_tables(tables: Sequence[Table]) -> Table:
         name: as_text(pd.Series(np.concatenate([table[name] for table in tables])))
         for name in tables[0]._texts
     }
-    return replace(tables[0], _numbers=stack_rows([t._numbers for t in tables]), _texts=texts)
+    numbers = stack_rows([table._numbers for table in tables])
+    filled = None
+    if any(table._filled is not None for table in tables):
+        filled = stack_rows([table._filled_cells for table in tables])
+    return replace(tables[0], _numbers=numbers, _texts=texts, _filled=filled)
 
 
 def as_given(table: Table) -> TableLike:
@@ -214,6 +261,7 @@ def conform(
     # Categories are spelt from the values as they came, of which floats would lose some.
     frame = as_frame(X, name)
     _require_width(frame.shape[1], columns, name)
+    filled = X._filled if isinstance(X, Table) else None
     numbers, texts = [], {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
         came_as_text = holds_text(values, column, name)
@@ -223,7 +271,7 @@ def conform(
             numbers.append(text_as_floats(values, column, name))
         else:
             numbers.append(as_floats(values, column, name))
-    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named)
+    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named, filled)
     _require_finite(table, name)
     return table
 
@@ -232,13 +280,24 @@ def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Ta
     """These columns of X, in this order."""
     if isinstance(X, Table) and X.columns == columns:
         return X
-    frame = X.to_frame() if isinstance(X, Table) else X
-    if absent := [column for column in columns if column not in frame.columns]:
+    present = pd.Index(X.columns) if isinstance(X, Table) else X.columns
+    if absent := [column for column in columns if column not in present]:
         raise InputError(
             f"{name} lacks the column(s) {listing(absent)} of the training data. "
-            f"It has {listing(frame.columns)}. Add or rename them."
+            f"It has {listing(present)}. Add or rename them."
         )
-    return frame[list(columns)]
+    return narrowed(X, columns) if isinstance(X, Table) else X[list(columns)]
+
+
+def narrowed(table: Table, columns: tuple[str, ...]) -> Table:
+    """A dense table of only these columns."""
+    positions = [table._positions[name] for name in columns if name not in table._texts]
+    numbers = dense(table._numbers[:, positions])
+    texts = {name: table._texts[name] for name in columns if name in table._texts}
+    filled = table._filled
+    if filled is not None:
+        filled = dense(filled[:, [table.columns.index(name) for name in columns]])
+    return replace(table, columns=columns, _numbers=numbers, _texts=texts, _filled=filled)
 
 
 def _require_width(width: int, columns: tuple[str, ...], name: str) -> None:
@@ -273,6 +332,23 @@ def first_marked(table: Table, test: Callable[[np.ndarray], np.ndarray]) -> tupl
     else:
         row, position = divmod(first, numbers.shape[1])
     return list(table._positions)[position], row
+
+
+def empty_cells(table: Table) -> Matrix:
+    """For each of the table's columns, true where a gap has yet to be filled."""
+    numbers = table._numbers
+    if sparse.issparse(numbers):
+        entries = (np.isnan(numbers.data), numbers.indices, numbers.indptr)
+        empty = sparse.csr_array(entries, shape=numbers.shape, copy=True)
+        empty.eliminate_zeros()
+        return empty
+    if not table._texts:
+        return np.isnan(numbers)
+    is_text = np.array([name in table._texts for name in table.columns])
+    empty = np.empty((len(table), len(is_text)), bool)
+    empty[:, ~is_text] = np.isnan(numbers)
+    empty[:, is_text] = np.column_stack([text.codes < 0 for text in table._texts.values()])
+    return empty
 
 
 def _require_finite(table: Table, name: str) -> None:

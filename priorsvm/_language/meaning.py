@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from priorsvm._language.syntax import Constant, Node
+from priorsvm._language.syntax import GAP_TESTS, Constant, Node
 from priorsvm.exceptions import RuleError
 
-Columns = dict[str, np.ndarray]  # floats, or text as objects
 Value = np.ndarray | Constant  # one for each row, or one for all
 
 _OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
@@ -36,12 +36,23 @@ _COMPARISONS: dict[str, Callable[..., np.ndarray]] = {
 UNDEFINED = 0.5  # between false and true, so `and` is a minimum and `or` a maximum
 
 
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """What a rule reads of a table."""
+
+    values: dict[str, np.ndarray]  # floats, or text as objects
+    gaps: dict[str, np.ndarray]  # of the columns that it tests for gaps, filled in or not
+
+
 def truth(node: Node, columns: Columns) -> np.ndarray:
     """1 where the rule holds, 0 where it does not, UNDEFINED where that hangs on a NaN."""
     if node.op == "and":
         return reduce(np.minimum, (truth(part, columns) for part in node.parts))
     if node.op == "or":
         return reduce(np.maximum, (truth(part, columns) for part in node.parts))
+    if node.op in GAP_TESTS:
+        (name,) = node.columns()
+        return np.where(columns.gaps[name] == (node.op == "missing"), 1.0, 0.0)
     subject, *others = _operands(node, columns)
     if node.op in _COMPARISONS:
         holds = _COMPARISONS[node.op](subject, *others)
@@ -59,16 +70,25 @@ def components(node: Node, columns: Columns) -> list[np.ndarray]:
     if node.op == "or":
         branches = (reduce(np.maximum, components(part, columns)) for part in node.parts)
         return [reduce(np.fmin, branches)]  # fmin, since one defined branch is enough
-    subject, *others = _operands(node, columns)
-    if node.op in ("!=", "not in") or _is_text(subject):
+    if node.op in GAP_TESTS:
         return [1 - truth(node, columns)]
-    if node.op in ("==", "in"):
+    component = _component(node, columns)
+    for name in columns.gaps.keys() & node.columns():
+        component = np.where(_is_nan(columns.values[name]), 1.0, component)
+    return [component]
+
+
+def _component(test: Node, columns: Columns) -> np.ndarray:
+    subject, *others = _operands(test, columns)
+    if test.op in ("!=", "not in") or _is_text(subject):
+        return 1 - truth(test, columns)
+    if test.op in ("==", "in"):
         distances = (np.abs(np.subtract(subject, other)) for other in others)
-        return [reduce(np.minimum, distances)]
+        return reduce(np.minimum, distances)
     excess = np.subtract(subject, others[0])
-    if node.op in ("<", "<="):
-        return [excess]
-    return [-excess]
+    if test.op in ("<", "<="):
+        return excess
+    return -excess
 
 
 def _operands(test: Node, columns: Columns) -> list[Value]:
@@ -92,7 +112,7 @@ def _operands(test: Node, columns: Columns) -> list[Value]:
 
 def _value(node: Node, columns: Columns) -> Value:
     if node.op == "column":
-        return columns[str(node.value)]
+        return columns.values[str(node.value)]
     if node.op == "constant":
         return node.value
     values = [_value(part, columns) for part in node.parts]

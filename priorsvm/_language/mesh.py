@@ -5,13 +5,13 @@ dimensions would be far from every row, where a Gaussian kernel learns nothing f
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.table import Table, dense
+from priorsvm._data.table import Table, narrowed
 from priorsvm._language.region import Region
 from priorsvm.exceptions import RuleError
 
@@ -39,12 +39,29 @@ _MOST_PROBED_COLUMNS = 1000  # of sparse data, where each try copies the matrix
 
 
 def draw_mesh(region: Region, rows: Table, count: int, both_sides: bool) -> Table:
-    """`count` points inside the region, or half inside and half outside."""
+    """`count` points inside the region, or half inside and half outside.
+
+    A point has a gap in a column of the rule only if the rows have some, or the region needs one.
+    """
     pool = rows[:POOL]
+    with_gaps = [
+        name for name in region._guarded if name in pool.columns and pool._gaps_in(name).any()
+    ]
+    try:
+        return _drawn(region, pool, count, both_sides, with_gaps)
+    except RuleError:
+        if with_gaps == region._guarded:
+            raise
+    return _drawn(region, pool, count, both_sides, region._guarded)
+
+
+def _drawn(
+    region: Region, pool: Table, count: int, both_sides: bool, with_gaps: list[str]
+) -> Table:
     inside = np.ones(count, bool)
     if both_sides:
         inside[(count + 1) // 2 :] = False
-    moves = _Moves(region, pool)
+    moves = _Moves(region, pool, with_gaps)
     starts = pool[_starting_rows(region.contains(pool), inside)]
     if not moves.columns:
         _require_a_point_inside(region, _distance(region, starts, inside), inside)
@@ -88,15 +105,18 @@ def _require_a_point_inside(region: Region, distance: np.ndarray, inside: np.nda
 class _Moves:
     """Random new values for the region's columns: a jump to a known value, or a small step."""
 
-    def __init__(self, region: Region, pool: Table) -> None:
+    def __init__(self, region: Region, pool: Table, with_gaps: list[str]) -> None:
         self.pool = pool
+        self.with_gaps = with_gaps
         self.random = np.random.default_rng(0)
         self.constants = region._constants(pool)
+        for name in with_gaps:
+            self.constants[name].append(np.nan)
         self.columns = region.columns if region._tree else self._columns_that_matter(region)
 
     def searching(self, name: str, values: np.ndarray) -> np.ndarray:
         """Bold moves, for points that have yet to reach their side."""
-        seen = self.pool[name]
+        seen = self._seen(name)
         count = len(values)
         jump = self.random.choice(seen, count)
         if constants := self.constants.get(name):
@@ -109,7 +129,7 @@ class _Moves:
 
     def spreading(self, name: str, values: np.ndarray, searched: np.ndarray) -> np.ndarray:
         """Small steps. But the search ends where a rule is least true, so its points jump on."""
-        seen = self.pool[name]
+        seen = self._seen(name)
         count = len(values)
         jump = self.random.choice(seen, count)
         if seen.dtype == object:
@@ -118,6 +138,16 @@ class _Moves:
         if np.isin(seen, (0, 1)).all():  # there is nothing between the levels of a 0/1 code
             return values
         return np.where(searched & self._chance(_SPREAD_JUMP_SHARE, count), jump, stepped)
+
+    def read(self, rows: Table, name: str) -> np.ndarray:
+        """A column's values, with NaN in its gaps if the points may have such."""
+        return rows._with_gaps(name) if name in self.with_gaps else rows[name]
+
+    def _seen(self, name: str) -> np.ndarray:
+        """The values to jump to. Those do not include gaps, unless there is nothing else."""
+        values = self.read(self.pool, name)
+        present = values[pd.notna(values)]
+        return present if len(present) else values
 
     def _chance(self, share: float, count: int) -> np.ndarray:
         return self.random.random(count) < share
@@ -149,8 +179,8 @@ class _Walk:
         self.random = moves.random
         self.inside = inside
         # Every step copies the table, so it is cut down to the columns that a rule reads.
-        self.starts = _narrowed(starts, moves.columns) if region._tree else starts
-        self.points = {name: starts[name] for name in moves.columns}
+        self.starts = narrowed(starts, moves.columns) if region._tree else starts
+        self.points = {name: moves.read(starts, name) for name in moves.columns}
         self.distance = self._distance_of(self.points)
         self.searched = self.distance > 0
 
@@ -218,11 +248,3 @@ class _Walk:
 
     def _distance_of(self, points: Points) -> np.ndarray:
         return _distance(self.region, self.starts.assign(**points), self.inside)
-
-
-def _narrowed(table: Table, columns: tuple[str, ...]) -> Table:
-    """A dense table of only these columns."""
-    positions = [table._positions[name] for name in columns if name not in table._texts]
-    numbers = dense(table._numbers[:, positions])
-    texts = {name: table._texts[name] for name in columns if name in table._texts}
-    return replace(table, columns=columns, _numbers=numbers, _texts=texts)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.table import Table, TableLike, as_given, as_table
+from priorsvm._language.guards import gap_tests
 from priorsvm._language.meaning import UNDEFINED, Columns, components, truth
 from priorsvm._language.syntax import TESTS, Constant, Node, parse
 from priorsvm._language.truths import columns_of_truths, respelt
@@ -65,7 +66,10 @@ class Region:
         return tuple(dict.fromkeys(self._tree.columns()))
 
     def contains(self, X: TableLike) -> np.ndarray:
-        """Whether each row is in the region. A missing or undefined value is an error."""
+        """Whether each row is in the region.
+
+        An undefined value is an error, as is a gap that the rule does not guard with `missing`.
+        """
         verdict = self._truth(as_table(X))
         self._require_defined(verdict != UNDEFINED)
         return verdict == 1
@@ -75,6 +79,15 @@ class Region:
         values = self._g(as_table(X))
         self._require_defined(np.isfinite(values).all(axis=1))
         return values
+
+    @property
+    def _gap_tests(self) -> dict[str, bool]:
+        return gap_tests(self.rule) if isinstance(self.rule, str) else {}
+
+    @property
+    def _guarded(self) -> list[str]:
+        """The columns in whose gaps the rule is decided without a value."""
+        return [name for name, is_guarded in self._gap_tests.items() if is_guarded]
 
     def _truth(self, table: Table) -> np.ndarray:
         """For each row 1 inside, 0 outside, or UNDEFINED."""
@@ -115,15 +128,16 @@ class Region:
     @contextmanager
     def _applied_to(self, table: Table) -> Iterator[Columns]:
         """The rule's columns. Within the block 0/0 is quietly NaN, and errors quote the rule."""
-        columns = {name: self._column(table, name) for name in self.columns}
+        values = {name: self._column(table, name) for name in self.columns}
+        gaps = {name: table._gaps_in(name) for name in self._gap_tests}
         try:
             with np.errstate(all="ignore"):
-                yield columns
+                yield Columns(values, gaps)
         except RuleError as error:
             raise RuleError(f"Cannot apply the rule {self.rule!r}: {error}.") from None
 
     def _column(self, table: Table, name: str) -> np.ndarray:
-        """A column that the rule names, which must exist and have no gaps."""
+        """A column that the rule names, which must exist, and have no gaps unless it is guarded."""
         if name not in table.columns:
             hint = suggestion(name, table.columns)
             if not table._named:
@@ -131,11 +145,11 @@ class Region:
             raise RuleError(f"The rule {self.rule!r} names {name!r}, which is not a column. {hint}")
         values = table[name]
         missing = pd.isna(values)
-        if missing.any():
+        if missing.any() and name not in self._guarded:
             raise RuleError(
                 f"The rule {self.rule!r} needs column {name!r}, which is missing (NaN) in row "
-                f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, or fit "
-                'with missing="impute".'
+                f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, guard it "
+                'with missing(column), or fit with missing="impute".'
             )
         return values
 
@@ -164,8 +178,12 @@ class Region:
         if matches:
             return self._absent_categories(table)
         finding = f"The region {str(self)!r} matches no training row"
-        if self.columns:
-            finding += ": " + "; ".join(_extent(table, name) for name in self.columns)
+        facts = [_extent(table, name) for name in self.columns]
+        facts += [
+            f"{name} has no gaps" for name in self._gap_tests if not table._gaps_in(name).any()
+        ]
+        if facts:
+            finding += ": " + "; ".join(facts)
         return [
             f"{finding}. Rules see the values given to fit, so drop any scaler in front: "
             "priorsvm scales inside."
@@ -189,6 +207,9 @@ class Region:
 
 def _extent(table: Table, name: str) -> str:
     """The values that a column takes, in words."""
+    values = table[name][~table._gaps_in(name)]
+    if not len(values):
+        return f"{name} is always missing"
     if name in table._texts:
-        return f"{name} takes {listing(table._texts[name].unique())}"
-    return f"{name} runs from {table[name].min():g} to {table[name].max():g}"
+        return f"{name} takes {listing(pd.unique(values))}"
+    return f"{name} runs from {values.min():g} to {values.max():g}"

@@ -23,6 +23,7 @@ _MOST_SHOWN = 120  # characters of a rule in an error message
 
 FUNCTIONS = ("abs", "sqrt", "log", "exp", "min", "max")
 TESTS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
+GAP_TESTS = ("missing", "not missing")
 _FUNCTIONS_OF_SEVERAL = ("min", "max")
 _KEYWORDS = ("and", "or", "not", "in")
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -70,7 +71,7 @@ _TOKEN = re.compile(
 class Node:
     """A rule, or a part of one. There is no `not`: it is pushed down into the comparisons."""
 
-    op: str  # "column", "constant", "and", "or", one of TESTS, an operator or a function
+    op: str  # "column", "constant", "and", "or", a test, an operator or a function
     parts: tuple[Node, ...] = ()
     value: Constant = ""  # a column's name, or a constant
     members: tuple[Constant, ...] = ()  # the list after `in` or `not in`
@@ -175,6 +176,10 @@ class _Parser:
                 joint = "and"
                 links = zip([left, *rights[:-1]], ops, rights, strict=True)
                 parts = [self.comparison(*link, negated, depth) for link in links]
+            case ast.Call(ast.Name() as function, arguments, keywords=[]) if (
+                self.quantity(function, depth).value == "missing"
+            ):
+                return self.gap_test(arguments, negated, depth)
             case _:
                 raise self.error(
                     "each condition must be a comparison, such as age > 40 or smoker == 1."
@@ -184,6 +189,12 @@ class _Parser:
         if negated:
             joint = _OPPOSITE[joint]
         return Node(joint, tuple(parts))
+
+    def gap_test(self, arguments: list[ast.expr], negated: bool, depth: int) -> Node:
+        parts = tuple(self.quantity(argument, depth) for argument in arguments)
+        if [part.op for part in parts] != ["column"]:
+            raise self.error("missing takes one column, without quotes, as in missing(age).")
+        return Node("not missing" if negated else "missing", parts)
 
     def comparison(
         self, left: ast.expr, op: ast.cmpop, right: ast.expr, negated: bool, depth: int
@@ -231,6 +242,8 @@ class _Parser:
 
     def call(self, function: ast.Name, arguments: list[ast.expr], depth: int) -> Node:
         name = str(self.quantity(function, depth).value)
+        if name == "missing":
+            raise self.error("missing(age) is a condition in itself, as is not missing(age).")
         if name not in FUNCTIONS:
             raise self.error(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
         if name in _FUNCTIONS_OF_SEVERAL:

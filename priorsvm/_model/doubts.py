@@ -52,10 +52,10 @@ def warn_of_confidence(statement: Statement, given: bool) -> None:
 
 
 def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
-    """Warn if a rule reads a column that has gaps."""
+    """Warn if a rule reads a column that has gaps, and does not guard against them."""
     for region in statement.regions:
         read = region.columns or table.columns[:_MOST_COLUMNS_SEARCHED]
-        if gaps := missing_columns(table, read):
+        if gaps := [name for name in missing_columns(table, read) if name not in region._guarded]:
             warn(
                 f"The region {str(region)!r} is judged on imputed values in the rows where "
                 f"{listing(gaps)} is missing: the training mean, or the most frequent text."

@@ -73,6 +73,7 @@ def _opening(stored: Fields) -> Fields:
         "named": table["_named"],
         "numbers": table["_numbers"],
         "texts": table["_texts"],
+        "filled": None,
         "signs": stored["y"],
         "weight": stored["weight"],
         "confidence": stored["confidence"],

@@ -183,6 +183,7 @@ def _opening_fields(batch: Batch) -> Fields:
         "named": batch.table._named,
         "numbers": batch.table._numbers,
         "texts": batch.table._texts,
+        "filled": batch.table._filled,
         "signs": batch.y,
         "weight": batch.weight,
         "confidence": batch.confidence,
@@ -190,7 +191,15 @@ def _opening_fields(batch: Batch) -> Fields:
 
 
 def _opening(fields: Fields) -> Batch:
-    table = Table(fields["columns"], fields["numbers"], fields["texts"], fields["named"])
+    table = Table(
+        columns=fields["columns"],
+        _numbers=fields["numbers"],
+        _texts=fields["texts"],
+        _named=fields["named"],
+        _filled=fields["filled"],
+    )
+    filled = table._filled_cells
+    require(filled.shape == (len(table), len(table.columns)) and filled.dtype == bool)
     return Batch(table, fields["signs"], fields["weight"], fields["confidence"])
 
 

@@ -1,0 +1,148 @@
+"""Gaps, ordered levels, rows far from training, very many categories, dates and bands."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import priorsvm
+from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, Region, make_scheme
+from priorsvm._data.encoder import Encoder, Summary
+from priorsvm._data.table import as_table, join_tables
+from priorsvm._language.mesh import draw_mesh
+from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning, RuleError
+from priorsvm.metrics import audit
+
+pytestmark = pytest.mark.filterwarnings(
+    "error::priorsvm.exceptions.DataWarning", "error::priorsvm.exceptions.KnowledgeWarning"
+)
+
+ROWS = 200
+RANDOM = np.random.default_rng(0)
+FULL = pd.DataFrame(
+    {
+        "check": RANDOM.choice(["done", "due"], ROWS),
+        "x": RANDOM.normal(3, 1, ROWS),
+        "z": RANDOM.random(ROWS),
+    }
+)
+Y = (FULL.x + RANDOM.normal(size=ROWS) > 3).to_numpy(int)
+GAPPY = FULL.mask(RANDOM.random(FULL.shape) < [0.2, 0.2, 0])
+
+
+def encoder_of(model):
+    return model._predictor.encoder
+
+
+def filled(rows):
+    table = as_table(rows)
+    return Encoder.of(table, Summary.of(table, np.ones(len(table))), True, True).filled(table)
+
+
+def gaps_of(table):
+    return np.column_stack([table._gaps_in(name) for name in table.columns])
+
+
+def reloaded(model, folder):
+    priorsvm.save(model, folder / "model.psvm")
+    return priorsvm.load(folder / "model.psvm")
+
+
+def fitted_on_dask(rows, y=Y, **settings):
+    frame = pytest.importorskip("dask.dataframe").from_pandas(rows.assign(y=y), 3)
+    return PriorSVC(landmarks=20, loss="logistic", **settings).fit(frame[list(rows)], frame.y)
+
+
+# Gaps
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_a_table_remembers_its_gaps(is_sparse):
+    rows = GAPPY[["x", "z"]] if is_sparse else GAPPY
+    given = sparse.csr_array(rows.to_numpy()) if is_sparse else rows
+    gaps = rows.isna().to_numpy()
+    table = filled(given)
+    assert not table.to_frame().isna().any(axis=None)
+    assert_array_equal(gaps_of(table), gaps)
+    assert_array_equal(gaps_of(table[Y == 1]), gaps[Y == 1])
+    assert_array_equal(gaps_of(join_tables([table, as_table(given)])), np.vstack([gaps, gaps]))
+
+    is_x = rows.columns == "x"
+    x = table.columns[is_x.argmax()]
+    assert_array_equal(gaps_of(table.assign(**{x: 1.0})), gaps & ~is_x)
+    takes_x = np.arange(rows.shape[1])[None] == 0  # the first numeric column
+    blend = table._blended(table[::-1], takes_x)
+    assert_array_equal(gaps_of(blend), np.where(is_x, gaps[::-1], gaps))
+
+
+def test_gaps_survive_being_read_in_another_order():
+    encoder = encoder_of(PriorSVC(missing="impute").fit(GAPPY, Y))
+    assert_array_equal(gaps_of(encoder.read(filled(GAPPY[["z", "x", "check"]]))), GAPPY.isna())
+
+
+GUARDED = {
+    "missing(x)": lambda X: X.x.isna(),
+    "not missing(check)": lambda X: X.check.notna(),
+    "missing(x) or x > 3": lambda X: ~(X.x <= 3),
+    "not missing(x) and x > 2": lambda X: X.x > 2,
+    "not (missing(x) or x <= 2)": lambda X: X.x > 2,
+    "missing(check) or check in ['due']": lambda X: X.check != "done",
+    "missing(x) and missing(check) and z > 0.5": lambda X: (
+        X.x.isna() & X.check.isna() & (X.z > 0.5)
+    ),
+}
+
+
+@pytest.mark.parametrize("rule", GUARDED)
+def test_guarded_rules_agree_with_pandas_and_get_a_mesh(rule):
+    region, inside = Region(rule), GUARDED[rule]
+    for rows in (GAPPY, filled(GAPPY)):
+        assert_array_equal(region.contains(rows), inside(GAPPY))
+        assert_array_equal(region.g(rows).max(axis=1) <= 0, inside(GAPPY))
+    for rows in (GAPPY, filled(GAPPY), FULL):
+        mesh = draw_mesh(region, as_table(rows), 40, both_sides=False)
+        assert inside(mesh.to_frame().mask(gaps_of(mesh))).all()
+    for slope in (0, "learn"):
+        scheme = make_scheme("mangasarian_wild", region=rule, slope=slope)
+        PriorSVC(scheme, missing="impute").fit(GAPPY, Y)
+    assert audit(scheme, GAPPY, Y).rules.rows[0] == inside(GAPPY).sum()
+
+
+def test_a_guarded_rule_needs_no_imputing_on_complete_rows():
+    PriorSVC(make_scheme("mangasarian_wild", region="missing(x) or x > 4")).fit(FULL, Y)
+
+
+def test_a_guard_that_leaves_a_way_round_is_no_guard():
+    rule = "not missing(x) and x > 4 or x < 2"
+    with pytest.raises(RuleError, match="needs column 'x'"):
+        Region(rule).contains(GAPPY)
+    with pytest.warns(KnowledgeWarning, match="imputed values"):
+        PriorSVC(make_scheme("mangasarian_wild", region=rule), missing="impute").fit(GAPPY, Y)
+
+
+@pytest.mark.parametrize("rule", ["missing(x + 1)", "missing('x')", "missing()", "missing(x) == 1"])
+def test_missing_takes_one_column(rule):
+    with pytest.raises(RuleError, match=r"missing\(age\)"):
+        Region(rule)
+
+
+def test_a_column_may_still_be_called_missing():
+    rows = pd.DataFrame({"missing": [1, 5, None]})
+    assert Region("missing(missing) or missing > 3").contains(rows).tolist() == [False, True, True]
+
+
+def test_costs_follow_the_gaps_in_every_kind_of_fit(tmp_path):
+    scheme = make_scheme("utility", region="missing(x)", region_cost=50)
+    settings = {"scheme": scheme, "missing": "impute"}
+    stream = OnlinePriorSVC(loss="logistic", **settings).fit(GAPPY[:100], Y[:100])
+    stream = reloaded(stream, tmp_path).partial_fit(GAPPY[100:], Y[100:])
+    assert_array_equal(gaps_of(stream._stream.opening.table).sum(axis=0), GAPPY.isna().sum())
+    for model in (stream, PriorSVCCV(**settings).fit(GAPPY, Y), fitted_on_dask(GAPPY, **settings)):
+        risks = model.predict_proba(GAPPY)
+        ratio = np.exp(model.decision_function(GAPPY)) * risks[:, 0] / risks[:, 1]
+        assert_allclose(ratio, np.where(GAPPY.x.isna(), 50, 1))
