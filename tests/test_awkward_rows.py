@@ -146,3 +146,33 @@ def test_costs_follow_the_gaps_in_every_kind_of_fit(tmp_path):
         risks = model.predict_proba(GAPPY)
         ratio = np.exp(model.decision_function(GAPPY)) * risks[:, 0] / risks[:, 1]
         assert_allclose(ratio, np.where(GAPPY.x.isna(), 50, 1))
+
+
+# Ordered levels
+
+LEVELS = ("low", "unused", "mid", "high")
+GRADES = RANDOM.choice(["low", "mid", "high"], ROWS)
+GRADED = FULL.assign(grade=pd.Categorical(GRADES, LEVELS, ordered=True))
+
+
+def test_each_library_s_order_is_kept():
+    arrow = pa.table(GRADED)
+    polars = pl.from_pandas(FULL).with_columns(grade=pl.Series(GRADES, dtype=pl.Enum(LEVELS)))
+    for rows in (GRADED, polars, arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype)):
+        table = as_table(rows)
+        assert_array_equal(table["grade"], GRADES)
+        for kept in (table, table[:3], join_tables([table, table]), as_table(table.to_frame())):
+            assert kept._orders == {"grade": LEVELS}
+    assert as_table(GRADED.assign(grade=pd.Categorical(GRADES)))._orders == {}
+
+
+def test_every_kind_of_fit_keeps_the_order(tmp_path):
+    stream = reloaded(OnlinePriorSVC().partial_fit(GRADED[:100], Y[:100]), tmp_path)
+    stream.partial_fit(FULL.assign(grade=GRADES)[100:], Y[100:])
+    for model in (
+        PriorSVC().fit(GRADED, Y),
+        PriorSVR().fit(GRADED, Y),
+        stream,
+        fitted_on_dask(GRADED),
+    ):
+        assert encoder_of(reloaded(model, tmp_path)).orders == {"grade": LEVELS}

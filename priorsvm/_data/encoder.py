@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 import warnings
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from scipy import sparse
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import exact_spelling, rounded_spelling
 from priorsvm._data.frames import as_pandas, is_categorical
+from priorsvm._data.orders import Order, order_for
 from priorsvm._data.table import (
     Matrix,
     Table,
@@ -133,6 +134,7 @@ class Encoder:
     scale: np.ndarray
     gamma: float  # the value of gamma="scale"
     rounds_categories: bool = False  # as release 0.1 did, whose models must still match new rows
+    orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
 
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
@@ -161,6 +163,7 @@ class Encoder:
             centre=centre,
             scale=scale,
             gamma=gamma,
+            orders=_orders(table, summary),
         )
 
     @property
@@ -273,6 +276,15 @@ def _require_usable_columns(table: Table, summary: Summary) -> None:
     if not summary.weight.all():
         name = list(table._positions)[np.argmin(summary.weight)]
         raise InputError(f"Column {name!r} has no values at all. Drop it.")
+
+
+def _orders(table: Table, summary: Summary) -> dict[str, Order]:
+    """The orders that hold for all rows, of which the table may be only a few."""
+    orders = {}
+    for name, counts in summary.categories.items():
+        if order := order_for(counts, [table._orders.get(name, ())]):
+            orders[name] = order
+    return orders
 
 
 def _by_frequency(counts: Counter[str]) -> list[str]:

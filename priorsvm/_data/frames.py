@@ -60,5 +60,8 @@ def _series(column: nw.Series[Any]) -> pd.Series:
     # Integers with gaps would become floats, which cannot tell long codes apart.
     if column.dtype.is_integer() and (column.null_count() or column.dtype in _TOO_WIDE_FOR_NUMPY):
         return pd.Series(column.to_list(), dtype=object)
+    if isinstance(column.dtype, nw.Enum):
+        levels = pd.CategoricalDtype(column.dtype.categories, ordered=True)
+        return _series(column.cast(nw.String)).astype(levels)
     # By way of a frame: a lone Arrow column of categories gets one of them in place of each null.
     return column.to_frame().to_pandas().iloc[:, 0].reset_index(drop=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias, overload
 
@@ -24,6 +24,7 @@ from priorsvm._data.columns import (
     text_as_floats,
 )
 from priorsvm._data.frames import as_pandas
+from priorsvm._data.orders import Order, declared_order, order_for
 from priorsvm._runtime.threads import spans
 from priorsvm.exceptions import InputError
 
@@ -51,6 +52,7 @@ class Table:
     _texts: dict[str, pd.Categorical]  # the other columns
     _named: bool  # whether the names are the caller's, and not x0, x1, …
     _filled: Matrix | None = None  # for each of `columns`, true where a gap has been filled
+    _orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
 
     def __len__(self) -> int:
         return self._numbers.shape[0]
@@ -91,7 +93,13 @@ class Table:
     def to_frame(self) -> pd.DataFrame:
         """The rows as a dense data frame."""
         frame = pd.DataFrame(dense(self._numbers), columns=list(self._positions))
-        return pd.concat([frame, pd.DataFrame(self._texts)], axis=1)[list(self.columns)]
+        texts = dict(self._texts)
+        for name, values in self._texts.items():
+            if name in self._orders and (
+                order := order_for(values.categories, [self._orders[name]])
+            ):
+                texts[name] = values.set_categories(pd.Index(order, dtype=object), ordered=True)
+        return pd.concat([frame, pd.DataFrame(texts)], axis=1)[list(self.columns)]
 
     def _gaps_in(self, name: str) -> np.ndarray:
         """Whether each row came without a value in this column, be it filled in since or not."""
@@ -204,7 +212,11 @@ def join_tables(tables: Sequence[Table]) -> Table:
     filled = None
     if any(table._filled is not None for table in tables):
         filled = stack_rows([table._filled_cells for table in tables])
-    return replace(tables[0], _numbers=numbers, _texts=texts, _filled=filled)
+    orders = {}
+    for name, values in texts.items():
+        if order := order_for(values.categories, (t._orders.get(name, ()) for t in tables)):
+            orders[name] = order
+    return replace(tables[0], _numbers=numbers, _texts=texts, _filled=filled, _orders=orders)
 
 
 def as_given(table: Table) -> TableLike:
@@ -262,16 +274,18 @@ def conform(
     frame = as_frame(X, name)
     _require_width(frame.shape[1], columns, name)
     filled = X._filled if isinstance(X, Table) else None
-    numbers, texts = [], {}
+    numbers, texts, orders = [], {}, {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
         came_as_text = holds_text(values, column, name)
         if column in categories:
             texts[column] = as_text(values, categories[column], spelling)
+            if order := order_for(texts[column].categories, [declared_order(values, spelling)]):
+                orders[column] = order
         elif came_as_text:
             numbers.append(text_as_floats(values, column, name))
         else:
             numbers.append(as_floats(values, column, name))
-    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named, filled)
+    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named, filled, orders)
     _require_finite(table, name)
     return table
 
@@ -297,7 +311,10 @@ def narrowed(table: Table, columns: tuple[str, ...]) -> Table:
     filled = table._filled
     if filled is not None:
         filled = dense(filled[:, [table.columns.index(name) for name in columns]])
-    return replace(table, columns=columns, _numbers=numbers, _texts=texts, _filled=filled)
+    orders = {name: order for name, order in table._orders.items() if name in texts}
+    return replace(
+        table, columns=columns, _numbers=numbers, _texts=texts, _filled=filled, _orders=orders
+    )
 
 
 def _require_width(width: int, columns: tuple[str, ...], name: str) -> None:
@@ -425,13 +442,15 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     columns = tuple(frame.columns) if named else _default_names(frame.shape[1])
     if all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in frame.dtypes):
         return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
-    numbers, texts = [], {}
+    numbers, texts, orders = [], {}, {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
         if holds_text(values, column, name):
             texts[column] = as_text(values)
+            if order := order_for(texts[column].categories, [declared_order(values)]):
+                orders[column] = order
         else:
             numbers.append(as_floats(values, column, name))
-    return Table(columns, _side_by_side(numbers, len(frame)), texts, named)
+    return Table(columns, _side_by_side(numbers, len(frame)), texts, named, _orders=orders)
 
 
 def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:

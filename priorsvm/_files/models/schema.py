@@ -84,6 +84,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "fill": encoder.fill,
         "categories": encoder.categories,
         "rounds_categories": encoder.rounds_categories,
+        "orders": encoder.orders,
         "centre": encoder.centre,
         "scale": encoder.scale,
         "gamma": encoder.gamma,
@@ -99,11 +100,15 @@ def _encoder(fields: Fields) -> Encoder:
         fill=fields["fill"],
         categories=fields["categories"],
         rounds_categories=fields["rounds_categories"],
+        orders=fields["orders"],
         centre=fields["centre"],
         scale=fields["scale"],
         gamma=fields["gamma"],
     )
     require(isinstance(encoder.rounds_categories, bool))
+    require(
+        all(set(order) >= set(encoder.categories[name]) for name, order in encoder.orders.items())
+    )
     width = len(encoder.fill) + sum(map(len, encoder.categories.values()))
     require(encoder.centre.shape == encoder.scale.shape == (width,) and (encoder.scale > 0).all())
     require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
@@ -184,6 +189,7 @@ def _opening_fields(batch: Batch) -> Fields:
         "numbers": batch.table._numbers,
         "texts": batch.table._texts,
         "filled": batch.table._filled,
+        "orders": batch.table._orders,
         "signs": batch.y,
         "weight": batch.weight,
         "confidence": batch.confidence,
@@ -197,6 +203,7 @@ def _opening(fields: Fields) -> Batch:
         _texts=fields["texts"],
         _named=fields["named"],
         _filled=fields["filled"],
+        _orders=fields["orders"],
     )
     filled = table._filled_cells
     require(filled.shape == (len(table), len(table.columns)) and filled.dtype == bool)
