@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 
 import priorsvm
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, Region, make_scheme
@@ -176,3 +177,102 @@ def test_every_kind_of_fit_keeps_the_order(tmp_path):
         fitted_on_dask(GRADED),
     ):
         assert encoder_of(reloaded(model, tmp_path)).orders == {"grade": LEVELS}
+
+
+# Dates and durations
+
+DAYS = RANDOM.integers(18_000, 19_000, ROWS)
+DATES = [datetime.date(1970, 1, 1) + datetime.timedelta(int(days)) for days in DAYS]
+DATED = FULL.assign(t=pd.to_datetime(DATES))
+IN_ARROW = pa.table(FULL).append_column("t", pa.array(DATES))
+DATE_FORMS = {
+    "pandas": DATED,
+    "nanoseconds": DATED.astype({"t": "datetime64[ns]"}),
+    "objects": FULL.assign(t=DATES),
+    "zoned": DATED.assign(t=DATED.t.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+    "polars": pl.from_pandas(FULL).with_columns(t=pl.Series(DATES)),
+    "arrow": IN_ARROW,
+    "arrow in pandas": IN_ARROW.to_pandas(types_mapper=pd.ArrowDtype),
+}
+DURATIONS = FULL.assign(t=pd.to_timedelta(DAYS, "D"))
+TIME_FORMS = DATE_FORMS | {"durations": DURATIONS, "polars durations": pl.from_pandas(DURATIONS)}
+
+
+@pytest.mark.parametrize("form", TIME_FORMS)
+def test_times_are_fitted_as_their_days(form, tmp_path):
+    rows, in_days = TIME_FORMS[form], FULL.assign(t=DAYS)
+    model = reloaded(PriorSVC().fit(rows, Y), tmp_path)
+    assert_allclose(
+        model.decision_function(rows), PriorSVC().fit(in_days, Y).decision_function(in_days)
+    )
+    with pytest.raises(InputError, match="'t' held d.* in training, but X has '18"):
+        model.predict(in_days)
+
+
+def test_arrays_and_lists_may_hold_dates():
+    column = DATED[["t"]].to_numpy("datetime64[ns]")
+    for rows in (column, [[date] for date in DATES], [[date, 1.5] for date in DATES]):
+        assert_array_equal(as_table(rows)["x0"], DAYS)
+
+
+def test_new_dates_may_be_text_or_gaps():
+    model = PriorSVC(missing="impute").fit(DATED, Y)
+    texts = pd.Series([date.isoformat() for date in DATES]).mask(Y == 1)
+    expected = model.decision_function(DATED.assign(t=DATED.t.mask(Y == 1)))
+    assert_allclose(model.decision_function(FULL.assign(t=texts)), expected)
+    for text in ("01/02/2020", "2020-02-30"):
+        with pytest.raises(InputError, match=f"'t' held dates .* '{text}' in row 0"):
+            model.predict(FULL.assign(t=text))
+    with pytest.raises(InputError, match="'x' of X holds dates"):
+        model.predict(DATED.assign(x=DATED.t))
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/Lima"])
+def test_rules_compare_dates_as_pandas_does(zone):
+    t = pd.Series(pd.date_range("2019-12-30", periods=ROWS, freq="h", tz=zone))
+    rows = FULL.assign(t=t, later=t + pd.to_timedelta(FULL.x, "D"))
+    expected = {
+        "t >= '2020-01-01'": t >= "2020-01-01",
+        "'2020-01-01' < t <= '2020-01-02T07:00'": (t > "2020-01-01") & (t <= "2020-01-02 07:00"),
+        "t in ['2020-01-01']": t == "2020-01-01",
+        "later - t > 3 and check == 'done'": (FULL.x > 3) & (FULL.check == "done"),
+    }
+    for rule, inside in expected.items():
+        assert_array_equal(Region(rule).contains(rows), inside)
+    model = PriorSVC().fit(rows, Y)
+    for local in (t.dt.tz_localize(None), t.dt.strftime("%Y-%m-%d %H:%M"), t.astype(str)):
+        assert_allclose(
+            model.decision_function(rows.assign(t=local)), model.decision_function(rows)
+        )
+
+
+@pytest.mark.parametrize("rule", ["t >= 2020-10-10", "t > 2020", "t in [1]", "t > 'May'"])
+def test_a_date_is_compared_only_with_a_date(rule):
+    with pytest.raises(RuleError, match="Cannot apply the rule .* such as '2020-01-31'"):
+        Region(rule).contains(DATED)
+
+
+@pytest.mark.parametrize("form", ["nanoseconds", "zoned", "objects"])
+def test_rules_on_dates_work_in_every_kind_of_fit(form, tmp_path):
+    rows = DATE_FORMS[form]
+    rule = make_scheme("mangasarian_wild", region="t >= '2021-01-01'")
+    given = make_scheme("mangasarian_wild", region="t >= '2021-01-01'", points=rows[DAYS > 18_700])
+    stream = reloaded(OnlinePriorSVC(rule).partial_fit(rows[:100], Y[:100]), tmp_path)
+    models = [PriorSVC(given).fit(rows, Y), stream.partial_fit(rows[100:], Y[100:])]
+    models.append(PriorSVC(make_scheme("monotone", column="t")).fit(rows, Y))
+    if form != "objects":  # of which Dask makes text
+        models.append(fitted_on_dask(rows, scheme=rule))
+    for model in models:
+        assert_allclose(
+            reloaded(model, tmp_path).decision_function(rows), model.decision_function(rows)
+        )
+    refitted = reloaded(models[0], tmp_path).fit(rows, Y)
+    assert_allclose(refitted.decision_function(rows), models[0].decision_function(rows))
+
+
+def test_compare_takes_dates_and_gaps():
+    rows = DATED.assign(x=GAPPY.x)
+    costs = make_scheme("utility", region="t >= '2021-01-01' or missing(x)")
+    models = [PriorSVC(costs, loss="logistic"), LogisticRegression()]
+    priorsvm.compare(models, rows, Y, cv=2, repeats=1, missing="impute")
+    priorsvm.compare(LogisticRegression(), DATED[["t", "x"]], Y, costs=costs, cv=2, repeats=1)

@@ -176,7 +176,7 @@ def test_each_column_type_is_read_as_in_pandas(kind):
     ("values", "complaint"),
     [
         ([None], "'c' has no values at all"),
-        ([datetime.date(2020, 1, 1)], "'c' of X holds date.* neither numbers nor text"),
+        ([datetime.time(12, 30)], "'c' of X holds .* neither numbers nor text"),
         ([[1, 2]], "'c' of X holds .* neither numbers nor text"),
         (GRADES, "'c' holds numbers, but also '>5' in row 6"),
     ],
@@ -444,7 +444,7 @@ def test_a_dask_array_of_objects_may_hold_text(dd):
     assert_allclose(model.decision_function(cells), fitted_scores(cells, **settings), atol=1e-3)
 
 
-def test_dask_refuses_dates_as_memory_does(dd):
-    frame = dd.from_pandas(NUMBERS.assign(c=pd.Timestamp("2020-01-01"), y=Y), 2)
-    with pytest.raises(InputError, match="'c' of X holds date.* neither numbers nor text"):
+def test_dask_refuses_periods_as_memory_does(dd):
+    frame = dd.from_pandas(NUMBERS.assign(c=pd.Period("2020-01"), y=Y), 2)
+    with pytest.raises(InputError, match="'c' of X holds period.* neither numbers nor text"):
         PriorSVC(landmarks=5).fit(frame[["age", "c"]], frame.y)

@@ -16,6 +16,7 @@ from dask.delayed import Delayed
 from priorsvm._data.columns import holds_text
 from priorsvm._data.frames import is_dask
 from priorsvm._data.table import Table, as_frame, as_table
+from priorsvm._data.times import as_times, clock_of
 from priorsvm.exceptions import InputError
 
 Collection = Any  # a Dask array, data frame or series; they have no common type
@@ -72,23 +73,30 @@ def layout_of(X: Collection) -> Table:
     else:
         dtypes = list(X.dtypes)
         names = X.columns
-    # Objects, and an array's strings, may be numbers or text: only their values tell.
+    # Objects, and an array's strings, may be numbers, text or times: only their values tell.
     if any(isinstance(dtype, np.dtype) and dtype.kind in "OU" for dtype in dtypes):
-        are_text = total([dask.delayed(_text_in)(piece) for piece in pieces(by_rows(X))])
+        found = total([dask.delayed(_examples_in)(piece) for piece in pieces(by_rows(X))])
     else:
-        are_text = _text_among(
+        found = _examples_for(
             pd.Series(dtype=dtype, name=name) for name, dtype in zip(names, dtypes, strict=True)
         )
-    row = ["" if is_text else 0.0 for is_text in are_text]
+    examples = dict(found)
+    row = [examples.get(position, 0.0) for position in range(len(dtypes))]
     return as_table(pd.DataFrame([row], columns=names))
 
 
-def _text_in(piece: np.ndarray | pd.DataFrame) -> np.ndarray:
+def _examples_in(piece: np.ndarray | pd.DataFrame) -> list[tuple[int, object]]:
     if not len(piece):
-        return np.zeros(piece.shape[1], bool)
-    return _text_among(values for _, values in as_frame(piece).items())
+        return []
+    return _examples_for(values for _, values in as_frame(piece).items())
 
 
-def _text_among(columns: Iterable[pd.Series]) -> np.ndarray:
-    """Whether each column holds text. Adding such answers is their `or`."""
-    return np.array([holds_text(values, values.name, "X") for values in columns], bool)
+def _examples_for(columns: Iterable[pd.Series]) -> list[tuple[int, object]]:
+    """The position of each column of text or times, with a made-up value of its kind."""
+    examples: list[tuple[int, object]] = []
+    for position, values in enumerate(columns):
+        if clock := clock_of(values):
+            examples.append((position, as_times(np.zeros(1), clock)[0]))
+        elif holds_text(values, values.name, "X"):
+            examples.append((position, ""))
+    return examples

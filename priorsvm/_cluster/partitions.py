@@ -54,7 +54,7 @@ class Reading:
 
     def _checked(self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None) -> Batch:
         categories = dict.fromkeys(self.layout._texts, ())  # none is known before the survey
-        table = conform(X, self.layout.columns, categories, self.layout._named)
+        table = conform(X, self.layout.columns, categories, self.layout._clocks, self.layout._named)
         refuse_stray_words(X, table)
         if not self.impute:
             require_complete(table)

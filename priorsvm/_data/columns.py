@@ -31,7 +31,7 @@ def holds_text(values: pd.Series, column: str, name: str) -> bool:
         return True
     raise InputError(
         f"Column {column!r} of {name} holds {kind} values, which are neither numbers nor "
-        "text. Convert or drop it."
+        "text, nor all dates. Convert or drop it."
     )
 
 

@@ -26,6 +26,7 @@ from priorsvm._data.table import (
     first_marked,
     has_names,
 )
+from priorsvm._data.times import Clock
 from priorsvm.exceptions import DataWarning, InputError
 
 MOST_CATEGORIES = 1000  # each becomes a dense column
@@ -135,6 +136,7 @@ class Encoder:
     gamma: float  # the value of gamma="scale"
     rounds_categories: bool = False  # as release 0.1 did, whose models must still match new rows
     orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
+    clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns of dates or durations
 
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
@@ -164,6 +166,7 @@ class Encoder:
             scale=scale,
             gamma=gamma,
             orders=_orders(table, summary),
+            clocks=table._clocks,
         )
 
     @property
@@ -197,7 +200,7 @@ class Encoder:
     def read_with_gaps(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns. Text columns know the training categories."""
         spelling = rounded_spelling if self.rounds_categories else exact_spelling
-        return conform(X, self.columns, self.categories, self.named, name, spelling)
+        return conform(X, self.columns, self.categories, self.clocks, self.named, name, spelling)
 
     def filled(self, table: Table) -> Table:
         """If imputing, the table with the training mean or most frequent text in each gap.

@@ -25,6 +25,7 @@ from priorsvm._data.columns import (
 )
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.orders import Order, declared_order, order_for
+from priorsvm._data.times import Clock, as_days, as_times, clock_of
 from priorsvm._runtime.threads import spans
 from priorsvm.exceptions import InputError
 
@@ -37,6 +38,7 @@ RowIndex = slice | np.ndarray | list[int]  # an array holds positions or a mask
 _CACHED_NUMBERS = 2**15  # 256 kB of floats, which stay in the processor's cache between passes
 _LARGEST = 1e150  # squares of larger values overflow, which makes a variance infinite unnoticed
 _NUMERIC = "fiub"  # numpy's kinds of floats, signed and unsigned integers, and booleans
+_TIMES = "mM"  # and its kinds of durations and dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Table:
 
     `X["age"]` is a column as an array, `X[mask]` or `X[indices]` is a table of those rows,
     `len(X)` counts the rows and `X.columns` names the columns. A table is never changed in place.
+    A column of dates is an array of days since 1970-01-01, and one of durations is in days too.
     """
 
     columns: tuple[str, ...]
@@ -53,6 +56,7 @@ class Table:
     _named: bool  # whether the names are the caller's, and not x0, x1, …
     _filled: Matrix | None = None  # for each of `columns`, true where a gap has been filled
     _orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
+    _clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns whose numbers are days
 
     def __len__(self) -> int:
         return self._numbers.shape[0]
@@ -79,6 +83,8 @@ class Table:
         texts = dict(self._texts)
         for name, given in columns.items():
             values = np.broadcast_to(given, len(self))
+            if name in self._clocks and values.dtype.kind not in _NUMERIC:
+                values = as_days(pd.Series(values), self._clocks[name], name, "assign")
             if name in texts:
                 texts[name] = as_text(pd.Series(values), texts[name].categories)
             elif sparse.issparse(numbers):
@@ -93,6 +99,8 @@ class Table:
     def to_frame(self) -> pd.DataFrame:
         """The rows as a dense data frame."""
         frame = pd.DataFrame(dense(self._numbers), columns=list(self._positions))
+        for name, clock in self._clocks.items():
+            frame[name] = as_times(self[name], clock)
         texts = dict(self._texts)
         for name, values in self._texts.items():
             if name in self._orders and (
@@ -221,7 +229,7 @@ def join_tables(tables: Sequence[Table]) -> Table:
 
 def as_given(table: Table) -> TableLike:
     """The rows in the form that the caller used, for the caller's own functions."""
-    if table._named or table._texts:
+    if table._named or table._texts or table._clocks:
         return table.to_frame()
     return table._numbers
 
@@ -253,21 +261,26 @@ def conform(
     X: TableLike,
     columns: tuple[str, ...],
     categories: Mapping[str, Sequence[str]],
+    clocks: dict[str, Clock],
     named: bool,
     name: str = "X",
     spelling: Spelling = exact_spelling,
 ) -> Table:
     """Read rows that must have known columns: by name if both sides have names, else by place.
 
-    `categories` has an entry for each column that is to be text.
+    `categories` has an entry for each column that is to be text, and `clocks` for each of times.
     """
     X = as_pandas(X, name)
     if named and has_names(X):
         X = _by_name(X, columns, name)
-    if not categories:
+    if clocks and isinstance(X, Table) and (X.columns, X._clocks) == (columns, clocks):
+        # Its days are right as they are, and would be rounded on the way through a frame.
+        in_days = conform(replace(X, _clocks={}), columns, categories, {}, named, name, spelling)
+        return replace(in_days, _clocks=clocks)
+    if not (categories or clocks):
         table = as_table(X, name)
         _require_width(len(table.columns), columns, name)
-        if not table._texts:
+        if not (table._texts or table._clocks):
             return replace(table, columns=columns, _named=named)
 
     # Categories are spelt from the values as they came, of which floats would lose some.
@@ -276,6 +289,10 @@ def conform(
     filled = X._filled if isinstance(X, Table) else None
     numbers, texts, orders = [], {}, {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
+        if column in clocks:
+            numbers.append(as_days(values, clocks[column], column, name))
+            continue
+        values = _without_times(values, column, name)
         came_as_text = holds_text(values, column, name)
         if column in categories:
             texts[column] = as_text(values, categories[column], spelling)
@@ -285,9 +302,21 @@ def conform(
             numbers.append(text_as_floats(values, column, name))
         else:
             numbers.append(as_floats(values, column, name))
-    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named, filled, orders)
+    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named, filled, orders, clocks)
     _require_finite(table, name)
     return table
+
+
+def _without_times(values: pd.Series, column: str, name: str) -> pd.Series:
+    """A column that held no dates or durations in training, and so may hold none now."""
+    if not clock_of(values):
+        return values
+    if values.notna().any():
+        raise InputError(
+            f"Column {column!r} of {name} holds dates or durations, but in training it did not. "
+            "Give it in the same form both times."
+        )
+    return pd.Series(np.full(len(values), np.nan))
 
 
 def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Table | pd.DataFrame:
@@ -312,8 +341,15 @@ def narrowed(table: Table, columns: tuple[str, ...]) -> Table:
     if filled is not None:
         filled = dense(filled[:, [table.columns.index(name) for name in columns]])
     orders = {name: order for name, order in table._orders.items() if name in texts}
+    clocks = {name: clock for name, clock in table._clocks.items() if name in columns}
     return replace(
-        table, columns=columns, _numbers=numbers, _texts=texts, _filled=filled, _orders=orders
+        table,
+        columns=columns,
+        _numbers=numbers,
+        _texts=texts,
+        _filled=filled,
+        _orders=orders,
+        _clocks=clocks,
     )
 
 
@@ -403,13 +439,13 @@ def _as_array(X: TableLike, name: str) -> np.ndarray:
 
 def _frame_of_array(X: TableLike, array: np.ndarray) -> pd.DataFrame:
     """The array that was made of X, with a type for each column."""
-    if isinstance(X, list | tuple):
+    if isinstance(X, list | tuple) and array.dtype.kind not in _TIMES:
         # numpy gave all cells one type, which rounds long integers or spells a gap as "nan".
         given = np.array(X, dtype=object)
         if array.dtype.kind in _NUMERIC:
             return pd.DataFrame(given, dtype=object)
         array = np.where(pd.isna(given), given, array.astype(object))
-    if array.dtype.kind in _NUMERIC:
+    if array.dtype.kind in _NUMERIC + _TIMES:
         return pd.DataFrame(array)
     return pd.DataFrame(dict(enumerate(map(parsed, array.astype(object).T))))
 
@@ -442,15 +478,20 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     columns = tuple(frame.columns) if named else _default_names(frame.shape[1])
     if all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in frame.dtypes):
         return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
-    numbers, texts, orders = [], {}, {}
+    numbers, texts, orders, clocks = [], {}, {}, {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
-        if holds_text(values, column, name):
+        if clock := clock_of(values):
+            clocks[column] = clock
+            numbers.append(as_days(values, clock, column, name))
+        elif holds_text(values, column, name):
             texts[column] = as_text(values)
             if order := order_for(texts[column].categories, [declared_order(values)]):
                 orders[column] = order
         else:
             numbers.append(as_floats(values, column, name))
-    return Table(columns, _side_by_side(numbers, len(frame)), texts, named, _orders=orders)
+    return Table(
+        columns, _side_by_side(numbers, len(frame)), texts, named, _orders=orders, _clocks=clocks
+    )
 
 
 def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:

@@ -118,10 +118,11 @@ def rows_for(model: BaseEstimator, fold: Fold) -> tuple[Matrix, Matrix]:
     """The training and the test rows as given, unless the model could not read them so."""
     inner = getattr(model, "estimator", None)
     reads_raw_rows = any(isinstance(step, Classifier | Pipeline) for step in (model, inner))
-    if reads_raw_rows or not _has_text_or_gaps(fold):
+    if reads_raw_rows or _has_only_numbers(fold):
         return as_given(fold.train), as_given(fold.test)
     return fold.encoded()
 
 
-def _has_text_or_gaps(fold: Fold) -> bool:
-    return bool(fold.train._texts or first_missing(fold.train) or first_missing(fold.test))
+def _has_only_numbers(fold: Fold) -> bool:
+    has_gaps = first_missing(fold.train) or first_missing(fold.test)
+    return not (fold.train._texts or fold.train._clocks or has_gaps)

@@ -61,8 +61,8 @@ def _drawn(
     inside = np.ones(count, bool)
     if both_sides:
         inside[(count + 1) // 2 :] = False
-    moves = _Moves(region, pool, with_gaps)
     starts = pool[_starting_rows(region.contains(pool), inside)]
+    moves = _Moves(region, pool, with_gaps)
     if not moves.columns:
         _require_a_point_inside(region, _distance(region, starts, inside), inside)
         return starts

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.table import Table, TableLike, as_given, as_table
+from priorsvm._data.times import span_in_words
+from priorsvm._language.dates import in_days
 from priorsvm._language.guards import gap_tests
 from priorsvm._language.meaning import UNDEFINED, Columns, components, truth
 from priorsvm._language.syntax import TESTS, Constant, Node, parse
@@ -106,10 +108,11 @@ class Region:
         return np.column_stack([np.broadcast_to(part, len(table)) for part in parts])
 
     def _tree_for(self, table: Table) -> Node:
-        """The rule, with True and False spelt as in this table's categories."""
+        """The rule, with True and False spelt as in this table's categories, and dates as days."""
         assert self._tree
+        tree = in_days(self._tree, table) if table._clocks else self._tree
         truths = columns_of_truths(table, self.columns)
-        return respelt(self._tree, truths) if truths else self._tree
+        return respelt(tree, truths) if truths else tree
 
     def _g_of_function(self, table: Table) -> np.ndarray:
         assert callable(self.rule)
@@ -212,4 +215,4 @@ def _extent(table: Table, name: str) -> str:
         return f"{name} is always missing"
     if name in table._texts:
         return f"{name} takes {listing(pd.unique(values))}"
-    return f"{name} runs from {values.min():g} to {values.max():g}"
+    return f"{name} runs from {span_in_words(values.min(), values.max(), table._clocks.get(name))}"

@@ -14,6 +14,7 @@ import pandas as pd
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
+from priorsvm._data.times import as_times
 from priorsvm._decisions.policy import policy_for
 from priorsvm._decisions.tolls import Toll
 from priorsvm._estimators.base import KernelModel
@@ -85,6 +86,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "categories": encoder.categories,
         "rounds_categories": encoder.rounds_categories,
         "orders": encoder.orders,
+        "clocks": encoder.clocks,
         "centre": encoder.centre,
         "scale": encoder.scale,
         "gamma": encoder.gamma,
@@ -101,6 +103,7 @@ def _encoder(fields: Fields) -> Encoder:
         categories=fields["categories"],
         rounds_categories=fields["rounds_categories"],
         orders=fields["orders"],
+        clocks=fields["clocks"],
         centre=fields["centre"],
         scale=fields["scale"],
         gamma=fields["gamma"],
@@ -190,6 +193,7 @@ def _opening_fields(batch: Batch) -> Fields:
         "texts": batch.table._texts,
         "filled": batch.table._filled,
         "orders": batch.table._orders,
+        "clocks": batch.table._clocks,
         "signs": batch.y,
         "weight": batch.weight,
         "confidence": batch.confidence,
@@ -204,6 +208,7 @@ def _opening(fields: Fields) -> Batch:
         _named=fields["named"],
         _filled=fields["filled"],
         _orders=fields["orders"],
+        _clocks=fields["clocks"],
     )
     filled = table._filled_cells
     require(filled.shape == (len(table), len(table.columns)) and filled.dtype == bool)
@@ -218,4 +223,8 @@ def _predict_a_typical_row(predictor: Predictor) -> None:
         encoder.categories[name][0] if name in encoder.categories else next(means)
         for name in encoder.columns
     ]
-    predictor(encoder.read(pd.DataFrame([row]) if encoder.categories else np.array([row])))
+    for name, clock in encoder.clocks.items():
+        position = encoder.columns.index(name)
+        (row[position],) = as_times(np.array([row[position]]), clock)
+    has_only_numbers = not (encoder.categories or encoder.clocks)
+    predictor(encoder.read(np.array([row]) if has_only_numbers else pd.DataFrame([row])))

@@ -5,6 +5,7 @@ The tags are part of the model file format. Kernels and schemes go by their para
 
 from __future__ import annotations
 
+import datetime
 import math
 from collections.abc import Collection
 from typing import Any
@@ -64,13 +65,17 @@ class Writer:
         }
 
     def __call__(self, value: Any, where: str) -> Any:
-        value = value.item() if isinstance(value, np.generic) else value
+        value = _plain(value)
         if value is pd.NA or value is pd.NaT:
             return None
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": repr(value)}
         if isinstance(value, str | int | float | None):
             return value
+        if isinstance(value, datetime.date):
+            return {"date": value.isoformat()}
+        if isinstance(value, datetime.timedelta):
+            return {"microseconds": value // datetime.timedelta(microseconds=1)}
         if isinstance(value, list | range):
             return [self(item, where) for item in value]
         if isinstance(value, tuple):
@@ -80,6 +85,8 @@ class Writer:
         if isinstance(value, np.ndarray) and value.dtype.kind in "fiubU":
             self.arrays.append(value)
             return {"array": len(self.arrays) - 1}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "mM":
+            return {"objects": self(list(value), where)}  # `tolist` makes integers of some
         if isinstance(value, np.ndarray):
             return {"objects": self(value.tolist(), where)}
         if sparse.issparse(value):
@@ -100,6 +107,15 @@ class Writer:
         if isinstance(value, Scheme) and (name := name_of(value)):
             return {"scheme": [name, self.members(value.get_params(deep=False), where)]}
         raise InputError(f"Cannot save {where}: {_remedy(value)} Nothing was written.")
+
+
+def _plain(value: Any) -> Any:
+    """A numpy scalar as Python's. `item` would make an integer of a time in nanoseconds."""
+    if isinstance(value, np.datetime64):
+        return pd.Timestamp(value)
+    if isinstance(value, np.timedelta64):
+        return pd.Timedelta(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _cells(column: pd.Series) -> np.ndarray:
@@ -144,6 +160,10 @@ class Reader:
         match tag:
             case "float":
                 return float(content)
+            case "date":
+                return pd.Timestamp(content)
+            case "microseconds":
+                return pd.Timedelta(content, "us")
             case "tuple":
                 return tuple(self(content))
             case "dict":
