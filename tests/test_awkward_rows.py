@@ -17,6 +17,7 @@ from priorsvm._data.encoder import Encoder, Summary
 from priorsvm._data.table import as_table, join_tables
 from priorsvm._language.mesh import draw_mesh
 from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning, RuleError
+from priorsvm.files import read_table
 from priorsvm.metrics import audit
 
 pytestmark = pytest.mark.filterwarnings(
@@ -276,3 +277,45 @@ def test_compare_takes_dates_and_gaps():
     models = [PriorSVC(costs, loss="logistic"), LogisticRegression()]
     priorsvm.compare(models, rows, Y, cv=2, repeats=1, missing="impute")
     priorsvm.compare(LogisticRegression(), DATED[["t", "x"]], Y, costs=costs, cv=2, repeats=1)
+
+
+# Bands
+
+
+@pytest.mark.parametrize(
+    ("bands", "is_ordered"),
+    [
+        (("1", "2", "3", "4", "10", ">10"), True),
+        (("0", "1", "2", "3", "4", "5+"), True),
+        (("2", "3", "4", "5", "6", "more"), True),
+        (("<9", "9-19", "20 to 99", "100 or more"), True),
+        (("1", "2", "3", "4", "5", ">3"), False),
+        (("1", "2", "3", "4", "5", ">5", "more"), False),
+        (("1", "2", "3"), False),
+        (("<18", "18-64", "unknown"), False),
+    ],
+)
+def test_bands_are_categories(bands, is_ordered):
+    rows = FULL.assign(n=np.sort(np.resize(bands, ROWS)))  # so that partitions differ
+    orders = {"n": bands} if is_ordered else {}
+    assert as_table(rows)._orders == orders
+    model = PriorSVC().fit(rows, Y)
+    declared = PriorSVC().fit(rows.astype({"n": "category"}), Y)
+    assert_allclose(model.decision_function(rows), declared.decision_function(rows))
+    stream = OnlinePriorSVC().partial_fit(rows[:99], Y[:99]).partial_fit(rows[99:], Y[99:])
+    for fitted in (model, stream, fitted_on_dask(rows)):
+        assert encoder_of(fitted).orders == orders
+
+
+def test_a_file_may_hold_bands(tmp_path):
+    (tmp_path / "rows.csv").write_text("n,y\n1,0\n2,1\n3,0\n4,1\n>4,0\n")
+    assert as_table(read_table(tmp_path / "rows.csv"))._orders == {"n": ("1", "2", "3", "4", ">4")}
+
+
+@pytest.mark.parametrize(
+    ("values", "stray"),
+    [([">9", *"1234567890", "oops"], "oops"), ([*map(str, range(1, 99)), "<0.5"], "<0.5")],
+)
+def test_a_stray_word_is_still_refused(values, stray):
+    with pytest.raises(InputError, match=f"holds numbers, but also '{stray}'"):
+        PriorSVC().fit(FULL.assign(n=np.resize(values, ROWS)), Y)

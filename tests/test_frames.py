@@ -147,7 +147,7 @@ def test_comparisons_go_by_name(table, column):
 
 DECIMALS = [Decimal("1.5"), None, Decimal("20.1"), Decimal("-3.0")]
 WORDS = ["b", None, "a", "c"]
-GRADES = ["1", "2", None, "3", "4", "5", ">5"]  # refused as a stray word, unless categorical
+GRADES = ["1", "2", None, "3", "4", "5", "n/k"]  # refused as a stray word, unless categorical
 # The values, their types in Polars and in Arrow, and their type in pandas.
 COLUMN_TYPES = {
     "text": (WORDS, pl.String, pa.string(), object),
@@ -178,7 +178,7 @@ def test_each_column_type_is_read_as_in_pandas(kind):
         ([None], "'c' has no values at all"),
         ([datetime.time(12, 30)], "'c' of X holds .* neither numbers nor text"),
         ([[1, 2]], "'c' of X holds .* neither numbers nor text"),
-        (GRADES, "'c' holds numbers, but also '>5' in row 6"),
+        (GRADES, "'c' holds numbers, but also 'n/k' in row 6"),
     ],
 )
 def test_unusable_columns_are_refused_as_in_pandas(values, complaint, table):

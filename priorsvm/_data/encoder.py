@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from priorsvm._data.bands import MOST_BANDS, band_of
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import exact_spelling, rounded_spelling
 from priorsvm._data.frames import as_pandas, is_categorical
@@ -364,7 +365,7 @@ def refuse_stray_words(X: TableLike, table: Table) -> None:
 
 
 def _stray_word(values: pd.Categorical) -> int | None:
-    """The first row with a word, if the column is mostly numbers."""
+    """The first row with a word, if the column is mostly numbers. Bands are no stray words."""
     categories = pd.Series(values.categories, dtype=object)
     is_word = pd.to_numeric(categories, errors="coerce").isna().to_numpy()
     has_word = np.append(is_word, False)[values.codes]  # a gap's code is −1
@@ -372,9 +373,12 @@ def _stray_word(values: pd.Categorical) -> int | None:
         return None
     in_few_rows = has_word.mean() <= _MOST_STRAY_SHARE
     among_many_numbers = (~is_word).sum() >= _NUMBERS_PER_STRAY_WORD * is_word.sum()
-    if in_few_rows or among_many_numbers:
-        return int(np.argmax(has_word))
-    return None
+    if not (in_few_rows or among_many_numbers):
+        return None
+    if len(categories) <= MOST_BANDS:
+        is_stray = is_word & categories.map(band_of).isna().to_numpy()
+        has_word = np.append(is_stray, False)[values.codes]
+    return int(np.argmax(has_word)) if has_word.any() else None
 
 
 def _is_declared_categorical(X: TableLike, position: int) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 import pandas as pd
 import pyarrow as pa
 
+from priorsvm._data.bands import band_order
 from priorsvm._data.columns import Spelling, exact_spelling
 
 Order = tuple[str, ...]  # categories from the lowest to the highest, used or not
@@ -21,8 +22,8 @@ def declared_order(values: pd.Series, spelling: Spelling = exact_spelling) -> Or
 
 
 def order_for(categories: Collection[str], stated: Iterable[Order]) -> Order:
-    """The first of the stated orders that has a place for each category, if any has."""
+    """The first of the stated orders that has a place for each category, or else that of bands."""
     for order in stated:
         if order and set(order).issuperset(categories):
             return order
-    return ()
+    return band_order(categories)

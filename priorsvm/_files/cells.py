@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from priorsvm._data.bands import are_bands
 from priorsvm.exceptions import FileError
 
 _MISSING = {"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", r"\n"}
@@ -121,6 +122,8 @@ class Column:
         if not words.any():
             self._require_one_unit()
             return True
+        if are_bands(self.cells[numeric | words]):
+            return False
         rows = np.bincount(self.codes)
         if (
             rows @ words <= 0.25 * (rows @ numeric)

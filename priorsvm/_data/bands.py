@@ -1,0 +1,61 @@
+"""Text that names bands of numbers, such as 1, 2, 3 and ">4", or "<18", "18-64" and "65+"."""
+
+import math
+import re
+import sys
+from collections.abc import Collection
+from itertools import pairwise
+
+MOST_BANDS = 30  # more are measurements with a stray "<0.5", and would make poor categories
+
+Band = tuple[float, float]  # its lowest and its highest number
+
+_NUMBER = r"(-?\d+(?:\.\d+)?)"
+_SINGLE = re.compile(_NUMBER)
+_BETWEEN = re.compile(rf"{_NUMBER} ?(?:-|–|to) ?{_NUMBER}")
+_ABOVE = re.compile(
+    rf"(?:>=?|≥|over|above|more than|at least) ?{_NUMBER}"
+    rf"|{_NUMBER} ?(?:\+|(?:or |and )?(?:more|over|above))"
+)
+_BELOW = re.compile(
+    rf"(?:<=?|≤|under|below|less than|up to|at most) ?{_NUMBER}"
+    rf"|{_NUMBER} (?:or|and) (?:less|fewer|under|below)"
+)
+_BEYOND_ALL = {
+    "more": (sys.float_info.max, math.inf),
+    "less": (-math.inf, -sys.float_info.max),
+    "fewer": (-math.inf, -sys.float_info.max),
+}
+
+
+def band_of(text: str) -> Band | None:
+    """The numbers that the text stands for, if it is a number or a band."""
+    text = text.strip().lower()
+    if _SINGLE.fullmatch(text):
+        return float(text), float(text)
+    if found := _BETWEEN.fullmatch(text):
+        low, high = map(float, found.groups())
+        return (low, high) if low < high else None
+    if found := _ABOVE.fullmatch(text):
+        return float(found[1] or found[2]), math.inf
+    if found := _BELOW.fullmatch(text):
+        return -math.inf, float(found[1] or found[2])
+    return _BEYOND_ALL.get(text)
+
+
+def are_bands(categories: Collection[str]) -> bool:
+    """Whether the categories are a few numbers and bands, and not just numbers."""
+    if len(categories) > MOST_BANDS or not all(map(band_of, categories)):
+        return False
+    return not all(_SINGLE.fullmatch(category.strip()) for category in categories)
+
+
+def band_order(categories: Collection[str]) -> tuple[str, ...]:
+    """Bands from the lowest up. Those that share more than an end have no order."""
+    if not are_bands(categories):
+        return ()
+    ranked = sorted((band, text) for text in categories if (band := band_of(text)))
+    for (lower, _), (upper, _) in pairwise(ranked):
+        if lower == upper or lower[1] > upper[0]:
+            return ()
+    return tuple(text for _, text in ranked)
