@@ -319,3 +319,48 @@ def test_a_file_may_hold_bands(tmp_path):
 def test_a_stray_word_is_still_refused(values, stray):
     with pytest.raises(InputError, match=f"holds numbers, but also '{stray}'"):
         PriorSVC().fit(FULL.assign(n=np.resize(values, ROWS)), Y)
+
+
+# Very many categories
+
+
+@pytest.fixture(scope="module")
+def towns():
+    """Town k is the k-th most frequent of the first 120, and 1,158 more have two rows each."""
+    sizes = [*range(130, 10, -1), *[2] * 1158]
+    town = np.repeat([f"t{k}" for k in range(len(sizes))], sizes)
+    random = np.random.default_rng(1)
+    rows = pd.DataFrame({"town": town, "x": random.normal(size=len(town))})
+    return rows, (rows.x + random.normal(size=len(rows)) > 0).to_numpy(int)
+
+
+def test_rare_categories_are_pooled_as_by_hand(towns, tmp_path):
+    rows, y = towns
+    by_hand = rows.assign(town=rows.town.where(rows.town.str[1:].astype(int) < 100, "other"))
+    expected = encoder_of(PriorSVC(landmarks=10).fit(by_hand, y))
+    expected = pd.DataFrame(expected(expected.read(by_hand)), columns=expected.outputs)
+    for model in (PriorSVC(landmarks=10).fit(rows, y), fitted_on_dask(rows, y)):
+        model = reloaded(model, tmp_path)
+        found = model.expansion_
+        assert len(found.columns) == 102
+        assert_allclose(found.encode(rows), expected[found.columns], atol=1e-9)
+        rare, unseen = model.decision_function(pd.DataFrame({"town": ["t900", "new"], "x": 0}))
+        assert rare == pytest.approx(unseen)
+
+
+def test_rules_see_pooled_values(towns):
+    rows, y = towns
+    scheme = make_scheme("utility", region="town == 't900'", region_cost=1e6)
+    model = PriorSVC(scheme, loss="logistic", landmarks=10).fit(rows, y)
+    assert model.predict(pd.DataFrame({"town": ["t900", "t901"], "x": -2})).tolist() == [1, 0]
+
+
+def test_a_thousand_categories_keep_their_indicators():
+    rows = pd.DataFrame({"c": np.arange(2000) // 2}, dtype="category")
+    assert len(PriorSVC(landmarks=5).fit(rows, np.arange(2000) < 900).expansion_.columns) == 1000
+
+
+def test_an_identifier_is_not_pooled(towns):
+    rows, y = towns
+    with pytest.raises(InputError, match="'town' has 10,776 different .* identifier"):
+        PriorSVC().fit(rows.assign(town=[f"id{k}" for k in rows.index]), y)

@@ -30,7 +30,10 @@ from priorsvm._data.table import (
 from priorsvm._data.times import Clock
 from priorsvm.exceptions import DataWarning, InputError
 
-MOST_CATEGORIES = 1000  # each becomes a dense column
+MOST_CATEGORIES = 1000  # each becomes a dense column; of more, the rare ones are pooled
+OTHER = "other"  # the pool, which a category of this name joins
+_KEPT_BESIDE_THE_POOL = 100
+_IDENTIFIER_SHARE = 0.9  # with this many categories for each row, there is nothing to pool
 
 _ROUNDING_OF_WEIGHT = 1e-12  # a smaller share of the total weight is left over from subtracting
 
@@ -49,6 +52,7 @@ _FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the t
 class Summary:
     """Weighted statistics of some rows, leaving out missing values. Summaries of parts add."""
 
+    rows: int
     total: float  # the weight of all rows
     weight: np.ndarray  # for each numeric column, of the rows in which it is present
     mean: np.ndarray
@@ -60,7 +64,9 @@ class Summary:
         moments = _sparse_moments if sparse.issparse(table._numbers) else _dense_moments
         present, mean, scatter = moments(table._numbers, weight)
         categories = {name: _weights_of(values, weight) for name, values in table._texts.items()}
-        return cls(float(weight.sum()), present, mean, scatter, categories)
+        return cls(
+            np.count_nonzero(weight), float(weight.sum()), present, mean, scatter, categories
+        )
 
     def __add__(self, other: Summary) -> Summary:
         weight = self.weight + other.weight
@@ -68,6 +74,7 @@ class Summary:
         step = other.mean - self.mean
         scatter_between = step**2 * share * self.weight
         return Summary(
+            self.rows + other.rows,
             self.total + other.total,
             weight,
             self.mean + share * step,
@@ -138,13 +145,19 @@ class Encoder:
     rounds_categories: bool = False  # as release 0.1 did, whose models must still match new rows
     orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
     clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns of dates or durations
+    pooled: tuple[str, ...] = ()  # the text columns in which any unlisted value counts as OTHER
 
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
         """`table` gives only the layout; the statistics are the summary's."""
         _require_usable_columns(table, summary)
-        categories = {name: _by_frequency(counts) for name, counts in summary.categories.items()}
-        mean, variance = _encoded_moments(summary, categories)
+        weights = dict(summary.categories)
+        pooled = tuple(name for name, counts in weights.items() if len(counts) > MOST_CATEGORIES)
+        categories = {name: _by_frequency(counts) for name, counts in weights.items()}
+        for name in pooled:
+            weights[name] = _with_a_pool(weights[name], categories[name][:_KEPT_BESIDE_THE_POOL])
+            categories[name] = list(weights[name])
+        mean, variance = _encoded_moments(replace(summary, categories=weights), categories)
         centre = np.zeros(len(mean))
         scale = np.ones(len(mean))
         if standardize:
@@ -168,6 +181,7 @@ class Encoder:
             gamma=gamma,
             orders=_orders(table, summary),
             clocks=table._clocks,
+            pooled=pooled,
         )
 
     @property
@@ -229,6 +243,8 @@ class Encoder:
     def warn_of_unseen(self, table: Table) -> None:
         """Name the categories that training did not have."""
         for name, known in self.categories.items():
+            if name in self.pooled:
+                continue
             if unseen := sorted(set(table._texts[name].unique()) - set(known)):
                 warnings.warn(
                     f"Column {name!r} has {listing(unseen)}, not seen in training, where it had "
@@ -261,21 +277,24 @@ class Encoder:
         X = np.pad(numbers, ((0, 0), (0, len(self.centre) - start)))
         for name, known in self.categories.items():
             codes = table._texts[name].set_categories(pd.Index(known, dtype=object)).codes
+            if name in self.pooled:
+                codes = np.where(codes < 0, known.index(OTHER), codes)
             X[:, start : start + len(known)] = codes[:, None] == np.arange(len(known))
             start += len(known)
         return X
 
 
 def _require_usable_columns(table: Table, summary: Summary) -> None:
-    """Each column needs a value, and none may have too many categories."""
+    """Each column needs a value, and none may be a long table's identifier."""
     for name, counts in summary.categories.items():
         if not counts:
             raise InputError(f"Column {name!r} has no values at all. Drop it.")
-        if len(counts) > MOST_CATEGORIES:
+        rows = max(summary.rows, summary.total)  # repeats may have been merged into weights
+        if len(counts) > max(MOST_CATEGORIES, _IDENTIFIER_SHARE * rows):
             raise InputError(
-                f"Column {name!r} has {len(counts):,} different texts; the limit is "
-                f"{MOST_CATEGORIES:,}. Drop it if it is an identifier, convert it if it holds "
-                "numbers, or group its values."
+                f"Column {name!r} has {len(counts):,} different texts, nearly one for each row; "
+                f"for such a column the limit is {MOST_CATEGORIES:,}. Drop it if it is an "
+                "identifier, or convert it if it holds numbers or dates."
             )
     if not summary.weight.all():
         name = list(table._positions)[np.argmin(summary.weight)]
@@ -294,6 +313,13 @@ def _orders(table: Table, summary: Summary) -> dict[str, Order]:
 def _by_frequency(counts: Counter[str]) -> list[str]:
     """The heaviest category first, and ties in the order of the alphabet."""
     return sorted(counts, key=lambda value: (-round(counts[value], _WEIGHT_DECIMALS), value))
+
+
+def _with_a_pool(counts: Counter[str], kept: list[str]) -> Counter[str]:
+    """The weights of the kept categories, in their order, and of all the rest as OTHER."""
+    weights = Counter({value: counts[value] for value in kept})
+    weights[OTHER] += counts.total() - weights.total()
+    return weights
 
 
 def _encoded_moments(
@@ -399,10 +425,13 @@ def warn_of_odd_categories(table: Table) -> None:
                 DataWarning,
                 stacklevel=6,
             )
-        if max(len(table) / 2, _FEW_CATEGORIES) < len(categories) <= MOST_CATEGORIES:
+        if len(categories) > max(len(table) / 2, _FEW_CATEGORIES):
+            fate = "each of which becomes a category"
+            if len(categories) > MOST_CATEGORIES:
+                fate = "so few of them repeat"
             warnings.warn(
                 f"Column {name!r} has {len(categories)} different texts in {len(table)} "
-                "rows, each of which becomes a category. Drop it if it is an identifier or a date.",
+                f"rows, {fate}. Drop it if it is an identifier or a date.",
                 DataWarning,
                 stacklevel=6,
             )

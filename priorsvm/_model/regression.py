@@ -39,12 +39,12 @@ def fit_regression(
     """Fit F to the numbers y, with no loss within `epsilon` of them."""
     table = read_features(settings, X)
     target = check_per_row("y", as_column(y, len(table)), len(table))
-    warn_of_odd_categories(table)
     distinct = Distinct.of(table, read_weights(sample_weight, len(table)), target)
     doubts.warn_of_light_weights(distinct.weight.mean(), settings.C)
     points = table[distinct.first]
     target = target[distinct.first]
     encoder = encoder_for(settings, points, distinct.weight)
+    warn_of_odd_categories(table)
 
     # The offset absorbs a shift of y, and the solvers measure accuracy against its spread.
     level = (target.min() + target.max()) / 2 if settings.offset else 0.0

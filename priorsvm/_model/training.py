@@ -52,11 +52,11 @@ def read_training(
     labels = Labels.of(distinct_labels(y), settings.pos_label)
     weight = read_weights(sample_weight, len(table))
     given = Batch(table, labels.signs(y), weight, read_confidence(statement, confidence, len(y)))
-    warn_of_odd_categories(table)
 
     merged, distinct = given.merged()
     require_both_classes("sample_weight", labels, merged.y, merged.weight)
     encoder = encoder_for(settings, merged.table, merged.weight)
+    warn_of_odd_categories(table)
     sample = merged.as_sample(encoder, merged.positive_weight / merged.weight.sum())
 
     for region in statement.regions:

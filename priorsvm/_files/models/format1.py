@@ -39,6 +39,7 @@ def _encoder(stored: Fields) -> Fields:
         "rounds_categories": True,
         "orders": {},
         "clocks": {},
+        "pooled": (),
         "centre": stored["centre"],
         "scale": stored["scale"],
         "gamma": stored["gamma"],

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.encoder import Encoder
+from priorsvm._data.encoder import OTHER, Encoder
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._data.times import as_times
@@ -87,6 +87,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "rounds_categories": encoder.rounds_categories,
         "orders": encoder.orders,
         "clocks": encoder.clocks,
+        "pooled": encoder.pooled,
         "centre": encoder.centre,
         "scale": encoder.scale,
         "gamma": encoder.gamma,
@@ -104,6 +105,7 @@ def _encoder(fields: Fields) -> Encoder:
         rounds_categories=fields["rounds_categories"],
         orders=fields["orders"],
         clocks=fields["clocks"],
+        pooled=fields["pooled"],
         centre=fields["centre"],
         scale=fields["scale"],
         gamma=fields["gamma"],
@@ -112,6 +114,7 @@ def _encoder(fields: Fields) -> Encoder:
     require(
         all(set(order) >= set(encoder.categories[name]) for name, order in encoder.orders.items())
     )
+    require(all(OTHER in encoder.categories[name] for name in encoder.pooled))
     width = len(encoder.fill) + sum(map(len, encoder.categories.values()))
     require(encoder.centre.shape == encoder.scale.shape == (width,) and (encoder.scale > 0).all())
     require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
