@@ -20,8 +20,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_choice, check_number
+from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._data.table import Table, as_table
 from priorsvm._problem.losses import Hinge, Logistic
+from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
@@ -86,7 +88,8 @@ def plot_boundary(
     grid = _Grid.over(box, rows)
 
     own_scheme = getattr(model, "scheme_", None)
-    F = _values_on(grid, model)
+    with ignoring_warnings(FAR_ROWS):
+        F = _values_on(grid, model)
     best = None
     if law:
         best = Target(law, target or own_scheme or "f_q").decision_function(grid.points)

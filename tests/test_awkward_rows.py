@@ -364,3 +364,54 @@ def test_an_identifier_is_not_pooled(towns):
     rows, y = towns
     with pytest.raises(InputError, match="'town' has 10,776 different .* identifier"):
         PriorSVC().fit(rows.assign(town=[f"id{k}" for k in rows.index]), y)
+
+
+# Rows far from the training range
+
+PRICED = FULL.assign(price=RANDOM.uniform(200, 900, ROWS))
+
+
+def test_one_wild_value_is_reported_by_every_kind_of_fit(tmp_path):
+    rows = FULL.assign(z=np.linspace(0, 1, ROWS))
+    kinds = (PriorSVC, PriorSVR, OnlinePriorSVC)
+    for model in (*(kind().fit(rows, Y) for kind in kinds), fitted_on_dask(rows)):
+        with pytest.warns(
+            DataWarning, match="'z' runs from 5000 to 5000, .* from 0 to 1"
+        ) as caught:
+            reloaded(model, tmp_path).predict(rows[:1].assign(z=5000))
+        assert caught[0].filename == __file__ or not isinstance(model, PriorSVR)
+        model.predict(rows[:1].assign(z=10))
+
+
+@pytest.mark.parametrize("factor", [100, 10, 0.01, -1])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_batch_in_another_unit_is_reported(factor, sign):
+    rows = PRICED.assign(price=sign * PRICED.price)
+    model = PriorSVC(missing="impute").fit(rows, Y)
+    mostly_gaps = (factor * rows.price).where(rows.index < 10)
+    with pytest.warns(DataWarning, match="column 'price' runs from"):
+        model.predict(rows.assign(price=mostly_gaps))
+
+
+def test_sparse_rows_and_dates_are_reported():
+    numbers = sparse.csr_array(FULL[["x", "z"]].to_numpy())
+    with pytest.warns(DataWarning, match="'x1' runs from"):
+        PriorSVC().fit(numbers, Y).predict(sparse.csr_array([[0, 5000.0]]))
+    with pytest.warns(
+        DataWarning, match="from 1900-01-01 to 1900-01-01, and in training from 2019"
+    ):
+        PriorSVC().fit(DATED, Y).predict(FULL.assign(t="1900-01-01"))
+
+
+def test_a_stream_s_range_grows():
+    rows = np.arange(3000.0)[:, None] ** 2
+    y = np.arange(3000) % 2
+    OnlinePriorSVC().partial_fit(rows[:1000], y[:1000]).partial_fit(rows, y).predict(rows)
+
+
+def test_folds_meshes_and_probes_are_quiet():
+    wild = FULL.assign(z=FULL.z.mask(FULL.index == 0, 5000))
+    scheme = make_scheme("utility", region="x > 3")
+    priorsvm.compare(PriorSVC(scheme, loss="logistic"), wild, Y, cv=2, repeats=1)
+    PriorSVC(make_scheme("mangasarian_wild", region="x > 3", points=wild)).fit(FULL, Y)
+    PriorSVC().formulate(FULL, Y).F(wild[:1])

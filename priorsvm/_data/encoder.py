@@ -16,6 +16,7 @@ from priorsvm._data.checks import listing
 from priorsvm._data.columns import exact_spelling, rounded_spelling
 from priorsvm._data.frames import as_pandas, is_categorical
 from priorsvm._data.orders import Order, order_for
+from priorsvm._data.ranges import Ranges
 from priorsvm._data.table import (
     Matrix,
     Table,
@@ -58,15 +59,16 @@ class Summary:
     mean: np.ndarray
     scatter: np.ndarray  # the weighted sum of squared deviations from the mean
     categories: dict[str, Counter[str]]  # for each text column, the weight of each category
+    ranges: Ranges
 
     @classmethod
     def of(cls, table: Table, weight: np.ndarray) -> Summary:
         moments = _sparse_moments if sparse.issparse(table._numbers) else _dense_moments
         present, mean, scatter = moments(table._numbers, weight)
         categories = {name: _weights_of(values, weight) for name, values in table._texts.items()}
-        return cls(
-            np.count_nonzero(weight), float(weight.sum()), present, mean, scatter, categories
-        )
+        rows = int(np.count_nonzero(weight))
+        ranges = Ranges.of(table, weight)
+        return cls(rows, float(weight.sum()), present, mean, scatter, categories, ranges)
 
     def __add__(self, other: Summary) -> Summary:
         weight = self.weight + other.weight
@@ -80,6 +82,7 @@ class Summary:
             self.mean + share * step,
             self.scatter + other.scatter + scatter_between,
             {name: counts + other.categories[name] for name, counts in self.categories.items()},
+            self.ranges + other.ranges,
         )
 
 
@@ -146,6 +149,7 @@ class Encoder:
     orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
     clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns of dates or durations
     pooled: tuple[str, ...] = ()  # the text columns in which any unlisted value counts as OTHER
+    ranges: Ranges | None = None  # release 0.1 kept none
 
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
@@ -182,6 +186,7 @@ class Encoder:
             orders=_orders(table, summary),
             clocks=table._clocks,
             pooled=pooled,
+            ranges=summary.ranges,
         )
 
     @property
@@ -190,6 +195,12 @@ class Encoder:
         numeric = [name for name in self.columns if name not in self.categories]
         pairs = self.categories.items()
         return numeric + [f"{name}={value}" for name, values in pairs for value in values]
+
+    def widened(self, table: Table, weight: np.ndarray) -> Encoder:
+        """The same encoding, with ranges that take in these further training rows."""
+        if self.ranges is None:
+            return self
+        return replace(self, ranges=self.ranges + Ranges.of(table, weight))
 
     def read(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns, and nothing missing."""

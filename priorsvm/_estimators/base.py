@@ -78,4 +78,8 @@ class KernelModel(BaseEstimator):
 
     def _read(self, X: Any) -> Table:
         check_is_fitted(self)
-        return self._predictor.encoder.read_new(X)
+        encoder = self._predictor.encoder
+        table = encoder.read_new(X)
+        if encoder.ranges is not None:
+            encoder.ranges.warn_of_far_rows(table)
+        return table

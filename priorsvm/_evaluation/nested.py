@@ -20,6 +20,7 @@ from priorsvm._data.checks import (
 )
 from priorsvm._data.encoder import Encoder, Summary, refuse_stray_words, require_complete
 from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._data.table import Table, as_table
 from priorsvm._decisions.policy import LeastCost
 from priorsvm._estimators.classifier import Classifier
@@ -257,14 +258,16 @@ def _run_fold(
         model = clone(estimator)
         per_row = entrants.fit_arguments(name, model, weight, confidence, groups)
         seen, unseen = entrants.rows_for(model, fold)
-        with ignoring_warnings(".*not seen in training"):  # folds split rare categories
+        # Folds split rare categories, and hold out extreme values.
+        with ignoring_warnings(".*not seen in training"), ignoring_warnings(FAR_ROWS):
             predicted = model.fit(seen, data.y[train], **per_row).predict(unseen)
             if isinstance(model, Classifier) and model._policy.gives_risks:
                 log_odds[name] = model._predictor(model._read(unseen))
         flagged[name] = data.labels.signs(np.asarray(predicted), f"The prediction of {name!r}") > 0
 
     judged = data.judged[test]
-    baselines = log_odds_baselines(costs, fold)
+    with ignoring_warnings(FAR_ROWS):
+        baselines = log_odds_baselines(costs, fold)
     flagged[FLAG_ALL] = np.ones(len(test), bool)
     flagged[FLAG_REGION] = flag_the_region(costs, judged)
     for name, values in baselines.items():

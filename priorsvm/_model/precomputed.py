@@ -6,7 +6,7 @@ what `predict` is given: each new row's kernel values against the training rows.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -60,7 +60,8 @@ class Precomputed:
             )
         require_symmetric(gram)
         summary = Summary.of(table, np.ones(len(table)))
-        return cls(Tabulated(gram), Encoder.of(table, summary, standardize=False, impute=False))
+        encoder = Encoder.of(table, summary, standardize=False, impute=False)
+        return cls(Tabulated(gram), replace(encoder, ranges=None))  # kernel values have no units
 
     @cached_property
     def rows(self) -> Table:

@@ -83,6 +83,7 @@ class Learner:
             raise InputError(
                 "The steps overflowed on this batch, so it was not learned. Check its scale."
             )
+        encoder = encoder.widened(batch.table, batch.weight)
         predictor = Predictor(encoder, [stream.basis.expansion(stream.theta)], stream.offset)
         policy = policy_for(settings.statement, settings.loss.gives_risks)
         return Fit(settings.scheme, self.labels, predictor, policy), stream

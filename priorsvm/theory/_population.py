@@ -10,7 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_count, check_per_row
+from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._data.table import as_table
+from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import statement_of
 from priorsvm.theory._distributions import Distribution, Function, as_distribution
@@ -118,7 +120,8 @@ def _values_of_model(model: BaseEstimator, X: np.ndarray) -> np.ndarray:
     if classes not in ([-1, 1], [0, 1]):
         raise InputError("classifier must have been fitted on the labels -1 and 1, or 0 and 1.")
     if hasattr(model, "scheme_") or isinstance(model, Target):
-        return model.decision_function(X)
+        with ignoring_warnings(FAR_ROWS):  # a small sample covers little of its distribution
+            return model.decision_function(X)
     # Another library's model may move its threshold, so its predictions have the last word.
     signs = np.where(np.asarray(model.predict(X)) > 0, 1.0, -1.0)
     if not hasattr(model, "decision_function"):

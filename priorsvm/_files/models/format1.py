@@ -40,6 +40,7 @@ def _encoder(stored: Fields) -> Fields:
         "orders": {},
         "clocks": {},
         "pooled": (),
+        "ranges": None,
         "centre": stored["centre"],
         "scale": stored["scale"],
         "gamma": stored["gamma"],

@@ -13,6 +13,7 @@ import pandas as pd
 
 from priorsvm._data.encoder import OTHER, Encoder
 from priorsvm._data.labels import Labels
+from priorsvm._data.ranges import Ranges
 from priorsvm._data.table import Table
 from priorsvm._data.times import as_times
 from priorsvm._decisions.policy import policy_for
@@ -88,6 +89,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "orders": encoder.orders,
         "clocks": encoder.clocks,
         "pooled": encoder.pooled,
+        "ranges": encoder.ranges and {"low": encoder.ranges.low, "high": encoder.ranges.high},
         "centre": encoder.centre,
         "scale": encoder.scale,
         "gamma": encoder.gamma,
@@ -106,6 +108,7 @@ def _encoder(fields: Fields) -> Encoder:
         orders=fields["orders"],
         clocks=fields["clocks"],
         pooled=fields["pooled"],
+        ranges=_ranges(fields),
         centre=fields["centre"],
         scale=fields["scale"],
         gamma=fields["gamma"],
@@ -119,6 +122,14 @@ def _encoder(fields: Fields) -> Encoder:
     require(encoder.centre.shape == encoder.scale.shape == (width,) and (encoder.scale > 0).all())
     require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
     return encoder
+
+
+def _ranges(encoder: Fields) -> Ranges | None:
+    stored = encoder["ranges"]
+    if stored is None:
+        return None
+    require(stored["low"].shape == stored["high"].shape == encoder["fill"].shape)
+    return Ranges(stored["low"], stored["high"], encoder["sparse"])
 
 
 def _expansion_fields(expansion: Expansion) -> Fields:
