@@ -20,6 +20,7 @@ from priorsvm._decisions.policy import policy_for
 from priorsvm._language.mesh import POOL
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, with_C
+from priorsvm._model.bounding import checked_clamp, for_drawn_points, review_bounds
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import review_meshes
@@ -60,6 +61,7 @@ def fit_on_workers(
     encoder, sample, total_weight = _survey(settings, reading, partitions)
     assembly = Assembly(settings, encoder)
     meshes = assembly.meshes(sample)
+    clamp = checked_clamp(statement, encoder, sample.X)
     assemble = dask.delayed(partial(Share.of, reading, assembly, sample.positive_share))
     shares = list(dask.persist(*(assemble(*partition) for partition in partitions)))
     census = _census(settings, shares, labels, sample)
@@ -74,14 +76,15 @@ def fit_on_workers(
         aim = controls.aim(blocks.n_rows) / 2
         best = minimise(blocks, settings.loss, kappa, start, aim, controls)
 
-    predictor = Predictor(encoder, [basis.expansion(best.theta)], best.b)
+    predictor = Predictor(encoder, [basis.expansion(best.theta)], best.b, clamp=clamp)
     policy = policy_for(statement, settings.loss.gives_risks)
     if not doubts.warn_of_light_weights(total_weight / census.rows, settings.C):
         pull = settings.C * census.by_class.sum() / census.rows * largest
         flags = policy.flags(sample.X, predictor(sample.X))
         doubts.warn_of_small_C(settings.C, pull, census.rows, lambda: len(np.unique(flags)) == 1)
     certificate = Certificate(float(best.objective), float(best.gap), low_rank.NAME, best.steps)
-    reviews = review_meshes(meshes, best.v, sample, predictor, policy)
+    reviews = review_meshes(meshes, best.v, sample, for_drawn_points(predictor), policy)
+    reviews += review_bounds(sample, predictor)
     return Fit(settings.scheme, labels, predictor, policy, certificate, reviews)
 
 

@@ -89,7 +89,10 @@ class Classifier(ClassifierMixin, KernelModel):
             return self._lazily("predict_proba", X)
         table = self._read(X)
         log_odds = self._predictor(table) * self._labels.orientation
-        return np.column_stack([expit(-log_odds), expit(log_odds)])
+        risks = np.column_stack([expit(-log_odds), expit(log_odds)])
+        positive = self._labels.positive
+        risks[:, positive] = self._predictor.clamp.pinned(table, risks[:, positive])
+        return risks
 
     @property
     def _sign(self) -> int:

@@ -13,6 +13,7 @@ from priorsvm._data.table import Matrix, Table, take_rows
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
 from priorsvm._model.settings import MOST_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, Rows
+from priorsvm._statement.bounds import BoundMesh
 from priorsvm._statement.demands import Mesh
 from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import InputError
@@ -124,7 +125,8 @@ class Assembly:
         ones = np.ones(len(points))
         cost = check_number("A mesh's weight", mesh.weight, at_least=0) * ones
         fixed_relief, G = _slope_terms(mesh, points)
-        margin = self.settings.loss.usual_margin - fixed_relief
+        wanted = mesh.margin if isinstance(mesh, BoundMesh) else self.settings.loss.usual_margin
+        margin = wanted - fixed_relief
         rows = Rows(self.encoder(points), mesh.label * ones, cost, margin, G)
         return MeshPart(rows, strata_of(rows.y, cost, ones, number), mesh, points)
 

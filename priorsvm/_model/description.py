@@ -7,6 +7,7 @@ import numpy as np
 from priorsvm._language.notation import Line, Maths, as_latex, as_text
 from priorsvm._model.assembly import TILT, MeshPart
 from priorsvm._model.plan import Plan
+from priorsvm._statement.bounds import BoundMesh
 from priorsvm._statement.records import Price, Weighting
 
 Entry = tuple[str, Line]  # a heading, which is empty on all but a section's first line
@@ -30,6 +31,7 @@ def entries(plan: Plan, added: dict[str, tuple[str, str]]) -> list[Entry]:
             *constraints,
         ],
         "where": [*_function(plan), *_weights(plan)],
+        "clamped to": [(reach.bound.name,) for reach in plan.clamp.reaches],
         "deciding": [(cap.name,) for cap in plan.caps],
     }
     return [
@@ -91,8 +93,11 @@ def _mesh_margins(plan: Plan, number: int, part: MeshPart) -> Line:
     if not plan.bare.loss.has_slack:
         reached = f"({reached})"
     margin = f"{plan.bare.loss.usual_margin:g}"
-    inequality = _inequality(plan, reached, margin, f"ζ_{{{number}j}}")
     rule = "" if mesh.region is None else f" of the rule {mesh.region}"
+    if isinstance(mesh, BoundMesh):
+        margin = f"{mesh.margin:.4g}"
+        rule = f" of the bound {mesh.name}"
+    inequality = _inequality(plan, reached, margin, f"ζ_{{{number}j}}")
     return Maths(f"{inequality}{slope}  "), f"for the {len(part.points)} mesh points{rule}"
 
 

@@ -19,7 +19,7 @@ class KernelExpansion:
     """f(x) = Σ_j coefficients[j]·K(x, centres[j]), where x is an encoded row.
 
     With `intercept_` added, f is `decision_function`, or under the logistic loss the log-odds of
-    `classes_[1]`.
+    `classes_[1]`. Bounds on the risk clamp the log-odds afterwards, and are no part of f.
     """
 
     _encoder: Encoder

@@ -80,7 +80,10 @@ class Model:
     # Expressions
 
     def F(self, X: Any) -> cp.Expression:
-        """F at these rows, which are in raw units. It has a `value` once the model is solved."""
+        """F at these rows, which are in raw units. It has a `value` once the model is solved.
+
+        It is the function before any bounds on the risk clamp it.
+        """
         return self._probe(Sites.at(self._encoded(X)), "F")
 
     def slope(self, X: Any, column: str | int) -> cp.Expression:

@@ -11,6 +11,7 @@ from priorsvm._decisions.policy import Policy, policy_for
 from priorsvm._decisions.tolls import Evidence
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
+from priorsvm._model.bounding import checked_clamp, for_drawn_points, review_bounds
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.knowledge import decision_for, with_knowledge
 from priorsvm._model.predictor import Predictor
@@ -19,6 +20,7 @@ from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training, require_both_classes
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._statement.caps import Cap, CapKnowledge
+from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.demands import Knowledge
 from priorsvm.exceptions import InfeasibleError
 
@@ -37,6 +39,7 @@ class Plan:
     strata: np.ndarray
     meshes: list[MeshPart]
     knowledge: list[Knowledge]
+    clamp: Clamp
 
     @classmethod
     def of(cls, settings: Settings, training: Training) -> Plan:
@@ -55,7 +58,8 @@ class Plan:
         for item in knowledge:
             if not len(training.encoder.read(item.points, f"the points of {item.name!r}")):
                 doubts.warn(f"{item.name!r} has no points, so it has no effect.")
-        return cls(assembly, training, bare, origin, part.strata, meshes, knowledge)
+        clamp = checked_clamp(settings.statement, training.encoder, sample.X)
+        return cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp)
 
     @property
     def settings(self) -> Settings:
@@ -105,7 +109,7 @@ class Plan:
         return plan, solution
 
     def predictor(self, solution: Solution) -> Predictor:
-        """The solution as a function of raw rows."""
+        """The solution as a function of raw rows. Only `fit` clamps it."""
         return Predictor(self.training.encoder, [solution.f], solution.b)
 
     def _final_policy(self, predictor: Predictor, held_out: Evidence | None) -> Policy:
@@ -134,9 +138,12 @@ class Plan:
         held_out: Evidence | None = None,
     ) -> Fit:
         """The fitted classifier, with a review of each piece of knowledge. `v` are its slopes."""
-        policy = self._final_policy(predictor, held_out)
-        reviews = review_meshes(self.meshes, v, self.training.sample, predictor, policy)
-        reviews += [review_knowledge(item, predictor, policy, held_out) for item in self.knowledge]
+        predictor = replace(predictor, clamp=self.clamp)
+        reviewed = for_drawn_points(predictor)
+        policy = self._final_policy(reviewed, held_out)
+        reviews = review_meshes(self.meshes, v, self.training.sample, reviewed, policy)
+        reviews += [review_knowledge(item, reviewed, policy, held_out) for item in self.knowledge]
+        reviews += review_bounds(self.training.sample, predictor)
         labels = self.training.labels
         return Fit(self.settings.scheme, labels, predictor, policy, certificate, reviews)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
 from priorsvm._runtime.threads import own_threads_for, spans
+from priorsvm._statement.clamp import Clamp
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Expansion, rows_at_a_time
@@ -16,15 +17,20 @@ from priorsvm.kernels._span import Expansion, rows_at_a_time
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """F = offset + the sum of the expansions, larger for the positive class."""
+    """F = offset + the sum of the expansions, within any bounds. Larger for the positive class."""
 
     encoder: Encoder
     expansions: list[Expansion]
     offset: float
     precomputed_norm: float | None = None  # ‖f‖², if rows are kernel values and cannot tell it
+    clamp: Clamp = field(default_factory=Clamp)
 
     def __call__(self, table: Table) -> np.ndarray:
         """F at rows that the encoder has read."""
+        return self.clamp(table, self.unclamped(table))
+
+    def unclamped(self, table: Table) -> np.ndarray:
+        """F as it was fitted, before the bounds on the risk."""
         values = np.full(len(table), self.offset)
         size = rows_at_a_time(len(self.encoder.scale), self.encoder.is_sparse)
         with own_threads_for(len(table)), np.errstate(over="ignore", invalid="ignore"):

@@ -11,6 +11,7 @@ from priorsvm._model.assembly import MeshPart
 from priorsvm._model.knowledge import decision_for
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.constraints import Term
+from priorsvm._statement.bounds import BoundMesh
 from priorsvm._statement.caps import CapKnowledge
 from priorsvm._statement.demands import Knowledge
 from priorsvm._statement.rules import side_of
@@ -33,6 +34,8 @@ def review_meshes(
     reviews: list[Review] = []
     for part in meshes:
         mesh = part.mesh
+        if isinstance(mesh, BoundMesh):  # its bound has the record
+            continue
         learned, v = np.split(v, [part.rows.G.shape[1]])
         inside = part.points
         covered = np.zeros(len(sample.y), bool)

@@ -80,6 +80,8 @@ class Settings:
         statement = statement_of(scheme)
         if loss.gives_risks:
             statement.require_meaning_for_risks()
+        else:
+            statement.require_meaning_without_risks()
         landmarks = as_pandas(landmarks, "landmarks")
         if landmarks is not None and np.ndim(landmarks) == 0:
             check_count("landmarks, unless the points,", landmarks, at_most=MOST_LANDMARKS)

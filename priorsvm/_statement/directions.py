@@ -34,6 +34,7 @@ class Direction(KnowledgeSource):
     column: str
     increasing: bool
     region: Region | None
+    order: tuple[str, ...] | None = None  # of a text column's values, from low to high
 
     @property
     def name(self) -> str:

@@ -56,6 +56,10 @@ class Record(ABC):
         """Refuse, if it belongs to the hinge models alone."""
         return
 
+    def require_meaning_without_risks(self) -> None:
+        """Refuse, if it needs a model that gives risks."""
+        return
+
 
 class Price(Record):
     """What mistakes cost. Prices multiply, and each pair is (false alarm, miss)."""

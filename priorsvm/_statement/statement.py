@@ -123,3 +123,8 @@ class Statement:
         """Refuse what belongs to the hinge models alone."""
         for record in self.records:
             record.require_meaning_for_risks()
+
+    def require_meaning_without_risks(self) -> None:
+        """Refuse what needs a model that gives risks."""
+        for record in self.records:
+            record.require_meaning_without_risks()

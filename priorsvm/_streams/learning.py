@@ -13,6 +13,7 @@ from priorsvm._decisions.policy import policy_for
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly
 from priorsvm._model.batch import Batch
+from priorsvm._model.bounding import checked_clamp, clamp_for
 from priorsvm._model.fit import Fit
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
@@ -85,6 +86,8 @@ class Learner:
             )
         encoder = encoder.widened(batch.table, batch.weight)
         predictor = Predictor(encoder, [stream.basis.expansion(stream.theta)], stream.offset)
+        clamp = clamp_for(settings.statement, encoder, batch.table)
+        predictor = replace(predictor, clamp=clamp)
         policy = policy_for(settings.statement, settings.loss.gives_risks)
         return Fit(settings.scheme, self.labels, predictor, policy), stream
 
@@ -92,6 +95,7 @@ class Learner:
         """Choose the first landmarks, and take the steps on any mesh."""
         first = batch[np.arange(min(len(batch), OPENING))]  # a copy, since it may be kept
         sample = _sample(first, assembly.encoder)
+        checked_clamp(self.settings.statement, assembly.encoder, sample.X)
         meshes = [part.rows for part in assembly.meshes(sample)]
         if any(rows.G.size for rows in meshes):
             raise InputError(

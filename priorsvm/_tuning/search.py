@@ -55,7 +55,7 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
 
     logistic_paths = walk(logistic_path) if gives_risks else []
     paths = [*logistic_paths] if gives_risks else walk(hinge_path)
-    F = np.array([path.held_out for path in paths])
+    F = plan.clamp(held_out.sample.X, np.array([path.held_out for path in paths]))
     losses = held_out.losses(F)
     if gives_risks:
         best = int(np.argmin(losses))
@@ -73,14 +73,14 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
         refit = Refit(plan, grid, candidates.kernels[point.kernel], rule_factor, point.C)
         made = refit.combination(shares, F[place])
 
-    evidence = Evidence(held_out.sample, made.held_out)
+    evidence = Evidence(held_out.sample, plan.clamp(held_out.sample.X, made.held_out))
     fit = made.plan.fit(made.predictor, made.slopes, made.certificate, evidence)
     policy = fit.policy
     return Tuned(
         fit,
         _results(candidates, held_out.utilities(F, policy), losses, made.shares),
         point,
-        float(held_out.utilities(made.held_out, policy)),
+        float(held_out.utilities(evidence.F, policy)),
     )
 
 

@@ -9,6 +9,7 @@ from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone
 from priorsvm.schemes._original import Original
 from priorsvm.schemes._rate_limit import RateLimit
+from priorsvm.schemes._risk import Risk
 from priorsvm.schemes._utility import Utility
 from priorsvm.schemes._wu_srihari import WuSrihari
 
@@ -20,6 +21,7 @@ __all__ = [
     "Monotone",
     "Original",
     "RateLimit",
+    "Risk",
     "Sample",
     "Scheme",
     "Table",

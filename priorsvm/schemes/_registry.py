@@ -15,6 +15,7 @@ from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone
 from priorsvm.schemes._original import Original
 from priorsvm.schemes._rate_limit import RateLimit
+from priorsvm.schemes._risk import Risk
 from priorsvm.schemes._utility import Utility
 from priorsvm.schemes._wu_srihari import WuSrihari
 
@@ -27,6 +28,7 @@ _BUILT_IN: dict[str, type[Scheme]] = {
     "utility": Utility,
     "monotone": Monotone,
     "rate_limit": RateLimit,
+    "risk": Risk,
 }
 
 

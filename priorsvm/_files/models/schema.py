@@ -24,6 +24,7 @@ from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._files.models.values import Fields
 from priorsvm._language.region import Region
 from priorsvm._model.batch import Batch
+from priorsvm._model.bounding import clamp_for
 from priorsvm._model.predictor import Predictor
 from priorsvm._statement.caps import Cap
 from priorsvm._streams.state import Stream
@@ -60,13 +61,16 @@ def restore(model: KernelModel, fields: Fields) -> None:
     expansions = [_expansion(stored, width) for stored in fields["expansions"]]
     model._predictor = Predictor(encoder, expansions, fields["offset"], fields["precomputed_norm"])
     model._file_columns = fields["file_columns"]
-    _predict_a_typical_row(model._predictor)
+    row = _typical_row(encoder)
+    model._predictor(row)  # whatever else is wrong with the stored function shows now
     if isinstance(model, Classifier):
         require(fields["classes"].shape == (2,) and fields["positive"] in (0, 1))
         require(isinstance(fields["gives_risks"], bool))
         model._labels = Labels(fields["classes"], fields["positive"])
         policy = policy_for(statement_of(model.scheme_), fields["gives_risks"])
         model._policy = replace(policy, tolls=[_toll(stored) for stored in fields["tolls"]])
+        clamp = clamp_for(policy.statement, encoder, row)
+        model._predictor = replace(model._predictor, clamp=clamp)
     if isinstance(model, OnlinePriorSVC):
         model._stream = _stream(fields["stream"], width)
 
@@ -229,9 +233,7 @@ def _opening(fields: Fields) -> Batch:
     return Batch(table, fields["signs"], fields["weight"], fields["confidence"])
 
 
-def _predict_a_typical_row(predictor: Predictor) -> None:
-    """Whatever else is wrong with the stored function shows now, and not in later use."""
-    encoder = predictor.encoder
+def _typical_row(encoder: Encoder) -> Table:
     means = iter(encoder.fill)
     row = [
         encoder.categories[name][0] if name in encoder.categories else next(means)
@@ -241,4 +243,4 @@ def _predict_a_typical_row(predictor: Predictor) -> None:
         position = encoder.columns.index(name)
         (row[position],) = as_times(np.array([row[position]]), clock)
     has_only_numbers = not (encoder.categories or encoder.clocks)
-    predictor(encoder.read(np.array([row]) if has_only_numbers else pd.DataFrame([row])))
+    return encoder.read(np.array([row]) if has_only_numbers else pd.DataFrame([row]))

@@ -1,0 +1,63 @@
+"""A fit's bounds on the risk: checked before it, and reviewed after it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.table import Table
+from priorsvm._model import doubts
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.review import Review
+from priorsvm._statement.clamp import Clamp
+from priorsvm._statement.sample import Sample
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import InfeasibleError
+
+
+def clamp_for(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
+    """The clamp for rows like these, which the encoder has read."""
+    return Clamp.of(statement, rows, getattr(encoder, "orders", {}))
+
+
+def checked_clamp(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
+    """The clamp, unless the bounds contradict each other."""
+    clamp = clamp_for(statement, encoder, rows)
+    for doubt in clamp.doubts(rows):
+        doubts.warn(doubt)
+    if found := clamp.contradictions(rows):
+        raise InfeasibleError(" ".join(found))
+    return clamp
+
+
+def for_drawn_points(predictor: Predictor) -> Predictor:
+    """The predictor for points of our own making, at which a bound's rule may be undefined."""
+    return replace(predictor, clamp=replace(predictor.clamp, strict=False))
+
+
+def review_bounds(sample: Sample, predictor: Predictor) -> list[Review]:
+    """A record for each bound, with figures on the training rows."""
+    if not predictor.clamp.reaches:
+        return []
+    unclamped = predictor.unclamped(sample.X)
+
+    def share(marked: np.ndarray, among: np.ndarray) -> float | None:
+        return float(np.average(marked, weights=sample.weight * among)) if among.any() else None
+
+    reviews: list[Review] = []
+    for reach in predictor.clamp.reaches:
+        bound = reach.bound
+        inside = bound.contains(sample.X)
+        reviews.append(
+            {
+                "name": bound.name,
+                "holds": "everywhere",
+                "rows": float(sample.weight @ inside),
+                "rows_reached": float(sample.weight @ reach.covers(sample.X, {})),
+                "rows_active": share(bound.side * (unclamped - bound.log_odds) < 0, inside),
+                "observed_rate": share(sample.y > 0, inside),
+            }
+        )
+    return reviews
