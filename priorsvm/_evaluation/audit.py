@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.labels import as_column, distinct_labels
 from priorsvm._data.table import Table, as_table
+from priorsvm._evaluation.bound_audit import findings_on_bounds
 from priorsvm._evaluation.metrics import labels_for
 from priorsvm._language.mesh import draw_mesh
 from priorsvm._language.region import Region
@@ -63,6 +64,7 @@ def audit(scheme: str | Scheme, X: Any, y: ArrayLike, *, pos_label: object = Non
     overlaps = [pair for pair in pairs if pair.rows or pair.contradict]
     findings = [finding for cover in covers for finding in cover.findings(table)]
     findings += [finding for pair in overlaps for finding in pair.findings()]
+    findings = list(dict.fromkeys(findings + findings_on_bounds(statement, table, positive)))
     return Audit(_table_of_rules(covers), _table_of_overlaps(overlaps), findings)
 
 
