@@ -154,6 +154,8 @@ def schemes(printed, names):
     assert error < 0.3
     assert_shows(printed, error, cost, utility)
     assert_shows(printed, inside.sum(), y[inside].sum(), missed[inside].sum())
+    young, *old = names["bounded"].predict_proba(names["smokers"])[:, 1]
+    assert young >= 0.02 and min(old) >= 0.9
 
 
 def solvers(printed, names):
