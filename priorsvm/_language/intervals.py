@@ -36,7 +36,8 @@ def may_hold(region: Region, table: Table, box: Box) -> np.ndarray:
     if box.keys().isdisjoint(region.columns):
         return region._truth(table) == 1
     with region._applied_to(table) as columns:
-        return np.broadcast_to(_may_hold(region._tree_for(table), columns, box), len(table))
+        verdict = _may_hold(region._tree_for(table), table, columns, box)
+    return np.broadcast_to(verdict, len(table))
 
 
 def is_exact(rule: Node, ranging: Collection[str]) -> bool:
@@ -54,20 +55,20 @@ def as_plain(test: Node) -> Node | None:
     return test if kinds in (["column"], ["column", "constant"]) else None
 
 
-def _may_hold(node: Node, columns: Columns, box: Box) -> np.ndarray:
+def _may_hold(node: Node, table: Table, columns: Columns, box: Box) -> np.ndarray:
     if box.keys().isdisjoint(node.columns()):
         return truth(node, columns) == 1
     if node.op == "or":
-        return reduce(np.logical_or, (_may_hold(part, columns, box) for part in node.parts))
+        return reduce(np.logical_or, (_may_hold(part, table, columns, box) for part in node.parts))
     if node.op == "and":
         conditions = _conditions(node)
         box = reduce(_narrowed, conditions, box)
         verdicts = [side.low <= side.high for side in box.values()]
-        verdicts += [_may_hold(condition, columns, box) for condition in conditions]
+        verdicts += [_may_hold(condition, table, columns, box) for condition in conditions]
         return reduce(np.logical_and, verdicts)
-    if node.op not in TESTS:
-        return np.array(True)
-    subject, *others = (_range(part, columns, box) for part in node.parts)
+    if node.op not in TESTS:  # it asks about the row, and not about a value
+        return truth(node, columns) == 1
+    subject, *others = (_range(part, table, box) for part in node.parts)
     others += [_point(member) for member in node.members]
     return _may_pass(node.op, subject, others)
 
@@ -105,9 +106,7 @@ def _mentions(node: Node, name: str) -> int:
         return max(_mentions(part, name) for part in node.parts)
     if node.op == "and":
         return sum(_mentions(part, name) for part in _conditions(node) if not _narrows(part))
-    if node.op not in TESTS and name in node.columns():
-        return 2  # an unknown kind of test, which is never ruled out
-    return node.columns().count(name)
+    return node.columns().count(name) if node.op in TESTS else 0
 
 
 def _may_pass(test: str, subject: Interval, others: list[Interval]) -> np.ndarray:
@@ -127,14 +126,14 @@ def _may_pass(test: str, subject: Interval, others: list[Interval]) -> np.ndarra
     return reduce(np.logical_and, differs)
 
 
-def _range(node: Node, columns: Columns, box: Box) -> Interval:
+def _range(node: Node, table: Table, box: Box) -> Interval:
     """The values that a quantity takes in the box."""
     if node.op == "column":
         name = str(node.value)
-        return box[name] if name in box else _point(columns[name])
+        return box[name] if name in box else _point(table[name])
     if node.op == "constant":
         return _point(node.value)
-    low, high = _OPERATIONS[node.op](*(_range(part, columns, box) for part in node.parts))
+    low, high = _OPERATIONS[node.op](*(_range(part, table, box) for part in node.parts))
     # Infinity less infinity could be anything.
     return Interval(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
 
