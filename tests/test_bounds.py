@@ -341,6 +341,26 @@ def test_gaps_are_filled_before_a_bound_is_judged(table):
     assert model.predict_proba(X.assign(a=np.nan))[:, 1].min() >= 0.9
 
 
+def test_a_test_for_gaps_is_not_carried_along_a_direction(table, tmp_path):
+    X, y = table
+    scheme = risk("missing(a) or 1 < a < 2", at_least=0.9) + rising("a")
+    model = logistic(scheme, kernel="linear", missing="impute")
+    save(model.fit(X.assign(a=X.a.where(X.index > 3)), y), tmp_path / "model")
+    for copy in (model, load(tmp_path / "model")):
+        gap, usual, above = copy.predict_proba(X[:3].assign(a=[np.nan, 0, 3], b=9))[:, 1]
+        assert usual < 0.5 and min(gap, above) >= 0.9
+
+
+def test_a_bound_on_dates_is_carried_to_later_ones(table, tmp_path):
+    X, y = table
+    X = X.assign(a=pd.Timestamp("2020-01-01") + pd.to_timedelta((100 * X.a).round(), "D"))
+    scheme = risk("'2020-02-01' <= a < '2020-03-01'", at_least=0.9) + rising("a")
+    save(logistic(scheme, kernel="linear").fit(X, y), tmp_path / "model")
+    new = X[:3].assign(a=pd.to_datetime(["2020-01-31", "2020-02-01", "2020-04-01"]), b=9)
+    before, *after = load(tmp_path / "model").predict_proba(new)[:, 1]
+    assert before < 0.5 and min(after) >= 0.9
+
+
 def test_an_undefined_rule_is_an_error_only_in_the_callers_rows(table):
     X, y = table
     X = X.assign(a=np.exp(X.a))

@@ -25,7 +25,7 @@ def findings_on_bounds(statement: Statement, table: Table, positive: np.ndarray)
     found = (_disagreement(b, positive[b.contains(table)], oversampling) for b in bounds)
     findings = [finding for finding in found if finding]
     try:
-        clamp = Clamp.of(statement, table, {})
+        clamp = Clamp.of(statement, table, table._orders)
         return findings + clamp.doubts(table) + clamp.contradictions(table)
     except InputError as refusal:
         return [*findings, str(refusal)]

@@ -19,7 +19,7 @@ from priorsvm.exceptions import InfeasibleError
 
 def clamp_for(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
     """The clamp for rows like these, which the encoder has read."""
-    return Clamp.of(statement, rows, getattr(encoder, "orders", {}))
+    return Clamp.of(statement, rows, encoder.orders)
 
 
 def checked_clamp(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -175,7 +175,8 @@ class _ByIntervals(Reach):
         for start, leads_here in self._texts_behind(table, box, others):
             yield start, leads_here
             for value, is_source in zip(values, sources.T, strict=True):
-                yield start.assign(**{column: value}), leads_here & is_source
+                moved = replace(start.assign(**{column: value}), _filled=start._filled)
+                yield moved, leads_here & is_source  # a gap stays one, whatever fills it
 
     def _sources(self, table: Table, box: Box, column: str, values: list[str]) -> np.ndarray:
         """For each row and value of a text column, whether a bound spreads from it to the row."""
