@@ -22,6 +22,8 @@ from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning, R
 from priorsvm.files import read_knowledge
 from priorsvm.metrics import audit
 
+pytestmark = pytest.mark.filterwarnings("ignore:X has values far outside")  # on purpose
+
 GRADES = ("low", "mid", "high")
 # Rules cut at whole numbers from −2 to 2, so this grid has a point in each of their cells.
 STEPS = np.arange(-3, 3.5, 0.5)
