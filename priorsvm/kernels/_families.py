@@ -12,10 +12,12 @@ from sklearn.metrics.pairwise import manhattan_distances
 
 from priorsvm._data.checks import check_choice, check_count, check_number
 from priorsvm._data.table import Matrix, dense
+from priorsvm._runtime.compiler import compiles
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 
 _FULL_COLUMN = 0.9  # the share of a sparse column's entries that are not zero
+_WORTH_COMPILING = 1e6  # subtractions
 
 
 def squared_norms(X: Matrix) -> np.ndarray:
@@ -160,6 +162,10 @@ class Laplacian(_Radial):
 
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
         if not (sparse.issparse(X) or sparse.issparse(Y)):
+            if X.size * len(Y) > _WORTH_COMPILING and compiles():
+                from priorsvm.kernels._manhattan import laplacian_matrix
+
+                return laplacian_matrix(self.gamma * (X - Y[0]), self.gamma * (Y - Y[0]))
             return np.exp(-self.gamma * cdist(X, Y, "cityblock"))
         # Rebuilding from the parts gives the 32-bit indices that scikit-learn needs.
         X, Y = (
