@@ -14,7 +14,7 @@ LAYERS = [
     ["exceptions", "_data", "_runtime"],
     ["kernels", "_language"],
     ["_statement", "_problem"],
-    ["schemes", "_solvers"],
+    ["schemes", "_solvers", "_learning"],
     ["_model", "_decisions"],
     ["_tuning", "_streams", "_cluster"],
     ["_estimators"],

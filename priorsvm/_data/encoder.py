@@ -6,6 +6,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -132,6 +133,18 @@ def _sparse_moments(X: Matrix, weight: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return present, mean, by_column(deviation**2) + weight_of_zeros * mean**2
 
 
+class Flag(Protocol):
+    """A fact about raw rows, read from some of their columns."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def __call__(self, table: Table) -> np.ndarray: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """Numeric columns come first, as (x − centre)/scale, then each text column's indicators."""
@@ -150,6 +163,7 @@ class Encoder:
     clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns of dates or durations
     pooled: tuple[str, ...] = ()  # the text columns in which any unlisted value counts as OTHER
     ranges: Ranges | None = None  # release 0.1 kept none
+    flags: tuple[Flag, ...] = ()  # each adds a last column of 0 and 1
 
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
@@ -194,7 +208,14 @@ class Encoder:
         """The name of each encoded column. An indicator is called "column=category"."""
         numeric = [name for name in self.columns if name not in self.categories]
         pairs = self.categories.items()
-        return numeric + [f"{name}={value}" for name, values in pairs for value in values]
+        indicators = [f"{name}={value}" for name, values in pairs for value in values]
+        return numeric + indicators + [flag.name for flag in self.flags]
+
+    def with_flags(self, flags: list[Flag]) -> Encoder:
+        """The encoder with a further column for each flag, which is neither centred nor scaled."""
+        centre = np.pad(self.centre, (0, len(flags)))
+        scale = np.pad(self.scale, (0, len(flags)), constant_values=1)
+        return replace(self, centre=centre, scale=scale, flags=(*self.flags, *flags))
 
     def widened(self, table: Table, weight: np.ndarray) -> Encoder:
         """The same encoding, with ranges that take in these further training rows."""
@@ -269,7 +290,7 @@ class Encoder:
         if self.is_sparse:
             return self._sparse_coordinates(table)
         X = dense(table._numbers)
-        if self.categories:
+        if self.categories or self.flags:
             X = self._with_indicators(X, table)
         X = X - self.centre
         X /= self.scale
@@ -277,6 +298,9 @@ class Encoder:
 
     def _sparse_coordinates(self, table: Table) -> Matrix:
         X = sparse.csr_array(table._numbers, copy=True)
+        if self.flags:
+            marks = np.column_stack([flag(table) for flag in self.flags])
+            X = sparse.hstack([X, sparse.csr_array(marks, dtype=float)], format="csr")
         if self.centre.any():
             ones = sparse.csr_array(np.ones((len(table), 1)))
             X = X - ones @ sparse.csr_array(self.centre[None])
@@ -292,6 +316,8 @@ class Encoder:
                 codes = np.where(codes < 0, known.index(OTHER), codes)
             X[:, start : start + len(known)] = codes[:, None] == np.arange(len(known))
             start += len(known)
+        for column, flag in enumerate(self.flags, start=X.shape[1] - len(self.flags)):
+            X[:, column] = flag(table)
         return X
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix, stack_rows
+from priorsvm._data.table import Matrix, dense, stack_rows
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._sites import Sites, gram
 from priorsvm.kernels._span import Expansion
@@ -33,7 +33,8 @@ class KernelExpansion:
     @property
     def centres(self) -> Matrix:
         """A row for each term, in the kernel's coordinates, as `encode` gives them."""
-        return stack_rows([part.centres for part in self._parts]).copy()
+        centres = stack_rows([part.centres for part in self._parts])
+        return centres.copy() if self._encoder.is_sparse else dense(centres).copy()
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -42,7 +43,10 @@ class KernelExpansion:
 
     @property
     def along(self) -> np.ndarray:
-        """For each centre −1, or its column by which K is differentiated, after `Model.slope`."""
+        """For each centre −1, or its column by which K is differentiated, after `Model.slope`.
+
+        With `Boxes`, a term is one feature of the kernel. This is its number, and its centre is 0.
+        """
         return np.concatenate([part.sites.along for part in self._parts])
 
     @property

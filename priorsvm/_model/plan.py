@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from priorsvm._decisions.policy import Policy, policy_for
 from priorsvm._decisions.tolls import Evidence
+from priorsvm._learning.layout import Layout
+from priorsvm._learning.lesson import Course
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
 from priorsvm._model.bounding import checked_clamp, for_drawn_points, review_bounds
 from priorsvm._model.fit import Certificate, Fit
-from priorsvm._model.knowledge import decision_for, with_knowledge
+from priorsvm._model.knowledge import (
+    decision_for,
+    holds_everywhere,
+    with_exact_signs,
+    with_knowledge,
+)
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
@@ -22,7 +30,10 @@ from priorsvm._problem.definition import Problem, Solution
 from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.demands import Knowledge
+from priorsvm._statement.directions import DirectionKnowledge
 from priorsvm.exceptions import InfeasibleError
+from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._span import Expansion
 
 _MOST_REFITS = 50
 _ROWS_TO_TELL_CONSTANT = 2000
@@ -59,7 +70,22 @@ class Plan:
             if not len(training.encoder.read(item.points, f"the points of {item.name!r}")):
                 doubts.warn(f"{item.name!r} has no points, so it has no effect.")
         clamp = checked_clamp(settings.statement, training.encoder, sample.X)
-        return cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp)
+        plan = cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp)
+        if bare.kernel._is_unlearned():
+            plan = replace(plan, bare=replace(bare, kernel=plan.taught(bare.kernel)))
+        return plan
+
+    @cached_property
+    def course(self) -> Course:
+        """The rows, as kernels are learned from them."""
+        sample = self.training.sample
+        directions = [k.direction for k in self.knowledge if isinstance(k, DirectionKnowledge)]
+        layout = Layout.of(self.training.encoder, sample, directions)
+        return Course.of(layout, self.bare, self.is_training_row, float(sample.weight.mean()))
+
+    def taught(self, kernel: Kernel, factor: np.ndarray | float = 1.0) -> Kernel:
+        """The kernel once it has been learned, from the rows at these shares of their costs."""
+        return kernel._taught(self.course.lesson(factor)) if kernel._is_unlearned() else kernel
 
     @property
     def settings(self) -> Settings:
@@ -110,7 +136,12 @@ class Plan:
 
     def predictor(self, solution: Solution) -> Predictor:
         """The solution as a function of raw rows. Only `fit` clamps it."""
-        return Predictor(self.training.encoder, [solution.f], solution.b)
+        f = with_exact_signs(solution.f, self.knowledge, self.training.encoder)
+        return self.predictor_of([f], solution.b)
+
+    def predictor_of(self, expansions: list[Expansion], offset: float) -> Predictor:
+        """A sum of functions of the encoded rows, as a function of raw rows."""
+        return Predictor(self.training.encoder, expansions, offset)
 
     def _final_policy(self, predictor: Predictor, held_out: Evidence | None) -> Policy:
         """How this function decides, once the caps are met on the training and held-out rows."""
@@ -190,7 +221,7 @@ class Plan:
         """The plan with what the knowledge asks after seeing this fit, or None if that is all."""
         knowledge = list(self.knowledge)
         for at, item in enumerate(self.knowledge):
-            if item.refine is not None:
+            if item.refine is not None and not holds_everywhere(item, [solution.f.kernel]):
                 decision = decision_for(item, self.predictor(solution), self.policy)
                 knowledge[at] = item.refine(decision) or item
         return None if knowledge == self.knowledge else replace(self, knowledge=knowledge)

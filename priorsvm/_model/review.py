@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Evidence
 from priorsvm._model.assembly import MeshPart
-from priorsvm._model.knowledge import decision_for
+from priorsvm._model.knowledge import decision_for, holds_everywhere
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.constraints import Term
 from priorsvm._statement.bounds import BoundMesh
 from priorsvm._statement.caps import CapKnowledge
 from priorsvm._statement.demands import Knowledge
+from priorsvm._statement.directions import DirectionKnowledge
 from priorsvm._statement.rules import side_of
 from priorsvm._statement.sample import Sample
 
 Review = dict[str, object]
+
+EVERYWHERE = "everywhere"
+NEAR_THE_DATA = "near the data"
+ON_THE_TRAINING_ROWS = "on the training rows"
 
 
 def review_meshes(
@@ -47,6 +54,7 @@ def review_meshes(
         reviews.append(
             {
                 "name": f"{mesh.region or 'mesh'} implies {side_of(mesh.label)}",
+                "holds": NEAR_THE_DATA,
                 "points": len(part.points),
                 "points_obeyed": share_obeyed(inside, mesh.label),
                 "rows_obeyed": share_obeyed(sample.X[covered], mesh.label, sample.weight[covered]),
@@ -61,8 +69,14 @@ def review_knowledge(
     knowledge: Knowledge, predictor: Predictor, policy: Policy, held_out: Evidence | None
 ) -> Review:
     """The record of one constraint or penalty, with any figures of its own."""
+    holds = ON_THE_TRAINING_ROWS if isinstance(knowledge, CapKnowledge) else NEAR_THE_DATA
+    if holds_everywhere(knowledge, [f.kernel for f in predictor.expansions]):
+        assert isinstance(knowledge, DirectionKnowledge)
+        holds = EVERYWHERE
+        knowledge = replace(knowledge, review=knowledge.spot_check)
     review: Review = {
         "name": knowledge.name,
+        "holds": holds,
         "points": len(predictor.encoder.read(knowledge.points)),
     }
     if knowledge.review is not None:
@@ -78,7 +92,11 @@ def review_knowledge(
 
 def review_term(term: Term) -> Review:
     """The record of an addition to a `Model`, whose variables have their fitted values."""
-    review: Review = {"name": term.name, "points": sum(len(probe.sites) for probe in term.probes)}
+    review: Review = {
+        "name": term.name,
+        "holds": NEAR_THE_DATA,
+        "points": sum(len(probe.sites) for probe in term.probes),
+    }
     if term.constraints:
         review["worst_violation"] = max(float(np.max(c.violation())) for c in term.constraints)
     if term.penalties:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,9 +20,11 @@ from priorsvm._data.encoder import (
 )
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.table import Table, as_table
+from priorsvm._learning.layout import flags_for
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
 from priorsvm._model.settings import Settings
+from priorsvm._statement.directions import Direction
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
@@ -36,6 +39,7 @@ class Training:
     distinct: Distinct  # the map between the two
     encoder: Encoder
     labels: Labels
+    is_for_learning: bool  # whether the encoder has the flags that learned kernels use
 
 
 def read_training(
@@ -44,8 +48,12 @@ def read_training(
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     confidence: ArrayLike | None,
+    learns: Callable[[Table], bool] | None = None,
 ) -> Training:
-    """Check the arguments of `fit`, and warn of whatever suggests a slip."""
+    """Check the arguments of `fit`, and warn of whatever suggests a slip.
+
+    `learns` says whether kernels will be learned on a table, if the settings' kernel does not.
+    """
     statement = settings.statement
     table = read_features(settings, X)
     y = as_column(y, len(table))
@@ -57,6 +65,10 @@ def read_training(
     require_both_classes("sample_weight", labels, merged.y, merged.weight)
     encoder = encoder_for(settings, merged.table, merged.weight)
     warn_of_odd_categories(table)
+    is_for_learning = learns(table) if learns else settings.kernel._is_unlearned()
+    if is_for_learning:
+        flags = flags_for(merged.table, merged.weight, statement.all(Direction))
+        encoder = encoder.with_flags(flags)
     sample = merged.as_sample(encoder, merged.positive_weight / merged.weight.sum())
 
     for region in statement.regions:
@@ -65,7 +77,7 @@ def read_training(
     doubts.warn_of_imputed_rules(statement, table)
     doubts.warn_of_weightings(settings, sample)
     doubts.warn_of_guessed_positive(settings, labels, sample)
-    return Training(given, sample, distinct, encoder, labels)
+    return Training(given, sample, distinct, encoder, labels, is_for_learning)
 
 
 def read_features(settings: Settings, X: Any) -> Table:
@@ -100,7 +112,12 @@ def read_confidence(statement: Statement, confidence: ArrayLike | None, rows: in
 
 def encoder_for(settings: Settings, table: Table, weight: np.ndarray) -> Encoder:
     """The scaling and the categories that these rows give."""
-    return Encoder.of(table, Summary.of(table, weight), settings.standardize, settings.impute)
+    summary = Summary.of(table, weight)
+    for direction in settings.statement.all(Direction):
+        # A direction must also hold for values of its order that no training row has.
+        for value in direction.order_in(table) or ():
+            summary.categories[direction.column].setdefault(value, 0)
+    return Encoder.of(table, summary, settings.standardize, settings.impute)
 
 
 def require_both_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
-from priorsvm._data.table import Matrix
+from priorsvm._data.table import Matrix, take_rows
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._sites import Sites
 
@@ -34,9 +35,16 @@ class LinearConstraint:
     floor: np.ndarray
 
     @classmethod
-    def sign_bound(cls, name: str, like: Matrix, column: int, sign: int) -> LinearConstraint:
-        """A linear F's coefficient of this column has this sign, or is 0. `like` is any row."""
-        return cls(name, Sites.at(0 * like, along=column), np.full((1, 1), sign), np.zeros(1))
+    def sign_bounds(
+        cls, name: str, like: Matrix, entries: np.ndarray, sign: int
+    ) -> LinearConstraint:
+        """These coefficients of a linear f, or of soft boxes, have this sign or are 0.
+
+        `like` is any encoded rows.
+        """
+        nowhere = take_rows(0 * like[:1], np.zeros(len(entries), np.intp))
+        matrix = sign * sparse.eye_array(len(entries), format="csr")
+        return cls(name, Sites(nowhere, entries), matrix, np.zeros(len(entries)))
 
 
 @dataclass(frozen=True, eq=False)

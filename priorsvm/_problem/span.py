@@ -16,6 +16,7 @@ from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._sites import Sites, gram
 from priorsvm.kernels._span import Expansion, independent_part, require_mercer, require_semidefinite
@@ -28,8 +29,8 @@ _LEAST_ROW_ENTRIES = 50  # a row costs cvxpy this much even if it is short
 class Span:
     """Coefficients c that are their own coordinates θ, under the penalty ½‖c‖².
 
-    In this base class f is linear and c is its weight vector. In every span,
-    f at the problem's sites is `(features @ θ)[index]`.
+    In this base class f is linear in the columns or in soft boxes, and c is its weight vector.
+    In every span, f at the problem's sites is `(features @ θ)[index]`.
     """
 
     kernel: Kernel
@@ -48,12 +49,14 @@ class Span:
 
     def features_at(self, X: Matrix) -> Matrix:
         """The features of any rows."""
-        return X
+        return self.kernel.features(X).T if isinstance(self.kernel, SoftBoxes) else X
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         return theta
 
     def function(self, coef: np.ndarray) -> Expansion:
+        if isinstance(self.kernel, SoftBoxes):
+            return Expansion.of_boxes(self.kernel, coef)
         return Expansion(self.kernel, coef[None], np.ones(1))
 
     def values(self, coef: np.ndarray) -> np.ndarray:
@@ -174,6 +177,9 @@ def span_of(problem: Problem) -> Span:
         return LandmarkSpan(
             kernel, largest, sections, index, centres, _checked_gram(kernel, centres)
         )
+    if isinstance(kernel, SoftBoxes):
+        _require_small_enough(problem, len(sites), len(kernel.signed))
+        return Span(kernel, largest, sites.for_boxes(kernel), index)
     if isinstance(kernel, Linear) and sites.X.shape[1] <= len(sites):
         _require_small_enough(problem, *sites.X.shape)
         return Span(kernel, largest, sites.for_linear_kernel(), index)

@@ -9,15 +9,19 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge
+from priorsvm._problem.span import span_of
 from priorsvm._runtime.threads import own_threads, own_threads_for
 from priorsvm._solvers.abilities import NATIVE, lacks, require_able
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.interior_point import solve_interior_point
 from priorsvm._solvers.low_rank import is_narrow_linear, sampled_rank, solve_low_rank
 from priorsvm.exceptions import InfeasibleError, SolverError
-from priorsvm.kernels._span import require_mercer
+from priorsvm.kernels._boxes import SoftBoxes
+from priorsvm.kernels._families import Linear
+from priorsvm.kernels._span import Expansion, require_mercer
 
 Attempt = Callable[[Solution | None], Solution]  # it is given the best solution so far
 
@@ -36,6 +40,8 @@ _BELOW_THE_PRICE = 0.9
 def solve(problem: Problem, solver: str, controls: Controls) -> Solution:
     """A certified solution. The caller passes its gap to `warn_if_unconverged`."""
     require_able(solver, problem)
+    if isinstance(problem.kernel, SoftBoxes) and evaluates_as_it_goes(problem, solver):
+        return _solve_on_features(problem, problem.kernel, solver, controls)
     with own_threads_for(len(problem.rows)):
         if problem.hard_margin:
             return _solve_hard_margin(problem, solver, controls)
@@ -58,6 +64,24 @@ def warn_if_unconverged(gap: float, solver: str, tol: float, max_iter: int | Non
             ConvergenceWarning,
             stacklevel=4,
         )
+
+
+def _solve_on_features(
+    problem: Problem, kernel: SoftBoxes, solver: str, controls: Controls
+) -> Solution:
+    """The same problem with a linear kernel on the features, which are then computed only once."""
+
+    def features(X: Matrix) -> np.ndarray:
+        return np.ascontiguousarray(kernel.features(X).T)
+
+    linear = replace(
+        problem,
+        rows=replace(problem.rows, X=features(problem.rows.X)),
+        kernel=Linear(),
+        landmarks=None if problem.landmarks is None else features(problem.landmarks),
+    )
+    solution = solve(linear, solver, replace(controls, start=None, span_of=span_of))
+    return replace(solution, f=Expansion.of_boxes(kernel, solution.f.coef @ solution.f.centres))
 
 
 def _solve_soft(problem: Problem, solver: str, controls: Controls) -> Solution:

@@ -11,10 +11,11 @@ from priorsvm._problem.span import FullSpan, LandmarkSpan, SpanCache, is_small_e
 from priorsvm._solvers.abilities import require_able
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import evaluates_as_it_goes, solve
+from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._custom import Tabulated, numbered_rows, row_numbers
 from priorsvm.kernels._families import Gaussian, Linear, Polynomial
 
-_QUICKER_TO_RECOMPUTE = (Gaussian, Linear, Polynomial, Tabulated)
+_QUICKER_TO_RECOMPUTE = (Gaussian, Linear, Polynomial, SoftBoxes, Tabulated)
 
 
 class Workbench:

@@ -73,14 +73,10 @@ class Knowledge:
 
 @dataclass(frozen=True, eq=False)
 class Inequalities:
-    """matrix @ F ≥ floor: an `impose` that a native solver can read, so that cvxpy is not needed.
-
-    `trend` is a column and a sign, if of a linear F they ask only that its slope has that sign.
-    """
+    """matrix @ F ≥ floor: an `impose` that a native solver can read, with no need of cvxpy."""
 
     matrix: Matrix
     floor: np.ndarray
-    trend: tuple[str, int] | None = None
 
     def __call__(self, F: cp.Expression) -> cp.Constraint:
         return self.matrix @ F >= self.floor

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
-from priorsvm._data.checks import suggestion
+from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.table import Table, join_tables
 from priorsvm._language.region import Region
 from priorsvm._statement.demands import Decision, Inequalities, Knowledge
@@ -16,6 +17,7 @@ from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import InputError
 
 _PROBES = 20_000  # pairs drawn in each round, and the most training rows that they start from
+_FEW_PROBES = 100  # to find a first pair, and to spot-check a direction that holds by construction
 _ADDED = 60  # pairs that become constraints in each round
 _ROUNDS = 12
 _ENOUGH = 0.002  # the share of probes that may still break the order
@@ -44,11 +46,41 @@ class Direction(KnowledgeSource):
     def regions(self) -> list[Region]:
         return [] if self.region is None else [self.region]
 
+    @property
+    def sign(self) -> int:
+        return 1 if self.increasing else -1
+
+    def order_in(self, table: Table) -> tuple[str, ...] | None:
+        """The column's values from low to high if it is text, or None if it holds numbers."""
+        if self.column not in table.columns:
+            raise InputError(
+                f"monotone names {self.column!r}, which is not a column. "
+                f"{suggestion(self.column, table.columns)}"
+            )
+        if self.column not in table._texts:
+            if self.order is not None:
+                raise InputError(f"order= is for text, but {self.column!r} holds numbers.")
+            return None
+        present = list(table._texts[self.column].dropna().unique())
+        order = self.order or table._orders.get(self.column)
+        if order is None:
+            raise InputError(
+                f"{self.column!r} is text, so monotone needs its values by rising risk, as in "
+                f"order=[{listing(sorted(present))}]."
+            )
+        if absent := [value for value in present if value not in order]:
+            raise InputError(
+                f"The order of {self.column!r} leaves out {listing(absent)}. "
+                f"{suggestion(absent[0], order)}"
+            )
+        return tuple(order)
+
     def knowledge(self, sample: Sample) -> list[Knowledge]:
         """A first ordered pair of points. Its `refine` adds those that a fit puts out of order."""
-        search = _Search(self, self._rows_in_region(sample.X))
-        pairs = search.probes(seed=0)
-        if not len(pairs):
+        direction = replace(self, order=self.order_in(sample.X))
+        search = _Search(direction, self._rows_in_region(sample.X))
+        pairs = search.probes(0, _FEW_PROBES) or search.probes(0)
+        if not pairs:
             raise InputError(f"{self.column!r} cannot vary inside the region of {self.name!r}.")
         return [search.knowledge(pairs[np.arange(1)], round_=1)]
 
@@ -62,18 +94,19 @@ class Direction(KnowledgeSource):
         return f"does not {verb} as {self.column} rises{where}"
 
     def _rows_in_region(self, rows: Table) -> Table:
-        if self.column not in rows.columns:
-            raise InputError(
-                f"monotone names {self.column!r}, which is not a column. "
-                f"{suggestion(self.column, rows.columns)}"
-            )
-        if self.column in rows._texts:
-            raise InputError(f"monotone needs a numeric column, but {self.column!r} is text.")
         if self.region is not None:
             rows = rows[self.region.contains(rows)]
         if not len(rows):
             raise InputError(f"No training row lies in the region of {self.name!r}. Widen it.")
         return rows[:_PROBES]
+
+
+@dataclass(frozen=True, eq=False)
+class DirectionKnowledge(Knowledge):
+    """Ordered pairs, for kernels that cannot keep the direction by the signs of coefficients."""
+
+    direction: Direction = field(kw_only=True)  # with its order filled in
+    spot_check: Callable[[Decision], Mapping[str, float]] = field(kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,18 +139,24 @@ class _Search:
     direction: Direction
     rows: Table
 
-    def probes(self, seed: int) -> _Pairs:
+    def probes(self, seed: int, count: int = _PROBES) -> _Pairs:
         """Pairs of rows that might come next, a random step apart in the column."""
         random = np.random.default_rng(seed)
         column = self.direction.column
-        rows, others = (self.rows[at] for at in random.integers(len(self.rows), size=(2, _PROBES)))
+        rows, others = (self.rows[at] for at in random.integers(len(self.rows), size=(2, count)))
         # New rows differ from the training rows in every column, and not just in this one.
         rows = rows._blended(others, random.random((_BLENDS, len(rows.columns))) < _BLENDED)
-        scale = self.rows[column].std() or 1.0
-        step = scale * 10 ** random.uniform(*_STEP_DECADES, _PROBES)
-        low = rows[column] + _JITTER * scale * random.normal(size=_PROBES) - step / 2
+        if self.direction.order is None:
+            scale = self.rows[column].std() or 1.0
+            step = scale * 10 ** random.uniform(*_STEP_DECADES, count)
+            low = rows[column] + _JITTER * scale * random.normal(size=count) - step / 2
+            high = low + step
+        else:
+            order = np.array(self.direction.order, dtype=object)
+            ends = np.sort(np.argsort(random.random((count, len(order))))[:, :2])
+            low, high = order[ends.T]
         lower = rows.assign(**{column: low})
-        higher = rows.assign(**{column: low + step})
+        higher = rows.assign(**{column: high})
         pairs = _Pairs(lower, higher) if self.direction.increasing else _Pairs(higher, lower)
         if (region := self.direction.region) is not None:
             pairs = pairs[(region._truth(lower) == 1) & (region._truth(higher) == 1)]
@@ -129,21 +168,22 @@ class _Search:
         in_order = Inequalities(
             sparse.hstack([-identity, identity], format="csr"),
             np.zeros(len(pairs)),
-            trend=(self.direction.column, 1 if self.direction.increasing else -1),
         )
-        return Knowledge(
+        return DirectionKnowledge(
             self.direction.name,
             join_tables([pairs.safer, pairs.riskier]),
             in_order,
             self._review,
             lambda decision: self._refine(pairs, round_, decision),
             about_risk=True,
+            direction=self.direction,
+            spot_check=lambda decision: self._review(decision, _FEW_PROBES),
         )
 
-    def _review(self, decision: Decision) -> dict[str, float]:
-        falls = self.probes(seed=_ROUNDS + 1).falls(decision)  # no round has used this seed
+    def _review(self, decision: Decision, count: int = _PROBES) -> dict[str, float]:
+        falls = self.probes(_ROUNDS + 1, count).falls(decision)  # no round has used this seed
         return {
-            "fresh_pairs_broken": float(np.mean(falls > _NOTICEABLE)),
+            "fresh_pairs_broken": np.count_nonzero(falls > _NOTICEABLE) / max(len(falls), 1),
             "worst_violation": float(np.max(falls, initial=0)),
         }
 
@@ -160,7 +200,9 @@ class _Search:
     def _worst(self, broken: _Pairs, falls: np.ndarray) -> _Pairs:
         """Mostly the steepest pairs, and some milder ones, since the steepest lie together."""
         column = self.direction.column
-        steepness = falls / np.abs(broken.riskier[column] - broken.safer[column])
+        steepness = falls
+        if self.direction.order is None:
+            steepness = falls / np.abs(broken.riskier[column] - broken.safer[column])
         steepest_first = np.argsort(-steepness)
         ever_sparser_ranks = np.linspace(0, np.sqrt(len(broken) - 1), _ADDED) ** 2
         return broken[steepest_first[np.unique(ever_sparser_ranks.astype(int))]]

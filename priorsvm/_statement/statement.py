@@ -13,6 +13,7 @@ from priorsvm._data.table import Table
 from priorsvm._language.region import Region
 from priorsvm._statement.costs import CostTable
 from priorsvm._statement.demands import Knowledge, Mesh
+from priorsvm._statement.directions import Direction
 from priorsvm._statement.records import Claim, KnowledgeSource, MeshSource, Price, Record, Weighting
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.weightings import Prevalence
@@ -31,6 +32,13 @@ class Statement:
     def __post_init__(self) -> None:
         if len(self.all(Prevalence)) > 1:
             raise InputError("Several parts of the scheme give a prevalence. Give it once.")
+        orders: dict[str, tuple[str, ...] | None] = {}
+        for direction in self.all(Direction):
+            if orders.setdefault(direction.column, direction.order) != direction.order:
+                raise InputError(
+                    f"The directions of {direction.column!r} give different orders. Use the same "
+                    "one, with increasing=False where the risk falls along it."
+                )
 
     def __add__(self, other: Statement) -> Statement:
         uses_confidence = self.uses_confidence or other.uses_confidence

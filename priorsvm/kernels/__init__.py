@@ -15,8 +15,11 @@ from priorsvm.kernels._families import (
     PowerSeries,
     Spline,
 )
+from priorsvm.kernels._learned import Boxes, ColumnScales
 
 __all__ = [
+    "Boxes",
+    "ColumnScales",
     "Custom",
     "Gaussian",
     "GaussianMixture",

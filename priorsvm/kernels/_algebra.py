@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 from numbers import Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,9 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.table import Matrix
 from priorsvm._runtime.threads import spans
 from priorsvm.exceptions import InputError
+
+if TYPE_CHECKING:
+    from priorsvm.kernels._learned import Teacher
 
 _DIAGONAL_BLOCK = 64
 
@@ -104,6 +107,14 @@ class Kernel(BaseEstimator, ABC):
         """A checked copy in which every parameter is a number."""
         return self
 
+    def _is_unlearned(self) -> bool:
+        """Whether some part of it has yet to be learned from labels."""
+        return False
+
+    def _taught(self, teacher: Teacher) -> Kernel:
+        """The kernel with every such part learned."""
+        return self
+
     def _diagonal(self, X: Matrix) -> np.ndarray:
         blocks = spans(X.shape[0], _DIAGONAL_BLOCK)
         return np.concatenate([self._matrix(X[at], X[at]).diagonal() for at in blocks])
@@ -143,6 +154,12 @@ class _Pair(Kernel):
 
     def _is_mercer(self) -> bool:
         return self.first._is_mercer() and self.second._is_mercer()
+
+    def _is_unlearned(self) -> bool:
+        return self.first._is_unlearned() or self.second._is_unlearned()
+
+    def _taught(self, teacher: Teacher) -> Kernel:
+        return type(self)(self.first._taught(teacher), self.second._taught(teacher))
 
 
 class Sum(_Pair):
@@ -199,3 +216,9 @@ class Scaled(Kernel):
 
     def _is_mercer(self) -> bool:
         return self.kernel._is_mercer()
+
+    def _is_unlearned(self) -> bool:
+        return self.kernel._is_unlearned()
+
+    def _taught(self, teacher: Teacher) -> Kernel:
+        return Scaled(self.kernel._taught(teacher), self.factor)

@@ -11,6 +11,7 @@ from scipy import sparse
 from priorsvm._data.table import Matrix, stack_rows, take_rows
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._points import prepare
 
 VALUE = -1  # in `along`, where no derivative is taken
@@ -22,7 +23,10 @@ _DERIVATIVE_TOLERANCE = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """Site s stands for f(X[s]) if along[s] is VALUE, and else for ∂f/∂x_along[s] there."""
+    """Site s stands for f(X[s]) if along[s] is VALUE, and else for ∂f/∂x_along[s] there.
+
+    With soft boxes, which have no derivative, it stands for that coefficient of f.
+    """
 
     X: Matrix
     along: np.ndarray
@@ -73,9 +77,20 @@ class Sites:
         units = sparse.csr_array((np.ones(len(slopes)), (slopes, self.along[slopes])), self.X.shape)
         return sparse.diags_array(self.are_values * 1.0, format="csr") @ self.X + units
 
+    def for_boxes(self, kernel: SoftBoxes) -> np.ndarray:
+        """Rows such that each site is θ times its row."""
+        rows = np.zeros((len(self), len(kernel.signed)))
+        values = np.flatnonzero(self.are_values)
+        rows[values] = kernel.features(take_rows(self.X, values)).T
+        entries = np.flatnonzero(~self.are_values)
+        rows[entries, self.along[entries]] = 1
+        return rows
+
 
 def gram(kernel: Kernel, left: Sites, right: Sites) -> np.ndarray:
     """Entry (s, t) is what site s gives for the kernel section of site t."""
+    if isinstance(kernel, SoftBoxes):
+        return left.for_boxes(kernel) @ right.for_boxes(kernel).T
     matrix = np.empty((len(left), len(right)))
     for i, rows in left.by_column():
         for j, columns in right.by_column():

@@ -14,6 +14,7 @@ from priorsvm._data.table import Matrix, take_rows
 from priorsvm._runtime.threads import spans, thread_map
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._points import prepare
 from priorsvm.kernels._sites import Sites, gram
@@ -43,6 +44,8 @@ class Expansion:
         """The shortest form of a combination of these sites' kernel sections."""
         if isinstance(kernel, Linear):
             return cls.of(kernel, sites.for_linear_kernel(), coef)
+        if isinstance(kernel, SoftBoxes):
+            return cls.of_boxes(kernel, coef @ sites.for_boxes(kernel))
         used = np.flatnonzero(coef)
         sites = sites.take(used)
         return cls(kernel, sites.X, coef[used], None if sites.are_values.all() else sites.along)
@@ -55,11 +58,19 @@ class Expansion:
         used = np.flatnonzero(coef)
         return cls(kernel, take_rows(centres, used), coef[used])
 
+    @classmethod
+    def of_boxes(cls, kernel: SoftBoxes, theta: np.ndarray) -> Expansion:
+        """θ·φ. Each centre is an entry of θ, and lies nowhere."""
+        used = np.flatnonzero(theta)
+        return cls(kernel, sparse.csr_array((len(used), kernel.mix.shape[1])), theta[used], used)
+
     @property
     def sites(self) -> Sites:
         return Sites.at(self.centres) if self.along is None else Sites(self.centres, self.along)
 
     def __call__(self, X: Matrix) -> np.ndarray:
+        if self.along is not None and isinstance(self.kernel, SoftBoxes):
+            return self.kernel.times(X, np.bincount(self.along, self.coef, len(self.kernel.signed)))
         if self.along is not None:
             return self.at(Sites.at(X))
         values = np.zeros(X.shape[0])

@@ -1,6 +1,9 @@
 from collections.abc import Sequence
 
+import numpy as np
+
 from priorsvm._data.checks import check_flag
+from priorsvm._data.columns import exact_spelling
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.records import Record
 from priorsvm.exceptions import InputError
@@ -11,8 +14,9 @@ from priorsvm.schemes._parameters import RegionLike, optional_region
 class Monotone(Scheme):
     """Risk does not fall as a column rises.
 
-    The model is refitted with constraints F(lower) ≤ F(higher) on pairs of points near the data
-    that broke the order, until few do. `knowledge_` gives the share of fresh pairs that still do.
+    It holds everywhere, also far outside the data, in `PriorSVCCV` with its default kernels and in
+    `PriorSVC` with a linear kernel or `Boxes`. With other kernels it is imposed on sampled pairs of
+    points, and `knowledge_` gives the share of fresh pairs that still break it.
 
     Parameters
     ----------
@@ -21,14 +25,21 @@ class Monotone(Scheme):
         Ask it only of pairs that lie in this region.
     increasing : bool
         False asks that risk does not rise.
+    order : list of str, optional
+        The values of a text column, from low to high. An ordered categorical needs none.
     """
 
     def __init__(
-        self, column: str | Sequence[str], region: RegionLike | None = None, increasing: bool = True
+        self,
+        column: str | Sequence[str],
+        region: RegionLike | None = None,
+        increasing: bool = True,
+        order: Sequence[str] | None = None,
     ) -> None:
         self.column = column
         self.region = region
         self.increasing = increasing
+        self.order = order
 
     def _records(self) -> list[Record]:
         region = optional_region(self.region)
@@ -38,4 +49,12 @@ class Monotone(Scheme):
             raise InputError(
                 f"column must be a name such as 'age' or 'x0', or a list; got {self.column!r}."
             )
-        return [Direction(str(name), increasing, region) for name in columns]
+        return [Direction(str(name), increasing, region, self._order()) for name in columns]
+
+    def _order(self) -> tuple[str, ...] | None:
+        if self.order is None:
+            return None
+        order = tuple(map(exact_spelling, self.order)) if np.ndim(self.order) == 1 else ()
+        if len(set(order)) < max(len(order), 2):
+            raise InputError(f"order must list two or more different values; got {self.order!r}.")
+        return order

@@ -44,6 +44,7 @@ def _encoder(stored: Fields) -> Fields:
         "centre": stored["centre"],
         "scale": stored["scale"],
         "gamma": stored["gamma"],
+        "flags": (),
     }
 
 

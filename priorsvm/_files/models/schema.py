@@ -28,6 +28,7 @@ from priorsvm._model.bounding import clamp_for
 from priorsvm._model.predictor import Predictor
 from priorsvm._statement.caps import Cap
 from priorsvm._streams.state import Stream
+from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._sites import VALUE
 from priorsvm.kernels._span import Basis, Expansion
 from priorsvm.schemes._base import statement_of
@@ -97,6 +98,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "centre": encoder.centre,
         "scale": encoder.scale,
         "gamma": encoder.gamma,
+        "flags": encoder.flags,
     }
 
 
@@ -116,13 +118,14 @@ def _encoder(fields: Fields) -> Encoder:
         centre=fields["centre"],
         scale=fields["scale"],
         gamma=fields["gamma"],
+        flags=fields["flags"],
     )
     require(isinstance(encoder.rounds_categories, bool))
     require(
         all(set(order) >= set(encoder.categories[name]) for name, order in encoder.orders.items())
     )
     require(all(OTHER in encoder.categories[name] for name in encoder.pooled))
-    width = len(encoder.fill) + sum(map(len, encoder.categories.values()))
+    width = len(encoder.fill) + sum(map(len, encoder.categories.values())) + len(encoder.flags)
     require(encoder.centre.shape == encoder.scale.shape == (width,) and (encoder.scale > 0).all())
     require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
     return encoder
@@ -152,8 +155,10 @@ def _expansion(fields: Fields, width: int) -> Expansion:
     require(centres.dtype == coef.dtype == np.float64)
     along = fields["along"]
     if along is not None:
+        kernel = fields["kernel"]
+        entries = len(kernel.signed) if isinstance(kernel, SoftBoxes) else width
         require(along.shape == coef.shape and along.dtype.kind == "i")
-        require(((along >= VALUE) & (along < width)).all())
+        require(((along >= VALUE) & (along < entries)).all())
     return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef, along)
 
 

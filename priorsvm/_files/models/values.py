@@ -15,9 +15,12 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.frames import as_pandas
+from priorsvm._language.flags import Gap, Gate
 from priorsvm._language.region import Region
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels import (
+    Boxes,
+    ColumnScales,
     Gaussian,
     GaussianMixture,
     Laplacian,
@@ -27,6 +30,8 @@ from priorsvm.kernels import (
     Spline,
 )
 from priorsvm.kernels._algebra import Kernel, Product, Scaled, Sum
+from priorsvm.kernels._axes import OnAxes
+from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._warped import Additive, Warped
 from priorsvm.schemes._base import Scheme, SchemeSum
 from priorsvm.schemes._registry import name_of, scheme_class
@@ -43,6 +48,10 @@ _COMPONENTS: dict[str, type] = {
     "spline": Spline,
     "additive": Additive,
     "warped": Warped,
+    "boxes": Boxes,
+    "column_scales": ColumnScales,
+    "soft_boxes": SoftBoxes,
+    "on_axes": OnAxes,
     "kernel_sum": Sum,
     "kernel_product": Product,
     "kernel_multiple": Scaled,
@@ -100,6 +109,10 @@ class Writer:
         if isinstance(value, pd.DataFrame):
             columns = [[name, _cells(column)] for name, column in value.items()]
             return {"frame": self(columns, where)}
+        if isinstance(value, Gate):
+            return {"gate": self([value.region, value.column], where)}
+        if isinstance(value, Gap):
+            return {"gap": value.column}
         if isinstance(value, Region):
             return {"region": self(value.rule, where)}
         if tag := _TAGS.get(type(value)):
@@ -182,6 +195,10 @@ class Reader:
                 return pd.Categorical.from_codes(codes, pd.Index(categories, dtype=object))
             case "frame":
                 return pd.DataFrame(dict(self(content)))
+            case "gate":
+                return Gate(*self(content))
+            case "gap":
+                return Gap(content)
             case "region":
                 return Region(content)
             case "scheme":

@@ -1,0 +1,203 @@
+"""The logistic loss on stored features, with some coefficients kept at 0 or above.
+
+    minimise  ½·θ·θ + Σ_i cost_i·log(1 + exp(margin_i − y_i·(θ·φ_i + b) − G_i·v))
+
+The unknowns form one vector z = (θ, b, v). This is Newton's method with a Hessian that is kept for
+as long as it works, so that a path over C costs little more than one fit. A row may have cost 0.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import expit
+
+from priorsvm._problem.certificate import Tally
+from priorsvm._problem.definition import Rows
+from priorsvm._problem.losses import Logistic
+
+NAME = "signed_newton"
+
+_MOST_STEPS = 100
+_FAST_FALL = 0.3  # a step that promises more than this share of the last one needs a new Hessian
+_ROWS_FOR_HESSIAN = 20_000
+_SMALL = 2**17  # values of features
+_HESSIANS_IN_SINGLE = 5
+_JITTER = 20  # roundings of each diagonal entry
+_MOST_PIVOTS = 4
+_SUFFICIENT_DECREASE = 1e-4
+_SHORTEST_STEP = 1e-6
+_ROUNDING = 1e-14
+_LOSS = Logistic()
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Where the method stopped."""
+
+    z: np.ndarray
+    F: np.ndarray  # with G·v on the rows that have slopes
+    gap: float  # infinite if it was not asked for
+    steps: int
+
+
+class SignedNewton:
+    """A solver for one set of features. Each call starts where the last one ended."""
+
+    def __init__(self, features: np.ndarray, signed: np.ndarray, rows: Rows, offset: bool) -> None:
+        """`features` has a row for each feature. It is centred in place if there is an offset."""
+        self.rows = rows
+        self.offset = offset
+        self.mean = features.mean(axis=1) * offset
+        features -= self.mean[:, None]
+        self.features = features
+        self.others = np.vstack([np.full(len(rows), float(offset)), rows.y * rows.G.T])
+        self.rank = len(features)
+        self.signed = np.concatenate([signed, [False], np.ones(rows.G.shape[1], bool)])
+        self.ridge = (np.arange(len(self.signed)) < self.rank) * 1.0
+        self.z = np.zeros(len(self.signed))
+        self._hessians = 0
+        self._hessian: np.ndarray | None = None  # of the loss, per unit of the total cost
+        self._factor: tuple[np.ndarray, tuple[np.ndarray, bool]] | None = None
+
+    def parts(self, z: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+        """θ, b and v, for the features as they were given."""
+        theta = z[: self.rank]
+        return theta, float(z[self.rank] - theta @ self.mean), z[self.rank + 1 :]
+
+    def solve(self, cost: np.ndarray, *, gain: float = 0.0, tol: float | None = None) -> Step:
+        """Go on until a step promises less than `gain`, or the relative gap is at most `tol`."""
+        self._factor = None
+        F = self._values(self.z)
+        promised = np.inf
+        gap = np.inf
+        steps = 0
+        while True:
+            t = self.rows.margin - self.rows.y * F
+            a = cost * expit(t)
+            force = self._force(a)
+            if tol is not None and (gap := self._gap(cost, F, t, a, force)) <= tol:
+                break
+            if steps == _MOST_STEPS:
+                break
+            descent = force - self.ridge * self.z
+            if self._hessian is None:
+                self._renew_hessian(cost, t)
+            direction = self._direction(descent, cost.sum())
+            if descent @ direction > max(_FAST_FALL * promised, gain):
+                self._renew_hessian(cost, t)
+                direction = self._direction(descent, cost.sum())
+            promised = descent @ direction
+            if promised <= gain:
+                break
+            F = self._step(cost, F, direction, promised)
+            steps += 1
+        return Step(self.z, F, gap, steps)
+
+    def _values(self, z: np.ndarray) -> np.ndarray:
+        return (
+            z[: self.rank].astype(self.features.dtype) @ self.features
+            + z[self.rank :] @ self.others
+        )
+
+    def _force(self, a: np.ndarray) -> np.ndarray:
+        """Minus the loss's gradient."""
+        signed = self.rows.y * a
+        return np.append(self.features @ signed.astype(self.features.dtype), self.others @ signed)
+
+    def _gap(
+        self, cost: np.ndarray, F: np.ndarray, t: np.ndarray, a: np.ndarray, force: np.ndarray
+    ) -> float:
+        """A sign bound's own multiplier takes up any force that would push θ below 0."""
+        rank = self.rank
+        kept = np.flatnonzero(cost)
+        rows = self.rows
+        costly = Rows(
+            np.empty((len(kept), 0)), rows.y[kept], cost[kept], rows.margin[kept], rows.G[kept]
+        )
+        tally = Tally.of(costly, _LOSS, F[kept], t[kept], a[kept])
+        theta = self.z[:rank]
+        dual = np.where(self.signed[:rank], np.maximum(force[:rank], 0), force[:rank])
+        kappa = self._longest_row if self.offset else None
+        penalty = float(theta @ theta) / 2
+        return tally.certify(penalty, float(dual @ dual) / 2, kappa, self.z[rank + 1 :])[1]
+
+    @cached_property
+    def _longest_row(self) -> float:
+        return float(np.sqrt(np.einsum("ij,ij->j", self.features, self.features).max()))
+
+    def _renew_hessian(self, cost: np.ndarray, t: np.ndarray) -> None:
+        error = expit(t)
+        curvature = cost * error * (1 - error) / cost.sum()
+        kept: np.ndarray | slice = slice(None)
+        if len(t) > _ROWS_FOR_HESSIAN:  # a sample of the rows in proportion to their curvature
+            marks = np.cumsum(curvature) * _ROWS_FOR_HESSIAN / curvature.sum()
+            curvature = np.diff(np.floor(marks), prepend=0) * curvature.sum() / _ROWS_FOR_HESSIAN
+            kept = np.flatnonzero(curvature)
+        # The Hessian only steers, so single precision will do until steps have been many.
+        is_quick = self.features.size > _SMALL and self._hessians < _HESSIANS_IN_SINGLE
+        self._hessians += 1
+        weights = np.sqrt(curvature[kept]).astype(self.features.dtype)
+        root = np.empty((len(self.z), len(weights)), np.float32 if is_quick else weights.dtype)
+        np.multiply(self.features[:, kept], weights, out=root[: self.rank], casting="same_kind")
+        root[self.rank :] = self.others[:, kept] * weights
+        self._hessian = root @ root.T
+        self._factor = None
+
+    def _direction(self, descent: np.ndarray, total_cost: float) -> np.ndarray:
+        """The Newton step, after sending to 0 each signed entry that it would take below."""
+        assert self._hessian is not None
+        z = self.z
+        free = ~(self.signed & (z <= 0) & (descent <= 0))
+        direction = np.zeros(len(z))
+        for _ in range(_MOST_PIVOTS):
+            direction = np.where(free, 0.0, -z)
+            moved = np.flatnonzero(direction)
+            wanted = descent - total_cost * (direction[moved] @ self._hessian[moved])
+            direction[free] = self._solved(free, wanted[free] / total_cost, total_cost)
+            crossing = self.signed & (z + direction < 0)
+            if not crossing.any():
+                break
+            free &= ~crossing
+        direction = np.where(self.signed, np.maximum(direction, -z), direction)
+        if descent @ direction > 0:
+            return direction
+        gradient_step = descent / (total_cost * self._hessian.diagonal() + 1)
+        return np.where(self.signed, np.maximum(gradient_step, -z), gradient_step)
+
+    def _solved(self, free: np.ndarray, right: np.ndarray, total_cost: float) -> np.ndarray:
+        assert self._hessian is not None
+        dtype = self._hessian.dtype
+        if self._factor is None or (self._factor[0] != free).any():
+            matrix = self._hessian.copy() if free.all() else self._hessian[free][:, free]
+            diagonal = matrix.diagonal() + np.maximum(self.ridge[free], _ROUNDING) / total_cost
+            jitter = _JITTER * np.finfo(dtype).eps * np.sqrt(len(matrix))
+            np.fill_diagonal(matrix, diagonal * (1 + jitter))
+            self._factor = free.copy(), cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+        return cho_solve(self._factor[1], right.astype(dtype), check_finite=False)
+
+    def _step(
+        self, cost: np.ndarray, F: np.ndarray, direction: np.ndarray, promised: float
+    ) -> np.ndarray:
+        """Move along the direction, halving until the objective falls, and return the new F."""
+        change = self._values(direction)
+
+        def objective(length: float) -> float:
+            theta = (self.z + length * direction)[: self.rank]
+            t = self.rows.margin - self.rows.y * (F + length * change)
+            return theta @ theta / 2 + cost @ _LOSS.value(t)
+
+        now = objective(0)
+        length = 1.0
+        while length > _SHORTEST_STEP:
+            if (
+                objective(length)
+                <= now - _SUFFICIENT_DECREASE * length * promised + _ROUNDING * now
+            ):
+                break
+            length /= 2
+        self.z = self.z + length * direction
+        return F + length * change
