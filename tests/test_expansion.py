@@ -39,7 +39,7 @@ def test_the_parts_of_an_average_rebuild_the_log_odds(patients):
     model = PriorSVCCV(make_scheme("lin", fn_cost=4), pos_label="ill").fit(X, y)
     f = model.expansion_
     log_odds = np.log(np.divide(*model.predict_proba(X).T[::-1]))
-    by_parts = sum(part.kernel(f.encode(X), part.centres) @ part.coefficients for part in f.parts)
+    by_parts = sum(part.sections(X) @ part.coefficients for part in f.parts)
     np.testing.assert_allclose(by_parts + model.intercept_, log_odds, atol=1e-6)
     np.testing.assert_allclose(f.sections(X) @ f.coefficients, by_parts, atol=1e-6)
 

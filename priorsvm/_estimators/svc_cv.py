@@ -13,9 +13,9 @@ from priorsvm._model import doubts
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
-from priorsvm._tuning.candidates import Candidates
+from priorsvm._tuning.candidates import Candidates, learns_kernels
 from priorsvm._tuning.folds import make_folds
-from priorsvm._tuning.search import is_averaged, tune
+from priorsvm._tuning.search import tune
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
@@ -24,10 +24,11 @@ from priorsvm.schemes._base import Scheme
 class PriorSVCCV(Classifier):
     """A classifier that tunes its kernel, C and the weight of rules by the scheme's own costs.
 
-    Under the logistic loss it averages the log-odds over the grid, favouring points with a low
-    held-out loss. Under the hinge loss it refits the point with the lowest held-out cost. With
-    convex knowledge it tunes without, then refits the best point with it. Parameters not listed
-    are those of `PriorSVC`.
+    Under the logistic loss it learns several kernels inside each fold, fits each on all rows, and
+    averages their log-odds by held-out loss. Under the hinge loss it refits the point with the
+    lowest held-out cost. With the default kernels, `monotone` holds everywhere. Other convex
+    knowledge is left out of the search, and the best point is refitted with it. Parameters not
+    listed are those of `PriorSVC`.
 
     Parameters
     ----------
@@ -41,13 +42,14 @@ class PriorSVCCV(Classifier):
         A number gives stratified folds that keep `groups`, or else copies of a row, together. Rows
         that repeat by nature, as in a table of a few categories, are shared among the folds.
     n_jobs : int, optional
-        Workers for joblib, a kernel each. By default the kernels share this process's threads.
+        Workers for joblib, a fold or a kernel each. By default they share this process's threads.
 
     Attributes
     ----------
     cv_results_ : DataFrame
-        For each grid point: `kernel`, `C`, `rule_weights`, the held-out `utility` and `loss`, and
-        its `share` in the model. The points are fitted without convex knowledge.
+        For each point that was tried: `kernel`, `C`, `rule_weights`, the held-out `utility` and
+        `loss`, and its `share` in the model. `loss` leaves out caps, and constraints that need a
+        refit.
     best_params_ : dict
         The `kernel`, `C` and `rule_weights` of the point with the largest share.
     best_score_ : float
@@ -115,10 +117,16 @@ class PriorSVCCV(Classifier):
                 "or use PriorSVC(landmarks=...)."
             )
         settings = self._settings()
-        training = read_training(settings, X, y, sample_weight, confidence)
+        training = read_training(
+            settings,
+            X,
+            y,
+            sample_weight,
+            confidence,
+            lambda table: learns_kernels(settings, table, self.kernels),
+        )
         plan = Plan.of(settings, training)
-        averaged = is_averaged(plan)
-        candidates = Candidates.of(plan, self.kernels, self.rule_weights, self.Cs, averaged)
+        candidates = Candidates.of(plan, self.kernels, self.rule_weights, self.Cs)
         largest_C = 1.0 if self.Cs is None else max(candidates.Cs)
         doubts.warn_of_light_weights(training.sample.weight.mean(), largest_C)
         folds = make_folds(self.cv, X, groups, training)

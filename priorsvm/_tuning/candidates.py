@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import ndtri
+from scipy import sparse
 
 from priorsvm._data.checks import check_number
-from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix
+from priorsvm._data.table import Table
 from priorsvm._model.plan import Plan
+from priorsvm._model.settings import Settings
+from priorsvm._statement.directions import Direction, DirectionKnowledge
+from priorsvm._tuning.families import BoxFamily, Family, LineFamily, ScaleFamily, SmoothFamily
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._families import Gaussian, Laplacian, Linear
+from priorsvm.kernels._families import Gaussian, Linear
+from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._names import KernelLike, as_kernel
-from priorsvm.kernels._warped import Additive, Warped
 
 Item = TypeVar("Item")
 
 _LOGISTIC_CS = (0.5, 3, 20, 150, 1000)  # at a mean row weight of 1
+_LEARNED_CS = (0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 _HINGE_CS = (0.1, 0.5, 3, 20)
 _WIDTHS = (0.03, 0.2, 1, 4)  # multiples of gamma="scale"
-_NARROW_WIDTHS = _WIDTHS[2:]
 _TREND = 0.25  # the linear part's size, beside a radial part of size 1
-_KNOTS = 200
-_MOST_WARPED = 300  # numeric columns
+_MOST_COLUMNS_FOR_TREES = 1000
+_MOST_ROWS_FOR_SMOOTH = 1500
 _MOST_RULES_TRIED_ALONE = 4
-_EXTREME_RANK = 1e-9
 
 
 class Point(NamedTuple):
@@ -43,8 +44,9 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The grid's three axes."""
+    """The grid's three axes. The first is either fixed kernels or families of learned ones."""
 
+    families: list[Family]
     kernels: dict[str, Kernel]
     rule_weights: list[tuple[float, ...]]
     Cs: list[float]
@@ -56,19 +58,21 @@ class Candidates:
         kernels: Sequence[KernelLike] | None,
         rule_weights: Sequence[float],
         Cs: Sequence[float] | None,
-        averaged: bool,
     ) -> Candidates:
         """The caller's choices, and the defaults for those that are None."""
+        families = _families(plan) if kernels is None else []
         return cls(
-            _kernels(plan, kernels, averaged),
+            families,
+            {} if families else _kernels(plan, kernels),
             _rule_weights(rule_weights, len(plan.meshes)),
-            _Cs(plan, Cs),
+            _Cs(plan, Cs, bool(families)),
         )
 
     @property
     def points(self) -> list[Point]:
         """Every combination, in the order of an array indexed by kernel, rule weights and C."""
-        return [Point(*point) for point in product(self.kernels, self.rule_weights, self.Cs)]
+        names = [*self.kernels, *(family.name for family in self.families)]
+        return [Point(*point) for point in product(names, self.rule_weights, self.Cs)]
 
 
 def _listed(name: str, values: Sequence[Item]) -> list[Item]:
@@ -77,11 +81,12 @@ def _listed(name: str, values: Sequence[Item]) -> list[Item]:
     return list(values)
 
 
-def _Cs(plan: Plan, given: Sequence[float] | None) -> list[float]:
+def _Cs(plan: Plan, given: Sequence[float] | None, is_learned: bool) -> list[float]:
     if given is not None:
         return sorted(check_number("Each of Cs", C, above=0) for C in _listed("Cs", given))
     mean_weight = plan.bare.rows.cost @ plan.is_training_row / plan.training.sample.weight.sum()
-    return [C / mean_weight for C in (_LOGISTIC_CS if plan.bare.loss.gives_risks else _HINGE_CS)]
+    usual = _LOGISTIC_CS if plan.bare.loss.gives_risks else _HINGE_CS
+    return [C / mean_weight for C in (_LEARNED_CS if is_learned else usual)]
 
 
 def _rule_weights(given: Sequence[float], rules: int) -> list[tuple[float, ...]]:
@@ -97,7 +102,33 @@ def _rule_weights(given: Sequence[float], rules: int) -> list[tuple[float, ...]]
     return list(dict.fromkeys(settings))
 
 
-def _kernels(plan: Plan, given: Sequence[KernelLike] | None, averaged: bool) -> dict[str, Kernel]:
+def learns_kernels(settings: Settings, table: Table, given: Sequence[KernelLike] | None) -> bool:
+    """Whether the search will learn kernels from labels. Trees do not suit very wide tables."""
+    if given is not None:
+        return any(as_kernel(kernel)._is_unlearned() for kernel in _listed("kernels", given))
+    if settings.statement.all(Direction):
+        return True
+    is_narrow = (
+        not sparse.issparse(table._numbers) and len(table.columns) <= _MOST_COLUMNS_FOR_TREES
+    )
+    return settings.loss.gives_risks and is_narrow
+
+
+def _families(plan: Plan) -> list[Family]:
+    """The learned candidates, unless the loss or some knowledge needs one general fit."""
+    only_directions = all(isinstance(item, DirectionKnowledge) for item in plan.imposed)
+    if not (plan.training.is_for_learning and plan.bare.loss.gives_risks and only_directions):
+        return []
+    families: list[Family] = [BoxFamily(), LineFamily()]
+    # The Laplacian kernel cannot keep a direction, and its solver takes no slopes.
+    if plan.bare.offset and not plan.imposed and not plan.bare.rows.G.size:
+        families.append(ScaleFamily())
+        if len(plan.bare.rows) <= _MOST_ROWS_FOR_SMOOTH:
+            families.append(SmoothFamily())
+    return families
+
+
+def _kernels(plan: Plan, given: Sequence[KernelLike] | None) -> dict[str, Kernel]:
     encoder = plan.training.encoder
     if given is not None:
         kernels = [as_kernel(kernel) for kernel in _listed("kernels", given)]
@@ -105,57 +136,10 @@ def _kernels(plan: Plan, given: Sequence[KernelLike] | None, averaged: bool) -> 
             f"{at}: {kernel!r}": kernel._resolved(encoder.gamma, len(encoder.scale))
             for at, kernel in enumerate(kernels)
         }
-    if averaged:
-        sample = plan.training.sample
-        return _varied_kernels(encoder, encoder(sample.X), sample.weight)
-    return {f"gaussian {width:g}": Gaussian(width * encoder.gamma) for width in _WIDTHS}
-
-
-def _varied_kernels(encoder: Encoder, X: Matrix, weight: np.ndarray) -> dict[str, Kernel]:
-    """Kernels that err in different ways, so that their average is better than any one.
-
-    Normal scores tame skewed columns, ranks suit steps and single-column effects, and the columns
-    as they are suit geometric boundaries. A linear part carries trends beyond the data.
-    """
-    numeric = len(encoder.fill)
-    if encoder.is_sparse or not 0 < numeric <= _MOST_WARPED:
-        return {f"gaussian {width:g}": _smooth(width, encoder.gamma) for width in _WIDTHS}
-
-    scores = [_knots(column, weight, ndtri) for column in X[:, :numeric].T]
-    ranks = [_knots(column, weight, np.positive) for column in X[:, :numeric].T]
-    # Once warped, each numeric column has variance 1, and the indicators keep theirs.
-    indicators = X[:, numeric:]
-    means = np.average(indicators, axis=0, weights=weight)
-    variances = np.average(indicators**2, axis=0, weights=weight) - means**2
-    gamma = 1 / (numeric + variances.sum())
-    spread = numeric + np.sqrt(np.abs(variances)).sum()
-    trend = Linear() * (_TREND * gamma)
-
-    kernels: dict[str, Kernel] = {
-        f"gaussian {width:g} on normal scores": Warped(_smooth(width, gamma), scores)
-        for width in _WIDTHS
-    }
-    kernels["laplacian on ranks"] = Warped(Laplacian(0.5 / spread) + trend, ranks)
-    kernels["additive on ranks"] = Warped(Additive(numeric) * gamma + trend, ranks)
-    for width in _NARROW_WIDTHS:
-        kernels[f"gaussian {width:g}"] = _smooth(width, encoder.gamma)
-    return kernels
-
-
-def _smooth(width: float, gamma: float) -> Kernel:
-    return Gaussian(width * gamma) + Linear() * (_TREND * gamma)
-
-
-def _knots(
-    column: np.ndarray, weight: np.ndarray, shape: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """A map from values to `shape` of their mid-ranks, scaled to mean 0 and variance 1."""
-    values, position = np.unique(column, return_inverse=True)
-    mass = np.bincount(position, weight) / weight.sum()
-    mid_ranks = np.cumsum(mass) - mass / 2
-    outputs = shape(np.clip(mid_ranks, _EXTREME_RANK, 1 - _EXTREME_RANK))
-    outputs -= mass @ outputs
-    outputs /= np.sqrt(mass @ outputs**2) or 1.0
-    evenly_spaced = np.linspace(outputs[0], outputs[-1], _KNOTS)
-    kept = np.unique(np.searchsorted(outputs, evenly_spaced).clip(max=len(values) - 1))
-    return np.array([values[kept], outputs[kept]])
+    if plan.settings.statement.all(Direction):
+        return {"boxes": Boxes()}
+    gaussians = {f"gaussian {width:g}": Gaussian(width * encoder.gamma) for width in _WIDTHS}
+    if not plan.bare.loss.gives_risks or plan.imposed:
+        return dict(gaussians)
+    trend = Linear() * (_TREND * encoder.gamma)
+    return {name: gaussian + trend for name, gaussian in gaussians.items()}

@@ -20,8 +20,9 @@ from priorsvm._tuning.grid import Grid, GridFold
 from priorsvm._tuning.paths import LogisticPath
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._boxes import SoftBoxes
 
-_TEMPERATURE = 4.0  # a grid point's share falls by e for this much total held-out loss
+TEMPERATURE = 4.0  # a grid point's share falls by e for this much total held-out loss
 _NEGLIGIBLE = 1e-3  # of the largest share
 _EXACT_CONSTRAINED_ROWS = 1000  # beyond this, a fit with convex knowledge is made on landmarks
 _CONSTRAINED_LANDMARKS = 300
@@ -41,12 +42,12 @@ class Combination:
 
 def average(plan: Plan, paths: list[LogisticPath], losses: np.ndarray) -> Combination:
     """Average the log-odds over the grid, favouring the points with a low held-out loss."""
-    shares = softmax(-losses / _TEMPERATURE)
+    shares = softmax(-losses / TEMPERATURE)
     shares[shares < _NEGLIGIBLE * shares.max()] = 0
     shares /= shares.sum()
 
     parts = [path.weighted_sum(own) for path, own in zip(paths, shares, strict=True) if own.any()]
-    predictor = Predictor(plan.training.encoder, [f for f, _ in parts], sum(b for _, b in parts))
+    predictor = plan.predictor_of([f for f, _ in parts], sum(b for _, b in parts))
     fits = [fit for path in paths for along_C in path.fits for fit in along_C]
     slopes = shares.ravel() @ np.array([fit.v for fit in fits])
     used = [fit for fit, share in zip(fits, shares.ravel(), strict=True) if share]
@@ -93,10 +94,12 @@ class Refit:
 
     def _solve(self, plan: Plan, factor: np.ndarray) -> tuple[Plan, Solution]:
         kept, rows = self.grid.rows(factor)
+        kernel = self.plan.taught(self.kernel, factor)
         landmarks = None
-        if plan.imposed and np.count_nonzero(self.rule_factor) > _EXACT_CONSTRAINED_ROWS:
+        is_large = np.count_nonzero(self.rule_factor) > _EXACT_CONSTRAINED_ROWS
+        if plan.imposed and is_large and not isinstance(kernel, SoftBoxes):
             landmarks = self.grid.landmarks(_CONSTRAINED_LANDMARKS)
-        bare = replace(plan.bare, rows=rows, kernel=self.kernel, landmarks=landmarks)
+        bare = replace(plan.bare, rows=rows, kernel=kernel, landmarks=landmarks)
         plan = replace(plan, bare=bare, origin=plan.origin[kept], strata=plan.strata[kept])
         controls = Controls(self.grid.tol)
         return plan.solve(self.C, lambda problem: solve(problem, "auto", controls))

@@ -10,7 +10,6 @@ from priorsvm._data.table import Matrix, take_rows
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum
 from priorsvm._model.plan import Plan
 from priorsvm._problem.definition import Problem, Rows
-from priorsvm._tuning.candidates import Candidates
 from priorsvm._tuning.folds import Fold
 from priorsvm.exceptions import InputError
 
@@ -37,13 +36,15 @@ class Grid:
     tol: float
 
     @classmethod
-    def of(cls, plan: Plan, candidates: Candidates, folds: list[Fold]) -> Grid:
+    def of(
+        cls, plan: Plan, Cs: list[float], rule_weights: list[tuple[float, ...]], folds: list[Fold]
+    ) -> Grid:
         ones = np.ones(len(plan.training.sample.y))
         return cls(
             plan.bare,
             plan.strata,
-            candidates.Cs,
-            [_per_row(plan, ones, factors) for factors in candidates.rule_weights],
+            Cs,
+            [_per_row(plan, ones, factors) for factors in rule_weights],
             _on_problem_rows(plan, folds),
             plan.settings.tol,
         )

@@ -1,4 +1,4 @@
-"""One kernel's share of the grid: every rule weight, fold and C, each fit starting warm."""
+"""A given kernel's share of the grid: every rule weight, fold and C, each fit starting warm."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from priorsvm._data.table import take_rows
+from priorsvm._learning.lesson import Course
 from priorsvm._model.assembly import with_C
 from priorsvm._runtime.threads import spans
 from priorsvm._solvers.controls import Controls
@@ -53,17 +54,18 @@ class LogisticPath(Path):
         return f, float(np.sum(shares * offsets))
 
 
-def hinge_path(grid: Grid, kernel: Kernel) -> Path:
-    """Exact fits on each fold. Only the best point will be fitted on all rows."""
+def exact_path(grid: Grid, kernel: Kernel, course: Course | None) -> Path:
+    """Exact fits on each fold, with the kernel learned there if it needs the `course`."""
     controls = Controls(max(grid.tol, _HELD_OUT_TOL), polish=False)
 
     def along_C(rule_factor: np.ndarray, fold: GridFold) -> list[np.ndarray]:
         _, rows = grid.rows(rule_factor * fold.factor)
         held_rows = take_rows(grid.problem.rows.X, fold.held)
+        taught = kernel if course is None else kernel._taught(course.lesson(fold.factor))
         solution = None
         values = []
         for C in grid.Cs:
-            problem = replace(grid.problem, rows=with_C(rows, C), kernel=kernel)
+            problem = replace(grid.problem, rows=with_C(rows, C), kernel=taught)
             solution = solve(problem, "auto", replace(controls, start=solution))
             values.append(solution.f(held_rows) + solution.b)
         return values

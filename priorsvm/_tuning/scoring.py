@@ -36,9 +36,17 @@ class HeldOut:
             plan.bare.loss,
         )
 
+    def take(self, rows: slice) -> HeldOut:
+        at = np.arange(len(self.rows))[rows]
+        return HeldOut(self.sample._take(at, self.sample.weight[at]), self.rows.take(at), self.loss)
+
+    def row_losses(self, F: np.ndarray) -> np.ndarray:
+        """The loss of each function in each row."""
+        return self.loss.value(self.rows.margin - self.rows.y * F) * self.rows.cost
+
     def losses(self, F: np.ndarray) -> np.ndarray:
         """The total loss of each function."""
-        return self.loss.value(self.rows.margin - self.rows.y * F) @ self.rows.cost
+        return self.row_losses(F).sum(axis=-1)
 
     def utilities(self, F: np.ndarray, policy: Policy) -> np.ndarray:
         """The utility of each function's decisions."""

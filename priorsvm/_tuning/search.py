@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,16 +12,14 @@ from joblib import delayed
 from priorsvm._decisions.tolls import Evidence
 from priorsvm._model.fit import Fit
 from priorsvm._model.plan import Plan
-from priorsvm._runtime.jobs import run_jobs
+from priorsvm._runtime.jobs import Job, run_jobs
 from priorsvm._tuning.candidates import Candidates, Point
-from priorsvm._tuning.combination import Refit, average
+from priorsvm._tuning.combination import Combination, Refit, average
 from priorsvm._tuning.folds import Fold
 from priorsvm._tuning.grid import Grid
-from priorsvm._tuning.paths import Path, hinge_path, logistic_path
+from priorsvm._tuning.paths import Path, exact_path, logistic_path
 from priorsvm._tuning.scoring import HeldOut
-from priorsvm.kernels._algebra import Kernel
-
-SomePath = TypeVar("SomePath", bound=Path)
+from priorsvm._tuning.stacking import stack
 
 _UTILITY_DIGITS = 12  # utilities that agree this far are equal
 
@@ -37,51 +34,62 @@ class Tuned:
     utility: float  # of the model's decisions on held-out rows
 
 
-def is_averaged(plan: Plan) -> bool:
-    """Whether the grid is averaged. Margins do not average, and knowledge needs its own fit."""
-    return plan.bare.loss.gives_risks and not plan.imposed
-
-
 def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | None) -> Tuned:
-    """Search the grid without the convex knowledge, which only the chosen point then gets."""
-    grid = Grid.of(plan, candidates, folds)
+    """Search the grid in the way that suits the candidates, and make one model of it."""
+    grid = Grid.of(plan, candidates.Cs, candidates.rule_weights, folds)
     held_out = HeldOut.of(plan, grid)
-    gives_risks = plan.bare.loss.gives_risks
 
-    def walk(path: Callable[[Grid, Kernel], SomePath]) -> list[SomePath]:
-        jobs = [delayed(path)(grid, kernel) for kernel in candidates.kernels.values()]
+    def walk(jobs: list[Job]) -> list[Any]:
         label = "Kernels" if plan.settings.verbose else None
         return list(run_jobs(jobs, n_jobs, label, threads=True))
 
-    logistic_paths = walk(logistic_path) if gives_risks else []
-    paths = [*logistic_paths] if gives_risks else walk(hinge_path)
-    F = plan.clamp(held_out.sample.X, np.array([path.held_out for path in paths]))
-    losses = held_out.losses(F)
-    if gives_risks:
-        best = int(np.argmin(losses))
-    else:
-        best = _cheapest(held_out.utilities(F, plan.policy), losses)
-    point = candidates.points[best]
+    def clamped(paths: list[Path]) -> np.ndarray:
+        return plan.clamp(held_out.sample.X, np.array([path.held_out for path in paths]))
 
-    if is_averaged(plan):
-        made = average(plan, logistic_paths, losses)
+    kernels = list(candidates.kernels.values())
+    is_learned = any(kernel._is_unlearned() for kernel in kernels)
+    if candidates.families:
+        made, F = stack(plan, grid, held_out, candidates.families, n_jobs)
+    elif plan.bare.loss.gives_risks and not is_learned:
+        paths = walk([delayed(logistic_path)(grid, kernel) for kernel in kernels])
+        F = clamped(paths)
+        if plan.imposed:
+            made = _best_refitted(plan, candidates, grid, held_out, F)
+        else:
+            made = average(plan, paths, held_out.losses(F))
     else:
-        place = np.unravel_index(best, losses.shape)
-        shares = np.zeros(losses.shape)
-        shares[place] = 1
-        rule_factor = grid.rule_factors[candidates.rule_weights.index(point.rule_weights)]
-        refit = Refit(plan, grid, candidates.kernels[point.kernel], rule_factor, point.C)
-        made = refit.combination(shares, F[place])
+        course = plan.course if is_learned else None
+        paths = walk([delayed(exact_path)(grid, kernel, course) for kernel in kernels])
+        F = clamped(paths)
+        made = _best_refitted(plan, candidates, grid, held_out, F)
 
     evidence = Evidence(held_out.sample, plan.clamp(held_out.sample.X, made.held_out))
     fit = made.plan.fit(made.predictor, made.slopes, made.certificate, evidence)
     policy = fit.policy
     return Tuned(
         fit,
-        _results(candidates, held_out.utilities(F, policy), losses, made.shares),
-        point,
+        _results(candidates, held_out.utilities(F, policy), held_out.losses(F), made.shares),
+        candidates.points[int(np.argmax(made.shares))],
         float(held_out.utilities(evidence.F, policy)),
     )
+
+
+def _best_refitted(
+    plan: Plan, candidates: Candidates, grid: Grid, held_out: HeldOut, F: np.ndarray
+) -> Combination:
+    """The best point alone: margins do not average, and constraints need a fit of their own."""
+    losses = held_out.losses(F)
+    if plan.bare.loss.gives_risks:
+        best = int(np.argmin(losses))
+    else:
+        best = _cheapest(held_out.utilities(F, plan.policy), losses)
+    point = candidates.points[best]
+    place = np.unravel_index(best, losses.shape)
+    shares = np.zeros(losses.shape)
+    shares[place] = 1
+    rule_factor = grid.rule_factors[candidates.rule_weights.index(point.rule_weights)]
+    refit = Refit(plan, grid, candidates.kernels[point.kernel], rule_factor, point.C)
+    return refit.combination(shares, F[place])
 
 
 def _cheapest(utilities: np.ndarray, losses: np.ndarray) -> int:
@@ -93,9 +101,10 @@ def _results(
     candidates: Candidates, utilities: np.ndarray, losses: np.ndarray, shares: np.ndarray
 ) -> pd.DataFrame:
     points = candidates.points
-    return pd.DataFrame(points).assign(
+    results = pd.DataFrame(points).assign(
         rule_weights=[", ".join(f"{f:g}" for f in point.rule_weights) for point in points],
         utility=utilities.ravel(),
         loss=losses.ravel(),
         share=shares.ravel(),
     )
+    return results[results.loss.notna()].reset_index(drop=True)  # the points that were tried

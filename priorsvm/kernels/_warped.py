@@ -1,4 +1,4 @@
-"""Kernels that tuning builds from the training data: on re-expressed columns, and additive."""
+"""Kernels on re-expressed columns, and an additive one. Tuned models of release 0.1 hold them."""
 
 import numpy as np
 

@@ -1,0 +1,164 @@
+"""Directions that hold by construction, on random tables and statements."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import expit
+
+from priorsvm import PriorSVC, PriorSVCCV, Region, load, make_scheme, save
+from priorsvm.exceptions import InputError
+from priorsvm.kernels import Boxes
+
+pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.DataWarning")
+
+PLANS = ["basic", "plus", "never seen", "premium"]
+REGIONS = [
+    None,
+    None,
+    "a > 0",
+    "b < 1 and kind != 'q'",
+    "kind == 'p'",
+    "a + c > 0",
+    "a < -0.5 or c > 1",
+]
+MODELS = {
+    "tuned": lambda scheme: PriorSVCCV(scheme),
+    "tuned hinge": lambda scheme: PriorSVCCV(scheme, loss="hinge", Cs=[1, 10]),
+    "boxes": lambda scheme: PriorSVC(scheme, kernel=Boxes(), C=10, loss="logistic"),
+    "linear": lambda scheme: PriorSVC(scheme, kernel="linear"),
+}
+
+
+def random_rows(random, rows, reach=1):
+    X = pd.DataFrame(reach * random.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    plans = PLANS if reach > 1 else ["basic", "plus", "premium"]
+    return X.assign(kind=random.choice(list("pqr"), rows), plan=random.choice(plans, rows))
+
+
+def random_case(seed):
+    """A table whose labels go against the directions as often as with them."""
+    random = np.random.default_rng(seed)
+    X = random_rows(random, 160)
+    waves = np.sin(X[["a", "b", "c"]].to_numpy() @ random.normal(size=(3, 3)) * 2).sum(axis=1)
+    y = random.random(160) < expit(2 * waves + 2 * (X.plan == "plus") - X.a * (X.kind == "p"))
+    X.loc[random.random(160) < 0.1, "b"] = np.nan
+    directions = [
+        {
+            "column": str(column),
+            "region": random.choice(REGIONS),
+            "increasing": bool(random.integers(2)),
+            "order": PLANS if column == "plan" else None,
+        }
+        for column in random.choice(["a", "b", "c", "plan"], random.integers(1, 5))
+    ]
+    return X, y, directions
+
+
+def worst_fall(score, direction, random):
+    low = pd.concat([random_rows(random, 1500, reach) for reach in (1, 3, 1e4)], ignore_index=True)
+    column = direction["column"]
+    if column != "b":
+        low.loc[random.random(len(low)) < 0.1, "b"] = np.nan
+    if column == "plan":
+        steps = np.sort(random.integers(4, size=(len(low), 2)))
+        low, high = (low.assign(plan=np.array(PLANS)[step]) for step in steps.T)
+    else:
+        high = low.assign(**{column: low[column] + 10 ** random.uniform(-3, 4, len(low))})
+    inside = np.ones(len(low), bool)
+    if direction["region"]:
+        region = Region(direction["region"])
+        inside = region.contains(low.fillna(9)) & region.contains(high.fillna(9))
+    rise = (score(high) - score(low))[inside] * (1 if direction["increasing"] else -1)
+    return np.max(-rise, initial=0)
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+@pytest.mark.parametrize("seed", range(20))
+def test_no_direction_is_broken_anywhere(seed, tmp_path):
+    X, y, directions = random_case(seed)
+    name = "tuned" if seed < 11 else list(MODELS)[1 + seed % 3]
+    scheme = sum((make_scheme("monotone", **d) for d in directions), make_scheme("lin", fn_cost=2))
+    save(MODELS[name](scheme).set_params(missing="impute").fit(X, y), tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert {record["holds"] for record in model.knowledge_} == {"everywhere"}
+    random = np.random.default_rng(seed)
+    assert max(worst_fall(model.decision_function, d, random) for d in directions) <= 1e-9
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_bounds_and_directions_hold_together_in_the_tuned_model(seed):
+    X, y, directions = random_case(seed)
+    directions = [{**d, "region": None, "increasing": True} for d in directions]
+    floor, ceiling = "1 < a < 2 and kind == 'p'", "c < 0 and kind == 'q'"
+    scheme = make_scheme("risk", region=floor, at_least=0.8)
+    scheme += make_scheme("risk", region=ceiling, at_most=0.2)
+    scheme = sum((make_scheme("monotone", **d) for d in directions), scheme)
+    model = PriorSVCCV(scheme, missing="impute", rule_weights=[1]).fit(X, y)
+    random = np.random.default_rng(seed)
+    assert max(worst_fall(model.decision_function, d, random) for d in directions) <= 1e-9
+    rows = pd.concat([random_rows(random, 2000, reach) for reach in (1.5, 1e4)])
+    risk = model.predict_proba(rows)[:, 1]
+    assert risk[Region(floor).contains(rows)].min() >= 0.8
+    assert risk[Region(ceiling).contains(rows)].max() <= 0.2
+
+
+def test_the_check_finds_falls_in_a_model_without_directions():
+    X, y, directions = random_case(0)
+    score = PriorSVCCV(missing="impute").fit(X, y).decision_function
+    assert max(worst_fall(score, d, np.random.default_rng(0)) for d in directions) > 0.01
+
+
+def test_a_direction_leaves_the_risk_free_outside_its_region():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"age": random.uniform(0, 90, 3000), "sex": random.choice(["f", "m"], 3000)})
+    grid = pd.DataFrame({"age": [5.0, 40, 85] * 2, "sex": list("fffmmm")})
+    cases = {
+        "age > 40": lambda rows: abs(rows.age - 40) / 12 - 2,
+        "sex == 'f'": lambda rows: (rows.age - 45) / 20 * np.where(rows.sex == "f", 1, -1),
+    }
+    for region, log_odds in cases.items():
+        y = random.random(3000) < expit(log_odds(X))
+        model = PriorSVCCV(make_scheme("monotone", column="age", region=region)).fit(X, y)
+        np.testing.assert_allclose(model.predict_proba(grid)[:, 1], expit(log_odds(grid)), atol=0.1)
+
+
+def test_an_ordered_categorical_needs_no_order():
+    X, y, _ = random_case(1)
+    X = X.fillna(0)
+    stated = PriorSVCCV(make_scheme("monotone", column="plan", order=PLANS)).fit(X, y)
+    ordered = X.assign(plan=pd.Categorical(X.plan, PLANS, ordered=True))
+    declared = PriorSVCCV(make_scheme("monotone", column="plan")).fit(ordered, y)
+    np.testing.assert_allclose(declared.predict_proba(X), stated.predict_proba(X), atol=1e-6)
+
+
+def test_other_kernels_keep_sampled_pairs_and_say_so():
+    X, y, _ = random_case(2)
+    X = X.fillna(0)[:80]
+    model = PriorSVC(make_scheme("monotone", column="plan", order=PLANS)).fit(X, y[:80])
+    assert model.knowledge_[0]["holds"] == "near the data"
+    plus, premium = (model.decision_function(X.assign(plan=plan)) for plan in ("plus", "premium"))
+    assert np.mean(premium < plus - 1e-6) < 0.03
+
+
+def test_sparse_rows_keep_a_direction_too(noisy):
+    X, y = noisy
+    model = PriorSVCCV(make_scheme("monotone", column="x1")).fit(sparse.csr_array(X), y)
+    assert np.min(model.decision_function(X + np.eye(3)[1]) - model.decision_function(X)) >= -1e-9
+    assert model.score(X, y) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"column": "plan"}, r"is text.*order=\['basic', 'plus', 'premium'\]"),
+        ({"column": "plan", "order": ["basic", "Plus", "premium"]}, "leaves out 'plus'"),
+        ({"column": "plan", "order": ["basic", "basic"]}, "different values"),
+        ({"column": "a", "order": ["low", "high"]}, "holds numbers"),
+    ],
+)
+def test_a_bad_order_is_named(parameters, message):
+    X, y, _ = random_case(0)
+    with pytest.raises(InputError, match=message):
+        PriorSVCCV(make_scheme("monotone", **parameters), missing="impute").fit(X, y)
