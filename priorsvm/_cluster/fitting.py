@@ -37,7 +37,7 @@ from priorsvm.kernels._span import Basis, require_mercer
 
 Partition = tuple[int, Delayed, Delayed | None, Delayed | None, Delayed | None]  # for `Reading`
 
-_ROWS_FOR_CHECKS = 50  # that travel to the client when no mesh has to be drawn
+_ROWS_FOR_CHECKS = 500  # and for the background. They travel to the client if no mesh needs more
 _CLASSES = np.array([-1, 1])
 
 
@@ -128,6 +128,7 @@ def _survey(
     survey: Survey = total([look(*partition) for partition in partitions])
     require_both_classes("sample_weight", reading.labels, _CLASSES, survey.by_class)
     encoder = Encoder.of(survey.pool.table, survey.summary, settings.standardize, settings.impute)
+    encoder = encoder.with_background(survey.pool.table, survey.pool.weight)
     sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
     doubts.warn_of_weightings(settings, sample)
     doubts.warn_of_guessed_positive(settings, reading.labels, sample)

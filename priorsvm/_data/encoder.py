@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from priorsvm._data.background import Background
 from priorsvm._data.bands import MOST_BANDS, band_of
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import exact_spelling, rounded_spelling
@@ -164,6 +165,7 @@ class Encoder:
     pooled: tuple[str, ...] = ()  # the text columns in which any unlisted value counts as OTHER
     ranges: Ranges | None = None  # release 0.1 kept none
     flags: tuple[Flag, ...] = ()  # each adds a last column of 0 and 1
+    background: Background | None = None  # release 0.1 kept none
 
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
@@ -216,6 +218,11 @@ class Encoder:
         centre = np.pad(self.centre, (0, len(flags)))
         scale = np.pad(self.scale, (0, len(flags)), constant_values=1)
         return replace(self, centre=centre, scale=scale, flags=(*self.flags, *flags))
+
+    def with_background(self, table: Table, weight: np.ndarray) -> Encoder:
+        """The encoder with a summary of these training rows, for explanations to compare with."""
+        pools = dict.fromkeys(self.pooled, OTHER)
+        return replace(self, background=Background.of(table, weight, self.categories, pools))
 
     def widened(self, table: Table, weight: np.ndarray) -> Encoder:
         """The same encoding, with ranges that take in these further training rows."""

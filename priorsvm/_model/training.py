@@ -117,7 +117,8 @@ def encoder_for(settings: Settings, table: Table, weight: np.ndarray) -> Encoder
         # A direction must also hold for values of its order that no training row has.
         for value in direction.order_in(table) or ():
             summary.categories[direction.column].setdefault(value, 0)
-    return Encoder.of(table, summary, settings.standardize, settings.impute)
+    encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
+    return encoder.with_background(table, weight)
 
 
 def require_both_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:

@@ -45,6 +45,7 @@ def _encoder(stored: Fields) -> Fields:
         "scale": stored["scale"],
         "gamma": stored["gamma"],
         "flags": (),
+        "background": None,
     }
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from priorsvm._data.background import Background
 from priorsvm._data.encoder import OTHER, Encoder
 from priorsvm._data.labels import Labels
 from priorsvm._data.ranges import Ranges
@@ -99,6 +100,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "scale": encoder.scale,
         "gamma": encoder.gamma,
         "flags": encoder.flags,
+        "background": encoder.background and _background_fields(encoder.background),
     }
 
 
@@ -119,6 +121,7 @@ def _encoder(fields: Fields) -> Encoder:
         scale=fields["scale"],
         gamma=fields["gamma"],
         flags=fields["flags"],
+        background=_background(fields),
     )
     require(isinstance(encoder.rounds_categories, bool))
     require(
@@ -137,6 +140,28 @@ def _ranges(encoder: Fields) -> Ranges | None:
         return None
     require(stored["low"].shape == stored["high"].shape == encoder["fill"].shape)
     return Ranges(stored["low"], stored["high"], encoder["sparse"])
+
+
+def _background_fields(background: Background) -> Fields:
+    return {
+        "values": background.values,
+        "shares": background.shares,
+        "text_shares": background.text_shares,
+    }
+
+
+def _background(encoder: Fields) -> Background | None:
+    stored = encoder["background"]
+    if stored is None:
+        return None
+    values, shares, text_shares = stored["values"], stored["shares"], stored["text_shares"]
+    require(values.ndim == 2 and values.shape == shares.shape)
+    require(len(values) == len(encoder["fill"]) and np.isfinite(values[:, :-1]).all())
+    shapes = {name: (len(known) + 1,) for name, known in encoder["categories"].items()}
+    require({name: own.shape for name, own in text_shares.items()} == shapes)
+    for own in (*shares, *text_shares.values()):
+        require(own.min() >= 0 and abs(own.sum() - 1) < 1e-6)
+    return Background(values, shares, text_shares)
 
 
 def _expansion_fields(expansion: Expansion) -> Fields:

@@ -1,0 +1,100 @@
+"""How each column was distributed in training, for explanations to compare rows with."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from priorsvm._data.table import Table, dense
+
+BINS = 32  # for each numeric column; gaps have one more
+MOST_SPARSE_COLUMNS = 1000  # explanations are dense, so wider sparse tables have none
+
+_MOST_CELLS = 2**18  # of a larger table, a sample of the rows is summarised
+_FEWEST_ROWS = 512
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period of the rows
+_ROUNDING_OF_RANK = 1e-9  # a rank on the edge of two bins goes up, however weights were summed
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """Values that stand for each column, and their shares of the weight. Gaps come last."""
+
+    values: np.ndarray  # a row for each numeric column: the mean of each bin, and then NaN
+    shares: np.ndarray  # of those values
+    text_shares: dict[str, np.ndarray]  # of each text column's categories, in the encoder's order
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        weight: np.ndarray,
+        categories: Mapping[str, list[str]],
+        pools: Mapping[str, str],
+    ) -> Background | None:
+        """Of rows that still have their gaps. `pools` names the category of unlisted values."""
+        if is_too_wide(table.columns, sparse.issparse(table._numbers)):
+            return None
+        weight = weight / weight.sum()
+        text_shares = {
+            name: _category_shares(table._texts[name], weight, known, pools.get(name))
+            for name, known in categories.items()
+        }
+        numbers = table._numbers
+        most_rows = max(_MOST_CELLS // len(table.columns), _FEWEST_ROWS)
+        if len(table) > most_rows:
+            ranks = np.arange(1, most_rows + 1) * _GOLDEN_RATIO % 1
+            numbers = numbers[np.searchsorted(np.cumsum(weight), np.sort(ranks))]
+            weight = np.full(most_rows, 1 / most_rows)
+        return cls(*_binned(np.ascontiguousarray(dense(numbers).T), weight), text_shares)
+
+
+def is_too_wide(columns: Collection[str], is_sparse: bool) -> bool:
+    return is_sparse and len(columns) > MOST_SPARSE_COLUMNS
+
+
+def _category_shares(
+    values: pd.Categorical, weight: np.ndarray, known: list[str], pool: str | None
+) -> np.ndarray:
+    gap = len(known)
+    places = {category: place for place, category in enumerate(known)}
+    # Without a pool, a category is unlisted only if it has no weight.
+    unlisted = gap if pool is None else places[pool]
+    place_of_code = np.array([*(places.get(value, unlisted) for value in values.categories), gap])
+    return np.bincount(place_of_code[values.codes], weight, gap + 1)  # a gap's code is −1
+
+
+def _binned(columns: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each bin's mean and share. Bins weigh about alike, and never part equal values."""
+    count, rows = columns.shape
+    shape = (count, BINS + 1)
+    if not count:
+        return np.empty(shape), np.empty(shape)
+    order = np.argsort(columns, axis=1)
+    values = np.take_along_axis(columns, order, axis=1).ravel()
+
+    # The columns now lie end to end, and are cut into runs of equal values.
+    is_first = np.append(True, values[1:] != values[:-1])
+    is_first[::rows] = True
+    starts = np.flatnonzero(is_first)
+    values = values[starts]
+    column = starts // rows
+    mass = np.add.reduceat(weight[order].ravel(), starts)
+    rank = np.cumsum(mass) - mass / 2 - column
+
+    bins = np.minimum((rank + _ROUNDING_OF_RANK) * BINS, BINS - 1).astype(np.intp)
+    bins[np.isnan(values)] = BINS
+    bins += column * (BINS + 1)
+    shares = np.bincount(bins, mass, count * (BINS + 1)).reshape(shape)
+    sums = np.bincount(bins, mass * values, shares.size).reshape(shape)
+    means = sums / np.where(shares > 0, shares, 1)
+    means[:, BINS] = np.nan
+
+    # A bin of one value keeps it to the last digit, since a rule may ask for equality.
+    alone = np.bincount(bins)[bins] == 1
+    means.ravel()[bins[alone]] = values[alone]
+    return means, shares

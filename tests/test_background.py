@@ -1,0 +1,41 @@
+"""The summary of the training columns that a model keeps for its explanations."""
+
+import numpy as np
+import pytest
+
+import priorsvm
+from priorsvm import PriorSVC
+from priorsvm._data.background import Background
+from priorsvm._data.table import as_table
+
+
+def background(X, weight):
+    return Background.of(as_table(X), weight, {}, {})
+
+
+def test_bins_keep_the_mean_the_spread_the_gaps_and_rare_values():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 3))
+    X[:, 1] = np.where(np.arange(1000) < 5, 0.7, 0.1)
+    X[:200, 2] = np.nan
+    found = background(X, np.ones(1000))
+    values = np.nan_to_num(found.values)
+    np.testing.assert_allclose((values * found.shares).sum(axis=1), np.nansum(X, axis=0) / 1000)
+    assert found.shares[0] @ values[0] ** 2 == pytest.approx(np.mean(X[:, 0] ** 2), rel=0.02)
+    assert values[1, found.shares[1] > 0].tolist() == [0.1, 0.7]
+    np.testing.assert_allclose(found.shares[:, -1], [0, 0, 0.2])
+
+
+def test_a_long_table_is_sampled_by_weight():
+    X = np.tile([[0.0], [1.0]], (200_000, 1))
+    found = background(X, np.tile([1.0, 3.0], 200_000))
+    assert np.nansum(found.values * found.shares) == pytest.approx(0.75, abs=0.005)
+
+
+def test_it_is_saved(patients, tmp_path):
+    model = PriorSVC().fit(*patients)
+    priorsvm.save(model, tmp_path / "m")
+    found = priorsvm.load(tmp_path / "m")._predictor.encoder.background
+    np.testing.assert_array_equal(found.values, model._predictor.encoder.background.values)
+    shares = patients[0].smoker.value_counts(normalize=True)
+    np.testing.assert_allclose(found.text_shares["smoker"], [*shares, 0])
