@@ -5,15 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import InputTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
+from priorsvm._data.frames import as_pandas
 from priorsvm._data.table import Table
+from priorsvm._decisions.policy import Policy
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.fit import Certificate
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
+from priorsvm._reasons.explanation import explanation
 from priorsvm._solvers.dispatch import warn_if_unconverged
 from priorsvm.kernels._names import is_precomputed
 
@@ -52,6 +56,33 @@ class KernelModel(BaseEstimator):
     def raw_intercept_(self) -> np.ndarray:
         """The constant that goes with `coef_`. `intercept_` belongs to the standardised columns."""
         return self.intercept_ - self.coef_ @ self._predictor.encoder.centre
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Split each row's score among the columns, as Shapley values.
+
+        Returns
+        -------
+        DataFrame
+            With the index of X. `base` is the mean score over the training columns, each drawn
+            independently. A term for each column follows, and then `(bounds)` if the risk has
+            stated bounds and `(costs)` if costs or caps differ between rows. Each row sums to
+            `decision_function`, or for a regression to `predict`. `attrs["method"]` is "exact" or
+            "sampled".
+        """
+        X = as_pandas(X)
+        table = self._read(X)
+        policy: Policy | None = getattr(self, "_policy", None)
+        frame = explanation(self._predictor, policy, table, self._sign)
+        if isinstance(X, pd.DataFrame):
+            frame.index = X.index
+        return frame
+
+    def importances(self, X: Any) -> pd.Series:
+        """The mean size of each column's term in `explain(X)`, the largest first."""
+        terms = self.explain(X)[list(self._predictor.encoder.columns)]
+        sizes = terms.abs().mean().rename("importance")
+        sizes.attrs = terms.attrs
+        return sizes.sort_values(ascending=False, kind="stable")
 
     @property
     def _sign(self) -> int:

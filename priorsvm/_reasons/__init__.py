@@ -1,0 +1,1 @@
+"""Reasons: each row's score, split among the caller's columns."""
