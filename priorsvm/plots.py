@@ -1,4 +1,4 @@
-"""Plots. Each draws on `ax` or on a new figure, and returns the axes.
+"""Plots. Each draws on `ax`, if it takes one, or on a new figure, and returns the axes.
 
 Colours are Okabe and Ito's, and each series also has its own marker or dashes.
 """
@@ -12,16 +12,19 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from priorsvm._data.checks import check_choice, check_number
+from priorsvm._data.checks import check_choice, check_number, suggestion
 from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._data.table import Table, as_table
+from priorsvm._data.times import DURATION, as_times
 from priorsvm._problem.losses import Hinge, Logistic
 from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm.exceptions import InputError
@@ -31,7 +34,7 @@ from priorsvm.theory._population import Rule, decision_values
 from priorsvm.theory._study import Study
 from priorsvm.theory._targets import Target
 
-__all__ = ["plot_boundary", "plot_convergence", "plot_losses"]
+__all__ = ["plot_boundary", "plot_convergence", "plot_effects", "plot_losses"]
 
 _BLUE = "#0072B2"
 _ORANGE = "#D55E00"
@@ -53,6 +56,12 @@ _MEASURES = {"excess_utility": "excess utility", "distance_own": "disagreement w
 
 _MARGIN_RANGE = (-2, 2.5)
 _MARGIN_STEPS = 901  # which puts points on the corners at 0 and 1
+
+_MOST_PANELS = 12
+_PANELS_ACROSS = 3
+_PANEL_INCHES = (3.4, 2.6)
+_MOST_CATEGORIES = 12  # in a panel; rarer ones share a place
+_LONGEST_LABEL = 18
 
 
 def plot_boundary(
@@ -285,3 +294,94 @@ def plot_losses(
     ax.set(xlabel="y·F", ylabel="loss", xlim=_MARGIN_RANGE, ylim=(-0.03, 4))
     ax.legend()
     return ax
+
+
+def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = None) -> list[Axes]:
+    """Each column's term in `model.explain(X)` against its value, in panels of a new figure.
+
+    A dot is a row. Dots spread at one value where the effect depends on other columns. Rows with a
+    gap are drawn as crosses, beside the rest.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : array, data frame or sparse matrix
+    columns : list of str, optional
+        By default the 12 most important, in that order.
+    """
+    explained = model.explain(X)
+    table = model._predictor.encoder.read(X)
+    if columns is None:
+        sizes = explained[list(table.columns)].abs().mean()
+        columns = sizes.nlargest(_MOST_PANELS).index
+    names = [columns] if isinstance(columns, str) else list(columns)
+    if not names:
+        raise InputError("columns is empty. Name at least one, or leave it out.")
+    for name in names:
+        if name not in table.columns:
+            raise InputError(f"There is no column {name!r}. {suggestion(name, table.columns)}")
+
+    across = min(len(names), _PANELS_ACROSS)
+    down = -(-len(names) // across)
+    size = np.multiply(_PANEL_INCHES, (across, down))
+    figure = plt.figure(figsize=tuple(size), layout="constrained")
+    panels: list[Axes] = []
+    for place, name in enumerate(names, start=1):
+        ax = figure.add_subplot(down, across, place, sharey=panels[0] if panels else None)
+        draw = _draw_category_effect if name in table._texts else _draw_number_effect
+        draw(ax, table, name, explained[name].to_numpy())
+        ax.axhline(0, color=_MID_GREY, lw=0.8, zorder=0)
+        ax.set_xlabel(name + " (days)" * (table._clocks.get(name) == DURATION), parse_math=False)
+        panels.append(ax)
+    label = "effect on the prediction"
+    if hasattr(model, "classes_"):
+        label = f"push towards {model.classes_[1]}"
+    figure.supylabel(label, fontsize="medium", parse_math=False)
+    return panels
+
+
+def _draw_number_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
+    gaps = table._gaps_in(name)
+    values: Any = table[name][~gaps]
+    if (clock := table._clocks.get(name, DURATION)) != DURATION:
+        values = as_times(values, clock).tz_localize(None).to_numpy()
+        locator = AutoDateLocator(minticks=3, maxticks=6)
+        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    else:
+        ax.locator_params(axis="x", nbins=4)
+    ax.plot(values, terms[~gaps], ".", color=_BLUE, alpha=0.4)
+    if gaps.any():
+        edge = ax.get_yaxis_transform()  # x is a share of the panel's width
+        ax.margins(x=0.1)
+        at_edge = np.full(gaps.sum(), 0.03)
+        ax.plot(at_edge, terms[gaps], "x", color=_ORANGE, transform=edge, label="missing")
+        ax.legend(fontsize="small")
+
+
+def _draw_category_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
+    gaps = table._gaps_in(name)
+    values = table[name]
+    common = pd.Series(values[~gaps]).value_counts().index[:_MOST_CATEGORIES]
+    order = [value for value in table._orders.get(name, ()) if value in common]
+    if len(order) < len(common):
+        order = sorted(common, key=lambda value: terms[~gaps & (values == value)].mean())
+    groups = [(value, ~gaps & (values == value)) for value in order]
+    groups += [("(the rest)", ~gaps & ~np.isin(values, order)), ("(missing)", gaps)]
+    groups = [(label, rows) for label, rows in groups if rows.any()]
+
+    for place, (_, rows) in enumerate(groups):
+        spread = np.linspace(place - 0.25, place + 0.25, rows.sum() + 2)[1:-1]
+        marker, colour = ("x", _ORANGE) if rows is gaps else (".", _BLUE)
+        ax.plot(spread, terms[rows], marker, color=colour, alpha=0.4)
+    labels = [
+        label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+        for label, _ in groups
+    ]
+    ax.set_xticks(
+        range(len(groups)),
+        labels,
+        rotation=50,
+        ha="right",
+        rotation_mode="anchor",
+        parse_math=False,
+    )

@@ -5,6 +5,7 @@ from itertools import combinations, product
 from math import comb
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +25,7 @@ from priorsvm.kernels import (
     Polynomial,
 )
 from priorsvm.kernels._warped import Additive, Warped
+from priorsvm.plots import plot_effects
 
 STORED = Path(__file__).parent / "stored" / "v1"
 BEND = [np.array([[-2.0, 0, 2], [0, 1, 1.5]])]
@@ -261,3 +263,19 @@ def test_importances_of_a_linear_model(patients):
     found = model.importances(X)
     assert found.index.tolist() == ["age", "bmi"]
     np.testing.assert_allclose(found, expected[found.index])
+
+
+def test_the_plot_shows_each_term_against_its_value(coarse):
+    X, y = coarse
+    X = X.rename(columns={"c": "$c_^$"})
+    model = PriorSVC(missing="impute").fit(X, y)
+    panels = {ax.get_xlabel(): ax for ax in plot_effects(model, X)}
+    assert list(panels) == model.importances(X).index.tolist()
+    drawn = panels["a"].lines[0].get_xydata()
+    np.testing.assert_array_equal(drawn, np.column_stack([X.a, model.explain(X).a]))
+    assert len(panels["b"].lines[1].get_ydata()) == X.b.isna().sum()
+    assert {label.get_text() for label in panels["kind"].get_xticklabels()} == {*"pqr", "(missing)"}
+    panels["a"].figure.canvas.draw()
+    with pytest.raises(InputError, match="no column 'knid'"):
+        plot_effects(model, X, ["knid"])
+    plt.close("all")
