@@ -1,5 +1,6 @@
 """Explanations, against Shapley values that are worked out over all subsets of the columns."""
 
+import io
 import json
 from itertools import combinations, product
 from math import comb
@@ -9,10 +10,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy import sparse
 
 import priorsvm
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
+from priorsvm._cli import main
 from priorsvm._reasons.exact import product_values
 from priorsvm.exceptions import InputError
 from priorsvm.kernels import (
@@ -279,3 +282,44 @@ def test_the_plot_shows_each_term_against_its_value(coarse):
     with pytest.raises(InputError, match="no column 'knid'"):
         plot_effects(model, X, ["knid"])
     plt.close("all")
+
+
+def printed_reasons(model, X, folder, count):
+    priorsvm.save(model, folder / "m")
+    X.to_csv(folder / "t.csv", index=False)
+    arguments = ["predict", folder / "m", folder / "t.csv", "--reasons", count]
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return pd.read_csv(io.StringIO(result.stdout), keep_default_na=False)
+
+
+@pytest.mark.parametrize("positive", ["ill", "well"])
+def test_the_command_gives_reasons_for_the_predicted_class(patients, positive, tmp_path):
+    X = patients[0].rename(columns={"smoker": "=smoker"})
+    model = PriorSVC(kernel="linear", pos_label=positive, missing="impute").fit(X, patients[1])
+    rows = pd.DataFrame(
+        {"age": [79, 21, 79], "=smoker": ["yes", "yes", "no"], "bmi": [33.5, 24, 9]}
+    )
+    found = printed_reasons(model, rows, tmp_path, 9)
+    assert found.columns.tolist() == ["prediction", "reason_1", "reason_2", "reason_3"]
+    age, bmi = f"(the average is {X.age.mean():.1f})", f"(the average is {X.bmi.mean():.3g})"
+    assert found.prediction[:2].tolist() == ["ill", "well"]
+    assert found.reason_1[0] == f"age is 79 {age}"
+    assert set(found.iloc[0, 2:]) == {f"bmi is 33.5 {bmi}", "'=smoker is yes"}
+    assert found.iloc[1, 1:].tolist() == [f"age is 21 {age}", f"bmi is 24 {bmi}", ""]
+
+
+def test_the_command_names_gaps_and_bounds_and_takes_regressions(coarse, patients, tmp_path):
+    X, y = coarse
+    model = PriorSVC(kernel=Boxes(), missing="impute").fit(X, y)
+    found = printed_reasons(model, X[X.b.isna()], tmp_path, 1)
+    assert "b is not given" in found.reason_1.tolist()
+
+    X, y = patients
+    scheme = make_scheme("risk", region="age < 22", at_least=0.99)
+    model = PriorSVC(scheme, kernel="linear", loss="logistic", pos_label="ill").fit(X, y)
+    found = printed_reasons(model, X[X.age < 22], tmp_path, 1)
+    assert set(found.reason_1) == {"a stated rule limits the risk in such cases"}
+
+    found = printed_reasons(PriorSVR(kernel="linear").fit(X, X.age), X[X.age < 22], tmp_path, 1)
+    assert found.reason_1.str.startswith("age is 2").all()

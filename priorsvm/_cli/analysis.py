@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
@@ -21,6 +22,7 @@ from priorsvm._cli.options import (
 )
 from priorsvm._files.atomic import write_text
 from priorsvm._files.output import to_csv
+from priorsvm._reasons.words import reasons_in_words
 from priorsvm.exceptions import InputError
 from priorsvm.files import read_knowledge, write_table
 from priorsvm.schemes._base import Scheme
@@ -84,6 +86,12 @@ def fit(
     help="Copy a column, such as an id, to the output. Repeatable.",
 )
 @click.option("--knowledge", type=FILE, help="Decide under this TOML file's costs, with no refit.")
+@click.option(
+    "--reasons",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Add the N columns that push each row most towards its prediction.",
+)
 @click.option("--out", type=FILE, help="Write the CSV here, and not to standard output.")
 @table_options
 def predict(
@@ -91,6 +99,7 @@ def predict(
     data: Path,
     keep: tuple[str, ...],
     knowledge: Path | None,
+    reasons: int | None,
     out: Path | None,
     **options: Any,
 ) -> None:
@@ -110,6 +119,8 @@ def predict(
         results = {"prediction": model.predict(X, costs=read_knowledge(knowledge))}
     if hasattr(model, "predict_proba"):
         results["risk"] = model.predict_proba(X)[:, model._labels.positive]
+    if reasons:
+        results |= _reasons(model, X, results["prediction"], reasons)
     for name in keep:
         require_column("--keep", name, table)
         if name in results:
@@ -121,6 +132,20 @@ def predict(
         write_text(out, text)
     else:
         click.echo(text.encode(), nl=False)  # UTF-8 in any locale
+
+
+def _reasons(
+    model: BaseEstimator, X: pd.DataFrame, predictions: np.ndarray, count: int
+) -> dict[str, list[str]]:
+    """Why each row got its class, or why its number is above or below the usual one."""
+    encoder = model._predictor.encoder
+    explained = model.explain(X)
+    if isinstance(model, priorsvm.PriorSVR):
+        is_high = predictions >= explained.iloc[:, 0].to_numpy()
+    else:
+        is_high = predictions == model.classes_[1]
+    count = min(count, len(encoder.columns))
+    return reasons_in_words(explained, encoder, encoder.read(X), np.where(is_high, 1, -1), count)
 
 
 def _features(model: BaseEstimator, table: pd.DataFrame, path: Path) -> pd.DataFrame:
