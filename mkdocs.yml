@@ -6,6 +6,7 @@ nav:
   - Start: index.md
   - Guides:
       - decisions.md
+      - reasons.md
       - schemes.md
       - rules.md
       - solvers.md

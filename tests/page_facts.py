@@ -6,6 +6,7 @@ A check gets the printed text and the variables that the page leaves behind.
 import re
 
 import numpy as np
+import pandas as pd
 from scipy.integrate import quad
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics.pairwise import rbf_kernel
@@ -128,6 +129,18 @@ def modelling(printed, names):
     assert str(SVC(kernel="precomputed").fit(K[:100], y[:100]).predict(K[100:])) in printed
 
 
+def reasons(printed, names):
+    X = names["X"]
+    true_terms = {"debt": X.debt / 5, "contract": 1.5 * (X.contract == "temporary")}
+    for name, term in true_terms.items():
+        importance = numbers(line_of(printed, name))[0]
+        np.testing.assert_allclose(importance, (term - term.mean()).abs().mean(), rtol=0.3)
+    assert numbers(line_of(printed, "age"))[0] < 0.2  # it plays no part
+    assert "exact" in printed.splitlines()
+    given = pd.read_csv("decisions.csv").reason_1[4]
+    assert given == f"debt is 33 (the average is {X.debt.mean():.0f})"
+
+
 def rules(printed, _):
     assert printed.count("[ True False]") == 2  # the first patient is 70, and the second 35
     assert_shows(printed, 60 - 70)
@@ -178,6 +191,7 @@ FACTS = {
     "index.md": index,
     "laboratory.md": laboratory,
     "modelling.md": modelling,
+    "reasons.md": reasons,
     "rules.md": rules,
     "scale.md": scale_page,
     "schemes.md": schemes,
