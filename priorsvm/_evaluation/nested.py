@@ -102,35 +102,17 @@ def compare(
     scheme = entrants.judging_scheme(named, costs)
     statement = as_statement(scheme)
 
-    table = _read_table(X, missing)
-    target_name = getattr(y, "name", None)
-    y = as_column(y, len(table))
-    classes = Labels.of(distinct_labels(y), pos_label).classes
-    oriented = labels_for(statement, [classes], entrants.common_positive(named, pos_label))
-    labels = Labels.of(classes, oriented.positive_label)
-    weight = check_sample_weight(sample_weight, len(table))
-    estimators = {
-        name: entrants.as_estimator(name, model, labels, missing) for name, model in named.items()
-    }
-    data = _Data(
-        table=table,
-        y=y,
-        labels=labels,
-        positive=labels.signs(y) > 0,
-        weight=weight,
-        is_weighted=sample_weight is not None,
-        confidence=_read_confidence(confidence, len(table), estimators),
-        groups=read_groups(groups, len(table)),
-        judged=_imputed(table, weight),
-        portion=np.ones(len(table)),
+    estimators, data = _read_entries(
+        named, statement, X, y, pos_label, sample_weight, confidence, groups, missing
     )
-    audited = audit(scheme, data.judged, y, pos_label=labels.positive_label)
+    audited = audit(scheme, data.judged, data.y, pos_label=data.labels.positive_label)
 
     data, splits = _outer_splits(cv, X, data, repeats, random_state)
     jobs = [delayed(_run_fold)(estimators, statement, data, split) for split in splits]
     answers = list(run_jobs(jobs, n_jobs, "Folds" if verbose else None))
 
-    held_out = _held_out(statement, data, splits, answers, _class_names(labels, target_name))
+    class_names = _class_names(data.labels, getattr(y, "name", None))
+    held_out = _held_out(statement, data, splits, answers, class_names)
     folds, mistakes = _judge(held_out, splits, answers)
     overlap = float(np.mean([len(test) / len(train) for train, test in splits]))
     return Comparison(folds, mistakes, audited, overlap, held_out)
@@ -171,6 +153,42 @@ class _Answers:
 
     flagged: dict[str, np.ndarray]
     log_odds: dict[str, np.ndarray]  # of the models that give risks, and then of Platt's
+
+
+def _read_entries(
+    named: dict[str, entrants.Entrant],
+    statement: Statement,
+    X: Any,
+    y: ArrayLike,
+    pos_label: object,
+    sample_weight: ArrayLike | None,
+    confidence: ArrayLike | None,
+    groups: ArrayLike | None,
+    missing: str,
+) -> tuple[dict[str, BaseEstimator], _Data]:
+    """The models as unfitted estimators, and the checked rows."""
+    table = _read_table(X, missing)
+    y = as_column(y, len(table))
+    classes = Labels.of(distinct_labels(y), pos_label).classes
+    oriented = labels_for(statement, [classes], entrants.common_positive(named, pos_label))
+    labels = Labels.of(classes, oriented.positive_label)
+    weight = check_sample_weight(sample_weight, len(table))
+    estimators = {
+        name: entrants.as_estimator(name, model, labels, missing) for name, model in named.items()
+    }
+    data = _Data(
+        table=table,
+        y=y,
+        labels=labels,
+        positive=labels.signs(y) > 0,
+        weight=weight,
+        is_weighted=sample_weight is not None,
+        confidence=_read_confidence(confidence, len(table), estimators),
+        groups=read_groups(groups, len(table)),
+        judged=_imputed(table, weight),
+        portion=np.ones(len(table)),
+    )
+    return estimators, data
 
 
 def _read_table(X: Any, missing: str) -> Table:
@@ -240,10 +258,10 @@ def _splits_of_counts(
     return data.pieces(rows, shares[hand, rows]), splits
 
 
-def _run_fold(
-    estimators: dict[str, BaseEstimator], costs: Statement, data: _Data, split: Split
-) -> _Answers:
-    """Fit every model and baseline on the training rows, and ask it about the test rows."""
+def _ask_models(
+    estimators: dict[str, BaseEstimator], data: _Data, split: Split
+) -> tuple[Fold, _Answers]:
+    """Fit every model on the training rows, and ask it about the test rows."""
     train, test = split
     groups = None if data.groups is None else data.groups[train]
     confidence = None if data.confidence is None else data.confidence[train]
@@ -264,7 +282,17 @@ def _run_fold(
             if isinstance(model, Classifier) and model._policy.gives_risks:
                 log_odds[name] = model._predictor(model._read(unseen))
         flagged[name] = data.labels.signs(np.asarray(predicted), f"The prediction of {name!r}") > 0
+    return fold, _Answers(flagged, log_odds)
 
+
+def _run_fold(
+    estimators: dict[str, BaseEstimator], costs: Statement, data: _Data, split: Split
+) -> _Answers:
+    """What the models and the baselines say of one fold's test rows."""
+    fold, answers = _ask_models(estimators, data, split)
+    flagged = dict(answers.flagged)
+    log_odds = dict(answers.log_odds)
+    _, test = split
     judged = data.judged[test]
     with ignoring_warnings(FAR_ROWS):
         baselines = log_odds_baselines(costs, fold)
