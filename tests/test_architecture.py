@@ -16,7 +16,7 @@ LAYERS = [
     ["_statement", "_problem"],
     ["schemes", "_solvers", "_learning"],
     ["_model", "_decisions"],
-    ["_tuning", "_streams", "_cluster", "_reasons"],
+    ["_tuning", "_streams", "_cluster", "_reasons", "_objections"],
     ["_estimators"],
     ["_files", "files", "_evaluation", "metrics", "theory"],
     ["__init__", "plots", "_report", "_cli", "__main__"],

@@ -17,6 +17,7 @@ from priorsvm._model.plan import Plan
 from priorsvm._model.review import Review
 from priorsvm._model.settings import LossFunction, Settings, read_loss, read_own_loss
 from priorsvm._model.training import read_training
+from priorsvm._objections.warning import warn_if_contradicted
 from priorsvm._problem.definition import Solution
 from priorsvm._solvers.dispatch import solve
 from priorsvm.exceptions import InputError
@@ -181,6 +182,7 @@ class PriorSVC(Classifier):
             self._adopt_fit(fit_on_workers(settings, X, y, sample_weight, confidence))
         else:
             plan = Plan.of(settings, read_training(settings, X, y, sample_weight, confidence))
+            warn_if_contradicted(settings.statement, plan.training)
             with settings.controls() as controls:
                 warm = replace(controls, start=self._earlier_solution(plan))
                 plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, warm))

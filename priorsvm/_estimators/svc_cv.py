@@ -13,6 +13,7 @@ from priorsvm._model import doubts
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
+from priorsvm._objections.warning import warn_if_contradicted
 from priorsvm._tuning.candidates import Candidates, learns_kernels
 from priorsvm._tuning.folds import make_folds
 from priorsvm._tuning.search import tune
@@ -130,6 +131,7 @@ class PriorSVCCV(Classifier):
         largest_C = 1.0 if self.Cs is None else max(candidates.Cs)
         doubts.warn_of_light_weights(training.sample.weight.mean(), largest_C)
         folds = make_folds(self.cv, X, groups, training)
+        warn_if_contradicted(settings.statement, training, groups)
         tuned = tune(plan, candidates, folds, self.n_jobs)
 
         self._adopt_fit(tuned.fit)

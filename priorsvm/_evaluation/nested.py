@@ -38,6 +38,7 @@ from priorsvm._evaluation.comparison import Comparison, HeldOut
 from priorsvm._evaluation.entrants import Entrants
 from priorsvm._evaluation.metrics import labels_for, mistakes_of
 from priorsvm._model.doubts import warn
+from priorsvm._objections.warning import CONTRADICTED
 from priorsvm._runtime.jobs import run_jobs
 from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm._statement.statement import Statement
@@ -277,7 +278,11 @@ def _ask_models(
         per_row = entrants.fit_arguments(name, model, weight, confidence, groups)
         seen, unseen = entrants.rows_for(model, fold)
         # Folds split rare categories, and hold out extreme values.
-        with ignoring_warnings(".*not seen in training"), ignoring_warnings(FAR_ROWS):
+        with (
+            ignoring_warnings(".*not seen in training"),
+            ignoring_warnings(FAR_ROWS),
+            ignoring_warnings(CONTRADICTED),
+        ):
             predicted = model.fit(seen, data.y[train], **per_row).predict(unseen)
             if isinstance(model, Classifier) and model._policy.gives_risks:
                 log_odds[name] = model._predictor(model._read(unseen))

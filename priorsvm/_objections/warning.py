@@ -1,0 +1,138 @@
+"""Warn of each direction, bound and rule that the training rows clearly contradict."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betainc, expit, logit, ndtr
+
+from priorsvm._model.training import Training
+from priorsvm._objections.trends import trends
+from priorsvm._objections.witnesses import Witnesses
+from priorsvm._runtime.threads import own_threads
+from priorsvm._statement.bounds import Bound
+from priorsvm._statement.caps import Cap
+from priorsvm._statement.directions import Direction
+from priorsvm._statement.rules import Rule
+from priorsvm._statement.statement import Statement
+from priorsvm._tuning.splits import read_groups
+from priorsvm.exceptions import KnowledgeWarning
+
+CONTRADICTED = "The data contradicts"  # how each of these warnings starts
+
+_UNLIKELY = 0.01  # the chance of any warning on a true statement, shared among its parts
+# Enough rows would expose any error. These are too small to matter.
+_HARMLESS_SLOPE = 0.05  # in log-odds, for a standard deviation of a column's rank
+_HARMLESS_EXCESS = 0.1  # in log-odds, past a bound
+
+
+def warn_if_contradicted(
+    statement: Statement, training: Training, groups: ArrayLike | None = None
+) -> None:
+    """Give a warning for each contradicted part, pointing at the caller of `fit`."""
+    directions = list(dict.fromkeys(statement.all(Direction)))
+    bounds = list(dict.fromkeys(statement.all(Bound)))
+    rules = [rule for rule in statement.all(Rule) if rule.weight > 0]
+    parts = len(directions) + len(bounds) + len(rules)
+    if not parts:
+        return
+    oversampling = 0.0
+    if statement.prevalence is not None:
+        oversampling = logit(training.sample.positive_share) - logit(statement.prevalence)
+    hearing = _Hearing(
+        statement=statement,
+        rows=Witnesses.of(training, read_groups(groups, len(training.given))),
+        label=repr(training.labels.positive_label),
+        oversampling=oversampling,
+        unlikely=_UNLIKELY / parts,
+    )
+    with own_threads():
+        objections = list(hearing.against_directions(directions))
+    objections += [objection for bound in bounds for objection in hearing.against_bound(bound)]
+    objections += [objection for rule in rules for objection in hearing.against_rule(rule)]
+    for name, evidence in objections:
+        warnings.warn(
+            f"{CONTRADICTED} {name!r}: {evidence}. Check it, and which class is positive. "
+            "priorsvm.metrics.check_knowledge measures what it costs.",
+            KnowledgeWarning,
+            stacklevel=3,
+        )
+
+
+_Objection = tuple[str, str]  # a record's name, and the evidence against it
+
+
+@dataclass(frozen=True, eq=False)
+class _Hearing:
+    """One-sided tests of a statement's parts on the training rows."""
+
+    statement: Statement
+    rows: Witnesses
+    label: str  # of the positive class
+    oversampling: float  # the log-odds in these rows, less those in the population
+    unlikely: float  # the level of each test
+
+    def against_directions(self, directions: list[Direction]) -> Iterator[_Objection]:
+        """A Wald test of each column's trend within the direction's region."""
+        for region in dict.fromkeys(direction.region for direction in directions):
+            here = [
+                replace(direction, order=direction.order_in(self.rows.table))
+                for direction in directions
+                if direction.region == region
+            ]
+            for trend in trends(here, self.rows.within(region)):
+                direction = trend.direction
+                agreement = direction.sign * trend.slope
+                if ndtr((agreement + _HARMLESS_SLOPE) / trend.error) < self.unlikely:
+                    low, high = trend.values
+                    before, after = map(self._percent, trend.log_odds)
+                    evidence = (
+                        f"with the other columns held fixed, the risk of {self.label} goes from "
+                        f"about {before} to {after} as {direction.column} goes from {low} to "
+                        f"{high} ({-agreement / trend.error:.1f} standard errors)"
+                    )
+                    yield direction.name, evidence
+
+    def against_bound(self, bound: Bound) -> Iterator[_Objection]:
+        rows = self.rows.within(bound.region)
+        if self._falls_short(rows, bound.side, bound.risk):
+            yield bound.name, self._tally(rows)
+
+    def against_rule(self, rule: Rule) -> Iterator[_Objection]:
+        """A rule stands if its class is the likelier one there, or the cheaper one to decide on."""
+        rows = self.rows.within(rule.region)
+        is_capped = any(cap.label == rule.label for cap in self.statement.all(Cap))
+        if is_capped or not len(rows):  # a cap can make any risk worth deciding on its class
+            return
+        costs = self.statement.costs(rows.table)
+        thresholds = np.append(costs.false_alarm / (costs.false_alarm + costs.miss), 0.5)
+        if rule.label > 0:
+            limit = np.nanmin(thresholds)
+            needs = "at least"
+        else:
+            limit = np.nanmax(thresholds)
+            needs = "at most"
+        if self._falls_short(rows, rule.label, limit):
+            yield rule.name, f"{self._tally(rows)}, where the rule needs {needs} {100 * limit:.3g}%"
+
+    def _falls_short(self, rows: Witnesses, side: int, risk: float) -> bool:
+        """A binomial test of a floor (side 1) or a ceiling (−1), for counts that may be broken."""
+        supports = rows.positive == (side > 0)
+        supporting = rows.counts @ supports
+        opposing = rows.counts @ ~supports
+        least_share = expit(side * (logit(risk) + self.oversampling) - _HARMLESS_EXCESS)
+        return opposing > 0 and betainc(opposing, supporting + 1, 1 - least_share) < self.unlikely
+
+    def _tally(self, rows: Witnesses) -> str:
+        positives = rows.weight @ rows.positive
+        total = rows.weight.sum()
+        risk = self._percent(logit(min(positives / total, 1)))
+        return f"{positives:,.0f} of its {total:,.0f} rows are {self.label}, a risk of {risk}"
+
+    def _percent(self, log_odds: float) -> str:
+        """The risk in the population, for these log-odds in the rows."""
+        return f"{100 * expit(log_odds - self.oversampling):.3g}%"
