@@ -225,4 +225,8 @@ def _candidates(scheme: Scheme) -> dict[str, priorsvm.PriorSVCCV]:
         as_statement(scheme).require_meaning_for_risks()
     except InputError:
         return hinge
+    try:
+        as_statement(scheme).require_meaning_without_risks()
+    except InputError:
+        return {"priorsvm": priorsvm.PriorSVCCV(scheme)}
     return {"priorsvm": priorsvm.PriorSVCCV(scheme), **hinge}
