@@ -2,6 +2,15 @@
 
 from priorsvm._evaluation.audit import Audit, audit
 from priorsvm._evaluation.comparison import Comparison
+from priorsvm._evaluation.knowledge_check import check_knowledge
 from priorsvm._evaluation.metrics import Evaluation, evaluate, utility_scorer
 
-__all__ = ["Audit", "Comparison", "Evaluation", "audit", "evaluate", "utility_scorer"]
+__all__ = [
+    "Audit",
+    "Comparison",
+    "Evaluation",
+    "audit",
+    "check_knowledge",
+    "evaluate",
+    "utility_scorer",
+]

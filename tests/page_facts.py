@@ -86,6 +86,10 @@ def decisions(printed, _):
         np.testing.assert_allclose(cost, (3 * misses + false_alarms) / len(inside), rtol=0.01)
     assert numbers(line_of(printed, "priorsvm"))[0] < numbers(line_of(printed, "flag the"))[0] / 2
 
+    # Large tumours are the malignant ones, so only the reversed direction does harm.
+    assert line_of(printed, "risk does not rise as radius").endswith("hurts")
+    assert line_of(printed, "risk does not fall as texture").endswith("within noise")
+
 
 def files(printed, _):
     for stated in ("fn_cost=3", "'age > 40 and bmi > 30', region_cost=5", "side='negative'"):

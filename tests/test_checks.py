@@ -6,11 +6,17 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold
 
 from priorsvm import PriorSVC, PriorSVCCV, compare, make_scheme
-from priorsvm.exceptions import KnowledgeWarning
+from priorsvm._cli import main
+from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.metrics import check_knowledge
 
 
 def people(rows=600, seed=0):
@@ -178,3 +184,90 @@ def test_bounds_and_rules_where_the_risk_is_a_fifth(name, options, beside, is_co
 def test_the_folds_of_compare_are_quiet():
     with warnings.catch_warnings(action="error", category=KnowledgeWarning):
         compare(linear(falls("age")), *people(200), cv=2, repeats=1)
+
+
+# The check on request
+
+
+def test_each_part_gets_a_verdict_and_the_folds_are_quiet():
+    bound = make_scheme("risk", region="noise > 1", at_most=0.01)
+    rule = make_scheme("mangasarian_wild", region="age > 60", weight=0)
+    with warnings.catch_warnings(action="error", category=KnowledgeWarning):
+        table = check_knowledge(linear(rises(["age", "dose"]) + bound + rule), *people(), repeats=1)
+    assert table.verdict.to_dict() == {
+        "risk does not fall as age rises": "within noise",
+        "risk does not fall as dose rises": "hurts",
+        "risk is at most 0.01 where noise > 1": "hurts",
+        "age > 60 implies positive": "within noise",
+        "all together": "hurts",
+    }
+
+
+def test_gains_and_errors_are_those_of_a_loop_by_hand():
+    X, y = people(200)
+    costs = make_scheme("lin", fn_cost=3)
+    scheme = costs + make_scheme("risk", region="age < 45", at_least=0.4)
+    weight = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    splits = list(StratifiedKFold(4).split(X, y))
+
+    def losses(scheme, train, test):
+        with warnings.catch_warnings(action="ignore"):
+            model = linear(scheme).fit(X.iloc[train], y[train], weight[train])
+        paid = (model.predict(X.iloc[test]) != y[test]) * np.where(y[test], 3, 1)
+        lost = log_loss(y[test], model.predict_proba(X.iloc[test]), sample_weight=weight[test])
+        return np.array([lost, np.average(paid, weights=weight[test])])
+
+    gains = np.array([losses(costs, *split) - losses(scheme, *split) for split in splits])
+    errors = gains.std(axis=0, ddof=1) * np.sqrt(1 / 4 + 1 / 3)
+    table = check_knowledge(linear(scheme), X, y, cv=splits, sample_weight=weight)
+    np.testing.assert_allclose(table[["log_loss_gain", "cost_gain"]], [gains.mean(axis=0)] * 2)
+    np.testing.assert_allclose(table[["log_loss_se", "cost_se"]], [errors] * 2)
+
+
+def test_true_knowledge_helps_an_underfitted_model():
+    X, y = people(3000)
+    floor = make_scheme("risk", region="age > 57", at_least=0.85)
+    table = check_knowledge(linear(floor, C=0.0003), X, y)
+    assert list(table.verdict) == ["helps", "helps"]
+
+
+def test_without_risks_the_cost_decides():
+    table = check_knowledge(linear(falls(["age", "dose"]), loss="hinge"), *people(300), repeats=1)
+    assert table.log_loss_gain.isna().all()
+    assert table.verdict["risk does not rise as age rises"] == "hurts"
+
+
+def test_a_table_of_counts_is_shared_among_the_folds():
+    table = check_knowledge(linear(rises("x")), *COUNTS, sample_weight=[500, 500, 800, 200])
+    entropy = [log_loss([0, 1], [p, p], sample_weight=[1 - p, p]) for p in (0.5, 0.2, 0.35)]
+    assert table.log_loss_gain.iloc[0] == pytest.approx(np.dot(entropy, [0.5, 0.5, -1]), rel=0.1)
+
+
+def test_workers_give_the_same_table_and_confidence_reaches_every_fit():
+    X, y = people(200)
+    model = linear(rises("dose") + make_scheme("wu_srihari"))
+    options = {"confidence": np.linspace(0.1, 1, 200), "groups": np.arange(200) // 2, "cv": 2}
+    with warnings.catch_warnings(action="error", category=KnowledgeWarning):
+        alone = check_knowledge(model, X, y, **options)
+    pd.testing.assert_frame_equal(alone, check_knowledge(model, X, y, n_jobs=2, **options))
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [("lin", "no direction, bound or rule"), (LogisticRegression(), "must be a scheme")],
+)
+def test_nothing_to_check_is_refused(model, message):
+    with pytest.raises(InputError, match=message):
+        check_knowledge(model, *people(50))
+
+
+def test_the_command_prints_the_check(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = people(120)
+    X[["age"]].assign(ill=y).to_csv("t.csv", index=False)
+    stated = '[[scheme]]\nname = "risk"\nregion = "age > 55"\nat_most = 0.001\n'
+    (tmp_path / "k.toml").write_text(stated)
+    command = "compare t.csv --target ill --knowledge k.toml --folds 3 --repeats 1"
+    result = CliRunner().invoke(main, [*command.split(), "--check-knowledge"])
+    assert re.search(r"risk is at most 0.001 where age > 55 .* hurts\n", result.output)
+    assert "flag all" in result.output

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 import priorsvm
+from priorsvm import metrics
 from priorsvm._cli.job import Job, open_table, require_column
 from priorsvm._cli.options import (
     FILE,
@@ -21,7 +22,7 @@ from priorsvm._cli.options import (
     workers,
 )
 from priorsvm._files.atomic import write_text
-from priorsvm._files.output import to_csv
+from priorsvm._files.output import shown, to_csv
 from priorsvm._reasons.words import reasons_in_words
 from priorsvm.exceptions import InputError
 from priorsvm.files import read_knowledge, write_table
@@ -179,12 +180,18 @@ def _features(model: BaseEstimator, table: pd.DataFrame, path: Path) -> pd.DataF
 @click.option("--repeats", default=2, help="How often to reshuffle them.")
 @click.option("--report", type=FILE, help="Write an HTML page for a domain expert.")
 @click.option("--out", type=FILE, help="Write the table as .csv, .md or .tex.")
+@click.option(
+    "--check-knowledge",
+    is_flag=True,
+    help="Also print what each direction, bound and rule gains.",
+)
 @worker_options
 def compare(
     folds: int,
     repeats: int,
     report: Path | None,
     out: Path | None,
+    check_knowledge: bool,
     jobs: int | None,
     scheduler: str | None,
     **options: Any,
@@ -197,19 +204,20 @@ def compare(
     job = Job.of(options)
     models = _candidates(job.scheme)
     with workers(jobs, scheduler) as n_jobs:
-        comparison = priorsvm.compare(
-            models,
-            job.X,
-            job.y,
-            costs=job.scheme,
-            pos_label=job.positive,
-            cv=folds,
-            repeats=repeats,
-            missing=options["missing"],
-            n_jobs=n_jobs,
-            verbose=sys.stderr.isatty(),
+        settings: dict[str, Any] = {
+            "pos_label": job.positive,
+            "cv": folds,
+            "repeats": repeats,
+            "missing": options["missing"],
+            "n_jobs": n_jobs,
+            "verbose": sys.stderr.isatty(),
             **job.per_row,
-        )
+        }
+        if check_knowledge:  # first, since it refuses a scheme with nothing to check
+            gains = metrics.check_knowledge(next(iter(models.values())), job.X, job.y, **settings)
+            click.echo("Gain per held-out row from each direction, bound and rule")
+            click.echo(gains.rename_axis(None).to_string(float_format=shown, na_rep="") + "\n")
+        comparison = priorsvm.compare(models, job.X, job.y, costs=job.scheme, **settings)
     click.echo(comparison)
     if out:
         write_table(comparison.table(), out)
