@@ -22,8 +22,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_choice, check_number, suggestion
+from priorsvm._data.intake import as_table
 from priorsvm._data.ranges import FAR_ROWS
-from priorsvm._data.table import Table, as_table
+from priorsvm._data.table import Table
 from priorsvm._data.times import DURATION, as_times
 from priorsvm._problem.losses import Hinge, Logistic
 from priorsvm._runtime.notices import ignoring_warnings

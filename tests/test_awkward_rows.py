@@ -13,8 +13,10 @@ from sklearn.linear_model import LogisticRegression
 
 import priorsvm
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, Region, make_scheme
-from priorsvm._data.encoder import Encoder, Summary
-from priorsvm._data.table import as_table, join_tables
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.intake import as_table
+from priorsvm._data.summary import Summary
+from priorsvm._data.table import join_tables
 from priorsvm._language.mesh import draw_mesh
 from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning, RuleError
 from priorsvm.files import read_table

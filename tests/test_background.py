@@ -6,7 +6,7 @@ import pytest
 import priorsvm
 from priorsvm import PriorSVC
 from priorsvm._data.background import Background
-from priorsvm._data.table import as_table
+from priorsvm._data.intake import as_table
 
 
 def background(X, weight):

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import breadth_first_order
 from scipy.special import expit
 
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, Region, compare, load, make_scheme, save
-from priorsvm._data.table import as_table
+from priorsvm._data.intake import as_table
 from priorsvm._language.intervals import Interval, may_hold
 from priorsvm._statement.bounds import CEILING, FLOOR, Bound
 from priorsvm._statement.clamp import Clamp

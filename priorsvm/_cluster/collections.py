@@ -15,7 +15,8 @@ from dask.delayed import Delayed
 
 from priorsvm._data.columns import holds_text
 from priorsvm._data.frames import is_dask
-from priorsvm._data.table import Table, as_frame, as_table
+from priorsvm._data.intake import as_frame, as_table
+from priorsvm._data.table import Table
 from priorsvm._data.times import as_times, clock_of
 from priorsvm.exceptions import InputError
 

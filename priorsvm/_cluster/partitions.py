@@ -11,9 +11,12 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import check_sample_weight
-from priorsvm._data.encoder import Summary, refuse_stray_words, require_complete
+from priorsvm._data.gaps import require_complete
+from priorsvm._data.intake import conform
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.table import Table, conform
+from priorsvm._data.oddities import refuse_stray_words
+from priorsvm._data.summary import Summary
+from priorsvm._data.table import Table
 from priorsvm._model.assembly import Assembly, Part, with_C
 from priorsvm._model.batch import Batch
 from priorsvm._model.landmarks import rank_within

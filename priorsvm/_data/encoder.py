@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -13,23 +12,15 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.background import Background
-from priorsvm._data.bands import MOST_BANDS, band_of
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import exact_spelling, rounded_spelling
-from priorsvm._data.frames import as_pandas, is_categorical
+from priorsvm._data.frames import as_pandas
+from priorsvm._data.gaps import first_missing, require_complete
+from priorsvm._data.intake import conform, has_names
 from priorsvm._data.orders import Order, order_for
 from priorsvm._data.ranges import Ranges
-from priorsvm._data.table import (
-    Matrix,
-    Table,
-    TableLike,
-    cached_spans,
-    conform,
-    dense,
-    empty_cells,
-    first_marked,
-    has_names,
-)
+from priorsvm._data.summary import Summary
+from priorsvm._data.table import Matrix, Table, TableLike, dense, empty_cells
 from priorsvm._data.times import Clock
 from priorsvm.exceptions import DataWarning, InputError
 
@@ -38,100 +29,10 @@ OTHER = "other"  # the pool, which a category of this name joins
 _KEPT_BESIDE_THE_POOL = 100
 _IDENTIFIER_SHARE = 0.9  # with this many categories for each row, there is nothing to pool
 
-_ROUNDING_OF_WEIGHT = 1e-12  # a smaller share of the total weight is left over from subtracting
 
 _ROUNDING_OF_MEAN = 1e-13  # a column that varies by less, relative to its mean, is constant
 _WEIGHT_DECIMALS = 9  # categories tie if their weights agree this far, in whatever order summed
 _LEAST_SPREAD = 1e-300  # below this, its inverse could overflow
-
-_MOST_COLUMNS_SEARCHED = 200  # for further gaps to mention; sparse data can have millions
-# Text is taken for numbers with stray words if few of its rows, or of its values, are words.
-_MOST_STRAY_SHARE = 0.2
-_NUMBERS_PER_STRAY_WORD = 5
-_FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the table
-
-
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """Weighted statistics of some rows, leaving out missing values. Summaries of parts add."""
-
-    rows: int
-    total: float  # the weight of all rows
-    weight: np.ndarray  # for each numeric column, of the rows in which it is present
-    mean: np.ndarray
-    scatter: np.ndarray  # the weighted sum of squared deviations from the mean
-    categories: dict[str, Counter[str]]  # for each text column, the weight of each category
-    ranges: Ranges
-
-    @classmethod
-    def of(cls, table: Table, weight: np.ndarray) -> Summary:
-        moments = _sparse_moments if sparse.issparse(table._numbers) else _dense_moments
-        present, mean, scatter = moments(table._numbers, weight)
-        categories = {name: _weights_of(values, weight) for name, values in table._texts.items()}
-        rows = int(np.count_nonzero(weight))
-        ranges = Ranges.of(table, weight)
-        return cls(rows, float(weight.sum()), present, mean, scatter, categories, ranges)
-
-    def __add__(self, other: Summary) -> Summary:
-        weight = self.weight + other.weight
-        share = _ratio(other.weight, weight)
-        step = other.mean - self.mean
-        scatter_between = step**2 * share * self.weight
-        return Summary(
-            self.rows + other.rows,
-            self.total + other.total,
-            weight,
-            self.mean + share * step,
-            self.scatter + other.scatter + scatter_between,
-            {name: counts + other.categories[name] for name, counts in self.categories.items()},
-            self.ranges + other.ranges,
-        )
-
-
-def _weights_of(values: pd.Categorical, weight: np.ndarray) -> Counter[str]:
-    """The weight of each category that has any."""
-    bins = values.codes.astype(int) + 1  # bin 0 collects the missing values
-    sums = np.bincount(bins, weight, len(values.categories) + 1)[1:]
-    return +Counter(dict(zip(values.categories, sums, strict=True)))
-
-
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """part/whole, where 0/0 is 0."""
-    return part / np.where(whole > 0, whole, 1)
-
-
-def _dense_moments(X: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's weight, mean and scatter, as in `Summary`."""
-    present = np.full(X.shape[1], weight.sum())
-    sums = np.einsum("i,ij->j", weight, X)
-    has_gaps = np.isnan(sums).any()
-    if has_gaps:
-        present = weight @ ~np.isnan(X)
-        sums = weight @ np.nan_to_num(X)
-    mean = _ratio(sums, present)
-    scatter = np.zeros(X.shape[1])
-    for at in cached_spans(X):
-        deviation = X[at] - mean
-        if has_gaps:
-            deviation = np.nan_to_num(deviation)
-        scatter += weight[at] @ np.square(deviation, out=deviation)
-    return present, mean, scatter
-
-
-def _sparse_moments(X: Matrix, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """As `_dense_moments`, from the stored entries and the weight of each column's zeros."""
-    entry_weight = np.repeat(weight, np.diff(X.indptr))
-
-    def by_column(entries: np.ndarray) -> np.ndarray:
-        return np.bincount(X.indices, entry_weight * entries, X.shape[1])
-
-    total = weight.sum()
-    present = total - by_column(np.isnan(X.data))
-    mean = _ratio(by_column(np.nan_to_num(X.data)), present)
-    weight_of_zeros = total - by_column(np.ones(X.nnz))
-    weight_of_zeros[weight_of_zeros < _ROUNDING_OF_WEIGHT * total] = 0
-    deviation = np.nan_to_num(X.data - mean[X.indices])
-    return present, mean, by_column(deviation**2) + weight_of_zeros * mean**2
 
 
 class Flag(Protocol):
@@ -389,98 +290,3 @@ def _scale_gamma(mean: np.ndarray, variance: np.ndarray) -> float:
     if spread > _LEAST_SPREAD:
         return 1 / spread
     return 1.0
-
-
-def missing_columns(table: Table, names: tuple[str, ...]) -> list[str]:
-    """Those of the named columns that have a gap."""
-    return [name for name in names if name in table.columns and pd.isna(table[name]).any()]
-
-
-def first_missing(table: Table) -> tuple[str, int] | None:
-    """The column and row of a missing value, if there is any."""
-    if found := first_marked(table, np.isnan):
-        return found
-    for column, values in table._texts.items():
-        if (values.codes < 0).any():
-            return column, int(np.argmin(values.codes))
-    return None
-
-
-def require_complete(table: Table, name: str = "X") -> None:
-    """Refuse a table with gaps, and say where they are."""
-    found = first_missing(table)
-    if not found:
-        return
-    column, row = found
-    where = f"column {column!r}, row {row} (counting from 0)"
-    with_gaps = missing_columns(table, table.columns[:_MOST_COLUMNS_SEARCHED])
-    if others := [other for other in with_gaps if other != column]:
-        where += f", and others in {listing(others)}"
-    raise InputError(
-        f"{name} has a missing value (NaN) in {where}. Fill them in, drop the rows, or fit with "
-        'missing="impute".'
-    )
-
-
-def refuse_stray_words(X: TableLike, table: Table) -> None:
-    """A column of numbers with a stray word in it must not quietly become categories."""
-    for name, values in table._texts.items():
-        row = _stray_word(values)
-        if row is not None and not _is_declared_categorical(X, table.columns.index(name)):
-            raise InputError(
-                f"Column {name!r} holds numbers, but also {values[row]!r} in row {row} (counting "
-                "from 0). Correct that value or make it NaN; if the column is meant as categories, "
-                'give it a categorical type, as with .astype("category") in pandas.'
-            )
-
-
-def _stray_word(values: pd.Categorical) -> int | None:
-    """The first row with a word, if the column is mostly numbers. Bands are no stray words."""
-    categories = pd.Series(values.categories, dtype=object)
-    is_word = pd.to_numeric(categories, errors="coerce").isna().to_numpy()
-    has_word = np.append(is_word, False)[values.codes]  # a gap's code is −1
-    if is_word.all() or not has_word.any():
-        return None
-    in_few_rows = has_word.mean() <= _MOST_STRAY_SHARE
-    among_many_numbers = (~is_word).sum() >= _NUMBERS_PER_STRAY_WORD * is_word.sum()
-    if not (in_few_rows or among_many_numbers):
-        return None
-    if len(categories) <= MOST_BANDS:
-        is_stray = is_word & categories.map(band_of).isna().to_numpy()
-        has_word = np.append(is_stray, False)[values.codes]
-    return int(np.argmax(has_word)) if has_word.any() else None
-
-
-def _is_declared_categorical(X: TableLike, position: int) -> bool:
-    X = as_pandas(X)
-    return isinstance(X, pd.DataFrame) and is_categorical(X.iloc[:, position])
-
-
-def warn_of_odd_categories(table: Table) -> None:
-    """Point out spellings that look alike, and columns that look like identifiers."""
-    for name, values in table._texts.items():
-        categories = values.categories
-        folded = pd.Index([_folded(category) for category in categories])
-        alike = categories[folded.duplicated(keep=False)]
-        if len(alike):
-            warnings.warn(
-                f"Column {name!r} has the spellings {listing(alike)}, which count as different "
-                "categories. Make them one if they mean the same.",
-                DataWarning,
-                stacklevel=6,
-            )
-        if len(categories) > max(len(table) / 2, _FEW_CATEGORIES):
-            fate = "each of which becomes a category"
-            if len(categories) > MOST_CATEGORIES:
-                fate = "so few of them repeat"
-            warnings.warn(
-                f"Column {name!r} has {len(categories)} different texts in {len(table)} "
-                f"rows, {fate}. Drop it if it is an identifier or a date.",
-                DataWarning,
-                stacklevel=6,
-            )
-
-
-def _folded(text: str) -> str:
-    """The text without the differences that a reader would overlook."""
-    return unicodedata.normalize("NFKC", text).casefold().strip(" .")

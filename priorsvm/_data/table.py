@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_array
 
-from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.columns import (
-    Spelling,
-    as_floats,
-    as_text,
-    exact_spelling,
-    holds_text,
-    parsed,
-    text_as_floats,
-)
-from priorsvm._data.frames import as_pandas
-from priorsvm._data.orders import Order, declared_order, order_for
-from priorsvm._data.times import Clock, as_days, as_times, clock_of
+from priorsvm._data.checks import suggestion
+from priorsvm._data.columns import as_text
+from priorsvm._data.orders import Order, order_for
+from priorsvm._data.times import Clock, as_days, as_times
 from priorsvm._runtime.threads import spans
 from priorsvm.exceptions import InputError
 
@@ -36,9 +26,7 @@ TableLike: TypeAlias = Any  # a Table, array, list of rows, sparse matrix or dat
 RowIndex = slice | np.ndarray | list[int]  # an array holds positions or a mask
 
 _CACHED_NUMBERS = 2**15  # 256 kB of floats, which stay in the processor's cache between passes
-_LARGEST = 1e150  # squares of larger values overflow, which makes a variance infinite unnoticed
-_NUMERIC = "fiub"  # numpy's kinds of floats, signed and unsigned integers, and booleans
-_TIMES = "mM"  # and its kinds of durations and dates
+NUMERIC = "fiub"  # numpy's kinds of floats, signed and unsigned integers, and booleans
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +71,7 @@ class Table:
         texts = dict(self._texts)
         for name, given in columns.items():
             values = np.broadcast_to(given, len(self))
-            if name in self._clocks and values.dtype.kind not in _NUMERIC:
+            if name in self._clocks and values.dtype.kind not in NUMERIC:
                 values = as_days(pd.Series(values), self._clocks[name], name, "assign")
             if name in texts:
                 texts[name] = as_text(pd.Series(values), texts[name].categories)
@@ -234,104 +222,6 @@ def as_given(table: Table) -> TableLike:
     return table._numbers
 
 
-@lru_cache(maxsize=8)
-def _default_names(count: int) -> tuple[str, ...]:
-    return tuple(f"x{position}" for position in range(count))
-
-
-def as_table(X: TableLike, name: str = "X") -> Table:
-    """Read an array, data frame or sparse matrix. Missing values pass; infinite ones do not."""
-    if isinstance(X, Table):
-        return X
-    X = as_pandas(X, name)
-    if isinstance(X, pd.DataFrame):
-        table = _from_frame(X, name)
-    elif sparse.issparse(X):
-        numbers = sparse.csr_array(_checked(X, name, np.float64), copy=True)
-        numbers.sum_duplicates()
-        numbers.eliminate_zeros()
-        table = Table(_default_names(numbers.shape[1]), numbers, {}, False)
-    else:
-        table = _from_array(X, name)
-    _require_finite(table, name)
-    return table
-
-
-def conform(
-    X: TableLike,
-    columns: tuple[str, ...],
-    categories: Mapping[str, Sequence[str]],
-    clocks: dict[str, Clock],
-    named: bool,
-    name: str = "X",
-    spelling: Spelling = exact_spelling,
-) -> Table:
-    """Read rows that must have known columns: by name if both sides have names, else by place.
-
-    `categories` has an entry for each column that is to be text, and `clocks` for each of times.
-    """
-    X = as_pandas(X, name)
-    if named and has_names(X):
-        X = _by_name(X, columns, name)
-    if clocks and isinstance(X, Table) and (X.columns, X._clocks) == (columns, clocks):
-        # Its days are right as they are, and would be rounded on the way through a frame.
-        in_days = conform(replace(X, _clocks={}), columns, categories, {}, named, name, spelling)
-        return replace(in_days, _clocks=clocks)
-    if not (categories or clocks):
-        table = as_table(X, name)
-        _require_width(len(table.columns), columns, name)
-        if not (table._texts or table._clocks):
-            return replace(table, columns=columns, _named=named)
-
-    # Categories are spelt from the values as they came, of which floats would lose some.
-    frame = as_frame(X, name)
-    _require_width(frame.shape[1], columns, name)
-    filled = X._filled if isinstance(X, Table) else None
-    numbers, texts, orders = [], {}, {}
-    for column, (_, values) in zip(columns, frame.items(), strict=True):
-        if column in clocks:
-            numbers.append(as_days(values, clocks[column], column, name))
-            continue
-        values = _without_times(values, column, name)
-        came_as_text = holds_text(values, column, name)
-        if column in categories:
-            texts[column] = as_text(values, categories[column], spelling)
-            if order := order_for(texts[column].categories, [declared_order(values, spelling)]):
-                orders[column] = order
-        elif came_as_text:
-            numbers.append(text_as_floats(values, column, name))
-        else:
-            numbers.append(as_floats(values, column, name))
-    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named, filled, orders, clocks)
-    _require_finite(table, name)
-    return table
-
-
-def _without_times(values: pd.Series, column: str, name: str) -> pd.Series:
-    """A column that held no dates or durations in training, and so may hold none now."""
-    if not clock_of(values):
-        return values
-    if values.notna().any():
-        raise InputError(
-            f"Column {column!r} of {name} holds dates or durations, but in training it did not. "
-            "Give it in the same form both times."
-        )
-    return pd.Series(np.full(len(values), np.nan))
-
-
-def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Table | pd.DataFrame:
-    """These columns of X, in this order."""
-    if isinstance(X, Table) and X.columns == columns:
-        return X
-    present = pd.Index(X.columns) if isinstance(X, Table) else X.columns
-    if absent := [column for column in columns if column not in present]:
-        raise InputError(
-            f"{name} lacks the column(s) {listing(absent)} of the training data. "
-            f"It has {listing(present)}. Add or rename them."
-        )
-    return narrowed(X, columns) if isinstance(X, Table) else X[list(columns)]
-
-
 def narrowed(table: Table, columns: tuple[str, ...]) -> Table:
     """A dense table of only these columns."""
     positions = [table._positions[name] for name in columns if name not in table._texts]
@@ -351,24 +241,6 @@ def narrowed(table: Table, columns: tuple[str, ...]) -> Table:
         _orders=orders,
         _clocks=clocks,
     )
-
-
-def _require_width(width: int, columns: tuple[str, ...], name: str) -> None:
-    if width != len(columns):
-        raise InputError(
-            f"{name} has {width} features, but priorsvm is expecting {len(columns)} "
-            f"features as input: {listing(columns)}."
-        )
-
-
-def as_frame(X: TableLike, name: str = "X") -> pd.DataFrame:
-    """Rows that have been through `as_pandas`, as a frame in which no value has been rounded."""
-    if isinstance(X, Table) or sparse.issparse(X):
-        return as_table(X, name).to_frame()
-    if isinstance(X, pd.DataFrame):
-        _require_rows_and_names(X, name)
-        return X
-    return _frame_of_array(X, _as_array(X, name))
 
 
 def first_marked(table: Table, test: Callable[[np.ndarray], np.ndarray]) -> tuple[str, int] | None:
@@ -402,97 +274,3 @@ def empty_cells(table: Table) -> Matrix:
     empty[:, ~is_text] = np.isnan(numbers)
     empty[:, is_text] = np.column_stack([text.codes < 0 for text in table._texts.values()])
     return empty
-
-
-def _require_finite(table: Table, name: str) -> None:
-    if found := first_marked(table, lambda values: (values > _LARGEST) | (values < -_LARGEST)):
-        column, row = found
-        raise InputError(
-            f"{name} has an infinite or enormous value in column {column!r}, row {row} "
-            "(counting from 0). Correct it or drop the row."
-        )
-
-
-def _checked(X: TableLike, name: str, dtype: type | None) -> Matrix:
-    try:
-        return check_array(
-            X, dtype=dtype, accept_sparse="csr", ensure_all_finite=False, input_name=name
-        )
-    except ValueError as error:
-        raise InputError(f"{name} is not a table of rows and columns. {error}") from None
-
-
-def _from_array(X: TableLike, name: str) -> Table:
-    array = _as_array(X, name)
-    if array.dtype.kind not in _NUMERIC:
-        return _from_frame(_frame_of_array(X, array), name)
-    numbers = np.ascontiguousarray(array, dtype=np.float64)
-    return Table(_default_names(array.shape[1]), numbers, {}, False)
-
-
-def _as_array(X: TableLike, name: str) -> np.ndarray:
-    if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(float if X.dtype.kind in "fb" else object), np.nan)
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC
-    return X if plain else _checked(X, name, None)
-
-
-def _frame_of_array(X: TableLike, array: np.ndarray) -> pd.DataFrame:
-    """The array that was made of X, with a type for each column."""
-    if isinstance(X, list | tuple) and array.dtype.kind not in _TIMES:
-        # numpy gave all cells one type, which rounds long integers or spells a gap as "nan".
-        given = np.array(X, dtype=object)
-        if array.dtype.kind in _NUMERIC:
-            return pd.DataFrame(given, dtype=object)
-        array = np.where(pd.isna(given), given, array.astype(object))
-    if array.dtype.kind in _NUMERIC + _TIMES:
-        return pd.DataFrame(array)
-    return pd.DataFrame(dict(enumerate(map(parsed, array.astype(object).T))))
-
-
-def has_names(X: TableLike) -> bool:
-    """Whether rows that have been through `as_pandas` came with column names."""
-    if isinstance(X, Table):
-        return X._named
-    return isinstance(X, pd.DataFrame) and any(isinstance(column, str) for column in X.columns)
-
-
-def _require_rows_and_names(frame: pd.DataFrame, name: str) -> None:
-    """The frame must have cells, and either no names or a name of its own for each column."""
-    if 0 in frame.shape:
-        raise InputError(f"{name} is empty: it has shape {frame.shape}.")
-    if not has_names(frame):
-        return
-    if not all(isinstance(column, str) for column in frame.columns):
-        raise InputError(
-            f"{name} mixes text and other column names. Use {name}.rename(columns=str)."
-        )
-    if not frame.columns.is_unique:
-        repeated = frame.columns[frame.columns.duplicated()]
-        raise InputError(f"{name} repeats the column name(s) {listing(repeated)}. Rename them.")
-
-
-def _from_frame(frame: pd.DataFrame, name: str) -> Table:
-    _require_rows_and_names(frame, name)
-    named = has_names(frame)
-    columns = tuple(frame.columns) if named else _default_names(frame.shape[1])
-    if all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in frame.dtypes):
-        return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
-    numbers, texts, orders, clocks = [], {}, {}, {}
-    for column, (_, values) in zip(columns, frame.items(), strict=True):
-        if clock := clock_of(values):
-            clocks[column] = clock
-            numbers.append(as_days(values, clock, column, name))
-        elif holds_text(values, column, name):
-            texts[column] = as_text(values)
-            if order := order_for(texts[column].categories, [declared_order(values)]):
-                orders[column] = order
-        else:
-            numbers.append(as_floats(values, column, name))
-    return Table(
-        columns, _side_by_side(numbers, len(frame)), texts, named, _orders=orders, _clocks=clocks
-    )
-
-
-def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:
-    return np.column_stack(columns) if columns else np.empty((rows, 0))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_count, check_number, check_sample_weight, listing
-from priorsvm._data.encoder import require_complete
+from priorsvm._data.gaps import require_complete
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.table import Table
 from priorsvm._estimators.classifier import Classifier

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from priorsvm._data.intake import as_table
 from priorsvm._data.labels import as_column, distinct_labels
-from priorsvm._data.table import Table, as_table
+from priorsvm._data.table import Table
 from priorsvm._evaluation.bound_audit import findings_on_bounds
 from priorsvm._evaluation.metrics import labels_for
 from priorsvm._language.mesh import draw_mesh

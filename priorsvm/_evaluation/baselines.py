@@ -10,7 +10,8 @@ from scipy.special import logit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
-from priorsvm._data.encoder import Encoder, Summary
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.summary import Summary
 from priorsvm._data.table import Matrix, Table
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._statement.statement import Statement

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from priorsvm._data.checks import listing
-from priorsvm._data.encoder import first_missing
+from priorsvm._data.gaps import first_missing
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Matrix, as_given
 from priorsvm._estimators.classifier import Classifier

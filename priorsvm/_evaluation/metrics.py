@@ -12,8 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from priorsvm._data.checks import check_sample_weight
+from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.table import Table, as_table
+from priorsvm._data.table import Table
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._language.region import Region
 from priorsvm._model.doubts import warn

@@ -18,10 +18,14 @@ from priorsvm._data.checks import (
     check_sample_weight,
     is_count,
 )
-from priorsvm._data.encoder import Encoder, Summary, refuse_stray_words, require_complete
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.gaps import require_complete
+from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.oddities import refuse_stray_words
 from priorsvm._data.ranges import FAR_ROWS
-from priorsvm._data.table import Table, as_table
+from priorsvm._data.summary import Summary
+from priorsvm._data.table import Table
 from priorsvm._decisions.policy import LeastCost
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._evaluation import entrants

@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.table import Table, TableLike, as_given, as_table
+from priorsvm._data.intake import as_table
+from priorsvm._data.table import Table, TableLike, as_given
 from priorsvm._data.times import span_in_words
 from priorsvm._language.dates import in_days
 from priorsvm._language.guards import gap_tests

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._data.checks import listing
-from priorsvm._data.encoder import missing_columns
+from priorsvm._data.gaps import missing_columns
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy

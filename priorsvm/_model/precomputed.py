@@ -13,8 +13,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from priorsvm._data.encoder import Encoder, Summary, require_complete
-from priorsvm._data.table import Table, as_table
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.gaps import require_complete
+from priorsvm._data.intake import as_table
+from priorsvm._data.summary import Summary
+from priorsvm._data.table import Table
 from priorsvm._model.predictor import Predictor
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.records import MeshSource

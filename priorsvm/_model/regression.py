@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_per_row
 from priorsvm._data.distinct import Distinct
-from priorsvm._data.encoder import warn_of_odd_categories
 from priorsvm._data.labels import as_column
+from priorsvm._data.oddities import warn_of_odd_categories
 from priorsvm._data.table import Matrix, stack_rows
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, Part, at_C

@@ -11,15 +11,13 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_per_row, check_sample_weight, listing, require_rows
 from priorsvm._data.distinct import Distinct
-from priorsvm._data.encoder import (
-    Encoder,
-    Summary,
-    refuse_stray_words,
-    require_complete,
-    warn_of_odd_categories,
-)
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.gaps import require_complete
+from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.table import Table, as_table
+from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories
+from priorsvm._data.summary import Summary
+from priorsvm._data.table import Table
 from priorsvm._learning.layout import flags_for
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch

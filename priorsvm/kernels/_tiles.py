@@ -10,17 +10,7 @@ import math
 
 import numpy as np
 
-from priorsvm._runtime.simd import (
-    Register,
-    aligned,
-    compiled,
-    exp2,
-    fma,
-    lanes,
-    load,
-    splat,
-    store,
-)
+from priorsvm._runtime.simd import Register, aligned, compiled, exp2, fma, lanes, load, splat, store
 
 _Pair = tuple[Register, Register]  # one number for each row of a panel
 

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from priorsvm._data.table import Table, as_table
+from priorsvm._data.intake import as_table
+from priorsvm._data.table import Table
 from priorsvm._language.region import Region
 from priorsvm._statement.demands import Knowledge, Mesh
 from priorsvm._statement.records import MeshSource, Record

@@ -1,0 +1,85 @@
+"""Signs that a text column is not the set of categories that it would be taken for."""
+
+from __future__ import annotations
+
+import unicodedata
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from priorsvm._data.bands import MOST_BANDS, band_of
+from priorsvm._data.checks import listing
+from priorsvm._data.encoder import MOST_CATEGORIES
+from priorsvm._data.frames import as_pandas, is_categorical
+from priorsvm._data.table import Table, TableLike
+from priorsvm.exceptions import DataWarning, InputError
+
+# Text is taken for numbers with stray words if few of its rows, or of its values, are words.
+_MOST_STRAY_SHARE = 0.2
+_NUMBERS_PER_STRAY_WORD = 5
+_FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the table
+
+
+def refuse_stray_words(X: TableLike, table: Table) -> None:
+    """A column of numbers with a stray word in it must not quietly become categories."""
+    for name, values in table._texts.items():
+        row = _stray_word(values)
+        if row is not None and not _is_declared_categorical(X, table.columns.index(name)):
+            raise InputError(
+                f"Column {name!r} holds numbers, but also {values[row]!r} in row {row} (counting "
+                "from 0). Correct that value or make it NaN; if the column is meant as categories, "
+                'give it a categorical type, as with .astype("category") in pandas.'
+            )
+
+
+def _stray_word(values: pd.Categorical) -> int | None:
+    """The first row with a word, if the column is mostly numbers. Bands are no stray words."""
+    categories = pd.Series(values.categories, dtype=object)
+    is_word = pd.to_numeric(categories, errors="coerce").isna().to_numpy()
+    has_word = np.append(is_word, False)[values.codes]  # a gap's code is −1
+    if is_word.all() or not has_word.any():
+        return None
+    in_few_rows = has_word.mean() <= _MOST_STRAY_SHARE
+    among_many_numbers = (~is_word).sum() >= _NUMBERS_PER_STRAY_WORD * is_word.sum()
+    if not (in_few_rows or among_many_numbers):
+        return None
+    if len(categories) <= MOST_BANDS:
+        is_stray = is_word & categories.map(band_of).isna().to_numpy()
+        has_word = np.append(is_stray, False)[values.codes]
+    return int(np.argmax(has_word)) if has_word.any() else None
+
+
+def _is_declared_categorical(X: TableLike, position: int) -> bool:
+    X = as_pandas(X)
+    return isinstance(X, pd.DataFrame) and is_categorical(X.iloc[:, position])
+
+
+def warn_of_odd_categories(table: Table) -> None:
+    """Point out spellings that look alike, and columns that look like identifiers."""
+    for name, values in table._texts.items():
+        categories = values.categories
+        folded = pd.Index([_folded(category) for category in categories])
+        alike = categories[folded.duplicated(keep=False)]
+        if len(alike):
+            warnings.warn(
+                f"Column {name!r} has the spellings {listing(alike)}, which count as different "
+                "categories. Make them one if they mean the same.",
+                DataWarning,
+                stacklevel=6,
+            )
+        if len(categories) > max(len(table) / 2, _FEW_CATEGORIES):
+            fate = "each of which becomes a category"
+            if len(categories) > MOST_CATEGORIES:
+                fate = "so few of them repeat"
+            warnings.warn(
+                f"Column {name!r} has {len(categories)} different texts in {len(table)} "
+                f"rows, {fate}. Drop it if it is an identifier or a date.",
+                DataWarning,
+                stacklevel=6,
+            )
+
+
+def _folded(text: str) -> str:
+    """The text without the differences that a reader would overlook."""
+    return unicodedata.normalize("NFKC", text).casefold().strip(" .")
