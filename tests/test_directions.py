@@ -1,5 +1,7 @@
 """Directions that hold by construction, on random tables and statements."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from priorsvm import PriorSVC, PriorSVCCV, Region, load, make_scheme, save
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.kernels import Boxes
 
 pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.DataWarning")
@@ -162,3 +164,19 @@ def test_a_bad_order_is_named(parameters, message):
     X, y, _ = random_case(0)
     with pytest.raises(InputError, match=message):
         PriorSVCCV(make_scheme("monotone", **parameters), missing="impute").fit(X, y)
+
+
+def test_opposite_directions_that_flatten_a_column_are_announced():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(300, 2)), columns=["dose", "age"])
+    y = X.dose * np.sign(X.age) + X.age > 0
+    both = make_scheme("monotone", column="dose", region="age > 0") + make_scheme(
+        "monotone", column="dose", region="age < 0", increasing=False
+    )
+    model = PriorSVC(both, kernel=Boxes(), loss="logistic")
+    with warnings.catch_warnings(action="error"):
+        assert np.ptp(model.fit(X, y).decision_function(X.assign(age=1))) > 1
+
+    model.set_params(scheme=both + make_scheme("monotone", column="age"))
+    with pytest.warns(KnowledgeWarning, match="'dose' has opposite directions"):
+        assert np.ptp(model.fit(X, y).decision_function(X.assign(age=1))) < 1e-9

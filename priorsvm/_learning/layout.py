@@ -57,6 +57,7 @@ class Layout:
     knots: list[np.ndarray]
     contexts: list[Context]
     directions: list[Direction]
+    flattened: list[str]  # columns whose opposite directions could not be kept apart
 
     @classmethod
     def of(cls, encoder: Encoder, sample: Sample, directions: list[Direction]) -> Layout:
@@ -76,7 +77,8 @@ class Layout:
         entries = [(at, *entry) for at, axis in enumerate(axes) for entry in axis.weights.items()]
         rows, columns, weights = zip(*entries, strict=True)
         mix = sparse.csr_array((weights, (rows, columns)), (len(axes), len(encoder.scale)))
-        return cls(mix, [axis.knots for axis in axes], contexts, directions)
+        knots = [axis.knots for axis in axes]
+        return cls(mix, knots, contexts, directions, _flattened(axes, contexts))
 
 
 def flags_for(table: Table, weight: np.ndarray, directions: list[Direction]) -> list[Flag]:
@@ -106,6 +108,13 @@ def _signs(axes: list[Axis], shut: Gate | None) -> np.ndarray:
         if asked:
             signs[at] = asked.pop() if len(asked) == 1 else FORBIDDEN
     return signs
+
+
+def _flattened(axes: list[Axis], contexts: list[Context]) -> list[str]:
+    """The columns along which F may never move, though each direction was given a region."""
+    is_stuck = np.all([context.signs == FORBIDDEN for context in contexts], axis=0)
+    stuck = [axis.directions for axis, stuck in zip(axes, is_stuck, strict=True) if stuck]
+    return sorted({own[0].column for own in stuck if any(d.region is not None for d in own)})
 
 
 def _straight(low: float, high: float) -> np.ndarray:

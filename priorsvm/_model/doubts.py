@@ -38,6 +38,16 @@ def warn_of_region(region: Region, rows: Table, matches: int) -> None:
         warn(doubt)
 
 
+def warn_of_flattened(columns: list[str]) -> None:
+    """Warn if opposite directions can only be kept by ignoring their column."""
+    for column in columns:
+        warn(
+            f"{column!r} has opposite directions in regions that the model cannot keep apart, so "
+            "it has no effect there. State each region by limits on that column, or by columns "
+            "that have no direction themselves."
+        )
+
+
 def warn_of_confidence(statement: Statement, given: bool) -> None:
     """Warn if confidences are used but not given, or given but not used."""
     if statement.uses_confidence and not given:

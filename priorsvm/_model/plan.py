@@ -81,6 +81,7 @@ class Plan:
         sample = self.training.sample
         directions = [k.direction for k in self.knowledge if isinstance(k, DirectionKnowledge)]
         layout = Layout.of(self.training.encoder, sample, directions)
+        doubts.warn_of_flattened(layout.flattened)
         return Course.of(layout, self.bare, self.is_training_row, float(sample.weight.mean()))
 
     def taught(self, kernel: Kernel, factor: np.ndarray | float = 1.0) -> Kernel:
