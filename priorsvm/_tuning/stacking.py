@@ -31,6 +31,7 @@ _WORTH_MORE_FOLDS = 0.2  # a family's weight in the first fold's average
 _PULL_TO_EQUAL = 2.0  # the held-out loss that is worth one nat of departure from equal weights
 _WORTH_A_FIT = 0.25  # of the largest share within a family
 _WORTH_A_FAMILY = 0.03
+_MOST_ROWS_ON_THREADS = 70_000  # each fit holds up to 8 kB a row, so larger ones take turns
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,9 @@ def stack(
     course = plan.course
 
     def run(jobs: list[Any], label: str) -> list[Any]:
-        return list(run_jobs(jobs, n_jobs, label if plan.settings.verbose else None, threads=True))
+        shown = label if plan.settings.verbose else None
+        on_threads = len(grid.problem.rows) <= _MOST_ROWS_ON_THREADS
+        return list(run_jobs(jobs, n_jobs, shown, threads=on_threads))
 
     first = held_out.take(slice(len(grid.folds[0].held)))
     (scouted,) = run([delayed(_scout)(grid, course, families, first)], "Scouting")
