@@ -11,7 +11,7 @@ import pandas as pd
 from common import options, publish
 from memory import peak_memory
 
-from priorsvm import PriorSVC, PriorSVCCV, Region, load, make_scheme, save
+from priorsvm import PriorSVC, Region, load, make_scheme, save
 from priorsvm.files import read_table
 
 Work = Callable[[], object]
@@ -48,11 +48,6 @@ def large_cvxpy(_: Path) -> Work:
     return lambda: PriorSVC(solver="clarabel").fit(*table(3000))
 
 
-def large_tuning(_: Path) -> Work:
-    """PriorSVCCV on 30,000 rows"""
-    return lambda: PriorSVCCV().fit(*table(30_000))
-
-
 def large_model(folder: Path) -> Work:
     """saving and loading a model of 50,000 rows"""
     model = PriorSVC().fit(*table(50_000))
@@ -83,7 +78,6 @@ if __name__ == "__main__":
         large_mesh,
         many_categories,
         large_cvxpy,
-        large_tuning,
         large_model,
         large_file,
     ]

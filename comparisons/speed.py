@@ -188,27 +188,18 @@ def tuning() -> pd.DataFrame:
     chosen = np.random.default_rng(0).permutation(len(X))[:5000]
     X, y = X[chosen], y[chosen]
     scheme = make_scheme("utility", region="x2 > 0.37", region_cost=5, fn_cost=3)
-    rows = []
-    for loss in ("logistic", "hinge"):
-        seconds, model = timed(lambda loss=loss: priorsvm.PriorSVCCV(scheme, loss=loss).fit(X, y))
-        Cs = model.cv_results_.C.unique()
-        grid = {"C": Cs, "gamma": np.geomspace(0.003, 0.4, len(model.cv_results_) // len(Cs))}
-        theirs, _ = timed(
-            lambda grid=grid, cv=model.cv: GridSearchCV(SVC(), grid, cv=cv, n_jobs=2).fit(X, y)
-        )
-        rows.append(
-            {
-                "loss": loss,
-                "grid points": len(model.cv_results_),
-                "folds": model.cv,
-            }
-            | {
-                "PriorSVCCV s": seconds,
-                "GridSearchCV s": theirs,
-                "× GridSearchCV": theirs / seconds,
-            }
-        )
-    return pd.DataFrame(rows)
+    seconds, model = timed(lambda: priorsvm.PriorSVCCV(scheme, loss="hinge").fit(X, y))
+    Cs = model.cv_results_.C.unique()
+    grid = {"C": Cs, "gamma": np.geomspace(0.003, 0.4, len(model.cv_results_) // len(Cs))}
+    theirs, _ = timed(lambda: GridSearchCV(SVC(), grid, cv=model.cv, n_jobs=2).fit(X, y))
+    row = {
+        "grid points": len(model.cv_results_),
+        "folds": model.cv,
+        "PriorSVCCV s": seconds,
+        "GridSearchCV s": theirs,
+        "× GridSearchCV": theirs / seconds,
+    }
+    return pd.DataFrame([row])
 
 
 def processes() -> pd.DataFrame:

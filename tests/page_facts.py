@@ -173,6 +173,7 @@ def schemes(printed, names):
     assert_shows(printed, inside.sum(), y[inside].sum(), missed[inside].sum())
     young, *old = names["bounded"].predict_proba(names["smokers"])[:, 1]
     assert young >= 0.02 and min(old) >= 0.9
+    assert "['everywhere', 'everywhere']" in printed
 
 
 def solvers(printed, names):
@@ -186,6 +187,7 @@ def solvers(printed, names):
     ]
     expected = [SVC(kernel="precomputed").fit(K, y).score(K, y) for K in matrices]
     np.testing.assert_allclose(numbers(printed)[:3], expected, atol=1.5 / len(y))
+    assert printed.endswith("True\nTrue\n")
 
 
 FACTS = {

@@ -1,0 +1,192 @@
+"""Held-out decision cost and CPU time of PriorSVCCV, over those of LightGBM in the same run.
+
+Needs `pip install lightgbm`, and --data with a folder `tasks` of tables that end in `label`,
+`fp_cost` and `fn_cost`. Its `directions.json` gives +1, −1, or text values by rising risk.
+Nothing is set per task. Both sides run on one thread.
+"""
+
+import json
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from common import options, publish
+from lightgbm import LGBMClassifier, early_stopping
+from scipy.stats import gmean
+from sklearn.model_selection import StratifiedKFold, train_test_split
+from threadpoolctl import threadpool_limits
+
+from priorsvm import PriorSVCCV, make_scheme
+
+Directions = dict[str, int | list[str]]
+Risks = Callable[[pd.DataFrame], np.ndarray]
+
+SEEDS = {150: 4, 500: 3, 1500: 2, 5000: 1}  # by the number of training rows
+MOST_TEST_ROWS = 10_000
+COST_FACTORS = (0.5, 1, 2)
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    X: pd.DataFrame
+    y: np.ndarray
+    fp_cost: np.ndarray
+    fn_cost: np.ndarray
+    directions: Directions
+
+    @classmethod
+    def read(cls, path: Path, directions: dict[str, Directions]) -> "Task":
+        X = pd.read_csv(path)
+        name = path.name.split(".")[0]
+        ends = (X.pop(column).to_numpy() for column in ("label", "fp_cost", "fn_cost"))
+        return cls(name, X, *ends, directions.get(name, {}))
+
+    def split(self, rows: int, seed: int) -> list[np.ndarray]:
+        rows = min(rows, int(0.7 * len(self.y)))
+        test_rows = min(len(self.y) - rows, MOST_TEST_ROWS)
+        return train_test_split(
+            np.arange(len(self.y)),
+            train_size=rows,
+            test_size=test_rows,
+            stratify=self.y,
+            random_state=seed,
+        )
+
+    def cost(self, test: np.ndarray, risk: np.ndarray) -> float:
+        """The mean over three prices of a miss, each with its own best threshold."""
+        y, false_alarm, miss = self.y[test], self.fp_cost[test], self.fn_cost[test]
+        costs = []
+        for k in COST_FACTORS:
+            flagged = risk * k * miss >= (1 - risk) * false_alarm
+            costs.append(np.where(flagged, (1 - y) * false_alarm, y * k * miss).mean() / k**0.5)
+        return float(np.mean(costs))
+
+
+def ours(task: Task, train: np.ndarray, directions: Directions) -> Risks:
+    scheme = make_scheme("original")
+    for column, way in directions.items():
+        stated = {"order": way} if isinstance(way, list) else {"increasing": way > 0}
+        scheme += make_scheme("monotone", column=column, **stated)
+    model = PriorSVCCV(scheme, missing="impute").fit(task.X.iloc[train], task.y[train])
+    return lambda rows: model.predict_proba(rows)[:, 1]
+
+
+def lightgbm(task: Task, train: np.ndarray, directions: Directions) -> Risks:
+    """Three sizes of tree on four folds with early stopping; the best size's models averaged."""
+    coded = task.X.copy()
+    for column in coded.select_dtypes(exclude=["number", "bool"]):
+        if order := directions.get(column):
+            coded[column] = coded[column].map({value: at for at, value in enumerate(order)})
+        else:
+            coded[column] = coded[column].astype("category")
+    signs = [1 if isinstance(way := directions.get(c, 0), list) else way for c in coded]
+    X, y = coded.iloc[train], task.y[train]
+
+    def fitted(leaves: int, inner: np.ndarray, held: np.ndarray) -> LGBMClassifier:
+        model = LGBMClassifier(
+            num_leaves=leaves,
+            learning_rate=0.05,
+            n_estimators=1000,
+            colsample_bytree=0.5,
+            subsample=0.8,
+            subsample_freq=1,
+            min_child_samples=10,
+            reg_lambda=1,
+            n_jobs=1,
+            verbose=-1,
+            **({"monotone_constraints": signs} if directions else {}),
+        )
+        stopping = [early_stopping(40, verbose=False)]
+        return model.fit(
+            X.iloc[inner], y[inner], eval_set=[(X.iloc[held], y[held])], callbacks=stopping
+        )
+
+    folds = list(StratifiedKFold(4, shuffle=True, random_state=0).split(X, y))
+    sizes = [[fitted(leaves, *fold) for fold in folds] for leaves in (3, 8, 31)]
+    best = min(sizes, key=lambda ms: sum(m.best_score_["valid_0"]["binary_logloss"] for m in ms))
+    return lambda rows: np.mean(
+        [m.predict_proba(coded.loc[rows.index])[:, 1] for m in best], axis=0
+    )
+
+
+def measured(task: Task, method: Callable[..., Risks], rows: int, directed: bool) -> np.ndarray:
+    """The mean cost and the mean CPU seconds of a fit."""
+    key = (task.name, method.__name__, rows, directed)
+    if key not in MEASURED:
+        results = []
+        for seed in range(1 if args.quick else SEEDS[rows]):
+            train, test = task.split(rows, seed)
+            start = time.process_time()
+            risks = method(task, train, task.directions if directed else {})
+            seconds = time.process_time() - start
+            results.append([task.cost(test, risks(task.X.iloc[test])), seconds])
+        MEASURED[key] = np.mean(results, axis=0)
+    return MEASURED[key]
+
+
+def ratios(tasks: list[Task], sizes: tuple[int, int], directed: bool) -> pd.DataFrame:
+    table = pd.DataFrame(index=pd.Index([task.name for task in tasks], name="task"))
+    for rows in sizes:
+        peer, own = (
+            np.array([measured(t, m, rows, directed) for t in tasks]) for m in (lightgbm, ours)
+        )
+        table[f"cost, {rows:,} rows"], table[f"CPU time, {rows:,} rows"] = (own / peer).T
+    table.loc["geometric mean"] = gmean(table)
+    return table.round(3)
+
+
+def curves(tasks: list[Task]) -> tuple[pd.DataFrame, plt.Figure]:
+    """Cost against training rows, over that of plain LightGBM with the most rows."""
+    unit = np.array([measured(task, lightgbm, max(SEEDS), False)[0] for task in tasks])
+    lines = {
+        "LightGBM": (lightgbm, False),
+        "LightGBM with directions": (lightgbm, True),
+        "priorsvm": (ours, False),
+        "priorsvm with directions": (ours, True),
+    }
+    table = pd.DataFrame(
+        {
+            name: [
+                gmean([measured(t, method, rows, directed)[0] for t in tasks] / unit)
+                for rows in SEEDS
+            ]
+            for name, (method, directed) in lines.items()
+        },
+        pd.Index(SEEDS, name="training rows"),
+    )
+    ax = table.plot(
+        style=["o--", "o-"] * 2, color=["C1", "C1", "C0", "C0"], logx=True, figsize=(6.5, 3.8)
+    )
+    ax.set_xticks(list(SEEDS), [f"{rows:,}" for rows in SEEDS])
+    ax.minorticks_off()
+    ax.set_ylabel("cost over LightGBM's at 5,000 rows")
+    ax.figure.set_layout_engine("constrained")
+    return table.round(3), ax.figure
+
+
+MEASURED: dict[tuple[str, str, int, bool], np.ndarray] = {}
+
+if __name__ == "__main__":
+    args = options(__doc__, ["plain", "directions", "curves"])
+    if args.data is None:
+        raise SystemExit("This comparison needs --data.")
+    folder = args.data / "tasks"
+    stated = json.loads((folder / "directions.json").read_text("utf-8"))
+    tasks = [Task.read(path, stated) for path in sorted(folder.glob("*.csv*"))]
+    tasks = tasks[-2:] if args.quick else tasks
+    directed_tasks = [task for task in tasks if task.directions]
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        ours(tasks[0], tasks[0].split(500, 0)[0], {})  # compile outside the timings
+        if "plain" in args.only:
+            publish(ratios(tasks, (500, 5000), False), args.out, "boosting")
+        if "directions" in args.only:
+            publish(ratios(directed_tasks, (150, 5000), True), args.out, "boosting_directions")
+        if "curves" in args.only:
+            table, figure = curves(directed_tasks)
+            publish(table, args.out, "boosting_curves", figure)
