@@ -59,3 +59,23 @@ def band_order(categories: Collection[str]) -> tuple[str, ...]:
         if lower == upper or lower[1] > upper[0]:
             return ()
     return tuple(text for _, text in ranked)
+
+
+def homes_in_bands(values: Collection[str], bands: Collection[str]) -> dict[str, str]:
+    """The band for each number that is no category itself, but lies clearly in just one."""
+    if not are_bands(bands):
+        return {}
+    homes = {}
+    for value in set(values).difference(bands):
+        if _SINGLE.fullmatch(value):
+            holding = [text for text in bands if _holds(band_of(text), float(value))]
+            if len(holding) == 1:
+                homes[value] = holding[0]
+    return homes
+
+
+def _holds(band: Band | None, number: float) -> bool:
+    """An open band may or may not include its end, as with ">4" and "4+"."""
+    assert band
+    low, high = band
+    return low < number < high or (math.isfinite(high - low) and number in band)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from priorsvm._data.bands import homes_in_bands
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import (
     Spelling,
@@ -93,6 +94,8 @@ def conform(
         came_as_text = holds_text(values, column, name)
         if column in categories:
             texts[column] = as_text(values, categories[column], spelling)
+            if homes := homes_in_bands(texts[column].categories, categories[column]):
+                texts[column] = as_text(pd.Series(texts[column], dtype=object).replace(homes))
             if order := order_for(texts[column].categories, [declared_order(values, spelling)]):
                 orders[column] = order
         elif came_as_text:
