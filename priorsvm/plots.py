@@ -310,7 +310,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     columns : list of str, optional
         By default the 12 most important, in that order.
     """
-    explained = model.explain(X)
+    explained = model.explain(X) * model._sign  # upwards is towards the positive class
     table = model._predictor.encoder.read(X)
     if columns is None:
         sizes = explained[list(table.columns)].abs().mean()
@@ -336,7 +336,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
         panels.append(ax)
     label = "effect on the prediction"
     if hasattr(model, "classes_"):
-        label = f"push towards {model.classes_[1]}"
+        label = f"push towards {model.pos_label_}"
     figure.supylabel(label, fontsize="medium", parse_math=False)
     return panels
 

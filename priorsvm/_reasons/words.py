@@ -11,6 +11,7 @@ from priorsvm._data.times import DURATION, as_times
 from priorsvm._reasons.explanation import BOUNDS, own_name
 
 _LEAST_PUSH = 1e-9  # a smaller term is rounding
+_IN_FULL = 1e4  # from here on, six digits would cut the cents off
 
 
 def reasons_in_words(
@@ -55,8 +56,9 @@ def _values_in_words(name: str, encoder: Encoder, table: Table) -> list[str]:
 
     position = table._position(name)
     ranges = encoder.ranges
+    shown = [f"{value:.15g}" if abs(value) >= _IN_FULL else f"{value:.6g}" for value in values]
     if ranges and (ranges.low[position], ranges.high[position]) == (0, 1):  # as for yes and no
-        return [f"{value:.15g}" for value in values]
+        return shown
     mean = encoder.fill[position]
     average = f"{mean:.0f}" if abs(mean) >= 100 else f"{mean:.3g}"
-    return [f"{value:.15g} (the average is {average})" for value in values]
+    return [f"{value} (the average is {average})" for value in shown]
