@@ -6,6 +6,7 @@ nav:
   - Start: index.md
   - Guides:
       - decisions.md
+      - costs.md
       - reasons.md
       - schemes.md
       - rules.md

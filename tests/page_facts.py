@@ -190,8 +190,16 @@ def solvers(printed, names):
     assert printed.endswith("True\nTrue\n")
 
 
+def costs(printed, names):
+    X = names["X"]
+    risk = names["model"].predict_proba(X)[:, 0]
+    refused = risk * 0.75 >= (1 - risk) * 0.04 * X.years
+    assert str(np.where(refused, "bad", "good")[:5]) in printed
+
+
 FACTS = {
     "README.md": readme,
+    "costs.md": costs,
     "decisions.md": decisions,
     "files.md": files,
     "index.md": index,

@@ -69,10 +69,9 @@ def fit(
         f"{job.positive!r}."
     )
     if C is None:
-        fp_cost, _ = job.scheme.class_costs()  # the unit of the score
+        cost = -model.best_score_ * as_statement(job.scheme).unit
         click.echo(
-            f"Cost per row while tuning: {-model.best_score_ * fp_cost:.4g}. "
-            "That is optimistic; `priorsvm compare` is not."
+            f"Cost per row while tuning: {cost:.4g}. That is optimistic; `priorsvm compare` is not."
         )
     click.echo(f"Saved {out}. It holds training rows, so guard it like the data.")
 

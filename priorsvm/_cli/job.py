@@ -22,7 +22,7 @@ from priorsvm.schemes._registry import make_scheme, scheme_class
 Options = dict[str, Any]  # as click passes them, by name
 
 _TABLE_OPTIONS = ("header", "separator", "decimal", "encoding", "sheet")
-_CLASS_COSTS = ("fn_cost", "fp_cost")
+_CLASS_COSTS = ("fn_cost", "fp_cost", "tp_cost", "tn_cost")
 _SCHEME_OPTIONS = ("region", "region_cost", "side", *_CLASS_COSTS)
 _PER_ROW_OPTIONS = {"confidence": "confidence", "group": "groups"}  # and their names in `fit`
 _SIGNS_OF_A_RULE = ("<", ">", "=", "≤", "≥", " in ")
@@ -147,6 +147,7 @@ def _spells(text: str, label: object) -> bool:
 def _statement(options: Options) -> Scheme:
     """From the knowledge file or from the options. --confidence adds a scheme that uses it."""
     given = {key: options[key] for key in _SCHEME_OPTIONS if options[key] is not None}
+    given |= {key: _as_cost(given[key]) for key in _CLASS_COSTS if key in given}
     if options["knowledge"]:
         if given or options["scheme"]:
             raise InputError(
@@ -158,6 +159,14 @@ def _statement(options: Options) -> Scheme:
     if options["confidence"] and not scheme.uses_confidence:
         return scheme + make_scheme("wu_srihari")
     return scheme
+
+
+def _as_cost(typed: str) -> float | str:
+    """A number if it is one, and else a formula."""
+    try:
+        return float(typed)
+    except ValueError:
+        return typed
 
 
 def _implied_scheme(given: Options) -> str:

@@ -59,12 +59,18 @@ training_options = _together(
         type=click.Choice(["positive", "negative"]),
         help="The class that the region is about.",
     ),
-    click.option("--fn-cost", type=float, help="The cost of a miss."),
-    click.option("--fp-cost", type=float, help="The cost of a false alarm."),
+    click.option(
+        "--fn-cost",
+        metavar="COST",
+        help="Of a miss: a number, or a formula of columns.",
+    ),
+    click.option("--fp-cost", metavar="COST", help="Of a false alarm."),
+    click.option("--tp-cost", metavar="COST", help="Of flagging a positive; below 0 for a gain."),
+    click.option("--tn-cost", metavar="COST", help="Of passing a negative."),
     click.option(
         "--knowledge",
         type=FILE,
-        help="A TOML file of costs and rules, in place of the six options above.",
+        help="A TOML file of costs and rules, in place of the eight options above.",
     ),
     click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out. Repeatable."),
     click.option(

@@ -96,6 +96,7 @@ def _require_distributable(settings: Settings) -> None:
     check_choice("solver, on Dask data,", settings.solver, ["auto", low_rank.NAME])
     check_choice("penalty, on Dask data,", "l1" if settings.one_norm else "l2", ["l2"])
     check_number("C, on Dask data,", settings.C, above=0)
+    settings.statement.require_meaning_in_parts(settings.loss.gives_risks, "on Dask data")
     if settings.statement.all(KnowledgeSource):
         raise InputError("Convex constraints are solved on one machine. Call X.compute() first.")
 

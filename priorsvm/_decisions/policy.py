@@ -57,7 +57,15 @@ class BySign(Policy):
     """Flag where F ≥ 0. The published models decide so, since their costs were weights."""
 
     def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
-        return F
+        if self.statement.has_plain_costs:
+            return F
+        costs = self.statement.costs(table)
+        if costs.is_reversed.any():
+            raise InputError(
+                f"In row {np.argmax(costs.is_reversed)} (counting from 0), both mistakes cost less "
+                'than the right decisions. Check the signs, or use loss="logistic".'
+            )
+        return costs.overruling(F)
 
     def under(self, costs: Statement) -> Policy:
         raise InputError('A hinge model has its costs built in. Refit, or use loss="logistic".')
@@ -70,7 +78,7 @@ class LeastCost(Policy):
     gives_risks = True
 
     def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
-        return F + with_tolls(self.statement.costs(table), self.tolls, table).log_ratio
+        return with_tolls(self.statement.costs(table), self.tolls, table).scores(F)
 
     def under(self, costs: Statement) -> Policy:
         self._require_no_refit(costs)
@@ -106,7 +114,7 @@ class Overruled(LeastCost):
     """Least cost, except where a cap needs the other action. For costs that came after the fit."""
 
     def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
-        scores = F + self.statement.costs(table).log_ratio
+        scores = self.statement.costs(table).scores(F)
         for toll in self.tolls:
             keener = np.maximum if toll.cap.label > 0 else np.minimum
             scores = np.where(toll.cap.covers(table), keener(scores, F - toll.log_odds), scores)

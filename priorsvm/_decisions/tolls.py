@@ -133,7 +133,8 @@ def _needed(statement: Statement, cap: Cap, others: list[Toll], rows: Evidence) 
     costs = with_tolls(statement.costs(table), others, table)
     positive = np.full(len(table), cap.label > 0)
     log_odds_against = np.minimum(_CLEARANCE - cap.label * rows.F, _LARGEST_LOG_ODDS)
-    return costs.at_stake(~positive) * np.exp(log_odds_against) - costs.at_stake(positive)
+    needed = costs.at_stake(~positive) * np.exp(log_odds_against) - costs.at_stake(positive)
+    return np.where(needed == 0, _ROUNDING * statement.unit, needed)  # any toll ends a tie
 
 
 def _sufficient_margin(cap: Cap, rows: Evidence) -> float:

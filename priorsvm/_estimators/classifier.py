@@ -106,7 +106,8 @@ class Classifier(ClassifierMixin, KernelModel):
         if costs is not None:
             policy = policy.under(as_statement(costs))
             doubts.warn_of_new_costs(self._policy, policy, table)
-        if policy.gives_risks and encoder.impute and policy.statement.regions:
+        reads_rows = policy.statement.formulas or (policy.gives_risks and policy.statement.regions)
+        if encoder.impute and reads_rows:
             doubts.warn_of_imputed_rules(policy.statement, encoder.read_with_gaps(X))
         return policy.scores(table, self._predictor(table))
 

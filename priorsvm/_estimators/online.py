@@ -146,7 +146,7 @@ class OnlinePriorSVC(Classifier):
     def _settings(self) -> Settings:
         check_number("C", self.C, above=0)
         check_count("landmarks", self.landmarks, at_most=MOST_LANDMARKS)
-        return Settings.of(
+        settings = Settings.of(
             scheme=self.scheme,
             loss=read_loss(self.loss),
             pos_label=self.pos_label,
@@ -160,6 +160,8 @@ class OnlinePriorSVC(Classifier):
             standardize=self.standardize,
             missing=self.missing,
         )
+        settings.statement.require_meaning_in_parts(settings.loss.gives_risks, "on a stream")
+        return settings
 
     def _learner(self, settings: Settings, labels: Labels) -> Learner:
         return Learner(settings, check_number("learning_rate", self.learning_rate, above=0), labels)

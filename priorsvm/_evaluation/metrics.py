@@ -81,6 +81,8 @@ def evaluate(
 
     share = statement.population_shares(positive, weight)
     class_costs = CostTable.of_mistakes(len(table), *statement.class_costs)
+    if not statement.has_plain_costs:
+        class_costs = statement.only(lambda record: not record.regions).costs(table)
     decision_cost = float(share @ statement.costs(table).paid(positive, flagged))
     return Evaluation(
         error=float(share @ (positive != flagged)),
@@ -103,7 +105,8 @@ def labels_for(statement: Statement, seen: list[np.ndarray], pos_label: object) 
             )
         return Labels(np.array([None if only == positive else only, positive], dtype=object), 1)
     labels = Labels.of(classes, pos_label)
-    one_sided = statement.regions or len(set(statement.class_costs)) > 1 or statement.prevalence
+    are_equal = statement.has_plain_costs and len(set(statement.class_costs)) == 1
+    one_sided = statement.regions or statement.prevalence or not are_equal
     if pos_label is None and one_sided and not labels.are_conventional:
         warn(
             f"The costs take {labels.positive_label!r} as the positive class. "

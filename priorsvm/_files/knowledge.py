@@ -14,7 +14,7 @@ from priorsvm.schemes._registry import make_scheme
 
 VERSION = 1
 MOST_SCHEMES = 100
-_COSTS = ("fp_cost", "fn_cost", "prevalence")
+_COSTS = ("fp_cost", "fn_cost", "tp_cost", "tn_cost", "prevalence")
 
 
 def read_knowledge(path: PathLike) -> Scheme:
@@ -59,7 +59,7 @@ def _scheme_of(statement: dict[str, Any]) -> Scheme:
     for key in _COSTS:
         if sum(key in entry for entry in [statement, *entries]) > 1:
             raise InputError(
-                f"{key} is given more than once, and the values would multiply. "
+                f"{key} is given more than once, and the values would be combined. "
                 "Give it once, at the top."
             )
     parts = [make_scheme("lin", **statement)] if statement else []

@@ -93,7 +93,7 @@ def _component(test: Node, columns: Columns) -> np.ndarray:
 
 def _operands(test: Node, columns: Columns) -> list[Value]:
     """The subject of a test, then what it is compared with: the other side, or each member."""
-    operands = [_value(part, columns) for part in test.parts]
+    operands = [value_of(part, columns) for part in test.parts]
     operands += test.members
     are_text = [_is_text(operand) for operand in operands]
     if not any(are_text):
@@ -110,12 +110,13 @@ def _operands(test: Node, columns: Columns) -> list[Value]:
     return operands
 
 
-def _value(node: Node, columns: Columns) -> Value:
+def value_of(node: Node, columns: Columns) -> Value:
+    """What a column, a constant or a calculation comes to."""
     if node.op == "column":
         return columns.values[str(node.value)]
     if node.op == "constant":
         return node.value
-    values = [_value(part, columns) for part in node.parts]
+    values = [value_of(part, columns) for part in node.parts]
     for part, value in zip(node.parts, values, strict=True):
         if _is_text(value):
             raise RuleError(f"{_in_words(part)} is text, so it cannot take part in {node.op!r}")

@@ -51,6 +51,7 @@ _OPPOSITE = {
     "and": "or",
     "or": "and",
 }
+_EXAMPLES = {"rule": "age >= 60 and sex == 'f'", "formula": "0.04 * amount * years"}
 _SPELLINGS = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
 _HINTS = {"&": "and", "|": "or", "~": "not", "!": "not", "^": "**", "=": "=="}
 _TOKEN = re.compile(
@@ -93,21 +94,28 @@ def parse(rule: str) -> Node:
     return _Parser(rule).parse()
 
 
+@lru_cache(maxsize=256)
+def parse_formula(formula: str) -> Node:
+    """The tree of something that has a number in each row."""
+    return _Parser(formula, "formula").parse()
+
+
 class _Parser:
     """Names and literals become the placeholders _0, _1, … before Python's parser sees them.
 
     So a column may be called `class` or `µ`, which Python would refuse or respell.
     """
 
-    def __init__(self, rule: str) -> None:
+    def __init__(self, rule: str, kind: str = "rule") -> None:
         self.rule = rule
+        self.kind = kind
         self.leaves: list[Node] = []  # what each placeholder stands for
 
     def error(self, problem: str) -> RuleError:
         shown = self.rule
         if len(shown) > _MOST_SHOWN:
             shown = shown[: _MOST_SHOWN - len("...")] + "..."
-        return RuleError(f"Cannot read the rule {shown!r}: {problem}")
+        return RuleError(f"Cannot read the {self.kind} {shown!r}: {problem}")
 
     def parse(self) -> Node:
         if len(self.rule) > MOST_CHARACTERS:
@@ -124,9 +132,12 @@ class _Parser:
                     f"it is nested more than {MOST_DEPTH} deep. Simplify it."
                 ) from None
             raise self.error(
-                "check its brackets and operators. A rule looks like \"age >= 60 and sex == 'f'\", "
-                "with `backticks` around a column name that has spaces or signs."
+                f"check its brackets and operators. A {self.kind} looks like "
+                f"{_EXAMPLES[self.kind]!r}, with `backticks` around a column name that has spaces "
+                "or signs."
             ) from None
+        if self.kind == "formula":
+            return self.quantity(tree, depth=0)
         return self.condition(tree, negated=False, depth=0)
 
     def spell(self, token: re.Match[str]) -> str:
@@ -228,6 +239,11 @@ class _Parser:
                 return self.arithmetic(left, _ARITHMETIC[type(op)], right, depth)
             case ast.Call(ast.Name() as function, arguments, keywords=[]):
                 return self.call(function, arguments, depth)
+        if self.kind == "formula":
+            raise self.error(
+                "it may hold only columns, numbers, + - * / ** and functions. For a cost that "
+                "depends on a condition, add the scheme utility with that region."
+            )
         raise self.error("only columns, numbers, 'text', + - * / ** and functions can be compared.")
 
     def arithmetic(self, left: ast.expr, symbol: str, right: ast.expr, depth: int) -> Node:

@@ -15,7 +15,9 @@ from priorsvm._model.settings import MOST_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, Rows
 from priorsvm._statement.bounds import BoundMesh
 from priorsvm._statement.demands import Mesh
+from priorsvm._statement.records import Price, Record
 from priorsvm._statement.sample import Sample
+from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 
@@ -74,15 +76,17 @@ class Assembly:
     def rows(self, sample: Sample) -> Part:
         """One row of the problem for each row of the sample."""
         statement = self.settings.statement
-        weight = statement.weights(sample)
         margin = statement.margins(sample)
-        strata = strata_of(sample.y, weight, sample.weight)
         if self.settings.loss.gives_risks:
             if (margin != 1).any():
                 raise InputError(
                     'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
                 )
-            weight, margin = self._tilted(sample)
+            statement = statement.only(_tilts)
+        weight = statement.weights(sample)
+        strata = strata_of(sample.y, weight, sample.weight)
+        if self.settings.loss.gives_risks:
+            weight, margin = _tilted(statement, sample)
         no_slopes = np.empty((len(weight), 0))
         rows = Rows(self.encoder(sample.X), sample.y, weight * sample.weight, margin, no_slopes)
         return Part(rows, strata)
@@ -111,13 +115,6 @@ class Assembly:
             part.rows, self.kernel, settings.loss, settings.offset, settings.one_norm, landmarks
         )
 
-    def _tilted(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-        """Weights that give costly rows more attention, and margins that undo their bias."""
-        statement = self.settings.statement
-        costs = statement.costs(sample.X)
-        at_stake = costs.at_stake(sample.y > 0) / statement.unit
-        return statement.counts(sample) * at_stake**TILT, -sample.y * TILT * costs.log_ratio
-
     def _mesh(self, mesh: Mesh, number: int) -> MeshPart:
         if mesh.label not in (1, -1):
             raise InputError(f"A mesh's label must be 1 or -1; got {mesh.label!r}.")
@@ -129,6 +126,18 @@ class Assembly:
         margin = wanted - fixed_relief
         rows = Rows(self.encoder(points), mesh.label * ones, cost, margin, G)
         return MeshPart(rows, strata_of(rows.y, cost, ones, number), mesh, points)
+
+
+def _tilts(record: Record) -> bool:
+    """A cost that can be 0 would take rows out of the fit, so it is left to the policy."""
+    return not isinstance(record, Price) or record.is_plain
+
+
+def _tilted(statement: Statement, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Weights that give costly rows more attention, and margins that undo their bias."""
+    costs = statement.costs(sample.X)
+    at_stake = costs.at_stake(sample.y > 0) / statement.unit
+    return statement.counts(sample) * at_stake**TILT, -sample.y * TILT * costs.log_ratio
 
 
 def _slope_terms(mesh: Mesh, points: Table) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from priorsvm._data.checks import listing
 from priorsvm._data.gaps import missing_columns
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
-from priorsvm._decisions.policy import Policy
+from priorsvm._decisions.policy import Policy, policy_for
 from priorsvm._language.region import Region
 from priorsvm._model.settings import Settings
 from priorsvm._statement.caps import Cap
@@ -42,9 +42,9 @@ def warn_of_flattened(columns: list[str]) -> None:
     """Warn if opposite directions can only be kept by ignoring their column."""
     for column in columns:
         warn(
-            f"{column!r} has opposite directions in regions that the model cannot keep apart, so "
-            "it has no effect there. State each region by limits on that column, or by columns "
-            "that have no direction themselves."
+            f"{column!r} has opposite directions that the model cannot keep apart, so it has no "
+            "effect where they meet. For a U shape, use PriorSVCCV or Boxes, and state each region "
+            "by limits on that column, or by columns that have no direction themselves."
         )
 
 
@@ -62,7 +62,7 @@ def warn_of_confidence(statement: Statement, given: bool) -> None:
 
 
 def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
-    """Warn if a rule reads a column that has gaps, and does not guard against them."""
+    """Warn if a rule or a formula reads a column with gaps, and does not guard against them."""
     for region in statement.regions:
         read = region.columns or table.columns[:_MOST_COLUMNS_SEARCHED]
         if gaps := [name for name in missing_columns(table, read) if name not in region._guarded]:
@@ -70,6 +70,26 @@ def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
                 f"The region {str(region)!r} is judged on imputed values in the rows where "
                 f"{listing(gaps)} is missing: the training mean, or the most frequent text."
             )
+    for formula in statement.formulas:
+        if gaps := missing_columns(table, formula.columns):
+            warn(
+                f"The formula {formula.text!r} takes the training mean in the rows where "
+                f"{listing(gaps)} is missing, as in row {np.argmax(table._gaps_in(gaps[0]))} "
+                "(counting from 0)."
+            )
+
+
+def check_costs(settings: Settings, table: Table, weight: np.ndarray) -> None:
+    """Work out the costs in the caller's order, so that an error or a warning names their row."""
+    policy = policy_for(settings.statement, settings.loss.gives_risks)
+    policy.scores(table, np.zeros(len(table)))
+    is_reversed = settings.statement.costs(table).is_reversed & (weight > 0)
+    if is_reversed.any():
+        warn(
+            f"In {is_reversed.sum():,} rows, such as row {np.argmax(is_reversed)} (counting from "
+            "0), both mistakes cost less than the right decisions, so low risks are flagged "
+            "there. Check the signs: a gain is a cost below 0."
+        )
 
 
 def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:

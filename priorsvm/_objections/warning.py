@@ -108,8 +108,7 @@ class _Hearing:
         is_capped = any(cap.label == rule.label for cap in self.statement.all(Cap))
         if is_capped or not len(rows):  # a cap can make any risk worth deciding on its class
             return
-        costs = self.statement.costs(rows.table)
-        thresholds = np.append(costs.false_alarm / (costs.false_alarm + costs.miss), 0.5)
+        thresholds = np.append(self.statement.costs(rows.table).break_even, 0.5)
         if rule.label > 0:
             limit = np.nanmin(thresholds)
             needs = "at least"

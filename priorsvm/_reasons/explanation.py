@@ -40,11 +40,10 @@ def explanation(
     if predictor.clamp.reaches:
         extras[BOUNDS] = F - unclamped
     if policy is not None:
-        shift = policy.scores(table, np.zeros(len(table)))  # a fitted policy only adds to F
         if _shifts_all_alike(policy, table):
-            base += shift
+            base += policy.scores(table, np.zeros(len(table)))
         else:
-            extras[_COSTS] = shift
+            extras[_COSTS] = policy.scores(table, F) - F
 
     columns = table.columns
     names = [own_name("base", columns), *columns, *(own_name(name, columns) for name in extras)]
@@ -79,6 +78,8 @@ def _require_explainable(predictor: Predictor) -> None:
 
 def _shifts_all_alike(policy: Policy, table: Table) -> bool:
     """Whether the costs and tolls are the same for any rows, and not merely for these."""
+    if policy.statement.formulas or policy.statement.costs(table[:1]).settled.any():
+        return False
     if not policy.gives_risks:
         return True
     factors = [factor for price in policy.statement.all(Price) for factor in price.factors(table)]

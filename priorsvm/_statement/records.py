@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorsvm._data.table import Table
+from priorsvm._language.formula import Formula
 from priorsvm._language.notation import Line
 from priorsvm._language.region import Region
 from priorsvm._statement.demands import Knowledge, Mesh
@@ -44,6 +45,11 @@ class Record(ABC):
         """The regions that it speaks of."""
         return []
 
+    @property
+    def formulas(self) -> list[Formula]:
+        """The formulas that it states."""
+        return []
+
     def claims(self, table: Table) -> list[Claim]:
         """What it says of each of its regions, on these rows."""
         return [Claim(region, self.name) for region in self.regions]
@@ -60,11 +66,16 @@ class Record(ABC):
         """Refuse, if it needs a model that gives risks."""
         return
 
+    def needs_all_rows(self, gives_risks: bool) -> bool:
+        """Whether a fit that sees the rows part by part, as from a stream, cannot use it."""
+        return False
+
 
 class Price(Record):
     """What mistakes cost. Prices multiply, and each pair is (false alarm, miss)."""
 
     shapes_the_fit = False
+    is_plain = True  # whether both mistakes cost something in every row, and nothing else does
 
     @property
     def usual(self) -> tuple[float, float]:
@@ -79,6 +90,14 @@ class Price(Record):
     @abstractmethod
     def factors(self, table: Table) -> tuple[np.ndarray | float, np.ndarray | float]:
         """The factors at each row."""
+
+    def right_decisions(self, table: Table) -> tuple[np.ndarray | float, np.ndarray | float]:
+        """What passing a negative and flagging a positive cost. These add."""
+        return 0.0, 0.0
+
+    def unit_in(self, sample: Sample) -> float:
+        """Its factor in the cost that a weight of 1 stands for."""
+        return self.usual[0]
 
     def notation(self) -> list[Line]:
         """Its factors in the weight w_i, in the papers' symbols."""

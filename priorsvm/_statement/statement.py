@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -10,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from priorsvm._data.table import Table
+from priorsvm._language.formula import Formula
 from priorsvm._language.region import Region
 from priorsvm._statement.costs import CostTable
 from priorsvm._statement.demands import Knowledge, Mesh
@@ -53,6 +55,15 @@ class Statement:
         """Every region that is spoken of, once."""
         return list(dict.fromkeys(region for record in self.records for region in record.regions))
 
+    @cached_property
+    def formulas(self) -> list[Formula]:
+        """Every formula, once."""
+        return list(dict.fromkeys(formula for r in self.records for formula in r.formulas))
+
+    def only(self, is_kept: Callable[[Record], object]) -> Statement:
+        """The statement with some of its records."""
+        return Statement(tuple(filter(is_kept, self.records)), self.uses_confidence)
+
     def claims(self, table: Table) -> list[Claim]:
         """What is said of each region, on these rows."""
         return [claim for record in self.records for claim in record.claims(table)]
@@ -73,15 +84,26 @@ class Statement:
 
     @property
     def unit(self) -> float:
-        """The cost that a weight or a utility of 1 stands for: one ordinary false alarm."""
-        return self.class_costs[0]
+        """The cost that a utility of 1 stands for: an ordinary false alarm, if that has a price."""
+        return self.class_costs[0] or 1.0
+
+    @property
+    def has_plain_costs(self) -> bool:
+        """Whether both mistakes cost something in every row, and nothing else does."""
+        return all(price.is_plain for price in self.all(Price))
 
     def costs(self, table: Table) -> CostTable:
         """What each action costs in each of these rows."""
         factors = [price.factors(table) for price in self.all(Price)]
         false_alarm = math.prod(pair[0] for pair in factors)
         miss = math.prod(pair[1] for pair in factors)
-        return CostTable.of_mistakes(len(table), false_alarm, miss)
+        all_clear: np.ndarray | float = 0.0
+        hit: np.ndarray | float = 0.0
+        for price in self.all(Price):
+            of_negative, of_positive = price.right_decisions(table)
+            all_clear = all_clear + of_negative
+            hit = hit + of_positive
+        return CostTable.of(len(table), [[all_clear, false_alarm], [miss, hit]])
 
     @property
     def prevalence(self) -> float | None:
@@ -105,7 +127,8 @@ class Statement:
 
     def weights(self, sample: Sample) -> np.ndarray:
         """The weight w of each row in a model that decides by sign: mainly what is at stake."""
-        at_stake = self.costs(sample.X).at_stake(sample.y > 0) / self.unit
+        unit = float(np.prod([price.unit_in(sample) for price in self.all(Price)]))
+        at_stake = np.maximum(self.costs(sample.X).at_stake(sample.y > 0), 0) / unit
         factors = (record.weights(sample) for record in self.all(Weighting))
         return at_stake * math.prod(factors)
 
@@ -136,3 +159,12 @@ class Statement:
         """Refuse what needs a model that gives risks."""
         for record in self.records:
             record.require_meaning_without_risks()
+
+    def require_meaning_in_parts(self, gives_risks: bool, where: str) -> None:
+        """Refuse what needs all the rows at once. `where` names the way of fitting."""
+        for record in self.records:
+            if record.needs_all_rows(gives_risks):
+                raise InputError(
+                    f"{record.name!r} needs all the rows at once, so it cannot be used {where}. "
+                    "Fit PriorSVC or PriorSVCCV on rows in memory."
+                )

@@ -37,13 +37,17 @@ class Scheme(BaseEstimator, ABC):
     uses_confidence = False
 
     def class_costs(self) -> tuple[float, float]:
-        """The costs of a false positive and of a false negative, outside every region."""
+        """The costs of a false positive and of a false negative, outside every region.
+
+        A cost that is a formula counts as 1 here.
+        """
         return Statement(tuple(self._records())).class_costs
 
     def costs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The costs of a false positive and of a false negative at each row of a `Table`.
 
-        Decisions, tuning and metrics all use these, and the weights follow from them.
+        Each is less the cost of the right decision. Decisions, tuning and metrics all use these,
+        and the weights follow from them.
         """
         costs = statement_of(self, without="costs").costs(as_table(X))
         return costs.false_alarm, costs.miss

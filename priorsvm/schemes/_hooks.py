@@ -15,6 +15,7 @@ import numpy as np
 
 from priorsvm._data.checks import check_number, check_per_row, require_rows
 from priorsvm._data.table import Table
+from priorsvm._language.formula import Formula
 from priorsvm._language.notation import Line
 from priorsvm._language.region import Region
 from priorsvm._statement.costs import ClassCosts
@@ -78,6 +79,10 @@ class Overridden(Record):
     @property
     def regions(self) -> list[Region]:
         return self.record.regions
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return self.record.formulas
 
     def claims(self, table: Table) -> list[Claim]:
         return self.record.claims(table)
@@ -191,7 +196,8 @@ class OwnWeights(_Hook, Weighting):
         return not self.implied.all(Price)  # beside costs, weights are taken to stand for them
 
     def weights(self, sample: Sample) -> np.ndarray:
-        return self._stated(sample) / self.implied.weights(sample)
+        implied = self.implied.weights(sample)
+        return np.divide(self._stated(sample), implied, np.ones(len(implied)), where=implied > 0)
 
     def counts(self, sample: Sample) -> np.ndarray:
         """Beside costs, what favours one label is a preference, which must not bend the risks."""

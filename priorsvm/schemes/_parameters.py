@@ -3,18 +3,27 @@
 from collections.abc import Callable
 from typing import Any
 
-from priorsvm._data.checks import check_choice, check_number
+from priorsvm._data.checks import check_choice
+from priorsvm._language.formula import as_amount
 from priorsvm._language.region import Region
-from priorsvm._statement.costs import ClassCosts
+from priorsvm._statement.costs import ClassCosts, OutcomeCosts
+from priorsvm._statement.records import Price
 
 RegionLike = str | Region | Callable[[Any], Any]
 
 
-def class_costs_of(fp_cost: float, fn_cost: float) -> ClassCosts:
-    """The record for two costs, which must be above 0."""
-    return ClassCosts(
-        check_number("fp_cost", fp_cost, above=0), check_number("fn_cost", fn_cost, above=0)
+def price_of(
+    fp_cost: float | str, fn_cost: float | str, tp_cost: float | str = 0, tn_cost: float | str = 0
+) -> Price:
+    """The record for the costs of the four outcomes."""
+    false_alarm = as_amount("fp_cost", fp_cost, at_least=0)
+    miss = as_amount("fn_cost", fn_cost, at_least=0)
+    stated = OutcomeCosts(
+        false_alarm, miss, as_amount("tp_cost", tp_cost), as_amount("tn_cost", tn_cost)
     )
+    if stated.formulas or stated.hit or stated.all_clear or not (false_alarm and miss):
+        return stated
+    return ClassCosts(*stated.usual)
 
 
 def label_of(side: str) -> int:

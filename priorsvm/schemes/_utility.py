@@ -3,8 +3,9 @@ from priorsvm._language.region import Region
 from priorsvm._statement.costs import RegionCost
 from priorsvm._statement.records import Record
 from priorsvm._statement.weightings import PrintedWeight
+from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._parameters import RegionLike, class_costs_of, label_of
+from priorsvm.schemes._parameters import RegionLike, label_of, price_of
 
 
 class Utility(Scheme):
@@ -18,8 +19,8 @@ class Utility(Scheme):
     region : str, Region or callable
     region_cost : float
         The factor on the mistake's cost inside the region.
-    fp_cost, fn_cost : float
-        The costs of a false alarm and of a miss. Only their ratio matters.
+    fp_cost, fn_cost : float or str
+        The costs of a false alarm and of a miss, as in `Lin`.
     side : {"positive", "negative"}
         The true class whose mistakes get the factor: misses, or false alarms.
     as_printed : bool
@@ -31,8 +32,8 @@ class Utility(Scheme):
         self,
         region: RegionLike,
         region_cost: float = 2,
-        fp_cost: float = 1,
-        fn_cost: float = 1,
+        fp_cost: float | str = 1,
+        fn_cost: float | str = 1,
         side: str = "positive",
         as_printed: bool = False,
     ) -> None:
@@ -45,9 +46,12 @@ class Utility(Scheme):
 
     def _records(self) -> list[Record]:
         region = Region(self.region)
-        usual = class_costs_of(self.fp_cost, self.fn_cost)
+        price = price_of(self.fp_cost, self.fn_cost)
         factor = check_number("region_cost", self.region_cost, above=0)
-        records: list[Record] = [usual, RegionCost(region, label_of(self.side), factor)]
+        records: list[Record] = [price, RegionCost(region, label_of(self.side), factor)]
         if check_flag("as_printed", self.as_printed):
-            records.append(PrintedWeight(usual.miss / usual.false_alarm))
+            if not price.is_plain:
+                raise InputError("as_printed=True needs numbers above 0 as fp_cost and fn_cost.")
+            false_alarm, miss = price.usual
+            records.append(PrintedWeight(miss / false_alarm))
         return records
