@@ -411,9 +411,23 @@ def test_a_stream_s_range_grows():
     OnlinePriorSVC().partial_fit(rows[:1000], y[:1000]).partial_fit(rows, y).predict(rows)
 
 
+@pytest.mark.filterwarnings("ignore:.*but also has 5000")
 def test_folds_meshes_and_probes_are_quiet():
     wild = FULL.assign(z=FULL.z.mask(FULL.index == 0, 5000))
     scheme = make_scheme("utility", region="x > 3")
     priorsvm.compare(PriorSVC(scheme, loss="logistic"), wild, Y, cv=2, repeats=1)
     PriorSVC(make_scheme("mangasarian_wild", region="x > 3", points=wild)).fit(FULL, Y)
     PriorSVC().formulate(FULL, Y).F(wild[:1])
+
+
+def test_a_wild_training_value_is_named(patients):
+    X, y = patients
+    with pytest.warns(DataWarning, match="'bmi' runs from .* but also has 999,?999"):
+        PriorSVC().fit(X.assign(bmi=X.bmi.mask(X.index < 2, 999999)), y)
+
+
+def test_a_new_number_joins_its_band():
+    X = pd.DataFrame({"visits": ["1", "2", "3-4", ">4"] * 30})
+    model = PriorSVC().fit(X, [0, 0, 0, 1] * 30)
+    scores = model.decision_function(pd.DataFrame({"visits": [7, 4, 3]}))
+    np.testing.assert_allclose(scores, model.decision_function(X.iloc[[3, 2, 2]]))

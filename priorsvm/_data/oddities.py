@@ -1,4 +1,4 @@
-"""Signs that a text column is not the set of categories that it would be taken for."""
+"""Signs that a column is not what it would be taken for."""
 
 from __future__ import annotations
 
@@ -7,18 +7,25 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from priorsvm._data.bands import MOST_BANDS, band_of
 from priorsvm._data.checks import listing
 from priorsvm._data.encoder import MOST_CATEGORIES
 from priorsvm._data.frames import as_pandas, is_categorical
+from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, TableLike
+from priorsvm._data.times import span_in_words
 from priorsvm.exceptions import DataWarning, InputError
 
 # Text is taken for numbers with stray words if few of its rows, or of its values, are words.
 _MOST_STRAY_SHARE = 0.2
 _NUMBERS_PER_STRAY_WORD = 5
 _FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the table
+
+_SUSPECT_DEVIATIONS = 5
+_TAIL = 0.02  # of the rows at each end, which are left out of a column's usual span
+_WILD_SPANS = 200  # skewed real columns come some tens of spans out
 
 
 def refuse_stray_words(X: TableLike, table: Table) -> None:
@@ -75,6 +82,31 @@ def warn_of_odd_categories(table: Table) -> None:
             warnings.warn(
                 f"Column {name!r} has {len(categories)} different texts in {len(table)} "
                 f"rows, {fate}. Drop it if it is an identifier or a date.",
+                DataWarning,
+                stacklevel=6,
+            )
+
+
+def warn_of_wild_values(table: Table, summary: Summary) -> None:
+    """Point out a value so far from the rest that it sets its column's mean and scale."""
+    if sparse.issparse(table._numbers):
+        return
+    ranges = summary.ranges
+    furthest = np.maximum(ranges.high - summary.mean, summary.mean - ranges.low)
+    # This test is free, and spares nearly every column the quantiles.
+    suspects = furthest**2 * summary.weight > _SUSPECT_DEVIATIONS**2 * summary.scatter
+    for position in np.flatnonzero(suspects):
+        name = list(table._positions)[position]
+        low, high = np.nanquantile(table[name], [_TAIL, 1 - _TAIL], method="nearest")
+        ends = np.array([ranges.low[position], ranges.high[position]])
+        excess = np.array([low - ends[0], ends[1] - high])
+        if 0 < _WILD_SPANS * (high - low) < excess.max():
+            wild = ends[np.argmax(excess)]
+            clock = table._clocks.get(name)
+            warnings.warn(
+                f"Column {name!r} runs from {span_in_words(low, high, clock)} in nearly all rows, "
+                f"but also has {span_in_words(wild, wild, clock).split(' to ')[0]}. That distorts "
+                "its mean and scale. If it is a slip or stands for a gap, make it missing.",
                 DataWarning,
                 stacklevel=6,
             )

@@ -15,7 +15,7 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories
+from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories, warn_of_wild_values
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table
 from priorsvm._learning.layout import flags_for
@@ -72,6 +72,8 @@ def read_training(
     for region in statement.regions:
         inside = region.contains(encoder.filled(table))  # in the caller's order, for error messages
         doubts.warn_of_region(region, sample.X, matches=int((weight[inside] > 0).sum()))
+    if not statement.has_plain_costs:
+        doubts.check_costs(settings, encoder.filled(table), weight)
     doubts.warn_of_imputed_rules(statement, table)
     doubts.warn_of_weightings(settings, sample)
     doubts.warn_of_guessed_positive(settings, labels, sample)
@@ -116,6 +118,7 @@ def encoder_for(settings: Settings, table: Table, weight: np.ndarray) -> Encoder
         for value in direction.order_in(table) or ():
             summary.categories[direction.column].setdefault(value, 0)
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
+    warn_of_wild_values(table, summary)
     return encoder.with_background(table, weight)
 
 
