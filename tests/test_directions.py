@@ -180,3 +180,27 @@ def test_opposite_directions_that_flatten_a_column_are_announced():
     model.set_params(scheme=both + make_scheme("monotone", column="age"))
     with pytest.warns(KnowledgeWarning, match="'dose' has opposite directions"):
         assert np.ptp(model.fit(X, y).decision_function(X.assign(age=1))) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("model", "regions"),
+    [
+        (PriorSVC(kernel="linear"), ("x0 >= 0", "x0 <= 0")),
+        (PriorSVCCV(), (None, None)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The data contradicts")
+def test_other_ways_to_flatten_a_column_are_announced_too(noisy, model, regions):
+    up, down = regions
+    both = make_scheme("monotone", column="x0", region=up) + make_scheme(
+        "monotone", column="x0", region=down, increasing=False
+    )
+    with pytest.warns(KnowledgeWarning, match="'x0' has opposite directions"):
+        model.set_params(scheme=both).fit(*noisy)
+
+
+def test_an_order_too_long_to_keep_apart_from_the_pool_is_refused():
+    codes = [f"c{at}" for at in range(1200)]
+    X = pd.DataFrame({"code": codes * 2})
+    with pytest.raises(InputError, match="over 1,000 values"):
+        PriorSVCCV(make_scheme("monotone", column="code", order=codes)).fit(X, [0, 1] * 1200)

@@ -111,10 +111,10 @@ def _signs(axes: list[Axis], shut: Gate | None) -> np.ndarray:
 
 
 def _flattened(axes: list[Axis], contexts: list[Context]) -> list[str]:
-    """The columns along which F may never move, though each direction was given a region."""
+    """The columns along which F may never move, on all or part of their range."""
     is_stuck = np.all([context.signs == FORBIDDEN for context in contexts], axis=0)
     stuck = [axis.directions for axis, stuck in zip(axes, is_stuck, strict=True) if stuck]
-    return sorted({own[0].column for own in stuck if any(d.region is not None for d in own)})
+    return sorted({own[0].column for own in stuck})
 
 
 def _straight(low: float, high: float) -> np.ndarray:

@@ -30,9 +30,10 @@ from priorsvm._problem.definition import Problem, Solution
 from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.demands import Knowledge
-from priorsvm._statement.directions import DirectionKnowledge
+from priorsvm._statement.directions import Direction, DirectionKnowledge, opposed_columns
 from priorsvm.exceptions import InfeasibleError
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Expansion
 
 _MOST_REFITS = 50
@@ -73,6 +74,12 @@ class Plan:
         plan = cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp)
         if bare.kernel._is_unlearned():
             plan = replace(plan, bare=replace(bare, kernel=plan.taught(bare.kernel)))
+        elif not training.is_for_learning:
+            # A line has one slope, whatever the regions say.
+            is_line = isinstance(bare.kernel, Linear)
+            stated = settings.statement.all(Direction)
+            everywhere = [direction for direction in stated if is_line or direction.region is None]
+            doubts.warn_of_flattened(opposed_columns(everywhere))
         return plan
 
     @cached_property

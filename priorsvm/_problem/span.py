@@ -224,5 +224,6 @@ def _require_small_enough(problem: Problem, points: int, columns: int) -> None:
         raise InputError(
             f"This problem is too large for cvxpy and the interior-point solver: {points:,} points "
             f"at {columns:,} entries each, where the limit is {MOST_ENTRIES:,} entries. {advice} "
-            "landmarks= to a few hundred or fewer, or use fewer rows."
+            "landmarks= to a few hundred or fewer. The points are the rows, and those at which "
+            "directions and constraints are imposed."
         )

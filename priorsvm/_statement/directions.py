@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.encoder import MOST_CATEGORIES
 from priorsvm._data.table import Table, join_tables
 from priorsvm._language.region import Region
 from priorsvm._statement.demands import Decision, Inequalities, Knowledge
@@ -27,6 +28,7 @@ _STEP_DECADES = (-1.3, 0)  # a step is from a twentieth to one standard deviatio
 _JITTER = 0.4  # standard deviations between a training row and the middle of its pair
 _BLENDED = 0.3  # the share of a probe's cells that come from a second row
 _BLENDS = 200  # choices of those cells
+_MOST_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,20 @@ class Direction(KnowledgeSource):
             return None
         present = list(table._texts[self.column].dropna().unique())
         order = self.order or table._orders.get(self.column)
+        if max(len(present), len(order or ())) > MOST_CATEGORIES:
+            raise InputError(
+                f"{self.column!r} is text with over {MOST_CATEGORIES:,} values, which is too many "
+                "to keep in order. Give it as numbers, such as each value's rank, or as dates."
+            )
         if order is None:
             raise InputError(
                 f"{self.column!r} is text, so monotone needs its values by rising risk, as in "
-                f"order=[{listing(sorted(present))}]."
+                f"order=[{listing(sorted(present), _MOST_LISTED)}]. If it holds dates, convert it."
             )
         if absent := [value for value in present if value not in order]:
             raise InputError(
-                f"The order of {self.column!r} leaves out {listing(absent)}. "
-                f"{suggestion(absent[0], order)}"
+                f"The order of {self.column!r} leaves out {listing(absent)}. It has "
+                f"{listing(order)}; add the rest, or correct the spelling."
             )
         return tuple(order)
 
@@ -99,6 +106,12 @@ class Direction(KnowledgeSource):
         if not len(rows):
             raise InputError(f"No training row lies in the region of {self.name!r}. Widen it.")
         return rows[:_PROBES]
+
+
+def opposed_columns(directions: list[Direction]) -> list[str]:
+    """The columns that have both a rising and a falling direction among these."""
+    rising = {direction.column for direction in directions if direction.increasing}
+    return sorted(rising & {d.column for d in directions if not d.increasing})
 
 
 @dataclass(frozen=True, eq=False)
