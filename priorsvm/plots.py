@@ -311,7 +311,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
         By default the 12 most important, in that order.
     """
     explained = model.explain(X) * model._sign  # upwards is towards the positive class
-    table = model._predictor.encoder.read(X)
+    table = model._predictor.encoder.read(X)._features
     if columns is None:
         sizes = explained[list(table.columns)].abs().mean()
         columns = sizes.nlargest(_MOST_PANELS).index

@@ -411,11 +411,12 @@ def test_a_stream_s_range_grows():
     OnlinePriorSVC().partial_fit(rows[:1000], y[:1000]).partial_fit(rows, y).predict(rows)
 
 
-@pytest.mark.filterwarnings("ignore:.*but also has 5000")
 def test_folds_meshes_and_probes_are_quiet():
     wild = FULL.assign(z=FULL.z.mask(FULL.index == 0, 5000))
     scheme = make_scheme("utility", region="x > 3")
-    priorsvm.compare(PriorSVC(scheme, loss="logistic"), wild, Y, cv=2, repeats=1)
+    with pytest.warns(DataWarning, match="but also has 5000") as caught:
+        priorsvm.compare(PriorSVC(scheme, loss="logistic"), wild, Y, cv=2, repeats=1)
+    assert len(caught) == 1
     PriorSVC(make_scheme("mangasarian_wild", region="x > 3", points=wild)).fit(FULL, Y)
     PriorSVC().formulate(FULL, Y).F(wild[:1])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -16,11 +17,12 @@ from priorsvm._data.checks import listing
 from priorsvm._data.columns import exact_spelling, rounded_spelling
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.gaps import first_missing, require_complete
+from priorsvm._data.ignoring import Roles
 from priorsvm._data.intake import conform, has_names
 from priorsvm._data.orders import Order, order_for
 from priorsvm._data.ranges import Ranges
 from priorsvm._data.summary import Summary
-from priorsvm._data.table import Matrix, Table, TableLike, dense, empty_cells
+from priorsvm._data.table import Matrix, Table, TableLike, carrying, dense, empty_cells, narrowed
 from priorsvm._data.times import Clock
 from priorsvm.exceptions import DataWarning, InputError
 
@@ -67,6 +69,7 @@ class Encoder:
     ranges: Ranges | None = None  # release 0.1 kept none
     flags: tuple[Flag, ...] = ()  # each adds a last column of 0 and 1
     background: Background | None = None  # release 0.1 kept none
+    roles: Roles | None = None  # if the caller has columns besides `columns`
 
     @classmethod
     def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
@@ -125,6 +128,20 @@ class Encoder:
         pools = dict.fromkeys(self.pooled, OTHER)
         return replace(self, background=Background.of(table, weight, self.categories, pools))
 
+    @property
+    def given(self) -> tuple[str, ...]:
+        """All of the caller's training columns, learned from or not."""
+        return self.roles.given if self.roles else self.columns
+
+    def also_carrying(self, read: Collection[str] | None) -> Encoder:
+        """The encoder for rules and costs that read these columns, or any if that is None."""
+        wanted = self.given if read is None else read
+        roles = self.roles or Roles(self.columns, self.columns, (), self.named)
+        more = [name for name in wanted if name not in (*self.columns, *roles.carried)]
+        if not more:
+            return self
+        return replace(self, roles=replace(roles, carried=(*roles.carried, *more)))
+
     def widened(self, table: Table, weight: np.ndarray) -> Encoder:
         """The same encoding, with ranges that take in these further training rows."""
         if self.ranges is None:
@@ -155,7 +172,9 @@ class Encoder:
     def read_with_gaps(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns. Text columns know the training categories."""
         spelling = rounded_spelling if self.rounds_categories else exact_spelling
-        return conform(X, self.columns, self.categories, self.clocks, self.named, name, spelling)
+        own = self.roles.features(X, name) if self.roles else X
+        table = conform(own, self.columns, self.categories, self.clocks, self.named, name, spelling)
+        return self.roles.beside(table, X, name) if self.roles else table
 
     def filled(self, table: Table) -> Table:
         """If imputing, the table with the training mean or most frequent text in each gap.
@@ -164,6 +183,8 @@ class Encoder:
         """
         if not self.impute:
             return table
+        if table._carried:  # those keep their gaps, for the rule or the cost to name
+            return carrying(self.filled(table._features), narrowed(table, table._carried))
         filled = table._filled
         if first_missing(table):
             filled = table._filled_cells + empty_cells(table)
@@ -195,6 +216,7 @@ class Encoder:
 
     def __call__(self, table: Table) -> Matrix:
         """The coordinates of complete rows: sparse if the training rows were."""
+        table = table._features
         if self.is_sparse:
             return self._sparse_coordinates(table)
         X = dense(table._numbers)

@@ -33,7 +33,7 @@ _TIMES = "mM"  # numpy's kinds of durations and dates
 
 
 @lru_cache(maxsize=8)
-def _default_names(count: int) -> tuple[str, ...]:
+def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
 
 
@@ -48,7 +48,7 @@ def as_table(X: TableLike, name: str = "X") -> Table:
         numbers = sparse.csr_array(_checked(X, name, np.float64), copy=True)
         numbers.sum_duplicates()
         numbers.eliminate_zeros()
-        table = Table(_default_names(numbers.shape[1]), numbers, {}, False)
+        table = Table(default_names(numbers.shape[1]), numbers, {}, False)
     else:
         table = _from_array(X, name)
     _require_finite(table, name)
@@ -77,13 +77,13 @@ def conform(
         return replace(in_days, _clocks=clocks)
     if not (categories or clocks):
         table = as_table(X, name)
-        _require_width(len(table.columns), columns, name)
+        require_width(len(table.columns), columns, name)
         if not (table._texts or table._clocks):
             return replace(table, columns=columns, _named=named)
 
     # Categories are spelt from the values as they came, of which floats would lose some.
     frame = as_frame(X, name)
-    _require_width(frame.shape[1], columns, name)
+    require_width(frame.shape[1], columns, name)
     filled = X._filled if isinstance(X, Table) else None
     numbers, texts, orders = [], {}, {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
@@ -132,7 +132,7 @@ def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Ta
     return narrowed(X, columns) if isinstance(X, Table) else X[list(columns)]
 
 
-def _require_width(width: int, columns: tuple[str, ...], name: str) -> None:
+def require_width(width: int, columns: tuple[str, ...], name: str) -> None:
     if width != len(columns):
         raise InputError(
             f"{name} has {width} features, but priorsvm is expecting {len(columns)} "
@@ -173,7 +173,7 @@ def _from_array(X: TableLike, name: str) -> Table:
     if array.dtype.kind not in NUMERIC:
         return _from_frame(_frame_of_array(X, array), name)
     numbers = np.ascontiguousarray(array, dtype=np.float64)
-    return Table(_default_names(array.shape[1]), numbers, {}, False)
+    return Table(default_names(array.shape[1]), numbers, {}, False)
 
 
 def _as_array(X: TableLike, name: str) -> np.ndarray:
@@ -221,7 +221,7 @@ def _require_rows_and_names(frame: pd.DataFrame, name: str) -> None:
 def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     _require_rows_and_names(frame, name)
     named = has_names(frame)
-    columns = tuple(frame.columns) if named else _default_names(frame.shape[1])
+    columns = tuple(frame.columns) if named else default_names(frame.shape[1])
     if all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in frame.dtypes):
         return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
     numbers, texts, orders, clocks = [], {}, {}, {}

@@ -45,6 +45,7 @@ class Table:
     _filled: Matrix | None = None  # for each of `columns`, true where a gap has been filled
     _orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
     _clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns whose numbers are days
+    _carried: tuple[str, ...] = ()  # the last columns, which rules see but no model learns from
 
     def __len__(self) -> int:
         return self._numbers.shape[0]
@@ -140,6 +141,11 @@ class Table:
             taken = takes_other[:, places]
             filled = _masked(self._filled_cells, ~taken) + _masked(other._filled_cells, taken)
         return replace(self, _numbers=numbers, _texts=texts, _filled=filled)
+
+    @property
+    def _features(self) -> Table:
+        """The table without its carried columns."""
+        return narrowed(self, self.columns[: -len(self._carried)]) if self._carried else self
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -240,6 +246,24 @@ def narrowed(table: Table, columns: tuple[str, ...]) -> Table:
         _filled=filled,
         _orders=orders,
         _clocks=clocks,
+        _carried=tuple(name for name in columns if name in table._carried),
+    )
+
+
+def carrying(features: Table, carried: Table) -> Table:
+    """The features, followed by further columns of the same rows."""
+    filled = None
+    if features._filled is not None:
+        filled = np.hstack([dense(features._filled), carried._filled_cells])
+    return Table(
+        features.columns + carried.columns,
+        np.hstack([dense(features._numbers), carried._numbers]),
+        features._texts | carried._texts,
+        features._named,
+        filled,
+        features._orders | carried._orders,
+        features._clocks | carried._clocks,
+        carried.columns,
     )
 
 

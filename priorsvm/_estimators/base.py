@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -94,9 +95,9 @@ class KernelModel(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._predictor = predictor
-        self.n_features_in_ = len(predictor.encoder.columns)
+        self.n_features_in_ = len(predictor.encoder.given)
         if predictor.encoder.named:
-            self.feature_names_in_ = np.array(predictor.encoder.columns, dtype=object)
+            self.feature_names_in_ = np.array(predictor.encoder.given, dtype=object)
         if certificate is not None:
             if certificate.objective is not None:
                 self.objective_ = certificate.objective
@@ -107,10 +108,11 @@ class KernelModel(BaseEstimator):
     def _warn_if_unconverged(self, settings: Settings) -> None:
         warn_if_unconverged(self.duality_gap_, self.solver_, settings.tol, settings.max_iter)
 
-    def _read(self, X: Any) -> Table:
+    def _read(self, X: Any, read: Collection[str] | None = ()) -> Table:
+        """New rows. `read` are further columns that a rule or a cost needs; None stands for all."""
         check_is_fitted(self)
-        encoder = self._predictor.encoder
+        encoder = self._predictor.encoder.also_carrying(read)
         table = encoder.read_new(X)
         if encoder.ranges is not None:
-            encoder.ranges.warn_of_far_rows(table)
+            encoder.ranges.warn_of_far_rows(table._features)
         return table

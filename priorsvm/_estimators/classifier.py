@@ -100,11 +100,12 @@ class Classifier(ClassifierMixin, KernelModel):
 
     def _scores(self, X: Any, costs: Scheme | None) -> np.ndarray:
         """The policy's score of each row, which is at least 0 where the row is flagged."""
-        table = self._read(X)
+        stated = None if costs is None else as_statement(costs)
+        table = self._read(X, () if stated is None else stated.columns)
         encoder = self._predictor.encoder
         policy = self._policy
-        if costs is not None:
-            policy = policy.under(as_statement(costs))
+        if stated is not None:
+            policy = policy.under(stated)
             doubts.warn_of_new_costs(self._policy, policy, table)
         reads_rows = policy.statement.formulas or (policy.gives_risks and policy.statement.regions)
         if encoder.impute and reads_rows:

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from priorsvm._data.checks import check_flag
 from priorsvm._data.frames import is_dask
+from priorsvm._data.ignoring import Ignore
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._model.model import Model
 from priorsvm._model.plan import Plan
@@ -80,6 +81,8 @@ class PriorSVC(Classifier):
         Start from the previous fit if the rows are the same, as on a path over C or costs.
     verbose : bool
         Show progress.
+    ignore : list of str or int, optional
+        Columns that rules and costs may read, but that the model does not learn from.
 
     Attributes
     ----------
@@ -133,6 +136,7 @@ class PriorSVC(Classifier):
         max_iter: int | None = None,
         warm_start: bool = False,
         verbose: bool = False,
+        ignore: Ignore = None,
     ) -> None:
         self.scheme = scheme
         self.C = C
@@ -153,6 +157,7 @@ class PriorSVC(Classifier):
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.verbose = verbose
+        self.ignore = ignore
 
     def fit(
         self,
@@ -250,6 +255,7 @@ class PriorSVC(Classifier):
             landmarks=self.landmarks,
             standardize=self.standardize,
             missing=self.missing,
+            ignore=self.ignore,
             solver=self.solver,
             tol=self.tol,
             max_iter=self.max_iter,

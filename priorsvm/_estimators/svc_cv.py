@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 
 from priorsvm._data.frames import is_dask
+from priorsvm._data.ignoring import Ignore
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._model import doubts
 from priorsvm._model.plan import Plan
@@ -87,6 +88,7 @@ class PriorSVCCV(Classifier):
         tol: float = 1e-4,
         n_jobs: int | None = None,
         verbose: bool = False,
+        ignore: Ignore = None,
     ) -> None:
         self.scheme = scheme
         self.loss = loss
@@ -101,6 +103,7 @@ class PriorSVCCV(Classifier):
         self.tol = tol
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.ignore = ignore
 
     def fit(
         self,
@@ -149,6 +152,7 @@ class PriorSVCCV(Classifier):
             fit_intercept=self.fit_intercept,
             standardize=self.standardize,
             missing=self.missing,
+            ignore=self.ignore,
             pos_label=self.pos_label,
             tol=self.tol,
             verbose=bool(self.verbose),

@@ -152,8 +152,9 @@ class Region:
         if missing.any() and name not in self._guarded:
             raise RuleError(
                 f"The rule {self.rule!r} needs column {name!r}, which is missing (NaN) in row "
-                f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, guard it "
-                'with missing(column), or fit with missing="impute".'
+                f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, or guard "
+                'it with missing(column). A fit with missing="impute" fills the columns that it '
+                "learns from."
             )
         return values
 

@@ -89,7 +89,8 @@ def flags_for(table: Table, weight: np.ndarray, directions: list[Direction]) -> 
     directed = {direction.column for direction in directions}
     gates = dict.fromkeys(Gate(d.region, d.column) for d in directions if d.region is not None)
     # A gate that moved with a directed column would itself break that direction.
-    return [*gaps, *(gate for gate in gates if gate.columns and directed.isdisjoint(gate.columns))]
+    usable = set(names or table.columns) - directed
+    return [*gaps, *(gate for gate in gates if gate.columns and usable.issuperset(gate.columns))]
 
 
 def _least_weight(weight: np.ndarray) -> float:
@@ -122,7 +123,7 @@ def _straight(low: float, high: float) -> np.ndarray:
 
 
 def _numeric_axes(encoder: Encoder, sample: Sample, directions: list[Direction]) -> list[Axis]:
-    numbers = sample.X._numbers
+    numbers = sample.X._features._numbers
     names = encoder.outputs[: numbers.shape[1]]
     chosen = np.arange(len(names))
     if sparse.issparse(numbers):

@@ -82,7 +82,7 @@ class Assembly:
                 raise InputError(
                     'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
                 )
-            statement = statement.only(_tilts)
+            statement = statement.only(lambda record: _tilts(record, sample.X._carried))
         weight = statement.weights(sample)
         strata = strata_of(sample.y, weight, sample.weight)
         if self.settings.loss.gives_risks:
@@ -128,9 +128,15 @@ class Assembly:
         return MeshPart(rows, strata_of(rows.y, cost, ones, number), mesh, points)
 
 
-def _tilts(record: Record) -> bool:
-    """A cost that can be 0 would take rows out of the fit, so it is left to the policy."""
-    return not isinstance(record, Price) or record.is_plain
+def _tilts(record: Record, ignored: tuple[str, ...]) -> bool:
+    """Whether a fit of the risks may heed it. The policy alone has the other costs.
+
+    A cost of 0 would take rows out of the fit, and one that reads an ignored column would teach it.
+    """
+    if not isinstance(record, Price):
+        return True
+    read = Statement((record,)).columns
+    return record.is_plain and set(ignored).isdisjoint(ignored if read is None else read)
 
 
 def _tilted(statement: Statement, sample: Sample) -> tuple[np.ndarray, np.ndarray]:

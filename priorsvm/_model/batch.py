@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsvm._data.distinct import Distinct
+from priorsvm._data.distinct import Distinct, row_keys
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Table, join_tables
+from priorsvm._data.table import Table, join_tables, narrowed
 from priorsvm._statement.sample import Sample
 
 
@@ -42,7 +42,11 @@ class Batch:
 
     def merged(self) -> tuple[Batch, Distinct]:
         """The distinct rows in hash order with their summed weights, and the way back."""
-        distinct = Distinct.of(self.table, self.weight, self.y, self.confidence)
+        table = self.table
+        per_row = [self.y, self.confidence]
+        if table._carried:  # they tell rows apart, but must have no say in the order
+            per_row.append(row_keys(narrowed(table, table._carried)).astype(float))
+        distinct = Distinct.of(table._features, self.weight, *per_row)
         return replace(self[distinct.first], weight=distinct.weight), distinct
 
     def as_sample(self, encoder: Encoder, positive_share: float) -> Sample:

@@ -11,10 +11,12 @@ from priorsvm._data.table import Table
 from priorsvm._model import doubts
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import Review
+from priorsvm._statement.bounds import Bound
 from priorsvm._statement.clamp import Clamp
+from priorsvm._statement.directions import Direction
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InfeasibleError
+from priorsvm.exceptions import InfeasibleError, InputError
 
 
 def clamp_for(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
@@ -24,12 +26,24 @@ def clamp_for(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
 
 def checked_clamp(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
     """The clamp, unless the bounds contradict each other."""
+    for bound in statement.all(Bound):
+        _require_features(bound, statement.all(Direction), rows._carried)
     clamp = clamp_for(statement, encoder, rows)
     for doubt in clamp.doubts(rows):
         doubts.warn(doubt)
     if found := clamp.contradictions(rows):
         raise InfeasibleError(" ".join(found))
     return clamp
+
+
+def _require_features(bound: Bound, directions: list[Direction], ignored: tuple[str, ...]) -> None:
+    """A bound, and the directions that carry it, decide the risk wherever they apply."""
+    regions = [region for record in (bound, *directions) for region in record.regions]
+    if read := [name for region in regions for name in region.columns if name in ignored]:
+        raise InputError(
+            f"{bound.name!r} would make the risk depend on {read[0]!r}, which is ignored. "
+            "Learn from that column, or leave it out of the rule."
+        )
 
 
 def for_drawn_points(predictor: Predictor) -> Predictor:

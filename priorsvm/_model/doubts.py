@@ -63,6 +63,7 @@ def warn_of_confidence(statement: Statement, given: bool) -> None:
 
 def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
     """Warn if a rule or a formula reads a column with gaps, and does not guard against them."""
+    table = table._features
     for region in statement.regions:
         read = region.columns or table.columns[:_MOST_COLUMNS_SEARCHED]
         if gaps := [name for name in missing_columns(table, read) if name not in region._guarded]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from priorsvm._data.checks import check_choice, check_count, check_flag, check_number
 from priorsvm._data.frames import as_pandas, is_dask
+from priorsvm._data.ignoring import Ignore
 from priorsvm._model.precomputed import Precomputed
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.losses import Hinge, Logistic, Loss
@@ -48,6 +49,7 @@ class Settings:
     max_iter: int | None
     verbose: bool
     precomputed: Precomputed | None
+    ignore: Ignore
 
     @classmethod
     def of(
@@ -70,6 +72,7 @@ class Settings:
         tol: float = 1e-4,
         max_iter: int | None = None,
         verbose: bool = False,
+        ignore: Ignore = None,
         X: Any = None,
     ) -> Settings:
         """Check parameters that have the names and meanings of `PriorSVC`'s.
@@ -86,12 +89,15 @@ class Settings:
         if landmarks is not None and np.ndim(landmarks) == 0:
             check_count("landmarks, unless the points,", landmarks, at_most=MOST_LANDMARKS)
         precomputed = None
+        if ignore is not None and (is_precomputed(kernel) or is_dask(X)):
+            raise InputError('ignore= works neither on Dask data nor with kernel="precomputed".')
         if is_precomputed(kernel) and X is not None and not is_dask(X):
             precomputed = Precomputed.of(X, statement, landmarks)
             kernel = precomputed.kernel
             standardize = False
         return cls(
             precomputed=precomputed,
+            ignore=ignore,
             scheme=scheme,
             statement=statement,
             loss=loss,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from priorsvm._data.checks import check_per_row, check_sample_weight, listing, r
 from priorsvm._data.distinct import Distinct
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.gaps import require_complete
+from priorsvm._data.ignoring import Roles
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories, warn_of_wild_values
@@ -53,7 +54,11 @@ def read_training(
     `learns` says whether kernels will be learned on a table, if the settings' kernel does not.
     """
     statement = settings.statement
-    table = read_features(settings, X)
+    roles = Roles.of(X, settings.ignore, statement.columns)
+    table = features = read_features(settings, roles.features(X) if roles else X)
+    if roles:
+        _require_directions_on_features(statement, roles)
+        table = roles.beside(replace(features, _named=roles.named), X)
     y = as_column(y, len(table))
     labels = Labels.of(distinct_labels(y), settings.pos_label)
     weight = read_weights(sample_weight, len(table))
@@ -61,11 +66,11 @@ def read_training(
 
     merged, distinct = given.merged()
     require_both_classes("sample_weight", labels, merged.y, merged.weight)
-    encoder = encoder_for(settings, merged.table, merged.weight)
-    warn_of_odd_categories(table)
-    is_for_learning = learns(table) if learns else settings.kernel._is_unlearned()
+    encoder = replace(encoder_for(settings, merged.table._features, merged.weight), roles=roles)
+    warn_of_odd_categories(features)
+    is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
     if is_for_learning:
-        flags = flags_for(merged.table, merged.weight, statement.all(Direction))
+        flags = flags_for(merged.table._features, merged.weight, statement.all(Direction))
         encoder = encoder.with_flags(flags)
     sample = merged.as_sample(encoder, merged.positive_weight / merged.weight.sum())
 
@@ -89,6 +94,15 @@ def read_features(settings: Settings, X: Any) -> Table:
     if not settings.impute:
         require_complete(table)
     return table
+
+
+def _require_directions_on_features(statement: Statement, roles: Roles) -> None:
+    for direction in statement.all(Direction):
+        if direction.column in roles.given and direction.column not in roles.learned:
+            raise InputError(
+                f"monotone names {direction.column!r}, which is ignored, so the risk cannot depend "
+                "on it. Drop the direction, or learn from the column."
+            )
 
 
 def read_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:

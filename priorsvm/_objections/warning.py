@@ -84,7 +84,7 @@ class _Hearing:
                 for direction in directions
                 if direction.region == region
             ]
-            for trend in trends(here, self.rows.within(region)):
+            for trend in trends(here, self.rows.within(region).as_learned):
                 direction = trend.direction
                 agreement = direction.sign * trend.slope
                 if ndtr((agreement + _HARMLESS_SLOPE) / trend.error) < self.unlikely:

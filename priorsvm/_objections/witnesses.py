@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,6 +44,11 @@ class Witnesses:
 
     def within(self, region: Region | None) -> Witnesses:
         return self if region is None else self[region.contains(self.table)]
+
+    @property
+    def as_learned(self) -> Witnesses:
+        """The rows without their ignored columns."""
+        return replace(self, table=self.table._features)
 
     @property
     def counts(self) -> np.ndarray:

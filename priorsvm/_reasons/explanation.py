@@ -31,7 +31,7 @@ def explanation(
     """The parts of each row's score, times `sign`. A regression has no policy."""
     _require_explainable(predictor)
     unclamped = predictor.unclamped(table)
-    split, method = _split(predictor, table)
+    split, method = _split(predictor, table._features)
     terms = _summing_to(unclamped, split, predictor)
 
     base = np.full(len(table), split.base)
@@ -45,7 +45,7 @@ def explanation(
         else:
             extras[_COSTS] = policy.scores(table, F) - F
 
-    columns = table.columns
+    columns = predictor.encoder.columns
     names = [own_name("base", columns), *columns, *(own_name(name, columns) for name in extras)]
     values = sign * np.column_stack([base, terms, *extras.values()]) + 0.0  # no zero has a sign
     frame = pd.DataFrame(values, columns=names)

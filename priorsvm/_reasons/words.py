@@ -22,8 +22,8 @@ def reasons_in_words(
     `towards` is +1 for each row whose prediction a higher score supports, and else −1.
     """
     # A bound can overrule all the columns, and must then not be passed off as their doing.
-    bounds = own_name(BOUNDS, table.columns)
-    names = [name for name in (*table.columns, bounds) if name in explained]
+    bounds = own_name(BOUNDS, encoder.columns)
+    names = [name for name in (*encoder.columns, bounds) if name in explained]
     pushes = explained[names].to_numpy() * towards[:, None]
     ranked = np.argsort(-pushes, axis=1, kind="stable")[:, :count]
     is_reason = np.take_along_axis(pushes, ranked, axis=1) > _LEAST_PUSH

@@ -60,6 +60,14 @@ class Statement:
         """Every formula, once."""
         return list(dict.fromkeys(formula for r in self.records for formula in r.formulas))
 
+    @cached_property
+    def columns(self) -> list[str] | None:
+        """The columns that its rules and formulas read, or None if some are read by functions."""
+        if any(r.is_opaque for r in self.records) or any(callable(r.rule) for r in self.regions):
+            return None
+        readers: list[Region | Formula] = [*self.regions, *self.formulas]
+        return list(dict.fromkeys(name for reader in readers for name in reader.columns))
+
     def only(self, is_kept: Callable[[Record], object]) -> Statement:
         """The statement with some of its records."""
         return Statement(tuple(filter(is_kept, self.records)), self.uses_confidence)
@@ -127,7 +135,8 @@ class Statement:
 
     def weights(self, sample: Sample) -> np.ndarray:
         """The weight w of each row in a model that decides by sign: mainly what is at stake."""
-        unit = float(np.prod([price.unit_in(sample) for price in self.all(Price)]))
+        prices = self.all(Price)
+        unit = math.prod(price.unit_in(sample) for price in prices)
         at_stake = np.maximum(self.costs(sample.X).at_stake(sample.y > 0), 0) / unit
         factors = (record.weights(sample) for record in self.all(Weighting))
         return at_stake * math.prod(factors)

@@ -36,7 +36,7 @@ def make_folds(cv: Any, X: Any, groups: ArrayLike | None, training: Training) ->
 def _own_folds(wanted: int, sample: Sample) -> list[Fold]:
     """Stratified folds of the observations, of which a row may stand for many."""
     positive = sample.y > 0
-    counts = observations(sample.X, sample.y, sample.weight)
+    counts = observations(sample.X._features, sample.y, sample.weight)
     folds = int(min(wanted, counts[positive].sum(), counts[~positive].sum()))
     if counts.max() == 1 or folds < 2:
         rows = len(counts)

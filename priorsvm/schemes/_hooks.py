@@ -149,6 +149,7 @@ class _Hook(Record):
     scheme: Scheme
 
     subject = ""
+    is_opaque = True
 
     @property
     def name(self) -> str:

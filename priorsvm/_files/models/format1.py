@@ -46,6 +46,7 @@ def _encoder(stored: Fields) -> Fields:
         "gamma": stored["gamma"],
         "flags": (),
         "background": None,
+        "roles": None,
     }
 
 

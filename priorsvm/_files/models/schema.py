@@ -13,6 +13,7 @@ import pandas as pd
 
 from priorsvm._data.background import Background
 from priorsvm._data.encoder import OTHER, Encoder
+from priorsvm._data.ignoring import Roles
 from priorsvm._data.labels import Labels
 from priorsvm._data.ranges import Ranges
 from priorsvm._data.table import Table
@@ -58,12 +59,12 @@ def fields_of(model: KernelModel) -> Fields:
 def restore(model: KernelModel, fields: Fields) -> None:
     """Give the private state back to a model that has its public attributes already."""
     encoder = _encoder(fields["encoder"])
-    require(len(encoder.columns) == model.n_features_in_)
+    require(len(encoder.given) == model.n_features_in_)
     width = len(encoder.scale)
     expansions = [_expansion(stored, width) for stored in fields["expansions"]]
     model._predictor = Predictor(encoder, expansions, fields["offset"], fields["precomputed_norm"])
     model._file_columns = fields["file_columns"]
-    row = _typical_row(encoder)
+    row = _typical_row(replace(encoder, roles=None))
     model._predictor(row)  # whatever else is wrong with the stored function shows now
     if isinstance(model, Classifier):
         require(fields["classes"].shape == (2,) and fields["positive"] in (0, 1))
@@ -101,6 +102,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "gamma": encoder.gamma,
         "flags": encoder.flags,
         "background": encoder.background and _background_fields(encoder.background),
+        "roles": encoder.roles and {"given": encoder.roles.given, "carried": encoder.roles.carried},
     }
 
 
@@ -122,6 +124,7 @@ def _encoder(fields: Fields) -> Encoder:
         gamma=fields["gamma"],
         flags=fields["flags"],
         background=_background(fields),
+        roles=_roles(fields),
     )
     require(isinstance(encoder.rounds_categories, bool))
     require(
@@ -132,6 +135,14 @@ def _encoder(fields: Fields) -> Encoder:
     require(encoder.centre.shape == encoder.scale.shape == (width,) and (encoder.scale > 0).all())
     require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
     return encoder
+
+
+def _roles(encoder: Fields) -> Roles | None:
+    stored = encoder["roles"]
+    if stored is None:
+        return None
+    require(set(stored["given"]) >= {*encoder["columns"], *stored["carried"]})
+    return Roles(stored["given"], encoder["columns"], stored["carried"], encoder["named"])
 
 
 def _ranges(encoder: Fields) -> Ranges | None:

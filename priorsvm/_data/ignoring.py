@@ -1,0 +1,84 @@
+"""Columns that no model learns from. Those that a rule or a cost reads are carried along."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from priorsvm._data.checks import is_count, suggestion
+from priorsvm._data.frames import as_pandas
+from priorsvm._data.intake import as_frame, as_table, default_names, has_names, require_width
+from priorsvm._data.table import Table, TableLike, carrying, narrowed
+from priorsvm.exceptions import InputError
+
+Ignore = str | int | Sequence[str | int] | None  # names, or positions from 0
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What becomes of each of the caller's columns."""
+
+    given: tuple[str, ...]  # all of them, in the training order
+    learned: tuple[str, ...]
+    carried: tuple[str, ...]
+    named: bool
+
+    @classmethod
+    def of(cls, X: TableLike, ignore: Ignore, read: Collection[str] | None) -> Roles | None:
+        """None if nothing is ignored. `read` is None if the statement may read any column."""
+        listed = [] if ignore is None else list(np.atleast_1d(np.array(ignore, dtype=object)))
+        if not listed:
+            return None
+        X = as_pandas(X)
+        if sparse.issparse(X):
+            raise InputError("ignore= needs dense rows. Leave those columns out of the matrix.")
+        named = has_names(X)
+        columns = (X if isinstance(X, Table) else as_frame(X)).columns
+        given = tuple(columns) if named else default_names(len(columns))
+        ignored = {_name_of(entry, given) for entry in listed}
+        learned = tuple(name for name in given if name not in ignored)
+        if not learned:
+            raise InputError("ignore= names every column, which leaves nothing to learn from.")
+        carried = (name for name in given if name in ignored and (read is None or name in read))
+        return cls(given, learned, tuple(carried), named)
+
+    def features(self, X: TableLike, name: str = "X") -> TableLike:
+        """The columns to learn from, as they came. Any that are absent are left out."""
+        return _selected(self._with_names(X, name), self.learned)
+
+    def beside(self, features: Table, X: TableLike, name: str = "X") -> Table:
+        """The features with the carried columns. One that is absent is missed only when needed."""
+        rows = self._with_names(X, name)
+        if not any(column in rows.columns for column in self.carried):
+            return features
+        return carrying(features, as_table(_selected(rows, self.carried), name))
+
+    def _with_names(self, X: TableLike, name: str) -> Table | pd.DataFrame:
+        X = as_pandas(X, name)
+        is_our_own = isinstance(X, Table) and set(X.columns) >= set(self.learned)
+        if is_our_own or (self.named and has_names(X)):
+            return X
+        frame = as_frame(X, name)
+        require_width(frame.shape[1], self.given, name)
+        return frame.set_axis(self.given, axis=1)
+
+
+def _name_of(entry: object, given: tuple[str, ...]) -> str:
+    if is_count(entry) and 0 <= entry < len(given):
+        return given[entry]
+    if entry not in given:
+        raise InputError(
+            f"ignore names {entry!r}, which is not a column. {suggestion(str(entry), given)}"
+        )
+    return str(entry)
+
+
+def _selected(rows: Table | pd.DataFrame, wanted: tuple[str, ...]) -> Table | pd.DataFrame:
+    present = tuple(name for name in wanted if name in rows.columns)
+    if not present:
+        return rows  # so that the error can say what it has
+    return narrowed(rows, present) if isinstance(rows, Table) else rows[list(present)]

@@ -1,0 +1,114 @@
+"""Columns that rules and costs see, but that no model learns from."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+from priorsvm import PriorSVC, PriorSVCCV, load, make_scheme, save
+from priorsvm.exceptions import InputError
+from priorsvm.plots import plot_effects
+
+pytestmark = pytest.mark.filterwarnings("error")
+IGNORED = ["id", "loss", "branch"]
+SCHEME = make_scheme("lin", fn_cost="loss") + make_scheme("utility", region="branch == 'north'")
+
+
+@pytest.fixture
+def rows(patients):
+    """The ignored columns give the label away."""
+    X, y = patients
+    y = (y == "ill").astype(int)
+    loss = 1 + y + np.arange(len(y)) % 7 / 10
+    X = X.assign(id=[f"p{at}" for at in X.index], loss=loss, branch=np.where(y, "north", "south"))
+    return X[["id", "age", "loss", "smoker", "branch", "bmi"]], y
+
+
+@pytest.mark.parametrize("model", [PriorSVC(loss="logistic"), PriorSVCCV(missing="impute")])
+def test_the_risks_are_those_of_a_model_that_never_had_the_columns(rows, model, tmp_path):
+    X, y = rows
+    features = X.drop(columns=IGNORED)
+    risks = (
+        model.set_params(scheme="original", ignore=None).fit(features, y).predict_proba(features)
+    )
+    save(model.set_params(scheme=SCHEME, ignore=IGNORED).fit(X, y), tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert list(model.feature_names_in_) == list(X)
+    np.testing.assert_allclose(model.predict_proba(features), risks, atol=1e-9)
+
+    flagged = risks[:, 1] * X.loss * np.where(y, 2, 1) >= risks[:, 0]
+    assert (model.predict(X.drop(columns="id").iloc[:, ::-1]) == flagged).all()
+    assert (model.predict(pl.from_pandas(X)) == flagged).all()
+    explained = model.explain(X)
+    assert list(explained) == ["base", "age", "smoker", "bmi", "(costs)"]
+    np.testing.assert_allclose(explained.sum(axis=1), model.decision_function(X))
+    assert len(plot_effects(model, X)) == 3
+
+
+def test_a_hinge_model_takes_its_weights_from_an_ignored_column(noisy):
+    X, y = noisy
+    loss = 1 + np.arange(len(y)) % 5
+    both = np.column_stack([loss, X])
+    model = PriorSVC(make_scheme("lin", fn_cost="x0"), ignore=[0]).fit(both, y)
+    weighted = PriorSVC(standardize=False, gamma=1 / 3)
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    weighted.fit(scaled, y, np.where(y, loss, 1))
+    np.testing.assert_allclose(
+        model.decision_function(both), weighted.decision_function(scaled), atol=1e-5
+    )
+    with pytest.raises(InputError, match="expecting 4 features"):
+        model.predict(X)
+
+
+def test_later_costs_may_read_any_column_of_the_new_rows(rows):
+    X, y = rows
+    model = PriorSVC(loss="logistic", ignore=IGNORED).fit(X, y)
+    risk = model.predict_proba(X)[:, 1]
+    costs = make_scheme("lin", fn_cost="loss", fp_cost="fee")
+    assert (model.predict(X.assign(fee=3), costs=costs) == (risk * X.loss >= (1 - risk) * 3)).all()
+
+
+def test_a_cost_column_is_never_imputed_and_is_missed_by_name(rows):
+    X, y = rows
+    model = PriorSVC(SCHEME, loss="logistic", missing="impute", ignore=IGNORED).fit(X, y)
+    with pytest.raises(InputError, match="'loss' is undefined in row 3 .* loss is missing"):
+        model.predict(X.assign(loss=X.loss.mask(X.index == 3)))
+    with pytest.raises(InputError, match="names 'loss', which is not a column"):
+        model.predict(X.drop(columns="loss"))
+
+
+@pytest.mark.filterwarnings("ignore:The data contradicts")
+def test_rules_directions_and_functions_see_ignored_columns(rows):
+    X, y = rows
+    X = X.assign(id=X.id.mask(X.index == 0), when=pd.date_range("2020-01-01", periods=len(X)))
+    scheme = (
+        make_scheme("mangasarian_wild", region="branch == 'north' and age > 70", points=20)
+        + make_scheme("monotone", column="age", region="when > '2020-02-01'")
+        + make_scheme("utility", region=lambda X: 2 - X["loss"])
+        + make_scheme("risk", region="age > 75", at_least=0.7)
+    )
+    with pytest.raises(InputError, match="depend on 'when', which is ignored"):
+        PriorSVCCV(scheme, ignore=[*IGNORED, "when"]).fit(X, y)
+    model = PriorSVCCV(scheme.first, ignore=[*IGNORED, "when"]).fit(X, y)
+    scrambled = X.assign(branch="south", loss=0, when=X.when[0])
+    np.testing.assert_array_equal(model.predict_proba(scrambled), model.predict_proba(X))
+    assert (model.predict_proba(X.assign(age=X.age + 1)) >= model.predict_proba(X))[:, 1].all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"ignore": ["idd"]}, "Did you mean 'id'"),
+        ({"ignore": range(6)}, "every column"),
+        ({"ignore": IGNORED, "scheme": make_scheme("monotone", column="loss")}, "is ignored"),
+    ],
+)
+def test_slips_are_named(rows, settings, message):
+    with pytest.raises(InputError, match=message):
+        PriorSVC(**settings).fit(*rows)
+
+
+def test_sparse_rows_are_refused(noisy):
+    with pytest.raises(InputError, match="dense rows"):
+        PriorSVC(ignore="x0").fit(sparse.csr_array(noisy[0]), noisy[1])
