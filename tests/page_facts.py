@@ -195,6 +195,7 @@ def costs(printed, names):
     risk = names["model"].predict_proba(X)[:, 0]
     refused = risk * 0.75 >= (1 - risk) * 0.04 * X.years
     assert str(np.where(refused, "bad", "good")[:5]) in printed
+    assert "\n100\n" in printed and "on new rows, with the stated confidence" in printed
 
 
 FACTS = {

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.labels import spells
 from priorsvm._files.knowledge import read_knowledge
 from priorsvm._files.tables import read_table
 from priorsvm._language.region import Region
@@ -26,7 +27,6 @@ _CLASS_COSTS = ("fn_cost", "fp_cost", "tp_cost", "tn_cost")
 _SCHEME_OPTIONS = ("region", "region_cost", "side", *_CLASS_COSTS)
 _PER_ROW_OPTIONS = {"confidence": "confidence", "group": "groups"}  # and their names in `fit`
 _SIGNS_OF_A_RULE = ("<", ">", "=", "≤", "≥", " in ")
-_TRUTH_VALUES = {"true": "1", "false": "0"}
 _LABELS_LISTED = 6
 
 
@@ -132,16 +132,9 @@ def _positive(given: str | None, y: pd.Series) -> object:
             return labels[1]
         raise InputError(f"Say which label is positive with --positive: {listing(labels)}.")
     for label in labels:
-        if _spells(given, label):
+        if spells(given, label):
             return label
     raise InputError(f"--positive {given!r} is not among the target's labels: {listing(labels)}.")
-
-
-def _spells(text: str, label: object) -> bool:
-    if isinstance(label, str):
-        return text == label
-    number = pd.to_numeric(_TRUTH_VALUES.get(text.lower(), text), errors="coerce")
-    return bool(number == label)
 
 
 def _statement(options: Options) -> Scheme:

@@ -16,7 +16,7 @@ from priorsvm._cluster.partitions import Census, Reading, Share, Survey, ask, la
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, distinct_labels
-from priorsvm._decisions.policy import policy_for
+from priorsvm._decisions import policy_for
 from priorsvm._language.mesh import POOL
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, with_C
@@ -77,7 +77,7 @@ def fit_on_workers(
         best = minimise(blocks, settings.loss, kappa, start, aim, controls)
 
     predictor = Predictor(encoder, [basis.expansion(best.theta)], best.b, clamp=clamp)
-    policy = policy_for(statement, settings.loss.gives_risks)
+    policy = policy_for(statement, settings.loss.gives_risks, labels, sample.X)
     if not doubts.warn_of_light_weights(total_weight / census.rows, settings.C):
         pull = settings.C * census.by_class.sum() / census.rows * largest
         flags = policy.flags(sample.X, predictor(sample.X))

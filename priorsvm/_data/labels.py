@@ -15,6 +15,8 @@ from priorsvm._data.checks import listing
 from priorsvm._data.frames import as_pandas
 from priorsvm.exceptions import InputError
 
+_TRUTH_VALUES = {"true": "1", "false": "0"}
+
 
 def as_column(y: ArrayLike | None, rows: int, name: str = "y") -> np.ndarray:
     """One value of any kind for each row, with none missing."""
@@ -68,6 +70,13 @@ def distinct_labels(y: np.ndarray) -> np.ndarray:
     return classes
 
 
+def spells(stated: Hashable, label: Hashable) -> bool:
+    """Whether it is this label, or text for it, as a knowledge file or a command has to give."""
+    if isinstance(stated, str) and not isinstance(label, str):
+        stated = pd.to_numeric(_TRUTH_VALUES.get(stated.lower(), stated), errors="coerce")
+    return bool(stated == label)
+
+
 @dataclass(frozen=True, eq=False)
 class Labels:
     """The two classes in sorted order, and which is positive."""
@@ -103,6 +112,11 @@ class Labels:
     @property
     def positive_label(self) -> Hashable:
         return self.classes.tolist()[self.positive]
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """The classes in the order of a cost table: of two, the negative one first."""
+        return self.classes[:: self.orientation]
 
     @property
     def orientation(self) -> int:

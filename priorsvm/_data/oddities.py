@@ -23,6 +23,7 @@ _MOST_STRAY_SHARE = 0.2
 _NUMBERS_PER_STRAY_WORD = 5
 _FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the table
 
+WILD_VALUE = ".*That distorts its mean and scale"  # matches the warning
 _SUSPECT_DEVIATIONS = 5
 _TAIL = 0.02  # of the rows at each end, which are left out of a column's usual span
 _WILD_SPANS = 200  # skewed real columns come some tens of spans out

@@ -5,126 +5,129 @@ Prediction, tuning, the knowledge records, the baselines and the report all ask 
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._decisions.tolls import Evidence, Toll, find_tolls, with_tolls
+from priorsvm._decisions.choice import places_for, within
+from priorsvm._decisions.pledges import Pledge, keeping, require_compatible
+from priorsvm._decisions.tolls import Evidence, Toll, find_tolls
+from priorsvm._statement.actions import Menu
 from priorsvm._statement.caps import Cap
-from priorsvm._statement.records import Price
+from priorsvm._statement.costs import PASS, CostTable
+from priorsvm._statement.promises import Promise
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import InputError, KnowledgeWarning
 
 
 @dataclass(frozen=True, eq=False)
 class Policy(ABC):
-    """A way to decide. In each method, the last axis of F runs over the rows of the table."""
+    """A way to decide. With two classes, the last axis of F runs over the rows of the table.
+
+    Outcomes and actions are given as positions in `outcomes` and `action_names`.
+    """
 
     statement: Statement
     tolls: list[Toll] = field(default_factory=list)
+    pledges: list[Pledge] = field(default_factory=list)
+    outcomes: Sequence[Hashable] = (False, True)  # of two classes, the negative one first
+    menu: Menu | None = None  # without one, the actions are to pass and to flag
 
-    gives_risks = False  # whether F is the log-odds
+    gives_risks = False
 
-    @abstractmethod
     def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
         """Values that are at least 0 exactly where a row is flagged."""
-
-    @abstractmethod
-    def under(self, costs: Statement) -> Policy:
-        """The policy for the same fitted function, under other costs."""
-
-    def meeting(self, caps: list[Cap], evidence: list[Evidence]) -> Policy:
-        """The policy with the tolls that meet these caps."""
-        return replace(self, tolls=find_tolls(self.statement, caps, evidence))
+        return self._pledged(table, F, self._by_costs(table, F))
 
     def flags(self, table: Table, F: np.ndarray) -> np.ndarray:
         """Whether each row is flagged. A tie is."""
         return self.scores(table, F) >= 0
 
-    def utility(
-        self, table: Table, F: np.ndarray, positive: np.ndarray, weight: np.ndarray
-    ) -> np.ndarray:
-        """Minus the mean cost of the decisions on these rows, in false alarms."""
-        paid = self.statement.costs(table).paid(positive, self.flags(table, F))
-        return -paid @ self.statement.population_shares(positive, weight) / self.statement.unit
+    def predictions(self, table: Table, F: np.ndarray) -> np.ndarray:
+        """The outcome that each row is taken for."""
+        return self.flags(table, F).astype(np.intp)
 
+    def actions(self, table: Table, F: np.ndarray) -> np.ndarray:
+        """What is done with each row."""
+        return self.predictions(table, F)
 
-@dataclass(frozen=True, eq=False)
-class BySign(Policy):
-    """Flag where F ≥ 0. The published models decide so, since their costs were weights."""
+    @property
+    def action_names(self) -> Sequence[Hashable]:
+        """Without a menu, each action is called after the class that it suits."""
+        return self.outcomes if self.menu is None else self.menu.names
 
-    def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
-        if self.statement.has_plain_costs:
-            return F
-        costs = self.statement.costs(table)
-        if costs.is_reversed.any():
-            raise InputError(
-                f"In row {np.argmax(costs.is_reversed)} (counting from 0), both mistakes cost less "
-                'than the right decisions. Check the signs, or use loss="logistic".'
+    @property
+    def default_action(self) -> int:
+        """The action that takes up no capacity."""
+        return PASS
+
+    def costs(self, table: Table) -> CostTable:
+        """What each action costs in each row, for each outcome."""
+        return self.statement.costs(table) if self.menu is None else self.menu.costs(table)
+
+    def risks(self, F: np.ndarray) -> np.ndarray:
+        """The probability of each outcome, along a new last axis."""
+        raise InputError('The hinge loss gives no risks to decide by. Fit with loss="logistic".')
+
+    def expected_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
+        """The expected cost of each action, along the last axis."""
+        return np.einsum("...ro,roa->...ra", self.risks(F), self.costs(table).values)
+
+    def decide(
+        self, table: Table, F: np.ndarray, capacity: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's action and its expected cost, with at most `capacity` rows acted on."""
+        expected = self.expected_costs(table, F)
+        actions = self.actions(table, F)
+        if capacity is not None:
+            wanted = actions
+            actions = within(
+                places_for(capacity, len(table)), wanted, expected, self.default_action
             )
-        return costs.overruling(F)
+            self._warn_if_crowded_out(table, changed=actions != wanted)
+        return actions, expected[np.arange(len(table)), actions]
 
-    def under(self, costs: Statement) -> Policy:
+    def utility(
+        self, table: Table, F: np.ndarray, outcome: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """Minus the mean cost of the actions on these rows, in the statement's unit."""
+        paid = self.costs(table).paid(outcome, self.actions(table, F))
+        return -paid @ self.statement.population_shares(outcome, weight) / self.statement.unit
+
+    def meeting(self, caps: list[Cap], evidence: list[Evidence]) -> Policy:
+        """The policy with the tolls that meet these caps."""
+        return replace(self, tolls=find_tolls(self.statement, caps, evidence))
+
+    def under(self, costs: Statement, rows: Table) -> Policy:
+        """The policy for the same fitted function, under other costs."""
         raise InputError('A hinge model has its costs built in. Refit, or use loss="logistic".')
 
+    @abstractmethod
+    def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
+        """The scores, were there no pledges."""
 
-@dataclass(frozen=True, eq=False)
-class LeastCost(Policy):
-    """Flag where risk·(cost of a miss) ≥ (1 − risk)·(cost of a false alarm)."""
+    def _pledged(self, table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        require_compatible(self.pledges, table)
+        return keeping(self.pledges, table, F, scores)
 
-    gives_risks = True
+    def _warn_if_crowded_out(self, table: Table, changed: np.ndarray) -> None:
+        """A capacity is a fact, so it comes before any cap or promise."""
+        limits: list[Cap | Promise] = [toll.cap for toll in self.tolls]
+        limits += [pledge.promise for pledge in self.pledges]
+        for limit in limits:
+            adds_this_mistake = (limit.label > 0) == (self.default_action == self._passing)
+            if adds_this_mistake and (changed & limit.covers(table)).any():
+                warnings.warn(
+                    f"The capacity leaves out {changed.sum():,} rows that would be acted on, so "
+                    f"{limit.name!r} may not hold.",
+                    KnowledgeWarning,
+                    stacklevel=4,
+                )
 
-    def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
-        return with_tolls(self.statement.costs(table), self.tolls, table).scores(F)
-
-    def under(self, costs: Statement) -> Policy:
-        self._require_no_refit(costs)
-        stated = {cap.name for cap in costs.all(Cap)}
-        kept = [toll for toll in self.tolls if toll.cap.name in stated]
-        if not kept:
-            return LeastCost(costs)
-        if kept == self.tolls and _prices(costs) == _prices(self.statement):
-            return self
-        if len({toll.cap.label for toll in kept}) > 1:
-            raise InputError(
-                "Caps on both misses and false alarms were balanced for the fitted costs. Refit "
-                "with the new costs, or leave one kind of cap out of them."
-            )
-        return Overruled(costs, kept)
-
-    def _require_no_refit(self, costs: Statement) -> None:
-        if costs.prevalence not in (None, self.statement.prevalence):
-            raise InputError(
-                "costs states another prevalence, which changes the risks. Refit with it."
-            )
-        fitted = {record.family for record in self.statement.records}
-        new = [r.name for r in costs.records if r.shapes_the_fit and r.family not in fitted]
-        if new:
-            raise InputError(
-                f"Only costs can change after the fit, but the new ones also state {listing(new)}, "
-                "which the model was not fitted with. Refit with that, or leave it out."
-            )
-
-
-@dataclass(frozen=True, eq=False)
-class Overruled(LeastCost):
-    """Least cost, except where a cap needs the other action. For costs that came after the fit."""
-
-    def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
-        scores = self.statement.costs(table).scores(F)
-        for toll in self.tolls:
-            keener = np.maximum if toll.cap.label > 0 else np.minimum
-            scores = np.where(toll.cap.covers(table), keener(scores, F - toll.log_odds), scores)
-        return scores
-
-
-def _prices(statement: Statement) -> list[str]:
-    return sorted(price.name for price in statement.all(Price))
-
-
-def policy_for(statement: Statement, gives_risks: bool) -> Policy:
-    """The policy of a model that has just been fitted."""
-    return LeastCost(statement) if gives_risks else BySign(statement)
+    @property
+    def _passing(self) -> int:
+        return PASS if self.menu is None else self.menu.mildest

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -112,6 +112,8 @@ class PriorSVC(Classifier):
     ([0, 1], [2, 3])
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     _warm: tuple[tuple[object, ...], Solution] | None = None
 
     def __init__(
@@ -166,6 +168,7 @@ class PriorSVC(Classifier):
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> PriorSVC:
         """Fit to the rows of X.
 
@@ -179,6 +182,8 @@ class PriorSVC(Classifier):
             A weight of 2 is the same as repeating the row.
         confidence : array, optional
             Each label's certainty, in (0, 1], for schemes that use it.
+        groups : array, optional
+            Rows with the same value are not independent. A guarantee holds them out together.
         """
         settings = self._settings(X)
         if is_dask(X):
@@ -186,8 +191,9 @@ class PriorSVC(Classifier):
 
             self._adopt_fit(fit_on_workers(settings, X, y, sample_weight, confidence))
         else:
-            plan = Plan.of(settings, read_training(settings, X, y, sample_weight, confidence))
-            warn_if_contradicted(settings.statement, plan.training)
+            training = read_training(settings, X, y, sample_weight, confidence, groups)
+            plan = Plan.of(settings, training)
+            warn_if_contradicted(settings.statement, training, groups)
             with settings.controls() as controls:
                 warm = replace(controls, start=self._earlier_solution(plan))
                 plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, warm))

@@ -127,6 +127,7 @@ class PriorSVCCV(Classifier):
             y,
             sample_weight,
             confidence,
+            groups,
             lambda table: learns_kernels(settings, table, self.kernels),
         )
         plan = Plan.of(settings, training)

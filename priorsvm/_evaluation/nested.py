@@ -22,11 +22,12 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.oddities import refuse_stray_words
+from priorsvm._data.oddities import WILD_VALUE, refuse_stray_words
 from priorsvm._data.ranges import FAR_ROWS
+from priorsvm._data.repeats import dealt_shares, observations, read_groups
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table
-from priorsvm._decisions.policy import LeastCost
+from priorsvm._decisions.two_classes import LeastCost
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.audit import audit
@@ -46,8 +47,7 @@ from priorsvm._objections.warning import CONTRADICTED
 from priorsvm._runtime.jobs import run_jobs
 from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm._statement.statement import Statement
-from priorsvm._tuning.repeats import dealt_shares, observations
-from priorsvm._tuning.splits import Split, caller_splits, read_groups
+from priorsvm._tuning.splits import Split, caller_splits
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement
@@ -303,7 +303,7 @@ def _run_fold(
     log_odds = dict(answers.log_odds)
     _, test = split
     judged = data.judged[test]
-    with ignoring_warnings(FAR_ROWS):
+    with ignoring_warnings(FAR_ROWS), ignoring_warnings(WILD_VALUE):
         baselines = log_odds_baselines(costs, fold)
     flagged[FLAG_ALL] = np.ones(len(test), bool)
     flagged[FLAG_REGION] = flag_the_region(costs, judged)

@@ -9,13 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._data.checks import listing
-from priorsvm._data.gaps import missing_columns
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
-from priorsvm._decisions.policy import Policy, policy_for
+from priorsvm._decisions.choice import idle_actions
+from priorsvm._decisions.policy import Policy
 from priorsvm._language.region import Region
 from priorsvm._model.settings import Settings
 from priorsvm._statement.caps import Cap
+from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import KnowledgeSource, MeshSource, Weighting
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
@@ -66,13 +67,13 @@ def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
     table = table._features
     for region in statement.regions:
         read = region.columns or table.columns[:_MOST_COLUMNS_SEARCHED]
-        if gaps := [name for name in missing_columns(table, read) if name not in region._guarded]:
+        if gaps := [name for name in _with_gaps(table, read) if name not in region._guarded]:
             warn(
                 f"The region {str(region)!r} is judged on imputed values in the rows where "
                 f"{listing(gaps)} is missing: the training mean, or the most frequent text."
             )
     for formula in statement.formulas:
-        if gaps := missing_columns(table, formula.columns):
+        if gaps := _with_gaps(table, formula.columns):
             warn(
                 f"The formula {formula.text!r} takes the training mean in the rows where "
                 f"{listing(gaps)} is missing, as in row {np.argmax(table._gaps_in(gaps[0]))} "
@@ -80,17 +81,32 @@ def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
             )
 
 
-def check_costs(settings: Settings, table: Table, weight: np.ndarray) -> None:
+def _with_gaps(table: Table, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if name in table.columns and table._gaps_in(name).any()]
+
+
+def check_costs(policy: Policy, table: Table) -> None:
     """Work out the costs in the caller's order, so that an error or a warning names their row."""
-    policy = policy_for(settings.statement, settings.loss.gives_risks)
+    warn_of_idle_actions(policy, table)
+    if policy.menu is not None:
+        return
     policy.scores(table, np.zeros(len(table)))
-    is_reversed = settings.statement.costs(table).is_reversed & (weight > 0)
+    is_reversed = policy.costs(table).is_reversed
     if is_reversed.any():
         warn(
             f"In {is_reversed.sum():,} rows, such as row {np.argmax(is_reversed)} (counting from "
             "0), both mistakes cost less than the right decisions, so low risks are flagged "
             "there. Check the signs: a gain is a cost below 0."
         )
+
+
+def warn_of_idle_actions(policy: Policy, table: Table) -> None:
+    """Warn of each action that the costs rule out at every risk."""
+    for action in idle_actions(policy.costs(table)):
+        name = repr(policy.action_names[action])
+        subject = f"Deciding on {name}" if policy.menu is None else f"The action {name}"
+        where = " in any of these rows" if policy.statement.formulas else ""
+        warn(f"{subject} can never be best{where}, whatever the risk. Check the costs.")
 
 
 def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
@@ -100,6 +116,14 @@ def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
             may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
             for doubt in region._doubts(table, int(may_match)):
                 warn(doubt.replace("no training row", "none of these rows"))
+
+    stated = new.statement
+    has_enough_rows = not stated.formulas or len(table) >= _ROWS_THAT_SHOULD_MATCH
+    if has_enough_rows and (stated.actions or not stated.has_plain_costs):
+        warn_of_idle_actions(new, table)
+    for pledge in fitted.pledges:
+        if pledge not in new.pledges:
+            warn(f"The new costs leave out {pledge.promise.name!r}. State it again to keep it.")
 
     names = {record.name for record in fitted.statement.records}
     for record in new.statement.records:
@@ -156,7 +180,10 @@ def warn_of_guessed_positive(settings: Settings, labels: Labels, sample: Sample)
 
 
 def _takes_sides(statement: Statement, sample: Sample) -> bool:
-    if statement.all(MeshSource) or statement.all(KnowledgeSource):
+    is_one_sided = MeshSource | KnowledgeSource | Promise
+    if any(isinstance(record, is_one_sided) for record in statement.records):
+        return True
+    if not statement.has_plain_costs:
         return True
     swapped = replace(sample, y=-sample.y, positive_share=1 - sample.positive_share)
     return not np.allclose(statement.weights(sample), statement.weights(swapped))

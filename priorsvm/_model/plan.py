@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from priorsvm._decisions.policy import Policy, policy_for
+from priorsvm._decisions import policy_for
+from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Evidence
 from priorsvm._learning.layout import Layout
 from priorsvm._learning.lesson import Course
@@ -23,6 +24,7 @@ from priorsvm._model.knowledge import (
     with_knowledge,
 )
 from priorsvm._model.predictor import Predictor
+from priorsvm._model.reserve import pledging
 from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training, require_both_classes
@@ -104,10 +106,12 @@ class Plan:
         """Whether each row of the problem is from the sample, and not from a mesh."""
         return self.origin < len(self.training.sample.y)
 
-    @property
+    @cached_property
     def policy(self) -> Policy:
         """How the fitted function will decide, as far as that is known before the fit."""
-        return policy_for(self.settings.statement, self.settings.loss.gives_risks)
+        settings = self.settings
+        rows = self.training.sample.X
+        return policy_for(settings.statement, settings.loss.gives_risks, self.training.labels, rows)
 
     @property
     def caps(self) -> list[Cap]:
@@ -179,10 +183,15 @@ class Plan:
         """The fitted classifier, with a review of each piece of knowledge. `v` are its slopes."""
         predictor = replace(predictor, clamp=self.clamp)
         reviewed = for_drawn_points(predictor)
-        policy = self._final_policy(reviewed, held_out)
+        policy, promised = pledging(
+            self._final_policy(reviewed, held_out),
+            self.training.reserves,
+            lambda table: predictor(predictor.encoder.filled(table)),
+            self.training.sample.X,
+        )
         reviews = review_meshes(self.meshes, v, self.training.sample, reviewed, policy)
         reviews += [review_knowledge(item, reviewed, policy, held_out) for item in self.knowledge]
-        reviews += review_bounds(self.training.sample, predictor)
+        reviews += review_bounds(self.training.sample, predictor) + promised
         labels = self.training.labels
         return Fit(self.settings.scheme, labels, predictor, policy, certificate, reviews)
 

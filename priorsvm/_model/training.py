@@ -17,13 +17,17 @@ from priorsvm._data.ignoring import Roles
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories, warn_of_wild_values
+from priorsvm._data.repeats import read_groups
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table
+from priorsvm._decisions import policy_for
 from priorsvm._learning.layout import flags_for
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
+from priorsvm._model.reserve import Reserve, set_aside
 from priorsvm._model.settings import Settings
 from priorsvm._statement.directions import Direction
+from priorsvm._statement.promises import Promise
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
@@ -39,6 +43,7 @@ class Training:
     encoder: Encoder
     labels: Labels
     is_for_learning: bool  # whether the encoder has the flags that learned kernels use
+    reserves: list[Reserve]  # their weight has been taken out of `given`
 
 
 def read_training(
@@ -47,6 +52,7 @@ def read_training(
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     confidence: ArrayLike | None,
+    groups: ArrayLike | None = None,
     learns: Callable[[Table], bool] | None = None,
 ) -> Training:
     """Check the arguments of `fit`, and warn of whatever suggests a slip.
@@ -64,6 +70,10 @@ def read_training(
     weight = read_weights(sample_weight, len(table))
     given = Batch(table, labels.signs(y), weight, read_confidence(statement, confidence, len(y)))
 
+    reserves: list[Reserve] = []
+    if promises := list(dict.fromkeys(statement.all(Promise))):
+        filled = Encoder.of(features, Summary.of(features, weight), False, True).filled(table)
+        given, reserves = set_aside(promises, given, filled, read_groups(groups, len(y)))
     merged, distinct = given.merged()
     require_both_classes("sample_weight", labels, merged.y, merged.weight)
     encoder = replace(encoder_for(settings, merged.table._features, merged.weight), roles=roles)
@@ -77,12 +87,13 @@ def read_training(
     for region in statement.regions:
         inside = region.contains(encoder.filled(table))  # in the caller's order, for error messages
         doubts.warn_of_region(region, sample.X, matches=int((weight[inside] > 0).sum()))
-    if not statement.has_plain_costs:
-        doubts.check_costs(settings, encoder.filled(table), weight)
+    if statement.actions or not statement.has_plain_costs:
+        filled = encoder.filled(table)
+        doubts.check_costs(policy_for(statement, settings.loss.gives_risks, labels, filled), filled)
     doubts.warn_of_imputed_rules(statement, table)
     doubts.warn_of_weightings(settings, sample)
     doubts.warn_of_guessed_positive(settings, labels, sample)
-    return Training(given, sample, distinct, encoder, labels, is_for_learning)
+    return Training(given, sample, distinct, encoder, labels, is_for_learning, reserves)
 
 
 def read_features(settings: Settings, X: Any) -> Table:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc, expit, logit, ndtr
 
+from priorsvm._data.repeats import read_groups
 from priorsvm._model.training import Training
 from priorsvm._objections.trends import trends
 from priorsvm._objections.witnesses import Witnesses
@@ -19,7 +20,6 @@ from priorsvm._statement.caps import Cap
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.rules import Rule
 from priorsvm._statement.statement import Statement
-from priorsvm._tuning.splits import read_groups
 from priorsvm.exceptions import KnowledgeWarning
 
 CONTRADICTED = "The data contradicts"  # how each of these warnings starts

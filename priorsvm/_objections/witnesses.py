@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from priorsvm._data.repeats import observations
 from priorsvm._data.table import Table
 from priorsvm._language.region import Region
 from priorsvm._model.training import Training
-from priorsvm._tuning.repeats import observations
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,7 +78,9 @@ def _require_explainable(predictor: Predictor) -> None:
 
 def _shifts_all_alike(policy: Policy, table: Table) -> bool:
     """Whether the costs and tolls are the same for any rows, and not merely for these."""
-    if policy.statement.formulas or policy.statement.costs(table[:1]).settled.any():
+    if policy.menu or not policy.statement.has_plain_costs:
+        return False
+    if any(pledge.promise.region is not None for pledge in policy.pledges):
         return False
     if not policy.gives_risks:
         return True

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from priorsvm._decisions.policy import LeastCost
+from priorsvm._decisions.two_classes import LeastCost
 from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT
 from priorsvm._evaluation.comparison import Comparison, HeldOut
 from priorsvm._evaluation.metrics import mistakes_of

@@ -29,6 +29,7 @@ class Record(ABC):
     """One thing that was said."""
 
     shapes_the_fit = True  # otherwise it can be changed afterwards, by `predict(costs=)`
+    suits_many_classes = False  # most records speak of a positive and a negative class
     is_opaque = False  # whether it runs the caller's code, which may read any column
 
     @property

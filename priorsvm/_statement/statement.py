@@ -13,7 +13,9 @@ import numpy as np
 from priorsvm._data.table import Table
 from priorsvm._language.formula import Formula
 from priorsvm._language.region import Region
-from priorsvm._statement.costs import CostTable
+from priorsvm._statement.actions import Actions
+from priorsvm._statement.caps import Cap
+from priorsvm._statement.costs import ClassCosts, CostTable
 from priorsvm._statement.demands import Knowledge, Mesh
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.records import Claim, KnowledgeSource, MeshSource, Price, Record, Weighting
@@ -34,12 +36,23 @@ class Statement:
     def __post_init__(self) -> None:
         if len(self.all(Prevalence)) > 1:
             raise InputError("Several parts of the scheme give a prevalence. Give it once.")
+        if self.actions is not None:
+            self._require_costs_once(self.actions)
         orders: dict[str, tuple[str, ...] | None] = {}
         for direction in self.all(Direction):
             if orders.setdefault(direction.column, direction.order) != direction.order:
                 raise InputError(
                     f"The directions of {direction.column!r} give different orders. Use the same "
                     "one, with increasing=False where the risk falls along it."
+                )
+
+    def _require_costs_once(self, actions: Actions) -> None:
+        for record in self.records:
+            is_neutral = record is actions or record == ClassCosts(1, 1)
+            if isinstance(record, Actions | Price | Cap) and not is_neutral:
+                raise InputError(
+                    f"{record.name} cannot be combined with {actions.name}, whose table must hold "
+                    "all the costs. A guarantee can."
                 )
 
     def __add__(self, other: Statement) -> Statement:
@@ -83,6 +96,11 @@ class Statement:
     # Costs
 
     @cached_property
+    def actions(self) -> Actions | None:
+        """The actions, if there are others than to flag and to pass."""
+        return next(iter(self.all(Actions)), None)
+
+    @cached_property
     def class_costs(self) -> tuple[float, float]:
         """The costs of a false alarm and of a miss, outside every region."""
         usual = [price.usual for price in self.all(Price)]
@@ -101,7 +119,7 @@ class Statement:
         return all(price.is_plain for price in self.all(Price))
 
     def costs(self, table: Table) -> CostTable:
-        """What each action costs in each of these rows."""
+        """What flagging and passing cost in each row. With `actions`, ask the policy."""
         factors = [price.factors(table) for price in self.all(Price)]
         false_alarm = math.prod(pair[0] for pair in factors)
         miss = math.prod(pair[1] for pair in factors)
@@ -177,3 +195,10 @@ class Statement:
                     f"{record.name!r} needs all the rows at once, so it cannot be used {where}. "
                     "Fit PriorSVC or PriorSVCCV on rows in memory."
                 )
+
+    def require_two_actions(self, asker: str) -> None:
+        """Refuse a table of actions, for something that knows only misses and false alarms."""
+        if self.actions is not None:
+            raise InputError(
+                f"{asker} knows only misses and false alarms, not {self.actions.name}."
+            )

@@ -48,6 +48,8 @@ class ConfidenceWeights(Weighting):
     power: float | Callable[[np.ndarray], np.ndarray]
     margins_of: Callable[[Sample], np.ndarray]
 
+    suits_many_classes = True
+
     @property
     def name(self) -> str:
         return "label confidence"
@@ -86,6 +88,8 @@ class ConfidenceMargins(Weighting):
     """A row with confidence u needs only the margin u^power."""
 
     power: float
+
+    suits_many_classes = True
 
     @property
     def name(self) -> str:

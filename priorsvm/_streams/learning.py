@@ -9,7 +9,7 @@ import numpy as np
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import stack_rows
-from priorsvm._decisions.policy import policy_for
+from priorsvm._decisions import policy_for
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly
 from priorsvm._model.batch import Batch
@@ -88,7 +88,8 @@ class Learner:
         predictor = Predictor(encoder, [stream.basis.expansion(stream.theta)], stream.offset)
         clamp = clamp_for(settings.statement, encoder, batch.table)
         predictor = replace(predictor, clamp=clamp)
-        policy = policy_for(settings.statement, settings.loss.gives_risks)
+        rows = encoder.filled(batch.table)
+        policy = policy_for(settings.statement, settings.loss.gives_risks, self.labels, rows)
         return Fit(settings.scheme, self.labels, predictor, policy), stream
 
     def _open(self, batch: Batch, assembly: Assembly) -> Stream:

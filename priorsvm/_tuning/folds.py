@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_count, is_count
+from priorsvm._data.repeats import dealt_shares, observations, read_groups
 from priorsvm._model.training import Training
 from priorsvm._statement.sample import Sample
-from priorsvm._tuning.repeats import dealt_shares, observations
-from priorsvm._tuning.splits import Split, caller_splits, make_splits, read_groups
+from priorsvm._tuning.splits import Split, caller_splits, make_splits
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,20 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from priorsvm._data.checks import check_count, is_count
-from priorsvm._data.labels import as_column
 from priorsvm.exceptions import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
-
-
-def read_groups(groups: ArrayLike | None, rows: int) -> np.ndarray | None:
-    """A number for each row's group."""
-    return None if groups is None else pd.factorize(as_column(groups, rows, "groups"))[0]
 
 
 def make_splits(

@@ -3,7 +3,9 @@
 from priorsvm._data.table import Table
 from priorsvm._statement.demands import Knowledge, Mesh
 from priorsvm._statement.sample import Sample
+from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._guarantee import Guarantee
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone
@@ -14,6 +16,8 @@ from priorsvm.schemes._utility import Utility
 from priorsvm.schemes._wu_srihari import WuSrihari
 
 __all__ = [
+    "Actions",
+    "Guarantee",
     "Knowledge",
     "Lin",
     "MangasarianWild",

@@ -49,7 +49,9 @@ class Scheme(BaseEstimator, ABC):
         Each is less the cost of the right decision. Decisions, tuning and metrics all use these,
         and the weights follow from them.
         """
-        costs = statement_of(self, without="costs").costs(as_table(X))
+        statement = statement_of(self, without="costs")
+        statement.require_two_actions("Scheme.costs")
+        costs = statement.costs(as_table(X))
         return costs.false_alarm, costs.miss
 
     def weights(self, sample: Sample) -> Any:
@@ -95,6 +97,7 @@ class Scheme(BaseEstimator, ABC):
             the threshold is wanted on that data's probabilities and not the population's.
         """
         statement = statement_of(self)
+        statement.require_two_actions("Scheme.threshold")
         table = as_table(X)
         share = positive_share or statement.prevalence or 0.5
         of_negatives, of_positives = confidence or ([1.0], [1.0])

@@ -31,6 +31,11 @@ def label_of(side: str) -> int:
     return 1 if check_choice("side", side, ["positive", "negative"]) == "positive" else -1
 
 
+def class_mistaken(mistake: str) -> int:
+    """+1 for "miss" and −1 for "false_alarm"."""
+    return 1 if check_choice("mistake", mistake, ["false_alarm", "miss"]) == "miss" else -1
+
+
 def optional_region(region: RegionLike | None) -> Region | None:
     """The parsed region, or None for everywhere."""
     return None if region is None else Region(region)

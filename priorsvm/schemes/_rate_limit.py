@@ -1,10 +1,8 @@
-from priorsvm._data.checks import check_choice, check_number
+from priorsvm._data.checks import check_number
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.records import Record
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._parameters import RegionLike, optional_region
-
-_CLASS_MISTAKEN = {"false_alarm": -1, "miss": 1}
+from priorsvm.schemes._parameters import RegionLike, class_mistaken, optional_region
 
 
 class RateLimit(Scheme):
@@ -29,6 +27,6 @@ class RateLimit(Scheme):
         self.region = region
 
     def _records(self) -> list[Record]:
-        label = _CLASS_MISTAKEN[check_choice("mistake", self.mistake, list(_CLASS_MISTAKEN))]
+        label = class_mistaken(self.mistake)
         share = check_number("cap", self.cap, at_least=0, below=1)
         return [Cap(label, share, optional_region(self.region))]

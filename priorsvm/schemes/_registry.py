@@ -9,7 +9,9 @@ from sklearn.base import clone
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme, statement_of
+from priorsvm.schemes._guarantee import Guarantee
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone
@@ -29,6 +31,8 @@ _BUILT_IN: dict[str, type[Scheme]] = {
     "monotone": Monotone,
     "rate_limit": RateLimit,
     "risk": Risk,
+    "actions": Actions,
+    "guarantee": Guarantee,
 }
 
 

@@ -23,6 +23,8 @@ def upgraded(state: Fields) -> Fields:
         fields["positive"] = state["labels"]["positive"]
         fields["gives_risks"] = state["logistic"]
         fields["tolls"] = []  # caps were constraints on the fit
+        fields["pledges"] = []
+        fields["mildest_action"] = None
     if "stream" in state:
         fields["stream"] = _stream(state["stream"])
     return fields

@@ -18,7 +18,9 @@ from priorsvm._data.labels import Labels
 from priorsvm._data.ranges import Ranges
 from priorsvm._data.table import Table
 from priorsvm._data.times import as_times
-from priorsvm._decisions.policy import policy_for
+from priorsvm._decisions import policy_for
+from priorsvm._decisions.pledges import Pledge
+from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Toll
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.classifier import Classifier
@@ -29,6 +31,8 @@ from priorsvm._model.batch import Batch
 from priorsvm._model.bounding import clamp_for
 from priorsvm._model.predictor import Predictor
 from priorsvm._statement.caps import Cap
+from priorsvm._statement.promises import Promise
+from priorsvm._statement.statement import Statement
 from priorsvm._streams.state import Stream
 from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._sites import VALUE
@@ -51,6 +55,8 @@ def fields_of(model: KernelModel) -> Fields:
         fields["positive"] = model._labels.positive
         fields["gives_risks"] = model._policy.gives_risks
         fields["tolls"] = [_toll_fields(toll) for toll in model._policy.tolls]
+        fields["pledges"] = [pledge.margin for pledge in model._policy.pledges]
+        fields["mildest_action"] = model._policy.menu and model._policy.menu.mildest
     if isinstance(model, OnlinePriorSVC):
         fields["stream"] = _stream_fields(model._stream)
     return fields
@@ -70,9 +76,8 @@ def restore(model: KernelModel, fields: Fields) -> None:
         require(fields["classes"].shape == (2,) and fields["positive"] in (0, 1))
         require(isinstance(fields["gives_risks"], bool))
         model._labels = Labels(fields["classes"], fields["positive"])
-        policy = policy_for(statement_of(model.scheme_), fields["gives_risks"])
-        model._policy = replace(policy, tolls=[_toll(stored) for stored in fields["tolls"]])
-        clamp = clamp_for(policy.statement, encoder, row)
+        model._policy = _policy(statement_of(model.scheme_), model._labels, fields)
+        clamp = clamp_for(model._policy.statement, encoder, row)
         model._predictor = replace(model._predictor, clamp=clamp)
     if isinstance(model, OnlinePriorSVC):
         model._stream = _stream(fields["stream"], width)
@@ -196,6 +201,18 @@ def _expansion(fields: Fields, width: int) -> Expansion:
         require(along.shape == coef.shape and along.dtype.kind == "i")
         require(((along >= VALUE) & (along < entries)).all())
     return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef, along)
+
+
+def _policy(statement: Statement, labels: Labels, fields: Fields) -> Policy:
+    policy = policy_for(statement, fields["gives_risks"], labels, None)
+    promises = dict.fromkeys(statement.all(Promise))
+    require(np.isfinite(fields["pledges"]).all())
+    pledges = [Pledge(*pair) for pair in zip(promises, fields["pledges"], strict=True)]
+    policy = replace(policy, tolls=[_toll(stored) for stored in fields["tolls"]], pledges=pledges)
+    if policy.menu is None:
+        return policy
+    require(fields["mildest_action"] in range(len(policy.menu.names)))
+    return replace(policy, menu=replace(policy.menu, mildest=int(fields["mildest_action"])))
 
 
 def _toll_fields(toll: Toll) -> Fields:

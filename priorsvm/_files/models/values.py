@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import datetime
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,8 @@ class Writer:
             return {"tuple": self(list(value), where)}
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"dict": self.members(value, where)}
+        if isinstance(value, Mapping):
+            return {"pairs": self([list(pair) for pair in value.items()], where)}
         if isinstance(value, np.ndarray) and value.dtype.kind in "fiubU":
             self.arrays.append(value)
             return {"array": len(self.arrays) - 1}
@@ -181,6 +183,8 @@ class Reader:
                 return tuple(self(content))
             case "dict":
                 return self.members(content)
+            case "pairs":
+                return dict(self(content))
             case "array":
                 return self.arrays[content]
             case "objects":

@@ -7,8 +7,10 @@ once. The second must stay together, or a fold would be tested on rows that it h
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from priorsvm._data.distinct import row_keys
+from priorsvm._data.labels import as_column
 from priorsvm._data.table import Table
 
 _FEW_CELLS = 20  # with so few, holding out whole cells says nothing about new rows
@@ -71,3 +73,8 @@ def _chance_of_match(column: np.ndarray) -> float:
     if is_measurement:  # a value that was seen only once is not expected again
         return float(counts @ (counts - 1) / (len(column) * (len(column) - 1)))
     return float(counts @ counts / len(column) ** 2)
+
+
+def read_groups(groups: ArrayLike | None, rows: int) -> np.ndarray | None:
+    """A number for each row's group."""
+    return None if groups is None else pd.factorize(as_column(groups, rows, "groups"))[0]

@@ -1,0 +1,56 @@
+"""The thresholds that keep promises about new rows. Costs decide whatever these leave open."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from priorsvm._data.checks import listing
+from priorsvm._data.table import Table
+from priorsvm._statement.promises import Promise
+from priorsvm.exceptions import InfeasibleError
+
+_CLEARANCE = 1e-7  # so that rounding loses no row that ties with the one at the threshold
+
+
+@dataclass(frozen=True)
+class Pledge:
+    """In the promise's region, a row is taken for its class if label·F reaches the margin."""
+
+    promise: Promise
+    margin: float
+
+    @classmethod
+    def of(cls, promise: Promise, F: np.ndarray) -> Pledge:
+        """From F on rows of the promise's class and region that the fit has never seen."""
+        rising = np.sort(promise.label * F)
+        return cls(promise, float(rising[promise.allowed_mistakes(len(F))] - _CLEARANCE))
+
+    @property
+    def threshold(self) -> float:
+        """The value of F from which rows are flagged, or up to which they are passed."""
+        return self.promise.label * self.margin
+
+
+def keeping(pledges: list[Pledge], table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The scores, raised or lowered where a pledge needs the other decision."""
+    for pledge in pledges:
+        keener = np.maximum if pledge.promise.label > 0 else np.minimum
+        inside = pledge.promise.covers(table)
+        scores = np.where(inside, keener(scores, F - pledge.threshold), scores)
+    return scores
+
+
+def require_compatible(pledges: list[Pledge], table: Table) -> None:
+    """Refuse if, among rows like these, some risk would have to be both flagged and passed."""
+    flagging = [pledge for pledge in pledges if pledge.promise.label > 0]
+    passing = [pledge for pledge in pledges if pledge.promise.label < 0]
+    for low, high in product(flagging, passing):
+        overlap = low.promise.covers(table) & high.promise.covers(table)
+        if low.threshold <= high.threshold and overlap.any():
+            both = listing([low.promise.name, high.promise.name])
+            raise InfeasibleError(
+                f"No threshold on this model keeps {both} together. Loosen or drop one of them."
+            )

@@ -1,0 +1,140 @@
+"""The policies for a positive and a negative class."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from priorsvm._data.checks import listing
+from priorsvm._data.table import Table
+from priorsvm._decisions.policy import Policy
+from priorsvm._decisions.tolls import with_tolls
+from priorsvm._statement.actions import Menu
+from priorsvm._statement.costs import CostTable
+from priorsvm._statement.records import Price
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class BySign(Policy):
+    """Flag where F ≥ 0. The published models decide so, since their costs were weights."""
+
+    def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
+        if self.statement.has_plain_costs:
+            return F
+        costs = self.statement.costs(table)
+        if costs.is_reversed.any():
+            raise InputError(
+                f"In row {np.argmax(costs.is_reversed)} (counting from 0), both mistakes cost less "
+                'than the right decisions. Check the signs, or use loss="logistic".'
+            )
+        return costs.overruling(F)
+
+
+@dataclass(frozen=True, eq=False)
+class LeastCost(Policy):
+    """Flag where risk·(cost of a miss) ≥ (1 − risk)·(cost of a false alarm). F is the log-odds."""
+
+    gives_risks = True
+
+    def risks(self, F: np.ndarray) -> np.ndarray:
+        return np.stack([expit(-F), expit(F)], axis=-1)
+
+    def under(self, costs: Statement, rows: Table) -> Policy:
+        self._require_no_refit(costs)
+        stated = {record.name for record in costs.records}
+        pledges = [pledge for pledge in self.pledges if pledge.promise.name in stated]
+        tolls = [toll for toll in self.tolls if toll.cap.name in stated]
+        if not tolls:
+            return replace(two_class_policy(costs, True, self.outcomes, rows), pledges=pledges)
+        if tolls == self.tolls and _prices(costs) == _prices(self.statement):
+            return replace(self, pledges=pledges)
+        if len({toll.cap.label for toll in tolls}) > 1:
+            raise InputError(
+                "Caps on both misses and false alarms were balanced for the fitted costs. Refit "
+                "with the new costs, or leave one kind of cap out of them."
+            )
+        return Overruled(costs, tolls, pledges, self.outcomes)
+
+    def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
+        return with_tolls(self.statement.costs(table), self.tolls, table).scores(F)
+
+    def _require_no_refit(self, costs: Statement) -> None:
+        if costs.prevalence not in (None, self.statement.prevalence):
+            raise InputError(
+                "costs states another prevalence, which changes the risks. Refit with it."
+            )
+        fitted = {record.family for record in self.statement.records}
+        new = [r.name for r in costs.records if r.shapes_the_fit and r.family not in fitted]
+        if new:
+            raise InputError(
+                f"Only costs can change after the fit, but the new ones also state {listing(new)}, "
+                "which the model was not fitted with. Refit with that, or leave it out."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Overruled(LeastCost):
+    """Least cost, except where a cap needs the other action. For costs that came after the fit."""
+
+    def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
+        scores = self.statement.costs(table).scores(F)
+        for toll in self.tolls:
+            keener = np.maximum if toll.cap.label > 0 else np.minimum
+            scores = np.where(toll.cap.covers(table), keener(scores, F - toll.log_odds), scores)
+        return scores
+
+
+@dataclass(frozen=True, eq=False)
+class FromMenu(LeastCost):
+    """The cheapest of several actions. A row is flagged if that is any but the mildest.
+
+    Where each class has an action of its own name, the flag is the cheaper of those two.
+    """
+
+    def actions(self, table: Table, F: np.ndarray) -> np.ndarray:
+        others = self._others
+        best_other = np.take(others, self.expected_costs(table, F)[..., others].argmin(axis=-1))
+        is_acted_on = self._pledged(table, F, self._against_mildest(table, F, others)) >= 0
+        return np.where(is_acted_on, best_other, self._menu.mildest)
+
+    @property
+    def default_action(self) -> int:
+        stated = self._menu.stated_default
+        return self._menu.mildest if stated is None else stated
+
+    def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
+        verdicts = self._menu.verdicts
+        return self._against_mildest(table, F, self._others if verdicts is None else verdicts[1:])
+
+    def _against_mildest(self, table: Table, F: np.ndarray, rivals: list[int]) -> np.ndarray:
+        """At least 0 where one of the rivals costs no more than the mildest action."""
+        values = self.costs(table).values
+        duels = (CostTable(values[:, :, [self._menu.mildest, rival]]) for rival in rivals)
+        return np.max([duel.scores(F) for duel in duels], axis=0)
+
+    @property
+    def _others(self) -> list[int]:
+        return [at for at in range(len(self._menu.names)) if at != self._menu.mildest]
+
+    @property
+    def _menu(self) -> Menu:
+        assert self.menu is not None
+        return self.menu
+
+
+def two_class_policy(
+    statement: Statement, gives_risks: bool, outcomes: Sequence[Hashable], rows: Table | None
+) -> Policy:
+    """The policy before any tolls or pledges."""
+    if statement.actions is not None:
+        return FromMenu(statement, outcomes=outcomes, menu=statement.actions.menu(outcomes, rows))
+    return (LeastCost if gives_risks else BySign)(statement, outcomes=outcomes)
+
+
+def _prices(statement: Statement) -> list[str]:
+    return sorted(price.name for price in statement.all(Price))

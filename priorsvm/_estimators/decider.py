@@ -1,0 +1,151 @@
+"""What every classifier offers once it has a function F and a policy: scores, risks, decisions."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from priorsvm._data.frames import as_pandas, is_dask
+from priorsvm._data.labels import Labels
+from priorsvm._data.table import Table
+from priorsvm._decisions.policy import Policy
+from priorsvm._model import doubts
+from priorsvm._statement.clamp import Clamp
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import as_statement, make_scheme
+
+
+def _gives_risks(model: Decider) -> bool:
+    is_hinge = getattr(model, "loss", "logistic") != "logistic"
+    if not (model._policy.gives_risks if model.__sklearn_is_fitted__() else not is_hinge):
+        raise AttributeError('The hinge loss gives no probabilities. Fit with loss="logistic".')
+    return True
+
+
+class Decider(ClassifierMixin, BaseEstimator):
+    """A classifier that decides by a policy."""
+
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    scheme: str | Scheme
+    _labels: Labels
+    _policy: Policy
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_policy")
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. `scheme__fn_cost` and the like also work on a scheme given by name."""
+        scheme = params.get("scheme", self.scheme)
+        nested = [name for name in params if name.startswith("scheme__")]
+        if isinstance(scheme, str) and nested:
+            own = {name.removeprefix("scheme__"): params.pop(name) for name in nested}
+            params["scheme"] = make_scheme(scheme, **own)
+        return super().set_params(**params)
+
+    def decision_function(self, X: Any, *, costs: Scheme | None = None) -> np.ndarray:
+        """A score that is above 0 where `predict` gives `classes_[1]`.
+
+        Under the logistic loss it is the log-odds plus the log of the row's cost ratio, in which
+        a capped mistake counts with its toll.
+        `costs` is as in `predict`.
+        """
+        if is_dask(X):
+            return self._lazily("decision_function", X, costs=costs)
+        policy, table, F = self._case(X, costs)
+        return policy.scores(table, F) * self._labels.orientation
+
+    def predict(self, X: Any, *, costs: Scheme | None = None) -> np.ndarray:
+        """The class to act on. A tie goes to the positive class.
+
+        Under the logistic loss a row is positive where risk·(cost of a miss) is at least
+        (1 − risk)·(cost of a false alarm), so often at a risk well below one half.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+        costs : Scheme, optional
+            Decide under this scheme's costs, with no refit. Only for the logistic loss. A cap
+            applies if it is stated here too; knowledge that the fit did not have is refused.
+        """
+        if is_dask(X):
+            return self._lazily("predict", X, costs=costs)
+        policy, table, F = self._case(X, costs)
+        return self._labels.outcomes[policy.predictions(table, F)]
+
+    def decide(
+        self, X: Any, capacity: float | None = None, *, costs: Scheme | None = None
+    ) -> pd.DataFrame:
+        """The action of least expected cost for each row. It needs risks, so not the hinge loss.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+        capacity : int or float, optional
+            Act on at most this many rows, or with a float this share of them: those with the
+            largest expected saving over the default action.
+        costs : Scheme, optional
+            As in `predict`.
+
+        Returns
+        -------
+        DataFrame
+            `action` and its `expected_cost`, with the index of X. Unless the scheme has a table of
+            actions, an action is a class, as from `predict`.
+        """
+        if is_dask(X):
+            raise InputError("decide needs the rows in memory. Call X.compute(), or use predict.")
+        X = as_pandas(X)
+        policy, table, F = self._case(X, costs)
+        actions, expected = policy.decide(table, F, capacity)
+        names = pd.Series(policy.action_names).to_numpy()[actions]
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame({"action": names, "expected_cost": expected}, index)
+
+    @available_if(_gives_risks)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`. These are risks: the costs do not enter."""
+        if is_dask(X):
+            return self._lazily("predict_proba", X)
+        table, F = self._assess(X)
+        risks = self._policy.risks(F)
+        risks[:, -1] = self._clamp.pinned(table, risks[:, -1])
+        return np.ascontiguousarray(risks[:, :: self._labels.orientation])
+
+    def _assess(self, X: Any, read: Collection[str] | None = ()) -> tuple[Table, np.ndarray]:
+        """New rows, and F at them. `read` are further columns to take; None stands for all."""
+        raise NotImplementedError
+
+    @property
+    def _clamp(self) -> Clamp:
+        """The bounds on the risk."""
+        raise NotImplementedError
+
+    def _case(self, X: Any, costs: Scheme | None) -> tuple[Policy, Table, np.ndarray]:
+        """The policy under these costs, and what it is to be given."""
+        stated = None if costs is None else as_statement(costs)
+        table, F = self._assess(X, () if stated is None else stated.columns)
+        policy = self._policy
+        if stated is not None:
+            policy = policy.under(stated, table)
+            doubts.warn_of_new_costs(self._policy, policy, table)
+        reads_rows = policy.gives_risks or policy.pledges or policy.statement.formulas
+        if reads_rows and table._filled is not None:
+            doubts.warn_of_imputed_rules(policy.statement, table)
+        return policy, table, F
+
+    def _lazily(self, method: str, X: Any, **arguments: Scheme | None) -> Any:
+        """The method's answer on a Dask collection, as another such collection."""
+        from priorsvm._cluster.prediction import LazyMethod
+
+        check_is_fitted(self)
+        bound = partial(getattr(self, method), **arguments)
+        return LazyMethod(method, bound, self.classes_).over(X)

@@ -1,0 +1,140 @@
+"""Promises about new rows, held against rates that are known in closed form."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom, norm
+
+from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, load, make_scheme, save
+from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+
+GRID = np.linspace(-6, 7, 2601)[:, None]
+
+
+def promise(mistake="miss", cap=0.1, **more):
+    return make_scheme("guarantee", mistake=mistake, cap=cap, **more)
+
+
+def logistic(scheme, **settings):
+    return PriorSVC(scheme, loss="logistic", **{"kernel": "linear", **settings})
+
+
+def draw(seed, rows=400):
+    """x is normal about the label."""
+    random = np.random.default_rng(seed)
+    y = np.arange(rows) % 2
+    return random.normal(y)[:, None], y
+
+
+def true_rate(model, label, where=True):
+    density = norm.pdf(GRID[:, 0], label) * where
+    return np.average(model.predict(GRID) != label, weights=density)
+
+
+def assert_fails_about_one_time_in_five(failed):
+    low, high = binom.interval(0.999, len(failed), 0.2)
+    assert low / 2 <= sum(failed) <= high  # and not by flagging everything
+
+
+@pytest.mark.parametrize(("mistake", "label"), [("miss", 1), ("false_alarm", 0)])
+def test_a_promise_fails_as_rarely_as_stated_though_the_model_overfits(mistake, label):
+    model = PriorSVC(promise(mistake, confidence=0.8), gamma=50, C=100)
+    assert_fails_about_one_time_in_five(
+        [true_rate(model.fit(*draw(seed)), label) > 0.1 for seed in range(150)]
+    )
+
+
+def test_a_promise_in_a_region_leaves_the_rest_to_the_costs():
+    model = logistic(promise(confidence=0.8, region="x0 < 1"))
+    inside = GRID[:, 0] < 1
+    failed = [true_rate(model.fit(*draw(seed)), 1, inside) > 0.1 for seed in range(100)]
+    assert_fails_about_one_time_in_five(failed)
+    model.set_params(scheme__region="x0 < 0").fit(*draw(0, 2000))
+    assert model.predict([[-0.2], [0.2], [1]]).tolist() == [1, 0, 1]
+
+
+def test_rows_of_one_group_count_once():
+    model = logistic(promise(confidence=0.8))
+    failed = []
+    for seed in range(100):
+        X, y = (np.repeat(part, 8, axis=0) for part in draw(seed, 200))
+        X += np.random.default_rng(seed).normal(0, 1e-3, X.shape)
+        failed.append(true_rate(model.fit(X, y, groups=np.arange(1600) // 8), 1) > 0.1)
+    assert_fails_about_one_time_in_five(failed)
+    assert model.knowledge_[0]["rows_held_out"] <= 40
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(400) // 4])
+def test_the_rows_that_set_the_threshold_reach_neither_fit_nor_tuning(groups, monkeypatch):
+    from priorsvm._estimators import svc_cv
+
+    plans = []
+    tune = svc_cv.tune
+    monkeypatch.setattr(svc_cv, "tune", lambda plan, *rest: plans.append(plan) or tune(plan, *rest))
+    X, y = draw(0)
+    model = PriorSVCCV(promise()).fit(X, y, groups=groups)
+    training = plans[0].training
+    is_held = np.isin(X[:, 0], training.reserves[0].table["x0"])
+    is_seen = np.isin(X[:, 0], training.sample.X["x0"])
+    units = np.arange(400) if groups is None else groups
+    assert not np.isin(units[is_held], units[is_seen]).any()
+
+    (record,) = model.knowledge_
+    n, k = record["rows_held_out"], record["mistakes_allowed"]
+    assert record["holds"] == "on new rows, with the stated confidence"
+    assert n == is_held.sum() and binom.cdf(k, n, 0.1) <= 0.1 < binom.cdf(k + 1, n, 0.1)
+    assert record["threshold"] == pytest.approx(np.sort(model.predict_proba(X[is_held])[:, 1])[k])
+
+
+def test_the_risks_stay_true_and_the_order_of_rows_has_no_say():
+    X, y = draw(0, 20_000)
+    model = logistic(promise(cap=0.01)).fit(X, y)
+    risks = model.predict_proba([[-0.5], [0.5], [1.5]])[:, 1]
+    np.testing.assert_allclose(risks, 1 / (1 + np.exp([1, 0, -1])), atol=0.02)
+    assert logistic(model.scheme).fit(X[::-1], y[::-1]).knowledge_ == model.knowledge_
+
+
+def test_a_table_of_counts_is_held_out_observation_by_observation():
+    X = pd.DataFrame({"grade": list("aabbcc")})
+    y, counts = [0, 1] * 3, [900, 10, 300, 90, 100, 400]  # a has 2% of the positives, b 18%
+    model = logistic(promise()).fit(X, y, counts)
+    assert model.predict(X[::2]).tolist() == [0, 1, 1]
+    repeated = logistic(promise()).fit(X.loc[X.index.repeat(counts)], np.repeat(y, counts))
+    np.testing.assert_allclose(repeated.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_promise_forbids_the_mildest_action_and_survives_saving(tmp_path):
+    table = {"home": {0: 0, 1: 2}, "test": {0: 1, 1: 1.2}, "treat": {0: 3, 1: 0}}
+    actions = make_scheme("actions", table=table)
+    save(logistic(promise()).fit(*draw(0)), tmp_path / "model")
+    model = load(tmp_path / "model")
+    risk = model.predict_proba(GRID)[:, 1]
+    threshold = model.knowledge_[0]["threshold"]
+    assert threshold < 0.4
+    expected = np.select([risk < threshold, risk < 2 / 3.2], ["home", "test"], "treat")
+    assert (model.decide(GRID, costs=actions + promise()).action == expected).all()
+    assert (logistic(actions + promise()).fit(*draw(0)).decide(GRID).action == expected).all()
+    with pytest.warns(KnowledgeWarning, match="leave out 'miss rate at most 0.1"):
+        model.decide(GRID, costs=actions)
+    with pytest.warns(KnowledgeWarning, match="capacity leaves out .* may not hold"):
+        model.decide(GRID, 5)
+
+
+def test_too_few_rows_are_counted():
+    # 0.95^44 > 0.1 > 0.95^45
+    with pytest.raises(InputError, match="needs 55 positive rows: 45 to hold out.* There are 50"):
+        logistic(promise(cap=0.05)).fit(*draw(0, 100))
+    with pytest.raises(InputError, match="needs 32 positive groups.* There are 20"):
+        logistic(promise()).fit(*draw(0), groups=np.arange(400) // 20)
+
+
+def test_what_cannot_be_promised_is_refused():
+    X, y = draw(0)
+    with pytest.raises(InfeasibleError, match="keeps 'miss rate .* 'false-alarm rate"):
+        logistic(promise() + promise("false_alarm")).fit(X, y)
+    with pytest.raises(InputError, match="a whole number under a guarantee"):
+        logistic(promise()).fit(X, y, np.full(400, 0.5))
+    with pytest.raises(InputError, match="on a stream"):
+        OnlinePriorSVC(promise()).fit(X, y)
+    with pytest.raises(InputError, match="not fitted with"):
+        logistic("original").fit(X, y).predict(X, costs=promise())
