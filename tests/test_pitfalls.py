@@ -234,6 +234,6 @@ def test_a_failed_fit_keeps_the_earlier_model_and_no_stale_names():
         line().predict(X)
     model = line().fit(pd.DataFrame({"dose": X[:, 0]}), Y)
     with pytest.raises(InputError):
-        model.fit(X, [0, 1, 2, 0, 1, 2])
+        model.fit(X, [0, 1, 0])
     assert model.predict(pd.DataFrame({"dose": [0, 5]})).tolist() == [0, 1]
     assert not hasattr(model.fit(X, Y), "feature_names_in_")

@@ -25,7 +25,7 @@ from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import review_meshes
 from priorsvm._model.settings import Settings
-from priorsvm._model.training import require_both_classes
+from priorsvm._model.training import require_all_classes
 from priorsvm._runtime.threads import own_threads
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.newton import Iterate, minimise
@@ -127,7 +127,7 @@ def _survey(
     pool_size = POOL if settings.statement.all(MeshSource) else _ROWS_FOR_CHECKS
     look = dask.delayed(partial(Survey.of, reading, pool_size))
     survey: Survey = total([look(*partition) for partition in partitions])
-    require_both_classes("sample_weight", reading.labels, _CLASSES, survey.by_class)
+    require_all_classes("sample_weight", reading.labels, _CLASSES, survey.by_class)
     encoder = Encoder.of(survey.pool.table, survey.summary, settings.standardize, settings.impute)
     encoder = encoder.with_background(survey.pool.table, survey.pool.weight)
     sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
@@ -140,7 +140,7 @@ def _census(settings: Settings, shares: list[Delayed], labels: Labels, sample: S
     """Totals over the assembled rows, checked as they would be on one machine."""
     count = settings.landmarks if np.ndim(settings.landmarks) == 0 else 0
     census: Census = total([dask.delayed(Share.census)(share, count) for share in shares])
-    require_both_classes("The scheme's weight", labels, _CLASSES, census.by_class)
+    require_all_classes("The scheme's weight", labels, _CLASSES, census.by_class)
     for region, matches in zip(settings.statement.regions, census.matches, strict=True):
         if not matches:
             doubts.warn_of_region(region, sample.X, matches=0)

@@ -1,4 +1,4 @@
-"""Two class labels, and which of them the costs and rules call positive."""
+"""Class labels, and which of them the costs and rules call positive."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from priorsvm._data.checks import listing
 from priorsvm._data.frames import as_pandas
 from priorsvm.exceptions import InputError
 
+MOST_CLASSES = 100  # there is a fit for each pair
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
@@ -70,6 +71,11 @@ def distinct_labels(y: np.ndarray) -> np.ndarray:
     return classes
 
 
+def outcomes_of(targets: np.ndarray) -> np.ndarray:
+    """Positions in `Labels.outcomes`, from what `Labels.targets` gives."""
+    return np.maximum(targets, 0).astype(np.intp)
+
+
 def spells(stated: Hashable, label: Hashable) -> bool:
     """Whether it is this label, or text for it, as a knowledge file or a command has to give."""
     if isinstance(stated, str) and not isinstance(label, str):
@@ -79,21 +85,39 @@ def spells(stated: Hashable, label: Hashable) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The two classes in sorted order, and which is positive."""
+    """The classes in sorted order, and which is positive. Among three or more, none is."""
 
     classes: np.ndarray
-    positive: int  # position in `classes`
+    positive: int  # position in `classes`; 1 if there are more than two
+
+    @classmethod
+    def of_any(cls, classes: np.ndarray, pos_label: Hashable) -> Labels:
+        """As `of`, but there may be more than two classes."""
+        if len(classes) <= 2:
+            return cls.of(classes, pos_label)
+        if len(classes) > MOST_CLASSES or type_of_target(classes) != "multiclass":
+            raise InputError(  # scikit-learn's checks look for the first words
+                f"Unknown label type: continuous or too fine. y has {len(classes):,} different "
+                f"values: {listing(classes, 6)}. A classifier takes up to {MOST_CLASSES} classes, "
+                "as text or whole numbers. To predict a quantity, use PriorSVR."
+            )
+        if pos_label is not None:
+            raise InputError(
+                f"Only binary classification is supported. y has {len(classes)} labels: "
+                f"{listing(classes, 6)}. Recode it to two, or leave pos_label out to fit them all."
+            )
+        return cls(classes, 1)
 
     @classmethod
     def of(cls, classes: np.ndarray, pos_label: Hashable) -> Labels:
-        """From the sorted labels. Without a `pos_label`, the last is positive."""
+        """From two sorted labels. Without a `pos_label`, the last is positive."""
         if len(classes) > 2:
             kind = type_of_target(classes)
             opening = "" if kind == "multiclass" else f"Unknown label type: {kind}. "
             raise InputError(  # scikit-learn's checks look for these words
-                f"{opening}Only binary classification is supported. y has {len(classes)} labels: "
-                f"{listing(classes, 6)}. Recode it to two, "
-                "or wrap the model in OneVsRestClassifier."
+                f"{opening}Only binary classification is supported. y has {len(classes)} "
+                f"labels: {listing(classes, 6)}. Recode it to two. More classes need the method "
+                "fit of PriorSVC or PriorSVCCV, and rows in memory."
             )
         if len(classes) < 2:
             raise InputError(
@@ -111,7 +135,11 @@ class Labels:
 
     @property
     def positive_label(self) -> Hashable:
-        return self.classes.tolist()[self.positive]
+        return None if self.are_many else self.classes.tolist()[self.positive]
+
+    @property
+    def are_many(self) -> bool:
+        return len(self.classes) > 2
 
     @property
     def outcomes(self) -> np.ndarray:
@@ -129,16 +157,26 @@ class Labels:
         return self.classes.tolist() in ([0, 1], [-1, 1])
 
     def signs(self, y: np.ndarray, name: str = "y") -> np.ndarray:
-        """+1 for the positive class and −1 for the other. Any third label is an error."""
-        positive = y == self.classes[self.positive]
-        known = positive | (y == self.classes[1 - self.positive])
+        """Of two classes, +1 for the positive one and −1 for the other."""
+        return 2.0 * self.codes(y, name) - 1
+
+    def targets(self, y: np.ndarray) -> np.ndarray:
+        """What a fit calls y: `signs` for two classes, and `codes` for more."""
+        return self.codes(y).astype(float) if self.are_many else self.signs(y)
+
+    def codes(self, y: np.ndarray, name: str = "y") -> np.ndarray:
+        """Each label's position in `outcomes`. Any other label is an error."""
+        codes = np.full(len(y), -1)
+        for code, label in enumerate(self.outcomes):
+            codes[y == label] = code
+        known = codes >= 0
         if not known.all():
             row = int(np.argmin(known))
             raise InputError(
                 f"{name} has the label {listing(y[row : row + 1])} in row {row} (counting from 0), "
                 f"but the classes are {listing(self.classes)}."
             )
-        return 2.0 * positive - 1
+        return codes
 
     def from_flags(self, flagged: np.ndarray) -> np.ndarray:
         """The positive label where flagged, and elsewhere the other."""

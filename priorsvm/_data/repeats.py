@@ -31,9 +31,7 @@ def observations(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return counts
 
     _, first_rows, cell = np.unique(row_keys(table), return_index=True, return_inverse=True)
-    has_positives = np.bincount(cell, y > 0) > 0
-    has_negatives = np.bincount(cell, y < 0) > 0
-    is_mixed = has_positives & has_negatives
+    is_mixed = np.bincount(cell, y != y[first_rows][cell]) > 0
     is_repeated = np.bincount(cell, counts) > 1
     repeats_by_nature = (
         len(first_rows) <= _FEW_CELLS
@@ -43,13 +41,13 @@ def observations(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return counts if repeats_by_nature else np.where(is_mixed[cell], counts, 1)
 
 
-def dealt_shares(counts: np.ndarray, positive: np.ndarray, hands: int, seed: int = 0) -> np.ndarray:
+def dealt_shares(counts: np.ndarray, outcome: np.ndarray, hands: int, seed: int = 0) -> np.ndarray:
     """Shuffle each class's observations and deal them into equal hands: each hand's share of a row.
 
     Even shares of each row would give every hand the same rates, and so hide their noise.
     """
     dealt = np.zeros((hands, len(counts)))
-    for of_class in (positive, ~positive):
+    for of_class in outcome == np.unique(outcome)[:, None]:
         random = np.random.default_rng(seed)
         left = counts[of_class]
         for hand in range(hands):

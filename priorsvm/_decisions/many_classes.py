@@ -71,9 +71,9 @@ def many_class_policy(
     """Without a table of actions, every mistake costs 1."""
     if unsuited := two_class_records(statement):
         raise InputError(  # scikit-learn's checks look for the first words
-            f"Only binary classification is supported with {listing(r.name for r in unsuited)}, "
-            f"which needs a positive and a negative class. y has {len(outcomes)} labels: "
-            f"{listing(outcomes, 6)}. Recode it to two, or state the costs as a table of actions."
+            f"Only binary classification is supported. {listing(r.name for r in unsuited)} needs a "
+            f"positive and a negative class, but y has {len(outcomes)} labels: "
+            f"{listing(outcomes, 6)}. Recode it to two, or state costs as a table of actions."
         )
     actions = statement.actions
     menu = Menu.of_errors(outcomes) if actions is None else actions.menu(outcomes, None)

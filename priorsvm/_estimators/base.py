@@ -16,6 +16,7 @@ from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.fit import Certificate
+from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._reasons.explanation import explanation
@@ -42,16 +43,20 @@ class KernelModel(BaseEstimator):
         return tags
 
     @property
-    def expansion_(self) -> KernelExpansion:
-        """The centres and coefficients that rebuild f."""
+    def expansion_(self) -> KernelExpansion | list[KernelExpansion]:
+        """The centres and coefficients that rebuild f; with many classes, those of each contest."""
         check_is_fitted(self)
-        return KernelExpansion(self._predictor.encoder, self._predictor.expansions, self._sign)
+        predictor = self._predictor
+        if isinstance(predictor, Panel):
+            members = predictor.members.values()
+            return [KernelExpansion(m.encoder, m.expansions, self._sign) for m in members]
+        return KernelExpansion(predictor.encoder, predictor.expansions, self._sign)
 
     @property
     def coef_(self) -> np.ndarray:
         """For a linear kernel, the change in f per raw unit of each of `expansion_.columns`."""
         check_is_fitted(self)
-        return self._sign * self._predictor.raw_weights()[None]
+        return self._sign * np.atleast_2d(self._predictor.raw_weights())
 
     @property
     def raw_intercept_(self) -> np.ndarray:

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags
 
 from priorsvm._data.table import Table
 from priorsvm._estimators.base import KernelModel
@@ -19,11 +18,6 @@ class Classifier(Decider, KernelModel):
     """A fitted function F, which is larger for the positive class, and a policy to decide by."""
 
     __metadata_request__fit: ClassVar = {"sample_weight": True, "confidence": True}
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
     @property
     def _sign(self) -> int:
@@ -44,6 +38,6 @@ class Classifier(Decider, KernelModel):
         self.scheme_ = fit.scheme
         self.classes_ = fit.labels.classes
         self.pos_label_ = fit.labels.positive_label
-        self.intercept_ = np.array([fit.labels.orientation * fit.predictor.offset])
+        self.intercept_ = fit.labels.orientation * fit.predictor.offsets
         if fit.reviews is not None:
             self.knowledge_ = fit.reviews

@@ -9,12 +9,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.frames import as_pandas, is_dask
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
+from priorsvm._decisions.many_classes import two_class_records
 from priorsvm._decisions.policy import Policy
 from priorsvm._model import doubts
 from priorsvm._statement.clamp import Clamp
@@ -36,11 +38,23 @@ class Decider(ClassifierMixin, BaseEstimator):
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     scheme: str | Scheme
+    pos_label: object
     _labels: Labels
     _policy: Policy
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_policy")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self._takes_many_classes()
+        return tags
+
+    def _takes_many_classes(self) -> bool:
+        try:
+            return self.pos_label is None and not two_class_records(as_statement(self.scheme))
+        except InputError:  # tags are read before any parameter is checked
+            return False
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `scheme__fn_cost` and the like also work on a scheme given by name."""
@@ -56,7 +70,7 @@ class Decider(ClassifierMixin, BaseEstimator):
 
         Under the logistic loss it is the log-odds plus the log of the row's cost ratio, in which
         a capped mistake counts with its toll.
-        `costs` is as in `predict`.
+        With more than two classes it has a column for each. `costs` is as in `predict`.
         """
         if is_dask(X):
             return self._lazily("decision_function", X, costs=costs)

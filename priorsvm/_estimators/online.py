@@ -143,6 +143,9 @@ class OnlinePriorSVC(Classifier):
             )
         return self._adopt_stream(*learner.go_on(self._stream, batch, self._predictor.encoder))
 
+    def _takes_many_classes(self) -> bool:
+        return False
+
     def _settings(self) -> Settings:
         check_number("C", self.C, above=0)
         check_count("landmarks", self.landmarks, at_most=MOST_LANDMARKS)

@@ -13,11 +13,13 @@ from priorsvm._data.checks import check_flag
 from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
 from priorsvm._estimators.classifier import Classifier
+from priorsvm._model import doubts
 from priorsvm._model.model import Model
+from priorsvm._model.panel import fit_pairs
 from priorsvm._model.plan import Plan
 from priorsvm._model.review import Review
 from priorsvm._model.settings import LossFunction, Settings, read_loss, read_own_loss
-from priorsvm._model.training import read_training
+from priorsvm._model.training import Training, read_training
 from priorsvm._objections.warning import warn_if_contradicted
 from priorsvm._problem.definition import Solution
 from priorsvm._solvers.dispatch import solve
@@ -93,7 +95,8 @@ class PriorSVC(Classifier):
         The caller's rows that have a non-zero multiplier.
     dual_coef_ : ndarray of shape (1, len(support_))
         Their multipliers, signed towards `classes_[1]`. They rebuild f only if there are no
-        meshes, landmarks or constraints; `expansion_` always does.
+        meshes, landmarks or constraints; `expansion_` always does. With more than two classes,
+        this and the next have a row for each pair, signed towards its first class.
     intercept_ : ndarray of shape (1,)
         The offset b.
     objective_ : float
@@ -177,7 +180,7 @@ class PriorSVC(Classifier):
         X : array, data frame or sparse matrix
             Raw values; text columns are welcome. With `landmarks`, also a Dask array or frame.
         y : array
-            Two distinct labels.
+            The labels. Three or more classes are fitted one against one, as in `SVC`.
         sample_weight : array, optional
             A weight of 2 is the same as repeating the row.
         confidence : array, optional
@@ -191,13 +194,11 @@ class PriorSVC(Classifier):
 
             self._adopt_fit(fit_on_workers(settings, X, y, sample_weight, confidence))
         else:
-            training = read_training(settings, X, y, sample_weight, confidence, groups)
-            plan = Plan.of(settings, training)
-            warn_if_contradicted(settings.statement, training, groups)
-            with settings.controls() as controls:
-                warm = replace(controls, start=self._earlier_solution(plan))
-                plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, warm))
-            self._adopt_solution(plan, solution, settings.C)
+            training = read_training(settings, X, y, sample_weight, confidence, groups, many=True)
+            if training.labels.are_many:
+                self._fit_many_classes(settings, training)
+            else:
+                self._fit_two_classes(settings, training, groups)
         self._warn_if_unconverged(settings)
         return self
 
@@ -267,6 +268,26 @@ class PriorSVC(Classifier):
             max_iter=self.max_iter,
             verbose=self.verbose,
         )
+
+    def _fit_two_classes(
+        self, settings: Settings, training: Training, groups: ArrayLike | None
+    ) -> None:
+        plan = Plan.of(settings, training)
+        warn_if_contradicted(settings.statement, training, groups)
+        with settings.controls() as controls:
+            warm = replace(controls, start=self._earlier_solution(plan))
+            plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, warm))
+        self._adopt_solution(plan, solution, settings.C)
+
+    def _fit_many_classes(self, settings: Settings, training: Training) -> None:
+        doubts.warn_of_light_weights(training.sample.weight.mean(), settings.C)
+        fit, multipliers = fit_pairs(settings, training)
+        self._adopt_fit(fit)
+        home = training.distinct.home
+        self.support_ = np.flatnonzero(training.distinct.spread(np.abs(multipliers).sum(axis=0)))
+        homes = home[self.support_]
+        share = training.given.weight[self.support_] / training.sample.weight[homes]
+        self.dual_coef_ = multipliers[:, homes] * share
 
     def _earlier_solution(self, plan: Plan) -> Solution | None:
         if check_flag("warm_start", self.warm_start) and self._warm is not None:

@@ -15,8 +15,9 @@ from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
 from priorsvm._objections.warning import warn_if_contradicted
-from priorsvm._tuning.candidates import Candidates, learns_kernels
+from priorsvm._tuning.candidates import Candidates, given_Cs, learns_kernels
 from priorsvm._tuning.folds import make_folds
+from priorsvm._tuning.many_classes import tune_panel
 from priorsvm._tuning.search import tune
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
@@ -129,14 +130,18 @@ class PriorSVCCV(Classifier):
             confidence,
             groups,
             lambda table: learns_kernels(settings, table, self.kernels),
+            many=True,
         )
-        plan = Plan.of(settings, training)
-        candidates = Candidates.of(plan, self.kernels, self.rule_weights, self.Cs)
-        largest_C = 1.0 if self.Cs is None else max(candidates.Cs)
+        largest_C = 1.0 if self.Cs is None else max(given_Cs(self.Cs))
         doubts.warn_of_light_weights(training.sample.weight.mean(), largest_C)
         folds = make_folds(self.cv, X, groups, training)
-        warn_if_contradicted(settings.statement, training, groups)
-        tuned = tune(plan, candidates, folds, self.n_jobs)
+        if training.labels.are_many:
+            tuned = tune_panel(settings, training, self._candidates, folds, self.n_jobs)
+        else:
+            plan = Plan.of(settings, training)
+            candidates = self._candidates(plan)
+            warn_if_contradicted(settings.statement, training, groups)
+            tuned = tune(plan, candidates, folds, self.n_jobs)
 
         self._adopt_fit(tuned.fit)
         self.cv_results_ = tuned.results
@@ -145,6 +150,9 @@ class PriorSVCCV(Classifier):
         self.n_splits_ = len(folds)
         self._warn_if_unconverged(settings)
         return self
+
+    def _candidates(self, plan: Plan) -> Candidates:
+        return Candidates.of(plan, self.kernels, self.rule_weights, self.Cs)
 
     def _settings(self) -> Settings:
         return Settings.of(

@@ -27,7 +27,7 @@ from priorsvm._model.predictor import Predictor
 from priorsvm._model.reserve import pledging
 from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
-from priorsvm._model.training import Training, require_both_classes
+from priorsvm._model.training import Training, require_all_classes
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.clamp import Clamp
@@ -61,7 +61,7 @@ class Plan:
         sample = training.sample
         assembly = Assembly(settings, training.encoder)
         trained = assembly.rows(sample)
-        require_both_classes("The scheme's weight", training.labels, sample.y, trained.rows.cost)
+        require_all_classes("The scheme's weight", training.labels, sample.y, trained.rows.cost)
         meshes = assembly.meshes(sample)
         part, origin = Part.joined([trained, *meshes]).costly()
         bare = assembly.problem(part)

@@ -40,9 +40,8 @@ class Precomputed:
     @classmethod
     def of(cls, X: Any, statement: Statement, landmarks: Any) -> Precomputed:
         """Check the matrix, and refuse what would need the rows themselves."""
-        if statement.regions or any(
-            isinstance(r, MeshSource | Direction) for r in statement.records
-        ):
+        reads_columns = statement.regions or statement.formulas
+        if reads_columns or any(isinstance(r, MeshSource | Direction) for r in statement.records):
             raise InputError(
                 'Regions, rules and directions need the columns, which kernel="precomputed" hides. '
                 "Give the rows themselves, with a function or a Kernel subclass as kernel."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Table
+from priorsvm._data.table import Matrix, Table
 from priorsvm._runtime.threads import own_threads_for, spans
 from priorsvm._statement.clamp import Clamp
 from priorsvm.exceptions import InputError
@@ -31,19 +31,29 @@ class Predictor:
 
     def unclamped(self, table: Table) -> np.ndarray:
         """F as it was fitted, before the bounds on the risk."""
-        values = np.full(len(table), self.offset)
+        return self._values(table)
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The offset b, as scikit-learn's `intercept_` has it."""
+        return np.array([self.offset])
+
+    def _values(self, table: Table) -> np.ndarray:
+        """What `_at` gives for the encoded rows, which are made a block at a time."""
         size = rows_at_a_time(len(self.encoder.scale), self.encoder.is_sparse)
         with own_threads_for(len(table)), np.errstate(over="ignore", invalid="ignore"):
-            for at in spans(len(table), size):
-                X = self.encoder(table[at])
-                for expansion in self.expansions:
-                    values[at] += expansion(X)
-        if not np.isfinite(values).all():
+            blocks = [self._at(self.encoder(table[at])) for at in spans(len(table), size)]
+        values = np.concatenate(blocks or [np.empty(0)], axis=-1)
+        is_finite = np.atleast_2d(np.isfinite(values)).all(axis=0)
+        if not is_finite.all():
             raise InputError(
-                f"The kernel overflows in row {np.argmin(np.isfinite(values))} (counting from 0), "
+                f"The kernel overflows in row {np.argmin(is_finite)} (counting from 0), "
                 "which lies far outside the training data. Check its values."
             )
         return values
+
+    def _at(self, X: Matrix) -> np.ndarray:
+        return sum((f(X) for f in self.expansions), start=np.full(X.shape[0], self.offset))
 
     def raw_weights(self) -> np.ndarray:
         """The slope of a linear F along each encoded column, per raw unit."""

@@ -15,7 +15,7 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.ignoring import Roles
 from priorsvm._data.intake import as_table
-from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
 from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories, warn_of_wild_values
 from priorsvm._data.repeats import read_groups
 from priorsvm._data.summary import Summary
@@ -54,10 +54,12 @@ def read_training(
     confidence: ArrayLike | None,
     groups: ArrayLike | None = None,
     learns: Callable[[Table], bool] | None = None,
+    many: bool = False,
 ) -> Training:
     """Check the arguments of `fit`, and warn of whatever suggests a slip.
 
     `learns` says whether kernels will be learned on a table, if the settings' kernel does not.
+    `many` allows more than two classes, and then y holds their positions.
     """
     statement = settings.statement
     roles = Roles.of(X, settings.ignore, statement.columns)
@@ -66,16 +68,20 @@ def read_training(
         _require_directions_on_features(statement, roles)
         table = roles.beside(replace(features, _named=roles.named), X)
     y = as_column(y, len(table))
-    labels = Labels.of(distinct_labels(y), settings.pos_label)
+    labels = (Labels.of_any if many else Labels.of)(distinct_labels(y), settings.pos_label)
+    if labels.are_many:
+        policy_for(
+            statement, settings.loss.gives_risks, labels, None
+        )  # refuses what has no meaning
     weight = read_weights(sample_weight, len(table))
-    given = Batch(table, labels.signs(y), weight, read_confidence(statement, confidence, len(y)))
+    given = Batch(table, labels.targets(y), weight, read_confidence(statement, confidence, len(y)))
 
     reserves: list[Reserve] = []
     if promises := list(dict.fromkeys(statement.all(Promise))):
         filled = Encoder.of(features, Summary.of(features, weight), False, True).filled(table)
         given, reserves = set_aside(promises, given, filled, read_groups(groups, len(y)))
     merged, distinct = given.merged()
-    require_both_classes("sample_weight", labels, merged.y, merged.weight)
+    require_all_classes("sample_weight", labels, merged.y, merged.weight)
     encoder = replace(encoder_for(settings, merged.table._features, merged.weight), roles=roles)
     warn_of_odd_categories(features)
     is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
@@ -91,8 +97,9 @@ def read_training(
         filled = encoder.filled(table)
         doubts.check_costs(policy_for(statement, settings.loss.gives_risks, labels, filled), filled)
     doubts.warn_of_imputed_rules(statement, table)
-    doubts.warn_of_weightings(settings, sample)
-    doubts.warn_of_guessed_positive(settings, labels, sample)
+    if not labels.are_many:
+        doubts.warn_of_weightings(settings, sample)
+        doubts.warn_of_guessed_positive(settings, labels, sample)
     return Training(given, sample, distinct, encoder, labels, is_for_learning, reserves)
 
 
@@ -147,12 +154,12 @@ def encoder_for(settings: Settings, table: Table, weight: np.ndarray) -> Encoder
     return encoder.with_background(table, weight)
 
 
-def require_both_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:
+def require_all_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:
     """Refuse a weight, which the message calls `name`, that leaves out a whole class."""
-    for positive in (True, False):
-        if not weight @ ((y > 0) == positive):
-            absent = labels.from_flags(np.array([positive]))
-            raise InputError(
-                f"{name} is zero in every row of class {listing(absent)}, which leaves one class. "
-                "Give some weight to both."
-            )
+    totals = np.bincount(outcomes_of(y), weight, len(labels.classes))
+    if not totals.all():
+        left = "" if labels.are_many else ", which leaves one class"
+        raise InputError(
+            f"{name} is zero in every row of class {listing(labels.outcomes[totals == 0])}{left}. "
+            "Give some weight to each."
+        )

@@ -11,6 +11,7 @@ import pandas as pd
 from priorsvm._data.background import MOST_SPARSE_COLUMNS, is_too_wide
 from priorsvm._data.table import Table, dense
 from priorsvm._decisions.policy import Policy
+from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
 from priorsvm._reasons.exact import Game, Split, split_exactly
 from priorsvm._reasons.reference import Reference, owners_of
@@ -62,6 +63,11 @@ def own_name(name: str, columns: Collection[str]) -> str:
 
 
 def _require_explainable(predictor: Predictor) -> None:
+    if isinstance(predictor, Panel):
+        raise InputError(
+            "An explanation splits one score, and so needs two classes. Fit the class that you "
+            "want explained against the rest."
+        )
     if predictor.precomputed_norm is not None:
         raise InputError(
             'An explanation needs the columns, which kernel="precomputed" hides. Fit on the rows '

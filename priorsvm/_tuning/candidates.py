@@ -81,9 +81,14 @@ def _listed(name: str, values: Sequence[Item]) -> list[Item]:
     return list(values)
 
 
+def given_Cs(given: Sequence[float]) -> list[float]:
+    """The caller's values of C, checked and rising."""
+    return sorted(check_number("Each of Cs", C, above=0) for C in _listed("Cs", given))
+
+
 def _Cs(plan: Plan, given: Sequence[float] | None, is_learned: bool) -> list[float]:
     if given is not None:
-        return sorted(check_number("Each of Cs", C, above=0) for C in _listed("Cs", given))
+        return given_Cs(given)
     mean_weight = plan.bare.rows.cost @ plan.is_training_row / plan.training.sample.weight.sum()
     usual = _LOGISTIC_CS if plan.bare.loss.gives_risks else _HINGE_CS
     return [C / mean_weight for C in (_LEARNED_CS if is_learned else usual)]

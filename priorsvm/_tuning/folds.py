@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_count, is_count
+from priorsvm._data.labels import outcomes_of
 from priorsvm._data.repeats import dealt_shares, observations, read_groups
 from priorsvm._model.training import Training
 from priorsvm._statement.sample import Sample
@@ -29,19 +30,19 @@ def make_folds(cv: Any, X: Any, groups: ArrayLike | None, training: Training) ->
     group_numbers = read_groups(groups, len(training.given))
     if is_count(cv) and group_numbers is None:
         return _own_folds(check_count("cv", cv, at_least=2), sample)
-    splits = caller_splits(cv, X, training.distinct.spread(sample.y) > 0, group_numbers)
+    splits = caller_splits(cv, X, outcomes_of(training.distinct.spread(sample.y)), group_numbers)
     return _gathered(splits, training.distinct.home, training.given.weight, len(sample.y))
 
 
 def _own_folds(wanted: int, sample: Sample) -> list[Fold]:
     """Stratified folds of the observations, of which a row may stand for many."""
-    positive = sample.y > 0
+    outcome = outcomes_of(sample.y)
     counts = observations(sample.X._features, sample.y, sample.weight)
-    folds = int(min(wanted, counts[positive].sum(), counts[~positive].sum()))
+    folds = int(min(wanted, np.bincount(outcome, counts).min()))
     if counts.max() == 1 or folds < 2:
         rows = len(counts)
-        return _gathered(make_splits(wanted, positive, None), np.arange(rows), sample.weight, rows)
-    shares = dealt_shares(counts, positive, folds)
+        return _gathered(make_splits(wanted, outcome, None), np.arange(rows), sample.weight, rows)
+    shares = dealt_shares(counts, outcome, folds)
     return [Fold(sample.weight * (1 - share), sample.weight * share) for share in shares]
 
 

@@ -32,6 +32,7 @@ class Tuned:
     results: pd.DataFrame  # a row for each grid point
     best: Point
     utility: float  # of the model's decisions on held-out rows
+    held_out: np.ndarray  # F there, one fold after another
 
 
 def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | None) -> Tuned:
@@ -71,6 +72,7 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
         _results(candidates, held_out.utilities(F, policy), held_out.losses(F), made.shares),
         candidates.points[int(np.argmax(made.shares))],
         float(held_out.utilities(evidence.F, policy)),
+        evidence.F,
     )
 
 
@@ -82,7 +84,7 @@ def _best_refitted(
     if plan.bare.loss.gives_risks:
         best = int(np.argmin(losses))
     else:
-        best = _cheapest(held_out.utilities(F, plan.policy), losses)
+        best = cheapest(held_out.utilities(F, plan.policy), losses)
     point = candidates.points[best]
     place = np.unravel_index(best, losses.shape)
     shares = np.zeros(losses.shape)
@@ -92,7 +94,7 @@ def _best_refitted(
     return refit.combination(shares, F[place])
 
 
-def _cheapest(utilities: np.ndarray, losses: np.ndarray) -> int:
+def cheapest(utilities: np.ndarray, losses: np.ndarray) -> int:
     """Among equal costs, as on separable data, the loss still tells the better fit."""
     return int(np.lexsort((losses.ravel(), -utilities.ravel().round(_UTILITY_DIGITS)))[0])
 

@@ -13,11 +13,11 @@ Split = tuple[np.ndarray, np.ndarray]
 
 
 def make_splits(
-    folds: int, positive: np.ndarray, groups: np.ndarray | None, seed: int = 0
+    folds: int, outcome: np.ndarray, groups: np.ndarray | None, seed: int = 0
 ) -> list[Split]:
     """Stratified folds: as many as asked for, or as the rarer class can fill."""
-    units = np.arange(len(positive)) if groups is None else groups
-    scarce = min(len(np.unique(units[positive])), len(np.unique(units[~positive])))
+    units = np.arange(len(outcome)) if groups is None else groups
+    scarce = min(len(np.unique(units[outcome == each])) for each in np.unique(outcome))
     if scarce < 2:
         raise InputError(
             "Cross-validation needs each class in at least two "
@@ -27,21 +27,21 @@ def make_splits(
     kind = StratifiedKFold if groups is None else StratifiedGroupKFold
     count = min(check_count("cv", folds, at_least=2), scarce)
     splitter = kind(count, shuffle=True, random_state=seed)
-    return _usable(splitter.split(positive, positive, groups), positive)
+    return _usable(splitter.split(outcome, outcome, groups), outcome)
 
 
 def caller_splits(
-    cv: Any, X: Any, positive: np.ndarray, groups: np.ndarray | None, seed: int = 0
+    cv: Any, X: Any, outcome: np.ndarray, groups: np.ndarray | None, seed: int = 0
 ) -> list[Split]:
     """Splits of the caller's rows, from a count, a scikit-learn splitter or a list."""
     if is_count(cv):
-        return make_splits(cv, positive, groups, seed)
+        return make_splits(cv, outcome, groups, seed)
     try:
-        given = list(check_cv(cv, classifier=True).split(X, positive, groups))
+        given = list(check_cv(cv, classifier=True).split(X, outcome, groups))
     except (TypeError, ValueError) as error:
         raise InputError(f"cv cannot split the rows: {error}") from None
-    rows = np.arange(len(positive))  # indexing these turns masks and lists into positions
-    splits = _usable(((rows[np.asarray(a)], rows[np.asarray(b)]) for a, b in given), positive)
+    rows = np.arange(len(outcome))  # indexing these turns masks and lists into positions
+    splits = _usable(((rows[np.asarray(a)], rows[np.asarray(b)]) for a, b in given), outcome)
     if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in splits):
         raise InputError(
             "cv puts rows of one group on both sides of a split. Use a number, or a group splitter."
@@ -49,10 +49,12 @@ def caller_splits(
     return splits
 
 
-def _usable(splits: Iterable[Split], positive: np.ndarray) -> list[Split]:
+def _usable(splits: Iterable[Split], outcome: np.ndarray) -> list[Split]:
+    classes = len(np.unique(outcome))
     splits = [(train, test) for train, test in splits if len(test)]
-    if not splits or any(len(np.unique(positive[train])) < 2 for train, _ in splits):
+    if not splits or any(len(np.unique(outcome[train])) < classes for train, _ in splits):
         raise InputError(
-            "cv leaves a training fold with one class. Use stratified folds, or fewer."
+            "cv leaves a training fold with one class, or without some class. Use stratified "
+            "folds, or fewer."
         )
     return splits

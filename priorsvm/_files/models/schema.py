@@ -7,6 +7,7 @@ checks every shape, since the compiled loops check no bounds.
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ from priorsvm._files.models.values import Fields
 from priorsvm._language.region import Region
 from priorsvm._model.batch import Batch
 from priorsvm._model.bounding import clamp_for
+from priorsvm._model.panel import REST, Panel
 from priorsvm._model.predictor import Predictor
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.promises import Promise
@@ -45,11 +47,12 @@ def fields_of(model: KernelModel) -> Fields:
     predictor = model._predictor
     fields = {
         "encoder": _encoder_fields(predictor.encoder),
-        "expansions": [_expansion_fields(expansion) for expansion in predictor.expansions],
-        "offset": predictor.offset,
-        "precomputed_norm": predictor.precomputed_norm,
+        **_function_fields(predictor),
         "file_columns": model._file_columns,
     }
+    if isinstance(predictor, Panel):
+        members = predictor.members.items()
+        fields["members"] = [{"sides": sides, **_function_fields(f)} for sides, f in members]
     if isinstance(model, Classifier):
         fields["classes"] = model._labels.classes
         fields["positive"] = model._labels.positive
@@ -67,13 +70,15 @@ def restore(model: KernelModel, fields: Fields) -> None:
     encoder = _encoder(fields["encoder"])
     require(len(encoder.given) == model.n_features_in_)
     width = len(encoder.scale)
-    expansions = [_expansion(stored, width) for stored in fields["expansions"]]
-    model._predictor = Predictor(encoder, expansions, fields["offset"], fields["precomputed_norm"])
+    model._predictor = (
+        _panel(fields, encoder) if "members" in fields else _function(fields, encoder)
+    )
     model._file_columns = fields["file_columns"]
     row = _typical_row(replace(encoder, roles=None))
     model._predictor(row)  # whatever else is wrong with the stored function shows now
     if isinstance(model, Classifier):
-        require(fields["classes"].shape == (2,) and fields["positive"] in (0, 1))
+        classes = model._predictor.classes if isinstance(model._predictor, Panel) else 2
+        require(fields["classes"].shape == (classes,) and fields["positive"] in (classes > 2, 1))
         require(isinstance(fields["gives_risks"], bool))
         model._labels = Labels(fields["classes"], fields["positive"])
         model._policy = _policy(statement_of(model.scheme_), model._labels, fields)
@@ -178,6 +183,26 @@ def _background(encoder: Fields) -> Background | None:
     for own in (*shares, *text_shares.values()):
         require(own.min() >= 0 and abs(own.sum() - 1) < 1e-6)
     return Background(values, shares, text_shares)
+
+
+def _function_fields(predictor: Predictor) -> Fields:
+    return {
+        "expansions": [_expansion_fields(expansion) for expansion in predictor.expansions],
+        "offset": predictor.offset,
+        "precomputed_norm": predictor.precomputed_norm,
+    }
+
+
+def _function(fields: Fields, encoder: Encoder) -> Predictor:
+    expansions = [_expansion(stored, len(encoder.scale)) for stored in fields["expansions"]]
+    return Predictor(encoder, expansions, fields["offset"], fields["precomputed_norm"])
+
+
+def _panel(fields: Fields, encoder: Encoder) -> Panel:
+    members = {stored["sides"]: _function(stored, encoder) for stored in fields["members"]}
+    classes = range(len(fields["classes"]))
+    require(list(members) in (list(combinations(classes, 2)), [(at, REST) for at in classes]))
+    return Panel(encoder, [], 0.0, members=members, gives_risks=fields["gives_risks"])
 
 
 def _expansion_fields(expansion: Expansion) -> Fields:

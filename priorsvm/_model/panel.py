@@ -1,0 +1,117 @@
+"""Three or more classes, as a panel of contests that each have two sides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp
+
+from priorsvm._data.labels import Labels
+from priorsvm._data.table import Matrix, Table
+from priorsvm._decisions import policy_for
+from priorsvm._model.fit import Certificate, Fit
+from priorsvm._model.plan import Plan
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.settings import Settings
+from priorsvm._model.training import Training
+from priorsvm._solvers.dispatch import solve
+
+REST = -1  # as the second side of a contest: all classes but the first
+_SIDES = Labels(np.array([False, True]), 1)
+
+Sides = tuple[int, int]  # positions among the classes. F is larger for the first
+
+
+@dataclass(frozen=True, eq=False)
+class Panel(Predictor):
+    """A column of F for each class: the log of its risk, or else its votes. Only members expand."""
+
+    members: dict[Sides, Predictor] = field(default_factory=dict)
+    gives_risks: bool = False
+
+    @property
+    def classes(self) -> int:
+        return int(np.max(list(self.members))) + 1
+
+    def unclamped(self, table: Table) -> np.ndarray:
+        leads: list[list[np.ndarray]] = [[] for _ in range(self.classes)]
+        for (first, second), F in zip(self.members, self._values(table), strict=True):
+            leads[first].append(F)
+            if second != REST:
+                leads[second].append(-F)
+        by_class = np.transpose(leads, (2, 0, 1))  # then by contest
+        return coupled(by_class) if self.gives_risks else _votes(by_class)
+
+    def raw_weights(self) -> np.ndarray:
+        """A row for each member."""
+        return np.array([member.raw_weights() for member in self.members.values()])
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return np.array([member.offset for member in self.members.values()])
+
+    def _at(self, X: Matrix) -> np.ndarray:
+        return np.array([member._at(X) for member in self.members.values()])
+
+
+def coupled(leads: np.ndarray) -> np.ndarray:
+    """log p_i, from 1/p_i = 1 + Σ exp(−lead), which is exact if each lead is a true log-odds."""
+    return log_softmax(-np.logaddexp(0, logsumexp(-leads, axis=-1)), axis=-1)
+
+
+def _votes(leads: np.ndarray) -> np.ndarray:
+    """Contests won, plus less than a third for the sum of the leads, as in `SVC`."""
+    total = leads.sum(axis=-1)
+    return (leads > 0).sum(axis=-1) + total / (3 * (np.abs(total) + 1))
+
+
+def contest_plan(settings: Settings, training: Training, sides: Sides) -> tuple[Plan, np.ndarray]:
+    """The two-class problem of one contest, and its rows in the sample."""
+    sample = training.sample
+    rows = np.flatnonzero(np.isin(sample.y, sides) | (sides[1] == REST))
+    sample = sample._take(rows, sample.weight[rows])
+    is_first = sample.y == sides[0]
+    share = float(np.average(is_first, weights=sample.weight))
+    sample = replace(sample, y=2.0 * is_first - 1, positive_share=share)
+    statement = settings.statement.only(lambda record: record.shapes_the_fit)
+    contest = replace(training, sample=sample, labels=_SIDES)
+    return Plan.of(replace(settings, statement=statement), contest), rows
+
+
+def panel_fit(
+    settings: Settings, training: Training, members: dict[Sides, Predictor], of: list[Certificate]
+) -> Fit:
+    """The classifier that these members make. Its gap is the worst of their certificates'."""
+    gives_risks = settings.loss.gives_risks
+    worst = max(of, key=lambda certificate: certificate.gap)
+    objectives = [each.objective for each in of if each.objective is not None]
+    certificate = Certificate(
+        sum(objectives) if objectives else None,
+        worst.gap,
+        worst.solver,
+        max(each.iterations for each in of),
+    )
+    members = {sides: settings.for_new_rows(member) for sides, member in members.items()}
+    encoder = next(iter(members.values())).encoder
+    panel = Panel(encoder, [], 0.0, members=members, gives_risks=gives_risks)
+    policy = policy_for(settings.statement, gives_risks, training.labels, None)
+    return Fit(settings.scheme, training.labels, panel, policy, certificate, [])
+
+
+def fit_pairs(settings: Settings, training: Training) -> tuple[Fit, np.ndarray]:
+    """One against one, and each contest's signed multiplier for each row of the sample."""
+    pairs = list(combinations(range(len(training.labels.classes)), 2))
+    multipliers = np.zeros((len(pairs), len(training.sample.y)))
+    members = {}
+    certificates = []
+    with settings.controls() as controls:
+        unpolished = replace(controls, polish=False)
+        for number, sides in enumerate(pairs):
+            plan, rows = contest_plan(settings, training, sides)
+            solution = solve(plan.problem(settings.C), settings.solver, unpolished)
+            members[sides] = plan.predictor(solution)
+            certificates.append(Certificate.of(solution))
+            multipliers[number, rows[plan.origin]] = plan.bare.rows.y * solution.multipliers
+    return panel_fit(settings, training, members, certificates), multipliers
