@@ -9,30 +9,13 @@ import pandas as pd
 from scipy import stats
 
 from priorsvm._data.checks import check_choice
-from priorsvm._data.table import Table
 from priorsvm._evaluation.audit import Audit
 from priorsvm._evaluation.baselines import PLATT
+from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._files.atomic import PathLike, write_text
 from priorsvm._files.output import shown
-from priorsvm._statement.statement import Statement
 
 _UPPER_TAIL = 0.975  # of a two-sided 95% interval
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """What the report needs to decide again under other costs."""
-
-    costs: Statement
-    names: tuple[str, str]  # of the positive and the negative class
-    table: Table
-    positive: np.ndarray
-    weight: np.ndarray
-    portion: np.ndarray  # of one of the caller's rows, since a row of counts is cut into pieces
-    model: str  # whose log-odds these are
-    rows: np.ndarray  # each fold's test rows, one fold after another
-    log_odds: np.ndarray
-    passes: float  # how often each row was held out
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,7 @@ from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._data.repeats import dealt_shares, observations, read_groups
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table
+from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.two_classes import LeastCost
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._evaluation import entrants
@@ -39,8 +40,9 @@ from priorsvm._evaluation.baselines import (
     flag_the_region,
     log_odds_baselines,
 )
-from priorsvm._evaluation.comparison import Comparison, HeldOut
+from priorsvm._evaluation.comparison import Comparison
 from priorsvm._evaluation.entrants import Entrants
+from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._evaluation.metrics import labels_for, mistakes_of
 from priorsvm._model.doubts import warn
 from priorsvm._objections.warning import CONTRADICTED
@@ -158,6 +160,7 @@ class _Answers:
 
     flagged: dict[str, np.ndarray]
     log_odds: dict[str, np.ndarray]  # of the models that give risks, and then of Platt's
+    policies: dict[str, Policy]  # that go with those
 
 
 def _read_entries(
@@ -277,6 +280,7 @@ def _ask_models(
 
     flagged = {}
     log_odds = {}
+    policies = {}
     for name, estimator in estimators.items():
         model = clone(estimator)
         per_row = entrants.fit_arguments(name, model, weight, confidence, groups)
@@ -290,8 +294,9 @@ def _ask_models(
             predicted = model.fit(seen, data.y[train], **per_row).predict(unseen)
             if isinstance(model, Classifier) and model._policy.gives_risks:
                 log_odds[name] = model._predictor(model._read(unseen))
+                policies[name] = model._policy
         flagged[name] = data.labels.signs(np.asarray(predicted), f"The prediction of {name!r}") > 0
-    return fold, _Answers(flagged, log_odds)
+    return fold, _Answers(flagged, log_odds, policies)
 
 
 def _run_fold(
@@ -310,7 +315,7 @@ def _run_fold(
     for name, values in baselines.items():
         flagged[name] = LeastCost(costs).flags(judged, values)
     log_odds[PLATT] = baselines[PLATT]
-    return _Answers(flagged, log_odds)
+    return _Answers(flagged, log_odds, answers.policies | {PLATT: LeastCost(costs)})
 
 
 def _class_names(labels: Labels, target_name: object) -> tuple[str, str]:
@@ -346,6 +351,9 @@ def _held_out(
         rows=rows,
         log_odds=np.concatenate([answer.log_odds[model] for answer in answers]),
         passes=len(rows) / len(np.unique(rows)),
+        policies=[answer.policies[model] for answer in answers],
+        fold=np.repeat(np.arange(len(splits)), [len(test) for _, test in splits]),
+        actions=np.concatenate([answer.flagged[model] for answer in answers]).astype(np.intp),
     )
 
 
@@ -359,7 +367,7 @@ def _judge(
     positive = held_out.positive[rows]
     weight_in_a_pass = held_out.weight[rows] / held_out.passes
     share = costs.population_shares(held_out.positive, held_out.weight)[rows]
-    fold_of_row = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+    fold_of_row = held_out.fold
 
     by_fold = {}
     mistakes = {}

@@ -13,7 +13,8 @@ from jinja2 import Environment, StrictUndefined
 
 from priorsvm._decisions.two_classes import LeastCost
 from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT
-from priorsvm._evaluation.comparison import Comparison, HeldOut
+from priorsvm._evaluation.comparison import Comparison
+from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._evaluation.metrics import mistakes_of
 from priorsvm._language.region import Region
 from priorsvm._statement.costs import RegionCost
