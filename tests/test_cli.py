@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -171,3 +172,35 @@ def test_files_in_their_publishers_formats(data, file, rows, options):
     run("fit", data / "raw" / file, *options, "--fn-cost", 3, "--out", "m")
     found = predictions("m", data / "raw" / file)
     assert len(found) == rows and found.prediction.nunique() == 2
+
+
+def test_ignored_costs_dates_a_capacity_and_actions(tmp_path, patients):
+    X, y = patients
+    table = X.assign(
+        id=[f"p{at}" for at in X.index],
+        seen=pd.date_range("2020-01-01", periods=len(X)),
+        loss=np.arange(len(X)) % 9,
+        state=y,
+    )
+    data, model, out = (str(tmp_path / name) for name in ("d.csv", "m", "o.csv"))
+    table.to_csv(data, index=False)
+
+    def command(*arguments):
+        result = CliRunner().invoke(main, arguments)
+        assert result.exit_code == 0 and "Warning" not in result.output, result.output
+
+    shared = "fit", data, "--ignore", "id", "--ignore", "loss", "--C", "1", "--out", model
+    command(*shared, "--target", "state", "--positive", "ill", "--fn-cost", "2 * loss")
+    command("predict", model, data, "--capacity", "10%", "--keep", "id", "--out", out)
+    decided = pd.read_csv(out)
+    features = table[[*X, "seen"]]
+    risk = priorsvm.PriorSVC(loss="logistic").fit(features, y).predict_proba(features)[:, 0]
+    np.testing.assert_allclose(decided.risk, risk, atol=1e-6)
+    saving = risk * 2 * table.loss - (1 - risk)
+    assert set(decided.id[decided.action == "ill"]) == set(table.id[saving.nlargest(24).index])
+
+    command(*shared, "--target", "smoker")
+    command("predict", model, data, "--out", out)
+    decided = pd.read_csv(out)
+    assert list(decided) == ["prediction", "risk_former", "risk_no", "risk_yes"]
+    assert ("risk_" + decided.prediction == decided.iloc[:, 1:].idxmax(axis=1)).all()

@@ -15,6 +15,7 @@ from priorsvm import metrics
 from priorsvm._cli.job import Job, open_table, require_column
 from priorsvm._cli.options import (
     FILE,
+    capacity_option,
     require_writable,
     table_options,
     training_options,
@@ -51,23 +52,28 @@ def fit(
         "loss": loss,
         "missing": options["missing"],
         "pos_label": job.positive,
+        "ignore": job.ignored or None,
         "verbose": sys.stderr.isatty(),
     }
     model: BaseEstimator
     with workers(jobs, scheduler) as n_jobs:
         if C is None:
             model = priorsvm.PriorSVCCV(job.scheme, n_jobs=n_jobs, **settings)
-            model.fit(job.X, job.y, **job.per_row)
-        else:  # there are no folds, so groups play no part
+        else:
             model = priorsvm.PriorSVC(job.scheme, C=C, **settings)
-            model.fit(job.X, job.y, confidence=job.per_row.get("confidence"))
+        model.fit(job.X, job.y, **job.per_row)
     model._file_columns = job.file_columns
     priorsvm.save(model, out)
-    positives = int((job.y == job.positive).sum())
-    click.echo(
-        f"Fitted on {len(job.y):,} rows and {job.X.shape[1]} columns; {positives:,} rows are "
-        f"{job.positive!r}."
-    )
+    classes = f"there are {len(model.classes_)} classes"
+    if job.positive is not None:
+        classes = f"{(job.y == job.positive).sum():,} rows are {job.positive!r}"
+    columns = job.X.shape[1] - len(job.ignored)
+    click.echo(f"Fitted on {len(job.y):,} rows and {columns} columns; {classes}.")
+    for record in model.knowledge_:
+        if "rows_held_out" in record:
+            click.echo(
+                f"Promised: {record['name']}. That rests on {record['rows_held_out']:,} rows."
+            )
     if C is None:
         cost = -model.best_score_ * as_statement(job.scheme).unit
         click.echo(
@@ -92,6 +98,7 @@ def fit(
     type=click.IntRange(min=1),
     help="Add the N columns that push each row most towards its prediction.",
 )
+@capacity_option
 @click.option("--out", type=FILE, help="Write the CSV here, and not to standard output.")
 @table_options
 def predict(
@@ -100,6 +107,7 @@ def predict(
     keep: tuple[str, ...],
     knowledge: Path | None,
     reasons: int | None,
+    capacity: float | None,
     out: Path | None,
     **options: Any,
 ) -> None:
@@ -108,17 +116,16 @@ def predict(
         require_writable(out, model_file, data, knowledge)
     model = priorsvm.load(model_file)
     encoder = model._predictor.encoder
-    numeric = set(encoder.columns) - set(encoder.categories)
+    costs = read_knowledge(knowledge) if knowledge else None
+    numeric = set(encoder.columns) - set(encoder.categories) | _read_besides(model, costs)
     table = open_table(data, options, lambda name: name not in numeric)
     X = _features(model, table, data)
-    if knowledge is None:
-        results = {"prediction": model.predict(X)}
-    elif isinstance(model, priorsvm.PriorSVR):
-        raise InputError("--knowledge states costs, which a regression model has no use for.")
+    if not isinstance(model, priorsvm.PriorSVR):
+        results = _decisions(model, X, costs, capacity)
+    elif knowledge or capacity is not None:
+        raise InputError("A regression model has no use for --knowledge or --capacity.")
     else:
-        results = {"prediction": model.predict(X, costs=read_knowledge(knowledge))}
-    if hasattr(model, "predict_proba"):
-        results["risk"] = model.predict_proba(X)[:, model._labels.positive]
+        results = {"prediction": model.predict(X)}
     if reasons:
         results |= _reasons(model, X, results["prediction"], reasons)
     for name in keep:
@@ -132,6 +139,33 @@ def predict(
         write_text(out, text)
     else:
         click.echo(text.encode(), nl=False)  # UTF-8 in any locale
+
+
+def _read_besides(model: BaseEstimator, costs: Scheme | None) -> set[str]:
+    """The columns that only rules and costs read, and whose type the model does not know."""
+    encoder = model._predictor.encoder
+    later = [] if costs is None else as_statement(costs).columns or []
+    return {*(encoder.roles.carried if encoder.roles else ()), *later} - set(encoder.columns)
+
+
+def _decisions(
+    model: BaseEstimator, X: pd.DataFrame, costs: Scheme | None, capacity: float | None
+) -> dict[str, Any]:
+    """A classifier's output columns. An action is added where a class does not say it all."""
+    results = {"prediction": model.predict(X, costs=costs)}
+    has_risks = hasattr(model, "predict_proba")
+    if has_risks and model._labels.are_many:
+        risks = zip(model.classes_, model.predict_proba(X).T, strict=True)
+        results |= {f"risk_{label}": risk for label, risk in risks}
+    elif has_risks:
+        results["risk"] = model.predict_proba(X)[:, model._labels.positive]
+    stated = as_statement(costs or model.scheme_)
+    if capacity is not None or (has_risks and (stated.actions or not stated.has_plain_costs)):
+        decided = model.decide(X, capacity, costs=costs)
+        results |= {name: column.to_numpy() for name, column in decided.items()}
+        if stated.actions is None:
+            results["prediction"] = results["action"]  # so that it keeps to the capacity too
+    return results
 
 
 def _reasons(
@@ -151,7 +185,7 @@ def _reasons(
 def _features(model: BaseEstimator, table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The table with the columns that the model expects, as far as its layout tells them."""
     encoder = model._predictor.encoder
-    columns = list(encoder.columns)
+    columns = list(encoder.given)
     layout = table.attrs.get("layout")
     if layout == "sparse":  # a LIBSVM file leaves out what is zero
         absent = [name for name in columns if name not in table and re.fullmatch(r"x\d+", name)]

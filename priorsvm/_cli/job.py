@@ -13,12 +13,13 @@ import pandas as pd
 
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.labels import spells
+from priorsvm._data.times import DATE, as_days, as_times, holds_iso_dates
 from priorsvm._files.knowledge import read_knowledge
 from priorsvm._files.tables import read_table
 from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import make_scheme, scheme_class
+from priorsvm.schemes._registry import as_statement, make_scheme, scheme_class
 
 Options = dict[str, Any]  # as click passes them, by name
 
@@ -28,6 +29,7 @@ _SCHEME_OPTIONS = ("region", "region_cost", "side", *_CLASS_COSTS)
 _PER_ROW_OPTIONS = {"confidence": "confidence", "group": "groups"}  # and their names in `fit`
 _SIGNS_OF_A_RULE = ("<", ">", "=", "≤", "≥", " in ")
 _LABELS_LISTED = 6
+_MOST_NUMBERED = 20  # classes; more whole numbers are taken for a quantity
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +38,23 @@ class Job:
 
     X: pd.DataFrame
     y: pd.Series
-    positive: object
+    positive: object  # None if there are more than two classes
     scheme: Scheme
     per_row: dict[str, pd.Series]  # further arguments of `fit`
     file_columns: int | None  # of a file without a header, whose names are only positions
+    ignored: list[str]  # the columns of X that only rules and costs may read
+    time: pd.Series | None
 
     @classmethod
-    def of(cls, options: Options) -> Job:
+    def of(cls, options: Options, time: str | None = None) -> Job:
+        """`time` names a column that orders the rows, and is not learned from."""
         scheme = _statement(options)
-        table = _training_table(options)
+        read = as_statement(scheme).columns
+        unlearned = list(dict.fromkeys([*options["ignore"], *([time] if time else [])]))
+        ignored = [name for name in unlearned if read is None or name in read]
+        table = _training_table(options, unread=set(unlearned) - {*ignored, time})
+        if time:
+            require_column("--time", time, table)
         y, target_columns = _target(options["target"], table)
         per_row = {
             argument: table[options[option]]
@@ -52,16 +62,18 @@ class Job:
             if options[option]
         }
         per_row_columns = [column.name for column in per_row.values()]
-        set_aside = {*target_columns, *options["ignore"], *per_row_columns}
-        _require_rules_on_features(scheme, set_aside)
+        set_aside = {*target_columns, *unlearned, *per_row_columns}.difference(ignored)
+        _require_readable(read or [], set_aside | set(target_columns))
         is_unnamed = table.attrs.get("layout") == "unnamed"
         return cls(
-            X=table.drop(columns=list(set_aside)),
+            X=table.drop(columns=list(set_aside | set(target_columns))),
             y=y,
             positive=_positive(options["positive"], y),
             scheme=scheme,
             per_row=per_row,
             file_columns=table.shape[1] if is_unnamed else None,
+            ignored=[name for name in ignored if name not in target_columns],
+            time=table[time] if time else None,
         )
 
 
@@ -80,9 +92,9 @@ def require_column(flag: str, name: str, table: pd.DataFrame) -> None:
         )
 
 
-def _training_table(options: Options) -> pd.DataFrame:
+def _training_table(options: Options, unread: set[str]) -> pd.DataFrame:
     """The whole file, which must have every column that an option names."""
-    as_text = {*options["ignore"], *options["text"], options["group"]}
+    as_text = {*unread, *options["text"], options["group"]}
     table = open_table(options["data"], options, lambda name: name in as_text)
     for option in ("ignore", "text"):
         for name in options[option]:
@@ -90,17 +102,21 @@ def _training_table(options: Options) -> pd.DataFrame:
     for option in _PER_ROW_OPTIONS:
         if options[option]:
             require_column(f"--{option}", options[option], table)
-    return table
+    dated = [name for name in table if name not in as_text and holds_iso_dates(table[name])]
+    return table.assign(**{name: _as_dates(table[name]) for name in dated})
 
 
-def _require_rules_on_features(scheme: Scheme, set_aside: set[str]) -> None:
-    for region in scheme.regions():
-        for name in region.columns:
-            if name in set_aside:
-                raise InputError(
-                    f"A rule uses the column {name!r}, which is not a feature: it is the target, "
-                    "or is set aside."
-                )
+def _as_dates(column: pd.Series) -> pd.Series:
+    return pd.Series(as_times(as_days(column, DATE, str(column.name), "The table"), DATE))
+
+
+def _require_readable(read: list[str], set_aside: set[str]) -> None:
+    for name in read:
+        if name in set_aside:
+            raise InputError(
+                f"A rule or a cost uses the column {name!r}, which is not a feature: it is the "
+                "target, or holds confidences or groups."
+            )
 
 
 def _target(target: str, table: pd.DataFrame) -> tuple[pd.Series, tuple[str, ...]]:
@@ -122,10 +138,14 @@ def _target(target: str, table: pd.DataFrame) -> tuple[pd.Series, tuple[str, ...
 def _positive(given: str | None, y: pd.Series) -> object:
     """The label that --positive spells. It may be left out for 0 and 1, or −1 and 1."""
     labels = np.unique(y).tolist()
+    is_quantity = y.dtype.kind == "f" or (y.dtype.kind == "i" and len(labels) > _MOST_NUMBERED)
+    if len(labels) > 2 and given is None and not is_quantity:
+        return None
     if len(labels) != 2:
         raise InputError(
             f"The target has {len(labels)} different value(s): {listing(labels, _LABELS_LISTED)}. "
-            "It needs two; --target may also be a rule, such as 'quality >= 7'."
+            f"{'With --positive it' if given else 'It'} needs two; --target may also be a rule, "
+            "such as 'quality >= 7'."
         )
     if given is None:
         if labels in ([0, 1], [-1, 1]):

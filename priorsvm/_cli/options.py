@@ -72,7 +72,12 @@ training_options = _together(
         type=FILE,
         help="A TOML file of costs and rules, in place of the eight options above.",
     ),
-    click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out. Repeatable."),
+    click.option(
+        "--ignore",
+        metavar="COL",
+        multiple=True,
+        help="Learn nothing from a column; rules and costs still see it. Repeatable.",
+    ),
     click.option(
         "--text", metavar="COL", multiple=True, help="Read a column as categories. Repeatable."
     ),
@@ -85,6 +90,31 @@ training_options = _together(
         help="For missing values.",
     ),
     table_options,
+)
+
+
+class _Capacity(click.ParamType):
+    """A count such as 200, or a share such as 0.1 or 10%."""
+
+    name = "capacity"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        text = str(value).strip()
+        try:
+            if text.endswith("%"):
+                return float(text[:-1]) / 100
+            return int(text) if text.isdecimal() else float(text)
+        except ValueError:
+            self.fail(f"{text!r} is neither a count such as 200 nor a share such as 10%.")
+
+
+capacity_option = click.option(
+    "--capacity",
+    type=_Capacity(),
+    metavar="N",
+    help="Act on at most N rows, or a share such as 10%: those that save most.",
 )
 worker_options = _together(
     click.option("--jobs", type=int, help="Worker processes; -1 for one per core."),

@@ -83,6 +83,13 @@ def as_days(values: pd.Series, clock: Clock, column: str, name: str) -> np.ndarr
     return np.append(days, np.nan)[codes]  # a gap's code is −1
 
 
+def holds_iso_dates(values: pd.Series) -> bool:
+    """Whether it is a column of categories that all look like "2020-01-31"."""
+    if not isinstance(values.dtype, pd.CategoricalDtype) or values.isna().all():
+        return False
+    return all(_ISO_DATE.fullmatch(str(text)) for text in values.cat.categories)
+
+
 def days_of(cell: object, clock: Clock) -> float:
     """One value as days, or NaN if it is not a time of this kind."""
     if clock == DURATION:
