@@ -15,10 +15,11 @@ import numpy as np
 import pandas as pd
 from common import labelled, options, publish
 from scipy.stats import gmean
+from sklearn.datasets import load_digits
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC, LinearSVC
 
 import priorsvm
@@ -183,6 +184,20 @@ def slopes() -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def classes() -> pd.DataFrame:
+    """Ten classes, one against one."""
+    X, y = load_digits(return_X_y=True)
+    X = scale(X)
+    seconds, ours = timed(lambda: PriorSVC().fit(X, y))
+    peer_seconds, peer = timed(lambda: SVC().fit(X, y))
+    row = {
+        "priorsvm s": seconds,
+        "× SVC": peer_seconds / seconds,
+        "share of equal predictions": np.mean(ours.predict(X) == peer.predict(X)),
+    }
+    return pd.DataFrame([row])
+
+
 def tuning() -> pd.DataFrame:
     X, y = table_for(*FITS[2][:2])
     chosen = np.random.default_rng(0).permutation(len(X))[:5000]
@@ -219,7 +234,10 @@ def processes() -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (exact, scoring, landmarks, slopes, tuning, processes)}
+    parts = {
+        part.__name__: part
+        for part in (exact, scoring, landmarks, slopes, classes, tuning, processes)
+    }
     args = options(__doc__, list(parts))
     for size in (100, 600):  # compile outside the timings
         PriorSVC().fit(*synthetic(size, 3))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp
@@ -11,12 +12,19 @@ from scipy.special import log_softmax, logsumexp
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Matrix, Table
 from priorsvm._decisions import policy_for
+from priorsvm._model.assembly import Assembly, at_C
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.plan import Plan
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training
+from priorsvm._problem.definition import Solution
+from priorsvm._runtime.threads import own_threads_for
+from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
+
+if TYPE_CHECKING:
+    from priorsvm._solvers.stored_pairs import StoredPairs
 
 REST = -1  # as the second side of a contest: all classes but the first
 _SIDES = Labels(np.array([False, True]), 1)
@@ -102,16 +110,41 @@ def panel_fit(
 
 def fit_pairs(settings: Settings, training: Training) -> tuple[Fit, np.ndarray]:
     """One against one, and each contest's signed multiplier for each row of the sample."""
+    y = training.sample.y
     pairs = list(combinations(range(len(training.labels.classes)), 2))
-    multipliers = np.zeros((len(pairs), len(training.sample.y)))
+    multipliers = np.zeros((len(pairs), len(y)))
     members = {}
     certificates = []
-    with settings.controls() as controls:
-        unpolished = replace(controls, polish=False)
+    with own_threads_for(len(y)), settings.controls() as controls:
+        stored = _stored_pairs(settings, training)
         for number, sides in enumerate(pairs):
-            plan, rows = contest_plan(settings, training, sides)
-            solution = solve(plan.problem(settings.C), settings.solver, unpolished)
-            members[sides] = plan.predictor(solution)
+            quick = stored.solve(*sides, settings.tol) if stored else None
+            solution, rows = quick or _solved(settings, training, sides, controls)
+            members[sides] = Predictor(training.encoder, [solution.f], solution.b)
             certificates.append(Certificate.of(solution))
-            multipliers[number, rows[plan.origin]] = plan.bare.rows.y * solution.multipliers
+            multipliers[number, rows] = np.where(y[rows] == sides[0], 1, -1) * solution.multipliers
     return panel_fit(settings, training, members, certificates), multipliers
+
+
+def _solved(
+    settings: Settings, training: Training, sides: Sides, controls: Controls
+) -> tuple[Solution, np.ndarray]:
+    """One contest by the usual solvers, and the positions of its rows in the sample."""
+    plan, rows = contest_plan(settings, training, sides)
+    solution = solve(plan.problem(settings.C), settings.solver, replace(controls, polish=False))
+    return solution, rows[plan.origin]
+
+
+def _stored_pairs(settings: Settings, training: Training) -> StoredPairs | None:
+    """The quick way to solve all pairs, if there is one."""
+    from priorsvm._solvers.stored_pairs import StoredPairs
+
+    is_left_to_us = settings.solver == "auto" and not settings.max_iter
+    if not is_left_to_us or training.is_for_learning or settings.landmarks is not None:
+        return None
+    assembly = Assembly(settings, training.encoder)
+    part = assembly.rows(training.sample)
+    if not part.rows.cost.all():
+        return None
+    problem = at_C(assembly.problem(part), settings.C)
+    return StoredPairs(problem) if StoredPairs.suits(problem) else None

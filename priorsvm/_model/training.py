@@ -82,7 +82,8 @@ def read_training(
         given, reserves = set_aside(promises, given, filled, read_groups(groups, len(y)))
     merged, distinct = given.merged()
     require_all_classes("sample_weight", labels, merged.y, merged.weight)
-    encoder = replace(encoder_for(settings, merged.table._features, merged.weight), roles=roles)
+    encoder = encoder_for(settings, merged.table._features, merged.weight, not labels.are_many)
+    encoder = replace(encoder, roles=roles)
     warn_of_odd_categories(features)
     is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
     if is_for_learning:
@@ -142,8 +143,10 @@ def read_confidence(statement: Statement, confidence: ArrayLike | None, rows: in
     return confidence
 
 
-def encoder_for(settings: Settings, table: Table, weight: np.ndarray) -> Encoder:
-    """The scaling and the categories that these rows give."""
+def encoder_for(
+    settings: Settings, table: Table, weight: np.ndarray, explains: bool = True
+) -> Encoder:
+    """The scaling and the categories that these rows give, with a background if it `explains`."""
     summary = Summary.of(table, weight)
     for direction in settings.statement.all(Direction):
         # A direction must also hold for values of its order that no training row has.
@@ -151,7 +154,7 @@ def encoder_for(settings: Settings, table: Table, weight: np.ndarray) -> Encoder
             summary.categories[direction.column].setdefault(value, 0)
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
     warn_of_wild_values(table, summary)
-    return encoder.with_background(table, weight)
+    return encoder.with_background(table, weight) if explains else encoder
 
 
 def require_all_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:
