@@ -1,5 +1,6 @@
 """Kernel classifiers that use what experts know: costs, confidences and rules."""
 
+from priorsvm._estimators.any_classifier import PriorClassifier
 from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svc_cv import PriorSVCCV
@@ -16,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Model",
     "OnlinePriorSVC",
+    "PriorClassifier",
     "PriorSVC",
     "PriorSVCCV",
     "PriorSVR",

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 import sklearn
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
-from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
+from priorsvm import OnlinePriorSVC, PriorClassifier, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
 from priorsvm.metrics import evaluate, utility_scorer
 
 ESTIMATORS = {
@@ -20,6 +21,7 @@ ESTIMATORS = {
     "landmarks": PriorSVC(landmarks=12),
     "tuned": PriorSVCCV(Cs=[1, 10], cv=2),
     "online": OnlinePriorSVC(),
+    "any classifier": PriorClassifier(LogisticRegression(tol=1e-10, max_iter=1000)),
     "regressor": PriorSVR(),
 }
 

@@ -33,12 +33,9 @@ class Roles:
         listed = [] if ignore is None else list(np.atleast_1d(np.array(ignore, dtype=object)))
         if not listed:
             return None
-        X = as_pandas(X)
         if sparse.issparse(X):
             raise InputError("ignore= needs dense rows. Leave those columns out of the matrix.")
-        named = has_names(X)
-        columns = (X if isinstance(X, Table) else as_frame(X)).columns
-        given = tuple(columns) if named else default_names(len(columns))
+        given, named = columns_of(X)
         ignored = {_name_of(entry, given) for entry in listed}
         learned = tuple(name for name in given if name not in ignored)
         if not learned:
@@ -65,6 +62,16 @@ class Roles:
         frame = as_frame(X, name)
         require_width(frame.shape[1], self.given, name)
         return frame.set_axis(self.given, axis=1)
+
+
+def columns_of(X: TableLike) -> tuple[tuple[str, ...], bool]:
+    """The names of the columns, and whether those are the caller's own."""
+    X = as_pandas(X)
+    if isinstance(X, Table):
+        return X.columns, X._named
+    if has_names(X):
+        return tuple(as_frame(X).columns), True
+    return default_names((X if sparse.issparse(X) else as_frame(X)).shape[1]), False
 
 
 def _name_of(entry: object, given: tuple[str, ...]) -> str:

@@ -167,11 +167,13 @@ def warn_of_weightings(settings: Settings, sample: Sample) -> None:
                 warn(doubt)
 
 
-def warn_of_guessed_positive(settings: Settings, labels: Labels, sample: Sample) -> None:
+def warn_of_guessed_positive(
+    statement: Statement, pos_label: object, labels: Labels, sample: Sample
+) -> None:
     """Warn if it matters which class is positive, and nobody said."""
-    if settings.pos_label is not None or labels.are_conventional:
+    if pos_label is not None or labels.are_conventional:
         return
-    if _takes_sides(settings.statement, sample):
+    if _takes_sides(statement, sample):
         warn(
             f"The costs and rules take {labels.positive_label!r} as the positive class, only "
             f"because it sorts last of {listing(labels.classes)}. Set pos_label to say which you "

@@ -186,7 +186,7 @@ class Plan:
         policy, promised = pledging(
             self._final_policy(reviewed, held_out),
             self.training.reserves,
-            lambda table: predictor(predictor.encoder.filled(table)),
+            lambda rows: predictor(predictor.encoder.filled(self.training.given.table[rows])),
             self.training.sample.X,
         )
         reviews = review_meshes(self.meshes, v, self.training.sample, reviewed, policy)

@@ -28,18 +28,18 @@ _MOST_OBSERVATIONS = 10**7  # of a table of counts, that take part in the draw
 
 @dataclass(frozen=True, eq=False)
 class Reserve:
-    """Independent rows of a promise's class and region, with their gaps."""
+    """Independent rows of a promise's class and region."""
 
     promise: Promise
-    table: Table
+    rows: np.ndarray  # among the caller's
 
     def review(self, pledge: Pledge, gives_risks: bool) -> Review:
         """The promise's record in `knowledge_`."""
         return {
             "name": self.promise.name,
             "holds": "on new rows, with the stated confidence",
-            "rows_held_out": len(self.table),
-            "mistakes_allowed": self.promise.allowed_mistakes(len(self.table)),
+            "rows_held_out": len(self.rows),
+            "mistakes_allowed": self.promise.allowed_mistakes(len(self.rows)),
             "threshold": float(expit(pledge.threshold)) if gives_risks else pledge.threshold,
         }
 
@@ -78,16 +78,16 @@ def set_aside(
         counts = inside & (given.y[draw.rows] == promise.label)
         units, first = np.unique(draw.units[counts], return_index=True)
         size = _size(promise, len(units), draw.noun)
-        reserves.append(Reserve(promise, given.table[draw.rows[counts][first[:size]]]))
+        reserves.append(Reserve(promise, draw.rows[counts][first[:size]]))
         is_held |= np.isin(draw.units, draw.units[inside & (draw.units <= units[size - 1])])
     return replace(given, weight=given.weight * (1 - draw.shares(is_held))), reserves
 
 
 def pledging(
-    policy: Policy, reserves: list[Reserve], F: Callable[[Table], np.ndarray], trained: Table
+    policy: Policy, reserves: list[Reserve], F: Callable[[np.ndarray], np.ndarray], trained: Table
 ) -> tuple[Policy, list[Review]]:
-    """The policy with a pledge for each reserve, and their records. F is the fitted function."""
-    pledges = [Pledge.of(reserve.promise, F(reserve.table)) for reserve in reserves]
+    """The policy with a pledge for each reserve, and their records. F takes positions of rows."""
+    pledges = [Pledge.of(reserve.promise, F(reserve.rows)) for reserve in reserves]
     require_compatible(pledges, trained)
     reviews = [
         reserve.review(pledge, policy.gives_risks)

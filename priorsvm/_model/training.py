@@ -100,7 +100,7 @@ def read_training(
     doubts.warn_of_imputed_rules(statement, table)
     if not labels.are_many:
         doubts.warn_of_weightings(settings, sample)
-        doubts.warn_of_guessed_positive(settings, labels, sample)
+        doubts.warn_of_guessed_positive(settings.statement, settings.pos_label, labels, sample)
     return Training(given, sample, distinct, encoder, labels, is_for_learning, reserves)
 
 

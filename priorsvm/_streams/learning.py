@@ -64,7 +64,9 @@ class Learner:
         if earlier is None:
             doubts.warn_of_weightings(self.settings, sample)
             doubts.warn_of_light_weights(first.weight.mean(), self.settings.C)
-            doubts.warn_of_guessed_positive(self.settings, self.labels, sample)
+            doubts.warn_of_guessed_positive(
+                self.settings.statement, self.settings.pos_label, self.labels, sample
+            )
         if len(first) == OPENING:
             for region in self.settings.statement.regions:
                 doubts.warn_of_region(region, sample.X, int(region.contains(sample.X).sum()))

@@ -38,7 +38,8 @@ def save(model: KernelModel, path: PathLike) -> None:
     """
     if type(model) not in _ESTIMATORS.values():
         raise InputError(
-            f"save takes a fitted {', '.join(_ESTIMATORS)}; got {type(model).__name__}."
+            f"save takes a fitted {', '.join(_ESTIMATORS)}; got {type(model).__name__}. A model "
+            "file holds no other library's objects; pickle those, as with joblib.dump."
         )
     check_is_fitted(model)
     write = Writer()
