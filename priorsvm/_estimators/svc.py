@@ -51,7 +51,8 @@ class PriorSVC(Classifier):
     C : float
         As in scikit-learn; the papers' C is this times the number of rows. `inf` is the hard
         margin.
-    kernel : {"rbf", "linear", "poly", "laplacian", "spline", "precomputed"}, Kernel or callable
+    kernel : {"rbf", "linear", "poly", "laplacian", "spline", "region", "precomputed"}
+        Or a `Kernel`, or a function of two row matrices. "region" is `kernels.Regional`.
         With "precomputed", X holds each row's kernel values against the training rows.
     gamma : float, "scale" or "auto"
         For a kernel given by name, as are `degree` and `coef0`. All mean what they do in `SVC`.

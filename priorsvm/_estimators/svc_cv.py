@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
 from priorsvm._objections.warning import warn_if_contradicted
-from priorsvm._tuning.candidates import Candidates, given_Cs, learns_kernels
+from priorsvm._tuning.candidates import Candidates, given_Cs, learns_kernels, sees_regions
 from priorsvm._tuning.folds import make_folds
 from priorsvm._tuning.many_classes import tune_panel
 from priorsvm._tuning.search import tune
@@ -155,7 +156,7 @@ class PriorSVCCV(Classifier):
         return Candidates.of(plan, self.kernels, self.rule_weights, self.Cs)
 
     def _settings(self) -> Settings:
-        return Settings.of(
+        settings = Settings.of(
             scheme=self.scheme,
             loss=read_loss(self.loss),
             fit_intercept=self.fit_intercept,
@@ -166,3 +167,4 @@ class PriorSVCCV(Classifier):
             tol=self.tol,
             verbose=bool(self.verbose),
         )
+        return replace(settings, sees_regions=sees_regions(settings, self.kernels))

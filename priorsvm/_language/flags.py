@@ -1,4 +1,4 @@
-"""Facts about raw rows that learned kernels see as extra columns."""
+"""Facts about raw rows that some kernels see as extra columns."""
 
 from __future__ import annotations
 
@@ -28,6 +28,24 @@ class Gap:
 
     def __call__(self, table: Table) -> np.ndarray:
         return table._gaps_in(self.column)
+
+
+@dataclass(frozen=True)
+class Inside:
+    """Whether a row is known to lie in a region."""
+
+    region: Region
+
+    @property
+    def name(self) -> str:
+        return str(self.region)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.region.columns
+
+    def __call__(self, table: Table) -> np.ndarray:
+        return self.region._truth(table) == 1
 
 
 @dataclass(frozen=True)

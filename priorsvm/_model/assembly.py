@@ -10,6 +10,7 @@ import numpy as np
 from priorsvm._data.checks import check_count, check_number
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, Table, take_rows
+from priorsvm._language.flags import Inside
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
 from priorsvm._model.settings import MOST_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, Rows
@@ -20,6 +21,7 @@ from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._regional import Regional, Stretched
 
 # How much of the cost ratio goes into the logistic loss's weights. Any value gives true risks.
 TILT = 0.5
@@ -71,7 +73,27 @@ class Assembly:
     @cached_property
     def kernel(self) -> Kernel:
         """The settings' kernel, with every parameter a number."""
-        return self.settings.kernel._resolved(self.encoder.gamma, len(self.encoder.scale))
+        return self.resolved(self.settings.kernel)
+
+    @property
+    def regions_seen(self) -> int:
+        """How many regions the encoded rows tell of, in their last columns."""
+        return sum(isinstance(flag, Inside) for flag in self.encoder.flags)
+
+    def resolved(self, kernel: Kernel) -> Kernel:
+        """A kernel for the encoded rows. Only `Regional` looks at the regions' columns."""
+        scale = self.encoder.gamma
+        regions = self.regions_seen
+        columns = len(self.encoder.scale) - regions
+        if isinstance(kernel, Regional):
+            if not regions:
+                raise InputError(
+                    'The kernel "region" needs a scheme with a region, in columns that the model '
+                    'learns from, and no learned kernel beside it. Use "rbf".'
+                )
+            return kernel._on(scale, columns, regions)
+        resolved = kernel._resolved(scale, columns)
+        return Stretched(resolved, regions, 0.0) if regions else resolved
 
     def rows(self, sample: Sample) -> Part:
         """One row of the problem for each row of the sample."""

@@ -20,6 +20,7 @@ from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._names import KernelLike, as_kernel, is_precomputed
+from priorsvm.kernels._regional import Regional
 from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._registry import as_scheme
 
@@ -50,6 +51,7 @@ class Settings:
     verbose: bool
     precomputed: Precomputed | None
     ignore: Ignore
+    sees_regions: bool  # whether a kernel is to be told which regions hold a row
 
     @classmethod
     def of(
@@ -95,14 +97,16 @@ class Settings:
             precomputed = Precomputed.of(X, statement, landmarks)
             kernel = precomputed.kernel
             standardize = False
+        kernel = as_kernel(kernel, gamma, degree, coef0)
         return cls(
+            sees_regions=isinstance(kernel, Regional),
             precomputed=precomputed,
             ignore=ignore,
             scheme=scheme,
             statement=statement,
             loss=loss,
             C=read_C(C, loss),
-            kernel=as_kernel(kernel, gamma, degree, coef0),
+            kernel=kernel,
             one_norm=check_choice("penalty", penalty, ["l2", "l1"]) == "l1",
             offset=check_flag("fit_intercept", fit_intercept),
             landmarks=landmarks,

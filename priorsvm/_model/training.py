@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_per_row, check_sample_weight, listing, require_rows
 from priorsvm._data.distinct import Distinct
-from priorsvm._data.encoder import Encoder
+from priorsvm._data.encoder import Encoder, Flag
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.ignoring import Roles
 from priorsvm._data.intake import as_table
@@ -21,6 +21,8 @@ from priorsvm._data.repeats import read_groups
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table
 from priorsvm._decisions import policy_for
+from priorsvm._language.flags import Inside
+from priorsvm._language.region import Region
 from priorsvm._learning.layout import flags_for
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
@@ -154,7 +156,20 @@ def encoder_for(
             summary.categories[direction.column].setdefault(value, 0)
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
     warn_of_wild_values(table, summary)
+    if settings.sees_regions:
+        encoder = encoder.with_flags(_sides(settings, table))
     return encoder.with_background(table, weight) if explains else encoder
+
+
+def _sides(settings: Settings, features: Table) -> list[Flag]:
+    """A flag for each region that reads no ignored column."""
+
+    def reads_features(region: Region) -> bool:
+        if callable(region.rule):
+            return settings.ignore is None
+        return set(region.columns) <= set(features.columns)
+
+    return [Inside(region) for region in settings.statement.regions if reads_features(region)]
 
 
 def require_all_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:

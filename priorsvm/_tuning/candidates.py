@@ -15,12 +15,14 @@ from priorsvm._data.table import Table
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings
 from priorsvm._statement.directions import Direction, DirectionKnowledge
+from priorsvm._statement.records import Price
 from priorsvm._tuning.families import BoxFamily, Family, LineFamily, ScaleFamily, SmoothFamily
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Gaussian, Linear
 from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._names import KernelLike, as_kernel
+from priorsvm.kernels._regional import Regional
 
 Item = TypeVar("Item")
 
@@ -119,6 +121,17 @@ def learns_kernels(settings: Settings, table: Table, given: Sequence[KernelLike]
     return settings.loss.gives_risks and is_narrow
 
 
+def sees_regions(settings: Settings, given: Sequence[KernelLike] | None) -> bool:
+    """Whether the search will try a kernel that sees the regions, as a hinge model's does."""
+    if given is not None:
+        kernels = [as_kernel(kernel) for kernel in _listed("kernels", given)]
+        is_learned = any(kernel._is_unlearned() for kernel in kernels)
+        return not is_learned and any(isinstance(kernel, Regional) for kernel in kernels)
+    statement = settings.statement
+    has_edges = any(price.priced_regions for price in statement.all(Price))
+    return has_edges and not settings.loss.gives_risks and not statement.all(Direction)
+
+
 def _families(plan: Plan) -> list[Family]:
     """The learned candidates, unless the loss or some knowledge needs one general fit."""
     only_directions = all(isinstance(item, DirectionKnowledge) for item in plan.imposed)
@@ -134,16 +147,17 @@ def _families(plan: Plan) -> list[Family]:
 
 
 def _kernels(plan: Plan, given: Sequence[KernelLike] | None) -> dict[str, Kernel]:
+    assembly = plan.assembly
     encoder = plan.training.encoder
     if given is not None:
         kernels = [as_kernel(kernel) for kernel in _listed("kernels", given)]
-        return {
-            f"{at}: {kernel!r}": kernel._resolved(encoder.gamma, len(encoder.scale))
-            for at, kernel in enumerate(kernels)
-        }
+        return {f"{at}: {kernel!r}": assembly.resolved(kernel) for at, kernel in enumerate(kernels)}
     if plan.settings.statement.all(Direction):
         return {"boxes": Boxes()}
     gaussians = {f"gaussian {width:g}": Gaussian(width * encoder.gamma) for width in _WIDTHS}
+    if assembly.regions_seen:
+        regional = {f"region {width:g}": Regional(width * encoder.gamma) for width in _WIDTHS}
+        return {name: assembly.resolved(kernel) for name, kernel in (gaussians | regional).items()}
     if not plan.bare.loss.gives_risks or plan.imposed:
         return dict(gaussians)
     trend = Linear() * (_TREND * encoder.gamma)

@@ -16,6 +16,7 @@ from priorsvm.kernels._families import (
     Spline,
 )
 from priorsvm.kernels._learned import Boxes, ColumnScales
+from priorsvm.kernels._regional import Regional
 
 __all__ = [
     "Boxes",
@@ -28,5 +29,6 @@ __all__ = [
     "Linear",
     "Polynomial",
     "PowerSeries",
+    "Regional",
     "Spline",
 ]

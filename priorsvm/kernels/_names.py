@@ -8,6 +8,7 @@ from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._custom import Custom
 from priorsvm.kernels._families import Gaussian, Laplacian, Linear, Polynomial, Spline
+from priorsvm.kernels._regional import Regional
 
 KernelLike = str | Kernel | Callable[[Any, Any], Any]
 
@@ -38,5 +39,6 @@ def as_kernel(
         "poly": Polynomial(degree, gamma, coef0),
         "laplacian": Laplacian(gamma),
         "spline": Spline(),
+        "region": Regional(gamma),
     }
     return named[check_choice("kernel, unless a Kernel or a function,", kernel, list(named))]

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.frames import as_pandas
-from priorsvm._language.flags import Gap, Gate
+from priorsvm._language.flags import Gap, Gate, Inside
 from priorsvm._language.region import Region
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels import (
@@ -32,6 +32,7 @@ from priorsvm.kernels import (
 from priorsvm.kernels._algebra import Kernel, Product, Scaled, Sum
 from priorsvm.kernels._axes import OnAxes
 from priorsvm.kernels._boxes import SoftBoxes
+from priorsvm.kernels._regional import Regional, Stretched
 from priorsvm.kernels._warped import Additive, Warped
 from priorsvm.schemes._base import Scheme, SchemeSum
 from priorsvm.schemes._registry import name_of, scheme_class
@@ -51,6 +52,8 @@ _COMPONENTS: dict[str, type] = {
     "boxes": Boxes,
     "column_scales": ColumnScales,
     "soft_boxes": SoftBoxes,
+    "regional": Regional,
+    "stretched": Stretched,
     "on_axes": OnAxes,
     "kernel_sum": Sum,
     "kernel_product": Product,
@@ -113,6 +116,8 @@ class Writer:
             return {"frame": self(columns, where)}
         if isinstance(value, Gate):
             return {"gate": self([value.region, value.column], where)}
+        if isinstance(value, Inside):
+            return {"inside": self(value.region, where)}
         if isinstance(value, Gap):
             return {"gap": value.column}
         if isinstance(value, Region):
@@ -201,6 +206,8 @@ class Reader:
                 return pd.DataFrame(dict(self(content)))
             case "gate":
                 return Gate(*self(content))
+            case "inside":
+                return Inside(self(content))
             case "gap":
                 return Gap(content)
             case "region":
