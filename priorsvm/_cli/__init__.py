@@ -3,7 +3,8 @@
 import click
 
 from priorsvm import __version__
-from priorsvm._cli.analysis import compare, fit, predict
+from priorsvm._cli.analysis import fit, predict
+from priorsvm._cli.comparing import compare
 from priorsvm._cli.demo import demo
 from priorsvm._cli.study import study
 from priorsvm._runtime.notices import Notice, diverting_warnings
