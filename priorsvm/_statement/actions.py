@@ -17,7 +17,7 @@ from priorsvm.exceptions import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class Actions(Record):
+class ActionTable(Record):
     """`table[action][label]` is the cost of that action on a row of that class."""
 
     table: dict[Hashable, dict[Hashable, Amount]]

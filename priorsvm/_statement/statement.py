@@ -13,7 +13,7 @@ import numpy as np
 from priorsvm._data.table import Table
 from priorsvm._language.formula import Formula
 from priorsvm._language.region import Region
-from priorsvm._statement.actions import Actions
+from priorsvm._statement.actions import ActionTable
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import ClassCosts, CostTable
 from priorsvm._statement.demands import Knowledge, Mesh
@@ -46,10 +46,10 @@ class Statement:
                     "one, with increasing=False where the risk falls along it."
                 )
 
-    def _require_costs_once(self, actions: Actions) -> None:
+    def _require_costs_once(self, actions: ActionTable) -> None:
         for record in self.records:
             is_neutral = record is actions or record == ClassCosts(1, 1)
-            if isinstance(record, Actions | Price | Cap) and not is_neutral:
+            if isinstance(record, ActionTable | Price | Cap) and not is_neutral:
                 raise InputError(
                     f"{record.name} cannot be combined with {actions.name}, whose table must hold "
                     "all the costs. A guarantee can."
@@ -96,9 +96,9 @@ class Statement:
     # Costs
 
     @cached_property
-    def actions(self) -> Actions | None:
+    def actions(self) -> ActionTable | None:
         """The actions, if there are others than to flag and to pass."""
-        return next(iter(self.all(Actions)), None)
+        return next(iter(self.all(ActionTable)), None)
 
     @cached_property
     def class_costs(self) -> tuple[float, float]:
@@ -130,6 +130,12 @@ class Statement:
             all_clear = all_clear + of_negative
             hit = hit + of_positive
         return CostTable.of(len(table), [[all_clear, false_alarm], [miss, hit]])
+
+    def costs_outside_regions(self, table: Table) -> CostTable:
+        """What the rows would cost, were none of them in a region."""
+        if self.has_plain_costs:
+            return CostTable.of_mistakes(len(table), *self.class_costs)
+        return self.only(lambda record: not record.regions).costs(table)
 
     @property
     def prevalence(self) -> float | None:

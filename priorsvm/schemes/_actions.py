@@ -52,4 +52,4 @@ class Actions(Scheme):
             }
             for action, costs in table.items()
         }
-        return [actions.Actions(amounts, self.default)]
+        return [actions.ActionTable(amounts, self.default)]
