@@ -199,7 +199,9 @@ class PriorSVC(Classifier):
             if training.labels.are_many:
                 self._fit_many_classes(settings, training)
             else:
-                self._fit_two_classes(settings, training, groups)
+                plan = Plan.of(settings, training)
+                warn_if_contradicted(settings.statement, training, groups)
+                self._fit_two_classes(settings, plan)
         self._warn_if_unconverged(settings)
         return self
 
@@ -270,11 +272,7 @@ class PriorSVC(Classifier):
             verbose=self.verbose,
         )
 
-    def _fit_two_classes(
-        self, settings: Settings, training: Training, groups: ArrayLike | None
-    ) -> None:
-        plan = Plan.of(settings, training)
-        warn_if_contradicted(settings.statement, training, groups)
+    def _fit_two_classes(self, settings: Settings, plan: Plan) -> None:
         with settings.controls() as controls:
             warm = replace(controls, start=self._earlier_solution(plan))
             plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, warm))
