@@ -109,11 +109,13 @@ def test_held_out_scores_equal_plain_cross_validation(noisy, loss):
 def test_the_tuned_model_follows_the_jump_in_the_best_rule():
     ring = make_distribution("ring")
     X, y, _ = ring.sample(1500, seed=0)
-    logistic, hinge = (
-        population_risks(PriorSVCCV(ring.scheme, loss=loss).fit(X, y), ring, points=2**14)
-        for loss in ("logistic", "hinge")
+    logistic, hinge, smooth = (
+        population_risks(
+            PriorSVCCV(ring.scheme, **how).fit(X, y), ring, points=2**14
+        ).excess_utility
+        for how in ({}, {"loss": "hinge"}, {"loss": "hinge", "kernels": ["rbf"]})
     )
-    assert logistic.excess_utility < 0.005 < hinge.excess_utility
+    assert max(logistic, hinge) < 0.005 < smooth
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])

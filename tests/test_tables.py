@@ -141,11 +141,11 @@ def test_text_stays_text_in_every_output(tmp_path):
         ("", "no costs"),
         ("fn_cost = ", "Invalid value"),
         ("fn_costs = 3", "Did you mean 'fn_cost'"),
-        ("fn_cost = '3'", "fn_cost must be"),
+        ("fn_cost = [3]", "fn_cost must be"),
         ("version = 2", "Upgrade"),
         ("[[scheme]]\nregion = 'a > 1'", "name = "),
         ("[[scheme]]\nname = 'utility'\nregion = 'a >'", "number 1: Cannot read the rule"),
-        ("fn_cost = 3\n[[scheme]]\nname = 'lin'\nfn_cost = 3", "would multiply"),
+        ("fn_cost = 3\n[[scheme]]\nname = 'lin'\nfn_cost = 3", "more than once"),
     ],
 )
 def test_bad_knowledge_files(read, content, message):
