@@ -3,7 +3,8 @@
 from priorsvm._evaluation.audit import Audit, audit
 from priorsvm._evaluation.comparison import Comparison
 from priorsvm._evaluation.knowledge_check import check_knowledge
-from priorsvm._evaluation.metrics import Evaluation, evaluate, utility_scorer
+from priorsvm._evaluation.metrics import Evaluation, evaluate
+from priorsvm._evaluation.scorers import risk_scorer, utility_scorer
 
 __all__ = [
     "Audit",
@@ -12,5 +13,6 @@ __all__ = [
     "audit",
     "check_knowledge",
     "evaluate",
+    "risk_scorer",
     "utility_scorer",
 ]

@@ -128,7 +128,7 @@ def test_missing_values_name_the_flag(table):
 def test_compare_writes_its_table_and_report(tmp_path):
     options = ["--folds", 2, "--repeats", 1, "--report", "r.html", "--out", "r.csv"]
     result = run("compare", "t.csv", "--target", "state", "--positive", "ill", *STATEMENT, *options)
-    assert "Platt + threshold" in result.stdout and len(pd.read_csv("r.csv")) == 6
+    assert "Platt + threshold" in result.stdout and len(pd.read_csv("r.csv")) == 7
     assert "a miss costs 5 times as much" in (tmp_path / "r.html").read_text("utf-8")
 
 

@@ -62,6 +62,8 @@ def test_compare_against_plain_cross_validation(patients):
     table = result.table(reference="flag all")
     assert set(table.index) == {
         *models,
+        *(f"{name} + threshold" for name in ("always", "never", "tree")),
+        "boosted trees",
         "flag all",
         "flag the region",
         "logistic regression",

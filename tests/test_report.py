@@ -36,7 +36,7 @@ def test_the_page_in_a_browser(patients, tmp_path):
             return page.inner_text(f"[data-show={field}]")
 
         assert HOSTILE in page.inner_text("h1") and HOSTILE in page.inner_text("#statement")
-        assert page.locator("img").count() == 0 and page.locator("#costs svg").count() == 5
+        assert page.locator("img").count() == 0 and page.locator("#costs svg").count() == 6
         assert "25%" in page.inner_text("#thresholds") and shown("threshold") == "6.25%"
         stated = result.mistakes.loc[HOSTILE]
         assert (shown("misses"), shown("allAlarms")) == (

@@ -5,17 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pandas as pd
 
 import priorsvm
-from priorsvm import metrics
 from priorsvm._cli.job import Job
 from priorsvm._cli.options import (
     FILE,
+    SHARE,
+    capacity_option,
     require_writable,
     training_options,
     worker_options,
     workers,
 )
+from priorsvm._evaluation.knowledge_check import require_knowledge
 from priorsvm._files.output import shown
 from priorsvm.exceptions import InputError
 from priorsvm.files import write_table
@@ -27,8 +30,12 @@ from priorsvm.schemes._registry import as_statement
 @training_options
 @click.option("--folds", default=5, help="Outer folds.")
 @click.option("--repeats", default=2, help="How often to reshuffle them.")
+@click.option("--holdout", type=SHARE, help="Test once on this share, such as 0.3 or 30%.")
+@click.option("--time", metavar="COL", help="Test only on rows that are later by this column.")
+@capacity_option
 @click.option("--report", type=FILE, help="Write an HTML page for a domain expert.")
 @click.option("--out", type=FILE, help="Write the table as .csv, .md or .tex.")
+@click.option("--risks", type=FILE, help="Write each model's held-out risks as CSV.")
 @click.option(
     "--check-knowledge",
     is_flag=True,
@@ -38,41 +45,64 @@ from priorsvm.schemes._registry import as_statement
 def compare(
     folds: int,
     repeats: int,
+    holdout: float | None,
+    time: str | None,
+    capacity: float | None,
     report: Path | None,
     out: Path | None,
+    risks: Path | None,
     check_knowledge: bool,
     jobs: int | None,
     scheduler: str | None,
     **options: Any,
 ) -> None:
     """Compare the stated model with usual practice on DATA, by nested cross-validation."""
-    for path in filter(None, (report, out)):
+    for path in filter(None, (report, out, risks)):
         require_writable(path, options["data"], options["knowledge"])
-    if out and out.suffix.lower() not in (".csv", ".md", ".tex"):
-        raise InputError(f"--out must end in .csv, .md or .tex; got {out.name!r}.")
-    job = Job.of(options)
-    models = _candidates(job.scheme)
+    for flag, table in {"--out": out, "--risks": risks}.items():
+        if table and table.suffix.lower() not in (".csv", ".md", ".tex"):
+            raise InputError(f"{flag} must end in .csv, .md or .tex; got {table.name!r}.")
+    job = Job.of(options, time)
+    if check_knowledge:
+        require_knowledge(as_statement(job.scheme))
+    if report and job.positive is None:
+        raise InputError("--report needs two classes. Give --target a rule that picks one out.")
     with workers(jobs, scheduler) as n_jobs:
-        settings: dict[str, Any] = {
-            "pos_label": job.positive,
-            "cv": folds,
-            "repeats": repeats,
-            "missing": options["missing"],
-            "n_jobs": n_jobs,
-            "verbose": sys.stderr.isatty(),
+        comparison = priorsvm.compare(
+            _candidates(job.scheme),
+            job.X,
+            job.y,
+            costs=job.scheme,
+            pos_label=job.positive,
+            cv=folds,
+            repeats=repeats,
+            holdout=holdout,
+            time=job.time,
+            capacity=capacity,
+            ignore=job.ignored,
+            missing=options["missing"],
+            n_jobs=n_jobs,
+            verbose=sys.stderr.isatty(),
             **job.per_row,
-        }
-        if check_knowledge:  # first, since it refuses a scheme with nothing to check
-            gains = metrics.check_knowledge(next(iter(models.values())), job.X, job.y, **settings)
-            click.echo("Gain per held-out row from each direction, bound and rule")
-            click.echo(gains.rename_axis(None).to_string(float_format=shown, na_rep="") + "\n")
-        comparison = priorsvm.compare(models, job.X, job.y, costs=job.scheme, **settings)
-    click.echo(comparison)
-    if out:
-        write_table(comparison.table(), out)
-    if report:
-        comparison.save_report(report)
-        click.echo(f"\nWrote {report}.")
+        )
+        click.echo(str(comparison).replace("with groups=", "with --group"))
+        if out:
+            write_table(comparison.table(), out)
+        if risks:
+            write_table(_flat(comparison.risks), risks)
+        if check_knowledge and (gains := comparison._inquiry.gains) is not None:
+            click.echo("\nGain per held-out row from each direction, bound and rule")
+            click.echo(gains.rename_axis(None).to_string(float_format=shown, na_rep=""))
+        if report:
+            comparison.save_report(report)
+            click.echo(f"\nWrote {report}.")
+
+
+def _flat(risks: pd.DataFrame) -> pd.DataFrame:
+    """With one line of headings, such as "priorsvm: setosa" if there are many classes."""
+    if risks.columns.nlevels == 1:
+        return risks
+    return risks.set_axis([f"{model}: {label}" for model, label in risks.columns], axis=1)
 
 
 def _candidates(scheme: Scheme) -> dict[str, priorsvm.PriorSVCCV]:

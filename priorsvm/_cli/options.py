@@ -93,10 +93,10 @@ training_options = _together(
 )
 
 
-class _Capacity(click.ParamType):
+class _Amount(click.ParamType):
     """A count such as 200, or a share such as 0.1 or 10%."""
 
-    name = "capacity"
+    name = "share"
 
     def convert(
         self, value: str, param: click.Parameter | None, ctx: click.Context | None
@@ -110,9 +110,10 @@ class _Capacity(click.ParamType):
             self.fail(f"{text!r} is neither a count such as 200 nor a share such as 10%.")
 
 
+SHARE = _Amount()
 capacity_option = click.option(
     "--capacity",
-    type=_Capacity(),
+    type=SHARE,
     metavar="N",
     help="Act on at most N rows, or a share such as 10%: those that save most.",
 )

@@ -30,13 +30,10 @@ class Roles:
     @classmethod
     def of(cls, X: TableLike, ignore: Ignore, read: Collection[str] | None) -> Roles | None:
         """None if nothing is ignored. `read` is None if the statement may read any column."""
-        listed = [] if ignore is None else list(np.atleast_1d(np.array(ignore, dtype=object)))
-        if not listed:
+        ignored = ignored_names(X, ignore)
+        if not ignored:
             return None
-        if sparse.issparse(X):
-            raise InputError("ignore= needs dense rows. Leave those columns out of the matrix.")
         given, named = columns_of(X)
-        ignored = {_name_of(entry, given) for entry in listed}
         learned = tuple(name for name in given if name not in ignored)
         if not learned:
             raise InputError("ignore= names every column, which leaves nothing to learn from.")
@@ -62,6 +59,17 @@ class Roles:
         frame = as_frame(X, name)
         require_width(frame.shape[1], self.given, name)
         return frame.set_axis(self.given, axis=1)
+
+
+def ignored_names(X: TableLike, ignore: Ignore) -> list[str]:
+    """The columns of X that an `ignore` argument stands for."""
+    listed = [] if ignore is None else list(np.atleast_1d(np.array(ignore, dtype=object)))
+    if not listed:
+        return []
+    if sparse.issparse(X):
+        raise InputError("ignore= needs dense rows. Leave those columns out of the matrix.")
+    given, _ = columns_of(X)
+    return [_name_of(entry, given) for entry in listed]
 
 
 def columns_of(X: TableLike) -> tuple[tuple[str, ...], bool]:

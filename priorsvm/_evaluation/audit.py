@@ -13,10 +13,12 @@ from numpy.typing import ArrayLike
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import as_column, distinct_labels
 from priorsvm._data.table import Table
+from priorsvm._decisions import policy_for
 from priorsvm._evaluation.bound_audit import findings_on_bounds
-from priorsvm._evaluation.metrics import labels_for
+from priorsvm._evaluation.judge import as_judged, labels_for
 from priorsvm._language.mesh import draw_mesh
 from priorsvm._language.region import Region
+from priorsvm._statement.costs import POSITIVE
 from priorsvm._statement.records import Claim
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme
@@ -46,8 +48,12 @@ class Audit:
     findings: list[str]
 
 
-def audit(scheme: str | Scheme, X: Any, y: ArrayLike, *, pos_label: object = None) -> Audit:
+def audit(
+    scheme: str | Scheme, X: Any, y: ArrayLike, *, pos_label: object = None, missing: str = "error"
+) -> Audit:
     """What each of the scheme's rules covers, and where rules clash with the data or each other.
+
+    `missing` is as in `evaluate`.
 
     Examples
     --------
@@ -59,7 +65,10 @@ def audit(scheme: str | Scheme, X: Any, y: ArrayLike, *, pos_label: object = Non
     statement = as_statement(scheme)
     table = as_table(X)
     y = as_column(y, len(table))
-    positive = labels_for(statement, [distinct_labels(y)], pos_label).signs(y) > 0
+    table = as_judged(table, np.ones(len(table)), missing)
+    labels = labels_for(statement, [distinct_labels(y)], pos_label)
+    policy_for(statement, True, labels, table)  # refuses a statement that these classes do not suit
+    positive = labels.codes(y) == POSITIVE
     covers = [_Cover.of(claim, table, positive) for claim in statement.claims(table)]
     pairs = [_Pair.of(first, second, table) for first, second in combinations(covers, 2)]
     overlaps = [pair for pair in pairs if pair.rows or pair.contradict]

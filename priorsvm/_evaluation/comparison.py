@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
-from scipy import stats
 
 from priorsvm._data.checks import check_choice
 from priorsvm._evaluation.audit import Audit
-from priorsvm._evaluation.baselines import PLATT
+from priorsvm._evaluation.baselines import FLAG_REGION, PLATT
 from priorsvm._evaluation.held_out import HeldOut
+from priorsvm._evaluation.inquiry import Inquiry
+from priorsvm._evaluation.judge import OVERALL
+from priorsvm._evaluation.noise import Losses
 from priorsvm._files.atomic import PathLike, write_text
 from priorsvm._files.output import shown
+from priorsvm.exceptions import InputError
 
-_UPPER_TAIL = 0.975  # of a two-sided 95% interval
+
+class _Unstated(str):
+    """A default that can be told from the same text given on purpose."""
+
+
+_USUAL = _Unstated(PLATT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,27 +34,49 @@ class Comparison:
     folds : DataFrame
         The decision cost per row, with a row for each outer fold and a column for each model.
     mistakes : DataFrame
-        As in `Evaluation`, for each model, counted over one pass through the data.
+        As in `Evaluation`, for each model, counted over one pass through the held-out rows.
     audit : Audit
     """
 
     folds: pd.DataFrame
     mistakes: pd.DataFrame
     audit: Audit
-    _overlap: float = field(repr=False)  # test rows per training row
-    _held_out: HeldOut = field(repr=False)
+    _costs: Losses = field(repr=False)
+    _reference: str = field(repr=False)
+    _risks: pd.DataFrame = field(repr=False)
+    _notes: list[str] = field(repr=False)
+    _held_out: HeldOut | None = field(repr=False)  # only with two classes, and some risks
+    _inquiry: Inquiry = field(repr=False)
 
-    def table(self, reference: str = PLATT) -> pd.DataFrame:
+    @property
+    def risks(self) -> pd.DataFrame:
+        """The held-out risks, with a column for each model that gives any.
+
+        The index is (`fold`, `row`), where `row` is from the index of X. With more than two
+        classes, the columns are (`model`, `class`).
+        """
+        return self._risks
+
+    @property
+    def notes(self) -> list[str]:
+        """How the rows were split and filled in, and whatever may mislead."""
+        return self._notes
+
+    def table(self, reference: str = _USUAL) -> pd.DataFrame:
         """Each model's cost per row, and its paired difference from the reference; cheapest first.
 
-        Standard errors carry Nadeau and Bengio's correction, since folds share training rows. The
-        verdict is "within noise" unless the 95% interval of the difference excludes 0.
+        The default reference gives way to one named in `compare`, or without the baselines to the
+        first model. Standard errors carry Nadeau and Bengio's correction, since folds share
+        training rows. For a single hold-out they come from the spread among its rows. The verdict
+        is "within noise" unless the 95% interval of the difference excludes 0.
         """
+        if reference is _USUAL:
+            reference = self._reference
         check_choice("reference", reference, list(self.folds))
-        differences = self.folds.sub(self.folds[reference], axis=0)
-        table = pd.DataFrame({"cost": self.folds.mean(), "cost_se": self._error(self.folds)})
-        table["difference"] = differences.mean()
-        table["difference_se"] = self._error(differences)
+        differences = self._costs.less(reference)
+        table = pd.DataFrame({"cost": self._costs.mean, "cost_se": self._costs.error})
+        table["difference"] = differences.mean
+        table["difference_se"] = differences.error
 
         noise = self._quantile * table.difference_se
         table["verdict"] = "within noise"
@@ -55,34 +84,50 @@ class Comparison:
         table.loc[table.difference > noise, "verdict"] = "dearer"
         table.loc[reference, "verdict"] = "reference"
 
-        overall = self.mistakes.xs(("all", "all"), level=("region", "where"))
-        table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]
+        overall = self.mistakes.xs(OVERALL, level=("region", "where"))
+        if self._inquiry.rounds.entries.labels.are_many:
+            table["mistakes"] = overall.misses
+        else:
+            table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]
         return table.rename_axis("model").sort_values("cost", kind="stable")
 
-    def save_report(self, path: PathLike) -> None:
-        """Write one self-contained HTML page for a domain expert. It holds no row of the data."""
+    def save_report(self, path: PathLike, *, check_knowledge: bool = True) -> None:
+        """Write one self-contained HTML page for a domain expert. It holds no row of the data.
+
+        To say whether each direction, bound and rule helped, it refits the model without each of
+        them in every fold. `check_knowledge=False` saves that time.
+        """
         from priorsvm._report.page import render
 
-        write_text(path, render(self))
+        if self._held_out is None:
+            raise InputError(
+                "The report is about the risk of one class against another. It needs two classes, "
+                'and the baselines or a model with loss="logistic".'
+            )
+        held_out = self._held_out
+        if self._inquiry.is_of_the_reported:
+            gains = self._inquiry.gains if check_knowledge else None
+            held_out = replace(held_out, importances=self._inquiry.importances, gains=gains)
+        write_text(path, render(replace(self, _held_out=held_out)))
 
     def __str__(self) -> str:
         table = self.table()
-        parts = [f"Cost per row over {len(self.folds)} held-out folds", _text(table)]
+        if not self._inquiry.rounds.entries.costs.regions:
+            table = table.rename(index={FLAG_REGION: "flag none"})
+        rounds = len(self.folds)
+        where = f"over {rounds} held-out folds" if rounds > 1 else "on the held-out rows"
+        parts = [f"Cost per row {where}", _text(table)]
         inside = self.mistakes.query("where == 'inside'").misses.droplevel("where")
         if len(inside):
-            by_region = inside.unstack().loc[table.index].rename_axis(columns=None)
+            by_region = inside.unstack().loc[self.table().index].rename_axis(columns=None)
             parts += ["\nMisses inside each region", _text(by_region)]
-        parts += [f"\nNote: {finding}" for finding in self.audit.findings]
+        parts += [f"\nNote: {note}" for note in (*self.notes, *self.audit.findings)]
         return "\n".join(parts)
 
     @property
     def _quantile(self) -> float:
         """How many standard errors a 95% interval reaches each way."""
-        return float(stats.t.ppf(_UPPER_TAIL, len(self.folds) - 1))
-
-    def _error(self, values: pd.DataFrame) -> pd.Series:
-        """The standard error of each column's mean, with Nadeau and Bengio's correction."""
-        return np.sqrt(values.var() * (1 / len(values) + self._overlap))
+        return self._costs.quantile
 
 
 def _text(table: pd.DataFrame) -> str:

@@ -6,17 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from priorsvm._data.checks import listing
-from priorsvm._data.gaps import first_missing
-from priorsvm._data.labels import Labels
-from priorsvm._data.table import Matrix, as_given
-from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.decider import Decider
 from priorsvm._estimators.svc_cv import PriorSVCCV
-from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT, Fold
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_scheme, title_of
@@ -37,10 +35,6 @@ def by_name(models: Entrants) -> dict[str, Entrant]:
             if name in named:
                 name = f"{name} ({place})"
             named[name] = model
-    if taken := set(named) & {FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT}:
-        raise InputError(
-            f"{listing(sorted(taken))} is the name of a baseline. Call your model something else."
-        )
     return named
 
 
@@ -54,7 +48,7 @@ def judging_scheme(named: dict[str, Entrant], costs: Scheme | None) -> Scheme:
     """The stated costs, or else the only scheme among the models."""
     if costs is not None:
         return as_scheme(costs)
-    stated = [model.scheme if isinstance(model, Classifier) else model for model in named.values()]
+    stated = [model.scheme if isinstance(model, Decider) else model for model in named.values()]
     schemes = [as_scheme(scheme) for scheme in stated if isinstance(scheme, str | Scheme)]
     if len(schemes) != 1:
         raise InputError(
@@ -64,65 +58,79 @@ def judging_scheme(named: dict[str, Entrant], costs: Scheme | None) -> Scheme:
     return schemes[0]
 
 
-def common_positive(named: dict[str, Entrant], pos_label: object) -> object:
+def as_estimator(name: str, model: Entrant, loss: str) -> BaseEstimator:
+    """An unfitted classifier, which is not the caller's own object."""
+    if isinstance(model, str | Scheme):
+        return PriorSVCCV(as_scheme(model), loss=loss)
+    if not (hasattr(model, "fit") and is_classifier(model)):
+        raise InputError(
+            f"The model {name!r} must be a scheme or a scikit-learn classifier; got {model!r}."
+        )
+    return clone(model)
+
+
+def our_own(model: BaseEstimator) -> Decider | None:
+    """The model if it is one of ours, or the one of ours inside its searches and pipelines."""
+    *_, last = layers(model)
+    return last if isinstance(last, Decider) else None
+
+
+def layers(model: BaseEstimator) -> list[BaseEstimator]:
+    """The model, and then what each search or pipeline ends in. These keep the labels as given."""
+    if isinstance(model, Pipeline):
+        return [model, *layers(model[-1])]
+    return [model, *layers(model.estimator)] if _is_search(model) else [model]
+
+
+def _is_search(model: BaseEstimator) -> bool:
+    return hasattr(model, "refit") and hasattr(model, "estimator")
+
+
+def common_positive(ours: list[Decider], pos_label: object) -> object:
     """The positive label on which the caller and the models agree, or None if none states one."""
-    of_models = [model.pos_label for model in named.values() if isinstance(model, Classifier)]
-    stated = {pos_label, *of_models} - {None}
+    stated = {pos_label, *(model.pos_label for model in ours)} - {None}
     if len(stated) > 1:
         both = listing(sorted(stated, key=repr))
         raise InputError(f"pos_label is given as both {both}. Use one for all models.")
     return next(iter(stated), None)
 
 
-def as_estimator(name: str, model: Entrant, labels: Labels, missing: str) -> BaseEstimator:
-    """An unfitted classifier. Our own are told the positive label and what to do with gaps."""
-    if isinstance(model, str | Scheme):
-        model = PriorSVCCV(as_scheme(model))
-    if isinstance(model, Classifier):
-        return clone(model).set_params(pos_label=labels.positive_label, missing=missing)
-    if not (hasattr(model, "fit") and is_classifier(model)):
-        raise InputError(
-            f"The model {name!r} must be a scheme or a scikit-learn classifier; got {model!r}."
-        )
-    return model
+def is_piped(model: BaseEstimator) -> bool:
+    """Whether a pipeline changes the columns on their way to the classifier."""
+    return any(isinstance(layer, Pipeline) and len(layer) > 1 for layer in layers(model))
 
 
 def uses_confidence(model: BaseEstimator) -> bool:
-    return isinstance(model, Classifier) and as_scheme(model.scheme).uses_confidence
+    return isinstance(model, Decider) and as_scheme(model.scheme).uses_confidence
 
 
-def fit_arguments(
-    name: str,
-    model: BaseEstimator,
-    weight: np.ndarray | None,
-    confidence: np.ndarray | None,
-    groups: np.ndarray | None,
-) -> dict[str, np.ndarray]:
-    """The per-row arrays that the model can use. It must take weights, if there are any."""
-    is_search = hasattr(model, "refit")  # GridSearchCV and its kin take any keyword
-    arguments = {}
-    if weight is not None:
-        if not (is_search or has_fit_parameter(model, "sample_weight")):
+def require_weights(models: dict[str, BaseEstimator]) -> None:
+    """Refuse a model that could not be told the rows' weights."""
+    for name, model in models.items():
+        if not (_is_search(model) or has_fit_parameter(model, "sample_weight")):
             raise InputError(
                 f"The model {name!r} takes no sample_weight. Leave out one or the other."
             )
-        arguments["sample_weight"] = weight
-    if confidence is not None and uses_confidence(model):
-        arguments["confidence"] = confidence
-    if groups is not None and (is_search or has_fit_parameter(model, "groups")):
-        arguments["groups"] = groups
-    return arguments
 
 
-def rows_for(model: BaseEstimator, fold: Fold) -> tuple[Matrix, Matrix]:
-    """The training and the test rows as given, unless the model could not read them so."""
-    inner = getattr(model, "estimator", None)
-    reads_raw_rows = any(isinstance(step, Classifier | Pipeline) for step in (model, inner))
-    if reads_raw_rows or _has_only_numbers(fold):
-        return as_given(fold.train), as_given(fold.test)
-    return fold.encoded()
+def fit_arguments(
+    model: BaseEstimator,
+    weight: np.ndarray | None,
+    groups: np.ndarray | None,
+    confidence: np.ndarray | None = None,
+) -> dict[str, np.ndarray]:
+    """The per-row arrays that the model can use."""
+    arguments = {
+        "sample_weight": weight,
+        "groups": groups if _takes_groups(model) else None,
+        "confidence": confidence if uses_confidence(model) else None,
+    }
+    return {name: values for name, values in arguments.items() if values is not None}
 
 
-def _has_only_numbers(fold: Fold) -> bool:
-    has_gaps = first_missing(fold.train) or first_missing(fold.test)
-    return not (fold.train._texts or fold.train._clocks or has_gaps)
+def _takes_groups(model: BaseEstimator) -> bool:
+    if not _is_search(model):
+        return bool(has_fit_parameter(model, "groups"))
+    if get_config()["enable_metadata_routing"]:  # which refuses what nobody has asked for
+        return bool(get_routing_for_object(model).consumes("fit", ["groups"]))
+    return True

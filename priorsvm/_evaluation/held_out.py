@@ -9,6 +9,8 @@ import pandas as pd
 
 from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
+from priorsvm._evaluation.answers import Answer
+from priorsvm._evaluation.holding import Rounds
 from priorsvm._model.review import Review
 from priorsvm._statement.statement import Statement
 
@@ -35,3 +37,36 @@ class HeldOut:
     reviews: list[list[Review]] = field(default_factory=list)  # its `knowledge_`, in each fold
     gains: pd.DataFrame | None = None  # as from `check_knowledge`, if that was run
     notes: list[str] = field(default_factory=list)  # on how the rows were split and filled in
+
+    @classmethod
+    def of(
+        cls,
+        rounds: Rounds,
+        names: tuple[str, str],
+        model: str,
+        answers: list[Answer],
+        capacity: float | None,
+        notes: list[str],
+    ) -> HeldOut:
+        """From one model's answers in each round, which must have risks."""
+        entries = rounds.entries
+        joined = Answer.joined(answers)
+        assert joined.F is not None
+        return cls(
+            costs=entries.costs,
+            names=names,
+            table=entries.judged,
+            positive=entries.positive,
+            weight=entries.weight,
+            portion=entries.portion,
+            model=model,
+            rows=rounds.rows,
+            log_odds=joined.F,
+            passes=rounds.passes,
+            policies=[answer.policy for answer in answers if answer.policy],
+            fold=rounds.fold,
+            actions=joined.actions,
+            capacity=capacity,
+            reviews=[answer.reviews for answer in answers],
+            notes=notes,
+        )

@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 from joblib import delayed
 from numpy.typing import ArrayLike
-from scipy import stats
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
-from priorsvm._estimators.classifier import Classifier
-from priorsvm._evaluation import entrants, nested
+from priorsvm._data.ignoring import Ignore
+from priorsvm._estimators.decider import Decider
+from priorsvm._evaluation import entrants
+from priorsvm._evaluation.answers import Answer, Round
+from priorsvm._evaluation.entries import read_entries
+from priorsvm._evaluation.holding import Rounds, make_rounds
+from priorsvm._evaluation.noise import Losses
 from priorsvm._runtime.jobs import run_jobs
 from priorsvm._statement.bounds import Bound, BoundPull
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.records import Record
 from priorsvm._statement.rules import Rule
 from priorsvm._statement.statement import Statement
-from priorsvm._tuning.splits import Split
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement
@@ -28,7 +31,6 @@ from priorsvm.schemes._stated import Stated
 
 _WHOLE = "the model"
 _TOGETHER = "all together"
-_UPPER_TAIL = 0.975  # of a two-sided 95% interval
 _DECIMALS = 15  # so that gains which cancel show as 0
 _NEGLIGIBLE = 1e-4  # of the model's own loss; solvers differ by as much, and steadily
 
@@ -44,6 +46,9 @@ def check_knowledge(
     groups: ArrayLike | None = None,
     cv: Any = 5,
     repeats: int = 2,
+    holdout: float | None = None,
+    time: str | ArrayLike | None = None,
+    ignore: Ignore = None,
     missing: str = "error",
     random_state: int = 0,
     n_jobs: int | None = None,
@@ -76,25 +81,60 @@ def check_knowledge(
     >>> check_knowledge(PriorSVC(falling, kernel="linear", loss="logistic"), X, y).verdict.iloc[0]
     'hurts'
     """
-    if not isinstance(model, str | Scheme | Classifier):
+    if not isinstance(model, str | Scheme | Decider):
         raise InputError(f"model must be a scheme, a PriorSVC or a PriorSVCCV; got {model!r}.")
     named: dict[str, entrants.Entrant] = {_WHOLE: model}
     statement = as_statement(entrants.judging_scheme(named, None))
-    reduced = _without_each(statement)
-    estimators, data = nested._read_entries(
-        named, statement, X, y, pos_label, sample_weight, confidence, groups, missing
+    require_knowledge(statement)
+    models, entries = read_entries(
+        named,
+        statement,
+        X,
+        y,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        confidence=confidence,
+        groups=groups,
+        missing=missing,
+        ignore=ignore,
+        time=time,
     )
-    for name, rest in reduced.items():
-        estimator = entrants.as_estimator(name, estimators[_WHOLE], data.labels, missing)
-        estimators[name] = estimator.set_params(scheme=Stated(rest))
+    rounds = make_rounds(entries, X, cv, repeats, random_state, holdout, time)
+    return gains_of(models[_WHOLE], rounds, None, n_jobs, verbose)
 
-    data, splits = nested._outer_splits(cv, X, data, repeats, random_state)
-    jobs = [delayed(_losses)(estimators, statement, data, split) for split in splits]
-    by_fold = list(run_jobs(jobs, n_jobs, "Folds" if verbose else None))
 
-    overlap = float(np.mean([len(test) / len(train) for train, test in splits]))
-    log_loss = _gains(pd.DataFrame([fold.log_loss for fold in by_fold]), overlap)
-    cost = _gains(pd.DataFrame([fold.cost for fold in by_fold]), overlap)
+def knowledge_in(statement: Statement) -> list[Record]:
+    """The directions, bounds and rules, each once."""
+    stated = [r for r in statement.records if isinstance(r, Direction | Bound | Rule)]
+    return list(dict.fromkeys(stated))
+
+
+def require_knowledge(statement: Statement) -> None:
+    if not knowledge_in(statement):
+        raise InputError(
+            "The scheme states no direction, bound or rule, so there is nothing to check. "
+            'They come from "monotone", "risk" and "mangasarian_wild".'
+        )
+
+
+def gains_of(
+    model: Decider, rounds: Rounds, capacity: float | None, n_jobs: int | None, verbose: bool
+) -> pd.DataFrame:
+    """The table of `check_knowledge`, on these rounds."""
+    reduced = _without_each(as_statement(model.scheme))
+    models = {name: clone(model).set_params(scheme=Stated(rest)) for name, rest in reduced.items()}
+    models = {_WHOLE: model, **models}
+    entries = rounds.entries
+    jobs = [delayed(Round(entries, s, capacity).answers)(models, False) for s in rounds.splits]
+    by_round = list(run_jobs(jobs, n_jobs, "Knowledge" if verbose else None))
+    answers = {name: Answer.joined([each[name] for each in by_round]) for name in models}
+
+    table = entries.judged[rounds.rows]
+    outcome = entries.outcome[rounds.rows]
+    paid = {name: entries.judge.paid(table, outcome, a.actions) for name, a in answers.items()}
+    surprise = {name: _log_loss(answer, outcome) for name, answer in answers.items()}
+    cost = _gains(Losses.of(paid, rounds))
+    log_loss = _gains(Losses.of(surprise, rounds))
     decisive = cost if log_loss.gain.isna().all() else log_loss
     table = pd.DataFrame(
         {
@@ -112,13 +152,7 @@ def check_knowledge(
 
 def _without_each(statement: Statement) -> dict[str, Statement]:
     """The statement without each piece of knowledge, and if there are several, without all."""
-    stated = [r for r in statement.records if isinstance(r, Direction | Bound | Rule)]
-    pieces: list[Record] = list(dict.fromkeys(stated))
-    if not pieces:
-        raise InputError(
-            "The scheme states no direction, bound or rule, so there is nothing to check. "
-            'They come from "monotone", "risk" and "mangasarian_wild".'
-        )
+    pieces = knowledge_in(statement)
     reduced = {}
     for place, piece in enumerate(pieces, start=1):
         name = f"{piece.name} ({place})" if piece.name in reduced else piece.name
@@ -134,36 +168,16 @@ def _without(statement: Statement, pieces: list[Record]) -> Statement:
     return replace(statement, records=tuple(r for r in statement.records if r not in dropped))
 
 
-def _losses(
-    estimators: dict[str, BaseEstimator], costs: Statement, data: nested._Data, split: Split
-) -> pd.DataFrame:
-    """Each model's `log_loss` and `cost` for a test row of one fold."""
-    _, answers = nested._ask_models(estimators, data, split)
-    _, test = split
-    positive = data.positive[test]
-    signs = np.where(positive, 1.0, -1.0)
-    share = costs.population_shares(data.positive, data.weight)[test]
-    if not share.any():
-        raise InputError("sample_weight is zero in every test row of a fold. Drop those rows.")
-    prices = costs.costs(data.judged[test])
-    losses = pd.DataFrame(np.nan, index=list(estimators), columns=["log_loss", "cost"])
-    for name, flagged in answers.flagged.items():
-        losses.loc[name, "cost"] = np.average(prices.paid(positive, flagged), weights=share)
-    for name, log_odds in answers.log_odds.items():
-        losses.loc[name, "log_loss"] = np.average(np.logaddexp(0, -signs * log_odds), weights=share)
-    return losses
+def _log_loss(answer: Answer, outcome: np.ndarray) -> np.ndarray:
+    if answer.F is None:
+        return np.full(len(outcome), np.nan)
+    return np.logaddexp(0, -(2 * outcome - 1) * answer.F)
 
 
-def _gains(losses: pd.DataFrame, overlap: float) -> pd.DataFrame:
-    """Paired differences from the whole model, with errors corrected as in `Comparison`.
-
-    `losses` has a row for each fold, and `overlap` is the test rows for each training row.
-    """
-    folds = len(losses)
-    gains = losses.drop(columns=_WHOLE).sub(losses[_WHOLE], axis=0)
-    gain = gains.mean().round(_DECIMALS)
-    error = np.sqrt(gains.var() * (1 / folds + overlap))
-    interval = stats.t.ppf(_UPPER_TAIL, folds - 1) * error
-    noise = np.maximum(interval, _NEGLIGIBLE * losses[_WHOLE].mean())
+def _gains(losses: Losses) -> pd.DataFrame:
+    """Paired differences from the whole model."""
+    gains = losses.less(_WHOLE)
+    gain = gains.mean.round(_DECIMALS)
+    noise = np.maximum(gains.quantile * gains.error, _NEGLIGIBLE * abs(losses.mean[_WHOLE]))
     verdict = np.select([gain > noise, gain < -noise], ["helps", "hurts"], "within noise")
-    return pd.DataFrame({"gain": gain, "error": error, "verdict": verdict})
+    return pd.DataFrame({"gain": gain, "error": gains.error, "verdict": verdict}).drop(_WHOLE)

@@ -153,8 +153,8 @@ class Region:
             raise RuleError(
                 f"The rule {self.rule!r} needs column {name!r}, which is missing (NaN) in row "
                 f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, or guard "
-                'it with missing(column). A fit with missing="impute" fills the columns that it '
-                "learns from."
+                'it with missing(column). Or give missing="impute", which fills any column that is '
+                "not ignored."
             )
         return values
 

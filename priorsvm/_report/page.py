@@ -15,7 +15,7 @@ from priorsvm._decisions.two_classes import LeastCost
 from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT
 from priorsvm._evaluation.comparison import Comparison
 from priorsvm._evaluation.held_out import HeldOut
-from priorsvm._evaluation.metrics import mistakes_of
+from priorsvm._evaluation.judge import Judge
 from priorsvm._language.region import Region
 from priorsvm._statement.costs import RegionCost
 from priorsvm._statement.records import Price
@@ -33,6 +33,7 @@ _MOST_PLACES = 12
 
 def render(comparison: Comparison) -> str:
     held = comparison._held_out
+    assert held is not None
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -155,7 +156,9 @@ def _slider(held: HeldOut, stated: RegionCost) -> dict[str, Any]:
     for factor in factors:
         costs = held.costs + Statement((replace(stated, factor=factor / stated.factor),))
         flagged = LeastCost(costs).flags(table, held.log_odds)
-        counts = mistakes_of([region], table, positive, flagged, weight)
+        counts = Judge(LeastCost(costs), np.arange(2)).mistakes(
+            table, positive * 1, flagged * 1, weight
+        )
         ratio = costs.costs(table).log_ratio
         thresholds = [
             f"{100 / (1 + np.exp(value)):.3g}%" for value in np.unique(ratio[inside])[::-1]

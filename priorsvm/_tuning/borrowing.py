@@ -164,11 +164,14 @@ class Terms:
         if self.calibration:
             splits = make_splits(_FOLDS, outcomes_of(rows.targets), rows.groups)
             classifier = CalibratedClassifierCV(classifier, method=self.calibration, cv=splits)
-        if (rows.weight == 1).all():
-            return classifier.fit(rows.features, rows.y)
-        if not has_fit_parameter(self.estimator, "sample_weight"):
-            raise InputError(f"{type(self.estimator).__name__} takes no sample_weight.")
-        return classifier.fit(rows.features, rows.y, sample_weight=rows.weight)
+        per_row = {}
+        if rows.groups is not None and has_fit_parameter(classifier, "groups"):
+            per_row["groups"] = rows.groups
+        if (rows.weight != 1).any():
+            if not has_fit_parameter(self.estimator, "sample_weight"):
+                raise InputError(f"{type(self.estimator).__name__} takes no sample_weight.")
+            per_row["sample_weight"] = rows.weight
+        return classifier.fit(rows.features, rows.y, **per_row)
 
     def _capped(self, policy: Policy, fitted: Borrowed, rows: _Rows) -> tuple[Policy, list[Review]]:
         """Meet the caps on held-out risks too, since a forest fits its own rows perfectly."""

@@ -1,0 +1,237 @@
+"""One round of a comparison: fit each model, and ask it what to do with the held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+
+from priorsvm._data.oddities import WILD_VALUE
+from priorsvm._data.ranges import FAR_ROWS
+from priorsvm._data.table import as_given
+from priorsvm._decisions.choice import places_for
+from priorsvm._decisions.policy import Policy
+from priorsvm._estimators.any_classifier import PriorClassifier
+from priorsvm._estimators.decider import Decider
+from priorsvm._evaluation import entrants
+from priorsvm._evaluation.baselines import (
+    FLAG_ALL,
+    FLAG_REGION,
+    ONE_ACTION,
+    flag_the_region,
+    risk_models,
+)
+from priorsvm._evaluation.encoded import Encoded
+from priorsvm._evaluation.entries import Entries
+from priorsvm._evaluation.scorers import innermost
+from priorsvm._model.review import Review
+from priorsvm._objections.warning import CONTRADICTED
+from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._statement.caps import Cap
+from priorsvm._statement.costs import FLAG
+from priorsvm._statement.promises import Promise
+from priorsvm._statement.records import Record
+from priorsvm._statement.weightings import Prevalence
+from priorsvm._tuning.splits import Split
+from priorsvm.exceptions import (
+    DataWarning,
+    InfeasibleError,
+    InputError,
+    KnowledgeWarning,
+    PriorSVMError,
+)
+from priorsvm.schemes._stated import Stated
+
+WITH_THRESHOLD = "{} + threshold"
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """What one model says of the test rows. Without risks, it has only actions."""
+
+    actions: np.ndarray  # positions among the judge's
+    F: np.ndarray | None = None  # log-odds, or for many classes the log of each risk
+    policy: Policy | None = None
+    reviews: list[Review] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, answers: list[Answer]) -> Answer:
+        """The actions and values of several rounds, one after another."""
+        actions = np.concatenate([answer.actions for answer in answers])
+        values = [answer.F for answer in answers if answer.F is not None]
+        return cls(actions, np.concatenate(values) if values else None, answers[0].policy)
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """One training set and its test rows."""
+
+    entries: Entries
+    split: Split
+    capacity: float | None = None  # as a share of the test rows
+
+    def answers(self, models: dict[str, BaseEstimator], baselines: bool) -> dict[str, Answer]:
+        """By name. A baseline is absent if it cannot keep the caps and promises together."""
+        answers: dict[str, Answer] = {}
+        for name, model in models.items():
+            with self._asking(name):
+                if entrants.our_own(model) is None:
+                    answers |= self._of_foreign(name, model)
+                else:
+                    answers[name] = self._of_ours(*self.fitted(model))
+        if baselines:
+            answers |= self._without_a_model()
+            for name, model in risk_models(self.entries.table).items():
+                with self._asking(name), suppress(InfeasibleError), _quietly():
+                    answers[name] = self._of_ours(*self.fitted(self._under_the_costs(model)))
+        return answers
+
+    def fitted(self, model: BaseEstimator) -> tuple[Decider, Any]:
+        """Our model from inside this one, once fitted, and the test rows as they reach it."""
+        entries = self.entries
+        train, test = self.split
+        table = entries.table._features if entrants.is_piped(model) else entries.table
+        per_row = entrants.fit_arguments(model, *self._weight_and_groups, self._confidence)
+        with expected_in_folds():
+            model = clone(model).fit(as_given(table[train]), entries.y[train], **per_row)
+            return innermost(model, as_given(table[test]))
+
+    def _of_ours(self, model: Decider, rows: Any) -> Answer:
+        """Its own decisions. If its actions are not the judge's, its predictions stand for them."""
+        judge = self.entries.judge
+        policy, table, F = model._case(rows, None)
+        positions = judge.positions_of(policy.action_names)
+        if policy.gives_risks and (positions >= 0).all():
+            actions = positions[policy.decide(table, F, self.capacity)[0]]
+        else:
+            actions = self._by_class(policy.predictions(table, F), policy.scores(table, F))
+        if not policy.gives_risks:
+            return Answer(actions)
+        return Answer(actions, F, policy, getattr(model, "knowledge_", []))
+
+    def _of_foreign(self, name: str, model: BaseEstimator) -> dict[str, Answer]:
+        """Its own predictions, and if it gives risks, the statement's decisions on those."""
+        entries = self.entries
+        train, test = self.split
+        features = entries.table._features
+        plain = Encoded(model, self._form_for(model))
+        answers = {}
+        if hasattr(model, "predict_proba"):
+            with _quietly():
+                borrowed, rows = self.fitted(self._under_the_costs(plain))
+                answers[WITH_THRESHOLD.format(name)] = self._of_ours(borrowed, rows)
+        if answers and not entries.costs.all(Promise):  # which would have set rows aside
+            plain = borrowed.estimator_
+        else:
+            plain.fit(as_given(features[train]), entries.y[train], *self._weight_and_groups)
+        rows = as_given(features[test])
+        predicted = entries.labels.codes(np.asarray(plain.predict(rows)), "Its prediction")
+        urgency = None if self.capacity is None else self._urgency(plain, rows)
+        return {name: Answer(self._by_class(predicted, urgency)), **answers}
+
+    def _form_for(self, model: BaseEstimator) -> str:
+        """Rows go as given, unless the model could not read them so."""
+        inner = getattr(model, "estimator", None)
+        features = self.entries.table._features
+        is_awkward = features._texts or features._clocks or self.entries.has_gaps
+        reads_raw_rows = any(isinstance(step, Decider | Pipeline) for step in (model, inner))
+        return "numbers" if is_awkward and not reads_raw_rows else "raw"
+
+    def _urgency(self, model: Encoded, rows: Any) -> np.ndarray | None:
+        """A score that rises with the risk, if the model has one."""
+        orientation = self.entries.labels.orientation
+        if hasattr(model.estimator_, "decision_function"):
+            return orientation * model.estimator_.decision_function(model.rows(rows))
+        if hasattr(model.estimator_, "predict_proba"):
+            return orientation * model.predict_proba(rows)[:, 1]
+        return None
+
+    def _under_the_costs(self, model: BaseEstimator) -> PriorClassifier:
+        """The classifier with all of the statement's preferences, and none of its knowledge."""
+        return PriorClassifier(
+            model,
+            Stated(self.entries.costs.only(_is_preference)),
+            ignore=self.entries.table._carried or None,
+            missing="impute" if self.entries.has_gaps else "error",
+            pos_label=self.entries.labels.positive_label,
+        )
+
+    def _without_a_model(self) -> dict[str, Answer]:
+        entries = self.entries
+        train, test = self.split
+        policy = entries.judge.policy
+        if policy.menu is None:
+            in_region = flag_the_region(entries.costs, entries.judged[test]).astype(np.intp)
+            chosen = {FLAG_ALL: np.full(len(test), FLAG), FLAG_REGION: in_region}
+        else:
+            costs = policy.costs(entries.judged[train]).values
+            totals = entries.share[train] @ costs[np.arange(len(train)), entries.outcome[train]]
+            chosen = {ONE_ACTION: np.full(len(test), totals.argmin())}
+        return {name: Answer(self._rationed(actions, None)) for name, actions in chosen.items()}
+
+    def _by_class(self, predicted: np.ndarray, urgency: np.ndarray | None) -> np.ndarray:
+        """The actions that suit the predicted classes."""
+        judge = self.entries.judge
+        return self._rationed(judge.suited[predicted], None if judge.has_many_classes else urgency)
+
+    def _rationed(self, actions: np.ndarray, urgency: np.ndarray | None) -> np.ndarray:
+        """Keep to the capacity without knowing the savings: by urgency, or else by lot."""
+        if self.capacity is None:
+            return actions
+        default = self.entries.judge.policy.default_action
+        queue = np.random.default_rng(0).permutation(np.flatnonzero(actions != default))
+        if urgency is not None:
+            queue = queue[np.argsort(-urgency[queue], kind="stable")]
+        actions = actions.copy()
+        actions[queue[places_for(self.capacity, len(actions)) :]] = default
+        return actions
+
+    @property
+    def _weight_and_groups(self) -> tuple[np.ndarray | None, np.ndarray | None]:
+        entries = self.entries
+        train, _ = self.split
+        weight = entries.weight[train] if entries.is_weighted else None
+        return weight, None if entries.groups is None else entries.groups[train]
+
+    @property
+    def _confidence(self) -> np.ndarray | None:
+        train, _ = self.split
+        return None if self.entries.confidence is None else self.entries.confidence[train]
+
+    @contextmanager
+    def _asking(self, name: str) -> Iterator[None]:
+        """Say in any error which model failed, and on how few rows."""
+        try:
+            with expected_in_folds():
+                yield
+        except (PriorSVMError, ValueError, TypeError, ArithmeticError, RuntimeError) as error:
+            kind = type(error) if isinstance(error, PriorSVMError) else InputError
+            rows = len(self.split[0])
+            raise kind(f"{name!r} failed on a fold of {rows:,} training rows: {error}") from error
+
+
+def _is_preference(record: Record) -> bool:
+    return not record.shapes_the_fit or isinstance(record, Cap | Promise | Prevalence)
+
+
+@contextmanager
+def expected_in_folds() -> Iterator[None]:
+    """Folds split rare categories, hold out extreme values, and would each repeat an objection."""
+    with (
+        ignoring_warnings(".*not seen in training"),
+        ignoring_warnings(FAR_ROWS),
+        ignoring_warnings(CONTRADICTED),
+    ):
+        yield
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The caller's own models have said what there is to say of the statement and the data."""
+    with ignoring_warnings("", KnowledgeWarning), ignoring_warnings(WILD_VALUE, DataWarning):
+        yield

@@ -1,0 +1,57 @@
+"""Another library's classifier, on a table with text, dates or gaps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.intake import as_table
+from priorsvm._data.summary import Summary
+from priorsvm._evaluation.entrants import fit_arguments
+
+
+class Encoded(ClassifierMixin, BaseEstimator):
+    """The classifier gets the rows in one of three forms.
+
+    "raw" is as they came. "numbers" has the numbers as given, with gaps filled in, and then an
+    indicator for each category. "scaled" is the same, standardised.
+    """
+
+    def __init__(self, estimator: BaseEstimator, form: str) -> None:
+        self.estimator = estimator
+        self.form = form
+
+    def fit(
+        self,
+        X: Any,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+    ) -> Encoded:
+        self.encoder_ = None
+        if self.form != "raw":
+            self.encoder_ = encoder_for(X, sample_weight, standardize=self.form == "scaled")
+        arguments = fit_arguments(self.estimator, sample_weight, groups)
+        self.estimator_ = clone(self.estimator).fit(self.rows(X), y, **arguments)
+        self.classes_ = np.asarray(getattr(self.estimator_, "classes_", np.unique(y)))
+        return self
+
+    def rows(self, X: Any) -> Any:
+        """What the classifier is given."""
+        return X if self.encoder_ is None else self.encoder_(self.encoder_.read(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.estimator_.predict(self.rows(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.estimator_.predict_proba(self.rows(X))
+
+
+def encoder_for(X: Any, weight: np.ndarray | None, standardize: bool) -> Encoder:
+    """An encoder of these training rows, which fills in gaps."""
+    table = as_table(X)
+    summary = Summary.of(table, np.ones(len(table)) if weight is None else weight)
+    return Encoder.of(table, summary, standardize, impute=True)

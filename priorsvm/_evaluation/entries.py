@@ -1,0 +1,196 @@
+"""The caller's rows in a comparison, checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from priorsvm._data.checks import check_choice, check_per_row, check_sample_weight, listing
+from priorsvm._data.frames import as_pandas
+from priorsvm._data.gaps import first_missing, missing_columns, require_complete
+from priorsvm._data.ignoring import Ignore, Roles, columns_of, ignored_names
+from priorsvm._data.intake import as_table
+from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.oddities import refuse_stray_words
+from priorsvm._data.repeats import read_groups
+from priorsvm._data.table import Table
+from priorsvm._estimators.decider import Decider
+from priorsvm._evaluation import entrants
+from priorsvm._evaluation.judge import Judge, as_judged, labels_for
+from priorsvm._model.doubts import warn
+from priorsvm._statement.costs import POSITIVE
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._registry import as_statement
+
+_MOST_COLUMNS_NAMED = 200  # sparse data can have millions
+_DECIMALS = 9  # so that a piece of a count is a whole number again
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """Each array has a value for each row of the table."""
+
+    table: Table  # it carries the ignored columns that a rule or a cost reads
+    judged: Table  # one imputation decides every row's region, so all models are charged alike
+    judge: Judge
+    y: np.ndarray
+    labels: Labels
+    outcome: np.ndarray
+    weight: np.ndarray
+    is_weighted: bool  # if not, models that take no weights may enter
+    confidence: np.ndarray | None
+    groups: np.ndarray | None
+    index: pd.Index  # the caller's name for each row
+    portion: np.ndarray  # of one of the caller's rows
+
+    @property
+    def costs(self) -> Statement:
+        return self.judge.policy.statement
+
+    @property
+    def positive(self) -> np.ndarray:
+        return self.outcome == POSITIVE
+
+    @property
+    def share(self) -> np.ndarray:
+        """Of the population."""
+        return self.costs.population_shares(self.positive, self.weight)
+
+    @property
+    def has_gaps(self) -> bool:
+        return first_missing(self.table._features) is not None
+
+    def pieces(self, rows: np.ndarray, portion: np.ndarray) -> Entries:
+        """These portions of these rows, which have no groups."""
+        return replace(
+            self,
+            table=self.table[rows],
+            judged=self.judged[rows],
+            y=self.y[rows],
+            outcome=self.outcome[rows],
+            weight=(self.weight[rows] * portion).round(_DECIMALS),
+            confidence=None if self.confidence is None else self.confidence[rows],
+            index=self.index[rows],
+            portion=portion,
+        )
+
+    def notes(self) -> list[str]:
+        """What was done about gaps, in words."""
+        if not self.has_gaps:
+            return []
+        features = self.table._features
+        columns = listing(missing_columns(features, features.columns[:_MOST_COLUMNS_NAMED]))
+        return [
+            f"Missing values{f' in {columns}' if columns else ''} were filled in with the "
+            "column's mean or most frequent text. Models may also learn from where they were."
+        ]
+
+
+def read_entries(
+    named: dict[str, entrants.Entrant],
+    costs: Statement,
+    X: Any,
+    y: ArrayLike,
+    *,
+    pos_label: object,
+    sample_weight: ArrayLike | None,
+    confidence: ArrayLike | None,
+    groups: ArrayLike | None,
+    missing: str,
+    ignore: Ignore,
+    time: object,
+    loss: str = "logistic",
+) -> tuple[dict[str, BaseEstimator], Entries]:
+    """The models as unfitted estimators, and the checked rows."""
+    X = as_pandas(X)
+    models = {name: entrants.as_estimator(name, model, loss) for name, model in named.items()}
+    ours = [model for model in map(entrants.our_own, models.values()) if model is not None]
+    # Inside a pipeline, a model's names and positions are not those of X.
+    unpiped = [entrants.our_own(m) for m in models.values() if not entrants.is_piped(m)]
+    direct = [model for model in unpiped if model is not None]
+    ignored = _ignored(X, ignore, direct)
+    if isinstance(time, str) and time in columns_of(X)[0]:
+        ignored.append(time)
+    table = _read_table(X, ignored, _read_by(costs, direct), missing)
+    y = as_column(y, len(table))
+    labels = labels_for(costs, [distinct_labels(y)], entrants.common_positive(ours, pos_label))
+    Labels.of_any(distinct_labels(y), None)  # refuses a single class
+    weight = check_sample_weight(sample_weight, len(table))
+    for model in ours:
+        model.set_params(pos_label=labels.positive_label)
+    for model in direct:
+        _tell_of_columns(model, X, table, missing)
+    if sample_weight is not None:
+        entrants.require_weights(models)
+
+    judged = as_judged(table, weight, "impute")
+    return models, Entries(
+        table=table,
+        judged=judged,
+        judge=Judge.of(costs, labels, judged),
+        y=y,
+        labels=labels,
+        outcome=labels.codes(y),
+        weight=weight,
+        is_weighted=sample_weight is not None,
+        confidence=_read_confidence(confidence, len(table), models),
+        groups=read_groups(groups, len(table)),
+        index=X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(y)),
+        portion=np.ones(len(table)),
+    )
+
+
+def _tell_of_columns(model: Decider, X: Any, table: Table, missing: str) -> None:
+    """Tell one of our models what to do with gaps, and which of the table's columns to ignore."""
+    model.set_params(missing=missing)
+    unlearned = {*ignored_names(X, getattr(model, "ignore", None)), *table._carried}
+    if hasattr(model, "ignore"):
+        model.set_params(ignore=[name for name in table.columns if name in unlearned] or None)
+    elif table._carried:
+        raise InputError(
+            f"{type(model).__name__} cannot keep {listing(table._carried)} for the costs without "
+            "learning from it. Use PriorSVC or PriorSVCCV."
+        )
+
+
+def _ignored(X: Any, ignore: Ignore, ours: list[Decider]) -> list[str]:
+    """The columns that nobody learns from. A baseline must not see what all our models ignore."""
+    own = [set(ignored_names(X, getattr(model, "ignore", None))) for model in ours]
+    return [*ignored_names(X, ignore), *(set.intersection(*own) if own else ())]
+
+
+def _read_by(costs: Statement, ours: list[Decider]) -> list[str] | None:
+    """The columns that any rule or cost reads, or None if that cannot be told."""
+    read = []
+    for statement in (costs, *(as_statement(model.scheme) for model in ours)):
+        if statement.columns is None:
+            return None
+        read += statement.columns
+    return read
+
+
+def _read_table(X: Any, ignored: list[str], read: list[str] | None, missing: str) -> Table:
+    roles = Roles.of(X, ignored, read)
+    learned = X if roles is None else roles.features(X)
+    features = as_table(learned)
+    refuse_stray_words(learned, features)
+    if check_choice("missing", missing, ["error", "impute"]) == "error":
+        require_complete(features)
+    return features if roles is None else roles.beside(features, X)
+
+
+def _read_confidence(
+    confidence: ArrayLike | None, rows: int, models: dict[str, BaseEstimator]
+) -> np.ndarray | None:
+    if confidence is None:
+        return None
+    checked = check_per_row("confidence", confidence, rows)
+    if not any(map(entrants.uses_confidence, models.values())):
+        warn('confidence is ignored by every model. Add make_scheme("wu_srihari") to a scheme.')
+    return checked

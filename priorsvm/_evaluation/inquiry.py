@@ -1,0 +1,53 @@
+"""What the report asks of a comparison's main model, beyond its decisions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.decider import Decider
+from priorsvm._evaluation import entrants
+from priorsvm._evaluation.answers import Round, expected_in_folds
+from priorsvm._evaluation.holding import Rounds
+from priorsvm._evaluation.knowledge_check import gains_of, knowledge_in
+from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm.exceptions import KnowledgeWarning
+from priorsvm.schemes._registry import as_statement
+
+_MOST_ROWS_EXPLAINED = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Inquiry:
+    """Each answer takes further fits, so it waits until it is asked for."""
+
+    model: BaseEstimator | None  # unfitted
+    is_of_the_reported: bool  # a hinge model has no risks to report
+    rounds: Rounds
+    capacity: float | None
+    n_jobs: int | None
+    verbose: bool
+
+    @cached_property
+    def importances(self) -> pd.Series | None:
+        """Of the columns, on some of the last round's test rows."""
+        if not isinstance(entrants.our_own(self.model), Classifier):
+            return None
+        train, test = self.rounds.splits[-1]
+        some = np.random.default_rng(0).permutation(test)[:_MOST_ROWS_EXPLAINED]
+        with expected_in_folds(), ignoring_warnings("", KnowledgeWarning):
+            model, rows = Round(self.rounds.entries, (train, some)).fitted(self.model)
+            return model.importances(rows)
+
+    @cached_property
+    def gains(self) -> pd.DataFrame | None:
+        """As from `check_knowledge`, if the model has any knowledge."""
+        model = self.model
+        if not (isinstance(model, Decider) and knowledge_in(as_statement(model.scheme))):
+            return None
+        return gains_of(model, self.rounds, self.capacity, self.n_jobs, self.verbose)

@@ -1,0 +1,143 @@
+"""What a statement charges for decisions, and which of them are mistakes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from priorsvm._data.checks import check_choice, listing
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.labels import Labels, distinct_labels, spells
+from priorsvm._data.summary import Summary
+from priorsvm._data.table import Table
+from priorsvm._decisions import policy_for
+from priorsvm._decisions.policy import Policy
+from priorsvm._model.doubts import warn
+from priorsvm._statement.costs import NEGATIVE, PASS, POSITIVE
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import InputError
+
+OVERALL = ("all", "all")  # in a table of mistakes, the region and the place of all rows
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Outcomes and actions are positions in the policy's `outcomes` and `action_names`."""
+
+    policy: Policy
+    suited: np.ndarray  # the right action for each outcome, were that certain
+
+    @classmethod
+    def of(cls, statement: Statement, labels: Labels, rows: Table) -> Judge:
+        policy = policy_for(statement, True, labels, rows)
+        menu = policy.menu
+        if menu is None:
+            return cls(policy, np.arange(2))
+        if menu.verdicts is not None:
+            return cls(policy, np.array(menu.verdicts))
+        suited = menu.costs(rows).values.mean(axis=0).argmin(axis=1)
+        if not labels.are_many:
+            suited[NEGATIVE] = menu.mildest
+        return cls(policy, suited)
+
+    @property
+    def has_many_classes(self) -> bool:
+        return len(self.suited) > 2
+
+    def positions_of(self, names: Sequence[Hashable]) -> np.ndarray:
+        """Where each of these is among the actions, or −1."""
+        known = self.policy.action_names
+        found = (
+            [at for at, action in enumerate(known) if spells(action, name) or spells(name, action)]
+            for name in names
+        )
+        return np.array([places[0] if places else -1 for places in found])
+
+    def paid(self, table: Table, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """What each row's action costs."""
+        return self.policy.costs(table).paid(outcome, actions)
+
+    def is_wrong(self, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Of two classes, any action but the mildest is a flag. Of more, only one is right."""
+        if self.has_many_classes:
+            return actions != self.suited[outcome]
+        menu = self.policy.menu
+        return (actions != (PASS if menu is None else menu.mildest)) != (outcome == POSITIVE)
+
+    def mistakes(
+        self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray
+    ) -> pd.DataFrame:
+        """The table that `Evaluation.mistakes` describes."""
+        is_wrong = self.is_wrong(outcome, actions)
+        every = np.ones(len(table), bool)
+        if self.has_many_classes:
+            marks = {OVERALL: [every, every, is_wrong, is_wrong & np.isin(actions, self.suited)]}
+            for at, label in enumerate(self.policy.outcomes):
+                own = outcome == at
+                taken_for_it = actions == self.suited[at]
+                marks[str(label), "class"] = [every, own, is_wrong & own, is_wrong & taken_for_it]
+        else:
+            positive = outcome == POSITIVE
+            kinds = [every, positive, is_wrong & positive, is_wrong & ~positive]
+            marks = {OVERALL: kinds}
+            for region in self.policy.statement.regions:
+                inside = region.contains(table)
+                marks[str(region), "inside"] = [kind & inside for kind in kinds]
+                marks[str(region), "outside"] = [kind & ~inside for kind in kinds]
+        return pd.DataFrame(
+            [np.array(kinds) @ weight for kinds in marks.values()],
+            pd.MultiIndex.from_tuples(marks, names=["region", "where"]),
+            ["rows", "positives", "misses", "false_alarms"],
+        )
+
+
+def labels_for(statement: Statement, seen: list[np.ndarray], pos_label: object) -> Labels:
+    """The classes among the labels seen, with a warning if the positive one is a guess."""
+    classes = distinct_labels(np.concatenate([labels.astype(object) for labels in seen]))
+    if statement.actions is not None:
+        classes = _with_stated(classes, list(next(iter(statement.actions.table.values()))))
+    if len(classes) == 1:  # a small test set may hold one class
+        only = classes.tolist()[0]
+        positive = 1 if pos_label is None and only in (-1, 0, 1) else pos_label
+        if positive is None:
+            raise InputError(
+                f"Every label is {only!r}. Set pos_label to say which class is positive."
+            )
+        return Labels(np.array([None if only == positive else only, positive], dtype=object), 1)
+    labels = Labels.of_any(classes, pos_label)
+    are_equal = statement.has_plain_costs and len(set(statement.class_costs)) == 1
+    one_sided = statement.regions or statement.prevalence or statement.actions or not are_equal
+    if pos_label is None and one_sided and not (labels.are_conventional or labels.are_many):
+        warn(
+            f"The costs take {labels.positive_label!r} as the positive class. "
+            "Set pos_label to say which you mean."
+        )
+    return labels
+
+
+def _with_stated(classes: np.ndarray, stated: list[Hashable]) -> np.ndarray:
+    """A small test set may lack some of the classes that a table of actions has."""
+    seen = classes.tolist()
+    absent = [key for key in stated if not any(spells(key, label) for label in seen)]
+    if not absent or len(seen) + len(absent) != len(stated):
+        return classes
+    if not isinstance(seen[0], str):
+        try:
+            absent = pd.to_numeric(absent).tolist()
+        except ValueError:
+            raise InputError(
+                f"The actions have costs for {listing(stated)}, but y has {listing(seen)}."
+            ) from None
+    return distinct_labels(np.array([*seen, *absent], dtype=object))
+
+
+def as_judged(table: Table, weight: np.ndarray, missing: str) -> Table:
+    """The rows as rules and costs see them: on request, with each column's mean in its gaps."""
+    if check_choice("missing", missing, ["error", "impute"]) == "error":
+        return table
+    features = table._features
+    encoder = Encoder.of(features, Summary.of(features, weight), standardize=False, impute=True)
+    return encoder.filled(table)

@@ -1,0 +1,130 @@
+"""Values of `scoring=` for scikit-learn's searches and cross-validation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from priorsvm._data.checks import check_choice
+from priorsvm._estimators.decider import Decider
+from priorsvm._evaluation.metrics import evaluate
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import as_scheme, as_statement
+
+_RANKINGS = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}
+
+
+def utility_scorer(scheme: str | Scheme | None = None, *, pos_label: object = None) -> Any:
+    """A `scoring=` for scikit-learn's searches: the utility (12), where higher is better.
+
+    Parameters
+    ----------
+    scheme : str or Scheme, optional
+        Whose costs to use; by default the fitted model's own. Give one when the search varies the
+        costs or the scheme, or its scores would be in different currencies. It sees the rows as
+        the scorer gets them, while a model's own scheme sees what a pipeline hands to the model.
+    pos_label : optional
+        By default the model's.
+    """
+    return _UtilityScorer(None if scheme is None else as_scheme(scheme), pos_label)
+
+
+def risk_scorer(metric: str = "roc_auc") -> Any:
+    """A `scoring=` for how well the risks rank the rows: "roc_auc" or "average_precision".
+
+    scikit-learn's scorers of those names read `decision_function`, in which the costs play a part.
+    With more than two classes, this is the mean over each class against the rest.
+    """
+    return _RiskScorer(check_choice("metric", metric, list(_RANKINGS)))
+
+
+class _Scorer:
+    """Takes the rows' weights, with or without metadata routing."""
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    # scikit-learn asks every scorer for these two, though only its own are sure to have them.
+
+    def _accept_sample_weight(self) -> bool:
+        return True
+
+    @property
+    def _score_func(self) -> NoReturn:
+        raise _NeedsRows(
+            "This scorer needs the rows X, and a threshold tuner gives its scorer only labels. "
+            'None is needed: with loss="logistic", predict already takes the cheapest threshold '
+            "for each row."
+        )
+
+
+class _NeedsRows(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and `inspect` still work on the scorer."""
+
+
+@dataclass(frozen=True)
+class _UtilityScorer(_Scorer):
+    scheme: Scheme | None
+    pos_label: object
+
+    def __call__(
+        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        model, rows = innermost(estimator, X)
+        scheme, pos_label = self.scheme, self.pos_label
+        if not isinstance(model, Decider):
+            if scheme is None:
+                raise InputError(
+                    f"{type(model).__name__} has no scheme of its own. Use utility_scorer(scheme)."
+                )
+            predicted = estimator.predict(X)
+        else:
+            pos_label = model.pos_label_ if pos_label is None else pos_label
+            is_its_own_view = scheme is None or rows is X
+            scheme = scheme or model.scheme_
+            statement = as_statement(scheme)
+            predicted = model.decide(rows).action if statement.actions else model.predict(rows)
+            if is_its_own_view:
+                X, _ = model._assess(rows, statement.columns)
+        return evaluate(
+            scheme, X, y, predicted, pos_label=pos_label, sample_weight=sample_weight
+        ).utility
+
+
+@dataclass(frozen=True)
+class _RiskScorer(_Scorer):
+    metric: str
+
+    def __call__(
+        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        model, _ = innermost(estimator, X)
+        if not hasattr(model, "predict_proba"):
+            raise InputError(f'{type(model).__name__} gives no risks. Fit with loss="logistic".')
+        classes = model.classes_.tolist()
+        risks = dict(zip(classes, estimator.predict_proba(X).T, strict=True))
+        positives = classes if len(classes) > 2 else [getattr(model, "pos_label_", classes[1])]
+        rank = _RANKINGS[self.metric]
+        scores = [
+            rank(np.ravel(y) == label, risks[label], sample_weight=sample_weight)
+            for label in positives
+        ]
+        return float(np.mean(scores))
+
+
+def innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """The model inside fitted pipelines and searches, and the rows as they reach it."""
+    if isinstance(estimator, Pipeline):
+        return innermost(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+    if hasattr(estimator, "best_estimator_"):
+        return innermost(estimator.best_estimator_, X)
+    return estimator, X
