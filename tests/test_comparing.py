@@ -111,7 +111,9 @@ def test_the_baselines_keep_the_promise_too():
     promise = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.9)
     table = compare({"lr": LogisticRegression()}, rows, y, costs=promise, cv=2, repeats=1).table()
     missed = table.misses / y.sum()
-    assert missed["lr"] > 0.3
+    assert missed["lr"] > 0.3 and table.cost.idxmin() == "lr"
+    assert list(table.index[table.verdict == "breaks a promise"]) == list(table.index[-2:])
+    assert set(table.index[-2:]) == {"lr", "flag the region"}
     assert (missed[["lr + threshold", "Platt + threshold", "boosted trees"]] < 0.13).all()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import check_choice
@@ -43,6 +44,7 @@ class Comparison:
     audit: Audit
     _costs: Losses = field(repr=False)
     _reference: str = field(repr=False)
+    _breakers: list[str] = field(repr=False)
     _risks: pd.DataFrame = field(repr=False)
     _notes: list[str] = field(repr=False)
     _held_out: HeldOut | None = field(repr=False)  # only with two classes, and some risks
@@ -68,7 +70,8 @@ class Comparison:
         The default reference gives way to one named in `compare`, or without the baselines to the
         first model. Standard errors carry Nadeau and Bengio's correction, since folds share
         training rows. For a single hold-out they come from the spread among its rows. The verdict
-        is "within noise" unless the 95% interval of the difference excludes 0.
+        is "within noise" unless the 95% interval of the difference excludes 0. Models that
+        clearly break a stated promise come last, whatever they cost.
         """
         if reference is _USUAL:
             reference = self._reference
@@ -83,13 +86,15 @@ class Comparison:
         table.loc[table.difference < -noise, "verdict"] = "cheaper"
         table.loc[table.difference > noise, "verdict"] = "dearer"
         table.loc[reference, "verdict"] = "reference"
+        table.loc[self._breakers, "verdict"] = "breaks a promise"
 
         overall = self.mistakes.xs(OVERALL, level=("region", "where"))
         if self._inquiry.rounds.entries.labels.are_many:
             table["mistakes"] = overall.misses
         else:
             table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]
-        return table.rename_axis("model").sort_values("cost", kind="stable")
+        order = np.lexsort((table.cost, table.index.isin(self._breakers)))
+        return table.rename_axis("model").iloc[order]
 
     def save_report(self, path: PathLike, *, check_knowledge: bool = True) -> None:
         """Write one self-contained HTML page for a domain expert. It holds no row of the data.
@@ -112,17 +117,22 @@ class Comparison:
 
     def __str__(self) -> str:
         table = self.table()
-        if not self._inquiry.rounds.entries.costs.regions:
-            table = table.rename(index={FLAG_REGION: "flag none"})
+        names = {FLAG_REGION: "flag none"} if self._flags_none(FLAG_REGION) else {}
         rounds = len(self.folds)
         where = f"over {rounds} held-out folds" if rounds > 1 else "on the held-out rows"
-        parts = [f"Cost per row {where}", _text(table)]
+        parts = [f"Cost per row {where}", _text(table.rename(names))]
         inside = self.mistakes.query("where == 'inside'").misses.droplevel("where")
         if len(inside):
-            by_region = inside.unstack().loc[self.table().index].rename_axis(columns=None)
+            by_region = inside.unstack().loc[table.index].rename(names).rename_axis(columns=None)
             parts += ["\nMisses inside each region", _text(by_region)]
         parts += [f"\nNote: {note}" for note in (*self.notes, *self.audit.findings)]
         return "\n".join(parts)
+
+    def _flags_none(self, name: str) -> bool:
+        if name not in self.folds:
+            return False
+        counts = self.mistakes.loc[(name, *OVERALL)]
+        return not counts.false_alarms and counts.misses == counts.positives
 
     @property
     def _quantile(self) -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.encoder import Encoder
@@ -17,10 +18,12 @@ from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
 from priorsvm._model.doubts import warn
 from priorsvm._statement.costs import NEGATIVE, PASS, POSITIVE
+from priorsvm._statement.promises import Promise
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 
 OVERALL = ("all", "all")  # in a table of mistakes, the region and the place of all rows
+_UNLIKELY = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,20 @@ class Judge:
             return actions != self.suited[outcome]
         menu = self.policy.menu
         return (actions != (PASS if menu is None else menu.mildest)) != (outcome == POSITIVE)
+
+    def breaks_a_promise(
+        self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray
+    ) -> bool:
+        """Whether it makes more of a promised mistake than chance explains."""
+        is_wrong = self.is_wrong(outcome, actions)
+        for promise in self.policy.statement.all(Promise):
+            counted = (
+                weight * promise.covers(table) * ((outcome == POSITIVE) == (promise.label > 0))
+            )
+            rows, mistakes = round(counted.sum()), round(counted @ is_wrong)
+            if binom.sf(mistakes - 1, rows, promise.share) < _UNLIKELY:
+                return True
+        return False
 
     def mistakes(
         self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray

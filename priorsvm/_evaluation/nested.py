@@ -145,13 +145,14 @@ def compare(
     if reported is not None and not entries.labels.are_many:
         class_names = _class_names(entries.labels, getattr(y, "name", None))
         held_out = HeldOut.of(rounds, class_names, reported, complete[reported], share, notes)
-    paid, mistakes = _judged(rounds, joined)
+    paid, mistakes, breakers = _judged(rounds, joined)
     return Comparison(
         folds=paid.folds,
         mistakes=mistakes,
         audit=audited,
         _costs=paid,
         _reference=next(name for name in (reference, PLATT, *names) if name in joined),
+        _breakers=breakers,
         _risks=_risks(rounds, joined),
         _notes=notes,
         _held_out=held_out,
@@ -221,18 +222,22 @@ def _class_names(labels: Labels, target_name: object) -> tuple[str, str]:
     return name_of(positive), name_of(negative)
 
 
-def _judged(rounds: Rounds, joined: dict[str, Answer]) -> tuple[Losses, pd.DataFrame]:
-    """What each model paid, and its mistakes over one pass through the held-out rows."""
+def _judged(rounds: Rounds, joined: dict[str, Answer]) -> tuple[Losses, pd.DataFrame, list[str]]:
+    """What each model paid, its mistakes over one pass, and the models that break a promise."""
     entries = rounds.entries
     table = entries.judged[rounds.rows]
     outcome = entries.outcome[rounds.rows]
     weight_in_a_pass = entries.weight[rounds.rows] / rounds.passes
     paid = {}
     mistakes = {}
+    breakers = []
     for name, answer in joined.items():
-        paid[name] = entries.judge.paid(table, outcome, answer.actions)
-        mistakes[name] = entries.judge.mistakes(table, outcome, answer.actions, weight_in_a_pass)
-    return Losses.of(paid, rounds), pd.concat(mistakes, names=["model"])
+        decided = table, outcome, answer.actions
+        paid[name] = entries.judge.paid(*decided)
+        mistakes[name] = entries.judge.mistakes(*decided, weight_in_a_pass)
+        if entries.judge.breaks_a_promise(*decided, weight_in_a_pass):
+            breakers.append(name)
+    return Losses.of(paid, rounds), pd.concat(mistakes, names=["model"]), breakers
 
 
 def _risks(rounds: Rounds, joined: dict[str, Answer]) -> pd.DataFrame:
