@@ -13,6 +13,7 @@ from scipy import sparse
 
 from priorsvm._data.table import Table, narrowed
 from priorsvm._language.region import Region
+from priorsvm._language.syntax import Node
 from priorsvm.exceptions import RuleError
 
 Points = dict[str, np.ndarray]  # the columns that move, with a value for each point
@@ -20,6 +21,7 @@ Points = dict[str, np.ndarray]  # the columns that move, with a value for each p
 POOL = 2000  # training rows to start from
 
 # The search, which brings each point to its side of the boundary.
+_SPELLING_ROUNDS = 8  # branches can ask different texts of one column
 _SEARCH_STEPS = 1500
 _PATIENCE = 100  # steps, after which one point inside is enough: the rest can copy it
 _STATED_SHARE = 0.3  # of the jumps go to a constant of the rule, which may lie beyond the data
@@ -67,6 +69,7 @@ def _drawn(
         _require_a_point_inside(region, _distance(region, starts, inside), inside)
         return starts
     walk = _Walk(region, moves, starts, inside)
+    walk.spell_out()
     walk.search()
     walk.replace_the_lost()
     walk.spread()
@@ -100,6 +103,18 @@ def _require_a_point_inside(region: Region, distance: np.ndarray, inside: np.nda
             f"No point could be found inside the region {str(region)!r}. Check that "
             "its conditions can hold together, or give the mesh itself as points=."
         )
+
+
+def _spell(rule: Node, at: np.ndarray, points: Points, random: np.random.Generator) -> None:
+    """Set the texts that the rule asks for at these points. Each `or` is settled by lot."""
+    if rule.op in ("and", "or"):
+        branch = random.integers(len(rule.parts), size=len(at))
+        for number, part in enumerate(rule.parts):
+            _spell(part, at if rule.op == "and" else at[branch == number], points, random)
+    elif rule.op in ("==", "in") and len(names := rule.columns()) == 1:
+        stated = [*rule.members, *(part.value for part in rule.parts if part.op == "constant")]
+        if points[names[0]].dtype == object:
+            points[names[0]][at] = random.choice(np.array(stated, dtype=object), len(at))
 
 
 class _Moves:
@@ -184,6 +199,22 @@ class _Walk:
         self.distance = self._distance_of(self.points)
         self.searched = self.distance > 0
 
+    def spell_out(self) -> None:
+        """Give the points that are astray the texts that the rule asks for, by random branches.
+
+        Changing one of many texts at a time would take thousands of steps to arrive.
+        """
+        if self.region._tree is None or not self.starts._texts:
+            return
+        rule = self.region._tree_for(self.starts)
+        for _ in range(_SPELLING_ROUNDS):
+            astray = self.inside & (self.distance > 0)
+            if not astray.any():
+                return
+            proposal = {name: values.copy() for name, values in self.points.items()}
+            _spell(rule, np.flatnonzero(astray), proposal, self.random)
+            self._accept(proposal, astray)
+
     def search(self) -> None:
         """Move the points that are astray, until all have arrived or patience runs out."""
         for step in range(_SEARCH_STEPS):
@@ -209,6 +240,8 @@ class _Walk:
 
     def spread(self) -> None:
         """Move all points about, which parts the copies and leaves the boundary behind."""
+        if self.starts._texts.keys() >= self.points.keys():  # texts have no small steps
+            return
         everyone = np.ones(len(self.inside), bool)
         move = partial(self.moves.spreading, searched=self.searched)
         for _ in range(_SPREAD_STEPS):
