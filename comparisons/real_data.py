@@ -1,6 +1,7 @@
-"""Knowledge on public data: Pima rules, LIDC confidences, WPBC regions and convex constraints."""
+"""Knowledge on public data: rules on Pima, WPBC and promoters, LIDC confidences, constraints."""
 
 import operator
+import time
 import warnings
 from functools import reduce
 
@@ -136,6 +137,30 @@ def wpbc() -> None:
     publish(table.rename_axis("method"), args.out, "real_wpbc", ax.figure)
 
 
+def promoter_theory() -> str:
+    """One rule: each of the three groups must hold, by all the conditions of any of its rules."""
+    theory = pd.read_csv(args.data / "promoters_theory.csv")
+    conditions = theory.column + " == '" + theory.base + "'"
+    rules = conditions.groupby([theory.rule_group, theory.rule]).agg(" and ".join)
+    groups = rules.groupby("rule_group").agg(" or ".join)
+    return " and ".join(f"({group})" for group in groups)
+
+
+def promoters() -> None:
+    X, y = labelled(args.data / "promoters.csv")
+    rule = make_scheme("mangasarian_wild", region=promoter_theory(), points="all")
+    rows = {}
+    for name, scheme in {"linear SVM": "original", "with the theory": rule}.items():
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore"):  # the whole theory matches no sequence
+            predicted = cross_val_predict(
+                PriorSVC(scheme, kernel="linear"), X, y, cv=2 if args.quick else LeaveOneOut()
+            )
+        seconds = round(time.perf_counter() - start)
+        rows[name] = {"leave-one-out errors of 106": (predicted != y).sum(), "seconds": seconds}
+    publish(pd.DataFrame(rows).T.rename_axis("method"), args.out, "real_promoters")
+
+
 def broken_pairs(model: PriorSVC, X: pd.DataFrame, column: str) -> float:
     """Rows jittered in every column, against the same with one column up to a deviation higher."""
     random = np.random.default_rng(2026)
@@ -183,7 +208,7 @@ def constraints() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (pima, lidc, wpbc, constraints)}
+    parts = {part.__name__: part for part in (pima, lidc, wpbc, promoters, constraints)}
     args = options(__doc__, list(parts))
     if args.data is None:
         print("Skipped: these comparisons need --data.")

@@ -22,7 +22,7 @@ from priorsvm._runtime.jobs import run_jobs
 from priorsvm._statement.bounds import Bound, BoundPull
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.records import Record
-from priorsvm._statement.rules import Rule
+from priorsvm._statement.rules import Assertion
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
@@ -105,7 +105,7 @@ def check_knowledge(
 
 def knowledge_in(statement: Statement) -> list[Record]:
     """The directions, bounds and rules, each once."""
-    stated = [r for r in statement.records if isinstance(r, Direction | Bound | Rule)]
+    stated = [r for r in statement.records if isinstance(r, Direction | Bound | Assertion)]
     return list(dict.fromkeys(stated))
 
 

@@ -11,10 +11,12 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix
 from priorsvm._decisions.policy import Policy
 from priorsvm._model.predictor import Predictor
+from priorsvm._model.whole_rules import whole_rule_term
 from priorsvm._problem.constraints import LinearConstraint, Probe, Term
 from priorsvm._problem.definition import Problem
 from priorsvm._statement.demands import Decision, Inequalities, Knowledge
 from priorsvm._statement.directions import Direction, DirectionKnowledge
+from priorsvm._statement.rules import WholeKnowledge
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._families import Linear
@@ -39,6 +41,9 @@ def with_knowledge(
             assert isinstance(item, DirectionKnowledge)
             if isinstance(kernel, Linear):
                 constraints.append(_on_coefficients(item.direction, encoder, problem.rows.X))
+            continue
+        if isinstance(item, WholeKnowledge):
+            terms.append(whole_rule_term(item, problem, encoder, policy))
             continue
         points = encoder.read(item.points, f"the points of {item.name!r}")
         if not len(points):

@@ -28,11 +28,13 @@ from priorsvm._model.reserve import pledging
 from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training, require_all_classes
+from priorsvm._model.whole_rules import warn_of_silenced_columns
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.demands import Knowledge
 from priorsvm._statement.directions import Direction, DirectionKnowledge, opposed_columns
+from priorsvm._statement.rules import WholeKnowledge
 from priorsvm.exceptions import InfeasibleError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Linear
@@ -72,6 +74,8 @@ class Plan:
         for item in knowledge:
             if not len(training.encoder.read(item.points, f"the points of {item.name!r}")):
                 doubts.warn(f"{item.name!r} has no points, so it has no effect.")
+            if isinstance(item, WholeKnowledge):
+                warn_of_silenced_columns(item, training.encoder)
         clamp = checked_clamp(settings.statement, training.encoder, sample.X)
         plan = cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp)
         if bare.kernel._is_unlearned():

@@ -17,7 +17,7 @@ from priorsvm._statement.bounds import BoundMesh
 from priorsvm._statement.caps import CapKnowledge
 from priorsvm._statement.demands import Knowledge
 from priorsvm._statement.directions import DirectionKnowledge
-from priorsvm._statement.rules import side_of
+from priorsvm._statement.rules import WholeKnowledge, side_of
 from priorsvm._statement.sample import Sample
 
 Review = dict[str, object]
@@ -70,6 +70,8 @@ def review_knowledge(
 ) -> Review:
     """The record of one constraint or penalty, with any figures of its own."""
     holds = ON_THE_TRAINING_ROWS if isinstance(knowledge, CapKnowledge) else NEAR_THE_DATA
+    if isinstance(knowledge, WholeKnowledge):
+        holds = EVERYWHERE
     if holds_everywhere(knowledge, [f.kernel for f in predictor.expansions]):
         assert isinstance(knowledge, DirectionKnowledge)
         holds = EVERYWHERE

@@ -18,7 +18,7 @@ from priorsvm._runtime.threads import own_threads
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.directions import Direction
-from priorsvm._statement.rules import Rule
+from priorsvm._statement.rules import Assertion, Rule, WholeRule
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import KnowledgeWarning
 
@@ -36,7 +36,8 @@ def warn_if_contradicted(
     """Give a warning for each contradicted part, pointing at the caller of `fit`."""
     directions = list(dict.fromkeys(statement.all(Direction)))
     bounds = list(dict.fromkeys(statement.all(Bound)))
-    rules = [rule for rule in statement.all(Rule) if rule.weight > 0]
+    rules: list[Assertion] = [rule for rule in statement.all(Rule) if rule.weight > 0]
+    rules += statement.all(WholeRule)
     parts = len(directions) + len(bounds) + len(rules)
     if not parts:
         return
@@ -102,7 +103,7 @@ class _Hearing:
         if self._falls_short(rows, bound.side, bound.risk):
             yield bound.name, self._tally(rows)
 
-    def against_rule(self, rule: Rule) -> Iterator[_Objection]:
+    def against_rule(self, rule: Assertion) -> Iterator[_Objection]:
         """A rule stands if its class is the likelier one there, or the cheaper one to decide on."""
         rows = self.rows.within(rule.region)
         is_capped = any(cap.label == rule.label for cap in self.statement.all(Cap))

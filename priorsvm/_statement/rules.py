@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from priorsvm._data.table import Table
 from priorsvm._language.mesh import draw_mesh
+from priorsvm._language.polyhedra import Piece, pieces_of
 from priorsvm._language.region import Region
-from priorsvm._statement.demands import Mesh
-from priorsvm._statement.records import Claim, MeshSource
+from priorsvm._statement.demands import Decision, Inequalities, Knowledge, Mesh
+from priorsvm._statement.records import Claim, KnowledgeSource, MeshSource, Record
 from priorsvm._statement.sample import Sample
+from priorsvm.exceptions import RuleError
+
+_SPOT_CHECKS = 50
 
 
 def side_of(label: int) -> str:
@@ -22,14 +27,11 @@ def side_of(label: int) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Rule(MeshSource):
-    """A rule, imposed on a mesh. The fields are those of `Mesh`, but `points` may be a count."""
+class Assertion(Record):
+    """The rows in a region are of one class."""
 
     region: Region
     label: int
-    points: Any
-    weight: float
-    slope: ArrayLike | str
 
     @property
     def name(self) -> str:
@@ -39,6 +41,22 @@ class Rule(MeshSource):
     def regions(self) -> list[Region]:
         return [self.region]
 
+    def claims(self, table: Table) -> list[Claim]:
+        return [Claim(self.region, side_of(self.label), asserts=self.label)]
+
+    def in_words(self, positive: str, negative: str) -> list[str]:
+        asserted = positive if self.label > 0 else negative
+        return [f"Where {self.region}, the expert expects {asserted}."]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(Assertion, MeshSource):
+    """A rule, imposed on a mesh. The fields are those of `Mesh`, but `points` may be a count."""
+
+    points: Any
+    weight: float
+    slope: ArrayLike | str
+
     def meshes(self, sample: Sample) -> list[Mesh]:
         points = self.points
         if np.ndim(points) == 0:
@@ -47,9 +65,33 @@ class Rule(MeshSource):
             points = draw_mesh(self.region, sample.X, points, both_sides=learned)
         return [Mesh(points, self.label, self.weight, self.region, self.slope)]
 
-    def claims(self, table: Table) -> list[Claim]:
-        return [Claim(self.region, side_of(self.label), asserts=self.label)]
 
-    def in_words(self, positive: str, negative: str) -> list[str]:
-        asserted = positive if self.label > 0 else negative
-        return [f"Where {self.region}, the expert expects {asserted}."]
+@dataclass(frozen=True, eq=False)
+class WholeRule(Assertion, KnowledgeSource):
+    """A rule that a linear model obeys at every point of its region."""
+
+    def knowledge(self, sample: Sample) -> list[Knowledge]:
+        numeric, pieces = pieces_of(self.region, sample.X)
+        if not pieces:
+            raise RuleError(f"No point lies in the region {str(self.region)!r}. Check its limits.")
+        points = draw_mesh(self.region, sample.X, _SPOT_CHECKS, both_sides=False)
+
+        def review(decision: Decision) -> dict[str, float]:
+            obeyed = (decision(points) >= 0) == (self.label > 0)
+            return {"pieces": len(pieces), "points_obeyed": obeyed.mean()}
+
+        at_points = Inequalities(self.label * sparse.eye_array(len(points)), np.ones(len(points)))
+        return [
+            WholeKnowledge(
+                self.name, points, at_points, review, rule=self, numeric=numeric, pieces=pieces
+            )
+        ]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WholeKnowledge(Knowledge):
+    """The pieces of a rule's region. Its points serve only to check the result."""
+
+    rule: WholeRule
+    numeric: list[str]  # the columns of the pieces' limits
+    pieces: list[Piece]

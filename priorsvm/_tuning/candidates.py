@@ -16,6 +16,7 @@ from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings
 from priorsvm._statement.directions import Direction, DirectionKnowledge
 from priorsvm._statement.records import Price
+from priorsvm._statement.rules import WholeRule
 from priorsvm._tuning.families import BoxFamily, Family, LineFamily, ScaleFamily, SmoothFamily
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
@@ -113,6 +114,8 @@ def learns_kernels(settings: Settings, table: Table, given: Sequence[KernelLike]
     """Whether the search will learn kernels from labels. Trees do not suit very wide tables."""
     if given is not None:
         return any(as_kernel(kernel)._is_unlearned() for kernel in _listed("kernels", given))
+    if settings.statement.all(WholeRule):
+        return False
     if settings.statement.all(Direction):
         return True
     is_narrow = (
@@ -129,7 +132,8 @@ def sees_regions(settings: Settings, given: Sequence[KernelLike] | None) -> bool
         return not is_learned and any(isinstance(kernel, Regional) for kernel in kernels)
     statement = settings.statement
     has_edges = any(price.priced_regions for price in statement.all(Price))
-    return has_edges and not settings.loss.gives_risks and not statement.all(Direction)
+    needs_another_kernel = any(isinstance(r, Direction | WholeRule) for r in statement.records)
+    return has_edges and not (settings.loss.gives_risks or needs_another_kernel)
 
 
 def _families(plan: Plan) -> list[Family]:
@@ -152,6 +156,8 @@ def _kernels(plan: Plan, given: Sequence[KernelLike] | None) -> dict[str, Kernel
     if given is not None:
         kernels = [as_kernel(kernel) for kernel in _listed("kernels", given)]
         return {f"{at}: {kernel!r}": assembly.resolved(kernel) for at, kernel in enumerate(kernels)}
+    if plan.settings.statement.all(WholeRule):
+        return {"linear": Linear()}
     if plan.settings.statement.all(Direction):
         return {"boxes": Boxes()}
     gaussians = {f"gaussian {width:g}": Gaussian(width * encoder.gamma) for width in _WIDTHS}

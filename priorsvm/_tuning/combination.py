@@ -21,6 +21,7 @@ from priorsvm._tuning.paths import LogisticPath
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._boxes import SoftBoxes
+from priorsvm.kernels._families import Linear
 
 TEMPERATURE = 4.0  # a grid point's share falls by e for this much total held-out loss
 _NEGLIGIBLE = 1e-3  # of the largest share
@@ -97,7 +98,7 @@ class Refit:
         kernel = self.plan.taught(self.kernel, factor)
         landmarks = None
         is_large = np.count_nonzero(self.rule_factor) > _EXACT_CONSTRAINED_ROWS
-        if plan.imposed and is_large and not isinstance(kernel, SoftBoxes):
+        if plan.imposed and is_large and not isinstance(kernel, SoftBoxes | Linear):
             landmarks = self.grid.landmarks(_CONSTRAINED_LANDMARKS)
         bare = replace(plan.bare, rows=rows, kernel=kernel, landmarks=landmarks)
         plan = replace(plan, bare=bare, origin=plan.origin[kept], strata=plan.strata[kept])

@@ -7,7 +7,8 @@ from priorsvm._data.checks import check_choice, check_count, check_number
 from priorsvm._data.frames import as_pandas
 from priorsvm._language.region import Region
 from priorsvm._statement.records import Record
-from priorsvm._statement.rules import Rule
+from priorsvm._statement.rules import Rule, WholeRule
+from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._parameters import RegionLike, label_of
 
@@ -25,8 +26,9 @@ class MangasarianWild(Scheme):
     region : str, Region or callable
     side : {"positive", "negative"}
         The class that the rule asserts.
-    points : int, array or data frame
-        How many mesh points to draw near the data, or the mesh itself in raw units.
+    points : int, array, data frame or "all"
+        How many mesh points to draw near the data, or the mesh itself in raw units. With "all", a
+        linear model obeys the rule on the whole region (Fung, Mangasarian and Shavlik).
     weight : float
         Of each mesh point, where a training row has 1. 0 switches the rule off.
     slope : float, sequence or "learn"
@@ -51,6 +53,11 @@ class MangasarianWild(Scheme):
     def _records(self) -> list[Record]:
         region = Region(self.region)
         weight = check_number("weight", self.weight, at_least=0)
+        if isinstance(self.points, str):
+            check_choice("points, unless a number or the mesh,", self.points, ["all"])
+            if weight not in (0, 1) or np.any(self.slope):
+                raise InputError('points="all" holds without fail, so it takes no weight or slope.')
+            return [WholeRule(region, label_of(self.side))] if weight else []
         points = as_pandas(self.points, "points")
         if np.ndim(points) == 0:
             check_count("points, unless the mesh itself,", points, at_most=MOST_POINTS)
