@@ -1,0 +1,142 @@
+"""Support vector clustering."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
+
+from priorsvm._data.checks import check_number
+from priorsvm._data.distinct import Distinct
+from priorsvm._data.table import Table, dense
+from priorsvm._estimators.base import KernelModel
+from priorsvm._model.components import Cores
+from priorsvm._model.fit import Certificate
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.settings import Settings
+from priorsvm._model.training import encoder_for, read_features, read_weights
+from priorsvm._problem.losses import Hinge
+from priorsvm._runtime.threads import own_threads_for
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._families import Gaussian
+
+_TIGHTER = 8
+
+
+class SupportVectorClustering(ClusterMixin, KernelModel):
+    """Clusters of any shape, as the connected parts of the region where the rows lie.
+
+    A one-class SVM with a Gaussian kernel draws a contour around all but a share `nu` of the rows.
+    Two rows inside it are in one cluster if segments between rows link them without leaving it.
+    A row outside joins the cluster of the nearest row inside.
+
+    Parameters
+    ----------
+    gamma : float or "scale", optional
+        Of the kernel exp(−gamma·‖x − x′‖²). A larger one gives a tighter contour and more clusters.
+        By default it is 8 times "scale", at which most tables would be a single cluster.
+    nu : float
+        In (0, 1]: at most this share of the rows is left outside. Raise it if noise joins clusters.
+    standardize, missing, tol
+        As in `PriorSVC`. With `standardize=False`, the contour is that of `OneClassSVM`.
+
+    Attributes
+    ----------
+    labels_ : ndarray
+        Each training row's cluster. The largest is number 0.
+    n_clusters_ : int
+    outliers_ : ndarray
+        Whether each training row lies outside the contour.
+    support_, dual_coef_, intercept_ : ndarray
+        As in `OneClassSVM`.
+    objective_, duality_gap_ : float
+        Of the one-class problem.
+
+    Examples
+    --------
+    >>> X = [[0], [0.1], [0.2], [5], [5.1]]
+    >>> SupportVectorClustering(gamma=2).fit_predict(X).tolist()
+    [0, 0, 0, 1, 1]
+    """
+
+    _cores: Cores
+
+    def __init__(
+        self,
+        *,
+        gamma: float | str | None = None,
+        nu: float = 0.3,
+        standardize: bool = True,
+        missing: str = "error",
+        tol: float = 1e-4,
+    ) -> None:
+        self.gamma = gamma
+        self.nu = nu
+        self.standardize = standardize
+        self.missing = missing
+        self.tol = tol
+
+    def fit(
+        self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> SupportVectorClustering:
+        """Find the clusters among the rows of X. y is ignored."""
+        from priorsvm._solvers.one_class import solve_one_class
+
+        nu = check_number("nu", self.nu, above=0)
+        if nu > 1:
+            raise InputError(f"nu is a share of the rows, so it must be at most 1; got {nu!r}.")
+        settings = Settings.of(
+            loss=Hinge(1.0),
+            gamma="scale" if self.gamma is None else self.gamma,
+            standardize=self.standardize,
+            missing=self.missing,
+            tol=self.tol,
+        )
+        table = read_features(settings, X)
+        weight = read_weights(sample_weight, len(table))
+        distinct = Distinct.of(table, weight)
+        encoder = encoder_for(settings, table[distinct.first], distinct.weight)
+        points = encoder(encoder.filled(table[distinct.first]))
+        scale = encoder.gamma * (_TIGHTER if self.gamma is None else 1)
+        kernel = settings.kernel._resolved(scale, points.shape[1])
+        assert isinstance(kernel, Gaussian)
+
+        with own_threads_for(len(table)):
+            solution = solve_one_class(points, distinct.weight, kernel, nu, settings.tol)
+            # Rows on the contour are as far from it as the solver's tolerance lets them be.
+            least_f = -solution.b * (1 - settings.tol)
+            f = solution.f(points)
+            is_core = f >= min(least_f, f.max())
+            cores = Cores.of(
+                dense(points[np.flatnonzero(is_core)]),
+                distinct.weight[is_core],
+                lambda tried: solution.f(tried) >= least_f,
+                width=float(kernel.gamma) ** -0.5,
+            )
+
+        self._adopt(Predictor(encoder, [solution.f], solution.b), Certificate.of(solution))
+        self._cores = cores
+        filled = encoder.filled(table)
+        multipliers = distinct.spread(solution.multipliers / distinct.weight) * weight
+        self.labels_ = self._clusters_of(filled)
+        self.n_clusters_ = int(cores.labels.max()) + 1
+        self.outliers_ = self._predictor(filled) - solution.b < least_f
+        self.support_ = np.flatnonzero(multipliers)
+        self.dual_coef_ = multipliers[None, self.support_]
+        self.intercept_ = self._predictor.offsets
+        self._warn_if_unconverged(settings)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The one-class function, which is above 0 inside the contour."""
+        table = self._read(X)
+        return self._predictor(table)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster of the nearest training row that lies inside the contour."""
+        return self._clusters_of(self._read(X))
+
+    def _clusters_of(self, table: Table) -> np.ndarray:
+        return self._cores.nearest(dense(self._predictor.encoder(table)))
