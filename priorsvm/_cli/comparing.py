@@ -25,6 +25,8 @@ from priorsvm.files import write_table
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement
 
+_MANY_ROWS = 10_000
+
 
 @click.command()
 @training_options
@@ -67,6 +69,8 @@ def compare(
         require_knowledge(as_statement(job.scheme))
     if report and job.positive is None:
         raise InputError("--report needs two classes. Give --target a rule that picks one out.")
+    if len(job.y) > _MANY_ROWS and holdout is None:
+        click.echo("This fits every model in each fold. --holdout 0.3 is much quicker.", err=True)
     with workers(jobs, scheduler) as n_jobs:
         comparison = priorsvm.compare(
             _candidates(job.scheme),
