@@ -1,6 +1,7 @@
 """Kernel classifiers that use what experts know: costs, confidences and rules."""
 
 from priorsvm._estimators.any_classifier import PriorClassifier
+from priorsvm._estimators.clustering import SupportVectorClustering
 from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svc_cv import PriorSVCCV
@@ -23,6 +24,7 @@ __all__ = [
     "PriorSVR",
     "Region",
     "Scheme",
+    "SupportVectorClustering",
     "available_schemes",
     "compare",
     "load",

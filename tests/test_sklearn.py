@@ -8,7 +8,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
-from priorsvm import OnlinePriorSVC, PriorClassifier, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
+from priorsvm import (
+    OnlinePriorSVC,
+    PriorClassifier,
+    PriorSVC,
+    PriorSVCCV,
+    PriorSVR,
+    SupportVectorClustering,
+    make_scheme,
+)
 from priorsvm.metrics import evaluate, utility_scorer
 
 ESTIMATORS = {
@@ -23,6 +31,9 @@ ESTIMATORS = {
     "online": OnlinePriorSVC(),
     "any classifier": PriorClassifier(LogisticRegression(tol=1e-10, max_iter=1000)),
     "regressor": PriorSVR(),
+    "regressor with knowledge": PriorSVR(make_scheme("bound", at_most=1e6)),
+    "invariance": PriorSVC(make_scheme("invariance", transform={"x0": "x0 + 0.01"})),
+    "clustering": SupportVectorClustering(),
 }
 
 

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, clone
 
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._estimators.base import KernelModel
-from priorsvm._model.regression import fit_regression
+from priorsvm._model.fit import Certificate
+from priorsvm._model.model import Model
+from priorsvm._model.regression import RegressionPlan
+from priorsvm._model.review import Review
 from priorsvm._model.settings import Settings
+from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm.kernels._names import KernelLike
+from priorsvm.schemes._base import Scheme
 
 
 class PriorSVR(RegressorMixin, KernelModel):
@@ -24,6 +30,8 @@ class PriorSVR(RegressorMixin, KernelModel):
 
     Parameters
     ----------
+    scheme : str or Scheme
+        Any sum of "wu_srihari" for confidences, "monotone", "bound" and "invariance".
     loss : {"epsilon_insensitive", "squared"}
         (|residual| − epsilon)₊, or residual², which ignores `epsilon`.
     epsilon : float
@@ -36,11 +44,12 @@ class PriorSVR(RegressorMixin, KernelModel):
     [7.0]
     """
 
-    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "confidence": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def __init__(
         self,
+        scheme: str | Scheme = "original",
         *,
         C: float = 1.0,
         loss: str = "epsilon_insensitive",
@@ -58,6 +67,7 @@ class PriorSVR(RegressorMixin, KernelModel):
         max_iter: int | None = None,
         verbose: bool = False,
     ) -> None:
+        self.scheme = scheme
         self.C = C
         self.loss = loss
         self.epsilon = epsilon
@@ -74,11 +84,46 @@ class PriorSVR(RegressorMixin, KernelModel):
         self.max_iter = max_iter
         self.verbose = verbose
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> PriorSVR:
-        """Fit to the rows of X and the numbers y."""
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        confidence: ArrayLike | None = None,
+    ) -> PriorSVR:
+        """Fit to the rows of X and the numbers y. `confidence` is in (0, 1], for "wu_srihari"."""
+        plan = self._plan(X, y, sample_weight, confidence)
+        with plan.settings.controls() as controls:
+            solver = partial(plan.solve_centred, controls=controls)
+            self._adopt_solution(*plan.solve(plan.settings.C, solver))
+        self._warn_if_unconverged(plan.settings)
+        return self
+
+    def formulate(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        confidence: ArrayLike | None = None,
+    ) -> Model:
+        """The problem that `fit` would solve, as a `Model` to read, extend and solve."""
+        return Model._of(self._plan(X, y, sample_weight, confidence), clone(self)._fitted_copy)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The fitted function at the rows of X, within any stated bounds."""
+        table = self._read(X)
+        return self._predictor(table)
+
+    def _plan(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, confidence: ArrayLike | None
+    ) -> RegressionPlan:
         squared = check_choice("loss", self.loss, ["epsilon_insensitive", "squared"]) == "squared"
         epsilon = check_number("epsilon", self.epsilon, at_least=0)
         settings = Settings.of(
+            scheme=self.scheme,
+            is_regression=True,
             loss=Hinge(2.0 if squared else 1.0),
             C=self.C,
             kernel=self.kernel,
@@ -95,14 +140,23 @@ class PriorSVR(RegressorMixin, KernelModel):
             verbose=self.verbose,
             X=X,
         )
-        fitted = fit_regression(settings, 0.0 if squared else epsilon, X, y, sample_weight)
-        self._adopt(fitted.predictor, fitted.certificate)
-        self.intercept_ = np.array([fitted.predictor.offset])
-        self.support_ = fitted.support
-        self._warn_if_unconverged(settings)
-        return self
+        tube = 0.0 if squared else epsilon
+        return RegressionPlan.for_targets(settings, tube, X, y, sample_weight, confidence)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The fitted function at the rows of X."""
-        table = self._read(X)
-        return self._predictor(table)
+    def _adopt_solution(self, plan: RegressionPlan, solution: Solution) -> None:
+        predictor, reviews = plan.regression(solution)
+        self._adopt(predictor, Certificate.of(solution))
+        self.scheme_ = plan.settings.scheme
+        self.knowledge_ = reviews
+        self.intercept_ = predictor.offsets
+        self.support_ = np.flatnonzero(plan.multipliers(solution.multipliers))
+
+    def _fitted_copy(
+        self, plan: RegressionPlan, solution: Solution, C: float, reviews: list[Review]
+    ) -> PriorSVR:
+        """What `Model.solve` returns."""
+        fitted = clone(self).set_params(C=C)
+        fitted._adopt_solution(plan, solution)
+        fitted.knowledge_ += reviews
+        fitted._warn_if_unconverged(plan.settings)
+        return fitted

@@ -21,6 +21,7 @@ from priorsvm._evaluation.noise import Losses
 from priorsvm._runtime.jobs import run_jobs
 from priorsvm._statement.bounds import Bound, BoundPull
 from priorsvm._statement.directions import Direction
+from priorsvm._statement.invariances import Symmetry
 from priorsvm._statement.records import Record
 from priorsvm._statement.rules import Assertion
 from priorsvm._statement.statement import Statement
@@ -105,7 +106,9 @@ def check_knowledge(
 
 def knowledge_in(statement: Statement) -> list[Record]:
     """The directions, bounds and rules, each once."""
-    stated = [r for r in statement.records if isinstance(r, Direction | Bound | Assertion)]
+    stated = [
+        r for r in statement.records if isinstance(r, Direction | Bound | Assertion | Symmetry)
+    ]
     return list(dict.fromkeys(stated))
 
 
@@ -113,7 +116,7 @@ def require_knowledge(statement: Statement) -> None:
     if not knowledge_in(statement):
         raise InputError(
             "The scheme states no direction, bound or rule, so there is nothing to check. "
-            'They come from "monotone", "risk" and "mangasarian_wild".'
+            'They come from "monotone", "risk", "mangasarian_wild" and "invariance".'
         )
 
 

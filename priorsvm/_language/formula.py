@@ -28,6 +28,11 @@ class Formula:
         """The columns that it names, in written order."""
         return tuple(dict.fromkeys(parse_formula(self.text).columns()))
 
+    @property
+    def bare_column(self) -> str | None:
+        """The column, if the formula is nothing else."""
+        return self.columns[0] if parse_formula(self.text).op == "column" else None
+
     def __call__(self, table: Table) -> np.ndarray:
         """Its value in each row, which must be a finite number."""
         columns = {name: self._column(table, name) for name in self.columns}

@@ -34,16 +34,16 @@ class Course:
     """A problem's rows on the axes, ready for any part of them to be learned from."""
 
     layout: Layout
-    rows: Labelled  # the cost of a mesh point is 0 here, since it is no evidence
+    rows: Labelled  # the cost of a rule's points is 0 here, since they are no evidence
 
     @classmethod
     def of(
-        cls, layout: Layout, problem: Problem, is_training: np.ndarray, repeats: float
+        cls, layout: Layout, problem: Problem, is_evidence: np.ndarray, repeats: float
     ) -> Course:
         rows = problem.rows
         axes = np.ascontiguousarray(on_axes(rows.X, layout.mix, layout.knots).T, np.float32)
         margin = rows.margin * problem.loss.gives_risks  # a hinge's margin is no log-odds
-        return cls(layout, Labelled(axes, rows.y, rows.cost * is_training, margin, repeats))
+        return cls(layout, Labelled(axes, rows.y, rows.cost * is_evidence, margin, repeats))
 
     def lesson(self, factor: np.ndarray | float = 1.0, seed: int = 0) -> Lesson:
         """From the rows with their costs multiplied by this. Those at 0 are never seen."""

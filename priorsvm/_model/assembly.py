@@ -16,6 +16,7 @@ from priorsvm._model.settings import MOST_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, Rows
 from priorsvm._statement.bounds import BoundMesh
 from priorsvm._statement.demands import Mesh
+from priorsvm._statement.invariances import Copies
 from priorsvm._statement.records import Price, Record
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
@@ -138,6 +139,8 @@ class Assembly:
         )
 
     def _mesh(self, mesh: Mesh, number: int) -> MeshPart:
+        if isinstance(mesh, Copies):
+            return self._copies(mesh, number)
         if mesh.label not in (1, -1):
             raise InputError(f"A mesh's label must be 1 or -1; got {mesh.label!r}.")
         points = self.encoder.read(mesh.points, "points")
@@ -148,6 +151,14 @@ class Assembly:
         margin = wanted - fixed_relief
         rows = Rows(self.encoder(points), mesh.label * ones, cost, margin, G)
         return MeshPart(rows, strata_of(rows.y, cost, ones, number), mesh, points)
+
+    def _copies(self, mesh: Copies, number: int) -> MeshPart:
+        """The copies are priced where they lie, as if they were training rows."""
+        points = self.encoder.filled(mesh.points)
+        rows = self.rows(replace(mesh.of, X=points)).rows
+        rows = replace(rows, cost=mesh.weight * rows.cost)
+        alike = np.ones(len(rows))
+        return MeshPart(rows, strata_of(rows.y, alike, alike, number), mesh, points)
 
 
 def _tilts(record: Record, ignored: tuple[str, ...]) -> bool:

@@ -14,6 +14,7 @@ from priorsvm._model.review import Review
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.directions import Direction
+from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InfeasibleError, InputError
@@ -64,6 +65,9 @@ def review_bounds(sample: Sample, predictor: Predictor) -> list[Review]:
     for reach in predictor.clamp.reaches:
         bound = reach.bound
         inside = bound.contains(sample.X)
+        observed = {"observed_rate": share(sample.y > 0, inside)}
+        if isinstance(bound, ValueBound):
+            observed = {"targets_within": share(bound.side * (sample.y - bound.risk) >= 0, inside)}
         reviews.append(
             {
                 "name": bound.name,
@@ -71,7 +75,7 @@ def review_bounds(sample: Sample, predictor: Predictor) -> list[Review]:
                 "rows": float(sample.weight @ inside),
                 "rows_reached": float(sample.weight @ reach.covers(sample.X, {})),
                 "rows_active": share(bound.side * (unclamped - bound.log_odds) < 0, inside),
-                "observed_rate": share(sample.y > 0, inside),
+                **observed,
             }
         )
     return reviews

@@ -7,7 +7,9 @@ import numpy as np
 from priorsvm._language.notation import Line, Maths, as_latex, as_text
 from priorsvm._model.assembly import TILT, MeshPart
 from priorsvm._model.plan import Plan
+from priorsvm._model.regression import RegressionPlan
 from priorsvm._statement.bounds import BoundMesh
+from priorsvm._statement.invariances import Copies
 from priorsvm._statement.records import Price, Weighting
 
 Entry = tuple[str, Line]  # a heading, which is empty on all but a section's first line
@@ -66,10 +68,13 @@ def _inequality(plan: Plan, reached: str, margin: str, slack: str) -> str:
 
 
 def _margins(plan: Plan) -> Line:
+    rows = f"for the {len(plan.training.given)} rows"
+    if isinstance(plan, RegressionPlan):
+        slack = "" if np.isinf(plan.settings.C) else " + ξ_i,  ξ_i ≥ 0"
+        return Maths(f"|y_i − F(x_i)| ≤ {plan.epsilon:g}{slack}  "), rows
     margins = np.unique(plan.bare.rows.margin[plan.is_training_row])
     margin = f"{margins[0] + 0:g}" if len(margins) == 1 else "r_i"
-    rows = len(plan.training.given)
-    return Maths(_inequality(plan, "y_i·F(x_i)", margin, "ξ_i") + "  "), f"for the {rows} rows"
+    return Maths(_inequality(plan, "y_i·F(x_i)", margin, "ξ_i") + "  "), rows
 
 
 def _mesh_penalty(plan: Plan, number: int, part: MeshPart) -> list[Line]:
@@ -82,6 +87,8 @@ def _mesh_penalty(plan: Plan, number: int, part: MeshPart) -> list[Line]:
 
 def _mesh_margins(plan: Plan, number: int, part: MeshPart) -> Line:
     mesh = part.mesh
+    if isinstance(mesh, Copies):
+        return (f"the same, with the row's weight, for a copy of each row by the {mesh.name}",)
     reached = "F(t_j)" if mesh.label > 0 else "−F(t_j)"
     slope = ""
     if part.rows.G.size:
@@ -111,6 +118,8 @@ def _function(plan: Plan) -> list[Line]:
     C = "∞" if np.isinf(plan.settings.C) else f"{plan.settings.C:g}"
     positive = plan.training.labels.positive_label
     lines: list[Line] = [(Maths(f"{F},  C = {C},  y_i = +1"), f" for the class {positive}")]
+    if isinstance(plan, RegressionPlan):
+        lines = [(Maths(f"{F},  C = {C}"),)]
     if problem.landmarks is not None:
         count = problem.landmarks.shape[0]
         lines.append((Maths("f = Σ_j c_j·K(·, z_j)"), f" on {count} centres ", Maths("z_j")))
@@ -143,7 +152,8 @@ def _weights(plan: Plan) -> list[Line]:
 
 
 def _margin_lines(plan: Plan) -> list[Line]:
-    if len(np.unique(plan.bare.rows.margin[plan.is_training_row])) == 1:
+    margins = np.unique(plan.bare.rows.margin[plan.is_training_row])
+    if len(margins) == 1 or isinstance(plan, RegressionPlan):
         return []
     weightings = plan.settings.statement.all(Weighting)
     return _product("r_i", [line for record in weightings for line in record.margin_notation()])

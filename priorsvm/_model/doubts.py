@@ -183,7 +183,10 @@ def warn_of_guessed_positive(
 
 def _takes_sides(statement: Statement, sample: Sample) -> bool:
     is_one_sided = MeshSource | KnowledgeSource | Promise
-    if any(isinstance(record, is_one_sided) for record in statement.records):
+    if any(
+        isinstance(record, is_one_sided) and not record.suits_many_classes
+        for record in statement.records
+    ):
         return True
     if not statement.has_plain_costs:
         return True

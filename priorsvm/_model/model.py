@@ -1,4 +1,4 @@
-"""The open model: a classifier's convex problem, to read, extend and solve."""
+"""The open model: an estimator's convex problem, to read, extend and solve."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ if TYPE_CHECKING:
 
     from priorsvm._solvers.cvxpy_model import Primal
 
-Finish = Callable[[Plan, Solution, float, list[Review]], Any]  # makes the fitted estimator
+Finish = Callable[[Any, Solution, float, list[Review]], Any]  # the fitted estimator, from its plan
 
 
 class Model:
-    """The problem that `PriorSVC.fit` would solve, open to additions. `formulate` makes one.
+    """The problem that `fit` would solve, open to additions. `formulate` makes one.
 
     F = f + b is the fitted function. It is larger for the positive class, and under the logistic
-    loss it is the log-odds. `print(model)` shows the problem.
+    loss it is the log-odds. In a regression it is the prediction. `print(model)` shows the problem.
 
     Examples
     --------
@@ -104,6 +104,7 @@ class Model:
         """The slack ξ of each training row, in your order. A row of weight 0 has none, and gets 0.
 
         Under another loss than the hinge it is the row's margin minus y·F, and may be negative.
+        In a regression it is how far |y − F| exceeds epsilon.
         """
         return self._unknowns.slack
 
@@ -136,7 +137,7 @@ class Model:
     # Solving
 
     def solve(self, C: float | None = None) -> Any:
-        """A fitted, certified `PriorSVC`. The model stays open.
+        """A fitted, certified `PriorSVC` or `PriorSVR`. The model stays open.
 
         If the additions cannot all hold, the error names those that conflict, and the latest of
         them is removed.
@@ -164,7 +165,8 @@ class Model:
     def multipliers(self) -> np.ndarray | None:
         """The multiplier of each training row in your order, or None before solving.
 
-        Repeated rows share theirs. An added constraint has its own `dual_value`.
+        Repeated rows share theirs. An added constraint has its own `dual_value`. In a regression
+        it is above 0 where the row pulls F up, and below 0 where it pulls F down.
         """
         latest = self._latest()
         return None if latest is None else self._plan.multipliers(latest.multipliers)
@@ -176,7 +178,8 @@ class Model:
         """The primal problem in cvxpy. Its optimal value is the fitted `objective_`.
 
         The first constraint holds the margins of the distinct rows, in your order, and then those
-        of any mesh. `theta` are coordinates of f in which ‖f‖ = ‖theta‖.
+        of any mesh. A regression has two for each row. `theta` are coordinates of f in which
+        ‖f‖ = ‖theta‖.
         """
         return self._stated().problem
 

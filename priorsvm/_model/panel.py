@@ -22,6 +22,7 @@ from priorsvm._problem.definition import Solution
 from priorsvm._runtime.threads import own_threads_for
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
+from priorsvm._statement.invariances import Symmetry
 
 if TYPE_CHECKING:
     from priorsvm._solvers.stored_pairs import StoredPairs
@@ -132,7 +133,8 @@ def _solved(
     """One contest by the usual solvers, and the positions of its rows in the sample."""
     plan, rows = contest_plan(settings, training, sides)
     solution = solve(plan.problem(settings.C), settings.solver, replace(controls, polish=False))
-    return solution, rows[plan.origin]
+    trained = plan.is_training_row
+    return replace(solution, multipliers=solution.multipliers[trained]), rows[plan.origin[trained]]
 
 
 def _stored_pairs(settings: Settings, training: Training) -> StoredPairs | None:
@@ -141,6 +143,8 @@ def _stored_pairs(settings: Settings, training: Training) -> StoredPairs | None:
 
     is_left_to_us = settings.solver == "auto" and not settings.max_iter
     if not is_left_to_us or training.is_for_learning or settings.landmarks is not None:
+        return None
+    if settings.statement.all(Symmetry):
         return None
     assembly = Assembly(settings, training.encoder)
     part = assembly.rows(training.sample)

@@ -1,10 +1,12 @@
-"""A classifier's problem on rows in memory, and the way from its solution back to the caller."""
+"""A problem on rows in memory, and the way from its solution back to the caller."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
+from typing import Self
 
 import numpy as np
 
@@ -34,6 +36,7 @@ from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.demands import Knowledge
 from priorsvm._statement.directions import Direction, DirectionKnowledge, opposed_columns
+from priorsvm._statement.invariances import Copies
 from priorsvm._statement.rules import WholeKnowledge
 from priorsvm.exceptions import InfeasibleError
 from priorsvm.kernels._algebra import Kernel
@@ -93,9 +96,20 @@ class Plan:
         """The rows, as kernels are learned from them."""
         sample = self.training.sample
         directions = [k.direction for k in self.knowledge if isinstance(k, DirectionKnowledge)]
-        layout = Layout.of(self.training.encoder, sample, directions)
+        are_copies = [isinstance(part.mesh, Copies) for part in self.meshes]
+        copies = [part.points for part in compress(self.meshes, are_copies)]
+        layout = Layout.of(self.training.encoder, sample._with_copies(copies), directions)
         doubts.warn_of_flattened(layout.flattened)
-        return Course.of(layout, self.bare, self.is_training_row, float(sample.weight.mean()))
+        is_evidence = self.per_row(np.ones(len(sample.y)), are_copies)
+        return Course.of(layout, self.bare, is_evidence, float(sample.weight.mean()))
+
+    def per_row(self, on_sample: np.ndarray, on_meshes: Sequence[np.ndarray | float]) -> np.ndarray:
+        """A value for each row of the problem, from those for the sample and for each mesh."""
+        on_points = (
+            np.broadcast_to(values, len(part.rows))
+            for values, part in zip(on_meshes, self.meshes, strict=True)
+        )
+        return np.concatenate([on_sample, *on_points])[self.origin]
 
     def taught(self, kernel: Kernel, factor: np.ndarray | float = 1.0) -> Kernel:
         """The kernel once it has been learned, from the rows at these shares of their costs."""
@@ -135,7 +149,7 @@ class Plan:
         """The whole problem at this C."""
         return with_knowledge(at_C(self.bare, C), self.imposed, self.training.encoder, self.policy)
 
-    def solve(self, C: float, solver: Callable[[Problem], Solution]) -> tuple[Plan, Solution]:
+    def solve(self, C: float, solver: Callable[[Problem], Solution]) -> tuple[Self, Solution]:
         """Solve, and again for as long as some knowledge finds more to ask.
 
         The plan that is returned has the knowledge of the last round.
@@ -221,8 +235,7 @@ class Plan:
         """The multiplier of each of the caller's rows. Repeats share theirs by weight."""
         training = self.training
         trained = self.is_training_row
-        of_distinct = np.zeros(len(training.sample.y))
-        of_distinct[self.origin[trained]] = of_problem[trained]
+        of_distinct = np.bincount(self.origin[trained], of_problem[trained], len(training.sample.y))
         per_weight = training.distinct.spread(of_distinct / training.sample.weight)
         return per_weight * training.given.weight
 
@@ -238,7 +251,7 @@ class Plan:
                         f"points of {item.name!r}, which may then not hold. Loosen the caps."
                     )
 
-    def _refined(self, solution: Solution) -> Plan | None:
+    def _refined(self, solution: Solution) -> Self | None:
         """The plan with what the knowledge asks after seeing this fit, or None if that is all."""
         knowledge = list(self.knowledge)
         for at, item in enumerate(self.knowledge):

@@ -2,70 +2,165 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import binom
 
 from priorsvm._data.checks import check_per_row
-from priorsvm._data.distinct import Distinct
-from priorsvm._data.labels import as_column
+from priorsvm._data.labels import Labels, as_column
 from priorsvm._data.oddities import warn_of_odd_categories
-from priorsvm._data.table import Matrix, stack_rows
+from priorsvm._data.table import stack_rows
+from priorsvm._decisions.policy import Policy
+from priorsvm._decisions.two_classes import BySign
 from priorsvm._model import doubts
-from priorsvm._model.assembly import Assembly, Part, at_C
-from priorsvm._model.fit import Certificate
+from priorsvm._model.assembly import Assembly, Part
+from priorsvm._model.batch import Batch
+from priorsvm._model.bounding import checked_clamp, for_drawn_points, review_bounds
 from priorsvm._model.landmarks import strata_of
+from priorsvm._model.plan import Plan
 from priorsvm._model.predictor import Predictor
+from priorsvm._model.review import Review, review_copies, review_knowledge
 from priorsvm._model.settings import Settings
-from priorsvm._model.training import encoder_for, read_features, read_weights
-from priorsvm._problem.definition import Rows
+from priorsvm._model.training import (
+    Training,
+    encoder_for,
+    read_confidence,
+    read_features,
+    read_weights,
+)
+from priorsvm._problem.definition import Problem, Rows, Solution
+from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
+from priorsvm._statement.directions import Direction, opposed_columns
+from priorsvm._statement.invariances import Copies
+from priorsvm._statement.quantities import ValueBound
+from priorsvm._statement.sample import Sample
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._families import Linear
+
+_SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes
+_UNLIKELY = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
-    """A fitted regression. `support` lists the caller's rows that shape it."""
+class _TwoSided(Assembly):
+    """Builds the rows of a regression, whose sample has the targets as its y."""
 
-    predictor: Predictor
-    certificate: Certificate
-    support: np.ndarray
+    epsilon: float
+
+    def rows(self, sample: Sample) -> Part:
+        """Rows that ask for F ≥ y − epsilon, then rows that ask for F ≤ y + epsilon."""
+        X = self.encoder(sample.X)
+        side = np.repeat([1.0, -1.0], len(sample.y))
+        cost = np.tile(sample.weight * self.settings.statement.counts(sample), 2)
+        margin = side * np.tile(sample.y, 2) - self.epsilon
+        rows = Rows(stack_rows([X, X]), side, cost, margin, np.empty((len(side), 0)))
+        alike = np.ones(len(side))
+        return Part(rows, strata_of(alike, alike, cost))
 
 
-def fit_regression(
-    settings: Settings, epsilon: float, X: Any, y: ArrayLike, sample_weight: ArrayLike | None
-) -> Regression:
-    """Fit F to the numbers y, with no loss within `epsilon` of them."""
+@dataclass(frozen=True, eq=False)
+class RegressionPlan(Plan):
+    """The two rows of a point share its place in `origin`."""
+
+    epsilon: float
+
+    @classmethod
+    def for_targets(
+        cls,
+        settings: Settings,
+        epsilon: float,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        confidence: ArrayLike | None,
+    ) -> RegressionPlan:
+        """The problem of fitting F to the numbers y, with no loss within `epsilon` of them."""
+        training = _read_training(settings, X, y, sample_weight, confidence)
+        statement = settings.statement
+        sample = training.sample
+        assembly = _TwoSided(settings, training.encoder, epsilon)
+        meshes = assembly.meshes(sample)
+        part, kept = Part.joined([assembly.rows(sample), *meshes]).costly()
+        points = len(sample.y)
+        origin = np.where(kept < points, kept, kept - points)
+        if not (origin < points).any():
+            raise InputError(
+                "The scheme's weight is zero in every row, so there is nothing to fit."
+            )
+        bare = assembly.problem(part)
+        is_line = isinstance(bare.kernel, Linear)
+        directions = [d for d in statement.all(Direction) if is_line or d.region is None]
+        doubts.warn_of_flattened(opposed_columns(directions))
+        clamp = checked_clamp(statement, training.encoder, sample.X)
+        _warn_of_contradicted_bounds(statement, sample)
+        knowledge = statement.knowledge(sample)
+        return cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp, epsilon)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """One that leaves F as it is."""
+        return BySign(Statement())
+
+    def solve_centred(self, problem: Problem, controls: Controls) -> Solution:
+        """The offset absorbs a shift of y, and the solvers measure accuracy against its spread."""
+        targets = self.training.sample.y
+        level = (targets.min() + targets.max()) / 2 if problem.offset else 0.0
+        rows = replace(problem.rows, margin=problem.rows.margin - level * problem.rows.y)
+        solution = solve(replace(problem, rows=rows), self.settings.solver, controls)
+        return replace(solution, b=solution.b + level)
+
+    def regression(self, solution: Solution) -> tuple[Predictor, list[Review]]:
+        """The fitted function within its bounds, and a record of each piece of knowledge."""
+        predictor = replace(self.predictor(solution), clamp=self.clamp)
+        reviewed = for_drawn_points(predictor)
+        reviews = [review_copies(p.mesh) for p in self.meshes if isinstance(p.mesh, Copies)]
+        reviews += [review_knowledge(item, reviewed, self.policy, None) for item in self.knowledge]
+        reviews += review_bounds(self.training.sample, predictor)
+        return self.settings.for_new_rows(predictor), reviews
+
+    def multipliers(self, of_problem: np.ndarray) -> np.ndarray:
+        """Above 0 where a row pulls F up, and below 0 where it pulls F down."""
+        return super().multipliers(self.bare.rows.y * of_problem)
+
+
+def _warn_of_contradicted_bounds(statement: Statement, sample: Sample) -> None:
+    """A sign test: under a true bound, no more than about half of the targets lie beyond it."""
+    for bound in statement.all(ValueBound):
+        targets = sample.y[bound.contains(sample.X)]
+        beyond = int(np.sum(bound.side * (targets - bound.risk) < 0))
+        if binom.sf(beyond - 1, len(targets), 0.5) < _UNLIKELY:
+            doubts.warn(
+                f"The data contradicts {bound.name!r}: y is beyond that in {beyond} of its "
+                f"{len(targets)} distinct rows. The bound is kept all the same."
+            )
+
+
+def _read_training(
+    settings: Settings,
+    X: Any,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    confidence: ArrayLike | None,
+) -> Training:
+    statement = settings.statement
     table = read_features(settings, X)
-    target = check_per_row("y", as_column(y, len(table)), len(table))
-    distinct = Distinct.of(table, read_weights(sample_weight, len(table)), target)
-    doubts.warn_of_light_weights(distinct.weight.mean(), settings.C)
-    points = table[distinct.first]
-    target = target[distinct.first]
-    encoder = encoder_for(settings, points, distinct.weight)
+    rows = len(table)
+    targets = check_per_row("y", as_column(y, rows), rows)
+    weight = read_weights(sample_weight, rows)
+    given = Batch(table, targets, weight, read_confidence(statement, confidence, rows))
+    merged, distinct = given.merged()
+    doubts.warn_of_light_weights(merged.weight.mean(), settings.C)
+    encoder = encoder_for(settings, merged.table, merged.weight)
     warn_of_odd_categories(table)
-
-    # The offset absorbs a shift of y, and the solvers measure accuracy against its spread.
-    level = (target.min() + target.max()) / 2 if settings.offset else 0.0
-    part = _two_sided(encoder(encoder.filled(points)), target - level, distinct.weight, epsilon)
-    problem = at_C(Assembly(settings, encoder).problem(part), settings.C)
-    with settings.controls() as controls:
-        solution = solve(problem, settings.solver, controls)
-
-    from_below, from_above = np.split(solution.multipliers, 2)
-    return Regression(
-        settings.for_new_rows(Predictor(encoder, [solution.f], solution.b + level)),
-        Certificate.of(solution),
-        np.flatnonzero(distinct.spread(from_below - from_above)),
-    )
-
-
-def _two_sided(X: Matrix, target: np.ndarray, weight: np.ndarray, epsilon: float) -> Part:
-    """Rows that ask for F ≥ target − epsilon, then rows that ask for F ≤ target + epsilon."""
-    side = np.repeat([1.0, -1.0], len(target))
-    cost = np.tile(weight, 2)
-    margin = side * np.tile(target, 2) - epsilon
-    rows = Rows(stack_rows([X, X]), side, cost, margin, np.empty((len(side), 0)))
-    alike = np.ones(len(side))
-    return Part(rows, strata_of(alike, alike, cost))
+    sample = merged.as_sample(encoder, positive_share=np.nan)
+    for region in statement.regions:
+        inside = region.contains(encoder.filled(table))
+        doubts.warn_of_region(region, sample.X, matches=int((weight[inside] > 0).sum()))
+    doubts.warn_of_imputed_rules(statement, table)
+    return Training(given, sample, distinct, encoder, _SIDES, False, [])

@@ -17,6 +17,7 @@ from priorsvm._statement.bounds import BoundMesh
 from priorsvm._statement.caps import CapKnowledge
 from priorsvm._statement.demands import Knowledge
 from priorsvm._statement.directions import DirectionKnowledge
+from priorsvm._statement.invariances import Copies
 from priorsvm._statement.rules import WholeKnowledge, side_of
 from priorsvm._statement.sample import Sample
 
@@ -43,6 +44,11 @@ def review_meshes(
         mesh = part.mesh
         if isinstance(mesh, BoundMesh):  # its bound has the record
             continue
+        if isinstance(mesh, Copies):
+            own, copied = (policy.flags(rows, predictor(rows)) for rows in (sample.X, part.points))
+            alike = float(np.average(own == copied, weights=sample.weight))
+            reviews.append(review_copies(mesh) | {"rows_decided_alike": alike})
+            continue
         learned, v = np.split(v, [part.rows.G.shape[1]])
         inside = part.points
         covered = np.zeros(len(sample.y), bool)
@@ -63,6 +69,10 @@ def review_meshes(
             }
         )
     return reviews
+
+
+def review_copies(copies: Copies) -> Review:
+    return {"name": copies.name, "holds": NEAR_THE_DATA, "points": len(copies.points)}
 
 
 def review_knowledge(

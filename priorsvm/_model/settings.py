@@ -16,6 +16,7 @@ from priorsvm._model.precomputed import Precomputed
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.losses import Hinge, Logistic, Loss
 from priorsvm._solvers.controls import Controls
+from priorsvm._statement.quantities import about_a_quantity
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
@@ -76,6 +77,7 @@ class Settings:
         verbose: bool = False,
         ignore: Ignore = None,
         X: Any = None,
+        is_regression: bool = False,
     ) -> Settings:
         """Check parameters that have the names and meanings of `PriorSVC`'s.
 
@@ -83,7 +85,9 @@ class Settings:
         """
         scheme = as_scheme(scheme)
         statement = statement_of(scheme)
-        if loss.gives_risks:
+        if is_regression:
+            statement = about_a_quantity(statement)
+        elif loss.gives_risks:
             statement.require_meaning_for_risks()
         else:
             statement.require_meaning_without_risks()

@@ -42,12 +42,10 @@ class Unknowns:
 
         # The problem's rows in the order in which the caller first gave them, then the meshes.
         trained = plan.is_training_row
-        place = np.full(len(plan.training.sample.y) + 1, -1)
-        place[plan.origin[trained]] = np.flatnonzero(trained)
-        self._place_of_given = place[plan.training.distinct.home]  # −1 if it takes no part
-        places, first = np.unique(self._place_of_given, return_index=True)
-        self._own_order = places[np.argsort(first)]
-        self._own_order = self._own_order[self._own_order >= 0]
+        homes, first_given = np.unique(plan.training.distinct.home, return_index=True)
+        first_given = first_given[homes >= 0]
+        by_first = np.argsort(first_given[plan.origin[trained]], kind="stable")
+        self._own_order = np.flatnonzero(trained)[by_first]
         self.order = np.append(self._own_order, np.flatnonzero(~trained))
 
         has_slack = plan.bare.loss.has_slack
@@ -84,13 +82,14 @@ class Unknowns:
 
     @cached_property
     def slack(self) -> cp.Expression:
-        """ξ of each of the caller's rows."""
-        if np.array_equal(self._place_of_given, self._own_order):
+        """ξ of each of the caller's rows. In a regression, that is the sum of its two sides'."""
+        home = self._plan.training.distinct.home
+        origin = self._plan.origin[self._own_order]
+        if np.array_equal(home, origin):
             return self._xi
-        given = np.flatnonzero(self._place_of_given >= 0)
-        entries = np.argsort(self._own_order)[self._place_of_given[given]]
-        shape = (len(self._place_of_given), self._xi.size)
-        expression = sparse.csr_array((np.ones(len(given)), (given, entries)), shape) @ self._xi
+        distinct = len(self._plan.training.sample.y)
+        units = sparse.eye_array(distinct + 1, distinct, format="csr")  # the last is for no home
+        expression = (units[home] @ units[origin].T) @ self._xi
         self._readable[expression.id] = "xi"
         return expression
 

@@ -39,10 +39,11 @@ class Direction(KnowledgeSource):
     increasing: bool
     region: Region | None
     order: tuple[str, ...] | None = None  # of a text column's values, from low to high
+    subject: str = "risk"
 
     @property
     def name(self) -> str:
-        return f"risk {self._phrase}"
+        return f"{self.subject} {self._phrase}"
 
     @property
     def regions(self) -> list[Region]:

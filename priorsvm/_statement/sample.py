@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, join_tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,3 +37,10 @@ class Sample:
         return Sample(
             self.X[rows], self.y[rows], weight, self.confidence[rows], self.positive_share
         )
+
+    def _with_copies(self, copies: list[Table]) -> Sample:
+        """The rows, followed by changed copies of them."""
+        if not copies:
+            return self
+        rows = np.tile(np.arange(len(self.y)), 1 + len(copies))
+        return replace(self._take(rows, self.weight[rows]), X=join_tables([self.X, *copies]))

@@ -10,6 +10,7 @@ from priorsvm._data.table import Matrix, take_rows
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum
 from priorsvm._model.plan import Plan
 from priorsvm._problem.definition import Problem, Rows
+from priorsvm._statement.invariances import Copies
 from priorsvm._tuning.folds import Fold
 from priorsvm.exceptions import InputError
 
@@ -18,7 +19,7 @@ from priorsvm.exceptions import InputError
 class GridFold:
     """A fold, on the rows of the problem."""
 
-    factor: np.ndarray  # the share of each row's cost that is learned from; 1 on meshes
+    factor: np.ndarray  # the share of each row's cost that is learned from; 1 on a rule's mesh
     held: np.ndarray  # the positions of the rows that are held out
     held_weight: np.ndarray  # the sample weight that is held out in each of those
     sample_weight: np.ndarray  # that is learned from, for each row of the sample
@@ -44,7 +45,7 @@ class Grid:
             plan.bare,
             plan.strata,
             Cs,
-            [_per_row(plan, ones, factors) for factors in rule_weights],
+            [plan.per_row(ones, factors) for factors in rule_weights],
             _on_problem_rows(plan, folds),
             plan.settings.tol,
         )
@@ -62,18 +63,14 @@ class Grid:
         return take_rows(rows.X, choose_landmarks(self.strata, mass, count))
 
 
-def _per_row(plan: Plan, on_sample: np.ndarray, on_meshes: tuple[float, ...] | float) -> np.ndarray:
-    """A value for each row of the problem, from those for the sample's rows and for each mesh."""
-    sizes = [len(mesh.rows) for mesh in plan.meshes]
-    on_points = np.repeat(np.broadcast_to(on_meshes, len(sizes)), sizes)
-    return np.append(on_sample, on_points)[plan.origin]
-
-
 def _on_problem_rows(plan: Plan, folds: list[Fold]) -> list[GridFold]:
     converted = []
     for fold in folds:
-        factor = _per_row(plan, fold.train / plan.training.sample.weight, 1.0)
-        test = _per_row(plan, fold.test, 0.0)
+        share = fold.train / plan.training.sample.weight
+        # A held-out row takes its copies with it, which would give its label away.
+        on_meshes = [share if isinstance(part.mesh, Copies) else 1.0 for part in plan.meshes]
+        factor = plan.per_row(share, on_meshes)
+        test = plan.per_row(fold.test, [0.0] * len(plan.meshes))
         converted.append(GridFold(factor, np.flatnonzero(test), test[test > 0], fold.train))
     one_sided = any(len(np.unique(plan.bare.rows.y[fold.factor > 0])) < 2 for fold in converted)
     if one_sided or not any(len(fold.held) for fold in converted):

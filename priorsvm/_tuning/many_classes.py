@@ -68,7 +68,8 @@ def _one_setting(
     def at(point: Point) -> Settings:
         return replace(settings, kernel=candidates.kernels[point.kernel], C=point.C, verbose=False)
 
-    points = candidates.points
+    as_stated = (1.0,) * len(candidates.rule_weights[0])
+    points = replace(candidates, rule_weights=[as_stated]).points
     jobs = [delayed(_held_out)(at(point), training, folds) for point in points]
     F = np.array(list(run_jobs(jobs, n_jobs, "Settings" if settings.verbose else None, True)))
     sample = training.sample

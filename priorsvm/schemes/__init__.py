@@ -5,7 +5,9 @@ from priorsvm._statement.demands import Knowledge, Mesh
 from priorsvm._statement.sample import Sample
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._bound import Bounded
 from priorsvm.schemes._guarantee import Guarantee
+from priorsvm.schemes._invariance import Invariance
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone
@@ -17,7 +19,9 @@ from priorsvm.schemes._wu_srihari import WuSrihari
 
 __all__ = [
     "Actions",
+    "Bounded",
     "Guarantee",
+    "Invariance",
     "Knowledge",
     "Lin",
     "MangasarianWild",

@@ -11,7 +11,9 @@ from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme, statement_of
+from priorsvm.schemes._bound import Bounded
 from priorsvm.schemes._guarantee import Guarantee
+from priorsvm.schemes._invariance import Invariance
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone
@@ -33,6 +35,8 @@ _BUILT_IN: dict[str, type[Scheme]] = {
     "risk": Risk,
     "actions": Actions,
     "guarantee": Guarantee,
+    "invariance": Invariance,
+    "bound": Bounded,
 }
 
 

@@ -34,6 +34,12 @@ class Risk(Scheme):
     def _records(self) -> list[Record]:
         region = optional_region(self.region)
         stated = [(FLOOR, "at_least", self.at_least), (CEILING, "at_most", self.at_most)]
+        for _, name, risk in stated:
+            if isinstance(risk, int | float) and not 0 < risk < 1:
+                raise InputError(
+                    f"{name}, a probability, must be above 0 and below 1; got {risk!r}. To bound "
+                    'what PriorSVR predicts, use the scheme "bound".'
+                )
         bounds = [
             Bound(side, check_number(f"{name}, a probability,", risk, above=0, below=1), region)
             for side, name, risk in stated

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import is_count
 from priorsvm._estimators.base import KernelModel
+from priorsvm._estimators.clustering import SupportVectorClustering
 from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svc_cv import PriorSVCCV
@@ -27,7 +28,10 @@ VERSION = 2
 _MANIFEST = "model.json"
 _MOST_JSON_BYTES = 2**27
 _ARRAY_HEADER_BYTES = 512  # at most
-_ESTIMATORS = {kind.__name__: kind for kind in (PriorSVC, PriorSVCCV, OnlinePriorSVC, PriorSVR)}
+_ESTIMATORS = {
+    kind.__name__: kind
+    for kind in (PriorSVC, PriorSVCCV, OnlinePriorSVC, PriorSVR, SupportVectorClustering)
+}
 
 
 def save(model: KernelModel, path: PathLike) -> None:
@@ -80,7 +84,7 @@ def _parameters(model: KernelModel) -> Fields:
     parameters = model.get_params(deep=False)
     if isinstance(model, PriorSVCCV) and not is_count(model.cv):
         parameters["cv"] = model.n_splits_
-    if callable(model.loss):
+    if callable(parameters.get("loss")):
         parameters["loss"] = "custom"
     return parameters
 

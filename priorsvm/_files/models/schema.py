@@ -25,21 +25,26 @@ from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Toll
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.clustering import SupportVectorClustering
 from priorsvm._estimators.online import OnlinePriorSVC
+from priorsvm._estimators.svr import PriorSVR
 from priorsvm._files.models.values import Fields
 from priorsvm._language.region import Region
 from priorsvm._model.batch import Batch
 from priorsvm._model.bounding import clamp_for
+from priorsvm._model.components import Cores
 from priorsvm._model.panel import REST, Panel
 from priorsvm._model.predictor import Predictor
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.promises import Promise
+from priorsvm._statement.quantities import about_a_quantity
 from priorsvm._statement.statement import Statement
 from priorsvm._streams.state import Stream
 from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._sites import VALUE
 from priorsvm.kernels._span import Basis, Expansion
 from priorsvm.schemes._base import statement_of
+from priorsvm.schemes._registry import as_scheme
 
 
 def fields_of(model: KernelModel) -> Fields:
@@ -62,6 +67,8 @@ def fields_of(model: KernelModel) -> Fields:
         fields["mildest_action"] = model._policy.menu and model._policy.menu.mildest
     if isinstance(model, OnlinePriorSVC):
         fields["stream"] = _stream_fields(model._stream)
+    if isinstance(model, SupportVectorClustering):
+        fields["cores"] = {"points": model._cores.points, "labels": model._cores.labels}
     return fields
 
 
@@ -84,6 +91,14 @@ def restore(model: KernelModel, fields: Fields) -> None:
         model._policy = _policy(statement_of(model.scheme_), model._labels, fields)
         clamp = clamp_for(model._policy.statement, encoder, row)
         model._predictor = replace(model._predictor, clamp=clamp)
+    if isinstance(model, PriorSVR):
+        if not hasattr(model, "scheme_"):  # format 1 had no knowledge in regressions
+            model.scheme_ = as_scheme(model.scheme)
+            model.knowledge_ = []
+        clamp = clamp_for(about_a_quantity(statement_of(model.scheme_)), encoder, row)
+        model._predictor = replace(model._predictor, clamp=clamp)
+    if isinstance(model, SupportVectorClustering):
+        model._cores = _cores(fields["cores"], width)
     if isinstance(model, OnlinePriorSVC):
         model._stream = _stream(fields["stream"], width)
 
@@ -255,6 +270,12 @@ def _toll(fields: Fields) -> Toll:
     require(0 <= fields["amount"] < np.inf and np.isfinite(fields["log_odds"]))
     cap = Cap(fields["label"], float(fields["share"]), fields["region"])
     return Toll(cap, fields["amount"], fields["log_odds"])
+
+
+def _cores(fields: Fields, width: int) -> Cores:
+    points, labels = fields["points"], fields["labels"]
+    require(len(labels) and points.shape == (*labels.shape, width) and labels.dtype.kind == "i")
+    return Cores(points, labels)
 
 
 def _stream_fields(stream: Stream) -> Fields:

@@ -1,0 +1,125 @@
+"""Knowledge in `PriorSVR`, against cvxpy transcriptions and scikit-learn's SVR."""
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVR
+
+from priorsvm import PriorSVC, PriorSVR, load, make_scheme, save
+from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*outside", "ignore:.*matches no training row")
+
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame({"dose": RANDOM.uniform(0, 4, 50), "age": RANDOM.normal(size=50)})
+Y = (np.sin(X.dose) - 0.5 * X.age + RANDOM.normal(0, 0.2, 50)).to_numpy()
+NEW = pd.DataFrame({"dose": np.linspace(0, 4, 20), "age": 0.3})
+RAW = {"gamma": 0.5, "standardize": False, "tol": 1e-8}
+RISING = make_scheme("monotone", column="dose")
+
+
+def test_confidences_are_weights():
+    sure = RANDOM.uniform(0.1, 1, 50)
+    model = PriorSVR(make_scheme("wu_srihari", power=2), **RAW).fit(X, Y, confidence=sure)
+    peer = SVR(gamma=0.5, tol=1e-8).fit(X, Y, sure**2)
+    np.testing.assert_allclose(model.predict(NEW), peer.predict(NEW), atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared"])
+@pytest.mark.parametrize("level", [0, 1e6])
+def test_a_line_with_a_direction_and_a_floor(loss, level):
+    floor = make_scheme("bound", at_least=level + 0.2)
+    model = PriorSVR(RISING + floor, kernel="linear", loss=loss, **RAW).fit(X, Y + level)
+    w, b = cp.Variable(2), cp.Variable()
+    F = X.to_numpy() @ w + b
+    if loss == "squared":
+        paid = cp.sum_squares(F - Y) + cp.sum_squares(cp.pos(0.2 - F))
+    else:
+        paid = cp.sum(cp.pos(cp.abs(F - Y) - 0.1) + cp.pos(0.2 - F))
+    best = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + paid), [w[0] >= 0]).solve("CLARABEL")
+    assert model.objective_ == pytest.approx(best, rel=1e-5)
+    np.testing.assert_allclose(model.predict(X) - level, np.maximum(F.value, 0.2), atol=1e-3)
+    assert [record["holds"] for record in model.knowledge_] == ["everywhere"] * 2
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_direction_under_a_gaussian_kernel(unit):
+    settings = {"C": 10 * unit, "epsilon": 0.1 * unit}
+    free, bound = (PriorSVR(s, **settings).fit(X, unit * Y) for s in ("original", RISING))
+    assert np.diff(free.predict(NEW)).min() < -0.1 * unit
+    assert np.diff(bound.predict(NEW)).min() > -0.002 * unit
+    assert bound.knowledge_[0]["name"] == "the prediction does not fall as dose rises"
+    assert bound.knowledge_[0]["holds"] == "near the data"
+
+
+def test_a_bound_holds_wherever_a_direction_carries_it(tmp_path):
+    scheme = RISING + make_scheme("bound", region="2 < dose < 3 and age > 1", at_least=-2)
+    scheme += make_scheme("risk", region="age < -3", at_most=0.9)
+    save(PriorSVR(scheme, kernel="linear").fit(X, Y), tmp_path / "m")
+    model = load(tmp_path / "m")
+    far = pd.DataFrame({"dose": [2.5, 1e3, 1, 1e3], "age": [50, 1e4, 50, -90]})
+    predicted = model.predict(far)
+    assert predicted[[0, 1, 3]].tolist() == [-2, -2, 0.9] and predicted[2] < -2
+    np.testing.assert_allclose(model.explain(far).sum(axis=1), predicted, atol=1e-8)
+
+
+@pytest.mark.parametrize("level", [0, 1e4])
+def test_formulate_with_a_constraint_and_repeated_rows(level):
+    rows, y = pd.concat([X, X[:5]]), np.append(Y, Y[:5])
+    model = PriorSVR(C=3, **RAW).formulate(rows, y + level)
+    model.add(model.F(NEW[-3:]) >= level + 0.5)
+    model.add(model.slack[7] <= 0)
+    fitted = model.solve()
+
+    sites = np.vstack([X, NEW[-3:]])
+    values, vectors = np.linalg.eigh(rbf_kernel(sites, gamma=0.5))
+    basis = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
+    theta, b = cp.Variable(basis.shape[1]), cp.Variable()
+
+    def F(at):
+        return rbf_kernel(at, sites, gamma=0.5) @ basis @ theta + b
+
+    slack = cp.pos(cp.abs(F(rows) - y) - 0.1)
+    objective = cp.Minimize(cp.sum_squares(theta) / 2 + 3 * cp.sum(slack))
+    best = cp.Problem(objective, [F(NEW[-3:]) >= 0.5, slack[7] <= 0]).solve("CLARABEL")
+    assert fitted.objective_ == pytest.approx(best, rel=1e-5)
+    np.testing.assert_allclose(fitted.predict(NEW) - level, F(NEW).value, atol=1e-3)
+    np.testing.assert_allclose(model.slack.value, slack.value, atol=1e-3)
+    assert "|y_i − F(x_i)| ≤ 0.1 + ξ_i" in str(model)
+
+
+def test_multipliers_and_the_dual_are_those_of_svr():
+    model = PriorSVR(**RAW).formulate(X, Y)
+    fitted = model.solve()
+    peer = SVR(gamma=0.5, tol=1e-8).fit(X, Y)
+    np.testing.assert_allclose(model.multipliers[peer.support_], peer.dual_coef_[0], atol=1e-2)
+    assert model.dual().solve("CLARABEL") == pytest.approx(fitted.objective_, rel=1e-5)
+    assert model.problem.solve("CLARABEL") == pytest.approx(fitted.objective_, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        make_scheme("lin", fn_cost=2),
+        make_scheme("mangasarian_wild", region="dose > 1"),
+        make_scheme("wu_srihari", margin_power=1),
+        make_scheme("guarantee", mistake="miss", cap=0.1),
+    ],
+)
+def test_what_speaks_of_classes_is_refused(scheme):
+    with pytest.raises(InputError, match="speaks of classes"):
+        PriorSVR(scheme).fit(X, Y)
+
+
+def test_bounds_in_the_wrong_place_or_at_odds():
+    with pytest.raises(InputError, match="is for PriorSVR"):
+        PriorSVC(make_scheme("bound", at_least=0.5), loss="logistic").fit(X, Y > 0)
+    with pytest.raises(InputError, match='the scheme "bound"'):
+        make_scheme("risk", at_least=5)
+    with pytest.warns(KnowledgeWarning, match="in 50 of its 50"):
+        PriorSVR(make_scheme("bound", at_least=50)).fit(X, Y)
+    odds = make_scheme("bound", region="dose < 1", at_least=5) + RISING
+    with pytest.raises(InfeasibleError, match="at least 5"):
+        PriorSVR(odds + make_scheme("bound", region="dose > 3", at_most=2)).fit(X, Y)
