@@ -4,14 +4,21 @@ theme:
   highlightjs: false
 nav:
   - Start: index.md
+  - Jobs:
+      - guides/credit.md
+      - guides/screening.md
+      - guides/churn.md
   - Guides:
       - decisions.md
       - costs.md
+      - comparing.md
+      - report.md
       - reasons.md
       - schemes.md
       - rules.md
       - solvers.md
       - modelling.md
+      - regression.md
       - laboratory.md
       - scale.md
       - files.md

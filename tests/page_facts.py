@@ -4,6 +4,7 @@ A check gets the printed text and the variables that the page leaves behind.
 """
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
+
+import priorsvm
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
 TOL = 1e-4  # the default
@@ -198,7 +201,62 @@ def costs(printed, names):
     assert "\n100\n" in printed and "on new rows, with the stated confidence" in printed
 
 
+def credit(printed, names):
+    new = pd.read_csv("applications.csv")
+    decided = names["decisions"]
+    refused = decided.risk * 0.75 >= (1 - decided.risk) * 0.04 * new.months / 12
+    assert (decided.id == new.id).all() and ((decided.action == "bad") == refused).all()
+    assert decided.reason_3[refused].notna().mean() > 0.5
+    assert (names["model"].predict(new) == decided.action).all()
+    model = priorsvm.load("credit.priorsvm")
+    assert (
+        model.predict_proba(new.assign(months=new.months + 6))[:, 0] >= decided.risk - 1e-9
+    ).all()
+    assert "0.75 * amount" in Path("credit.html").read_text("utf-8")
+
+
+def screening(printed, names):
+    new = names["patients"][700:].reset_index()
+    flagged = pd.read_csv("flagged.csv")
+    assert flagged.risk[new.glucose > 180].min() >= 0.6
+    assert np.mean(flagged.prediction[new.state == "ill"] == "ill") > 0.9
+    actions = pd.read_csv("actions.csv").action
+    assert set(actions) == {"discharge", "test", "treat"}
+    assert (actions[flagged.prediction == "ill"] != "discharge").all()
+    assert ((actions == "treat") == (flagged.risk > 0.5)).all()
+    assert "90%" in Path("screening.html").read_text("utf-8")
+
+
+def churn(printed, names):
+    calls = names["calls"]
+    assert pd.read_csv("customers.csv").dealer.nunique() > 1000
+    saving = calls.risk * 6 * pd.read_csv("current.csv").monthly - 15
+    assert set(calls.index[calls.action == "yes"]) == set(saving.nlargest(200).index)
+    assert Path("churn.html").exists()
+
+
+def comparing(printed, names):
+    result = names["result"]
+    risk = result.risks["naive Bayes + threshold"].droplevel("fold")
+    y = names["y"][risk.index]
+    paid = np.where(risk >= 1 / 6, 1 - y, 5 * y)
+    assert np.isclose(result.table().cost["naive Bayes + threshold"], paid.mean())
+    assert "flag none" in printed
+
+
+def regression(printed, names):
+    predicted = names["model"].predict(names["doses"])
+    assert np.diff(predicted).min() > -0.05 and 60 <= predicted[3] <= predicted[4] + 0.05 <= 75.05
+    assert np.abs(predicted - 80 * names["doses"].dose / (2 + names["doses"].dose)).max() < 8
+    assert (pd.crosstab(names["ring"], names["clusters"].labels_).max() == 200).all()
+
+
 FACTS = {
+    "regression.md": regression,
+    "comparing.md": comparing,
+    "churn.md": churn,
+    "credit.md": credit,
+    "screening.md": screening,
     "README.md": readme,
     "costs.md": costs,
     "decisions.md": decisions,

@@ -21,7 +21,7 @@ import priorsvm
 DOCS = ROOT / "docs"
 PAGES = [
     page
-    for page in [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+    for page in [ROOT / "README.md", *sorted(DOCS.glob("*.md")), *sorted(DOCS.glob("guides/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
 
@@ -77,6 +77,7 @@ SCRIPTS = {
     "sweep": [],
     "speed": ["--only", "exact", "scoring", "slopes"],
     "decision_cost": [],
+    "guarantee": [],
     "scale": ["--only", "stream"],
 }
 
