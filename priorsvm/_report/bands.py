@@ -43,6 +43,16 @@ class Band:
         """The greatest risk at which the action is taken, or 0 if it never is."""
         return np.where(self.exists, self.high, 0.0)
 
+    @property
+    def is_reversed(self) -> np.ndarray:
+        """Whether the action is taken at some risks, but not at the highest."""
+        return self.exists & (self.high < 1)
+
+    @property
+    def turning_point(self) -> np.ndarray:
+        """For one of two actions, the risk at which the decision changes."""
+        return np.where(self.is_reversed, self.high, self.start)
+
     def cut(self, low: np.ndarray | float = 0.0, high: np.ndarray | float = 1.0) -> Band:
         return Band(np.maximum(self.low, low), np.minimum(self.high, high))
 

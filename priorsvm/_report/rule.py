@@ -115,8 +115,7 @@ def _deciding_regions(policy: Policy) -> list[Region]:
 
 def _threshold(trial: Trial, policy: Policy, band: Band) -> Threshold:
     held = trial.held
-    is_reversed = band.exists & (band.high < 1)
-    start = np.where(is_reversed, band.high, band.start).round(_DECIMALS)
+    start = band.turning_point.round(_DECIMALS)
 
     regions = _deciding_regions(policy)
     inside = np.reshape([region.contains(held.table) for region in regions], (-1, len(start)))
@@ -141,7 +140,7 @@ def _threshold(trial: Trial, policy: Policy, band: Band) -> Threshold:
         places=places if len(places) > 1 else [],
         unlisted=np.delete(rows, largest).sum(),
         is_set_by_place=all(np.ptp(start[kind == at]) == 0 for at in largest),
-        reversed_share=float(np.average(is_reversed, weights=held.portion)),
+        reversed_share=float(np.average(band.is_reversed, weights=held.portion)),
     )
 
 

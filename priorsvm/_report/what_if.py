@@ -11,10 +11,11 @@ from priorsvm._data.table import Table
 from priorsvm._decisions.choice import places_for, within
 from priorsvm._decisions.policy import Policy
 from priorsvm._language.formula import Amount, Formula
+from priorsvm._report.bands import bands_of, typical
 from priorsvm._report.outcome import best_without_a_model
 from priorsvm._report.trial import Trial
-from priorsvm._report.wording import in_thousand, per_thousand
-from priorsvm._statement.costs import ClassCosts, RegionCost
+from priorsvm._report.wording import in_thousand, per_thousand, percent, span
+from priorsvm._statement.costs import FLAG, ClassCosts, RegionCost
 from priorsvm._statement.records import Price
 from priorsvm._statement.statement import Statement
 
@@ -25,7 +26,7 @@ _FACTORS = (0.5, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 100)
 @dataclass(frozen=True)
 class Stop:
     factor: str
-    figures: dict[str, str]  # by heading, per 1,000 rows
+    figures: dict[str, str]  # by heading; counts and costs are per 1,000 rows
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ def _ratio_stop(trial: Trial, ratio: float) -> Stop:
         "Cost": per_thousand(trial.mean_cost(paid)),
         "Saved against no model": per_thousand(trial.mean_cost(saved)),
     }
-    return Stop(f"{ratio:g}", _counts(trial, counted) | money)
+    threshold = _threshold(trial, changed, trial.held.table)
+    return Stop(f"{ratio:g}", threshold | _counts(trial, counted) | money)
 
 
 def _region_slider(trial: Trial, stated: RegionCost) -> Slider:
@@ -76,9 +78,11 @@ def _region_slider(trial: Trial, stated: RegionCost) -> Slider:
 
 def _region_stop(trial: Trial, stated: RegionCost, factor: float) -> Stop:
     further = replace(stated, factor=factor / stated.factor)
-    actions = trial.held.actions
-    if factor != stated.factor:
-        actions = _decided_again(trial, lambda policy: _with_price(policy, further, trial.table))
+
+    def changed(policy: Policy) -> Policy:
+        return _with_price(policy, further, trial.table)
+
+    actions = trial.held.actions if factor == stated.factor else _decided_again(trial, changed)
     missed = ~trial.flagged(actions) & trial.positive
     false_alarm = trial.flagged(actions) & ~trial.positive
     inside = stated.region.contains(trial.table)
@@ -88,7 +92,16 @@ def _region_stop(trial: Trial, stated: RegionCost, factor: float) -> Stop:
         "Missed in all": missed,
         "False alarms in all": false_alarm,
     }
-    return Stop(f"{factor:g}", _counts(trial, counted))
+    threshold = _threshold(trial, changed, trial.table[np.flatnonzero(inside)])
+    return Stop(f"{factor:g}", threshold | _counts(trial, counted))
+
+
+def _threshold(trial: Trial, changed: Callable[[Policy], Policy], rows: Table) -> dict[str, str]:
+    """The risk from which these rows are flagged, if a threshold is all that decides."""
+    if trial.has_menu or trial.held.capacity is not None or not len(rows):
+        return {}
+    band = bands_of(changed(typical(trial.held.policies)), rows)[FLAG]
+    return {"Flag from a risk of": span(band.turning_point, percent)}
 
 
 def _counts(trial: Trial, counted: dict[str, np.ndarray]) -> dict[str, str]:
