@@ -13,6 +13,8 @@ from priorsvm._statement.actions import ActionTable, Menu
 from priorsvm._statement.costs import FLAG, NEGATIVE, PASS, POSITIVE, OutcomeCosts, RegionCost
 from priorsvm._statement.records import Price
 
+_USUAL = (0.05, 0.95)  # a formula's extremes would each give away one row's value
+
 
 @dataclass(frozen=True)
 class StatedCost:
@@ -92,10 +94,11 @@ def _factors(number: float, amounts: list[Amount]) -> list[Amount]:
 def _cost(subject: str, parts: list[Amount], values: np.ndarray, operator: str = "*") -> StatedCost:
     if not any(isinstance(part, Formula) for part in parts):
         return StatedCost(subject, "", span(values, _in_full if np.ptp(values) == 0 else amount))
+    usual = span(np.quantile(values, _USUAL), amount)
     if len(parts) == 1:
-        return StatedCost(subject, spelt(parts[0]), span(values, amount))
+        return StatedCost(subject, spelt(parts[0]), usual)
     terms = (f"({part})" if isinstance(part, Formula) else spelt(part) for part in parts)
-    return StatedCost(subject, f" {operator} ".join(terms), span(values, amount))
+    return StatedCost(subject, f" {operator} ".join(terms), usual)
 
 
 def _in_full(value: float) -> str:
