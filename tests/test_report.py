@@ -78,7 +78,17 @@ def risks(case="plain"):
 
 
 def with_held_out(comparison, **fields):
-    return replace(comparison, _held_out=replace(comparison._held_out, **fields))
+    """With these fields, which saving will not overwrite."""
+    inquiry = replace(comparison._inquiry, is_of_the_reported=False)
+    return replace(comparison, _held_out=replace(comparison._held_out, **fields), _inquiry=inquiry)
+
+
+def dearer_by(comparison, differences):
+    """As if our model had cost so much more than usual practice in each fold."""
+    folds = comparison.folds.assign(ours=comparison.folds["Platt + threshold"] + differences)
+    deviations = (folds - folds.mean()) * np.sqrt((1 / 3 + 1 / 2) / 2)  # Nadeau and Bengio's
+    costs = replace(comparison._costs, folds=folds, deviations=deviations)
+    return replace(comparison, folds=folds, _costs=costs)
 
 
 def numbers(text):
@@ -306,6 +316,7 @@ def test_each_statement_is_said_to_hold_and_to_help_or_not(read):
     assert "keeps this everywhere" in capped and "surely worse" in capped
     assert wording.percent(BAD[X.debt > 45].mean()) in capped and "goes against it" in capped
     assert "near the data" in rule and "Not measured" in rule
+    assert "surely worse" in read(comparison).locator(".check").nth(1).inner_text()  # measured
     warnings = page.locator("#verdict .warning").all_inner_texts()
     assert sum("data goes against" in one and "debt > 45" in one for one in warnings) == 1
 
@@ -320,8 +331,16 @@ def test_each_statement_is_said_to_hold_and_to_help_or_not(read):
 )
 def test_a_winner_is_named_only_beyond_noise(read, differences, said):
     plain = compared("plain")
-    folds = plain.folds.assign(ours=plain.folds["Platt + threshold"] + differences)
-    assert said in read(replace(plain, folds=folds)).inner_text("#standing strong")
+    assert said in read(dearer_by(plain, differences)).inner_text("#standing strong")
+
+
+def test_another_reference_or_none(read):
+    models = {"ours": model(PLAIN), "timid": model("original")}
+    options = {"costs": PLAIN, "cv": SPLITS, "baselines": False}
+    page = read(compare(models, X, Y, reference="timid", **options))
+    assert "“timid”" in page.inner_text("#standing strong")
+    assert "usual practice" not in page.inner_text("main")
+    assert "not compared" in read(compare(models, X, Y, **options)).inner_text("#standing")
 
 
 def test_a_model_that_knows_nothing_is_not_recommended(read):
@@ -372,7 +391,8 @@ def test_the_users_text_stays_text(read):
     labels = np.where(BAD, MARKUP, "good")
     entrant = model(scheme).set_params(pos_label=MARKUP)
     comparison = compare({MARKUP: entrant}, rows, labels, cv=2, repeats=1)
-    page = read(with_held_out(comparison, notes=[MARKUP]))
+    comparison.notes.append(MARKUP)
+    page = read(comparison)
     for part in ["h1", "#thresholds", "#drivers", "#statement", "#checks", "#costs", "#basis"]:
         assert MARKUP in page.inner_text(part)
     assert page.locator("img").count() == 0 and page.locator("script").count() == 1

@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_REGION, LOGISTIC, PLATT
+from priorsvm._evaluation.baselines import (
+    BOOSTED,
+    FLAG_ALL,
+    FLAG_REGION,
+    LOGISTIC,
+    ONE_ACTION,
+    PLATT,
+)
 from priorsvm._evaluation.comparison import Comparison
 from priorsvm._report.charts import Axis
 from priorsvm._report.estimates import Estimate
 
 _MEANINGS = {
-    FLAG_ALL: "act on every row",
+    FLAG_ALL: "act on every row that you can",
+    ONE_ACTION: "the cheapest single action, with no model",
     FLAG_REGION: "your rule alone, with no model",
     LOGISTIC: "a straight-line risk model",
     PLATT: "usual practice: a tuned, calibrated support vector machine",
+    BOOSTED: "a tuned risk model made of many small decision trees",
 }
 
 
@@ -24,7 +33,7 @@ class Method:
     name: str
     meaning: str
     cost: Estimate
-    difference: Estimate  # from usual practice
+    difference: Estimate  # from the reference
     verdict: str
     misses: float
     false_alarms: float
@@ -37,14 +46,20 @@ class Ranking:
 
     methods: list[Method]
     reported: Method
-    usual: Method
+    reference: Method
     surely_cheaper: list[str]  # than the reported one
     regions: list[str]
     axis: Axis  # of the costs, in percent of a bar's width
 
+    @property
+    def has_usual_reference(self) -> bool:
+        return self.reference.name == PLATT
 
-def ranking_of(comparison: Comparison) -> Ranking:
-    reported = comparison._held_out.model
+
+def ranking_of(comparison: Comparison, reported: str) -> Ranking:
+    reference = comparison._reference
+    if reference == reported and PLATT in comparison.folds:
+        reference = PLATT
     reach = comparison._quantile
     inside = comparison.mistakes.query("where == 'inside'").misses.droplevel("where")
     methods = {
@@ -58,8 +73,8 @@ def ranking_of(comparison: Comparison) -> Ranking:
             false_alarms=row.false_alarms,
             region_misses=inside[name].tolist() if len(inside) else [],
         )
-        for name, row in comparison.table(PLATT).iterrows()
-        if name != FLAG_REGION or _flags_any(comparison, name)
+        for name, row in comparison.table(reference).iterrows()
+        if name == reference or name != FLAG_REGION or _flags_any(comparison, name)
     }
     against_reported = comparison.table(reported).verdict
     least = min(0.0, *(method.cost.low for method in methods.values()))
@@ -67,7 +82,7 @@ def ranking_of(comparison: Comparison) -> Ranking:
     return Ranking(
         methods=list(methods.values()),
         reported=methods[reported],
-        usual=methods[PLATT],
+        reference=methods[reference],
         surely_cheaper=[name for name in methods if against_reported[name] == "cheaper"],
         regions=list(inside[reported].index) if len(inside) else [],
         axis=Axis(least, most if most > least else 1.0, start=0, end=100),

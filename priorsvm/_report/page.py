@@ -52,6 +52,7 @@ def render(comparison: Comparison) -> str:
     trial = Trial.of(held)
     rule = rule_of(trial)
     threshold = rule.threshold.least if rule.threshold and rule.threshold.is_fixed else None
+    ranking = ranking_of(comparison, held.model)
     positive, negative = map(wording.quoted, held.names)
     template = _environment().get_template("page.html")
     return template.render(
@@ -65,7 +66,10 @@ def render(comparison: Comparison) -> str:
         rule=rule,
         threshold=threshold,
         outcome=outcome_of(trial),
-        ranking=ranking_of(comparison),
+        ranking=ranking,
+        reference="usual practice"
+        if ranking.has_usual_reference
+        else wording.quoted(ranking.reference.name),
         sliders=sliders_of(trial),
         caps_may_slip=caps_pull_both_ways(held.policies[0]),
         calibration=calibration_of(trial),

@@ -116,7 +116,7 @@ def _grain(held: HeldOut) -> np.ndarray:
     rows = np.flatnonzero(held.weight)
     weight = held.weight[rows]
     signs = np.where(held.positive[rows], 1.0, -1.0)
-    counts = observations(held.table[rows], signs, weight)
+    counts = observations(held.table._features[rows], signs, weight)
     grain = np.zeros(len(held.weight))
     grain[rows] = weight / np.minimum(counts, np.maximum(weight, 1))
     return grain
