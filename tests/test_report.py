@@ -245,6 +245,17 @@ def test_the_slider_among_three_actions(read):
         assert shown["Cost"] == rounded([1000 * costs[BAD.astype(int), chosen].mean()])
 
 
+@pytest.mark.parametrize(
+    ("own", "stated", "rule"),
+    [("plain", "actions", "20% or more"), ("actions", "plain", "Choose the action")],
+)
+def test_a_model_with_other_actions_than_those_stated(read, own, stated, rule):
+    entrant = model(SCHEMES[own])
+    page = read(compare(entrant, X, Y, costs=SCHEMES[stated], cv=SPLITS, baselines=False))
+    assert rule in page.inner_text("#rule") and "costs of its own" in page.inner_text("#rule")
+    assert page.inner_text(".slider dl") == read(compared(stated)).inner_text(".slider dl")
+
+
 def test_the_slider_keeps_a_capacity(read):
     page = read(compared("capacity"))
     assert "at most 100 of every 1,000 rows" in page.inner_text(".headline")

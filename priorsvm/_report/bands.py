@@ -70,10 +70,15 @@ def typical(policies: list[Policy]) -> Policy:
     return replace(first, tolls=tolls, pledges=pledges)
 
 
+def mildest_of(policy: Policy) -> int:
+    """The action for a row that is taken for negative."""
+    return PASS if policy.menu is None else policy.menu.mildest
+
+
 def bands_of(policy: Policy, table: Table) -> list[Band]:
     """A band for each action, with caps and promises kept, and no regard to a capacity."""
     costs = with_tolls(policy.costs(table), policy.tolls, table)
-    mildest = PASS if policy.menu is None else policy.menu.mildest
+    mildest = mildest_of(policy)
     flag_from = np.ones(len(table))
     pass_until = np.zeros(len(table))
     for pledge in policy.pledges:

@@ -71,7 +71,8 @@ def render(comparison: Comparison) -> str:
         if ranking.has_usual_reference
         else wording.quoted(ranking.reference.name),
         sliders=sliders_of(trial),
-        caps_may_slip=caps_pull_both_ways(held.policies[0]),
+        caps_may_slip=caps_pull_both_ways(trial.policies[0]),
+        has_other_actions=trial.has_other_actions,
         calibration=calibration_of(trial),
         curve=curve_of(trial, threshold),
         drivers=drivers_of(held.importances),

@@ -9,8 +9,8 @@ import numpy as np
 
 from priorsvm._decisions.policy import Policy
 from priorsvm._language.region import Region
-from priorsvm._report.bands import Band, bands_of, risk_of, typical
-from priorsvm._report.trial import Trial
+from priorsvm._report.bands import Band, bands_of, mildest_of, risk_of, typical
+from priorsvm._report.trial import Trial, names_of_actions
 from priorsvm._report.wording import percent, quoted, span
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import FLAG
@@ -81,6 +81,7 @@ class Rule:
     unkept: list[str]  # stated caps and promises that this model was not given
     has_other_costs: bool  # than those by which it is judged
     default: str  # the action that takes up no capacity
+    mildest: str
 
 
 def rule_of(trial: Trial) -> Rule:
@@ -88,18 +89,21 @@ def rule_of(trial: Trial) -> Rule:
     policy = typical(held.policies)
     bands = bands_of(policy, held.table)
     names = [quoted(name) for name in held.names]
+    actions = names_of_actions(policy)
     costs = policy.costs(held.table).values
+    stated_costs = trial.judge.costs(held.table).values
     kept = {limit.name for limit in _limits(policy)}
     stated: list[Cap | Promise] = [*held.costs.all(Cap), *held.costs.all(Promise)]
     return Rule(
-        threshold=None if trial.has_menu else _threshold(trial, policy, bands[FLAG]),
-        steps=_steps(trial, bands) if trial.has_menu else [],
+        threshold=_threshold(trial, policy, bands[FLAG]) if policy.menu is None else None,
+        steps=[] if policy.menu is None else _steps(trial, actions, bands),
         costs_vary=bool((costs != costs[0]).any()),
         forced=[_forced(trial, policy, at) for at in range(len(policy.pledges))],
         caps=[line for toll in policy.tolls for line in toll.cap.in_words(*names)],
         unkept=[line for one in stated if one.name not in kept for line in one.in_words(*names)],
-        has_other_costs=not np.allclose(costs, trial.judge.costs(held.table).values, atol=0),
-        default=trial.action_names[policy.default_action],
+        has_other_costs=trial.has_other_actions or not np.allclose(costs, stated_costs, atol=0),
+        default=actions[policy.default_action],
+        mildest=actions[mildest_of(policy)],
     )
 
 
@@ -144,12 +148,12 @@ def _threshold(trial: Trial, policy: Policy, band: Band) -> Threshold:
     )
 
 
-def _steps(trial: Trial, bands: list[Band]) -> list[Step]:
+def _steps(trial: Trial, names: list[str], bands: list[Band]) -> list[Step]:
     """The actions by rising risk, and last any that is never best."""
 
     def step(action: int) -> Step:
         band = bands[action]
-        name = trial.action_names[action]
+        name = names[action]
         if not band.exists.any():
             return Step(name, "", "", 0.0)
         start = span(band.low[band.exists], percent)

@@ -12,9 +12,9 @@ from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.two_classes import two_class_policy
 from priorsvm._evaluation.held_out import HeldOut
+from priorsvm._report.bands import mildest_of
 from priorsvm._report.estimates import LEVEL, Estimate
 from priorsvm._report.wording import quoted
-from priorsvm._statement.costs import PASS
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +55,22 @@ class Trial:
 
     @property
     def action_names(self) -> list[str]:
-        if self.has_menu:
-            return [quoted(name) for name in self.judge.action_names]
-        return ["Not flagged", "Flagged"]
+        return names_of_actions(self.judge)
+
+    @property
+    def has_other_actions(self) -> bool:
+        """Whether the model chooses among actions of its own, which only stand for the stated."""
+        return names_of_actions(self.held.policies[0]) != self.action_names
+
+    @property
+    def policies(self) -> list[Policy]:
+        """For each fold, a policy that takes the stated actions: the model's, if it does."""
+        own = self.held.policies
+        return [self.judge] * len(own) if self.has_other_actions else own
 
     @property
     def mildest(self) -> int:
-        """The action for a row that is taken for negative."""
-        return PASS if self.judge.menu is None else self.judge.menu.mildest
+        return mildest_of(self.judge)
 
     def flagged(self, actions: np.ndarray) -> np.ndarray:
         """Whether each action is any but the mildest."""
@@ -109,6 +117,12 @@ class Trial:
 
     def _odds(self, weight: np.ndarray) -> float:
         return float((weight @ self.positive) / (weight @ ~self.positive))
+
+
+def names_of_actions(policy: Policy) -> list[str]:
+    if policy.menu is None:
+        return ["Not flagged", "Flagged"]
+    return [quoted(name) for name in policy.action_names]
 
 
 def _grain(held: HeldOut) -> np.ndarray:

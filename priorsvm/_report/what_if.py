@@ -51,7 +51,7 @@ def _ratio_stop(trial: Trial, ratio: float) -> Stop:
     def changed(policy: Policy) -> Policy:
         return _with_dearer_positives(policy, ratio, trial.table)
 
-    actions = trial.held.actions if ratio == 1 else _decided_again(trial, changed)
+    actions = _decided_again(trial, changed, is_as_stated=ratio == 1)
     flagged = trial.flagged(actions)
     if trial.has_menu:
         counted = {name: actions == at for at, name in enumerate(trial.action_names)}
@@ -82,7 +82,7 @@ def _region_stop(trial: Trial, stated: RegionCost, factor: float) -> Stop:
     def changed(policy: Policy) -> Policy:
         return _with_price(policy, further, trial.table)
 
-    actions = trial.held.actions if factor == stated.factor else _decided_again(trial, changed)
+    actions = _decided_again(trial, changed, is_as_stated=factor == stated.factor)
     missed = ~trial.flagged(actions) & trial.positive
     false_alarm = trial.flagged(actions) & ~trial.positive
     inside = stated.region.contains(trial.table)
@@ -100,7 +100,7 @@ def _threshold(trial: Trial, changed: Callable[[Policy], Policy], rows: Table) -
     """The risk from which these rows are flagged, if a threshold is all that decides."""
     if trial.has_menu or trial.held.capacity is not None or not len(rows):
         return {}
-    band = bands_of(changed(typical(trial.held.policies)), rows)[FLAG]
+    band = bands_of(changed(typical(trial.policies)), rows)[FLAG]
     return {"Flag from a risk of": span(band.turning_point, percent)}
 
 
@@ -108,11 +108,15 @@ def _counts(trial: Trial, counted: dict[str, np.ndarray]) -> dict[str, str]:
     return {heading: in_thousand(trial.share @ marked) for heading, marked in counted.items()}
 
 
-def _decided_again(trial: Trial, changed: Callable[[Policy], Policy]) -> np.ndarray:
+def _decided_again(
+    trial: Trial, changed: Callable[[Policy], Policy], is_as_stated: bool
+) -> np.ndarray:
     """What each fold's policy does once it is changed, within the capacity."""
     held = trial.held
+    if is_as_stated and not trial.has_other_actions:
+        return held.actions
     actions = np.empty_like(held.actions)
-    for fold, fitted in enumerate(held.policies):
+    for fold, fitted in enumerate(trial.policies):
         entries = np.flatnonzero(held.fold == fold)
         policy = changed(fitted)
         table = trial.table[entries]
