@@ -345,6 +345,15 @@ def test_a_winner_is_named_only_beyond_noise(read, differences, said):
     assert said in read(dearer_by(plain, differences)).inner_text("#standing strong")
 
 
+def test_folds_that_agree_by_chance_name_no_winner(read):
+    plain = compared("plain")
+    mistakes = plain.mistakes.copy()
+    usual = mistakes.loc[("Platt + threshold", "all", "all")]
+    mistakes.loc[("ours", "all", "all")] = usual - [0, 0, 0, 3]  # a false alarm in each fold
+    lucky = dearer_by(replace(plain, mistakes=mistakes), [-3 / ROWS] * 3)
+    assert "cannot tell" in read(lucky).inner_text("#standing strong")
+
+
 def test_another_reference_or_none(read):
     models = {"ours": model(PLAIN), "timid": model("original")}
     options = {"costs": PLAIN, "cv": SPLITS, "baselines": False}
