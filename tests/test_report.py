@@ -64,7 +64,8 @@ def model(scheme):
 def compared(case):
     if case == "capacity":
         return compare({"ours": model(SCHEMES["formula"])}, X, Y, cv=SPLITS, capacity=0.1)
-    return compare({"ours": model(SCHEMES[case])}, X, Y, cv=SPLITS)
+    baselines = case not in ("guarantee", "cap", "knowledge")  # which take most of the time
+    return compare({"ours": model(SCHEMES[case])}, X, Y, cv=SPLITS, baselines=baselines)
 
 
 @cache
@@ -246,19 +247,24 @@ def test_the_slider_among_three_actions(read):
 
 
 @pytest.mark.parametrize(
-    ("own", "stated", "rule"),
-    [("plain", "actions", "20% or more"), ("actions", "plain", "Choose the action")],
+    ("own", "stated", "rule", "last", "threshold"),
+    [
+        ("plain", "actions", "20% or more", "“refuse”", 0.4),
+        ("actions", "plain", "Choose the action", "Flagged", 0.2),
+    ],
 )
-def test_a_model_with_other_actions_than_those_stated(read, own, stated, rule):
+def test_a_model_with_other_actions_than_those_stated(read, own, stated, rule, last, threshold):
     entrant = model(SCHEMES[own])
     page = read(compare(entrant, X, Y, costs=SCHEMES[stated], cv=SPLITS, baselines=False))
     assert rule in page.inner_text("#rule") and "costs of its own" in page.inner_text("#rule")
-    assert page.inner_text(".slider dl") == read(compared(stated)).inner_text(".slider dl")
+    shown = dict(stops_of(page.locator(".slider")))[1]
+    assert shown[last] == rounded([1000 * (risks(own) >= threshold).mean()])
 
 
 def test_the_slider_keeps_a_capacity(read):
     page = read(compared("capacity"))
     assert "at most 100 of every 1,000 rows" in page.inner_text(".headline")
+    assert "60 of the 600 rows" in page.inner_text("#rule")
     risk = risks("formula")
     for factor, shown in stops_of(page.locator(".slider")):
         saving = risk * factor * LOSS - (1 - risk) * INTEREST
@@ -365,7 +371,7 @@ def test_another_reference_or_none(read):
 
 def test_a_model_that_knows_nothing_is_not_recommended(read):
     shuffled = np.random.default_rng(1).permutation(Y)
-    page = read(compare(model(PLAIN), X, shuffled, cv=3, repeats=1))
+    page = read(compare(model(PLAIN), X, shuffled, cv=3, repeats=1, baselines=False))
     assert "not shown to cost less" in page.inner_text("#rule")
     assert "not shown to cost less" not in read(compared("plain")).inner_text("#rule")
 
@@ -384,7 +390,7 @@ def test_splits_by_time_count_only_the_rows_that_were_held_out(read):
 
 
 def test_reshuffles_add_no_evidence(read):
-    twice = compare({"ours": model(PLAIN)}, X, Y, cv=SPLITS * 2)
+    twice = compare({"ours": model(PLAIN)}, X, Y, cv=SPLITS * 2, baselines=False)
     assert read(twice).inner_text("#outcome") == read(compared("plain")).inner_text("#outcome")
 
 
@@ -398,7 +404,9 @@ def test_a_single_hold_out_with_gaps(read):
 
 def test_the_page_holds_no_row(tmp_path):
     people = X.assign(name=[f"person{row}" for row in range(ROWS)])
-    comparison = compare(model(SCHEMES["formula"]), people, Y, cv=SPLITS, ignore=["name"])
+    comparison = compare(
+        model(SCHEMES["formula"]), people, Y, cv=SPLITS, ignore=["name"], baselines=False
+    )
     comparison.save_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "person" not in page and wording.amount(LOSS.max()) not in page
