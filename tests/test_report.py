@@ -302,6 +302,13 @@ def test_risks_that_do_not_come_true_are_said_at_the_top(read):
     assert "too low" in page.inner_text("#calibration")
 
 
+def test_a_slight_drift_shows_in_the_average(read):
+    plain = compared("plain")
+    page = read(with_held_out(plain, log_odds=plain._held_out.log_odds + 0.27))
+    assert "On average they are too high" in page.inner_text("#calibration")
+    assert "risks are off" in page.inner_text("#verdict")
+
+
 def test_the_decision_curve(read):
     rows = cells(read(compared("plain")), "#benefit")
     assert len(rows) == 9

@@ -26,8 +26,7 @@ class Bin:
 @dataclass(frozen=True)
 class Calibration:
     bins: list[Bin]
-    expected: float  # the mean risk
-    observed: float
+    overall: Bin  # a drift too slight to show in any bin may still show here
     plot: Plot
 
     @property
@@ -45,8 +44,7 @@ def calibration_of(trial: Trial) -> Calibration:
     most = rounded_up(max(max(one.risk, one.observed.high) for one in bins))
     return Calibration(
         bins=bins,
-        expected=float(trial.share @ trial.risk),
-        observed=float(trial.share @ trial.positive),
+        overall=_bin(trial, np.ones(len(place), bool), LEVEL),
         plot=Plot.of(most, most),
     )
 
