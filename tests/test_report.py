@@ -13,6 +13,7 @@ from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit
 
 from priorsvm import PriorSVC, compare, make_scheme
 from priorsvm._report import wording
+from priorsvm.exceptions import KnowledgeWarning
 
 ROWS = 600
 PHONE = {"width": 390, "height": 800}
@@ -284,6 +285,15 @@ def test_cheaper_misses_do_not_undo_a_limit_on_them(read, case):
     assert stops[1]["Missed"][0] < 0.7 * 1000 * (BAD & (risks() < 0.5)).mean()
     missed = compared(case).table().misses["ours"] / BAD.sum()
     assert f"On held-out rows, {wording.percent(missed)} (likely" in page.inner_text("#checks")
+
+
+def test_a_promise_is_not_said_to_hold_where_a_capacity_breaks_it(read):
+    with pytest.warns(KnowledgeWarning, match="may not hold"):
+        crowded = compare(
+            model(SCHEMES["guarantee"]), X, Y, cv=SPLITS, capacity=60, baselines=False
+        )
+    check = read(crowded).inner_text("#checks")
+    assert "surely above the limit" in check and "The model keeps this" not in check
 
 
 def test_calibration_by_tenths(read):

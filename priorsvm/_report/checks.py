@@ -26,6 +26,7 @@ _HOLDS = {  # the weakest first
     NEAR_THE_DATA: "The model is held to this near the data, and may stray elsewhere.",
     EVERYWHERE: "The model keeps this everywhere, for any row.",
 }
+_CROWDED = "The capacity comes first, so this may not be kept."
 _NO_ROWS = "No held-out row could test it."
 
 
@@ -71,12 +72,13 @@ def _check(trial: Trial, record: Record) -> Check:
     held = trial.held
     reviews = [one for fold in held.reviews for one in fold if one["name"] == record.name]
     finding, is_doubtful = _finding(trial, record, reviews)
+    is_limit = isinstance(record, Cap | Promise)
     return Check(
         said=" ".join(record.in_words(*map(quoted, held.names))),
-        holds=_holds(reviews),
+        holds=_CROWDED if is_limit and held.capacity is not None else _holds(reviews),
         finding=finding,
         is_doubtful=is_doubtful,
-        can_help=not isinstance(record, Cap | Promise),
+        can_help=not is_limit,
         gain=_gain(held.gains, record.name),
     )
 
