@@ -34,6 +34,7 @@ LARGE = (X.amount > 6000).to_numpy()
 LOSS = 0.75 * X.amount.to_numpy()
 INTEREST = 0.04 * (X.amount * X.years).to_numpy()
 
+SEVERE = "debt > 45 and 0 < amount < 9000 and 1 <= years <= 5"
 PLAIN = make_scheme("lin", fn_cost=4)
 SCHEMES = {
     "plain": PLAIN,
@@ -285,6 +286,19 @@ def test_cheaper_misses_do_not_undo_a_limit_on_them(read, case):
     assert stops[1]["Missed"][0] < 0.7 * 1000 * (BAD & (risks() < 0.5)).mean()
     missed = compared(case).table().misses["ours"] / BAD.sum()
     assert f"On held-out rows, {wording.percent(missed)} (likely" in page.inner_text("#checks")
+
+
+@pytest.mark.parametrize(
+    ("knowledge", "holds"),
+    [
+        (make_scheme("mangasarian_wild", region=SEVERE, points="all"), "everywhere"),
+        (make_scheme("invariance", transform={"amount": "amount + 100"}), "near the data"),
+    ],
+)
+def test_whole_rules_and_invariances_are_checked_too(read, knowledge, holds):
+    linear = model(knowledge).set_params(kernel="linear")
+    check = read(compare(linear, X, Y, cv=SPLITS, baselines=False)).inner_text("#checks")
+    assert holds in check and "Helped?" in check and "Not measured" not in check
 
 
 def test_a_promise_is_not_said_to_hold_where_a_capacity_breaks_it(read):

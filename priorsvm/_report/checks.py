@@ -14,9 +14,10 @@ from priorsvm._report.wording import percent, quoted
 from priorsvm._statement.bounds import FLOOR, Bound
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.directions import Direction
+from priorsvm._statement.invariances import Symmetry
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import Record
-from priorsvm._statement.rules import Rule
+from priorsvm._statement.rules import Assertion
 
 _TOGETHER = "all together"
 _HALF = 0.5  # a rule is in doubt if it is surely wrong about most of its rows
@@ -61,7 +62,7 @@ def checks_of(trial: Trial) -> Checks:
     records = {
         record.name: record
         for record in (*held.costs.records, *own)
-        if isinstance(record, Direction | Bound | Rule | Cap | Promise)
+        if isinstance(record, Direction | Bound | Assertion | Symmetry | Cap | Promise)
     }
     each = [_check(trial, record) for record in records.values()]
     has_several = sum(check.gain is not None for check in each) > 1
@@ -98,7 +99,7 @@ def _finding(trial: Trial, record: Record, reviews: list[Review]) -> tuple[str, 
         return _of_limit(trial, record)
     if isinstance(record, Bound):
         return _of_bound(trial, record)
-    if isinstance(record, Rule):
+    if isinstance(record, Assertion):
         return _of_rule(trial, record)
     return _of_direction(reviews)
 
@@ -126,7 +127,7 @@ def _of_bound(trial: Trial, bound: Bound) -> tuple[str, bool]:
     return f"{_covered(trial, rate)}, which {verb} against it.", is_refuted
 
 
-def _of_rule(trial: Trial, rule: Rule) -> tuple[str, bool]:
+def _of_rule(trial: Trial, rule: Assertion) -> tuple[str, bool]:
     inside = rule.region.contains(trial.table)
     rate = trial.positive_rate(inside)
     if rate is None:
