@@ -17,11 +17,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from priorsvm import PriorClassifier, PriorSVC, compare, make_scheme
+from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, compare, make_scheme
 from priorsvm._cli import main
 from priorsvm._evaluation.platt import CalibratedSVM
 from priorsvm.exceptions import InputError, RuleError
 from priorsvm.metrics import audit, check_knowledge, evaluate, risk_scorer, utility_scorer
+from priorsvm.schemes import published_schemes
 
 FOLDS = KFold(3)
 LIN = make_scheme("lin", fn_cost=4)
@@ -341,3 +342,41 @@ def test_the_command_splits_by_time_and_writes_the_risks():
     line = make_pipeline(StandardScaler(), LogisticRegression()).fit(X[["a", "b"]][:210], Y[:210])
     expected = line.predict_proba(X[["a", "b"]][210:])[:, 1]
     np.testing.assert_allclose(risks["logistic regression"], expected, atol=1e-6)
+
+
+def test_the_published_schemes_against_a_chosen_reference():
+    costs = make_scheme("utility", region="b > 0.5", region_cost=5, fn_cost=3)
+    schemes = published_schemes(costs)
+    sure = np.linspace(0.3, 1, 300)
+    settings = {"costs": costs, "confidence": sure, "baselines": False, "reference": "lin"}
+    result = compare(schemes, X, Y, loss="hinge", holdout=0.5, **settings)
+    assert list(result.folds) == ["original", "lin", "wu_srihari", "mangasarian_wild", "utility"]
+    assert result.table().verdict["lin"] == "reference" and result.risks.empty
+    by_hand = alone(PriorSVCCV(costs, loss="hinge"), cv=5, holdout=0.5).folds["m"]
+    assert result.folds["utility"].equals(by_hand.rename("utility"))
+    rule = audit(schemes["mangasarian_wild"], X, Y).rules.iloc[0]
+    assert (rule.rule, rule.says) == ("b > 0.5", "positive")
+
+    X.assign(bad=Y, sure=sure).to_csv("t.csv", index=False)
+    command = "compare t.csv --target bad --region b>0.5 --region-cost 5 --fn-cost 3 --holdout 0.5"
+    command += " --confidence sure --published --no-baselines --reference lin --out t2.csv"
+    CliRunner().invoke(main, command.split())
+    written = pd.read_csv("t2.csv", index_col="model")
+    np.testing.assert_allclose(written.difference, result.table().difference, atol=1e-9)
+    for unsuited, message in {LIN: "need a region", costs + MONEY: "no place for"}.items():
+        with pytest.raises(InputError, match=message):
+            published_schemes(unsuited)
+
+
+def test_folds_that_agree_on_a_row_each_name_no_winner():
+    class Reader(Witness):
+        def __init__(self, column):
+            self.column = column
+
+        def predict(self, X):
+            return X[self.column].to_numpy()
+
+    rows = pd.DataFrame({"right": Y, "nearly": Y ^ (np.arange(300) % 100 == 0), "a": X.a})
+    models = {name: Reader(name) for name in ("right", "nearly")}
+    table = compare(models, rows, Y, costs="original", cv=FOLDS, baselines=False).table()
+    assert table.difference_se["nearly"] < 1e-12 and table.verdict["nearly"] == "within noise"

@@ -23,6 +23,7 @@ from priorsvm._files.output import shown
 from priorsvm.exceptions import InputError
 from priorsvm.files import write_table
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._published import published_schemes
 from priorsvm.schemes._registry import as_statement
 
 _MANY_ROWS = 10_000
@@ -35,6 +36,9 @@ _MANY_ROWS = 10_000
 @click.option("--holdout", type=SHARE, help="Test once on this share, such as 0.3 or 30%.")
 @click.option("--time", metavar="COL", help="Test only on rows that are later by this column.")
 @capacity_option
+@click.option("--published", is_flag=True, help="Enter the five published hinge models.")
+@click.option("--baselines/--no-baselines", default=True, help="Whether to add usual practice.")
+@click.option("--reference", metavar="NAME", help="The model from which differences are taken.")
 @click.option("--report", type=FILE, help="Write an HTML page for a domain expert.")
 @click.option("--out", type=FILE, help="Write the table as .csv, .md or .tex.")
 @click.option("--risks", type=FILE, help="Write each model's held-out risks as CSV.")
@@ -50,6 +54,9 @@ def compare(
     holdout: float | None,
     time: str | None,
     capacity: float | None,
+    published: bool,
+    baselines: bool,
+    reference: str | None,
     report: Path | None,
     out: Path | None,
     risks: Path | None,
@@ -69,11 +76,13 @@ def compare(
         require_knowledge(as_statement(job.scheme))
     if report and job.positive is None:
         raise InputError("--report needs two classes. Give --target a rule that picks one out.")
+    if report and published and not baselines:
+        raise InputError("--report needs risks, which hinge models lack. Keep the baselines.")
     if len(job.y) > _MANY_ROWS and holdout is None:
         click.echo("This fits every model in each fold. --holdout 0.3 is much quicker.", err=True)
     with workers(jobs, scheduler) as n_jobs:
         comparison = priorsvm.compare(
-            _candidates(job.scheme),
+            published_schemes(job.scheme) if published else _candidates(job.scheme),
             job.X,
             job.y,
             costs=job.scheme,
@@ -83,6 +92,9 @@ def compare(
             holdout=holdout,
             time=job.time,
             capacity=capacity,
+            loss="hinge",  # of the published schemes
+            baselines=baselines,
+            reference=reference,
             ignore=job.ignored,
             missing=options["missing"],
             n_jobs=n_jobs,

@@ -81,7 +81,7 @@ class Comparison:
         table["difference"] = differences.mean
         table["difference_se"] = differences.error
 
-        noise = self._quantile * table.difference_se
+        noise = differences.noise
         table["verdict"] = "within noise"
         table.loc[table.difference < -noise, "verdict"] = "cheaper"
         table.loc[table.difference > noise, "verdict"] = "dearer"

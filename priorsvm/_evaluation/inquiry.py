@@ -50,4 +50,5 @@ class Inquiry:
         model = self.model
         if not (isinstance(model, Decider) and knowledge_in(as_statement(model.scheme))):
             return None
-        return gains_of(model, self.rounds, self.capacity, self.n_jobs, self.verbose)
+        with ignoring_warnings("", KnowledgeWarning):  # the comparison has given them
+            return gains_of(model, self.rounds, self.capacity, self.n_jobs, self.verbose)

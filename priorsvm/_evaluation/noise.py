@@ -19,6 +19,7 @@ class Losses:
 
     folds: pd.DataFrame  # the mean in each round
     deviations: pd.DataFrame  # of independent parts, so that their squares sum to the variance
+    of_rows: pd.DataFrame  # the same, with the rows or their groups as the parts
 
     @classmethod
     def of(cls, by_row: dict[str, np.ndarray], rounds: Rounds) -> Losses:
@@ -26,12 +27,13 @@ class Losses:
         losses = pd.DataFrame(by_row)
         share = rounds.entries.share[rounds.rows]
         folds = _means(losses, share, rounds.fold).rename_axis("fold")
+        of_rows = _of_rows(losses, share, rounds)
         if len(folds) == 1:
-            return cls(folds, _of_rows(losses, share, rounds))
+            return cls(folds, of_rows, of_rows)
         # Folds share training rows, for which Nadeau and Bengio add the test rows' ratio to those.
         overlap = np.mean([len(test) / len(train) for train, test in rounds.splits])
         variance_factor = (1 / len(folds) + overlap) / (len(folds) - 1)
-        return cls(folds, (folds - folds.mean()) * np.sqrt(variance_factor))
+        return cls(folds, (folds - folds.mean()) * np.sqrt(variance_factor), of_rows)
 
     @property
     def mean(self) -> pd.Series:
@@ -47,10 +49,15 @@ class Losses:
         """How many standard errors a 95% interval reaches each way."""
         return float(stats.t.ppf(_UPPER_TAIL, len(self.deviations) - 1))
 
+    @property
+    def noise(self) -> pd.Series:
+        """How far from 0 a mean can be by luck. Folds may agree by chance, so rows count too."""
+        return self.quantile * np.maximum(self.error, np.sqrt((self.of_rows**2).sum()))
+
     def less(self, reference: str) -> Losses:
         """The paired differences from one of the models."""
-        paired = (frame.sub(frame[reference], axis=0) for frame in (self.folds, self.deviations))
-        return Losses(*paired)
+        frames = self.folds, self.deviations, self.of_rows
+        return Losses(*(frame.sub(frame[reference], axis=0) for frame in frames))
 
 
 def _means(losses: pd.DataFrame, share: np.ndarray, part: np.ndarray) -> pd.DataFrame:
@@ -60,7 +67,7 @@ def _means(losses: pd.DataFrame, share: np.ndarray, part: np.ndarray) -> pd.Data
 
 
 def _of_rows(losses: pd.DataFrame, share: np.ndarray, rounds: Rounds) -> pd.DataFrame:
-    """With a single round, the parts are its rows, or its groups."""
+    """The deviations of the rows, or of their groups. A reshuffle is no new evidence."""
     entries = rounds.entries
     rows = rounds.rows
     # A stated prevalence fixes the classes' shares, so only the spread within each counts.
@@ -69,4 +76,4 @@ def _of_rows(losses: pd.DataFrame, share: np.ndarray, rounds: Rounds) -> pd.Data
     deviations = centred.mul(share / share.sum(), axis=0)
     if entries.groups is not None:
         return deviations.groupby(entries.groups[rows]).sum(min_count=1)
-    return deviations.div(np.sqrt(counts_of(entries)[rows]), axis=0)
+    return deviations.div(np.sqrt(counts_of(entries)[rows]), axis=0).groupby(rows).sum(min_count=1)

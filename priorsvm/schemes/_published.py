@@ -1,0 +1,50 @@
+"""The five published schemes, each told as much of one statement as it can use."""
+
+import operator
+from functools import reduce
+
+from priorsvm._statement.costs import ClassCosts, RegionCost
+from priorsvm._statement.rules import side_of
+from priorsvm._statement.weightings import ConfidenceWeights
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._lin import Lin
+from priorsvm.schemes._mangasarian_wild import MangasarianWild
+from priorsvm.schemes._original import Original
+from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._utility import Utility
+from priorsvm.schemes._wu_srihari import WuSrihari
+
+
+def published_schemes(costs: Scheme) -> dict[str, Scheme]:
+    """The five published schemes by name, for `compare(..., costs=costs, loss="hinge")`.
+
+    `costs` is a utility scheme, or a sum of them. "original" gets none of it, and "wu_srihari" only
+    the confidences given to `compare`. "lin" gets the class costs, "mangasarian_wild" takes each
+    region as a rule for the class whose mistakes it prices, and "utility" gets both.
+
+    Examples
+    --------
+    >>> published_schemes(Utility("age > 60", region_cost=5, fn_cost=3))["lin"]
+    Lin(fn_cost=3.0, fp_cost=1.0)
+    """
+    statement = as_statement(costs)
+    for record in statement.records:
+        if not isinstance(record, ClassCosts | RegionCost | ConfidenceWeights):
+            raise InputError(
+                f"The published schemes have no place for {record.name!r}. They take two numbers "
+                "as class costs, and regions with a factor."
+            )
+    priced = statement.all(RegionCost)
+    if not priced:
+        raise InputError('The published schemes need a region, as the scheme "utility" has.')
+    false_alarm, miss = statement.class_costs
+    rules: list[Scheme] = [MangasarianWild(p.region, side_of(p.label)) for p in priced]
+    factors = [Utility(p.region, p.factor, side=side_of(p.label)) for p in priced]
+    return {
+        "original": Original(),
+        "lin": Lin(false_alarm, miss),
+        "wu_srihari": WuSrihari(),
+        "mangasarian_wild": reduce(operator.add, rules),
+        "utility": reduce(operator.add, factors, Lin(false_alarm, miss)),
+    }
