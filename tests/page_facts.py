@@ -118,6 +118,7 @@ def laboratory(printed, _):
     assert_shows(line_of(printed, "Risks"), error)
     assert_shows(line_of(printed, "Risks"), -mean(lost), excess)
     assert_shows(line_of(printed, "original"), excess)  # as the plain SVM's limit
+    assert_shows(line_of(printed, "C = 100:"), 0.0719, 8 * 0.1798)  # as transcribed in cvxpy
 
 
 def modelling(printed, names):

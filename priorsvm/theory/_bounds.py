@@ -25,6 +25,18 @@ from priorsvm.theory._population import DEFAULT_POINTS, Quadrature, Rule, decisi
 from priorsvm.theory._targets import class_factors
 
 
+def projection(values: ArrayLike) -> np.ndarray:
+    """π: decision values, cut off at −1 and 1. It keeps each sign and never adds to a hinge loss.
+
+    Examples
+    --------
+    >>> projection([-3, 0.5, 2]).tolist()
+    [-1.0, 0.5, 1.0]
+    """
+    numbers = check_per_row("values", np.ravel(values), np.size(values))
+    return np.clip(numbers, -1, 1).reshape(np.shape(values))
+
+
 def pointwise_minimiser(
     eta: ArrayLike,
     *,
@@ -61,12 +73,7 @@ def comparison_inequality(
     """Both sides of U(f_q) − U(sgn F) ≤ E(F) − E(f_q): the excess utility and excess hinge risk."""
     quadrature = Quadrature(as_distribution(distribution), points)
     risks = quadrature.risks(decision_values(classifier, quadrature.X))
-    return risks.excess_utility, risks.hinge_risk - _least_hinge_risk(quadrature)
-
-
-def _least_hinge_risk(quadrature: Quadrature) -> float:
-    """E(f_q). It is ±1 everywhere, so each of its mistakes has a hinge loss of 2."""
-    return 2 * quadrature.mean(np.minimum(quadrature.alarm, quadrature.miss))
+    return risks.excess_utility, risks.hinge_risk - quadrature.least_hinge_risk
 
 
 def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
@@ -90,7 +97,7 @@ class ErrorSplit:
     sample_error : float
         How much better the sample makes F look, compared with the trial function.
     regularisation_error : float
-        E(trial) − E(f_q) + ‖trial‖²/(2C), which bounds D(C) from above.
+        E(trial) − E(f_q) + ‖trial‖²/(2C), which is at least D(C), and equal for f_{K,C}.
     """
 
     excess_hinge_risk: float
@@ -117,8 +124,8 @@ def error_split(
         Its training sample, with labels ±1.
     distribution : str or Distribution
     trial : PriorSVC
-        Any model with the same kernel. The best is fitted on a far larger sample of size n, with
-        its C set to the model's C times m/n. Both need `standardize=False`.
+        Any model with the same kernel. The best is `population_solution` at the model's C times
+        m. Both need `standardize=False`.
     """
     distribution = as_distribution(distribution)
     same_kernel = _kernel_of(model) == _kernel_of(trial)
@@ -138,7 +145,7 @@ def error_split(
 
     model_risk = true_risk(model)
     trial_risk = true_risk(trial)
-    least_risk = _least_hinge_risk(quadrature)
+    least_risk = quadrature.least_hinge_risk
     trial_penalty = rkhs_norm(trial) ** 2 / (2 * model.C * len(signs))
     return ErrorSplit(
         excess_hinge_risk=model_risk - least_risk,
@@ -182,7 +189,7 @@ def finite_sample_bound(
     """A bound on the excess utility that holds with probability 1 − delta, with the papers' C.
 
     It is D(C) + 2βM/√m + 2β(1 + M)·√(ln(2/δ)/(2m)), where M = κ√(βC) without offset and
-    1 + 2κ√(βC) with one. Pass D(C), or the bound on it from `error_split`; with the default 0 this
+    1 + 2κ√(βC) with one. Pass D(C), from `regularisation_error`; with the default 0 this
     is the sampling part alone. It is very loose: a bound, never an estimate.
 
     Examples

@@ -19,6 +19,12 @@ _DECADES = 8  # of C, searched on either side of 1
 _LOG_C_TOLERANCE = 1e-5
 
 
+def require_norm_penalty(model: object) -> None:
+    """Refuse a model in which C does not weigh the loss against ½‖f‖²."""
+    if not isinstance(model, PriorSVC | PriorSVR) or getattr(model, "penalty", "l2") != "l2":
+        raise InputError('model must be a PriorSVR, or a PriorSVC with penalty="l2".')
+
+
 def discrepancy_principle(
     model: Model, X: Any, y: Any, noise: float, **fit_arguments: Any
 ) -> Model:
@@ -37,8 +43,7 @@ def discrepancy_principle(
         Passed to `fit`.
     """
     noise = check_number("noise", noise, above=0)
-    if not isinstance(model, PriorSVC | PriorSVR) or getattr(model, "penalty", "l2") != "l2":
-        raise InputError('model must be a PriorSVR, or a PriorSVC with penalty="l2".')
+    require_norm_penalty(model)
     weight = fit_arguments.get("sample_weight")
     total_weight = len(y) if weight is None else float(np.sum(weight))
 

@@ -12,6 +12,7 @@ from scipy.special import expit
 from scipy.stats import qmc
 
 from priorsvm._data.checks import check_choice, check_count, check_per_row, require_rows
+from priorsvm._data.intake import as_table
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._lin import Lin
@@ -80,7 +81,7 @@ class Distribution:
         probe = self._spread(_PROBED_POINTS)
         self._eta(probe)
         self._density(probe)
-        self.scheme.costs(probe)
+        self.scheme.costs(as_table(probe))
 
     @property
     def dimension(self) -> int:

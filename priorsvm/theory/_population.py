@@ -58,11 +58,11 @@ class Quadrature:
     any stated prevalence. `alarm` is the expected cost of flagging it, and `miss` that of not.
     """
 
-    def __init__(self, distribution: Distribution, points: int) -> None:
-        wanted = check_count("points", points, at_most=_MOST_POINTS) / _REPLICATES
+    def __init__(self, distribution: Distribution, points: int, sets: int = _REPLICATES) -> None:
+        wanted = check_count("points", points, at_most=_MOST_POINTS) / sets
         each = 2 ** max(math.ceil(math.log2(wanted)), 1)  # only such Sobol' sets are balanced
-        self.X = np.vstack([distribution._spread(each, seed) for seed in range(_REPLICATES)])
-        density = distribution._density(self.X).reshape(_REPLICATES, each)
+        self.X = np.vstack([distribution._spread(each, seed) for seed in range(sets)])
+        density = distribution._density(self.X).reshape(sets, each)
         self.mass = density / density.sum(axis=1, keepdims=True)
 
         eta = distribution._eta(self.X)
@@ -83,6 +83,15 @@ class Quadrature:
     def mean(self, values: np.ndarray) -> float:
         return float(self.integrals(values).mean())
 
+    def hinge_losses(self, F: np.ndarray) -> np.ndarray:
+        """The expected hinge loss at each point, given these decision values there."""
+        return self.alarm * np.maximum(1 + F, 0) + self.miss * np.maximum(1 - F, 0)
+
+    @property
+    def least_hinge_risk(self) -> float:
+        """E(f_q). It is ±1 everywhere, so each of its mistakes has a hinge loss of 2."""
+        return 2 * self.mean(np.minimum(self.alarm, self.miss))
+
     def risks(self, F: np.ndarray) -> Risks:
         """The risks of a classifier with these decision values at `X`."""
         flagged = F >= 0
@@ -93,7 +102,7 @@ class Quadrature:
             "cost": np.where(flagged, fp_cost * self.negative, fn_cost * self.positive),
             "utility": -lost,
             "excess_utility": lost - np.minimum(self.alarm, self.miss),
-            "hinge_risk": self.alarm * np.maximum(1 + F, 0) + self.miss * np.maximum(1 - F, 0),
+            "hinge_risk": self.hinge_losses(F),
         }
         estimates = np.array([self.integrals(values) for values in integrands.values()])
         means = dict(zip(integrands, estimates.mean(axis=1).tolist(), strict=True))
