@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import brentq, minimize_scalar
@@ -67,6 +69,23 @@ def test_the_target_of_a_sum():
     assert Target(VEE, make_scheme("wu_srihari", margin_power=1)).threshold([[0]]) == pytest.approx(
         0.5
     )
+
+
+def test_confidence_as_a_function_of_x_and_y(tmp_path):
+    def law(doubted):
+        return replace(VEE, confidence=lambda X, y: np.where(y * X[:, 0] > 0, 1, doubted))
+
+    X, y, confidence = law(0.25).sample(50, seed=0)
+    assert (confidence == np.where(y * X[:, 0] > 0, 1, 0.25)).all()
+    # The odds of a positive are divided by 4 on the left, and multiplied by 4 on the right.
+    assert Target(law(0.25), "wu_srihari").threshold([[-1], [1]]) == pytest.approx([0.8, 0.2])
+    settings = {"sizes": [2000], "seeds": 1, "points": 2**10, "folder": tmp_path}
+    fit = theory.convergence_study(law(0.25), ["wu_srihari"], **settings).results.iloc[0]
+    assert fit.distance_own < 0.08 and fit.distance_f_c > 0.25
+    with pytest.raises(InputError, match=r"other settings \(law\)"):
+        theory.convergence_study(law(0.5), ["wu_srihari"], **settings)
+    with pytest.raises(InputError, match=r"confidence\(X, y\) is 0 in row"):
+        law(0)
 
 
 def test_lin_lee_wahba_gaussians():

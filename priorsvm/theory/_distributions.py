@@ -20,10 +20,12 @@ from priorsvm.schemes._original import Original
 from priorsvm.schemes._utility import Utility
 
 Function = Callable[[np.ndarray], ArrayLike]  # of an array with a row for each point
+_Confidence = Callable[[np.ndarray, np.ndarray], ArrayLike]  # of points and their labels
 _Seed = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 
 _PROBED_POINTS = 256  # on which the caller's functions are tried, so that they fail early
 _INTEGRATED_POINTS = 2**18
+_CONFIDENCE_NODES = 32  # of the midpoint rule over a range of confidence
 
 # Rejection sampling.
 _PROPOSALS_AT_A_TIME = 2**16
@@ -45,8 +47,9 @@ class Distribution:
         States the costs and the region. Equal costs by default.
     density : callable, optional
         Of x, up to a constant factor. Uniform by default.
-    confidence : pair of (low, high)
-        The ranges from which the confidence of a negative and of a positive label is drawn.
+    confidence : pair of (low, high), or callable
+        The ranges from which the confidence of a negative and of a positive label is drawn. Or a
+        function of the points X and their labels y = ±1, which gives each a confidence in (0, 1].
     name : str
 
     Examples
@@ -61,7 +64,7 @@ class Distribution:
     bounds: Sequence[tuple[float, float]]
     scheme: Scheme = field(default_factory=Original)
     density: Function | None = None
-    confidence: Sequence[tuple[float, float]] = ((0.8, 1.0), (0.2, 0.8))
+    confidence: Sequence[tuple[float, float]] | _Confidence = ((0.8, 1.0), (0.2, 0.8))
     name: str = "custom"
 
     def __post_init__(self) -> None:
@@ -70,10 +73,10 @@ class Distribution:
                 "bounds must list (low, high) for each dimension, as [(-1, 1)]; "
                 f"got {self.bounds!r}."
             )
-        ranges = np.asarray(self.confidence, float)
-        if ranges.shape != (2, 2) or not all(0 < low <= high <= 1 for low, high in ranges):
+        if not (callable(self.confidence) or _are_ranges(np.asarray(self.confidence, float))):
             raise InputError(
-                f"confidence must be two (low, high) ranges within (0, 1]; got {self.confidence!r}."
+                "confidence must be two (low, high) ranges within (0, 1], or a function of X and "
+                f"y; got {self.confidence!r}."
             )
         if not isinstance(self.scheme, Scheme):
             raise InputError(f"scheme must be a Scheme, as from make_scheme; got {self.scheme!r}.")
@@ -81,6 +84,7 @@ class Distribution:
         probe = self._spread(_PROBED_POINTS)
         self._eta(probe)
         self._density(probe)
+        self._confidences(probe)
         self.scheme.costs(as_table(probe))
 
     @property
@@ -92,8 +96,22 @@ class Distribution:
         random = np.random.default_rng(seed)
         X = self._draw(check_count("size", size), random)
         positive = random.random(size) < self._eta(X)
+        y = np.where(positive, 1, -1)
+        if callable(self.confidence):
+            return X, y, _checked_confidence(self.confidence, X, y)
         low, high = np.asarray(self.confidence)[positive.astype(int)].T
-        return X, np.where(positive, 1, -1), random.uniform(low, high)
+        return X, y, random.uniform(low, high)
+
+    def _confidences(self, X: np.ndarray) -> list[np.ndarray]:
+        """Equally likely confidences of a negative label at the points, and of a positive one.
+
+        Each array has the shape (values,), or (values, points) if they depend on x.
+        """
+        if callable(self.confidence):
+            labels = (np.full(len(X), label) for label in (-1, 1))
+            return [_checked_confidence(self.confidence, X, y)[None] for y in labels]
+        middles = (np.arange(_CONFIDENCE_NODES) + 0.5) / _CONFIDENCE_NODES
+        return [low + (high - low) * middles for low, high in self.confidence]
 
     def _eta(self, X: np.ndarray) -> np.ndarray:
         eta = check_per_row("eta(X)", self.eta(X), len(X))
@@ -140,6 +158,17 @@ class Distribution:
                 kept.clear()
             kept.append(X[random.random(len(X)) * ceiling < heights])
         return np.vstack(kept)[:size]
+
+
+def _checked_confidence(function: _Confidence, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    name = "confidence(X, y)"
+    confidence = check_per_row(name, function(X, y), len(X))
+    require_rows(name, confidence, (confidence > 0) & (confidence <= 1), "above 0 and at most 1")
+    return confidence
+
+
+def _are_ranges(ranges: np.ndarray) -> bool:
+    return ranges.shape == (2, 2) and all(0 < low <= high <= 1 for low, high in ranges)
 
 
 def _is_box(bounds: np.ndarray) -> bool:

@@ -102,7 +102,8 @@ def described(value: object, probe: np.ndarray) -> Any:
     """JSON that changes when a setting does. Laws and regions are known by values at `probe`."""
     if isinstance(value, Distribution):
         functions = [value._eta(probe), value._density(probe)]
-        return described([*functions, value.bounds, value.confidence, value.scheme], probe)
+        confidence = value._confidences(probe) if callable(value.confidence) else value.confidence
+        return described([*functions, value.bounds, confidence, value.scheme], probe)
     if isinstance(value, BaseEstimator):
         return {"class": type(value).__name__} | described(value.get_params(deep=False), probe)
     if isinstance(value, dict):

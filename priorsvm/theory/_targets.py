@@ -27,7 +27,6 @@ from priorsvm.schemes._registry import as_scheme
 from priorsvm.schemes._wu_srihari import WuSrihari
 from priorsvm.theory._distributions import Distribution, as_distribution
 
-_CONFIDENCE_NODES = 32  # of the midpoint rule over each class's range of confidence
 _ROWS_FOR_A_SEED = 4
 
 
@@ -95,8 +94,7 @@ def _break_even(distribution: Distribution, costs: CostTable) -> np.ndarray:
 
 def _limit_of(scheme: Scheme, distribution: Distribution, X: Any) -> np.ndarray:
     """The threshold that the scheme tends to on samples from the distribution."""
-    middles = (np.arange(_CONFIDENCE_NODES) + 0.5) / _CONFIDENCE_NODES
-    confidence = [low + (high - low) * middles for low, high in distribution.confidence]
+    confidence = distribution._confidences(np.asarray(X, dtype=float))
     share = distribution._positive_share if statement_of(scheme).prevalence else None
     return scheme.threshold(X, confidence=confidence, positive_share=share)
 
