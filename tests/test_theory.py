@@ -14,6 +14,7 @@ from priorsvm.theory import (
     population_risks,
     standard_schemes,
 )
+from priorsvm.theory._population import Quadrature
 
 # Error, cost and utility of each scheme's target, by adaptive quadrature. The schemes are
 # original, lin, wu_srihari, mangasarian_wild, utility_printed and utility.
@@ -44,6 +45,26 @@ def test_exact_values_of_the_targets(name):
         found = (risks.error, risks.cost, risks.utility, risks.excess_utility)
         assert found == pytest.approx((*expected, EXACT[name][-1][2] - expected[2]), abs=1e-4)
         assert found[:3] == pytest.approx(expected, abs=2 * risks.accuracy + 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dimension", "flags", "share"),
+    [
+        (1, lambda X, t: X[:, 0] < t, lambda t: t),
+        (1, lambda X, t: abs(X[:, 0] - 0.3) < t / 500, lambda t: t / 250),
+        (2, lambda X, t: X[:, 1] < t, lambda t: t),
+        (3, lambda X, t: ((X[:, :2] - 0.5) ** 2).sum(axis=1) < t / 4, lambda t: np.pi * t / 4),
+    ],
+    ids=["step", "sliver", "straight edge", "cylinder"],
+)
+def test_the_stated_accuracy_covers_the_error_and_is_not_far_above_it(dimension, flags, share):
+    """With negatives alone, the hinge risk of F = ±1 is twice the flagged share."""
+    nodes = Quadrature(Distribution(lambda X: 0, [(0, 1)] * dimension), 2**10)
+    ratios = []
+    for t in np.random.default_rng(0).random(200):
+        risks = nodes.risks(np.where(flags(nodes.X, t), 1.0, -1.0))
+        ratios.append(abs(risks.hinge_risk - 2 * share(t)) / risks.accuracy)
+    assert np.quantile(ratios, 0.99) <= 1 and max(ratios) > 0.1
 
 
 def test_named_rules_are_the_schemes_targets():

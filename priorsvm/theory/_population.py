@@ -94,20 +94,33 @@ class Quadrature:
 
     def risks(self, F: np.ndarray) -> Risks:
         """The risks of a classifier with these decision values at `X`."""
+        integrands = self._integrands(F)
+        estimates = np.array([self.integrals(values) for values in integrands.values()])
+        means = dict(zip(integrands, estimates.mean(axis=1).tolist(), strict=True))
+        standard_error = estimates.std(axis=1, ddof=1).max() / np.sqrt(_REPLICATES)
+        return Risks(**means, accuracy=float(_STUDENT_99 * standard_error + self._resolution(F)))
+
+    def _resolution(self, F: np.ndarray) -> float:
+        """The most that one point adds to any of its set's answers, under F or its opposite.
+
+        A boundary may fall between the same two neighbours in every set. They then agree exactly,
+        and their spread says nothing of an error of up to this size.
+        """
+        either_way = [*self._integrands(F).values(), *self._integrands(-F).values()]
+        return max(np.abs(self.mass.ravel() * values).max() for values in either_way)
+
+    def _integrands(self, F: np.ndarray) -> dict[str, np.ndarray]:
+        """The values at `X` whose means are the fields of `Risks`."""
         flagged = F >= 0
         fp_cost, fn_cost = self.class_costs
         lost = np.where(flagged, self.alarm, self.miss)
-        integrands = {
+        return {
             "error": np.where(flagged, self.negative, self.positive),
             "cost": np.where(flagged, fp_cost * self.negative, fn_cost * self.positive),
             "utility": -lost,
             "excess_utility": lost - np.minimum(self.alarm, self.miss),
             "hinge_risk": self.hinge_losses(F),
         }
-        estimates = np.array([self.integrals(values) for values in integrands.values()])
-        means = dict(zip(integrands, estimates.mean(axis=1).tolist(), strict=True))
-        standard_error = estimates.std(axis=1, ddof=1).max() / np.sqrt(_REPLICATES)
-        return Risks(**means, accuracy=float(_STUDENT_99 * standard_error))
 
 
 def decision_values(classifier: Rule, X: np.ndarray) -> np.ndarray:
