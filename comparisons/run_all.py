@@ -6,7 +6,15 @@ from pathlib import Path
 
 from common import options
 
-SCRIPTS = ["targets", "convergence", "printed", "claims", "counterexamples", "real_data"]
+SCRIPTS = [
+    "targets",
+    "convergence",
+    "region_kernel",
+    "printed",
+    "claims",
+    "counterexamples",
+    "real_data",
+]
 
 if __name__ == "__main__":
     options(__doc__)

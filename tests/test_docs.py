@@ -71,6 +71,7 @@ def test_docstrings():
 SCRIPTS = {
     "targets": [],
     "convergence": [],
+    "region_kernel": [],
     "printed": [],
     "claims": [],
     "counterexamples": [],

@@ -8,10 +8,21 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC, SVR
 
-from priorsvm import make_scheme
+from priorsvm import PriorClassifier, make_scheme
 from priorsvm.exceptions import FileError, InputError
-from priorsvm.theory import Distribution, Study, convergence_study
+from priorsvm.theory import (
+    Distribution,
+    Study,
+    convergence_study,
+    make_distribution,
+    population_risks,
+)
 
 SMALL = {
     "schemes": ["mangasarian_wild", "utility"],
@@ -28,6 +39,40 @@ def test_each_scheme_tends_to_its_own_target():
     nearest = last[[f"distance_{name}" for name in last.index]].to_numpy().argmin(axis=1)
     assert nearest.tolist() == list(range(6)) and last.distance_own.max() < 0.04
     assert study.rates().excess_utility_rate["utility"] < -0.4
+
+
+def test_any_classifier_joins_a_study_and_resumes(tmp_path):
+    vee = make_distribution("vee")
+    neighbours = KNeighborsClassifier(25)
+    entrants = {
+        "neighbours": neighbours,
+        "with costs": PriorClassifier(neighbours, vee.scheme),
+        "SVC": SVC(C=7),
+        "forest": make_pipeline(SimpleImputer(), RandomForestClassifier(3)),
+    }
+    settings = {"sizes": [300], "seeds": 1, "points": 2**12}
+    fits = convergence_study(vee, entrants, folder=tmp_path, **settings).results
+    again = convergence_study(vee, entrants, folder=tmp_path, **settings).results
+    assert fits.equals(again) and fits.equals(convergence_study(vee, entrants, **settings).results)
+
+    fits = fits.set_index("scheme")
+    X, y, _ = vee.sample(300, seed=[300, 0])
+    for name in ("neighbours", "SVC"):
+        by_hand = population_risks(entrants[name].fit(X, y), vee, points=2**12)
+        assert fits.excess_utility[name] == by_hand.excess_utility
+    assert fits.limit.isna().all() and fits.C.isna().all()
+    assert fits.distance_own.dropna().to_dict() == {"with costs": fits.distance_f_q["with costs"]}
+
+
+def test_the_region_kernel_nears_f_q_faster_and_leaves_other_schemes_alone():
+    smooth, jumping = (
+        convergence_study(
+            "ring", ["lin", "utility"], kernel=kernel, sizes=[1600], seeds=3, points=2**13
+        ).summary()
+        for kernel in ("rbf", "region")
+    )
+    assert jumping.excess_utility["utility", 1600] < smooth.excess_utility["utility", 1600] / 2
+    assert jumping.loc["lin"].equals(smooth.loc["lin"]) and jumping.limit["utility", 1600] == 0
 
 
 def test_summary_and_rates_on_known_numbers():
@@ -114,7 +159,16 @@ def test_a_format_1_study_opens_and_resumes(tmp_path):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"sizes": [3]}, {"seeds": 0}, {"C": 1}, {"schemes": ["utilty"]}, {"n_jobs": 0}],
+    [
+        {"sizes": [3]},
+        {"seeds": 0},
+        {"C": 1},
+        {"schemes": ["utilty"]},
+        {"schemes": {"a": SVR()}},
+        {"schemes": {"a": SVC}},
+        {"kernel": "regoin"},
+        {"n_jobs": 0},
+    ],
     ids=str,
 )
 def test_bad_settings(setting):

@@ -27,9 +27,15 @@ _COLUMNS_SHOWN = [
 @click.option("--sizes", default="100,400,1600,6400", help="Sample sizes.")
 @click.option("--seeds", default=10, help="Samples of each size.")
 @click.option(
+    "--kernel",
+    type=click.Choice(["rbf", "region", "laplacian", "spline", "poly", "linear"]),
+    default="rbf",
+    help="region lets F jump at the edge of a scheme's region.",
+)
+@click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Folder for the results. [default: study-DISTRIBUTION]",
+    help="Folder for the results. [default: study-DISTRIBUTION, then -KERNEL unless rbf]",
 )
 @worker_options
 def study(
@@ -37,6 +43,7 @@ def study(
     schemes: tuple[str, ...],
     sizes: str,
     seeds: int,
+    kernel: str,
     out: Path | None,
     jobs: int | None,
     scheduler: str | None,
@@ -49,13 +56,14 @@ def study(
     from priorsvm.theory import convergence_study
 
     counts = _read_sizes(sizes)
-    out = out or Path(f"study-{distribution}")
+    out = out or Path(f"study-{distribution}" + ("" if kernel == "rbf" else f"-{kernel}"))
     with workers(jobs, scheduler) as n_jobs:
         result = convergence_study(
             distribution,
             schemes or None,
             sizes=counts,
             seeds=seeds,
+            kernel=kernel,
             folder=out,
             n_jobs=n_jobs,
             verbose=True,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -144,5 +145,7 @@ def _same(stored: object, value: object) -> bool:
     if isinstance(stored, list) and isinstance(value, list):
         return len(stored) == len(value) and all(map(_same, stored, value))
     if isinstance(stored, float) and isinstance(value, float):
-        return stored == value or abs(stored - value) <= _ROUNDING * max(abs(value), _LEAST_SCALE)
+        if not (math.isfinite(stored) and math.isfinite(value)):
+            return repr(stored) == repr(value)  # NaN is a common default for "missing"
+        return abs(stored - value) <= _ROUNDING * max(abs(value), _LEAST_SCALE)
     return stored == value

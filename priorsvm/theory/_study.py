@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
 from joblib import delayed
-from sklearn.base import BaseEstimator, clone
 
-from priorsvm._data.checks import check_count, check_number, suggestion
-from priorsvm._estimators.svc import PriorSVC
+from priorsvm._data.checks import check_count, check_number
 from priorsvm._files.atomic import PathLike
 from priorsvm._runtime.jobs import run_jobs
-from priorsvm._runtime.notices import ignoring_warnings
-from priorsvm.exceptions import InputError, KnowledgeWarning
-from priorsvm.schemes._base import Scheme
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._names import KernelLike
 from priorsvm.theory._distributions import Distribution, as_distribution
+from priorsvm.theory._entrants import (
+    RULES,
+    Models,
+    Schemes,
+    fit,
+    follows_schedule,
+    models_of,
+    seeded,
+)
 from priorsvm.theory._journal import Cell, Journal, Record, cell_of, described
+from priorsvm.theory._limits import UnknownLimit, can_reach_any_rule
 from priorsvm.theory._population import Quadrature, decision_values
-from priorsvm.theory._targets import Target, standard_schemes
+from priorsvm.theory._targets import Target
 
-_Models = dict[str, BaseEstimator]
-_Schemes = Sequence[str] | Mapping[str, Scheme | BaseEstimator] | None
+_Targets = dict[str, np.ndarray | None]  # values at the points of a quadrature, if they are known
 
-_RULES = ("f_c", "f_q'", "f_q")
 _LEAST_SIZE = 10
+_SAME_LIMIT = 1e-6  # machines differ in rounding
 _PROBED_POINTS = 64  # at which a journal compares two laws or regions
 
 # gamma is factor·(m/_BASE_SIZE)^power. By default the factor is one of these over the total
@@ -48,7 +54,9 @@ class Study:
         A row for each fit: `scheme`, `m`, `seed`, the `C`, `gamma` and `duality_gap` of the fit,
         the fields of `Risks`, and `limit`, the excess utility of the scheme's own target. The
         columns `distance_<name>` give the probability of disagreeing with its `own` target, with
-        `f_c`, `f_q'` and `f_q`, and with the target of each scheme in the study.
+        `f_c`, `f_q'` and `f_q`, and with the target of each scheme in the study. A target that no
+        formula gives leaves these empty. So is `limit` if the fits need not reach their target,
+        as with a linear kernel or landmarks.
     """
 
     results: pd.DataFrame
@@ -59,7 +67,7 @@ class Study:
         journal = Journal(folder)
         journal.settings()  # checks the format
         rows = journal.rows()
-        return cls(pd.DataFrame([rows[cell] for cell in sorted(rows)]))
+        return cls(_as_frame([rows[cell] for cell in sorted(rows)]))
 
     def summary(self) -> pd.DataFrame:
         """Means over the seeds for each scheme and size, with standard errors in `<column>_se`."""
@@ -108,12 +116,13 @@ def _jackknife_error(by_seed: pd.DataFrame) -> float:
 
 def convergence_study(
     distribution: str | Distribution,
-    schemes: _Schemes = None,
+    schemes: Schemes = None,
     *,
     sizes: Sequence[int] = (100, 400, 1600, 6400),
     seeds: int = 10,
     C: tuple[float, float] = (2.0, 0.75),
     gamma: tuple[float, float] | None = None,
+    kernel: KernelLike = "rbf",
     points: int = 2**16,
     folder: PathLike | None = None,
     n_jobs: int | None = None,
@@ -128,7 +137,8 @@ def convergence_study(
     distribution : str or Distribution
     schemes : list of str, or dict, optional
         Names from `standard_schemes`, which is the default; or a dict from your own names to
-        schemes, or to priorsvm classifiers whose `C` and `gamma` the schedule then sets.
+        schemes or scikit-learn classifiers. The schedule sets `C` and `gamma` of a `PriorSVC` or an
+        `OnlinePriorSVC`. Other classifiers are fitted as given, on the labels ±1.
     sizes : sequence of int
     seeds : int
     C : (factor, power)
@@ -137,6 +147,9 @@ def convergence_study(
     gamma : (factor, power), optional
         gamma is factor·(m/100)^power, on unscaled x. The default power is 1/3, and the default
         factor 10 on [−1, 1] and 3 on [−1, 1]², adjusted to the spread of x elsewhere.
+    kernel : str or Kernel
+        For the schemes, as in `PriorSVC`. With "region", each sees its own regions, if it has any.
+        A `Kernel` keeps its own gamma.
     points : int
         For the integrals.
     folder : path, optional
@@ -147,7 +160,7 @@ def convergence_study(
         Show progress.
     """
     distribution = as_distribution(distribution)
-    models = _models(distribution, schemes)
+    models = models_of(distribution, schemes, kernel)
     sizes = sorted({check_count("Each of sizes", size, at_least=_LEAST_SIZE) for size in sizes})
     if not sizes:
         raise InputError("sizes is empty. Give at least one sample size.")
@@ -166,7 +179,7 @@ def convergence_study(
     if folder is not None:
         journal = Journal(folder)
         journal.begin(design.settings())
-        done = journal.rows()
+        done = _still_right(journal.rows(), design)
 
     # One job draws a sample, and fits every scheme that still lacks it.
     waiting: dict[tuple[int, int], list[str]] = {}
@@ -179,7 +192,32 @@ def convergence_study(
             done[cell_of(row)] = row
             if journal:
                 journal.add(row)
-    return Study(pd.DataFrame([done[cell] for cell in cells]))
+    return Study(_as_frame([done[cell] for cell in cells]))
+
+
+def _as_frame(rows: list[Record]) -> pd.DataFrame:
+    """The rows, with NaN for what is unknown. JSON has only null for that."""
+    frame = pd.DataFrame(rows)
+    may_be_unknown = [name for name in frame if name == "limit" or name.startswith("distance_")]
+    return frame.astype(dict.fromkeys(may_be_unknown, float))
+
+
+def _still_right(rows: dict[Cell, Record], design: _Design) -> dict[Cell, Record]:
+    """The stored fits, less all on a sample where an earlier release stored a wrong limit."""
+    if not rows:
+        return rows
+    quadrature = Quadrature(design.distribution, design.points)
+    limits = design.limits(quadrature, design.targets(quadrature))
+
+    def is_right(row: Record) -> bool:
+        stored = row.get("limit")
+        limit = limits.get(row["scheme"])
+        if stored is None or limit is None:
+            return stored is limit
+        return abs(stored - limit) <= _SAME_LIMIT
+
+    outdated = {(m, seed) for (_, m, seed), row in rows.items() if not is_right(row)}
+    return {cell: row for cell, row in rows.items() if cell[1:] not in outdated}
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +225,7 @@ class _Design:
     """All that decides a fit's result, except its size and seed."""
 
     distribution: Distribution
-    models: _Models
+    models: Models
     C: tuple[float, float]
     gamma: tuple[float, float]
     points: int
@@ -200,6 +238,28 @@ class _Design:
     def gamma_at(self, m: int) -> float:
         factor, power = self.gamma
         return factor * (m / _BASE_SIZE) ** power
+
+    def targets(self, quadrature: Quadrature) -> _Targets:
+        """The three best rules, and what each model aims at."""
+        targets: _Targets = {}
+        for name, rule in ({rule: rule for rule in RULES} | self.models).items():
+            try:
+                targets[name] = Target(self.distribution, rule).decision_function(quadrature.X)
+            except UnknownLimit:
+                targets[name] = None
+        return targets
+
+    def limits(self, quadrature: Quadrature, targets: _Targets) -> dict[str, float]:
+        """The excess utility of the target, for each model that is known to reach it."""
+        _, power_of_C = self.C
+        return {
+            name: quadrature.risks(target).excess_utility
+            for name, model in self.models.items()
+            if (target := targets[name]) is not None
+            and follows_schedule(model)
+            and can_reach_any_rule(model)
+            and 0 < power_of_C < 1
+        }
 
     def settings(self) -> Record:
         """What a journal keeps, to know this study again."""
@@ -231,81 +291,37 @@ def _default_gamma(distribution: Distribution) -> tuple[float, float]:
     return float(f"{factor:.2g}"), _GAMMA_POWER
 
 
-def _models(distribution: Distribution, schemes: _Schemes) -> _Models:
-    """An unfitted classifier under each name."""
-    if not isinstance(schemes, Mapping):
-        schemes = _standard_by_name(distribution, schemes)
-    reserved = ("own", *_RULES)  # they name columns of distances already
-    if not schemes or not all(isinstance(name, str) and name not in reserved for name in schemes):
-        raise InputError(
-            f"schemes needs at least one entry, under text names other than 'own' and {_RULES}."
-        )
-    models = {}
-    for name, given in schemes.items():
-        model = PriorSVC(given) if isinstance(given, Scheme) else given
-        if not (hasattr(model, "scheme") and hasattr(model, "C")):
-            raise InputError(
-                f"schemes[{name!r}] must be a Scheme, a PriorSVC or an OnlinePriorSVC."
-            )
-        models[name] = model
-    return models
-
-
-def _standard_by_name(distribution: Distribution, names: Sequence[str] | None) -> dict[str, Scheme]:
-    known = standard_schemes(distribution)
-    if names is None:
-        return known
-    if isinstance(names, str):
-        names = [names]
-    for name in names:
-        if not isinstance(name, str) or name not in known:
-            raise InputError(
-                f"{name!r} is not a standard scheme of this distribution. "
-                f"{suggestion(str(name), list(known))} Give schemes of your own as a dict of names."
-            )
-    return {name: known[name] for name in names}
-
-
 def _fit_sample(design: _Design, names: list[str], m: int, seed: int) -> list[Record]:
     """Draw one sample, and give a row of `Study.results` for each of the named models."""
     distribution = design.distribution
     quadrature = Quadrature(distribution, design.points)
-    rules = {rule: rule for rule in _RULES}
-    rules |= {name: model.scheme for name, model in design.models.items()}
-    targets = {
-        name: Target(distribution, rule).decision_function(quadrature.X)
-        for name, rule in rules.items()
-    }
+    targets = design.targets(quadrature)
+    limits = design.limits(quadrature, targets)
     X, y, confidence = distribution.sample(m, seed=[m, seed])
-    C = design.C_at(m)
-    gamma = design.gamma_at(m)
+    schedule = {"C": design.C_at(m), "gamma": design.gamma_at(m)}
 
     rows = []
     for name in names:
-        model = clone(design.models[name]).set_params(C=C, gamma=gamma, standardize=False)
+        model = seeded(design.models[name], seed)
+        is_scheduled = follows_schedule(model)
+        if is_scheduled:
+            model.set_params(**schedule, standardize=False)
         if len(set(y)) == 1:  # every minimiser then answers that class
             F = np.full(len(quadrature.X), float(y[0]))
         else:
-            _fit(model, X, y, confidence)
+            fit(model, X, y, confidence)
             F = decision_values(model, quadrature.X)
         row = {
             "scheme": name,
             "m": m,
             "seed": seed,
-            "C": C,
-            "gamma": gamma,
+            **(schedule if is_scheduled else dict.fromkeys(schedule)),
             "duality_gap": getattr(model, "duality_gap_", None),
             **asdict(quadrature.risks(F)),
-            "limit": quadrature.risks(targets[name]).excess_utility,
+            "limit": limits.get(name),
         }
         for label, target in {"own": targets[name], **targets}.items():
-            row[f"distance_{label}"] = quadrature.mean((F >= 0) != (target >= 0))
+            distance = None if target is None else quadrature.mean((F >= 0) != (target >= 0))
+            row[f"distance_{label}"] = distance
         rows.append(row)
     return rows
-
-
-def _fit(model: BaseEstimator, X: np.ndarray, y: np.ndarray, confidence: np.ndarray) -> None:
-    """Fit with the confidences if the scheme uses them. A small sample may well miss a region."""
-    uses_confidence = getattr(model.scheme, "uses_confidence", model.scheme == "wu_srihari")
-    with ignoring_warnings(".*matches no training row", KnowledgeWarning):
-        model.fit(X, y, confidence=confidence if uses_confidence else None)

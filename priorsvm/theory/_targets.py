@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from priorsvm._statement.demands import Mesh
 from priorsvm._statement.records import Claim, MeshSource, Record
 from priorsvm._statement.rules import side_of
 from priorsvm._statement.sample import Sample
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._original import Original
@@ -26,6 +27,12 @@ from priorsvm.schemes._parameters import RegionLike, label_of
 from priorsvm.schemes._registry import as_scheme
 from priorsvm.schemes._wu_srihari import WuSrihari
 from priorsvm.theory._distributions import Distribution, as_distribution
+from priorsvm.theory._limits import (
+    UnknownLimit,
+    hinge_threshold,
+    stated_threshold,
+    threshold_of_model,
+)
 
 _ROWS_FOR_A_SEED = 4
 
@@ -36,9 +43,11 @@ class Target(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     distribution : str or Distribution
-    rule : {"f_c", "f_q'", "f_q"}, str or Scheme
-        The best rule for the error, for the distribution's class costs, or for its utility; or the
-        limit of a scheme under the hinge loss, which may be a sum or a plug-in.
+    rule : {"f_c", "f_q'", "f_q"}, str, Scheme or classifier
+        The best rule for the error, for the distribution's class costs, or for its utility. Or the
+        limit of a scheme under the hinge loss, which may be a sum or a plug-in; where no formula
+        gives it, there is a warning, and the weights alone decide. Or what a priorsvm classifier
+        aims at under its own scheme and loss; where no formula gives that, it is refused.
 
     Examples
     --------
@@ -48,7 +57,7 @@ class Target(ClassifierMixin, BaseEstimator):
 
     classes_ = np.array([-1, 1])
 
-    def __init__(self, distribution: str | Distribution, rule: str | Scheme = "f_q") -> None:
+    def __init__(self, distribution: str | Distribution, rule: str | BaseEstimator = "f_q") -> None:
         self.distribution = distribution
         self.rule = rule
 
@@ -69,7 +78,7 @@ class Target(ClassifierMixin, BaseEstimator):
             return _break_even(distribution, CostTable.of_mistakes(len(X), *class_costs))
         if self.rule == "f_q":
             return _break_even(distribution, statement_of(distribution.scheme).costs(as_table(X)))
-        return _limit_of(as_scheme(self.rule), distribution, X)
+        return _limit_of(self.rule, distribution, np.asarray(X, dtype=float))
 
     def predict(self, X: Any) -> np.ndarray:
         """+1 or −1 for each row."""
@@ -92,11 +101,18 @@ def _break_even(distribution: Distribution, costs: CostTable) -> np.ndarray:
     return false_alarm / (false_alarm + miss)
 
 
-def _limit_of(scheme: Scheme, distribution: Distribution, X: Any) -> np.ndarray:
-    """The threshold that the scheme tends to on samples from the distribution."""
-    confidence = distribution._confidences(np.asarray(X, dtype=float))
-    share = distribution._positive_share if statement_of(scheme).prevalence else None
-    return scheme.threshold(X, confidence=confidence, positive_share=share)
+def _limit_of(rule: str | BaseEstimator, distribution: Distribution, X: np.ndarray) -> np.ndarray:
+    """The threshold that a scheme or a classifier aims at, on samples from the distribution."""
+    if isinstance(rule, BaseEstimator) and not isinstance(rule, Scheme):
+        return threshold_of_model(rule, distribution, X)
+    scheme = as_scheme(rule)
+    try:
+        return hinge_threshold(scheme, distribution, X)
+    except UnknownLimit as unknown:
+        by_weights = stated_threshold(scheme, distribution, X)
+        message = f"{unknown} This target follows from the scheme's weights alone."
+        warnings.warn(message, KnowledgeWarning, stacklevel=3)
+        return by_weights
 
 
 def class_factors(distribution: Distribution) -> tuple[float, float]:

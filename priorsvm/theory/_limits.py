@@ -1,0 +1,167 @@
+"""What a scheme's fits aim at under a loss, or why that is not known.
+
+The expected loss at x is convex in F(x), so its minimiser has the sign towards which the loss falls
+at F(x) = 0. There a row with weight w and margin r > 0 pulls towards its label in proportion to
+w·r^(q−1), where q is the slack power. A row with r < 0 is content, and does not pull.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from priorsvm._data.checks import check_number
+from priorsvm._data.intake import as_table
+from priorsvm._data.table import Table
+from priorsvm._estimators.decider import Decider
+from priorsvm._statement.records import KnowledgeSource, MeshSource, Price, Record, Weighting
+from priorsvm._statement.rules import Rule
+from priorsvm._statement.sample import Sample
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._families import Gaussian, GaussianMixture, Laplacian, Spline
+from priorsvm.kernels._names import as_kernel
+from priorsvm.kernels._regional import Regional
+from priorsvm.schemes._base import Scheme, statement_of
+from priorsvm.schemes._registry import as_scheme
+from priorsvm.theory._distributions import Distribution
+
+_Pulls = Callable[[Sample], np.ndarray]  # how hard each row pulls towards its label
+
+_UNIVERSAL = (Gaussian, GaussianMixture, Laplacian, Regional, Spline)  # they approximate any rule
+_POINTS_FOR_UNIT = 2**14
+
+
+class UnknownLimit(InputError):
+    """The limit does not follow from what is known of a scheme or a classifier."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The limit is unknown: {reason}.")
+
+
+def hinge_threshold(
+    scheme: Scheme, distribution: Distribution, X: np.ndarray, slack_power: float = 1
+) -> np.ndarray:
+    """The P(y = +1 | x) from which the scheme's target flags each row, under the hinge loss."""
+    if type(scheme).threshold is not Scheme.threshold and slack_power == 1:
+        return stated_threshold(scheme, distribution, X)  # a plug-in may know its own limit
+    statement = statement_of(scheme)
+    table = as_table(X)
+    of_meshes = _pull_of_meshes(statement, distribution, table)
+    pulls = partial(_hinge_pulls, statement, slack_power)
+    return _balance(*_pulls_of_classes(statement, distribution, X, pulls), of_meshes)
+
+
+def stated_threshold(scheme: Scheme, distribution: Distribution, X: np.ndarray) -> np.ndarray:
+    """What the scheme itself answers, which by default follows from its weights alone."""
+    confidence = distribution._confidences(X)
+    return scheme.threshold(X, confidence=confidence, positive_share=distribution._positive_share)
+
+
+def threshold_of_model(
+    model: BaseEstimator, distribution: Distribution, X: np.ndarray
+) -> np.ndarray:
+    """The same for a classifier, under its own scheme and loss."""
+    if not isinstance(model, Decider):
+        raise UnknownLimit(f"{type(model).__name__} has no scheme")
+    if model.pos_label not in (None, 1) or getattr(model, "ignore", None) is not None:
+        raise UnknownLimit("the classifier sets pos_label or ignores columns")
+    scheme = as_scheme(model.scheme)
+    loss = getattr(model, "loss", "logistic")  # a borrowed classifier gives risks too
+    if loss == "hinge":
+        power = check_number("slack_power", getattr(model, "slack_power", 1), at_least=1)
+        return hinge_threshold(scheme, distribution, X, power)
+    if loss != "logistic":
+        raise UnknownLimit("the loss is neither the hinge nor the logistic")
+    statement = statement_of(scheme)
+    if _pull_of_meshes(statement, distribution, as_table(X)).any():
+        raise UnknownLimit("a growing mesh bends the risks")
+    pulls = partial(_stakes, statement)
+    return _balance(*_pulls_of_classes(statement, distribution, X, pulls), of_meshes=0.0)
+
+
+def can_reach_any_rule(model: BaseEstimator) -> bool:
+    """Whether the classifier's functions are known to come as near as one likes to any target."""
+    if not hasattr(model, "kernel") or getattr(model, "landmarks", None) is not None:
+        return False
+    return type(as_kernel(model.kernel)) in _UNIVERSAL
+
+
+def _hinge_pulls(statement: Statement, slack_power: float, sample: Sample) -> np.ndarray:
+    weight = statement.weights(sample)
+    margin = statement.margins(sample)
+    if slack_power == 1 and np.any((margin == 0) & (weight > 0)):
+        raise UnknownLimit("a margin of 0 can hold F at 0, where it has no sign")
+    return np.where(margin > 0, weight * np.abs(margin) ** (slack_power - 1), 0)
+
+
+def _stakes(statement: Statement, sample: Sample) -> np.ndarray:
+    """A model of the risks learns from the rows' counts, and then decides by the costs."""
+    at_stake = statement.costs(sample.X).at_stake(sample.y > 0)
+    return statement.counts(sample) * np.maximum(at_stake, 0)
+
+
+def _pulls_of_classes(
+    statement: Statement, distribution: Distribution, X: np.ndarray, pulls: _Pulls
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean pull of a negative at each point, and of a positive, over their confidences."""
+    table = as_table(X)
+    ones = np.ones(len(table))
+    share = distribution._positive_share
+
+    def mean_pull(label: int, confidences: np.ndarray) -> np.ndarray:
+        values = confidences if statement.uses_confidence else [1.0]
+        samples = (Sample(table, label * ones, ones, value * ones, share) for value in values)
+        return np.mean([pulls(sample) for sample in samples], axis=0)
+
+    of_negatives, of_positives = distribution._confidences(X)
+    return mean_pull(-1, of_negatives), mean_pull(+1, of_positives)
+
+
+def _pull_of_meshes(statement: Statement, distribution: Distribution, table: Table) -> np.ndarray:
+    """The signed pull of the meshes per training row. Refuses all other knowledge."""
+    if statement.actions is not None:
+        raise UnknownLimit("a table of actions has no single threshold")
+    pull = np.zeros(len(table))
+    for record in statement.records:
+        if not _is_understood(record):
+            raise UnknownLimit(f"no formula says what {record.name!r} does to it")
+        if isinstance(record, MeshSource):
+            pull += record.pull(table)
+    if not pull.any():
+        return pull
+    # Costs that are formulas count in units of their mean over the rows at hand, and meshes do not.
+    X = distribution._spread(_POINTS_FOR_UNIT)
+    true_unit = _unit(statement, as_table(X), distribution._density(X))
+    return pull * true_unit / _unit(statement, table, np.ones(len(table)))
+
+
+def _unit(statement: Statement, table: Table, weight: np.ndarray) -> float:
+    ones = np.ones(len(table))
+    sample = Sample(table, ones, weight, ones, positive_share=1.0)
+    units = [price.unit_in(sample) for price in statement.all(Price)]
+    return math.prod(units)
+
+
+def _is_understood(record: Record) -> bool:
+    """Whether its effect with unlimited data is known. A new kind of record's is not."""
+    if isinstance(record, MeshSource):
+        fades = isinstance(record, Rule)  # its mesh has a fixed size
+        return fades or type(record).pull is not MeshSource.pull
+    if isinstance(record, Price | Weighting):
+        return True
+    return not (record.shapes_the_fit or isinstance(record, KnowledgeSource))
+
+
+def _balance(
+    negative: np.ndarray, positive: np.ndarray, of_meshes: np.ndarray | float
+) -> np.ndarray:
+    """The η at which η·positive + of_meshes = (1 − η)·negative."""
+    if np.any((negative + positive == 0) & (of_meshes == 0)):
+        raise UnknownLimit("at some x no row pulls either way, so the kernel decides there")
+    with np.errstate(divide="ignore"):
+        return (negative - of_meshes) / (negative + positive)
