@@ -6,6 +6,7 @@ import click
 
 from priorsvm._cli.figures import new_figure, save_figure
 from priorsvm._cli.options import worker_options, workers
+from priorsvm._files.atomic import write_text
 from priorsvm._files.output import shown, write_table
 from priorsvm.exceptions import InputError
 
@@ -17,6 +18,7 @@ _COLUMNS_SHOWN = [
     "distance_f_c",
     "distance_f_q",
 ]
+_TABLES_FOR_A_PAPER = ["excess_utility", "distance_own", "rates"]
 
 
 @click.command()
@@ -74,14 +76,17 @@ def study(
     write_table(result.results, out / "results.csv")
     write_table(summary, out / "summary.csv")
     write_table(rates, out / "rates.csv")
+    for measure in _TABLES_FOR_A_PAPER:
+        write_text(out / f"{measure}.tex", result.to_latex(measure))
+        write_text(out / f"{measure}.md", result.to_markdown(measure))
     figure = new_figure(7, 4.5)
     plot_convergence(result, ax=figure.subplots()).set_title(distribution)
     save_figure(figure, out / "convergence.png")
 
-    click.echo(summary[_COLUMNS_SHOWN].to_string(float_format=shown))
+    click.echo(summary[_COLUMNS_SHOWN].to_string(float_format=shown, na_rep="unknown"))
     click.echo("\nFitted exponents of m")
     click.echo(rates.to_string(float_format="{:.2f}".format))
-    click.echo(f"\nTables and convergence.png are in {out}.")
+    click.echo(f"\nTables in CSV, LaTeX and Markdown, and convergence.png, are in {out}.")
 
 
 def _read_sizes(text: str) -> list[int]:

@@ -54,25 +54,23 @@ def _alignments(table: pd.DataFrame, left: str, right: str) -> list[str]:
     return [right if dtype.kind in "iuf" else left for dtype in table.dtypes]
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\|*`\[\]])", r"\\\1", text).replace("&", "&amp;").replace("<", "&lt;")
+
+
+def latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
 def to_markdown(table: pd.DataFrame) -> str:
-    head, *body = (
-        [
-            re.sub(r"([\\|*`\[\]])", r"\\\1", cell).replace("&", "&amp;").replace("<", "&lt;")
-            for cell in row
-        ]
-        for row in _cells(table)
-    )
+    head, *body = ([markdown_text(cell) for cell in row] for row in _cells(table))
     return "".join(
         f"| {' | '.join(row)} |\n" for row in [head, _alignments(table, "---", "--:"), *body]
     )
 
 
 def to_latex(table: pd.DataFrame) -> str:
-    head, *body = (
-        " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in row)
-        + r" \\"
-        for row in _cells(table)
-    )
+    head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in _cells(table))
     opening = f"\\begin{{tabular}}{{{''.join(_alignments(table, 'l', 'r'))}}}"
     return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", "\\end{tabular}\n"])
 

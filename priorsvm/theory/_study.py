@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from joblib import delayed
 
-from priorsvm._data.checks import check_count, check_number
+from priorsvm._data.checks import check_choice, check_count, check_number
 from priorsvm._files.atomic import PathLike
+from priorsvm._files.paper import PaperTable
 from priorsvm._runtime.jobs import run_jobs
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
@@ -27,6 +28,7 @@ from priorsvm.theory._entrants import (
 from priorsvm.theory._journal import Cell, Journal, Record, cell_of, described
 from priorsvm.theory._limits import UnknownLimit, can_reach_any_rule
 from priorsvm.theory._population import Quadrature, decision_values
+from priorsvm.theory._tables import table_of_means, table_of_rates
 from priorsvm.theory._targets import Target
 
 _Targets = dict[str, np.ndarray | None]  # values at the points of a quadrature, if they are known
@@ -96,6 +98,29 @@ class Study:
                 row[f"{measure}_rate_se"] = _jackknife_error(by_seed)
             rows[scheme] = row
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("scheme")
+
+    def to_latex(self, measure: str = "excess_utility", *, decimals: int | None = None) -> str:
+        """A `tabular` of mean ± standard error, by scheme and size. It needs the package booktabs.
+
+        Parameters
+        ----------
+        measure : str
+            "excess_utility", which is followed by its limit; a `distance_` column; or "rates".
+        decimals : int, optional
+            By default, enough for two digits of a typical standard error.
+        """
+        return self._table(measure, decimals).latex()
+
+    def to_markdown(self, measure: str = "excess_utility", *, decimals: int | None = None) -> str:
+        """The table of `to_latex`, in Markdown."""
+        return self._table(measure, decimals).markdown()
+
+    def _table(self, measure: str, decimals: int | None) -> PaperTable:
+        summary = self.summary()
+        measures = [name for name in summary if f"{name}_se" in summary]
+        if check_choice("measure", measure, [*measures, "rates"]) == "rates":
+            return table_of_rates(self.rates(), decimals)
+        return table_of_means(summary, measure, decimals)
 
 
 def _rate(by_seed: pd.DataFrame) -> float:
