@@ -132,16 +132,29 @@ def test_compare_writes_its_table_and_report(tmp_path):
     assert "a miss costs 5 times as much" in (tmp_path / "r.html").read_text("utf-8")
 
 
+def test_a_study_writes_tables_for_a_paper(tmp_path):
+    run("study", "--scheme", "utility", "--sizes", "20,40", "--seeds", 2, "--kernel", "region")
+    folder = tmp_path / "study-vee-region"
+    assert '"kernel": "region"' in (folder / "study.json").read_text("utf-8")
+    for name in ("excess_utility", "distance_own", "rates"):
+        assert (folder / f"{name}.tex").read_text("utf-8").count(r"\pm") == 2
+        assert (folder / f"{name}.md").read_text("utf-8").count("±") == 2
+
+
 def test_demo(tmp_path):
-    lines = run("demo").stdout.splitlines()
-    misses = {
-        line.split()[0]: int(line.split()[4])
-        for line in lines
-        if line.startswith(("original", "utility"))
-    }
-    assert misses["utility"] < misses["original"] / 4 and any(
-        "illustrative" in line for line in lines
+    printed = run("demo").stdout
+    rows = {line.split()[0]: line.split()[1:] for line in printed.splitlines() if " ± 0" in line}
+    original, lin, utility = (
+        [float(cell) for cell in rows[name] if cell != "±"]
+        for name in ("original", "lin", "utility")
     )
+    error, error_se, cost, _, mean_utility, _, _, _, in_region, misses, false_alarms = original
+    assert error == pytest.approx((misses + false_alarms) / 569, abs=1e-3)
+    assert error_se == pytest.approx((error * (1 - error) / 569) ** 0.5, abs=1e-3)
+    assert cost == pytest.approx((3 * misses + false_alarms) / 569, abs=1e-3)
+    assert mean_utility == pytest.approx(-cost - 12 * in_region / 569, abs=2e-3)
+    assert utility[8] < in_region / 4 and lin[6] == pytest.approx(lin[4] - utility[4], abs=2e-3)
+    assert "utility: lin, mangasarian_wild." in printed and "illustrative" in printed
     assert (tmp_path / "priorsvm-demo.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -14,13 +14,16 @@ from sklearn.model_selection import StratifiedKFold
 from priorsvm import PriorSVC, Scheme, make_scheme
 from priorsvm._cli.figures import new_figure, save_figure
 from priorsvm._cli.options import FILE, require_writable
-from priorsvm.metrics import Evaluation, evaluate
+from priorsvm._files.paper import ERROR_SUFFIX, PaperTable
+from priorsvm.metrics import evaluate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _REGION = "radius > 12 and texture > 20"
 _FOLDS = 5
+_DIFFERENCE = "difference"
+_NOISE = 2  # standard errors
 _MOST_DOUBT = 0.7  # taken off the confidence of the tumour whose radius varies most
 _KEY = ["boundary; the blue side is flagged", f"region: {_REGION}", "malignant", "benign"]
 _INTRODUCTION = f"""\
@@ -32,7 +35,9 @@ The tumours are real. These inputs are illustrative, and are no clinical advice:
   region       {_REGION}; mangasarian_wild takes it to mean malignant
   confidences  from 1 down to 0.3, as the radius varies more within a sample
 
-Five-fold cross-validation. Cost counts every miss as 3; utility counts the region too.
+Five-fold cross-validation: means ± standard errors over the held-out tumours. Cost counts every
+miss as 3. Utility counts the region too, and higher is better. The difference is a scheme's
+utility minus the utility SVM's, on the same tumours.
 """
 
 
@@ -52,12 +57,10 @@ def demo(out: Path) -> None:
     }
 
     click.echo(_INTRODUCTION)
-    scores = {
-        name: _scores(evaluate(statement, tumours.X, tumours.y, tumours.held_out(scheme)))
-        for name, scheme in schemes.items()
-    }
-    table = pd.DataFrame.from_dict(scores, orient="index")
-    click.echo(table.to_string(float_format="{:.3f}".format))
+    predictions = {name: tumours.held_out(scheme) for name, scheme in schemes.items()}
+    table = _table(tumours, statement, predictions)
+    click.echo(PaperTable.of(table, decimals=3).text())
+    click.echo(_verdict(table))
     save_figure(_boundaries(tumours, schemes, statement, table["misses in region"]), out)
     click.echo(f"\nThe five boundaries are in {out}.")
 
@@ -91,18 +94,48 @@ class _Tumours:
         return predicted
 
 
-def _scores(result: Evaluation) -> dict[str, float]:
-    """One line of the table."""
-    overall = result.mistakes.iloc[0]
-    inside = result.mistakes.iloc[1]
-    return {
-        "error": result.error,
-        "cost": result.cost,
-        "utility": result.utility,
-        "misses in region": int(inside.misses),
-        "all misses": int(overall.misses),
-        "false alarms": int(overall.false_alarms),
-    }
+def _table(
+    tumours: _Tumours, statement: Scheme, predictions: dict[str, np.ndarray]
+) -> pd.DataFrame:
+    """A line for each scheme: means over the tumours with their standard errors, and counts."""
+    scores = {name: _scores(tumours, statement, flags) for name, flags in predictions.items()}
+    lines = {}
+    for name, own in scores.items():
+        own[_DIFFERENCE] = own["utility"] - scores["utility"]["utility"]
+        mistakes = evaluate(statement, tumours.X, tumours.y, predictions[name]).mistakes
+        overall = mistakes.iloc[0]
+        inside = mistakes.iloc[1]
+        lines[name] = {
+            **own.mean(),
+            **own.sem().add_suffix(ERROR_SUFFIX),
+            "misses in region": int(inside.misses),
+            "misses": int(overall.misses),
+            "false alarms": int(overall.false_alarms),
+        }
+    return pd.DataFrame.from_dict(lines, orient="index").rename_axis("scheme")
+
+
+def _scores(tumours: _Tumours, statement: Scheme, predicted: np.ndarray) -> pd.DataFrame:
+    """What each tumour adds to the error, the cost and the utility."""
+    wrong = predicted != tumours.y
+    malignant = tumours.y == 1
+    usual_alarm, usual_miss = statement.class_costs()
+    alarm, miss = statement.costs(tumours.X)
+    return pd.DataFrame(
+        {
+            "error": wrong,
+            "cost": wrong * np.where(malignant, usual_miss, usual_alarm),
+            "utility": wrong * np.where(malignant, -miss, -alarm) / usual_alarm,
+        }
+    )
+
+
+def _verdict(table: pd.DataFrame) -> str:
+    """Which schemes these tumours cannot tell from the utility SVM."""
+    others = table.drop("utility")
+    is_near = others[_DIFFERENCE].abs() < _NOISE * others[_DIFFERENCE + ERROR_SUFFIX]
+    names = ", ".join(others.index[is_near]) or "none"
+    return f"\nWithin {_NOISE} standard errors of the utility SVM's utility: {names}."
 
 
 def _boundaries(
