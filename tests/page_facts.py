@@ -118,6 +118,8 @@ def laboratory(printed, _):
     assert_shows(line_of(printed, "Risks"), error)
     assert_shows(line_of(printed, "Risks"), -mean(lost), excess)
     assert_shows(line_of(printed, "original"), excess)  # as the plain SVM's limit
+    plain, with_costs = (line_of(printed, f"| neighbours {rest}") for rest in (" ", "with"))
+    assert numbers(with_costs)[2] < numbers(plain)[2] / 3
     assert_shows(line_of(printed, "C = 100:"), 0.0719, 8 * 0.1798)  # as transcribed in cvxpy
 
 

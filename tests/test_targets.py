@@ -95,6 +95,7 @@ def test_a_mesh_is_weighed_against_the_mean_of_a_cost_formula():
         PriorSVC(GrowingMesh(VEE, "x0 > 0"), loss="logistic"),
         PriorSVC(Margins(-1, -1)),
         PriorSVC(Margins(positive=0)),
+        PriorSVC(make_scheme("invariance", transform={"x0": "-x0"})),
         PriorSVC(make_scheme("monotone", column="x0")),
         PriorSVC(make_scheme("rate_limit", mistake="miss", cap=0.1), loss="logistic"),
         PriorSVC(make_scheme("risk", region="x0 > 0", at_least=0.6), loss="logistic"),

@@ -1,6 +1,6 @@
 """A study's results on disk: a folder with one small JSON file for each finished fit.
 
-Files are only ever added, each atomically, so a kill or a full disk loses no finished fit.
+Each file is written atomically and never deleted, so a kill or a full disk loses no finished fit.
 """
 
 from __future__ import annotations

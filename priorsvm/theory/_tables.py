@@ -15,8 +15,8 @@ _PUBLISHED_NAMES = {
     "utility": "Utility",
 }
 _RATE_HEADINGS: dict[Hashable, str] = {
-    "excess_utility_rate": "Excess utility",
-    "distance_own_rate": "Disagreement with own target",
+    "excess_utility_rate": "Rate of excess utility",
+    "distance_own_rate": "Rate of disagreement",
 }
 
 
