@@ -33,6 +33,7 @@ nav:
       - api.md
       - measurements.md
       - limits.md
+      - sources.md
       - departures.md
       - architecture.md
       - contributing.md

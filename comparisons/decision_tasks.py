@@ -72,10 +72,14 @@ def public_tasks(data: Path | None, listed: list[tuple[str, object, str]]) -> It
         yield _task(file.split(".")[0], X[complete], y[complete] == positive, region)
 
 
+def cancer_task() -> Task:
+    X, benign = load_breast_cancer(return_X_y=True, as_frame=True)
+    return _task("breast_cancer", X, 1 - benign, "`mean radius` > 12 and `mean texture` > 20")
+
+
 def main_tasks(data: Path | None) -> Iterator[Task]:
     yield from public_tasks(data, PUBLIC)
-    X, benign = load_breast_cancer(return_X_y=True, as_frame=True)
-    yield _task("breast_cancer", X, 1 - benign, "`mean radius` > 12 and `mean texture` > 20")
+    yield cancer_task()
     yield _synthetic("logit", lambda x0, x1: expit(-2 + 2 * x0 + np.sin(2 * x1)))
     yield _synthetic(
         "plateau", lambda x0, x1: 0.01 + 0.6 * expit(6 * (x0 - 0.3)) * expit(4 - 2 * x1**2)

@@ -14,6 +14,7 @@ SCRIPTS = [
     "claims",
     "counterexamples",
     "real_data",
+    "five_schemes",
 ]
 
 if __name__ == "__main__":

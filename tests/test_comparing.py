@@ -354,6 +354,9 @@ def test_the_published_schemes_against_a_chosen_reference():
     assert result.table().verdict["lin"] == "reference" and result.risks.empty
     by_hand = alone(PriorSVCCV(costs, loss="hinge"), cv=5, holdout=0.5).folds["m"]
     assert result.folds["utility"].equals(by_hand.rename("utility"))
+    row = result.table().loc["original"]
+    assert rf"{row.cost:.2f} \pm {row.cost_se:.2f}$" in result.to_latex(decimals=2)
+    assert "Difference from wu_srihari" in result.to_markdown("wu_srihari")
     rule = audit(schemes["mangasarian_wild"], X, Y).rules.iloc[0]
     assert (rule.rule, rule.says) == ("b > 0.5", "positive")
 
@@ -380,3 +383,11 @@ def test_folds_that_agree_on_a_row_each_name_no_winner():
     models = {name: Reader(name) for name in ("right", "nearly")}
     table = compare(models, rows, Y, costs="original", cv=FOLDS, baselines=False).table()
     assert table.difference_se["nearly"] < 1e-12 and table.verdict["nearly"] == "within noise"
+
+
+def test_the_advice_on_an_option_that_the_scheme_lacks_can_be_followed():
+    X.assign(bad=Y).to_csv("t.csv", index=False)
+    command = ["fit", "t.csv", "--target", "bad", "--region", "a>0", "--C", "1", "--out", "m"]
+    refused = CliRunner().invoke(main, [*command, "--scheme", "lin"])
+    assert "Leave out either that option, or --scheme" in refused.output
+    assert CliRunner().invoke(main, command).exit_code == 0

@@ -79,6 +79,7 @@ SCRIPTS = {
     "speed": ["--only", "exact", "scoring", "slopes"],
     "decision_cost": [],
     "guarantee": [],
+    "five_schemes": [],
     "scale": ["--only", "stream"],
 }
 

@@ -18,7 +18,9 @@ from priorsvm._cli.options import (
     worker_options,
     workers,
 )
+from priorsvm._evaluation.comparison import Comparison
 from priorsvm._evaluation.knowledge_check import require_knowledge
+from priorsvm._files.atomic import write_text
 from priorsvm._files.output import shown
 from priorsvm.exceptions import InputError
 from priorsvm.files import write_table
@@ -36,6 +38,9 @@ _MANY_ROWS = 10_000
 @click.option("--holdout", type=SHARE, help="Test once on this share, such as 0.3 or 30%.")
 @click.option("--time", metavar="COL", help="Test only on rows that are later by this column.")
 @capacity_option
+@click.option(
+    "--loss", type=click.Choice(["logistic", "hinge"]), help="Enter only this model, and not both."
+)
 @click.option("--published", is_flag=True, help="Enter the five published hinge models.")
 @click.option("--baselines/--no-baselines", default=True, help="Whether to add usual practice.")
 @click.option("--reference", metavar="NAME", help="The model from which differences are taken.")
@@ -54,6 +59,7 @@ def compare(
     holdout: float | None,
     time: str | None,
     capacity: float | None,
+    loss: str | None,
     published: bool,
     baselines: bool,
     reference: str | None,
@@ -78,11 +84,13 @@ def compare(
         raise InputError("--report needs two classes. Give --target a rule that picks one out.")
     if report and published and not baselines:
         raise InputError("--report needs risks, which hinge models lack. Keep the baselines.")
-    if len(job.y) > _MANY_ROWS and holdout is None:
-        click.echo("This fits every model in each fold. --holdout 0.3 is much quicker.", err=True)
+    if published and loss == "logistic":
+        raise InputError("The published models have the hinge loss. Drop --loss or --published.")
+    if len(job.y) > _MANY_ROWS and not (holdout and loss):
+        click.echo("On so many rows, --holdout 0.3 --loss logistic is far quicker.", err=True)
     with workers(jobs, scheduler) as n_jobs:
         comparison = priorsvm.compare(
-            published_schemes(job.scheme) if published else _candidates(job.scheme),
+            published_schemes(job.scheme) if published else _candidates(job.scheme, loss),
             job.X,
             job.y,
             costs=job.scheme,
@@ -103,7 +111,7 @@ def compare(
         )
         click.echo(str(comparison).replace("with groups=", "with --group"))
         if out:
-            write_table(comparison.table(), out)
+            _write(comparison, out)
         if risks:
             write_table(_flat(comparison.risks), risks)
         if check_knowledge and (gains := comparison._inquiry.gains) is not None:
@@ -114,6 +122,15 @@ def compare(
             click.echo(f"\nWrote {report}.")
 
 
+def _write(comparison: Comparison, path: Path) -> None:
+    """Every digit as CSV, and else a table for a paper."""
+    for_a_paper = {".tex": comparison.to_latex, ".md": comparison.to_markdown}
+    if path.suffix.lower() in for_a_paper:
+        write_text(path, for_a_paper[path.suffix.lower()]())
+    else:
+        write_table(comparison.table(), path)
+
+
 def _flat(risks: pd.DataFrame) -> pd.DataFrame:
     """With one line of headings, such as "priorsvm: setosa" if there are many classes."""
     if risks.columns.nlevels == 1:
@@ -121,9 +138,13 @@ def _flat(risks: pd.DataFrame) -> pd.DataFrame:
     return risks.set_axis([f"{model}: {label}" for model, label in risks.columns], axis=1)
 
 
-def _candidates(scheme: Scheme) -> dict[str, priorsvm.PriorSVCCV]:
-    """The tuned model under each loss for which the scheme has a meaning."""
+def _candidates(scheme: Scheme, loss: str | None) -> dict[str, priorsvm.PriorSVCCV]:
+    """The tuned model under this loss, or else each for which the scheme has a meaning."""
+    if loss == "logistic":
+        return {"priorsvm": priorsvm.PriorSVCCV(scheme)}
     hinge = {"priorsvm, hinge loss": priorsvm.PriorSVCCV(scheme, loss="hinge")}
+    if loss == "hinge":
+        return hinge
     try:
         as_statement(scheme).require_meaning_for_risks()
     except InputError:

@@ -200,8 +200,8 @@ def _from_flags(name: str, given: Options) -> Scheme:
         # Class costs can be added to any scheme, except the one that is defined by having none.
         if key not in _CLASS_COSTS or name == "original":
             raise InputError(
-                f"The scheme {name!r} has no use for --{key.replace('_', '-')}. Drop it, "
-                "or choose another --scheme."
+                f"The scheme {name!r} has no use for --{key.replace('_', '-')}. Leave out either "
+                "that option, or --scheme to get the scheme that the options imply."
             )
     for key, parameter in accepted.items():
         if parameter.default is parameter.empty and key not in own:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from priorsvm._evaluation.judge import OVERALL
 from priorsvm._evaluation.noise import Losses
 from priorsvm._files.atomic import PathLike, write_text
 from priorsvm._files.output import shown
+from priorsvm._files.paper import PaperTable
 from priorsvm.exceptions import InputError
 
 
@@ -95,6 +97,27 @@ class Comparison:
             table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]
         order = np.lexsort((table.cost, table.index.isin(self._breakers)))
         return table.rename_axis("model").iloc[order]
+
+    def to_latex(self, reference: str = _USUAL, *, decimals: int | None = None) -> str:
+        """`table` as a `tabular` of mean ± standard error. It needs the package booktabs.
+
+        By default the decimals show two digits of a typical standard error.
+        """
+        return self._for_a_paper(reference, decimals).latex()
+
+    def to_markdown(self, reference: str = _USUAL, *, decimals: int | None = None) -> str:
+        """The table of `to_latex`, in Markdown."""
+        return self._for_a_paper(reference, decimals).markdown()
+
+    def _for_a_paper(self, reference: str, decimals: int | None) -> PaperTable:
+        table = self.table(reference)
+        reference = self._reference if reference is _USUAL else reference
+        table.loc[reference, ["difference", "difference_se"]] = np.nan
+        headings: dict[Hashable, str] = {
+            "cost": "Cost per row",
+            "difference": f"Difference from {reference}",
+        }
+        return PaperTable.of(table, headings, decimals)
 
     def save_report(self, path: PathLike, *, check_knowledge: bool = True) -> None:
         """Write one self-contained HTML page for a domain expert. It holds no row of the data.

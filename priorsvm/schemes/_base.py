@@ -85,6 +85,8 @@ class Scheme(BaseEstimator, ABC):
 
         It follows from the weights, so a subclass need not define it. A mesh of fixed size fades
         as the data grows and does not move it; convex constraints are not taken into account.
+        Margins above 0 do not move it under the plain hinge loss. For another `slack_power`, ask
+        `priorsvm.theory.Target`.
 
         Parameters
         ----------
