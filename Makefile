@@ -18,9 +18,7 @@ docs: .venv/dev
 	$(BIN)/mkdocs build --strict
 
 notebooks: .venv/dev
-	mkdir -p notebooks
-	for lesson in docs/lessons/[0-9]*.md; do \
-		$(BIN)/jupytext --to ipynb -o notebooks/$$(basename $$lesson .md).ipynb $$lesson; done
+	$(BIN)/python docs/lessons/build.py notebooks
 
 .venv/runtime: pyproject.toml
 	$(PYTHON) -m venv .venv

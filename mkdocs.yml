@@ -23,12 +23,18 @@ nav:
       - scale.md
       - files.md
   - Lessons:
-      - lessons/1-bayes-rule.md
-      - lessons/2-hinge-loss.md
-      - lessons/3-costs-and-regions.md
-      - lessons/4-rules-and-confidences.md
-      - lessons/5-convergence.md
-      - lessons/6-your-own-scheme.md
+      - lessons/index.md
+      - lessons/01-bayes-rule.md
+      - lessons/02-margins-and-kernels.md
+      - lessons/03-duality.md
+      - lessons/04-hinge-loss.md
+      - lessons/05-costs-and-regions.md
+      - lessons/06-confidences-and-rules.md
+      - lessons/07-rates.md
+      - lessons/08-directions-and-bounds.md
+      - lessons/09-a-real-case.md
+      - lessons/10-your-own-scheme.md
+      - The explorer: lessons/explorer.html
   - Reference:
       - api.md
       - measurements.md
@@ -41,7 +47,16 @@ validation:
   anchors: warn
 markdown_extensions:
   - tables
+  - md_in_html
   - pymdownx.superfences
+  - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
+hooks:
+  - docs/lessons/build.py
+exclude_docs: |
+  lessons/build.py
+  __pycache__/
+extra_css:
+  - lessons/lessons.css
 plugins:
   - search
   - mkdocstrings:

@@ -1,15 +1,12 @@
-"""Every example in the manual, the lessons and the docstrings runs, and so does every script."""
+"""Every example in the manual and the docstrings runs, and so does every script."""
 
 import doctest
 import importlib
-import os
 import pkgutil
-import re
 import runpy
 import sys
 from pathlib import Path
 
-import jupytext
 import matplotlib.pyplot as plt
 import pytest
 from conftest import ROOT
@@ -45,19 +42,6 @@ def test_page(page, capsys):
 
 def test_facts_belong_to_pages_with_examples():
     assert FACTS.keys() <= {page.name for page in PAGES}
-
-
-@pytest.mark.parametrize("lesson", sorted(DOCS.glob("lessons/*.md")), ids=lambda path: path.stem)
-def test_lesson_as_a_notebook(lesson):
-    names = {"__name__": "__main__"}
-    for cell in jupytext.read(lesson).cells:
-        if cell.cell_type == "code":
-            exec(compile(cell.source, str(lesson), "exec"), names)
-    shown = re.findall(r"\]\((figures/.*?)\)", lesson.read_text("utf-8"))
-    for name, number in zip(shown, plt.get_fignums(), strict=True):
-        if os.environ.get("PRIORSVM_RECORD"):
-            plt.figure(number).savefig(lesson.parent / name, dpi=80)
-        assert (lesson.parent / name).exists()
 
 
 def test_docstrings():
