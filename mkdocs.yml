@@ -48,6 +48,7 @@ validation:
 markdown_extensions:
   - tables
   - md_in_html
+  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
 hooks:
