@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
@@ -14,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
 
-from priorsvm import PriorClassifier, make_scheme
+from priorsvm import PriorClassifier, PriorSVR, make_scheme
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.theory import (
     Distribution,
@@ -174,3 +175,17 @@ def test_a_format_1_study_opens_and_resumes(tmp_path):
 def test_bad_settings(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         convergence_study("vee", **SMALL | setting)
+
+
+def test_what_a_study_cannot_judge_is_refused():
+    vee = make_distribution("vee")
+    with pytest.raises(InputError, match="classifier"):
+        convergence_study(vee, {"a": PriorSVR()}, sizes=[50], seeds=2)
+    random = np.random.default_rng(0)
+    functions = {
+        "other values": lambda X, y: random.uniform(0.1, 1, len(y)),
+        "two arg": lambda X: 1,
+    }
+    for message, function in functions.items():
+        with pytest.raises(InputError, match=message):
+            Distribution(vee.eta, vee.bounds, confidence=function).sample(20, 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -162,7 +163,16 @@ class Distribution:
 
 def _checked_confidence(function: _Confidence, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     name = "confidence(X, y)"
+    try:
+        inspect.signature(function).bind(X, y)
+    except TypeError:
+        raise InputError("confidence must be a function of two arguments, X and y.") from None
     confidence = check_per_row(name, function(X, y), len(X))
+    if not np.array_equal(confidence, check_per_row(name, function(X, y), len(X))):
+        raise InputError(
+            f"{name} gave other values for the same rows, so a scheme's limit cannot be worked "
+            "out from it. For random confidences, give a (low, high) range for each class."
+        )
     require_rows(name, confidence, (confidence > 0) & (confidence <= 1), "above 0 and at most 1")
     return confidence
 

@@ -39,7 +39,7 @@ def models_of(distribution: Distribution, schemes: Schemes, kernel: KernelLike) 
     models = {}
     for name, given in schemes.items():
         model = _svm(given, kernel) if isinstance(given, Scheme) else given
-        if not (follows_schedule(model) or _is_classifier(model)):
+        if not _is_classifier(model):
             raise InputError(
                 f"schemes[{name!r}] must be a Scheme or a scikit-learn classifier; got {given!r}."
             )
