@@ -45,6 +45,7 @@ def test_the_epsilon_insensitive_target_is_not_the_median():
     ) == pytest.approx(0.8133, abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:All of y lies")
 def test_targets_inside_the_tube_need_no_function():
     assert PriorSVR(epsilon=5).fit(X, Z).predict(X) == pytest.approx((Z.min() + Z.max()) / 2)
 

@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
 from priorsvm import PriorSVC, PriorSVR, load, make_scheme, save
-from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+from priorsvm.exceptions import DataWarning, InfeasibleError, InputError, KnowledgeWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside", "ignore:.*matches no training row")
 
@@ -44,7 +44,7 @@ def test_a_line_with_a_direction_and_a_floor(loss, level):
     assert [record["holds"] for record in model.knowledge_] == ["everywhere"] * 2
 
 
-@pytest.mark.parametrize("unit", [1, 1000])
+@pytest.mark.parametrize("unit", [1e-8, 1000])
 def test_a_direction_under_a_gaussian_kernel(unit):
     settings = {"C": 10 * unit, "epsilon": 0.1 * unit}
     free, bound = (PriorSVR(s, **settings).fit(X, unit * Y) for s in ("original", RISING))
@@ -123,3 +123,32 @@ def test_bounds_in_the_wrong_place_or_at_odds():
     odds = make_scheme("bound", region="dose < 1", at_least=5) + RISING
     with pytest.raises(InfeasibleError, match="at least 5"):
         PriorSVR(odds + make_scheme("bound", region="dose > 3", at_most=2)).fit(X, Y)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e7])
+def test_the_open_model_is_the_same_in_any_unit(unit):
+    def solved(unit):
+        model = PriorSVR(C=5 * unit, epsilon=0.1 * unit, tol=1e-7).formulate(X, unit * Y)
+        steep = model.slope(NEW[-2:], "dose") >= 0.3 * unit
+        model.add([steep, cp.sum_squares(model.F(NEW[:2]))])
+        fitted = model.solve()
+        scaled = fitted.predict(NEW), steep.dual_value, model.slack.value
+        return np.concatenate([*scaled, [fitted.objective_ / unit]]) / unit
+
+    np.testing.assert_allclose(solved(unit), solved(1), rtol=1e-3, atol=1e-3)
+
+
+def test_the_multiplier_of_an_addition_is_its_price():
+    def solved(floor):
+        model = PriorSVR(C=5000, epsilon=100, tol=1e-8).formulate(X, 1000 * Y)
+        model.add(stated := model.F(NEW[-1:]) >= floor)
+        return model.solve().objective_, stated.dual_value[0]
+
+    (low, price), (high, _) = solved(500), solved(500.5)
+    assert price == pytest.approx((high - low) / 0.5, rel=1e-2)
+
+
+@pytest.mark.parametrize(("unit", "message"), [(1e-4, "within epsilon"), (1e5, "Raise C")])
+def test_defaults_that_do_not_suit_the_unit_are_named(unit, message):
+    with pytest.warns(DataWarning, match=message):
+        PriorSVR().fit(X, unit * Y)

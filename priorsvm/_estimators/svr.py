@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from priorsvm._model.review import Review
 from priorsvm._model.settings import Settings
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Hinge
+from priorsvm._solvers.dispatch import solve
 from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
 
@@ -94,10 +94,11 @@ class PriorSVR(RegressorMixin, KernelModel):
     ) -> PriorSVR:
         """Fit to the rows of X and the numbers y. `confidence` is in (0, 1], for "wu_srihari"."""
         plan = self._plan(X, y, sample_weight, confidence)
-        with plan.settings.controls() as controls:
-            solver = partial(plan.solve_centred, controls=controls)
-            self._adopt_solution(*plan.solve(plan.settings.C, solver))
-        self._warn_if_unconverged(plan.settings)
+        settings = plan.settings
+        with settings.controls() as controls:
+            plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, controls))
+        self._adopt_solution(plan, solution, settings.C)
+        self._warn_if_unconverged(settings)
         return self
 
     def formulate(
@@ -121,10 +122,11 @@ class PriorSVR(RegressorMixin, KernelModel):
     ) -> RegressionPlan:
         squared = check_choice("loss", self.loss, ["epsilon_insensitive", "squared"]) == "squared"
         epsilon = check_number("epsilon", self.epsilon, at_least=0)
+        power = 2.0 if squared else 1.0
         settings = Settings.of(
             scheme=self.scheme,
             is_regression=True,
-            loss=Hinge(2.0 if squared else 1.0),
+            loss=Hinge(power),
             C=self.C,
             kernel=self.kernel,
             gamma=self.gamma,
@@ -141,9 +143,10 @@ class PriorSVR(RegressorMixin, KernelModel):
             X=X,
         )
         tube = 0.0 if squared else epsilon
-        return RegressionPlan.for_targets(settings, tube, X, y, sample_weight, confidence)
+        return RegressionPlan.for_targets(settings, tube, power, X, y, sample_weight, confidence)
 
-    def _adopt_solution(self, plan: RegressionPlan, solution: Solution) -> None:
+    def _adopt_solution(self, plan: RegressionPlan, solution: Solution, C: float) -> None:
+        plan.warn_if_idle(C)
         predictor, reviews = plan.regression(solution)
         self._adopt(predictor, Certificate.of(solution))
         self.scheme_ = plan.settings.scheme
@@ -156,7 +159,7 @@ class PriorSVR(RegressorMixin, KernelModel):
     ) -> PriorSVR:
         """What `Model.solve` returns."""
         fitted = clone(self).set_params(C=C)
-        fitted._adopt_solution(plan, solution)
+        fitted._adopt_solution(plan, solution, C)
         fitted.knowledge_ += reviews
         fitted._warn_if_unconverged(plan.settings)
         return fitted

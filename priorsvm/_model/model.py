@@ -276,7 +276,7 @@ class Model:
     def _solved(self, C: float, additions: list[Term]) -> tuple[Plan, Solution]:
         with self._plan.settings.controls() as controls:
             plan, solution = self._plan.solve(
-                C, lambda problem: self._workbench.solve(_with(problem, additions), controls)
+                C, lambda problem: self._workbench.solve(problem, controls), additions
             )
         if plan is not self._plan:
             self._primal = None
@@ -317,7 +317,7 @@ class Model:
         C = self._plan.settings.C
         if not self._is_refined and any(item.refine for item in self._plan.knowledge):
             self._solved(C, list(self._additions.values()))
-        return _with(self._plan.problem(C), list(self._additions.values()))
+        return self._plan.problem(C, list(self._additions.values()))
 
     def _stated(self) -> Primal:
         from priorsvm._model.unknowns import hand_out

@@ -31,6 +31,7 @@ from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training, require_all_classes
 from priorsvm._model.whole_rules import warn_of_silenced_columns
+from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.clamp import Clamp
@@ -145,23 +146,26 @@ class Plan:
             return self.knowledge
         return [item for item in self.knowledge if not isinstance(item, CapKnowledge)]
 
-    def problem(self, C: float) -> Problem:
-        """The whole problem at this C."""
-        return with_knowledge(at_C(self.bare, C), self.imposed, self.training.encoder, self.policy)
+    def problem(self, C: float, added: Sequence[Term] = ()) -> Problem:
+        """The whole problem at this C, with any terms that the caller has added."""
+        own = with_knowledge(at_C(self.bare, C), self.imposed, self.training.encoder, self.policy)
+        return replace(own, terms=(*own.terms, *added)) if added else own
 
-    def solve(self, C: float, solver: Callable[[Problem], Solution]) -> tuple[Self, Solution]:
+    def solve(
+        self, C: float, solver: Callable[[Problem], Solution], added: Sequence[Term] = ()
+    ) -> tuple[Self, Solution]:
         """Solve, and again for as long as some knowledge finds more to ask.
 
         The plan that is returned has the knowledge of the last round.
         """
         plan = self
-        solution = solver(plan.problem(C))
+        solution = solver(plan.problem(C, added))
         for _ in range(_MOST_REFITS):
             refined = plan._refined(solution)
             if refined is None:
                 break
             plan = refined
-            solution = solver(plan.problem(C))
+            solution = solver(plan.problem(C, added))
         return plan, solution
 
     def predictor(self, solution: Solution) -> Predictor:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,19 +33,20 @@ from priorsvm._model.training import (
     read_features,
     read_weights,
 )
+from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Rows, Solution
-from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.dispatch import solve
+from priorsvm._problem.units import Units
 from priorsvm._statement.directions import Direction, opposed_columns
 from priorsvm._statement.invariances import Copies
 from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.kernels._families import Linear
 
 _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes
 _UNLIKELY = 0.01
+_LEAST_REACH = 0.1  # of the range of y
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +71,14 @@ class RegressionPlan(Plan):
     """The two rows of a point share its place in `origin`."""
 
     epsilon: float
+    power: float  # of the slack in the loss
 
     @classmethod
     def for_targets(
         cls,
         settings: Settings,
         epsilon: float,
+        power: float,
         X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
@@ -100,20 +104,47 @@ class RegressionPlan(Plan):
         clamp = checked_clamp(statement, training.encoder, sample.X)
         _warn_of_contradicted_bounds(statement, sample)
         knowledge = statement.knowledge(sample)
-        return cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp, epsilon)
+        return cls(
+            assembly, training, bare, origin, part.strata, meshes, knowledge, clamp, epsilon, power
+        )
 
     @cached_property
     def policy(self) -> Policy:
         """One that leaves F as it is."""
         return BySign(Statement())
 
-    def solve_centred(self, problem: Problem, controls: Controls) -> Solution:
-        """The offset absorbs a shift of y, and the solvers measure accuracy against its spread."""
+    def solve(
+        self, C: float, solver: Callable[[Problem], Solution], added: Sequence[Term] = ()
+    ) -> tuple[Self, Solution]:
+        """As for a classifier, but the solver sees targets of a size near 1."""
         targets = self.training.sample.y
-        level = (targets.min() + targets.max()) / 2 if problem.offset else 0.0
-        rows = replace(problem.rows, margin=problem.rows.margin - level * problem.rows.y)
-        solution = solve(replace(problem, rows=rows), self.settings.solver, controls)
-        return replace(solution, b=solution.b + level)
+        level = (targets.min() + targets.max()) / 2 if self.bare.offset else 0.0
+        spread = np.sqrt(np.average((targets - level) ** 2, weights=self.training.sample.weight))
+        unit = 2.0 ** np.round(np.log2(spread or 1.0))  # a power of 2 adds no rounding
+
+        def in_units(problem: Problem) -> Solution:
+            units = Units(unit, level, self.power)
+            return units.original(solver(units.restated(problem)))
+
+        return super().solve(C, in_units, added)
+
+    def warn_if_idle(self, C: float) -> None:
+        """Warn if epsilon or C does not suit the unit of y, and leaves F nearly constant."""
+        sample = self.training.sample
+        spread = float(np.ptp(sample.y))
+        if 0 < spread <= 2 * self.epsilon:
+            doubts.warn(
+                f"All of y lies within epsilon={self.epsilon:g} of one value, so the rows teach "
+                f"nothing. y spans {spread:.3g}; choose epsilon in its units.",
+                DataWarning,
+            )
+        reach = C * self.bare.rows.cost.sum() / 2 * self.bare.largest_kernel_value
+        if self.power == 1 and reach < _LEAST_REACH * spread:
+            doubts.warn(
+                f"With C={C:g}, all rows together can move the prediction by {reach:.3g} at most, "
+                f"while y spans {spread:.3g}. Raise C to about y's standard deviation.",
+                DataWarning,
+            )
 
     def regression(self, solution: Solution) -> tuple[Predictor, list[Review]]:
         """The fitted function within its bounds, and a record of each piece of knowledge."""

@@ -22,7 +22,7 @@ _FEW_PROBES = 100  # to find a first pair, and to spot-check a direction that ho
 _ADDED = 60  # pairs that become constraints in each round
 _ROUNDS = 12
 _ENOUGH = 0.002  # the share of probes that may still break the order
-_NOTICEABLE = 1e-6  # a smaller fall is rounding
+_NOTICEABLE = 1e-6  # of F's unit; a smaller fall is rounding
 _ROOM_TO_SPARE = 0.02  # of F's usual size; a pair that holds by more only slows the next fit
 _STEP_DECADES = (-1.3, 0)  # a step is from a twentieth to one standard deviation of the column
 _JITTER = 0.4  # standard deviations between a training row and the middle of its pair
@@ -86,7 +86,8 @@ class Direction(KnowledgeSource):
     def knowledge(self, sample: Sample) -> list[Knowledge]:
         """A first ordered pair of points. Its `refine` adds those that a fit puts out of order."""
         direction = replace(self, order=self.order_in(sample.X))
-        search = _Search(direction, self._rows_in_region(sample.X))
+        unit = np.ptp(sample.y) / 2 or 1.0  # 1 for two classes
+        search = _Search(direction, self._rows_in_region(sample.X), _NOTICEABLE * unit)
         pairs = search.probes(0, _FEW_PROBES) or search.probes(0)
         if not pairs:
             raise InputError(f"{self.column!r} cannot vary inside the region of {self.name!r}.")
@@ -152,6 +153,7 @@ class _Search:
 
     direction: Direction
     rows: Table
+    noticeable: float
 
     def probes(self, seed: int, count: int = _PROBES) -> _Pairs:
         """Pairs of rows that might come next, a random step apart in the column."""
@@ -197,14 +199,14 @@ class _Search:
     def _review(self, decision: Decision, count: int = _PROBES) -> dict[str, float]:
         falls = self.probes(_ROUNDS + 1, count).falls(decision)  # no round has used this seed
         return {
-            "fresh_pairs_broken": np.count_nonzero(falls > _NOTICEABLE) / max(len(falls), 1),
+            "fresh_pairs_broken": np.count_nonzero(falls > self.noticeable) / max(len(falls), 1),
             "worst_violation": float(np.max(falls, initial=0)),
         }
 
     def _refine(self, imposed: _Pairs, round_: int, decision: Decision) -> Knowledge | None:
         probes = self.probes(seed=round_)
         falls = probes.falls(decision)
-        broken = falls > _NOTICEABLE
+        broken = falls > self.noticeable
         if round_ >= _ROUNDS or broken.sum() <= _ENOUGH * len(probes):
             return None
         usual_size = np.abs(decision(imposed.safer)).mean()
