@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.svm import OneClassSVM
 
 from priorsvm import SupportVectorClustering, load, save
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import DataWarning, InputError
 
 MOONS, _ = make_moons(200, noise=0.06, random_state=0)
 
@@ -73,8 +73,16 @@ def test_order_repeats_text_and_saving(tmp_path):
     assert model.n_clusters_ > 1 and weight[model.support_].all()
 
 
+@pytest.mark.filterwarnings("ignore:.*lower nu")
 def test_edges():
     assert SupportVectorClustering().fit_predict([[1, 2]] * 3).tolist() == [0, 0, 0]
     assert SupportVectorClustering(nu=1).fit(MOONS).outliers_.sum() == 199
     with pytest.raises(InputError, match="at most 1"):
         SupportVectorClustering(nu=10).fit(MOONS)
+
+
+def test_a_small_far_group_gets_advice_that_works():
+    X, _ = make_blobs([200, 15], centers=[[0, 0], [50, 50]], random_state=0)
+    with pytest.warns(DataWarning, match="15 outliers .* lower nu"):
+        SupportVectorClustering().fit(X)
+    assert np.bincount(SupportVectorClustering(nu=0.05).fit_predict(X)).tolist() == [200, 15]

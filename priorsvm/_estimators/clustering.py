@@ -7,22 +7,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
+from sklearn.metrics import pairwise_distances_argmin_min
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.distinct import Distinct
 from priorsvm._data.table import Table, dense
 from priorsvm._estimators.base import KernelModel
 from priorsvm._model.components import Cores
+from priorsvm._model.doubts import warn
 from priorsvm._model.fit import Certificate
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import encoder_for, read_features, read_weights
 from priorsvm._problem.losses import Hinge
 from priorsvm._runtime.threads import own_threads_for
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.kernels._families import Gaussian
 
 _TIGHTER = 8
+_FAR = 4  # kernel widths
+_A_GROUP = 5  # rows
 
 
 class SupportVectorClustering(ClusterMixin, KernelModel):
@@ -102,6 +106,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         scale = encoder.gamma * (_TIGHTER if self.gamma is None else 1)
         kernel = settings.kernel._resolved(scale, points.shape[1])
         assert isinstance(kernel, Gaussian)
+        width = float(kernel.gamma) ** -0.5
 
         with own_threads_for(len(table)):
             solution = solve_one_class(points, distinct.weight, kernel, nu, settings.tol)
@@ -113,9 +118,10 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
                 dense(points[np.flatnonzero(is_core)]),
                 distinct.weight[is_core],
                 lambda tried: solution.f(tried) >= least_f,
-                width=float(kernel.gamma) ** -0.5,
+                width,
             )
 
+        _warn_of_strays(cores, dense(points[np.flatnonzero(~is_core)]), width)
         self._adopt(Predictor(encoder, [solution.f], solution.b), Certificate.of(solution))
         self._cores = cores
         filled = encoder.filled(table)
@@ -130,7 +136,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The one-class function, which is above 0 inside the contour."""
+        """The one-class function, which is above 0 inside the contour, and about 0 on it."""
         table = self._read(X)
         return self._predictor(table)
 
@@ -140,3 +146,16 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
 
     def _clusters_of(self, table: Table) -> np.ndarray:
         return self._cores.nearest(dense(self._predictor.encoder(table)))
+
+
+def _warn_of_strays(cores: Cores, outside: np.ndarray, width: float) -> None:
+    """A group of less than the share nu may lie wholly outside the contour, however far away."""
+    if len(outside) < _A_GROUP:
+        return
+    _, distances = pairwise_distances_argmin_min(outside, cores.points)
+    if (strays := np.sum(distances > _FAR * width)) >= _A_GROUP:
+        warn(
+            f"{strays:,} outliers lie far from every cluster, and only join the nearest. If they "
+            "form a group of their own, lower nu to less than its share of the rows.",
+            DataWarning,
+        )
