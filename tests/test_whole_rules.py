@@ -114,3 +114,13 @@ def test_a_mesh_reaches_a_rule_of_many_texts():
     is_a = centres.centres[:, [centres.columns.index(f"p{at}=a") for at in range(30)]] > 0
     first, second = is_a[:, :20].all(axis=1), is_a[:, 10:].all(axis=1)
     assert first.sum() > 5 and second.sum() > 5 and (first | second).sum() > 30
+
+
+def test_nothing_overrules_it_in_silence():
+    rule = whole("a > 0 and b > 0")
+    model = PriorSVC(rule + make_scheme("risk", at_most=0.9), kernel="linear", loss="logistic")
+    assert model.fit(X, Y).predict(pd.DataFrame({"a": [0.01], "b": 1}), costs=rule) == 1
+    with pytest.raises(InputError, match="only under the fitted costs"):
+        model.predict(X, costs=rule + make_scheme("lin", fp_cost=2))
+    with pytest.raises(InputError, match="would overrule"):
+        model.set_params(scheme=rule + make_scheme("risk", region="b > 1", at_most=0.3)).fit(X, Y)

@@ -15,6 +15,7 @@ from priorsvm._decisions.tolls import with_tolls
 from priorsvm._statement.actions import Menu
 from priorsvm._statement.costs import CostTable
 from priorsvm._statement.records import Price
+from priorsvm._statement.rules import WholeRule
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 
@@ -67,6 +68,11 @@ class LeastCost(Policy):
         if costs.prevalence not in (None, self.statement.prevalence):
             raise InputError(
                 "costs states another prevalence, which changes the risks. Refit with it."
+            )
+        if (rules := costs.all(WholeRule)) and _prices(costs) != _prices(self.statement):
+            raise InputError(
+                f"{rules[0].name!r} holds everywhere only under the fitted costs. Refit with the "
+                "new ones, or leave the rule out of them."
             )
         fitted = {record.family for record in self.statement.records}
         new = [r.name for r in costs.records if r.shapes_the_fit and r.family not in fitted]

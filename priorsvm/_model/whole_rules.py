@@ -18,6 +18,7 @@ from priorsvm._language.polyhedra import Choice, Piece
 from priorsvm._model import doubts
 from priorsvm._problem.constraints import Probe, Term
 from priorsvm._problem.definition import Problem
+from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import Price
@@ -94,7 +95,15 @@ def _margin(knowledge: WholeKnowledge, policy: Policy) -> float:
     if not policy.gives_risks:
         return 1.0
     false_alarm, miss = statement.class_costs
-    return _CLEARANCE - knowledge.rule.label * np.log(miss / false_alarm)
+    label = knowledge.rule.label
+    margin = _CLEARANCE - label * np.log(miss / false_alarm)
+    for bound in statement.all(Bound):
+        if bound.side != label and label * bound.log_odds < margin:
+            raise InputError(
+                f"{bound.name!r} would overrule {knowledge.name!r} wherever both apply, so "
+                'points="all" cannot go with it. Loosen the bound, or give a number of points.'
+            )
+    return margin
 
 
 def _encoded_limits(piece: Piece, names: list[str], encoder: Encoder) -> np.ndarray:
