@@ -10,7 +10,7 @@ from common import options, publish
 from decision_tasks import FURTHER, PUBLIC, Task, cancer_task, public_tasks
 
 from priorsvm import Region, compare
-from priorsvm.schemes import published_schemes
+from priorsvm.metrics import published_models
 
 MOST_ROWS = 1000
 
@@ -21,17 +21,16 @@ def costs_on(task: Task) -> pd.Series:
     y = pd.Series(task.y, task.X.index)[X.index]
     is_doubted = Region(task.scheme.region).contains(X) & (y == 0)
     table = compare(
-        published_schemes(task.scheme),
+        published_models(task.scheme),
         X,
         y,
         costs=task.scheme,
         confidence=np.where(is_doubted, 0.5, 1),
-        loss="hinge",
         baselines=False,
         cv=2 if args.quick else 5,
         repeats=1 if args.quick else 2,
     ).table()
-    names = published_schemes(task.scheme)
+    names = published_models(task.scheme)
     cells = {name: f"{table.cost[name]:.3f} ± {table.cost_se[name]:.3f}" for name in names}
     return pd.Series({"Rows": len(X), **cells}, name=task.name)
 

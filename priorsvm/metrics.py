@@ -4,6 +4,7 @@ from priorsvm._evaluation.audit import Audit, audit
 from priorsvm._evaluation.comparison import Comparison
 from priorsvm._evaluation.knowledge_check import check_knowledge
 from priorsvm._evaluation.metrics import Evaluation, evaluate
+from priorsvm._evaluation.published import published_models
 from priorsvm._evaluation.scorers import risk_scorer, utility_scorer
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "audit",
     "check_knowledge",
     "evaluate",
+    "published_models",
     "risk_scorer",
     "utility_scorer",
 ]

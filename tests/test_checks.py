@@ -221,7 +221,8 @@ def test_gains_and_errors_are_those_of_a_loop_by_hand():
     errors = gains.std(axis=0, ddof=1) * np.sqrt(1 / 4 + 1 / 3)
     table = check_knowledge(linear(scheme), X, y, cv=splits, sample_weight=weight)
     np.testing.assert_allclose(table[["log_loss_gain", "cost_gain"]], [gains.mean(axis=0)] * 2)
-    np.testing.assert_allclose(table[["log_loss_se", "cost_se"]], [errors] * 2)
+    np.testing.assert_allclose(table.log_loss_se, errors[0])
+    assert errors[1] < table.cost_se.iloc[0] < 1.1 * errors[1]  # here the rows set the floor
 
 
 def test_true_knowledge_helps_an_underfitted_model():

@@ -17,12 +17,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, compare, make_scheme
+from priorsvm import PriorClassifier, PriorSVC, compare, make_scheme
 from priorsvm._cli import main
 from priorsvm._evaluation.platt import CalibratedSVM
 from priorsvm.exceptions import InputError, RuleError
-from priorsvm.metrics import audit, check_knowledge, evaluate, risk_scorer, utility_scorer
-from priorsvm.schemes import published_schemes
+from priorsvm.metrics import (
+    audit,
+    check_knowledge,
+    evaluate,
+    published_models,
+    risk_scorer,
+    utility_scorer,
+)
 
 FOLDS = KFold(3)
 LIN = make_scheme("lin", fn_cost=4)
@@ -53,6 +59,7 @@ def held_out_risks(model, rows=X):
     return cross_val_predict(model, rows, Y, cv=FOLDS, method="predict_proba")[:, 1]
 
 
+@pytest.mark.filterwarnings("ignore:.*class away")
 def test_formulas_on_a_column_that_nobody_learns_from():
     telltale = X.assign(amount=X.amount + 1000 * Y, id=[f"L{n}" for n in range(300)])
     result = alone(linear(MONEY, ignore=["amount", "id"]), telltale, baselines=True)
@@ -344,20 +351,20 @@ def test_the_command_splits_by_time_and_writes_the_risks():
     np.testing.assert_allclose(risks["logistic regression"], expected, atol=1e-6)
 
 
-def test_the_published_schemes_against_a_chosen_reference():
+def test_the_published_models_against_a_chosen_reference():
     costs = make_scheme("utility", region="b > 0.5", region_cost=5, fn_cost=3)
-    schemes = published_schemes(costs)
+    schemes = published_models(costs)
     sure = np.linspace(0.3, 1, 300)
     settings = {"costs": costs, "confidence": sure, "baselines": False, "reference": "lin"}
-    result = compare(schemes, X, Y, loss="hinge", holdout=0.5, **settings)
+    result = compare(schemes, X, Y, holdout=0.5, **settings)
     assert list(result.folds) == ["original", "lin", "wu_srihari", "mangasarian_wild", "utility"]
     assert result.table().verdict["lin"] == "reference" and result.risks.empty
-    by_hand = alone(PriorSVCCV(costs, loss="hinge"), cv=5, holdout=0.5).folds["m"]
+    by_hand = alone(costs, loss="hinge", cv=5, holdout=0.5).folds["m"]
     assert result.folds["utility"].equals(by_hand.rename("utility"))
     row = result.table().loc["original"]
     assert rf"{row.cost:.2f} \pm {row.cost_se:.2f}$" in result.to_latex(decimals=2)
     assert "Difference from wu_srihari" in result.to_markdown("wu_srihari")
-    rule = audit(schemes["mangasarian_wild"], X, Y).rules.iloc[0]
+    rule = audit(schemes["mangasarian_wild"].scheme, X, Y).rules.iloc[0]
     assert (rule.rule, rule.says) == ("b > 0.5", "positive")
 
     X.assign(bad=Y, sure=sure).to_csv("t.csv", index=False)
@@ -368,7 +375,7 @@ def test_the_published_schemes_against_a_chosen_reference():
     np.testing.assert_allclose(written.difference, result.table().difference, atol=1e-9)
     for unsuited, message in {LIN: "need a region", costs + MONEY: "no place for"}.items():
         with pytest.raises(InputError, match=message):
-            published_schemes(unsuited)
+            published_models(unsuited)
 
 
 def test_folds_that_agree_on_a_row_each_name_no_winner():
@@ -382,7 +389,8 @@ def test_folds_that_agree_on_a_row_each_name_no_winner():
     rows = pd.DataFrame({"right": Y, "nearly": Y ^ (np.arange(300) % 100 == 0), "a": X.a})
     models = {name: Reader(name) for name in ("right", "nearly")}
     table = compare(models, rows, Y, costs="original", cv=FOLDS, baselines=False).table()
-    assert table.difference_se["nearly"] < 1e-12 and table.verdict["nearly"] == "within noise"
+    assert table.difference_se["nearly"] == pytest.approx(np.sqrt(0.01 * 0.99 / 300))
+    assert table.verdict["nearly"] == "within noise"
 
 
 def test_the_advice_on_an_option_that_the_scheme_lacks_can_be_followed():

@@ -10,7 +10,7 @@ from priorsvm import PriorSVC, PriorSVCCV, load, make_scheme, save
 from priorsvm.exceptions import InputError
 from priorsvm.plots import plot_effects
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*class away")
 IGNORED = ["id", "loss", "branch"]
 SCHEME = make_scheme("lin", fn_cost="loss") + make_scheme("utility", region="branch == 'north'")
 

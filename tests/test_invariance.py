@@ -68,7 +68,6 @@ def test_many_classes_and_regression():
     assert fitted.objective_ == pytest.approx(both.objective_, rel=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:.*outside")
 def test_tuning_learns_the_half_that_it_never_saw():
     random = np.random.default_rng(1)
     rows = random.normal(size=(300, 2))
@@ -120,3 +119,15 @@ def test_bad_transformations(transform, message):
 def test_streams_refuse_it():
     with pytest.raises(InputError, match="invariance under x0"):
         OnlinePriorSVC(MIRROR).partial_fit(X, Y, classes=[0, 1])
+
+
+def test_columns_are_scaled_over_the_copies_too():
+    rows = X * [1, 1e-3]
+    labels = np.digitize(X[:, 0], [-0.5, 0.5])
+    model = PriorSVC(make_scheme("invariance", transform={"x0": "x1", "x1": "x0"})).fit(
+        rows, labels
+    )
+    both = np.vstack([rows, rows[:, ::-1]])
+    peer = PriorSVC().fit(both, np.tile(labels, 2))
+    assert model.objective_ == pytest.approx(peer.objective_, rel=1e-3)
+    assert model.knowledge_[0]["rows_decided_alike"] > 0.95

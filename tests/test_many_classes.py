@@ -114,7 +114,7 @@ def test_what_needs_two_classes_says_so():
         PriorSVC().formulate(X, y)
     with pytest.raises(InputError, match="needs two classes"):
         PriorSVC().fit(X, y).explain(X)
-    with pytest.raises(InputError, match="default="):
+    with pytest.raises(InputError, match="as default"):
         PriorSVC(loss="logistic").fit(X, y).decide(X, capacity=3)
     with pytest.raises(InputError, match="up to 100 classes"):
         PriorSVC().fit(np.eye(101), np.arange(101))

@@ -24,8 +24,8 @@ from priorsvm._files.atomic import write_text
 from priorsvm._files.output import shown
 from priorsvm.exceptions import InputError
 from priorsvm.files import write_table
+from priorsvm.metrics import published_models
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._published import published_schemes
 from priorsvm.schemes._registry import as_statement
 
 _MANY_ROWS = 10_000
@@ -90,7 +90,7 @@ def compare(
         click.echo("On so many rows, --holdout 0.3 --loss logistic is far quicker.", err=True)
     with workers(jobs, scheduler) as n_jobs:
         comparison = priorsvm.compare(
-            published_schemes(job.scheme) if published else _candidates(job.scheme, loss),
+            published_models(job.scheme) if published else _candidates(job.scheme, loss),
             job.X,
             job.y,
             costs=job.scheme,
@@ -100,7 +100,6 @@ def compare(
             holdout=holdout,
             time=job.time,
             capacity=capacity,
-            loss="hinge",  # of the published schemes
             baselines=baselines,
             reference=reference,
             ignore=job.ignored,

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from priorsvm._data.distinct import row_keys
 from priorsvm._data.labels import as_column
 from priorsvm._data.table import Table
+from priorsvm.exceptions import InputError
 
 _FEW_CELLS = 20  # with so few, holding out whole cells says nothing about new rows
 _MIXED_SHARE = 0.1  # copies agree on the label, so this much disagreement rules them out
@@ -75,4 +76,6 @@ def _chance_of_match(column: np.ndarray) -> float:
 
 def read_groups(groups: ArrayLike | None, rows: int) -> np.ndarray | None:
     """A number for each row's group."""
+    if isinstance(groups, str):
+        raise InputError(f"groups takes a value for each row, such as X[{groups!r}], not a name.")
     return None if groups is None else pd.factorize(as_column(groups, rows, "groups"))[0]

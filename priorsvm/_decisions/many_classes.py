@@ -47,7 +47,7 @@ class ByRisks(Policy):
         if self.menu.stated_default is None:
             raise InputError(
                 "With several classes, a capacity needs to know what is done with the other rows. "
-                'State that as make_scheme("actions", table=..., default=...).'
+                'Name that action as default, beside the table of the scheme "actions".'
             )
         return self.menu.stated_default
 

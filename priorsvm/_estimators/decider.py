@@ -19,6 +19,7 @@ from priorsvm._data.table import Table
 from priorsvm._decisions.many_classes import two_class_records
 from priorsvm._decisions.policy import Policy
 from priorsvm._model import doubts
+from priorsvm._model.cost_checks import warn_of_new_costs
 from priorsvm._statement.clamp import Clamp
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
@@ -150,7 +151,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         policy = self._policy
         if stated is not None:
             policy = policy.under(stated, table)
-            doubts.warn_of_new_costs(self._policy, policy, table)
+            warn_of_new_costs(self._policy, policy, table)
         reads_rows = policy.gives_risks or policy.pledges or policy.statement.formulas
         if reads_rows and table._filled is not None:
             doubts.warn_of_imputed_rules(policy.statement, table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -48,6 +49,7 @@ from priorsvm.exceptions import (
 from priorsvm.schemes._stated import Stated
 
 WITH_THRESHOLD = "{} + threshold"
+_ROW_NUMBER = "(counting from 0)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +214,8 @@ class Round:
         except (PriorSVMError, ValueError, TypeError, ArithmeticError, RuntimeError) as error:
             kind = type(error) if isinstance(error, PriorSVMError) else InputError
             rows = len(self.split[0])
-            raise kind(f"{name!r} failed on a fold of {rows:,} training rows: {error}") from error
+            cause = str(error).replace(_ROW_NUMBER, "of that fold")
+            raise kind(f"{name!r} failed on a fold of {rows:,} training rows: {cause}") from error
 
 
 def _is_preference(record: Record) -> bool:
@@ -226,6 +229,7 @@ def expected_in_folds() -> Iterator[None]:
         ignoring_warnings(".*not seen in training"),
         ignoring_warnings(FAR_ROWS),
         ignoring_warnings(CONTRADICTED),
+        ignoring_warnings(f".*{re.escape(_ROW_NUMBER)}", KnowledgeWarning),  # given for all rows
     ):
         yield
 

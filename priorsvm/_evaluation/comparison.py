@@ -71,7 +71,7 @@ class Comparison:
 
         The default reference gives way to one named in `compare`, or without the baselines to the
         first model. Standard errors carry Nadeau and Bengio's correction, since folds share
-        training rows. For a single hold-out they come from the spread among its rows. The verdict
+        training rows. They are never below those from the spread among the rows. The verdict
         is "within noise" unless the 95% interval of the difference excludes 0. Models that
         clearly break a stated promise come last, whatever they cost.
         """
@@ -83,7 +83,7 @@ class Comparison:
         table["difference"] = differences.mean
         table["difference_se"] = differences.error
 
-        noise = differences.noise
+        noise = self._quantile * table.difference_se
         table["verdict"] = "within noise"
         table.loc[table.difference < -noise, "verdict"] = "cheaper"
         table.loc[table.difference > noise, "verdict"] = "dearer"

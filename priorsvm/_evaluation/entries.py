@@ -22,7 +22,8 @@ from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.judge import Judge, as_judged, labels_for
-from priorsvm._model.doubts import warn
+from priorsvm._model.cost_checks import check_costs
+from priorsvm._model.doubts import warn, warn_of_imputed_rules
 from priorsvm._statement.costs import POSITIVE
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
@@ -130,10 +131,13 @@ def read_entries(
         entrants.require_weights(models)
 
     judged = as_judged(table, weight, "impute")
+    judge = Judge.of(costs, labels, judged)
+    check_costs(judge.policy, judged, labels.codes(y) == POSITIVE)
+    warn_of_imputed_rules(costs, judged)
     return models, Entries(
         table=table,
         judged=judged,
-        judge=Judge.of(costs, labels, judged),
+        judge=judge,
         y=y,
         labels=labels,
         outcome=labels.codes(y),

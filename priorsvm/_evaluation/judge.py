@@ -64,9 +64,9 @@ class Judge:
         return self.policy.costs(table).paid(outcome, actions)
 
     def is_wrong(self, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """Of two classes, any action but the mildest is a flag. Of more, only one is right."""
+        """Of two classes, any action but the mildest is a flag. Of more, one may abstain."""
         if self.has_many_classes:
-            return actions != self.suited[outcome]
+            return (actions != self.suited[outcome]) & np.isin(actions, self.suited)
         menu = self.policy.menu
         return (actions != (PASS if menu is None else menu.mildest)) != (outcome == POSITIVE)
 
@@ -91,7 +91,7 @@ class Judge:
         is_wrong = self.is_wrong(outcome, actions)
         every = np.ones(len(table), bool)
         if self.has_many_classes:
-            marks = {OVERALL: [every, every, is_wrong, is_wrong & np.isin(actions, self.suited)]}
+            marks = {OVERALL: [every, every, is_wrong, is_wrong]}
             for at, label in enumerate(self.policy.outcomes):
                 own = outcome == at
                 taken_for_it = actions == self.suited[at]

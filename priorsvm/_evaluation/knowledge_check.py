@@ -181,6 +181,6 @@ def _gains(losses: Losses) -> pd.DataFrame:
     """Paired differences from the whole model."""
     gains = losses.less(_WHOLE)
     gain = gains.mean.round(_DECIMALS)
-    noise = np.maximum(gains.noise, _NEGLIGIBLE * abs(losses.mean[_WHOLE]))
+    noise = np.maximum(gains.quantile * gains.error, _NEGLIGIBLE * abs(losses.mean[_WHOLE]))
     verdict = np.select([gain > noise, gain < -noise], ["helps", "hurts"], "within noise")
     return pd.DataFrame({"gain": gain, "error": gains.error, "verdict": verdict}).drop(_WHOLE)

@@ -25,11 +25,13 @@ class Evaluation:
     Attributes
     ----------
     error : float
-        The share of mistakes, equation (4).
+        The share of mistakes, equation (4). With more than two classes, an action that is right
+        for none of them, such as abstaining, is no mistake.
     cost : float
         The expected cost under the two class costs alone, equation (6).
     decision_cost : float
-        The expected cost with the regions' factors, in the units of the stated costs.
+        The expected cost with the regions' factors, in the units of the stated costs. This is
+        the `cost` of `compare`.
     utility : float
         Equation (12): minus `decision_cost`, in units of one false alarm.
     mistakes : DataFrame
@@ -74,6 +76,12 @@ def evaluate(
     predicted = as_column(predicted, len(table), "predicted")
     weight = check_sample_weight(sample_weight, len(table))
     table = as_judged(table, weight, missing)
+    if (
+        predicted.dtype.kind == "f"
+        and (predicted != np.rint(predicted)).any()
+        and y.dtype.kind != "f"
+    ):
+        raise InputError("predicted holds fractions. Give decisions, as from predict, not risks.")
     seen = [y] if statement.actions else [y, predicted]
     labels = labels_for(statement, [distinct_labels(each) for each in seen], pos_label)
     judge = Judge.of(statement, labels, table)

@@ -41,18 +41,16 @@ class Losses:
 
     @property
     def error(self) -> pd.Series:
-        """The standard error of the mean."""
-        return np.sqrt((self.deviations**2).sum(skipna=False))
+        """The standard error of the mean. A few folds may agree by chance, so rows set a floor."""
+        of_folds, of_rows = (
+            (each**2).sum(skipna=False) for each in (self.deviations, self.of_rows)
+        )
+        return np.sqrt(np.maximum(of_folds, of_rows))
 
     @property
     def quantile(self) -> float:
         """How many standard errors a 95% interval reaches each way."""
         return float(stats.t.ppf(_UPPER_TAIL, len(self.deviations) - 1))
-
-    @property
-    def noise(self) -> pd.Series:
-        """How far from 0 a mean can be by luck. Folds may agree by chance, so rows count too."""
-        return self.quantile * np.maximum(self.error, np.sqrt((self.of_rows**2).sum()))
 
     def less(self, reference: str) -> Losses:
         """The paired differences from one of the models."""

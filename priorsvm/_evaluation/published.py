@@ -3,6 +3,7 @@
 import operator
 from functools import reduce
 
+from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._statement.costs import ClassCosts, RegionCost
 from priorsvm._statement.rules import side_of
 from priorsvm._statement.weightings import ConfidenceWeights
@@ -16,8 +17,8 @@ from priorsvm.schemes._utility import Utility
 from priorsvm.schemes._wu_srihari import WuSrihari
 
 
-def published_schemes(costs: Scheme) -> dict[str, Scheme]:
-    """The five published schemes by name, for `compare(..., costs=costs, loss="hinge")`.
+def published_models(costs: Scheme) -> dict[str, PriorSVCCV]:
+    """The five published schemes by name, as tuned hinge models for `compare(..., costs=costs)`.
 
     `costs` is a utility scheme, or a sum of them. "original" gets none of it, and "wu_srihari" only
     the confidences given to `compare`. "lin" gets the class costs, "mangasarian_wild" takes each
@@ -25,7 +26,7 @@ def published_schemes(costs: Scheme) -> dict[str, Scheme]:
 
     Examples
     --------
-    >>> published_schemes(Utility("age > 60", region_cost=5, fn_cost=3))["lin"]
+    >>> published_models(Utility("age > 60", region_cost=5, fn_cost=3))["lin"].scheme
     Lin(fn_cost=3.0, fp_cost=1.0)
     """
     statement = as_statement(costs)
@@ -41,10 +42,11 @@ def published_schemes(costs: Scheme) -> dict[str, Scheme]:
     false_alarm, miss = statement.class_costs
     rules: list[Scheme] = [MangasarianWild(p.region, side_of(p.label)) for p in priced]
     factors = [Utility(p.region, p.factor, side=side_of(p.label)) for p in priced]
-    return {
+    schemes = {
         "original": Original(),
         "lin": Lin(false_alarm, miss),
         "wu_srihari": WuSrihari(),
         "mangasarian_wild": reduce(operator.add, rules),
         "utility": reduce(operator.add, factors, Lin(false_alarm, miss)),
     }
+    return {name: PriorSVCCV(scheme, loss="hinge") for name, scheme in schemes.items()}

@@ -11,7 +11,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from priorsvm._data.checks import check_choice
+from priorsvm._data.checks import check_choice, listing
+from priorsvm._data.labels import Labels
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation.metrics import evaluate
 from priorsvm.exceptions import InputError
@@ -36,13 +37,14 @@ def utility_scorer(scheme: str | Scheme | None = None, *, pos_label: object = No
     return _UtilityScorer(None if scheme is None else as_scheme(scheme), pos_label)
 
 
-def risk_scorer(metric: str = "roc_auc") -> Any:
+def risk_scorer(metric: str = "roc_auc", *, pos_label: object = None) -> Any:
     """A `scoring=` for how well the risks rank the rows: "roc_auc" or "average_precision".
 
     scikit-learn's scorers of those names read `decision_function`, in which the costs play a part.
-    With more than two classes, this is the mean over each class against the rest.
+    With more than two classes, this is the mean over each class against the rest. `pos_label`
+    is by default the model's.
     """
-    return _RiskScorer(check_choice("metric", metric, list(_RANKINGS)))
+    return _RiskScorer(check_choice("metric", metric, list(_RANKINGS)), pos_label)
 
 
 class _Scorer:
@@ -92,7 +94,7 @@ class _UtilityScorer(_Scorer):
             is_its_own_view = scheme is None or rows is X
             scheme = scheme or model.scheme_
             statement = as_statement(scheme)
-            predicted = model.decide(rows).action if statement.actions else model.predict(rows)
+            predicted = _decisions(model, rows, scheme)
             if is_its_own_view:
                 X, _ = model._assess(rows, statement.columns)
         return evaluate(
@@ -103,6 +105,7 @@ class _UtilityScorer(_Scorer):
 @dataclass(frozen=True)
 class _RiskScorer(_Scorer):
     metric: str
+    pos_label: object
 
     def __call__(
         self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -112,13 +115,30 @@ class _RiskScorer(_Scorer):
             raise InputError(f'{type(model).__name__} gives no risks. Fit with loss="logistic".')
         classes = model.classes_.tolist()
         risks = dict(zip(classes, estimator.predict_proba(X).T, strict=True))
-        positives = classes if len(classes) > 2 else [getattr(model, "pos_label_", classes[1])]
+        positives = classes if len(classes) > 2 else [self._positive_of(model)]
         rank = _RANKINGS[self.metric]
         scores = [
             rank(np.ravel(y) == label, risks[label], sample_weight=sample_weight)
             for label in positives
         ]
         return float(np.mean(scores))
+
+    def _positive_of(self, model: Any) -> object:
+        stated = getattr(model, "pos_label_", None) if self.pos_label is None else self.pos_label
+        labels = Labels.of(model.classes_, stated)
+        if stated is None and self.metric != "roc_auc" and not labels.are_conventional:
+            raise InputError(f"Say with pos_label which of {listing(labels.classes)} is positive.")
+        return labels.positive_label
+
+
+def _decisions(model: Decider, rows: Any, scheme: Scheme) -> ArrayLike:
+    """The model's own, unless only the scorer has a table of actions to choose from."""
+    if as_statement(scheme).actions is None:
+        return model.predict(rows)
+    takes_the_table = model._policy.statement.actions is None
+    if takes_the_table and not model._policy.gives_risks:
+        return model.predict(rows)  # which will do if each class has an action of its name
+    return model.decide(rows, costs=scheme if takes_the_table else None).action
 
 
 def innermost(estimator: Any, X: Any) -> tuple[Any, Any]:

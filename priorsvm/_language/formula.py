@@ -41,9 +41,11 @@ class Formula:
         if not is_defined.all():
             row = int(np.argmin(is_defined))
             inputs = " and ".join(_in_words(name, column[row]) for name, column in columns.items())
+            has_gap = any(np.isnan(column[row]) for column in columns.values())
+            remedy = "Correct or drop that row, or limit the formula with min and max."
             raise RuleError(
                 f"The formula {self.text!r} is undefined in row {row} (counting from 0), where "
-                f"{inputs}. Correct or drop that row, or limit the formula with min and max."
+                f"{inputs}. {'Fill that in, or drop the row.' if has_gap else remedy}"
             )
         return values
 

@@ -11,11 +11,8 @@ import numpy as np
 from priorsvm._data.checks import listing
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
-from priorsvm._decisions.choice import idle_actions
-from priorsvm._decisions.policy import Policy
 from priorsvm._language.region import Region
 from priorsvm._model.settings import Settings
-from priorsvm._statement.caps import Cap
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import KnowledgeSource, MeshSource, Weighting
 from priorsvm._statement.sample import Sample
@@ -23,7 +20,6 @@ from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import DataWarning, KnowledgeWarning
 
 _MOST_COLUMNS_SEARCHED = 200  # for gaps, when a region is a function and names none
-_ROWS_THAT_SHOULD_MATCH = 50  # among fewer, a sound rule may well match none
 _LIGHT = 0.1  # a weight, or C times a weight, below which the rows hardly count
 _LEAST_REACH = 3.0  # F has to be able to span the margins at −1 and 1
 
@@ -85,54 +81,6 @@ def _with_gaps(table: Table, names: tuple[str, ...]) -> list[str]:
     return [name for name in names if name in table.columns and table._gaps_in(name).any()]
 
 
-def check_costs(policy: Policy, table: Table) -> None:
-    """Work out the costs in the caller's order, so that an error or a warning names their row."""
-    warn_of_idle_actions(policy, table)
-    if policy.menu is not None:
-        return
-    policy.scores(table, np.zeros(len(table)))
-    is_reversed = policy.costs(table).is_reversed
-    if is_reversed.any():
-        warn(
-            f"In {is_reversed.sum():,} rows, such as row {np.argmax(is_reversed)} (counting from "
-            "0), both mistakes cost less than the right decisions, so low risks are flagged "
-            "there. Check the signs: a gain is a cost below 0."
-        )
-
-
-def warn_of_idle_actions(policy: Policy, table: Table) -> None:
-    """Warn of each action that the costs rule out at every risk."""
-    for action in idle_actions(policy.costs(table)):
-        name = repr(policy.action_names[action])
-        subject = f"Deciding on {name}" if policy.menu is None else f"The action {name}"
-        where = " in any of these rows" if policy.statement.formulas else ""
-        warn(f"{subject} can never be best{where}, whatever the risk. Check the costs.")
-
-
-def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
-    """Give the warnings of `fit` about costs that came later, and say what they cannot change."""
-    for region in new.statement.regions:
-        if region not in fitted.statement.regions:
-            may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
-            for doubt in region._doubts(table, int(may_match)):
-                warn(doubt.replace("no training row", "none of these rows"))
-
-    stated = new.statement
-    has_enough_rows = not stated.formulas or len(table) >= _ROWS_THAT_SHOULD_MATCH
-    if has_enough_rows and (stated.actions or not stated.has_plain_costs):
-        warn_of_idle_actions(new, table)
-    for pledge in fitted.pledges:
-        if pledge not in new.pledges:
-            warn(f"The new costs leave out {pledge.promise.name!r}. State it again to keep it.")
-
-    names = {record.name for record in fitted.statement.records}
-    for record in new.statement.records:
-        if record.shapes_the_fit and record.name not in names:
-            warn(f"Only costs can change after the fit, so {record.name} stays as it was fitted.")
-    if new.statement.all(Cap) and not new.tolls:
-        warn("This model's caps are part of its fit, and may not hold under new costs. Refit it.")
-
-
 def warn_of_light_weights(mean_weight: float, C: float) -> bool:
     """Warn if the weights look like shares, which C does not make up for. Say whether they do."""
     are_light = max(mean_weight, C * mean_weight) < _LIGHT
@@ -188,7 +136,7 @@ def _takes_sides(statement: Statement, sample: Sample) -> bool:
         for record in statement.records
     ):
         return True
-    if not statement.has_plain_costs:
+    if statement.actions or not statement.has_plain_costs:
         return True
     swapped = replace(sample, y=-sample.y, positive_share=1 - sample.positive_share)
     return not np.allclose(statement.weights(sample), statement.weights(swapped))

@@ -16,13 +16,14 @@ from priorsvm._model.assembly import Assembly, at_C
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.plan import Plan
 from priorsvm._model.predictor import Predictor
+from priorsvm._model.review import review_decisions_on
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training
 from priorsvm._problem.definition import Solution
 from priorsvm._runtime.threads import own_threads_for
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
-from priorsvm._statement.invariances import Symmetry
+from priorsvm._statement.invariances import Copies, Symmetry
 
 if TYPE_CHECKING:
     from priorsvm._solvers.stored_pairs import StoredPairs
@@ -106,7 +107,10 @@ def panel_fit(
     encoder = next(iter(members.values())).encoder
     panel = Panel(encoder, [], 0.0, members=members, gives_risks=gives_risks)
     policy = policy_for(settings.statement, gives_risks, training.labels, None)
-    return Fit(settings.scheme, training.labels, panel, policy, certificate, [])
+    sample = training.sample
+    copies = [mesh for mesh in settings.statement.meshes(sample) if isinstance(mesh, Copies)]
+    reviews = [review_decisions_on(each, sample, panel, policy) for each in copies]
+    return Fit(settings.scheme, training.labels, panel, policy, certificate, reviews)
 
 
 def fit_pairs(settings: Settings, training: Training) -> tuple[Fit, np.ndarray]:

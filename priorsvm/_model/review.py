@@ -45,9 +45,7 @@ def review_meshes(
         if isinstance(mesh, BoundMesh):  # its bound has the record
             continue
         if isinstance(mesh, Copies):
-            own, copied = (policy.flags(rows, predictor(rows)) for rows in (sample.X, part.points))
-            alike = float(np.average(own == copied, weights=sample.weight))
-            reviews.append(review_copies(mesh) | {"rows_decided_alike": alike})
+            reviews.append(review_decisions_on(mesh, sample, predictor, policy))
             continue
         learned, v = np.split(v, [part.rows.G.shape[1]])
         inside = part.points
@@ -73,6 +71,16 @@ def review_meshes(
 
 def review_copies(copies: Copies) -> Review:
     return {"name": copies.name, "holds": NEAR_THE_DATA, "points": len(copies.points)}
+
+
+def review_decisions_on(
+    copies: Copies, sample: Sample, predictor: Predictor, policy: Policy
+) -> Review:
+    """With the share of rows that get the same decision as their copy."""
+    tables = sample.X, predictor.encoder.filled(copies.points)
+    own, copied = (policy.predictions(rows, predictor(rows)) for rows in tables)
+    alike = float(np.average(own == copied, weights=sample.weight))
+    return review_copies(copies) | {"rows_decided_alike": alike}
 
 
 def review_knowledge(

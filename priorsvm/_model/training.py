@@ -19,16 +19,18 @@ from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_o
 from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories, warn_of_wild_values
 from priorsvm._data.repeats import read_groups
 from priorsvm._data.summary import Summary
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, join_tables
 from priorsvm._decisions import policy_for
 from priorsvm._language.flags import Inside
 from priorsvm._language.region import Region
 from priorsvm._learning.layout import flags_for
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
+from priorsvm._model.cost_checks import check_costs
 from priorsvm._model.reserve import Reserve, set_aside
 from priorsvm._model.settings import Settings
 from priorsvm._statement.directions import Direction
+from priorsvm._statement.invariances import Symmetry
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
@@ -72,9 +74,8 @@ def read_training(
     y = as_column(y, len(table))
     labels = (Labels.of_any if many else Labels.of)(distinct_labels(y), settings.pos_label)
     if labels.are_many:
-        policy_for(
-            statement, settings.loss.gives_risks, labels, None
-        )  # refuses what has no meaning
+        # This refuses whatever has no meaning for so many classes.
+        policy_for(statement, settings.loss.gives_risks, labels, None)
     weight = read_weights(sample_weight, len(table))
     given = Batch(table, labels.targets(y), weight, read_confidence(statement, confidence, len(y)))
 
@@ -98,7 +99,8 @@ def read_training(
         doubts.warn_of_region(region, sample.X, matches=int((weight[inside] > 0).sum()))
     if statement.actions or not statement.has_plain_costs:
         filled = encoder.filled(table)
-        doubts.check_costs(policy_for(statement, settings.loss.gives_risks, labels, filled), filled)
+        policy = policy_for(statement, settings.loss.gives_risks, labels, filled)
+        check_costs(policy, filled, given.y > 0)
     doubts.warn_of_imputed_rules(statement, table)
     if not labels.are_many:
         doubts.warn_of_weightings(settings, sample)
@@ -149,16 +151,30 @@ def encoder_for(
     settings: Settings, table: Table, weight: np.ndarray, explains: bool = True
 ) -> Encoder:
     """The scaling and the categories that these rows give, with a background if it `explains`."""
-    summary = Summary.of(table, weight)
+    seen, seen_weight = _with_copies(settings.statement, table, weight)
+    summary = Summary.of(seen, seen_weight)
     for direction in settings.statement.all(Direction):
         # A direction must also hold for values of its order that no training row has.
         for value in direction.order_in(table) or ():
             summary.categories[direction.column].setdefault(value, 0)
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
-    warn_of_wild_values(table, summary)
+    warn_of_wild_values(seen, summary)
     if settings.sees_regions:
         encoder = encoder.with_flags(_sides(settings, table))
     return encoder.with_background(table, weight) if explains else encoder
+
+
+def _with_copies(
+    statement: Statement, table: Table, weight: np.ndarray
+) -> tuple[Table, np.ndarray]:
+    """The rows and their virtual samples, which may vary in a column where the rows hardly do."""
+    symmetries = [symmetry for symmetry in statement.all(Symmetry) if symmetry.weight]
+    if not symmetries:
+        return table, weight
+    filled = Encoder.of(table, Summary.of(table, weight), False, True).filled(table)
+    copies = [symmetry.applied_to(filled) for symmetry in symmetries]
+    weights = [symmetry.weight * weight for symmetry in symmetries]
+    return join_tables([table, *copies]), np.concatenate([weight, *weights])
 
 
 def _sides(settings: Settings, features: Table) -> list[Flag]:

@@ -28,6 +28,7 @@ _HOLDS = {  # the weakest first
     EVERYWHERE: "The model keeps this everywhere, for any row.",
 }
 _CROWDED = "The capacity comes first, so this may not be kept."
+_BROKEN = "No. It assumes that new rows are like the earlier ones, and these seem to differ."
 _NO_ROWS = "No held-out row could test it."
 
 
@@ -74,9 +75,14 @@ def _check(trial: Trial, record: Record) -> Check:
     reviews = [one for fold in held.reviews for one in fold if one["name"] == record.name]
     finding, is_doubtful = _finding(trial, record, reviews)
     is_limit = isinstance(record, Cap | Promise)
+    holds = _holds(reviews)
+    if is_limit and held.capacity is not None:
+        holds = _CROWDED
+    elif is_doubtful and reviews and isinstance(record, Promise):
+        holds = _BROKEN
     return Check(
         said=" ".join(record.in_words(*map(quoted, held.names))),
-        holds=_CROWDED if is_limit and held.capacity is not None else _holds(reviews),
+        holds=holds,
         finding=finding,
         is_doubtful=is_doubtful,
         can_help=not is_limit,

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import pandas as pd
-
 from priorsvm._evaluation.baselines import (
     BOOSTED,
     FLAG_ALL,
@@ -18,11 +16,9 @@ from priorsvm._evaluation.comparison import Comparison
 from priorsvm._report.charts import Axis
 from priorsvm._report.estimates import Estimate
 
-_ROUNDING = 1e-9
-_FEWEST_TELLING = 6  # rows that must all fall one way for a sign test at 95%
 _MEANINGS = {
-    FLAG_ALL: "act on every row that you can",
-    ONE_ACTION: "the cheapest single action, with no model",
+    FLAG_ALL: "act on every row; under a capacity, one draw by lot",
+    ONE_ACTION: "the cheapest single action, with no model; under a capacity, one draw by lot",
     FLAG_REGION: "your rule alone, with no model",
     LOGISTIC: "a straight-line risk model",
     PLATT: "usual practice: a tuned, calibrated support vector machine",
@@ -77,10 +73,10 @@ def ranking_of(comparison: Comparison, reported: str) -> Ranking:
             false_alarms=row.false_alarms,
             region_misses=inside[name].tolist() if len(inside) else [],
         )
-        for name, row in _table(comparison, reference).iterrows()
+        for name, row in comparison.table(reference).iterrows()
         if name == reference or name != FLAG_REGION or _flags_any(comparison, name)
     }
-    against_reported = _table(comparison, reported).verdict
+    against_reported = comparison.table(reported).verdict
     least = min(0.0, *(method.cost.low for method in methods.values()))
     most = max(0.0, *(method.cost.high for method in methods.values()))
     return Ranking(
@@ -91,16 +87,6 @@ def ranking_of(comparison: Comparison, reported: str) -> Ranking:
         regions=list(inside[reported].index) if len(inside) else [],
         axis=Axis(least, most if most > least else 1.0, start=0, end=100),
     )
-
-
-def _table(comparison: Comparison, reference: str) -> pd.DataFrame:
-    """Folds that each differ by the same row or two show no spread, but prove nothing."""
-    table = comparison.table(reference)
-    mistakes = table[["misses", "false_alarms"]]
-    is_few = (mistakes - mistakes.loc[reference]).abs().sum(axis=1) < _FEWEST_TELLING
-    has_no_spread = table.difference_se < _ROUNDING * table.difference.abs()
-    table.loc[is_few & has_no_spread, "verdict"] = "within noise"
-    return table
 
 
 def _flags_any(comparison: Comparison, name: str) -> bool:

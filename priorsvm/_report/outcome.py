@@ -52,6 +52,7 @@ def outcome_of(trial: Trial) -> Outcome:
     paid = costs.paid(positive, actions)
     no_model = best_without_a_model(trial, costs)
     saved = no_model.paid - paid
+    error = max(trial.standard_error(saved), trial.error_between_folds(saved))
 
     def share(marked: np.ndarray) -> float:
         return float(trial.share @ marked)
@@ -68,9 +69,7 @@ def outcome_of(trial: Trial) -> Outcome:
         specificity=trial.rate(~flagged, among=~positive),
         cost=trial.mean_cost(paid),
         no_model=no_model,
-        saving=Estimate.around(
-            trial.mean_cost(saved), normal_reach() * trial.standard_error(saved)
-        ),
+        saving=Estimate.around(trial.mean_cost(saved), normal_reach() * error),
     )
 
 

@@ -156,8 +156,8 @@ def _steps(trial: Trial, names: list[str], bands: list[Band]) -> list[Step]:
         name = names[action]
         if not band.exists.any():
             return Step(name, "", "", 0.0)
-        start = span(band.low[band.exists], percent)
-        end = span(band.high[band.exists], percent)
+        start = percent(np.median(band.low[band.exists]))
+        end = percent(np.median(band.high[band.exists]))
         return Step(name, start, end, float(np.average(band.exists, weights=trial.held.portion)))
 
     def usual_start(action: int) -> float:

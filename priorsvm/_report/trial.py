@@ -102,6 +102,16 @@ class Trial:
         share = held.costs.population_shares(held.positive, held.weight)[held.rows]
         return float(np.mean(np.bincount(held.fold, share * paid) / np.bincount(held.fold, share)))
 
+    def error_between_folds(self, paid: np.ndarray) -> float:
+        """Of `mean_cost`, from how the fits differ, as in the comparison's table; 0 for one fit."""
+        held = self.held
+        sizes = np.bincount(held.fold)
+        if len(sizes) == 1:
+            return 0.0
+        means = np.bincount(held.fold, self.share * paid) / np.bincount(held.fold, self.share)
+        overlap = np.mean(sizes / (len(held.table) - sizes))
+        return float(means.std(ddof=1) * np.sqrt(1 / len(sizes) + overlap))
+
     def standard_error(self, values: np.ndarray) -> float:
         """Of the mean of these values, from the luck of which rows are in the table."""
         # A stated prevalence fixes the classes' shares, so only the spread within each counts.

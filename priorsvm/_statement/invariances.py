@@ -43,12 +43,14 @@ class Symmetry(MeshSource):
         return True
 
     def meshes(self, sample: Sample) -> list[Mesh]:
-        rows = sample.X
-        values = {
-            name: _new_values(name, formula, rows._features) for name, formula in self.changes
-        }
-        changed = rows.assign(**values)
+        changed = self.applied_to(sample.X)
         return [Copies(changed, 0, self.weight, name=self.name, of=replace(sample, X=changed))]
+
+    def applied_to(self, rows: Table) -> Table:
+        """The changed copies of rows whose gaps have been filled."""
+        features = rows._features
+        values = {name: _new_values(name, formula, features) for name, formula in self.changes}
+        return rows.assign(**values)
 
     @property
     def _in_symbols(self) -> str:

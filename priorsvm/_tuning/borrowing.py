@@ -23,6 +23,7 @@ from priorsvm._decisions.tolls import Evidence
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
 from priorsvm._model.borrowed import Intake, borrowed_F, take
+from priorsvm._model.cost_checks import check_costs
 from priorsvm._model.reserve import Reserve, pledging, set_aside
 from priorsvm._model.review import EVERYWHERE, ON_THE_TRAINING_ROWS, Review
 from priorsvm._model.training import read_weights, require_all_classes
@@ -139,7 +140,7 @@ class Terms:
     def _warn_of_slips(self, policy: Policy, labels: Labels, sample: Sample) -> None:
         for region in self.statement.regions:
             doubts.warn_of_region(region, sample.X, int(region.contains(sample.X).sum()))
-        doubts.check_costs(policy, sample.X)
+        check_costs(policy, sample.X, sample.y > 0)
         doubts.warn_of_imputed_rules(self.statement, sample.X)
         if not labels.are_many:
             doubts.warn_of_guessed_positive(self.statement, self.pos_label, labels, sample)
@@ -171,7 +172,15 @@ class Terms:
             if not has_fit_parameter(self.estimator, "sample_weight"):
                 raise InputError(f"{type(self.estimator).__name__} takes no sample_weight.")
             per_row["sample_weight"] = rows.weight
-        return classifier.fit(rows.features, rows.y, **per_row)
+        try:
+            return classifier.fit(rows.features, rows.y, **per_row)
+        except ValueError as error:
+            if "could not convert string" not in str(error):
+                raise
+            raise InputError(
+                f"{type(self.estimator).__name__} cannot read text ({error}). Give PriorClassifier "
+                "a pipeline that encodes it, or name those columns in ignore=."
+            ) from error
 
     def _capped(self, policy: Policy, fitted: Borrowed, rows: _Rows) -> tuple[Policy, list[Review]]:
         """Meet the caps on held-out risks too, since a forest fits its own rows perfectly."""

@@ -12,7 +12,6 @@ from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._mangasarian_wild import MangasarianWild
 from priorsvm.schemes._monotone import Monotone
 from priorsvm.schemes._original import Original
-from priorsvm.schemes._published import published_schemes
 from priorsvm.schemes._rate_limit import RateLimit
 from priorsvm.schemes._risk import Risk
 from priorsvm.schemes._utility import Utility
@@ -36,5 +35,4 @@ __all__ = [
     "Table",
     "Utility",
     "WuSrihari",
-    "published_schemes",
 ]

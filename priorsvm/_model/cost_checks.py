@@ -1,0 +1,110 @@
+"""Warnings of costs that are probably not what was meant."""
+
+from __future__ import annotations
+
+from itertools import permutations
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from priorsvm._data.table import Table
+from priorsvm._decisions.choice import idle_actions
+from priorsvm._decisions.policy import Policy
+from priorsvm._model.doubts import warn
+from priorsvm._statement.caps import Cap
+from priorsvm._statement.costs import FLAG, NEGATIVE, PASS, POSITIVE, RegionCost
+from priorsvm._statement.statement import Statement
+
+_ROWS_THAT_SHOULD_MATCH = 50  # among fewer, a sound rule may well match none
+_LOPSIDED = 100  # a ratio of costs that suggests a forgotten one
+_TELLTALE = 0.98  # the share of pairs from the two classes that a cost puts in order
+_FEWEST_TO_TELL = 10  # rows of each class
+
+
+def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
+    """Work out the costs in the caller's order, so that an error or a warning names their row."""
+    warn_of_idle_actions(policy, table)
+    if policy.menu is None:
+        policy.scores(table, np.zeros(len(table)))  # refuses costs that it cannot decide by
+        _warn_of_slips(policy.statement, table)
+    if len(policy.outcomes) == 2:
+        _warn_of_hindsight(policy.statement, table, positive)
+
+
+def _warn_of_slips(statement: Statement, table: Table) -> None:
+    """Of reversed signs, a cost that was left at its default, and a factor on a cost of 0."""
+    if statement.has_plain_costs:
+        return
+    costs = statement.costs(table)
+    if costs.is_reversed.any():
+        warn(
+            f"In {costs.is_reversed.sum():,} rows, such as row {np.argmax(costs.is_reversed)} "
+            "(counting from 0), both mistakes cost less than the right decisions, so low risks are "
+            "flagged there. Check the signs: a gain is a cost below 0."
+        )
+    usual = statement.costs_outside_regions(table).values
+    stated = {"fp_cost": usual[:, NEGATIVE, FLAG], "fn_cost": usual[:, POSITIVE, PASS]}
+    for name, other in permutations(stated):
+        if (stated[name] == 1).all() and (typical := np.median(stated[other])) > _LOPSIDED:
+            warn(
+                f"{name} is 1, which is its default, while {other} is about {typical:,.0f}. "
+                "State both in the same unit."
+            )
+    for priced in statement.all(RegionCost):
+        name = "fn_cost" if priced.label > 0 else "fp_cost"
+        if not stated[name].any():
+            warn(
+                f"{priced.name!r} has no effect, since it multiplies {name}, which is 0. State "
+                f"what that mistake forgoes as {name}, and not as a gain from the right decision."
+            )
+
+
+def _warn_of_hindsight(statement: Statement, table: Table, positive: np.ndarray) -> None:
+    """A cost that gives the class away, as a realised loss does, makes decisions look too good."""
+    if min(positive.sum(), (~positive).sum()) < _FEWEST_TO_TELL:
+        return
+    for formula in statement.formulas:
+        if set(formula.columns).isdisjoint(table._carried):  # the model sees as much itself
+            continue
+        in_order = roc_auc_score(positive, formula(table))
+        if max(in_order, 1 - in_order) > _TELLTALE:
+            warn(
+                f"The cost {formula.text!r} all but gives each row's class away. If it is known "
+                "only after the outcome, the decisions will look far better than they can be. "
+                "State what each outcome would cost, from what is known beforehand."
+            )
+
+
+def warn_of_idle_actions(policy: Policy, table: Table) -> None:
+    """Warn of each action that the costs rule out at every risk."""
+    for action in idle_actions(policy.costs(table)):
+        name = repr(policy.action_names[action])
+        subject = f"Deciding on {name}" if policy.menu is None else f"The action {name}"
+        where = " in any of these rows" if policy.statement.formulas else ""
+        warn(f"{subject} can never be best{where}, whatever the risk. Check the costs.")
+
+
+def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
+    """Give the warnings of `fit` about costs that came later, and say what they cannot change."""
+    for region in new.statement.regions:
+        if region not in fitted.statement.regions:
+            may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
+            for doubt in region._doubts(table, int(may_match)):
+                warn(doubt.replace("no training row", "none of these rows"))
+
+    stated = new.statement
+    has_enough_rows = not stated.formulas or len(table) >= _ROWS_THAT_SHOULD_MATCH
+    if has_enough_rows and (stated.actions or not stated.has_plain_costs):
+        warn_of_idle_actions(new, table)
+    if new.menu is None:
+        _warn_of_slips(stated, table)
+    for pledge in fitted.pledges:
+        if pledge not in new.pledges:
+            warn(f"The new costs leave out {pledge.promise.name!r}. State it again to keep it.")
+
+    names = {record.name for record in fitted.statement.records}
+    for record in new.statement.records:
+        if record.shapes_the_fit and record.name not in names:
+            warn(f"Only costs can change after the fit, so {record.name} stays as it was fitted.")
+    if new.statement.all(Cap) and not new.tolls:
+        warn("This model's caps are part of its fit, and may not hold under new costs. Refit it.")
