@@ -276,9 +276,9 @@ def test_rules_on_dates_work_in_every_kind_of_fit(form, tmp_path):
 def test_compare_takes_dates_and_gaps():
     rows = DATED.assign(x=GAPPY.x)
     costs = make_scheme("utility", region="t >= '2021-01-01' or missing(x)")
-    models = [PriorSVC(costs, loss="logistic"), LogisticRegression()]
+    models = [PriorSVC(costs, loss="logistic"), LogisticRegression(max_iter=5000)]
     priorsvm.compare(models, rows, Y, cv=2, repeats=1, missing="impute")
-    priorsvm.compare(LogisticRegression(), DATED[["t", "x"]], Y, costs=costs, cv=2, repeats=1)
+    priorsvm.compare(models[1], DATED[["t", "x"]], Y, costs=costs, cv=2, repeats=1)
 
 
 # Bands

@@ -28,6 +28,7 @@ each_lesson = pytest.mark.parametrize("lesson", BUILD["LESSONS"], ids=lambda pat
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    plt.close("all")  # a lesson's figures are counted
     with plt.rc_context():
         yield
     plt.close("all")
