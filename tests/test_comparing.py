@@ -1,5 +1,7 @@
 """`compare` and `evaluate` under each kind of statement, against the same steps done by hand."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,11 @@ LIN = make_scheme("lin", fn_cost=4)
 MONEY = make_scheme("lin", fn_cost="0.5 * amount", fp_cost=20, tp_cost=20)
 PRICES = {"wait": {0: 0, 1: 20}, "test": {0: 1, 1: 3}, "treat": {0: 4, 1: 0}}
 ACTIONS = make_scheme("actions", table=PRICES)
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def loans(rows=300, seed=0):
@@ -117,7 +124,10 @@ def test_a_capacity_binds_every_method(capacity):
 def test_the_baselines_keep_the_promise_too():
     rows, y = loans(1200)
     promise = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.9)
-    table = compare({"lr": LogisticRegression()}, rows, y, costs=promise, cv=2, repeats=1).table()
+    result = compare({"lr": LogisticRegression()}, rows, y, costs=promise, cv=2, repeats=1)
+    result.save_report("r.html")
+    assert "for flagging every row" in " ".join(Path("r.html").read_text("utf-8").split())
+    table = result.table()
     missed = table.misses / y.sum()
     assert missed["lr"] > 0.3 and table.cost.idxmin() == "lr"
     assert list(table.index[table.verdict == "breaks a promise"]) == list(table.index[-2:])

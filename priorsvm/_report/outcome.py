@@ -8,7 +8,9 @@ import numpy as np
 
 from priorsvm._report.estimates import Estimate, normal_reach
 from priorsvm._report.trial import Trial
+from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import CostTable
+from priorsvm._statement.promises import Promise
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class NoModel:
     action: int
     is_rationed: bool  # by the capacity, to rows that are drawn by lot
     paid: np.ndarray
+    keeps_limits: bool  # the stated caps and promises
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,15 @@ def best_without_a_model(trial: Trial, costs: CostTable) -> NoModel:
             action=action,
             is_rationed=capacity < 1 and action != default,
             paid=capacity * paid + (1 - capacity) * by_action[default],
+            keeps_limits=_keeps_limits(trial, action, capacity < 1 and action != default),
         )
         for action, paid in enumerate(by_action)
     ]
-    return min(policies, key=lambda policy: trial.mean_cost(policy.paid))
+    return min(policies, key=lambda policy: (not policy.keeps_limits, trial.mean_cost(policy.paid)))
+
+
+def _keeps_limits(trial: Trial, action: int, is_rationed: bool) -> bool:
+    """Acting on every row misses none, and acting on none raises no false alarm."""
+    limits: list[Cap | Promise] = [*trial.held.costs.all(Cap), *trial.held.costs.all(Promise)]
+    acts = action != trial.mildest
+    return all(not is_rationed and acts == (limit.label > 0) for limit in limits)

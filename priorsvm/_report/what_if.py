@@ -17,6 +17,7 @@ from priorsvm._report.trial import Trial
 from priorsvm._report.wording import in_thousand, per_thousand, percent, span
 from priorsvm._statement.costs import FLAG, ClassCosts, RegionCost
 from priorsvm._statement.records import Price
+from priorsvm._statement.rules import WholeRule
 from priorsvm._statement.statement import Statement
 
 _RATIOS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10)
@@ -138,7 +139,8 @@ def _with_dearer_positives(policy: Policy, ratio: float, rows: Table) -> Policy:
 
 
 def _with_price(policy: Policy, price: Price, rows: Table) -> Policy:
-    costs = policy.statement + Statement((price,))
+    # A whole rule was imposed for the stated costs alone.
+    costs = policy.statement.only(lambda r: not isinstance(r, WholeRule)) + Statement((price,))
     if caps_pull_both_ways(policy):
         return replace(policy, statement=costs)
     return policy.under(costs, rows)
