@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy.sparse.csgraph import connected_components
 from sklearn.datasets import load_iris, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.svm import OneClassSVM
 
 from priorsvm import SupportVectorClustering, load, save
+from priorsvm._cli import main
 from priorsvm.exceptions import DataWarning, InputError
 
 MOONS, _ = make_moons(200, noise=0.06, random_state=0)
@@ -86,3 +88,12 @@ def test_a_small_far_group_gets_advice_that_works():
     with pytest.warns(DataWarning, match="15 outliers .* lower nu"):
         SupportVectorClustering().fit(X)
     assert np.bincount(SupportVectorClustering(nu=0.05).fit_predict(X)).tolist() == [200, 15]
+
+
+def test_the_command_assigns_rows_to_saved_clusters(tmp_path):
+    rows = pd.DataFrame({"a": [0, 0.1, 0.2, 5, 5.1]})
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    save(SupportVectorClustering(gamma=2).fit(rows), tmp_path / "m")
+    command = ["predict", str(tmp_path / "m"), str(tmp_path / "t.csv")]
+    assert CliRunner().invoke(main, command).stdout.split() == ["prediction", *"00011"]
+    assert "no reasons" in CliRunner().invoke(main, [*command, "--reasons", "1"]).output

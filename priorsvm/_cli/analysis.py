@@ -8,7 +8,7 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 
 import priorsvm
 from priorsvm._cli.job import Job, open_table, require_column
@@ -119,10 +119,14 @@ def predict(
     numeric = set(encoder.columns) - set(encoder.categories) | _read_besides(model, costs)
     table = open_table(data, options, lambda name: name not in numeric)
     X = _features(model, table, data)
-    if not isinstance(model, priorsvm.PriorSVR):
+    if reasons and isinstance(model, priorsvm.SupportVectorClustering):
+        raise InputError("A clustering has no reasons to give. Leave out --reasons.")
+    if is_classifier(model):
         results = _decisions(model, X, costs, capacity)
     elif knowledge or capacity is not None:
-        raise InputError("A regression model has no use for --knowledge or --capacity.")
+        raise InputError(
+            "A regression model or a clustering has no use for --knowledge or --capacity."
+        )
     else:
         results = {"prediction": model.predict(X)}
     if reasons:
