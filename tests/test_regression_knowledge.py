@@ -9,6 +9,7 @@ from sklearn.svm import SVR
 
 from priorsvm import PriorSVC, PriorSVR, load, make_scheme, save
 from priorsvm.exceptions import DataWarning, InfeasibleError, InputError, KnowledgeWarning
+from priorsvm.theory import minimise_in_ball, rkhs_norm
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside", "ignore:.*matches no training row")
 
@@ -152,3 +153,8 @@ def test_the_multiplier_of_an_addition_is_its_price():
 def test_defaults_that_do_not_suit_the_unit_are_named(unit, message):
     with pytest.warns(DataWarning, match=message):
         PriorSVR().fit(X, unit * Y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_small_ball_is_asked_for_and_draws_no_warning():
+    assert rkhs_norm(minimise_in_ball(PriorSVR(), X, Y, 0.01)) == pytest.approx(0.01, rel=1e-3)

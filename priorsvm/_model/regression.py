@@ -142,7 +142,8 @@ class RegressionPlan(Plan):
         if self.power == 1 and reach < _LEAST_REACH * spread:
             doubts.warn(
                 f"With C={C:g}, all rows together can move the prediction by {reach:.3g} at most, "
-                f"while y spans {spread:.3g}. Raise C to about y's standard deviation.",
+                f"while y spans {spread:.3g}, so the model is constant or nearly so. Raise C to "
+                "about y's standard deviation.",
                 DataWarning,
             )
 
