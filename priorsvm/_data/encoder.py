@@ -109,6 +109,11 @@ class Encoder:
             ranges=summary.ranges,
         )
 
+    @classmethod
+    def imputing(cls, table: Table, weight: np.ndarray, standardize: bool = False) -> Encoder:
+        """An encoder of just these rows, which fills in gaps."""
+        return cls.of(table, Summary.of(table, weight), standardize, impute=True)
+
     @property
     def outputs(self) -> list[str]:
         """The name of each encoded column. An indicator is called "column=category"."""

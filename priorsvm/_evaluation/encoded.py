@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.intake import as_table
-from priorsvm._data.summary import Summary
 from priorsvm._evaluation.entrants import fit_arguments
 
 
@@ -53,5 +52,4 @@ class Encoded(ClassifierMixin, BaseEstimator):
 def encoder_for(X: Any, weight: np.ndarray | None, standardize: bool) -> Encoder:
     """An encoder of these training rows, which fills in gaps."""
     table = as_table(X)
-    summary = Summary.of(table, np.ones(len(table)) if weight is None else weight)
-    return Encoder.of(table, summary, standardize, impute=True)
+    return Encoder.imputing(table, np.ones(len(table)) if weight is None else weight, standardize)

@@ -12,7 +12,6 @@ from scipy.stats import binom
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, distinct_labels, spells
-from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table
 from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
@@ -155,6 +154,4 @@ def as_judged(table: Table, weight: np.ndarray, missing: str) -> Table:
     """The rows as rules and costs see them: on request, with each column's mean in its gaps."""
     if check_choice("missing", missing, ["error", "impute"]) == "error":
         return table
-    features = table._features
-    encoder = Encoder.of(features, Summary.of(features, weight), standardize=False, impute=True)
-    return encoder.filled(table)
+    return Encoder.imputing(table._features, weight).filled(table)

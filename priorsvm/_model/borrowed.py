@@ -17,7 +17,6 @@ from priorsvm._data.frames import as_pandas
 from priorsvm._data.ignoring import Ignore, Roles, columns_of
 from priorsvm._data.intake import as_frame, as_table, has_names, require_width
 from priorsvm._data.labels import Labels
-from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, TableLike, narrowed
 from priorsvm.exceptions import InputError
 
@@ -41,7 +40,7 @@ class Intake:
         if not (impute and shared):
             return bare
         table = bare._columns(X, shared)
-        return cls(roles, Encoder.of(table, Summary.of(table, np.ones(len(table))), False, True))
+        return cls(roles, Encoder.imputing(table, np.ones(len(table))))
 
     def features(self, X: TableLike) -> Any:
         """What the classifier is given: its own columns, in the training order."""

@@ -81,7 +81,7 @@ def read_training(
 
     reserves: list[Reserve] = []
     if promises := list(dict.fromkeys(statement.all(Promise))):
-        filled = Encoder.of(features, Summary.of(features, weight), False, True).filled(table)
+        filled = Encoder.imputing(features, weight).filled(table)
         given, reserves = set_aside(promises, given, filled, read_groups(groups, len(y)))
     merged, distinct = given.merged()
     require_all_classes("sample_weight", labels, merged.y, merged.weight)
@@ -171,7 +171,7 @@ def _with_copies(
     symmetries = [symmetry for symmetry in statement.all(Symmetry) if symmetry.weight]
     if not symmetries:
         return table, weight
-    filled = Encoder.of(table, Summary.of(table, weight), False, True).filled(table)
+    filled = Encoder.imputing(table, weight).filled(table)
     copies = [symmetry.applied_to(filled) for symmetry in symmetries]
     weights = [symmetry.weight * weight for symmetry in symmetries]
     return join_tables([table, *copies]), np.concatenate([weight, *weights])
