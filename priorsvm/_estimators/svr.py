@@ -122,11 +122,10 @@ class PriorSVR(RegressorMixin, KernelModel):
     ) -> RegressionPlan:
         squared = check_choice("loss", self.loss, ["epsilon_insensitive", "squared"]) == "squared"
         epsilon = check_number("epsilon", self.epsilon, at_least=0)
-        power = 2.0 if squared else 1.0
         settings = Settings.of(
             scheme=self.scheme,
             is_regression=True,
-            loss=Hinge(power),
+            loss=Hinge(2.0 if squared else 1.0),
             C=self.C,
             kernel=self.kernel,
             gamma=self.gamma,
@@ -143,7 +142,7 @@ class PriorSVR(RegressorMixin, KernelModel):
             X=X,
         )
         tube = 0.0 if squared else epsilon
-        return RegressionPlan.for_targets(settings, tube, power, X, y, sample_weight, confidence)
+        return RegressionPlan.for_targets(settings, tube, X, y, sample_weight, confidence)
 
     def _adopt_solution(self, plan: RegressionPlan, solution: Solution, C: float) -> None:
         plan.warn_if_idle(C)

@@ -39,6 +39,7 @@ from priorsvm._statement.demands import Knowledge
 from priorsvm._statement.directions import Direction, DirectionKnowledge, opposed_columns
 from priorsvm._statement.invariances import Copies
 from priorsvm._statement.rules import WholeKnowledge
+from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InfeasibleError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Linear
@@ -85,11 +86,7 @@ class Plan:
         if bare.kernel._is_unlearned():
             plan = replace(plan, bare=replace(bare, kernel=plan.taught(bare.kernel)))
         elif not training.is_for_learning:
-            # A line has one slope, whatever the regions say.
-            is_line = isinstance(bare.kernel, Linear)
-            stated = settings.statement.all(Direction)
-            everywhere = [direction for direction in stated if is_line or direction.region is None]
-            doubts.warn_of_flattened(opposed_columns(everywhere))
+            warn_of_opposed_directions(settings.statement, bare.kernel)
         return plan
 
     @cached_property
@@ -263,3 +260,10 @@ class Plan:
                 decision = decision_for(item, self.predictor(solution), self.policy)
                 knowledge[at] = item.refine(decision) or item
         return None if knowledge == self.knowledge else replace(self, knowledge=knowledge)
+
+
+def warn_of_opposed_directions(statement: Statement, kernel: Kernel) -> None:
+    """For a kernel that is not learned. A line has one slope, whatever the regions say."""
+    is_line = isinstance(kernel, Linear)
+    everywhere = [each for each in statement.all(Direction) if is_line or each.region is None]
+    doubts.warn_of_flattened(opposed_columns(everywhere))

@@ -22,7 +22,7 @@ from priorsvm._model.assembly import Assembly, Part
 from priorsvm._model.batch import Batch
 from priorsvm._model.bounding import checked_clamp, for_drawn_points, review_bounds
 from priorsvm._model.landmarks import strata_of
-from priorsvm._model.plan import Plan
+from priorsvm._model.plan import Plan, warn_of_opposed_directions
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import Review, review_copies, review_knowledge
 from priorsvm._model.settings import Settings
@@ -32,17 +32,16 @@ from priorsvm._model.training import (
     read_confidence,
     read_features,
     read_weights,
+    warn_of_regions,
 )
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Rows, Solution
 from priorsvm._problem.units import Units
-from priorsvm._statement.directions import Direction, opposed_columns
 from priorsvm._statement.invariances import Copies
 from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import DataWarning, InputError
-from priorsvm.kernels._families import Linear
 
 _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes
 _UNLIKELY = 0.01
@@ -71,14 +70,12 @@ class RegressionPlan(Plan):
     """The two rows of a point share its place in `origin`."""
 
     epsilon: float
-    power: float  # of the slack in the loss
 
     @classmethod
     def for_targets(
         cls,
         settings: Settings,
         epsilon: float,
-        power: float,
         X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
@@ -98,15 +95,11 @@ class RegressionPlan(Plan):
                 "The scheme's weight is zero in every row, so there is nothing to fit."
             )
         bare = assembly.problem(part)
-        is_line = isinstance(bare.kernel, Linear)
-        directions = [d for d in statement.all(Direction) if is_line or d.region is None]
-        doubts.warn_of_flattened(opposed_columns(directions))
+        warn_of_opposed_directions(statement, bare.kernel)
         clamp = checked_clamp(statement, training.encoder, sample.X)
         _warn_of_contradicted_bounds(statement, sample)
         knowledge = statement.knowledge(sample)
-        return cls(
-            assembly, training, bare, origin, part.strata, meshes, knowledge, clamp, epsilon, power
-        )
+        return cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp, epsilon)
 
     @cached_property
     def policy(self) -> Policy:
@@ -123,7 +116,7 @@ class RegressionPlan(Plan):
         unit = 2.0 ** np.round(np.log2(spread or 1.0))  # a power of 2 adds no rounding
 
         def in_units(problem: Problem) -> Solution:
-            units = Units(unit, level, self.power)
+            units = Units(unit, level, self.bare.loss.step_power)
             return units.original(solver(units.restated(problem)))
 
         return super().solve(C, in_units, added)
@@ -139,7 +132,7 @@ class RegressionPlan(Plan):
                 DataWarning,
             )
         reach = C * self.bare.rows.cost.sum() / 2 * self.bare.largest_kernel_value
-        if self.power == 1 and reach < _LEAST_REACH * spread:
+        if self.bare.loss.is_piecewise_linear and reach < _LEAST_REACH * spread:
             doubts.warn(
                 f"With C={C:g}, all rows together can move the prediction by {reach:.3g} at most, "
                 f"while y spans {spread:.3g}, so the model is constant or nearly so. Raise C to "
@@ -191,8 +184,6 @@ def _read_training(
     encoder = encoder_for(settings, merged.table, merged.weight)
     warn_of_odd_categories(table)
     sample = merged.as_sample(encoder, positive_share=np.nan)
-    for region in statement.regions:
-        inside = region.contains(encoder.filled(table))
-        doubts.warn_of_region(region, sample.X, matches=int((weight[inside] > 0).sum()))
+    warn_of_regions(statement, encoder, table, weight, sample)
     doubts.warn_of_imputed_rules(statement, table)
     return Training(given, sample, distinct, encoder, _SIDES, False, [])

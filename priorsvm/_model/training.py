@@ -94,9 +94,7 @@ def read_training(
         encoder = encoder.with_flags(flags)
     sample = merged.as_sample(encoder, merged.positive_weight / merged.weight.sum())
 
-    for region in statement.regions:
-        inside = region.contains(encoder.filled(table))  # in the caller's order, for error messages
-        doubts.warn_of_region(region, sample.X, matches=int((weight[inside] > 0).sum()))
+    warn_of_regions(statement, encoder, table, weight, sample)
     if statement.actions or not statement.has_plain_costs:
         filled = encoder.filled(table)
         policy = policy_for(statement, settings.loss.gives_risks, labels, filled)
@@ -106,6 +104,18 @@ def read_training(
         doubts.warn_of_weightings(settings, sample)
         doubts.warn_of_guessed_positive(settings.statement, settings.pos_label, labels, sample)
     return Training(given, sample, distinct, encoder, labels, is_for_learning, reserves)
+
+
+def warn_of_regions(
+    statement: Statement, encoder: Encoder, table: Table, weight: np.ndarray, sample: Sample
+) -> None:
+    """Try each region on the rows in the caller's order, so that an error names their row."""
+    if not statement.regions:
+        return
+    filled = encoder.filled(table)
+    for region in statement.regions:
+        matches = np.count_nonzero(weight[region.contains(filled)])
+        doubts.warn_of_region(region, sample.X, int(matches))
 
 
 def read_features(settings: Settings, X: Any) -> Table:
