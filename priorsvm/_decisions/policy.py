@@ -17,9 +17,8 @@ from priorsvm._decisions.choice import places_for, within
 from priorsvm._decisions.pledges import Pledge, keeping, require_compatible
 from priorsvm._decisions.tolls import Evidence, Toll, find_tolls
 from priorsvm._statement.actions import Menu
-from priorsvm._statement.caps import Cap
+from priorsvm._statement.caps import Cap, MistakeLimit
 from priorsvm._statement.costs import PASS, CostTable
-from priorsvm._statement.promises import Promise
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError, KnowledgeWarning
 
@@ -116,10 +115,10 @@ class Policy(ABC):
 
     def _warn_if_crowded_out(self, table: Table, changed: np.ndarray) -> None:
         """A capacity is a fact, so it comes before any cap or promise."""
-        limits: list[Cap | Promise] = [toll.cap for toll in self.tolls]
+        limits: list[MistakeLimit] = [toll.cap for toll in self.tolls]
         limits += [pledge.promise for pledge in self.pledges]
         for limit in limits:
-            adds_this_mistake = (limit.label > 0) == (self.default_action == self._passing)
+            adds_this_mistake = (limit.label > 0) == (self.default_action == self.mildest)
             if adds_this_mistake and (changed & limit.covers(table)).any():
                 warnings.warn(
                     f"The capacity leaves out {changed.sum():,} rows that would be acted on, so "
@@ -129,5 +128,6 @@ class Policy(ABC):
                 )
 
     @property
-    def _passing(self) -> int:
+    def mildest(self) -> int:
+        """Of two classes, the action for a row that is taken for negative."""
         return PASS if self.menu is None else self.menu.mildest

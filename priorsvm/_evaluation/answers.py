@@ -33,7 +33,7 @@ from priorsvm._evaluation.scorers import innermost
 from priorsvm._model.review import Review
 from priorsvm._objections.warning import CONTRADICTED
 from priorsvm._runtime.notices import ignoring_warnings
-from priorsvm._statement.caps import Cap
+from priorsvm._statement.caps import MistakeLimit
 from priorsvm._statement.costs import FLAG
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import Record
@@ -219,7 +219,7 @@ class Round:
 
 
 def _is_preference(record: Record) -> bool:
-    return not record.shapes_the_fit or isinstance(record, Cap | Promise | Prevalence)
+    return not record.shapes_the_fit or isinstance(record, MistakeLimit | Prevalence)
 
 
 @contextmanager

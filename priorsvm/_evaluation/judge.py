@@ -16,7 +16,7 @@ from priorsvm._data.table import Table
 from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
 from priorsvm._model.doubts import warn
-from priorsvm._statement.costs import NEGATIVE, PASS, POSITIVE
+from priorsvm._statement.costs import NEGATIVE, POSITIVE
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
@@ -66,8 +66,7 @@ class Judge:
         """Of two classes, any action but the mildest is a flag. Of more, one may abstain."""
         if self.has_many_classes:
             return (actions != self.suited[outcome]) & np.isin(actions, self.suited)
-        menu = self.policy.menu
-        return (actions != (PASS if menu is None else menu.mildest)) != (outcome == POSITIVE)
+        return (actions != self.policy.mildest) != (outcome == POSITIVE)
 
     def breaks_a_promise(
         self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray

@@ -12,7 +12,7 @@ from priorsvm._decisions.choice import winning_risks
 from priorsvm._decisions.pledges import Pledge
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import with_tolls
-from priorsvm._statement.costs import PASS, CostTable
+from priorsvm._statement.costs import CostTable
 
 _ROUNDING = 1e-12
 
@@ -70,15 +70,10 @@ def typical(policies: list[Policy]) -> Policy:
     return replace(first, tolls=tolls, pledges=pledges)
 
 
-def mildest_of(policy: Policy) -> int:
-    """The action for a row that is taken for negative."""
-    return PASS if policy.menu is None else policy.menu.mildest
-
-
 def bands_of(policy: Policy, table: Table) -> list[Band]:
     """A band for each action, with caps and promises kept, and no regard to a capacity."""
     costs = with_tolls(policy.costs(table), policy.tolls, table)
-    mildest = mildest_of(policy)
+    mildest = policy.mildest
     flag_from = np.ones(len(table))
     pass_until = np.zeros(len(table))
     for pledge in policy.pledges:

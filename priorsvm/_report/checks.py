@@ -12,7 +12,7 @@ from priorsvm._report.estimates import Estimate
 from priorsvm._report.trial import Trial
 from priorsvm._report.wording import percent, quoted
 from priorsvm._statement.bounds import FLOOR, Bound
-from priorsvm._statement.caps import Cap
+from priorsvm._statement.caps import MistakeLimit
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.invariances import Symmetry
 from priorsvm._statement.promises import Promise
@@ -63,7 +63,7 @@ def checks_of(trial: Trial) -> Checks:
     records = {
         record.name: record
         for record in (*held.costs.records, *own)
-        if isinstance(record, Direction | Bound | Assertion | Symmetry | Cap | Promise)
+        if isinstance(record, Direction | Bound | Assertion | Symmetry | MistakeLimit)
     }
     each = [_check(trial, record) for record in records.values()]
     has_several = sum(check.gain is not None for check in each) > 1
@@ -74,7 +74,7 @@ def _check(trial: Trial, record: Record) -> Check:
     held = trial.held
     reviews = [one for fold in held.reviews for one in fold if one["name"] == record.name]
     finding, is_doubtful = _finding(trial, record, reviews)
-    is_limit = isinstance(record, Cap | Promise)
+    is_limit = isinstance(record, MistakeLimit)
     holds = _holds(reviews)
     if is_limit and held.capacity is not None:
         holds = _CROWDED
@@ -101,7 +101,7 @@ def _holds(reviews: list[Review]) -> str:
 
 def _finding(trial: Trial, record: Record, reviews: list[Review]) -> tuple[str, bool]:
     """What the held-out rows show, and whether that speaks against it."""
-    if isinstance(record, Cap | Promise):
+    if isinstance(record, MistakeLimit):
         return _of_limit(trial, record)
     if isinstance(record, Bound):
         return _of_bound(trial, record)
@@ -110,7 +110,7 @@ def _finding(trial: Trial, record: Record, reviews: list[Review]) -> tuple[str, 
     return _of_direction(reviews)
 
 
-def _of_limit(trial: Trial, limit: Cap | Promise) -> tuple[str, bool]:
+def _of_limit(trial: Trial, limit: MistakeLimit) -> tuple[str, bool]:
     of_positives = limit.label > 0
     mistaken = trial.flagged(trial.held.actions) != of_positives
     rate = trial.rate(mistaken, (trial.positive == of_positives) & limit.covers(trial.table))

@@ -8,9 +8,8 @@ import numpy as np
 
 from priorsvm._report.estimates import Estimate, normal_reach
 from priorsvm._report.trial import Trial
-from priorsvm._statement.caps import Cap
+from priorsvm._statement.caps import MistakeLimit
 from priorsvm._statement.costs import CostTable
-from priorsvm._statement.promises import Promise
 
 
 @dataclass(frozen=True)
@@ -95,6 +94,6 @@ def best_without_a_model(trial: Trial, costs: CostTable) -> NoModel:
 
 def _keeps_limits(trial: Trial, action: int, is_rationed: bool) -> bool:
     """Acting on every row misses none, and acting on none raises no false alarm."""
-    limits: list[Cap | Promise] = [*trial.held.costs.all(Cap), *trial.held.costs.all(Promise)]
+    limits = trial.held.costs.all(MistakeLimit)
     acts = action != trial.mildest
     return all(not is_rationed and acts == (limit.label > 0) for limit in limits)

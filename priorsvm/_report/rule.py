@@ -9,12 +9,11 @@ import numpy as np
 
 from priorsvm._decisions.policy import Policy
 from priorsvm._language.region import Region
-from priorsvm._report.bands import Band, bands_of, mildest_of, risk_of, typical
+from priorsvm._report.bands import Band, bands_of, risk_of, typical
 from priorsvm._report.trial import Trial, names_of_actions
 from priorsvm._report.wording import percent, quoted, span
-from priorsvm._statement.caps import Cap
+from priorsvm._statement.caps import MistakeLimit
 from priorsvm._statement.costs import FLAG
-from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import Price
 
 _MOST_PLACES = 12
@@ -93,7 +92,7 @@ def rule_of(trial: Trial) -> Rule:
     costs = policy.costs(held.table).values
     stated_costs = trial.judge.costs(held.table).values
     kept = {limit.name for limit in _limits(policy)}
-    stated: list[Cap | Promise] = [*held.costs.all(Cap), *held.costs.all(Promise)]
+    stated = held.costs.all(MistakeLimit)
     return Rule(
         threshold=_threshold(trial, policy, bands[FLAG]) if policy.menu is None else None,
         steps=[] if policy.menu is None else _steps(trial, actions, bands),
@@ -103,11 +102,11 @@ def rule_of(trial: Trial) -> Rule:
         unkept=[line for one in stated if one.name not in kept for line in one.in_words(*names)],
         has_other_costs=trial.has_other_actions or not np.allclose(costs, stated_costs, atol=0),
         default=actions[policy.default_action],
-        mildest=actions[mildest_of(policy)],
+        mildest=actions[policy.mildest],
     )
 
 
-def _limits(policy: Policy) -> list[Cap | Promise]:
+def _limits(policy: Policy) -> list[MistakeLimit]:
     return [*(toll.cap for toll in policy.tolls), *(one.promise for one in policy.pledges)]
 
 

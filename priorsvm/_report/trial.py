@@ -12,7 +12,6 @@ from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.two_classes import two_class_policy
 from priorsvm._evaluation.held_out import HeldOut
-from priorsvm._report.bands import mildest_of
 from priorsvm._report.estimates import LEVEL, Estimate
 from priorsvm._report.wording import quoted
 
@@ -70,7 +69,7 @@ class Trial:
 
     @property
     def mildest(self) -> int:
-        return mildest_of(self.judge)
+        return self.judge.mildest
 
     def flagged(self, actions: np.ndarray) -> np.ndarray:
         """Whether each action is any but the mildest."""

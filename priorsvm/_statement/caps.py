@@ -10,7 +10,7 @@ import numpy as np
 from priorsvm._data.table import Table
 from priorsvm._language.region import Region
 from priorsvm._statement.demands import Decision, Knowledge
-from priorsvm._statement.records import KnowledgeSource
+from priorsvm._statement.records import KnowledgeSource, Record
 from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import InputError
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Cap(KnowledgeSource):
+class MistakeLimit(Record):
     """At most `share` of the rows of class `label`, within the region if any, may be mistaken."""
 
     label: int
@@ -27,17 +27,29 @@ class Cap(KnowledgeSource):
     region: Region | None
 
     @property
-    def name(self) -> str:
-        mistake = "miss" if self.label > 0 else "false-alarm"
-        return f"{mistake} rate at most {self.share:g}{self._where}"
-
-    @property
     def regions(self) -> list[Region]:
         return [] if self.region is None else [self.region]
 
     def covers(self, table: Table) -> np.ndarray:
-        """Whether each row is in the cap's region."""
+        """Whether each row is in the region."""
         return np.ones(len(table), bool) if self.region is None else self.region.contains(table)
+
+    @property
+    def _rate(self) -> str:
+        return f"{'miss' if self.label > 0 else 'false-alarm'} rate at most {self.share:g}"
+
+    @property
+    def _where(self) -> str:
+        return "" if self.region is None else f" where {self.region}"
+
+
+@dataclass(frozen=True)
+class Cap(MistakeLimit, KnowledgeSource):
+    """A limit on the training rows."""
+
+    @property
+    def name(self) -> str:
+        return f"{self._rate}{self._where}"
 
     def counts(self, sample: Sample) -> np.ndarray:
         """Whether each row could make the mistake that is capped."""
@@ -69,10 +81,6 @@ class Cap(KnowledgeSource):
         rows = positive if self.label > 0 else negative
         fate = "missed" if self.label > 0 else "flagged"
         return [f"At most {self.share:.1%} of the {rows} training rows{self._where} may be {fate}."]
-
-    @property
-    def _where(self) -> str:
-        return "" if self.region is None else f" where {self.region}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,31 +13,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
-from priorsvm._data.table import Table
-from priorsvm._language.region import Region
-from priorsvm._statement.records import Record
+from priorsvm._statement.caps import MistakeLimit
 
 
 @dataclass(frozen=True)
-class Promise(Record):
+class Promise(MistakeLimit):
     """With this confidence, at most `share` of new rows of class `label` will be mistaken."""
 
-    label: int
-    share: float
     confidence: float
-    region: Region | None
 
     @property
     def name(self) -> str:
-        mistake = "miss" if self.label > 0 else "false-alarm"
-        return (
-            f"{mistake} rate at most {self.share:g} on new rows{self._where}, "
-            f"with confidence {self.confidence:g}"
-        )
-
-    @property
-    def regions(self) -> list[Region]:
-        return [] if self.region is None else [self.region]
+        return f"{self._rate} on new rows{self._where}, with confidence {self.confidence:g}"
 
     @property
     def fewest_rows(self) -> int:
@@ -49,10 +36,6 @@ class Promise(Record):
         failure = bdtr(np.arange(rows + 1), rows, self.share)
         return int(np.count_nonzero(failure <= 1 - self.confidence)) - 1
 
-    def covers(self, table: Table) -> np.ndarray:
-        """Whether each row is in the promise's region."""
-        return np.ones(len(table), bool) if self.region is None else self.region.contains(table)
-
     def in_words(self, positive: str, negative: str) -> list[str]:
         rows = positive if self.label > 0 else negative
         fate = "missed" if self.label > 0 else "flagged"
@@ -63,7 +46,3 @@ class Promise(Record):
 
     def needs_all_rows(self, gives_risks: bool) -> bool:
         return True
-
-    @property
-    def _where(self) -> str:
-        return "" if self.region is None else f" where {self.region}"

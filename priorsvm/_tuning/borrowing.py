@@ -28,7 +28,7 @@ from priorsvm._model.reserve import Reserve, pledging, set_aside
 from priorsvm._model.review import EVERYWHERE, ON_THE_TRAINING_ROWS, Review
 from priorsvm._model.training import read_weights, require_all_classes
 from priorsvm._statement.bounds import Bound
-from priorsvm._statement.caps import Cap
+from priorsvm._statement.caps import Cap, MistakeLimit
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.sample import Sample
@@ -92,7 +92,7 @@ class Terms:
 
     def __post_init__(self) -> None:
         for record in self.statement.records:
-            if record.shapes_the_fit and not isinstance(record, Cap | Promise | Bound | Prevalence):
+            if record.shapes_the_fit and not isinstance(record, MistakeLimit | Bound | Prevalence):
                 raise InputError(
                     f"{record.name!r} shapes the fit, which PriorClassifier leaves to another "
                     "library. Use PriorSVCCV, or leave that out of the scheme."

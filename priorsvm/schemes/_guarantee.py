@@ -36,4 +36,4 @@ class Guarantee(Scheme):
         share = check_number("cap", self.cap, at_least=_SMALLEST_CAP, below=1)
         confidence = check_number("confidence", self.confidence, above=0, below=1)
         region = optional_region(self.region)
-        return [Promise(class_mistaken(self.mistake), share, confidence, region)]
+        return [Promise(class_mistaken(self.mistake), share, region, confidence)]
