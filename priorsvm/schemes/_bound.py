@@ -1,9 +1,8 @@
 from priorsvm._data.checks import check_number
-from priorsvm._statement.bounds import CEILING, FLOOR
 from priorsvm._statement.quantities import Limit
 from priorsvm._statement.records import Record
-from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._ends import stated_ends
 from priorsvm.schemes._parameters import RegionLike, optional_region
 
 
@@ -33,17 +32,6 @@ class Bounded(Scheme):
 
     def _records(self) -> list[Record]:
         region = optional_region(self.region)
-        stated = [(FLOOR, "at_least", self.at_least), (CEILING, "at_most", self.at_most)]
-        limits = [
-            Limit(side, check_number(name, value), region)
-            for side, name, value in stated
-            if value is not None
-        ]
-        if not limits:
-            raise InputError("The scheme 'bound' needs at_least, at_most or both.")
-        if limits[0].value > limits[-1].value:
-            raise InfeasibleError(
-                f"at_least={limits[0].value!r} contradicts at_most={limits[-1].value!r}, which is "
-                "lower. Swap them, or loosen one."
-            )
-        return [*limits]
+        neither = "The scheme 'bound' needs at_least, at_most or both."
+        ends = stated_ends(self.at_least, self.at_most, check_number, neither)
+        return [Limit(side, value, region) for side, value in ends.items()]

@@ -1,8 +1,9 @@
 from priorsvm._data.checks import check_number
-from priorsvm._statement.bounds import CEILING, FLOOR, Bound, BoundPull
+from priorsvm._statement.bounds import Bound, BoundPull
 from priorsvm._statement.records import Record
-from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._ends import stated_ends
 from priorsvm.schemes._parameters import RegionLike, optional_region
 
 
@@ -33,23 +34,16 @@ class Risk(Scheme):
 
     def _records(self) -> list[Record]:
         region = optional_region(self.region)
-        stated = [(FLOOR, "at_least", self.at_least), (CEILING, "at_most", self.at_most)]
-        for _, name, risk in stated:
-            if isinstance(risk, int | float) and not 0 < risk < 1:
-                raise InputError(
-                    f"{name}, a probability, must be above 0 and below 1; got {risk!r}. To bound "
-                    'what PriorSVR predicts, use the scheme "bound".'
-                )
-        bounds = [
-            Bound(side, check_number(f"{name}, a probability,", risk, above=0, below=1), region)
-            for side, name, risk in stated
-            if risk is not None
-        ]
-        if not bounds:
-            raise InputError("The scheme 'risk' needs at_least, at_most or both, such as 0.6.")
-        if bounds[0].risk > bounds[-1].risk:
-            raise InfeasibleError(
-                f"at_least={bounds[0].risk!r} contradicts at_most={bounds[-1].risk!r}, which is "
-                "lower. Swap them, or loosen one."
-            )
+        neither = "The scheme 'risk' needs at_least, at_most or both, such as 0.6."
+        ends = stated_ends(self.at_least, self.at_most, _probability, neither)
+        bounds = [Bound(side, risk, region) for side, risk in ends.items()]
         return [*bounds, *map(BoundPull, bounds)]
+
+
+def _probability(name: str, value: object) -> float:
+    try:
+        return check_number(f"{name}, a probability,", value, above=0, below=1)
+    except InputError as error:
+        raise InputError(
+            f'{error} To bound what PriorSVR predicts, use the scheme "bound".'
+        ) from None
