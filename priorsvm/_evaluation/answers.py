@@ -99,9 +99,8 @@ class Round:
         train, test = self.split
         table = entries.table._features if entrants.is_piped(model) else entries.table
         per_row = entrants.fit_arguments(model, *self._weight_and_groups, self._confidence)
-        with expected_in_folds():
-            model = clone(model).fit(as_given(table[train]), entries.y[train], **per_row)
-            return innermost(model, as_given(table[test]))
+        model = clone(model).fit(as_given(table[train]), entries.y[train], **per_row)
+        return innermost(model, as_given(table[test]))
 
     def _of_ours(self, model: Decider, rows: Any) -> Answer:
         """Its own decisions. If its actions are not the judge's, its predictions stand for them."""

@@ -120,8 +120,10 @@ def read_entries(
         ignored.append(time)
     table = _read_table(X, ignored, _read_by(costs, direct), missing)
     y = as_column(y, len(table))
-    labels = labels_for(costs, [distinct_labels(y)], entrants.common_positive(ours, pos_label))
-    Labels.of_any(distinct_labels(y), None)  # refuses a single class
+    classes = distinct_labels(y)
+    labels = labels_for(costs, [classes], entrants.common_positive(ours, pos_label))
+    Labels.of_any(classes, None)  # refuses a single class
+    outcome = labels.codes(y)
     weight = check_sample_weight(sample_weight, len(table))
     for model in ours:
         model.set_params(pos_label=labels.positive_label)
@@ -132,7 +134,7 @@ def read_entries(
 
     judged = as_judged(table, weight, "impute")
     judge = Judge.of(costs, labels, judged)
-    check_costs(judge.policy, judged, labels.codes(y) == POSITIVE)
+    check_costs(judge.policy, judged, outcome == POSITIVE)
     warn_of_imputed_rules(costs, judged)
     return models, Entries(
         table=table,
@@ -140,7 +142,7 @@ def read_entries(
         judge=judge,
         y=y,
         labels=labels,
-        outcome=labels.codes(y),
+        outcome=outcome,
         weight=weight,
         is_weighted=sample_weight is not None,
         confidence=_read_confidence(confidence, len(table), models),

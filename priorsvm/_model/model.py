@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -312,12 +311,12 @@ class Model:
                 return [term.name for term in additions[:count][-1:]]
         return [term.name for term in additions[-1:]]
 
-    def _as_formulated(self) -> Problem:
+    def _as_formulated(self, *more: Term) -> Problem:
         """The whole problem at the estimator's C, once no knowledge has more to ask."""
         C = self._plan.settings.C
         if not self._is_refined and any(item.refine for item in self._plan.knowledge):
             self._solved(C, list(self._additions.values()))
-        return self._plan.problem(C, list(self._additions.values()))
+        return self._plan.problem(C, [*self._additions.values(), *more])
 
     def _stated(self) -> Primal:
         from priorsvm._model.unknowns import hand_out
@@ -326,7 +325,7 @@ class Model:
         if self._primal is None:
             # An empty term links every expression that was handed out, so each gets its value.
             linked = Term("", tuple(self._unknowns.probes), (), ())
-            problem = _with(self._as_formulated(), [linked])
+            problem = self._as_formulated(linked)
             coordinates = Coordinates(self._workbench.span_of(problem), problem.one_norm)
             xi = self._unknowns.with_mesh_slack()
             self._primal = primal(problem, coordinates, order=self._order, xi=xi)
@@ -342,7 +341,3 @@ class Model:
         variables = {"theta": form.theta, "b": form.b, "v": form.v, "xi": slacks}
         variables["F"] = F if form.b is None else F + form.b
         return {name: value for name, value in variables.items() if value is not None}
-
-
-def _with(problem: Problem, terms: list[Term]) -> Problem:
-    return replace(problem, terms=(*problem.terms, *terms))
