@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -14,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from priorsvm._data.oddities import WILD_VALUE
 from priorsvm._data.ranges import FAR_ROWS
-from priorsvm._data.table import as_given
+from priorsvm._data.table import TableLike, as_given
 from priorsvm._decisions.choice import places_for
 from priorsvm._decisions.policy import Policy
 from priorsvm._estimators.any_classifier import PriorClassifier
@@ -93,7 +92,7 @@ class Round:
                     answers[name] = self._of_ours(*self.fitted(self._under_the_costs(model)))
         return answers
 
-    def fitted(self, model: BaseEstimator) -> tuple[Decider, Any]:
+    def fitted(self, model: BaseEstimator) -> tuple[Decider, TableLike]:
         """Our model from inside this one, once fitted, and the test rows as they reach it."""
         entries = self.entries
         train, test = self.split
@@ -102,7 +101,7 @@ class Round:
         model = clone(model).fit(as_given(table[train]), entries.y[train], **per_row)
         return innermost(model, as_given(table[test]))
 
-    def _of_ours(self, model: Decider, rows: Any) -> Answer:
+    def _of_ours(self, model: Decider, rows: TableLike) -> Answer:
         """Its own decisions. If its actions are not the judge's, its predictions stand for them."""
         judge = self.entries.judge
         policy, table, F = model._case(rows, None)
@@ -143,7 +142,7 @@ class Round:
         reads_raw_rows = any(isinstance(step, Decider | Pipeline) for step in (model, inner))
         return "numbers" if is_awkward and not reads_raw_rows else "raw"
 
-    def _urgency(self, model: Encoded, rows: Any) -> np.ndarray | None:
+    def _urgency(self, model: Encoded, rows: TableLike) -> np.ndarray | None:
         """A score that rises with the risk, if the model has one."""
         orientation = self.entries.labels.orientation
         if hasattr(model.estimator_, "decision_function"):

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from priorsvm._data.table import dense
+from priorsvm._data.table import TableLike, dense
 from priorsvm._evaluation.encoded import encoder_for
 from priorsvm._tuning.splits import Split, make_splits
 
@@ -30,7 +28,7 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: Any,
+        X: TableLike,
         y: np.ndarray,
         sample_weight: np.ndarray | None = None,
         groups: np.ndarray | None = None,
@@ -66,12 +64,12 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
             self.members_ = [best, *(grown(best.max_leaf_nodes, split) for split in others)]
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         cells = self._cells(X)
         with threadpool_limits(1, "openmp"):
             return np.mean([trees.predict_proba(cells) for trees in self.members_], axis=0)
 
-    def _cells(self, X: Any) -> np.ndarray:
+    def _cells(self, X: TableLike) -> np.ndarray:
         """The numbers, and then a code for each text."""
         table = self.encoder_.read_with_gaps(X)
         codes = [

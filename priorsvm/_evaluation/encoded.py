@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.intake import as_table
+from priorsvm._data.table import TableLike
 from priorsvm._evaluation.entrants import fit_arguments
 
 
@@ -25,7 +24,7 @@ class Encoded(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: Any,
+        X: TableLike,
         y: np.ndarray,
         sample_weight: np.ndarray | None = None,
         groups: np.ndarray | None = None,
@@ -38,18 +37,18 @@ class Encoded(ClassifierMixin, BaseEstimator):
         self.classes_ = np.asarray(getattr(self.estimator_, "classes_", np.unique(y)))
         return self
 
-    def rows(self, X: Any) -> Any:
+    def rows(self, X: TableLike) -> TableLike:
         """What the classifier is given."""
         return X if self.encoder_ is None else self.encoder_(self.encoder_.read(X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         return self.estimator_.predict(self.rows(X))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         return self.estimator_.predict_proba(self.rows(X))
 
 
-def encoder_for(X: Any, weight: np.ndarray | None, standardize: bool) -> Encoder:
+def encoder_for(X: TableLike, weight: np.ndarray | None, standardize: bool) -> Encoder:
     """An encoder of these training rows, which fills in gaps."""
     table = as_table(X)
     return Encoder.imputing(table, np.ones(len(table)) if weight is None else weight, standardize)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.oddities import refuse_stray_words
 from priorsvm._data.repeats import read_groups
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, TableLike
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.judge import Judge, as_judged, labels_for
@@ -96,7 +95,7 @@ class Entries:
 def read_entries(
     named: dict[str, entrants.Entrant],
     costs: Statement,
-    X: Any,
+    X: TableLike,
     y: ArrayLike,
     *,
     pos_label: object,
@@ -152,7 +151,7 @@ def read_entries(
     )
 
 
-def _tell_of_columns(model: Decider, X: Any, table: Table, missing: str) -> None:
+def _tell_of_columns(model: Decider, X: TableLike, table: Table, missing: str) -> None:
     """Tell one of our models what to do with gaps, and which of the table's columns to ignore."""
     model.set_params(missing=missing)
     unlearned = {*ignored_names(X, getattr(model, "ignore", None)), *table._carried}
@@ -165,7 +164,7 @@ def _tell_of_columns(model: Decider, X: Any, table: Table, missing: str) -> None
         )
 
 
-def _ignored(X: Any, ignore: Ignore, ours: list[Decider]) -> list[str]:
+def _ignored(X: TableLike, ignore: Ignore, ours: list[Decider]) -> list[str]:
     """The columns that nobody learns from. A baseline must not see what all our models ignore."""
     own = [set(ignored_names(X, getattr(model, "ignore", None))) for model in ours]
     return [*ignored_names(X, ignore), *(set.intersection(*own) if own else ())]
@@ -181,7 +180,7 @@ def _read_by(costs: Statement, ours: list[Decider]) -> list[str] | None:
     return read
 
 
-def _read_table(X: Any, ignored: list[str], read: list[str] | None, missing: str) -> Table:
+def _read_table(X: TableLike, ignored: list[str], read: list[str] | None, missing: str) -> Table:
     roles = Roles.of(X, ignored, read)
     learned = X if roles is None else roles.features(X)
     features = as_table(learned)

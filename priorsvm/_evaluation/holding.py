@@ -17,6 +17,7 @@ from priorsvm._data.ignoring import columns_of
 from priorsvm._data.intake import as_frame
 from priorsvm._data.labels import as_column
 from priorsvm._data.repeats import dealt_shares, observations
+from priorsvm._data.table import TableLike
 from priorsvm._data.times import DATE, as_days, clock_of, holds_iso_dates
 from priorsvm._evaluation.entries import Entries
 from priorsvm._tuning.splits import Split, caller_splits
@@ -57,7 +58,7 @@ class Rounds:
 
 def make_rounds(
     entries: Entries,
-    X: Any,
+    X: TableLike,
     cv: Any,
     repeats: int,
     random_state: int,
@@ -120,7 +121,7 @@ def _of_counts(
     return Rounds(entries.pieces(rows, shares[hand, rows]), splits)
 
 
-def _read_times(time: str | ArrayLike, X: Any, rows: int) -> np.ndarray:
+def _read_times(time: str | ArrayLike, X: TableLike, rows: int) -> np.ndarray:
     """A number for each row, which rises with time."""
     name = "time"
     if isinstance(time, str):

@@ -7,12 +7,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.labels import Labels
+from priorsvm._data.table import TableLike
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation.metrics import evaluate
 from priorsvm.exceptions import InputError
@@ -79,7 +81,11 @@ class _UtilityScorer(_Scorer):
     pos_label: object
 
     def __call__(
-        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        estimator: BaseEstimator,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
     ) -> float:
         model, rows = innermost(estimator, X)
         scheme, pos_label = self.scheme, self.pos_label
@@ -108,7 +114,11 @@ class _RiskScorer(_Scorer):
     pos_label: object
 
     def __call__(
-        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        estimator: BaseEstimator,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
     ) -> float:
         model, _ = innermost(estimator, X)
         if not hasattr(model, "predict_proba"):
@@ -123,7 +133,7 @@ class _RiskScorer(_Scorer):
         ]
         return float(np.mean(scores))
 
-    def _positive_of(self, model: Any) -> object:
+    def _positive_of(self, model: BaseEstimator) -> object:
         stated = getattr(model, "pos_label_", None) if self.pos_label is None else self.pos_label
         labels = Labels.of(model.classes_, stated)
         if stated is None and self.metric != "roc_auc" and not labels.are_conventional:
@@ -131,7 +141,7 @@ class _RiskScorer(_Scorer):
         return labels.positive_label
 
 
-def _decisions(model: Decider, rows: Any, scheme: Scheme) -> ArrayLike:
+def _decisions(model: Decider, rows: TableLike, scheme: Scheme) -> ArrayLike:
     """The model's own, unless only the scorer has a table of actions to choose from."""
     if as_statement(scheme).actions is None:
         return model.predict(rows)
@@ -141,7 +151,7 @@ def _decisions(model: Decider, rows: Any, scheme: Scheme) -> ArrayLike:
     return model.decide(rows, costs=scheme if takes_the_table else None).action
 
 
-def innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
+def innermost(estimator: BaseEstimator, X: TableLike) -> tuple[BaseEstimator, TableLike]:
     """The model inside fitted pipelines and searches, and the rows as they reach it."""
     if isinstance(estimator, Pipeline):
         return innermost(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)

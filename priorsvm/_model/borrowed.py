@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +41,7 @@ class Intake:
         table = bare._columns(X, shared)
         return cls(roles, Encoder.imputing(table, np.ones(len(table))))
 
-    def features(self, X: TableLike) -> Any:
+    def features(self, X: TableLike) -> TableLike:
         """What the classifier is given: its own columns, in the training order."""
         roles = self.roles
         X = as_pandas(X)
@@ -80,12 +79,12 @@ class Intake:
         )
 
 
-def take(X: Any, rows: np.ndarray) -> Any:
+def take(X: TableLike, rows: np.ndarray) -> TableLike:
     """Some rows of what `Intake.features` gives."""
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def borrowed_F(classifier: BaseEstimator, features: Any, labels: Labels) -> np.ndarray:
+def borrowed_F(classifier: BaseEstimator, features: TableLike, labels: Labels) -> np.ndarray:
     """The log-odds of the positive class, or with more classes the log of each one's risk."""
     own = np.asarray(classifier.classes_).tolist()
     if set(own) != set(labels.classes.tolist()):

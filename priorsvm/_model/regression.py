@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from scipy.stats import binom
 from priorsvm._data.checks import check_per_row
 from priorsvm._data.labels import Labels, as_column
 from priorsvm._data.oddities import warn_of_odd_categories
-from priorsvm._data.table import stack_rows
+from priorsvm._data.table import TableLike, stack_rows
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.two_classes import BySign
 from priorsvm._model import doubts
@@ -76,7 +76,7 @@ class RegressionPlan(Plan):
         cls,
         settings: Settings,
         epsilon: float,
-        X: Any,
+        X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         confidence: ArrayLike | None,
@@ -168,7 +168,7 @@ def _warn_of_contradicted_bounds(statement: Statement, sample: Sample) -> None:
 
 def _read_training(
     settings: Settings,
-    X: Any,
+    X: TableLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     confidence: ArrayLike | None,

@@ -29,7 +29,7 @@ class Loss(ABC):
     dual_ridge: float | None = None  # if the dual is quadratic: this/cost joins its diagonal
     slopes = (0.0, np.inf)  # the range of the derivative, and so of multiplier/cost
     usual_margin = 1.0  # of a row about which the scheme says nothing
-    step_power = 0.0  # for a stream's compiled steps: the hinge's power, or 0 for the logistic
+    step_power = 0.0  # the hinge's power, or 0 for the logistic; a stream's compiled steps need it
     overshoot = 0.0  # how far beyond its margin the loss may still push a row
 
     @abstractmethod

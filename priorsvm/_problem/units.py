@@ -7,7 +7,7 @@ and its objective is the original's over unit².
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from priorsvm.kernels._sites import Sites
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+Stated = TypeVar("Stated", bound="cp.Expression | cp.Constraint")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ class Units:
             self._stand_ins.append((probe.variable, stand_in))
         replacements = {variable.id: stand_in for variable, stand_in in self._stand_ins}
 
-        def substituted(stated: Any) -> Any:
+        def substituted(stated: Stated) -> Stated:
             if isinstance(stated, cp.Variable):
                 return replacements.get(stated.id, stated)
             return stated.copy(list(map(substituted, stated.args))) if stated.args else stated

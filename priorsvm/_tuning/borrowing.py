@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +15,7 @@ from priorsvm._data.ignoring import Ignore
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
 from priorsvm._data.repeats import read_groups
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, TableLike
 from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Evidence
@@ -51,7 +50,7 @@ class Borrowed:
     shift: float  # from the log-odds in the training rows to those in the population
     clamp: Clamp
 
-    def __call__(self, features: Any, table: Table) -> np.ndarray:
+    def __call__(self, features: TableLike, table: Table) -> np.ndarray:
         return self.clamp(table, borrowed_F(self.classifier, features, self.labels) + self.shift)
 
 
@@ -59,7 +58,7 @@ class Borrowed:
 class _Rows:
     """Training rows, in both forms."""
 
-    features: Any
+    features: TableLike
     table: Table
     y: np.ndarray  # as the caller gave it
     targets: np.ndarray
@@ -104,7 +103,7 @@ class Terms:
             raise InputError(f'{name} gives no risks. Make some with calibration="sigmoid".')
 
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
     ) -> tuple[Borrowed, Policy, list[Review]]:
         """The function, its policy, and the records of `knowledge_`."""
         statement = self.statement

@@ -18,7 +18,7 @@ from scipy.special import expit, log_softmax, softmax
 from priorsvm._learning.lesson import Course
 from priorsvm._model.fit import Certificate
 from priorsvm._model.plan import Plan
-from priorsvm._runtime.jobs import run_jobs
+from priorsvm._runtime.jobs import Job, run_jobs
 from priorsvm._tuning.combination import TEMPERATURE, Combination
 from priorsvm._tuning.families import Family, Member, Shares
 from priorsvm._tuning.grid import Grid
@@ -48,7 +48,7 @@ def stack(
     """The averaged model, and the held-out F by family, rule weights and C: NaN where not tried."""
     course = plan.course
 
-    def run(jobs: list[Any], label: str) -> list[Any]:
+    def run(jobs: list[Job], label: str) -> list[Any]:
         shown = label if plan.settings.verbose else None
         on_threads = len(grid.problem.rows) <= _MOST_ROWS_ON_THREADS
         return list(run_jobs(jobs, n_jobs, shown, threads=on_threads))
