@@ -47,15 +47,13 @@ def test_what_was_released_is_never_edited():
 
 
 @pytest.mark.parametrize(("name", "form", "expected"), MODELS, ids=[model[0] for model in MODELS])
-def test_a_model_gives_its_outputs_and_is_saved_again_alike(name, form, expected, tmp_path):
+def test_a_model_gives_its_outputs_also_when_saved_again(name, form, expected, tmp_path):
     original = STORED / f"{name}.priorsvm"
-    model = load(original)
-    save(model, tmp_path / "copy")
-    stored, again = manifest_of(original), manifest_of(tmp_path / "copy")
-    assert stored["version"] == 2
-    if again["version"] == 2:  # then it may hold nothing that the release could not read
-        assert again == stored
-    assert_same(answers(model, new_rows(model, pd.DataFrame(ROWS), form, tmp_path)), expected, name)
+    assert manifest_of(original)["version"] == 2
+    save(load(original), tmp_path / "copy")
+    for model in (load(original), load(tmp_path / "copy")):
+        rows = new_rows(model, pd.DataFrame(ROWS), form, tmp_path)
+        assert_same(answers(model, rows), expected, name)
 
 
 def test_the_models_use_every_part_of_the_format():

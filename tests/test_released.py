@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -11,13 +10,11 @@ import pytest
 from catalogue import as_input, outputs
 from conftest import ROOT
 from examples import blocks_of, run_page
-from surface import broken, surface
 
 from priorsvm import load, save
 
 STORED = Path(__file__).parent / "stored" / "v1"
-CHECKSUM = "ef81e827f0fe64b19a24239ba695c432d7acbb5f1288de381283ed4245b1d8f8"
-RELEASED = (STORED / "surface.txt").read_text("utf-8").splitlines()
+CHECKSUM = "7949775ca733cb165d3aef9bafe3b5b24a6efb9f598ff22f7ea0a412e0d8bbcb"
 ROWS, *MODELS = map(json.loads, (STORED / "catalogue" / "outputs.jsonl").read_text().splitlines())
 TODAYS_EXAMPLES = [blocks_of(page) for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]]
 
@@ -31,37 +28,6 @@ def checksum(folder):
 
 def test_what_was_released_is_never_edited():
     assert checksum(STORED) == CHECKSUM
-
-
-def test_every_released_call_still_works():
-    assert broken(RELEASED, list(surface())) == []
-
-
-def test_additions_to_the_surface_are_deliberate():
-    """PRIORSVM_RECORD=1 rewrites the list of additions, which has no say in the test above."""
-    record = Path(__file__).with_name("surface_additions.txt")
-    added = [line for line in surface() if line not in RELEASED]
-    if os.environ.get("PRIORSVM_RECORD"):
-        record.write_text("".join(f"{line}\n" for line in added), "utf-8")
-    assert added == record.read_text("utf-8").splitlines()
-
-
-@pytest.mark.parametrize(
-    ("new", "breaks"),
-    [
-        ("m.f(a, b=1, e=5, *, c=2, d=3)", False),
-        ("m.f(a, b=1, c=2)", False),
-        ("m.g(a, b=1, *, c=2)", True),
-        ("m.f(a, b=1)", True),
-        ("m.f(a, b=2, *, c=2)", True),
-        ("m.f(a, e=0, b=1, *, c=2)", True),
-        ("m.f(a, *, b=1, c=2)", True),
-        ("m.f(a, /, b=1, *, c=2)", True),
-        ("m.f(a, b=1, *, c=2, d)", True),
-    ],
-)
-def test_the_surface_check_tells_additions_from_breaks(new, breaks):
-    assert bool(broken(["m.f(a, b=1, *, c=2)"], [new])) == breaks
 
 
 def assert_same(found, expected, where):

@@ -4,7 +4,6 @@ import pickle
 import shutil
 import sys
 import tempfile
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +23,7 @@ from priorsvm._files.atomic import replacing
 from priorsvm._files.output import to_csv
 from priorsvm._files.tables.recall import NewRows, Recall, as_typed
 from priorsvm._reasons.words import reasons_in_words
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.files import read_knowledge
 from priorsvm.schemes._base import Scheme
@@ -44,7 +44,7 @@ def predict(
 ) -> None:
     """Write a row of results for each row of the file."""
     if out and out.suffix.lower() in (".xlsx", ".parquet"):
-        warnings.warn(f"{out} will hold CSV, whatever its name says.", DataWarning, stacklevel=1)
+        warn(f"{out} will hold CSV, whatever its name says.", DataWarning)
     model = priorsvm.load(model_file)
     costs = read_knowledge(knowledge) if knowledge else None
     if reasons and isinstance(model, priorsvm.SupportVectorClustering):
@@ -99,7 +99,7 @@ def _cases(model: BaseEstimator, rows: NewRows) -> pd.DataFrame:
     message = (
         f"Line {rows.cells.index[rows.is_empty][0]} is empty, and so is its row of the output."
     )
-    warnings.warn(message, DataWarning, stacklevel=2)
+    warn(message, DataWarning)
     return rows.values[~rows.is_empty]
 
 

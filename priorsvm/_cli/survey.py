@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import shlex
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +18,7 @@ from priorsvm._data.times import clock_of
 from priorsvm._files.tables.dates import COMPACT
 from priorsvm._files.tables.reader import TOTAL
 from priorsvm._language.region import Region
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 _AS_NUMBERS = "If it holds amounts, name it with --number."
@@ -47,7 +47,7 @@ def report(findings: Sequence[Finding]) -> None:
     """Raise them as one error if any stops the fit, and else warn of each."""
     if not any(finding.stops for finding in findings):
         for finding in findings:
-            warnings.warn(finding.message, DataWarning, stacklevel=2)
+            warn(finding.message, DataWarning)
         return
     lines = [finding.message for finding in findings]
     if len(lines) > 1:

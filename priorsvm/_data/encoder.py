@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -25,6 +24,7 @@ from priorsvm._data.ranges import Ranges
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Matrix, Table, TableLike, carrying, dense, empty_cells, narrowed
 from priorsvm._data.times import Clock
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 MOST_CATEGORIES = 1000  # each becomes a dense column; of more, the rare ones are pooled
@@ -166,11 +166,10 @@ class Encoder:
         X = as_pandas(X, name)
         table = self.read(X, name)
         if self.named and not has_names(X):
-            warnings.warn(
+            warn(
                 f"{name} has no column names, but the training data had. Its columns are taken in "
                 "the training order.",
                 DataWarning,
-                stacklevel=4,
             )
         self.warn_of_unseen(table)
         return table
@@ -214,11 +213,10 @@ class Encoder:
             if name in self.pooled or self._places[name].keys() >= set(values.categories.tolist()):
                 continue
             if unseen := sorted(set(values.unique()) - set(known)):
-                warnings.warn(
+                warn(
                     f"Column {name!r} has {listing(unseen)}, not seen in training, where it had "
                     f"{listing(known, 6)}. Such rows count as being in none of the categories.",
                     DataWarning,
-                    stacklevel=4,
                 )
 
     def __call__(self, table: Table) -> Matrix:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -28,6 +27,7 @@ from priorsvm._data.frames import as_pandas
 from priorsvm._data.orders import declared_order, order_for
 from priorsvm._data.table import NUMERIC, Matrix, Table, TableLike, first_marked, narrowed
 from priorsvm._data.times import Clock, as_days, clock_of
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 _LARGEST = 1e150  # squares of larger values overflow, which makes a variance infinite unnoticed
@@ -215,11 +215,10 @@ def _require_rows_and_names(frame: pd.DataFrame, name: str) -> None:
     if not has_names(frame):
         # If the labels rise both in training and now, the same labels have the same places.
         if not frame.columns.is_monotonic_increasing:
-            warnings.warn(
+            warn(
                 f"The column names of {name} are not text, so columns are taken by position. "
                 f"To match them by name, use {name}.rename(columns=str), in training too.",
                 DataWarning,
-                stacklevel=4,
             )
         return
     if not all(isinstance(column, str) for column in frame.columns.tolist()):

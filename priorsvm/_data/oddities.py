@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import unicodedata
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from priorsvm._data.frames import as_pandas, is_categorical
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, TableLike
 from priorsvm._data.times import span_in_words
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 # Text is taken for numbers with stray words if few of its rows, or of its values, are words.
@@ -75,21 +75,19 @@ def warn_of_odd_categories(table: Table) -> None:
         folded = pd.Index([_folded(category) for category in categories])
         alike = categories[folded.duplicated(keep=False)]
         if len(alike):
-            warnings.warn(
+            warn(
                 f"Column {name!r} has the spellings {listing(alike)}, which count as different "
                 "categories. Make them one if they mean the same.",
                 DataWarning,
-                stacklevel=6,
             )
         if looks_like_names(len(categories), len(table)):
             fate = "each of which becomes a category"
             if len(categories) > MOST_CATEGORIES:
                 fate = "so few of them repeat"
-            warnings.warn(
+            warn(
                 f"Column {name!r} has {len(categories)} different texts in {len(table)} "
                 f"rows, {fate}. Drop it if it is an identifier or a date.",
                 DataWarning,
-                stacklevel=6,
             )
 
 
@@ -113,12 +111,11 @@ def warn_of_wild_values(table: Table, summary: Summary) -> None:
         low, high = lows[at], highs[at]
         wild = (ranges.low if below[at] >= above[at] else ranges.high)[positions[at]]
         clock = table._clocks.get(name)
-        warnings.warn(
+        warn(
             f"Column {name!r} runs from {span_in_words(low, high, clock)} in nearly all rows, "
             f"but also has {span_in_words(wild, wild, clock).split(' to ')[0]}. That distorts "
             "its mean and scale. If it is a slip or stands for a gap, make it missing.",
             DataWarning,
-            stacklevel=6,
         )
 
 

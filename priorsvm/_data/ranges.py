@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from priorsvm._data.table import Matrix, Table
 from priorsvm._data.times import span_in_words
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning
 
 FAR_ROWS = ".*far outside the training range"  # matches the warning, for those who expect it
@@ -74,11 +74,10 @@ class Ranges:
             if len(findings) == _MOST_COLUMNS_NAMED:
                 break
         if findings:
-            warnings.warn(
+            warn(
                 f"X has values far outside the training range: column {'; '.join(findings)}. "
                 "Check the units. Predictions for such rows rest on no data.",
                 DataWarning,
-                stacklevel=4,
             )
 
     @cached_property

@@ -5,8 +5,6 @@ first kind must be shared among the folds: held out whole, a cell would lose all
 once. The second must stay together, or a fold would be tested on rows that it has learned.
 """
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike
 from priorsvm._data.distinct import Distinct, row_keys
 from priorsvm._data.labels import as_column
 from priorsvm._data.table import Table
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 TAKEN_AS_COUNTS = "sample_weight is taken as a count"
@@ -66,12 +65,11 @@ def warn_if_weights_may_not_count(table: Table, y: np.ndarray, weight: np.ndarra
         for of_class in labels == np.unique(labels)[:, None]
     )
     if max(shares) >= _SPLIT_SHARE_THAT_MATTERS:
-        warnings.warn(
+        warn(
             f"{TAKEN_AS_COUNTS} of separate cases, which cross-validation shares among its folds. "
             "If each row is one case, as with survey or class weights, that rewards overfitting: "
             "pass groups= with a different value for each row.",
             DataWarning,
-            stacklevel=4,
         )
 
 

@@ -5,7 +5,6 @@ Prediction, tuning, the knowledge records, the baselines and the report all ask 
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from priorsvm._data.table import Table
 from priorsvm._decisions.choice import places_for, savings, within
 from priorsvm._decisions.pledges import Pledge, keeping, require_compatible
 from priorsvm._decisions.tolls import Evidence, Toll, find_tolls
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.actions import Menu
 from priorsvm._statement.caps import Cap, MistakeLimit
 from priorsvm._statement.costs import PASS, CostTable
@@ -125,11 +125,10 @@ class Policy(ABC):
         for limit in limits:
             adds_this_mistake = (limit.label > 0) == (self.default_action == self.mildest)
             if adds_this_mistake and (changed & limit.covers(table)).any():
-                warnings.warn(
+                warn(
                     f"The capacity leaves out {changed.sum():,} rows that would be acted on, so "
                     f"{limit.name!r} may not hold.",
                     KnowledgeWarning,
-                    stacklevel=4,
                 )
 
     @property

@@ -15,12 +15,12 @@ from priorsvm._data.readings import noted_readings
 from priorsvm._data.table import Table, dense
 from priorsvm._estimators.base import KernelModel
 from priorsvm._model.components import Cores
-from priorsvm._model.doubts import warn
 from priorsvm._model.fit import Certificate
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import encoder_for, read_features, read_weights
 from priorsvm._problem.losses import Hinge
+from priorsvm._runtime.notices import warn
 from priorsvm._runtime.threads import own_threads_for
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.kernels._families import Gaussian

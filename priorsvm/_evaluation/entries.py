@@ -22,10 +22,11 @@ from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.judge import Judge, as_judged, labels_for
 from priorsvm._model.cost_checks import check_costs
-from priorsvm._model.doubts import warn, warn_of_imputed_rules
+from priorsvm._model.doubts import warn_of_imputed_rules
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.costs import POSITIVE
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._registry import as_statement
 
 _MOST_COLUMNS_NAMED = 200  # sparse data can have millions
@@ -197,5 +198,8 @@ def _read_confidence(
         return None
     checked = check_per_row("confidence", confidence, rows)
     if not any(map(entrants.uses_confidence, models.values())):
-        warn('confidence is ignored by every model. Add make_scheme("wu_srihari") to a scheme.')
+        warn(
+            'confidence is ignored by every model. Add make_scheme("wu_srihari") to a scheme.',
+            KnowledgeWarning,
+        )
     return checked

@@ -15,11 +15,11 @@ from priorsvm._data.labels import Labels, distinct_labels, spells
 from priorsvm._data.table import Table
 from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
-from priorsvm._model.doubts import warn
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.costs import NEGATIVE, POSITIVE
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import InputError, KnowledgeWarning
 
 OVERALL = ("all", "all")  # in a table of mistakes, the region and the place of all rows
 _UNLIKELY = 0.01
@@ -128,7 +128,8 @@ def labels_for(statement: Statement, seen: list[np.ndarray], pos_label: object) 
     if pos_label is None and one_sided and not (labels.are_conventional or labels.are_many):
         warn(
             f"The costs take {labels.positive_label!r} as the positive class. "
-            "Set pos_label to say which you mean."
+            "Set pos_label to say which you mean.",
+            KnowledgeWarning,
         )
     return labels
 

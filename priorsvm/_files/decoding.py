@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import IO
 import chardet
 
 from priorsvm._files.atomic import PathLike
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, FileError
 
 MOST_BYTES = 2**31  # of a file that is held in memory, once unpacked
@@ -54,11 +54,10 @@ def as_text(stream: IO[bytes], encoding: str | None = None) -> io.TextIOWrapper:
         found = chardet.detect(start, max_bytes=_EXAMINED, include_encodings=_ENCODINGS)
         encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]
         if encoding == "Windows-1252":
-            warnings.warn(
+            warn(
                 f"{getattr(stream, 'name', 'The input')} is not UTF-8, so it was read as "
                 "Windows-1252. If accents look wrong, give --encoding (encoding=).",
                 DataWarning,
-                stacklevel=2,
             )
     try:
         return io.TextIOWrapper(stream, encoding or "unknown")

@@ -8,16 +8,16 @@ import numpy as np
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
-from priorsvm._model import doubts
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import Review
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
 
 
 def clamp_for(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
@@ -31,7 +31,7 @@ def checked_clamp(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
         _require_features(bound, statement.all(Direction), rows._carried)
     clamp = clamp_for(statement, encoder, rows)
     for doubt in clamp.doubts(rows):
-        doubts.warn(doubt)
+        warn(doubt, KnowledgeWarning)
     if found := clamp.contradictions(rows):
         raise InfeasibleError(" ".join(found))
     return clamp

@@ -10,10 +10,11 @@ from sklearn.metrics import roc_auc_score
 from priorsvm._data.table import Table
 from priorsvm._decisions.choice import idle_actions
 from priorsvm._decisions.policy import Policy
-from priorsvm._model.doubts import warn
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import FLAG, NEGATIVE, PASS, POSITIVE, RegionCost
 from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import KnowledgeWarning
 
 _ROWS_THAT_SHOULD_MATCH = 50  # among fewer, a sound rule may well match none
 _LOPSIDED = 100  # a ratio of costs that suggests a forgotten one
@@ -40,7 +41,8 @@ def _warn_of_slips(statement: Statement, table: Table) -> None:
         warn(
             f"In {costs.is_reversed.sum():,} rows, such as row {np.argmax(costs.is_reversed)} "
             "(counting from 0), both mistakes cost less than the right decisions, so low risks are "
-            "flagged there. Check the signs: a gain is a cost below 0."
+            "flagged there. Check the signs: a gain is a cost below 0.",
+            KnowledgeWarning,
         )
     usual = statement.costs_outside_regions(table).values
     stated = {"fp_cost": usual[:, NEGATIVE, FLAG], "fn_cost": usual[:, POSITIVE, PASS]}
@@ -48,14 +50,16 @@ def _warn_of_slips(statement: Statement, table: Table) -> None:
         if (stated[name] == 1).all() and (typical := np.median(stated[other])) > _LOPSIDED:
             warn(
                 f"{name} is 1, which is its default, while {other} is about {typical:,.0f}. "
-                "State both in the same unit."
+                "State both in the same unit.",
+                KnowledgeWarning,
             )
     for priced in statement.all(RegionCost):
         name = "fn_cost" if priced.label > 0 else "fp_cost"
         if not stated[name].any():
             warn(
                 f"{priced.name!r} has no effect, since it multiplies {name}, which is 0. State "
-                f"what that mistake forgoes as {name}, and not as a gain from the right decision."
+                f"what that mistake forgoes as {name}, and not as a gain from the right decision.",
+                KnowledgeWarning,
             )
 
 
@@ -71,7 +75,8 @@ def _warn_of_hindsight(statement: Statement, table: Table, positive: np.ndarray)
             warn(
                 f"The cost {formula.text!r} all but gives each row's class away. If it is known "
                 "only after the outcome, the decisions will look far better than they can be. "
-                "State what each outcome would cost, from what is known beforehand."
+                "State what each outcome would cost, from what is known beforehand.",
+                KnowledgeWarning,
             )
 
 
@@ -81,7 +86,10 @@ def warn_of_idle_actions(policy: Policy, table: Table) -> None:
         name = repr(policy.action_names[action])
         subject = f"Deciding on {name}" if policy.menu is None else f"The action {name}"
         where = " in any of these rows" if policy.statement.formulas else ""
-        warn(f"{subject} can never be best{where}, whatever the risk. Check the costs.")
+        warn(
+            f"{subject} can never be best{where}, whatever the risk. Check the costs.",
+            KnowledgeWarning,
+        )
 
 
 def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
@@ -90,7 +98,7 @@ def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
         if region not in fitted.statement.regions:
             may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
             for doubt in region._doubts(table, int(may_match)):
-                warn(doubt.replace("no training row", "none of these rows"))
+                warn(doubt.replace("no training row", "none of these rows"), KnowledgeWarning)
 
     stated = new.statement
     has_enough_rows = not stated.formulas or len(table) >= _ROWS_THAT_SHOULD_MATCH
@@ -100,11 +108,20 @@ def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
         _warn_of_slips(stated, table)
     for pledge in fitted.pledges:
         if pledge not in new.pledges:
-            warn(f"The new costs leave out {pledge.promise.name!r}. State it again to keep it.")
+            warn(
+                f"The new costs leave out {pledge.promise.name!r}. State it again to keep it.",
+                KnowledgeWarning,
+            )
 
     names = {record.name for record in fitted.statement.records}
     for record in new.statement.records:
         if record.shapes_the_fit and record.name not in names:
-            warn(f"Only costs can change after the fit, so {record.name} stays as it was fitted.")
+            warn(
+                f"Only costs can change after the fit, so {record.name} stays as it was fitted.",
+                KnowledgeWarning,
+            )
     if new.statement.all(Cap) and not new.tolls:
-        warn("This model's caps are part of its fit, and may not hold under new costs. Refit it.")
+        warn(
+            "This model's caps are part of its fit, and may not hold under new costs. Refit it.",
+            KnowledgeWarning,
+        )

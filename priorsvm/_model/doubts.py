@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,6 +12,7 @@ from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._language.region import Region
 from priorsvm._model.settings import Settings
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import KnowledgeSource, MeshSource, Weighting
 from priorsvm._statement.sample import Sample
@@ -24,15 +24,10 @@ _LIGHT = 0.1  # a weight, or C times a weight, below which the rows hardly count
 _LEAST_REACH = 3.0  # F has to be able to span the margins at −1 and 1
 
 
-def warn(message: str, category: type[Warning] = KnowledgeWarning) -> None:
-    """Warn, pointing at the caller of `fit`."""
-    warnings.warn(message, category, stacklevel=5)
-
-
 def warn_of_region(region: Region, rows: Table, matches: int) -> None:
     """Warn if a rule matches no training row, or mentions a value that never occurs."""
     for doubt in region._doubts(rows, matches):
-        warn(doubt)
+        warn(doubt, KnowledgeWarning)
 
 
 def warn_of_flattened(columns: list[str]) -> None:
@@ -41,7 +36,8 @@ def warn_of_flattened(columns: list[str]) -> None:
         warn(
             f"{column!r} has opposite directions that the model cannot keep apart, so it has no "
             "effect where they meet. For a U shape, use PriorSVCCV or Boxes, and state each region "
-            "by limits on that column, or by columns that have no direction themselves."
+            "by limits on that column, or by columns that have no direction themselves.",
+            KnowledgeWarning,
         )
 
 
@@ -50,11 +46,13 @@ def warn_of_confidence(statement: Statement, given: bool) -> None:
     if statement.uses_confidence and not given:
         warn(
             "The scheme uses label confidence, but fit got no confidence=, "
-            "so every label counts as certain."
+            "so every label counts as certain.",
+            KnowledgeWarning,
         )
     if given and not statement.uses_confidence:
         warn(
-            'confidence is ignored by this scheme. Add make_scheme("wu_srihari") to it to use them.'
+            'confidence is ignored by this scheme. Add make_scheme("wu_srihari") to use it.',
+            KnowledgeWarning,
         )
 
 
@@ -66,14 +64,16 @@ def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
         if gaps := [name for name in _with_gaps(table, read) if name not in region._guarded]:
             warn(
                 f"The region {str(region)!r} is judged on imputed values in the rows where "
-                f"{listing(gaps)} is missing: the training mean, or the most frequent text."
+                f"{listing(gaps)} is missing: the training mean, or the most frequent text.",
+                KnowledgeWarning,
             )
     for formula in statement.formulas:
         if gaps := _with_gaps(table, formula.columns):
             warn(
                 f"The formula {formula.text!r} takes the training mean in the rows where "
                 f"{listing(gaps)} is missing, as in row {np.argmax(table._gaps_in(gaps[0]))} "
-                "(counting from 0)."
+                "(counting from 0).",
+                KnowledgeWarning,
             )
 
 
@@ -112,7 +112,7 @@ def warn_of_weightings(settings: Settings, sample: Sample) -> None:
     if not settings.loss.gives_risks:
         for record in settings.statement.all(Weighting):
             if doubt := record.doubt_without_risks(sample):
-                warn(doubt)
+                warn(doubt, KnowledgeWarning)
 
 
 def warn_of_guessed_positive(
@@ -125,7 +125,8 @@ def warn_of_guessed_positive(
         warn(
             f"The costs and rules take {labels.positive_label!r} as the positive class, only "
             f"because it sorts last of {listing(labels.classes)}. Set pos_label to say which you "
-            "mean."
+            "mean.",
+            KnowledgeWarning,
         )
 
 

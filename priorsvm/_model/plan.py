@@ -33,6 +33,7 @@ from priorsvm._model.training import Training, require_all_classes
 from priorsvm._model.whole_rules import warn_of_silenced_columns
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Solution
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.demands import Knowledge
@@ -40,7 +41,7 @@ from priorsvm._statement.directions import Direction, DirectionKnowledge, oppose
 from priorsvm._statement.invariances import Copies
 from priorsvm._statement.rules import WholeKnowledge
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InfeasibleError
+from priorsvm.exceptions import InfeasibleError, KnowledgeWarning
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Expansion
@@ -78,7 +79,7 @@ class Plan:
         knowledge = settings.statement.knowledge(sample)
         for item in knowledge:
             if not len(training.encoder.read(item.points, f"the points of {item.name!r}")):
-                doubts.warn(f"{item.name!r} has no points, so it has no effect.")
+                warn(f"{item.name!r} has no points, so it has no effect.", KnowledgeWarning)
             if isinstance(item, WholeKnowledge):
                 warn_of_silenced_columns(item, training.encoder)
         clamp = checked_clamp(settings.statement, training.encoder, sample.X)
@@ -190,9 +191,10 @@ class Plan:
             try:
                 policy = self.policy.meeting(caps, [trained, held_out])
             except InfeasibleError:
-                doubts.warn(
+                warn(
                     "The caps hold together on the training rows, but cannot on the held-out rows. "
-                    "Expect new rows to break one of them."
+                    "Expect new rows to break one of them.",
+                    KnowledgeWarning,
                 )
         self._warn_of_overruled_knowledge(predictor, policy)
         return policy
@@ -270,9 +272,10 @@ class Plan:
                 points = self.training.encoder.read(item.points)
                 F = predictor(points)
                 if changed := np.sum(tolled.flags(points, F) != self.policy.flags(points, F)):
-                    doubts.warn(
+                    warn(
                         f"Meeting the caps reverses the decision at {changed} of the {len(points)} "
-                        f"points of {item.name!r}, which may then not hold. Loosen the caps."
+                        f"points of {item.name!r}, which may then not hold. Loosen the caps.",
+                        KnowledgeWarning,
                     )
 
     def _refined(self, solution: Solution) -> Self | None:

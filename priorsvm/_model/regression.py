@@ -37,11 +37,12 @@ from priorsvm._model.training import (
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Rows, Solution
 from priorsvm._problem.units import Units
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.invariances import Copies
 from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning
 
 _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes
 _UNLIKELY = 0.01
@@ -126,14 +127,14 @@ class RegressionPlan(Plan):
         sample = self.training.sample
         spread = float(np.ptp(sample.y))
         if 0 < spread <= 2 * self.epsilon:
-            doubts.warn(
+            warn(
                 f"All of y lies within epsilon={self.epsilon:g} of one value, so the rows teach "
                 f"nothing. y spans {spread:.3g}; choose epsilon in its units.",
                 DataWarning,
             )
         reach = C * self.bare.rows.cost.sum() / 2 * self.bare.largest_kernel_value
         if self.bare.loss.is_piecewise_linear and reach < _LEAST_REACH * spread:
-            doubts.warn(
+            warn(
                 f"With C={C:g}, all rows together can move the prediction by {reach:.3g} at most, "
                 f"while y spans {spread:.3g}, so the model is constant or nearly so. Raise C to "
                 "about y's standard deviation.",
@@ -160,9 +161,10 @@ def _warn_of_contradicted_bounds(statement: Statement, sample: Sample) -> None:
         targets = sample.y[bound.contains(sample.X)]
         beyond = int(np.sum(bound.side * (targets - bound.risk) < 0))
         if binom.sf(beyond - 1, len(targets), 0.5) < _UNLIKELY:
-            doubts.warn(
+            warn(
                 f"The data contradicts {bound.name!r}: y is beyond that in {beyond} of its "
-                f"{len(targets)} distinct rows. The bound is kept all the same."
+                f"{len(targets)} distinct rows. The bound is kept all the same.",
+                KnowledgeWarning,
             )
 
 

@@ -15,15 +15,15 @@ from priorsvm._data.encoder import OTHER, Encoder
 from priorsvm._data.table import Matrix, take_rows
 from priorsvm._decisions.policy import Policy
 from priorsvm._language.polyhedra import Choice, Piece
-from priorsvm._model import doubts
 from priorsvm._problem.constraints import Probe, Term
 from priorsvm._problem.definition import Problem
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import Price
 from priorsvm._statement.rules import WholeKnowledge
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._sites import VALUE, Sites
 
@@ -74,9 +74,10 @@ def warn_of_silenced_columns(knowledge: WholeKnowledge, encoder: Encoder) -> Non
     """A column that can run off either way inside the region must have a coefficient of 0."""
     numeric = encoder.outputs[: len(encoder.fill)]
     if free := [name for name in numeric if name not in knowledge.numeric]:
-        doubts.warn(
+        warn(
             f"{knowledge.name!r} is to hold for any value of {listing(free)}, so a linear model "
-            "cannot use those columns. Add limits for them to the rule, or give a number of points."
+            "cannot use those columns. Limit them in the rule, or give a number of points.",
+            KnowledgeWarning,
         )
 
 

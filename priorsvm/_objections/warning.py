@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -14,6 +13,7 @@ from priorsvm._data.repeats import read_groups
 from priorsvm._model.training import Training
 from priorsvm._objections.trends import trends
 from priorsvm._objections.witnesses import Witnesses
+from priorsvm._runtime.notices import warn
 from priorsvm._runtime.threads import own_threads
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap
@@ -56,11 +56,10 @@ def warn_if_contradicted(
     objections += [objection for bound in bounds for objection in hearing.against_bound(bound)]
     objections += [objection for rule in rules for objection in hearing.against_rule(rule)]
     for name, evidence in objections:
-        warnings.warn(
+        warn(
             f"{CONTRADICTED} {name!r}: {evidence}. Check it, and which class is positive. "
             "priorsvm.metrics.check_knowledge measures what it costs.",
             KnowledgeWarning,
-            stacklevel=3,
         )
 
 

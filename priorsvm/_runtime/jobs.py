@@ -1,7 +1,6 @@
 """Run independent jobs through joblib, on whichever back end is active."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from sklearn import config_context, get_config
 
 from priorsvm._data.checks import is_count
-from priorsvm._runtime.notices import Notice, collecting_warnings
+from priorsvm._runtime.notices import Notice, collecting_warnings, warn
 from priorsvm._runtime.threads import own_threads, spans, thread_map
 from priorsvm.exceptions import InputError
 
@@ -46,7 +45,7 @@ def run_jobs(
             for notice in notices:
                 if notice not in seen:
                     seen.add(notice)
-                    warnings.warn(*notice, stacklevel=3)
+                    warn(*notice)
             yield result
 
 

@@ -1,4 +1,4 @@
-"""Ignore, divert or collect the warnings of one thread.
+"""Raise warnings, and ignore, divert or collect those of one thread.
 
 `warnings.catch_warnings` swaps the state of the whole process and later puts back what it found.
 When two threads overlap, one puts back the other's state, and warnings stay hidden for good. Here
@@ -7,6 +7,8 @@ and have no effect on any other.
 """
 
 import copyreg
+import inspect
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +22,14 @@ _Receiver = Callable[[Notice], None]
 _rules: ContextVar[frozenset[_Rule]] = ContextVar("rules", default=frozenset())
 _receiver: ContextVar[_Receiver | None] = ContextVar("receiver", default=None)
 _open_diversions: set[object] = set()  # over all threads
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn, pointing at the line from which the library was entered."""
+    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames]
+    outermost = max(depth for depth, package in enumerate(packages) if package == "priorsvm")
+    warnings.warn(message, category, stacklevel=outermost + 2)
 
 
 @contextmanager

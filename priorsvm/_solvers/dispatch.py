@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -14,6 +13,7 @@ from priorsvm._data.table import Matrix
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._problem.span import span_of
+from priorsvm._runtime.notices import warn
 from priorsvm._runtime.threads import own_threads, own_threads_for
 from priorsvm._solvers.abilities import NATIVE, lacks, require_able
 from priorsvm._solvers.controls import Controls
@@ -61,12 +61,11 @@ def warn_if_unconverged(gap: float, solver: str, tol: float, max_iter: int | Non
     """Warn if the gap is above the tolerance, or is not a number."""
     if not gap <= tol:
         remedy = "Raise max_iter, scale" if max_iter else "Scale"
-        warnings.warn(
+        warn(
             f"{solver} stopped with a relative duality gap of {gap:.2g}, above "
             f"tol={tol:g}, so the model may be far from the optimum. {remedy} the "
             "columns (standardize=True), lower C, raise tol or try another solver.",
             ConvergenceWarning,
-            stacklevel=4,
         )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +13,7 @@ from priorsvm._data.distinct import row_keys
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table
 from priorsvm._language.region import Region
+from priorsvm._runtime.notices import warn
 from priorsvm._statement.costs import CostTable
 from priorsvm._statement.demands import Mesh
 from priorsvm._statement.records import Claim, MeshSource, Record
@@ -111,7 +111,7 @@ def _limit_of(rule: str | BaseEstimator, distribution: Distribution, X: np.ndarr
     except UnknownLimit as unknown:
         by_weights = stated_threshold(scheme, distribution, X)
         message = f"{unknown} This target follows from the scheme's weights alone."
-        warnings.warn(message, KnowledgeWarning, stacklevel=3)
+        warn(message, KnowledgeWarning)
         return by_weights
 
 

@@ -19,12 +19,12 @@ from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._files.atomic import PathLike, replacing
 from priorsvm._files.decoding import MOST_BYTES, opened
-from priorsvm._files.models import format1, schema
-from priorsvm._files.models.values import Fields, Reader, Writer
+from priorsvm._files.models import format1, format2, schema
+from priorsvm._files.models.values import Fields, Reader, Writer, require
 from priorsvm.exceptions import FileError, InputError
 
 FORMAT = "priorsvm-model"
-VERSION = 2
+VERSION = 3
 _MANIFEST = "model.json"
 _MOST_JSON_BYTES = 2**27
 _ARRAY_HEADER_BYTES = 512  # at most
@@ -112,7 +112,7 @@ def _unpack(content: bytes) -> tuple[Fields, list[np.ndarray]]:
         if size > MOST_BYTES or archive.getinfo(_MANIFEST).file_size > _MOST_JSON_BYTES:
             raise FileError(f"it unpacks to {size:,} bytes, which is above the limit for a model.")
         manifest = json.loads(_member(archive, _MANIFEST))
-        schema.require(manifest["format"] == FORMAT and manifest["version"] >= 1)
+        require(manifest["format"] == FORMAT and manifest["version"] >= 1)
         if manifest["version"] > VERSION:
             raise FileError(
                 f"it has format version {manifest['version']}, from a newer release, and this one "
@@ -127,7 +127,7 @@ def _unpack(content: bytes) -> tuple[Fields, list[np.ndarray]]:
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     """No more is unpacked than the size that was declared, and held against the limit."""
     member = archive.getinfo(name)
-    schema.require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED))
+    require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED))
     with archive.open(member) as stream:
         return stream.read(member.file_size + 1)  # reaching the end checks the checksum
 
@@ -135,11 +135,13 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 def _model_of(manifest: Fields, arrays: list[np.ndarray]) -> KernelModel:
     read = Reader(arrays)
     model: KernelModel = _ESTIMATORS[manifest["estimator"]](**read.members(manifest["parameters"]))
-    schema.require(all(map(_is_fitted_attribute, manifest["fitted"])))
+    require(all(map(_is_fitted_attribute, manifest["fitted"])))
     model.__dict__.update(read.members(manifest["fitted"]))
     if manifest["version"] == 1:
         state = format1.upgraded(Reader(arrays, format1.RECORD_TAGS).members(manifest["state"]))
     else:
         state = read.members(manifest["state"])
+    if manifest["version"] <= 2:
+        state = format2.upgraded(state)
     schema.restore(model, state)
     return model

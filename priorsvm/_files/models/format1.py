@@ -1,4 +1,4 @@
-"""The reader of format 1, which release 0.1 wrote. It states that format in today's schema.
+"""The reader of format 1, which release 0.1 wrote. It states that format as format 2.
 
 Format 1 wrapped each record in a tag, as in {"encoder": {...}}, and `RECORD_TAGS` lists those.
 """
@@ -9,7 +9,7 @@ RECORD_TAGS = ("basis", "batch", "encoder", "expansion", "labels", "predictor", 
 
 
 def upgraded(state: Fields) -> Fields:
-    """The fields that `schema.restore` expects, from the manifest's "state"."""
+    """The fields of format 2, from the manifest's "state"."""
     predictor = state["predictor"]
     fields = {
         "encoder": _encoder(predictor["encoder"]),

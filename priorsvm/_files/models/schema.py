@@ -20,7 +20,6 @@ from priorsvm._data.forms import Forms
 from priorsvm._data.ignoring import Roles
 from priorsvm._data.labels import MOST_CLASSES, Labels
 from priorsvm._data.ranges import Ranges
-from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, TEXT, Reading
 from priorsvm._data.table import Table
 from priorsvm._data.times import as_times
 from priorsvm._decisions import policy_for
@@ -32,7 +31,8 @@ from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.clustering import SupportVectorClustering
 from priorsvm._estimators.online import OnlinePriorSVC
 from priorsvm._estimators.svr import PriorSVR
-from priorsvm._files.models.values import Fields
+from priorsvm._files.models import source
+from priorsvm._files.models.values import Fields, require
 from priorsvm._language.region import Region
 from priorsvm._model.batch import Batch
 from priorsvm._model.bounding import clamp_for
@@ -58,11 +58,7 @@ def fields_of(model: KernelModel) -> Fields:
     fields = {
         "encoder": _encoder_fields(predictor.encoder),
         **_function_fields(predictor),
-        "file_columns": model._file_columns,
-        "readings": {
-            name: {"kind": how.kind, "convention": how.convention, "unit": how.unit}
-            for name, how in model._readings.items()
-        },
+        **source.fields_of(model),
     }
     if isinstance(predictor, Panel):
         members = predictor.members.items()
@@ -89,8 +85,7 @@ def restore(model: KernelModel, fields: Fields) -> None:
     model._predictor = (
         _panel(fields, encoder) if "members" in fields else _function(fields, encoder)
     )
-    model._file_columns = fields["file_columns"]
-    model._readings = {name: _reading(stored) for name, stored in fields["readings"].items()}
+    source.restore(model, fields)
     row = _typical_row(replace(encoder, roles=None))
     model._predictor(row)  # whatever else is wrong with the stored function shows now
     if isinstance(model, Classifier):
@@ -111,18 +106,6 @@ def restore(model: KernelModel, fields: Fields) -> None:
         model._cores = _cores(fields["cores"], width)
     if isinstance(model, OnlinePriorSVC):
         model._stream = _stream(fields["stream"], encoder)
-
-
-def _reading(stored: Fields) -> Reading:
-    require(stored["kind"] in (NUMBER, DATE, TEXT, CODE))
-    require(stored["convention"] in (None, *CONVENTIONS.get(stored["kind"], ())))
-    return Reading(stored["kind"], stored["convention"], stored["unit"])
-
-
-def require(holds: object) -> None:
-    """Stop reading a file that is damaged."""
-    if not holds:
-        raise ValueError("its parts do not fit together")
 
 
 def _require_floats(values: object, *shape: int, finite: bool = True) -> None:

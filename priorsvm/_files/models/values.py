@@ -63,6 +63,12 @@ _COMPONENTS: dict[str, type] = {
 _TAGS = {kind: tag for tag, kind in _COMPONENTS.items()}
 
 
+def require(holds: object) -> None:
+    """Stop reading a file that is damaged."""
+    if not holds:
+        raise ValueError("its parts do not fit together")
+
+
 class Writer:
     """Spells values as JSON, and collects their arrays, to which the JSON refers by number."""
 

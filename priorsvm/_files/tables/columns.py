@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
@@ -12,6 +10,7 @@ from priorsvm._data.readings import CODE, DATE, DAY_FIRST, NUMBER, TEXT, Reading
 from priorsvm._files.tables import dates, numbers
 from priorsvm._files.tables.numbers import EXACT, MISSING, NO_NUMBER, SAMPLE, matching, replaced
 from priorsvm._files.tables.workbook import STORED_POINT, UNCALCULATED
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning
 
 _ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|FORMULA!)"
@@ -148,7 +147,7 @@ class Column:
         says_na = gaps & matching(self._texts, "NA")
         if says_na.any() and matching(self._texts[~gaps], "[A-Z]{2,5}").all():  # as regions are
             message = f"{self._place(says_na)}, which counts as missing. If it is a category, name "
-            warnings.warn(message + "the column with --text (text_columns=).", DataWarning, 2)
+            warn(message + "the column with --text (text_columns=).", DataWarning)
         texts = replaced(self._texts, STORED_POINT, r"\1").mask(gaps)
         return pd.Categorical(texts.to_numpy(object, na_value=None))
 
@@ -163,7 +162,7 @@ class Column:
             if self._texts[errors].iloc[0] == UNCALCULATED:
                 cause = "a formula with no stored value (a spreadsheet stores it on saving)"
             message = f"{self._place(errors)}, {cause}. Such cells count as missing."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(message, DataWarning)
         return errors | self._among(marks)
 
     def _refuse(

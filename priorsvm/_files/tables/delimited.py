@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import IO
@@ -16,6 +15,7 @@ import pyarrow.csv
 
 from priorsvm._files.decoding import NOT_TEXT
 from priorsvm._files.tables.grid import SNIFFED, Header, Line
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, FileError
 
 _SEPARATORS = "\t;|,"  # a comma is the likeliest to be part of a value, so it loses ties
@@ -84,7 +84,7 @@ def _warn_of_swallowed_rows(lines: list[Line], separator: str, width: int) -> No
     for number, cells in lines:
         if any("\n" in cell and cell.count(separator) >= width - 1 > 0 for cell in cells):
             message = f"A quote opened in line {number} takes in further lines that look like rows."
-            warnings.warn(f"{message} If they are, remove the quote.", DataWarning, stacklevel=2)
+            warn(f"{message} If they are, remove the quote.", DataWarning)
             return
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import multimode
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from priorsvm._files.tables.numbers import NO_NUMBER, is_number
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, FileError
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
@@ -62,7 +62,7 @@ def find_header(lines: list[Line], header: bool | None, expected: Collection[str
         last_line = body[0][0]
         top, skipped = sorted([top, body[0]], key=lambda line: -len({*line[1]} - {""}))
         message = f"The header has two rows. The names are those of line {top[0]}, and line "
-        warnings.warn(f"{message}{skipped[0]} is skipped.", DataWarning, stacklevel=2)
+        warn(f"{message}{skipped[0]} is skipped.", DataWarning)
     last_line += last_line + 1 in underlines
     names = [_name(cell) for cell in top[1]]
     if len(names) == width - 1 and any(cells[-1] for _, cells in body):
@@ -77,7 +77,7 @@ def _row_names(firsts: list[str]) -> list[str]:
     if len(set(firsts)) < max(len(firsts), 2) or any(map(is_number, firsts)):
         return []
     message = "The header is one name short, so the first column is taken for the rows' names."
-    warnings.warn(message, DataWarning, stacklevel=2)
+    warn(message, DataWarning)
     return [""]
 
 

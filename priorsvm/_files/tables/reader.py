@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +28,7 @@ from priorsvm._files.tables.numbers import (
     proven_marks,
 )
 from priorsvm._files.tables.workbook import UNCALCULATED
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, FileError
 
 TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
@@ -66,13 +66,13 @@ def read_whole(
         cells = as_expected(cells, expected)
     if is_unnamed:
         message = f"There is no header row, so the columns are called {listing(cells, 3)}."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message, DataWarning)
     known = {name: Reading(kind_of(name)) for name in cells}
     contents = contents_of(cells, known, hints, source.usual_mark, finds_dates)
     percent = [name for name, how in contents.readings.items() if how.unit == "%"]
     if percent and source.is_workbook:
         message = f"The percentages in {listing(percent)} are read as shown, so 12% is 12."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message, DataWarning)
     return contents, is_unnamed
 
 
@@ -99,7 +99,7 @@ def without_total(cells: pd.DataFrame, categories: Collection[str] = ()) -> pd.D
     if UNCALCULATED not in last and not any(map(_ends_in_a_sum, numeric)):
         return cells
     message = f"Line {cells.index[-1]} says {words[0]!r}, so it was taken for sums and left out."
-    warnings.warn(message, DataWarning, stacklevel=4)
+    warn(message, DataWarning)
     return cells.iloc[:-1]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
@@ -23,6 +22,7 @@ from priorsvm._files.tables.formats import Hints, Source, source_of
 from priorsvm._files.tables.grid import CELLS
 from priorsvm._files.tables.numbers import MISSING
 from priorsvm._files.tables.reader import as_expected, contents_of, empty_rows, without_total
+from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, FileError, InputError
 
 _OPTIONS: dict[str | None, str] = {NUMBER: "--decimal", DATE: "--date-order"}
@@ -156,11 +156,10 @@ class Recall:
         if reading.kind == DATE:
             suggested = DAY_FIRST if texts.str.match(r"\s*\d+\.").any() else str(reading.convention)
         if suggested != reading.convention:
-            warnings.warn(
+            warn(
                 f"Column {cells.name!r} can be read in two ways, and is read as in training. If "
                 f"this file is written otherwise, give {_OPTIONS[reading.kind]} {suggested}",
                 DataWarning,
-                stacklevel=2,
             )
 
     def _settle(self, name: str, reading: Reading, first_line: int) -> None:
@@ -185,13 +184,13 @@ class Recall:
                 f"Column {name!r} has percent signs. To match the training values, "
                 f"12% is read as {12 / self._divisors[name]:g}."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(message, DataWarning)
         elif trained == "%" or (trained and unit):
             message = (
                 f"Column {name!r} was in {trained} in training, but has {unit or 'no unit'} here. "
                 f"Its numbers are not converted, so 12 counts as 12{trained}."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(message, DataWarning)
         return self._divisors[name]
 
     def _as_known_categories(self, values: pd.Series, has_gap_marks: bool) -> pd.Series:
@@ -211,7 +210,7 @@ class Recall:
             with_zeros = [code for code in codes if code.lstrip("0") == text]
             if len(with_zeros) == 1:
                 message = f"Column {name!r} has codes without their leading zeros. They are "
-                warnings.warn(message + "taken for those of training.", DataWarning, stacklevel=2)
+                warn(message + "taken for those of training.", DataWarning)
                 return with_zeros[0]
             return homes.get(_unpadded(text), value)
 

@@ -1,0 +1,31 @@
+"""What a model file holds of the training file: how it was read, so as to read new ones alike."""
+
+from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, TEXT, Reading
+from priorsvm._estimators.base import KernelModel
+from priorsvm._files.models.values import Fields, require
+
+
+def fields_of(model: KernelModel) -> Fields:
+    return {
+        "file_columns": model._file_columns,
+        "readings": {
+            name: {"kind": how.kind, "convention": how.convention, "unit": how.unit}
+            for name, how in model._readings.items()
+        },
+    }
+
+
+def from_format_2(fields: Fields) -> Fields:
+    """The fields that `restore` expects, from those that release 0.2 wrote."""
+    return fields
+
+
+def restore(model: KernelModel, fields: Fields) -> None:
+    model._file_columns = fields["file_columns"]
+    model._readings = {name: _reading(stored) for name, stored in fields["readings"].items()}
+
+
+def _reading(stored: Fields) -> Reading:
+    require(stored["kind"] in (NUMBER, DATE, TEXT, CODE))
+    require(stored["convention"] in (None, *CONVENTIONS.get(stored["kind"], ())))
+    return Reading(stored["kind"], stored["convention"], stored["unit"])
