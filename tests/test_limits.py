@@ -90,7 +90,7 @@ ATTEMPTS = {
     "['r%d' % i for i in range(len(y))]}), y)": "the limit is 1,000",
     "PriorSVC(solver='clarabel').fit(X, y)": 'too large for cvxpy.*solver="auto"',
     "PriorSVC(penalty='l1').fit(X, y)": "too large for cvxpy.*landmarks=",
-    "PriorSVC().to_cvxpy(X, y)": "too large for cvxpy",
+    "PriorSVC().formulate(X, y).problem": "too large for cvxpy",
     # Just below a limit, the same cap must be enough.
     "make_scheme('lin', fn_cost='max(' + '-x0,' * 4900 + '1)').costs(X)": "^accepted$",
 }

@@ -167,10 +167,6 @@ def test_slacks_and_multipliers_are_in_the_callers_order(noisy):
     np.testing.assert_allclose(model.slack.value, slack, atol=1e-8)
     np.testing.assert_allclose(by_hand, [slack, model.multipliers], atol=1e-3)
 
-    problem, variables = svc.to_cvxpy(X, y, weight)
-    problem.solve(cp.CLARABEL)
-    np.testing.assert_allclose(variables["xi"].value, slack, atol=1e-4)
-
 
 def test_a_row_without_slack_is_a_row_of_enormous_weight(noisy):
     X, y = noisy

@@ -82,10 +82,9 @@ def test_fit_matches(case, solver):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_handed_over_problem_has_the_same_optimum(case):
-    problem, variables = model_of(case, "auto").to_cvxpy(
-        case["X"], case["y"], confidence=case.get("confidence")
-    )
+    confidence = case.get("confidence")
+    problem = model_of(case, "auto").formulate(case["X"], case["y"], confidence=confidence).problem
     problem.solve(solver=cvxpy.CLARABEL)
     assert problem.value / case["C"] == pytest.approx(case["expected"]["objective"], abs=1e-6)
-    assert ("b" in variables) == case["offset"]
-    assert ("v" in variables) == (case.get("v") == "variable")
+    assert ("b" in problem.var_dict) == case["offset"]
+    assert ("v" in problem.var_dict) == (case.get("v") == "variable")

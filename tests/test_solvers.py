@@ -295,12 +295,11 @@ def test_solvers_refuse_what_they_cannot_express(noisy):
 
 def test_the_handed_over_problem_can_be_extended(noisy):
     X, y = noisy
-    problem, variables = PriorSVC().to_cvxpy(X, y)
+    model = PriorSVC().formulate(X, y)
+    F, problem = model.F(X), model.problem
     problem.solve(cp.CLARABEL)
-    np.testing.assert_allclose(
-        variables["F"].value, PriorSVC().fit(X, y).decision_function(X), atol=1e-4
-    )
-    extended = cp.Problem(problem.objective, [*problem.constraints, variables["F"][:5] >= 3])
+    np.testing.assert_allclose(F.value, PriorSVC().fit(X, y).decision_function(X), atol=1e-4)
+    extended = cp.Problem(problem.objective, [*problem.constraints, F[:5] >= 3])
     assert extended.solve(cp.CLARABEL) > problem.value + 1
 
 

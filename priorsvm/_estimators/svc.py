@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,16 +27,6 @@ from priorsvm._solvers.dispatch import solve
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
-
-if TYPE_CHECKING:
-    import cvxpy
-
-
-class CvxpyModel(NamedTuple):
-    """What `to_cvxpy` returns."""
-
-    problem: cvxpy.Problem
-    variables: dict[str, cvxpy.Expression]
 
 
 class PriorSVC(Classifier):
@@ -235,28 +225,6 @@ class PriorSVC(Classifier):
         settings = self._settings(X)
         plan = Plan.of(settings, read_training(settings, X, y, sample_weight, confidence))
         return Model._of(plan, clone(self)._fitted_copy)
-
-    def to_cvxpy(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        confidence: ArrayLike | None = None,
-    ) -> CvxpyModel:
-        """The problem that `fit` would solve, as plain cvxpy. `formulate` can also predict.
-
-        Returns
-        -------
-        problem : cvxpy.Problem
-            Its optimal value is `objective_`.
-        variables : dict
-            `"theta"`, the coordinates of f, for which ‖f‖ = ‖theta‖; `"b"`; the slacks `"xi"`, of
-            the rows in your order and then of any rule's points; and `"v"` if a rule has
-            `slope="learn"`. `"F"` is the expression f + b at the rows of X, larger for `pos_label`.
-        """
-        model = self.formulate(X, y, sample_weight, confidence=confidence)
-        return CvxpyModel(model.problem, model._variables(X))
 
     def _settings(self, X: Any) -> Settings:
         if callable(self.loss) and not is_dask(X):

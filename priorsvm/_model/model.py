@@ -334,13 +334,3 @@ class Model:
             self._primal = primal(problem, coordinates, order=self._order, xi=xi)
             hand_out(self._primal.theta, self._primal.b, self._primal.v)
         return self._primal
-
-    def _variables(self, X: Any) -> dict[str, cp.Expression]:
-        """What `to_cvxpy` returns beside the problem."""
-        form = self._stated()
-        F = form.coordinates.span.features_at(self._encoded(X)) @ form.theta
-        is_hard = np.isinf(self._plan.settings.C)
-        slacks = None if is_hard else self._unknowns.with_mesh_slack(self.slack)
-        variables = {"theta": form.theta, "b": form.b, "v": form.v, "xi": slacks}
-        variables["F"] = F if form.b is None else F + form.b
-        return {name: value for name, value in variables.items() if value is not None}

@@ -93,10 +93,9 @@ class Unknowns:
         self._readable[expression.id] = "xi"
         return expression
 
-    def with_mesh_slack(self, of_rows: cp.Expression | None = None) -> cp.Expression:
-        """The slacks of the distinct rows in `order`, or else these, then those of the meshes."""
-        of_rows = self._xi if of_rows is None else of_rows
-        return of_rows if self._zeta is None else cp.hstack([of_rows, self._zeta])
+    def with_mesh_slack(self) -> cp.Expression:
+        """The slacks of the distinct rows in `order`, then those of the meshes."""
+        return self._xi if self._zeta is None else cp.hstack([self._xi, self._zeta])
 
     def readable(self, stated: object) -> str:
         """A formula for a constraint, a penalty or a list of those."""

@@ -47,10 +47,6 @@ class Span:
         """Whether the features are so many that the square kernel matrix is the quicker form."""
         return False
 
-    def features_at(self, X: Matrix) -> Matrix:
-        """The features of any rows."""
-        return self.kernel.features(X).T if isinstance(self.kernel, SoftBoxes) else X
-
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         return theta
 
@@ -91,9 +87,6 @@ class OneNormSpan(Span):
 
     centres: Matrix
 
-    def features_at(self, X: Matrix) -> np.ndarray:
-        return gram(self.kernel, Sites.at(X), Sites.at(self.centres))
-
     def function(self, coef: np.ndarray) -> Expansion:
         return Expansion(self.kernel, self.centres, coef)
 
@@ -121,14 +114,9 @@ class LandmarkSpan(Span):
 
     @cached_property
     def features(self) -> np.ndarray:
-        return self._orthonormal(self.sections)
-
-    def features_at(self, X: Matrix) -> np.ndarray:
-        return self._orthonormal(gram(self.kernel, Sites.at(X), self.centres))
-
-    def _orthonormal(self, sections: np.ndarray) -> np.ndarray:
         chosen, factor = self._basis
-        return solve_triangular(factor, sections[:, chosen].T, lower=True, check_finite=False).T
+        sections = self.sections[:, chosen]
+        return solve_triangular(factor, sections.T, lower=True, check_finite=False).T
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         chosen, factor = self._basis
