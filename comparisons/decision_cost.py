@@ -68,7 +68,7 @@ def costs_on_split(task: Task, seed: int) -> dict[str, object]:
             "Platt": platt_log_odds(seen, y, unseen) + shift >= 0,
         }
     costs = {
-        name: evaluate(task.scheme, test, truth, flagged.astype(int)).decision_cost
+        name: evaluate(task.scheme, test, truth, flagged.astype(int)).cost
         for name, flagged in flags.items()
     }
     return {"task": task.name, **costs}

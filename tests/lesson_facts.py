@@ -208,7 +208,7 @@ def a_real_case(names):
 
     threshold = np.where(names["X_test"].texture > 22, 1 / 16, 1 / 4)
     assert np.array_equal(names["decided"] == "malignant", names["risk"] >= threshold)
-    assert names["paid"].mean() == approx(names["outcome"].decision_cost)
+    assert names["paid"].mean() == approx(names["outcome"].cost)
     misses, false_alarms = names["outcome"].mistakes[["misses", "false_alarms"]].iloc[0]
     assert 3 * misses < false_alarms
     factor = (0.05 / 0.95) * (238 / 141)

@@ -98,8 +98,8 @@ def test_a_model_without_the_actions_takes_the_one_that_suits_its_prediction():
 
 def test_evaluate_takes_actions_and_says_so():
     found = evaluate(ACTIONS, [[0]] * 3, [1, 1, 0], ["wait", "test", "treat"])
-    assert (found.decision_cost, found.error) == pytest.approx((9, 2 / 3))
-    assert evaluate(ACTIONS, [[0]], [1], ["test"]).decision_cost == 3
+    assert (found.cost, found.error) == pytest.approx((9, 2 / 3))
+    assert evaluate(ACTIONS, [[0]], [1], ["test"]).cost == 3
     with pytest.raises(InputError, match=r"decide\(X"):
         evaluate(ACTIONS, [[0]] * 2, [1, 0], [1, 0])
 
@@ -303,7 +303,7 @@ def test_many_classes():
     predicted = cross_val_predict(PriorSVC(), flowers, species, cv=folds)
     assert result.table().mistakes["hinge"] == np.sum(predicted != species)
     found = evaluate("original", flowers, species, predicted)
-    assert found.error == found.decision_cost == pytest.approx(np.mean(predicted != species))
+    assert found.error == found.cost == pytest.approx(np.mean(predicted != species))
     wrongly_2 = np.sum((predicted == 2) & (species != 2))
     assert found.mistakes.false_alarms["2", "class"] == wrongly_2
     with pytest.raises(InputError, match="two classes"):
@@ -332,9 +332,9 @@ def test_the_advice_on_gaps_can_be_followed():
     for judge in (evaluate, lambda *given, **more: audit(*given[:3], **more)):
         with pytest.raises(RuleError, match='missing="impute"'):
             judge(scheme, rows, [0, 1, 1], [0, 1, 0])
-    assert evaluate(
-        scheme, rows, [0, 1, 1], [0, 1, 0], missing="impute"
-    ).decision_cost == pytest.approx(5 / 3)
+    assert evaluate(scheme, rows, [0, 1, 1], [0, 1, 0], missing="impute").cost == pytest.approx(
+        5 / 3
+    )
     assert audit(scheme, rows, [0, 1, 1], missing="impute").rules.rows[0] == 2
 
 

@@ -70,7 +70,7 @@ def test_abstaining_is_no_mistake():
     scheme = make_scheme("actions", table=table | {"ask": dict.fromkeys(range(3), 0.1)})
     decided = np.array(["ask"] * 100 + [2] * 49 + [0], dtype=object)
     found = evaluate(scheme, flowers, species, decided)
-    assert (found.error, found.decision_cost) == pytest.approx((1 / 150, 11 / 150))
+    assert (found.error, found.cost) == pytest.approx((1 / 150, 11 / 150))
 
 
 def test_scorers_on_models_that_were_told_less():

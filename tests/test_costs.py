@@ -146,9 +146,9 @@ def test_evaluate_charges_all_four_outcomes_and_a_region(loans):
         np.where(y, 0.75 * X.amount, -X.years),
     )
     result = evaluate(scheme, X, y, flagged.astype(int))
-    assert result.cost == pytest.approx(paid.mean())
+    assert result.class_cost == pytest.approx(paid.mean())
     doubled = (y == 1) & ~flagged & (X.years > 3)
-    assert result.decision_cost == pytest.approx(np.mean(paid * (1 + doubled)))
+    assert result.cost == pytest.approx(np.mean(paid * (1 + doubled)))
 
 
 def test_formulas_come_from_a_file_and_are_saved(loans, tmp_path):

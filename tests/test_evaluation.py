@@ -17,7 +17,7 @@ def test_metrics_by_hand():
     result = evaluate(
         COSTS, X, list("ppnpn"), list("nppnn"), pos_label="p", sample_weight=[1, 1, 2, 3, 3]
     )
-    assert (result.error, result.cost, result.decision_cost, result.utility) == pytest.approx(
+    assert (result.error, result.class_cost, result.cost, result.utility) == pytest.approx(
         (0.6, 2.8, 5.2, -2.6)
     )
     assert result.mistakes.loc["age > 60"].to_numpy().tolist() == [[4, 2, 1, 2], [6, 3, 3, 0]]

@@ -28,12 +28,12 @@ class Evaluation:
         The share of mistakes, equation (4). With more than two classes, an action that is right
         for none of them, such as abstaining, is no mistake.
     cost : float
-        The mean cost by `fp_cost` and `fn_cost` alone, equation (6).
-    decision_cost : float
-        The mean cost with each region's `region_cost` too, in the units of the stated costs. This
-        is the `cost` of `compare`.
+        The mean of the stated costs, with each region's `region_cost`. This is the `cost` of
+        `compare`.
+    class_cost : float
+        The mean cost without the regions' factors, equation (6).
     utility : float
-        Equation (12): minus `decision_cost`, in units of one false alarm.
+        Equation (12): minus `cost`, in units of one false alarm.
     mistakes : DataFrame
         Rows, positives, misses and false alarms, counted by sample weight. It is indexed by
         (region, where), with "inside" and "outside" for each region, after ("all", "all"). With
@@ -42,7 +42,7 @@ class Evaluation:
 
     error: float
     cost: float
-    decision_cost: float
+    class_cost: float
     utility: float
     mistakes: pd.DataFrame
 
@@ -68,8 +68,8 @@ def evaluate(
     >>> from priorsvm import make_scheme
     >>> scheme = make_scheme("utility", region="x0 > 3.5", region_cost=10, fn_cost=3)
     >>> result = evaluate(scheme, [[0], [3], [4], [5]], [0, 1, 1, 1], [1, 0, 0, 1])
-    >>> result.error, result.cost, result.utility
-    (0.75, 1.75, -8.5)
+    >>> result.error, result.cost, result.class_cost, result.utility
+    (0.75, 8.5, 1.75, -8.5)
     """
     statement = as_statement(scheme)
     table = as_table(X)
@@ -90,15 +90,15 @@ def evaluate(
     actions = _actions(judge, predicted) if statement.actions else labels.codes(predicted)
 
     share = statement.population_shares(outcome == 1, weight)
-    decision_cost = float(share @ judge.paid(table, outcome, actions))
-    cost = decision_cost
+    cost = float(share @ judge.paid(table, outcome, actions))
+    class_cost = cost
     if judge.policy.menu is None:
-        cost = float(share @ statement.costs_outside_regions(table).paid(outcome, actions))
+        class_cost = float(share @ statement.costs_outside_regions(table).paid(outcome, actions))
     return Evaluation(
         error=float(share @ judge.is_wrong(outcome, actions)),
         cost=cost,
-        decision_cost=decision_cost,
-        utility=-decision_cost / statement.unit,
+        class_cost=class_cost,
+        utility=-cost / statement.unit,
         mistakes=judge.mistakes(table, outcome, actions, weight),
     )
 
