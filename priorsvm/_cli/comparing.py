@@ -69,7 +69,7 @@ def compare(
             verbose=sys.stderr.isatty(),
             **job.per_row,
         )
-        click.echo(str(comparison).replace("with groups=", "with --group"))
+        click.echo(str(comparison))
         if out:
             _write(comparison, out)
         if risks:

@@ -18,7 +18,12 @@ from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement
 
-_PER_ROW_OPTIONS = {"confidence": "confidence", "group": "groups"}  # and their names in `fit`
+_PER_ROW_OPTIONS = {  # and their names in `fit`
+    "weight": "sample_weight",
+    "count": "counts",
+    "confidence": "confidence",
+    "group": "groups",
+}
 _FEW_CATEGORIES = 20
 
 
@@ -140,5 +145,5 @@ def _require_readable(read: list[str], set_aside: set[str]) -> None:
         if name in set_aside:
             raise InputError(
                 f"A rule or a cost uses the column {name!r}, which is not a feature: it is the "
-                "target, or holds confidences or groups."
+                "target, or holds weights, counts, confidences or groups."
             )

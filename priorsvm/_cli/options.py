@@ -86,6 +86,10 @@ training_options = _together(
     click.option(
         "--number", metavar="COL", multiple=True, help="Read 007 as 7 in a column. Repeatable."
     ),
+    click.option(
+        "--weight", metavar="COL", help="A column of how much each row matters, as in a survey."
+    ),
+    click.option("--count", metavar="COL", help="A column of how many cases each row stands for."),
     click.option("--confidence", metavar="COL", help="A column of label confidences in (0, 1]."),
     click.option("--group", metavar="COL", help="A column whose equal values stay in one fold."),
     click.option(

@@ -18,7 +18,7 @@ import priorsvm
 from priorsvm._cli.job import hints_of
 from priorsvm._cli.lines import naming_lines
 from priorsvm._cli.survey import require_column
-from priorsvm._decisions.choice import places_for
+from priorsvm._decisions.choice import places_for, within
 from priorsvm._files.atomic import replacing
 from priorsvm._files.output import to_csv
 from priorsvm._files.tables.recall import NewRows, Recall, as_typed
@@ -113,7 +113,9 @@ def _sharing_out(
             pickle.dump(rows, spool)
             savings.append(_savings(model, _cases(model, rows), costs))
         ends = np.cumsum([len(part) for part in savings])
-        best = np.argsort(-np.concatenate(savings), kind="stable")[: places_for(capacity, ends[-1])]
+        claims = np.concatenate(savings)
+        is_chosen = within(places_for(capacity, len(claims)), claims > -np.inf, claims, False)
+        best = np.flatnonzero(is_chosen)
         spool.seek(0)
         places = np.bincount(np.searchsorted(ends, best, "right"), minlength=len(ends))
         spooled = _counted("Predicting", (pickle.load(spool) for _ in ends))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from priorsvm._cluster.collections import Collection, aligned, by_rows, layout_of, pieces, total
-from priorsvm._cluster.partitions import Census, Reading, Share, Survey, ask, labels_in
+from priorsvm._cluster.partitions import Census, Reading, Share, Survey, ask, extremes_in, labels_in
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, distinct_labels
@@ -57,6 +57,10 @@ def fit_on_workers(
     partitions, classes = _partitions_with_rows(X, y, sample_weight, confidence)
     labels = Labels.of(classes, settings.pos_label)
     reading = Reading(layout_of(X), labels, statement, settings.impute)
+    lows, highs = zip(
+        *dask.compute(*(dask.delayed(extremes_in)(reading, *p) for p in partitions)), strict=True
+    )
+    reading = replace(reading, extremes=(np.min(lows, axis=0), np.max(highs, axis=0)))
 
     encoder, sample, total_weight = _survey(settings, reading, partitions)
     assembly = Assembly(settings, encoder)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import check_sample_weight
+from priorsvm._data.distinct import Extremes, extremes_of
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.intake import conform
 from priorsvm._data.labels import Labels, as_column, distinct_labels
@@ -43,6 +44,7 @@ class Reading:
     labels: Labels
     statement: Statement
     impute: bool
+    extremes: Extremes | None = None  # of all rows, by which their hashes agree between partitions
 
     def __call__(
         self, number: int, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None
@@ -52,7 +54,7 @@ class Reading:
             batch = self._checked(X, y, weight, confidence)
         except InputError as error:
             raise InputError(f"In partition {number}: {error}") from None
-        merged, distinct = batch.merged()
+        merged, distinct = batch.merged(self.extremes)
         return merged, distinct.keys
 
     def _checked(self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None) -> Batch:
@@ -67,6 +69,11 @@ class Reading:
         if confidence is not None:
             certainty = read_confidence(self.statement, confidence, rows)
         return Batch(table, signs, check_sample_weight(weight, rows), certainty)
+
+
+def extremes_in(reading: Reading, *partition: Any) -> Extremes:
+    batch, _ = reading(*partition)
+    return extremes_of(batch.table, batch.weight)
 
 
 def labels_in(y: Piece, weight: Piece | None) -> np.ndarray | None:

@@ -1,19 +1,21 @@
 """Merge repeated rows and put the rest in an order that depends on their values alone.
 
 That makes weights equal to repeats and the model independent of row order, at any tolerance. The
-order is by a hash, so any leading stretch is also a fair sample.
+order is by a hash, so any leading stretch is also a fair sample. What is hashed is each number's
+place within its column's range, so a change of unit or origin leaves the order as it is.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.table import Matrix, Table, cached_spans, take_rows
+from priorsvm._data.table import Matrix, Table, cached_spans, dense, take_rows
 
 # The last bits of a row's key come from its label and other per-row values, and only they do. So
 # swapping the classes hardly changes the order.
@@ -22,6 +24,9 @@ _LABEL_MASK = np.uint64(2**_LABEL_BITS - 1)
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64/φ, the usual multiplier for hashing
 _MISSING_TEXT = np.uint64(1)  # in place of a category's hash
+_NOISY_BITS = np.uint64(28)  # the last of a float's 52, which a change of unit may disturb
+
+Extremes: TypeAlias = tuple[np.ndarray, np.ndarray]  # of each numeric column
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +39,29 @@ class Distinct:
     keys: np.ndarray  # the hash of each distinct row, ascending
 
     @classmethod
-    def of(cls, table: Table, weight: np.ndarray, *per_row: np.ndarray) -> Distinct:
-        """Rows are repeats if they agree in the table and in each of `per_row`."""
-        keys = row_keys(table) & ~_LABEL_MASK
+    def of(
+        cls,
+        table: Table,
+        weight: np.ndarray,
+        *per_row: np.ndarray,
+        extremes: Extremes | None = None,
+    ) -> Distinct:
+        """Rows are repeats if they agree in the table and in each of `per_row`.
+
+        `extremes` are those of all rows, if these are only a part.
+        """
+        keys = row_keys(table, extremes or extremes_of(table, weight)) & ~_LABEL_MASK
         if per_row:
             keys |= _hashed(np.column_stack(per_row)) >> np.uint64(64 - _LABEL_BITS)
         kept = np.flatnonzero(weight)
         order = kept[np.argsort(keys[kept])]
-        keys = keys[order]
-
+        ties = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
         is_new = np.ones(len(order), bool)
-        suspects = np.flatnonzero(keys[1:] == keys[:-1])
-        is_new[suspects + 1] = _differ(table, per_row, order[suspects], order[suspects + 1])
+        is_new[ties + 1] = _differ(table, per_row, order[ties], order[ties + 1])
+        if is_new[ties + 1].any():  # rows that differ only in their last digits
+            order = kept[np.lexsort([key[kept] for key in (*per_row, row_keys(table), keys)])]
+            is_new[ties + 1] = _differ(table, per_row, order[ties], order[ties + 1])
+        keys = keys[order]
 
         group = np.cumsum(is_new) - 1
         home = np.full(len(weight), -1)
@@ -57,12 +73,21 @@ class Distinct:
         return np.append(values, 0)[self.home]
 
 
-def row_keys(table: Table) -> np.ndarray:
-    """A 64-bit hash of each row's values."""
+def extremes_of(table: Table, weight: np.ndarray) -> Extremes:
+    """The least and the greatest number in each column, among the rows that have a weight."""
+    numbers = table._numbers if weight.all() else take_rows(table._numbers, np.flatnonzero(weight))
+    if sparse.issparse(numbers) and numbers.shape[0]:
+        return numbers.nanmin(axis=0).toarray().ravel(), numbers.nanmax(axis=0).toarray().ravel()
+    numbers = dense(numbers)
+    return np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
+
+
+def row_keys(table: Table, extremes: Extremes | None = None) -> np.ndarray:
+    """A 64-bit hash of each row's values, or with `extremes` of their places between those."""
     if sparse.issparse(table._numbers):
-        keys = _hashed_sparse(table._numbers)
+        keys = _hashed_sparse(table._numbers, extremes)
     else:
-        keys = _hashed(table._numbers)
+        keys = _hashed(table._numbers, extremes)
     for values in table._texts.values():
         hashes = pd.util.hash_array(np.asarray(values.categories, dtype=object))
         hashes = np.append(hashes, _MISSING_TEXT)  # where the code −1 points
@@ -70,21 +95,34 @@ def row_keys(table: Table) -> np.ndarray:
     return keys
 
 
-def _hashed(matrix: np.ndarray) -> np.ndarray:
+def _hashed(matrix: np.ndarray, extremes: Extremes | None = None) -> np.ndarray:
     """For each row, the sum of its mixed entries times their columns' multipliers, scrambled."""
     keys = np.empty(len(matrix), np.uint64)
     multipliers = _multipliers(matrix.shape[1])
     for at in cached_spans(matrix):
-        terms = _mixed(_bits(matrix[at]))
-        keys[at] = _scrambled(np.einsum("ij,j->i", terms, multipliers))
+        keys[at] = _scrambled(np.einsum("ij,j->i", _terms(matrix[at], extremes), multipliers))
     return keys
 
 
-def _hashed_sparse(matrix: Matrix) -> np.ndarray:
-    """The keys that `_hashed` gives for the dense matrix, since a zero adds nothing to the sum."""
-    terms = _mixed(_bits(matrix.data)) * _multipliers(matrix.shape[1])[matrix.indices]
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-    return _scrambled(np.diff(running[matrix.indptr]))
+def _hashed_sparse(matrix: Matrix, extremes: Extremes | None) -> np.ndarray:
+    """The keys that `_hashed` gives for the dense matrix: a row of zeros, and what differs."""
+    multipliers = _multipliers(matrix.shape[1])
+    columns = matrix.indices
+    of_zeros = _terms(np.zeros(matrix.shape[1]), extremes)
+    of_entries = _terms(matrix.data, extremes and (extremes[0][columns], extremes[1][columns]))
+    changes = (of_entries - of_zeros[columns]) * multipliers[columns]
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(changes)])
+    return _scrambled(np.diff(running[matrix.indptr]) + of_zeros @ multipliers)
+
+
+def _terms(values: np.ndarray, extremes: Extremes | None) -> np.ndarray:
+    if extremes is None:
+        return _mixed(_bits(values))
+    low, high = extremes
+    with np.errstate(all="ignore"):  # a constant or empty column gives NaN, which will do
+        bits = _bits((values - low) / (high - low))
+    bits += np.uint64(1) << (_NOISY_BITS - np.uint64(1))
+    return _mixed(bits >> _NOISY_BITS)
 
 
 @lru_cache(maxsize=8)

@@ -34,14 +34,13 @@ def savings(actions: np.ndarray, expected: np.ndarray, default: int) -> np.ndarr
     return np.where(actions == default, -np.inf, saved)
 
 
-def within(places: int, actions: np.ndarray, expected: np.ndarray, default: int) -> np.ndarray:
-    """The actions of the rows that save most by theirs, and the default for all others.
+def within(places: int, actions: np.ndarray, claims: np.ndarray, default: int) -> np.ndarray:
+    """The actions of the rows with the strongest claims, and the default for all others.
 
-    `expected` has a column for each action. Among equal savings, earlier rows come first.
+    Equal claims draw lots. By position, a table that is sorted by label would give them away.
     """
-    wanted = np.flatnonzero(actions != default)
-    saving = savings(actions, expected, default)[wanted]
-    left_out = wanted[np.argsort(-saving, kind="stable")[places:]]
+    wanted = np.random.default_rng(0).permutation(np.flatnonzero(actions != default))
+    left_out = wanted[np.argsort(-claims[wanted], kind="stable")[places:]]
     actions = actions.copy()
     actions[left_out] = default
     return actions

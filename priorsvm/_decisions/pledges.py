@@ -13,6 +13,7 @@ from priorsvm._statement.promises import Promise
 from priorsvm.exceptions import InfeasibleError
 
 _CLEARANCE = 1e-7  # so that rounding loses no row that ties with the one at the threshold
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,12 @@ class Pledge:
     margin: float
 
     @classmethod
-    def of(cls, promise: Promise, F: np.ndarray) -> Pledge:
-        """From F on rows of the promise's class and region that the fit has never seen."""
-        rising = np.sort(promise.label * F)
-        return cls(promise, float(rising[promise.allowed_mistakes(len(F))] - _CLEARANCE))
+    def of(cls, promise: Promise, F: np.ndarray, weight: np.ndarray, allowed: float) -> Pledge:
+        """From F on unseen rows of its class and region, of which this share may be mistaken."""
+        margins = promise.label * F
+        rising = np.argsort(margins)
+        spared = np.count_nonzero(np.cumsum(weight[rising]) / weight.sum() <= allowed + _ROUNDING)
+        return cls(promise, float(margins[rising[spared]] - _CLEARANCE))
 
     @property
     def threshold(self) -> float:

@@ -84,9 +84,8 @@ class Policy(ABC):
         actions = self.actions(table, F)
         if capacity is not None:
             wanted = actions
-            actions = within(
-                places_for(capacity, len(table)), wanted, expected, self.default_action
-            )
+            claims = savings(wanted, expected, self.default_action)
+            actions = within(places_for(capacity, len(table)), wanted, claims, self.default_action)
             self._warn_if_crowded_out(table, changed=actions != wanted)
         return actions, expected[np.arange(len(table)), actions]
 

@@ -63,7 +63,7 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
     [0, 1, 1, 1]
     """
 
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True, "counts": True}
 
     _borrowed: Borrowed
 
@@ -97,8 +97,9 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
     ) -> PriorClassifier:
-        """Fit the classifier. Rows with the same value in `groups` are held out together."""
+        """Fit the classifier. The arguments are those of `PriorSVC.fit`."""
         if is_dask(X):
             raise InputError("PriorClassifier needs the rows in memory. Call X.compute().")
         scheme = as_scheme(self.scheme)
@@ -112,7 +113,7 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
             impute=check_choice("missing", self.missing, ["error", "impute"]) == "impute",
             pos_label=self.pos_label,
         )
-        borrowed, self._policy, self.knowledge_ = terms.fit(X, y, sample_weight, groups)
+        borrowed, self._policy, self.knowledge_ = terms.fit(X, y, sample_weight, groups, counts)
         roles = borrowed.intake.roles
         self._borrowed = borrowed
         self._labels = borrowed.labels

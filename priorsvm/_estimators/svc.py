@@ -118,7 +118,7 @@ class PriorSVC(Classifier):
     ([0, 1], [2, 3])
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar = {"groups": True, "counts": True}
 
     _warm: tuple[tuple[object, ...], Solution] | None = None
 
@@ -175,6 +175,7 @@ class PriorSVC(Classifier):
         *,
         confidence: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
     ) -> PriorSVC:
         """Fit to the rows of X.
 
@@ -185,24 +186,33 @@ class PriorSVC(Classifier):
         y : array
             The labels. Three or more classes are fitted one against one, as in `SVC`.
         sample_weight : array, optional
-            A weight of 2 is the same as repeating the row.
+            How much each row matters, as do survey or class weights. In one fit a weight of 2 is
+            the same as a repeat, but it is no more evidence than a weight of 1.
         confidence : array, optional
             Each label's certainty, in (0, 1], for schemes that use it.
         groups : array, optional
-            Rows with the same value are not independent. A guarantee holds them out together.
+            Rows with the same value are not independent, and are held out together.
+        counts : array, optional
+            How many separate cases each row stands for, as in a frequency table.
         """
         settings = self._settings(X)
         if is_dask(X):
             from priorsvm._cluster.fitting import fit_on_workers
 
+            if counts is not None:
+                raise InputError(
+                    "A fit on Dask data holds out no rows. Give counts as sample_weight."
+                )
             self._adopt_fit(fit_on_workers(settings, X, y, sample_weight, confidence))
         else:
-            training = read_training(settings, X, y, sample_weight, confidence, groups, many=True)
+            training = read_training(
+                settings, X, y, sample_weight, confidence, groups, counts, many=True
+            )
             if training.labels.are_many:
                 self._fit_many_classes(settings, training)
             else:
                 plan = Plan.of(settings, training)
-                warn_if_contradicted(settings.statement, training, groups)
+                warn_if_contradicted(settings.statement, training)
                 self._fit_two_classes(settings, plan)
         self._readings = noted_readings(X)
         self._warn_if_unconverged(settings)

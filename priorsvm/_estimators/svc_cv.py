@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
@@ -12,12 +13,16 @@ from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
 from priorsvm._data.readings import noted_readings
 from priorsvm._estimators.classifier import Classifier
-from priorsvm._model import doubts
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
 from priorsvm._objections.warning import warn_if_contradicted
-from priorsvm._tuning.candidates import Candidates, given_Cs, learns_kernels, sees_regions
+from priorsvm._tuning.candidates import (
+    C_for_given_weights,
+    Candidates,
+    learns_kernels,
+    sees_regions,
+)
 from priorsvm._tuning.folds import make_folds
 from priorsvm._tuning.many_classes import tune_panel
 from priorsvm._tuning.search import tune
@@ -42,15 +47,15 @@ class PriorSVCCV(Classifier):
     ----------
     loss : {"logistic", "hinge"}
     Cs : sequence of float, optional
-        The values of C to try. The default ones are divided by the mean row weight.
+        The values of C to try. The default ones do not depend on the unit of the weights or costs.
     kernels : sequence of Kernel or str, optional
         The kernels to try, in place of the default ones.
     rule_weights : sequence of float
         How far to trust rules, bounds and invariances: factors to try on their stated weight, where
         0 learns nothing from them. Two to four rules are also tried one by one.
     cv : int, splitter or list of splits
-        A number gives stratified folds that keep `groups`, or else copies of a row, together. Rows
-        that repeat by nature, as in a table of a few categories, are shared among the folds.
+        A number gives stratified folds. A row, its copies and its group are never on both sides of
+        a split: copies of the test rows are left out of a splitter's training rows.
     n_jobs : int, optional
         Workers for joblib, a fold or a kernel each. By default they share this process's threads.
 
@@ -78,7 +83,7 @@ class PriorSVCCV(Classifier):
     [0, 1]
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar = {"groups": True, "counts": True}
 
     def __init__(
         self,
@@ -121,8 +126,9 @@ class PriorSVCCV(Classifier):
         *,
         confidence: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
     ) -> PriorSVCCV:
-        """Tune and fit. Rows with the same value in `groups` stay in one fold."""
+        """Tune and fit. The arguments are those of `PriorSVC.fit`."""
         if is_dask(X):
             raise InputError(
                 "PriorSVCCV needs the rows in memory. Call X.compute(), "
@@ -136,23 +142,24 @@ class PriorSVCCV(Classifier):
             sample_weight,
             confidence,
             groups,
-            lambda table: learns_kernels(settings, table, self.kernels),
+            counts,
+            learns=lambda table: learns_kernels(settings, table, self.kernels),
             many=True,
+            tunes=True,
         )
-        largest_C = 1.0 if self.Cs is None else max(given_Cs(self.Cs))
-        doubts.warn_of_light_weights(training.sample.weight.mean(), largest_C)
-        folds = make_folds(self.cv, X, groups, training)
+        folds = make_folds(self.cv, X, training)
         if training.labels.are_many:
             tuned = tune_panel(settings, training, self._candidates, folds, self.n_jobs)
         else:
             plan = Plan.of(settings, training)
             candidates = self._candidates(plan)
-            warn_if_contradicted(settings.statement, training, groups)
+            warn_if_contradicted(settings.statement, training)
             tuned = tune(plan, candidates, folds, self.n_jobs)
 
         self._adopt_fit(tuned.fit)
-        self.cv_results_ = tuned.results
-        self.best_params_ = tuned.best._asdict()
+        as_given = partial(C_for_given_weights, training=training)
+        self.cv_results_ = tuned.results.assign(C=tuned.results.C.map(as_given))
+        self.best_params_ = tuned.best._asdict() | {"C": as_given(tuned.best.C)}
         self.best_score_ = tuned.utility
         self.n_splits_ = len(folds)
         self._readings = noted_readings(X)

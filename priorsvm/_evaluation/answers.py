@@ -13,9 +13,9 @@ from sklearn.pipeline import Pipeline
 
 from priorsvm._data.oddities import WILD_VALUE
 from priorsvm._data.ranges import FAR_ROWS
-from priorsvm._data.repeats import TAKEN_AS_COUNTS
+from priorsvm._data.splits import Split
 from priorsvm._data.table import TableLike, as_given
-from priorsvm._decisions.choice import places_for
+from priorsvm._decisions.choice import places_for, within
 from priorsvm._decisions.policy import Policy
 from priorsvm._estimators.any_classifier import PriorClassifier
 from priorsvm._estimators.decider import Decider
@@ -31,6 +31,7 @@ from priorsvm._evaluation.encoded import Encoded
 from priorsvm._evaluation.entries import Entries
 from priorsvm._evaluation.scorers import innermost
 from priorsvm._model.review import Review
+from priorsvm._model.routing import fit_params
 from priorsvm._objections.warning import CONTRADICTED
 from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm._statement.caps import MistakeLimit
@@ -38,7 +39,6 @@ from priorsvm._statement.costs import FLAG
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import Record
 from priorsvm._statement.weightings import Prevalence
-from priorsvm._tuning.splits import Split
 from priorsvm.exceptions import (
     DataWarning,
     InfeasibleError,
@@ -88,17 +88,20 @@ class Round:
                     answers[name] = self._of_ours(*self.fitted(model))
         if baselines:
             answers |= self._without_a_model()
+            scale = self.entries.units.weight_of_a_case  # their penalties suit a weight of 1
             for name, model in risk_models(self.entries.table).items():
                 with self._asking(name), suppress(InfeasibleError), _quietly():
-                    answers[name] = self._of_ours(*self.fitted(self._under_the_costs(model)))
+                    answers[name] = self._of_ours(*self.fitted(self._under_the_costs(model), scale))
         return answers
 
-    def fitted(self, model: BaseEstimator) -> tuple[Decider, TableLike]:
+    def fitted(self, model: BaseEstimator, weight_unit: float = 1.0) -> tuple[Decider, TableLike]:
         """Our model from inside this one, once fitted, and the test rows as they reach it."""
         entries = self.entries
-        train, test = self.split
+        train, test = self._rows
         table = entries.table._features if entrants.is_piped(model) else entries.table
-        per_row = entrants.fit_arguments(model, *self._weight_and_groups, self._confidence)
+        per_row = self._fit_params(model, weight_unit)
+        if entries.confidence is not None and entrants.uses_confidence(model):
+            per_row["confidence"] = entries.confidence[train]
         model = clone(model).fit(as_given(table[train]), entries.y[train], **per_row)
         return innermost(model, as_given(table[test]))
 
@@ -118,7 +121,7 @@ class Round:
     def _of_foreign(self, name: str, model: BaseEstimator) -> dict[str, Answer]:
         """Its own predictions, and if it gives risks, the statement's decisions on those."""
         entries = self.entries
-        train, test = self.split
+        train, test = self._rows
         features = entries.table._features
         plain = Encoded(model, self._form_for(model))
         answers = {}
@@ -129,7 +132,7 @@ class Round:
         if answers and not entries.costs.all(Promise):  # which would have set rows aside
             plain = borrowed.estimator_
         else:
-            plain.fit(as_given(features[train]), entries.y[train], *self._weight_and_groups)
+            plain.fit(as_given(features[train]), entries.y[train], **self._fit_params(plain))
         rows = as_given(features[test])
         predicted = entries.labels.codes(np.asarray(plain.predict(rows)), "Its prediction")
         urgency = None if self.capacity is None else self._urgency(plain, rows)
@@ -164,14 +167,17 @@ class Round:
 
     def _without_a_model(self) -> dict[str, Answer]:
         entries = self.entries
-        train, test = self.split
+        train, test = self._rows
         policy = entries.judge.policy
         if policy.menu is None:
             in_region = flag_the_region(entries.costs, entries.judged[test]).astype(np.intp)
             chosen = {FLAG_ALL: np.full(len(test), FLAG), FLAG_REGION: in_region}
         else:
             costs = policy.costs(entries.judged[train]).values
-            totals = entries.share[train] @ costs[np.arange(len(train)), entries.outcome[train]]
+            totals = (
+                entries.share_of(self.split.train)
+                @ costs[np.arange(len(train)), entries.outcome[train]]
+            )
             chosen = {ONE_ACTION: np.full(len(test), totals.argmin())}
         return {name: Answer(self._rationed(actions, None)) for name, actions in chosen.items()}
 
@@ -184,25 +190,19 @@ class Round:
         """Keep to the capacity without knowing the savings: by urgency, or else by lot."""
         if self.capacity is None:
             return actions
-        default = self.entries.judge.policy.default_action
-        queue = np.random.default_rng(0).permutation(np.flatnonzero(actions != default))
-        if urgency is not None:
-            queue = queue[np.argsort(-urgency[queue], kind="stable")]
-        actions = actions.copy()
-        actions[queue[places_for(self.capacity, len(actions)) :]] = default
-        return actions
+        claims = np.zeros(len(actions)) if urgency is None else urgency
+        places = places_for(self.capacity, len(actions))
+        return within(places, actions, claims, self.entries.judge.policy.default_action)
 
     @property
-    def _weight_and_groups(self) -> tuple[np.ndarray | None, np.ndarray | None]:
-        entries = self.entries
-        train, _ = self.split
-        weight = entries.weight[train] if entries.is_weighted else None
-        return weight, None if entries.groups is None else entries.groups[train]
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.split.train.rows, self.split.test.rows
 
-    @property
-    def _confidence(self) -> np.ndarray | None:
-        train, _ = self.split
-        return None if self.entries.confidence is None else self.entries.confidence[train]
+    def _fit_params(self, model: BaseEstimator, weight_unit: float = 1.0) -> dict[str, np.ndarray]:
+        units = self.entries.units
+        rows, counts = self.split.train
+        groups = None if units.groups is None else units.groups[rows]
+        return fit_params(model, units.weight[rows] / weight_unit, counts, groups)
 
     @contextmanager
     def _asking(self, name: str) -> Iterator[None]:
@@ -212,7 +212,7 @@ class Round:
                 yield
         except (PriorSVMError, ValueError, TypeError, ArithmeticError, RuntimeError) as error:
             kind = type(error) if isinstance(error, PriorSVMError) else InputError
-            rows = len(self.split[0])
+            rows = len(self.split.train.rows)
             cause = str(error).replace(_ROW_NUMBER, "of that fold")
             raise kind(f"{name!r} failed on a fold of {rows:,} training rows: {cause}") from error
 
@@ -228,7 +228,6 @@ def expected_in_folds() -> Iterator[None]:
         ignoring_warnings(".*not seen in training"),
         ignoring_warnings(FAR_ROWS),
         ignoring_warnings(CONTRADICTED),
-        ignoring_warnings(TAKEN_AS_COUNTS),  # a fold lists a row once for each of its pieces
         ignoring_warnings(f".*{re.escape(_ROW_NUMBER)}", KnowledgeWarning),  # given for all rows
     ):
         yield

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from priorsvm._data.checks import check_sample_weight
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import as_column, distinct_labels
+from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.table import Table
 from priorsvm._decisions import policy_for
 from priorsvm._evaluation.bound_audit import findings_on_bounds
@@ -20,6 +22,7 @@ from priorsvm._language.mesh import draw_mesh
 from priorsvm._language.region import Region
 from priorsvm._statement.costs import POSITIVE
 from priorsvm._statement.records import Claim
+from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement
@@ -49,11 +52,20 @@ class Audit:
 
 
 def audit(
-    scheme: str | Scheme, X: Any, y: ArrayLike, *, pos_label: object = None, missing: str = "error"
+    scheme: str | Scheme,
+    X: Any,
+    y: ArrayLike,
+    *,
+    pos_label: object = None,
+    missing: str = "error",
+    sample_weight: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Audit:
     """What each of the scheme's rules covers, and where rules clash with the data or each other.
 
-    `missing` is as in `evaluate`.
+    `missing` is as in `evaluate`, and the last three as in `fit`. The tables count cases, and the
+    findings go by their weights.
 
     Examples
     --------
@@ -65,16 +77,23 @@ def audit(
     statement = as_statement(scheme)
     table = as_table(X)
     y = as_column(y, len(table))
-    table = as_judged(table, np.ones(len(table)), missing)
     labels = labels_for(statement, [distinct_labels(y)], pos_label)
+    weight = check_sample_weight(sample_weight, len(y))
+    counts, groups = read_counts(counts, len(y)), read_groups(groups, len(y))
+    units = SamplingUnits.of(table, labels.codes(y), weight, counts, groups)
+    table = as_judged(table, units.total_weight, missing)
     policy_for(statement, True, labels, table)  # refuses a statement that these classes do not suit
-    positive = labels.codes(y) == POSITIVE
-    covers = [_Cover.of(claim, table, positive) for claim in statement.claims(table)]
-    pairs = [_Pair.of(first, second, table) for first, second in combinations(covers, 2)]
+    return audit_of(statement, table, units)
+
+
+def audit_of(statement: Statement, table: Table, units: SamplingUnits) -> Audit:
+    """`audit` of checked rows."""
+    covers = [_Cover.of(claim, table, units) for claim in statement.claims(table)]
+    pairs = [_Pair.of(first, second, table, units) for first, second in combinations(covers, 2)]
     overlaps = [pair for pair in pairs if pair.rows or pair.contradict]
     findings = [finding for cover in covers for finding in cover.findings(table)]
     findings += [finding for pair in overlaps for finding in pair.findings()]
-    findings = list(dict.fromkeys(findings + findings_on_bounds(statement, table, positive)))
+    findings = list(dict.fromkeys(findings + findings_on_bounds(statement, table, units)))
     return Audit(_table_of_rules(covers), _table_of_overlaps(overlaps), findings)
 
 
@@ -102,11 +121,17 @@ class _Cover:
     inside: np.ndarray
     rows: int
     positives: int
+    positive_share: float  # of their weight
+    is_all: bool
 
     @classmethod
-    def of(cls, claim: Claim, table: Table, positive: np.ndarray) -> _Cover:
+    def of(cls, claim: Claim, table: Table, units: SamplingUnits) -> _Cover:
         inside = claim.region.contains(table)
-        return cls(claim, inside, int(inside.sum()), int(positive[inside].sum()))
+        positive = inside & (units.outcome == POSITIVE)
+        rows = int(units.counts @ inside)
+        share = (units.total_weight @ positive) / (units.total_weight @ inside or 1)
+        is_all = rows == units.counts.sum()
+        return cls(claim, inside, rows, int(units.counts @ positive), share, is_all)
 
     @property
     def against(self) -> float:
@@ -117,12 +142,12 @@ class _Cover:
     def findings(self, table: Table) -> list[str]:
         rule = self.claim.region
         findings = rule._doubts(table, self.rows)
-        if self.against > self.rows / 2:
+        if self.rows and self.claim.asserts * (self.positive_share - 0.5) < 0:
             findings.append(
                 f"The data disagrees with '{rule}' implying {self.claim.says}: "
                 f"{self.against:.0f} of its {self.rows} rows are not."
             )
-        if self.rows == len(table):
+        if self.is_all:
             findings.append(f"'{rule}' covers every row, so it singles out nothing.")
         elif 0 < self.rows < _FEW_ROWS:
             findings.append(
@@ -141,8 +166,8 @@ class _Pair:
     contradict: bool
 
     @classmethod
-    def of(cls, first: _Cover, second: _Cover, table: Table) -> _Pair:
-        rows = int((first.inside & second.inside).sum())
+    def of(cls, first: _Cover, second: _Cover, table: Table, units: SamplingUnits) -> _Pair:
+        rows = int(units.counts @ (first.inside & second.inside))
         opposed = first.claim.asserts * second.claim.asserts < 0
         meet = opposed and (rows > 0 or _can_meet(first.claim.region, second.claim.region, table))
         return cls(first.claim, second.claim, rows, meet)

@@ -8,14 +8,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
+from priorsvm._data.intake import as_table
+from priorsvm._data.sampling import SamplingUnits
+from priorsvm._data.splits import Split, Splitter, Subset
 from priorsvm._data.table import TableLike, dense
 from priorsvm._evaluation.encoded import encoder_for
-from priorsvm._tuning.splits import Split, make_splits
 
 _LEAVES = (3, 8, 31)
 _FOLDS = 4
 _MOST_TREES = 500
 _MOST_CATEGORIES = 250  # the trees take 255; rarer ones count as gaps
+_MOST_REPEATED_ROWS = 20_000
 _LEAF_ROWS = 20
 _LEAVES_THAT_FIT = 10  # a small table gets leaves small enough for it to fill this many
 
@@ -32,18 +35,19 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
         y: np.ndarray,
         sample_weight: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
     ) -> BoostedTrees:
         self.classes_, outcome = np.unique(y, return_inverse=True)
-        self.encoder_ = encoder_for(X, sample_weight, standardize=False)
+        units = SamplingUnits.of(as_table(X), outcome, sample_weight, counts, groups)
+        self.encoder_ = encoder_for(X, units.total_weight, standardize=False)
         cells = self._cells(X)
         is_text = np.arange(cells.shape[1]) >= len(self.encoder_.fill)
 
         def grown(leaves: int, split: Split) -> HistGradientBoostingClassifier:
-            inner, held = split
+            (inner, inner_weight), (held, held_weight) = (_in_full(part, units) for part in split)
             weights = {}
-            if sample_weight is not None:
-                weights["sample_weight"] = sample_weight[inner]
-                weights["sample_weight_val"] = sample_weight[held]
+            if (units.total_weight != 1).any():
+                weights = {"sample_weight": inner_weight, "sample_weight_val": held_weight}
             trees = HistGradientBoostingClassifier(
                 max_iter=_MOST_TREES,
                 max_leaf_nodes=leaves,
@@ -57,7 +61,7 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
                 seen, outcome[inner], X_val=cells[held], y_val=outcome[held], **weights
             )
 
-        first, *others = make_splits(_FOLDS, outcome, groups)
+        first, *others = Splitter(units, self.classes_).folds(_FOLDS)
         with threadpool_limits(1, "openmp"):  # its threads stall when the cores are shared
             sizes = (grown(leaves, first) for leaves in _LEAVES)
             best = max(sizes, key=lambda trees: trees.validation_score_.max())
@@ -78,6 +82,14 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
         ]
         texts = [np.where(column < 0, np.nan, column) for column in codes]
         return np.column_stack([dense(table._numbers), *texts])
+
+
+def _in_full(part: Subset, units: SamplingUnits) -> tuple[np.ndarray, np.ndarray]:
+    """The rows repeated by their counts, and weights. A leaf's size is counted in rows."""
+    scale = min(_MOST_REPEATED_ROWS / part.counts.sum(), 1)
+    repeats = np.ceil(scale * part.counts).astype(int)
+    weight = units.weight[part.rows] * part.counts / repeats
+    return part.rows.repeat(repeats), weight.repeat(repeats)
 
 
 def _without_empty_columns(cells: np.ndarray) -> np.ndarray:

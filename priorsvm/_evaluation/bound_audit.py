@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import bdtr, bdtrc, expit, logit
+from scipy.special import expit, logit
 
+from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.table import Table
 from priorsvm._statement.bounds import FLOOR, Bound
 from priorsvm._statement.clamp import Clamp
@@ -14,15 +15,16 @@ from priorsvm.exceptions import InputError
 _UNLIKELY = 0.01  # rows disagree clearly if a true bound would give their like less often
 
 
-def findings_on_bounds(statement: Statement, table: Table, positive: np.ndarray) -> list[str]:
+def findings_on_bounds(statement: Statement, table: Table, units: SamplingUnits) -> list[str]:
     """The bounds that the rows clearly disagree with, and whatever a fit would say of them."""
     bounds = statement.all(Bound)
     if not bounds:
         return []
     oversampling = 0.0  # the log-odds in these rows, less those in the population
-    if statement.prevalence is not None and 0 < positive.mean() < 1:
-        oversampling = logit(positive.mean()) - logit(statement.prevalence)
-    found = (_disagreement(b, positive[b.contains(table)], oversampling) for b in bounds)
+    positive_share = np.average(units.outcome, weights=units.total_weight)
+    if statement.prevalence is not None and 0 < positive_share < 1:
+        oversampling = logit(positive_share) - logit(statement.prevalence)
+    found = (_disagreement(b, b.contains(table), units, oversampling) for b in bounds)
     findings = [finding for finding in found if finding]
     try:
         clamp = Clamp.of(statement, table, table._orders)
@@ -31,22 +33,23 @@ def findings_on_bounds(statement: Statement, table: Table, positive: np.ndarray)
         return [*findings, str(refusal)]
 
 
-def _disagreement(bound: Bound, positive: np.ndarray, oversampling: float) -> str | None:
+def _disagreement(
+    bound: Bound, inside: np.ndarray, units: SamplingUnits, oversampling: float
+) -> str | None:
     """A one-sided binomial test, against a risk that is just at the bound in every row."""
-    rows = len(positive)
-    positives = int(positive.sum())
-    if not rows:
-        return None
+    weight = units.total_weight * inside
     risk = expit(logit(bound.risk) + oversampling)
     if bound.side == FLOOR:
-        chance = bdtr(positives, rows, risk)
+        chance = units.binomial_test(weight, weight * (units.outcome == 0), 1 - risk)
         beyond = "more"
     else:
-        chance = bdtrc(positives - 1, rows, risk)
+        chance = units.binomial_test(weight, weight * units.outcome, risk)
         beyond = "fewer"
     if chance >= _UNLIKELY:
         return None
+    rows = units.counts @ inside
+    positives = rows * np.average(units.outcome, weights=weight)
     return (
-        f"The data disagrees with {bound.name!r}: {positives} of its {rows} rows are positive, "
+        f"The data disagrees with {bound.name!r}: {positives:.0f} of its {rows} rows are positive, "
         f"where the bound expects {rows * risk:.1f} or {beyond}."
     )

@@ -10,7 +10,7 @@ import pandas as pd
 
 from priorsvm._data.checks import check_choice
 from priorsvm._evaluation.audit import Audit
-from priorsvm._evaluation.baselines import FLAG_REGION, PLATT
+from priorsvm._evaluation.baselines import FLAG_REGION
 from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._evaluation.inquiry import Inquiry
 from priorsvm._evaluation.judge import OVERALL
@@ -19,13 +19,6 @@ from priorsvm._files.atomic import PathLike, write_text
 from priorsvm._files.output import shown
 from priorsvm._files.paper import PaperTable
 from priorsvm.exceptions import InputError
-
-
-class _Unstated(str):
-    """A default that can be told from the same text given on purpose."""
-
-
-_USUAL = _Unstated(PLATT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +59,16 @@ class Comparison:
         """How the rows were split and filled in, and whatever may mislead."""
         return self._notes
 
-    def table(self, reference: str = _USUAL) -> pd.DataFrame:
+    def table(self, reference: str | None = None) -> pd.DataFrame:
         """Each model's cost per row, and its paired difference from the reference; cheapest first.
 
-        The default reference gives way to one named in `compare`, or without the baselines to the
+        By default the reference is that of `compare`, or else "Platt + threshold", or else the
         first model. Standard errors carry Nadeau and Bengio's correction, since folds share
-        training rows. They are never below those from the spread among the rows. The verdict
+        training rows. They are never below those from the spread among rows or groups. The verdict
         is "within noise" unless the 95% interval of the difference excludes 0. Models that
         clearly break a stated promise come last, whatever they cost.
         """
-        if reference is _USUAL:
+        if reference is None:
             reference = self._reference
         check_choice("reference", reference, list(self.folds))
         differences = self._costs.less(reference)
@@ -98,20 +91,20 @@ class Comparison:
         order = np.lexsort((table.cost, table.index.isin(self._breakers)))
         return table.rename_axis("model").iloc[order]
 
-    def to_latex(self, reference: str = _USUAL, *, decimals: int | None = None) -> str:
+    def to_latex(self, reference: str | None = None, *, decimals: int | None = None) -> str:
         """`table` as a `tabular` of mean ± standard error. It needs the package booktabs.
 
         By default the decimals show two digits of a typical standard error.
         """
         return self._for_a_paper(reference, decimals).latex()
 
-    def to_markdown(self, reference: str = _USUAL, *, decimals: int | None = None) -> str:
+    def to_markdown(self, reference: str | None = None, *, decimals: int | None = None) -> str:
         """The table of `to_latex`, in Markdown."""
         return self._for_a_paper(reference, decimals).markdown()
 
-    def _for_a_paper(self, reference: str, decimals: int | None) -> PaperTable:
+    def _for_a_paper(self, reference: str | None, decimals: int | None) -> PaperTable:
         table = self.table(reference)
-        reference = self._reference if reference is _USUAL else reference
+        reference = self._reference if reference is None else reference
         table.loc[reference, ["difference", "difference_se"]] = np.nan
         headings: dict[Hashable, str] = {
             "cost": "Cost per row",

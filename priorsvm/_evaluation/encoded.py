@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import TableLike
-from priorsvm._evaluation.entrants import fit_arguments
+from priorsvm._model.routing import fit_params
+from priorsvm._model.training import read_weights
 
 
 class Encoded(ClassifierMixin, BaseEstimator):
@@ -28,11 +29,13 @@ class Encoded(ClassifierMixin, BaseEstimator):
         y: np.ndarray,
         sample_weight: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
     ) -> Encoded:
         self.encoder_ = None
         if self.form != "raw":
-            self.encoder_ = encoder_for(X, sample_weight, standardize=self.form == "scaled")
-        arguments = fit_arguments(self.estimator, sample_weight, groups)
+            weight = read_weights(sample_weight, len(y), counts)
+            self.encoder_ = encoder_for(X, weight, standardize=self.form == "scaled")
+        arguments = fit_params(self.estimator, sample_weight, counts, groups)
         self.estimator_ = clone(self.estimator).fit(self.rows(X), y, **arguments)
         self.classes_ = np.asarray(getattr(self.estimator_, "classes_", np.unique(y)))
         return self

@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-import numpy as np
-from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
 
 from priorsvm._data.checks import listing
 from priorsvm._estimators.decider import Decider
 from priorsvm._estimators.svc_cv import PriorSVCCV
+from priorsvm._model.routing import is_search, keyword_for
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_scheme, title_of
@@ -79,11 +76,7 @@ def layers(model: BaseEstimator) -> list[BaseEstimator]:
     """The model, and then what each search or pipeline ends in. These keep the labels as given."""
     if isinstance(model, Pipeline):
         return [model, *layers(model[-1])]
-    return [model, *layers(model.estimator)] if _is_search(model) else [model]
-
-
-def _is_search(model: BaseEstimator) -> bool:
-    return hasattr(model, "refit") and hasattr(model, "estimator")
+    return [model, *layers(model.estimator)] if is_search(model) else [model]
 
 
 def common_positive(ours: list[Decider], pos_label: object) -> object:
@@ -107,30 +100,8 @@ def uses_confidence(model: BaseEstimator) -> bool:
 def require_weights(models: dict[str, BaseEstimator]) -> None:
     """Refuse a model that could not be told the rows' weights."""
     for name, model in models.items():
-        if not (_is_search(model) or has_fit_parameter(model, "sample_weight")):
+        if not keyword_for(model, "sample_weight"):
             raise InputError(
-                f"The model {name!r} takes no sample_weight. Leave out one or the other."
+                f"The model {name!r} takes no sample_weight, and so neither weights nor counts. "
+                "Leave out the model or those."
             )
-
-
-def fit_arguments(
-    model: BaseEstimator,
-    weight: np.ndarray | None,
-    groups: np.ndarray | None,
-    confidence: np.ndarray | None = None,
-) -> dict[str, np.ndarray]:
-    """The per-row arrays that the model can use."""
-    arguments = {
-        "sample_weight": weight,
-        "groups": groups if _takes_groups(model) else None,
-        "confidence": confidence if uses_confidence(model) else None,
-    }
-    return {name: values for name, values in arguments.items() if values is not None}
-
-
-def _takes_groups(model: BaseEstimator) -> bool:
-    if not _is_search(model):
-        return bool(has_fit_parameter(model, "groups"))
-    if get_config()["enable_metadata_routing"]:  # which refuses what nobody has asked for
-        return bool(get_routing_for_object(model).consumes("fit", ["groups"]))
-    return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,15 @@ from priorsvm._data.ignoring import Ignore, Roles, columns_of, ignored_names
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.oddities import refuse_stray_words
-from priorsvm._data.repeats import read_groups
+from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
+from priorsvm._data.splits import Subset
 from priorsvm._data.table import Table, TableLike
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.judge import Judge, as_judged, labels_for
 from priorsvm._model.cost_checks import check_costs
 from priorsvm._model.doubts import warn_of_imputed_rules
+from priorsvm._model.training import read_weights, require_all_classes
 from priorsvm._runtime.notices import warn
 from priorsvm._statement.costs import POSITIVE
 from priorsvm._statement.statement import Statement
@@ -30,7 +32,6 @@ from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._registry import as_statement
 
 _MOST_COLUMNS_NAMED = 200  # sparse data can have millions
-_DECIMALS = 9  # so that a piece of a count is a whole number again
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +43,13 @@ class Entries:
     judge: Judge
     y: np.ndarray
     labels: Labels
-    outcome: np.ndarray
-    weight: np.ndarray
-    is_weighted: bool  # if not, models that take no weights may enter
+    units: SamplingUnits
     confidence: np.ndarray | None
-    groups: np.ndarray | None
     index: pd.Index  # the caller's name for each row
-    portion: np.ndarray  # of one of the caller's rows
+
+    @property
+    def outcome(self) -> np.ndarray:
+        return self.units.outcome
 
     @property
     def costs(self) -> Statement:
@@ -58,28 +59,17 @@ class Entries:
     def positive(self) -> np.ndarray:
         return self.outcome == POSITIVE
 
-    @property
-    def share(self) -> np.ndarray:
-        """Of the population."""
-        return self.costs.population_shares(self.positive, self.weight)
+    def weight_of(self, part: Subset) -> np.ndarray:
+        return self.units.weight[part.rows] * part.counts
+
+    def share_of(self, part: Subset) -> np.ndarray:
+        """Of the population, for each of these rows."""
+        share = self.costs.population_shares(self.positive, self.units.total_weight)
+        return share[part.rows] * part.counts / self.units.counts[part.rows]
 
     @property
     def has_gaps(self) -> bool:
         return first_missing(self.table._features) is not None
-
-    def pieces(self, rows: np.ndarray, portion: np.ndarray) -> Entries:
-        """These portions of these rows, which have no groups."""
-        return replace(
-            self,
-            table=self.table[rows],
-            judged=self.judged[rows],
-            y=self.y[rows],
-            outcome=self.outcome[rows],
-            weight=(self.weight[rows] * portion).round(_DECIMALS),
-            confidence=None if self.confidence is None else self.confidence[rows],
-            index=self.index[rows],
-            portion=portion,
-        )
 
     def notes(self) -> list[str]:
         """What was done about gaps, in words."""
@@ -103,6 +93,7 @@ def read_entries(
     sample_weight: ArrayLike | None,
     confidence: ArrayLike | None,
     groups: ArrayLike | None,
+    counts: ArrayLike | None,
     missing: str,
     ignore: Ignore,
     time: object,
@@ -124,15 +115,21 @@ def read_entries(
     labels = labels_for(costs, [classes], entrants.common_positive(ours, pos_label))
     Labels.of_any(classes, None)  # refuses a single class
     outcome = labels.codes(y)
-    weight = check_sample_weight(sample_weight, len(table))
+    confidence = _read_confidence(confidence, len(y), models)
+    counts = read_counts(counts, len(y))
+    weight = check_sample_weight(sample_weight, len(y))
+    require_all_classes("sample_weight", labels, outcome, read_weights(weight, len(y), counts))
+    units = SamplingUnits.of(
+        table, outcome, weight, counts, read_groups(groups, len(y)), confidence
+    )
     for model in ours:
         model.set_params(pos_label=labels.positive_label)
     for model in direct:
         _tell_of_columns(model, X, table, missing)
-    if sample_weight is not None:
+    if (units.total_weight[units.counts > 0] != 1).any():
         entrants.require_weights(models)
 
-    judged = as_judged(table, weight, "impute")
+    judged = as_judged(table, units.total_weight, "impute")
     judge = Judge.of(costs, labels, judged)
     check_costs(judge.policy, judged, outcome == POSITIVE)
     warn_of_imputed_rules(costs, judged)
@@ -142,13 +139,9 @@ def read_entries(
         judge=judge,
         y=y,
         labels=labels,
-        outcome=outcome,
-        weight=weight,
-        is_weighted=sample_weight is not None,
-        confidence=_read_confidence(confidence, len(table), models),
-        groups=read_groups(groups, len(table)),
+        units=units,
+        confidence=confidence,
         index=X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(y)),
-        portion=np.ones(len(table)),
     )
 
 

@@ -19,19 +19,12 @@ from priorsvm._statement.statement import Statement
 class HeldOut:
     """What the report needs to decide again under other costs."""
 
-    costs: Statement
+    rounds: Rounds
     names: tuple[str, str]  # of the positive and the negative class
-    table: Table
-    positive: np.ndarray
-    weight: np.ndarray
-    portion: np.ndarray  # of one of the caller's rows, since a row of counts is cut into pieces
     model: str  # whose log-odds these are
-    rows: np.ndarray  # each fold's test rows, one fold after another
-    log_odds: np.ndarray
-    passes: float  # how often each row was held out
+    log_odds: np.ndarray  # for each of the rounds' `rows`
     policies: list[Policy]  # of that model, in each fold
-    fold: np.ndarray  # for each of `rows`
-    actions: np.ndarray  # that the model took there, as positions in a policy's `action_names`
+    actions: np.ndarray  # that the model took, as positions in a policy's `action_names`
     capacity: float | None = None  # as a share of the rows
     importances: pd.Series | None = None  # of its columns, if it can explain itself
     reviews: list[list[Review]] = field(default_factory=list)  # its `knowledge_`, in each fold
@@ -49,24 +42,30 @@ class HeldOut:
         notes: list[str],
     ) -> HeldOut:
         """From one model's answers in each round, which must have risks."""
-        entries = rounds.entries
         joined = Answer.joined(answers)
         assert joined.F is not None
         return cls(
-            costs=entries.costs,
+            rounds=rounds,
             names=names,
-            table=entries.judged,
-            positive=entries.positive,
-            weight=entries.weight,
-            portion=entries.portion,
             model=model,
-            rows=rounds.rows,
             log_odds=joined.F,
-            passes=rounds.passes,
             policies=[answer.policy for answer in answers if answer.policy],
-            fold=rounds.fold,
             actions=joined.actions,
             capacity=capacity,
             reviews=[answer.reviews for answer in answers],
             notes=notes,
         )
+
+    @property
+    def costs(self) -> Statement:
+        return self.rounds.entries.costs
+
+    @property
+    def table(self) -> Table:
+        """All of the caller's rows."""
+        return self.rounds.entries.judged
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many cases each of those stands for."""
+        return self.rounds.entries.units.counts

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from priorsvm._data.splits import Split, Subset
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation import entrants
@@ -39,9 +40,10 @@ class Inquiry:
         if not isinstance(entrants.our_own(self.model), Classifier):
             return None
         train, test = self.rounds.splits[-1]
-        some = np.random.default_rng(0).permutation(test)[:_MOST_ROWS_EXPLAINED]
+        some = np.random.default_rng(0).permutation(len(test.rows))[:_MOST_ROWS_EXPLAINED]
+        split = Split(train, Subset(test.rows[some], test.counts[some]))
         with expected_in_folds(), ignoring_warnings("", KnowledgeWarning):
-            model, rows = Round(self.rounds.entries, (train, some)).fitted(self.model)
+            model, rows = Round(self.rounds.entries, split).fitted(self.model)
             return model.importances(rows)
 
     @cached_property

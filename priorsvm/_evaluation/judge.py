@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
 
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.encoder import Encoder
@@ -22,7 +21,6 @@ from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError, KnowledgeWarning
 
 OVERALL = ("all", "all")  # in a table of mistakes, the region and the place of all rows
-_UNLIKELY = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,19 +66,14 @@ class Judge:
             return (actions != self.suited[outcome]) & np.isin(actions, self.suited)
         return (actions != self.policy.mildest) != (outcome == POSITIVE)
 
-    def breaks_a_promise(
-        self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray
-    ) -> bool:
-        """Whether it makes more of a promised mistake than chance explains."""
+    def promised_mistakes(
+        self, table: Table, outcome: np.ndarray, actions: np.ndarray
+    ) -> Iterator[tuple[Promise, np.ndarray, np.ndarray]]:
+        """Each promise, with the rows that could make its mistake and those that do."""
         is_wrong = self.is_wrong(outcome, actions)
         for promise in self.policy.statement.all(Promise):
-            counted = (
-                weight * promise.covers(table) * ((outcome == POSITIVE) == (promise.label > 0))
-            )
-            rows, mistakes = round(counted.sum()), round(counted @ is_wrong)
-            if binom.sf(mistakes - 1, rows, promise.share) < _UNLIKELY:
-                return True
-        return False
+            at_risk = promise.covers(table) & ((outcome == POSITIVE) == (promise.label > 0))
+            yield promise, at_risk, at_risk & is_wrong
 
     def mistakes(
         self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray

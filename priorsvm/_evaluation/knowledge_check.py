@@ -54,6 +54,7 @@ def check_knowledge(
     random_state: int = 0,
     n_jobs: int | None = None,
     verbose: bool = False,
+    counts: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """What each direction, bound and rule gains on held-out rows.
 
@@ -96,6 +97,7 @@ def check_knowledge(
         sample_weight=sample_weight,
         confidence=confidence,
         groups=groups,
+        counts=counts,
         missing=missing,
         ignore=ignore,
         time=time,

@@ -16,7 +16,7 @@ from priorsvm._data.labels import Labels
 from priorsvm._decisions.choice import places_for
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.answers import WITH_THRESHOLD, Answer, Round
-from priorsvm._evaluation.audit import audit
+from priorsvm._evaluation.audit import audit_of
 from priorsvm._evaluation.baselines import PLATT, names_of_baselines
 from priorsvm._evaluation.comparison import Comparison
 from priorsvm._evaluation.entrants import Entrants
@@ -30,6 +30,8 @@ from priorsvm._statement.costs import POSITIVE
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement
+
+_UNLIKELY = 0.01  # the level at which a model is said to break a promise
 
 
 def compare(
@@ -55,6 +57,7 @@ def compare(
     loss: str = "logistic",
     baselines: bool = True,
     reference: str | None = None,
+    counts: ArrayLike | None = None,
 ) -> Comparison:
     """Find out which model makes the cheapest decisions on held-out rows.
 
@@ -74,7 +77,7 @@ def compare(
         The costs by which all models are judged. By default those of the only scheme among them.
     pos_label : optional
     sample_weight : array, optional
-        Where a weight counts separate cases, those are shared among the folds, as in `PriorSVCCV`.
+        How much each row matters, in the fits and in the costs. A row stays whole in one fold.
     confidence : array, optional
         Goes to the schemes that use it.
     groups : array, optional
@@ -104,6 +107,8 @@ def compare(
         Whether to add the baselines.
     reference : str, optional
         The model or baseline from which differences are taken. By default "Platt + threshold".
+    counts : array, optional
+        How many separate cases each row stands for. These are shared among the folds.
     """
     named = entrants.by_name(models)
     scheme = entrants.judging_scheme(named, costs)
@@ -116,6 +121,7 @@ def compare(
         sample_weight=sample_weight,
         confidence=confidence,
         groups=groups,
+        counts=counts,
         missing=missing,
         ignore=ignore,
         time=time,
@@ -124,7 +130,7 @@ def compare(
     names = _names(estimators, entries, check_flag("baselines", baselines))
     if reference is not None:
         check_choice("reference", reference, names)
-    audited = audit(scheme, entries.judged, entries.y, pos_label=entries.labels.positive_label)
+    audited = audit_of(entries.costs, entries.judged, entries.units)
 
     rounds = make_rounds(entries, X, cv, repeats, random_state, holdout, time)
     share = _as_share(capacity, rounds)
@@ -184,8 +190,8 @@ def _as_share(capacity: float | None, rounds: Rounds) -> float | None:
     """The capacity as a share of the held-out rows, which each round can apply to its own."""
     if capacity is None:
         return None
-    if (rounds.entries.weight != 1).any():
-        raise InputError("A capacity counts rows, so it does not go with sample_weight.")
+    if (rounds.entries.weight_of(rounds.tested) != 1).any():
+        raise InputError("A capacity counts rows, so it does not go with sample_weight or counts.")
     tested = len(np.unique(rounds.rows))
     places = places_for(capacity, tested)
     return min(places / tested, 1.0) if is_count(capacity) else float(capacity)
@@ -229,26 +235,28 @@ def _judged(rounds: Rounds, joined: dict[str, Answer]) -> tuple[Losses, pd.DataF
     entries = rounds.entries
     table = entries.judged[rounds.rows]
     outcome = entries.outcome[rounds.rows]
-    weight_in_a_pass = entries.weight[rounds.rows] / rounds.passes
     paid = {}
     mistakes = {}
     breakers = []
     for name, answer in joined.items():
         decided = table, outcome, answer.actions
         paid[name] = entries.judge.paid(*decided)
-        mistakes[name] = entries.judge.mistakes(*decided, weight_in_a_pass)
-        if entries.judge.breaks_a_promise(*decided, weight_in_a_pass):
-            breakers.append(name)
+        mistakes[name] = entries.judge.mistakes(*decided, rounds.weight)
+        for promise, *marks in entries.judge.promised_mistakes(*decided):
+            at_risk, mistaken = (rounds.by_row(rounds.weight * marked) for marked in marks)
+            if rounds.units.binomial_test(at_risk, mistaken, promise.share) < _UNLIKELY:
+                breakers.append(name)
     return Losses.of(paid, rounds), pd.concat(mistakes, names=["model"]), breakers
 
 
 def _risks(rounds: Rounds, joined: dict[str, Answer]) -> pd.DataFrame:
     """The frame that `Comparison.risks` describes."""
     labels = rounds.entries.labels
-    rows = rounds.entries.index[rounds.rows]
+    order = np.lexsort((rounds.rows, rounds.fold))
+    rows = rounds.entries.index[rounds.rows[order]]
     index = pd.MultiIndex.from_arrays([rounds.fold, rows], names=["fold", "row"])
     risks = {
-        name: pd.DataFrame(answer.policy.risks(answer.F), index, labels.outcomes)
+        name: pd.DataFrame(answer.policy.risks(answer.F[order]), index, labels.outcomes)
         for name, answer in joined.items()
         if answer.policy is not None and answer.F is not None
     }

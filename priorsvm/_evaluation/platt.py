@@ -10,10 +10,12 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from priorsvm._data.intake import as_table
+from priorsvm._data.sampling import SamplingUnits
+from priorsvm._data.splits import IndexPair, Splitter
 from priorsvm._data.table import Matrix
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._evaluation.encoded import encoder_for
-from priorsvm._tuning.splits import make_splits
 
 _WIDTHS = (0.03, 0.2, 1, 4)  # multiples of gamma="scale"
 _CS = (0.5, 3, 20, 150)
@@ -34,36 +36,39 @@ class CalibratedSVM(ClassifierMixin, BaseEstimator):
         y: np.ndarray,
         sample_weight: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
     ) -> CalibratedSVM:
         self.classes_, outcome = np.unique(y, return_inverse=True)
-        weight = np.ones(len(y)) if sample_weight is None else sample_weight
-        scale = encoder_for(X, weight, standardize=False).gamma
-        rows = _for_tuning(outcome)
-        tuned_on = X[rows], outcome[rows], weight[rows], None if groups is None else groups[rows]
+        units = SamplingUnits.of(as_table(X), outcome, sample_weight, counts, groups)
+        scale = encoder_for(X, units.total_weight, standardize=False).gamma
+        listed, splits = Splitter(units, self.classes_).expanded_folds(_FOLDS)
+        X, outcome = X[listed.rows], outcome[listed.rows]
+        weight = units.weight[listed.rows] * listed.counts
+        tuned_on = X, outcome, weight, _for_tuning(outcome, splits)
         tried = [each for width in _WIDTHS for each in _along_C(width * scale, *tuned_on)]
         _, svm = min(tried, key=lambda each: each[0])
-        splits = make_splits(_FOLDS, outcome, groups)
         self.calibrated_ = CalibratedClassifierCV(svm, cv=splits, ensemble=False)
-        self.calibrated_.fit(X, outcome, sample_weight=sample_weight)
+        self.calibrated_.fit(X, outcome, sample_weight=weight)
         return self
 
     def predict_proba(self, X: Matrix) -> np.ndarray:
         return self.calibrated_.predict_proba(X)
 
 
-def _for_tuning(outcome: np.ndarray) -> np.ndarray:
-    """All rows, or a random part of a large table."""
+def _for_tuning(outcome: np.ndarray, splits: list[IndexPair]) -> list[IndexPair]:
+    """The splits, or of a large table a random part of them."""
     random = np.random.default_rng(0)
     sizes = np.bincount(outcome)
     share = np.maximum(_MOST_ROWS_TUNED / len(outcome), _FEWEST_KEPT / sizes)
-    return np.flatnonzero(random.random(len(outcome)) < share[outcome])
+    is_kept = random.random(len(outcome)) < share[outcome]
+    kept = [(inner[is_kept[inner]], held[is_kept[held]]) for inner, held in splits]
+    return [(inner, held) for inner, held in kept if len(held)]
 
 
 def _along_C(
-    gamma: float, X: Matrix, outcome: np.ndarray, weight: np.ndarray, groups: np.ndarray | None
+    gamma: float, X: Matrix, outcome: np.ndarray, weight: np.ndarray, splits: list[IndexPair]
 ) -> Iterator[tuple[float, PriorSVC]]:
     """For each C, the log loss and the unfitted SVM. Each fold has its own, which starts warm."""
-    splits = make_splits(_FOLDS, outcome, groups)
     rows = np.concatenate([held for _, held in splits])
     template = PriorSVC(gamma=gamma, standardize=False, tol=_TOL)
     svms = [clone(template).set_params(warm_start=True) for _ in splits]

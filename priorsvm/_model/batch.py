@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsvm._data.distinct import Distinct, row_keys
+from priorsvm._data.distinct import Distinct, Extremes, row_keys
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table, join_tables, narrowed
 from priorsvm._statement.sample import Sample
@@ -40,13 +40,13 @@ class Batch:
         """The total weight of the positive rows."""
         return float(self.weight[self.y > 0].sum())
 
-    def merged(self) -> tuple[Batch, Distinct]:
+    def merged(self, extremes: Extremes | None = None) -> tuple[Batch, Distinct]:
         """The distinct rows in hash order with their summed weights, and the way back."""
         table = self.table
         per_row = [self.y, self.confidence]
         if table._carried:  # they tell rows apart, but must have no say in the order
             per_row.append(row_keys(narrowed(table, table._carried)).astype(float))
-        distinct = Distinct.of(table._features, self.weight, *per_row)
+        distinct = Distinct.of(table._features, self.weight, *per_row, extremes=extremes)
         return replace(self[distinct.first], weight=distinct.weight), distinct
 
     def as_sample(self, encoder: Encoder, positive_share: float) -> Sample:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import math
+import zlib
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
-from priorsvm._data.checks import require_rows
-from priorsvm._data.repeats import observations
+from priorsvm._data.splits import Splitter, Subset
 from priorsvm._data.table import Table
 from priorsvm._decisions.pledges import Pledge, require_compatible
 from priorsvm._decisions.policy import Policy
-from priorsvm._model.batch import Batch
 from priorsvm._model.review import Review
 from priorsvm._statement.promises import Promise
 from priorsvm.exceptions import InputError
@@ -23,71 +22,70 @@ from priorsvm.exceptions import InputError
 _SHARE_HELD = 0.4  # of the rows that count, unless the promise needs more
 _ENOUGH_MISTAKES = 100  # expected at the cap; with these, the threshold is precise
 _FEWEST_LEFT = 10  # of the rows that count, to learn from
-_MOST_OBSERVATIONS = 10**7  # of a table of counts, that take part in the draw
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Reserve:
-    """Independent rows of a promise's class and region."""
+    """Held-out rows of a promise's class and region."""
 
     promise: Promise
-    rows: np.ndarray  # among the caller's
+    held: Subset  # among the caller's rows
+    weight: np.ndarray  # that is held out of each
+    size: int  # the effective one: they are as much evidence as so many independent, equal rows
+
+    def pledge(self, F: np.ndarray) -> Pledge:
+        """From F on these rows."""
+        allowed = self.promise.allowed_mistakes(self.size) / self.size
+        return Pledge.of(self.promise, F, self.weight, allowed)
 
     def review(self, pledge: Pledge, gives_risks: bool) -> Review:
         """The promise's record in `knowledge_`."""
         return {
             "name": self.promise.name,
             "holds": "on new rows, with the stated confidence",
-            "rows_held_out": len(self.rows),
-            "mistakes_allowed": self.promise.allowed_mistakes(len(self.rows)),
+            "rows_held_out": int(self.held.counts.sum()),
+            "effective_rows": self.size,
+            "mistakes_allowed": self.promise.allowed_mistakes(self.size),
             "threshold": float(expit(pledge.threshold)) if gives_risks else pledge.threshold,
         }
 
 
-@dataclass(frozen=True, eq=False)
-class _Draw:
-    """Observations in a random order. Those of one unit stay together."""
-
-    rows: np.ndarray  # of each observation, among the caller's
-    units: np.ndarray  # never falling
-    home: np.ndarray  # for each of the caller's rows, the set of repeats to which it belongs
-    noun: str  # for a unit
-
-    def shares(self, is_held: np.ndarray) -> np.ndarray:
-        """How much of each of the caller's rows goes with these observations."""
-        homes = self.home[self.rows]
-        sets = self.home.max() + 2  # the last is that of rows with no weight
-        held = np.bincount(homes, is_held, sets)
-        return (held / np.bincount(homes, minlength=sets).clip(min=1))[self.home]
-
-
 def set_aside(
-    promises: list[Promise], given: Batch, filled: Table, groups: np.ndarray | None
-) -> tuple[Batch, list[Reserve]]:
-    """The rows with the weight that is left to learn from, and a reserve for each promise.
+    promises: list[Promise], splitter: Splitter, filled: Table
+) -> tuple[Subset, list[Reserve]]:
+    """The cases that are left to learn from, and a reserve for each promise.
 
     Rows of both classes go, so that the risks stay true. `filled` is the table without gaps.
     """
-    is_whole = given.weight == np.rint(given.weight)
-    require_rows("sample_weight", given.weight, is_whole, "a whole number under a guarantee")
-    draw = _draw_rows(given) if groups is None else _draw_groups(given, groups)
-    is_held = np.zeros(len(draw.rows), bool)
+    units, lots = splitter.units, splitter.lots
+    is_positive = units.outcome[lots.rows] > 0
+    weight = units.weight[lots.rows] * lots.counts
+    # With one seed for all, samples of a few distinct rows would all get the same luck.
+    random = np.random.default_rng(zlib.crc32(is_positive.tobytes()))
+    place = random.permutation(lots.unit.max() + 1)[lots.unit]
+    is_held = np.zeros(len(place), bool)
     reserves = []
     for promise in promises:
-        inside = promise.covers(filled)[draw.rows]
-        counts = inside & (given.y[draw.rows] == promise.label)
-        units, first = np.unique(draw.units[counts], return_index=True)
-        size = _size(promise, len(units), draw.noun)
-        reserves.append(Reserve(promise, draw.rows[counts][first[:size]]))
-        is_held |= np.isin(draw.units, draw.units[inside & (draw.units <= units[size - 1])])
-    return replace(given, weight=given.weight * (1 - draw.shares(is_held))), reserves
+        inside = promise.covers(filled)[lots.rows]
+        at_risk = inside & (is_positive == (promise.label > 0))
+        places, unit = np.unique(place[at_risk], return_inverse=True)
+        worth = _worth_of_a_unit(np.bincount(unit, weight[at_risk]), promise.share)
+        size = _size(promise, len(places), worth, "rows" if units.groups is None else "groups")
+        is_drawn = inside & (place <= places[math.ceil(size / worth - _ROUNDING) - 1])
+        own = is_drawn & at_risk
+        reserves.append(
+            Reserve(promise, Subset(lots.rows[own], lots.counts[own]), weight[own], size)
+        )
+        is_held |= np.isin(place, place[is_drawn])
+    return splitter.holding_out(is_held).train, reserves
 
 
 def pledging(
     policy: Policy, reserves: list[Reserve], F: Callable[[np.ndarray], np.ndarray], trained: Table
 ) -> tuple[Policy, list[Review]]:
     """The policy with a pledge for each reserve, and their records. F takes positions of rows."""
-    pledges = [Pledge.of(reserve.promise, F(reserve.rows)) for reserve in reserves]
+    pledges = [reserve.pledge(F(reserve.held.rows)) for reserve in reserves]
     require_compatible(pledges, trained)
     reviews = [
         reserve.review(pledge, policy.gives_risks)
@@ -96,38 +94,31 @@ def pledging(
     return replace(policy, pledges=pledges), reviews
 
 
-def _size(promise: Promise, available: int, noun: str) -> int:
-    """How many to hold out. More would be wasted unless they allowed one more mistake."""
+def _worth_of_a_unit(weights: np.ndarray, cap: float) -> float:
+    """As evidence about a rate of mistakes, in independent rows of equal weight.
+
+    At worst the mistakes fall on the heaviest units, of which few make up the cap's share of the
+    weight. Kish's formula takes mistakes to be unrelated to weights, and would break the promise.
+    """
+    if not len(weights):
+        return 1.0
+    shares = np.cumsum(np.append(0, np.sort(weights)[::-1])) / weights.sum()
+    heaviest = np.interp(cap, shares, np.arange(len(shares)))
+    return float(np.round(heaviest / (cap * len(weights)), 9))
+
+
+def _size(promise: Promise, available: int, worth: float, noun: str) -> int:
+    """The effective size to hold out. More would be wasted unless it allowed one more mistake."""
     fewest = promise.fewest_rows
-    if available < fewest + _FEWEST_LEFT:
+    needed = math.ceil(fewest / worth - _ROUNDING)
+    if available < needed + _FEWEST_LEFT:
         kind = "positive" if promise.label > 0 else "negative"
+        unequal = f" They differ in weight or size, so each counts as {worth:.2g}." * (worth < 1)
         raise InputError(
-            f"The guarantee {promise.name!r} needs {fewest + _FEWEST_LEFT:,} {kind} {noun}: "
-            f"{fewest:,} to hold out, and {_FEWEST_LEFT} to learn from. There are {available:,}. "
-            "Add data, raise the cap, or lower the confidence."
+            f"The guarantee {promise.name!r} needs {needed + _FEWEST_LEFT:,} {kind} {noun}: "
+            f"{needed:,} to hold out, and {_FEWEST_LEFT} to learn from. There are {available:,}."
+            f"{unequal} Add data, raise the cap, or lower the confidence."
         )
-    most = int(max(fewest, min(_SHARE_HELD * available, _ENOUGH_MISTAKES / promise.share)))
+    most = int(max(fewest, min(_SHARE_HELD * available * worth, _ENOUGH_MISTAKES / promise.share)))
     sizes = range(fewest, most + 1)
     return sizes[bisect_left(sizes, promise.allowed_mistakes(most), key=promise.allowed_mistakes)]
-
-
-def _draw_rows(given: Batch) -> _Draw:
-    """Each observation is a unit. Copies of one row are a single observation, as in tuning."""
-    merged, distinct = given.merged()
-    counts = observations(merged.table._features, merged.y, merged.weight)
-    if counts.sum() > _MOST_OBSERVATIONS:
-        counts = np.maximum(counts * _MOST_OBSERVATIONS // counts.sum(), 1)
-    rows = np.random.default_rng(0).permutation(np.repeat(distinct.first, counts))
-    return _Draw(rows, np.arange(len(rows)), distinct.home, "rows")
-
-
-def _draw_groups(given: Batch, groups: np.ndarray) -> _Draw:
-    """Each group is a unit, and its rows are in an order that has nothing to do with the risk."""
-    random = np.random.default_rng(0)
-    home = given.merged()[1].home
-    kept = np.flatnonzero(given.weight)
-    rows = kept[np.argsort(home[kept], kind="stable")]  # so that the caller's order has no say
-    numbers, seen = pd.factorize(groups[rows])
-    units = random.permutation(len(seen))[numbers]
-    order = np.lexsort((random.random(len(rows)), units))
-    return _Draw(rows[order], units[order], np.arange(len(given)), "groups")

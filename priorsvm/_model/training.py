@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from priorsvm._data.ignoring import Roles
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
 from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories, warn_of_wild_values
-from priorsvm._data.repeats import read_groups
+from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
+from priorsvm._data.splits import Splitter
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, join_tables
 from priorsvm._decisions import policy_for
@@ -48,6 +50,20 @@ class Training:
     labels: Labels
     is_for_learning: bool  # whether the encoder has the flags that learned kernels use
     reserves: list[Reserve]  # their weight has been taken out of `given`
+    counts: np.ndarray | None = None  # as the caller's, less the reserves; `given` has them applied
+    groups: np.ndarray | None = None
+    weight_of_a_case: float = 1.0  # by which the caller's weights were divided
+
+    @cached_property
+    def units(self) -> SamplingUnits:
+        """Of the caller's rows."""
+        return _units_of(self.given, self.counts, self.groups)
+
+
+def _units_of(given: Batch, counts: np.ndarray | None, groups: np.ndarray | None) -> SamplingUnits:
+    weight = given.weight if counts is None else given.weight / np.maximum(counts, 1)
+    outcome = outcomes_of(given.y)
+    return SamplingUnits.of(given.table, outcome, weight, counts, groups, given.confidence)
 
 
 def read_training(
@@ -57,13 +73,17 @@ def read_training(
     sample_weight: ArrayLike | None,
     confidence: ArrayLike | None,
     groups: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
+    *,
     learns: Callable[[Table], bool] | None = None,
     many: bool = False,
+    tunes: bool = False,
 ) -> Training:
     """Check the arguments of `fit`, and warn of whatever suggests a slip.
 
     `learns` says whether kernels will be learned on a table, if the settings' kernel does not.
-    `many` allows more than two classes, and then y holds their positions.
+    `many` allows more than two classes, and then y holds their positions. For a search that
+    `tunes`, the weights are scaled to sum to their effective number, so only their ratios count.
     """
     statement = settings.statement
     roles = Roles.of(X, settings.ignore, statement.columns)
@@ -76,15 +96,26 @@ def read_training(
     if labels.are_many:
         # This refuses whatever has no meaning for so many classes.
         policy_for(statement, settings.loss.gives_risks, labels, None)
-    weight = read_weights(sample_weight, len(table))
+    counts, groups = read_counts(counts, len(y)), read_groups(groups, len(y))
+    weight = read_weights(sample_weight, len(y), counts)
     given = Batch(table, labels.targets(y), weight, read_confidence(statement, confidence, len(y)))
+    require_all_classes("sample_weight", labels, given.y, weight)
 
     reserves: list[Reserve] = []
-    if promises := list(dict.fromkeys(statement.all(Promise))):
-        filled = Encoder.imputing(features, weight).filled(table)
-        given, reserves = set_aside(promises, given, filled, read_groups(groups, len(y)))
+    weight_of_a_case = 1.0
+    promises = list(dict.fromkeys(statement.all(Promise)))
+    if promises or tunes:
+        splitter = Splitter(_units_of(given, counts, groups), labels.outcomes)
+        counts = splitter.units.counts
+        if promises:
+            filled = Encoder.imputing(features, weight).filled(table)
+            left, reserves = set_aside(promises, splitter, filled)
+            counts = np.bincount(left.rows, left.counts, len(y)).astype(np.int64)
+        if tunes:
+            weight_of_a_case = splitter.units.weight_of_a_case
+        given = replace(given, weight=splitter.units.weight / weight_of_a_case * counts)
     merged, distinct = given.merged()
-    require_all_classes("sample_weight", labels, merged.y, merged.weight)
+    require_all_classes("What the guarantee leaves of the weight", labels, merged.y, merged.weight)
     encoder = encoder_for(settings, merged.table._features, merged.weight, not labels.are_many)
     encoder = replace(encoder, roles=roles)
     warn_of_odd_categories(features)
@@ -103,7 +134,18 @@ def read_training(
     if not labels.are_many:
         doubts.warn_of_weightings(settings, sample)
         doubts.warn_of_guessed_positive(settings.statement, settings.pos_label, labels, sample)
-    return Training(given, sample, distinct, encoder, labels, is_for_learning, reserves)
+    return Training(
+        given,
+        sample,
+        distinct,
+        encoder,
+        labels,
+        is_for_learning,
+        reserves,
+        counts,
+        groups,
+        weight_of_a_case,
+    )
 
 
 def warn_of_regions(
@@ -138,9 +180,13 @@ def _require_directions_on_features(statement: Statement, roles: Roles) -> None:
             )
 
 
-def read_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
-    """Each row's sample weight, of which one at least is above 0."""
+def read_weights(
+    sample_weight: ArrayLike | None, rows: int, counts: np.ndarray | None = None
+) -> np.ndarray:
+    """The weight of all each row's cases, of which one at least is above 0."""
     weight = check_sample_weight(sample_weight, rows)
+    if counts is not None:
+        weight = weight * counts
     if not weight.any():
         raise InputError("sample_weight is zero in every row, so there is nothing to learn from.")
     return weight

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import betainc, expit, logit, ndtr
+from scipy.special import expit, logit, ndtr
 
-from priorsvm._data.repeats import read_groups
+from priorsvm._language.region import Region
 from priorsvm._model.training import Training
 from priorsvm._objections.trends import trends
 from priorsvm._objections.witnesses import Witnesses
@@ -30,9 +29,7 @@ _HARMLESS_SLOPE = 0.05  # in log-odds, for a standard deviation of a column's ra
 _HARMLESS_EXCESS = 0.1  # in log-odds, past a bound
 
 
-def warn_if_contradicted(
-    statement: Statement, training: Training, groups: ArrayLike | None = None
-) -> None:
+def warn_if_contradicted(statement: Statement, training: Training) -> None:
     """Give a warning for each contradicted part, pointing at the caller of `fit`."""
     directions = list(dict.fromkeys(statement.all(Direction)))
     bounds = list(dict.fromkeys(statement.all(Bound)))
@@ -46,7 +43,8 @@ def warn_if_contradicted(
         oversampling = logit(training.sample.positive_share) - logit(statement.prevalence)
     hearing = _Hearing(
         statement=statement,
-        rows=Witnesses.of(training, read_groups(groups, len(training.given))),
+        training=training,
+        rows=Witnesses.of(training, training.sample.y > 0),
         label=repr(training.labels.positive_label),
         oversampling=oversampling,
         unlikely=_UNLIKELY / parts,
@@ -71,6 +69,7 @@ class _Hearing:
     """One-sided tests of a statement's parts on the training rows."""
 
     statement: Statement
+    training: Training
     rows: Witnesses
     label: str  # of the positive class
     oversampling: float  # the log-odds in these rows, less those in the population
@@ -98,9 +97,8 @@ class _Hearing:
                     yield direction.name, evidence
 
     def against_bound(self, bound: Bound) -> Iterator[_Objection]:
-        rows = self.rows.within(bound.region)
-        if self._falls_short(rows, bound.side, bound.risk):
-            yield bound.name, self._tally(rows)
+        if self._falls_short(bound.region, bound.side, bound.risk):
+            yield bound.name, self._tally(bound.region)
 
     def against_rule(self, rule: Assertion) -> Iterator[_Objection]:
         """A rule stands if its class is the likelier one there, or the cheaper one to decide on."""
@@ -115,22 +113,36 @@ class _Hearing:
         else:
             limit = np.nanmax(thresholds)
             needs = "at most"
-        if self._falls_short(rows, rule.label, limit):
-            yield rule.name, f"{self._tally(rows)}, where the rule needs {needs} {100 * limit:.3g}%"
+        if self._falls_short(rule.region, rule.label, limit):
+            yield (
+                rule.name,
+                f"{self._tally(rule.region)}, where the rule needs {needs} {100 * limit:.3g}%",
+            )
 
-    def _falls_short(self, rows: Witnesses, side: int, risk: float) -> bool:
-        """A binomial test of a floor (side 1) or a ceiling (−1), for counts that may be broken."""
-        supports = rows.positive == (side > 0)
-        supporting = rows.counts @ supports
-        opposing = rows.counts @ ~supports
+    def _falls_short(self, region: Region | None, side: int, risk: float) -> bool:
+        """A binomial test of a floor (side 1) or a ceiling (−1)."""
+        given = self.training.given
+        weight = given.weight * self._inside(region)
         least_share = expit(side * (logit(risk) + self.oversampling) - _HARMLESS_EXCESS)
-        return opposing > 0 and betainc(opposing, supporting + 1, 1 - least_share) < self.unlikely
+        opposing = weight * (given.y != side) * given.confidence  # in doubt, for the expert
+        chance = self.training.units.binomial_test(weight, opposing, 1 - least_share)
+        return chance < self.unlikely
 
-    def _tally(self, rows: Witnesses) -> str:
-        positives = rows.weight @ rows.positive
-        total = rows.weight.sum()
-        risk = self._percent(logit(min(positives / total, 1)))
-        return f"{positives:,.0f} of its {total:,.0f} rows are {self.label}, a risk of {risk}"
+    def _tally(self, region: Region | None) -> str:
+        units = self.training.units
+        inside = self._inside(region)
+        positive = inside & (units.outcome > 0)
+        share = (units.total_weight @ positive) / (units.total_weight @ inside)
+        return (
+            f"{units.counts @ positive:,} of its {units.counts @ inside:,} rows are {self.label}, "
+            f"a risk of {self._percent(logit(min(share, 1)))}"
+        )
+
+    def _inside(self, region: Region | None) -> np.ndarray:
+        """For each of the caller's rows."""
+        table = self.rows.table
+        inside = np.ones(len(table), bool) if region is None else region.contains(table)
+        return self.training.distinct.spread(inside) > 0
 
     def _percent(self, log_odds: float) -> str:
         """The risk in the population, for these log-odds in the rows."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from priorsvm._data.sampling import LEVEL
 from priorsvm._report.charts import Plot, rounded_up
-from priorsvm._report.estimates import LEVEL, Estimate
+from priorsvm._report.estimates import Estimate
 from priorsvm._report.trial import Trial
 
 _ROWS_IN_A_BIN = 50  # at least; fewer say little, and might give a row away
@@ -51,7 +52,8 @@ def calibration_of(trial: Trial) -> Calibration:
 
 def _places(trial: Trial) -> np.ndarray:
     """Each entry's bin. Bins weigh about the same, and equal risks stay together."""
-    evidence = trial.evidence(np.ones(len(trial.weight), bool))
+    rounds = trial.held.rounds
+    evidence = rounds.units.effective_size(rounds.by_row(trial.weight))
     count = int(np.clip(round(evidence) // _ROWS_IN_A_BIN, 1, _MOST_BINS))
     _, rank = np.unique(trial.risk, return_inverse=True)
     weight = np.bincount(rank, trial.weight)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from scipy.special import ndtri
 
-LEVEL = 0.95
+from priorsvm._data.sampling import LEVEL
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Estimate:
     @classmethod
     def of_share(cls, share: float, observations: float, level: float = LEVEL) -> Estimate:
         """Wilson's interval, which stays honest near 0 and 1."""
-        pull = normal_reach(level) ** 2 / observations
+        pull = ndtri((1 + level) / 2) ** 2 / observations
         middle = (share + pull / 2) / (1 + pull)
         margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
         return cls(share, max(middle - margin, 0.0), min(middle + margin, 1.0))
@@ -34,8 +34,3 @@ class Estimate:
         """The same share, in a population where its odds are so many times as high."""
         shares = self.value, self.low, self.high
         return Estimate(*(factor * share / (factor * share + 1 - share) for share in shares))
-
-
-def normal_reach(level: float = LEVEL) -> float:
-    """How many standard errors an interval reaches each way."""
-    return float(ndtri((1 + level) / 2))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorsvm._report.estimates import Estimate, normal_reach
+from priorsvm._report.estimates import Estimate
 from priorsvm._report.trial import Trial
 from priorsvm._statement.caps import MistakeLimit
 from priorsvm._statement.costs import CostTable
@@ -53,8 +53,6 @@ def outcome_of(trial: Trial) -> Outcome:
     costs = trial.judge.costs(trial.table)
     paid = costs.paid(positive, actions)
     no_model = best_without_a_model(trial, costs)
-    saved = no_model.paid - paid
-    error = max(trial.standard_error(saved), trial.error_between_folds(saved))
 
     def share(marked: np.ndarray) -> float:
         return float(trial.share @ marked)
@@ -71,7 +69,7 @@ def outcome_of(trial: Trial) -> Outcome:
         specificity=trial.rate(~flagged, among=~positive),
         cost=trial.mean_cost(paid),
         no_model=no_model,
-        saving=Estimate.around(trial.mean_cost(saved), normal_reach() * error),
+        saving=trial.cost_estimate(no_model.paid - paid),
     )
 
 

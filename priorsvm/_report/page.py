@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from priorsvm._data.sampling import SamplingUnits
 from priorsvm._evaluation.comparison import Comparison
-from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._report import wording
 from priorsvm._report.benefit import curve_of
 from priorsvm._report.calibration import calibration_of
@@ -34,16 +34,15 @@ _FILTERS = (
 
 @dataclass(frozen=True)
 class Census:
-    """How many of the caller's rows."""
+    """How many cases."""
 
     rows: float
     positives: float
     weight: float
 
     @classmethod
-    def of(cls, held: HeldOut, rows: np.ndarray) -> Census:
-        portion = held.portion[rows]
-        return cls(portion.sum(), portion @ held.positive[rows], held.weight[rows].sum())
+    def of(cls, units: SamplingUnits) -> Census:
+        return cls(units.counts.sum(), units.counts @ units.outcome, units.total_weight.sum())
 
 
 def render(comparison: Comparison) -> str:
@@ -51,6 +50,7 @@ def render(comparison: Comparison) -> str:
     held = comparison._held_out
     assert held is not None
     trial = Trial.of(held)
+    units = held.rounds.entries.units
     rule = rule_of(trial)
     threshold = rule.threshold.least if rule.threshold and rule.threshold.is_fixed else None
     ranking = ranking_of(comparison, held.model)
@@ -80,10 +80,11 @@ def render(comparison: Comparison) -> str:
         stated=stated_in(trial),
         checks=checks_of(trial),
         audit=comparison.audit,
-        whole=Census.of(held, np.arange(len(held.table))),
-        tested=Census.of(held, np.unique(held.rows)),
-        is_weighted=bool((held.weight != 1).any()),
-        is_repeated=held.passes > 1,
+        whole=Census.of(units),
+        tested=Census.of(held.rounds.units),
+        is_weighted=bool((units.weight != 1).any()),
+        groups=None if units.groups is None else len(np.unique(units.groups[units.counts > 0])),
+        is_repeated=held.rounds.passes > 1,
         rounds=len(comparison.folds),
         notes=held.notes,
     )

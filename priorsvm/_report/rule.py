@@ -124,7 +124,7 @@ def _threshold(trial: Trial, policy: Policy, band: Band) -> Threshold:
     inside = np.reshape([region.contains(held.table) for region in regions], (-1, len(start)))
     kinds, kind = np.unique(inside.T, axis=0, return_inverse=True)
     kind = kind.ravel()
-    rows = np.bincount(kind, held.portion)
+    rows = np.bincount(kind, held.counts)
     largest = sorted(np.argsort(-rows, kind="stable")[:_MOST_PLACES], reverse=True)
     places = [
         Place(
@@ -143,7 +143,7 @@ def _threshold(trial: Trial, policy: Policy, band: Band) -> Threshold:
         places=places if len(places) > 1 else [],
         unlisted=np.delete(rows, largest).sum(),
         is_set_by_place=all(np.ptp(start[kind == at]) == 0 for at in largest),
-        reversed_share=float(np.average(band.is_reversed, weights=held.portion)),
+        reversed_share=float(np.average(band.is_reversed, weights=held.counts)),
     )
 
 
@@ -157,7 +157,7 @@ def _steps(trial: Trial, names: list[str], bands: list[Band]) -> list[Step]:
             return Step(name, "", "", 0.0)
         start = percent(np.median(band.low[band.exists]))
         end = percent(np.median(band.high[band.exists]))
-        return Step(name, start, end, float(np.average(band.exists, weights=trial.held.portion)))
+        return Step(name, start, end, float(np.average(band.exists, weights=trial.held.counts)))
 
     def usual_start(action: int) -> float:
         band = bands[action]

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from priorsvm._data.repeats import observations
+from priorsvm._data.sampling import LEVEL
 from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.two_classes import two_class_policy
 from priorsvm._evaluation.held_out import HeldOut
-from priorsvm._report.estimates import LEVEL, Estimate
+from priorsvm._evaluation.noise import Losses
+from priorsvm._report.estimates import Estimate
 from priorsvm._report.wording import quoted
 
 
@@ -24,23 +25,20 @@ class Trial:
     judge: Policy  # whose costs are the stated ones, which a model's own need not be
     table: Table
     positive: np.ndarray
-    weight: np.ndarray  # the row's, divided among its entries: a reshuffle is no new evidence
-    grain: np.ndarray  # the weight of one of the row's independent observations
+    weight: np.ndarray  # in one pass
     share: np.ndarray  # of the population
 
     @classmethod
     def of(cls, held: HeldOut) -> Trial:
-        rows = held.rows
-        positive = held.positive[rows]
-        weight = held.weight[rows] / np.bincount(rows)[rows]
+        rounds = held.rounds
+        positive = rounds.entries.positive[rounds.rows]
         return cls(
             held=held,
             judge=two_class_policy(held.costs, True, held.policies[0].outcomes, held.table),
-            table=held.table[rows],
+            table=held.table[rounds.rows],
             positive=positive,
-            weight=weight,
-            grain=_grain(held)[rows],
-            share=held.costs.population_shares(positive, weight),
+            weight=rounds.weight,
+            share=held.costs.population_shares(positive, rounds.weight),
         )
 
     @property
@@ -81,7 +79,9 @@ class Trial:
         if not weight.any():
             return None
         share = float(np.average(marked, weights=weight))
-        return Estimate.of_share(share, self.evidence(among), level)
+        rounds = self.held.rounds
+        trials = rounds.units.binomial_size(rounds.by_row(weight), rounds.by_row(weight * marked))
+        return Estimate.of_share(share, trials, level)
 
     def positive_rate(self, among: np.ndarray, level: float = LEVEL) -> Estimate | None:
         """The positives' share among these entries, at the population's prevalence."""
@@ -90,39 +90,14 @@ class Trial:
             return rate
         return rate.with_odds_times(self._odds(self.share) / self._odds(self.weight))
 
-    def evidence(self, among: np.ndarray) -> float:
-        """How many equal, independent observations these entries are worth (Kish's formula)."""
-        weight = self.weight * among
-        return float(weight.sum() ** 2 / (weight @ self.grain))
-
     def mean_cost(self, paid: np.ndarray) -> float:
-        """The mean of the folds' means, as in the comparison's table."""
-        held = self.held
-        share = held.costs.population_shares(held.positive, held.weight)[held.rows]
-        return float(np.mean(np.bincount(held.fold, share * paid) / np.bincount(held.fold, share)))
+        """As in the comparison's table."""
+        return float(self.held.rounds.share @ paid)
 
-    def error_between_folds(self, paid: np.ndarray) -> float:
-        """Of `mean_cost`, from how the fits differ, as in the comparison's table; 0 for one fit."""
-        held = self.held
-        sizes = np.bincount(held.fold)
-        if len(sizes) == 1:
-            return 0.0
-        means = np.bincount(held.fold, self.share * paid) / np.bincount(held.fold, self.share)
-        overlap = np.mean(sizes / (len(held.table) - sizes))
-        return float(means.std(ddof=1) * np.sqrt(1 / len(sizes) + overlap))
-
-    def standard_error(self, values: np.ndarray) -> float:
-        """Of the mean of these values, from the luck of which rows are in the table."""
-        # A stated prevalence fixes the classes' shares, so only the spread within each counts.
-        stratum = self.positive * int(self.held.costs.prevalence is not None)
-        means = np.bincount(stratum, self.share * values) / np.bincount(stratum, self.share)
-        rows = self.held.rows
-        by_row = np.bincount(rows, self.share * (values - means[stratum]))
-        weight = self.held.weight[: len(by_row)]
-        grain = np.zeros(len(by_row))
-        grain[rows] = self.grain
-        counted = weight > 0
-        return float(np.sqrt(by_row[counted] ** 2 @ (grain[counted] / weight[counted])))
+    def cost_estimate(self, paid: np.ndarray) -> Estimate:
+        """`mean_cost`, with the interval that the comparison's table would give it."""
+        losses = Losses.of({"paid": paid}, self.held.rounds)
+        return Estimate.around(losses.mean.item(), losses.quantile * losses.error.item())
 
     def _odds(self, weight: np.ndarray) -> float:
         return float((weight @ self.positive) / (weight @ ~self.positive))
@@ -132,14 +107,3 @@ def names_of_actions(policy: Policy) -> list[str]:
     if policy.menu is None:
         return ["Not flagged", "Flagged"]
     return [quoted(name) for name in policy.action_names]
-
-
-def _grain(held: HeldOut) -> np.ndarray:
-    """A row is one observation, unless its weight is a count of several."""
-    rows = np.flatnonzero(held.weight)
-    weight = held.weight[rows]
-    signs = np.where(held.positive[rows], 1.0, -1.0)
-    counts = observations(held.table._features[rows], signs, weight)
-    grain = np.zeros(len(held.weight))
-    grain[rows] = weight / np.minimum(counts, np.maximum(weight, 1))
-    return grain

@@ -118,14 +118,14 @@ def _decided_again(
         return held.actions
     actions = np.empty_like(held.actions)
     for fold, fitted in enumerate(trial.policies):
-        entries = np.flatnonzero(held.fold == fold)
+        entries = np.flatnonzero(held.rounds.fold == fold)
         policy = changed(fitted)
         table = trial.table[entries]
         F = held.log_odds[entries]
         wanted = policy.actions(table, F)
         if held.capacity is not None:
             places = places_for(held.capacity, len(entries))
-            wanted = within(places, wanted, policy.expected_costs(table, F), policy.default_action)
+            wanted = within(places, wanted, policy.savings(table, F), policy.default_action)
         actions[entries] = wanted
     return actions
 

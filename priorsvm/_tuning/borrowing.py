@@ -9,23 +9,24 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.utils.validation import has_fit_parameter
 
-from priorsvm._data.distinct import Distinct, row_keys
+from priorsvm._data.checks import check_sample_weight
+from priorsvm._data.distinct import extremes_of, row_keys
 from priorsvm._data.ignoring import Ignore
-from priorsvm._data.intake import as_table
+from priorsvm._data.intake import as_frame, as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
-from priorsvm._data.repeats import read_groups, warn_if_weights_may_not_count
+from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
+from priorsvm._data.splits import IndexPair, Splitter, Subset
 from priorsvm._data.table import Table, TableLike
 from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Evidence
 from priorsvm._model import doubts
-from priorsvm._model.batch import Batch
 from priorsvm._model.borrowed import Intake, borrowed_F, take
 from priorsvm._model.cost_checks import check_costs
 from priorsvm._model.reserve import Reserve, pledging, set_aside
 from priorsvm._model.review import EVERYWHERE, ON_THE_TRAINING_ROWS, Review
+from priorsvm._model.routing import MetadataAdapter, fit_params
 from priorsvm._model.training import read_weights, require_all_classes
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap, MistakeLimit
@@ -34,12 +35,9 @@ from priorsvm._statement.promises import Promise
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm._statement.weightings import Prevalence
-from priorsvm._tuning.folds import own_folds
-from priorsvm._tuning.splits import Split, make_splits
 from priorsvm.exceptions import InfeasibleError, InputError
 
 _FOLDS = 5  # for calibration, and for the risks on which caps are met
-_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,51 +62,53 @@ class _Rows:
     table: Table
     y: np.ndarray  # as the caller gave it
     targets: np.ndarray
-    weight: np.ndarray
+    weight: np.ndarray  # of each of the row's cases
+    counts: np.ndarray
     groups: np.ndarray | None
 
-    def __getitem__(self, at: np.ndarray) -> _Rows:
-        groups = None if self.groups is None else self.groups[at]
-        features = take(self.features, at)
+    def take(self, part: Subset) -> _Rows:
+        at = part.rows
         return _Rows(
-            features, self.table[at], self.y[at], self.targets[at], self.weight[at], groups
+            features=take(self.features, at),
+            table=self.table[at],
+            y=self.y[at],
+            targets=self.targets[at],
+            weight=self.weight[at],
+            counts=part.counts,
+            groups=None if self.groups is None else self.groups[at],
         )
 
     @property
     def sample(self) -> Sample:
-        share = float(np.average(self.targets > 0, weights=self.weight))
-        return Sample(self.table, self.targets, self.weight, np.ones(len(self.y)), share)
+        weight = self.weight * self.counts
+        share = float(np.average(self.targets > 0, weights=weight))
+        return Sample(self.table, self.targets, weight, np.ones(len(self.y)), share)
 
-    def dealt(self, *telling_apart: np.ndarray) -> tuple[_Rows, list[Split]]:
-        """The same observations, and splits of them that owe nothing to their order or form.
+    def splitter(self, labels: Labels, has_counts: bool = True) -> Splitter:
+        """`has_counts` is false for the caller's own rows, if no counts came with them."""
+        units = SamplingUnits.of(
+            _comparable(self.features),
+            outcomes_of(self.targets),
+            self.weight,
+            self.counts if has_counts else None,
+            self.groups,
+            row_keys(self.table, extremes_of(self.table, self.counts)),
+        )
+        return Splitter(units, labels.outcomes)
 
-        Repeats and weights are kept together or shared among the folds, as in tuning.
-        """
-        features = None if self.groups is not None else _readable(self.features)
-        if features is None:
-            return self, make_splits(_FOLDS, outcomes_of(self.targets), self.groups)
-        warn_if_weights_may_not_count(features, self.targets, self.weight)
-        distinct = Distinct.of(features, self.weight, self.targets, *telling_apart)
-        first = distinct.first
-        folds = own_folds(_FOLDS, features[first], self.targets[first], distinct.weight)
-        held = np.array([fold.test for fold in folds])
-        pieces = np.argwhere(held)
-        weight = held[held > 0]
-        if (self.weight == 1).all():  # the classifier may take no weights
-            pieces = np.repeat(pieces, np.rint(weight).astype(int), axis=0)
-            weight = np.ones(len(pieces))
-        fold_of, row_of = pieces.T
-        are_held = [fold_of == fold for fold in range(len(folds))]
-        splits = [(np.flatnonzero(~is_held), np.flatnonzero(is_held)) for is_held in are_held]
-        return replace(self[first[row_of]], weight=weight), splits
+    def in_folds(self, labels: Labels) -> tuple[_Rows, list[IndexPair]]:
+        """The same cases, listed so that splits of whole rows share out any counts."""
+        listed, pairs = self.splitter(labels).expanded_folds(_FOLDS)
+        return self.take(listed), pairs
 
 
-def _readable(features: TableLike) -> Table | None:
-    """Another library may take values that a table does not, such as infinite ones."""
+def _comparable(features: TableLike) -> Table:
+    """A table in which equal rows are equal. Another library may take values that ours do not."""
     try:
         return as_table(features)
     except InputError:
-        return None
+        cells = as_frame(features).astype(str)
+        return as_table(cells.astype("category"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,12 @@ class Terms:
             raise InputError(f'{name} gives no risks. Make some with calibration="sigmoid".')
 
     def fit(
-        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        counts: ArrayLike | None,
     ) -> tuple[Borrowed, Policy, list[Review]]:
         """The function, its policy, and the records of `knowledge_`."""
         statement = self.statement
@@ -144,22 +149,32 @@ class Terms:
         table = intake.table(X, statement.columns)
         y = as_column(y, len(table))
         labels = Labels.of_any(distinct_labels(y), self.pos_label)
-        weight = read_weights(sample_weight, len(y))
+        counts = read_counts(counts, len(y))
+        weight = check_sample_weight(sample_weight, len(y))
         given = _Rows(
-            intake.features(X), table, y, labels.targets(y), weight, read_groups(groups, len(y))
+            features=intake.features(X),
+            table=table,
+            y=y,
+            targets=labels.targets(y),
+            weight=weight,
+            counts=(weight > 0) * (1 if counts is None else counts),
+            groups=read_groups(groups, len(y)),
         )
-        require_all_classes("sample_weight", labels, given.targets, weight)
+        require_all_classes(
+            "sample_weight", labels, given.targets, read_weights(weight, len(y), counts)
+        )
         policy = policy_for(statement, True, labels, table)
         self._warn_of_slips(policy, labels, given.sample)
         clamp = Clamp.of(statement, table, table._orders)
         if found := clamp.contradictions(table):
             raise InfeasibleError(" ".join(found))
 
-        rows, reserves = self._set_aside(given)
+        has_counts = counts is not None
+        rows, reserves = self._set_aside(given, labels, has_counts)
         shift = 0.0
         if statement.prevalence is not None:
             shift = logit(statement.prevalence) - logit(rows.sample.positive_share)
-        borrowed = Borrowed(intake, self._fitted(rows), labels, shift, clamp)
+        borrowed = Borrowed(intake, self._fitted(rows, labels, has_counts), labels, shift, clamp)
         policy, capped = self._capped(policy, borrowed, rows)
         policy, promised = pledging(
             policy, reserves, lambda at: borrowed(take(given.features, at), table[at]), table
@@ -177,33 +192,30 @@ class Terms:
         if not labels.are_many:
             doubts.warn_of_guessed_positive(self.statement, self.pos_label, labels, sample)
 
-    def _set_aside(self, given: _Rows) -> tuple[_Rows, list[Reserve]]:
+    def _set_aside(
+        self, given: _Rows, labels: Labels, has_counts: bool
+    ) -> tuple[_Rows, list[Reserve]]:
         """The rows to learn from, and those on which the promises rest."""
         promises = list(dict.fromkeys(self.statement.all(Promise)))
-        if not promises:
-            return given[np.flatnonzero(given.weight)], []
-        batch = Batch(as_table(given.features), given.targets, given.weight, np.ones(len(given.y)))
-        left, reserves = set_aside(promises, batch, given.table, given.groups)
-        # Repeats share what is left of them. Whole rows suit a classifier that takes no weights.
-        by_repeats = np.argsort(batch.merged()[1].home, kind="stable")
-        weight = np.empty(len(batch))
-        weight[by_repeats] = np.diff(
-            np.floor(np.cumsum(left.weight[by_repeats]) + _ROUNDING), prepend=0
-        )
-        return replace(given, weight=weight)[np.flatnonzero(weight)], reserves
+        if self.calibration or self.statement.all(MistakeLimit):
+            left, reserves = set_aside(promises, given.splitter(labels, has_counts), given.table)
+            return given.take(left), reserves
+        rows = np.flatnonzero(given.counts)
+        return given.take(Subset(rows, given.counts[rows])), []
 
-    def _fitted(self, rows: _Rows) -> BaseEstimator:
+    def _fitted(self, rows: _Rows, labels: Labels, has_counts: bool = True) -> BaseEstimator:
         classifier = clone(self.estimator)
         if self.calibration:
-            rows, splits = rows.dealt()
+            rows, splits = rows.in_folds(labels)
+        per_row = fit_params(
+            classifier, rows.weight, rows.counts if has_counts else None, rows.groups
+        )
+        if self.calibration:
+            if per_row:
+                classifier = MetadataAdapter(classifier)
+                per_row = {"sample_weight": rows.sample.weight, "counts": rows.counts}
+                per_row |= {} if rows.groups is None else {"groups": rows.groups}
             classifier = CalibratedClassifierCV(classifier, method=self.calibration, cv=splits)
-        per_row = {}
-        if rows.groups is not None and has_fit_parameter(classifier, "groups"):
-            per_row["groups"] = rows.groups
-        if (rows.weight != 1).any():
-            if not has_fit_parameter(self.estimator, "sample_weight"):
-                raise InputError(f"{type(self.estimator).__name__} takes no sample_weight.")
-            per_row["sample_weight"] = rows.weight
         try:
             return classifier.fit(rows.features, rows.y, **per_row)
         except ValueError as error:
@@ -219,20 +231,21 @@ class Terms:
         caps = self.statement.all(Cap)
         if not caps:
             return policy, []
-        rows, splits = rows.dealt(row_keys(rows.table).astype(float))
+        rows, splits = rows.in_folds(fitted.labels)
         sample = rows.sample
         for cap in caps:
             cap.knowledge(sample)  # refuses one that no row can break
         held_out = np.empty(len(rows.y))
         for train, test in splits:
-            on_fold = replace(fitted, classifier=self._fitted(rows[train]))
+            seen = rows.take(Subset(train, rows.counts[train]))
+            on_fold = replace(fitted, classifier=self._fitted(seen, fitted.labels))
             held_out[test] = on_fold(take(rows.features, test), rows.table[test])
         trained = fitted(rows.features, rows.table)
         policy = policy.meeting(caps, [Evidence(sample, trained), Evidence(sample, held_out)])
 
         def rate(cap: Cap, F: np.ndarray) -> float:
             mistaken = policy.flags(rows.table, F) != (cap.label > 0)
-            return float(np.average(mistaken, weights=rows.weight * cap.counts(sample)))
+            return float(np.average(mistaken, weights=sample.weight * cap.counts(sample)))
 
         reviews: list[Review] = [
             {

@@ -14,6 +14,7 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.table import Table
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings
+from priorsvm._model.training import Training
 from priorsvm._statement.directions import Direction, DirectionKnowledge
 from priorsvm._statement.records import Price
 from priorsvm._statement.rules import WholeRule
@@ -84,14 +85,15 @@ def _listed(name: str, values: Sequence[Item]) -> list[Item]:
     return list(values)
 
 
-def given_Cs(given: Sequence[float]) -> list[float]:
-    """The caller's values of C, checked and rising."""
-    return sorted(check_number("Each of Cs", C, above=0) for C in _listed("Cs", given))
+def C_for_given_weights(C: float, training: Training) -> float:
+    """The C that goes with the caller's weights as this one does with the rescaled ones."""
+    return float(f"{C / training.weight_of_a_case:.12g}")
 
 
 def _Cs(plan: Plan, given: Sequence[float] | None, is_learned: bool) -> list[float]:
     if given is not None:
-        return given_Cs(given)
+        Cs = (check_number("Each of Cs", C, above=0) for C in _listed("Cs", given))
+        return sorted(C * plan.training.weight_of_a_case for C in Cs)
     mean_weight = plan.bare.rows.cost @ plan.is_training_row / plan.training.sample.weight.sum()
     usual = _LOGISTIC_CS if plan.bare.loss.gives_risks else _HINGE_CS
     return [C / mean_weight for C in (_LEARNED_CS if is_learned else usual)]

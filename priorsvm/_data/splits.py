@@ -1,0 +1,241 @@
+"""The one splitter. A row, its copies and its group are never on both sides of a split.
+
+Only the cases of a row with a count are shared out. No split depends on the order of the rows, or
+on the units of the columns or the weights.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator, check_cv
+
+from priorsvm._data.checks import check_count, is_count, listing
+from priorsvm._data.sampling import SamplingUnits
+from priorsvm._data.table import TableLike
+from priorsvm.exceptions import InputError
+
+IndexPair: TypeAlias = tuple[np.ndarray, np.ndarray]  # a split, as scikit-learn gives it
+CV: TypeAlias = int | BaseCrossValidator | Iterable[IndexPair]
+
+_MOST_LOTS = 100_000  # of one class; more counted cases are dealt several at a time
+
+
+class Subset(NamedTuple):
+    """Positions of rows, and how many of each one's cases."""
+
+    rows: np.ndarray
+    counts: np.ndarray
+
+
+class Split(NamedTuple):
+    train: Subset
+    test: Subset
+
+
+class Lots(NamedTuple):
+    """The rows, with those of several units cut into one entry for each."""
+
+    rows: np.ndarray
+    counts: np.ndarray
+    unit: np.ndarray  # numbered from 0, without gaps
+
+
+@dataclass(frozen=True, eq=False)
+class Splitter:
+    """Splits of one table. `classes` names the outcomes, for messages."""
+
+    units: SamplingUnits
+    classes: np.ndarray
+
+    def __post_init__(self) -> None:
+        if self.units.weights_may_be_counts:
+            raise InputError(
+                "sample_weight looks like the counts of a frequency table, but a weight only says "
+                "how much a row matters. If each row stands for that many cases, pass them as "
+                "counts= (--count) instead. If each row is one case, add counts=1 (--count with a "
+                "column of ones)."
+            )
+
+    def splits(self, cv: CV, X: TableLike, seed: int = 0) -> list[Split]:
+        """What `cv` describes: a number of folds, a scikit-learn splitter or a list of splits."""
+        return (
+            self.folds(check_count("cv", cv, at_least=2), seed)
+            if is_count(cv)
+            else self._given(cv, X)
+        )
+
+    def folds(self, wanted: int, seed: int = 0) -> list[Split]:
+        """Stratified folds: as many as wanted, or as the rarest class can fill."""
+        fold = self._fold_of_lots(wanted, seed)
+        return self._usable([self.holding_out(fold == at) for at in range(fold.max() + 1)])
+
+    def expanded_folds(self, wanted: int) -> tuple[Subset, list[IndexPair]]:
+        """The folds for scikit-learn: rows, listed once for each fold that has cases of them."""
+        tests = [split.test for split in self.folds(wanted)]
+        rows, counts = map(np.concatenate, zip(*tests, strict=True))
+        fold = np.repeat(np.arange(len(tests)), [len(test.rows) for test in tests])
+        pairs = [
+            (
+                np.flatnonzero((fold != at) & ~self._are_copies(rows, test.rows)),
+                np.flatnonzero(fold == at),
+            )
+            for at, test in enumerate(tests)
+        ]
+        return Subset(rows, counts), pairs
+
+    def holdout(self, share: float, seed: int = 0) -> list[Split]:
+        """One stratified split, which tests on this share of the units."""
+        place = self._stratified_places(seed)
+        units = place.max() + 1
+        held = np.clip(round(share * units), 1, units - 1)
+        is_held = np.diff((np.arange(units + 1) * held + units // 2) // units) > 0
+        return self._usable([self.holding_out(is_held[place])])
+
+    def by_time(self, times: np.ndarray, shares: np.ndarray, seed: int = 0) -> list[Split]:
+        """Cut at these shares of the weight, and test each stretch on all before it.
+
+        Equal times stay together. A group with rows on both sides keeps one side, by lot.
+        """
+        units = self.units
+        rows = self._shuffled_rows[np.argsort(times[self._shuffled_rows], kind="stable")]
+        moments, moment = np.unique(times[rows], return_inverse=True)
+        if len(moments) < 2:
+            raise InputError("All rows have the same time, so none comes after another.")
+        up_to = np.cumsum(np.bincount(moment, units.total_weight[rows]))
+        distances = np.abs(up_to[:-1] / up_to[-1] - shares[:, None]).round(9)
+        cuts = np.unique(distances.argmin(axis=1))
+        stretch = np.searchsorted(cuts, moment)
+        random = np.random.default_rng(seed)
+        splits = []
+        for at in range(1, len(cuts) + 1):
+            train, test = rows[stretch < at], rows[stretch == at]
+            if units.groups is not None:
+                on_both = random.permutation(np.intersect1d(units.unit[train], units.unit[test]))
+                train = train[~np.isin(units.unit[train], on_both[::2])]
+                test = test[~np.isin(units.unit[test], on_both[1::2])]
+            splits.append(self._of_whole_rows(train, test))
+        return self._usable(splits)
+
+    def holding_out(self, is_held: np.ndarray) -> Split:
+        """The split that tests on these of the `lots`, which must be whole units."""
+        lots = self.lots
+        held = np.zeros(len(self.units.counts), np.int64)
+        np.add.at(held, lots.rows[is_held], lots.counts[is_held])
+        left = self.units.counts - held
+        rows = self._shuffled_rows
+        test = rows[held[rows] > 0]
+        train = rows[(left[rows] > 0) & ~self._are_copies(rows, test)]
+        return Split(Subset(train, left[train]), Subset(test, held[test]))
+
+    @cached_property
+    def lots(self) -> Lots:
+        units = self.units
+        rows = self._sorted_rows
+        counts, outcome = units.counts[rows], units.outcome[rows]
+        is_divisible = units.is_divisible[rows]
+        size = np.ceil(np.bincount(outcome, counts * is_divisible) / _MOST_LOTS).astype(np.int64)
+        size = np.where(is_divisible, size[outcome], counts)
+        number = -(-counts // size)
+        lot_counts = np.repeat(size, number)
+        lot_counts[np.cumsum(number) - 1] -= number * size - counts
+        _, unit = np.unique(units.unit[rows], return_inverse=True)
+        if is_divisible.any():  # then there are no groups, and units rise along the rows
+            is_new = np.diff(np.repeat(unit, number), prepend=-1) > 0
+            unit = np.cumsum(is_new | np.repeat(is_divisible, number)) - 1
+        return Lots(np.repeat(rows, number), lot_counts, unit)
+
+    def _fold_of_lots(self, wanted: int, seed: int) -> np.ndarray:
+        units_by_class = self._units_by_class
+        rarest = int(units_by_class.argmin())
+        if units_by_class[rarest] < 2:
+            noun = "distinct rows" if self.units.groups is None else "groups"
+            raise InputError(
+                f"Cross-validation needs each class in at least two {noun}, but "
+                f"{listing([self.classes[rarest]])} is in {units_by_class[rarest]}. Add data, or "
+                "fit PriorSVC without tuning."
+            )
+        return self._stratified_places(seed) % min(wanted, units_by_class[rarest])
+
+    def _stratified_places(self, seed: int) -> np.ndarray:
+        """For each lot, its unit's place in a shuffle that is sorted by class and rough weight.
+
+        Taking every k-th place then balances both. A unit goes by the rarest class in it.
+        """
+        lots = self.lots
+        weight = np.bincount(lots.unit, self.units.weight[lots.rows] * lots.counts)
+        octave = np.floor(np.log2(weight / weight.max()) + 0.49)  # round ratios are off the edges
+        rarity = np.argsort(np.argsort(self._units_by_class, kind="stable"))
+        stratum = np.full(len(weight), len(rarity))
+        np.minimum.at(stratum, lots.unit, rarity[self.units.outcome[lots.rows]])
+        shuffle = np.random.default_rng(seed).random(len(weight))
+        return np.argsort(np.lexsort((shuffle, octave, stratum)))[lots.unit]
+
+    @cached_property
+    def _units_by_class(self) -> np.ndarray:
+        classes = len(self.classes)
+        pairs = np.unique(self.lots.unit * classes + self.units.outcome[self.lots.rows])
+        return np.bincount(pairs % classes, minlength=classes)
+
+    @cached_property
+    def _sorted_rows(self) -> np.ndarray:
+        rows = np.argsort(self.units.rank)
+        return rows[self.units.counts[rows] > 0]
+
+    @cached_property
+    def _shuffled_rows(self) -> np.ndarray:
+        """The order in which a model gets its rows, since another library's may depend on it."""
+        return np.random.default_rng(0).permutation(self._sorted_rows)
+
+    def _given(self, cv: CV, X: TableLike) -> list[Split]:
+        """The caller's own splits."""
+        units = self.units
+        if units.is_divisible.any():
+            raise InputError(
+                "cv gives splits of whole rows, which cannot share out the cases of counts. Give "
+                "cv a number of folds, or give groups as well."
+            )
+        try:
+            given = list(check_cv(cv, classifier=True).split(X, units.outcome, units.groups))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"cv cannot split the rows: {error}") from None
+        rows = np.arange(len(units.outcome))  # indexing these turns masks and lists into positions
+        pairs = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in given]
+        if units.groups is not None and any(
+            np.isin(units.groups[test], units.groups[train]).any() for train, test in pairs
+        ):
+            raise InputError(
+                "cv puts rows of one group on both sides of a split. Use a number, or a group "
+                "splitter."
+            )
+        return self._usable([self._of_whole_rows(*pair) for pair in pairs])
+
+    def _of_whole_rows(self, train: np.ndarray, test: np.ndarray) -> Split:
+        """The split without the training rows that are copies of its test rows."""
+        counts = self.units.counts
+        test = test[counts[test] > 0]
+        train = train[(counts[train] > 0) & ~self._are_copies(train, test)]
+        return Split(Subset(train, counts[train]), Subset(test, counts[test]))
+
+    def _are_copies(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Whether each row is one of the others or a copy of one, and cannot be shared out."""
+        case = self.units.case
+        return np.isin(case[rows], case[others]) & ~self.units.is_divisible[rows]
+
+    def _usable(self, splits: list[Split]) -> list[Split]:
+        splits = [split for split in splits if len(split.test.rows)]
+        if not splits:
+            raise InputError("No split has a row to test on. Check cv, holdout and the weights.")
+        for train, _ in splits:
+            seen = np.bincount(self.units.outcome[train.rows], minlength=len(self.classes))
+            if not seen.all():
+                raise InputError(
+                    f"A split leaves {len(train.rows):,} training rows, and none of the class "
+                    f"{listing([self.classes[seen.argmin()]])}, once copies and groups of the test "
+                    "rows are kept out. Use fewer folds, stratified ones, or a smaller holdout."
+                )
+        return splits
