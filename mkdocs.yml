@@ -17,6 +17,7 @@ nav:
       - schemes.md
       - rules.md
       - checking.md
+      - weights.md
       - tuning.md
       - solvers.md
       - modelling.md

@@ -261,7 +261,13 @@ def regression(printed, names):
     assert (pd.crosstab(names["ring"], names["clusters"].labels_).max() == 200).all()
 
 
+def weights(printed, names):
+    risks = names["model"].predict_proba(names["X"][:4])[:, 1]
+    assert np.allclose(risks, [0.1, 0.3, 0.2, 0.8], atol=0.02)
+
+
 FACTS = {
+    "weights.md": weights,
     "regression.md": regression,
     "comparing.md": comparing,
     "checking.md": checking,
