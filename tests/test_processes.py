@@ -73,6 +73,66 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 @posix
+def test_clarabel_after_a_fork():
+    code = (
+        SETUP.format(rows=300)
+        + """
+import os, signal
+def fit():
+    return priorsvm.PriorSVC(solver="clarabel").fit(X, y).objective_
+first = fit()
+if not os.fork():
+    signal.alarm(60)
+    os._exit(int(fit() != first))
+print(os.wait()[1])
+"""
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"0"
+
+
+@posix
+@pytest.mark.parametrize(
+    ("solver", "rows", "in_its_log"),
+    [("clarabel", 1000, b"\n  1 "), ("osqp", 600, b"\n   1 "), ("ecos", 400, b"\n 1 ")],
+    ids=["clarabel", "osqp", "ecos"],
+)
+def test_ctrl_c_stops_a_cvxpy_solver_and_nothing_is_retried(solver, rows, in_its_log):
+    """The signal is sent when the solver's log shows its first iteration."""
+    pytest.importorskip(solver)
+    code = (
+        SETUP.format(rows=rows)
+        + f"""
+import signal
+from priorsvm._problem import conic
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for options in conic.OPTIONS["{solver}"]:
+    options["verbose"] = True
+from cvxpy.reductions.solvers.solving_chain import SolvingChain
+solve = SolvingChain.solve_via_data
+def with_a_log(chain, *given, solver_opts):
+    return solve(chain, *given, verbose=solver_opts.pop("verbose"), solver_opts=solver_opts)
+SolvingChain.solve_via_data = with_a_log
+try:
+    priorsvm.PriorSVC(C=1e4, solver="{solver}").fit(X, y)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    )
+    with subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE) as child:
+        try:
+            log = b""
+            while in_its_log not in log and child.poll() is None:
+                log += child.stdout.read1()
+            child.send_signal(signal.SIGINT)
+            log += child.communicate(timeout=60)[0]
+        finally:
+            child.kill()
+    assert log.endswith(b"stopped\n"), log.decode()
+    assert log.count(in_its_log) == 1
+    assert b"CallbackTerminated" in log or b"interrupted" in log.lower(), log.decode()
+
+
+@posix
 def test_ctrl_c_stops_a_fit_that_shows_progress():
     code = (
         SETUP.format(rows=50_000)
