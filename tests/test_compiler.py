@@ -84,3 +84,50 @@ print(json.dumps([*fits, ["stream", stream.decision_function(X).std()]]))
 """
     expected = [[solver, pytest.approx(value, rel=1e-6)] for solver, value in output_of(code)]
     assert output_of(code, NUMBA_DISABLE_JIT="1") == expected
+
+
+CACHED = """
+from priorsvm._runtime.simd import compiled
+
+@compiled
+def inner(x):
+    return x + {step}
+
+@compiled
+def outer(x):
+    return 2 * inner(x)
+"""
+# Files cannot grow beyond this many bytes, as on a disk that is nearly full.
+LITTLE_ROOM = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0}))\n"
+
+
+def value_and_cache_hits(folder, before=""):
+    code = f"""
+import sys
+sys.dont_write_bytecode = True
+sys.path.insert(0, {str(folder)!r})
+from cached import outer
+{before}
+print([outer(1), outer.stats.cache_hits.total()])
+"""
+    return output_of(code)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on file sizes")
+@pytest.mark.parametrize("room", [0, 3000], ids=["for nothing", "for the index alone"])
+def test_a_cache_without_room_is_done_without_and_leaves_no_old_code(tmp_path, room):
+    (tmp_path / "cached.py").write_text(CACHED.format(step=1))
+    assert value_and_cache_hits(tmp_path) == [4, 0]
+    (tmp_path / "cached.py").write_text(CACHED.format(step=10))
+    assert value_and_cache_hits(tmp_path, LITTLE_ROOM.format(room)) == [22, 0]
+    assert value_and_cache_hits(tmp_path) == [22, 0]
+
+
+@pytest.mark.parametrize(("files", "bytes_left"), [("*.nbi", 0), ("*.nbc", 100)])
+def test_a_damaged_cache_is_replaced(tmp_path, files, bytes_left):
+    (tmp_path / "cached.py").write_text(CACHED.format(step=1))
+    value_and_cache_hits(tmp_path)
+    for path in tmp_path.rglob(files):
+        os.truncate(path, bytes_left)
+    assert value_and_cache_hits(tmp_path) == [4, 0]
+    assert value_and_cache_hits(tmp_path) == [4, 1]

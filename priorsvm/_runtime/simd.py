@@ -12,12 +12,14 @@ which takes its place if numba is switched off. A register is then a whole row o
 import math
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
@@ -43,12 +45,37 @@ _EXP2_DEGREE = {32: 5, 64: 11}  # enough for the type's precision; odd, so that 
 _LEAST_EXPONENT = {32: -60.0, 64: -300.0}  # keeps results and their products from subnormals
 
 
+class _OptionalCache(FunctionCache):
+    """What `cache=True` installs, except that a full disk or a damaged file is no error.
+
+    numba has no public setting for that. A failure empties the index, which could otherwise
+    name a damaged file, or one left by older source.
+    """
+
+    def load_overload(self, signature: _Signature, context: _Context) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            self.flush()
+            return None
+
+    def save_overload(self, signature: _Signature, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except Exception:  # saving reads the index too
+            self.flush()
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            super().flush()
+
+
 def compiled(function: Function) -> Function:
-    """Compile without the GIL, cached on disk wherever a cache can be written."""
-    try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:
-        return numba.njit(function, nogil=True, error_model="numpy")
+    """Compile without the GIL, cached on disk as far as the disk allows."""
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # no folder can be written
+        dispatcher._cache = _OptionalCache(function)
+    return dispatcher
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
