@@ -121,7 +121,9 @@ def plot_boundary(
         handles.append(Patch(color=_GREY, label="region"))
     if X is not None and y is not None:
         handles += _draw_rows(ax, rows, np.asarray(y) == _positive_label(model))
-    ax.set(xlabel=rows.columns[0], ylabel=vertical, xlim=box[0])
+    ax.set_xlabel(rows.columns[0], parse_math=False)
+    ax.set_ylabel(vertical, parse_math=False)
+    ax.set_xlim(box[0])
     ax.locator_params(nbins=5)
     ax.legend(
         handles=handles, fontsize="small", loc="lower right" if len(box) == 1 else "upper right"
@@ -256,21 +258,25 @@ def plot_convergence(
     summary = study.summary()
     check_choice("measure", measure, [name for name in summary if f"{name}_se" in summary])
     ax = _given_or_new(ax)
+    lines = []
     by_scheme = summary.groupby("scheme", sort=False)
     for (name, rows), colour, marker in zip(by_scheme, cycle(_COLOURS), cycle(_MARKERS)):
         m = rows.index.get_level_values("m")
         mean = rows[measure]
         error = rows[f"{measure}_se"].fillna(0)
-        plain_name = str(name).replace("$", r"\$")  # or matplotlib would read it as mathematics
-        ax.plot(m, mean, color=colour, marker=marker, ms=5, label=plain_name)
+        lines += ax.plot(m, mean, color=colour, marker=marker, ms=5, label=str(name))
         lower = np.maximum(mean - error, mean / _DEEPEST_BAND)
         ax.fill_between(m, lower, mean + error, color=colour, alpha=0.2, lw=0)
         limit = rows["limit"].iloc[0]
         if measure == "excess_utility" and limit > _NO_LIMIT:
             ax.axhline(limit, color=colour, ls=":", lw=1)
     label = _MEASURES.get(measure, measure.replace("distance_", "disagreement with "))
-    ax.set(xscale="log", yscale="log", xlabel="training rows m", ylabel=label)
-    ax.legend(fontsize="small")
+    ax.set(xscale="log", yscale="log", xlabel="training rows m")
+    ax.set_ylabel(label, parse_math=False)
+    # The names go in afterwards, since a legend leaves out any that start with an underscore.
+    legend = ax.legend(lines, [""] * len(lines), fontsize="small")
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)
     return ax
 
 
