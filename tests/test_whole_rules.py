@@ -124,3 +124,31 @@ def test_nothing_overrules_it_in_silence():
         model.predict(X, costs=rule + make_scheme("lin", fp_cost=2))
     with pytest.raises(InputError, match="would overrule"):
         model.set_params(scheme=rule + make_scheme("risk", region="b > 1", at_most=0.3)).fit(X, Y)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e15, 1e30])
+def test_the_unit_of_the_columns_changes_no_region(unit):
+    """The second piece is empty, and would otherwise bind the coefficient of b."""
+    region = f"a >= {-unit} and b >= {unit} or {-unit} <= a <= {-2 * unit}"
+    model = PriorSVC(whole(region), kernel="linear", tol=1e-7).fit(X * unit, Y)
+    objective, _ = transcription(X, [(-1, 1)], [(1, 0), (0, 1)])
+    assert model.objective_ == pytest.approx(objective, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "region",
+    [
+        "1e-12 * a >= 1e-12 and 1e20 * b >= 0",
+        "1 <= a <= 1e15 and b >= 0",
+        "1 <= a and 0 <= b < 1e18",
+    ],
+)
+def test_numbers_of_any_size_in_a_region(region):
+    model = PriorSVC(whole(region), kernel="linear", tol=1e-7).fit(X, Y)
+    objective, _ = transcription(X, [(1, 0)], [(1, 0), (0, 1)])
+    assert model.objective_ == pytest.approx(objective, rel=1e-5)
+
+
+def test_a_limit_beyond_computing_is_not_called_empty():
+    with pytest.raises(InputError, match="too far from the data"):
+        PriorSVC(whole("a >= 1e25 and b >= 0"), kernel="linear").fit(X, Y)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import linprog
+from scipy.stats import median_abs_deviation
 
 from priorsvm._data.table import Table
 from priorsvm._language.meaning import Columns, value_of
@@ -18,7 +19,8 @@ from priorsvm._language.syntax import GAP_TESTS, Node
 from priorsvm.exceptions import RuleError
 
 MOST_PIECES = 2000
-_INFEASIBLE = 2  # linprog's status
+_FARTHEST = 1e19  # spreads of the data; HiGHS takes 1e20 for infinity
+_TOUCHING = 1e-7  # limits that miss each other by fewer spreads are taken to meet
 
 Item = TypeVar("Item")
 Affine = np.ndarray  # a factor for each of the rule's numeric columns, and then a constant
@@ -54,16 +56,32 @@ class Piece:
             choices[name] = choices.get(name, Choice()) & choice
         return Piece(self.limits + other.limits, choices)
 
-    @property
-    def is_empty(self) -> bool:
+    def is_empty(self, spreads: np.ndarray) -> bool:
+        """Whether the limits contradict each other. Each numeric column is measured in its spread.
+
+        linprog gives one status both to an infeasible problem and to one that HiGHS rejects. So it
+        is asked how far the limits must give way, which always has an answer.
+        """
         if any(not (choice.values or choice.are_excluded) for choice in self.choices.values()):
             return True
         if not self.limits:
             return False
-        limits = np.array(self.limits)
-        bounds = [(None, None)] * (limits.shape[1] - 1) + [(1, 1)]
-        nothing = np.zeros(limits.shape[1])
-        return linprog(nothing, limits, np.zeros(len(limits)), bounds=bounds).status == _INFEASIBLE
+        limits = np.array(self.limits) * np.append(spreads, 1)
+        sizes = np.abs(limits[:, :-1]).max(axis=1, initial=0)
+        if (limits[sizes == 0, -1] > 0).any():
+            return True
+        limits = limits[sizes > 0] / sizes[sizes > 0, None]
+        if not (np.abs(limits[:, -1]) < _FARTHEST).all():
+            raise RuleError("a limit lies too far from the data to compute with")
+        give = linprog(
+            c=np.append(np.zeros(len(spreads)), 1),
+            A_ub=np.column_stack([limits[:, :-1], -np.ones(len(limits))]),
+            b_ub=-limits[:, -1],
+            bounds=[*[(None, None)] * len(spreads), (0, None)],
+        )
+        if not give.success:
+            raise RuleError("its limits differ too much in size to compute with")
+        return give.fun > _TOUCHING
 
 
 def pieces_of(region: Region, table: Table) -> tuple[list[str], list[Piece]]:
@@ -72,13 +90,19 @@ def pieces_of(region: Region, table: Table) -> tuple[list[str], list[Piece]]:
         raise RuleError('points="all" needs the region as a rule, and not as a function.')
     region._truth(table[:1])  # refuses a rule that does not suit the columns
     numeric = [name for name in region.columns if name not in table._texts]
+    spreads = np.array([_spread(table[name]) for name in numeric])
     try:
         pieces = _Splitter(numeric).pieces(region._tree_for(table))
+        return numeric, [piece for piece in pieces if not piece.is_empty(spreads)]
     except RuleError as error:
         raise RuleError(
             f'points="all" cannot take the rule {region.rule!r}: {error}. Give a number of points.'
         ) from None
-    return numeric, [piece for piece in pieces if not piece.is_empty]
+
+
+def _spread(values: np.ndarray) -> float:
+    """The median absolute deviation of the distinct values, or 1 if there is only one."""
+    return median_abs_deviation(np.unique(values), nan_policy="omit") or 1.0
 
 
 _Case = tuple[Piece, Affine]  # a quantity is this affine function within this piece

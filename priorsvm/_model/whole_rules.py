@@ -115,7 +115,9 @@ def _encoded_limits(piece: Piece, names: list[str], encoder: Encoder) -> np.ndar
     limits[:, columns] = raw[:, :-1] * encoder.scale[columns]
     limits[:, -1] = raw[:, -1] + raw[:, :-1] @ encoder.centre[columns]
     lengths = np.linalg.norm(limits[:, :-1], axis=1, keepdims=True)
-    return np.divide(limits, lengths, np.zeros_like(limits), where=lengths > 0)
+    # A far limit that the data is within would magnify the rounding in its multiplier.
+    sizes = np.maximum(lengths, -limits[:, -1:])
+    return np.divide(limits, sizes, np.zeros_like(limits), where=lengths > 0)
 
 
 def _allowed_categories(pieces: list[Piece], encoder: Encoder) -> tuple[Matrix, np.ndarray, Matrix]:
