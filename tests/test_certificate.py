@@ -111,7 +111,7 @@ def test_the_objective_is_that_of_the_returned_function(length):
 
             return [Knowledge("flat", np.vstack([X + step, X - step]), penalty)]
 
-    model = PriorSVC(Flat(), gamma=1, standardize=False).fit(X, Y)
+    model = PriorSVC(Flat(), gamma=1, standardize=False, max_iter=200).fit(X, Y)
     F = model.decision_function
     slope = (F(X + step) - F(X - step)) / (2 * length)
     true = rkhs_norm(model) ** 2 / 2 + np.maximum(0, 1 - Y * F(X)).sum() + 10 * slope @ slope

@@ -13,10 +13,11 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.svm import SVC
 
 from priorsvm import PriorSVC, make_scheme
+from priorsvm._decisions.choice import CostTable, idle_actions
 from priorsvm._problem.certificate import best_offset
 from priorsvm._problem.definition import Problem, Rows
 from priorsvm._problem.losses import Hinge
-from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.exceptions import InfeasibleError, InputError, SolverError
 from priorsvm.kernels import Linear
 
 
@@ -314,10 +315,29 @@ def test_the_gap_allows_for_an_enormous_optimal_offset(solver):
     assert model.objective_ * (1 - model.duality_gap_) <= optimum * (1 + 1e-6)
 
 
-def test_a_kernel_beyond_double_precision_is_loud():
+def test_a_kernel_beyond_double_precision_is_refused_and_the_last_fit_stays():
     X, y = curved(25)
-    with pytest.warns(ConvergenceWarning, match="Scale the columns"):
-        PriorSVC(kernel="poly", C=1e4, standardize=False, gamma=1).fit(X + 1e4, y)
+    model = PriorSVC(kernel="poly", C=1e4, standardize=False, gamma=1).fit(X, y)
+    before = model.decision_function(X)
+    with pytest.raises(SolverError, match="Scale the columns"):
+        model.fit(X + 1e4, y)
+    np.testing.assert_array_equal(model.decision_function(X), before)
+
+
+def test_a_fit_that_only_just_misses_tol_warns_and_is_right():
+    X, y = curved(60)
+    with pytest.warns(ConvergenceWarning, match="within 1% of the optimum"):
+        model = PriorSVC(gamma=1, standardize=False, solver="osqp", tol=1e-300).fit(X, y)
+    expected = SVC(gamma=1, tol=1e-8).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("prohibitive", [1e3, 1e12, 1e30])
+def test_a_prohibitive_cost_makes_no_other_action_look_idle(prohibitive):
+    """Each of the first three actions suits one class. The fourth is never best."""
+    table = np.array([[0, 1, prohibitive, 2], [1, 0, 1, 2], [1, 1, 0, 2]])
+    assert set(idle_actions(CostTable(table[None]))) <= {3}
+    assert idle_actions(CostTable(np.minimum(table, 1e12)[None])) == [3]
 
 
 @pytest.mark.parametrize("estimate", [-5, -0.1, 0, 0.05, 0.1, 0.2, 5])

@@ -86,7 +86,9 @@ def _wins_in_some_row(tables: np.ndarray, action: int) -> bool:
 def _can_win(table: np.ndarray, action: int) -> bool:
     """Whether some probabilities of the classes put the action ahead of all that differ from it."""
     excess = (table[:, [action]] - table).T
-    rivals = excess[excess.any(axis=1)] / (np.abs(excess).max() or 1)
+    rivals = excess[excess.any(axis=1)]
+    # In units of each rival's least difference, so that one prohibitive cost hides no other.
+    rivals = rivals / np.abs(rivals).min(axis=1, keepdims=True, where=rivals != 0, initial=np.inf)
     classes = len(table)
     # The unknowns are the probabilities, and the lead, which is to be as large as possible.
     best = linprog(
@@ -97,4 +99,4 @@ def _can_win(table: np.ndarray, action: int) -> bool:
         b_eq=[1],
         bounds=[*[(0, 1)] * classes, (None, 1)],
     )
-    return -best.fun > _ROUNDING
+    return not best.success or -best.fun > _ROUNDING  # a failure shows nothing against it

@@ -20,9 +20,8 @@ from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.fit import Certificate
 from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
-from priorsvm._model.settings import Settings
 from priorsvm._reasons.explanation import explanation
-from priorsvm._solvers.dispatch import warn_if_unconverged
+from priorsvm._solvers.dispatch import check_convergence
 from priorsvm.kernels._names import is_precomputed
 
 
@@ -30,6 +29,7 @@ class KernelModel(BaseEstimator):
     """An estimator whose fit is a `Predictor`."""
 
     missing: str
+    tol: float  # of those whose fit has a certificate
     _predictor: Predictor
     _file_columns: int | None = None  # of a training file that had no header
     _readings: Mapping[str, Reading] = MappingProxyType({})  # of a training file's columns
@@ -100,6 +100,9 @@ class KernelModel(BaseEstimator):
 
     def _adopt(self, predictor: Predictor, certificate: Certificate | None) -> None:
         """Replace all of an earlier fit. Nothing is touched before a fit has succeeded."""
+        if certificate is not None:
+            max_iter = getattr(self, "max_iter", None)
+            check_convergence(certificate.gap, certificate.solver, self.tol, max_iter)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._predictor = predictor
@@ -112,9 +115,6 @@ class KernelModel(BaseEstimator):
             self.duality_gap_ = certificate.gap
             self.solver_ = certificate.solver
             self.n_iter_ = max(int(certificate.iterations), 1)
-
-    def _warn_if_unconverged(self, settings: Settings) -> None:
-        warn_if_unconverged(self.duality_gap_, self.solver_, settings.tol, settings.max_iter)
 
     def _read(self, X: Any, read: Collection[str] | None = ()) -> Table:
         """New rows. `read` are further columns that a rule or a cost needs; None stands for all."""

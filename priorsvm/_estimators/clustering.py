@@ -134,7 +134,6 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         self.dual_coef_ = multipliers[None, self.support_]
         self.intercept_ = self._predictor.offsets
         self._readings = noted_readings(X)
-        self._warn_if_unconverged(settings)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -76,7 +76,8 @@ class PriorSVC(Classifier):
         The class that costs and rules call positive. By default the one that sorts last.
     solver : {"auto", "working_set", "low_rank", "interior_point", "clarabel", "osqp", "ecos"}
     tol : float
-        The largest `duality_gap_` accepted without a `ConvergenceWarning`.
+        The largest `duality_gap_` accepted without a `ConvergenceWarning`. A gap that is also
+        above 0.01 raises `SolverError`, unless `max_iter` is set.
     max_iter : int, optional
         A limit on the solver's iterations.
     warm_start : bool
@@ -215,7 +216,6 @@ class PriorSVC(Classifier):
                 warn_if_contradicted(settings.statement, training)
                 self._fit_two_classes(settings, plan)
         self._readings = noted_readings(X)
-        self._warn_if_unconverged(settings)
         return self
 
     def formulate(
@@ -302,7 +302,6 @@ class PriorSVC(Classifier):
         fitted = clone(self).set_params(C=C)
         fitted._adopt_solution(plan, solution, C)
         fitted.knowledge_ += reviews
-        fitted._warn_if_unconverged(plan.settings)
         return fitted
 
 

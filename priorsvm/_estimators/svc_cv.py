@@ -163,7 +163,6 @@ class PriorSVCCV(Classifier):
         self.best_score_ = tuned.utility
         self.n_splits_ = len(folds)
         self._readings = noted_readings(X)
-        self._warn_if_unconverged(settings)
         return self
 
     def _candidates(self, plan: Plan) -> Candidates:

@@ -102,7 +102,6 @@ class PriorSVR(RegressorMixin, KernelModel):
             plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, controls))
         self._adopt_solution(plan, solution, settings.C)
         self._readings = noted_readings(X)
-        self._warn_if_unconverged(settings)
         return self
 
     def formulate(
@@ -164,5 +163,4 @@ class PriorSVR(RegressorMixin, KernelModel):
         fitted = clone(self).set_params(C=C)
         fitted._adopt_solution(plan, solution, C)
         fitted.knowledge_ += reviews
-        fitted._warn_if_unconverged(plan.settings)
         return fitted

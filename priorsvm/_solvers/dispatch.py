@@ -36,13 +36,14 @@ _LOW_SAMPLED_RANK = 200
 _NEARLY_DONE = 5  # times the tolerance
 _HARD_MARGIN_PRICES = (1e3, 1e5, 1e7, 1e9, 1e11)
 _PRICE_OF_ROUNDING = 1e9  # from here on, a failure says more of the data than of the solver
+_USABLE_GAP = 0.01
 _HOPELESS_GAP = 0.5
 _NO_SLACK = 1e-6
 _BELOW_THE_PRICE = 0.9
 
 
 def solve(problem: Problem, solver: str, controls: Controls) -> Solution:
-    """A certified solution. The caller passes its gap to `warn_if_unconverged`."""
+    """A certified solution. The caller passes its gap to `check_convergence`."""
     require_able(solver, problem)
     if isinstance(problem.kernel, SoftBoxes) and evaluates_as_it_goes(problem, solver):
         return _solve_on_features(problem, problem.kernel, solver, controls)
@@ -57,16 +58,28 @@ def evaluates_as_it_goes(problem: Problem, solver: str) -> bool:
     return solver in ("auto", "working_set", "low_rank") and not lacks("low_rank", problem)
 
 
-def warn_if_unconverged(gap: float, solver: str, tol: float, max_iter: int | None) -> None:
-    """Warn if the gap is above the tolerance, or is not a number."""
-    if not gap <= tol:
-        remedy = "Raise max_iter, scale" if max_iter else "Scale"
-        warn(
-            f"{solver} stopped with a relative duality gap of {gap:.2g}, above "
-            f"tol={tol:g}, so the model may be far from the optimum. {remedy} the "
-            "columns (standardize=True), lower C, raise tol or try another solver.",
-            ConvergenceWarning,
+def check_convergence(gap: float, solver: str, tol: float, max_iter: int | None) -> None:
+    """Refuse a fit that may be far from the optimum, unless `max_iter` asked for an early stop.
+
+    Any other gap above the tolerance gets a warning.
+    """
+    if gap <= tol:
+        return
+    stopped = f"{solver} stopped with a relative duality gap of {gap:.2g}, above tol={tol:g}"
+    remedies = (
+        "Scale the columns (standardize=True), lower C or the largest weights and costs, "
+        "or try another solver."
+    )
+    if max_iter:
+        message = f"{stopped}, so the model may be far from the optimum. Raise max_iter."
+    elif gap <= _USABLE_GAP:
+        message = f"{stopped}, but within {_USABLE_GAP:.0%} of the optimum. {remedies}"
+    else:
+        raise SolverError(
+            f"{stopped}, so its answer may be far from the optimum. The problem's numbers may "
+            f"differ too much in size. {remedies}"
         )
+    warn(message, ConvergenceWarning)
 
 
 def _solve_on_features(
