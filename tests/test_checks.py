@@ -142,11 +142,11 @@ def test_counts_are_repeats():
     X, y = COUNTS
     weight = np.array([50, 50, 80, 20])
     model = linear(rises("x") + make_scheme("risk", region="x == 1", at_least=0.5))
-    found = objections(model, X, y, sample_weight=weight)
+    found = objections(model, X, y, counts=weight)
     assert len(found) == 2
     assert "20 of its 100 rows are 1, a risk of 20%" in found["risk is at least 0.5 where x == 1"]
     assert found == objections(model, X.loc[X.index.repeat(weight)], y.repeat(weight))
-    assert not objections(model, X, y, sample_weight=weight / 10)
+    assert not objections(model, X, y, sample_weight=weight)
 
 
 def test_heavy_weights_and_groups_add_no_evidence():
@@ -177,7 +177,7 @@ def test_heavy_weights_and_groups_add_no_evidence():
 )
 def test_bounds_and_rules_where_the_risk_is_a_fifth(name, options, beside, is_contradicted):
     scheme = make_scheme(name, region="x > 0.5", **options) + make_scheme("lin", **beside)
-    found = objections(linear(scheme), *COUNTS, sample_weight=[100, 100, 160, 40])
+    found = objections(linear(scheme), *COUNTS, counts=[100, 100, 160, 40])
     assert bool(found) == is_contradicted
 
 
@@ -214,15 +214,21 @@ def test_gains_and_errors_are_those_of_a_loop_by_hand():
         with warnings.catch_warnings(action="ignore"):
             model = linear(scheme).fit(X.iloc[train], y[train], weight[train])
         paid = (model.predict(X.iloc[test]) != y[test]) * np.where(y[test], 3, 1)
-        lost = log_loss(y[test], model.predict_proba(X.iloc[test]), sample_weight=weight[test])
-        return np.array([lost, np.average(paid, weights=weight[test])])
+        given = model.predict_proba(X.iloc[test])[np.arange(len(test)), 1 * y[test]]
+        return np.column_stack([-np.log(given), paid])
 
-    gains = np.array([losses(costs, *split) - losses(scheme, *split) for split in splits])
-    errors = gains.std(axis=0, ddof=1) * np.sqrt(1 / 4 + 1 / 3)
+    gains = np.empty((len(y), 2))
+    for train, test in splits:
+        gains[test] = losses(costs, train, test) - losses(scheme, train, test)
+    share = weight / weight.sum()
+    mean = share @ gains
+    by_fold = [np.average(gains[test], axis=0, weights=weight[test]) for _, test in splits]
+    among_folds = np.var(by_fold, axis=0, ddof=1) * (1 / 4 + 1 / 3)
+    among_rows = share**2 @ (gains - mean) ** 2 / (1 - share @ share)
     table = check_knowledge(linear(scheme), X, y, cv=splits, sample_weight=weight)
-    np.testing.assert_allclose(table[["log_loss_gain", "cost_gain"]], [gains.mean(axis=0)] * 2)
-    np.testing.assert_allclose(table.log_loss_se, errors[0])
-    assert errors[1] < table.cost_se.iloc[0] < 1.1 * errors[1]  # here the rows set the floor
+    np.testing.assert_allclose(table[["log_loss_gain", "cost_gain"]], [mean] * 2)
+    errors = np.sqrt([among_folds[0], among_rows[1]])  # for the cost, the rows set the floor
+    np.testing.assert_allclose(table[["log_loss_se", "cost_se"]], [errors] * 2)
 
 
 def test_true_knowledge_helps_an_underfitted_model():
@@ -239,7 +245,7 @@ def test_without_risks_the_cost_decides():
 
 
 def test_a_table_of_counts_is_shared_among_the_folds():
-    table = check_knowledge(linear(rises("x")), *COUNTS, sample_weight=[500, 500, 800, 200])
+    table = check_knowledge(linear(rises("x")), *COUNTS, counts=[500, 500, 800, 200])
     entropy = [log_loss([0, 1], [p, p], sample_weight=[1 - p, p]) for p in (0.5, 0.2, 0.35)]
     assert table.log_loss_gain.iloc[0] == pytest.approx(np.dot(entropy, [0.5, 0.5, -1]), rel=0.1)
 

@@ -161,8 +161,8 @@ def test_a_single_holdout_has_the_error_of_its_rows():
     paid = np.where(risk >= 0.2, 1 - y, 4 * y)
     row = result.table("flag all").loc["m"]
     assert len(risk) == 120 and row.cost == pytest.approx(paid.mean())
-    assert row.cost_se == pytest.approx(paid.std() / np.sqrt(120))
-    assert row.difference_se == pytest.approx((paid - (1 - y)).std() / np.sqrt(120))
+    assert row.cost_se == pytest.approx(paid.std(ddof=1) / np.sqrt(120))
+    assert row.difference_se == pytest.approx((paid - (1 - y)).std(ddof=1) / np.sqrt(120))
 
 
 def test_copies_in_a_group_add_no_certainty():
@@ -171,14 +171,12 @@ def test_copies_in_a_group_add_no_certainty():
     result = alone(linear(LIN), rows, np.tile(Y, 4), cv=5, holdout=0.4, groups=groups)
     risk = result.risks["m"].droplevel("fold")[:120]
     paid = np.where(risk >= 0.2, 1 - Y[risk.index], 4 * Y[risk.index])
-    assert result.table().cost_se["m"] == pytest.approx(paid.std() / np.sqrt(120))
+    assert result.table().cost_se["m"] == pytest.approx(paid.std(ddof=1) / np.sqrt(120))
 
 
 def test_a_holdout_from_a_table_of_counts():
     rows = pd.DataFrame({"site": list("aabb")})
-    result = alone(
-        linear(LIN), rows, [0, 1, 0, 1], cv=5, holdout=0.25, sample_weight=[900, 100, 500, 500]
-    )
+    result = alone(linear(LIN), rows, [0, 1, 0, 1], cv=5, holdout=0.25, counts=[900, 100, 500, 500])
     paid = np.repeat([0, 4, 1, 0], [900, 100, 500, 500])
     row = result.table().loc["m"]
     assert row.cost_se == pytest.approx(paid.std() / np.sqrt(500), rel=0.1)
@@ -216,12 +214,12 @@ def test_a_split_by_time_tests_only_on_later_rows(holdout, tested, spelling):
         ({"cv": 3, "time": "amont"}, "Did you mean 'amount'"),
         ({"cv": 3, "time": ["1/2/2024"] * 300}, "numbers or dates"),
         ({"cv": 3, "time": np.zeros(300)}, "same time"),
-        ({"cv": 3, "time": Y}, "lack some class"),
+        ({"cv": 3, "time": Y}, "none of the class 1"),
         ({"holdout": 0.3}, "its own splits"),
         ({"cv": 3, "holdout": 30}, "holdout must be"),
         ({"capacity": -1}, "capacity must be"),
         ({"capacity": 5, "sample_weight": X.amount}, "counts rows"),
-        ({"sample_weight": np.arange(300) >= 100}, "zero in every test row"),
+        ({"cv": [(range(200), [250])], "sample_weight": X.index < 200}, "No split has a row"),
         ({"reference": "Platt + threshold"}, "reference"),
     ],
 )
@@ -243,7 +241,9 @@ def test_another_librarys_risks_get_the_threshold():
     risk = held_out_risks(model)
     for name, threshold in {"m": 0.5, "m + threshold": 0.2}.items():
         assert cost[name] == pytest.approx(np.where(risk >= threshold, 1 - Y, 4 * Y).mean())
-    assert alone(PriorClassifier(model, LIN)).table().cost["m"] == cost["m + threshold"]
+    assert alone(PriorClassifier(model, LIN)).table().cost["m"] == pytest.approx(
+        cost["m + threshold"]
+    )
 
 
 def test_numbers_stay_as_given_beside_text():
@@ -279,15 +279,16 @@ def test_a_failing_model_is_named():
         alone(KNeighborsClassifier(250), costs=LIN)
 
 
-def test_copies_across_folds_are_pointed_out():
-    rows, y = pd.concat([X] * 3), np.tile(Y, 3)
-    assert "100% of the held-out rows repeat" in str(alone(linear(LIN), rows, y))
-    assert not alone(linear(LIN), rows, y, cv=2, groups=rows.index).notes
-    assert not alone(linear(LIN), (X > 0.5) * 1).notes  # few values, so rows match by chance
+def test_copies_that_a_splitter_parts_are_tested_once_and_together():
+    rows, y = pd.concat([X] * 3, ignore_index=True), np.tile(Y, 3)
+    tested = alone(linear(LIN), rows, y).risks.index.to_frame(index=False)
+    assert sorted(tested.row) == list(range(900))
+    assert (tested.groupby(tested.row % 300).fold.nunique() == 1).all()
+    assert tested.fold.value_counts().between(230, 370).all()
 
 
 def test_many_classes():
-    flowers, species = load_iris(return_X_y=True)
+    flowers, species = (np.delete(part, 142, 0) for part in load_iris(return_X_y=True))  # a copy
     folds = KFold(3, shuffle=True, random_state=0)
     prices = {kind: {true: abs(true - kind) for true in range(3)} for kind in range(3)}
     scheme = make_scheme("actions", table=prices | {"ask": dict.fromkeys(range(3), 0.2)})
@@ -399,7 +400,7 @@ def test_folds_that_agree_on_a_row_each_name_no_winner():
     rows = pd.DataFrame({"right": Y, "nearly": Y ^ (np.arange(300) % 100 == 0), "a": X.a})
     models = {name: Reader(name) for name in ("right", "nearly")}
     table = compare(models, rows, Y, costs="original", cv=FOLDS, baselines=False).table()
-    assert table.difference_se["nearly"] == pytest.approx(np.sqrt(0.01 * 0.99 / 300))
+    assert table.difference_se["nearly"] == pytest.approx(np.sqrt(0.01 * 0.99 / 299))
     assert table.verdict["nearly"] == "within noise"
 
 

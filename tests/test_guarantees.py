@@ -61,7 +61,7 @@ def test_rows_of_one_group_count_once():
         X += np.random.default_rng(seed).normal(0, 1e-3, X.shape)
         failed.append(true_rate(model.fit(X, y, groups=np.arange(1600) // 8), 1) > 0.1)
     assert_fails_about_one_time_in_five(failed)
-    assert model.knowledge_[0]["rows_held_out"] <= 40
+    assert model.knowledge_[0]["effective_rows"] <= 40
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(400) // 4])
@@ -74,16 +74,18 @@ def test_the_rows_that_set_the_threshold_reach_neither_fit_nor_tuning(groups, mo
     X, y = draw(0)
     model = PriorSVCCV(promise()).fit(X, y, groups=groups)
     training = plans[0].training
-    is_held = np.isin(np.arange(400), training.reserves[0].rows)
+    is_held = np.isin(np.arange(400), training.reserves[0].held.rows)
     is_seen = np.isin(X[:, 0], training.sample.X["x0"])
     units = np.arange(400) if groups is None else groups
     assert not np.isin(units[is_held], units[is_seen]).any()
 
     (record,) = model.knowledge_
-    n, k = record["rows_held_out"], record["mistakes_allowed"]
+    n, k = record["effective_rows"], record["mistakes_allowed"]
     assert record["holds"] == "on new rows, with the stated confidence"
-    assert n == is_held.sum() and binom.cdf(k, n, 0.1) <= 0.1 < binom.cdf(k + 1, n, 0.1)
-    assert record["threshold"] == pytest.approx(np.sort(model.predict_proba(X[is_held])[:, 1])[k])
+    assert n == len(set(units[is_held])) and record["rows_held_out"] == is_held.sum()
+    assert binom.cdf(k, n, 0.1) <= 0.1 < binom.cdf(k + 1, n, 0.1)
+    risks = np.sort(model.predict_proba(X[is_held])[:, 1])
+    assert record["threshold"] == pytest.approx(risks[k * len(risks) // n])
 
 
 def test_the_risks_stay_true_and_the_order_of_rows_has_no_say():
@@ -97,7 +99,7 @@ def test_the_risks_stay_true_and_the_order_of_rows_has_no_say():
 def test_a_table_of_counts_is_held_out_observation_by_observation():
     X = pd.DataFrame({"grade": list("aabbcc")})
     y, counts = [0, 1] * 3, [900, 10, 300, 90, 100, 400]  # a has 2% of the positives, b 18%
-    model = logistic(promise()).fit(X, y, counts)
+    model = logistic(promise()).fit(X, y, counts=counts)
     assert model.predict(X[::2]).tolist() == [0, 1, 1]
     repeated = logistic(promise()).fit(X.loc[X.index.repeat(counts)], np.repeat(y, counts))
     np.testing.assert_allclose(repeated.predict_proba(X), model.predict_proba(X))
@@ -132,8 +134,6 @@ def test_what_cannot_be_promised_is_refused():
     X, y = draw(0)
     with pytest.raises(InfeasibleError, match="keeps 'miss rate .* 'false-alarm rate"):
         logistic(promise() + promise("false_alarm")).fit(X, y)
-    with pytest.raises(InputError, match="a whole number under a guarantee"):
-        logistic(promise()).fit(X, y, np.full(400, 0.5))
     with pytest.raises(InputError, match="on a stream"):
         OnlinePriorSVC(promise()).fit(X, y)
     with pytest.raises(InputError, match="not fitted with"):

@@ -118,7 +118,7 @@ def test_new_costs_get_the_warnings_of_fit(patients):
 
 def test_the_score_under_a_cap_describes_predict_where_many_rows_tie():
     X, y, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [9000, 1000, 7000, 3000]
-    model = PriorSVCCV(cap("miss", 0.1)).fit(X, y, counts)
+    model = PriorSVCCV(cap("miss", 0.1)).fit(X, y, counts=counts)
     assert model.predict(X).all() and model.best_score_ == pytest.approx(-0.8)
 
 

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, t
 from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit
 
 from priorsvm import PriorSVC, compare, make_scheme
@@ -89,11 +89,11 @@ def with_held_out(comparison, **fields):
 
 
 def dearer_by(comparison, differences):
-    """As if our model had cost so much more than usual practice in each fold."""
-    folds = comparison.folds.assign(ours=comparison.folds["Platt + threshold"] + differences)
-    deviations = (folds - folds.mean()) * np.sqrt((1 / 3 + 1 / 2) / 2)  # Nadeau and Bengio's
-    costs = replace(comparison._costs, folds=folds, deviations=deviations)
-    return replace(comparison, folds=folds, _costs=costs)
+    """As if our model had cost so much more than usual practice on each held-out row."""
+    losses = comparison._costs
+    ours = losses.values["Platt + threshold"] + differences
+    costs = replace(losses, values=losses.values.assign(ours=ours))
+    return replace(comparison, folds=costs.folds, _costs=costs)
 
 
 def numbers(text):
@@ -202,7 +202,9 @@ def test_the_outcome_is_that_of_the_held_out_rows(read):
         expected = 100 * np.array([test.statistic, *test.proportion_ci(method="wilson")])
         assert numbers(page.inner_text(f"#{name} dd")) == pytest.approx(expected, abs=0.051)
     saved = 1000 * (1.0 * ~BAD - np.where(BAD, 4 * ~flagged, flagged))  # against flagging all
-    margin = 1.96 * saved.std() / np.sqrt(ROWS)
+    by_fold = [saved[test].mean() for _, test in SPLITS]
+    variance = max(saved.var(ddof=1) / ROWS, np.var(by_fold, ddof=1) * (1 / 3 + 1 / 2))
+    margin = t.ppf(0.975, 2) * np.sqrt(variance)
     value, _, low, high = numbers(page.inner_text("#saving"))[:4]
     assert [low, value, high] == rounded(saved.mean() + np.array([-margin, 0, margin]))
 
@@ -381,7 +383,8 @@ def test_each_statement_is_said_to_hold_and_to_help_or_not(read):
 )
 def test_a_winner_is_named_only_beyond_noise(read, differences, said):
     plain = compared("plain")
-    assert said in read(dearer_by(plain, differences)).inner_text("#standing strong")
+    dearer = dearer_by(plain, np.repeat(differences, ROWS // 3))
+    assert said in read(dearer).inner_text("#standing strong")
 
 
 def test_folds_that_agree_by_chance_name_no_winner(read):
@@ -389,7 +392,9 @@ def test_folds_that_agree_by_chance_name_no_winner(read):
     mistakes = plain.mistakes.copy()
     usual = mistakes.loc[("Platt + threshold", "all", "all")]
     mistakes.loc[("ours", "all", "all")] = usual - [0, 0, 0, 3]  # a false alarm in each fold
-    lucky = dearer_by(replace(plain, mistakes=mistakes), [-3 / ROWS] * 3)
+    lucky = dearer_by(
+        replace(plain, mistakes=mistakes), -1.0 * (np.arange(ROWS) % (ROWS // 3) == 0)
+    )
     assert "cannot tell" in read(lucky).inner_text("#standing strong")
 
 

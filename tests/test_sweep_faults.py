@@ -91,7 +91,9 @@ def test_a_borrowed_models_folds_ignore_order_and_repeats(claims, scheme, calibr
     random = np.random.default_rng(1)
     weight = random.integers(0, 4, len(y))
     repeated = random.permutation(np.repeat(np.arange(len(y)), weight))
-    expected = model.fit(X, y, sample_weight=weight).decision_function(X)
+    # Among few distinct rows, repeats are separate cases. Among measurements, they are copies.
+    stated = {"counts" if step == 1 else "sample_weight": weight}
+    expected = model.fit(X, y, **stated).decision_function(X)
     model.fit(X.iloc[repeated], y[repeated])
     np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
 
@@ -100,7 +102,7 @@ def test_a_borrowed_model_is_calibrated_on_a_table_of_counts():
     rates = np.array([0.1, 0.7, 0.2, 0.9, 0.4, 0.6])
     X = np.tile(np.arange(6.0), 2)[:, None]
     model = PriorClassifier(DecisionTreeClassifier(), calibration="isotonic")
-    model.fit(X, np.repeat([1, 0], 6), sample_weight=np.rint(2000 * np.append(rates, 1 - rates)))
+    model.fit(X, np.repeat([1, 0], 6), counts=np.rint(2000 * np.append(rates, 1 - rates)))
     np.testing.assert_allclose(model.predict_proba(X[:6])[:, 1], rates, atol=0.02)
 
 

@@ -133,10 +133,11 @@ class SamplingUnits:
 
         Groups play no part, since the rows of a few large ones still say much about the features.
         """
-        totals = np.bincount(np.maximum(self.case, 0), self.total_weight / self.weight.max())
+        totals = np.bincount(np.maximum(self.case, 0), self.total_weight)
         cases = np.ones(len(totals))
         cases[self.case[self.counts > 1]] = self.counts[self.counts > 1]
-        return float(self.weight.max() * (totals @ (totals / cases)) / totals.sum())
+        each = totals / cases
+        return float(each.max() * np.average(each / each.max(), weights=totals))
 
 
 def t_quantile(degrees_of_freedom: float) -> float:
@@ -179,7 +180,8 @@ class _Listing:
         in_full = np.bincount(self.pair, np.minimum(weight, _LARGEST_COUNT)).astype(np.int64)
         cases = in_full // self._common_factor(in_full)
         would_change = self._holds_separate_cases(cases)[self.cell] & (cases > listed)
-        return bool(would_change.mean() >= _SHARE_THAT_MATTERS and listed.mean() < _LARGE_CELL)
+        shared = np.mean(would_change[self.pair] & (weight > 1))
+        return bool(shared >= _SHARE_THAT_MATTERS and listed.mean() < _LARGE_CELL)
 
     def _common_factor(self, listed: np.ndarray) -> np.ndarray:
         """For each pair, how often the whole table or its class was copied."""

@@ -6,12 +6,13 @@ on the units of the columns or the weights.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import BaseCrossValidator, check_cv
 
 from priorsvm._data.checks import check_count, is_count, listing
@@ -205,14 +206,29 @@ class Splitter:
             raise InputError(f"cv cannot split the rows: {error}") from None
         rows = np.arange(len(units.outcome))  # indexing these turns masks and lists into positions
         pairs = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in given]
-        if units.groups is not None and any(
-            np.isin(units.groups[test], units.groups[train]).any() for train, test in pairs
-        ):
+        if units.groups is None:
+            pairs = list(self._with_copies_together(pairs))
+        elif any(np.isin(units.groups[test], units.groups[train]).any() for train, test in pairs):
             raise InputError(
                 "cv puts rows of one group on both sides of a split. Use a number, or a group "
                 "splitter."
             )
         return self._usable([self._of_whole_rows(*pair) for pair in pairs])
+
+    def _with_copies_together(self, pairs: list[IndexPair]) -> Iterator[IndexPair]:
+        """Move a row and its copies to one side, with the odds in which the split shares them.
+
+        Systematic sampling over the splits makes folds that test each row once still do so.
+        """
+        case, weight = self.units.unit, self.units.total_weight
+        tested = np.random.default_rng(0).random(case.max() + 1)
+        for train, test in pairs:
+            rows = pd.unique(np.append(train, test))
+            held, total = (np.bincount(case[at], weight[at], len(tested)) for at in (test, rows))
+            tested += held / np.where(total > 0, total, 1)
+            is_held = tested[case[rows]] >= 1
+            tested %= 1
+            yield rows[~is_held], rows[is_held]
 
     def _of_whole_rows(self, train: np.ndarray, test: np.ndarray) -> Split:
         """The split without the training rows that are copies of its test rows."""

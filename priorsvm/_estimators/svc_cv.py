@@ -55,7 +55,7 @@ class PriorSVCCV(Classifier):
         0 learns nothing from them. Two to four rules are also tried one by one.
     cv : int, splitter or list of splits
         A number gives stratified folds. A row, its copies and its group are never on both sides of
-        a split: copies of the test rows are left out of a splitter's training rows.
+        a split: copies that a splitter parts are moved to one side.
     n_jobs : int, optional
         Workers for joblib, a fold or a kernel each. By default they share this process's threads.
 

@@ -113,8 +113,11 @@ def read_training(
             counts = np.bincount(left.rows, left.counts, len(y)).astype(np.int64)
         if tunes:
             weight_of_a_case = splitter.units.weight_of_a_case
-        given = replace(given, weight=splitter.units.weight / weight_of_a_case * counts)
+        given = replace(given, weight=splitter.units.weight * counts)
     merged, distinct = given.merged()
+    given, merged = (
+        replace(each, weight=each.weight / weight_of_a_case) for each in (given, merged)
+    )
     require_all_classes("What the guarantee leaves of the weight", labels, merged.y, merged.weight)
     encoder = encoder_for(settings, merged.table._features, merged.weight, not labels.are_many)
     encoder = replace(encoder, roles=roles)
