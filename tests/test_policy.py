@@ -140,3 +140,14 @@ def test_knowledge_without_points_has_no_effect(noisy):
         assert fitted(NeverFlag(9), noisy).objective_ == fitted("original", noisy).objective_
     one_row = NeverFlag(np.sort(noisy[0][:, 1])[-2])
     assert PriorSVCCV(one_row).fit(*noisy).knowledge_[0]["points"] == 1
+
+
+def test_no_score_is_given_for_constraints_that_fail_on_a_fold(noisy):
+    class NeedsAllRows(NeverFlag):
+        def knowledge(self, sample):
+            if len(sample.y) < len(noisy[1]):
+                raise InputError("A row is lacking.")
+            return super().knowledge(sample)
+
+    with pytest.raises(InputError, match="constraints fail on a fold: A row is lacking"):
+        PriorSVCCV(NeedsAllRows(1)).fit(*noisy)

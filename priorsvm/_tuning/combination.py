@@ -12,13 +12,12 @@ from priorsvm._model.fit import Certificate
 from priorsvm._model.plan import Plan
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.definition import Solution
-from priorsvm._runtime.notices import warn
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm._tuning.grid import Grid, GridFold
 from priorsvm._tuning.paths import LogisticPath
-from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._families import Linear
@@ -75,11 +74,10 @@ class Refit:
             try:
                 held_out = np.concatenate([self._held_out(plan, fold) for fold in self.grid.folds])
             except InputError as error:
-                warn(
-                    "best_score_ leaves out the constraints, which fail on one of the folds: "
-                    f"{error}",
-                    KnowledgeWarning,
-                )
+                raise InputError(
+                    f"The model cannot be tuned, since its constraints fail on a fold: {error} "
+                    "PriorSVC fits it without folds."
+                ) from error
         predictor = plan.predictor(solution)
         return Combination(plan, predictor, solution.v, Certificate.of(solution), shares, held_out)
 
