@@ -15,7 +15,7 @@ from test_model_files import STORED
 from test_tables import workbook
 
 import priorsvm
-from priorsvm.exceptions import DataWarning
+from priorsvm.exceptions import InputError
 from priorsvm.files import read_table
 
 LEVELS = np.arange(40) / 2 + 5  # the label is 1 above 15
@@ -29,7 +29,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr("priorsvm._files.tables.delimited._BLOCK", 500)
-    monkeypatch.setattr("priorsvm._files.tables.formats._BATCH", 7)
+    monkeypatch.setattr("priorsvm._files.tables.formats.BATCH", 28)
+    monkeypatch.setattr("priorsvm._files.tables.grid.BATCH", 28)
 
 
 def put(content, name="new"):
@@ -67,7 +68,15 @@ def test_the_order_of_day_and_month_is_remembered():
 def test_percentages_are_the_same_in_any_format():
     fit([f"{level}%" for level in LEVELS])
     assert flags(workbook([["x"], [0.07], [0.23]], "0%")) == flags("x\n7%\n23%\n") == [0, 1]
-    assert "was in % in training" in run("predict", "m", put("x\n0.07\n")).stderr
+    assert flags("x\n7\n23\n") == flags(pd.DataFrame({"x": [7, 23]}).to_parquet()) == [0, 1]
+    for shares in ("x\n0.07\n", pd.DataFrame({"x": [0.07]}).to_parquet()):
+        assert "was in % in training" in run("predict", "m", put(shares), succeeds=False).stderr
+
+
+def test_another_currency_is_refused():
+    fit([f"${level}" for level in LEVELS])
+    assert flags("x\n7\n23\n") == [0, 1]
+    assert "was in $" in run("predict", "m", put("x\n€7\n"), succeeds=False).stderr
 
 
 @pytest.mark.parametrize("scale", [1, 100])
@@ -107,16 +116,14 @@ def test_python_reads_new_rows_like_the_training_rows():
     fit([f"{level / 10:.3f}".replace(".", ",") for level in LEVELS])
     table = read_table("old")
     priorsvm.save(priorsvm.PriorSVC().fit(table.drop(columns="y"), table.y), "m")
-    with pytest.warns(DataWarning, match="read as in training"):
-        new = read_table(put('x,id\n"1,100",007\n'), like=priorsvm.load("m"))
+    new = read_table(put('x,id\n"1,100",007\n'), like=priorsvm.load("m"))
     assert new.iloc[0].tolist() == [1.1, "007"]
 
 
 def test_a_format_1_model_keeps_shares_from_a_workbook():
     # Fitted by 0.1 on LEVELS, shown in %.
     model = priorsvm.load(STORED.with_name("v1_percent_workbook.priorsvm"))
-    with pytest.warns(DataWarning, match="12% is 12"):
-        new = read_table(put(workbook([["x"], [0.07], [0.23]], "0%")))
+    new = read_table(put(workbook([["x"], [0.07], [0.23]], "0%")))
     assert model.predict(new).tolist() == [0, 1]
     priorsvm.save(model, "m")
     assert predictions("m", "new").prediction.tolist() == [0, 1]
@@ -169,7 +176,8 @@ def test_one_run_gives_all_problems_and_a_command_that_works():
     assert all(f"'{name}'" in said for name in table.columns[:-1])
     _, *arguments = shlex.split(said.splitlines()[-1])
     assert "rows are 'yes'" in run(*arguments).stdout
-    assert priorsvm.load("m").feature_names_in_.tolist() == ["class", "age", "born"]
+    assert priorsvm.load("m").feature_names_in_.tolist() == ["ticket", "class", "age", "born"]
+    assert "ticket=A/5" in arguments and "class" in priorsvm.load("m")._predictor.encoder.categories
 
 
 @pytest.mark.parametrize(
@@ -220,10 +228,78 @@ def test_a_value_too_many_shifts_nothing(rows):
     assert "line 2 has 3 values" in run("predict", "m", put("id,x\n" + rows), succeeds=False).stderr
 
 
-def test_memory_warns_in_a_file_of_another_locale():
+@pytest.mark.parametrize("fraction", [0, 0.25])
+def test_another_notation_is_matched_to_the_training_values(fraction):
+    fit([f"{level * 100 + fraction:g}" for level in LEVELS])
+    assert flags("x;id\n1.100;a\n2.300;a\n") == flags('x,id\n"1,100",a\n"2,300",a\n') == [0, 1]
+
+
+def test_a_notation_in_doubt_is_refused():
     fit(LEVELS * 100 + 0.25)
-    assert "give --decimal ," in run("predict", "m", put("x;id\n2.300;a\n")).stderr
-    assert flags("x;id\n2.300;a\n", "--decimal", ",") == [1]
+    assert "--decimal" in run("predict", "m", put("x,id\n2.300,a\n"), succeeds=False).stderr
+    assert flags("x,id\n2.300,a\n", "--decimal", ",") == [1]
+    fit((pd.Timestamp("2024-01-01") + pd.to_timedelta(LEVELS * 14 // 1, "D")).strftime("%m/%d/%Y"))
+    assert "--date-order" in run("predict", "m", put("x\n01.11.2024\n"), succeeds=False).stderr
+
+
+def test_a_late_proof_of_another_order_is_refused(small_batches):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta((LEVELS - 5) * 18, "D")
+    fit(days.strftime("%d/%m/%Y"))
+    content = "x\n" + "02/11/2024\n11/02/2024\n" * 30 + "12/13/2024\n"
+    assert "--date-order" in run("predict", "m", put(content), succeeds=False).stderr
+    assert flags(content, "--date-order", "month-first") == [0, 1] * 30 + [1]
+
+
+def test_two_digit_years_lie_near_those_of_training():
+    fit([f"{1916 + level * 2:.0f}-03-16" for level in LEVELS])
+    model = priorsvm.load("m")
+    assert read_table(put("x\n16-Mar-25\n16-Mar-66\n"), like=model).x.dt.year.tolist() == [
+        1925,
+        1966,
+    ]
+    assert "century" in run("predict", "m", put("x\n16-Mar-96\n"), succeeds=False).stderr
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d %b %Y"])
+def test_a_model_that_learned_dates_as_text_still_gets_text(spelling):
+    days = pd.to_datetime(["2020-01-02", "2020-02-01", "2020-03-25", "2020-04-03"] * 10)
+    put("x,n\n" + "".join(f"{day:{spelling}},1\n" for day in days))
+    texts = read_table("new", dates=False)
+    model = priorsvm.PriorSVC().fit(texts, days.month % 2)
+    expected = model.decision_function(texts)
+    np.testing.assert_array_equal(model.decision_function(read_table("new", like=model)), expected)
+    with pytest.raises(InputError, match="'x' was text in training.*like="):
+        model.predict(read_table("new"))
+
+
+def test_the_sheet_is_found_by_its_columns_or_remembered():
+    table = pd.DataFrame({"x": LEVELS, "y": (LEVELS > 15) * 1})
+    notes = pd.DataFrame({"column": ["age", "y"], "meaning": ["years", "ill"]})
+
+    def book(**sheets):
+        with pd.ExcelWriter(content := io.BytesIO()) as writer:
+            for name, frame in sheets.items():
+                frame.to_excel(writer, sheet_name=name, index=False)
+        return content.getvalue()
+
+    put(book(Old=table[:5], Data=table), "old")
+    run("fit", "old", "--sheet", "Data", "--target", "y", "--C", 10, "--out", "m")
+    assert len(predictions("m", "old")) == 40
+    assert len(flags(book(Data=notes, March=table[:7]))) == 7
+    put(book(March=table, April=table))
+    assert "--sheet" in run("predict", "m", "new", succeeds=False).stderr
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%b-%y"])
+def test_months_order_the_rows(spelling):
+    months = pd.date_range("2021-01-01", periods=20, freq="MS").repeat(4)[::-1]
+    table = pd.DataFrame({"issued": months.strftime(spelling), "x": np.arange(80.0) % 7 + 0.5})
+    table.assign(y=(table.x > 3) * 1).to_csv("t.csv", index=False)
+    options = "--target y --time issued --holdout 0.25 --no-baselines --loss logistic --risks r.csv"
+    run("compare", "t.csv", *options.split())
+    assert sorted(pd.read_csv("r.csv").row) == [*range(20)]
+    table.assign(y=[0, 1] * 40, issued="soon").to_csv("t.csv", index=False)
+    assert "'issued' has 'soon'" in run("compare", "t.csv", *options.split(), succeeds=False).stderr
 
 
 def test_shares_are_told_from_the_training_values_alone():
@@ -242,10 +318,10 @@ def test_a_last_row_called_total_stays_unless_it_holds_sums():
     assert flags("x,age\nPartial,20\nPartial,30\nTotal,50\n") == [0, 0, 1]
 
 
-def test_stray_quotes_that_swallow_rows_are_named():
+def test_stray_quotes_that_swallow_rows_are_refused():
     fit(LEVELS)
-    said = run("predict", "m", put('x,note\n7,"big\n8,ok\n9,pipe 3"\n10,b\n')).stderr
-    assert "quote opened in line 2" in said
+    put('x,note\n7,"big\n8,ok\n9,pipe 3"\n10,b\n')
+    assert "line 2 opens a quote" in run("predict", "m", "new", succeeds=False).stderr
 
 
 def test_what_other_programs_make_of_codes_labels_dates_and_durations():

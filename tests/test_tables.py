@@ -1,6 +1,8 @@
+import gc
 import gzip
 import io
 import unicodedata
+from datetime import date
 
 import numpy as np
 import openpyxl
@@ -58,6 +60,9 @@ FORMS = {
         ",yes", ",yes,"
     ),
     "padded quotes": CLEAN.replace("Köln", ' "Köln"'),
+    "single quotes": "".join("'" + line.replace(",", "','") + "'\n" for line in CLEAN.splitlines()),
+    "as Weka writes": CLEAN.replace("weight kg", "'weight kg'").replace(",,", ",?,"),
+    "line break in a name": CLEAN.replace("weight kg", '"weight\nkg"'),
     "code fence": f"```csv\n{CLEAN}```\n",
     "accounts": CLEAN.replace("1070.5", '"$ 1,070.50"')
     .replace("0.25", "$.25")
@@ -165,6 +170,71 @@ def test_lines_that_are_no_rows_are_left_out_with_a_note(read, content, note):
         assert read(content).fillna({"weight kg": -1}).to_dict("list") == EXPECTED
 
 
+@pytest.mark.parametrize("separator", ",;\t ")
+@pytest.mark.parametrize(("first", "last"), [(0, 1), (10, 60), (10, 299), (250, 252)])
+@pytest.mark.parametrize("at", range(3))
+def test_two_stray_quotes_are_refused(read, separator, first, last, at):
+    rows = [["ok", "fine", "good"] for _ in range(300)]
+    for number, row in enumerate(rows):
+        row[at - 1] = str(number)
+    rows[first][at], rows[last][at] = '"big', 'pipe"'
+    with pytest.raises(FileError, match=f"line {first + 2} .*quote"):
+        read("".join(separator.join(row) + "\n" for row in [["a", "b", "c"], *rows]))
+
+
+def test_quotes_and_apostrophes_that_belong_to_the_text(read):
+    assert read('n,note\n1,"Hello\nyes, fine"\n2,5" nail\n').note.tolist() == [
+        "Hello\nyes, fine",
+        '5" nail',
+    ]
+    assert read("n,who\n1,'t Hooft\n2,Jones'\n").who.tolist() == ["'t Hooft", "Jones'"]
+    assert read("n,who\n1,'O\\'Neil, P'\n2,Li\n").who.tolist() == ["O'Neil, P", "Li"]
+
+
+def test_files_that_were_joined_repeat_their_header(read):
+    found = read((CLEAN.encode("utf-8-sig") + CLEAN.split("\n", 1)[1].encode()) * 2)
+    assert found.fillna(-1).to_dict("list") == {name: 4 * EXPECTED[name] for name in EXPECTED}
+
+
+def short_years(name, years):
+    return f"{name},n\n" + "".join(f"16-Mar-{year % 100:02},1\n" for year in years)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last"),
+    [("born", -102, -52), ("DOB", -90, -1), ("birth", -6, 0), ("sold", -40, -2), ("due", -3, 8)],
+)
+def test_two_digit_years_get_their_century(read, name, first, last):
+    years = [date.today().year + offset for offset in range(first, last + 1)]
+    with pytest.warns(DataWarning, match=f"'{name}' has no centuries.*from {years[0]} to"):
+        assert read(short_years(name, years))[name].dt.year.tolist() == years
+
+
+@pytest.mark.parametrize(("name", "first", "last"), [("due", -2, 30), ("born", -100, -1)])
+def test_a_century_in_doubt_is_refused(read, name, first, last):
+    with pytest.raises(FileError, match=f"'{name}' .* century is in doubt"):
+        read(short_years(name, range(date.today().year + first, date.today().year + last + 1)))
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y"])
+def test_months_are_their_first_days(read, spelling):
+    months = pd.date_range("2021-01-01", periods=14, freq="MS")
+    assert read("m;n\n" + "".join(f"{m:{spelling}};1\n" for m in months)).m.tolist() == [*months]
+    assert read("season,n\n2011-12,1\n2012-13,1\n").season.dtype == "category"
+
+
+@pytest.mark.filterwarnings(
+    "error::pytest.PytestUnraisableExceptionWarning", "error::ResourceWarning"
+)
+def test_no_file_is_left_open(read):
+    for form in ("clean", "gzip", "xlsx", "parquet", "arff"):
+        read(FORMS[form])
+    read("fn_cost = 3", read_knowledge)
+    with pytest.raises(FileError):
+        read(CLEAN + "1,2\n")
+    gc.collect()
+
+
 def test_a_category_called_total_stays(read):
     assert len(read("firm,n\nTotal,1\nShell,2\nTotal,3\n")) == 3
 
@@ -175,8 +245,12 @@ def test_codes_stay_as_typed(read):
     assert table.month.tolist() == [1, 12] and read("a,b\n01,x\n1,y\n").a.nunique() == 2
     regions = "region,n\nNA,1\nEU,2\n,3\n"
     assert read(regions, text_columns=["region"]).region.tolist()[:2] == ["NA", "EU"]
-    with pytest.warns(DataWarning, match="'NA' in line 2, which counts as missing"):
-        assert read(regions).region.isna().tolist() == [True, False, True]
+    with pytest.raises(FileError, match="'NA' in line 2, which may be a region"):
+        read(regions)
+    assert read(regions, na_values="NA").region.isna().tolist() == [True, False, True]
+    assert read("ill,n\nNA,1\nYES,2\nNO,3\n").ill.isna().tolist() == [True, False, False]
+    areas = read("area,n\n" + "".join(f"{at:02},1\n" for at in range(1, 41))).area
+    assert areas.dtype == "category" and areas[0] == "01"
 
 
 @pytest.mark.parametrize(
@@ -185,12 +259,12 @@ def test_codes_stay_as_typed(read):
      "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p",
      "%Y-%m-%dT%H:%M:%S"],
 )  # fmt: skip
-def test_dates_are_read_on_request(read, spelling):
+def test_dates_are_read_in_each_spelling(read, spelling):
     days = pd.to_datetime(["2024-01-02", "1965-12-31", "2003-04-05"])
     days += pd.Timedelta("13h30min") * spelling.count("%M")
     content = "day;n\n" + "".join(f"{day:{spelling}};1\n" for day in days) + ";1\n"
-    assert read(content).day[0] == f"{days[0]:{spelling}}"
-    assert read(content, dates=True).day.tolist() == [*days, pd.NaT]
+    assert read(content, dates=False).day[0] == f"{days[0]:{spelling}}"
+    assert read(content).day.tolist() == [*days, pd.NaT]
 
 
 def test_an_open_order_of_day_and_month_is_asked_for(read):
@@ -209,15 +283,15 @@ def test_a_workbook_is_read_as_it_is_shown(read):
         ["rate", "zip", "day", "x", "code"],
         [0.07, 3000, pd.Timestamp("2024-01-02"), 1.234, 1.234],
     ]
-    with pytest.warns(DataWarning, match="12% is 12"):
-        table = read(workbook(rows, "0.0%", "000000"), text_columns=["code"])
-    assert table.iloc[0].tolist() == [7, "003000", "2024-01-02", 1.234, "1.234"]
+    table = read(workbook(rows, "0.0%", "000000"), text_columns=["code"])
+    assert table.iloc[0].tolist() == [7, "003000", pd.Timestamp("2024-01-02"), 1.234, "1.234"]
 
 
-@pytest.mark.parametrize(("cell", "note"), [("=A2*2", "no stored value"), ("#DIV/0!", "error")])
-def test_cells_without_a_value_are_named(read, cell, note):
-    with pytest.warns(DataWarning, match=f"'b' has .* in line 2.*{note}"):
-        table = read(workbook([["a", "b"], [1, cell], [3, 6]]))
+def test_cells_without_a_value_are_named(read):
+    with pytest.raises(FileError, match="'b' has .* in line 2.*no stored value"):
+        read(workbook([["a", "b"], [1, "=A2*2"], [3, 6]]))
+    with pytest.warns(DataWarning, match="'b' has .* in line 2.*error"):
+        table = read(workbook([["a", "b"], [1, "#DIV/0!"], [3, 6]]))
     assert table.b.fillna(-1).tolist() == [-1, 6]
 
 
@@ -244,6 +318,7 @@ def test_text_that_starts_like_another_format(read, name):
 @pytest.mark.parametrize("block", [700, 1000, 2**22])
 def test_a_file_of_many_blocks_is_what_pandas_wrote(read, monkeypatch, block):
     monkeypatch.setattr("priorsvm._files.tables.delimited._BLOCK", block)
+    monkeypatch.setattr("priorsvm._files.tables.grid.BATCH", block)
     random = np.random.default_rng(0)
     notes = ["plain", "a, b", 'say "hi"', "two\nlines\nor, three"]
     table = pd.DataFrame(

@@ -11,7 +11,8 @@ from priorsvm._cli.options import Options
 from priorsvm._cli.stating import stated_by
 from priorsvm._cli.survey import Finding, findings_in, findings_of_rules, report, require_column
 from priorsvm._cli.target import labels_of, named_by, positive_of
-from priorsvm._data.readings import CODE, NUMBER, Reading
+from priorsvm._data.readings import CODE, DATE, NUMBER, Reading, as_na_values
+from priorsvm._files.tables.columns import Problem
 from priorsvm._files.tables.formats import Hints
 from priorsvm._files.tables.reader import Contents, read_whole
 from priorsvm.exceptions import InputError
@@ -25,6 +26,7 @@ _PER_ROW_OPTIONS = {  # and their names in `fit`
     "group": "groups",
 }
 _FEW_CATEGORIES = 20
+_FEW_TYPOS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +53,18 @@ class Job:
         read = as_statement(scheme).columns
         unlearned = list(dict.fromkeys([*options["ignore"], *([time] if time else [])]))
         ignored = [name for name in unlearned if read is None or name in read]
-        needed = {*(read or []), *([time] if time else [])}
-        contents, is_unnamed, findings = _training_table(
-            options, set(unlearned) - {*ignored, time}, needed
+        needed = {*(read or []), *filter(None, [time, options["weight"], options["count"]])}
+        contents, findings = _training_table(
+            options, set(unlearned) - {*ignored, time}, needed, time
         )
         table = contents.frame
         if time:
             require_column("--time", time, table)
+            if table[time].hasnans:
+                line = table[time].isna().idxmax()
+                findings.append(
+                    Finding(f"The time {time!r} is missing in line {line}. Drop that row.")
+                )
         y, target_columns = labels_of(options["target"], table)
         per_row = {
             argument: table[options[option]]
@@ -85,7 +92,7 @@ class Job:
             positive=positive,
             scheme=scheme,
             per_row=per_row,
-            file_columns=table.shape[1] if is_unnamed else None,
+            file_columns=table.shape[1] if contents.is_unnamed else None,
             ignored=[name for name in ignored if name not in target_columns],
             time=table[time] if time else None,
             readings={name: how for name, how in contents.readings.items() if name in X},
@@ -94,23 +101,29 @@ class Job:
 
 def hints_of(options: Options) -> Hints:
     """What the `table_options` say."""
-    given = {hint.name: options[hint.name] for hint in fields(Hints)}
+    given = {hint.name: options[hint.name] for hint in fields(Hints) if hint.name in options}
     if given["separator"] in ("tab", r"\t"):
         given["separator"] = "\t"
+    given["na_values"] = {}
+    for text in options["na_values"]:
+        name, values = text.split("=", 1) if "=" in text else (None, text)
+        earlier = given["na_values"].get(name, ())
+        given["na_values"][name] = earlier + as_na_values(values.split(","))
     return Hints(**given)
 
 
 def _training_table(
-    options: Options, unread: set[str], needed: set[str]
-) -> tuple[Contents, bool, list[Finding]]:
-    """The table, whether it lacks a header, and the columns that cannot be read.
+    options: Options, unread: set[str], needed: set[str], time: str | None
+) -> tuple[Contents, list[Finding]]:
+    """The table, and the columns that cannot be read.
 
     Those are read again as the remedies say, so that what else is wrong shows in the same run.
     No remedy helps with a column that is `needed` as it stands.
     """
     named = {name: option for option in ("ignore", "text", "number") for name in options[option]}
     named |= {options[option]: option for option in _PER_ROW_OPTIONS if options[option]}
-    kinds = dict.fromkeys(options["number"], NUMBER)
+    named |= {name: "na-values" for name in hints_of(options).na_values if name}
+    kinds = dict.fromkeys([*options["number"], options["weight"], options["count"]], NUMBER)
     kinds |= dict.fromkeys([*unread, *options["text"], options["group"]], CODE)
     targets = named_by(options["target"])
     expected = {*named, *needed, *targets}
@@ -118,11 +131,16 @@ def _training_table(
     guesses: dict[str, str] = {}
     while True:
         hints = hints_of(options)
-        contents, is_unnamed = read_whole(options["data"], hints, kinds.get, True, expected)
+        contents = read_whole(
+            options["data"], hints, lambda name: Reading(kinds.get(name)), expected
+        )
         for name, option in named.items():
             require_column(f"--{option}", name, contents.frame)
+        if time and time in contents.frame and time not in kinds and _is_text(contents, time):
+            kinds[time] = DATE  # so that Feb-21 is a month
+            continue
         if not contents.problems:
-            return contents, is_unnamed, findings
+            return contents, findings
 
         for name, problem in contents.problems.items():
             remedy: tuple[str, ...] = ()
@@ -132,12 +150,28 @@ def _training_table(
                 remedy = (f"--{option.replace('_', '-')}", guesses[option])
             elif name in targets:
                 report([*findings, Finding(str(problem))])  # without labels there is no going on
+            elif name != time and _has_typos(contents.frame[name], problem):
+                remedy = ("--na-values", f"{name}={','.join(problem.cells)}")
+                options = options | {"na_values": (*options["na_values"], remedy[1])}
             else:
                 kinds[name] = CODE
                 if name not in needed:
                     are_few = contents.frame[name].nunique() <= _FEW_CATEGORIES
-                    remedy = ("--text" if are_few else "--ignore", name)
-            findings.append(Finding(str(problem), remedy, column=None if problem.guess else name))
+                    remedy = ("--text" if are_few or problem.cells == ["NA"] else "--ignore", name)
+            findings.append(
+                Finding(str(problem), remedy, column=name if kinds.get(name) == CODE else None)
+            )
+
+
+def _is_text(contents: Contents, name: str) -> bool:
+    return name not in contents.problems and contents.frame[name].dtype.kind not in "iufmM"
+
+
+def _has_typos(cells: pd.Series, problem: Problem) -> bool:
+    """Whether a few cells spoil a column of quantities, and --na-values can spell them."""
+    can_be_named = "=" not in str(cells.name) and not any("," in cell for cell in problem.cells)
+    are_few = len(problem.cells) <= _FEW_TYPOS and cells.isin(problem.cells).any()
+    return can_be_named and are_few and cells.nunique() > _FEW_CATEGORIES
 
 
 def _require_readable(read: list[str], set_aside: set[str]) -> None:

@@ -37,6 +37,12 @@ table_options = _together(
     click.option(
         "--date-order", type=click.Choice(["day-first", "month-first"]), help="For 01/02/2024."
     ),
+    click.option(
+        "--na-values",
+        metavar="[COL=]VALUES",
+        multiple=True,
+        help="Values that mean missing, such as -9,999999 or age=0. Repeatable.",
+    ),
     click.option("--encoding", help="Such as cp1250."),
     click.option("--sheet", help="Of a workbook."),
 )

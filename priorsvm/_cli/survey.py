@@ -16,7 +16,7 @@ from priorsvm._data.encoder import has_too_many_categories
 from priorsvm._data.oddities import looks_like_names
 from priorsvm._data.times import clock_of
 from priorsvm._files.tables.dates import COMPACT
-from priorsvm._files.tables.reader import TOTAL
+from priorsvm._files.tables.grid import TOTAL
 from priorsvm._language.region import Region
 from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
@@ -146,4 +146,4 @@ def _suspect(name: str, column: pd.Series) -> Finding | None:
 
 def _has_leading_zeros(column: pd.Series) -> bool:
     texts = pd.Series(column.dropna().unique()).astype(str)
-    return texts.str.isdecimal().all() and texts.str.match(r"0\d\d").any()
+    return texts.str.isdecimal().all() and texts.str.match(r"0\d").any()

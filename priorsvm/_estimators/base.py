@@ -13,7 +13,7 @@ from sklearn.utils import InputTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.frames import as_pandas
-from priorsvm._data.readings import Reading, with_shares_restored
+from priorsvm._data.readings import Reading, as_in_training
 from priorsvm._data.table import Table
 from priorsvm._decisions.policy import Policy
 from priorsvm._model.expansion import KernelExpansion
@@ -120,9 +120,7 @@ class KernelModel(BaseEstimator):
         """New rows. `read` are further columns that a rule or a cost needs; None stands for all."""
         check_is_fitted(self)
         encoder = self._predictor.encoder.also_carrying(read)
-        if encoder.rounds_categories:  # release 0.1 read a workbook's 12% as 0.12
-            X = with_shares_restored(X, encoder)
-        table = encoder.read_new(X)
+        table = encoder.read_new(as_in_training(X, self._readings, encoder))
         if encoder.ranges is not None:
             encoder.ranges.warn_of_far_rows(table._features)
         return table

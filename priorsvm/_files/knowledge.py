@@ -32,8 +32,8 @@ def read_knowledge(path: PathLike) -> Scheme:
     region_cost = 5
     ```
     """
-    with opened(path, _MOST_BYTES) as stream:
-        text = unicodedata.normalize("NFC", as_text(stream).read())
+    with opened(path, _MOST_BYTES) as stream, as_text(stream) as decoded:
+        text = unicodedata.normalize("NFC", decoded.read())
     try:
         return _scheme_of(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:

@@ -1,13 +1,19 @@
 """Tables in files: `formats` gives cells, `reader` makes values, and `recall` does it again."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 import pandas as pd
 
 from priorsvm._data.checks import check_choice, suggestion
-from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, note_readings
+from priorsvm._data.readings import (
+    CODE,
+    CONVENTIONS,
+    DATE,
+    NUMBER,
+    Reading,
+    as_na_values,
+    note_readings,
+)
 from priorsvm._estimators.base import KernelModel
 from priorsvm._files.atomic import PathLike
 from priorsvm._files.tables.formats import Hints
@@ -25,7 +31,8 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     text_columns: Collection[str] | Callable[[str], bool] = (),
-    dates: bool | str = False,
+    na_values: object = None,
+    dates: bool | str = True,
     like: KernelModel | None = None,
 ) -> pd.DataFrame:
     """Read delimited text (also gzipped), xlsx, ARFF, Parquet, Stata, SAS or LIBSVM format.
@@ -46,24 +53,27 @@ def read_table(
         Needed if a workbook has several sheets with tables.
     text_columns : list of str, or a test on names
         Columns to keep as they were typed, even if a cell looks like a number or says "NA".
-    dates : bool, "day-first" or "month-first", default False
-        Whether to read columns of dates as dates, and not as text. Name the order if the file
-        has only dates such as 01/02/2024.
+    na_values : scalar, list, or dict of them by column, optional
+        Further values that mean missing, such as -9. A model fitted on the table remembers them.
+    dates : bool, "day-first" or "month-first", default True
+        Name the order if the file has only dates such as 01/02/2024. False leaves dates as text.
     like : fitted model, optional
         Read new rows for this model: each of its columns as in training, and any other as text.
     """
     if decimal is not None:
         check_choice("decimal", decimal, CONVENTIONS[NUMBER])
     order = None if isinstance(dates, bool) else check_choice("dates", dates, CONVENTIONS[DATE])
-    hints = Hints(header, separator, decimal, encoding, sheet, order)
+    by_column = na_values if isinstance(na_values, Mapping) else {None: na_values}
+    codes = {name: as_na_values(given) for name, given in by_column.items()}
+    hints = Hints(header, separator, decimal, encoding, sheet, order, codes, bool(dates))
     if like is not None:
         return Recall(like, hints).table(path)
 
     listed = [text_columns] if isinstance(text_columns, str) else text_columns
     is_text = listed if callable(listed) else listed.__contains__
-    contents, _ = read_whole(path, hints, lambda name: CODE if is_text(name) else None, bool(dates))
+    contents = read_whole(path, hints, lambda name: Reading(CODE if is_text(name) else None), ())
     problems = [str(problem) for problem in contents.problems.values()]
-    for name in () if callable(listed) else listed:
+    for name in [*filter(None, codes), *(() if callable(listed) else listed)]:
         if name not in contents.frame:
             problems.append(f"It has no column {name!r}. {suggestion(name, list(contents.frame))}")
     if problems:

@@ -1,87 +1,114 @@
 """Decide what a column of cells holds, and make values of it."""
 
-from __future__ import annotations
+import re
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from priorsvm._data.bands import are_bands
-from priorsvm._data.readings import CODE, DATE, DAY_FIRST, NUMBER, TEXT, Reading
+from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, TEXT, Reading, masked
 from priorsvm._files.tables import dates, numbers
-from priorsvm._files.tables.numbers import EXACT, MISSING, NO_NUMBER, SAMPLE, matching, replaced
-from priorsvm._files.tables.workbook import STORED_POINT, UNCALCULATED
+from priorsvm._files.tables.formats import Hints, Known
+from priorsvm._files.tables.grid import CELLS, UNCALCULATED
+from priorsvm._files.tables.numbers import EXACT, MISSING, NO_NUMBER, matching, replaced
+from priorsvm._files.tables.workbook import STORED_POINT
 from priorsvm._runtime.notices import warn
-from priorsvm.exceptions import DataWarning
+from priorsvm.exceptions import DataWarning, FileError
 
 _ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|FORMULA!)"
 _MEASURE = r"^[-+]?[0-9][0-9.,]* ?(\pL{1,8})$"  # such as "5 kg"
+_SAMPLE = 1000  # cells, which nearly always prove a decimal mark
 _MOST_MEASURES = 10  # more are no categories
 _TRUTHS = MISSING | {"true", "false"}
+_REGION = "[A-Z]{2}|EMEA|APAC|LATAM"  # among which NA is North America or Namibia
+_CALENDAR = re.compile("year|month|week|day|hour|minute|second", re.IGNORECASE)
 
 
-class Problem(Exception):
+class Problem(FileError):
     """A cell that cannot be read. If it can be read in two ways, `guess` is an option's value."""
 
-    def __init__(self, message: str, guess: tuple[str, str] | None) -> None:
+    def __init__(self, message: str, guess: tuple[str, str] | None, cells: list[str]) -> None:
         super().__init__(message)
         self.guess = guess
-
-
-class PlainColumn:
-    """Numbers that need no more than Arrow's parser, as in most columns of a large file."""
-
-    kind = NUMBER
-
-    def __init__(self, values: np.ndarray, mark: str | None) -> None:
-        self._values = _whole_if_possible(values)
-        self._mark = mark
-        self.proven = {mark} if mark else set()
-
-    def read(self, convention: str | None) -> tuple[pd.Series, Reading]:
-        return pd.Series(self._values, copy=False), Reading(NUMBER, self._mark, "")
-
-
-def column_of(
-    cells: pd.Series, kind: str | None, decimal: str | None, finds_dates: bool
-) -> PlainColumn | Column:
-    """`cells` has the line numbers as its index. A kind that is None is worked out."""
-    if kind in (None, NUMBER):
-        mark = max(numbers.proven_marks(cells[:SAMPLE]), default=None)
-        values = numbers.plain_numbers(cells, mark)
-        if values is not None and (decimal is None or mark in (None, decimal)):
-            return PlainColumn(values, mark)
-    return Column(cells, kind, finds_dates)
+        self.cells = cells  # the distinct texts that have this problem
 
 
 class Column:
-    """Any column, worked through one distinct text at a time.
+    """A column's cells, with line numbers as the index. What `reading` leaves open is worked out.
 
     A *convention* is a decimal mark, or the order of day and month. `proven` holds those that some
-    cell can only be read with.
+    cell can only be read with. A column that needs one and has none is left with two `conventions`.
     """
 
-    def __init__(self, cells: pd.Series, kind: str | None, finds_dates: bool) -> None:
-        self._cells = cells
-        self._codes, distinct = pd.factorize(cells.fillna(""))
-        self._texts = pd.Series(distinct).str.strip()
-        self._numeric = matching(self._texts, numbers.EITHER)
-        self._is_kind_given = kind is not None
-        self.kind = kind or self._kind(finds_dates)
+    def __init__(self, cells: pd.Series, reading: Reading, hints: Hints) -> None:
+        self.reading = reading
         self.proven: set[str] = set()
-        if self.kind == NUMBER:
-            self.proven = numbers.proven_marks(self._texts)
-        elif self.kind == DATE:
-            self.proven = dates.proven_orders(self._texts)
+        self.conventions: set[str] = set()
+        self._cells = cells
+        self._values: pd.Series | None = None  # if they need no parsing of ours
+        if cells.dtype != CELLS and not _is_spelt(masked(cells, reading.na_values), reading, hints):
+            is_code = reading.kind == CODE and pd.api.types.infer_dtype(cells) != "mixed"  # no list
+            self._values = cells.astype("category") if is_code else cells
+            return
+        cells = cells if cells.dtype == CELLS else cells.astype(CELLS).str.strip()
+        self._cells = cells.mask(cells.isin(reading.na_values))  # words would hide what it holds
+        if reading.kind in (None, NUMBER) and "," not in (reading.convention, hints.decimal):
+            self._read_at_once()
+        if self._values is None:
+            self._examine(hints)
 
-    def read(self, convention: str | None) -> tuple[pd.Series, Reading]:
-        """The values, and how they were read. The convention is None if it is not known."""
-        if self.kind == NUMBER:
-            values, reading = self._as_numbers(convention)
-        elif self.kind == DATE:
-            values, reading = self._as_dates(convention)
-        else:
-            values, reading = self._as_categories(), Reading(self.kind)
-        return pd.Series(values).take(self._codes), reading
+    def ambiguous_cells(self) -> pd.Series:
+        return self._texts[self._depends]
+
+    def read(self, conventions: Collection[str] = (), years: range | None = None) -> pd.Series:
+        """The values, given the conventions and the years that remain possible."""
+        if len(conventions) == 1:
+            self.reading = replace(self.reading, convention=min(conventions))
+        values = self._values
+        if values is None:
+            if self.reading.kind == NUMBER:
+                distinct = self._as_numbers(self.reading.convention)
+            elif self.reading.kind == DATE:
+                distinct = self._as_dates(self.reading.convention, years)
+            else:
+                distinct = self._as_categories()
+            values = pd.Series(distinct, name=self._cells.name).take(self._codes)
+        is_parsed = self._cells.dtype == CELLS and values.dtype == float
+        if is_parsed and ((values % 1 == 0) & (abs(values) < EXACT)).all():
+            values = values.astype(np.int64)
+        return masked(values.set_axis(self._cells.index), self.reading.na_values)
+
+    def _read_at_once(self) -> None:
+        """Numbers that need no more than Arrow's parser, as in most columns of a large file."""
+        cells = self._cells.fillna("")
+        proven = numbers.proven_marks(cells[:_SAMPLE])
+        if matching(cells, numbers.DECIMAL if "." in proven else numbers.WHOLE).all():
+            values = cells.mask(cells == "").astype("float64[pyarrow]")
+            self._values, self.proven = values.astype(float), proven
+            convention = max(proven, default=self.reading.convention)
+            self.reading = replace(self.reading, kind=NUMBER, convention=convention, unit="")
+
+    def _examine(self, hints: Hints) -> None:
+        """Any other column is worked through one distinct text at a time."""
+        self._codes, distinct = pd.factorize(self._cells.fillna(""))
+        self._texts = texts = pd.Series(distinct)
+        self._numeric = matching(texts, numbers.EITHER)
+        self._is_kind_given = self.reading.kind is not None
+        kind = self.reading.kind or self._kind(hints.finds_dates)
+        convention = self.reading.convention
+        if kind in (NUMBER, DATE):
+            if kind == DATE:
+                self.proven, given = dates.proven_orders(texts), hints.date_order
+                self._depends = matching(texts, dates.EITHER_WAY)
+            else:
+                self.proven, given = numbers.proven_marks(texts), hints.decimal
+                self._depends = self._numeric & matching(texts, ".*[.,].*")
+            if self._depends.any():
+                convention = convention or given or max(self.proven, default=None)
+                self.conventions = set() if convention else set(CONVENTIONS[kind])
+        self.reading = replace(self.reading, kind=kind, convention=convention)
 
     def _kind(self, finds_dates: bool) -> str:
         texts = self._texts
@@ -89,10 +116,12 @@ class Column:
         words = ~(numeric | self._among(NO_NUMBER) | matching(texts, _ERROR))
         rows = np.bincount(self._codes)
         if numeric.any() and not words.any():
-            return TEXT if _are_codes(texts[numeric]) else NUMBER
+            return TEXT if _are_codes(texts[numeric], str(self._cells.name)) else NUMBER
         if self._among(_TRUTHS).all():
             return NUMBER
-        if finds_dates and rows @ matching(texts, dates.DATE) > 3 / 4 * (rows @ (words | numeric)):
+        are_months = matching(texts[words], dates.MONTH).all()
+        dated = words if are_months else matching(texts, dates.DATE)
+        if finds_dates and rows @ dated > 3 / 4 * (rows @ (words | numeric)):
             return DATE
         if not numeric.any():
             are_measures = words.sum() > _MOST_MEASURES and matching(texts[words], _MEASURE).all()
@@ -103,25 +132,25 @@ class Column:
         are_strays = in_few_rows or numeric.sum() >= 3 * words.sum()
         return NUMBER if are_strays and not are_bands(texts[numeric | words]) else TEXT
 
-    def _as_numbers(self, mark: str | None) -> tuple[np.ndarray, Reading]:
+    def _as_numbers(self, mark: str | None) -> np.ndarray:
         if self._among(_TRUTHS).all():
             truths = self._among({"true"})
             gaps = self._among(MISSING)
-            return np.where(gaps, np.nan, truths) if gaps.any() else truths, Reading(NUMBER)
+            return np.where(gaps, np.nan, truths) if gaps.any() else truths
         problem = "among numbers" if self._numeric.any() else "a number with a unit"
         problem += (
-            ". Correct it, or name the column with --text (text_columns=) if it holds categories"
+            ". Correct it, give it to --na-values (na_values=) if it means missing, or name the "
+            "column with --text (text_columns=) if it holds categories"
         )
         if self._is_kind_given:
             problem = "where a number is needed. Correct it"
         words = ~(self._numeric | self._gaps(NO_NUMBER))
         self._refuse(words & ~self._among(_TRUTHS), problem)  # the likelier culprits
         self._refuse(words, problem)
-        marked = self._numeric & matching(self._texts, ".*[.,].*")
-        if mark is None and marked.any():
-            shown = "," if "," in self._texts[marked].iloc[0] else "."
+        if mark is None and self._depends.any():
+            shown = "," if "," in self._texts[self._depends].iloc[0] else "."
             problem = "which may have a decimal mark or a thousands mark. Give --decimal (decimal=)"
-            self._refuse(marked, problem, ("decimal", shown))
+            self._refuse(self._depends, problem, ("decimal", shown))
         values = numbers.dressed_numbers(self._texts, mark or ".")
         problem = f"but the decimal mark is {mark!r}. Write all its numbers one way"
         self._refuse(self._numeric & np.isnan(values), problem)
@@ -129,25 +158,32 @@ class Column:
         unit = units[np.argmax(self._numeric)]
         problem = "whose unit differs from that of the first number. Use one unit"
         self._refuse(self._numeric & (units != unit), problem)
-        return _whole_if_possible(values), Reading(NUMBER, mark if marked.any() else None, unit)
+        self.reading = replace(self.reading, unit=unit)
+        return values
 
-    def _as_dates(self, order: str | None) -> tuple[pd.Series, Reading]:
-        either_way = matching(self._texts, dates.EITHER_WAY)
+    def _as_dates(self, order: str | None, years: range | None) -> pd.Series:
         if order is None:
             problem = "which may have the day or the month first. Give --date-order (dates=)"
-            self._refuse(either_way, problem, ("date_order", DAY_FIRST))
-        order = order if either_way.any() else None
-        moments = dates.as_dates(self._texts, order == DAY_FIRST)
-        problem = f"which is no {order or 'known'} date. Write or format it like 2024-01-31"
+            self._refuse(self._depends, problem, ("date_order", "day-first"))
+        spelt = dates.only_dates(self._texts)
+        short = dates.short_years(spelt)
+        if years is None and (short >= 0).any():
+            years = dates.plausible_years(set(short[short >= 0]), str(self._cells.name))
+        years = years or range(0)
+        is_doubtful = ~np.isin(short, [-1, *(year % 100 for year in years)])
+        self._refuse(is_doubtful, "whose century is in doubt. Write years with four digits")
+        moments = dates.as_dates(spelt, order, years)
+        problem = f"which is no {order or 'known'} date. Write it like 2024-01-31"
+        problem += ", or give --date-order (dates=)" if order else ""
         self._refuse(moments.isna().to_numpy() & ~self._gaps(NO_NUMBER), problem)
-        return moments, Reading(DATE, order)
+        return moments
 
     def _as_categories(self) -> pd.Categorical:
-        gaps = self._among({""}) if self.kind == CODE else self._gaps(MISSING)
-        says_na = gaps & matching(self._texts, "NA")
-        if says_na.any() and matching(self._texts[~gaps], "[A-Z]{2,5}").all():  # as regions are
-            message = f"{self._place(says_na)}, which counts as missing. If it is a category, name "
-            warn(message + "the column with --text (text_columns=).", DataWarning)
+        gaps = self._among({""}) if self.reading.kind == CODE else self._gaps(MISSING)
+        words = self._texts[~gaps]
+        if matching(words, "[A-Z]{2,5}").all() and matching(words[words != "NO"], _REGION).any():
+            problem = "which may be a region. If so, give --text (text_columns=), and else "
+            self._refuse(gaps & self._among({"na"}), problem + "--na-values NA (na_values=)")
         texts = replaced(self._texts, STORED_POINT, r"\1").mask(gaps)
         return pd.Categorical(texts.to_numpy(object, na_value=None))
 
@@ -156,12 +192,11 @@ class Column:
 
     def _gaps(self, marks: set[str]) -> np.ndarray:
         """The texts that are one of these marks, or a spreadsheet's error."""
+        problem = "a formula with no stored value. Open the workbook and save it again"
+        self._refuse(self._among({UNCALCULATED.lower()}), problem)
         errors = matching(self._texts, _ERROR)
         if errors.any():
-            cause = "a spreadsheet's error"
-            if self._texts[errors].iloc[0] == UNCALCULATED:
-                cause = "a formula with no stored value (a spreadsheet stores it on saving)"
-            message = f"{self._place(errors)}, {cause}. Such cells count as missing."
+            message = f"{self._place(errors)}, a spreadsheet's error. Such cells count as missing."
             warn(message, DataWarning)
         return errors | self._among(marks)
 
@@ -169,28 +204,33 @@ class Column:
         self, wrong: np.ndarray, problem: str, guess: tuple[str, str] | None = None
     ) -> None:
         if wrong.any():
-            raise Problem(f"{self._place(wrong)}, {problem}.", guess)
+            raise Problem(f"{self._place(wrong)}, {problem}.", guess, self._texts[wrong].tolist())
 
     def _place(self, marked: np.ndarray) -> str:
-        cells = replaced(self._cells[marked[self._codes]].str.strip(), STORED_POINT, r"\1")
+        cells = replaced(self._cells[marked[self._codes]], STORED_POINT, r"\1")
         more = f" (and {len(cells) - 1:,} more)" if len(cells) > 1 else ""
-        return (
-            f"Column {self._cells.name!r} has {cells.iloc[0][:40]!r} in line {cells.index[0]}{more}"
-        )
+        return f"Column {cells.name!r} has {cells.iloc[0][:40]!r} in line {cells.index[0]}{more}"
 
 
-def _are_codes(texts: pd.Series) -> bool:
+def columns_of(frame: pd.DataFrame, known: Known, hints: Hints) -> dict[str, Column]:
+    """Each column, examined in the light of what is known of it and what the user says."""
+    return {name: Column(frame[name], hints.added_to(known(name), name), hints) for name in frame}
+
+
+def _is_spelt(values: pd.Series, known: Reading, hints: Hints) -> bool:
+    """Formats with types of their own may still hold numbers or dates as text."""
+    texts = values.dropna()
+    if not pd.api.types.is_string_dtype(texts):
+        return False
+    if known.kind is None and hints.finds_dates:
+        return bool(matching(texts.astype(CELLS), f"{dates.DATE}|{dates.MONTH}").all())
+    return known.kind in (NUMBER, DATE)
+
+
+def _are_codes(texts: pd.Series, name: str) -> bool:
     """Whether they are digits that would lose leading zeros, or their last places, as numbers."""
     suspects = texts[matching(texts, "0[0-9]+|[0-9]{16,}")]
-    # Months and hours have two digits, and are numbers unless 01 and 1 both occur.
-    would_merge = bool(suspects.str[1:].isin(texts).any())
-    would_lose = would_merge or any(
-        (code[0] == "0" and len(code) > 2) or float(code) >= EXACT for code in suspects
-    )
+    if _CALENDAR.search(name) and not suspects.str[1:].isin(texts).any():
+        suspects = suspects[suspects.str.len() > 2]  # months and hours are padded numbers
+    would_lose = any(code[0] == "0" or float(code) >= EXACT for code in suspects)
     return would_lose and bool(matching(texts, "[0-9]+").all())
-
-
-def _whole_if_possible(values: np.ndarray) -> np.ndarray:
-    parts = (values[:SAMPLE], values)
-    is_whole = all(((part == part.round()) & (abs(part) < EXACT)).all() for part in parts)
-    return values.astype(np.int64) if is_whole else values

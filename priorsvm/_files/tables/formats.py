@@ -4,27 +4,25 @@ A batch is a frame. From text and workbooks its columns are `CELLS`, and its ind
 numbers. The other formats have types of their own, and their rows are numbered from 1.
 """
 
-from __future__ import annotations
-
 import io
 import re
-import unicodedata
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import IO, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.readings import NUMBER
+from priorsvm._data.checks import listing
+from priorsvm._data.readings import CODE, NUMBER, TEXT, Reading, masked
 from priorsvm._files.decoding import as_text, start_of
-from priorsvm._files.tables import delimited
-from priorsvm._files.tables.grid import SNIFFED, find_header
+from priorsvm._files.tables.delimited import blocks_of, lines_of
+from priorsvm._files.tables.grid import BATCH, SNIFFED, batches_of, find_header
 from priorsvm._files.tables.workbook import workbook_lines
-from priorsvm.exceptions import FileError
+from priorsvm._runtime.notices import warn
+from priorsvm.exceptions import DataWarning, FileError
 
-_BATCH = 50_000  # rows
 _MOST_CELLS = 200_000_000
 _MOST_COLUMNS = 100_000
 _SIGNATURES = {
@@ -37,6 +35,12 @@ _SIGNATURES = {
     "an old .xls workbook, or has a password": rb"\xd0\xcf\x11\xe0",
 }
 _ARFF = re.compile(r"(?:[ \t]*(?:%.*)?\n)*+[ \t]*@relation\s", re.IGNORECASE)
+_ARFF_DECLARATION = re.compile(
+    r"""(?im)^[ \t]*(@attribute|@relation)[ \t]+"""
+    r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s{]+)[ \t]*([a-z]*)(.*)"""
+)
+# liac-arff truncates an integer, which to Weka is any number, and has no dates.
+_ARFF_TYPES = {"integer": "real", "numeric": "real", "real": "real", "date": "string"}
 # Lines with a label alone, and then one with pairs such as 3:0.5.
 _LIBSVM = re.compile(
     r"(?:[ \t]*(?:[-+.0-9]+[ \t]*)?(?:#.*)?\n)*+"
@@ -44,6 +48,7 @@ _LIBSVM = re.compile(
 )
 
 T = TypeVar("T")
+Known = Callable[[str], Reading]  # what is known of a column before it is read
 
 
 @dataclass(frozen=True)
@@ -56,46 +61,62 @@ class Hints:
     encoding: str | None = None
     sheet: str | None = None
     date_order: str | None = None
+    na_values: Mapping[str | None, tuple[str, ...]] = field(default_factory=dict)  # None: in all
+    finds_dates: bool = True
+
+    def added_to(self, known: Reading, name: str) -> Reading:
+        codes = (*known.na_values, *self.na_values.get(None, ()), *self.na_values.get(name, ()))
+        return replace(known, na_values=tuple(sorted({*codes})), sheet=self.sheet or known.sheet)
 
 
 @dataclass(frozen=True)
 class Source:
     batches: Iterator[pd.DataFrame]
     names: list[str] | None = None  # of a grid's columns, with "" where there is none
-    usual_mark: str | None = "."  # the decimal mark, if nothing else tells it
-    is_workbook: bool = False
+    usual_mark: str | None = "."  # the decimal mark that goes with the separator
     is_sparse: bool = False  # so that a column that is absent holds zeros
+
+    @property
+    def is_unnamed(self) -> bool:
+        return self.names is not None and not any(self.names)
 
 
 def source_of(
-    stream: IO[bytes], hints: Hints, expected: Mapping[str, str | None], whole: bool
+    stream: IO[bytes],
+    hints: Hints,
+    expected: Collection[str],
+    known: Known,
+    categories: Collection[str] | None = None,
 ) -> Source:
-    """`expected` has names, with their kinds if known. Unless `whole`, no batch is large."""
+    """`expected` are names that the table should have. New rows come with a model's categories."""
     start = start_of(stream, 32)
     kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start)), None)
-    if kind == "xlsx":
-        lines = _guarded(kind, workbook_lines(stream, hints.sheet))
-        top = list(islice(lines, SNIFFED))
-        header = find_header(top, hints.header, expected)
-        rows = (line for line in chain(top, lines) if line[0] > header.last_line)
-        batches = iter(lambda: list(islice(rows, _BATCH)), [])
-        return Source(map(header.frame, batches), header.names, is_workbook=True)
+    if kind == "Parquet":
+        return _typed(kind, _from_parquet(stream, in_parts=categories is not None))
     if kind == "Stata":
-        return Source(_numbered(kind, _from_stata(stream.read(), expected)))
-    if kind:
-        return Source(_numbered(kind, _typed_frames(kind, stream, None if whole else _BATCH)))
-
-    text = as_text(stream, hints.encoding)
-    block = delimited.next_block(text)
-    if _ARFF.match(block):
-        return Source(_numbered("ARFF", _from_arff(block + text.read())))
-    if hints.separator is None and _LIBSVM.match(block):
-        return Source(_numbered("LIBSVM", _from_libsvm(block + text.read())), is_sparse=True)
-    has_one_column = block[: block.find("\n")] in expected  # whose values may hold blanks or commas
-    top, separator = delimited.first_lines(block, hints.separator or "\t" * has_one_column)
-    header = find_header(top, hints.header, expected)
-    frames = delimited.frames(block, text, separator, header)
-    return Source(frames, header.names, "." if separator in ", " else None)
+        return _typed(kind, _from_stata(stream.read(), hints, known))
+    if kind in ("xport", "sas7bdat"):
+        return _typed(kind, _from_sas(kind, stream.read(), hints.encoding, known))
+    if kind == "xlsx":
+        remembered = next((sheet for name in expected if (sheet := known(name).sheet)), None)
+        lines = _guarded(kind, workbook_lines(stream, hints.sheet, expected, remembered))
+        separator = ","
+    elif kind:
+        raise FileError(f"it is {kind}. Save it as xlsx or CSV.")
+    else:
+        blocks = blocks_of(as_text(stream, hints.encoding))
+        first = next(blocks, "")
+        if _ARFF.match(first):
+            return _typed("ARFF", _from_arff("".join([first, *blocks])))
+        if hints.separator is None and _LIBSVM.match(first):
+            return _typed("LIBSVM", _from_libsvm("".join([first, *blocks])))
+        has_one_column = first[: first.find("\n")] in expected  # whose values may hold commas
+        lines, separator = lines_of(first, blocks, hints.separator or "\t" * has_one_column)
+    top = list(islice(lines, SNIFFED))
+    names, above = find_header(top, hints.header, expected)
+    rows = chain((line for line in top if line[0] > above), lines)
+    usual_mark = {",": ".", " ": ".", ";": ","}.get(separator)
+    return Source(batches_of(rows, names, categories or ()), names, usual_mark)
 
 
 def _guarded(kind: str, items: Iterator[T]) -> Iterator[T]:
@@ -110,39 +131,58 @@ def _guarded(kind: str, items: Iterator[T]) -> Iterator[T]:
         raise FileError(f"it is not a valid {kind} file ({cause[:200]}).") from None
 
 
-def _numbered(kind: str, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    first = 1
-    for frame in _guarded(kind, frames):
-        yield frame.set_axis(range(first, first + len(frame))).rename(columns=str)
-        first += len(frame)
+def _typed(kind: str, frames: Iterator[pd.DataFrame]) -> Source:
+    def numbered(first: int = 1) -> Iterator[pd.DataFrame]:
+        for frame in _guarded(kind, frames):
+            yield frame.set_axis(range(first, first + len(frame))).rename(columns=str)
+            first += len(frame)
+
+    return Source(numbered(), is_sparse=kind == "LIBSVM")
 
 
-def _typed_frames(kind: str, stream: IO[bytes], rows: int | None) -> Iterator[pd.DataFrame]:
-    if kind == "Parquet":
-        yield from _from_parquet(stream, rows)
-    elif kind in ("xport", "sas7bdat"):
-        yield pd.read_sas(stream, format=kind, encoding="infer")
-    else:
-        raise FileError(f"it is {kind}. Save it as xlsx or CSV.")
+def _from_sas(
+    kind: str, content: bytes, encoding: str | None, known: Known
+) -> Iterator[pd.DataFrame]:
+    """Dates are dates unless numbers are expected, and times of day are seconds."""
+    import pyreadstat
+
+    read = pyreadstat.read_xport if kind == "xport" else pyreadstat.read_sas7bdat
+    frame, _ = read(io.BytesIO(content), encoding=encoding, disable_datetime_conversion=True)
+    dated, _ = read(io.BytesIO(content), encoding=encoding, dates_as_pandas_datetime=True)
+    days = [name for name in dated.select_dtypes("datetime") if known(name).kind != NUMBER]
+    yield frame.assign(**dated[days]).replace("", None)
 
 
-def _from_stata(content: bytes, expected: Mapping[str, str | None]) -> Iterator[pd.DataFrame]:
-    """A column with labelled values gives its labels, unless numbers are expected."""
-    frame = pd.read_stata(io.BytesIO(content))
-    if numeric := [name for name in frame if expected.get(name) == NUMBER]:
-        frame[numeric] = pd.read_stata(io.BytesIO(content), convert_categoricals=False)[numeric]
+def _from_stata(content: bytes, hints: Hints, known: Known) -> Iterator[pd.DataFrame]:
+    """Only pandas knows all of Stata's dates, and only pyreadstat says whose each label is."""
+    import pyreadstat
+
+    frame = pd.read_stata(io.BytesIO(content), convert_categoricals=False).replace("", None)
+    _, about = pyreadstat.read_dta(io.BytesIO(content), metadataonly=True)
+    for name, labels in about.variable_value_labels.items():
+        how = hints.added_to(known(name), name)
+        frame[name] = masked(frame[name], how.na_values)
+        texts = {value: labels.get(value, value) for value in sorted(frame[name].dropna().unique())}
+        labelled = [f"{value:g} = {text}" for value, text in texts.items() if value in labels]
+        if how.kind in (TEXT, CODE) or (how.kind is None and len(labelled) == len(texts)):
+            order = pd.CategoricalDtype(list(dict.fromkeys(texts.values())), ordered=True)
+            frame[name] = frame[name].map(texts).astype(order)
+        elif labelled and how.kind is None:
+            message = f"Column {name!r} is read as numbers, with {listing(labelled, 4)}. Give any "
+            warn(message + "that means missing to --na-values (na_values=).", DataWarning)
     yield frame
 
 
-def _from_parquet(stream: IO[bytes], rows: int | None) -> Iterator[pd.DataFrame]:
+def _from_parquet(stream: IO[bytes], in_parts: bool) -> Iterator[pd.DataFrame]:
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(stream, buffer_size=2**20)
     indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
     # An index that counts evenly is stored as its two ends, which fit only the whole table.
     counts = any(isinstance(index, dict) and index["name"] for index in indexes)
-    for part in file.iter_batches(rows) if rows and not counts else [file.read()]:
-        frame = part.to_pandas(integer_object_nulls=bool(rows))  # floats would round long codes
+    rows = BATCH // len(file.schema_arrow) + 1
+    for part in file.iter_batches(rows) if in_parts and not counts else [file.read()]:
+        frame = part.to_pandas(integer_object_nulls=in_parts)  # floats would round long codes
         named = [name for name in frame.index.names if name and name not in frame]
         yield frame.reset_index(named) if named else frame
 
@@ -150,12 +190,15 @@ def _from_parquet(stream: IO[bytes], rows: int | None) -> Iterator[pd.DataFrame]
 def _from_arff(text: str) -> Iterator[pd.DataFrame]:
     import arff
 
-    # To Weka an integer is any number, a range is a remark, and a last comma is harmless.
-    declared = r"""(?im)^(@attribute\s+(?:'.*'|".*"|\S+)\s+)"""
-    lines = unicodedata.normalize("NFC", text).split("\n")
-    text = "\n".join(line.strip().removesuffix(",") for line in lines)
-    text = re.sub(declared + r"(?:integer|real|numeric)\b.*", r"\1real", text)
-    parsed = arff.loads(re.sub(declared + r"date\b.*", r"\1string", text))
+    def declared(line: re.Match[str]) -> str:
+        return f"{line[1]} {line[2]} {_ARFF_TYPES.get(line[3].lower(), line[3] + line[4].strip())}"
+
+    text, count = _ARFF_DECLARATION.subn(declared, text)
+    lines = (line.strip() for line in text.split("\n"))
+    # Weka passes over a comma after the last value.
+    parsed = arff.load(
+        line.removesuffix(",") if line.count(",") >= count - 1 else line for line in lines
+    )
     kinds = {name: float if kind == "REAL" else "category" for name, kind in parsed["attributes"]}
     yield pd.DataFrame(parsed["data"], columns=list(kinds)).astype(kinds)
 

@@ -1,7 +1,6 @@
 """Numbers as people write them: with either decimal mark, thousands marks, a unit or brackets."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,7 @@ import pyarrow.compute as pc
 
 MISSING = {"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", r"\n"}
 NO_NUMBER = MISSING | {"-", "--", "–", "—", ".", "none", "missing"}  # among words, some are words
-SAMPLE = 1000  # cells, which nearly always settle a question
 EXACT = 2**53  # from here on, floats skip whole numbers
-_USUAL_GAPS = ["", "NA"]
 UNITS = "$€£¥%"
 _UNIT = f"[{UNITS}]"
 _GAP = "[ \u00a0\u202f\u2009]"
@@ -28,6 +25,8 @@ def _pattern(point: str, group: str) -> str:
 
 
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by decimal mark
+WHOLE = "|-?[1-9][0-9]{0,14}|0"  # or empty; neither a code nor too long for a float
+DECIMAL = r"|-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,2})?"
 EITHER = "|".join(PATTERNS.values())
 
 
@@ -44,30 +43,13 @@ def matching(cells: pd.Series, pattern: str) -> np.ndarray:
 def replaced(cells: pd.Series, pattern: str, replacement: str) -> pd.Series:
     """By Arrow's own rules for patterns, which pandas follows in some versions only."""
     changed = pc.replace_substring_regex(pa.array(cells), pattern, replacement)
-    return pd.Series(changed, cells.index, cells.dtype)
+    return pd.Series(changed, cells.index, cells.dtype, cells.name)
 
 
 def proven_marks(cells: pd.Series) -> set[str]:
     """The decimal marks that some cell can only be read with. "1.234" proves neither."""
-    point, comma = (matching(cells.str.strip(), pattern) for pattern in PATTERNS.values())
+    point, comma = (matching(cells, pattern) for pattern in PATTERNS.values())
     return {mark for mark, only in ((".", point > comma), (",", comma > point)) if only.any()}
-
-
-def plain_numbers(cells: pd.Series, mark: str | None) -> np.ndarray | None:
-    """The values, if Arrow can read the cells as they stand; without a mark, as whole numbers."""
-    if mark == ",":
-        cells = cells.str.replace(".", "x").str.replace(",", ".")
-    arrow_type = "float64[pyarrow]" if mark else "int64[pyarrow]"
-    for has_gaps in (False, True):
-        cells = cells.mask(cells.isin(_USUAL_GAPS)) if has_gaps else cells
-        with suppress(ValueError):
-            cells[:SAMPLE].astype(arrow_type)  # fails far sooner
-            values = cells.astype(arrow_type).to_numpy(float, na_value=np.nan)
-            if mark:
-                return None if np.isinf(values).any() else values
-            has_leading_zeros = values[cells.str.startswith("0").fillna(False)].any()
-            return None if has_leading_zeros or (abs(values) >= EXACT).any() else values
-    return None
 
 
 def dressed_numbers(cells: pd.Series, mark: str) -> np.ndarray:

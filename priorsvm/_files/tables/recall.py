@@ -1,32 +1,32 @@
 """Read new rows as a model's training rows were read."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Generator
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import exact_spelling
-from priorsvm._data.readings import CODE, DATE, DAY_FIRST, NUMBER, TEXT, Reading, were_shares
-from priorsvm._data.times import DURATION
+from priorsvm._data.readings import CODE, DATE, DAY_FIRST, NUMBER, Reading, were_shares
+from priorsvm._data.times import DURATION, as_times
 from priorsvm._estimators.base import KernelModel
 from priorsvm._files.atomic import PathLike
 from priorsvm._files.decoding import opened
+from priorsvm._files.tables.columns import Column, columns_of
 from priorsvm._files.tables.formats import Hints, Source, source_of
-from priorsvm._files.tables.grid import CELLS
-from priorsvm._files.tables.numbers import MISSING
-from priorsvm._files.tables.reader import as_expected, contents_of, empty_rows, without_total
+from priorsvm._files.tables.grid import CELLS, empty_rows
+from priorsvm._files.tables.numbers import MISSING, dressed_numbers, matching
+from priorsvm._files.tables.reader import as_expected
 from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, FileError, InputError
 
-_OPTIONS: dict[str | None, str] = {NUMBER: "--decimal", DATE: "--date-order"}
-_FEW_ROWS = 3
+_LEEWAY = 3  # the factor by which new values may lie outside the training range
+_SMALLEST = 0.01  # of the training mean; a thousands mark taken for a decimal one gives less
 # What programs add to a value that they take for a number or a time: 2.0 for 2, or midnight.
 _PADDING = re.compile(r"(?<=[0-9])(\.0+| 00:00:00)$")
 
@@ -45,38 +45,52 @@ class Recall:
 
     def __init__(self, model: KernelModel, hints: Hints, besides: Collection[str] = ()) -> None:
         if not (isinstance(model, KernelModel) and model.__sklearn_is_fitted__()):
-            raise InputError(
-                f"like= takes one of priorsvm's own models, once fitted; got {model!r}."
-            )
+            raise InputError(f"like= takes one of priorsvm's models, once fitted; got {model!r}.")
         self._encoder = encoder = model._predictor.encoder
         self._training_width = model._file_columns
         self._hints = hints
         carried = encoder.roles.carried if encoder.roles else ()
-        self._known = {
+        self._trained = {
             name: self._as_learned(name, model._readings.get(name, Reading()))
             for name in (*encoder.columns, *carried, *besides)
         }
-        # What the first batches settle holds for the later ones.
-        self._conventions: dict[str, str] = {}
-        self._divisors: dict[str, int] = {}
+        self._categories = {name: set(known) for name, known in encoder.categories.items()}
+        self._ranges = {}  # the least, mean and greatest value of each column of numbers or dates
+        if encoder.ranges is not None:
+            numeric = [name for name in encoder.columns if name not in encoder.categories]
+            spans = zip(encoder.ranges.low, encoder.fill, encoder.ranges.high, strict=True)
+            self._ranges = dict(zip(numeric, spans, strict=True))
 
-    def batches(self, path: PathLike, shown: Collection[str] = ()) -> Iterator[NewRows]:
+    def batches(
+        self, path: PathLike, shown: Collection[str] = ()
+    ) -> Generator[NewRows, None, None]:
         """A row for each of the file's, in bounded memory. `shown` are more names to expect."""
-        expected = dict.fromkeys(shown) | {name: how.kind for name, how in self._known.items()}
-        categories = set().union(*self._encoder.categories.values())
-        count = 0
-        with opened(path, most=None) as stream:
-            source = source_of(stream, self._hints, expected, whole=False)
-            for cells in _without_the_foot(source, categories):
+        expected = {*shown, *self._trained}
+        known = defaultdict(lambda: Reading(CODE))  # what one batch settles holds for the rest
+        for name, how in self._trained.items():  # "NA" may be a category
+            kind = CODE if name in self._categories else how.kind
+            known[name] = replace(how, kind=kind, convention=None, unit=None)
+        with opened(path, None) as stream:
+            categories = set().union(*self._categories.values())
+            source = source_of(stream, self._hints, expected, known.__getitem__, categories)
+            for cells in source.batches:
+                if cells.empty:
+                    raise FileError("it has no rows.")
                 is_empty = empty_rows(cells) if source.names else np.zeros(len(cells), bool)
                 if source.names:
                     cells.columns = [name or f"x{at}" for at, name in enumerate(source.names)]
                 cells = as_expected(cells, expected)
-                values = self._values(self._as_in_training(cells, source), source.usual_mark)
-                yield NewRows(cells, values, is_empty)
-                count += len(cells)
-            if not count:
-                raise FileError("it has no rows.")
+                columns = columns_of(self._features(cells, source), known.__getitem__, self._hints)
+                proven = set().union(*(column.proven for column in columns.values()))
+                values = {}
+                for name, column in columns.items():
+                    possible = self._conventions(name, column, proven, source.usual_mark)
+                    values[name] = column.read(possible, self._years(name))
+                    values[name] = self._matched(values[name], column.reading, bool(source.names))
+                    known[name] = column.reading
+                # A model without names goes by places, so even ignored ones count.
+                names = None if self._encoder.named else list(self._encoder.given)
+                yield NewRows(cells, pd.DataFrame(values, columns=names), is_empty)
 
     def table(self, path: PathLike) -> pd.DataFrame:
         """All rows and columns at once."""
@@ -85,161 +99,116 @@ class Recall:
         return as_typed(frame).astype(dict.fromkeys(self._encoder.categories, "category"))
 
     def _as_learned(self, name: str, reading: Reading) -> Reading:
-        """The model has the last word on a column's kind, and old models know no more."""
-        if name in self._encoder.categories:
-            return Reading(CODE if reading.kind == CODE else TEXT)
-        if self._encoder.clocks.get(name) == DURATION:
-            return Reading(CODE)
-        if name not in self._encoder.columns:
+        """The model has the last word on the kind of a column of numbers or dates."""
+        if name in self._encoder.categories or name not in self._encoder.columns:
             return reading
-        kind = DATE if name in self._encoder.clocks else NUMBER
-        return reading if reading.kind == kind else Reading(kind)
+        clock = self._encoder.clocks.get(name)
+        kind = CODE if clock == DURATION else DATE if clock else NUMBER
+        return reading if reading.kind == kind else Reading(kind, na_values=reading.na_values)
 
-    def _as_in_training(self, cells: pd.DataFrame, source: Source) -> pd.DataFrame:
-        """With the model's names for the columns, where only their places can tell them."""
-        features = list(self._encoder.given)
-        if source.is_sparse:
-            absent = [
-                name for name in features if name not in cells and re.fullmatch(r"x\d+", name)
-            ]
-            return cells.reindex(columns=[*cells, *absent], fill_value=0.0)
-        width = cells.shape[1]
-        is_unnamed = source.names is not None and not any(source.names)
+    def _features(self, cells: pd.DataFrame, source: Source) -> pd.DataFrame:
+        """The columns that the model reads, under its names if only their places can tell them."""
+        given = list(self._encoder.given)
+        width, is_unnamed = cells.shape[1], source.is_unnamed
         by_place = not self._encoder.named or (is_unnamed and self._training_width)
-        if by_place and width == len(features) and (is_unnamed or set(cells) != set(features)):
-            return cells.set_axis(features, axis=1)
-        if is_unnamed and self._training_width not in (None, width):
+        if source.is_sparse:
+            numbered = [name for name in given if re.fullmatch(r"x\d+", name)]
+            cells = cells.reindex(columns=cells.columns.union(numbered), fill_value=0.0)
+        elif by_place and width == len(given) and (is_unnamed or set(cells) != set(given)):
+            cells = cells.set_axis(given, axis=1)
+        elif is_unnamed and self._training_width not in (None, width):
             raise FileError(
                 f"it has {width} unnamed columns. Give the {self._training_width} of the training "
-                f"file, or its {len(features)} features alone."
+                f"file, or its {len(given)} features alone."
             )
-        return cells
-
-    def _values(self, cells: pd.DataFrame, usual_mark: str | None) -> pd.DataFrame:
-        present = [name for name in self._known if name in cells]
-        known = {name: self._reading(name) for name in present}
-        contents = contents_of(cells[present], known, self._hints, usual_mark, finds_dates=True)
-        problems = [str(problem) for problem in contents.problems.values()]
         if absent := [name for name in self._encoder.columns if name not in cells]:
-            problems.append(
+            raise FileError(
                 f"it lacks the column(s) {listing(absent)} of the training data. It has "
                 f"{listing(cells)}. Add or rename them."
             )
-        if problems:
-            raise FileError("\n".join(problems))
-        values = contents.frame
-        for name, reading in contents.readings.items():
-            if reading.convention not in (None, *contents.proven, *astuple(self._hints)):
-                self._warn_if_foreign(cells[name], reading, usual_mark)
-            self._settle(name, reading, first_line=cells.index[0])
-            if reading.kind == NUMBER and self._divisor(name, reading.unit, values[name]) > 1:
-                values[name] = values[name] / self._divisors[name]
-        for name in self._encoder.categories:
-            values[name] = self._as_known_categories(values[name], cells[name].dtype == CELLS)
-        for name in (name for name, clock in self._encoder.clocks.items() if clock == DURATION):
+        return cells[[name for name in self._trained if name in cells]]
+
+    def _conventions(
+        self, name: str, column: Column, proven: set[str], usual: str | None
+    ) -> set[str]:
+        """Those that training, the other columns and the punctuation leave possible."""
+        if not (both := column.conventions):
+            return both
+        cells, trained, fitting = column.ambiguous_cells(), self._trained[name].convention, both
+        if column.reading.kind == DATE:
+            usual = DAY_FIRST if trained and matching(cells, r"[0-9]+\..*").any() else None
+        else:
+            fitting = {m for m in both if self._fits(name, dressed_numbers(cells, m))}
+        suggested = (both & proven or both & {usual}) | (both & {trained})
+        if both & proven and len(suggested) == 1:
+            return suggested
+        return (suggested if trained else both) & (fitting or suggested or both)
+
+    def _fits(self, name: str, values: np.ndarray) -> bool:
+        """Whether the median size of the values is like the sizes in training."""
+        sizes = abs(values[abs(values) > 0])
+        if not (len(sizes) and name in self._ranges):
+            return False
+        low, mean, high = self._ranges[name]
+        least = max(low / _LEEWAY, -high / _LEEWAY, _SMALLEST * abs(mean))
+        return bool(least <= np.median(sizes) <= _LEEWAY * max(high, -low))
+
+    def _years(self, name: str) -> range | None:
+        """The years so near the training dates that two digits leave no doubt of the century."""
+        clock = self._encoder.clocks.get(name, DURATION)
+        if clock == DURATION or name not in self._ranges:
+            return None
+        first, _, last = as_times(np.array(self._ranges[name]), clock).year
+        margin = (99 - (last - first)) // 3
+        return range(first - margin, last + margin + 1) if margin >= 0 else range(0)
+
+    def _matched(self, values: pd.Series, reading: Reading, has_gap_marks: bool) -> pd.Series:
+        """The values as training had them."""
+        name, trained = str(values.name), self._trained[values.name]
+        if name in self._categories:
+            gaps = MISSING if has_gap_marks and trained.kind != CODE else set()
+            return _as_known(values, self._categories[name], gaps)
+        if self._encoder.clocks.get(name) == DURATION:
             with suppress(ValueError, TypeError):  # then the model names the cell
-                values[name] = pd.to_timedelta(values[name].astype(object))
-        if not self._encoder.named:  # such a model goes by places, so even ignored ones count
-            return values.reindex(columns=list(self._encoder.given))
+                return pd.to_timedelta(values.astype(object))
+        if values.dtype.kind not in "iuf" or not values.any() or reading.unit == trained.unit:
+            return values
+        if reading.unit == "%" and not trained.unit:
+            divisor = 100 if were_shares(values, self._encoder) else 1
+            message = f"Column {name!r} has percent signs. To match the training values, "
+            warn(f"{message}12% is read as {12 / divisor:g}.", DataWarning)
+            return values / divisor
+        may_be_shares = trained.unit == "%" and values.abs().max() <= 1
+        if trained.unit and (reading.unit or may_be_shares):
+            raise FileError(f"column {name!r} was in {trained.unit} in training. Write it so here.")
         return values
 
-    def _reading(self, name: str) -> Reading:
-        known = self._known[name]
-        if name in self._encoder.categories:  # "NA" may be one of them
-            return Reading(CODE)
-        return replace(known, convention=self._conventions.get(name, known.convention))
 
-    def _warn_if_foreign(self, cells: pd.Series, reading: Reading, usual_mark: str | None) -> None:
-        """Only memory settled this column. The file's own punctuation may suggest otherwise."""
-        texts = cells.dropna().astype(str)
-        suggested = usual_mark or ","
-        if reading.kind == DATE:
-            suggested = DAY_FIRST if texts.str.match(r"\s*\d+\.").any() else str(reading.convention)
-        if suggested != reading.convention:
-            warn(
-                f"Column {cells.name!r} can be read in two ways, and is read as in training. If "
-                f"this file is written otherwise, give {_OPTIONS[reading.kind]} {suggested}",
-                DataWarning,
-            )
+def _as_known(values: pd.Series, known: set[str], gaps: set[str]) -> pd.Series:
+    """A training category stays itself, even "NA", and is recognised in another padding."""
+    homes = defaultdict(list)
+    for category in known:
+        homes[_unpadded(category)].append(category)
 
-    def _settle(self, name: str, reading: Reading, first_line: int) -> None:
-        if self._known[name].kind is None:
-            self._known[name] = reading
-        now = reading.convention
-        if now and self._conventions.setdefault(name, now) != now:
-            raise FileError(
-                f"column {name!r} was read with {self._conventions[name]!r} up to line "
-                f"{first_line - 1}, but needs {now!r} further down. Give {_OPTIONS[reading.kind]}."
-            )
+    def category_of(value: object) -> object:
+        text = exact_spelling(value)
+        if text in known:
+            return text
+        alike = homes[_unpadded(text)]
+        return None if text.lower() in gaps else alike[0] if len(alike) == 1 else value
 
-    def _divisor(self, name: str, unit: str | None, values: pd.Series) -> int:
-        """100 if percentages are to be read as shares, and else 1. A change of unit is told."""
-        trained = self._known[name].unit
-        if name in self._divisors or unit == trained or values.isna().all():
-            return self._divisors.get(name, 1)
-        self._divisors[name] = 1
-        if unit == "%" and not trained:
-            self._divisors[name] = 100 if were_shares(values, self._encoder) else 1
-            message = (
-                f"Column {name!r} has percent signs. To match the training values, "
-                f"12% is read as {12 / self._divisors[name]:g}."
-            )
-            warn(message, DataWarning)
-        elif trained == "%" or (trained and unit):
-            message = (
-                f"Column {name!r} was in {trained} in training, but has {unit or 'no unit'} here. "
-                f"Its numbers are not converted, so 12 counts as 12{trained}."
-            )
-            warn(message, DataWarning)
-        return self._divisors[name]
+    return values.map(category_of, na_action="ignore").astype("category")
 
-    def _as_known_categories(self, values: pd.Series, has_gap_marks: bool) -> pd.Series:
-        """A training category stays itself, even "NA", and is recognised in another padding."""
-        name = str(values.name)
-        known = set(self._encoder.categories[name])
-        homes = {_unpadded(category): category for category in sorted(known)}
-        codes = [category for category in known if re.fullmatch(r"0\d+", category)]
-        gaps = MISSING if has_gap_marks and self._known[name].kind == TEXT else set()
 
-        def category_of(value: object) -> object:
-            text = exact_spelling(value)
-            if text in known:
-                return text
-            if text.lower() in gaps:
-                return None
-            with_zeros = [code for code in codes if code.lstrip("0") == text]
-            if len(with_zeros) == 1:
-                message = f"Column {name!r} has codes without their leading zeros. They are "
-                warn(message + "taken for those of training.", DataWarning)
-                return with_zeros[0]
-            return homes.get(_unpadded(text), value)
-
-        return values.map(category_of, na_action="ignore").astype("category")
+def _unpadded(text: str) -> str:
+    text = _PADDING.sub("", " ".join(unicodedata.normalize("NFC", text.strip("'")).split()))
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return text.lstrip("0") if text.isdecimal() else text
 
 
 def as_typed(frame: pd.DataFrame) -> pd.DataFrame:
     """With categories in place of the cells that have not been read."""
     unread = [name for name in frame if frame[name].dtype == CELLS]
-    codes = dict.fromkeys(unread, Reading(CODE))
-    return frame.assign(**contents_of(frame[unread], codes, Hints(), None, False).frame)
-
-
-def _unpadded(text: str) -> str:
-    composed = unicodedata.normalize("NFC", text)
-    truths = {"true": "True", "false": "False"}
-    return truths.get(text.lower(), _PADDING.sub("", " ".join(composed.split())))
-
-
-def _without_the_foot(source: Source, categories: set[str]) -> Iterator[pd.DataFrame]:
-    """The batches, less a row of sums and the empty rows that spreadsheets leave at the end."""
-    held = pd.DataFrame()
-    for cells in source.batches:
-        if len(held) and source.names and len(cells) < _FEW_ROWS:  # a foot needs rows above it
-            held = pd.concat([held, cells])
-        elif len(cells):
-            yield from [held] if len(held) else []
-            held = cells
-    if len(held) and source.names and len(source.names) > 1:
-        filled = np.flatnonzero(~empty_rows(held))
-        held = without_total(held.iloc[: filled.max(initial=-1) + 1], categories)
-    yield from [held] if len(held) else []
+    columns = columns_of(frame[unread], lambda name: Reading(CODE), Hints())
+    return frame.assign(**{name: column.read() for name, column in columns.items()})
