@@ -17,7 +17,15 @@ from priorsvm._cli.options import (
     training_options,
     worker_options,
 )
-from priorsvm._cli.slips import check_comparison, check_files, check_statement, read_sizes
+from priorsvm._cli.slips import (
+    TEXT_ENDINGS,
+    check_comparison,
+    check_ending,
+    check_files,
+    check_model_name,
+    check_statement,
+    read_sizes,
+)
 
 
 @click.command()
@@ -35,6 +43,7 @@ def fit(**options: Any) -> None:
     """Tune and fit a model on the table DATA, and save it."""
     check_statement(options)
     check_files(inputs=[options["data"], options["knowledge"]], outputs=[options["out"]])
+    check_model_name(options["out"])
     from priorsvm._cli import fitting
 
     fitting.fit(**options)
@@ -57,12 +66,13 @@ def fit(**options: Any) -> None:
     help="Add the N columns that push each row most towards its prediction.",
 )
 @capacity_option
-@click.option("--out", type=FILE, help="Write the CSV here, and not to standard output.")
+@click.option("--out", type=FILE, help="Write a .csv, .tsv or .xlsx file, and print nothing.")
 @table_options
 def predict(**options: Any) -> None:
     """Print CSV with a prediction for each row of DATA, and its risk if the model gives one."""
     inputs = [options["model_file"], options["data"], options["knowledge"]]
     check_files(inputs, outputs=[options["out"]])
+    check_ending("--out", options["out"], (".xlsx", *TEXT_ENDINGS))
     from priorsvm._cli import predicting
 
     predicting.predict(**options)
@@ -82,8 +92,8 @@ def predict(**options: Any) -> None:
 @click.option("--baselines/--no-baselines", default=True, help="Whether to add usual practice.")
 @click.option("--reference", metavar="NAME", help="The model from which differences are taken.")
 @click.option("--report", type=FILE, help="Write an HTML page for a domain expert.")
-@click.option("--out", type=FILE, help="Write the table as .csv, .md or .tex.")
-@click.option("--risks", type=FILE, help="Write each model's held-out risks as CSV.")
+@click.option("--out", type=FILE, help="Write the table as .csv, .xlsx, .md or .tex.")
+@click.option("--risks", type=FILE, help="Write each model's held-out risks as .csv or .xlsx.")
 @click.option(
     "--check-knowledge",
     is_flag=True,
@@ -136,6 +146,7 @@ def study(sizes: str, **options: Any) -> None:
 def demo(out: Path) -> None:
     """Fit the five schemes on breast-cancer data, print a table and draw their boundaries."""
     check_files(inputs=[], outputs=[out])
+    check_ending("--out", out, (".png", ".pdf", ".svg"))
     from priorsvm._cli import demonstration
 
     demonstration.demo(out)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from priorsvm._files.atomic import replacing
-from priorsvm.exceptions import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,8 +20,5 @@ def new_figure(width: float, height: float) -> Figure:
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Write the figure whole or not at all, in the format that its name asks for."""
-    kind = path.suffix.lower().lstrip(".")
-    if kind not in ("png", "pdf", "svg"):
-        raise InputError(f"A figure's name must end in .png, .pdf or .svg; got {path.name!r}.")
     with replacing(path) as stream:
-        figure.savefig(stream, format=kind, dpi=120)
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)

@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +20,7 @@ from priorsvm._cli.lines import naming_lines
 from priorsvm._cli.survey import require_column
 from priorsvm._decisions.choice import places_for, within
 from priorsvm._files.atomic import replacing
-from priorsvm._files.output import to_csv
+from priorsvm._files.output import to_csv, write_workbook
 from priorsvm._files.tables.recall import NewRows, Recall, as_typed
 from priorsvm._reasons.words import reasons_in_words
 from priorsvm._runtime.notices import warn
@@ -43,8 +43,6 @@ def predict(
     **options: Any,
 ) -> None:
     """Write a row of results for each row of the file."""
-    if out and out.suffix.lower() in (".xlsx", ".parquet"):
-        warn(f"{out} will hold CSV, whatever its name says.", DataWarning)
     model = priorsvm.load(model_file)
     costs = read_knowledge(knowledge) if knowledge else None
     if reasons and isinstance(model, priorsvm.SupportVectorClustering):
@@ -61,11 +59,18 @@ def predict(
     if capacity is not None:
         shares = _sharing_out(capacity, batches, model, costs)
 
-    with _output(out) as stream:
-        for number, (rows, places) in enumerate(shares):
-            results = _results(model, _cases(model, rows), costs, places, reasons)
-            table = _beside_the_kept(results, rows, keep)
-            stream.write(to_csv(table, header=number == 0).encode())  # UTF-8 in any locale
+    tables = (
+        _beside_the_kept(_results(model, _cases(model, rows), costs, places, reasons), rows, keep)
+        for rows, places in shares
+    )
+    ending = out.suffix.lower() if out else ""
+    with closing(batches), _output(out) as stream:
+        if ending == ".xlsx":
+            write_workbook(tables, stream)
+            return
+        for number, table in enumerate(tables):
+            text = to_csv(table, number == 0, "\t" if ending == ".tsv" else ",")
+            stream.write(text.encode())  # UTF-8 in any locale
 
 
 @contextmanager

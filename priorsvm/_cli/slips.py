@@ -1,11 +1,33 @@
 """Mistakes in the options that show without reading a table, and so are reported at once."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from priorsvm._cli.options import SCHEME_OPTIONS, Options
 from priorsvm.exceptions import FileError, InputError
+
+TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".out", "")
+# A model file is in none of these formats.
+_FOREIGN_ENDINGS = (
+    *(".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet", ".json", ".toml", ".md", ".html"),
+    *(".pdf", ".png", ".gz", ".pkl", ".pickle", ".joblib", ".onnx", ".pmml", ".npz", ".h5"),
+)
+
+
+def check_ending(flag: str, path: Path | None, endings: Sequence[str]) -> None:
+    """A file's name must not promise another format than it will hold."""
+    if path and path.suffix.lower() not in endings:
+        *others, last = filter(None, endings)
+        raise InputError(f"{flag} must end in {', '.join(others)} or {last}; got {path.name!r}.")
+
+
+def check_model_name(path: Path) -> None:
+    if path.suffix.lower() in _FOREIGN_ENDINGS:
+        raise InputError(
+            f"--out names a model file, which is no {path.suffix} file. "
+            f"Call it {path.with_suffix('.priorsvm').name}."
+        )
 
 
 def check_files(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
@@ -42,9 +64,8 @@ def check_statement(options: Options) -> None:
 def check_comparison(options: Options) -> None:
     """The options that only `compare` has."""
     for option in ("out", "risks"):
-        table = options[option]
-        if table and table.suffix.lower() not in (".csv", ".md", ".tex"):
-            raise InputError(f"--{option} must end in .csv, .md or .tex; got {table.name!r}.")
+        check_ending(f"--{option}", options[option], (".csv", ".xlsx", ".md", ".tex"))
+    check_ending("--report", options["report"], (".html", ".htm", ""))
     if options["published"] and options["report"] and not options["baselines"]:
         raise InputError("--report needs risks, which hinge models lack. Keep the baselines.")
     if options["published"] and options["loss"] == "logistic":

@@ -1,15 +1,20 @@
-"""Tables as Markdown, CSV and LaTeX, in which users' text stays text."""
+"""Tables as Markdown, CSV, LaTeX and workbooks, in which users' text stays text."""
 
 import re
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import check_choice
-from priorsvm._files.atomic import PathLike, write_text
+from priorsvm._files.atomic import PathLike, replacing, write_text
+from priorsvm.exceptions import FileError
 
+_MOST_ROWS = 2**20  # of a sheet
+_LONGEST_CELL = 32_767
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", "$": "&#36;", "~": "&#126;"})
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -26,14 +31,54 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
-    """Write a table as `.md`, `.csv` or `.tex`, whichever the path ends in.
+    """Write a table as `.md`, `.csv`, `.xlsx` or `.tex`, whichever the path ends in.
 
-    Text is escaped, so that no cell acts as markup or as a spreadsheet formula. CSV keeps every
-    digit and the others show four. A named index becomes the first columns.
+    Text is escaped, so that no cell acts as markup or as a spreadsheet formula. Markdown and LaTeX
+    show four digits, and the others all. A named index becomes the first columns.
     """
     formats = {".md": to_markdown, ".csv": to_csv, ".tex": to_latex}
-    suffix = check_choice("The file's ending", Path(path).suffix.lower(), list(formats))
-    write_text(path, formats[suffix](table.reset_index() if any(table.index.names) else table))
+    suffix = check_choice("The file's ending", Path(path).suffix.lower(), [*formats, ".xlsx"])
+    table = table.reset_index() if any(table.index.names) else table
+    if suffix in formats:
+        write_text(path, formats[suffix](table))
+        return
+    with replacing(path) as stream:
+        write_workbook([table], stream)
+
+
+def write_workbook(parts: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
+    """One sheet with the parts of a table. Text is stored as text, so it is never a formula."""
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    def cell_of(value: object) -> object:
+        if pd.isna(value) is True:
+            return None
+        if isinstance(value, np.bool_ | np.number):
+            value = value.item()
+        if isinstance(value, int | float) and abs(value) < (
+            1e15 if isinstance(value, int) else np.inf
+        ):
+            return value  # a spreadsheet would round a longer integer
+        text = str(value)
+        if len(text) > _LONGEST_CELL or re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", text):
+            raise FileError(f"A workbook's cell cannot hold {text[:40]!r}. Write a .csv file.")
+        cell = WriteOnlyCell(sheet, text)
+        cell.data_type = "s"
+        return cell
+
+    book = Workbook(write_only=True)
+    rows = 1
+    with closing(book.create_sheet()) as sheet:
+        for number, part in enumerate(parts):
+            rows += len(part)
+            if rows > _MOST_ROWS:
+                raise FileError(f"A sheet holds at most {_MOST_ROWS:,} rows. Write a .csv file.")
+            if number == 0:
+                sheet.append([cell_of(name) for name in part.columns])
+            for row in part.itertuples(index=False):
+                sheet.append([cell_of(value) for value in row])
+    book.save(stream)
 
 
 def shown(value: Any) -> str:
@@ -90,10 +135,12 @@ def _inert(value: Any) -> Any:
     return value
 
 
-def to_csv(table: pd.DataFrame, header: bool = True) -> str:
+def to_csv(table: pd.DataFrame, header: bool = True, separator: str = ",") -> str:
     columns = {
         at: values if values.dtype.kind in "iufb" else values.map(_inert)
         for at, (_, values) in enumerate(table.items())
     }
     names = header and [_inert(name) for name in table.columns]
-    return pd.DataFrame(columns).to_csv(index=False, header=names, lineterminator="\n")
+    return pd.DataFrame(columns).to_csv(
+        index=False, sep=separator, header=names, lineterminator="\n"
+    )
