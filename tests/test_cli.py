@@ -60,6 +60,23 @@ def test_column_roles_knowledge_and_changed_costs(table, tmp_path):
     )
 
 
+def test_weights_and_counts_are_no_features(patients, table):
+    X, y = patients
+    weights, counts = 1 + table.index % 4 / 2, 1 + table.index % 3
+    table.assign(w=weights, n=counts).to_csv("t.csv", index=False)
+    said = run(*FIT, "--positive", "ill", "--C", 1, "--weight", "w", "--count", "n").stdout
+    cases, ill = sum(counts), sum(counts[y == "ill"])
+    assert f"{len(y)} rows ({cases} cases) and 3 columns; {ill} cases are 'ill'" in said
+    assert priorsvm.load("m").feature_names_in_.tolist() == list(X)
+    X.to_csv("new.csv", index=False)
+    model = priorsvm.PriorSVC(loss="logistic", pos_label="ill")
+    expected = model.fit(X, y, sample_weight=weights * counts).predict_proba(X)[:, 0]
+    np.testing.assert_allclose(predictions("m", "new.csv").risk, expected, atol=1e-4)
+    table.assign(w="heavy").to_csv("t.csv", index=False)
+    said = run(*FIT, "--positive", "ill", "--weight", "w", succeeds=False).stderr
+    assert "'w' has 'heavy' in line 2" in said
+
+
 def test_a_rule_as_the_target():
     run("fit", "t.csv", "--target", "age >= 50", "--out", "m", "--loss", "hinge", "--C", 1)
     assert "age" not in priorsvm.load("m").feature_names_in_

@@ -36,11 +36,18 @@ def fit(
     model._file_columns = job.file_columns
     model._readings = job.readings
     priorsvm.save(model, out)
-    classes = f"there are {len(model.classes_)} classes"
+    counts = job.per_row.get("counts")
+    size, classes = f"{len(job.y):,} rows", f"there are {len(model.classes_)} classes"
+    if counts is not None:
+        size += f" ({counts.sum():,.0f} cases)"
     if job.positive is not None:
-        classes = f"{(job.y == job.positive).sum():,} rows are {job.positive!r}"
+        is_positive = job.y == job.positive
+        share = f"{is_positive.sum():,} rows"
+        if counts is not None:
+            share = f"{counts[is_positive].sum():,.0f} cases"
+        classes = f"{share} are {job.positive!r}"
     columns = job.X.shape[1] - len(job.ignored)
-    click.echo(f"Fitted on {len(job.y):,} rows and {columns} columns; {classes}.")
+    click.echo(f"Fitted on {size} and {columns} columns; {classes}.")
     for record in model.knowledge_:
         if "rows_held_out" in record:
             click.echo(
