@@ -160,3 +160,11 @@ def test_a_study_from_the_command_line_survives_a_killed_worker(client, tmp_path
     )
     assert result.exit_code == 0 and was_killed(), result.output
     assert Study.load(tmp_path).results.equals(convergence_study("vee", **STUDY).results)
+
+
+def test_lazy_scores_have_a_column_for_each_of_three_classes():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)))
+    model = PriorSVC().fit(rows, np.digitize(rows[0], [-0.5, 0.5]))
+    for lazy in (da.from_array(rows.to_numpy(), (25, 2)), dd.from_pandas(rows, npartitions=3)):
+        scores = model.decision_function(lazy).compute(scheduler="sync")
+        np.testing.assert_allclose(scores, model.decision_function(rows))

@@ -33,10 +33,11 @@ class LazyMethod:
 
     @property
     def _on_no_rows(self) -> np.ndarray:
+        for_each_class = np.empty((0, len(self.classes)))
         return {
             "predict": self.classes[:0],
-            "decision_function": np.empty(0),
-            "predict_proba": np.empty((0, len(self.classes))),
+            "decision_function": for_each_class if len(self.classes) > 2 else np.empty(0),
+            "predict_proba": for_each_class,
         }[self.name]
 
     def _apply(self, X: np.ndarray | pd.DataFrame) -> np.ndarray | pd.Series | pd.DataFrame:
