@@ -118,9 +118,17 @@ def plain(value):
     return str(value) if isinstance(value, Region) else value
 
 
+def offsets(model):
+    """What releases 0.1 and 0.2 called `intercept_`. It differs only for a linear kernel."""
+    if not hasattr(model, "coef_"):
+        return model.intercept_
+    return np.array([f.intercept for f in np.atleast_1d(model.expansion_)])
+
+
 def outputs(model, X):
     """The parameters, fitted attributes and answers. A stream is also taken one batch further."""
     found = {name: value for name, value in vars(model).items() if not name.startswith("_")}
+    found["intercept_"] = offsets(model)
     for method in ("predict", "decision_function", "predict_proba"):
         if hasattr(model, method):
             found[method] = getattr(model, method)(X)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from catalogue import as_input, patients, plain
+from catalogue import as_input, offsets, patients, plain
 from scipy import sparse
 
 from priorsvm import (
@@ -164,6 +164,7 @@ def new_rows(model, X, form, scratch):
 def answers(model, X):
     """The parameters, fitted attributes and answers. A stream is also taken one batch further."""
     found = {name: value for name, value in vars(model).items() if not name.startswith("_")}
+    found["intercept_"] = offsets(model)
     for method in ("predict", "decision_function", "predict_proba"):
         if hasattr(model, method):
             found[method] = getattr(model, method)(X)

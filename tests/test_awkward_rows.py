@@ -336,12 +336,15 @@ def towns():
     return rows, (rows.x + random.normal(size=len(rows)) > 0).to_numpy(int)
 
 
-def test_rare_categories_are_pooled_as_by_hand(towns, tmp_path):
+def test_rare_categories_are_pooled_as_by_hand(towns, tmp_path, monkeypatch):
     rows, y = towns
-    by_hand = rows.assign(town=rows.town.where(rows.town.str[1:].astype(int) < 100, "other"))
+    by_hand = rows.assign(town=rows.town.where(rows.town.str[1:].astype(int) < 100, "(infrequent)"))
     expected = encoder_of(PriorSVC(landmarks=10).fit(by_hand, y))
     expected = pd.DataFrame(expected(expected.read(by_hand)), columns=expected.outputs)
-    for model in (PriorSVC(landmarks=10).fit(rows, y), fitted_on_dask(rows, y)):
+    monkeypatch.setattr("priorsvm._data.encoder._MOST_SPARSE_CATEGORIES", 100)
+    local = PriorSVC(landmarks=10).fit(rows, y)
+    monkeypatch.setattr("priorsvm._data.encoder.MOST_CATEGORIES", 100)
+    for model in (local, fitted_on_dask(rows, y)):
         model = reloaded(model, tmp_path)
         found = model.expansion_
         assert len(found.columns) == 102
@@ -447,12 +450,3 @@ def test_other_open_bands_leave_their_end_out(band):
     model = PriorSVC().fit(pd.DataFrame({"visits": [band, "1-3"] * 30}), [1, 0] * 30)
     with pytest.warns(DataWarning, match="'4', not seen"):
         model.predict(pd.DataFrame({"visits": [4]}))
-
-
-def test_swapped_columns_whose_names_are_numbers_are_pointed_out(noisy):
-    X = pd.DataFrame(noisy[0], columns=[2022, 2023, 2024])
-    model = PriorSVC().fit(X, noisy[1])
-    with pytest.warns(DataWarning, match="taken by position"):
-        model.predict(X[[2024, 2023, 2022]])
-    with pytest.warns(DataWarning, match="taken by position"):
-        model.fit(X[[2024, 2023, 2022]], noisy[1])

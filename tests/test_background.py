@@ -67,5 +67,5 @@ def test_a_wild_value_is_found_in_a_long_column_with_gaps():
     X = np.random.default_rng(0).uniform(size=(5000, 2))
     y = X[:, 0] > 0.5
     X[::2, 1], X[7, 1] = np.nan, -9999
-    with pytest.warns(DataWarning, match=r"'x1' runs from 0\.0\d+ to 0\.9\d+ .* has -9,?999"):
+    with pytest.warns(DataWarning, match=r"'x1' runs from 0\.0\d+ to 0\.9\d+, .* has -9999"):
         PriorSVC(missing="impute").fit(X, y)

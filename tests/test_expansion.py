@@ -64,7 +64,7 @@ def test_coef_is_in_raw_units(patients, settings):
     model = PriorSVC(pos_label="ill", **settings).fit(X, y)
     raw = pd.get_dummies(X, prefix_sep="=", dtype=float)[model.expansion_.columns].to_numpy()
     np.testing.assert_allclose(
-        raw @ model.coef_[0] + model.raw_intercept_, model.decision_function(X), atol=1e-8
+        raw @ model.coef_[0] + model.intercept_, model.decision_function(X), atol=1e-8
     )
 
 
@@ -76,7 +76,7 @@ def test_coef_is_that_of_svc_and_of_the_true_line(noisy):
     )
     line = PriorSVR(kernel="linear", C=1e3, epsilon=0).fit(100 * X + 7, X @ [1, 2, 0])
     np.testing.assert_allclose(line.coef_, [[0.01, 0.02, 0]], atol=1e-6)
-    assert line.raw_intercept_ == pytest.approx(-0.21, abs=1e-5)
+    assert line.intercept_ == pytest.approx(-0.21, abs=1e-5)
 
 
 @pytest.mark.parametrize("solver", ["auto", "low_rank", "interior_point", "clarabel"])
@@ -104,7 +104,7 @@ def test_a_precomputed_kernel_serves_regression_searches_and_models(noisy):
     K = rbf_kernel(X)
     direct = PriorSVC(gamma=1 / 3, standardize=False)
     np.testing.assert_allclose(
-        PriorSVR(kernel="precomputed").fit(K, X[:, 0]).predict(K),
+        PriorSVR(kernel="precomputed", C=1, epsilon=0.1).fit(K, X[:, 0]).predict(K),
         SVR(kernel="precomputed", tol=1e-9).fit(K, X[:, 0]).predict(K),
         atol=1e-4,
     )

@@ -191,7 +191,8 @@ def test_unusable_columns_are_refused_as_in_pandas(values, complaint, table):
 def test_a_column_of_nulls_is_imputed_in_new_rows(table):
     model = PriorSVC(missing="impute").fit(X, Y)
     usual = X.assign(bmi=X.bmi.mean(), smoker=X.smoker.mode()[0])
-    found = model.decision_function(table(X.assign(bmi=None, smoker=None)))
+    with pytest.warns(DataWarning, match="no values at all"):
+        found = model.decision_function(table(X.assign(bmi=None, smoker=None)))
     assert_allclose(found, model.decision_function(usual))
 
 

@@ -18,12 +18,13 @@ X = pd.DataFrame({"dose": RANDOM.uniform(0, 4, 50), "age": RANDOM.normal(size=50
 Y = (np.sin(X.dose) - 0.5 * X.age + RANDOM.normal(0, 0.2, 50)).to_numpy()
 NEW = pd.DataFrame({"dose": np.linspace(0, 4, 20), "age": 0.3})
 RAW = {"gamma": 0.5, "standardize": False, "tol": 1e-8}
+AS_SVR = RAW | {"C": 1, "epsilon": 0.1}
 RISING = make_scheme("monotone", column="dose")
 
 
 def test_confidences_are_weights():
     sure = RANDOM.uniform(0.1, 1, 50)
-    model = PriorSVR(make_scheme("wu_srihari", power=2), **RAW).fit(X, Y, confidence=sure)
+    model = PriorSVR(make_scheme("wu_srihari", power=2), **AS_SVR).fit(X, Y, confidence=sure)
     peer = SVR(gamma=0.5, tol=1e-8).fit(X, Y, sure**2)
     np.testing.assert_allclose(model.predict(NEW), peer.predict(NEW), atol=1e-3)
 
@@ -32,7 +33,7 @@ def test_confidences_are_weights():
 @pytest.mark.parametrize("level", [0, 1e6])
 def test_a_line_with_a_direction_and_a_floor(loss, level):
     floor = make_scheme("bound", at_least=level + 0.2)
-    model = PriorSVR(RISING + floor, kernel="linear", loss=loss, **RAW).fit(X, Y + level)
+    model = PriorSVR(RISING + floor, kernel="linear", loss=loss, **AS_SVR).fit(X, Y + level)
     w, b = cp.Variable(2), cp.Variable()
     F = X.to_numpy() @ w + b
     if loss == "squared":
@@ -69,7 +70,7 @@ def test_a_bound_holds_wherever_a_direction_carries_it(tmp_path):
 @pytest.mark.parametrize("level", [0, 1e4])
 def test_formulate_with_a_constraint_and_repeated_rows(level):
     rows, y = pd.concat([X, X[:5]]), np.append(Y, Y[:5])
-    model = PriorSVR(C=3, **RAW).formulate(rows, y + level)
+    model = PriorSVR(C=3, epsilon=0.1, **RAW).formulate(rows, y + level)
     model.add(model.F(NEW[-3:]) >= level + 0.5)
     model.add(model.slack[7] <= 0)
     fitted = model.solve()
@@ -92,7 +93,7 @@ def test_formulate_with_a_constraint_and_repeated_rows(level):
 
 
 def test_multipliers_and_the_dual_are_those_of_svr():
-    model = PriorSVR(**RAW).formulate(X, Y)
+    model = PriorSVR(**AS_SVR).formulate(X, Y)
     fitted = model.solve()
     peer = SVR(gamma=0.5, tol=1e-8).fit(X, Y)
     np.testing.assert_allclose(model.multipliers[peer.support_], peer.dual_coef_[0], atol=1e-2)
@@ -150,11 +151,29 @@ def test_the_multiplier_of_an_addition_is_its_price():
 
 
 @pytest.mark.parametrize(("unit", "message"), [(1e-4, "within epsilon"), (1e5, "Raise C")])
-def test_defaults_that_do_not_suit_the_unit_are_named(unit, message):
+def test_settings_that_do_not_suit_the_unit_are_named(unit, message):
     with pytest.warns(DataWarning, match=message):
-        PriorSVR().fit(X, unit * Y)
+        PriorSVR(C=1, epsilon=0.1).fit(X, unit * Y)
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_small_ball_is_asked_for_and_draws_no_warning():
     assert rkhs_norm(minimise_in_ball(PriorSVR(), X, Y, 0.01)) == pytest.approx(0.01, rel=1e-3)
+
+
+@pytest.mark.parametrize("y", [Y, 1e6 - 1e-3 * (Y < 0.8), np.minimum(Y, -0.2)])
+def test_a_contradicted_direction_is_named(y):
+    rows = pd.DataFrame({"dose": -Y + np.random.default_rng(0).normal(0, 0.1, 50)})
+    with pytest.warns(KnowledgeWarning, match="contradicts 'the prediction does not fall as dose"):
+        PriorSVR(RISING, kernel="linear").fit(rows, y)
+    PriorSVR(RISING, kernel="linear").fit(-rows, y)
+
+
+@pytest.mark.parametrize("scheme", [RISING, make_scheme("bound", at_least=2)], ids=str)
+def test_counts_are_evidence_and_weights_are_not(scheme):
+    rows, y = pd.DataFrame({"dose": [0, 0, 0, 1, 1, 1]}), [1.2, 1.1, 0.3, 1.0, 0.2, 0.1]
+    many = np.full(6, 50)
+    weighted = PriorSVR(scheme, kernel="linear").fit(rows, y, many)
+    with pytest.warns(KnowledgeWarning, match="contradicts"):
+        counted = PriorSVR(scheme, kernel="linear").fit(rows, y, counts=many)
+    assert counted.objective_ == weighted.objective_

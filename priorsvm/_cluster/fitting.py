@@ -12,10 +12,21 @@ import numpy as np
 from dask.delayed import Delayed
 
 from priorsvm._cluster.collections import Collection, aligned, by_rows, layout_of, pieces, total
-from priorsvm._cluster.partitions import Census, Reading, Share, Survey, ask, extremes_in, labels_in
+from priorsvm._cluster.partitions import (
+    Census,
+    Reading,
+    Share,
+    Survey,
+    ask,
+    extremes_in,
+    histograms_in,
+    labels_in,
+)
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, distinct_labels
+from priorsvm._data.oddities import warn_of_codes
+from priorsvm._data.wild import Histogram, Wild, suspects
 from priorsvm._decisions import policy_for
 from priorsvm._language.mesh import POOL
 from priorsvm._model import doubts
@@ -132,15 +143,46 @@ def _survey(
 ) -> tuple[Encoder, Sample, float]:
     """The encoding that all rows give, a few of them for meshes and checks, and their weight."""
     pool_size = POOL if settings.statement.all(MeshSource) else _ROWS_FOR_CHECKS
-    look = dask.delayed(partial(Survey.of, reading, pool_size))
-    survey: Survey = total([look(*partition) for partition in partitions])
+
+    def surveyed(wild: tuple[Wild, ...]) -> Survey:
+        look = dask.delayed(partial(Survey.of, reading, pool_size, wild))
+        return total([look(*partition) for partition in partitions])
+
+    survey = surveyed(())
     require_all_classes("sample_weight", reading.labels, _CLASSES, survey.by_class)
-    encoder = Encoder.of(survey.pool.table, survey.summary, settings.standardize, settings.impute)
+    if histograms := _of_suspect_columns(reading, partitions, survey):
+        found = tuple(wild for name, own in histograms.items() for wild in own.wild(name))
+        survey = surveyed(found) if found else survey
+        for wild in found:
+            values = histograms[wild.column].values
+            warn_of_codes(
+                reading.layout, survey.summary.ranges, wild.column, values[wild.among(values)]
+            )
+    summary = survey.summary
+    encoder = Encoder.of(
+        survey.pool.table, summary, settings.standardize, settings.impute, keep_dense=True
+    )
+    encoder = replace(encoder, labels=reading.layout._labels)
     encoder = encoder.with_background(survey.pool.table, survey.pool.weight)
     sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
     doubts.warn_of_weightings(settings, sample)
     doubts.warn_of_guessed_positive(settings.statement, settings.pos_label, reading.labels, sample)
     return encoder, sample, survey.summary.total
+
+
+def _of_suspect_columns(
+    reading: Reading, partitions: list[Partition], survey: Survey
+) -> dict[str, Histogram]:
+    """A histogram of each column that may have wild values. Most tables need no such pass."""
+    pool = survey.pool
+    numeric = list(pool.table._positions)
+    names = [
+        numeric[at] for at in suspects(pool.table._numbers, pool.weight, survey.summary.ranges)
+    ]
+    if not names:
+        return {}
+    count = dask.delayed(partial(histograms_in, reading, names))
+    return dict(zip(names, total([count(*partition) for partition in partitions]), strict=True))
 
 
 def _census(settings: Settings, shares: list[Delayed], labels: Labels, sample: Sample) -> Census:

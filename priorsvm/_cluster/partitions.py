@@ -18,6 +18,7 @@ from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.oddities import refuse_stray_words
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table
+from priorsvm._data.wild import Histogram, Wild
 from priorsvm._model.assembly import Assembly, Part, with_C
 from priorsvm._model.batch import Batch
 from priorsvm._model.landmarks import rank_within
@@ -83,6 +84,12 @@ def labels_in(y: Piece, weight: Piece | None) -> np.ndarray | None:
     return distinct_labels(as_column(y, len(y)))[:_LABELS_REPORTED]
 
 
+def histograms_in(reading: Reading, names: list[str], *partition: Any) -> np.ndarray:
+    """A thinned histogram of each of these columns, in an array so that they add."""
+    batch, _ = reading(*partition)
+    return np.array([Histogram.of(batch.table[name], batch.weight).thinned() for name in names])
+
+
 def _leading(keys: np.ndarray, strata: np.ndarray, count: int) -> np.ndarray:
     """The first `count` distinct rows of each stratum, in hash order."""
     _, order = np.unique(keys, return_index=True)
@@ -105,10 +112,12 @@ class Survey:
     pool_size: int
 
     @classmethod
-    def of(cls, reading: Reading, pool_size: int, *partition: Any) -> Survey:
+    def of(
+        cls, reading: Reading, pool_size: int, wild: tuple[Wild, ...], *partition: Any
+    ) -> Survey:
         batch, keys = reading(*partition)
         first = np.arange(min(pool_size, len(batch)))
-        summary = Summary.of(batch.table, batch.weight)
+        summary = Summary.of(batch.table, batch.weight, wild)
         return cls(summary, _by_class(batch.y, batch.weight), batch[first], keys[first], pool_size)
 
     def __add__(self, other: Survey) -> Survey:

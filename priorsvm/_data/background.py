@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.table import Table, dense, take_rows
+from priorsvm._data.table import Table, dense, evenly_by_weight, take_rows
 
 BINS = 32  # for each numeric column; gaps have one more
 MOST_SPARSE_COLUMNS = 1000  # explanations are dense, so wider sparse tables have none
 
 _MOST_CELLS = 2**18  # of a larger table, a sample of the rows is summarised
 _FEWEST_ROWS = 512
-_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period of the rows
 _ROUNDING_OF_RANK = 1e-9  # a rank on the edge of two bins goes up, however weights were summed
 
 
@@ -42,6 +41,16 @@ class Background:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Background, (self.values, self.shares, self.text_shares)
 
+    def with_categories(self, categories: Mapping[str, list[str]]) -> Background:
+        """The background for longer lists of categories, in which the new ones have no share."""
+        text_shares = {
+            name: np.append(
+                np.pad(shares[:-1], (0, len(categories[name]) + 1 - len(shares))), shares[-1]
+            )
+            for name, shares in self.text_shares.items()
+        }
+        return Background(self.values, self.shares, text_shares)
+
     @classmethod
     def of(
         cls,
@@ -61,8 +70,7 @@ class Background:
         numbers = table._numbers
         most_rows = max(_MOST_CELLS // len(table.columns), _FEWEST_ROWS)
         if len(table) > most_rows:
-            ranks = np.sort(np.modf(np.arange(1, most_rows + 1) * _GOLDEN_RATIO)[0])
-            numbers = take_rows(numbers, np.searchsorted(np.cumsum(weight), ranks))
+            numbers = take_rows(numbers, evenly_by_weight(weight, most_rows))
             weight = np.full(most_rows, 1 / most_rows)
         return _Unbinned(np.array(dense(numbers)), weight, text_shares)
 

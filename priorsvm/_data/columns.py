@@ -1,5 +1,6 @@
 """One column of raw values: whether it holds numbers or text, and how its categories are spelt."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal
 from functools import lru_cache
@@ -98,6 +99,17 @@ def rounded_spelling(value: Any) -> str:
     if isinstance(value, Real | np.bool_) and float(value).is_integer():
         return str(int(float(value)))
     return str(value)
+
+
+def folded(text: str) -> str:
+    """The text without the differences that a reader would overlook."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+
+
+def narrow_type(dtype: object) -> str | None:
+    """numpy's name for a type of floats that has less than double precision."""
+    own = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+    return own.name if isinstance(own, np.dtype) and own.kind == "f" and own.itemsize < 8 else None
 
 
 def synonyms(known: Collection[str]) -> dict[str, str]:

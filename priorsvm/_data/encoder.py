@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
@@ -14,25 +14,29 @@ from scipy import sparse
 
 from priorsvm._data.background import Background
 from priorsvm._data.checks import listing
-from priorsvm._data.columns import exact_spelling, rounded_spelling
+from priorsvm._data.columns import as_text, exact_spelling, folded, rounded_spelling
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.gaps import first_missing, require_complete
 from priorsvm._data.ignoring import Roles
-from priorsvm._data.intake import conform, has_names
+from priorsvm._data.intake import by_label, conform, has_names, labels_of
 from priorsvm._data.orders import Order, order_for
 from priorsvm._data.ranges import Ranges
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Matrix, Table, TableLike, carrying, dense, empty_cells, narrowed
 from priorsvm._data.times import Clock
+from priorsvm._data.wild import Wild, listed, masked, replaced
 from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 
-MOST_CATEGORIES = 1000  # each becomes a dense column; of more, the rare ones are pooled
-OTHER = "other"  # the pool, which a category of this name joins
-_KEPT_BESIDE_THE_POOL = 100
+MOST_CATEGORIES = 1000  # of a column whose indicators are dense
+_MOST_SPARSE_CATEGORIES = 5000  # an explanation takes memory that grows with their square
+OTHER = "(infrequent)"  # the pool of any further categories, unless a real one has this name
 _IDENTIFIER_SHARE = 0.9  # with this many categories for each row, there is nothing to pool
 
+# In standard deviations of its column: enough for a kernel to tell a few such rows from the rest.
+_HEIGHT_OF_WILD_FLAG = 4
 
+_UNLIKELY = 0.01
 _ROUNDING_OF_MEAN = 1e-13  # a column that varies by less, relative to its mean, is constant
 _WEIGHT_DECIMALS = 9  # categories tie if their weights agree this far, in whatever order summed
 _LEAST_SPREAD = 1e-300  # below this, its inverse could overflow
@@ -52,11 +56,14 @@ class Flag(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Numeric columns come first, as (x − centre)/scale, then each text column's indicators."""
+    """Numeric columns come first, as (x − centre)/scale, then each text column's indicators.
+
+    A wild value is encoded as its column's mean, and by a flag.
+    """
 
     columns: tuple[str, ...]
     named: bool
-    is_sparse: bool
+    is_sparse: bool  # whether the coordinates are
     impute: bool
     fill: np.ndarray  # the mean of each numeric column
     categories: dict[str, list[str]]  # the most frequent first
@@ -64,23 +71,40 @@ class Encoder:
     scale: np.ndarray
     gamma: float  # the value of gamma="scale"
     rounds_categories: bool = False  # as release 0.1 did, whose models must still match new rows
+    is_literal: bool = False  # as in formats 1 and 2, any unlisted text is in no category
     orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
     clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns of dates or durations
-    pooled: tuple[str, ...] = ()  # the text columns in which any unlisted value counts as OTHER
+    pooled: dict[str, str] = field(default_factory=dict)  # the category of a column's rare values
     ranges: Ranges | None = None  # release 0.1 kept none
     flags: tuple[Flag, ...] = ()  # each adds a last column of 0 and 1
     background: Background | None = None  # release 0.1 kept none
     roles: Roles | None = None  # if the caller has columns besides `columns`
+    labels: tuple[str, ...] = ()  # of the training frame's columns, if those were not text
+    wild: tuple[Wild, ...] = ()
+    clipped: tuple[Wild, ...] = ()  # new values beyond these limits are encoded as the limit
 
     @classmethod
-    def of(cls, table: Table, summary: Summary, standardize: bool, impute: bool) -> Encoder:
-        """`table` gives only the layout; the statistics are the summary's."""
+    def of(
+        cls,
+        table: Table,
+        summary: Summary,
+        standardize: bool,
+        impute: bool,
+        keep_dense: bool = False,
+    ) -> Encoder:
+        """`table` gives only the layout; the statistics are the summary's.
+
+        Very many categories make the coordinates sparse, or with `keep_dense` are pooled sooner.
+        """
         _require_usable_columns(table, summary)
         weights = dict(summary.categories)
-        pooled = tuple(name for name, counts in weights.items() if len(counts) > MOST_CATEGORIES)
         categories = {name: _by_frequency(counts) for name, counts in weights.items()}
-        for name in pooled:
-            weights[name] = _with_a_pool(weights[name], categories[name][:_KEPT_BESIDE_THE_POOL])
+        most = MOST_CATEGORIES if keep_dense else _MOST_SPARSE_CATEGORIES
+        pooled = {
+            name: _pool_name(counts) for name, counts in weights.items() if len(counts) > most
+        }
+        for name, pool in pooled.items():
+            weights[name] = _with_a_pool(weights[name], categories[name][:most], pool)
             categories[name] = list(weights[name])
         mean, variance = _encoded_moments(replace(summary, categories=weights), categories)
         centre = np.zeros(len(mean))
@@ -90,10 +114,13 @@ class Encoder:
             numeric = slice(len(summary.mean))  # indicators are centred, but not scaled
             scale[numeric] = np.sqrt(np.where(variance[numeric] > 0, variance[numeric], 1))
         gamma = _scale_gamma((mean - centre) / scale, variance / scale**2)
-        is_sparse = sparse.issparse(table._numbers)
+        is_wide = any(len(known) > MOST_CATEGORIES for known in categories.values())
+        is_sparse = sparse.issparse(table._numbers) or (is_wide and not keep_dense)
         if is_sparse:
             # Only a column that is mostly non-zero can be this far off centre, so none fills in.
             centre = np.where(mean**2 > variance, centre, 0)
+        positions = [table._positions[wild.column] for wild in summary.wild]
+        heights = _HEIGHT_OF_WILD_FLAG * np.sqrt(variance[positions]) / scale[positions]
         return cls(
             columns=table.columns,
             named=table._named,
@@ -101,19 +128,49 @@ class Encoder:
             impute=impute,
             fill=summary.mean,
             categories=categories,
-            centre=centre,
-            scale=scale,
+            centre=np.pad(centre, (0, len(heights))) if positions else centre,
+            scale=np.append(scale, 1 / np.where(heights > 0, heights, 1)),
             gamma=gamma,
             orders=_orders(table, summary),
             clocks=table._clocks,
             pooled=pooled,
             ranges=summary.ranges,
+            flags=summary.wild,
+            labels=table._labels,
+            wild=summary.wild,
         )
 
     @classmethod
     def imputing(cls, table: Table, weight: np.ndarray, standardize: bool = False) -> Encoder:
-        """An encoder of just these rows, which fills in gaps."""
-        return cls.of(table, Summary.of(table, weight), standardize, impute=True)
+        """An encoder of just these rows, which fills in gaps and leaves dense rows dense."""
+        return cls.of(table, Summary.of(table, weight), standardize, impute=True, keep_dense=True)
+
+    def keeping_order(self, orders: Mapping[str, Order | None], linear: bool) -> Encoder:
+        """The encoder under which a score's direction along these columns holds at any raw value.
+
+        `orders` has the levels of those that are text. A wild value in a new row is then encoded
+        as the end of the training range, or with `linear`, in every column, as it is.
+        """
+        stated = {name: order for name, order in orders.items() if order}
+        encoder = replace(self, orders=self.orders | stated)
+        unflagged = [wild for wild in self.wild if linear or wild.column in orders]
+        if not unflagged:
+            return encoder
+        assert self.ranges
+        ends = {1: self.ranges.high, -1: self.ranges.low}
+        clipped = tuple(
+            replace(wild, limit=float(ends[wild.side][self.outputs.index(wild.column)]))
+            for wild in unflagged
+        )
+        first_flag = len(self.scale) - len(self.flags)
+        dropped = [first_flag + self.flags.index(wild) for wild in unflagged]
+        return replace(
+            encoder,
+            centre=np.delete(self.centre, dropped),
+            scale=np.delete(self.scale, dropped),
+            flags=tuple(flag for flag in self.flags if flag not in unflagged),
+            clipped=() if linear else clipped,
+        )
 
     @property
     def outputs(self) -> list[str]:
@@ -131,8 +188,8 @@ class Encoder:
 
     def with_background(self, table: Table, weight: np.ndarray) -> Encoder:
         """The encoder with a summary of these training rows, for explanations to compare with."""
-        pools = dict.fromkeys(self.pooled, OTHER)
-        return replace(self, background=Background.of(table, weight, self.categories, pools))
+        usual = replaced(table, self.wild, self._means_for(table, self.wild))
+        return replace(self, background=Background.of(usual, weight, self.categories, self.pooled))
 
     @property
     def given(self) -> tuple[str, ...]:
@@ -142,7 +199,7 @@ class Encoder:
     def also_carrying(self, read: Collection[str] | None) -> Encoder:
         """The encoder for rules and costs that read these columns, or any if that is None."""
         wanted = self.given if read is None else read
-        roles = self.roles or Roles(self.columns, self.columns, (), self.named)
+        roles = self.roles or Roles(self.columns, self.columns, (), self.named, labels=self.labels)
         more = [name for name in wanted if name not in (*self.columns, *roles.carried)]
         if not more:
             return self
@@ -152,7 +209,47 @@ class Encoder:
         """The same encoding, with ranges that take in these further training rows."""
         if self.ranges is None:
             return self
-        return replace(self, ranges=self.ranges + Ranges.of(table, weight))
+        return replace(self, ranges=self.ranges + Ranges.of(masked(table, self.wild), weight))
+
+    def extended(
+        self, categories: Mapping[str, Sequence[str]], wild: tuple[Wild, ...]
+    ) -> tuple[Encoder, np.ndarray]:
+        """The encoder with further categories and wild values, and where its old columns went.
+
+        The new columns are 0 in any row that has none of these.
+        """
+        longer = {name: [*old, *categories.get(name, ())] for name, old in self.categories.items()}
+        is_old = [True] * len(self.fill)
+        for name, known in self.categories.items():
+            is_old += [True] * len(known) + [False] * (len(longer[name]) - len(known))
+        is_old += [False] * len(wild) + [True] * len(self.flags)
+        places = np.flatnonzero(is_old)
+        centre = np.zeros(len(is_old))
+        scale = np.ones(len(is_old))
+        centre[places] = self.centre
+        scale[places] = self.scale
+        orders = {name: order_for(longer[name], [order]) for name, order in self.orders.items()}
+        encoder = replace(
+            self,
+            categories=longer,
+            centre=centre,
+            scale=scale,
+            orders={name: order for name, order in orders.items() if order},
+            flags=(*wild, *self.flags),
+            wild=(*wild, *self.wild),
+            background=self.background and self.background.with_categories(longer),
+        )
+        return encoder, places
+
+    def typical_row(self) -> Table:
+        """One row of each column's mean or most frequent text."""
+        texts = {
+            name: as_text(pd.Series(known[:1], dtype=object), known)
+            for name, known in self.categories.items()
+        }
+        return Table(
+            self.columns, self.fill[None], texts, self.named, None, self.orders, self.clocks
+        )
 
     def read(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns, and nothing missing."""
@@ -165,21 +262,40 @@ class Encoder:
         """As `read`, with warnings of whatever had to be assumed."""
         X = as_pandas(X, name)
         table = self.read(X, name)
-        if self.named and not has_names(X):
+        if self.named and not has_names(X) and not set(labels_of(X)) >= set(self.columns):
             warn(
                 f"{name} has no column names, but the training data had. Its columns are taken in "
                 "the training order.",
                 DataWarning,
             )
         self.warn_of_unseen(table)
+        self._warn_of_empty_columns(table._features, name)
         return table
 
     def read_with_gaps(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns. Text columns know the training categories."""
         spelling = rounded_spelling if self.rounds_categories else exact_spelling
-        own = self.roles.features(X, name) if self.roles else X
+        X = as_pandas(X, name)
+        if self.roles:
+            own = self.roles.features(X, name)
+        else:
+            own = by_label(X, self.columns, self.labels, name)
         table = conform(own, self.columns, self.categories, self.clocks, self.named, name, spelling)
+        if self.categories and not self.is_literal:
+            texts = {column: self._matched(table, column) for column in self.categories}
+            table = replace(table, _texts=texts)
         return self.roles.beside(table, X, name) if self.roles else table
+
+    def _matched(self, table: Table, column: str) -> pd.Categorical:
+        """The column, in which a text that looks like just one category is spelt as that."""
+        values = table._texts[column]
+        if column in self.pooled or not (unseen := self.unseen(table, column)):
+            return values
+        matches = {text: self._look_alikes[column].get(folded(text), []) for text in unseen}
+        spellings = {text: alike[0] for text, alike in matches.items() if len(alike) == 1}
+        cells = [*(spellings.get(text, text) for text in values.categories), None]
+        respelt = pd.Series(np.array(cells, dtype=object)[values.codes], dtype=object)
+        return as_text(respelt, self.categories[column])
 
     def filled(self, table: Table) -> Table:
         """If imputing, the table with the training mean or most frequent text in each gap.
@@ -207,35 +323,98 @@ class Encoder:
         return replace(table, _numbers=numbers, _texts=texts, _filled=filled)
 
     def warn_of_unseen(self, table: Table) -> None:
-        """Name the categories that training did not have."""
+        """Name the categories that training did not have, and say what becomes of them."""
         for name, known in self.categories.items():
-            values = table._texts[name]
-            if name in self.pooled or self._places[name].keys() >= set(values.categories.tolist()):
+            if name in self.pooled or not (unseen := self.unseen(table, name)):
                 continue
-            if unseen := sorted(set(values.unique()) - set(known)):
+            fate = "being in none of the categories"
+            if self.place_of_unseen(name) is not None:
+                fate = f"missing in this ordered column, and so as {known[0]!r}, the most frequent"
+            warn(
+                f"Column {name!r} has {listing(unseen)}, not seen in training, where it had "
+                f"{listing(known, 6)}. Such rows count as {fate}.",
+                DataWarning,
+            )
+
+    def warn_of_far_rows(self, table: Table) -> None:
+        """Name the columns in which new rows lie far outside the training range."""
+        coded = [wild for wild in self.wild if wild in self.flags]
+        for wild in coded:
+            if len(values := table[wild.column][wild(table)]):
                 warn(
-                    f"Column {name!r} has {listing(unseen)}, not seen in training, where it had "
-                    f"{listing(known, 6)}. Such rows count as being in none of the categories.",
+                    f"X has values far outside the training range: column {wild.column!r} has "
+                    f"{listed(values, self.clocks.get(wild.column))}. They are taken for codes, "
+                    "as the wild values in training were.",
                     DataWarning,
                 )
+        if self.ranges is not None:
+            self.ranges.warn_of_far_rows(masked(table, coded))
+
+    def _warn_of_empty_columns(self, table: Table, name: str) -> None:
+        """So many gaps in a row are no chance, unless the column was mostly empty in training."""
+        if table._filled is None or len(table) < 2:
+            return
+        usual_shares = dict.fromkeys(self.columns, 0.0)
+        if self.background is not None:
+            usual_shares |= zip(table._positions, self.background.shares[:, -1], strict=True)
+            usual_shares |= {key: own[-1] for key, own in self.background.text_shares.items()}
+        is_empty = table._filled.sum(axis=0) == len(table)
+        empty = [self.columns[position] for position in np.flatnonzero(is_empty)]
+        if unusual := [key for key in empty if usual_shares[key] ** len(table) < _UNLIKELY]:
+            warn(
+                f"{name} has no values at all in column(s) {listing(unusual)}, unlike the training "
+                "data. All rows get the same filled-in value there. Check how the table was made.",
+                DataWarning,
+            )
+
+    def place_of_unseen(self, name: str) -> int | None:
+        """Which of a column's indicators stands for a value that has none of its own, if any."""
+        if name in self.pooled:
+            return self._places[name][self.pooled[name]]
+        return 0 if name in self.orders and not self.is_literal else None
+
+    def codes(self, table: Table, name: str) -> np.ndarray:
+        """Which of a text column's indicators is 1 in each row, or −1 for none."""
+        values = table._texts[name]
+        places = self._places[name]
+        unseen = self.place_of_unseen(name)
+        unlisted = -1 if unseen is None else unseen
+        of_codes = [places.get(value, unlisted) for value in values.categories.tolist()]
+        return np.array([*of_codes, unlisted])[values.codes]
 
     def __call__(self, table: Table) -> Matrix:
-        """The coordinates of complete rows: sparse if the training rows were."""
-        table = table._features
+        """The coordinates of complete rows."""
+        return self._coordinates(table._features, [w for w in self.wild if w in self.flags])
+
+    def for_training(self, table: Table) -> Matrix:
+        """The coordinates to learn from, in which no wild value has leverage, flagged or not."""
+        return self._coordinates(table._features, self.wild)
+
+    def _coordinates(self, table: Table, as_missing: Sequence[Wild]) -> Matrix:
+        means = self._means_for(table, as_missing)
+        limits = [wild.limit for wild in self.clipped]
+        numbers = replaced(table, [*as_missing, *self.clipped], means + limits)._numbers
         if self.is_sparse:
-            return self._sparse_coordinates(table)
-        X = dense(table._numbers)
+            return self._sparse_coordinates(numbers, table)
+        X = dense(numbers)
         if self.categories or self.flags:
             X = self._with_indicators(X, table)
         X = X - self.centre
         X /= self.scale
         return X
 
-    def _sparse_coordinates(self, table: Table) -> Matrix:
-        X = sparse.csr_array(table._numbers, copy=True)
+    def _means_for(self, table: Table, wild: Sequence[Wild]) -> list[float]:
+        return [self.fill[table._positions[each.column]] for each in wild]
+
+    def _sparse_coordinates(self, numbers: Matrix, table: Table) -> Matrix:
+        blocks = [sparse.csr_array(numbers, copy=True)]
+        for name, known in self.categories.items():
+            # The last row, which is empty, is where the code −1 points.
+            indicators = sparse.eye_array(len(known) + 1, len(known), format="csr")
+            blocks.append(indicators[self.codes(table, name)])
         if self.flags:
-            marks = np.column_stack([flag(table) for flag in self.flags])
-            X = sparse.hstack([X, sparse.csr_array(marks, dtype=float)], format="csr")
+            blocks.append(sparse.csr_array(self._flag_columns(table), dtype=float))
+        X = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
         if self.centre.any():
             ones = sparse.csr_array(np.ones((len(table), 1)))
             X = X - ones @ sparse.csr_array(self.centre[None])
@@ -247,16 +426,37 @@ class Encoder:
         X = np.zeros((len(numbers), len(self.centre)))
         X[:, :start] = numbers
         for name, known in self.categories.items():
-            values = table._texts[name]
-            places = self._places[name]
-            unlisted = places[OTHER] if name in self.pooled else -1
-            of_codes = [places.get(value, unlisted) for value in values.categories.tolist()]
-            codes = np.array([*of_codes, unlisted])[values.codes]
+            codes = self.codes(table, name)
             X[:, start : start + len(known)] = codes[:, None] == np.arange(len(known))
             start += len(known)
-        for column, flag in enumerate(self.flags, start=X.shape[1] - len(self.flags)):
-            X[:, column] = flag(table)
+        if self.flags:
+            X[:, start:] = self._flag_columns(table)
         return X
+
+    def _flag_columns(self, table: Table) -> np.ndarray:
+        """A flag for gaps also marks the unseen values of an ordered column."""
+        for name in () if self.is_literal else self.orders:
+            if unseen := self.unseen(table, name):
+                gaps = table._filled_cells.copy()
+                gaps[:, table.columns.index(name)] |= table._texts[name].isin(unseen)
+                table = replace(table, _filled=gaps)
+        return np.column_stack([flag(table) for flag in self.flags])
+
+    def unseen(self, table: Table, name: str) -> list[str]:
+        """The texts in a column that are no training category."""
+        values = table._texts[name]
+        if self._places[name].keys() >= set(values.categories.tolist()):
+            return []
+        return sorted(set(values.dropna().unique()) - self._places[name].keys())
+
+    @cached_property
+    def _look_alikes(self) -> dict[str, dict[str, list[str]]]:
+        """For each text column, its categories by their folded spelling."""
+        alike: dict[str, dict[str, list[str]]] = {name: {} for name in self.categories}
+        for name, known in self.categories.items():
+            for value in known:
+                alike[name].setdefault(folded(value), []).append(value)
+        return alike
 
     @cached_property
     def _places(self) -> dict[str, dict[str, int]]:
@@ -308,10 +508,17 @@ def _by_frequency(counts: Counter[str]) -> list[str]:
     return sorted(counts, key=lambda value: (-round(counts[value], _WEIGHT_DECIMALS), value))
 
 
-def _with_a_pool(counts: Counter[str], kept: list[str]) -> Counter[str]:
-    """The weights of the kept categories, in their order, and of all the rest as OTHER."""
+def _pool_name(categories: Collection[str]) -> str:
+    name = OTHER
+    while name in categories:
+        name = f"({name})"
+    return name
+
+
+def _with_a_pool(counts: Counter[str], kept: list[str], pool: str) -> Counter[str]:
+    """The weights of the kept categories, in their order, and of all the rest as the pool."""
     weights = Counter({value: counts[value] for value in kept})
-    weights[OTHER] += counts.total() - weights.total()
+    weights[pool] = counts.total() - weights.total()
     return weights
 
 

@@ -28,10 +28,12 @@ def is_categorical(values: pd.Series) -> bool:
 
 def as_pandas(given: Any, name: str = "X") -> Any:
     """The pandas equivalent of any data frame or series. Whatever else is returned as it is."""
-    if given is None or isinstance(given, np.ndarray | pd.DataFrame | pd.Series):
+    if given is None or isinstance(given, np.ndarray):
         return given
+    if isinstance(given, pd.DataFrame | pd.Series):
+        return _without_string_views(given)
     if is_dask(given):
-        return given.compute()
+        return as_pandas(given.compute(), name)
     try:
         wrapped = nw.from_native(_chunked(given), pass_through=True, allow_series=True)
     except DuplicateError as error:
@@ -45,6 +47,24 @@ def as_pandas(given: Any, name: str = "X") -> Any:
     if isinstance(wrapped, nw.Series):
         return _series(wrapped)
     return given
+
+
+def _without_string_views(given: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
+    """pandas can hold Arrow's string_view, but can do almost nothing with it."""
+    if isinstance(given, pd.Series):
+        if not _is_string_view(given.dtype):
+            return given
+        return pd.Series(pa.array(given).to_pylist(), given.index, object, given.name)
+    positions = [at for at, dtype in enumerate(given.dtypes.tolist()) if _is_string_view(dtype)]
+    if positions:
+        given = given.copy(deep=False)
+    for position in positions:
+        given.isetitem(position, _without_string_views(given.iloc[:, position]))
+    return given
+
+
+def _is_string_view(dtype: object) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_string_view(dtype.pyarrow_dtype)
 
 
 def _chunked(given: Any) -> Any:

@@ -12,7 +12,14 @@ from scipy import sparse
 from priorsvm._data.checks import is_count, suggestion
 from priorsvm._data.forms import Forms
 from priorsvm._data.frames import as_pandas
-from priorsvm._data.intake import as_frame, default_names, has_names, require_width
+from priorsvm._data.intake import (
+    as_frame,
+    by_label,
+    default_names,
+    has_names,
+    labels_of,
+    require_width,
+)
 from priorsvm._data.table import Table, TableLike, carrying, narrowed
 from priorsvm.exceptions import InputError
 
@@ -28,6 +35,7 @@ class Roles:
     carried: tuple[str, ...]
     named: bool
     forms: Forms = field(default_factory=Forms)
+    labels: tuple[str, ...] = ()  # of all the columns, if those were not text
 
     @classmethod
     def of(cls, X: TableLike, ignore: Ignore, read: Collection[str] | None) -> Roles | None:
@@ -45,8 +53,9 @@ class Roles:
 
     def remembering(self, X: TableLike, columns: tuple[str, ...]) -> Roles:
         """The roles with the forms that these columns have in the training rows."""
-        rows = _selected(self._with_names(X, "X"), columns)
-        return replace(self, forms=Forms.of(as_frame(rows)))
+        roles = replace(self, labels=labels_of(as_pandas(X)))
+        rows = _selected(roles._with_names(X, "X"), columns)
+        return replace(roles, forms=Forms.of(as_frame(rows)))
 
     def features(self, X: TableLike, name: str = "X") -> TableLike:
         """The columns to learn from, as they came. Any that are absent are left out."""
@@ -60,7 +69,7 @@ class Roles:
         return carrying(features, self.forms.read(_selected(rows, self.carried), name))
 
     def _with_names(self, X: TableLike, name: str) -> Table | pd.DataFrame:
-        X = as_pandas(X, name)
+        X = by_label(as_pandas(X, name), self.given, self.labels, name)
         is_our_own = isinstance(X, Table) and set(X.columns) >= set(self.learned)
         if is_our_own or (self.named and has_names(X)):
             return X

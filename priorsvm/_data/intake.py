@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -19,6 +19,7 @@ from priorsvm._data.columns import (
     as_text,
     exact_spelling,
     holds_text,
+    narrow_type,
     parsed,
     rounded_spelling,
     text_as_floats,
@@ -27,8 +28,7 @@ from priorsvm._data.frames import as_pandas
 from priorsvm._data.orders import declared_order, order_for
 from priorsvm._data.table import NUMERIC, Matrix, Table, TableLike, first_marked, narrowed
 from priorsvm._data.times import Clock, as_days, clock_of
-from priorsvm._runtime.notices import warn
-from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.exceptions import InputError
 
 _LARGEST = 1e150  # squares of larger values overflow, which makes a variance infinite unnoticed
 _TIMES = "mM"  # numpy's kinds of durations and dates
@@ -50,7 +50,7 @@ def as_table(X: TableLike, name: str = "X") -> Table:
         numbers = sparse.csr_array(_checked(X, name, np.float64), copy=True)
         numbers.sum_duplicates()
         numbers.eliminate_zeros()
-        table = Table(default_names(numbers.shape[1]), numbers, {}, False)
+        table = _of_numbers(numbers, X.dtype)
     else:
         table = _from_array(X, name)
     _require_finite(table, name)
@@ -81,13 +81,17 @@ def conform(
         table = as_table(X, name)
         require_width(len(table.columns), columns, name)
         if not (table._texts or table._clocks):
-            return replace(table, columns=columns, _named=named)
+            dtypes = table._dtypes
+            if dtypes and table.columns != columns:
+                pairs = zip(columns, table.columns, strict=True)
+                dtypes = {new: dtypes[old] for new, old in pairs if old in dtypes}
+            return replace(table, columns=columns, _named=named, _dtypes=dtypes)
 
     # Categories are spelt from the values as they came, of which floats would lose some.
     frame = as_frame(X, name)
     require_width(frame.shape[1], columns, name)
     filled = X._filled if isinstance(X, Table) else None
-    numbers, texts, orders = [], {}, {}
+    numbers, texts, orders, dtypes = [], {}, {}, {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
         if column in clocks:
             numbers.append(as_days(values, clocks[column], column, name))
@@ -105,7 +109,9 @@ def conform(
             numbers.append(text_as_floats(values, column, name))
         else:
             numbers.append(as_floats(values, column, name))
-    table = Table(columns, _side_by_side(numbers, len(frame)), texts, named, filled, orders, clocks)
+            dtypes |= _narrow_types([column], [values.dtype])
+    matrix = _side_by_side(numbers, len(frame))
+    table = Table(columns, matrix, texts, named, filled, orders, clocks, _dtypes=dtypes)
     _require_finite(table, name)
     return table
 
@@ -127,12 +133,17 @@ def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Ta
     if tuple(X.columns if isinstance(X, Table) else X.columns.tolist()) == columns:
         return X
     present = pd.Index(X.columns) if isinstance(X, Table) else X.columns
-    if absent := [column for column in columns if column not in present]:
-        raise InputError(
-            f"{name} lacks the column(s) {listing(absent)} of the training data. "
-            f"It has {listing(present)}. Add or rename them."
-        )
+    if not all(column in present for column in columns):
+        raise _lacking(columns, present, name)
     return narrowed(X, columns) if isinstance(X, Table) else X[list(columns)]
+
+
+def _lacking(columns: Sequence[str], present: Sequence[str], name: str) -> InputError:
+    absent = [column for column in columns if column not in present]
+    return InputError(
+        f"{name} lacks the column(s) {listing(absent)} of the training data. "
+        f"It has {listing(present)}. Add or rename them."
+    )
 
 
 def require_width(width: int, columns: tuple[str, ...], name: str) -> None:
@@ -175,8 +186,20 @@ def _from_array(X: TableLike, name: str) -> Table:
     array = _as_array(X, name)
     if array.dtype.kind not in NUMERIC:
         return _from_frame(_frame_of_array(X, array), name)
-    numbers = np.ascontiguousarray(array, dtype=np.float64)
-    return Table(default_names(array.shape[1]), numbers, {}, False)
+    return _of_numbers(np.ascontiguousarray(array, dtype=np.float64), array.dtype)
+
+
+def _of_numbers(numbers: Matrix, given_as: np.dtype) -> Table:
+    columns = default_names(numbers.shape[1])
+    narrow = narrow_type(given_as)
+    return Table(
+        columns, numbers, {}, False, _dtypes=dict.fromkeys(columns, narrow) if narrow else {}
+    )
+
+
+def _narrow_types(columns: Iterable[str], dtypes: Iterable[object]) -> dict[str, str]:
+    pairs = zip(columns, map(narrow_type, dtypes), strict=True)
+    return {column: narrow for column, narrow in pairs if narrow}
 
 
 def _as_array(X: TableLike, name: str) -> np.ndarray:
@@ -208,18 +231,49 @@ def has_names(X: TableLike) -> bool:
     )
 
 
+def labels_of(X: TableLike) -> tuple[str, ...]:
+    """The labels of a frame's columns as text, if they are not text themselves and all differ."""
+    if isinstance(X, Table):
+        return X._labels
+    if not isinstance(X, pd.DataFrame) or has_names(X) or not X.columns.is_unique:
+        return ()
+    return tuple(map(exact_spelling, X.columns))
+
+
+def by_label(
+    X: TableLike, columns: tuple[str, ...], labels: tuple[str, ...], name: str
+) -> TableLike:
+    """A frame with the training columns in their order, where labels on either side are not text.
+
+    `labels` are those of the training frame. Other rows come back as they are.
+    """
+    if not isinstance(X, pd.DataFrame) or not (labels or labels_of(X)):
+        return X
+    own = labels_of(X) or tuple(X.columns)
+    wanted = labels or columns
+    if set(own) >= set(wanted):
+        found = X.set_axis(own, axis=1)[list(wanted)]
+        return found.set_axis(range(len(wanted)), axis=1) if labels else found
+    # Columns that are numbered from 0 are an array's, and go by position.
+    if labels and not (_are_positions(labels) or _are_positions(own)):
+        raise _lacking(labels, own, name)
+    if not has_names(X) and not X.columns.is_monotonic_increasing:
+        raise InputError(
+            f"{name} has the column labels {listing(own)}, which are out of order and unlike those "
+            f"of the training data. To take its columns by position, pass {name}.to_numpy()."
+        )
+    return X
+
+
+def _are_positions(labels: Sequence[str]) -> bool:
+    return all(label == str(position) for position, label in enumerate(labels))
+
+
 def _require_rows_and_names(frame: pd.DataFrame, name: str) -> None:
     """The frame must have cells, and either no names or a name of its own for each column."""
     if 0 in frame.shape:
         raise InputError(f"{name} is empty: it has shape {frame.shape}.")
     if not has_names(frame):
-        # If the labels rise both in training and now, the same labels have the same places.
-        if not frame.columns.is_monotonic_increasing:
-            warn(
-                f"The column names of {name} are not text, so columns are taken by position. "
-                f"To match them by name, use {name}.rename(columns=str), in training too.",
-                DataWarning,
-            )
         return
     if not all(isinstance(column, str) for column in frame.columns.tolist()):
         raise InputError(
@@ -234,8 +288,12 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     _require_rows_and_names(frame, name)
     named = has_names(frame)
     columns = tuple(frame.columns) if named else default_names(frame.shape[1])
-    if all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in frame.dtypes):
-        return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, named)
+    types = frame.dtypes.tolist()
+    layout = Table(
+        columns, None, {}, named, _labels=labels_of(frame), _dtypes=_narrow_types(columns, types)
+    )
+    if all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in types):
+        return replace(layout, _numbers=np.ascontiguousarray(frame.to_numpy(np.float64)))
     numbers, texts, orders, clocks = [], {}, {}, {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
         if clock := clock_of(values):
@@ -247,9 +305,8 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
                 orders[column] = order
         else:
             numbers.append(as_floats(values, column, name))
-    return Table(
-        columns, _side_by_side(numbers, len(frame)), texts, named, _orders=orders, _clocks=clocks
-    )
+    matrix = _side_by_side(numbers, len(frame))
+    return replace(layout, _numbers=matrix, _texts=texts, _orders=orders, _clocks=clocks)
 
 
 def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:

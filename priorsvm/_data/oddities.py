@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import unicodedata
-
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from priorsvm._data.bands import MOST_BANDS, band_of
 from priorsvm._data.checks import listing
-from priorsvm._data.encoder import MOST_CATEGORIES
+from priorsvm._data.columns import folded
 from priorsvm._data.frames import as_pandas, is_categorical
+from priorsvm._data.ranges import Ranges
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, TableLike
 from priorsvm._data.times import span_in_words
+from priorsvm._data.wild import listed
 from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 
@@ -23,11 +22,7 @@ _MOST_STRAY_SHARE = 0.2
 _NUMBERS_PER_STRAY_WORD = 5
 _FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the table
 
-WILD_VALUE = ".*That distorts its mean and scale"  # matches the warning
-_SUSPECT_DEVIATIONS = 5
-_TAIL = 0.02  # of the rows at each end, which are left out of a column's usual span
-_ROWS_FOR_THE_SPAN = 1000  # at least; of twice as many or more, it is taken from a sample
-_WILD_SPANS = 200  # skewed real columns come some tens of spans out
+WILD_VALUE = ".*Such wild values have no say"  # matches the warning
 
 
 def refuse_stray_words(X: TableLike, table: Table) -> None:
@@ -72,8 +67,7 @@ def warn_of_odd_categories(table: Table) -> None:
     """Point out spellings that look alike, and columns that look like identifiers."""
     for name, values in table._texts.items():
         categories = values.categories
-        folded = pd.Index([_folded(category) for category in categories])
-        alike = categories[folded.duplicated(keep=False)]
+        alike = categories[categories.map(folded).duplicated(keep=False)]
         if len(alike):
             warn(
                 f"Column {name!r} has the spellings {listing(alike)}, which count as different "
@@ -81,53 +75,27 @@ def warn_of_odd_categories(table: Table) -> None:
                 DataWarning,
             )
         if looks_like_names(len(categories), len(table)):
-            fate = "each of which becomes a category"
-            if len(categories) > MOST_CATEGORIES:
-                fate = "so few of them repeat"
             warn(
                 f"Column {name!r} has {len(categories)} different texts in {len(table)} "
-                f"rows, {fate}. Drop it if it is an identifier or a date.",
+                f"rows, so few of them repeat. Drop it if it is an identifier or a date.",
                 DataWarning,
             )
 
 
 def warn_of_wild_values(table: Table, summary: Summary) -> None:
-    """Point out a value so far from the rest that it sets its column's mean and scale."""
-    if sparse.issparse(table._numbers):
-        return
-    ranges = summary.ranges
-    furthest = np.maximum(ranges.high - summary.mean, summary.mean - ranges.low)
-    # This test is free, and spares nearly every column the quantiles.
-    suspects = furthest**2 * summary.weight > _SUSPECT_DEVIATIONS**2 * summary.scatter
-    positions = np.flatnonzero(suspects)
-    if not len(positions):
-        return
-    lows, highs = _usual_spans(table._numbers, positions)
-    below = lows - ranges.low[positions]
-    above = ranges.high[positions] - highs
-    is_wild = (lows < highs) & (_WILD_SPANS * (highs - lows) < np.maximum(below, above))
-    for at in np.flatnonzero(is_wild):
-        name = list(table._positions)[positions[at]]
-        low, high = lows[at], highs[at]
-        wild = (ranges.low if below[at] >= above[at] else ranges.high)[positions[at]]
-        clock = table._clocks.get(name)
-        warn(
-            f"Column {name!r} runs from {span_in_words(low, high, clock)} in nearly all rows, "
-            f"but also has {span_in_words(wild, wild, clock).split(' to ')[0]}. That distorts "
-            "its mean and scale. If it is a slip or stands for a gap, make it missing.",
-            DataWarning,
-        )
+    """Name the wild values that the table's summary leaves out."""
+    for wild in summary.wild:
+        warn_of_codes(table, summary.ranges, wild.column, table[wild.column][wild(table)])
 
 
-def _usual_spans(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """A row of these columns' low ends and a row of their high ends, without the tails."""
-    sample = numbers[:: max(len(numbers) // _ROWS_FOR_THE_SPAN, 1)]
-    ordered = np.sort(sample.T[positions])  # gaps come last
-    last = len(sample) - 1 - np.isnan(ordered).sum(axis=1)
-    places = np.rint([_TAIL * last, (1 - _TAIL) * last]).astype(np.intp)
-    return ordered[np.arange(len(positions)), places]
-
-
-def _folded(text: str) -> str:
-    """The text without the differences that a reader would overlook."""
-    return unicodedata.normalize("NFKC", text).casefold().strip(" .")
+def warn_of_codes(layout: Table, ranges: Ranges, name: str, codes: np.ndarray) -> None:
+    """Name these wild values of a column. `ranges` are of the usual values."""
+    position = layout._positions[name]
+    clock = layout._clocks.get(name)
+    usual = span_in_words(ranges.low[position], ranges.high[position], clock)
+    warn(
+        f"Column {name!r} runs from {usual}, but also has {listed(codes, clock)}. Such wild "
+        "values have no say in the column's mean and scale. If they stand for unknown, make them "
+        "missing, as with na_values. If they are real amounts, take the column's logarithm.",
+        DataWarning,
+    )

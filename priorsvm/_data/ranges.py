@@ -55,6 +55,10 @@ class Ranges:
         high = np.maximum(self.high, other.high)
         return Ranges(low, high, self.is_sparse)
 
+    def exceeded_in(self, table: Table, spans: float) -> np.ndarray:
+        """The positions of the columns that have a value this many spans outside their range."""
+        return np.flatnonzero(_count_beyond(table._numbers, *self._limits(spans)))
+
     def warn_of_far_rows(self, table: Table) -> None:
         """Name the columns that have a wild value, or in which much of the batch has moved."""
         far = _count_beyond(table._numbers, *self._far_limits)

@@ -11,13 +11,14 @@ from scipy import sparse
 
 from priorsvm._data.ranges import Ranges
 from priorsvm._data.table import Matrix, Table, cached_spans
+from priorsvm._data.wild import Wild, find_wild, masked
 
 _ROUNDING_OF_WEIGHT = 1e-12  # a smaller share of the total weight is left over from subtracting
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """Weighted statistics of some rows, leaving out missing values. Summaries of parts add."""
+    """Weighted statistics of some rows, without missing and wild values. Those of parts add."""
 
     rows: int
     total: float  # the weight of all rows
@@ -26,15 +27,22 @@ class Summary:
     scatter: np.ndarray  # the weighted sum of squared deviations from the mean
     categories: dict[str, Counter[str]]  # for each text column, the weight of each category
     ranges: Ranges
+    wild: tuple[Wild, ...]
 
     @classmethod
-    def of(cls, table: Table, weight: np.ndarray) -> Summary:
+    def of(cls, table: Table, weight: np.ndarray, wild: tuple[Wild, ...] | None = None) -> Summary:
+        """The wild values are found among these rows, unless they are given."""
+        ranges = Ranges.of(table, weight)
+        if wild is None:
+            wild = find_wild(table, weight, ranges)
+        if wild:
+            table = masked(table, wild)
+            ranges = Ranges.of(table, weight)
         moments = _sparse_moments if sparse.issparse(table._numbers) else _dense_moments
         present, mean, scatter = moments(table._numbers, weight)
         categories = {name: _weights_of(values, weight) for name, values in table._texts.items()}
         rows = int(np.count_nonzero(weight))
-        ranges = Ranges.of(table, weight)
-        return cls(rows, float(weight.sum()), present, mean, scatter, categories, ranges)
+        return cls(rows, float(weight.sum()), present, mean, scatter, categories, ranges, wild)
 
     def __add__(self, other: Summary) -> Summary:
         weight = self.weight + other.weight
@@ -49,6 +57,7 @@ class Summary:
             self.scatter + other.scatter + scatter_between,
             {name: counts + other.categories[name] for name, counts in self.categories.items()},
             self.ranges + other.ranges,
+            self.wild,
         )
 
 

@@ -26,6 +26,7 @@ TableLike: TypeAlias = Any  # a Table, array, list of rows, sparse matrix or dat
 RowIndex = slice | np.ndarray | list[int]  # an array holds positions or a mask
 
 _CACHED_NUMBERS = 2**15  # 256 kB of floats, which stay in the processor's cache between passes
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period of the rows
 NUMERIC = "fiub"  # numpy's kinds of floats, signed and unsigned integers, and booleans
 
 
@@ -46,6 +47,8 @@ class Table:
     _orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
     _clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns whose numbers are days
     _carried: tuple[str, ...] = ()  # the last columns, which rules see but no model learns from
+    _labels: tuple[str, ...] = ()  # of a frame's columns, if those were not text, such as years
+    _dtypes: dict[str, str] = field(default_factory=dict)  # of columns that came as narrower floats
 
     def __len__(self) -> int:
         return self._numbers.shape[0]
@@ -83,11 +86,14 @@ class Table:
         filled = self._filled
         if filled is not None:
             filled = _masked(filled, np.array([name not in columns for name in self.columns]))
-        return replace(self, _numbers=numbers, _texts=texts, _filled=filled)
+        dtypes = {name: dtype for name, dtype in self._dtypes.items() if name not in columns}
+        return replace(self, _numbers=numbers, _texts=texts, _filled=filled, _dtypes=dtypes)
 
     def to_frame(self) -> pd.DataFrame:
         """The rows as a dense data frame."""
         frame = pd.DataFrame(dense(self._numbers), columns=list(self._positions))
+        if self._dtypes:
+            frame = frame.astype(self._dtypes)
         for name, clock in self._clocks.items():
             frame[name] = as_times(self[name], clock)
         texts = dict(self._texts)
@@ -97,6 +103,10 @@ class Table:
             ):
                 texts[name] = values.set_categories(pd.Index(order, dtype=object), ordered=True)
         return pd.concat([frame, pd.DataFrame(texts)], axis=1)[list(self.columns)]
+
+    def _as_typed(self, name: str) -> np.ndarray:
+        """The column in the precision that it came in, to which numpy rounds a rule's constants."""
+        return self[name].astype(self._dtypes[name]) if name in self._dtypes else self[name]
 
     def _gaps_in(self, name: str) -> np.ndarray:
         """Whether each row came without a value in this column, be it filled in since or not."""
@@ -195,6 +205,12 @@ def take_rows(matrix: Matrix, rows: RowIndex) -> Matrix:
     return matrix[rows]
 
 
+def evenly_by_weight(weight: np.ndarray, count: int) -> np.ndarray:
+    """The positions of a sample of the rows, each drawn in proportion to its weight."""
+    ranks = np.sort(np.modf(np.arange(1, count + 1) * _GOLDEN_RATIO)[0])
+    return np.searchsorted(np.cumsum(weight / weight.sum()), ranks)
+
+
 def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     """The matrices one below the other; sparse if any of them is."""
     if len(matrices) == 1:
@@ -218,7 +234,14 @@ def join_tables(tables: Sequence[Table]) -> Table:
     for name, values in texts.items():
         if order := order_for(values.categories, (t._orders.get(name, ()) for t in tables)):
             orders[name] = order
-    return replace(tables[0], _numbers=numbers, _texts=texts, _filled=filled, _orders=orders)
+    dtypes = {
+        name: dtype
+        for name, dtype in tables[0]._dtypes.items()
+        if all(table._dtypes.get(name) == dtype for table in tables)
+    }
+    return replace(
+        tables[0], _numbers=numbers, _texts=texts, _filled=filled, _orders=orders, _dtypes=dtypes
+    )
 
 
 def as_given(table: Table) -> TableLike:
@@ -247,6 +270,8 @@ def narrowed(table: Table, columns: tuple[str, ...]) -> Table:
         _orders=orders,
         _clocks=clocks,
         _carried=tuple(name for name in columns if name in table._carried),
+        _labels=(),
+        _dtypes={name: table._dtypes[name] for name in columns if name in table._dtypes},
     )
 
 
@@ -264,6 +289,7 @@ def carrying(features: Table, carried: Table) -> Table:
         features._orders | carried._orders,
         features._clocks | carried._clocks,
         carried.columns,
+        _dtypes=features._dtypes | carried._dtypes,
     )
 
 

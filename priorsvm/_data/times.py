@@ -140,3 +140,8 @@ def span_in_words(low: float, high: float, clock: Clock | None) -> str:
         return f"{low:g} to {high:g} days"
     first, last = as_times(np.array([low, high]), clock).tz_localize(None).to_numpy("datetime64[D]")
     return f"{first} to {last}"
+
+
+def in_words(value: float, clock: Clock | None) -> str:
+    """One number or time, for a message."""
+    return f"{value:.10g}" if clock is None else span_in_words(value, value, clock).split(" to ")[1]

@@ -20,7 +20,7 @@ from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.fit import Certificate
 from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
-from priorsvm._reasons.explanation import explanation
+from priorsvm._reasons.explanation import common_shift, explanation
 from priorsvm._solvers.dispatch import check_convergence
 from priorsvm.kernels._names import is_precomputed
 
@@ -52,19 +52,37 @@ class KernelModel(BaseEstimator):
         predictor = self._predictor
         if isinstance(predictor, Panel):
             members = predictor.members.values()
-            return [KernelExpansion(m.encoder, m.expansions, self._sign) for m in members]
-        return KernelExpansion(predictor.encoder, predictor.expansions, self._sign)
+            return [KernelExpansion._of(member, self._sign) for member in members]
+        return KernelExpansion._of(predictor, self._sign)
 
     @property
     def coef_(self) -> np.ndarray:
-        """For a linear kernel, the change in score per raw unit of each of `expansion_.columns`."""
+        """For a linear kernel, the change in score per raw unit of each of `expansion_.columns`.
+
+        The flags for wild values have no entry.
+        """
         check_is_fitted(self)
-        return self._sign * np.atleast_2d(self._predictor.raw_weights())
+        encoder = self._predictor.encoder
+        weights = self._sign * np.atleast_2d(self._predictor.raw_weights())
+        flags = enumerate(encoder.flags, start=-len(encoder.flags))
+        return np.delete(weights, [at for at, flag in flags if flag in encoder.wild], axis=1)
 
     @property
-    def raw_intercept_(self) -> np.ndarray:
-        """The constant that goes with `coef_`. `intercept_` belongs to the standardised columns."""
-        return self.intercept_ - self.coef_ @ self._predictor.encoder.centre
+    def intercept_(self) -> np.ndarray:
+        """With a linear kernel, the constant that goes with `coef_`; with any other, the offset b.
+
+        So `X @ coef_.T + intercept_` is `decision_function`, or for a regression `predict`, unless
+        bounds, or costs that differ between rows, change it.
+        """
+        check_is_fitted(self)
+        predictor = self._predictor
+        if not hasattr(self, "coef_"):
+            return self._sign * predictor.offsets
+        at_zero = predictor.offsets - predictor.raw_weights() @ predictor.encoder.centre
+        policy: Policy | None = getattr(self, "_policy", None)
+        if policy is not None and not isinstance(predictor, Panel):
+            at_zero += common_shift(policy, predictor.encoder.typical_row())
+        return self._sign * at_zero
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Split each row's score among the columns, as Shapley values.
@@ -121,6 +139,5 @@ class KernelModel(BaseEstimator):
         check_is_fitted(self)
         encoder = self._predictor.encoder.also_carrying(read)
         table = encoder.read_new(as_in_training(X, self._readings, encoder))
-        if encoder.ranges is not None:
-            encoder.ranges.warn_of_far_rows(table._features)
+        encoder.warn_of_far_rows(table._features)
         return table

@@ -38,6 +38,5 @@ class Classifier(Decider, KernelModel):
         self.scheme_ = fit.scheme
         self.classes_ = fit.labels.classes
         self.pos_label_ = fit.labels.positive_label
-        self.intercept_ = fit.labels.orientation * fit.predictor.offsets
         if fit.reviews is not None:
             self.knowledge_ = fit.reviews

@@ -11,14 +11,19 @@ from sklearn.metrics import pairwise_distances_argmin_min
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.distinct import Distinct
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.oddities import warn_of_wild_values
+from priorsvm._data.ranges import Ranges
 from priorsvm._data.readings import noted_readings
+from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, dense
+from priorsvm._data.wild import MOST_CODES, find_wild
 from priorsvm._estimators.base import KernelModel
 from priorsvm._model.components import Cores
 from priorsvm._model.fit import Certificate
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
-from priorsvm._model.training import encoder_for, read_features, read_weights
+from priorsvm._model.training import read_features, read_weights
 from priorsvm._problem.losses import Hinge
 from priorsvm._runtime.notices import warn
 from priorsvm._runtime.threads import own_threads_for
@@ -102,7 +107,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         table = read_features(settings, X)
         weight = read_weights(sample_weight, len(table))
         distinct = Distinct.of(table, weight)
-        encoder = encoder_for(settings, table[distinct.first], distinct.weight)
+        encoder = _encoder(settings, table[distinct.first], distinct.weight)
         points = encoder(encoder.filled(table[distinct.first]))
         scale = encoder.gamma * (_TIGHTER if self.gamma is None else 1)
         kernel = settings.kernel._resolved(scale, points.shape[1])
@@ -132,7 +137,6 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         self.outliers_ = self._predictor(filled) - solution.b < least_f
         self.support_ = np.flatnonzero(multipliers)
         self.dual_coef_ = multipliers[None, self.support_]
-        self.intercept_ = self._predictor.offsets
         self._readings = noted_readings(X)
         return self
 
@@ -147,6 +151,16 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
 
     def _clusters_of(self, table: Table) -> np.ndarray:
         return self._cores.nearest(dense(self._predictor.encoder(table)))
+
+
+def _encoder(settings: Settings, table: Table, weight: np.ndarray) -> Encoder:
+    """Only a few distinct far values count as wild. More are a cluster to be found."""
+    far = find_wild(table, weight, Ranges.of(table, weight))
+    codes = [each for each in far if len(np.unique(table[each.column][each(table)])) <= MOST_CODES]
+    summary = Summary.of(table, weight, tuple(codes))
+    encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
+    warn_of_wild_values(table, summary)
+    return encoder.with_background(table, weight)
 
 
 def _warn_of_strays(cores: Cores, outside: np.ndarray, width: float) -> None:

@@ -30,9 +30,9 @@ class OnlinePriorSVC(Classifier):
 
     Use it for rows that arrive in batches, or that do not fit in memory. The model has kernel terms
     for only a few rows, the *landmarks*, and is the average over its steps. The first 1,000 rows
-    fix the scaling, the categories and up to three quarters of the landmarks; later rows far from
-    all landmarks supply the rest. There is no duality gap, since the rows are not kept. Parameters
-    not listed are those of `PriorSVC`.
+    fix the scaling and up to three quarters of the landmarks; later rows far from all landmarks, or
+    with a new category, supply the rest. There is no duality gap, since the rows are not kept.
+    Parameters not listed are those of `PriorSVC`.
 
     Parameters
     ----------

@@ -100,7 +100,7 @@ class PriorSVC(Classifier):
         than two classes, this and the next have a row for each pair, signed towards its first
         class.
     intercept_ : ndarray of shape (1,)
-        The offset b.
+        The offset b. With a linear kernel, the constant that goes with `coef_`.
     objective_ : float
         The value that was minimised.
     duality_gap_ : float

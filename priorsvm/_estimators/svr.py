@@ -16,6 +16,7 @@ from priorsvm._model.model import Model
 from priorsvm._model.regression import RegressionPlan
 from priorsvm._model.review import Review
 from priorsvm._model.settings import Settings
+from priorsvm._objections.warning import warn_if_targets_contradict
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.dispatch import solve
@@ -37,8 +38,14 @@ class PriorSVR(RegressorMixin, KernelModel):
         Any sum of "wu_srihari" for confidences, "monotone", "bound" and "invariance".
     loss : {"epsilon_insensitive", "squared"}
         The amount by which |residual| exceeds `epsilon`; or residual², which ignores `epsilon`.
-    epsilon : float
-        In the units of y, which is not scaled.
+    C, epsilon : float or "scale"
+        A number means what it does in scikit-learn's `SVR`, in the units of y. "scale" stands for
+        C=1 and epsilon=0.1 on a standardised y, so that the unit and origin of y change nothing.
+
+    Attributes
+    ----------
+    C_, epsilon_ : float
+        The values that were used, in the units of y.
 
     Examples
     --------
@@ -54,9 +61,9 @@ class PriorSVR(RegressorMixin, KernelModel):
         self,
         scheme: str | Scheme = "original",
         *,
-        C: float = 1.0,
+        C: float | str = "scale",
         loss: str = "epsilon_insensitive",
-        epsilon: float = 0.1,
+        epsilon: float | str = "scale",
         kernel: KernelLike = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
@@ -94,9 +101,10 @@ class PriorSVR(RegressorMixin, KernelModel):
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
     ) -> PriorSVR:
-        """Fit to the rows of X and the numbers y. `confidence` is in (0, 1], for "wu_srihari"."""
-        plan = self._plan(X, y, sample_weight, confidence)
+        """Fit to the rows of X and the numbers y. The other arguments are as in `PriorSVC.fit`."""
+        plan = self._plan(X, y, sample_weight, confidence, counts)
         settings = plan.settings
         with settings.controls() as controls:
             plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, controls))
@@ -121,15 +129,22 @@ class PriorSVR(RegressorMixin, KernelModel):
         return self._predictor(table)
 
     def _plan(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, confidence: ArrayLike | None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        confidence: ArrayLike | None,
+        counts: ArrayLike | None = None,
     ) -> RegressionPlan:
         squared = check_choice("loss", self.loss, ["epsilon_insensitive", "squared"]) == "squared"
-        epsilon = check_number("epsilon", self.epsilon, at_least=0)
+        C, epsilon = _unless_scale("C", self.C), _unless_scale("epsilon", self.epsilon)
+        if epsilon is not None:
+            epsilon = check_number("epsilon", epsilon, at_least=0)
         settings = Settings.of(
             scheme=self.scheme,
             is_regression=True,
             loss=Hinge(2.0 if squared else 1.0),
-            C=self.C,
+            C=1.0 if C is None else C,
             kernel=self.kernel,
             gamma=self.gamma,
             degree=self.degree,
@@ -145,7 +160,11 @@ class PriorSVR(RegressorMixin, KernelModel):
             X=X,
         )
         tube = 0.0 if squared else epsilon
-        return RegressionPlan.for_targets(settings, tube, X, y, sample_weight, confidence)
+        plan = RegressionPlan.for_targets(
+            settings, C is None, tube, X, y, sample_weight, confidence, counts
+        )
+        warn_if_targets_contradict(settings.statement, plan.training)
+        return plan
 
     def _adopt_solution(self, plan: RegressionPlan, solution: Solution, C: float) -> None:
         plan.warn_if_idle(C)
@@ -153,14 +172,22 @@ class PriorSVR(RegressorMixin, KernelModel):
         self._adopt(predictor, Certificate.of(solution))
         self.scheme_ = plan.settings.scheme
         self.knowledge_ = reviews
-        self.intercept_ = predictor.offsets
+        self.C_ = C
+        self.epsilon_ = plan.epsilon
         self.support_ = np.flatnonzero(plan.multipliers(solution.multipliers))
 
     def _fitted_copy(
         self, plan: RegressionPlan, solution: Solution, C: float, reviews: list[Review]
     ) -> PriorSVR:
         """What `Model.solve` returns."""
-        fitted = clone(self).set_params(C=C)
+        fitted = clone(self).set_params(C=self.C if C == plan.settings.C else C)
         fitted._adopt_solution(plan, solution, C)
         fitted.knowledge_ += reviews
         return fitted
+
+
+def _unless_scale(name: str, value: float | str) -> float | None:
+    if not isinstance(value, str):
+        return value
+    check_choice(f"{name}, unless a number,", value, ["scale"])
+    return None

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ class Cells:
     texts: dict[str, list[str]]  # of a text column: a cell for each value
     in_formulas: tuple[str, ...]  # the columns of the tests that are not plain
     layout: Table  # one row, with only these columns
+    constants: dict[str, list[float]]  # that each numeric column is compared with
 
     @classmethod
     def of(
@@ -39,6 +40,7 @@ class Cells:
         columns = tuple(dict.fromkeys(name for region in regions for name in region.columns))
         edges: dict[str, list[float]] = {name: [] for name in columns if name not in rows._texts}
         texts = {name: [*values.get(name, ())] for name in columns if name in rows._texts}
+        compared: dict[str, list[float]] = {name: [] for name in edges}
         in_formulas = []
         for test in (test for region in regions for test in _tests(region._tree_for(rows))):
             plain = as_plain(test)
@@ -50,18 +52,21 @@ class Cells:
             if name in texts:
                 texts[name] += map(str, constants)
             else:
-                edges[name] += _edges(plain.op, [float(constant) for constant in constants])
+                numbers = [float(constant) for constant in constants]
+                compared[name] += numbers
+                edges[name] += _edges(plain.op, numbers)
         return cls(
             {name: np.unique(found) for name, found in edges.items()},
             {name: list(dict.fromkeys(found)) for name, found in texts.items()},
             tuple(dict.fromkeys(in_formulas)),
             narrowed(rows[:1], columns),
+            compared,
         )
 
     def with_unnamed_texts(self) -> Cells:
         """The grid with a last cell on each text axis, for all values that have none."""
         texts = {name: [*values, _UNNAMED] for name, values in self.texts.items()}
-        return Cells(self.edges, texts, self.in_formulas, self.layout)
+        return replace(self, texts=texts)
 
     @property
     def columns(self) -> list[str]:
@@ -102,9 +107,22 @@ class Cells:
 
     def find(self, table: Table) -> tuple[np.ndarray, ...]:
         """The cell of each row. A text without a cell gets −1, which is the last."""
-        numeric = (np.searchsorted(at, table[name], "right") for name, at in self.edges.items())
+        numeric = (
+            np.searchsorted(at, self._numbers(table, name), "right")
+            for name, at in self.edges.items()
+        )
         texts = (pd.Index(at).get_indexer(pd.Index(table[name])) for name, at in self.texts.items())
         return (*numeric, *texts)
+
+    def _numbers(self, table: Table, name: str) -> np.ndarray:
+        """The column, where a narrower float that equals a constant is that constant exactly."""
+        values = table[name]
+        if name in table._dtypes:
+            typed = table._as_typed(name)
+            with np.errstate(over="ignore"):
+                for constant in self.constants[name]:
+                    values[typed == constant] = constant
+        return values
 
 
 def _tests(node: Node) -> Iterator[Node]:

@@ -58,7 +58,8 @@ def truth(node: Node, columns: Columns) -> np.ndarray:
         holds = _COMPARISONS[node.op](subject, *others)
         undefined = np.logical_or(_is_nan(subject), _is_nan(*others))
     else:
-        holds = np.isin(subject, np.array(others), invert=node.op == "not in")
+        members = np.array(others, getattr(subject, "dtype", None))
+        holds = np.isin(subject, members, invert=node.op == "not in")
         undefined = _is_nan(subject)
     return np.where(undefined, UNDEFINED, holds)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.table import Table, narrowed
+from priorsvm._data.wild import usual_std
 from priorsvm._language.region import Region
 from priorsvm._language.syntax import Node
 from priorsvm.exceptions import RuleError
@@ -168,7 +169,7 @@ class _Moves:
         return self.random.random(count) < share
 
     def _small_steps(self, seen: np.ndarray, count: int) -> np.ndarray:
-        steps = self.random.normal(size=count) * (seen.std() or 1.0)
+        steps = self.random.normal(size=count) * (usual_std(seen) or 1.0)
         return steps * 10 ** self.random.uniform(*_STEP_POWERS, count)
 
     def _columns_that_matter(self, region: Region) -> tuple[str, ...]:

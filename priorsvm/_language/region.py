@@ -111,7 +111,8 @@ class Region:
             return self._g_of_function(table)
         with self._applied_to(table) as columns:
             parts = components(self._tree_for(table), columns)
-        return np.column_stack([np.broadcast_to(part, len(table)) for part in parts])
+        g = np.column_stack([np.broadcast_to(part, len(table)) for part in parts])
+        return g.astype(float, copy=False)
 
     def _tree_for(self, table: Table) -> Node:
         """The rule, with True and False spelt as in this table's categories, and dates as days."""
@@ -152,7 +153,7 @@ class Region:
             if not table._named:
                 hint += " An array's columns are x0, x1, ...; a data frame has names."
             raise RuleError(f"The rule {self.rule!r} names {name!r}, which is not a column. {hint}")
-        values = table[name]
+        values = table._as_typed(name)
         missing = pd.isna(values)
         if missing.any() and name not in self._guarded:
             raise RuleError(

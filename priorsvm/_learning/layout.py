@@ -17,6 +17,7 @@ from scipy.sparse.linalg import norm as sparse_norm
 
 from priorsvm._data.encoder import Encoder, Flag
 from priorsvm._data.table import Table
+from priorsvm._data.wild import masked
 from priorsvm._language.flags import Gap, Gate, extent
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.sample import Sample
@@ -67,7 +68,7 @@ class Layout:
         ]
         first_flag = len(axes)
         for column in range(len(encoder.scale) - len(encoder.flags), len(encoder.scale)):
-            axes.append(Axis({column: 1.0}, _straight(0, 1)))
+            axes.append(Axis({column: 1.0}, _straight(0, 1 / encoder.scale[column])))
         axes = axes or [Axis({0: 0.0}, _straight(0, 1))]  # every column is constant
 
         contexts = [Context(None, _signs(axes, None))]
@@ -132,8 +133,10 @@ def _numeric_axes(encoder: Encoder, sample: Sample, directions: list[Direction])
         chosen = np.union1d(commonest, directed).astype(int)
 
     axes = []
+    usual = masked(sample.X, encoder.wild)
     for column in chosen.tolist():
-        raw = _knots(sample.X[names[column]], sample.weight)
+        values = usual[names[column]]
+        raw = _knots(values[~np.isnan(values)], sample.weight[~np.isnan(values)])
         if raw is not None:
             own = [direction for direction in directions if direction.column == names[column]]
             for axis in _pieces(Axis({column: 1.0}, raw), own):
@@ -145,7 +148,7 @@ def _numeric_axes(encoder: Encoder, sample: Sample, directions: list[Direction])
 def _knots(column: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
     """The mean of a value's rank and its size, both on [0, 1]. None for a constant column."""
     values, position = np.unique(column, return_inverse=True)
-    if len(values) == 1:
+    if len(values) < 2:
         return None
     mass = np.bincount(position, weight)
     room = mass**_TIE_POWER
@@ -187,7 +190,6 @@ def _text_axes(encoder: Encoder, sample: Sample, directions: list[Direction]) ->
     indicators = []
     least = _least_weight(sample.weight)
     start = len(encoder.fill)
-    X = encoder(sample.X) if encoder.categories else np.empty((0, 0))
     for name, categories in encoder.categories.items():
         columns = dict(zip(categories, range(start, start + len(categories)), strict=True))
         start += len(categories)
@@ -196,20 +198,27 @@ def _text_axes(encoder: Encoder, sample: Sample, directions: list[Direction]) ->
         if order is not None:
             ordered.append(_along_order(encoder, columns, order, own))
         if not own:
+            masses = np.bincount(encoder.codes(sample.X, name), sample.weight, len(categories))
             # The second of two indicators would only repeat the first.
-            for column in list(columns.values())[: 1 if len(columns) == 2 else None]:
-                off = -encoder.centre[column]
-                mass = sample.weight @ (X[:, column] > off + 0.5)
-                if least <= mass < sample.weight.sum():
-                    indicators.append((mass, Axis({column: 1.0}, _straight(off, off + 1))))
+            for at in range(1 if len(categories) == 2 else len(categories)):
+                if least <= masses[at] and np.count_nonzero(masses) > 1:
+                    indicators.append((masses[at], _indicator(encoder, columns, categories[at])))
     indicators.sort(key=lambda pair: -round(pair[0], 6))
     return ordered + [axis for _, axis in indicators[:_MOST_AXES]]
+
+
+def _indicator(encoder: Encoder, columns: dict[str, int], category: str) -> Axis:
+    """1 for this category and 0 for others. Of two categories, a new value is halfway between."""
+    if len(columns) == 2:
+        return _along_order(encoder, columns, tuple(reversed(columns)), ())
+    off = -encoder.centre[columns[category]]
+    return Axis({columns[category]: 1.0}, _straight(off, off + 1))
 
 
 def _along_order(
     encoder: Encoder, columns: dict[str, int], order: tuple[str, ...], own: tuple[Direction, ...]
 ) -> Axis:
-    """Even steps from the first value to the last. A value that is not known is halfway."""
+    """Even steps from the first value to the last."""
     steps = zip(order, np.linspace(-0.5, 0.5, len(order)), strict=True)
     weights = {columns[value]: float(step) for value, step in steps if value in columns}
     halfway = -sum(step * encoder.centre[column] for column, step in weights.items())

@@ -111,7 +111,8 @@ class Assembly:
         if self.settings.loss.gives_risks:
             weight, margin = _tilted(statement, sample)
         no_slopes = np.empty((len(weight), 0))
-        rows = Rows(self.encoder(sample.X), sample.y, weight * sample.weight, margin, no_slopes)
+        X = self.encoder.for_training(sample.X)
+        rows = Rows(X, sample.y, weight * sample.weight, margin, no_slopes)
         return Part(rows, strata)
 
     def meshes(self, sample: Sample) -> list[MeshPart]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, dense, stack_rows
+from priorsvm._model.predictor import Predictor
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._sites import Sites, gram
 from priorsvm.kernels._span import Expansion
@@ -18,7 +19,7 @@ from priorsvm.kernels._span import Expansion
 class KernelExpansion:
     """A fitted function as a sum of kernel terms: f(x) = Σ_j coefficients[j]·K(x, centres[j]).
 
-    K is the kernel, and x is a row as `encode` gives it. With `intercept_` added, f is
+    K is the kernel, and x is a row as `encode` gives it. With `intercept` added, f is
     `decision_function`, or under the logistic loss the log-odds of `classes_[1]`. Bounds on the
     risk are applied afterwards, and are no part of f.
     """
@@ -26,6 +27,12 @@ class KernelExpansion:
     _encoder: Encoder
     _parts: list[Expansion]
     _sign: int
+    intercept: float  # the offset b. Each of `parts` has none
+
+    @classmethod
+    def _of(cls, predictor: Predictor, sign: int) -> KernelExpansion:
+        """The predictor's function, multiplied by the sign."""
+        return cls(predictor.encoder, predictor.expansions, sign, sign * predictor.offset)
 
     def __repr__(self) -> str:
         kernels = ", ".join(repr(part.kernel) for part in self._parts)
@@ -60,11 +67,11 @@ class KernelExpansion:
     @property
     def parts(self) -> list[KernelExpansion]:
         """An expansion for each kernel. They add up to this one."""
-        return [KernelExpansion(self._encoder, [part], self._sign) for part in self._parts]
+        return [KernelExpansion(self._encoder, [part], self._sign, 0.0) for part in self._parts]
 
     @property
     def columns(self) -> list[str]:
-        """The names of the encoded columns: the numeric ones, then "column=category"."""
+        """The names of the encoded columns: the numeric ones, "column=category", and any flags."""
         return self._encoder.outputs
 
     def encode(self, X: Any) -> Matrix:

@@ -61,7 +61,7 @@ class Precomputed:
                 f"rows, but it has the shape {gram.shape}."
             )
         require_symmetric(gram)
-        summary = Summary.of(table, np.ones(len(table)))
+        summary = Summary.of(table, np.ones(len(table)), wild=())
         encoder = Encoder.of(table, summary, standardize=False, impute=False)
         return cls(Tabulated(gram), replace(encoder, ranges=None))  # kernel values have no units
 

@@ -35,7 +35,7 @@ class Predictor:
 
     @property
     def offsets(self) -> np.ndarray:
-        """The offset b, as scikit-learn's `intercept_` has it."""
+        """The offset b of each fit."""
         return np.array([self.offset])
 
     def _values(self, table: Table) -> np.ndarray:

@@ -10,11 +10,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
+from sklearn.metrics.pairwise import euclidean_distances
 
 from priorsvm._data.checks import check_per_row
+from priorsvm._data.distinct import Distinct
+from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, as_column
 from priorsvm._data.oddities import warn_of_odd_categories
-from priorsvm._data.table import TableLike, stack_rows
+from priorsvm._data.sampling import read_counts
+from priorsvm._data.table import Table, TableLike, stack_rows
+from priorsvm._data.wild import MOST_CODES, Histogram, listed
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.two_classes import BySign
 from priorsvm._model import doubts
@@ -39,13 +44,14 @@ from priorsvm._problem.definition import Problem, Rows, Solution
 from priorsvm._problem.units import Units
 from priorsvm._runtime.notices import warn
 from priorsvm._statement.invariances import Copies
-from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning
+from priorsvm.exceptions import DataWarning, InputError
 
 _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes
-_UNLIKELY = 0.01
+_EPSILON = 0.1  # in standard deviations of y
+_UNLIKELY = 1e-4
+_MOST_WILD_ROWS_TRIED = 200
 _LEAST_REACH = 0.1  # of the range of y
 
 
@@ -57,7 +63,7 @@ class _TwoSided(Assembly):
 
     def rows(self, sample: Sample) -> Part:
         """Rows that ask for F ≥ y − epsilon, then rows that ask for F ≤ y + epsilon."""
-        X = self.encoder(sample.X)
+        X = self.encoder.for_training(sample.X)
         side = np.repeat([1.0, -1.0], len(sample.y))
         cost = np.tile(sample.weight * self.settings.statement.counts(sample), 2)
         margin = side * np.tile(sample.y, 2) - self.epsilon
@@ -76,16 +82,29 @@ class RegressionPlan(Plan):
     def for_targets(
         cls,
         settings: Settings,
-        epsilon: float,
+        scales_C: bool,
+        epsilon: float | None,
         X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         confidence: ArrayLike | None,
+        counts: ArrayLike | None,
     ) -> RegressionPlan:
-        """The problem of fitting F to the numbers y, with no loss within `epsilon` of them."""
-        training = _read_training(settings, X, y, sample_weight, confidence)
+        """The problem of fitting F to the numbers y, with no loss within `epsilon` of them.
+
+        With `scales_C`, C is what 1 would be for a standardised y. An epsilon of None is 0.1 there.
+        """
+        training = _read_training(settings, X, y, sample_weight, confidence, counts)
         statement = settings.statement
         sample = training.sample
+        level = np.average(sample.y, weights=sample.weight) if settings.offset else 0.0
+        unit = float(np.average((sample.y - level) ** 2, weights=sample.weight) ** 0.5)
+        if not unit or (settings.offset and not np.ptp(sample.y)):
+            unit = 1.0
+        if scales_C:
+            settings = replace(settings, C=unit ** (2 - settings.loss.step_power))
+        if epsilon is None:
+            epsilon = _EPSILON * unit
         assembly = _TwoSided(settings, training.encoder, epsilon)
         meshes = assembly.meshes(sample)
         part, kept = Part.joined([assembly.rows(sample), *meshes]).costly()
@@ -98,7 +117,6 @@ class RegressionPlan(Plan):
         bare = assembly.problem(part)
         warn_of_opposed_directions(statement, bare.kernel)
         clamp = checked_clamp(statement, training.encoder, sample.X)
-        _warn_of_contradicted_bounds(statement, sample)
         knowledge = statement.knowledge(sample)
         return cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp, epsilon)
 
@@ -114,10 +132,9 @@ class RegressionPlan(Plan):
         targets = self.training.sample.y
         level = (targets.min() + targets.max()) / 2 if self.bare.offset else 0.0
         spread = np.sqrt(np.average((targets - level) ** 2, weights=self.training.sample.weight))
-        unit = 2.0 ** np.round(np.log2(spread or 1.0))  # a power of 2 adds no rounding
 
         def in_units(problem: Problem) -> Solution:
-            units = Units(unit, level, self.bare.loss.step_power)
+            units = Units(spread or 1.0, level, self.bare.loss.step_power)
             return units.original(solver(units.restated(problem)))
 
         return super().solve(C, in_units, added)
@@ -129,15 +146,16 @@ class RegressionPlan(Plan):
         if 0 < spread <= 2 * self.epsilon:
             warn(
                 f"All of y lies within epsilon={self.epsilon:g} of one value, so the rows teach "
-                f"nothing. y spans {spread:.3g}; choose epsilon in its units.",
+                f"nothing. y spans {spread:.3g}; choose epsilon in its units, or leave it at "
+                "'scale'.",
                 DataWarning,
             )
         reach = C * self.bare.rows.cost.sum() / 2 * self.bare.largest_kernel_value
         if self.bare.loss.is_piecewise_linear and reach < _LEAST_REACH * spread:
             warn(
                 f"With C={C:g}, all rows together can move the prediction by {reach:.3g} at most, "
-                f"while y spans {spread:.3g}, so the model is constant or nearly so. Raise C to "
-                "about y's standard deviation.",
+                f"while y spans {spread:.3g}, so the model is constant or nearly so. Raise C, or "
+                "leave it at 'scale'.",
                 DataWarning,
             )
 
@@ -155,17 +173,36 @@ class RegressionPlan(Plan):
         return super().multipliers(self.bare.rows.y * of_problem)
 
 
-def _warn_of_contradicted_bounds(statement: Statement, sample: Sample) -> None:
-    """A sign test: under a true bound, no more than about half of the targets lie beyond it."""
-    for bound in statement.all(ValueBound):
-        targets = sample.y[bound.contains(sample.X)]
-        beyond = int(np.sum(bound.side * (targets - bound.risk) < 0))
-        if binom.sf(beyond - 1, len(targets), 0.5) < _UNLIKELY:
-            warn(
-                f"The data contradicts {bound.name!r}: y is beyond that in {beyond} of its "
-                f"{len(targets)} distinct rows. The bound is kept all the same.",
-                KnowledgeWarning,
-            )
+def _without_wild_targets(table: Table, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The weights, with 0 for wild targets, unless those vary and the columns account for them."""
+    sides = Histogram.of(targets, weight).wild("y")
+    if not sides:
+        return weight
+    is_wild = np.any([side.among(targets) for side in sides], axis=0) & (weight > 0)
+    if len(np.unique(targets[is_wild])) > MOST_CODES and _lie_together(table, is_wild, weight):
+        return weight
+    usual = targets[~is_wild & (weight > 0)]
+    warn(
+        f"y runs from {usual.min():g} to {usual.max():g}, but also has {listed(targets[is_wild])}. "
+        "The model takes such wild values for codes, and leaves their rows out. If they are real, "
+        "take the logarithm of y.",
+        DataWarning,
+    )
+    return np.where(is_wild, 0.0, weight)
+
+
+def _lie_together(table: Table, is_marked: np.ndarray, weight: np.ndarray) -> bool:
+    """Whether the nearest neighbour of a marked row is marked more often than chance allows."""
+    distinct = Distinct.of(table, weight)
+    rows = table[distinct.first]
+    is_marked = np.bincount(distinct.home[is_marked], minlength=len(rows)) > 0
+    encoder = Encoder.imputing(rows, distinct.weight, standardize=True)
+    X = encoder(encoder.filled(rows))
+    tried = np.flatnonzero(is_marked)[:_MOST_WILD_ROWS_TRIED]
+    distances = euclidean_distances(X[tried], X)
+    distances[np.arange(len(tried)), tried] = np.inf
+    hits = is_marked[distances.argmin(axis=1)].sum()
+    return bool(binom.sf(hits - 1, len(tried), is_marked.mean()) < _UNLIKELY)
 
 
 def _read_training(
@@ -174,12 +211,14 @@ def _read_training(
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     confidence: ArrayLike | None,
+    counts: ArrayLike | None,
 ) -> Training:
     statement = settings.statement
     table = read_features(settings, X)
     rows = len(table)
     targets = check_per_row("y", as_column(y, rows), rows)
-    weight = read_weights(sample_weight, rows)
+    counts = read_counts(counts, rows)
+    weight = _without_wild_targets(table, targets, read_weights(sample_weight, rows, counts))
     given = Batch(table, targets, weight, read_confidence(statement, confidence, rows))
     merged, distinct = given.merged()
     doubts.warn_of_light_weights(merged.weight.mean(), settings.C)
@@ -188,4 +227,4 @@ def _read_training(
     sample = merged.as_sample(encoder, positive_share=np.nan)
     warn_of_regions(statement, encoder, table, weight, sample)
     doubts.warn_of_imputed_rules(statement, table)
-    return Training(given, sample, distinct, encoder, _SIDES, False, [])
+    return Training(given, sample, distinct, encoder, _SIDES, False, [], counts)

@@ -34,6 +34,7 @@ from priorsvm._model.settings import Settings
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.invariances import Symmetry
 from priorsvm._statement.promises import Promise
+from priorsvm._statement.rules import WholeRule
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
@@ -217,6 +218,8 @@ def encoder_for(
         for value in direction.order_in(table) or ():
             summary.categories[direction.column].setdefault(value, 0)
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
+    orders = {each.column: each.order_in(table) for each in settings.statement.all(Direction)}
+    encoder = encoder.keeping_order(orders, linear=bool(settings.statement.all(WholeRule)))
     warn_of_wild_values(seen, summary)
     if settings.sees_regions:
         encoder = encoder.with_flags(_sides(settings, table))

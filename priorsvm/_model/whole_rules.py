@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from priorsvm._data.checks import listing
-from priorsvm._data.encoder import OTHER, Encoder
+from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, take_rows
 from priorsvm._decisions.policy import Policy
 from priorsvm._language.polyhedra import Choice, Piece
@@ -139,7 +139,8 @@ def _allowed_categories(pieces: list[Piece], encoder: Encoder) -> tuple[Matrix, 
         known = encoder.categories[name]
         own = [place[f"{name}={value}"] for value in known if choice.allows(value)]
         if choice.are_excluded or not choice.values <= set(known):  # a new category may come
-            own.append(place[f"{name}={OTHER}"] if name in encoder.pooled else width)
+            unseen = encoder.place_of_unseen(name)
+            own.append(width if unseen is None else place[f"{name}={known[unseen]}"])
         places.append(own)
     indicators = sparse.eye_array(width + 1, width, format="csr")[np.concatenate(places)]
     owners = np.repeat(np.arange(len(places)), list(map(len, places)))

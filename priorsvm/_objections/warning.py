@@ -17,6 +17,7 @@ from priorsvm._runtime.threads import own_threads
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.directions import Direction
+from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.rules import Assertion, Rule, WholeRule
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import KnowledgeWarning
@@ -61,6 +62,32 @@ def warn_if_contradicted(statement: Statement, training: Training) -> None:
         )
 
 
+def warn_if_targets_contradict(statement: Statement, training: Training) -> None:
+    """The same for a regression. A direction is tested on whether y is above its median."""
+    directions = list(dict.fromkeys(statement.all(Direction)))
+    bounds = list(dict.fromkeys(statement.all(ValueBound)))
+    if not (directions or bounds):
+        return
+    given, sample = training.given, training.sample
+    cut = np.quantile(sample.y, 0.5, weights=sample.weight, method="inverted_cdf")
+    if cut == sample.y.max():
+        cut = sample.y.max(where=sample.y < cut, initial=sample.y.min())
+    halves = replace(training, given=replace(given, y=np.where(given.y > cut, 1.0, -1.0)))
+    hearing = _Hearing(
+        statement=statement,
+        training=halves,
+        rows=Witnesses.of(halves, sample.y > cut),
+        label=f"y > {cut:g}",
+        oversampling=0.0,
+        unlikely=_UNLIKELY / (len(directions) + len(bounds)),
+    )
+    with own_threads():
+        objections = list(hearing.against_directions(directions))
+    objections += [each for bound in bounds for each in hearing.against_limit(bound, given.y)]
+    for name, evidence in objections:
+        warn(f"{CONTRADICTED} {name!r}: {evidence}. It is kept all the same.", KnowledgeWarning)
+
+
 _Objection = tuple[str, str]  # a record's name, and the evidence against it
 
 
@@ -99,6 +126,16 @@ class _Hearing:
     def against_bound(self, bound: Bound) -> Iterator[_Objection]:
         if self._falls_short(bound.region, bound.side, bound.risk):
             yield bound.name, self._tally(bound.region)
+
+    def against_limit(self, bound: ValueBound, targets: np.ndarray) -> Iterator[_Objection]:
+        """A sign test: under a true bound, no more than about half of the targets lie beyond it."""
+        units, given = self.training.units, self.training.given
+        inside = self._inside(bound.region)
+        beyond = inside & (bound.side * (targets - bound.risk) < 0)
+        opposing = given.weight * beyond * given.confidence
+        if units.binomial_test(given.weight * inside, opposing, 0.5) < self.unlikely:
+            count, total = units.counts @ beyond, units.counts @ inside
+            yield bound.name, f"y is beyond that in {count:,} of its {total:,} rows"
 
     def against_rule(self, rule: Assertion) -> Iterator[_Objection]:
         """A rule stands if its class is the likelier one there, or the cheaper one to decide on."""

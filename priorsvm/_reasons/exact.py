@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import roots_legendre
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from priorsvm._data.table import Matrix, dense
 from priorsvm._reasons.reference import SEVERAL
@@ -29,6 +30,7 @@ from priorsvm.kernels._warped import Additive, Warped
 _VALUES_AT_A_TIME = 2**15  # stay in the cache
 _FACTORS_AT_A_TIME = 2**20
 _CENTRES_AT_A_TIME = 512
+_MOST_DENSE_INDICATORS = 100  # of one column; less any one row of them, they are nearly all 0
 _LEAST_MEAN = 1e-200  # in place of 0, so that a factor can be divided out of its product
 _FIRST_NODES = 12  # exact for 24 columns. With more, the nodes double until the sum is right
 _QUADRATURE_TOLERANCE = 1e-13
@@ -118,6 +120,11 @@ def _split_radial(
 
     def factors(rows: np.ndarray, own: np.ndarray, near: np.ndarray) -> np.ndarray:
         """One raw column's factor, for each of these rows and centres."""
+        if len(own) > _MOST_DENSE_INDICATORS:
+            left, right = (sparse.csr_array(each[:, own] - near[0, own]) for each in (rows, near))
+            if isinstance(kernel, Gaussian):
+                return rbf_kernel(left, right, kernel.gamma)
+            return laplacian_kernel(left, right, kernel.gamma)
         return np.exp(-kernel.gamma * cdist(rows[:, own], near[:, own], metric))
 
     base = 0.0

@@ -82,6 +82,14 @@ def _require_explainable(predictor: Predictor) -> None:
         )
 
 
+def common_shift(policy: Policy, row: Table) -> float:
+    """What the policy adds to F in every row, or 0 if that differs between rows."""
+    prices = policy.statement.only(lambda record: isinstance(record, Price))
+    if (policy.gives_risks and prices.columns != []) or not _shifts_all_alike(policy, row):
+        return 0.0
+    return float(policy.scores(row, np.zeros(1))[0])
+
+
 def _shifts_all_alike(policy: Policy, table: Table) -> bool:
     """Whether the costs and tolls are the same for any rows, and not merely for these."""
     if policy.menu or not policy.statement.has_plain_costs:

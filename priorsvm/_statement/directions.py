@@ -11,6 +11,7 @@ from scipy import sparse
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.encoder import MOST_CATEGORIES
 from priorsvm._data.table import Table, join_tables
+from priorsvm._data.wild import usual_std
 from priorsvm._language.region import Region
 from priorsvm._statement.demands import Decision, Inequalities, Knowledge
 from priorsvm._statement.records import KnowledgeSource
@@ -87,7 +88,8 @@ class Direction(KnowledgeSource):
         """A first ordered pair of points. Its `refine` adds those that a fit puts out of order."""
         direction = replace(self, order=self.order_in(sample.X))
         unit = np.ptp(sample.y) / 2 or 1.0  # 1 for two classes
-        search = _Search(direction, self._rows_in_region(sample.X), _NOTICEABLE * unit)
+        level = (sample.y.min() + sample.y.max()) / 2  # 0 for two classes
+        search = _Search(direction, self._rows_in_region(sample.X), _NOTICEABLE * unit, level)
         pairs = search.probes(0, _FEW_PROBES) or search.probes(0)
         if not pairs:
             raise InputError(f"{self.column!r} cannot vary inside the region of {self.name!r}.")
@@ -154,6 +156,7 @@ class _Search:
     direction: Direction
     rows: Table
     noticeable: float
+    level: float  # from which F's size is measured
 
     def probes(self, seed: int, count: int = _PROBES) -> _Pairs:
         """Pairs of rows that might come next, a random step apart in the column."""
@@ -163,7 +166,7 @@ class _Search:
         # New rows differ from the training rows in every column, and not just in this one.
         rows = rows._blended(others, random.random((_BLENDS, len(rows.columns))) < _BLENDED)
         if self.direction.order is None:
-            scale = self.rows[column].std() or 1.0
+            scale = usual_std(self.rows[column]) or 1.0
             step = scale * 10 ** random.uniform(*_STEP_DECADES, count)
             low = rows[column] + _JITTER * scale * random.normal(size=count) - step / 2
             high = low + step
@@ -209,7 +212,7 @@ class _Search:
         broken = falls > self.noticeable
         if round_ >= _ROUNDS or broken.sum() <= _ENOUGH * len(probes):
             return None
-        usual_size = np.abs(decision(imposed.safer)).mean()
+        usual_size = np.abs(decision(imposed.safer) - self.level).mean()
         binding = imposed[imposed.falls(decision) >= -_ROOM_TO_SPARE * usual_size]
         return self.knowledge(binding + self._worst(probes[broken], falls[broken]), round_ + 1)
 

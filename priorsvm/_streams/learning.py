@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsvm._data.encoder import Encoder
+from priorsvm._data.encoder import MOST_CATEGORIES, Encoder
 from priorsvm._data.labels import Labels
-from priorsvm._data.table import Table, stack_rows
+from priorsvm._data.oddities import warn_of_codes
+from priorsvm._data.table import Table, dense, stack_rows
+from priorsvm._data.wild import LEAST_GAP, Histogram, Wild, masked
 from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
 from priorsvm._model import doubts
@@ -27,8 +29,10 @@ from priorsvm._streams.state import Stream
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Basis, require_mercer
 
-OPENING = 1000  # rows that fix the scaling, the categories and the first landmarks
+OPENING = 1000  # rows that fix the scaling and the first landmarks
 _OPENING_LANDMARKS = 0.75  # their share of the places; the rest wait for novel rows
+_LANDMARKS_PER_CATEGORY = 10  # at most, for one that the opening rows lacked
+_RANGE_POINTS = 9  # stand for the rows so far, when a batch is searched for wild values
 _RANK_CUTOFF = 1e-6
 _ROWS_AT_A_TIME = 2**14
 
@@ -62,7 +66,9 @@ class Learner:
         first = batch[:OPENING]
         encoder = encoder_for(self.settings, first.table, first.weight)
         if earlier is not None:
-            encoder = replace(encoder, rounds_categories=earlier.rounds_categories)
+            encoder = replace(
+                encoder, rounds_categories=earlier.rounds_categories, labels=earlier.labels
+            )
         sample = _sample(first, encoder)
         if earlier is None:
             doubts.warn_of_weightings(self.settings, sample)
@@ -80,13 +86,20 @@ class Learner:
     ) -> tuple[Fit, Stream]:
         """Take a step on each row of the batch. `menu` has the actions of the model so far."""
         settings = self.settings
+        categories = _new_categories(encoder, batch.table)
+        wild = _new_wild_values(encoder, batch, stream.weight or batch.weight[:OPENING].sum())
+        if categories or wild:
+            encoder, places = encoder.extended(categories, wild)
+            stream = stream.widened(places, len(encoder.scale))
+        encoder.warn_of_unseen(batch.table)
         assembly = Assembly(settings, encoder)
         with own_threads():
             for at in spans(len(batch), _ROWS_AT_A_TIME):
                 sample = _sample(batch[at], encoder, stream.positive_weight, stream.weight)
-                stream = stream.after(
-                    assembly.rows(sample).rows, sample.weight, settings, self.rate
-                )
+                rows = assembly.rows(sample).rows
+                if wanted := _wanted_as_landmarks(encoder, stream, sample.X, settings.landmarks):
+                    stream = stream.with_landmarks(rows.X[wanted], settings.landmarks)
+                stream = stream.after(rows, sample.weight, settings, self.rate)
         if not np.isfinite(stream.iterates).all():
             raise InputError(
                 "The steps overflowed on this batch, so it was not learned. Check its scale."
@@ -128,6 +141,55 @@ class Learner:
         for rows in meshes:
             stream = stream.after(rows, np.zeros(len(rows)), self.settings, self.rate)
         return stream
+
+
+def _new_categories(encoder: Encoder, table: Table) -> dict[str, list[str]]:
+    """For each text column, the values that are to get an indicator, while there is room."""
+    new = {
+        name: encoder.unseen(table, name)[: max(MOST_CATEGORIES - len(known), 0)]
+        for name, known in encoder.categories.items()
+        if name not in encoder.pooled
+    }
+    return {name: values for name, values in new.items() if values}
+
+
+def _new_wild_values(encoder: Encoder, batch: Batch, weight_before: float) -> tuple[Wild, ...]:
+    """Those that the batch is the first to have, in columns that have varied so far."""
+    ranges = encoder.ranges
+    if ranges is None:
+        return ()
+    table = masked(batch.table, encoder.wild)
+    found = []
+    for position in ranges.exceeded_in(table, LEAST_GAP):
+        name = list(table._positions)[position]
+        before = np.linspace(ranges.low[position], ranges.high[position], _RANGE_POINTS)
+        histogram = Histogram.of(
+            np.append(before, table[name]),
+            np.append(np.full(_RANGE_POINTS, weight_before / _RANGE_POINTS), batch.weight),
+        )
+        for wild in histogram.wild(name):
+            if not wild.among(before).any():
+                warn_of_codes(table, ranges, name, table[name][wild(table)])
+                found.append(wild)
+    return tuple(found)
+
+
+def _wanted_as_landmarks(encoder: Encoder, stream: Stream, table: Table, most: int) -> list[int]:
+    """Rows of the late categories that have too few landmarks for F to tell them from others."""
+    indicators = sum(map(len, encoder.categories.values()))
+    quota = min(most // (2 * indicators or 1), _LANDMARKS_PER_CATEGORY) or 1
+    room = max(most - len(stream.basis), most // 4 if indicators <= most else 0)
+    wanted = []
+    start = len(encoder.fill)
+    for name, known in encoder.categories.items():
+        late = np.flatnonzero(encoder.centre[start : start + len(known)] == 0)  # none is centred
+        if len(late):
+            codes = encoder.codes(table, name)
+            counts = dense(stream.basis.centres[:, start + late]).sum(axis=0).astype(int)
+            for code, count in zip(late[counts < quota], counts[counts < quota], strict=True):
+                wanted += np.flatnonzero(codes == code)[: quota - count].tolist()
+        start += len(known)
+    return list(dict.fromkeys(wanted))[:room]
 
 
 def _sample(

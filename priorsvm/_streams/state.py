@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import cholesky
 
-from priorsvm._data.table import Matrix, stack_rows
+from priorsvm._data.table import Matrix, stack_rows, take_rows
 from priorsvm._model.batch import Batch
 from priorsvm._model.settings import Settings
 from priorsvm._problem.definition import Rows
@@ -15,6 +17,7 @@ from priorsvm.kernels._families import squared_norms
 from priorsvm.kernels._span import Basis
 
 _NOVELTY = 0.05  # a row joins the landmarks if they miss this share of its K(x, x)
+_INDEPENDENT = 1e-4  # the same share, for a row that is wanted as a landmark
 _ROWS_AT_A_TIME = 4096
 _AVERAGE = 1  # the row of `iterates` that holds the model
 
@@ -46,6 +49,40 @@ class Stream:
     @property
     def theta(self) -> np.ndarray:
         return self.iterates[_AVERAGE, 1:]
+
+    def widened(self, places: np.ndarray, width: int) -> Stream:
+        """The state for rows with further columns, which are 0 at all landmarks so far."""
+        centres = self.basis.centres @ sparse.eye_array(width, format="csr")[places]
+        return replace(self, basis=replace(self.basis, centres=centres))
+
+    def with_landmarks(self, X: Matrix, most: int) -> Stream:
+        """The state with these rows as landmarks too, in place of those that F needs least."""
+        stream = self
+        if (excess := len(self.basis) + X.shape[0] - most) > 0:
+            stream = self._without_landmarks(min(excess, len(self.basis) - 1))
+        for row in range(min(X.shape[0], most - len(stream.basis))):
+            centre = X[row : row + 1]
+            (features,) = stream.basis.features(centre)
+            (size,) = stream.basis.kernel._diagonal(centre)
+            if (missed := size - features @ features) > _INDEPENDENT * size:
+                stream = stream._with_landmark(centre, np.append(features, np.sqrt(missed)))
+        return stream
+
+    def _without_landmarks(self, count: int) -> Stream:
+        """Project f on the other landmarks. Alone, landmark j takes c_j²/(K⁻¹)_jj of ‖f‖² away."""
+        basis = self.basis
+        inverse_diagonal = squared_norms(basis.coefficients(np.eye(len(basis))))
+        loss = basis.coefficients(self.theta) ** 2 / inverse_diagonal
+        kept = np.sort(np.argsort(loss)[count:])
+        features = basis.factor[kept]
+        factor = cholesky(features @ features.T, lower=True)
+        smaller = Basis(basis.kernel, take_rows(basis.centres, kept), factor)
+        rotation = smaller.project(features).T
+        point, average, squares = self.iterates[:, 1:]
+        rotated = [point @ rotation, average @ rotation, squares @ rotation**2]
+        return replace(
+            self, basis=smaller, iterates=np.column_stack([self.iterates[:, 0], rotated])
+        )
 
     def after(self, rows: Rows, weight: np.ndarray, settings: Settings, rate: float) -> Stream:
         """The state after a step on each row. `weight` is what each adds to the sample's size."""

@@ -54,7 +54,7 @@ def discrepancy_principle(
     def residual(log_C: float) -> float:
         fit = fitted(log_C)
         penalty = rkhs_norm(fit) ** 2 / 2
-        mean_loss = max(fit.objective_ - penalty, 0) / fit.C / total_weight
+        mean_loss = max(fit.objective_ - penalty, 0) / 10.0**log_C / total_weight
         if fit.loss == "squared":
             return mean_loss**0.5
         return mean_loss

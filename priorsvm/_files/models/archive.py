@@ -143,5 +143,6 @@ def _model_of(manifest: Fields, arrays: list[np.ndarray]) -> KernelModel:
         state = read.members(manifest["state"])
     if manifest["version"] <= 2:
         state = format2.upgraded(state)
+        del model.__dict__["intercept_"]  # it follows from the function
     schema.restore(model, state)
     return model

@@ -6,4 +6,19 @@ from priorsvm._files.models.values import Fields
 
 def upgraded(state: Fields) -> Fields:
     """The fields that `schema.restore` expects, from the manifest's "state"."""
-    return source.from_format_2(state)
+    fields = state | {"encoder": _encoder(state["encoder"])}
+    if "stream" in state and (opening := state["stream"]["opening"]):
+        fields["stream"] = state["stream"] | {"opening": opening | {"dtypes": {}}}
+    return source.from_format_2(fields)
+
+
+def _encoder(stored: Fields) -> Fields:
+    return stored | {
+        "literal": True,
+        "pooled": dict.fromkeys(stored["pooled"], "other"),
+        "ranges": stored["ranges"] and stored["ranges"] | {"sparse": stored["sparse"]},
+        "roles": stored["roles"] and stored["roles"] | {"labels": ()},
+        "labels": (),
+        "wild": (),
+        "clipped": (),
+    }

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from priorsvm._data.background import Background
 from priorsvm._data.checks import is_count
-from priorsvm._data.encoder import OTHER, Encoder
+from priorsvm._data.encoder import Encoder
 from priorsvm._data.forms import Forms
 from priorsvm._data.ignoring import Roles
 from priorsvm._data.labels import MOST_CLASSES, Labels
@@ -86,7 +86,7 @@ def restore(model: KernelModel, fields: Fields) -> None:
         _panel(fields, encoder) if "members" in fields else _function(fields, encoder)
     )
     source.restore(model, fields)
-    row = _typical_row(replace(encoder, roles=None))
+    row = encoder.typical_row()
     model._predictor(row)  # whatever else is wrong with the stored function shows now
     if isinstance(model, Classifier):
         classes = model._predictor.classes if isinstance(model._predictor, Panel) else 2
@@ -130,16 +130,20 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "fill": encoder.fill,
         "categories": encoder.categories,
         "rounds_categories": encoder.rounds_categories,
+        "literal": encoder.is_literal,
         "orders": encoder.orders,
         "clocks": encoder.clocks,
         "pooled": encoder.pooled,
-        "ranges": encoder.ranges and {"low": encoder.ranges.low, "high": encoder.ranges.high},
+        "ranges": encoder.ranges and _ranges_fields(encoder.ranges),
         "centre": encoder.centre,
         "scale": encoder.scale,
         "gamma": encoder.gamma,
         "flags": encoder.flags,
         "background": encoder.background and _background_fields(encoder.background),
         "roles": encoder.roles and _roles_fields(encoder.roles),
+        "labels": encoder.labels,
+        "wild": encoder.wild,
+        "clipped": encoder.clipped,
     }
 
 
@@ -152,6 +156,7 @@ def _encoder(fields: Fields) -> Encoder:
         fill=fields["fill"],
         categories=fields["categories"],
         rounds_categories=fields["rounds_categories"],
+        is_literal=fields["literal"],
         orders=fields["orders"],
         clocks=fields["clocks"],
         pooled=fields["pooled"],
@@ -162,19 +167,26 @@ def _encoder(fields: Fields) -> Encoder:
         flags=fields["flags"],
         background=_background(fields),
         roles=_roles(fields),
+        labels=fields["labels"],
+        wild=fields["wild"],
+        clipped=fields["clipped"],
     )
     require(isinstance(encoder.rounds_categories, bool))
     _require_orders(encoder.orders)
     require(
         all(set(order) >= set(encoder.categories[name]) for name, order in encoder.orders.items())
     )
-    require(all(OTHER in encoder.categories[name] for name in encoder.pooled))
+    require(all(pool in encoder.categories[name] for name, pool in encoder.pooled.items()))
+    require(len(encoder.labels) in (0, len(encoder.columns)))
     width = len(encoder.fill) + sum(map(len, encoder.categories.values())) + len(encoder.flags)
     _require_floats(encoder.fill, len(encoder.fill))
     _require_floats(encoder.centre, width)
     _require_floats(encoder.scale, width)
     require((encoder.scale > 0).all())
     require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
+    require(set(encoder.columns) >= {*encoder.categories, *encoder.clocks})
+    for clock in encoder.clocks.values():
+        as_times(np.zeros(1), clock)  # fails if there is no such time zone
     return encoder
 
 
@@ -184,6 +196,7 @@ def _roles_fields(roles: Roles) -> Fields:
         "carried": roles.carried,
         "ignored_categories": roles.forms.categories,
         "ignored_clocks": roles.forms.clocks,
+        "labels": roles.labels,
     }
 
 
@@ -196,7 +209,13 @@ def _roles(encoder: Fields) -> Roles | None:
     require(all(isinstance(text, str) for texts in forms.categories.values() for text in texts))
     for clock in forms.clocks.values():
         as_times(np.zeros(1), clock)  # fails if there is no such time zone
-    return Roles(stored["given"], encoder["columns"], stored["carried"], encoder["named"], forms)
+    given, labels = stored["given"], stored["labels"]
+    require(len(labels) in (0, len(given)))
+    return Roles(given, encoder["columns"], stored["carried"], encoder["named"], forms, labels)
+
+
+def _ranges_fields(ranges: Ranges) -> Fields:
+    return {"low": ranges.low, "high": ranges.high, "sparse": ranges.is_sparse}
 
 
 def _ranges(encoder: Fields) -> Ranges | None:
@@ -205,7 +224,7 @@ def _ranges(encoder: Fields) -> Ranges | None:
         return None
     for end in ("low", "high"):
         _require_floats(stored[end], len(encoder["fill"]), finite=False)
-    return Ranges(stored["low"], stored["high"], encoder["sparse"])
+    return Ranges(stored["low"], stored["high"], stored["sparse"])
 
 
 def _background_fields(background: Background) -> Fields:
@@ -354,6 +373,7 @@ def _opening_fields(batch: Batch) -> Fields:
         "filled": batch.table._filled,
         "orders": batch.table._orders,
         "clocks": batch.table._clocks,
+        "dtypes": batch.table._dtypes,
         "signs": batch.y,
         "weight": batch.weight,
         "confidence": batch.confidence,
@@ -369,7 +389,10 @@ def _opening(fields: Fields, encoder: Encoder) -> Batch:
         _filled=fields["filled"],
         _orders=fields["orders"],
         _clocks=fields["clocks"],
+        _labels=encoder.labels,
+        _dtypes=fields["dtypes"],
     )
+    require(set(table._dtypes.values()) <= {"float16", "float32"})
     require(table.columns == encoder.columns and table._clocks == encoder.clocks)
     require(table._texts.keys() == encoder.categories.keys())
     _require_orders(table._orders)
@@ -383,16 +406,3 @@ def _opening(fields: Fields, encoder: Encoder) -> Batch:
     filled = table._filled_cells
     require(filled.shape == (len(table), len(table.columns)) and filled.dtype == bool)
     return Batch(table, fields["signs"], fields["weight"], fields["confidence"])
-
-
-def _typical_row(encoder: Encoder) -> Table:
-    means = iter(encoder.fill)
-    row = [
-        encoder.categories[name][0] if name in encoder.categories else next(means)
-        for name in encoder.columns
-    ]
-    for name, clock in encoder.clocks.items():
-        position = encoder.columns.index(name)
-        (row[position],) = as_times(np.array([row[position]]), clock)
-    has_only_numbers = not (encoder.categories or encoder.clocks)
-    return encoder.read(np.array([row]) if has_only_numbers else pd.DataFrame([row]))

@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.frames import as_pandas
+from priorsvm._data.wild import Wild
 from priorsvm._language.flags import Gap, Gate, Inside
 from priorsvm._language.region import Region
 from priorsvm.exceptions import FileError, InputError
@@ -126,6 +127,8 @@ class Writer:
             return {"inside": self(value.region, where)}
         if isinstance(value, Gap):
             return {"gap": value.column}
+        if isinstance(value, Wild):
+            return {"wild": [value.column, value.side, value.limit]}
         if isinstance(value, Region):
             return {"region": self(value.rule, where)}
         if tag := _TAGS.get(type(value)):
@@ -216,6 +219,8 @@ class Reader:
                 return Inside(self(content))
             case "gap":
                 return Gap(content)
+            case "wild":
+                return Wild(*content)
             case "region":
                 return Region(content)
             case "scheme":
