@@ -18,6 +18,7 @@ from sklearn.datasets import (
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
 
 from priorsvm import (
     OnlinePriorSVC,
@@ -33,7 +34,7 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.intake import as_table
 from priorsvm._data.wild import Histogram
 from priorsvm._evaluation.encoded import Encoded
-from priorsvm.exceptions import DataWarning
+from priorsvm.exceptions import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(wild values|far outside)")
 
@@ -117,6 +118,14 @@ def test_the_warning_names_the_column_and_the_code():
         model = PriorSVC().fit(coded(X, 25, [999998, 999999]), Y)
     with pytest.warns(DataWarning, match="'x0' has 5000. They are taken for codes"):
         model.predict(X[:1].assign(x0=5000))
+
+
+@pytest.mark.parametrize("code", [999, -999])
+@pytest.mark.parametrize("rows", [250, 400])
+def test_a_code_in_most_rows(code, rows):
+    assert encoder_of(coded(X, rows, [code])).fill[0] == pytest.approx(X.x0[rows:].mean())
+    alone = PriorSVC().fit(X[rows:], Y[rows:]).score(NEW, TRUTH)
+    assert PriorSVC().fit(coded(X, rows, [code]), Y).score(NEW, TRUTH) > alone - 0.02
 
 
 def test_a_date_at_the_end_of_time():
@@ -226,8 +235,18 @@ def test_regression(kernel, loss, where):
     assert model.score(NEW, 3 * NEW.x0 + NEW.x1 + 20) > 0.93
 
 
+@pytest.mark.parametrize("is_far", [X.x0 > 1.5, X.index % 3 == 0], ids=["related", "common"])
+def test_a_far_y_that_may_be_a_code_or_real_needs_numbers(is_far):
+    y = np.where(is_far, 1000, X.x1)
+    with pytest.raises(InputError, match="also has 1000. If such wild values are codes"):
+        PriorSVR().fit(X, y)
+    model = PriorSVR(C=1000, epsilon=1, standardize=False, gamma=0.3, tol=1e-8).fit(X, y)
+    peer = SVR(C=1000, epsilon=1, gamma=0.3, tol=1e-6).fit(X, y)
+    np.testing.assert_allclose(model.predict(X), peer.predict(X), atol=0.5)
+
+
 def test_a_step_in_y_is_not_wild():
     y = 100 * (X.x0 > 1.5) + X.x1 / 2
     with warnings.catch_warnings(action="error"):
-        model = PriorSVR(C=1000, epsilon=1).fit(X, y)
+        model = PriorSVR(C=1000).fit(X, y)
     assert model.predict(X[:1].assign(x0=2.2, x1=0, x2=0, x3=0)) > 80

@@ -18,13 +18,14 @@ from priorsvm._data.table import Matrix, Table, dense, evenly_by_weight
 from priorsvm._data.times import Clock, in_words
 from priorsvm._runtime.threads import spans
 
-MOST_CODES = 5  # distinct values, which may be wild in up to half of the rows
-_MOST_SHARE = 0.1  # of the rows, if the wild values are more varied than that
+MOST_CODES = 5  # distinct values, which may be wild in many rows
+MOST_SHARE = 0.1  # of the rows, if the wild values are more varied than that
 
 # The gap is measured in spans, the length of the range of the usual values. It must be wider where
 # those are few, have a long tail, or are nearly all the same, since gaps then arise by chance.
 LEAST_GAP = 2
 _LEAST_STEPS = 80  # of the mean step from one usual value to the next
+_GAP_FOR_PREVALENT_CODES = 20  # those in half of the rows or more
 _GAP_FOR_LONG_TAILS = 50
 _GAP_FOR_RARE_VALUES = 1e4
 _RARE = 0.02  # the share of the rows that differ from the commonest value
@@ -114,7 +115,27 @@ class Histogram:
             sides += [Wild(column, 1, high)] if end < last else []
             if sum(side.among(values).sum() for side in sides) == others:
                 return sides
+        return self._prevalent_codes(column)
+
+    def _prevalent_codes(self, column: str) -> list[Wild]:
+        """A few values in any share of the rows, such as 9999-12-31 for a contract's end."""
+        values = self.values
+        cut = np.diff(values).argmax() + 1
+        gap = values[cut] - values[cut - 1]
+        if not _is_nearly_all(gap, values[-1] - values[0]):
+            return []
+        for side, usual in ((1, values[:cut]), (-1, values[cut:])):
+            span = usual[-1] - usual[0]
+            is_varied = len(usual) > 2 * MOST_CODES and span > _LAST_DIGITS * abs(usual[0])
+            if is_varied and len(values) - len(usual) <= MOST_CODES:
+                end = usual[-1] if side > 0 else usual[0]
+                return [Wild(column, side, float(end + side * _GAP_FOR_PREVALENT_CODES * span))]
         return []
+
+
+def _is_nearly_all(gap: np.ndarray, span: np.ndarray) -> np.ndarray:
+    """Whether the gap dwarfs the rest of a column's range, of which there is some."""
+    return (gap < span) & (gap > _GAP_FOR_PREVALENT_CODES * (span - gap) * (1 + _ROUNDING))
 
 
 def _least_gap(steps: int) -> float:
@@ -124,7 +145,7 @@ def _least_gap(steps: int) -> float:
 def _limits(usual: np.ndarray, shares: np.ndarray, others: int) -> tuple[float, float]:
     """Where the other values must lie beyond, to be wild. Infinite if they cannot be."""
     span = usual[-1] - usual[0]
-    most_share = 0.5 - _ROUNDING if others <= MOST_CODES else _MOST_SHARE + _ROUNDING
+    most_share = 0.5 - _ROUNDING if others <= MOST_CODES else MOST_SHARE + _ROUNDING
     if 1 - shares.sum() > most_share or span <= _LAST_DIGITS * abs(usual[0]):
         return -np.inf, np.inf
     least = _least_gap(len(usual) - 1)
@@ -162,12 +183,12 @@ def _may_be_wild(numbers: np.ndarray, weight: np.ndarray) -> np.ndarray:
     count = widths.shape[1] - 1
     above = gaps[:, gaps.shape[1] - count :] > LEAST_GAP * widths[:, :-1]
     below = gaps[:, :count] > LEAST_GAP * widths[:, 1:]
-    if not (above.any() or below.any()):
-        return np.zeros(len(gaps), bool)
     # The usual values must vary, so the range cannot be just the least or the greatest value.
-    above &= ordered[:, -1 - count : -1] > ordered[:, :1]
-    below &= ordered[:, 1 : count + 1] < np.fmax.reduce(ordered, axis=1, keepdims=True)
-    return (above | below).any(axis=1)
+    least, greatest = ordered[:, 0], np.fmax.reduce(ordered, axis=1)
+    above &= ordered[:, -1 - count : -1] > least[:, None]
+    below &= ordered[:, 1 : count + 1] < greatest[:, None]
+    has_prevalent_codes = _is_nearly_all(np.fmax.reduce(gaps, axis=1, initial=0), greatest - least)
+    return (above | below).any(axis=1) | has_prevalent_codes
 
 
 def _spacings(

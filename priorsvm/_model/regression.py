@@ -19,7 +19,7 @@ from priorsvm._data.labels import Labels, as_column
 from priorsvm._data.oddities import warn_of_odd_categories
 from priorsvm._data.sampling import read_counts
 from priorsvm._data.table import Table, TableLike, stack_rows
-from priorsvm._data.wild import MOST_CODES, Histogram, listed
+from priorsvm._data.wild import MOST_CODES, MOST_SHARE, Histogram, listed
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.two_classes import BySign
 from priorsvm._model import doubts
@@ -51,6 +51,7 @@ from priorsvm.exceptions import DataWarning, InputError
 _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes
 _EPSILON = 0.1  # in standard deviations of y
 _UNLIKELY = 1e-4
+_ROUNDING = 1e-9
 _MOST_WILD_ROWS_TRIED = 200
 _LEAST_REACH = 0.1  # of the range of y
 
@@ -94,7 +95,8 @@ class RegressionPlan(Plan):
 
         With `scales_C`, C is what 1 would be for a standardised y. An epsilon of None is 0.1 there.
         """
-        training = _read_training(settings, X, y, sample_weight, confidence, counts)
+        sets_scale = scales_C or epsilon is None
+        training = _read_training(settings, X, y, sample_weight, confidence, counts, sets_scale)
         statement = settings.statement
         sample = training.sample
         level = np.average(sample.y, weights=sample.weight) if settings.offset else 0.0
@@ -173,22 +175,35 @@ class RegressionPlan(Plan):
         return super().multipliers(self.bare.rows.y * of_problem)
 
 
-def _without_wild_targets(table: Table, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The weights, with 0 for wild targets, unless those vary and the columns account for them."""
+def _without_wild_targets(
+    table: Table, targets: np.ndarray, weight: np.ndarray, sets_scale: bool
+) -> np.ndarray:
+    """The weights, with 0 for wild targets that are rare and unrelated to the columns.
+
+    Others may be real. If they may as well be codes, they are refused where y `sets_scale`.
+    """
     sides = Histogram.of(targets, weight).wild("y")
     if not sides:
         return weight
     is_wild = np.any([side.among(targets) for side in sides], axis=0) & (weight > 0)
-    if len(np.unique(targets[is_wild])) > MOST_CODES and _lie_together(table, is_wild, weight):
-        return weight
     usual = targets[~is_wild & (weight > 0)]
-    warn(
-        f"y runs from {usual.min():g} to {usual.max():g}, but also has {listed(targets[is_wild])}. "
-        "The model takes such wild values for codes, and leaves their rows out. If they are real, "
-        "take the logarithm of y.",
-        DataWarning,
+    found = (
+        f"y runs from {usual.min():g} to {usual.max():g}, but also has {listed(targets[is_wild])}"
     )
-    return np.where(is_wild, 0.0, weight)
+    is_rare = weight @ is_wild <= MOST_SHARE * weight.sum() * (1 + _ROUNDING)
+    if is_rare and not _lie_together(table, is_wild, weight):
+        warn(
+            f"{found}. The model takes such wild values for codes, and leaves their rows out. If "
+            "they are real, take the logarithm of y.",
+            DataWarning,
+        )
+        return np.where(is_wild, 0.0, weight)
+    if sets_scale and len(np.unique(targets[is_wild])) <= MOST_CODES:
+        raise InputError(
+            f"{found}. If such wild values are codes for unknown, drop their rows. If they are "
+            "real, give C and epsilon as numbers, in the units of y."
+        )
+    return weight
 
 
 def _lie_together(table: Table, is_marked: np.ndarray, weight: np.ndarray) -> bool:
@@ -212,13 +227,15 @@ def _read_training(
     sample_weight: ArrayLike | None,
     confidence: ArrayLike | None,
     counts: ArrayLike | None,
+    sets_scale: bool,
 ) -> Training:
     statement = settings.statement
     table = read_features(settings, X)
     rows = len(table)
     targets = check_per_row("y", as_column(y, rows), rows)
     counts = read_counts(counts, rows)
-    weight = _without_wild_targets(table, targets, read_weights(sample_weight, rows, counts))
+    weight = read_weights(sample_weight, rows, counts)
+    weight = _without_wild_targets(table, targets, weight, sets_scale)
     given = Batch(table, targets, weight, read_confidence(statement, confidence, rows))
     merged, distinct = given.merged()
     doubts.warn_of_light_weights(merged.weight.mean(), settings.C)
