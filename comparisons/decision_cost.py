@@ -100,9 +100,11 @@ def errors_with_reversed_rules(X: pd.DataFrame, y: pd.Series, seed: int) -> dict
         X, y, train_size=200, stratify=y, random_state=seed
     )
     reversed_rules = make_scheme(
-        "mangasarian_wild", region="bmi >= 30 and glucose >= 126", side="negative"
+        "mangasarian_wild", region="bmi >= 30 and glucose >= 126", side="negative", points=100
     )
-    reversed_rules += make_scheme("mangasarian_wild", region="bmi <= 25 and glucose <= 100")
+    reversed_rules += make_scheme(
+        "mangasarian_wild", region="bmi <= 25 and glucose <= 100", points=100
+    )
     models = {
         "untuned": PriorSVC(),
         "tuned": PriorSVCCV(),

@@ -185,7 +185,7 @@ def constraints() -> None:
     sweep = X.iloc[np.repeat(np.arange(12), 60)].assign(bmi=np.tile(np.linspace(18, 60, 60), 12))
     rows = {}
     for (name, scheme), dashes in zip(schemes.items(), ("C1--", "C0-", None), strict=True):
-        model = PriorSVC(scheme).fit(X, y)
+        model = PriorSVC(scheme, kernel="rbf").fit(X, y)
         rows[name] = {
             f"pairs broken in {column}": broken_pairs(model, X, column)
             for column in ("glucose", "bmi")

@@ -183,7 +183,7 @@ def test_an_ordered_categorical_stands_in_for_the_order():
     assert set(GRID.grade[reach.covers(as_table(GRID), {})]) == {"mid", "high"}
 
 
-def test_what_cannot_be_followed_exactly_is_refused_or_pointed_out(table):
+def test_what_cannot_be_followed_exactly_is_refused(table):
     def fit(scheme):
         return logistic(scheme, kernel="linear").fit(*table)
 
@@ -191,7 +191,7 @@ def test_what_cannot_be_followed_exactly_is_refused_or_pointed_out(table):
         fit(risk(lambda X: 1 - X.a, at_least=0.6) + rising("a"))
     with pytest.raises(InputError, match=r"a \+ b > 1.*rises where a < 2.*has a direction"):
         fit(risk("a + b > 1", at_least=0.6) + rising("a", region="a < 2"))
-    with pytest.warns(KnowledgeWarning, match="more rows than follow"):
+    with pytest.raises(InputError, match="more rows than follow"):
         fit(risk("b < a < 2 * b", at_least=0.6) + rising("a"))
 
 
@@ -233,7 +233,8 @@ def test_formulas_that_meet_only_far_from_the_data_contradict(table):
 
 def test_a_contradiction_that_the_fit_cannot_see_is_an_error_at_its_row(table):
     X, y = table
-    scheme = risk(lambda X: 1 - X.a, at_least=0.6) + risk("a < 0 or c > 50", at_most=0.3)
+    ceiling = risk(lambda X: np.where(X.c == 60, -1, X.a), at_most=0.3)
+    scheme = risk(lambda X: 1 - X.a, at_least=0.6) + ceiling
     model = logistic(scheme).fit(X, y)
     with pytest.raises(InfeasibleError, match="in row 1 "):
         model.predict(X[:2].assign(a=2, c=[0, 60]))

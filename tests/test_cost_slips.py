@@ -51,7 +51,7 @@ def test_slips_are_named_at_the_fit_and_after_it(costs, message):
 
 
 def test_the_mildest_action_rests_on_the_positive_class():
-    with pytest.warns(KnowledgeWarning, match="take 'good' as the positive class"):
+    with pytest.raises(InputError, match="Set pos_label"):
         linear(OFFERS).fit(X, WORDS)
 
 
@@ -83,7 +83,7 @@ def test_scorers_on_models_that_were_told_less():
     wrapped = PriorClassifier(bare, pos_label="bad").fit(X, WORDS)
     stated = risk_scorer("average_precision", pos_label="bad")(bare, X, WORDS)
     assert stated == pytest.approx(risk_scorer("average_precision")(wrapped, X, WORDS))
-    with pytest.raises(InputError, match="Say with pos_label"):
+    with pytest.raises(InputError, match="Set pos_label"):
         risk_scorer("average_precision")(bare, X, WORDS)
 
 

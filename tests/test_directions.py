@@ -135,10 +135,25 @@ def test_an_ordered_categorical_needs_no_order():
     np.testing.assert_allclose(declared.predict_proba(X), stated.predict_proba(X), atol=1e-6)
 
 
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_the_default_kernel_keeps_a_direction_far_beyond_the_rows(loss):
+    random = np.random.default_rng(1)
+    X = pd.DataFrame(random.normal(size=(150, 3)), columns=list("abc"))
+    y = X.a + random.normal(0, 0.5, 150) > 0.8
+    model = PriorSVC(make_scheme("monotone", column="a"), loss=loss).fit(X, y)
+    scores = [model.decision_function(3 * X.assign(a=a)) for a in np.linspace(-4, 4, 17)]
+    assert np.diff(scores, axis=0).min() >= -1e-9
+    assert model.predict(X.assign(a=8)).all() and not model.predict(X.assign(a=-8)).any()
+    assert model.knowledge_[0]["holds"] == "everywhere"
+    plain = PriorSVC(loss=loss)
+    assert plain.fit(X, y).objective_ == plain.set_params(kernel="rbf").fit(X, y).objective_
+
+
 def test_other_kernels_keep_sampled_pairs_and_say_so():
     X, y, _ = random_case(2)
     X = X.fillna(0)[:80]
-    model = PriorSVC(make_scheme("monotone", column="plan", order=PLANS)).fit(X, y[:80])
+    model = PriorSVC(make_scheme("monotone", column="plan", order=PLANS), kernel="rbf")
+    model.fit(X, y[:80])
     assert model.knowledge_[0]["holds"] == "near the data"
     plus, premium = (model.decision_function(X.assign(plan=plan)) for plan in ("plus", "premium"))
     assert np.mean(premium < plus - 1e-6) < 0.03

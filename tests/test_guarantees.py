@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binom, norm
 
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, load, make_scheme, save
-from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+from priorsvm.exceptions import InfeasibleError, InputError
 
 GRID = np.linspace(-6, 7, 2601)[:, None]
 
@@ -116,9 +116,8 @@ def test_a_promise_forbids_the_mildest_action_and_survives_saving(tmp_path):
     expected = np.select([risk < threshold, risk < 2 / 3.2], ["home", "test"], "treat")
     assert (model.decide(GRID, costs=actions + promise()).action == expected).all()
     assert (logistic(actions + promise()).fit(*draw(0)).decide(GRID).action == expected).all()
-    with pytest.warns(KnowledgeWarning, match="leave out 'miss rate at most 0.1"):
-        model.decide(GRID, costs=actions)
-    with pytest.warns(KnowledgeWarning, match="capacity leaves out .* may not hold"):
+    assert (model.decide(GRID, costs=actions).action == expected).all()
+    with pytest.raises(InfeasibleError, match="capacity of 5 breaks 'miss rate at most 0.1"):
         model.decide(GRID, 5)
 
 

@@ -88,8 +88,8 @@ def test_intercept_is_the_middle_of_its_interval(solver):
     assert line(C=0.01, solver=solver).fit(X, Y).intercept_[0] == pytest.approx(-0.225, abs=1e-6)
 
 
-def test_a_guessed_positive_class_is_named():
-    with pytest.warns(KnowledgeWarning, match="'well' as the positive class"):
+def test_a_guessed_positive_class_is_refused():
+    with pytest.raises(InputError, match="'ill', 'well' is the positive class"):
         line(make_scheme("lin", fn_cost=3)).fit(X, WORDS)
     with warnings.catch_warnings(action="error"):
         line().fit(X, WORDS)

@@ -83,7 +83,8 @@ def test_a_saved_model_keeps_its_cap_also_under_other_costs(noisy, tmp_path):
     counted = X[(y == 1) & (X[:, 1] > -1)]
     careless = make_scheme("lin", fn_cost=0.1)
     assert np.sum(loaded.predict(counted, costs=careless + limit) == 0) == len(counted) // 10
-    assert np.mean(loaded.predict(counted, costs=careless) == 0) > 0.5
+    assert np.sum(loaded.predict(counted, costs=careless) == 0) == len(counted) // 10
+    assert np.mean(fitted(careless, noisy).predict(counted) == 0) > 0.5
 
 
 @pytest.mark.parametrize(
@@ -130,8 +131,8 @@ class NeverFlag(Scheme):
         return [Knowledge("never", sample.X[sample.X["x1"] > self.above], lambda F: F <= -0.1)]
 
 
-def test_a_cap_that_overrules_other_knowledge_says_so(noisy):
-    with pytest.warns(KnowledgeWarning, match=r"reverses the decision at \d+ of .* 'never'"):
+def test_a_cap_that_overrules_other_knowledge_is_refused(noisy):
+    with pytest.raises(InfeasibleError, match=r"reverses the decision at \d+ of .* 'never'"):
         fitted(NeverFlag(0.5) + cap("miss", 0.05), noisy)
 
 

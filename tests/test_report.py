@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit
 
 from priorsvm import PriorSVC, compare, make_scheme
 from priorsvm._report import wording
-from priorsvm.exceptions import KnowledgeWarning
+from priorsvm.exceptions import InfeasibleError
 
 pytestmark = pytest.mark.xdist_group("report")  # one worker makes the shared comparisons
 
@@ -305,13 +305,9 @@ def test_whole_rules_and_invariances_are_checked_too(read, knowledge, holds):
     assert holds in check and "Helped?" in check and "Not measured" not in check
 
 
-def test_a_promise_is_not_said_to_hold_where_a_capacity_breaks_it(read):
-    with pytest.warns(KnowledgeWarning, match="may not hold"):
-        crowded = compare(
-            model(SCHEMES["guarantee"]), X, Y, cv=SPLITS, capacity=60, baselines=False
-        )
-    check = read(crowded).inner_text("#checks")
-    assert "surely above the limit" in check and "The model keeps this" not in check
+def test_a_capacity_that_breaks_a_promise_is_refused():
+    with pytest.raises(InfeasibleError, match="capacity of .* breaks 'miss rate"):
+        compare(model(SCHEMES["guarantee"]), X, Y, cv=SPLITS, capacity=60, baselines=False)
 
 
 def test_calibration_by_tenths(read):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_breast_cancer
 from sklearn.svm import SVC
 
 from priorsvm import PriorSVC, Scheme, available_schemes, make_scheme
@@ -90,6 +91,22 @@ def test_obedience_is_recorded(noisy):
     assert strong["name"] == "x0 > 0.5 implies negative" and strong["points_obeyed"] == 1
     assert strong["rows_obeyed"] == np.mean(model.predict(X[X[:, 0] > 0.5]) == 0)
     assert off["points_obeyed"] < 0.5 and off["slope"] == [0, 0]
+
+
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_a_true_rule_does_not_outweigh_the_rows(loss):
+    X, benign = load_breast_cancer(return_X_y=True, as_frame=True)
+    region = "`mean radius` > 18"
+    assert not benign[X["mean radius"] > 18].any()
+
+    def errors(scheme):
+        model = PriorSVC(scheme, loss=loss, pos_label=0)
+        fits = (model.fit(X[at::15], benign[at::15]) for at in range(3))
+        return sum((fit.predict(X) != benign).sum() for fit in fits)
+
+    plain = errors("original")
+    assert errors(make_scheme("mangasarian_wild", region=region)) <= 1.1 * plain
+    assert errors(make_scheme("mangasarian_wild", region=region, points=100)) > 1.3 * plain
 
 
 def test_a_rule_teaches_where_there_is_no_data():

@@ -46,11 +46,17 @@ def test_every_estimator_is_checked():
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_estimator_checks(name):
     results = check_estimator(ESTIMATORS[name], on_fail=None, on_skip=None)
-    assert [
-        (r["check_name"], r["exception"])
-        for r in results
-        if r["status"] not in ("passed", "skipped")
-    ] == []
+    failures = {
+        r["check_name"]: r["exception"] for r in results if r["status"] not in ("passed", "skipped")
+    }
+    if name in ("lin", "mangasarian_wild", "utility"):
+        # These take sides, and some checks use labels such as 1 and 2, with no pos_label.
+        failures = {check: error for check, error in failures.items() if not asks_pos_label(error)}
+    assert failures == {}
+
+
+def asks_pos_label(error):
+    return "Set pos_label" in f"{error} {error.__context__}"
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -120,8 +120,7 @@ def test_nothing_overrules_it_in_silence():
     rule = whole("a > 0 and b > 0")
     model = PriorSVC(rule + make_scheme("risk", at_most=0.9), kernel="linear", loss="logistic")
     assert model.fit(X, Y).predict(pd.DataFrame({"a": [0.01], "b": 1}), costs=rule) == 1
-    with pytest.raises(InputError, match="only under the fitted costs"):
-        model.predict(X, costs=rule + make_scheme("lin", fp_cost=2))
+    assert model.predict(X.abs() + 0.01, costs=make_scheme("lin", fp_cost=200)).all()
     with pytest.raises(InputError, match="would overrule"):
         model.set_params(scheme=rule + make_scheme("risk", region="b > 1", at_most=0.3)).fit(X, Y)
 

@@ -48,7 +48,7 @@ def demo(out: Path) -> None:
         "original": make_scheme("original"),
         "lin": make_scheme("lin", fn_cost=3),
         "wu_srihari": make_scheme("wu_srihari"),
-        "mangasarian_wild": make_scheme("mangasarian_wild", region=_REGION),
+        "mangasarian_wild": make_scheme("mangasarian_wild", region=_REGION, points=100),
         "utility": statement,
     }
 

@@ -7,7 +7,7 @@ import pandas as pd
 from priorsvm._cli.lines import naming_lines
 from priorsvm._cli.survey import Finding, require_column
 from priorsvm._data.checks import listing
-from priorsvm._data.labels import spells
+from priorsvm._data.labels import conventional_positive, spells
 from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 
@@ -38,7 +38,7 @@ def labels_of(target: str, table: pd.DataFrame) -> tuple[pd.Series, tuple[str, .
 
 
 def positive_of(given: str | None, y: pd.Series) -> tuple[object, list[Finding]]:
-    """The label that --positive spells. It may be left out for 0 and 1, or −1 and 1."""
+    """The label that --positive spells. It may be left out if that is 1, true or yes."""
     findings = []
     if y.hasnans:
         message = f"The target {y.name!r} is missing in line {y.isna().idxmax()}. Drop that row."
@@ -55,8 +55,8 @@ def positive_of(given: str | None, y: pd.Series) -> tuple[object, list[Finding]]
             "such as 'quality >= 7'."
         )
         return None, [*findings, Finding(message)]
-    if given is None and labels in ([0, 1], [-1, 1]):
-        return labels[1], findings
+    if given is None and (conventional := conventional_positive(labels)) is not None:
+        return labels[conventional], findings
     for label in labels:
         if given is not None and spells(given, label):
             return label, findings

@@ -166,7 +166,7 @@ def _survey(
     encoder = encoder.with_background(survey.pool.table, survey.pool.weight)
     sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
     doubts.warn_of_weightings(settings, sample)
-    doubts.warn_of_guessed_positive(settings.statement, settings.pos_label, reading.labels, sample)
+    doubts.require_positive(settings.statement, settings.pos_label, reading.labels, sample)
     return encoder, sample, survey.summary.total
 
 

@@ -17,6 +17,7 @@ from priorsvm.exceptions import InputError
 
 MOST_CLASSES = 100  # there is a fit for each pair
 _TRUTH_VALUES = {"true": "1", "false": "0"}
+_CONVENTIONS = ((0, 1), (-1, 1), ("no", "yes"))  # each has the negative label first
 
 
 def as_column(y: ArrayLike | None, rows: int, name: str = "y") -> np.ndarray:
@@ -83,6 +84,16 @@ def spells(stated: Hashable, label: Hashable) -> bool:
     return bool(stated == label)
 
 
+def conventional_positive(labels: list[Hashable]) -> int | None:
+    """Which of two labels anyone would take as positive: 1, true or yes, in any letter case."""
+    spelt = [label.lower() if isinstance(label, str) else label for label in labels]
+    for pair in _CONVENTIONS:
+        for at in (1, 0):
+            if spells(spelt[1 - at], pair[0]) and spells(spelt[at], pair[1]):
+                return at
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class Labels:
     """The classes in sorted order, and which is positive. Among three or more, none is."""
@@ -110,7 +121,7 @@ class Labels:
 
     @classmethod
     def of(cls, classes: np.ndarray, pos_label: Hashable) -> Labels:
-        """From two sorted labels. Without a `pos_label`, the last is positive."""
+        """From two sorted labels. By default the conventional one is positive, or else the last."""
         if len(classes) > 2:
             kind = type_of_target(classes)
             opening = "" if kind == "multiclass" else f"Unknown label type: {kind}. "
@@ -124,7 +135,8 @@ class Labels:
                 f"y has only one class, {listing(classes)}. A classifier needs rows of two."
             )
         if pos_label is None:
-            return cls(classes, 1)
+            conventional = conventional_positive(classes.tolist())
+            return cls(classes, 1 if conventional is None else conventional)
         if np.asarray(pos_label).ndim or pos_label not in classes.tolist():
             raise InputError(
                 f"pos_label={pos_label!r} is not among the labels seen: {listing(classes)}. Use "
@@ -153,8 +165,16 @@ class Labels:
 
     @property
     def are_conventional(self) -> bool:
-        """Whether everyone would take the larger label as positive."""
-        return self.classes.tolist() in ([0, 1], [-1, 1])
+        """Whether everyone would take the same label as positive."""
+        return not self.are_many and conventional_positive(self.classes.tolist()) is not None
+
+    def require_positive(self, pos_label: object) -> None:
+        """Refuse to guess the positive class, for something that treats the two differently."""
+        if pos_label is None and not (self.are_many or self.are_conventional):
+            raise InputError(
+                f"It matters here which of {listing(self.classes)} is the positive class, and the "
+                "labels do not tell. Set pos_label to say which."
+            )
 
     def signs(self, y: np.ndarray, name: str = "y") -> np.ndarray:
         """Of two classes, +1 for the positive one and −1 for the other."""

@@ -54,7 +54,7 @@ class ByRisks(Policy):
     def risks(self, F: np.ndarray) -> np.ndarray:
         return softmax(F, axis=-1)
 
-    def under(self, costs: Statement, rows: Table) -> Policy:
+    def _repriced(self, costs: Statement, rows: Table) -> Policy:
         return many_class_policy(costs, True, self.outcomes)
 
     def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:

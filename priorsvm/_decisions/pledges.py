@@ -9,7 +9,9 @@ import numpy as np
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
+from priorsvm._statement.caps import MistakeLimit
 from priorsvm._statement.promises import Promise
+from priorsvm._statement.rules import WholeRule
 from priorsvm.exceptions import InfeasibleError
 
 _CLEARANCE = 1e-7  # so that rounding loses no row that ties with the one at the threshold
@@ -20,7 +22,7 @@ _ROUNDING = 1e-9
 class Pledge:
     """In the promise's region, a row is taken for its class if label·F reaches the margin."""
 
-    promise: Promise
+    promise: MistakeLimit | WholeRule  # a cap or a rule only under costs that came after the fit
     margin: float
 
     @classmethod

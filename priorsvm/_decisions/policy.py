@@ -11,16 +11,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._decisions.choice import places_for, savings, within
 from priorsvm._decisions.pledges import Pledge, keeping, require_compatible
 from priorsvm._decisions.tolls import Evidence, Toll, find_tolls
 from priorsvm._runtime.notices import warn
-from priorsvm._statement.actions import Menu
-from priorsvm._statement.caps import Cap, MistakeLimit
-from priorsvm._statement.costs import PASS, CostTable
+from priorsvm._statement.actions import ActionTable, Menu
+from priorsvm._statement.caps import Cap
+from priorsvm._statement.costs import PASS, ClassCosts, CostTable
+from priorsvm._statement.records import Price, Record
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,8 @@ class Policy(ABC):
     pledges: list[Pledge] = field(default_factory=list)
     outcomes: Sequence[Hashable] = (False, True)  # of two classes, the negative one first
     menu: Menu | None = None  # without one, the actions are to pass and to flag
+    score_constraints: tuple[str, ...] = ()  # of the fit; they hold only under the fitted costs
+    capacity_first: bool = False  # a capacity overrules the caps, as in files of formats 1 and 2
 
     gives_risks = False
 
@@ -83,16 +89,30 @@ class Policy(ABC):
         expected = self.expected_costs(table, F)
         actions = self.actions(table, F)
         if capacity is not None:
-            wanted = actions
-            claims = savings(wanted, expected, self.default_action)
-            actions = within(places_for(capacity, len(table)), wanted, claims, self.default_action)
-            self._warn_if_crowded_out(table, changed=actions != wanted)
+            places = places_for(capacity, len(table))
+            needs = self._needs(table, F, actions)
+            actions = within(places, actions, self.savings(table, F), self.default_action)
+            is_left_out = actions == self.default_action
+            if broken := [name for name, rows in needs.items() if is_left_out[rows].any()]:
+                needed = np.any([*needs.values()], axis=0).sum()
+                conflict = (
+                    f"The capacity of {places:,} breaks {listing(broken)}. The model's limits need "
+                    f"action on {needed:,} of these {len(table):,} rows. Raise the capacity, or "
+                    "refit with looser limits."
+                )
+                if not self.capacity_first:
+                    raise InfeasibleError(conflict)
+                warn(conflict, KnowledgeWarning)
         return actions, expected[np.arange(len(table)), actions]
 
     def savings(self, table: Table, F: np.ndarray) -> np.ndarray:
         """The claim of each row to a place under a capacity."""
-        expected = self.expected_costs(table, F)
-        return savings(self.actions(table, F), expected, self.default_action)
+        actions = self.actions(table, F)
+        claims = savings(actions, self.expected_costs(table, F), self.default_action)
+        if not self.capacity_first:
+            for rows in self._needs(table, F, actions).values():
+                claims[rows] = np.inf
+        return claims
 
     def utility(
         self, table: Table, F: np.ndarray, outcome: np.ndarray, weight: np.ndarray
@@ -105,8 +125,30 @@ class Policy(ABC):
         """The policy with the tolls that meet these caps."""
         return replace(self, tolls=find_tolls(self.statement, caps, evidence))
 
+    def require_caps(self, caps: list[Cap], trained: Evidence) -> None:
+        """Refuse if a guarantee's threshold breaks a cap on the training rows."""
+        sample = trained.sample
+        for cap in caps:
+            opposed = [p.promise.name for p in self.pledges if p.promise.label != cap.label]
+            if opposed:
+                mistaken = self.flags(sample.X, trained.F) != (cap.label > 0)
+                rate = np.average(mistaken, weights=sample.weight * cap.counts(sample))
+                if rate > cap.share + _ROUNDING:
+                    raise InfeasibleError(
+                        f"Keeping {listing(opposed)} breaks {cap.name!r}: the rate is {rate:.3g}. "
+                        "Loosen or drop one of them."
+                    )
+
     def under(self, costs: Statement, rows: Table) -> Policy:
-        """The policy for the same fitted function, under other costs."""
+        """The policy under other costs. It keeps the fitted guarantees, caps and rules."""
+        self._require_no_refit(costs)
+        if _prices(costs) == _prices(self.statement):
+            others = self.statement.only(lambda record: not _is_price(record))
+            return replace(self, statement=others + costs.only(_is_price))
+        return self._repriced(costs.only(_is_price), rows)
+
+    def _repriced(self, costs: Statement, rows: Table) -> Policy:
+        """The policy under costs that differ from the fitted ones."""
         raise InputError('A hinge model has its costs built in. Refit, or use loss="logistic".')
 
     @abstractmethod
@@ -117,20 +159,37 @@ class Policy(ABC):
         require_compatible(self.pledges, table)
         return keeping(self.pledges, table, F, scores)
 
-    def _warn_if_crowded_out(self, table: Table, changed: np.ndarray) -> None:
-        """A capacity is a fact, so it comes before any cap or promise."""
-        limits: list[MistakeLimit] = [toll.cap for toll in self.tolls]
-        limits += [pledge.promise for pledge in self.pledges]
-        for limit in limits:
-            adds_this_mistake = (limit.label > 0) == (self.default_action == self.mildest)
-            if adds_this_mistake and (changed & limit.covers(table)).any():
-                warn(
-                    f"The capacity leaves out {changed.sum():,} rows that would be acted on, so "
-                    f"{limit.name!r} may not hold.",
-                    KnowledgeWarning,
-                )
+    def _require_no_refit(self, costs: Statement) -> None:
+        if costs.prevalence not in (None, self.statement.prevalence):
+            raise InputError(
+                "costs states another prevalence, which changes the risks. Refit with it."
+            )
+        fitted = {record.family for record in self.statement.records}
+        new = [r.name for r in costs.records if r.shapes_the_fit and r.family not in fitted]
+        if new:
+            raise InputError(
+                f"Only costs can change after the fit, but the new ones also state {listing(new)}, "
+                "which the model was not fitted with. Refit with that, or leave it out."
+            )
+
+    def _needs(self, table: Table, F: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
+        """For each guarantee, cap and rule, the rows in which the default action would break it."""
+        return {}
 
     @property
     def mildest(self) -> int:
         """Of two classes, the action for a row that is taken for negative."""
         return PASS if self.menu is None else self.menu.mildest
+
+
+def _is_price(record: Record) -> bool:
+    return isinstance(record, Price | ActionTable)
+
+
+def _prices(statement: Statement) -> tuple[object, ...]:
+    """Equal for two statements of the same costs, whatever their order."""
+    if statement.actions is not None:
+        return list(statement.actions.table.items()), statement.actions.default
+    others = [price for price in statement.all(Price) if not isinstance(price, ClassCosts)]
+    others.sort(key=lambda price: price.name)
+    return statement.class_costs, [(price.name, price.regions) for price in others]

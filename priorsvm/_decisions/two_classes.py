@@ -10,12 +10,12 @@ from scipy.special import expit
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
+from priorsvm._decisions.pledges import Pledge
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Evidence, toll_for_signs, with_tolls
 from priorsvm._statement.actions import Menu
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import CostTable
-from priorsvm._statement.records import Price
 from priorsvm._statement.rules import WholeRule
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
@@ -52,54 +52,54 @@ class LeastCost(Policy):
     def risks(self, F: np.ndarray) -> np.ndarray:
         return np.stack([expit(-F), expit(F)], axis=-1)
 
-    def under(self, costs: Statement, rows: Table) -> Policy:
-        self._require_no_refit(costs)
-        stated = {record.name for record in costs.records}
-        pledges = [pledge for pledge in self.pledges if pledge.promise.name in stated]
-        tolls = [toll for toll in self.tolls if toll.cap.name in stated]
-        if not tolls:
-            return replace(two_class_policy(costs, True, self.outcomes, rows), pledges=pledges)
-        if tolls == self.tolls and _prices(costs) == _prices(self.statement):
-            return replace(self, pledges=pledges)
-        if len({toll.cap.label for toll in tolls}) > 1:
-            raise InputError(
-                "Caps on both misses and false alarms were balanced for the fitted costs. Refit "
-                "with the new costs, or leave one kind of cap out of them."
-            )
-        return Overruled(costs, tolls, pledges, self.outcomes)
-
     def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
         return with_tolls(self.statement.costs(table), self.tolls, table).scores(F)
 
-    def _require_no_refit(self, costs: Statement) -> None:
-        if costs.prevalence not in (None, self.statement.prevalence):
+    def _repriced(self, costs: Statement, rows: Table) -> Policy:
+        if self.score_constraints:
             raise InputError(
-                "costs states another prevalence, which changes the risks. Refit with it."
+                f"{listing(self.score_constraints)} was imposed on the scores under the fitted "
+                "costs, and would not hold under others. Refit with the new costs."
             )
-        if (rules := costs.all(WholeRule)) and _prices(costs) != _prices(self.statement):
-            raise InputError(
-                f"{rules[0].name!r} holds everywhere only under the fitted costs. Refit with the "
-                "new ones, or leave the rule out of them."
-            )
-        fitted = {record.family for record in self.statement.records}
-        new = [r.name for r in costs.records if r.shapes_the_fit and r.family not in fitted]
-        if new:
-            raise InputError(
-                f"Only costs can change after the fit, but the new ones also state {listing(new)}, "
-                "which the model was not fitted with. Refit with that, or leave it out."
-            )
+        policy = two_class_policy(costs, True, self.outcomes, rows)
+        if not self.tolls:
+            self._require_built_in_caps(policy, rows)
+        return replace(policy, pledges=self._thresholds)
 
+    @property
+    def _thresholds(self) -> list[Pledge]:
+        """Thresholds on F that keep the guarantees, caps and whole-region rules under any costs."""
+        thresholds = [Pledge(toll.cap, toll.cap.label * toll.log_odds) for toll in self.tolls]
+        for rule in self.statement.all(WholeRule):
+            false_alarm, miss = self.statement.class_costs
+            thresholds.append(Pledge(rule, rule.label * np.log(false_alarm / miss)))
+        return [*self.pledges, *thresholds]
 
-@dataclass(frozen=True, eq=False)
-class Overruled(LeastCost):
-    """Least cost, except where a cap needs the other action. For costs that came after the fit."""
+    def _require_built_in_caps(self, repriced: Policy, rows: Table) -> None:
+        """A cap that constrained the fit, as in a file of format 1, has no threshold to keep."""
+        for cap in self.statement.all(Cap):
+            level = np.zeros(len(rows))
+            shift = repriced.scores(rows, level) - self.scores(rows, level)
+            if (cap.label * shift < 0)[cap.covers(rows)].any():
+                raise InputError(
+                    f"{cap.name!r} is part of this model's fit, and the new costs would break it. "
+                    "Refit with them."
+                )
 
-    def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
-        scores = self.statement.costs(table).scores(F)
-        for toll in self.tolls:
-            keener = np.maximum if toll.cap.label > 0 else np.minimum
-            scores = np.where(toll.cap.covers(table), keener(scores, F - toll.log_odds), scores)
-        return scores
+    def _needs(self, table: Table, F: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
+        side = 1 if self.default_action == self.mildest else -1
+        needs = {
+            limit.promise.name: limit.promise.covers(table) & (side * (F - limit.threshold) >= 0)
+            for limit in self._thresholds
+            if limit.promise.label == side
+        }
+        statement = self.statement
+        shares_a_threshold = self.tolls and statement.has_constant_costs and not statement.regions
+        for cap in statement.all(Cap):
+            if cap.label == side and not shares_a_threshold:
+                needs[cap.name] = cap.covers(table)  # it rests on every action in its region
+        is_acted_on = actions != self.default_action
+        return {name: rows & is_acted_on for name, rows in needs.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,3 @@ def two_class_policy(
     if statement.actions is not None:
         return FromMenu(statement, outcomes=outcomes, menu=statement.actions.menu(outcomes, rows))
     return (LeastCost if gives_risks else BySign)(statement, outcomes=outcomes)
-
-
-def _prices(statement: Statement) -> list[str]:
-    return sorted(price.name for price in statement.all(Price))

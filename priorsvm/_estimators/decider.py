@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from priorsvm._data.checks import listing
 from priorsvm._data.frames import as_pandas, is_dask
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
@@ -89,8 +90,9 @@ class Decider(ClassifierMixin, BaseEstimator):
         ----------
         X : array, data frame or sparse matrix
         costs : Scheme, optional
-            Decide under this scheme's costs, with no refit. Only for the logistic loss. A cap
-            applies if it is stated here too; knowledge that the fit did not have is refused.
+            Decide under this scheme's costs, with no refit. Other costs than the fitted ones need
+            the logistic loss. The model keeps its guarantees, caps and rules, whether or not they
+            are stated again; knowledge that the fit did not have is refused.
         """
         if is_dask(X):
             return self._lazily("predict", X, costs=costs)
@@ -108,7 +110,8 @@ class Decider(ClassifierMixin, BaseEstimator):
         capacity : int or float, optional
             Act on at most this many rows, or with a float this share of them: those with the
             largest expected saving. The others get the default action: the cheapest on a negative,
-            unless the table of actions names another.
+            unless the table of actions names another. Rows that a guarantee, a cap or a
+            whole-region rule needs come first, and too small a capacity for them is refused.
         costs : Scheme, optional
             As in `predict`.
 
@@ -122,6 +125,8 @@ class Decider(ClassifierMixin, BaseEstimator):
             raise InputError("decide needs the rows in memory. Call X.compute(), or use predict.")
         X = as_pandas(X)
         policy, table, F = self._case(X, costs)
+        if capacity is not None:
+            self._require_positive()
         actions, expected = policy.decide(table, F, capacity)
         names = pd.Series(policy.action_names).to_numpy()[actions]
         index = X.index if isinstance(X, pd.DataFrame) else None
@@ -146,14 +151,27 @@ class Decider(ClassifierMixin, BaseEstimator):
         """The bounds on the risk."""
         raise NotImplementedError
 
+    def _require_positive(self) -> None:
+        """Refuse to take sides after a fit that was not told which class is positive."""
+        labels = self._labels
+        if labels.are_many or labels.are_conventional or self._policy.statement.is_one_sided:
+            return
+        if self.pos_label != labels.positive_label:
+            raise InputError(
+                f"It matters here which of {listing(labels.classes)} is the positive class, and "
+                "the fit was not told. Refit with pos_label."
+            )
+
     def _case(self, X: Any, costs: Scheme | None) -> tuple[Policy, Table, np.ndarray]:
         """The policy under these costs, and what it is to be given."""
         stated = None if costs is None else as_statement(costs)
         table, F = self._assess(X, () if stated is None else stated.columns)
         policy = self._policy
         if stated is not None:
+            if stated.is_one_sided:
+                self._require_positive()
             policy = policy.under(stated, table)
-            warn_of_new_costs(self._policy, policy, table)
+            warn_of_new_costs(self._policy, stated, policy, table)
         reads_rows = policy.gives_risks or policy.pledges or policy.statement.formulas
         if reads_rows and table._filled is not None:
             doubts.warn_of_imputed_rules(policy.statement, table)

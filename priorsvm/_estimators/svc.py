@@ -14,6 +14,7 @@ from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
 from priorsvm._data.readings import noted_readings
 from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.extensible import Extensible
 from priorsvm._model import doubts
 from priorsvm._model.model import Model
 from priorsvm._model.panel import fit_pairs
@@ -24,12 +25,15 @@ from priorsvm._model.training import Training, read_training
 from priorsvm._objections.warning import warn_if_contradicted
 from priorsvm._problem.definition import Solution
 from priorsvm._solvers.dispatch import solve
+from priorsvm._statement.directions import Direction
 from priorsvm.exceptions import InputError
+from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import as_statement
 
 
-class PriorSVC(Classifier):
+class PriorSVC(Classifier, Extensible):
     """A kernel classifier that uses a scheme's costs, confidences and rules.
 
     It is one SVM at the settings that you give, like scikit-learn's `SVC`, with the scaling and the
@@ -47,8 +51,10 @@ class PriorSVC(Classifier):
     C : float
         As in scikit-learn; the papers' C is this times the number of rows. `inf` is the hard
         margin, which allows no slack.
-    kernel : {"rbf", "linear", "poly", "laplacian", "spline", "region", "precomputed"}
-        Or a `Kernel`, or a function of two row matrices. "region" is `kernels.Regional`.
+    kernel : {"auto", "rbf", "linear", "poly", "laplacian", "spline", "region", "precomputed"}
+        Or a `Kernel`, or a function of two row matrices. "region" is `kernels.Regional`. "auto" is
+        "rbf", but if the scheme has a direction and `gamma` is not set, it is `kernels.Boxes`,
+        which keeps directions everywhere.
         With "precomputed", X holds each row's kernel values against the training rows.
     gamma : float, "scale" or "auto"
         For a kernel given by name, as are `degree` and `coef0`. All mean what they do in `SVC`.
@@ -73,7 +79,8 @@ class PriorSVC(Classifier):
     missing : {"error", "impute"}
         "impute" fills in the training mean, or the most frequent text.
     pos_label : optional
-        The class that costs and rules call positive. By default the one that sorts last.
+        The class that costs and rules call positive. They need it, unless the labels are 0 and 1,
+        −1 and 1, false and true, or no and yes.
     solver : {"auto", "working_set", "low_rank", "interior_point", "clarabel", "osqp", "ecos"}
     tol : float
         The largest `duality_gap_` accepted without a `ConvergenceWarning`. A gap that is also
@@ -110,6 +117,9 @@ class PriorSVC(Classifier):
     n_iter_ : int
     knowledge_ : list of dict
         How far the model obeys each rule or constraint. `holds` says where it can be relied on.
+    additions_ : list of str
+        Only from `Model.solve`: the names of its additions. A model that has any refuses to be
+        cloned or refitted.
 
     Examples
     --------
@@ -128,7 +138,7 @@ class PriorSVC(Classifier):
         scheme: str | Scheme = "original",
         *,
         C: float = 1.0,
-        kernel: KernelLike = "rbf",
+        kernel: KernelLike = "auto",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -196,6 +206,7 @@ class PriorSVC(Classifier):
         counts : array, optional
             How many separate cases each row stands for, as in a frequency table.
         """
+        self._require_no_additions()
         settings = self._settings(X)
         if is_dask(X):
             from priorsvm._cluster.fitting import fit_on_workers
@@ -248,7 +259,7 @@ class PriorSVC(Classifier):
             penalty=self.penalty,
             pos_label=self.pos_label,
             C=self.C,
-            kernel=self.kernel,
+            kernel=self._kernel(),
             gamma=self.gamma,
             degree=self.degree,
             coef0=self.coef0,
@@ -262,6 +273,12 @@ class PriorSVC(Classifier):
             max_iter=self.max_iter,
             verbose=self.verbose,
         )
+
+    def _kernel(self) -> KernelLike:
+        if not (isinstance(self.kernel, str) and self.kernel == "auto"):
+            return self.kernel
+        has_directions = as_statement(self.scheme).all(Direction)
+        return Boxes() if has_directions and str(self.gamma) == "scale" else "rbf"
 
     def _fit_two_classes(self, settings: Settings, plan: Plan) -> None:
         with settings.controls() as controls:

@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin, clone
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.readings import noted_readings
 from priorsvm._estimators.base import KernelModel
+from priorsvm._estimators.extensible import Extensible
 from priorsvm._model.fit import Certificate
 from priorsvm._model.model import Model
 from priorsvm._model.regression import RegressionPlan
@@ -24,7 +25,7 @@ from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
 
 
-class PriorSVR(RegressorMixin, KernelModel):
+class PriorSVR(RegressorMixin, KernelModel, Extensible):
     """Kernel regression that uses what you know about the number, such as directions and bounds.
 
     The prediction is f + b, where f is a sum of kernel terms and b is the intercept. The fit
@@ -104,6 +105,7 @@ class PriorSVR(RegressorMixin, KernelModel):
         counts: ArrayLike | None = None,
     ) -> PriorSVR:
         """Fit to the rows of X and the numbers y. The other arguments are as in `PriorSVC.fit`."""
+        self._require_no_additions()
         plan = self._plan(X, y, sample_weight, confidence, counts)
         settings = plan.settings
         with settings.controls() as controls:

@@ -14,11 +14,10 @@ from priorsvm._data.labels import Labels, distinct_labels, spells
 from priorsvm._data.table import Table
 from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
-from priorsvm._runtime.notices import warn
 from priorsvm._statement.costs import NEGATIVE, POSITIVE
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.exceptions import InputError
 
 OVERALL = ("all", "all")  # in a table of mistakes, the region and the place of all rows
 
@@ -103,7 +102,7 @@ class Judge:
 
 
 def labels_for(statement: Statement, seen: list[np.ndarray], pos_label: object) -> Labels:
-    """The classes among the labels seen, with a warning if the positive one is a guess."""
+    """The classes among the labels seen, unless the positive one matters and would be a guess."""
     classes = distinct_labels(np.concatenate([labels.astype(object) for labels in seen]))
     if statement.actions is not None:
         classes = _with_stated(classes, list(next(iter(statement.actions.table.values()))))
@@ -116,14 +115,8 @@ def labels_for(statement: Statement, seen: list[np.ndarray], pos_label: object) 
             )
         return Labels(np.array([None if only == positive else only, positive], dtype=object), 1)
     labels = Labels.of_any(classes, pos_label)
-    are_equal = statement.has_plain_costs and len(set(statement.class_costs)) == 1
-    one_sided = statement.regions or statement.prevalence or statement.actions or not are_equal
-    if pos_label is None and one_sided and not (labels.are_conventional or labels.are_many):
-        warn(
-            f"The costs take {labels.positive_label!r} as the positive class. "
-            "Set pos_label to say which you mean.",
-            KnowledgeWarning,
-        )
+    if statement.is_one_sided:
+        labels.require_positive(pos_label)
     return labels
 
 

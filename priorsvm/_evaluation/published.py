@@ -40,7 +40,7 @@ def published_models(costs: Scheme) -> dict[str, PriorSVCCV]:
     if not priced:
         raise InputError('The published schemes need a region, as the scheme "utility" has.')
     false_alarm, miss = statement.class_costs
-    rules: list[Scheme] = [MangasarianWild(p.region, side_of(p.label)) for p in priced]
+    rules: list[Scheme] = [MangasarianWild(p.region, side_of(p.label), points=100) for p in priced]
     factors = [Utility(p.region, p.factor, side=side_of(p.label)) for p in priced]
     schemes = {
         "original": Original(),

@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from priorsvm._data.checks import check_choice, listing
+from priorsvm._data.checks import check_choice
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.decider import Decider
@@ -98,7 +98,7 @@ class _UtilityScorer(_Scorer):
                 )
             predicted = estimator.predict(X)
         else:
-            pos_label = model.pos_label_ if pos_label is None else pos_label
+            pos_label = _stated_positive(model) if pos_label is None else pos_label
             is_its_own_view = scheme is None or rows is X
             scheme = scheme or model.scheme_
             statement = as_statement(scheme)
@@ -136,11 +136,19 @@ class _RiskScorer(_Scorer):
         return float(np.mean(scores))
 
     def _positive_of(self, model: BaseEstimator) -> object:
-        stated = getattr(model, "pos_label_", None) if self.pos_label is None else self.pos_label
+        stated = _stated_positive(model) if self.pos_label is None else self.pos_label
         labels = Labels.of(model.classes_, stated)
-        if stated is None and self.metric != "roc_auc" and not labels.are_conventional:
-            raise InputError(f"Say with pos_label which of {listing(labels.classes)} is positive.")
+        if self.metric != "roc_auc":
+            labels.require_positive(stated)
         return labels.positive_label
+
+
+def _stated_positive(model: BaseEstimator) -> object:
+    """The model's positive class, unless that is only the label that sorts last."""
+    if not isinstance(model, Decider):
+        return None
+    is_known = model._labels.are_conventional or model._policy.statement.is_one_sided
+    return model.pos_label_ if is_known else model.pos_label
 
 
 def _decisions(model: Decider, rows: TableLike, scheme: Scheme) -> ArrayLike:

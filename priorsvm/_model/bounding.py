@@ -5,19 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import Review
-from priorsvm._runtime.notices import warn
+from priorsvm._problem.constraints import LinearConstraint, Term
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
-from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.kernels._sites import Sites
 
 
 def clamp_for(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
@@ -26,12 +28,12 @@ def clamp_for(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
 
 
 def checked_clamp(statement: Statement, encoder: Encoder, rows: Table) -> Clamp:
-    """The clamp, unless the bounds contradict each other."""
+    """The clamp, unless the bounds contradict each other or cannot be carried exactly."""
     for bound in statement.all(Bound):
         _require_features(bound, statement.all(Direction), rows._carried)
     clamp = clamp_for(statement, encoder, rows)
-    for doubt in clamp.doubts(rows):
-        warn(doubt, KnowledgeWarning)
+    if doubts := clamp.doubts(rows):
+        raise InputError(" ".join(doubts))
     if found := clamp.contradictions(rows):
         raise InfeasibleError(" ".join(found))
     return clamp
@@ -45,6 +47,37 @@ def _require_features(bound: Bound, directions: list[Direction], ignored: tuple[
             f"{bound.name!r} would make the risk depend on {read[0]!r}, which is ignored. "
             "Learn from that column, or leave it out of the rule."
         )
+
+
+def is_broken_by_clamp(term: Term, clamp: Clamp, predictor: Predictor) -> bool:
+    """Whether the solved term's constraints fail once the function is clamped."""
+    from priorsvm._problem.terms import Snapshot, is_met
+
+    snapshot = Snapshot.of([term])
+    is_moved = False
+    for probe in term.probes:
+        if probe.points is not None and probe.variable.value is not None:
+            F = predictor.unclamped(probe.points)
+            clamped = replace(clamp, strict=False)(probe.points, F)
+            is_moved |= bool((clamped != F).any())
+            seen = np.where(probe.sites.are_values, clamped, 0)  # a clamped function is level
+            probe.variable.value = np.where(clamped == F, probe.variable.value, seen)
+    is_broken = is_moved and not is_met(term)
+    snapshot.restore()
+    return is_broken
+
+
+def bounds_as_constraints(clamp: Clamp, points: Table, encoder: Encoder) -> list[LinearConstraint]:
+    """What keeps F within the bounds at these points, so that the clamp leaves it alone there."""
+    constraints = []
+    for reach in clamp.reaches:
+        bound = reach.bound
+        if len(covered := points[reach.covers(points, {})]):
+            matrix = bound.side * sparse.eye_array(len(covered), format="csr")
+            floor = np.full(len(covered), bound.side * bound.log_odds)
+            sites = Sites.at(encoder(covered))
+            constraints.append(LinearConstraint(bound.name, sites, matrix, floor))
+    return constraints
 
 
 def for_drawn_points(predictor: Predictor) -> Predictor:

@@ -11,7 +11,6 @@ from priorsvm._data.table import Table
 from priorsvm._decisions.choice import idle_actions
 from priorsvm._decisions.policy import Policy
 from priorsvm._runtime.notices import warn
-from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import FLAG, NEGATIVE, PASS, POSITIVE, RegionCost
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import KnowledgeWarning
@@ -92,36 +91,24 @@ def warn_of_idle_actions(policy: Policy, table: Table) -> None:
         )
 
 
-def warn_of_new_costs(fitted: Policy, new: Policy, table: Table) -> None:
+def warn_of_new_costs(fitted: Policy, stated: Statement, new: Policy, table: Table) -> None:
     """Give the warnings of `fit` about costs that came later, and say what they cannot change."""
-    for region in new.statement.regions:
+    for region in stated.regions:
         if region not in fitted.statement.regions:
             may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
             for doubt in region._doubts(table, int(may_match)):
                 warn(doubt.replace("no training row", "none of these rows"), KnowledgeWarning)
 
-    stated = new.statement
     has_enough_rows = not stated.formulas or len(table) >= _ROWS_THAT_SHOULD_MATCH
     if has_enough_rows and (stated.actions or not stated.has_plain_costs):
         warn_of_idle_actions(new, table)
     if new.menu is None:
         _warn_of_slips(stated, table)
-    for pledge in fitted.pledges:
-        if pledge not in new.pledges:
-            warn(
-                f"The new costs leave out {pledge.promise.name!r}. State it again to keep it.",
-                KnowledgeWarning,
-            )
 
     names = {record.name for record in fitted.statement.records}
-    for record in new.statement.records:
+    for record in stated.records:
         if record.shapes_the_fit and record.name not in names:
             warn(
                 f"Only costs can change after the fit, so {record.name} stays as it was fitted.",
                 KnowledgeWarning,
             )
-    if new.statement.all(Cap) and not new.tolls:
-        warn(
-            "This model's caps are part of its fit, and may not hold under new costs. Refit it.",
-            KnowledgeWarning,
-        )

@@ -13,8 +13,7 @@ from priorsvm._data.table import Table
 from priorsvm._language.region import Region
 from priorsvm._model.settings import Settings
 from priorsvm._runtime.notices import warn
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.records import KnowledgeSource, MeshSource, Weighting
+from priorsvm._statement.records import Weighting
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import DataWarning, KnowledgeWarning
@@ -115,29 +114,13 @@ def warn_of_weightings(settings: Settings, sample: Sample) -> None:
                 warn(doubt, KnowledgeWarning)
 
 
-def warn_of_guessed_positive(
+def require_positive(
     statement: Statement, pos_label: object, labels: Labels, sample: Sample
 ) -> None:
-    """Warn if it matters which class is positive, and nobody said."""
+    """Refuse if it matters which class is positive, and nobody said."""
     if pos_label is not None or labels.are_conventional:
         return
-    if _takes_sides(statement, sample):
-        warn(
-            f"The costs and rules take {labels.positive_label!r} as the positive class, only "
-            f"because it sorts last of {listing(labels.classes)}. Set pos_label to say which you "
-            "mean.",
-            KnowledgeWarning,
-        )
-
-
-def _takes_sides(statement: Statement, sample: Sample) -> bool:
-    is_one_sided = MeshSource | KnowledgeSource | Promise
-    if any(
-        isinstance(record, is_one_sided) and not record.suits_many_classes
-        for record in statement.records
-    ):
-        return True
-    if statement.actions or not statement.has_plain_costs:
-        return True
     swapped = replace(sample, y=-sample.y, positive_share=1 - sample.positive_share)
-    return not np.allclose(statement.weights(sample), statement.weights(swapped))
+    weights = statement.weights
+    if statement.is_one_sided or not np.allclose(weights(sample), weights(swapped)):
+        labels.require_positive(pos_label)

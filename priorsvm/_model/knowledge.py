@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix
+from priorsvm._data.table import Matrix, Table
 from priorsvm._decisions.policy import Policy
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.whole_rules import whole_rule_term
@@ -54,7 +54,7 @@ def with_knowledge(
             shift = policy.scores(points, shift)
         stated = item.impose
         if not isinstance(stated, Inequalities):
-            terms.append(_term(item, sites, shift))
+            terms.append(_term(item, sites, points, shift))
         else:
             floor = stated.floor - stated.matrix @ shift
             constraints.append(LinearConstraint(item.name, sites, stated.matrix, floor))
@@ -119,9 +119,27 @@ def decision_for(knowledge: Knowledge, predictor: Predictor, policy: Policy) -> 
     return decision
 
 
-def _term(knowledge: Knowledge, sites: Sites, shift: np.ndarray) -> Term:
+def _term(knowledge: Knowledge, sites: Sites, points: Table, shift: np.ndarray) -> Term:
     import cvxpy as cp
 
-    probe = Probe(sites, cp.Variable(len(sites), name="F"))
+    probe = Probe(sites, cp.Variable(len(sites), name="F"), points)
     F = probe.variable + shift if shift.any() else probe.variable
     return Term.of(knowledge.name, (probe,), knowledge.impose(F))
+
+
+def has_constraints(knowledge: Knowledge, points: int) -> bool:
+    """Whether it is more than a penalty."""
+    import cvxpy as cp
+
+    return bool(Term.of(knowledge.name, (), knowledge.impose(cp.Variable(points))).constraints)
+
+
+def holds_at(knowledge: Knowledge, values: np.ndarray) -> bool:
+    """Whether its constraints are seen to hold, with these values at its points."""
+    import cvxpy as cp
+
+    from priorsvm._problem.terms import is_met
+
+    F = cp.Variable(len(values))
+    F.value = values
+    return is_met(Term.of(knowledge.name, (), knowledge.impose(F)))

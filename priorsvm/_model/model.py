@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from priorsvm._data.checks import is_count, listing, suggestion
-from priorsvm._data.table import Matrix
+from priorsvm._data.table import Table
 from priorsvm._model import description
 from priorsvm._model.plan import Plan
 from priorsvm._model.review import Review, review_term
@@ -82,9 +82,10 @@ class Model:
     def F(self, X: Any) -> cp.Expression:
         """F at these rows, which are in raw units. It has a `value` once the model is solved.
 
-        It is the score before any stated bound on the risk is applied.
+        It is the score before any stated bound is applied. If applying one would break a
+        constraint, the bound becomes a constraint too, at that constraint's rows.
         """
-        return self._probe(Sites.at(self._encoded(X)), "F")
+        return self._probe(X, "F")
 
     def slope(self, X: Any, column: str | int) -> cp.Expression:
         """The exact derivative of F along a numeric column at these rows, per raw unit.
@@ -97,7 +98,7 @@ class Model:
         name = self._numeric_column(column)
         along = encoder.outputs.index(name)
         require_derivative(self._plan.bare.kernel, self._plan.bare.rows.X, along)
-        return self._probe(Sites.at(self._encoded(X), along), f"dF/d{name}", encoder.scale[along])
+        return self._probe(X, f"dF/d{name}", along)
 
     @property
     def slack(self) -> cp.Expression:
@@ -160,7 +161,9 @@ class Model:
         self._solution = solution
         if self._primal is not None:
             self._primal.theta.value = None  # an earlier solve by hand is no longer the latest
-        return self._finish(plan, solution, C, [review_term(term) for term in additions])
+        fitted = self._finish(plan, solution, C, [review_term(term) for term in additions])
+        fitted.additions_ = list(self._additions)
+        return fitted
 
     @property
     def multipliers(self) -> np.ndarray | None:
@@ -221,11 +224,10 @@ class Model:
         added = {name: self._unknowns.formulas(term) for name, term in self._additions.items()}
         return description.entries(self._plan, added)
 
-    def _encoded(self, X: Any) -> Matrix:
-        encoder = self._plan.training.encoder
+    def _read(self, X: Any) -> Table:
         if (precomputed := self._plan.settings.precomputed) is not None:
-            return encoder(precomputed.find(X))
-        return encoder(encoder.read_new(X, "The table given to F or slope"))
+            return precomputed.find(X)
+        return self._plan.training.encoder.read_new(X, "The table given to F or slope")
 
     def _numeric_column(self, column: str | int) -> str:
         encoder = self._plan.training.encoder
@@ -241,10 +243,14 @@ class Model:
             )
         return column
 
-    def _probe(self, sites: Sites, function: str, unit: float = 1.0) -> cp.Expression:
+    def _probe(self, X: Any, function: str, along: int | None = None) -> cp.Expression:
+        encoder = self._plan.training.encoder
+        points = self._read(X)
+        sites = Sites.at(encoder(points)) if along is None else Sites.at(encoder(points), along)
+        unit = 1.0 if along is None else encoder.scale[along]
         self._solution = self._latest()
         self._primal = None  # it has to link the new variable
-        return self._unknowns.probe(sites, function, unit, self._solution)
+        return self._unknowns.probe(sites, points, function, unit, self._solution)
 
     def _latest(self) -> Solution | None:
         """The answer of `solve`, unless `problem` has been solved by hand since."""
@@ -317,7 +323,9 @@ class Model:
     def _as_formulated(self, *more: Term) -> Problem:
         """The whole problem at the estimator's C, once no knowledge has more to ask."""
         C = self._plan.settings.C
-        if not self._is_refined and any(item.refine for item in self._plan.knowledge):
+        may_be_bounded = self._plan.clamp.reaches and (self._additions or self._plan.knowledge)
+        may_grow = may_be_bounded or any(item.refine for item in self._plan.knowledge)
+        if may_grow and not self._is_refined:
             self._solved(C, list(self._additions.values()))
         return self._plan.problem(C, [*self._additions.values(), *more])
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress, count
 from typing import Self
 
 import numpy as np
 
+from priorsvm._data.checks import listing
+from priorsvm._data.table import Table
 from priorsvm._decisions import policy_for
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Evidence
@@ -17,10 +19,18 @@ from priorsvm._learning.layout import Layout
 from priorsvm._learning.lesson import Course
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
-from priorsvm._model.bounding import checked_clamp, for_drawn_points, review_bounds
+from priorsvm._model.bounding import (
+    bounds_as_constraints,
+    checked_clamp,
+    for_drawn_points,
+    is_broken_by_clamp,
+    review_bounds,
+)
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.knowledge import (
     decision_for,
+    has_constraints,
+    holds_at,
     holds_everywhere,
     with_exact_signs,
     with_knowledge,
@@ -62,6 +72,8 @@ class Plan:
     meshes: list[MeshPart]
     knowledge: list[Knowledge]
     clamp: Clamp
+    # For each term that the clamp broke, by position: its points, where the bounds are constraints.
+    bounded: dict[int, list[Table]] = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def of(cls, settings: Settings, training: Training) -> Plan:
@@ -151,7 +163,10 @@ class Plan:
     def problem(self, C: float, added: Sequence[Term] = ()) -> Problem:
         """The whole problem at this C, with any terms that the caller has added."""
         own = with_knowledge(at_C(self.bare, C), self.imposed, self.training.encoder, self.policy)
-        return replace(own, terms=(*own.terms, *added)) if added else own
+        constraints = list(own.constraints)
+        for points in chain(*self.bounded.values()):
+            constraints += bounds_as_constraints(self.clamp, points, self.training.encoder)
+        return replace(own, constraints=tuple(constraints), terms=(*own.terms, *added))
 
     def solve(
         self, C: float, solver: Callable[[Problem], Solution], added: Sequence[Term] = ()
@@ -160,14 +175,15 @@ class Plan:
 
         The plan that is returned has the knowledge of the last round.
         """
-        plan = self
-        solution = solver(plan.problem(C, added))
-        for _ in range(_MOST_REFITS):
-            refined = plan._refined(solution)
+        plan = replace(self, bounded={}) if self.bounded else self
+        for refits in count():
+            problem = plan.problem(C, added)
+            solution = solver(problem)
+            refined = plan._refined(solution) if refits < _MOST_REFITS else None
+            refined = refined or plan._bounded(problem.terms, solution)
             if refined is None:
                 break
             plan = refined
-            solution = solver(plan.problem(C, added))
         return plan, solution
 
     def predictor(self, solution: Solution) -> Predictor:
@@ -196,7 +212,6 @@ class Plan:
                     "Expect new rows to break one of them.",
                     KnowledgeWarning,
                 )
-        self._warn_of_overruled_knowledge(predictor, policy)
         return policy
 
     def fit(
@@ -216,6 +231,7 @@ class Plan:
             lambda rows: predictor(predictor.encoder.filled(self.training.given.table[rows])),
             self.training.sample.X,
         )
+        policy = self._checked(policy, reviewed)
         reviews = review_meshes(self.meshes, v, self.training.sample, reviewed, policy)
         reviews += [review_knowledge(item, reviewed, policy, held_out) for item in self.knowledge]
         reviews += review_bounds(self.training.sample, predictor) + promised
@@ -265,18 +281,43 @@ class Plan:
                         "or leave those points out."
                     )
 
-    def _warn_of_overruled_knowledge(self, predictor: Predictor, tolled: Policy) -> None:
-        """Knowledge about the decisions was imposed before the caps moved the threshold."""
+    def _checked(self, policy: Policy, predictor: Predictor) -> Policy:
+        """The final policy, unless its thresholds break a cap or a constraint on the scores."""
+        sample = self.training.sample
+        caps = [item.cap for item in self.knowledge if isinstance(item, CapKnowledge)]
+        if caps and policy.pledges:
+            policy.require_caps(caps, Evidence(sample, predictor(sample.X)))
+        limits = [toll.cap.name for toll in policy.tolls if toll.amount]
+        limits += [pledge.promise.name for pledge in policy.pledges]
+        names = []
         for item in self.imposed:
-            if not item.about_risk:
-                points = self.training.encoder.read(item.points)
-                F = predictor(points)
-                if changed := np.sum(tolled.flags(points, F) != self.policy.flags(points, F)):
-                    warn(
-                        f"Meeting the caps reverses the decision at {changed} of the {len(points)} "
-                        f"points of {item.name!r}, which may then not hold. Loosen the caps.",
-                        KnowledgeWarning,
-                    )
+            if item.about_risk or isinstance(item, WholeKnowledge):
+                continue
+            points = self.training.encoder.read(item.points)
+            if not (len(points) and has_constraints(item, len(points))):
+                continue
+            names.append(item.name)
+            F = predictor(points)
+            reversed_ = np.sum(policy.flags(points, F) != self.policy.flags(points, F))
+            if reversed_ and not holds_at(item, policy.scores(points, F)):
+                raise InfeasibleError(
+                    f"Keeping {listing(limits)} reverses the decision at {reversed_} of the "
+                    f"{len(points)} points of {item.name!r}, which then does not hold. Loosen or "
+                    "drop one of them."
+                )
+        return replace(policy, score_constraints=tuple(names))
+
+    def _bounded(self, terms: Sequence[Term], solution: Solution) -> Self | None:
+        """The plan with the bounds imposed wherever the clamp breaks a term, or None if nowhere."""
+        if not (terms and self.clamp.reaches):
+            return None
+        predictor = self.predictor(solution)
+        found = {
+            at: [probe.points for probe in term.probes if probe.points is not None]
+            for at, term in enumerate(terms)
+            if at not in self.bounded and is_broken_by_clamp(term, self.clamp, predictor)
+        }
+        return replace(self, bounded=self.bounded | found) if found else None
 
     def _refined(self, solution: Solution) -> Self | None:
         """The plan with what the knowledge asks after seeing this fit, or None if that is all."""

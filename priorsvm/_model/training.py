@@ -137,7 +137,7 @@ def read_training(
     doubts.warn_of_imputed_rules(statement, table)
     if not labels.are_many:
         doubts.warn_of_weightings(settings, sample)
-        doubts.warn_of_guessed_positive(settings.statement, settings.pos_label, labels, sample)
+        doubts.require_positive(settings.statement, settings.pos_label, labels, sample)
     return Training(
         given,
         sample,

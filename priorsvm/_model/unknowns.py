@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from priorsvm._data.table import Table
 from priorsvm._model.plan import Plan
 from priorsvm._problem.constraints import Probe, Term, as_list
 from priorsvm._problem.definition import Solution
@@ -36,7 +37,7 @@ class Unknowns:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._sites: dict[int, Sites] = {}
+        self._sites: dict[int, tuple[Sites, Table]] = {}
         self._probes_made = 0
         self._readable: dict[int, str] = {}  # by an expression's id
 
@@ -56,7 +57,7 @@ class Unknowns:
         hand_out(self._xi, self._zeta)
 
     def probe(
-        self, sites: Sites, function: str, unit: float, solution: Solution | None
+        self, sites: Sites, points: Table, function: str, unit: float, solution: Solution | None
     ) -> cp.Expression:
         """An expression for F, or for a derivative in raw units, at these sites."""
         self._probes_made += 1
@@ -64,7 +65,7 @@ class Unknowns:
         variable = cp.Variable(len(sites), name=name)
         variable.value = solution and value_at(solution, sites)
         hand_out(variable)
-        self._sites[variable.id] = sites
+        self._sites[variable.id] = sites, points
         if unit == 1:
             return variable
         expression = variable / unit
@@ -78,7 +79,7 @@ class Unknowns:
             key: variable for key in self._sites if (variable := _HANDED_OUT.get(key)) is not None
         }
         self._sites = {key: self._sites[key] for key in held}
-        return [Probe(self._sites[key], variable) for key, variable in held.items()]
+        return [Probe(sites, held[key], points) for key, (sites, points) in self._sites.items()]
 
     @cached_property
     def slack(self) -> cp.Expression:
@@ -163,7 +164,8 @@ class Unknowns:
     def _tie(self) -> tuple[Probe, cp.Constraint]:
         """What ξ means, in terms of F, so that a term on it needs no other part of the problem."""
         rows = self._plan.bare.rows.take(self._own_order)
-        at_rows = Probe(Sites.at(rows.X), cp.Variable(len(rows), name="F(X)"))
+        points = self._plan.training.sample.X[self._plan.origin[self._own_order]]
+        at_rows = Probe(Sites.at(rows.X), cp.Variable(len(rows), name="F(X)"), points)
         shortfall = rows.margin - cp.multiply(rows.y, at_rows.variable)
         if self._plan.bare.loss.has_slack:
             return at_rows, self._xi >= shortfall

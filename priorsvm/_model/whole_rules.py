@@ -21,7 +21,6 @@ from priorsvm._runtime.notices import warn
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.promises import Promise
-from priorsvm._statement.records import Price
 from priorsvm._statement.rules import WholeKnowledge
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.kernels._families import Linear
@@ -86,8 +85,7 @@ def _margin(knowledge: WholeKnowledge, policy: Policy) -> float:
     statement = policy.statement
     is_fixed = statement.has_plain_costs and not (statement.all(Promise) or statement.actions)
     if policy.gives_risks:
-        varies = any(price.regions or price.is_opaque for price in statement.all(Price))
-        is_fixed &= not (varies or statement.all(Cap))
+        is_fixed &= statement.has_constant_costs and not statement.all(Cap)
     if not is_fixed:
         raise InputError(
             f"{knowledge.name!r} could not be kept everywhere, since the scheme's costs, caps or "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from priorsvm._data.table import Matrix, take_rows
+from priorsvm._data.table import Matrix, Table, take_rows
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._sites import Sites
 
@@ -53,6 +53,7 @@ class Probe:
 
     sites: Sites
     variable: cp.Variable
+    points: Table | None = None  # the sites in raw units, if they are rows
 
 
 @dataclass(frozen=True, eq=False)

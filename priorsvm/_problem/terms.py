@@ -12,6 +12,8 @@ from priorsvm._problem.conic import minimum
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem
 
+_SLIGHT = 1e-6  # a breach that is within the solvers' tolerance
+
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
@@ -77,3 +79,11 @@ def relative_breach(constraint: cp.Constraint) -> float:
     """How far a constraint is from holding at the present values, for the size of its sides."""
     size = 1 + min(abs(side.value).max() for side in constraint.args)
     return float(np.nan_to_num(np.max(constraint.violation()) / size, nan=np.inf))
+
+
+def is_met(term: Term) -> bool:
+    """Whether its constraints' variables all have values, at which the constraints hold."""
+    if any(v.value is None for constraint in term.constraints for v in constraint.variables()):
+        return False
+    with np.errstate(all="ignore"):
+        return all(relative_breach(constraint) <= _SLIGHT for constraint in term.constraints)

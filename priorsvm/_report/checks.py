@@ -27,7 +27,6 @@ _HOLDS = {  # the weakest first
     NEAR_THE_DATA: "The model is held to this near the data, and may stray elsewhere.",
     EVERYWHERE: "The model keeps this everywhere, for any row.",
 }
-_CROWDED = "The capacity comes first, so this may not be kept."
 _BROKEN = "No. It assumes that new rows are like the earlier ones, and these seem to differ."
 _NO_ROWS = "No held-out row could test it."
 
@@ -76,9 +75,7 @@ def _check(trial: Trial, record: Record) -> Check:
     finding, is_doubtful = _finding(trial, record, reviews)
     is_limit = isinstance(record, MistakeLimit)
     holds = _holds(reviews)
-    if is_limit and held.capacity is not None:
-        holds = _CROWDED
-    elif is_doubtful and reviews and isinstance(record, Promise):
+    if is_doubtful and reviews and isinstance(record, Promise):
         holds = _BROKEN
     return Check(
         said=" ".join(record.in_words(*map(quoted, held.names))),

@@ -20,7 +20,7 @@ from priorsvm._report.outcome import outcome_of
 from priorsvm._report.rule import rule_of
 from priorsvm._report.stated import stated_in
 from priorsvm._report.trial import Trial
-from priorsvm._report.what_if import caps_pull_both_ways, sliders_of
+from priorsvm._report.what_if import sliders_of
 
 _FILTERS = (
     wording.amount,
@@ -72,7 +72,6 @@ def render(comparison: Comparison) -> str:
         if ranking.has_usual_reference
         else wording.quoted(ranking.reference.name),
         sliders=sliders_of(trial),
-        caps_may_slip=caps_pull_both_ways(trial.policies[0]),
         has_other_actions=trial.has_other_actions,
         calibration=calibration_of(trial),
         curve=curve_of(trial, threshold),

@@ -15,6 +15,7 @@ from priorsvm._report.wording import percent, quoted, span
 from priorsvm._statement.caps import MistakeLimit
 from priorsvm._statement.costs import FLAG
 from priorsvm._statement.records import Price
+from priorsvm._statement.rules import WholeRule
 
 _MOST_PLACES = 12
 _DECIMALS = 9  # thresholds that agree to so many are the same
@@ -106,7 +107,7 @@ def rule_of(trial: Trial) -> Rule:
     )
 
 
-def _limits(policy: Policy) -> list[MistakeLimit]:
+def _limits(policy: Policy) -> list[MistakeLimit | WholeRule]:
     return [*(toll.cap for toll in policy.tolls), *(one.promise for one in policy.pledges)]
 
 

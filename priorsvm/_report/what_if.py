@@ -15,9 +15,9 @@ from priorsvm._report.bands import bands_of, typical
 from priorsvm._report.outcome import best_without_a_model
 from priorsvm._report.trial import Trial
 from priorsvm._report.wording import in_thousand, per_thousand, percent, span
+from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import FLAG, ClassCosts, RegionCost
 from priorsvm._statement.records import Price
-from priorsvm._statement.rules import WholeRule
 from priorsvm._statement.statement import Statement
 
 _RATIOS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10)
@@ -39,13 +39,10 @@ class Slider:
 
 def sliders_of(trial: Trial) -> list[Slider]:
     """One for the cost ratio, and one for each region's factor."""
+    if any(policy.score_constraints for policy in trial.policies):
+        return []  # other costs would need a refit
     ratio = Slider([_ratio_stop(trial, ratio) for ratio in _RATIOS], _RATIOS.index(1))
     return [ratio, *(_region_slider(trial, cost) for cost in trial.held.costs.all(RegionCost))]
-
-
-def caps_pull_both_ways(policy: Policy) -> bool:
-    """Such caps were balanced for the stated costs, and only a refit keeps them under others."""
-    return len({toll.cap.label for toll in policy.tolls}) > 1
 
 
 def _ratio_stop(trial: Trial, ratio: float) -> Stop:
@@ -60,7 +57,8 @@ def _ratio_stop(trial: Trial, ratio: float) -> Stop:
         counted = {"Flagged": flagged, "False alarms": flagged & ~trial.positive}
     counted["Missed"] = ~flagged & trial.positive
 
-    costs = changed(trial.judge).costs(trial.table)
+    uncapped = trial.judge.statement.only(lambda record: not isinstance(record, Cap))
+    costs = changed(replace(trial.judge, statement=uncapped)).costs(trial.table)
     paid = costs.paid(trial.positive, actions)
     saved = best_without_a_model(trial, costs).paid - paid
     money = {
@@ -139,11 +137,7 @@ def _with_dearer_positives(policy: Policy, ratio: float, rows: Table) -> Policy:
 
 
 def _with_price(policy: Policy, price: Price, rows: Table) -> Policy:
-    # A whole rule was imposed for the stated costs alone.
-    costs = policy.statement.only(lambda r: not isinstance(r, WholeRule)) + Statement((price,))
-    if caps_pull_both_ways(policy):
-        return replace(policy, statement=costs)
-    return policy.under(costs, rows)
+    return policy.under(policy.statement + Statement((price,)), rows)
 
 
 def _times(ratio: float, amount: Amount) -> Amount:

@@ -14,11 +14,13 @@ from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._language.cells import Cells
 from priorsvm._language.intervals import Box, Interval
+from priorsvm._language.mesh import draw_mesh
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.reach import Reach, orders_of, reach_of
 
 _MOST_BOXES = 20_000  # that are halved at once
 _MOST_HALVINGS = 120
+_DRAWN_POINTS = 1000
 
 
 def find_contradiction(floor: Reach, ceiling: Reach, rows: Table) -> str | None:
@@ -70,8 +72,9 @@ def _witness(floor: Reach, ceiling: Reach, rows: Table) -> Table | None:
         return rows[found][:1]
     regions = [*floor.regions, *ceiling.regions]
     if any(region._tree is None for region in regions):
-        return None
-    cells = Cells.of(regions, rows, _known_texts(rows, [*floor.directions, *ceiling.directions]))
+        return _among_drawn_points(floor, ceiling, rows)
+    texts = _known_texts(rows, [*floor.directions, *ceiling.directions])
+    cells = Cells.of(regions, rows, texts).with_unnamed_texts()
     places = cells.places()
     points = cells.rows(places)
     box = cells.box(places)
@@ -86,6 +89,15 @@ def _witness(floor: Reach, ceiling: Reach, rows: Table) -> Table | None:
             break
         box = _halved(box, undecided, name, points[name][undecided])
         points = points[np.tile(undecided, 2)]
+    return None
+
+
+def _among_drawn_points(floor: Reach, ceiling: Reach, rows: Table) -> Table | None:
+    """A function can only be tried, so try it on a mesh in each bound's region."""
+    for region in (*floor.bound.regions, *ceiling.bound.regions):
+        points = draw_mesh(region, rows, _DRAWN_POINTS, both_sides=False)
+        if (found := floor.covers(points, {}) & ceiling.covers(points, {})).any():
+            return points[found][:1]
     return None
 
 

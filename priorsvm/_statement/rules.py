@@ -19,6 +19,8 @@ from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import RuleError
 
 _SPOT_CHECKS = 50
+_DEFAULT_POINTS = 100
+_DEFAULT_SHARE = 0.05  # of the stated weight, for each of those points
 
 
 def side_of(label: int) -> str:
@@ -41,6 +43,10 @@ class Assertion(Record):
     def regions(self) -> list[Region]:
         return [self.region]
 
+    def covers(self, table: Table) -> np.ndarray:
+        """Whether each row is in the region."""
+        return self.region.contains(table)
+
     def claims(self, table: Table) -> list[Claim]:
         return [Claim(self.region, side_of(self.label), asserts=self.label)]
 
@@ -51,19 +57,32 @@ class Assertion(Record):
 
 @dataclass(frozen=True, eq=False)
 class Rule(Assertion, MeshSource):
-    """A rule, imposed on a mesh. The fields are those of `Mesh`, but `points` may be a count."""
+    """A rule, imposed on a mesh. As in `Mesh`, but `points` may be a count, or None."""
 
     points: Any
     weight: float
     slope: ArrayLike | str
 
     def meshes(self, sample: Sample) -> list[Mesh]:
-        points = self.points
+        points, weight = self.points, self.weight
         if np.ndim(points) == 0:
             # On a mesh that lies wholly inside the region, the best slope is always 0.
             learned = isinstance(self.slope, str)
-            points = draw_mesh(self.region, sample.X, points, both_sides=learned)
-        return [Mesh(points, self.label, self.weight, self.region, self.slope)]
+            count = _DEFAULT_POINTS if points is None else points
+            points = draw_mesh(self.region, sample.X, count, both_sides=learned)
+        if self.points is None:
+            # Near the rows, a heavy mesh drags them to its class. Far off, a light one is ignored.
+            weight *= min(1.0, _DEFAULT_SHARE * (1 + self._squared_distance(points, sample.X)))
+        return [Mesh(points, self.label, weight, self.region, self.slope)]
+
+    def _squared_distance(self, points: Table, rows: Table) -> float:
+        """The points' mean squared distance from the rows' range, in standard deviations."""
+        total = 0.0
+        for name in self.region.columns:
+            if name not in rows._texts and (spread := rows[name].std()) > 0:
+                beyond = points[name] - points[name].clip(rows[name].min(), rows[name].max())
+                total += np.nansum((beyond / spread) ** 2)
+        return float(total / len(points))
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,8 @@ from priorsvm._data.table import Table
 from priorsvm._language.formula import Formula
 from priorsvm._language.region import Region
 from priorsvm._statement.actions import ActionTable
-from priorsvm._statement.caps import Cap
+from priorsvm._statement.bounds import Bound
+from priorsvm._statement.caps import Cap, MistakeLimit
 from priorsvm._statement.costs import ClassCosts, CostTable
 from priorsvm._statement.demands import Knowledge, Mesh
 from priorsvm._statement.directions import Direction
@@ -117,6 +118,21 @@ class Statement:
     def has_plain_costs(self) -> bool:
         """Whether both mistakes cost something in every row, and nothing else does."""
         return all(price.is_plain for price in self.all(Price))
+
+    @property
+    def has_constant_costs(self) -> bool:
+        """Whether the costs are the same in every row."""
+        return not any(p.regions or p.formulas or p.is_opaque for p in self.all(Price))
+
+    @property
+    def is_one_sided(self) -> bool:
+        """Whether it matters to its costs or its knowledge which class is the positive one."""
+        kinds = MeshSource | KnowledgeSource | MistakeLimit | Bound | Prevalence
+        if any(isinstance(r, kinds) and not r.suits_many_classes for r in self.records):
+            return True
+        false_alarm, miss = self.class_costs
+        are_equal = self.has_plain_costs and self.has_constant_costs and false_alarm == miss
+        return self.actions is not None or not are_equal
 
     def costs(self, table: Table) -> CostTable:
         """What flagging and passing cost in each row. With `actions`, ask the policy."""

@@ -73,7 +73,7 @@ class Learner:
         if earlier is None:
             doubts.warn_of_weightings(self.settings, sample)
             doubts.warn_of_light_weights(first.weight.mean(), self.settings.C)
-            doubts.warn_of_guessed_positive(
+            doubts.require_positive(
                 self.settings.statement, self.settings.pos_label, self.labels, sample
             )
         if len(first) == OPENING:

@@ -190,7 +190,7 @@ class Terms:
         check_costs(policy, sample.X, sample.y > 0)
         doubts.warn_of_imputed_rules(self.statement, sample.X)
         if not labels.are_many:
-            doubts.warn_of_guessed_positive(self.statement, self.pos_label, labels, sample)
+            doubts.require_positive(self.statement, self.pos_label, labels, sample)
 
     def _set_aside(
         self, given: _Rows, labels: Labels, has_counts: bool

@@ -30,9 +30,11 @@ class MangasarianWild(Scheme):
     region : str, Region or callable
     side : {"positive", "negative"}
         The class that the rule asserts.
-    points : int, array, data frame or "all"
+    points : int, array, data frame or "all", optional
         How many mesh points to draw near the data, or the mesh itself in raw units. With "all", a
-        linear model obeys the rule on the whole region (Fung, Mangasarian and Shavlik).
+        linear model obeys the rule on the whole region (Fung, Mangasarian and Shavlik). By default
+        100 points are drawn that together count as five, so that they cannot outweigh the rows.
+        They count for more, up to 100, the further they lie beyond the range of the rows.
     weight : float
         Of each mesh point, where a training row has 1. 0 switches the rule off.
     slope : float, sequence or "learn"
@@ -44,7 +46,7 @@ class MangasarianWild(Scheme):
         self,
         region: RegionLike,
         side: str = "positive",
-        points: Any = 100,
+        points: Any = None,
         weight: float = 1,
         slope: ArrayLike | str = 0,
     ) -> None:
@@ -63,7 +65,7 @@ class MangasarianWild(Scheme):
                 raise InputError('points="all" holds without fail, so it takes no weight or slope.')
             return [WholeRule(region, label_of(self.side))] if weight else []
         points = as_pandas(self.points, "points")
-        if np.ndim(points) == 0:
+        if points is not None and np.ndim(points) == 0:
             check_count("points, unless the mesh itself,", points, at_most=MOST_POINTS)
         if isinstance(self.slope, str):
             check_choice("slope, unless a number,", self.slope, ["learn"])

@@ -16,6 +16,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.frames import as_pandas
+from priorsvm._estimators.svc import PriorSVC
 from priorsvm._files.atomic import PathLike, write_text
 from priorsvm._language.region import Region
 from priorsvm.exceptions import FileError
@@ -106,7 +107,10 @@ def described(value: object, probe: np.ndarray) -> Any:
         confidence = value._confidences(probe) if callable(value.confidence) else value.confidence
         return described([*functions, value.bounds, confidence, value.scheme], probe)
     if isinstance(value, BaseEstimator):
-        return {"class": type(value).__name__} | described(value.get_params(deep=False), probe)
+        parameters = value.get_params(deep=False)
+        if isinstance(value, PriorSVC):
+            parameters["kernel"] = value._kernel()  # what "auto" stands for
+        return {"class": type(value).__name__} | described(parameters, probe)
     if isinstance(value, dict):
         return {key: _described_parameter(key, item, probe) for key, item in value.items()}
     value = as_pandas(value)

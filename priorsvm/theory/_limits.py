@@ -18,6 +18,7 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.svc import PriorSVC
 from priorsvm._statement.records import KnowledgeSource, MeshSource, Price, Record, Weighting
 from priorsvm._statement.rules import Rule
 from priorsvm._statement.sample import Sample
@@ -88,7 +89,8 @@ def can_reach_any_rule(model: BaseEstimator) -> bool:
     """Whether the classifier's functions are known to come as near as one likes to any target."""
     if not hasattr(model, "kernel") or getattr(model, "landmarks", None) is not None:
         return False
-    return type(as_kernel(model.kernel)) in _UNIVERSAL
+    kernel = model._kernel() if isinstance(model, PriorSVC) else model.kernel
+    return type(as_kernel(kernel)) in _UNIVERSAL
 
 
 def _hinge_pulls(statement: Statement, slack_power: float, sample: Sample) -> np.ndarray:

@@ -6,7 +6,7 @@ from priorsvm._files.models.values import Fields
 
 def upgraded(state: Fields) -> Fields:
     """The fields that `schema.restore` expects, from the manifest's "state"."""
-    fields = state | {"encoder": _encoder(state["encoder"])}
+    fields = state | _policy(state) | {"encoder": _encoder(state["encoder"])}
     if "stream" in state and (opening := state["stream"]["opening"]):
         fields["stream"] = state["stream"] | {"opening": opening | {"dtypes": {}}}
     return source.from_format_2(fields)
@@ -22,3 +22,8 @@ def _encoder(stored: Fields) -> Fields:
         "wild": (),
         "clipped": (),
     }
+
+
+def _policy(state: Fields) -> Fields:
+    has_only_caps = bool(state.get("tolls")) and not state["pledges"]
+    return {"score_constraints": (), "capacity_first": has_only_caps}

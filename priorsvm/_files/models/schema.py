@@ -69,6 +69,8 @@ def fields_of(model: KernelModel) -> Fields:
         fields["gives_risks"] = model._policy.gives_risks
         fields["tolls"] = [_toll_fields(toll) for toll in model._policy.tolls]
         fields["pledges"] = [pledge.margin for pledge in model._policy.pledges]
+        fields["score_constraints"] = model._policy.score_constraints
+        fields["capacity_first"] = model._policy.capacity_first
         fields["mildest_action"] = model._policy.menu and model._policy.menu.mildest
     if isinstance(model, OnlinePriorSVC):
         fields["stream"] = _stream_fields(model._stream)
@@ -300,6 +302,8 @@ def _policy(statement: Statement, labels: Labels, fields: Fields) -> Policy:
     require(np.isfinite(fields["pledges"]).all())
     pledges = [Pledge(*pair) for pair in zip(promises, fields["pledges"], strict=True)]
     policy = replace(policy, tolls=[_toll(stored) for stored in fields["tolls"]], pledges=pledges)
+    names, capacity_first = tuple(fields["score_constraints"]), bool(fields["capacity_first"])
+    policy = replace(policy, score_constraints=names, capacity_first=capacity_first)
     if policy.menu is None:
         return policy
     require(fields["mildest_action"] in range(len(policy.menu.names)))

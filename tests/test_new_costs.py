@@ -1,0 +1,162 @@
+"""Guarantees, caps and rules hold under costs that come after the fit, and under a capacity."""
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from priorsvm import PriorClassifier, PriorSVC, Scheme, load, make_scheme, save
+from priorsvm._cli import main
+from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.schemes import Knowledge
+
+COSTS = make_scheme("lin", fn_cost=2)
+LENIENT = make_scheme("lin", fp_cost=30)
+ACTIONS = make_scheme(
+    "actions", table={"wait": {0: 0, 1: 1}, "test": {0: 5, 1: 0.5}, "treat": {0: 30, 1: 0}}
+)
+RULE = make_scheme("mangasarian_wild", region="0 <= a <= 3 and -3 <= b <= 3", points="all")
+
+
+def rows(count, seed=0):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.normal(size=(count, 2)), columns=["a", "b"])
+    return X, (random.random(count) < expit(1.5 * X.a + 0.5 * X.b)).to_numpy(int)
+
+
+X, y = rows(600)
+NEW, TRUTH = rows(3000, seed=1)
+
+
+def limit(name, mistake="miss", cap=0.05):
+    return make_scheme(name, mistake=mistake, cap=cap)
+
+
+def line(scheme):
+    return PriorSVC(scheme, kernel="linear", loss="logistic")
+
+
+def wrapped(scheme):
+    return PriorClassifier(LogisticRegression(), scheme)
+
+
+def miss_rate(flagged, truth=y):
+    return 1 - np.mean(np.asarray(flagged)[truth == 1])
+
+
+@pytest.mark.parametrize("estimator", [line, wrapped])
+@pytest.mark.parametrize("name", ["guarantee", "rate_limit"])
+def test_a_limit_holds_under_any_costs(estimator, name):
+    model = estimator(COSTS + limit(name)).fit(X, y)
+    judged, truth = (NEW, TRUTH) if name == "guarantee" else (X, y)
+    for same in (COSTS, model.scheme, COSTS + make_scheme("lin")):
+        np.testing.assert_array_equal(
+            model.decision_function(NEW, costs=same), model.decision_function(NEW)
+        )
+    assert miss_rate(estimator(LENIENT).fit(X, y).predict(judged), truth) > 0.5
+    assert 0 < miss_rate(model.predict(judged, costs=LENIENT), truth) <= 0.05
+    assert 0 < miss_rate(model.decide(judged, costs=ACTIONS).action != "wait", truth) <= 0.05
+    assert model.predict(NEW, costs=make_scheme("lin", fn_cost=1e6)).all()
+
+
+def test_caps_on_both_mistakes_hold_under_any_costs():
+    caps = limit("rate_limit", cap=0.4) + limit("rate_limit", "false_alarm", 0.4)
+    model = line(caps).fit(X, y)
+    assert miss_rate(model.predict(X, costs=LENIENT)) == pytest.approx(0.395, abs=0.005)
+    flagged = model.predict(X, costs=make_scheme("lin", fn_cost=30))
+    assert flagged[y == 0].mean() == pytest.approx(0.395, abs=0.005)
+
+
+def test_a_whole_rule_holds_under_any_costs():
+    model = line(COSTS + RULE).fit(X, y)
+    inside = NEW.a.between(0, 3) & NEW.b.between(-3, 3)
+    cheapest = model.predict_proba(NEW)[:, 1] >= 30 / 31
+    assert not cheapest[inside].all()
+    np.testing.assert_array_equal(model.predict(NEW, costs=LENIENT), inside | cheapest)
+    assert (model.decide(NEW, costs=ACTIONS).action[inside] != "wait").all()
+    with pytest.raises(InfeasibleError, match=f"implies positive.* {inside.sum():,} of these"):
+        model.decide(NEW, capacity=100)
+
+
+def test_a_hinge_model_takes_its_own_costs_and_no_others():
+    model = PriorSVC(COSTS).fit(X, y)
+    np.testing.assert_array_equal(model.predict(NEW, costs=COSTS), model.predict(NEW))
+    with pytest.raises(InputError, match="built in"):
+        model.predict(NEW, costs=LENIENT)
+
+
+def test_the_command_keeps_a_stored_guarantee(tmp_path):
+    model = line(COSTS + limit("guarantee")).fit(X, y)
+    paths = [tmp_path / name for name in ("model", "new.csv", "costs.toml", "out.csv")]
+    stored, data, knowledge, out = paths
+    save(model, stored)
+    NEW.to_csv(data, index=False)
+    knowledge.write_text("fp_cost = 30")
+    command = ["predict", stored, data, "--knowledge", knowledge, "--out", out]
+    assert CliRunner().invoke(main, list(map(str, command))).exit_code == 0
+    np.testing.assert_array_equal(pd.read_csv(out).prediction, model.predict(NEW))
+    np.testing.assert_array_equal(load(stored).predict(NEW, costs=LENIENT), model.predict(NEW))
+
+
+def test_a_capacity_serves_a_guarantee_first_or_is_refused():
+    """The costs favour rows of a large b, which the guarantee does not need."""
+    costs = make_scheme("lin", fn_cost="3 * exp(-2 * b)")
+    model = line(costs + limit("guarantee", cap=0.3)).fit(X, y)
+    needed = model.predict_proba(NEW)[:, 1] >= model.knowledge_[-1]["threshold"]
+    places = int(needed.sum())
+    assert model.predict(NEW).sum() > places + 100
+    acted = model.decide(NEW, capacity=places + 50).action == 1
+    assert acted[needed].all() and acted.sum() == places + 50
+    with pytest.raises(InfeasibleError, match=f"miss rate at most 0.3.* {places:,} of these"):
+        model.decide(NEW, capacity=places - 1)
+
+
+@pytest.mark.parametrize("costs", ["9", "9 * exp(b)"])
+def test_a_capacity_never_breaks_a_cap(costs):
+    fn_cost = 9 if costs == "9" else costs
+    model = line(make_scheme("lin", fn_cost=fn_cost) + limit("rate_limit", cap=0.2)).fit(X, y)
+    kept = []
+    for places in range(0, 601, 20):
+        try:
+            kept.append(miss_rate(model.decide(X, capacity=places).action))
+        except InfeasibleError:
+            assert not kept and places < model.predict(X).sum()
+    assert max(kept) <= 0.2
+    assert fn_cost != 9 or max(kept) > 0.15
+
+
+def test_a_guarantee_that_breaks_a_cap_is_refused():
+    both = limit("guarantee") + limit("rate_limit", "false_alarm", 0.1)
+    with pytest.raises(InfeasibleError, match="on new rows.*breaks 'false-alarm rate at most 0.1'"):
+        line(both).fit(X, y)
+
+
+class OnScores(Scheme):
+    def __init__(self, kind):
+        self.kind = kind
+
+    def knowledge(self, sample):
+        impose = {
+            "flag": lambda F: F >= 0.01,
+            "parity": lambda F: cp.mean(F[:50]) == cp.mean(F[50:]),
+            "penalty": cp.sum_squares,
+        }
+        points = sample.X[sample.X["a"] > 0][:100]
+        return [Knowledge(self.kind, points, impose[self.kind])]
+
+
+def test_a_plug_in_constraint_on_the_scores_is_kept_or_refused():
+    model = line(COSTS + OnScores("flag")).fit(X, y)
+    np.testing.assert_array_equal(model.predict(NEW, costs=COSTS), model.predict(NEW))
+    with pytest.raises(InputError, match="'flag' was imposed on the scores"):
+        model.predict(NEW, costs=LENIENT)
+    assert not line(OnScores("penalty")).fit(X, y).predict(X, costs=LENIENT).any()
+    for name in ("rate_limit", "guarantee"):
+        few_alarms = limit(name, "false_alarm")
+        with pytest.raises(InfeasibleError, match="'flag', which then does not hold"):
+            line(OnScores("flag") + few_alarms).fit(X, y)
+    parity = line(OnScores("parity") + limit("rate_limit", "false_alarm")).fit(X, y)
+    assert parity.predict(X)[y == 0].mean() <= 0.05
