@@ -1,6 +1,8 @@
 """How often a guarantee fails, and what it costs in false alarms, over simulated training sets.
 
-Three columns are normal about 0 for negatives, and about (1.5, 0.5, 0) for positives.
+Three columns are normal about 0 for negatives, and about (1.5, 0.5, 0) for positives. In the
+other designs, rows with a low first column stand for five: in a survey they are sampled five times
+less often, and in groups they come five times. Those are the positives that are hard to catch.
 """
 
 import numpy as np
@@ -18,21 +20,39 @@ SCHEMES = {
     "guarantee": make_scheme("guarantee", mistake="miss", cap=CAP, confidence=0.9),
     "rate_limit": make_scheme("rate_limit", mistake="miss", cap=CAP),
 }
+DESIGNS = ["independent", "survey weights", "groups"]
 
 
-def rates(name: str, rows: int, seed: int) -> tuple[float, float]:
+def stands_for(X: np.ndarray) -> np.ndarray:
+    return np.where(X[:, 0] < 0.5, 5, 1)
+
+
+def sample(design: str, rows: int, random: np.random.Generator) -> dict[str, np.ndarray]:
+    """The arguments of `fit`, with so many independent rows or groups."""
+    y = random.random(5 * rows) < 0.3
+    X = random.normal(y[:, None] * SHIFT)
+    if design == "independent":
+        return {"X": X[:rows], "y": y[:rows]}
+    kept = np.flatnonzero(random.random(len(y)) < 1 / stands_for(X))[:rows]
+    X, y = X[kept], y[kept]
+    if design == "survey weights":
+        return {"X": X, "y": y, "sample_weight": 137.5 * stands_for(X)}
+    groups = np.arange(len(y)).repeat(stands_for(X))
+    return {"X": random.normal(X[groups], 0.001), "y": y[groups], "groups": groups}
+
+
+def rates(name: str, design: str, rows: int, seed: int) -> tuple[float, float]:
     """The population's miss and false-alarm rates under one fit."""
-    random = np.random.default_rng(seed)
-    y = random.random(rows) < 0.3
-    model = PriorSVCCV(SCHEMES[name]).fit(random.normal(y[:, None] * SHIFT), y)
+    model = PriorSVCCV(SCHEMES[name]).fit(**sample(design, rows, np.random.default_rng(seed)))
     return 1 - model.predict(POPULATION + SHIFT).mean(), model.predict(POPULATION).mean()
 
 
-def summary(name: str, rows: int, sets: int) -> dict[str, object]:
-    jobs = (delayed(rates)(name, rows, seed) for seed in range(sets))
+def summary(name: str, design: str, rows: int, sets: int) -> dict[str, object]:
+    jobs = (delayed(rates)(name, design, rows, seed) for seed in range(sets))
     misses, false_alarms = np.transpose(Parallel(args.jobs)(jobs))
     return {
         "scheme": name,
+        "design": design,
         "rows": rows,
         "training sets": sets,
         "share above the cap": np.mean(misses > CAP),
@@ -42,9 +62,15 @@ def summary(name: str, rows: int, sets: int) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    args = options(__doc__)
-    sizes = {400: 2} if args.quick else {400: 1000, 4000: 200}
-    table = pd.DataFrame([summary(name, *size) for size in sizes.items() for name in SCHEMES])
+    args = options(__doc__, DESIGNS)
+    lines = [
+        (name, "independent", *size) for size in ((400, 1000), (4000, 200)) for name in SCHEMES
+    ]
+    lines += [("guarantee", design, 600, 1000) for design in DESIGNS[1:]]
+    lines = [line for line in lines if line[1] in args.only]
+    if args.quick:
+        lines = [(name, design, rows, 1) for name, design, rows, _ in lines if rows < 1000]
+    table = pd.DataFrame([summary(*line) for line in lines])
     publish(table.round(3), args.out, "guarantee")
     best = norm.sf(np.linalg.norm(SHIFT) + norm.ppf(CAP))
     print(f"The best rule that misses {CAP:.0%} flags {best:.1%} of the negatives.")

@@ -16,15 +16,16 @@ import sweep_families as families
 import sweep_judges as judges
 from common import options, publish
 from joblib import Parallel, delayed
+from sweep_noise import noise
 from sweep_plain import plain
 from sweep_trial import Trial
 
-PROBLEMS = 20_000
+PROBLEMS = 10_000
 # Each family's turns in a round of seeds. The slow ones get few.
 SHARES = {
     plain: 4,
     families.tuned: 1,
-    families.risks: 8,
+    families.risks: 6,
     families.directions: 3,
     families.bounds: 3,
     families.rules: 2,
@@ -33,6 +34,8 @@ SHARES = {
     families.caps: 3,
     families.guarantees: 6,
     families.classes: 3,
+    families.numbers: 2,
+    noise: 6,
 }
 TURNS = [family for family, share in SHARES.items() for _ in range(share)]
 FAMILIES = [family.__name__ for family in SHARES]

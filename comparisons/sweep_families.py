@@ -1,5 +1,7 @@
 """The sweep's families of problems on generated tables. Each makes a trial from a generator."""
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -28,7 +30,7 @@ from sweep_statements import (
 from sweep_tables import Population
 from sweep_trial import Trial
 
-from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, make_scheme
+from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
 from priorsvm.kernels import Boxes
 from priorsvm.schemes import Scheme
 
@@ -38,6 +40,7 @@ POPULATION_ROWS = 4000  # on which a guarantee's true rate is worked out
 CONFIDENCE = 0.9
 # Tuning, boxes and Clarabel take most of the time, so only some of the problems get them.
 TUNED_SHARE = 0.03  # outside the family of tuned models
+REFITTED_SHARE = 0.3  # in another order and other units
 BOXES_SHARE = 0.15
 CLARABEL_SHARE = 0.15
 MOST_ROWS_FOR_CLARABEL = 100  # unless the kernel is linear
@@ -47,11 +50,13 @@ MISTAKES = ["false_alarm", "miss"]  # by the class on which they are made
 class Case:
     """A population, the rows drawn from it, and the models that suit them."""
 
-    def __init__(self, random: np.random.Generator, classes: int = 2, **drawing: Any) -> None:
+    def __init__(
+        self, random: np.random.Generator, classes: int = 2, scale: int = 1, noise: bool = False
+    ) -> None:
         self.random = random
-        self.population = Population(random, classes)
+        self.population = Population(random, classes, noise)
         self.labels = self.population.labels
-        self.train = self.population.training_rows(**drawing)
+        self.train = self.population.training_rows(scale)
         self.fresh = self.population.draw(FRESH_ROWS)
         self.probes = self.population.probes(PROBES)
         self.ignored: list[str] = []
@@ -72,10 +77,12 @@ class Case:
         return PriorSVCCV(scheme, **self._settings(), **settings)
 
     def untuned(self, scheme: Scheme | str, **settings: Any) -> PriorSVC:
+        train = self.train
         usual = {
             "loss": "logistic",
             "kernel": self.pick("rbf", "rbf", "linear", "laplacian"),
-            "C": 10 ** self.random.uniform(-0.5, 0.5),
+            # C multiplies the weights, so whoever sets it has to allow for theirs.
+            "C": 10 ** self.random.uniform(-0.5, 0.5) * train.effective_size / train.weight.sum(),
         }
         return PriorSVC(scheme, **self._settings(), **usual | settings)
 
@@ -98,11 +105,35 @@ class Case:
 
     def trial(self, model: Any) -> Trial:
         train = self.train
-        per_row = {"sample_weight": train.weight} if "weighted" in self.population.traits else {}
+        per_row = self.population.per_row(train)
         trial = Trial(self.population.kind, model, train.X, self.labels[train.outcome], per_row)
         if hasattr(model, "predict_proba"):
             trial.add(judges.probabilities, self.probes)
+        if isinstance(model, PriorSVC | PriorSVCCV) and self.chance(REFITTED_SHARE):
+            convert = self.conversion(model.scheme)
+            trial.add(
+                judges.same_figures,
+                lambda fitted: fitted.decision_function(self.fresh.X),
+                lambda: self.refitted(trial, convert).decision_function(convert(self.fresh.X)),
+            )
         return trial
+
+    def conversion(self, scheme: Scheme | str) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        """Other units and origins, for the columns whose numbers the scheme does not mention."""
+        stated = re.sub(r"column='\w+'", "", str(scheme))
+        free = [name for name in self.population.names if not re.search(rf"\b{name}\b", stated)]
+        scale = 10 ** self.random.uniform(-3, 3, len(free))
+        shift = self.random.normal(0, 3, len(free)) * self.fresh.X[free].std().to_numpy()
+        return lambda X: X.assign(**(scale * (X[free] + shift)))
+
+    def refitted(
+        self, trial: Trial, convert: Callable[[pd.DataFrame], pd.DataFrame], y: Any = None
+    ) -> Any:
+        """The trial's model on its converted rows in a new order, and perhaps with another y."""
+        order = self.random.permutation(len(trial.y))
+        per_row = {name: values[order] for name, values in trial.per_row.items()}
+        y = trial.y if y is None else y
+        return clone(trial.model).fit(convert(trial.X).iloc[order], y[order], **per_row)
 
     def judge_risks(self, trial: Trial) -> None:
         model = trial.model
@@ -375,7 +406,7 @@ def caps(random: np.random.Generator) -> Trial:
 
 def guarantees(random: np.random.Generator) -> Trial:
     """A promise about new rows. Whether it holds is worked out from the true risks."""
-    case = Case(random, scale=3, whole_weights=True)
+    case = Case(random, scale=3)
     costs = class_costs(case.population, case.train.X)
     # It protects the class that the costs would neglect, since another promise is kept too easily.
     constant_costs = np.einsum("rc,rca->a", case.fresh.risks, costs.table(case.fresh.X))
@@ -415,4 +446,24 @@ def classes(random: np.random.Generator) -> Trial:
         trial.add(judges.cheapest, case.labels, costs, case.probes, capacity=capacity)
         case.judge_risks(trial)
     case.judge_certificate(trial)
+    return trial
+
+
+def numbers(random: np.random.Generator) -> Trial:
+    """A regression under its defaults, which must not depend on the unit or the origin of y."""
+    case = Case(random)
+    train = case.train
+    y = np.log(train.risks[:, 1]) + train.outcome
+    loss = case.pick("epsilon_insensitive", "squared")
+    model = PriorSVR(loss=loss, kernel=case.pick("rbf", "linear"), missing="impute")
+    weight = train.weight * train.effective_size / train.weight.sum()
+    trial = Trial(case.population.kind, model, train.X, y, {"sample_weight": weight})
+    convert = case.conversion("")
+    unit, origin = 10 ** random.uniform(-5, 6), random.normal(0, 100)
+
+    def again() -> np.ndarray:
+        refitted = case.refitted(trial, convert, unit * (y + origin))
+        return refitted.predict(convert(case.fresh.X)) / unit - origin
+
+    trial.add(judges.same_figures, lambda fitted: fitted.predict(case.fresh.X), again)
     return trial

@@ -29,6 +29,8 @@ SINGLE_PRECISION = 1e-6  # learned kernels are evaluated in it
 TIMES_THE_BASELINE = 2
 SHARE_THAT_MATTERS = 0.1  # of the loss of the best constant answer
 DECISIVE_EVIDENCE = 10  # nats, over all training rows
+SAME = 2e-3  # figures that differ by this share of their size are within the solvers' tolerance
+LUCK = 4.2  # standard errors, by which about one honest figure in 100,000 beats chance
 GUARANTEE_LEVEL = 1e-3  # the chance that true guarantees fail the binomial test
 
 
@@ -215,6 +217,25 @@ def guarantees(broken: int, given: int, confidence: float) -> Complaint:
     if binom.sf(broken - 1, given, 1 - confidence) >= GUARANTEE_LEVEL:
         return None
     return f"{broken} of {given} guarantees at a confidence of {confidence} were broken"
+
+
+def no_better_than_chance(model: Any, errors: Callable[[Any], pd.Series], train: Rows) -> Complaint:
+    """The labels are noise, so no held-out error rate may be clearly below the best constant's."""
+    share = train.risks[0].min()
+    least = share - LUCK * np.sqrt(share * (1 - share) / train.effective_size)
+    found = errors(model)
+    if found.min() >= least:
+        return None
+    return f"{found.idxmin()} errs on {found.min():.3f} of noise, where chance is {share:.3f}"
+
+
+def same_figures(
+    model: Any, figures: Callable[[Any], np.ndarray], again: Callable[[], np.ndarray]
+) -> Complaint:
+    """`again` gives the figures after a fit to the same rows, in another order and other units."""
+    first = figures(model)
+    change = np.abs(first - again()).max() / max(np.abs(first).max(), 1)
+    return None if change <= SAME else f"order or units move a figure by {change:.2g}"
 
 
 def _expected(risks: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-KINDS = ["smooth", "discrete", "skewed", "gappy", "weighted", "rare"]
-CHANCE_OF_ANOTHER_KIND = 0.12  # for each of the others, so that they also meet in one table
+KINDS = ["smooth", "discrete", "skewed", "gappy", "rare", "wild", "sorted"]
+KINDS += ["survey weights", "class weights", "counts", "copies", "groups"]
+WILD = 999_999_999_999.0  # a code for "unknown"
+CHANCE_OF_ANOTHER_KIND = 0.08  # for each of the others, so that they also meet in one table
 GRADES = np.array(["m", "k", "t", "b", "r", "e"])  # by rising risk, which is not their own order
 RISING_SHAPES = {
     "line": lambda z: z,
@@ -60,32 +62,39 @@ class Rows:
     X: pd.DataFrame
     outcome: np.ndarray
     risks: np.ndarray  # the true ones, a column for each class
-    weight: np.ndarray
+    weight: np.ndarray  # of all the row's cases
+    counts: np.ndarray | None = None
+    unit: np.ndarray | None = None  # the same for the rows of one person, if there are several
 
     def take(self, kept: np.ndarray) -> Rows:
-        X = self.X[kept].reset_index(drop=True)
-        return Rows(X, self.outcome[kept], self.risks[kept], self.weight[kept])
+        X = self.X.iloc[kept].reset_index(drop=True)
+        per_row = self.outcome, self.risks, self.weight, self.counts, self.unit
+        return Rows(X, *(None if values is None else values[kept] for values in per_row))
 
     @property
     def effective_size(self) -> float:
-        """Kish's number of equal rows that are worth as much as these weighted ones."""
-        return self.weight.sum() ** 2 / (self.weight @ self.weight)
+        """Kish's number of equal, independent rows that are worth as much as these."""
+        totals = self.weight if self.unit is None else np.bincount(self.unit, self.weight)
+        return totals.sum() ** 2 / np.sum(totals**2 / (1 if self.counts is None else self.counts))
 
 
 class Population:
     """Up to four numeric columns, often a column of text, and the risks that they determine."""
 
-    def __init__(self, random: np.random.Generator, classes: int = 2) -> None:
+    def __init__(self, random: np.random.Generator, classes: int = 2, noise: bool = False) -> None:
         self.random = random
         self.kind = str(random.choice(KINDS))
         others = {kind for kind in KINDS if random.random() < CHANCE_OF_ANOTHER_KIND}
         self.traits = {self.kind} | others
+        if "counts" in self.traits:  # a frequency table has no row twice
+            self.traits -= {"copies", "groups"}
+        self.is_discrete = self.kind == "discrete" or "counts" in self.traits
         self.columns = [self._column(name) for name in "abcd"[: random.integers(1, 5)]]
         self.names = [column.name for column in self.columns]
         self.grades = GRADES[: random.choice([0, 2, 3, 6], p=[0.4, 0.2, 0.2, 0.2])]
         self.labels = self._labels(classes)
 
-        strength = random.choice([0, 0.5, 1, 2.5], p=[0.05, 0.3, 0.45, 0.2])
+        strength = random.choice([0, 0.5, 1, 2.5], p=[0.05, 0.3, 0.45, 0.2]) * (not noise)
         self.idle = self.names[-1] if len(self.names) > 1 else None  # it has no effect
         self.effects = [
             {name: self._effect(strength * (name != self.idle)) for name in self.names}
@@ -108,22 +117,81 @@ class Population:
         outcome = (self.random.random((rows, 1)) > risks.cumsum(axis=1)[:, :-1]).sum(axis=1)
         return Rows(X, outcome, risks, np.ones(rows))
 
-    def training_rows(self, scale: float = 1, whole_weights: bool = False) -> Rows:
-        """A table to learn from. Its weights leave the true risks as they are."""
+    def training_rows(self, scale: float = 1) -> Rows:
+        """A table to learn from. However it was sampled and listed, the true risks stay."""
         fewest, most = (150, 400) if "rare" in self.traits else (30, 160)
         size = int(scale * self.random.integers(fewest, most))
-        rows = self.draw(size)
-        if "weighted" not in self.traits:
-            return rows
-        way = self.random.choice(["counts", "thinned", "survey"][: 2 if whole_weights else 3])
-        if way == "counts":
-            rows.weight[:] = self.random.integers(0, 6, size)
-        elif way == "survey":
-            rows.weight[:] = self.random.lognormal(-0.5, 1, size)
-        else:  # one in three of the first class is kept, and stands for all three
-            rows.weight[rows.outcome == 0] = 3
-            rows = rows.take((rows.outcome > 0) | (self.random.random(size) < 1 / 3))
+        rows = self.draw(size * (1 + ("survey weights" in self.traits)))
+        steps = {
+            "survey weights": self._surveyed,
+            "class weights": self._thinned,
+            "wild": self._with_wild_values,
+            "counts": self._counted,
+            "groups": self._visiting,
+            "copies": self._copied,
+            "sorted": lambda rows: rows.take(np.argsort(rows.outcome, kind="stable")),
+        }
+        for trait, step in steps.items():
+            if trait in self.traits:
+                rows = step(rows)
         return rows
+
+    def per_row(self, rows: Rows) -> dict[str, np.ndarray]:
+        """What a user would tell `fit` of these rows. Nobody tells it of copies."""
+        given = {}
+        if self.traits & {"survey weights", "class weights"}:
+            given["sample_weight"] = rows.weight / (1 if rows.counts is None else rows.counts)
+        if rows.counts is not None:
+            given["counts"] = rows.counts
+        if "groups" in self.traits:
+            given["groups"] = rows.unit
+        return given
+
+    def _surveyed(self, rows: Rows) -> Rows:
+        """A row's chance of being sampled depends on its risk, and its weight makes up for that."""
+        random = self.random
+        is_remote = (rows.risks[:, 0] > np.median(rows.risks[:, 0])) == random.integers(2)
+        weight = random.integers(10, 25, len(rows.X)) * np.where(is_remote, 2, 1)
+        is_sampled = random.random(len(weight)) < 10 / weight
+        unit = random.choice([1, 10 ** random.uniform(-4, 2)])
+        return replace(rows, weight=unit * weight.astype(float)).take(is_sampled)
+
+    def _thinned(self, rows: Rows) -> Rows:
+        """One in three of the first class is kept, and stands for all three."""
+        is_first = rows.outcome == 0
+        rows = replace(rows, weight=rows.weight * np.where(is_first, 3, 1))
+        return rows.take(~is_first | (self.random.random(len(is_first)) < 1 / 3))
+
+    def _with_wild_values(self, rows: Rows) -> Rows:
+        """From one row to a twentieth of them have a code in place of a number."""
+        X = rows.X.copy()
+        at = self.random.choice(len(X), self.random.integers(len(X) // 20 + 1) or 1, replace=False)
+        X.loc[at, "a"] = self.random.choice([-WILD, WILD])
+        return replace(rows, X=X)
+
+    def _counted(self, rows: Rows) -> Rows:
+        """One row for each combination of values, class and weight."""
+        cells = rows.X.assign(outcome=rows.outcome, weight=rows.weight)
+        cell = cells.groupby(list(cells), dropna=False).ngroup()
+        _, first, counts = np.unique(cell, return_index=True, return_counts=True)
+        return replace(rows.take(first), weight=rows.weight[first] * counts, counts=counts)
+
+    def _visiting(self, rows: Rows) -> Rows:
+        """Each person comes up to four times, and is measured a little differently."""
+        rows = _repeated(rows, self.random.integers(1, 5, len(rows.X)))
+        X = rows.X.copy()
+        for column in self.columns:
+            if not column.levels:
+                change = self.random.normal(0, 0.003, len(X)) * (X[column.name].abs() != WILD)
+                X[column.name] *= 1 + change
+        return replace(rows, X=X)
+
+    def _copied(self, rows: Rows) -> Rows:
+        """Among few distinct rows, copies of only some could not be told from further cases."""
+        may_be_uneven = "gappy" not in self.traits and not all(c.levels for c in self.columns)
+        if may_be_uneven and self.random.random() < 0.5:
+            return _repeated(rows, self.random.integers(1, 5, len(rows.X)))
+        return _repeated(rows, self.random.integers(2, 4))
 
     def probes(self, rows: int) -> pd.DataFrame:
         """So many fresh rows, and as many with a third of their numbers up to 1e6 units away."""
@@ -137,7 +205,7 @@ class Population:
     def _column(self, name: str) -> Column:
         random = self.random
         # Beside another kind, only some of the columns are discrete.
-        is_discrete = self.kind == "discrete" or ("discrete" in self.traits and name in "ac")
+        is_discrete = self.is_discrete or ("discrete" in self.traits and name in "ac")
         return Column(
             name,
             levels=int(random.integers(2, 6)) if is_discrete else 0,
@@ -179,3 +247,9 @@ class Population:
         for _ in range(10):
             shares = softmax(scores + self.offsets, axis=1).mean(axis=0)
             self.offsets += np.log(wanted / wanted.sum() / shares)
+
+
+def _repeated(rows: Rows, times: np.ndarray | int) -> Rows:
+    positions = np.arange(len(rows.X))
+    unit = positions if rows.unit is None else rows.unit
+    return replace(rows, unit=unit).take(positions.repeat(times))

@@ -14,14 +14,12 @@ from sweep_judges import Complaint
 
 from priorsvm.exceptions import DataWarning, KnowledgeWarning, PriorSVMError
 
-# The warnings at `fit` that answer a judge's complaint. No warning excuses a broken promise.
+# The warnings at `fit` that answer a judge's complaint. No warning excuses a wrong result.
 EXCUSES = {
     "certificate": {ConvergenceWarning},
     "libsvm": {ConvergenceWarning},
     "same_optimum": {ConvergenceWarning},
     "own_loss": {ConvergenceWarning},
-    "risks": {ConvergenceWarning, DataWarning},
-    "decisions": {ConvergenceWarning, DataWarning},
 }
 OWN_WARNINGS = {ConvergenceWarning, DataWarning, KnowledgeWarning}
 

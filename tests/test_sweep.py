@@ -3,6 +3,7 @@
 import sys
 import warnings
 from copy import copy
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from conftest import ROOT
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.tree import DecisionTreeClassifier
 
 from priorsvm import PriorSVC, make_scheme
 from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning
@@ -185,6 +187,29 @@ def test_guarantees_are_counted_by_kind_of_table(broken, complaints):
     assert len(sweep.complaints(results)) == complaints
 
 
+@pytest.mark.parametrize(("tested_on", "is_leak"), [("new rows", False), ("copies", True)])
+def test_no_better_than_chance(tested_on, is_leak):
+    noise = replace(TRAIN, outcome=np.arange(150) % 2, risks=np.full((150, 2), 0.5))
+    tree = DecisionTreeClassifier(random_state=0).fit(X, noise.outcome)
+    rows = X if tested_on == "copies" else FRESH.X[:150]
+
+    def errors(model):
+        return pd.Series({"tree": 1 - model.score(rows, noise.outcome)})
+
+    assert bool(judges.no_better_than_chance(tree, errors, noise)) == is_leak
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_same_figures(standardize):
+    model = fitted(kernel="rbf", standardize=standardize)
+
+    def again():
+        return clone(model).fit(X[::-1] * [1000, 1], y[::-1]).decision_function(X * [1000, 1])
+
+    complaint = judges.same_figures(model, lambda model: model.decision_function(X), again)
+    assert (complaint is None) == standardize
+
+
 def run(model, fit, *judge):
     trial = Trial("smooth", spoiled(model, fit=fit), X, y, {})
     if judge:
@@ -215,13 +240,15 @@ def test_a_warning_excuses_only_what_it_speaks_of(model, category):
 
 def test_outcomes_follow_the_true_risks():
     seen = set()
-    for seed in range(30):
+    for seed in range(60):
         population = Population(np.random.default_rng(seed), classes=2 + seed % 2)
         rows = population.training_rows(scale=20)
         surprise = rows.weight[:, None] * (
             np.eye(len(population.labels))[rows.outcome] - rows.risks
         )
         for scores in (surprise, surprise * rows.risks):
-            assert (np.abs(scores.sum(axis=0)) < 4 * np.linalg.norm(scores, axis=0)).all()
+            by_unit = scores if rows.unit is None else pd.DataFrame(scores).groupby(rows.unit).sum()
+            by_case = by_unit if rows.counts is None else scores / np.sqrt(rows.counts[:, None])
+            assert (np.abs(scores.sum(axis=0)) < 4 * np.linalg.norm(by_case, axis=0)).all()
         seen.add(population.kind)
     assert seen == set(KINDS)
