@@ -1,6 +1,7 @@
 """Threads, forks, signals and installations."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -128,8 +129,27 @@ except KeyboardInterrupt:
         finally:
             child.kill()
     assert log.endswith(b"stopped\n"), log.decode()
-    assert log.count(in_its_log) == 1
+    assert len(re.findall(rb"Clarabel.rs v|OSQP v|ECOS \d", log)) == 1
     assert b"CallbackTerminated" in log or b"interrupted" in log.lower(), log.decode()
+
+
+@posix
+def test_ctrl_c_still_works_after_osqp_fits_in_threads():
+    code = (
+        SETUP.format(rows=200)
+        + """
+import signal
+from concurrent.futures import ThreadPoolExecutor
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with ThreadPoolExecutor(4) as pool:
+    list(pool.map(lambda _: priorsvm.PriorSVC(solver="osqp").fit(X, y), range(8)))
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=200).strip() == b"stopped"
 
 
 @posix

@@ -1,7 +1,8 @@
 """Run a cvxpy problem. A solver's status is never trusted: the certificate judges its values."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 import clarabel
@@ -15,17 +16,34 @@ from priorsvm._runtime.notices import ignoring_warnings
 
 Options = dict[str, Any]
 
-_OSQP: Options = {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 100_000, "polishing": True}
+# Ctrl-C would be lost while OSQP polishes, or once ECOS could call its answer "inaccurate".
+_OSQP: Options = {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 100_000, "polishing": False}
+_ECOS: Options = {"abstol_inacc": 1e-300, "reltol_inacc": 1e-300, "feastol_inacc": 1e-300}
 # Tight options come first; the second ones sometimes succeed where those stall.
 OPTIONS: dict[str, list[Options]] = {
     "clarabel": [
         {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11},
         {"max_step_fraction": 0.9},
     ],
-    "ecos": [{"abstol": 1e-11, "reltol": 1e-11, "feastol": 1e-10}, {}],
+    "ecos": [_ECOS | {"abstol": 1e-11, "reltol": 1e-11, "feastol": 1e-10}, _ECOS],
     "osqp": [_OSQP, _OSQP | {"adaptive_rho": False, "rho": 1.0}],
 }
+# ECOS's exit flags.
+_ECOS_INACCURATE = 10
+_ECOS_STALLED = (-2, -3)
 _ECOS_SIGINT = -4
+
+# OSQP and ECOS swap the process's Ctrl-C handler for theirs. Two at once would never restore it.
+_handler_lock = Lock()
+
+
+def _after_fork() -> None:
+    global _handler_lock
+    _handler_lock = Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def run(model: cp.Problem, solver: str, options: Options) -> bool:
@@ -38,9 +56,11 @@ def run(model: cp.Problem, solver: str, options: Options) -> bool:
             if solver == "clarabel":
                 result = _solve_with_clarabel(data, options)
             else:
-                result = chain.solve_via_data(model, data, solver_opts=dict(options))
-                if _was_interrupted(solver, result):
-                    raise KeyboardInterrupt
+                with _handler_lock:
+                    result = chain.solve_via_data(model, data, solver_opts=dict(options))
+                _raise_if_interrupted(solver, result)
+                if solver == "ecos" and result["info"]["exitFlag"] in _ECOS_STALLED:
+                    result["info"]["exitFlag"] = _ECOS_INACCURATE  # or cvxpy drops its best values
             model.unpack_results(result, chain, inverse)
     except cp.SolverError:
         return False
@@ -76,8 +96,11 @@ def _solve_with_clarabel(data: dict[str, Any], options: Options) -> Any:
             stop.set()
 
 
-def _was_interrupted(solver: str, result: Any) -> bool:
+def _raise_if_interrupted(solver: str, result: Any) -> None:
     """OSQP and ECOS catch Ctrl-C themselves, which cvxpy reports like any other failure."""
     if solver == "osqp":
-        return result.info.status_val == osqp.SolverStatus.OSQP_SIGINT
-    return result["info"]["exitFlag"] == _ECOS_SIGINT
+        is_interrupted = result.info.status_val == osqp.SolverStatus.OSQP_SIGINT
+    else:
+        is_interrupted = result["info"]["exitFlag"] == _ECOS_SIGINT
+    if is_interrupted:
+        raise KeyboardInterrupt
