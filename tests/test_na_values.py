@@ -50,6 +50,8 @@ def test_numbers_match_in_any_notation_and_words_leave_numbers():
     assert found.to_dict("list") == {"a": [0, 0, 1.5, 0], "b": [5, 0, 0, 7]}
     with pytest.raises(FileError, match="no column 'c'"):
         read_table("t", na_values={"c": -9})
+    with pytest.raises(FileError, match="no column 0"):
+        read_table("t", na_values={0: -9})
 
 
 @pytest.fixture

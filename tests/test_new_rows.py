@@ -242,6 +242,14 @@ def test_a_notation_in_doubt_is_refused():
     assert "--date-order" in run("predict", "m", put("x\n01.11.2024\n"), succeeds=False).stderr
 
 
+def test_size_alone_does_not_overrule_the_punctuation():
+    X = pd.DataFrame({"x": LEVELS * 100 + 0.25})
+    priorsvm.save(priorsvm.PriorSVC().fit(X, (LEVELS > 15) * 1), "m")
+    assert "--decimal" in run("predict", "m", put("x,id\n2.300,a\n"), succeeds=False).stderr
+    assert flags("x;id\n2.300;a\n") == [1]
+    assert "no rows" in run("predict", "m", put(X[:0].to_parquet()), succeeds=False).stderr
+
+
 def test_a_late_proof_of_another_order_is_refused(small_batches):
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta((LEVELS - 5) * 18, "D")
     fit(days.strftime("%d/%m/%Y"))

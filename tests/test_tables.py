@@ -46,6 +46,7 @@ FORMS = {
     "old line ends": CLEAN.replace("\n", "\r"),
     "padding": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "title": "Patients, 2026\n\n" + CLEAN,
+    "title of two lines": '"Patients\nof 2026"\n' + CLEAN,
     "padded title": "Patients;;;\n;;;\n" + SEMICOLONS + ";;;\n",
     "underlined": CLEAN.replace("ill\n", "ill\n-,-,-,-\n"),
     "blank rows": CLEAN.replace("\n", "\n\n"),
@@ -122,6 +123,8 @@ def test_options_settle_ambiguity(read):
         (CLEAN + "1,2\n", "line 5 has 2 values"),
         (CLEAN + "1,2,3,4,5\n", "line 5 has 5 values"),
         (CLEAN.replace("Köln", '"Köln'), "line 2 is never closed"),
+        ('"Patients\n' + CLEAN.replace("no\n", '"no"\n'), "line 1 opens a quote"),
+        (pd.DataFrame({"a": []}).to_parquet(), "no rows"),
         (CLEAN.replace("town", "age"), "'age' twice"),
         ("a;b\n1.234;x\n", "decimal mark or a thousands mark"),
         ("a;b\n1.5;x\n2,5;y\n", "Write all its numbers one way"),
@@ -249,7 +252,7 @@ def test_codes_stay_as_typed(read):
         read(regions)
     assert read(regions, na_values="NA").region.isna().tolist() == [True, False, True]
     assert read("ill,n\nNA,1\nYES,2\nNO,3\n").ill.isna().tolist() == [True, False, False]
-    areas = read("area,n\n" + "".join(f"{at:02},1\n" for at in range(1, 41))).area
+    areas = read("weekend_area,n\n" + "".join(f"{at:02},1\n" for at in range(1, 41))).iloc[:, 0]
     assert areas.dtype == "category" and areas[0] == "01"
 
 

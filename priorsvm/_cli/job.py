@@ -11,7 +11,7 @@ from priorsvm._cli.options import Options
 from priorsvm._cli.stating import stated_by
 from priorsvm._cli.survey import Finding, findings_in, findings_of_rules, report, require_column
 from priorsvm._cli.target import labels_of, named_by, positive_of
-from priorsvm._data.readings import CODE, DATE, NUMBER, Reading, as_na_values
+from priorsvm._data.readings import CODE, DATE, NUMBER, Reading
 from priorsvm._files.tables.columns import Problem
 from priorsvm._files.tables.formats import Hints
 from priorsvm._files.tables.reader import Contents, read_whole
@@ -107,8 +107,7 @@ def hints_of(options: Options) -> Hints:
     given["na_values"] = {}
     for text in options["na_values"]:
         name, values = text.split("=", 1) if "=" in text else (None, text)
-        earlier = given["na_values"].get(name, ())
-        given["na_values"][name] = earlier + as_na_values(values.split(","))
+        given["na_values"].setdefault(name, []).extend(values.split(","))
     return Hints(**given)
 
 

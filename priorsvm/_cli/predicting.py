@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -64,7 +64,7 @@ def predict(
         for rows, places in shares
     )
     ending = out.suffix.lower() if out else ""
-    with closing(batches), _output(out) as stream:
+    with _output(out) as stream:
         if ending == ".xlsx":
             write_workbook(tables, stream)
             return

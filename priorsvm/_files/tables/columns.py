@@ -23,7 +23,7 @@ _SAMPLE = 1000  # cells, which nearly always prove a decimal mark
 _MOST_MEASURES = 10  # more are no categories
 _TRUTHS = MISSING | {"true", "false"}
 _REGION = "[A-Z]{2}|EMEA|APAC|LATAM"  # among which NA is North America or Namibia
-_CALENDAR = re.compile("year|month|week|day|hour|minute|second", re.IGNORECASE)
+_CALENDAR = re.compile(r"(?i)(year|month|week|day|hour|minute|second)s?(?![a-z])")
 
 
 class Problem(FileError):

@@ -85,9 +85,14 @@ def _require_one_row(cells: list[str], separator: str, number: int) -> None:
     texts = separator.join(cells).split("\n")
     first, *rows = (text.split(separator.strip(" ") or None) for text in texts)
     rows = [[cell.strip().lower() for cell in row] for row in rows if "".join(row).strip()]
-    width = max(len(cells), mode(map(len, rows or [cells])))
+    width = len(cells)
     numeric = [at for at, cell in enumerate(cells) if is_number(cell.strip())]
+    if number == 1:  # a title, which says nothing of the rows below
+        width, numeric = max(width, mode(map(len, rows or [cells])), 2), []
     full = [row for row in rows if len(row) == width]
     alike = sum(all(is_number(row[at]) or row[at] in NO_NUMBER for at in numeric) for row in full)
     if 2 * (alike + (len(first) >= width)) > len(rows) + 1:
-        raise FileError(f"line {number} opens a quote that takes in further rows. Remove it.")
+        raise FileError(
+            f"line {number} opens a quote that takes in what look like further rows. Remove the "
+            "quote, or if they are one cell, save the table as xlsx."
+        )

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import listing
-from priorsvm._data.readings import CODE, NUMBER, TEXT, Reading, masked
+from priorsvm._data.readings import CODE, NUMBER, TEXT, Reading, as_na_values, masked
 from priorsvm._files.decoding import as_text, start_of
 from priorsvm._files.tables.delimited import blocks_of, lines_of
 from priorsvm._files.tables.grid import BATCH, SNIFFED, batches_of, find_header
@@ -61,12 +61,13 @@ class Hints:
     encoding: str | None = None
     sheet: str | None = None
     date_order: str | None = None
-    na_values: Mapping[str | None, tuple[str, ...]] = field(default_factory=dict)  # None: in all
+    na_values: Mapping[str | None, object] = field(default_factory=dict)  # None for all columns
     finds_dates: bool = True
 
     def added_to(self, known: Reading, name: str) -> Reading:
-        codes = (*known.na_values, *self.na_values.get(None, ()), *self.na_values.get(name, ()))
-        return replace(known, na_values=tuple(sorted({*codes})), sheet=self.sheet or known.sheet)
+        given = (as_na_values(self.na_values.get(key)) for key in (None, name))
+        codes = tuple(sorted({*chain(known.na_values, *given)}))
+        return replace(known, na_values=codes, sheet=self.sheet or known.sheet)
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,17 @@ def source_of(
     return Source(batches_of(rows, names, categories or ()), names, usual_mark)
 
 
+def as_expected(cells: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:
+    """With the expected spelling for each name that differs from it only in case."""
+    absent = {name.strip("'").casefold(): name for name in expected if name not in cells}
+    cells = cells.rename(
+        columns=lambda own: own if own in expected else absent.get(own.casefold(), own)
+    )
+    for name in cells.columns[cells.columns.duplicated()]:
+        raise FileError(f"the header has the name {name!r} twice. Rename one.")
+    return cells
+
+
 def _guarded(kind: str, items: Iterator[T]) -> Iterator[T]:
     """Other libraries' readers raise all sorts of errors on a damaged file."""
     try:
@@ -136,6 +148,8 @@ def _typed(kind: str, frames: Iterator[pd.DataFrame]) -> Source:
         for frame in _guarded(kind, frames):
             yield frame.set_axis(range(first, first + len(frame))).rename(columns=str)
             first += len(frame)
+        if first == 1:
+            raise FileError("it has no rows.")
 
     return Source(numbered(), is_sparse=kind == "LIBSVM")
 

@@ -49,6 +49,8 @@ def batches_of(
             rows = dict(reversed(last))
     while width > 1 and rows and _is_filler(rows[next(reversed(rows))]):
         rows.popitem()
+    if not rows:
+        raise FileError("it has no rows.")
     yield _without_total(_frame(rows, width), categories)
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -18,15 +18,15 @@ from priorsvm._estimators.base import KernelModel
 from priorsvm._files.atomic import PathLike
 from priorsvm._files.decoding import opened
 from priorsvm._files.tables.columns import Column, columns_of
-from priorsvm._files.tables.formats import Hints, Source, source_of
+from priorsvm._files.tables.formats import Hints, Source, as_expected, source_of
 from priorsvm._files.tables.grid import CELLS, empty_rows
 from priorsvm._files.tables.numbers import MISSING, dressed_numbers, matching
-from priorsvm._files.tables.reader import as_expected
 from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, FileError, InputError
 
 _LEEWAY = 3  # the factor by which new values may lie outside the training range
 _SMALLEST = 0.01  # of the training mean; a thousands mark taken for a decimal one gives less
+_DOTTED = r"[0-9]+\..*"  # as dates are written where the day comes first
 # What programs add to a value that they take for a number or a time: 2.0 for 2, or midnight.
 _PADDING = re.compile(r"(?<=[0-9])(\.0+| 00:00:00)$")
 
@@ -61,9 +61,7 @@ class Recall:
             spans = zip(encoder.ranges.low, encoder.fill, encoder.ranges.high, strict=True)
             self._ranges = dict(zip(numeric, spans, strict=True))
 
-    def batches(
-        self, path: PathLike, shown: Collection[str] = ()
-    ) -> Generator[NewRows, None, None]:
+    def batches(self, path: PathLike, shown: Collection[str] = ()) -> Iterator[NewRows]:
         """A row for each of the file's, in bounded memory. `shown` are more names to expect."""
         expected = {*shown, *self._trained}
         known = defaultdict(lambda: Reading(CODE))  # what one batch settles holds for the rest
@@ -74,8 +72,6 @@ class Recall:
             categories = set().union(*self._categories.values())
             source = source_of(stream, self._hints, expected, known.__getitem__, categories)
             for cells in source.batches:
-                if cells.empty:
-                    raise FileError("it has no rows.")
                 is_empty = empty_rows(cells) if source.names else np.zeros(len(cells), bool)
                 if source.names:
                     cells.columns = [name or f"x{at}" for at, name in enumerate(source.names)]
@@ -134,15 +130,16 @@ class Recall:
         """Those that training, the other columns and the punctuation leave possible."""
         if not (both := column.conventions):
             return both
-        cells, trained, fitting = column.ambiguous_cells(), self._trained[name].convention, both
+        cells, trained, fitting = column.ambiguous_cells(), self._trained[name], both
         if column.reading.kind == DATE:
-            usual = DAY_FIRST if trained and matching(cells, r"[0-9]+\..*").any() else None
+            usual = DAY_FIRST if trained.convention and matching(cells, _DOTTED).any() else None
         else:
-            fitting = {m for m in both if self._fits(name, dressed_numbers(cells, m))}
-        suggested = (both & proven or both & {usual}) | (both & {trained})
+            fitting = {mark for mark in both if self._fits(name, dressed_numbers(cells, mark))}
+        suggested = (both & proven or both & {usual}) | (both & {trained.convention})
         if both & proven and len(suggested) == 1:
             return suggested
-        return (suggested if trained else both) & (fitting or suggested or both)
+        were_whole = trained.unit is not None and not trained.convention
+        return fitting if were_whole and fitting else suggested & (fitting or both)
 
     def _fits(self, name: str, values: np.ndarray) -> bool:
         """Whether the median size of the values is like the sizes in training."""
