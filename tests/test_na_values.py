@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from test_cli import predictions, run
 
 import priorsvm
@@ -91,3 +92,24 @@ def test_a_model_takes_its_codes_for_missing_in_any_table(coded, estimator):
     np.testing.assert_array_equal(score(pd.DataFrame({"age": [-9, 30]})), expected)
     with pytest.warns(DataWarning, match="no column names"):
         np.testing.assert_array_equal(score(np.array([[-9], [30]])), expected)
+
+
+def test_a_stream_keeps_the_codes_of_its_first_batch(coded):
+    table = read_table("t.csv", na_values=-9)
+    scores = []
+    for later in (table, coded):
+        model = priorsvm.OnlinePriorSVC(missing="impute").partial_fit(table[["age"]], table.y)
+        scores.append(model.partial_fit(later[["age"]], table.y).decision_function(table[["age"]]))
+    np.testing.assert_array_equal(*scores)
+
+
+def test_a_wild_code_is_met_with_the_option(coded):
+    coded.replace(-9, 999999).to_csv("t.csv", index=False)
+    assert "--na-values" in run("fit", "t.csv", "--target", "y", "--C", 1, "--out", "m").stderr
+
+
+def test_so_does_a_wrapped_classifier(coded):
+    table = read_table("t.csv", na_values=-9)
+    trees = HistGradientBoostingClassifier(min_samples_leaf=2, max_iter=20)
+    model = priorsvm.PriorClassifier(trees, missing="impute").fit(table[["age"]], table.age.isna())
+    assert model.predict(pd.DataFrame({"age": [-9, 20]})).tolist() == [True, False]

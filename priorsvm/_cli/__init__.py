@@ -18,6 +18,7 @@ _FLAGS = {
     'missing="impute"': "--missing impute",
     'loss="logistic"': "--loss logistic",
     'loss="hinge"': "--loss hinge",
+    "with na_values": "with --na-values",
     "X has": "The table has",
     "X lacks": "The table lacks",
     "y has": "The target has",

@@ -95,7 +95,7 @@ def as_in_training(X: TableLike, readings: Mapping[str, Reading], encoder: Encod
         X = _with_shares_restored(X, encoder)
     if encoder.categories:
         _require_text(X, encoder.categories)
-    return _with_na_values(X, readings, encoder.given)
+    return with_na_values(X, readings, encoder.given)
 
 
 def _require_text(X: TableLike, names: Collection[str]) -> None:
@@ -108,7 +108,7 @@ def _require_text(X: TableLike, names: Collection[str]) -> None:
             )
 
 
-def _with_na_values(
+def with_na_values(
     X: TableLike, readings: Mapping[str, Reading], columns: tuple[str, ...]
 ) -> TableLike:
     """The rows with missing values for the `na_values`. Rows without names have these columns."""

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from priorsvm._data.checks import check_choice
 from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
+from priorsvm._data.readings import noted_readings, with_na_values
 from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
 from priorsvm._statement.clamp import Clamp
@@ -117,6 +118,7 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
         roles = borrowed.intake.roles
         self._borrowed = borrowed
         self._labels = borrowed.labels
+        self._readings = noted_readings(X)
         self.estimator_ = borrowed.classifier
         self.scheme_ = scheme
         self.classes_ = borrowed.labels.classes
@@ -134,6 +136,7 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
     def _assess(self, X: Any, read: Collection[str] | None = ()) -> tuple[Table, np.ndarray]:
         check_is_fitted(self)
         intake = self._borrowed.intake
+        X = with_na_values(X, self._readings, intake.roles.given)
         features = intake.features(X)
         own = self._policy.statement.columns
         table = intake.table(X, None if own is None or read is None else [*own, *read])

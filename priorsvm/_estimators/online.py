@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from priorsvm._data.checks import check_count, check_number, check_sample_weight, listing
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.readings import noted_readings
+from priorsvm._data.readings import as_in_training, noted_readings
 from priorsvm._data.table import Table
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._model import doubts
@@ -138,7 +138,9 @@ class OnlinePriorSVC(Classifier):
 
         learner = self._learner(settings, labels)
         if not started:
-            return self._adopt_stream(*learner.start_unseen(batch))
+            self._adopt_stream(*learner.start_unseen(batch))
+            self._readings = noted_readings(X)
+            return self
         if self._stream.opening is not None:
             all_rows = self._stream.opening + batch
             return self._adopt_stream(*learner.start_unseen(all_rows, self._predictor.encoder))
@@ -178,7 +180,7 @@ class OnlinePriorSVC(Classifier):
     def _read_batch(self, X: Any) -> Table:
         """Later rows, with their gaps still in them."""
         encoder = self._predictor.encoder
-        table = encoder.read_with_gaps(X)
+        table = encoder.read_with_gaps(as_in_training(X, self._readings, encoder))
         if not encoder.impute:
             require_complete(table)
         return table
