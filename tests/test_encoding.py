@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from priorsvm import OnlinePriorSVC, PriorSVC, Region, load, make_scheme, save
+from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, Region, load, make_scheme, save
 from priorsvm._data import encoder
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.kernels import Boxes
@@ -35,6 +35,14 @@ def test_every_one_of_many_categories_is_learned(count, kernel, tmp_path):
     assert model.score(rows, y) == 1
     scores = model.decision_function(rows[:3])
     np.testing.assert_allclose(model.explain(rows[:3]).sum(axis=1), scores, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [150, 1001])
+def test_tuning_learns_categories_of_a_few_rows_each(count, tmp_path):
+    rows, y = zip_codes(count, 3 * count)
+    rows["noise"] = np.random.default_rng(0).normal(size=len(y))
+    save(PriorSVCCV().fit(rows, y), tmp_path / "m")
+    assert load(tmp_path / "m").score(rows.assign(noise=-rows.noise), y) > 0.9
 
 
 @pytest.mark.parametrize("name", ["other", encoder.OTHER])

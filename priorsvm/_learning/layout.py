@@ -30,6 +30,8 @@ _TAIL = 0.005  # of the rows at each end, whose values count by their rank alone
 _TIE_POWER = 0.5  # a value that most rows share takes less of an axis than its share of them
 _RARE = (3, 10)  # rows that a category or a gap needs to get an axis: in a small table, a large one
 _ROWS_PER_RARE_ROW = 50
+_RECURS = 1.5  # rows: more than one, with room for unequal weights
+_FAIR_SHARE = 0.1
 _MOST_AXES = 400  # of numeric columns, and of indicators; the commonest are kept
 
 
@@ -92,6 +94,19 @@ def flags_for(table: Table, weight: np.ndarray, directions: list[Direction]) -> 
     # A gate that moved with a directed column would itself break that direction.
     usable = set(names or table.columns) - directed
     return [*gaps, *(gate for gate in gates if gate.columns and usable.issuperset(gate.columns))]
+
+
+def has_many_rare_categories(encoder: Encoder, sample: Sample) -> bool:
+    """Whether a fair share of the rows have a category that recurs, but may get no axis."""
+    least = _least_weight(sample.weight)
+    total = sample.weight.sum()
+    one_row = total / max(total, len(sample.weight))
+    for name in encoder.categories:
+        masses = np.sort(np.bincount(encoder.codes(sample.X, name), sample.weight))[::-1]
+        is_rare = (masses < least) | (np.arange(len(masses)) >= _MOST_AXES)
+        if masses[is_rare & (masses > _RECURS * one_row)].sum() > _FAIR_SHARE * total:
+            return True
+    return False
 
 
 def _least_weight(weight: np.ndarray) -> float:

@@ -12,13 +12,21 @@ from scipy import sparse
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Table
+from priorsvm._learning.layout import has_many_rare_categories
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training
 from priorsvm._statement.directions import Direction, DirectionKnowledge
 from priorsvm._statement.records import Price
 from priorsvm._statement.rules import WholeRule
-from priorsvm._tuning.families import BoxFamily, Family, LineFamily, ScaleFamily, SmoothFamily
+from priorsvm._tuning.families import (
+    BoxFamily,
+    EncodedFamily,
+    Family,
+    LineFamily,
+    ScaleFamily,
+    SmoothFamily,
+)
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Gaussian, Linear
@@ -149,6 +157,9 @@ def _families(plan: Plan) -> list[Family]:
         families.append(ScaleFamily())
         if len(plan.bare.rows) <= _MOST_ROWS_FOR_SMOOTH:
             families.append(SmoothFamily())
+        encoder = plan.training.encoder
+        if has_many_rare_categories(encoder, plan.training.sample):
+            families.append(EncodedFamily(encoder.gamma))
     return families
 
 

@@ -13,8 +13,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
 
-from priorsvm._data.table import take_rows
+from priorsvm._data.table import Matrix, take_rows
 from priorsvm._learning.lesson import Course, Lesson, scaled_kernel, used_axes
 from priorsvm._runtime.threads import spans
 from priorsvm._solvers.signed_newton import NAME as SIGNED_NEWTON
@@ -157,6 +159,15 @@ class ScaleFamily(Family):
     def learn(self, lesson: Lesson) -> np.ndarray:
         return lesson.scales()
 
+    def points(self, grid: Grid, course: Course, scales: np.ndarray) -> Matrix:
+        """The rows as `matrix` takes them."""
+        used = used_axes(scales)
+        return course.rows.axes[:, used] * scales[used].astype(np.float32)
+
+    def final_kernel(self, course: Course, scales: np.ndarray) -> Kernel:
+        """The same kernel, on encoded rows."""
+        return scaled_kernel(self.kernel, course.layout, scales)
+
     def matrix(self, X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
         """The kernel's matrix on scaled axes, in single precision. Y is X by default."""
         from priorsvm.kernels._manhattan import laplacian_matrix, symmetric_laplacian_matrix
@@ -167,7 +178,7 @@ class ScaleFamily(Family):
         self, grid: Grid, course: Course, learned: np.ndarray, fold: GridFold
     ) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
         centres = _centres(fold.factor)
-        points = _scaled(course, learned)
+        points = self.points(grid, course, learned)
         solver = _sweeps(grid, self.matrix(points[centres]), centres)
         blocks = spans(len(fold.held), _HELD_OUT_AT_A_TIME)
         cost = (grid.problem.rows.cost * fold.factor)[centres]
@@ -182,7 +193,7 @@ class ScaleFamily(Family):
                 if not solver.solve(weighted, _GAP_ON_A_FOLD, _SWEEPS_ON_A_FOLD) <= _GAP_ON_A_FOLD:
                     return  # a larger C would be slower still
                 coef, offset = solver.function()
-                values = [sections(at) @ coef.astype(points.dtype) for at in range(len(blocks))]
+                values = [sections(at) @ coef.astype(np.float32) for at in range(len(blocks))]
                 yield np.concatenate([[], *values]) + offset
 
         return walk
@@ -195,7 +206,7 @@ class ScaleFamily(Family):
 
         rows = grid.problem.rows
         centres = _centres(np.ones(len(rows)))
-        solver = _sweeps(grid, self.matrix(_scaled(course, finalist)[centres]), centres)
+        solver = _sweeps(grid, self.matrix(self.points(grid, course, finalist)[centres]), centres)
         coef = np.zeros(len(centres))
         b = 0.0
         gap = 0.0
@@ -209,9 +220,7 @@ class ScaleFamily(Family):
             own_coef, offset = solver.function()
             coef += share * own_coef
             b += share * offset
-        f = Expansion(
-            scaled_kernel(self.kernel, course.layout, finalist), take_rows(rows.X, centres), coef
-        )
+        f = Expansion(self.final_kernel(course, finalist), take_rows(rows.X, centres), coef)
         return Member(f, b, np.empty(0), gap, NAME, solver.sweeps)
 
 
@@ -228,16 +237,34 @@ class SmoothFamily(ScaleFamily):
         return self.kernel(X, Y).astype(np.float32)
 
 
+class EncodedFamily(ScaleFamily):
+    """The Gaussian kernel on the encoded columns, which also has the categories that have no axis."""
+
+    name = "all categories"
+
+    def __init__(self, gamma: float) -> None:
+        self.gamma = gamma
+
+    def learn(self, lesson: Lesson) -> np.ndarray:
+        return np.empty(0)
+
+    def points(self, grid: Grid, course: Course, scales: np.ndarray) -> Matrix:
+        X = grid.problem.rows.X
+        # The kernel ignores a shift, and less the first row, the indicators are nearly all 0.
+        return sparse.csr_array(X if sparse.issparse(X) else X - X[0], dtype=np.float32)
+
+    def final_kernel(self, course: Course, scales: np.ndarray) -> Kernel:
+        return Gaussian(self.gamma)
+
+    def matrix(self, X: Matrix, Y: Matrix | None = None) -> np.ndarray:
+        return np.ascontiguousarray(rbf_kernel(X, Y, self.gamma))
+
+
 def _centres(factor: np.ndarray) -> np.ndarray:
     """The rows to learn from. Of very many, a sample with the same share of the mesh points."""
     rows = np.flatnonzero(factor)
     evenly_spaced = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_CENTRES))
     return rows[np.rint(evenly_spaced).astype(int)]
-
-
-def _scaled(course: Course, scales: np.ndarray) -> np.ndarray:
-    used = used_axes(scales)
-    return course.rows.axes[:, used] * scales[used].astype(np.float32)
 
 
 def _sweeps(grid: Grid, matrix: np.ndarray, centres: np.ndarray) -> DualSweeps:
