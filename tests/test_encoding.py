@@ -9,9 +9,18 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, Region, load, make_scheme, save
+from priorsvm import (
+    OnlinePriorSVC,
+    PriorSVC,
+    PriorSVCCV,
+    Region,
+    load,
+    make_scheme,
+    save,
+)
 from priorsvm._data import encoder
 from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.files import read_table
 from priorsvm.kernels import Boxes
 
 RANDOM = np.random.default_rng(0)
@@ -78,6 +87,16 @@ def test_other_labels_are_refused_and_text_names_find_integers():
         PriorSVC().fit(X.to_numpy(), Y).predict(X.set_axis([2, 0, 1], axis=1))
     model = PriorSVC().fit(rows.rename(columns=str), Y)
     assert model.score(rows[[2021, 2020, 2019]], Y) == model.score(rows, Y) > 0.8
+
+
+def test_na_values_follow_their_labels(tmp_path):
+    rows = X.set_axis([2019, 2020, 2021], axis=1).round(2)
+    rows.loc[:20, 2019] = -9
+    rows.assign(y=Y).to_csv(tmp_path / "t.csv", index=False)
+    read = read_table(tmp_path / "t.csv", header=True, na_values={"2019": [-9]}).drop(columns="y")
+    model = PriorSVC(missing="impute").fit(read, Y)
+    scores = model.decision_function(rows[[2021, 2020, 2019]])
+    np.testing.assert_allclose(scores, model.decision_function(read))
 
 
 @pytest.mark.parametrize("spelling", ["SÃO PAULO", " são  paulo ", "Sa\u0303o\u00a0Paulo"])

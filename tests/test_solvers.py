@@ -125,7 +125,6 @@ def test_a_start_from_a_sample_ends_at_the_optimum(settings, positives):
 def test_a_few_outliers_that_lose_digits_leave_the_certificate_true(C):
     X, y = curved(2500)
     X[:4, 0] += 300  # near each other, and with both labels
-    X[4:12, 0] += np.geomspace(4, 200, 8)  # a long tail, so that they are not taken for codes
     y[:4] = [0, 1, 0, 1]
     require_true_certificate(X, y, C=C)
 

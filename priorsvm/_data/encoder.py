@@ -58,7 +58,7 @@ class Flag(Protocol):
 class Encoder:
     """Numeric columns come first, as (x − centre)/scale, then each text column's indicators.
 
-    A wild value is encoded as its column's mean, and by a flag.
+    In standardised columns, a wild value is encoded as the mean, and by a flag.
     """
 
     columns: tuple[str, ...]
@@ -119,7 +119,8 @@ class Encoder:
         if is_sparse:
             # Only a column that is mostly non-zero can be this far off centre, so none fills in.
             centre = np.where(mean**2 > variance, centre, 0)
-        positions = [table._positions[wild.column] for wild in summary.wild]
+        wild = summary.wild if standardize else ()
+        positions = [table._positions[each.column] for each in wild]
         heights = _HEIGHT_OF_WILD_FLAG * np.sqrt(variance[positions]) / scale[positions]
         return cls(
             columns=table.columns,
@@ -135,9 +136,9 @@ class Encoder:
             clocks=table._clocks,
             pooled=pooled,
             ranges=summary.ranges,
-            flags=summary.wild,
+            flags=wild,
             labels=table._labels,
-            wild=summary.wild,
+            wild=wild,
         )
 
     @classmethod

@@ -10,7 +10,7 @@ import pandas as pd
 from priorsvm._data.columns import exact_spelling
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.frames import as_pandas
-from priorsvm._data.intake import has_names
+from priorsvm._data.intake import by_label, has_names
 from priorsvm._data.table import Table, TableLike
 from priorsvm.exceptions import InputError
 
@@ -115,7 +115,7 @@ def with_na_values(
     na_values = {name: how.na_values for name, how in readings.items() if how.na_values}
     if not na_values or isinstance(X, Table):
         return X
-    X = as_pandas(X)
+    X = by_label(as_pandas(X), columns, (), "X")
     if not has_names(X) and np.shape(X)[1:] != (len(columns),):
         return X  # for the encoder to refuse
     frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X, copy=True)

@@ -87,7 +87,8 @@ class Learner:
         """Take a step on each row of the batch. `menu` has the actions of the model so far."""
         settings = self.settings
         categories = _new_categories(encoder, batch.table)
-        wild = _new_wild_values(encoder, batch, stream.weight or batch.weight[:OPENING].sum())
+        weight_before = stream.weight or batch.weight[:OPENING].sum()
+        wild = _new_wild_values(encoder, batch, weight_before) if settings.standardize else ()
         if categories or wild:
             encoder, places = encoder.extended(categories, wild)
             stream = stream.widened(places, len(encoder.scale))

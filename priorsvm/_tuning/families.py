@@ -238,7 +238,7 @@ class SmoothFamily(ScaleFamily):
 
 
 class EncodedFamily(ScaleFamily):
-    """The Gaussian kernel on the encoded columns, which also has the categories that have no axis."""
+    """The Gaussian kernel on all encoded columns, including the categories without an axis."""
 
     name = "all categories"
 
