@@ -106,9 +106,11 @@ def value_and_cache_hits(folder, before=""):
 import sys
 sys.dont_write_bytecode = True
 sys.path.insert(0, {str(folder)!r})
+from numba.core.event import install_recorder
 from cached import outer
 {before}
-print([outer(1), outer.stats.cache_hits.total()])
+with install_recorder("numba:compile") as compiling:
+    print([outer(1), int(not compiling.buffer)])
 """
     return output_of(code)
 
@@ -129,5 +131,4 @@ def test_a_damaged_cache_is_replaced(tmp_path, files, bytes_left):
     value_and_cache_hits(tmp_path)
     for path in tmp_path.rglob(files):
         os.truncate(path, bytes_left)
-    assert value_and_cache_hits(tmp_path) == [4, 0]
-    assert value_and_cache_hits(tmp_path) == [4, 1]
+    assert [value_and_cache_hits(tmp_path) for _ in range(3)] == [[4, 0], [4, 0], [4, 1]]

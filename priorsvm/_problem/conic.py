@@ -9,7 +9,6 @@ import clarabel
 import cvxpy as cp
 import numpy as np
 import osqp
-from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 from scipy import sparse
 
 from priorsvm._runtime.notices import ignoring_warnings
@@ -85,7 +84,16 @@ def _solve_with_clarabel(data: dict[str, Any], options: Options) -> Any:
         setattr(settings, name, value)
     unknowns = len(data["c"])
     P = sparse.triu(data.get("P", sparse.csc_array((unknowns, unknowns))), format="csc")
-    cones = dims_to_solver_cones(data["dims"])
+    dims = data["dims"]
+    cones = [  # in the order of the rows of A
+        clarabel.ZeroConeT(dims.zero),
+        clarabel.NonnegativeConeT(dims.nonneg),
+        *map(clarabel.SecondOrderConeT, dims.soc),
+        *map(clarabel.PSDTriangleConeT, dims.psd),
+        *(clarabel.ExponentialConeT() for _ in range(dims.exp)),
+        *map(clarabel.PowerConeT, dims.p3d),
+        *(clarabel.GenPowerConeT(powers, 1) for powers in getattr(dims, "pnd", ())),  # newer cvxpy
+    ]
     solver = clarabel.DefaultSolver(P, data["c"], data["A"], data["b"], cones, settings)
     stop = Event()
     solver.set_termination_callback(lambda _: stop.is_set())

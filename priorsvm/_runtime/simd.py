@@ -13,14 +13,22 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import wraps
+from pickle import UnpicklingError
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.caching import FunctionCache
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    type_callable,
+)
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
 
@@ -45,37 +53,27 @@ _EXP2_DEGREE = {32: 5, 64: 11}  # enough for the type's precision; odd, so that 
 _LEAST_EXPONENT = {32: -60.0, 64: -300.0}  # keeps results and their products from subnormals
 
 
-class _OptionalCache(FunctionCache):
-    """What `cache=True` installs, except that a full disk or a damaged file is no error.
-
-    numba has no public setting for that. A failure empties the index, which could otherwise
-    name a damaged file, or one left by older source.
-    """
-
-    def load_overload(self, signature: _Signature, context: _Context) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # unpickling a damaged file can raise anything
-            self.flush()
-            return None
-
-    def save_overload(self, signature: _Signature, result: Any) -> None:
-        try:
-            super().save_overload(signature, result)
-        except Exception:  # saving reads the index too
-            self.flush()
-
-    def flush(self) -> None:
-        with suppress(OSError):
-            super().flush()
-
-
 def compiled(function: Function) -> Function:
     """Compile without the GIL, cached on disk as far as the disk allows."""
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # no folder can be written
-        dispatcher._cache = _OptionalCache(function)
-    return dispatcher
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        dispatcher = numba.njit(function, cache=True, **options)
+    except RuntimeError:  # no folder can be written
+        dispatcher = numba.njit(function, **options)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal dispatcher
+        try:
+            return dispatcher(*arguments)
+        except (OSError, EOFError, UnpicklingError):  # the disk is full, or was
+            dispatcher = numba.njit(function, **options)
+        with suppress(OSError):  # this empties the index, which may name old or damaged code
+            numba.njit(function, cache=True).recompile()
+        return dispatcher(*arguments)
+
+    overload(call, jit_options=options, strict=False)(lambda *_: function)  # for compiled callers
+    return cast(Function, call)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
