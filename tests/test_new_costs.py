@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from priorsvm import PriorClassifier, PriorSVC, Scheme, load, make_scheme, save
+from priorsvm import PriorClassifier, PriorSVC, Scheme, compare, load, make_scheme, save
 from priorsvm._cli import main
 from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.schemes import Knowledge
@@ -126,6 +126,15 @@ def test_a_capacity_never_breaks_a_cap(costs):
             assert not kept and places < model.predict(X).sum()
     assert max(kept) <= 0.2
     assert fn_cost != 9 or max(kept) > 0.15
+
+
+def test_a_comparison_breaks_no_guarantee_of_a_hinge_model():
+    model = PriorSVC(limit("guarantee", cap=0.2), kernel="linear")
+    options = {"cv": 2, "repeats": 1, "baselines": False}
+    with pytest.raises(InfeasibleError, match="capacity of 30 breaks 'miss rate at most 0.2"):
+        compare(model, X, y, capacity=0.1, **options)
+    roomy = compare(model, X, y, capacity=0.9, **options)
+    assert roomy.folds.equals(compare(model, X, y, **options).folds)
 
 
 def test_a_guarantee_that_breaks_a_cap_is_refused():

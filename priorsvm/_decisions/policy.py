@@ -21,6 +21,7 @@ from priorsvm._statement.actions import ActionTable, Menu
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import PASS, ClassCosts, CostTable
 from priorsvm._statement.records import Price, Record
+from priorsvm._statement.rules import WholeRule
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
 
@@ -90,27 +91,30 @@ class Policy(ABC):
         actions = self.actions(table, F)
         if capacity is not None:
             places = places_for(capacity, len(table))
-            needs = self._needs(table, F, actions)
             actions = within(places, actions, self.savings(table, F), self.default_action)
-            is_left_out = actions == self.default_action
-            if broken := [name for name, rows in needs.items() if is_left_out[rows].any()]:
-                needed = np.any([*needs.values()], axis=0).sum()
-                conflict = (
-                    f"The capacity of {places:,} breaks {listing(broken)}. The model's limits need "
-                    f"action on {needed:,} of these {len(table):,} rows. Raise the capacity, or "
-                    "refit with looser limits."
-                )
-                if not self.capacity_first:
-                    raise InfeasibleError(conflict)
-                warn(conflict, KnowledgeWarning)
+            self.require_limits(table, F, is_left_out=actions == self.default_action)
         return actions, expected[np.arange(len(table)), actions]
+
+    def require_limits(self, table: Table, F: np.ndarray, is_left_out: np.ndarray) -> None:
+        """Refuse a capacity that leaves out rows which a guarantee, a cap or a rule needs."""
+        needs = self._needs(table, F)
+        if broken := [name for name, rows in needs.items() if is_left_out[rows].any()]:
+            needed = np.any([*needs.values()], axis=0).sum()
+            conflict = (
+                f"The capacity of {np.sum(~is_left_out):,} breaks {listing(broken)}. The model's "
+                f"limits need action on {needed:,} of these {len(table):,} rows. Raise the "
+                "capacity, or refit with looser limits."
+            )
+            if not self.capacity_first:
+                raise InfeasibleError(conflict)
+            warn(conflict, KnowledgeWarning)
 
     def savings(self, table: Table, F: np.ndarray) -> np.ndarray:
         """The claim of each row to a place under a capacity."""
         actions = self.actions(table, F)
         claims = savings(actions, self.expected_costs(table, F), self.default_action)
         if not self.capacity_first:
-            for rows in self._needs(table, F, actions).values():
+            for rows in self._needs(table, F).values():
                 claims[rows] = np.inf
         return claims
 
@@ -172,9 +176,30 @@ class Policy(ABC):
                 "which the model was not fitted with. Refit with that, or leave it out."
             )
 
-    def _needs(self, table: Table, F: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
+    @property
+    def _thresholds(self) -> list[Pledge]:
+        """Thresholds on F that keep the guarantees, caps and whole-region rules under any costs."""
+        thresholds = [Pledge(toll.cap, toll.cap.label * toll.log_odds) for toll in self.tolls]
+        for rule in self.statement.all(WholeRule):
+            false_alarm, miss = self.statement.class_costs if self.gives_risks else (1, 1)
+            thresholds.append(Pledge(rule, rule.label * np.log(false_alarm / miss)))
+        return [*self.pledges, *thresholds]
+
+    def _needs(self, table: Table, F: np.ndarray) -> dict[str, np.ndarray]:
         """For each guarantee, cap and rule, the rows in which the default action would break it."""
-        return {}
+        side = 1 if self.default_action == self.mildest else -1
+        needs = {
+            limit.promise.name: limit.promise.covers(table) & (side * (F - limit.threshold) >= 0)
+            for limit in self._thresholds
+            if limit.promise.label == side
+        }
+        statement = self.statement
+        shares_a_threshold = self.tolls and statement.has_constant_costs and not statement.regions
+        for cap in statement.all(Cap):
+            if cap.label == side and not shares_a_threshold:
+                needs[cap.name] = cap.covers(table)  # it rests on every action in its region
+        is_acted_on = self.actions(table, F) != self.default_action
+        return {name: rows & is_acted_on for name, rows in needs.items()}
 
     @property
     def mildest(self) -> int:

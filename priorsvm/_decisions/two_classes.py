@@ -10,13 +10,11 @@ from scipy.special import expit
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._decisions.pledges import Pledge
 from priorsvm._decisions.policy import Policy
 from priorsvm._decisions.tolls import Evidence, toll_for_signs, with_tolls
 from priorsvm._statement.actions import Menu
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.costs import CostTable
-from priorsvm._statement.rules import WholeRule
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 
@@ -66,15 +64,6 @@ class LeastCost(Policy):
             self._require_built_in_caps(policy, rows)
         return replace(policy, pledges=self._thresholds)
 
-    @property
-    def _thresholds(self) -> list[Pledge]:
-        """Thresholds on F that keep the guarantees, caps and whole-region rules under any costs."""
-        thresholds = [Pledge(toll.cap, toll.cap.label * toll.log_odds) for toll in self.tolls]
-        for rule in self.statement.all(WholeRule):
-            false_alarm, miss = self.statement.class_costs
-            thresholds.append(Pledge(rule, rule.label * np.log(false_alarm / miss)))
-        return [*self.pledges, *thresholds]
-
     def _require_built_in_caps(self, repriced: Policy, rows: Table) -> None:
         """A cap that constrained the fit, as in a file of format 1, has no threshold to keep."""
         for cap in self.statement.all(Cap):
@@ -85,21 +74,6 @@ class LeastCost(Policy):
                     f"{cap.name!r} is part of this model's fit, and the new costs would break it. "
                     "Refit with them."
                 )
-
-    def _needs(self, table: Table, F: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
-        side = 1 if self.default_action == self.mildest else -1
-        needs = {
-            limit.promise.name: limit.promise.covers(table) & (side * (F - limit.threshold) >= 0)
-            for limit in self._thresholds
-            if limit.promise.label == side
-        }
-        statement = self.statement
-        shares_a_threshold = self.tolls and statement.has_constant_costs and not statement.regions
-        for cap in statement.all(Cap):
-            if cap.label == side and not shares_a_threshold:
-                needs[cap.name] = cap.covers(table)  # it rests on every action in its region
-        is_acted_on = actions != self.default_action
-        return {name: rows & is_acted_on for name, rows in needs.items()}
 
 
 @dataclass(frozen=True, eq=False)

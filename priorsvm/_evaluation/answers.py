@@ -114,6 +114,8 @@ class Round:
             actions = positions[policy.decide(table, F, self.capacity)[0]]
         else:
             actions = self._by_class(policy.predictions(table, F), policy.scores(table, F))
+            if self.capacity is not None and not judge.has_many_classes:
+                policy.require_limits(table, F, actions == judge.policy.default_action)
         if not policy.gives_risks:
             return Answer(actions)
         return Answer(actions, F, policy, getattr(model, "knowledge_", []))
