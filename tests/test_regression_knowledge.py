@@ -177,3 +177,10 @@ def test_counts_are_evidence_and_weights_are_not(scheme):
     with pytest.warns(KnowledgeWarning, match="contradicts"):
         counted = PriorSVR(scheme, kernel="linear").fit(rows, y, counts=many)
     assert counted.objective_ == weighted.objective_
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared"])
+def test_a_constant_y_with_a_direction(kernel, loss):
+    model = PriorSVR(RISING, kernel=kernel, loss=loss).fit(X[:20], np.full(20, 7.0))
+    np.testing.assert_allclose(model.predict(NEW), 7, atol=model.epsilon_ / 10 + 1e-4)

@@ -52,6 +52,7 @@ _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the cla
 _EPSILON = 0.1  # in standard deviations of y
 _UNLIKELY = 1e-4
 _ROUNDING = 1e-9
+_LEAST_OBJECTIVE = 1e-2  # by which the gap is divided where a constant fits all of y
 _MOST_WILD_ROWS_TRIED = 200
 _LEAST_REACH = 0.1  # of the range of y
 
@@ -137,7 +138,11 @@ class RegressionPlan(Plan):
 
         def in_units(problem: Problem) -> Solution:
             units = Units(spread or 1.0, level, self.bare.loss.step_power)
-            return units.original(solver(units.restated(problem)))
+            solution = solver(units.restated(problem))
+            if np.ptp(targets) <= 2 * self.epsilon:  # a relative gap fails at an optimum of 0
+                share = min(abs(solution.objective) / _LEAST_OBJECTIVE, 1)
+                solution = replace(solution, gap=share * solution.gap)
+            return units.original(solution)
 
         return super().solve(C, in_units, added)
 
