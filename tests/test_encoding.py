@@ -1,5 +1,6 @@
 """New rows are matched to the training columns, and no category is lost."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -108,6 +109,16 @@ def test_another_spelling_is_the_training_category(spelling):
     model.fit(rows, Y)
     with warnings.catch_warnings(action="error"):
         assert model.predict_proba(rows.assign(town=spelling))[:, 1].min() >= 0.999 - 1e-12
+
+
+def test_a_cost_matches_spellings_in_an_ignored_column_and_keeps_no_rare_ones():
+    rows = X.assign(town=["Smith", *np.resize(["Lima", "Quito"], 299)])
+    scheme = make_scheme("utility", region="town == 'Lima'", region_cost=50)
+    model = PriorSVC(scheme, loss="logistic", ignore=["town"]).fit(rows, Y)
+    new = rows.iloc[[0, 0, 0]].assign(town=["Lima", "LIMA", "Quito"])
+    scores = model.decision_function(new)
+    np.testing.assert_allclose(scores - scores[2], np.log([50, 50, 1]), atol=1e-9)
+    assert b"Smith" not in pickle.dumps(model)
 
 
 def test_spellings_that_training_told_apart_stay_apart():

@@ -1,6 +1,7 @@
 """One column of raw values: whether it holds numbers or text, and how its categories are spelt."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal
 from functools import lru_cache
@@ -131,6 +132,18 @@ def as_text(
     dtype, places = _sorted_categories(frozenset((*names, *known)))
     recoded = np.array([*(places[name] for name in names), -1])  # a gap's code is −1
     return pd.Categorical.from_codes(recoded[codes], dtype=dtype, validate=False)
+
+
+def respelt(values: pd.Categorical, known: Collection[str]) -> pd.Categorical:
+    """What `as_text` gave, with each new text that looks like just one known text spelt as that."""
+    if len(values.categories) == len(known):
+        return values
+    alike = defaultdict(list)
+    for text in known:
+        alike[folded(text)].append(text)
+    only = {key: texts[0] for key, texts in alike.items() if len(texts) == 1}
+    cells = np.array([*(only.get(folded(text), text) for text in values.categories), None], object)
+    return as_text(pd.Series(cells[values.codes], dtype=object), known)
 
 
 def _factorized(values: pd.Series) -> tuple[np.ndarray, Iterable[Any]]:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from priorsvm._data.background import Background
 from priorsvm._data.checks import listing
-from priorsvm._data.columns import as_text, exact_spelling, folded, rounded_spelling
+from priorsvm._data.columns import as_text, exact_spelling, respelt, rounded_spelling
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.gaps import first_missing, require_complete
 from priorsvm._data.ignoring import Roles
@@ -283,20 +283,13 @@ class Encoder:
             own = by_label(X, self.columns, self.labels, name)
         table = conform(own, self.columns, self.categories, self.clocks, self.named, name, spelling)
         if self.categories and not self.is_literal:
-            texts = {column: self._matched(table, column) for column in self.categories}
-            table = replace(table, _texts=texts)
+            texts = {
+                column: respelt(table._texts[column], known)
+                for column, known in self.categories.items()
+                if column not in self.pooled
+            }
+            table = replace(table, _texts=table._texts | texts)
         return self.roles.beside(table, X, name) if self.roles else table
-
-    def _matched(self, table: Table, column: str) -> pd.Categorical:
-        """The column, in which a text that looks like just one category is spelt as that."""
-        values = table._texts[column]
-        if column in self.pooled or not (unseen := self.unseen(table, column)):
-            return values
-        matches = {text: self._look_alikes[column].get(folded(text), []) for text in unseen}
-        spellings = {text: alike[0] for text, alike in matches.items() if len(alike) == 1}
-        cells = [*(spellings.get(text, text) for text in values.categories), None]
-        respelt = pd.Series(np.array(cells, dtype=object)[values.codes], dtype=object)
-        return as_text(respelt, self.categories[column])
 
     def filled(self, table: Table) -> Table:
         """If imputing, the table with the training mean or most frequent text in each gap.
@@ -449,15 +442,6 @@ class Encoder:
         if self._places[name].keys() >= set(values.categories.tolist()):
             return []
         return sorted(set(values.dropna().unique()) - self._places[name].keys())
-
-    @cached_property
-    def _look_alikes(self) -> dict[str, dict[str, list[str]]]:
-        """For each text column, its categories by their folded spelling."""
-        alike: dict[str, dict[str, list[str]]] = {name: {} for name in self.categories}
-        for name, known in self.categories.items():
-            for value in known:
-                alike[name].setdefault(folded(value), []).append(value)
-        return alike
 
     @cached_property
     def _places(self) -> dict[str, dict[str, int]]:

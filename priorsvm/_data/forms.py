@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from priorsvm._data.bands import MOST_BANDS, are_bands
-from priorsvm._data.columns import as_text, holds_text, synonyms
+from priorsvm._data.columns import as_text, folded, holds_text, respelt, synonyms
 from priorsvm._data.intake import as_table, conform
 from priorsvm._data.table import Table
 from priorsvm._data.times import Clock, clock_of
 from priorsvm.exceptions import InputError
+
+_COMMON = 5  # rows with one text; a rarer one may be a person's name
 
 
 @dataclass(frozen=True)
@@ -23,14 +26,17 @@ class Forms:
     clocks: dict[str, Clock] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> Forms:
+    def of(cls, frame: pd.DataFrame, carried: Collection[str]) -> Forms:
+        """Of the `carried` columns, which a rule or a cost reads, spellings are kept too."""
         forms = cls()
         for column, values in frame.items():
             with suppress(InputError):  # a column that nothing reads may hold anything
                 if clock := clock_of(values):
                     forms.clocks[column] = clock
                 elif holds_text(values, column, "X"):
-                    forms.categories[column] = _homes_for_numbers(values)
+                    forms.categories[column] = _homes_for_numbers(values) or (
+                        _common_spellings(values) if column in carried else []
+                    )
         return forms
 
     def read(self, rows: Table | pd.DataFrame, name: str = "X") -> Table:
@@ -43,7 +49,9 @@ class Forms:
         other_texts = {key: () for key in table._texts if key not in clocks}
         other_clocks = {key: clock for key, clock in table._clocks.items() if key not in texts}
         categories = {**other_texts, **texts}
-        return conform(rows, table.columns, categories, other_clocks | clocks, table._named, name)
+        table = conform(rows, table.columns, categories, other_clocks | clocks, table._named, name)
+        matched = {key: respelt(table._texts[key], known) for key, known in texts.items() if known}
+        return replace(table, _texts=table._texts | matched)
 
 
 def _homes_for_numbers(values: pd.Series) -> list[str]:
@@ -52,3 +60,10 @@ def _homes_for_numbers(values: pd.Series) -> list[str]:
         return []
     categories = as_text(values).categories.tolist()
     return categories if are_bands(categories) else sorted({*synonyms(categories).values()})
+
+
+def _common_spellings(values: pd.Series) -> list[str]:
+    """The common categories that look like no other."""
+    counts = as_text(values).value_counts()
+    is_distinct = ~pd.Index(map(folded, counts.index)).duplicated(keep=False)
+    return counts.index[is_distinct & (counts >= _COMMON)].tolist()

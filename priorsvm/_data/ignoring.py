@@ -55,7 +55,7 @@ class Roles:
         """The roles with the forms that these columns have in the training rows."""
         roles = replace(self, labels=labels_of(as_pandas(X)))
         rows = _selected(roles._with_names(X, "X"), columns)
-        return replace(roles, forms=Forms.of(as_frame(rows)))
+        return replace(roles, forms=Forms.of(as_frame(rows), self.carried))
 
     def features(self, X: TableLike, name: str = "X") -> TableLike:
         """The columns to learn from, as they came. Any that are absent are left out."""
