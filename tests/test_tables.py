@@ -336,6 +336,23 @@ def test_a_file_of_many_blocks_is_what_pandas_wrote(read, monkeypatch, block):
     pd.testing.assert_frame_equal(found.astype({"note": table.note.dtype}), table, check_exact=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*taken for sums")
+@pytest.mark.parametrize("oddity", ["", "\n", "x,note\n", '7, "a, b"\n', '7,"two\nlines"\n'])
+@pytest.mark.parametrize("block", [3000, 2**22])
+def test_an_odd_line_among_plain_ones_changes_no_other(read, monkeypatch, block, oddity):
+    monkeypatch.setattr("priorsvm._files.tables.delimited._BLOCK", block)
+    rows = [f'{number} ,"n, {number % 3}"\n' for number in range(2000)]
+    text = "".join(["Title\n\nx,note\n", *rows[:900], oddity, *rows[900:]])
+    found = read(f"{text}{sum(range(2000)) + 7},Total\n" + ",\n" * 300)
+    extra = [7] * oddity.startswith("7")
+    assert found.x.tolist() == [*range(900), *extra, *range(900, 2000)]
+    assert found.note.iloc[-1] == "n, 1"
+    for number in (500, 1500):
+        line = text[: text.index(f"\n{number} ,")].count("\n") + 2
+        with pytest.raises(FileError, match=f"'oops' in line {line},"):
+            read(text.replace(f"\n{number} ,", "\noops,"))
+
+
 def test_text_stays_text_in_every_output(tmp_path):
     table = pd.DataFrame(
         {"=name": ["=1+1", r"\input{x} 5% a|b <i>", "-1"], "value": [-0.123456, np.nan, 2]}

@@ -5,13 +5,17 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from statistics import mode
 from typing import IO, Any
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
 from priorsvm._files.decoding import NOT_TEXT
-from priorsvm._files.tables.grid import SNIFFED, Line
+from priorsvm._files.tables.grid import FILLER, SNIFFED, Line, batches_of, cells_of
 from priorsvm._files.tables.numbers import NO_NUMBER, is_number
 from priorsvm.exceptions import FileError
 
@@ -35,8 +39,8 @@ def blocks_of(text: IO[str]) -> Iterator[str]:
             yield unicodedata.normalize("NFC", block + rest).replace("\n\ufeff", "\n")
 
 
-def lines_of(first: str, later: Iterable[str], separator: str | None) -> tuple[Iterator[Line], str]:
-    """The rows of these blocks, and the separator, which the first block has to show."""
+def dialect_of(first: str, separator: str | None) -> tuple[str, str, str]:
+    """The first block without a line that declares the separator, that separator, and the quote."""
     if declared := re.match(r'"?sep=(.)"?.*', first):  # as spreadsheets write and read
         first = first[declared.end() :]
         separator = separator or declared[1]
@@ -50,30 +54,77 @@ def lines_of(first: str, later: Iterable[str], separator: str | None) -> tuple[I
             separator = " "
     if len(separator) != 1 or separator in "'\"\\\n\r":
         raise FileError(f"separator must be one character, such as ';'; got {separator!r}.")
-    return _split(chain([first], later), separator, quote), separator
+    return first, separator, quote
 
 
 def _agreement(block: str, separator: str, quote: str) -> float:
     """The share of the first lines that it splits into the same number of values."""
-    lines = _split(block.split("\n", SNIFFED)[:SNIFFED], separator, quote, checks=False)
+    lines = lines_of(block.split("\n", SNIFFED)[:SNIFFED], separator, quote, checks=False)
     widths = Counter(len(cells) for _, cells in lines if "".join(cells).strip())
     return max((widths[width] / widths.total() for width in widths if width > 1), default=0)
 
 
-def _split(parts: Iterable[str], separator: str, quote: str, checks: bool = True) -> Iterator[Line]:
+def batches_from(
+    start: int,
+    blocks: Iterator[str],
+    separator: str,
+    quote: str,
+    names: list[str],
+    categories: Collection[str],
+) -> Iterator[pd.DataFrame]:
+    """The rows from line `start` on. Arrow splits them for as long as each line is one full row."""
+    text, number, waiting = "", 1, list[pd.DataFrame]()
+    for block in blocks:
+        *above, text = (text + block).split("\n", max(start - number, 0))
+        number += len(above)
+        # The last rows are left to `batches_of`, which looks among them for one of sums.
+        body, *last = text.rstrip(f'{FILLER}{separator}"\n').rsplit("\n", SNIFFED)
+        if len(last) == SNIFFED:
+            if quote == "'" or (frame := _split_at_once(body, separator, names, number)) is None:
+                break
+            yield from waiting
+            text, number, waiting = text[len(body) + 1 :], number + len(frame), [frame]
+    rest = batches_of(lines_of(chain([text], blocks), separator, quote, number), names, categories)
+    yield pd.concat([*waiting, next(rest)])
+    yield from rest
+
+
+def _split_at_once(text: str, separator: str, names: list[str], start: int) -> pd.DataFrame | None:
+    """Arrow knows nothing of padded quotes, line numbers or repeated headers."""
+    columns = [str(at) for at in range(len(names))]
+    # A quote that is still open would swallow this last row.
+    content = f"{text}\n{separator * (len(names) - 1)}end".encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content),
+            pyarrow.csv.ReadOptions(column_names=columns),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
+        )
+    except ValueError:
+        return None
+    if separator == " " or ' "' in text or len(table) != text.count("\n") + 2:
+        return None
+    frame = cells_of(table[:-1].columns, range(start, start + len(table) - 1))
+    return None if any(names) and (frame[0] == names[0]).any() else frame
+
+
+def lines_of(
+    parts: Iterable[str], separator: str, quote: str, start: int = 1, checks: bool = True
+) -> Iterator[Line]:
     texts: Iterable[str] = chain.from_iterable(map(io.StringIO, parts))
     if separator == " ":
         texts = (text.strip().replace("\t", " ") + "\n" for text in texts)
     style: dict[str, Any] = {"quotechar": quote, "escapechar": "\\" if quote == "'" else None}
     reader = csv.reader(chain(texts, [_END]), delimiter=separator, skipinitialspace=True, **style)
-    number = 1
+    number = start
     try:
         for cells in reader:
-            if checks and reader.line_num > number:
+            if checks and start + reader.line_num > number + 1:
                 _require_one_row(cells, separator, number)
             if cells != [_END]:
                 yield number, cells or [""]
-            number = reader.line_num + 1
+            number = start + reader.line_num
     except csv.Error as error:
         raise FileError(f"line {number} cannot be split ({error}). Is a quote left open?") from None
 

@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import IO, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ import pandas as pd
 from priorsvm._data.checks import listing
 from priorsvm._data.readings import CODE, NUMBER, TEXT, Reading, as_na_values, masked
 from priorsvm._files.decoding import as_text, start_of
-from priorsvm._files.tables.delimited import blocks_of, lines_of
+from priorsvm._files.tables.delimited import batches_from, blocks_of, dialect_of, lines_of
 from priorsvm._files.tables.grid import BATCH, SNIFFED, batches_of, find_header
 from priorsvm._files.tables.workbook import workbook_lines
 from priorsvm._runtime.notices import warn
@@ -90,8 +90,8 @@ def source_of(
     categories: Collection[str] | None = None,
 ) -> Source:
     """`expected` are names that the table should have. New rows come with a model's categories."""
-    start = start_of(stream, 32)
-    kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start)), None)
+    opening = start_of(stream, 32)
+    kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, opening)), None)
     if kind == "Parquet":
         return _typed(kind, _from_parquet(stream, in_parts=categories is not None))
     if kind == "Stata":
@@ -101,23 +101,26 @@ def source_of(
     if kind == "xlsx":
         remembered = next((sheet for name in expected if (sheet := known(name).sheet)), None)
         lines = _guarded(kind, workbook_lines(stream, hints.sheet, expected, remembered))
-        separator = ","
-    elif kind:
+        top = list(islice(lines, SNIFFED))
+        names, above = find_header(top, hints.header, expected)
+        rows = (line for line in chain(top, lines) if line[0] > above)
+        return Source(batches_of(rows, names, categories or ()), names)
+    if kind:
         raise FileError(f"it is {kind}. Save it as xlsx or CSV.")
-    else:
-        blocks = blocks_of(as_text(stream, hints.encoding))
-        first = next(blocks, "")
-        if _ARFF.match(first):
-            return _typed("ARFF", _from_arff("".join([first, *blocks])))
-        if hints.separator is None and _LIBSVM.match(first):
-            return _typed("LIBSVM", _from_libsvm("".join([first, *blocks])))
-        has_one_column = first[: first.find("\n")] in expected  # whose values may hold commas
-        lines, separator = lines_of(first, blocks, hints.separator or "\t" * has_one_column)
-    top = list(islice(lines, SNIFFED))
+    blocks = blocks_of(as_text(stream, hints.encoding))
+    first = next(blocks, "")
+    if _ARFF.match(first):
+        return _typed("ARFF", _from_arff("".join([first, *blocks])))
+    if hints.separator is None and _LIBSVM.match(first):
+        return _typed("LIBSVM", _from_libsvm("".join([first, *blocks])))
+    has_one_column = first[: first.find("\n")] in expected  # whose values may hold commas
+    first, separator, quote = dialect_of(first, hints.separator or "\t" * has_one_column)
+    blocks, ahead = tee(chain([first], blocks))
+    top = list(islice(lines_of(ahead, separator, quote), SNIFFED))
     names, above = find_header(top, hints.header, expected)
-    rows = chain((line for line in top if line[0] > above), lines)
-    usual_mark = {",": ".", " ": ".", ";": ","}.get(separator)
-    return Source(batches_of(rows, names, categories or ()), names, usual_mark)
+    start = next((number for number, _ in top if number > above), above + 1)
+    batches = batches_from(start, blocks, separator, quote, names, categories or ())
+    return Source(batches, names, {",": ".", " ": ".", ";": ","}.get(separator))
 
 
 def as_expected(cells: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
 from statistics import multimode
 
 import numpy as np
@@ -19,7 +18,7 @@ SNIFFED = 200  # lines, from which the layout is told
 BATCH = 500_000  # cells
 UNCALCULATED = "#FORMULA!"  # stands for a formula whose value was never stored
 TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
-_FILLER = "-=–[]()`\x1a \t\u00a0"  # of rules and underlines, and of units that say "none"
+FILLER = "-=–[]()`\x1a \t\u00a0"  # of rules and underlines, and of units that say "none"
 _ROUNDING = 0.01  # by which a sum of shown values may be off
 _FEW_ROWS = 3
 
@@ -45,19 +44,18 @@ def batches_of(
             )
         if len(rows) > size and (width == 1 or not _is_filler(cells)):
             last = [rows.popitem() for _ in range(_FEW_ROWS)]  # a sum needs rows above it
-            yield _frame(rows, width)
+            yield cells_of(zip(*rows.values(), strict=True), list(rows))
             rows = dict(reversed(last))
     while width > 1 and rows and _is_filler(rows[next(reversed(rows))]):
         rows.popitem()
     if not rows:
         raise FileError("it has no rows.")
-    yield _without_total(_frame(rows, width), categories)
+    yield _without_total(cells_of(zip(*rows.values(), strict=True), list(rows)), categories)
 
 
-def _frame(rows: dict[int, tuple[str, ...]], width: int) -> pd.DataFrame:
-    flat = pa.array(list(chain.from_iterable(rows.values())), pa.string())
-    columns = {at: pd.Series(flat[at::width], dtype=CELLS).str.strip() for at in range(width)}
-    return pd.DataFrame(columns).set_axis(list(rows))
+def cells_of(columns: Iterable[Collection[str]], line_numbers: Collection[int]) -> pd.DataFrame:
+    stripped = (pd.Series(column, dtype=CELLS).str.strip() for column in columns)
+    return pd.DataFrame(dict(enumerate(stripped))).set_axis(line_numbers)
 
 
 def _without_total(cells: pd.DataFrame, categories: Collection[str]) -> pd.DataFrame:
@@ -83,7 +81,7 @@ def _ends_in_a_sum(column: pd.Series) -> bool:
 
 
 def empty_rows(cells: pd.DataFrame) -> np.ndarray:
-    return np.all([column.str.strip(_FILLER) == "" for _, column in cells.items()], axis=0)
+    return np.all([column.str.strip(FILLER) == "" for _, column in cells.items()], axis=0)
 
 
 def find_header(
@@ -130,7 +128,7 @@ def _row_names(firsts: list[str]) -> list[str]:
 
 
 def _is_filler(cells: Iterable[str]) -> bool:
-    return not "".join(cells).strip(_FILLER)
+    return not "".join(cells).strip(FILLER)
 
 
 def _count_titles(rows: list[list[str]], width: int) -> int:
