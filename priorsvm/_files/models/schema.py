@@ -174,6 +174,7 @@ def _encoder(fields: Fields) -> Encoder:
         clipped=fields["clipped"],
     )
     require(isinstance(encoder.rounds_categories, bool))
+    require(isinstance(encoder.impute, bool))
     _require_orders(encoder.orders)
     require(
         all(set(order) >= set(encoder.categories[name]) for name, order in encoder.orders.items())
