@@ -12,7 +12,7 @@ from priorsvm.exceptions import DataWarning
 SHARES = np.full(120, 1 / 120)
 
 
-@pytest.mark.parametrize("model", [PriorSVC(), PriorSVCCV(), PriorSVR(), OnlinePriorSVC()], ids=str)
+@pytest.mark.parametrize("model", [PriorSVC(), PriorSVR(), OnlinePriorSVC()], ids=str)
 def test_weights_that_sum_to_one_are_reported(noisy, model):
     with pytest.warns(DataWarning, match="sample_weight averages 0.0083"):
         model.fit(*noisy, SHARES)

@@ -20,6 +20,17 @@ def test_a_direction_holds_through_the_codes(model, tmp_path):
     assert (np.diff(scores) >= -1e-9).all() and scores[0] < 0 < scores[-1]
 
 
+@pytest.mark.parametrize("model", [PriorSVC(RISING, loss="logistic"), PriorSVCCV(RISING)], ids=str)
+def test_a_real_level_far_along_a_direction_keeps_its_step(model, tmp_path):
+    random = np.random.default_rng(0)
+    dose = np.where(random.random(len(X)) < 0.3, 0, random.uniform(90, 110, len(X)))
+    y = random.random(len(X)) < np.where(dose > 0, 0.6 + (dose - 90) / 100, 0.05)
+    save(model.fit(X.assign(x0=dose), y), tmp_path / "m")
+    rows = LINE[:4].assign(x0=[0, 95, 100, 105])
+    risks = load(tmp_path / "m").predict_proba(rows)[:, 1]
+    np.testing.assert_allclose(risks, [0.05, 0.65, 0.7, 0.75], atol=0.13)
+
+
 def test_codes_in_a_directed_column_have_no_leverage():
     model = PriorSVR(RISING, kernel="linear", loss="squared").fit(coded(X, 25), 3 * X.x0)
     assert model.score(NEW, 3 * NEW.x0) > 0.99

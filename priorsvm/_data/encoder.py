@@ -82,6 +82,7 @@ class Encoder:
     labels: tuple[str, ...] = ()  # of the training frame's columns, if those were not text
     wild: tuple[Wild, ...] = ()
     clipped: tuple[Wild, ...] = ()  # new values beyond these limits are encoded as the limit
+    on_trend: tuple[Wild, ...] = ()  # of the wild values, those that are learned from when clipped
 
     @classmethod
     def of(
@@ -146,11 +147,14 @@ class Encoder:
         """An encoder of just these rows, which fills in gaps and leaves dense rows dense."""
         return cls.of(table, Summary.of(table, weight), standardize, impute=True, keep_dense=True)
 
-    def keeping_order(self, orders: Mapping[str, Order | None], linear: bool) -> Encoder:
+    def keeping_order(
+        self, orders: Mapping[str, Order | None], on_trend: tuple[Wild, ...], linear: bool
+    ) -> Encoder:
         """The encoder under which a score's direction along these columns holds at any raw value.
 
         `orders` has the levels of those that are text. A wild value in a new row is then encoded
-        as the end of the training range, or with `linear`, in every column, as it is.
+        as the end of the training range, or with `linear`, in every column, as it is. Those
+        `on_trend` get a step of their own, half the range further out.
         """
         stated = {name: order for name, order in orders.items() if order}
         encoder = replace(self, orders=self.orders | stated)
@@ -158,11 +162,14 @@ class Encoder:
         if not unflagged:
             return encoder
         assert self.ranges
-        ends = {1: self.ranges.high, -1: self.ranges.low}
-        clipped = tuple(
-            replace(wild, limit=float(ends[wild.side][self.outputs.index(wild.column)]))
-            for wild in unflagged
-        )
+        clipped = []
+        for wild in unflagged:
+            at = self.outputs.index(wild.column)
+            low, high = self.ranges.low[at], self.ranges.high[at]
+            reach = (high - low) / 2 * (wild in on_trend)
+            clipped.append(
+                replace(wild, limit=float(high + reach if wild.side > 0 else low - reach))
+            )
         first_flag = len(self.scale) - len(self.flags)
         dropped = [first_flag + self.flags.index(wild) for wild in unflagged]
         return replace(
@@ -170,7 +177,8 @@ class Encoder:
             centre=np.delete(self.centre, dropped),
             scale=np.delete(self.scale, dropped),
             flags=tuple(flag for flag in self.flags if flag not in unflagged),
-            clipped=() if linear else clipped,
+            clipped=() if linear else tuple(clipped),
+            on_trend=() if linear else on_trend,
         )
 
     @property
@@ -381,8 +389,17 @@ class Encoder:
         return self._coordinates(table._features, [w for w in self.wild if w in self.flags])
 
     def for_training(self, table: Table) -> Matrix:
-        """The coordinates to learn from, in which no wild value has leverage, flagged or not."""
-        return self._coordinates(table._features, self.wild)
+        """The coordinates to learn from, in which no code has leverage, flagged or not."""
+        return self._coordinates(table._features, self._codes)
+
+    def without_codes(self, table: Table) -> Table:
+        """The rows with NaN for the wild values that are not learned from, and the rest clipped."""
+        limits = [wild.limit for wild in self.clipped]
+        return replaced(masked(table, self._codes), self.clipped, limits)
+
+    @property
+    def _codes(self) -> list[Wild]:
+        return [wild for wild in self.wild if wild not in self.on_trend]
 
     def _coordinates(self, table: Table, as_missing: Sequence[Wild]) -> Matrix:
         means = self._means_for(table, as_missing)

@@ -62,6 +62,18 @@ class Wild:
         """Whether each value is wild."""
         return self.side * values > self.side * self.limit
 
+    def continues(self, table: Table, weight: np.ndarray, rising: np.ndarray) -> bool:
+        """Whether what rises with the column goes on doing so from the nearest usual values."""
+        values = self.side * table[self.column]
+        is_wild = self(table) & (weight > 0)
+        if not is_wild.any():  # they may be in virtual samples alone
+            return False
+        is_usual = ~is_wild & ~np.isnan(values) & (weight > 0)
+        edge = np.quantile(values[is_usual], 0.75, weights=weight[is_usual], method="inverted_cdf")
+        rows = is_wild, is_usual & (values >= edge)
+        far, near = (np.average(rising[at], weights=weight[at]) for at in rows)
+        return bool(self.side * (far - near) >= -_ROUNDING)
+
 
 @dataclass(frozen=True, eq=False)
 class Histogram:

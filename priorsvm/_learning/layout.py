@@ -17,7 +17,6 @@ from scipy.sparse.linalg import norm as sparse_norm
 
 from priorsvm._data.encoder import Encoder, Flag
 from priorsvm._data.table import Table
-from priorsvm._data.wild import masked
 from priorsvm._language.flags import Gap, Gate, extent
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.sample import Sample
@@ -148,7 +147,7 @@ def _numeric_axes(encoder: Encoder, sample: Sample, directions: list[Direction])
         chosen = np.union1d(commonest, directed).astype(int)
 
     axes = []
-    usual = masked(sample.X, encoder.wild)
+    usual = encoder.without_codes(sample.X)
     for column in chosen.tolist():
         values = usual[names[column]]
         raw = _knots(values[~np.isnan(values)], sample.weight[~np.isnan(values)])

@@ -244,7 +244,7 @@ def _read_training(
     given = Batch(table, targets, weight, read_confidence(statement, confidence, rows))
     merged, distinct = given.merged()
     doubts.warn_of_light_weights(merged.weight.mean(), settings.C)
-    encoder = encoder_for(settings, merged.table, merged.weight)
+    encoder = encoder_for(settings, merged)
     warn_of_odd_categories(table)
     sample = merged.as_sample(encoder, positive_share=np.nan)
     warn_of_regions(statement, encoder, table, weight, sample)

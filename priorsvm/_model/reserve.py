@@ -61,8 +61,9 @@ def set_aside(
     units, lots = splitter.units, splitter.lots
     is_positive = units.outcome[lots.rows] > 0
     weight = units.weight[lots.rows] * lots.counts
+    changes = np.diff(np.sign(np.bincount(lots.unit, np.where(is_positive, 1, -1) * weight))) != 0
     # With one seed for all, samples of a few distinct rows would all get the same luck.
-    random = np.random.default_rng(zlib.crc32(is_positive.tobytes()))
+    random = np.random.default_rng(zlib.crc32(changes.tobytes()))
     place = random.permutation(lots.unit.max() + 1)[lots.unit]
     is_held = np.zeros(len(place), bool)
     reserves = []

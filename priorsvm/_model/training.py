@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,7 @@ def read_training(
         replace(each, weight=each.weight / weight_of_a_case) for each in (given, merged)
     )
     require_all_classes("What the guarantee leaves of the weight", labels, merged.y, merged.weight)
-    encoder = encoder_for(settings, merged.table._features, merged.weight, not labels.are_many)
+    encoder = encoder_for(settings, merged, not labels.are_many)
     encoder = replace(encoder, roles=roles)
     warn_of_odd_categories(features)
     is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
@@ -207,19 +208,26 @@ def read_confidence(statement: Statement, confidence: ArrayLike | None, rows: in
     return confidence
 
 
-def encoder_for(
-    settings: Settings, table: Table, weight: np.ndarray, explains: bool = True
-) -> Encoder:
+def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encoder:
     """The scaling and the categories that these rows give, with a background if it `explains`."""
+    table, weight = rows.table._features, rows.weight
+    directions = settings.statement.all(Direction)
     seen, seen_weight = _with_copies(settings.statement, table, weight)
     summary = Summary.of(seen, seen_weight)
-    for direction in settings.statement.all(Direction):
+    for direction in directions:
         # A direction must also hold for values of its order that no training row has.
         for value in direction.order_in(table) or ():
             summary.categories[direction.column].setdefault(value, 0)
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
-    orders = {each.column: each.order_in(table) for each in settings.statement.all(Direction)}
-    encoder = encoder.keeping_order(orders, linear=bool(settings.statement.all(WholeRule)))
+    orders = {each.column: each.order_in(table) for each in directions}
+    on_trend = tuple(
+        wild
+        for each, wild in product(directions, encoder.wild)
+        if each.column == wild.column and wild.continues(table, weight, each.sign * rows.y)
+    )
+    encoder = encoder.keeping_order(
+        orders, on_trend, linear=bool(settings.statement.all(WholeRule))
+    )
     warn_of_wild_values(seen, summary)
     if settings.sees_regions:
         encoder = encoder.with_flags(_sides(settings, table))

@@ -64,7 +64,7 @@ class Learner:
         `earlier` is the encoder that read the rows, unless they are the stream's first.
         """
         first = batch[:OPENING]
-        encoder = encoder_for(self.settings, first.table, first.weight)
+        encoder = encoder_for(self.settings, first)
         if earlier is not None:
             encoder = replace(
                 encoder, rounds_categories=earlier.rounds_categories, labels=earlier.labels
