@@ -40,7 +40,6 @@ nav:
       - The explorer: lessons/explorer.html
   - Reference:
       - api.md
-      - upgrading.md
       - measurements.md
       - limits.md
       - sources.md

@@ -31,6 +31,7 @@ from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
+from priorsvm.theory._limits import UnknownLimit
 from priorsvm.theory._population import Rule, decision_values
 from priorsvm.theory._study import Study
 from priorsvm.theory._targets import Target
@@ -85,7 +86,8 @@ def plot_boundary(
     distribution : str or Distribution, optional
         Gives the box and the target. Without it, `X` gives the box.
     target : str or Scheme, optional
-        A rule as for `Target`; by default the model's own scheme, or the rule of greatest utility.
+        A rule as for `Target`; by default the model's own scheme, if its limit is known. For a
+        model without a scheme, it is the rule of greatest utility.
     X, y : optional
         Rows to show, and their labels.
     scheme : Scheme, optional
@@ -102,7 +104,11 @@ def plot_boundary(
         F = _values_on(grid, model)
     best = None
     if law:
-        best = Target(law, target or own_scheme or "f_q").decision_function(grid.points)
+        try:
+            best = Target(law, target or own_scheme or "f_q").decision_function(grid.points)
+        except UnknownLimit:
+            if target:
+                raise
         scheme = scheme or law.scheme
     inside = _in_any_region(grid, scheme or own_scheme)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from priorsvm import PriorSVC, Scheme, make_scheme
-from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.exceptions import InputError
 from priorsvm.schemes import Mesh
 from priorsvm.theory import GrowingMesh, Study, Target, convergence_study, make_distribution
 
@@ -120,9 +120,9 @@ def test_a_target_that_fits_need_not_reach_is_no_limit(model, settings):
     assert np.isnan(fit.limit) and fit.distance_own == fit.distance_f_c
 
 
-def test_the_target_of_a_scheme_says_what_it_leaves_out():
-    with pytest.warns(KnowledgeWarning, match="the meshes of Mirrored.*weights alone"):
-        assert Target(VEE, Mirrored()).threshold([[0.5]]) == 0.5
+def test_an_unknown_target_is_refused():
+    with pytest.raises(InputError, match="unknown.*the meshes of Mirrored"):
+        Target(VEE, Mirrored()).threshold([[0.5]])
 
 
 def test_a_guess_stored_earlier_is_replaced_on_resuming(tmp_path):

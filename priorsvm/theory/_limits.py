@@ -49,18 +49,13 @@ def hinge_threshold(
 ) -> np.ndarray:
     """The P(y = +1 | x) from which the scheme's target flags each row, under the hinge loss."""
     if type(scheme).threshold is not Scheme.threshold and slack_power == 1:
-        return stated_threshold(scheme, distribution, X)  # a plug-in may know its own limit
+        confidence, share = distribution._confidences(X), distribution._positive_share
+        return scheme.threshold(X, confidence=confidence, positive_share=share)  # a plug-in's own
     statement = statement_of(scheme)
     table = as_table(X)
     of_meshes = _pull_of_meshes(statement, distribution, table)
     pulls = partial(_hinge_pulls, statement, slack_power)
     return _balance(*_pulls_of_classes(statement, distribution, X, pulls), of_meshes)
-
-
-def stated_threshold(scheme: Scheme, distribution: Distribution, X: np.ndarray) -> np.ndarray:
-    """What the scheme itself answers, which by default follows from its weights alone."""
-    confidence = distribution._confidences(X)
-    return scheme.threshold(X, confidence=confidence, positive_share=distribution._positive_share)
 
 
 def threshold_of_model(

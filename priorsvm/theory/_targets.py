@@ -13,13 +13,12 @@ from priorsvm._data.distinct import row_keys
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table
 from priorsvm._language.region import Region
-from priorsvm._runtime.notices import warn
 from priorsvm._statement.costs import CostTable
 from priorsvm._statement.demands import Mesh
 from priorsvm._statement.records import Claim, MeshSource, Record
 from priorsvm._statement.rules import side_of
 from priorsvm._statement.sample import Sample
-from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme, statement_of
 from priorsvm.schemes._lin import Lin
 from priorsvm.schemes._original import Original
@@ -28,9 +27,7 @@ from priorsvm.schemes._registry import as_scheme
 from priorsvm.schemes._wu_srihari import WuSrihari
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._limits import (
-    UnknownLimit,
     hinge_threshold,
-    stated_threshold,
     threshold_of_model,
 )
 
@@ -45,9 +42,9 @@ class Target(ClassifierMixin, BaseEstimator):
     distribution : str or Distribution
     rule : {"f_c", "f_q'", "f_q"}, str, Scheme or classifier
         The best rule for the error, for the distribution's class costs, or for its utility. Or the
-        limit of a scheme under the hinge loss, which may be a sum or a plug-in; where no formula
-        gives it, there is a warning, and the weights alone decide. Or what a priorsvm classifier
-        aims at under its own scheme and loss; where no formula gives that, it is refused.
+        limit of a scheme under the hinge loss, which may be a sum or a plug-in. Or what a
+        priorsvm classifier aims at under its own scheme and loss. A limit that no formula gives is
+        refused.
 
     Examples
     --------
@@ -105,14 +102,7 @@ def _limit_of(rule: str | BaseEstimator, distribution: Distribution, X: np.ndarr
     """The threshold that a scheme or a classifier aims at, on samples from the distribution."""
     if isinstance(rule, BaseEstimator) and not isinstance(rule, Scheme):
         return threshold_of_model(rule, distribution, X)
-    scheme = as_scheme(rule)
-    try:
-        return hinge_threshold(scheme, distribution, X)
-    except UnknownLimit as unknown:
-        by_weights = stated_threshold(scheme, distribution, X)
-        message = f"{unknown} This target follows from the scheme's weights alone."
-        warn(message, KnowledgeWarning)
-        return by_weights
+    return hinge_threshold(as_scheme(rule), distribution, X)
 
 
 def class_factors(distribution: Distribution) -> tuple[float, float]:
