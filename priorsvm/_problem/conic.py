@@ -2,7 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event, Lock
+from threading import Event, Lock, current_thread, main_thread
 from typing import Any
 
 import clarabel
@@ -95,6 +95,8 @@ def _solve_with_clarabel(data: dict[str, Any], options: Options) -> Any:
         *(clarabel.GenPowerConeT(powers, 1) for powers in getattr(dims, "pnd", ())),  # newer cvxpy
     ]
     solver = clarabel.DefaultSolver(P, data["c"], data["A"], data["b"], cones, settings)
+    if not (current_thread() is main_thread() and main_thread().is_alive()):  # no signal can come
+        return solver.solve()
     stop = Event()
     solver.set_termination_callback(lambda _: stop.is_set())
     with ThreadPoolExecutor(1) as pool:
