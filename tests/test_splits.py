@@ -234,6 +234,25 @@ def test_copies_are_kept_apart_under_any_splits(form, splits):
     assert cost_of(TREE, X, y, **per_row, **splits) > 0.38
 
 
+@pytest.mark.parametrize(("levels", "columns", "positives"), [(0, 3, 8), (4, 4, 30)])
+def test_an_oversampled_class_is_no_more_evidence_than_its_originals(levels, columns, positives):
+    X, _ = noise(levels, columns, 600)
+    copies = np.random.default_rng(0).choice(positives, 600 - 2 * positives)
+    rows = np.append(np.arange(600), copies)
+    X, y = X[rows], 1 * (rows < positives)
+    assert cost_of(TREE, X, y) > 0.4
+    promise = make_scheme("guarantee", mistake="miss", cap=0.1)
+    with pytest.raises(InputError, match="needs .* positive rows"):
+        PriorSVC(promise).fit(X, y)
+
+
+def test_a_capacity_needs_the_positive_class():
+    X, y = measured(100)
+    with pytest.raises(InputError, match="Set pos_label"):
+        cost_of(TREE, X, np.where(y, "bad", "good"), capacity=10)
+    assert cost_of(PriorSVC(pos_label="bad"), X, np.where(y, "bad", "good"), capacity=10) < 0.5
+
+
 def test_a_split_by_time_does_not_cut_through_a_group():
     X, y, per_row = visits(*noise(0, 4))
     assert cost_of(TREE, X, y, time=np.arange(len(y)) // 240, cv=2, **per_row) > 0.38

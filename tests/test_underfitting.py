@@ -12,10 +12,26 @@ from priorsvm.exceptions import DataWarning
 SHARES = np.full(120, 1 / 120)
 
 
-@pytest.mark.parametrize("model", [PriorSVC(), PriorSVR(), OnlinePriorSVC()], ids=str)
+@pytest.mark.parametrize("model", [PriorSVC(), PriorSVR(C=1), OnlinePriorSVC()], ids=str)
 def test_weights_that_sum_to_one_are_reported(noisy, model):
     with pytest.warns(DataWarning, match="sample_weight averages 0.0083"):
         model.fit(*noisy, SHARES)
+
+
+@pytest.mark.parametrize("model", [PriorSVC(), PriorSVR(C=1)], ids=str)
+def test_survey_sized_weights_are_reported_and_counts_are_not(noisy, model):
+    heavy = np.full(120, 50)
+    with pytest.warns(DataWarning, match="sample_weight averages 50"):
+        model.fit(*noisy, heavy)
+    with warnings.catch_warnings(action="error"):
+        model.fit(*noisy, counts=heavy)
+
+
+@pytest.mark.parametrize("unit", [1 / 120, 5000])
+def test_the_default_regression_does_not_depend_on_the_unit_of_the_weights(noisy, unit):
+    X, y = noisy[0], noisy[0][:, 0] + noisy[1]
+    weighted = PriorSVR().fit(X, y, np.full(120, unit))
+    np.testing.assert_allclose(weighted.predict(X), PriorSVR().fit(X, y).predict(X), atol=1e-3)
 
 
 def test_light_weights_and_a_tiny_C_are_reported_on_dask_too(noisy):

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy import sparse
 from scipy.special import expit
 from sklearn.datasets import (
@@ -30,6 +31,7 @@ from priorsvm import (
     make_scheme,
     save,
 )
+from priorsvm._cli import main
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.intake import as_table
 from priorsvm._data.wild import Histogram
@@ -155,6 +157,29 @@ CLASSIFIERS = {
 def test_classifiers_lose_no_accuracy(name):
     clean = CLASSIFIERS[name]().fit(X, Y).score(NEW, TRUTH)
     assert CLASSIFIERS[name]().fit(coded(X, 25), Y).score(NEW, TRUTH) > clean - 0.015
+
+
+def test_codes_are_named_in_weights_and_in_columns_that_only_costs_read():
+    amounts = coded(X, 5).x0.abs()
+    with pytest.warns(DataWarning, match="sample_weight has 999999 in 5 rows"):
+        PriorSVCCV(kernels=["linear"], Cs=[1]).fit(X, Y, amounts)
+    model = PriorSVC(make_scheme("lin", fn_cost="amount"), loss="logistic", ignore=["amount"])
+    with pytest.warns(DataWarning, match="'amount' has 999999 in 5 rows"):
+        model.fit(X.assign(amount=amounts), Y)
+
+
+def test_a_target_rule_names_a_code_and_refuses_it_once_it_is_missing(tmp_path):
+    coded(X, 5).to_csv(tmp_path / "t.csv", index=False)
+    command = ["fit", str(tmp_path / "t.csv"), "--target", "x0 > 0", "--C", "1"]
+    command += ["--out", str(tmp_path / "m")]
+    assert "'x0' has 999999 in 5 rows" in CliRunner().invoke(main, command).output
+    refused = CliRunner().invoke(main, [*command, "--na-values", "999999"]).output
+    assert "missing in line 2. Drop that row" in refused and "impute" not in refused
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out():
+    with pytest.warns(DataWarning, match="y has the spellings 'BAD', 'bad'"):
+        PriorSVC().fit(X, np.where(Y, np.where(X.x1 > 1, "BAD", "bad"), "good"))
 
 
 def test_a_code_that_tells_the_class_is_learned():

@@ -8,6 +8,7 @@ from priorsvm._cli.lines import naming_lines
 from priorsvm._cli.survey import Finding, require_column
 from priorsvm._data.checks import listing
 from priorsvm._data.labels import conventional_positive, spells
+from priorsvm._data.oddities import warn_of_wild_input
 from priorsvm._language.region import Region
 from priorsvm.exceptions import InputError
 
@@ -32,6 +33,14 @@ def labels_of(target: str, table: pd.DataFrame) -> tuple[pd.Series, tuple[str, .
         require_column("--target", target, table)
     rule = Region(target)
     has_its_columns = set(rule.columns) <= set(table)  # or else its error lists the table's
+    for name, column in table.filter(items=rule.columns).items():
+        if column.hasnans and name not in rule._guarded:
+            raise InputError(
+                f"--target needs {name!r}, which is missing in line {column.isna().idxmax()}. "
+                "Drop that row."
+            )
+        if column.dtype.kind in "iuf":
+            warn_of_wild_input(f"The target's column {name!r}", column.to_numpy(float))
     with naming_lines(table.index):
         is_inside = rule.contains(table[list(rule.columns)] if has_its_columns else table)
     return pd.Series(is_inside.astype(int), table.index, name=f"({target})"), rule.columns

@@ -13,7 +13,7 @@ from priorsvm._data.ranges import Ranges
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, TableLike
 from priorsvm._data.times import span_in_words
-from priorsvm._data.wild import listed
+from priorsvm._data.wild import MOST_CODES, Histogram, listed
 from priorsvm._runtime.notices import warn
 from priorsvm.exceptions import DataWarning, InputError
 
@@ -21,8 +21,6 @@ from priorsvm.exceptions import DataWarning, InputError
 _MOST_STRAY_SHARE = 0.2
 _NUMBERS_PER_STRAY_WORD = 5
 _FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the table
-
-WILD_VALUE = ".*Such wild values have no say"  # matches the warning
 
 
 def refuse_stray_words(X: TableLike, table: Table) -> None:
@@ -67,17 +65,33 @@ def warn_of_odd_categories(table: Table) -> None:
     """Point out spellings that look alike, and columns that look like identifiers."""
     for name, values in table._texts.items():
         categories = values.categories
-        alike = categories[categories.map(folded).duplicated(keep=False)]
-        if len(alike):
-            warn(
-                f"Column {name!r} has the spellings {listing(alike)}, which count as different "
-                "categories. Make them one if they mean the same.",
-                DataWarning,
-            )
+        warn_of_alike(f"Column {name!r}", categories)
         if looks_like_names(len(categories), len(table)):
             warn(
                 f"Column {name!r} has {len(categories)} different texts in {len(table)} "
                 f"rows, so few of them repeat. Drop it if it is an identifier or a date.",
+                DataWarning,
+            )
+
+
+def warn_of_alike(subject: str, categories: pd.Index) -> None:
+    """Point out categories that differ only in letter case or spacing."""
+    alike = categories[categories.astype(str).map(folded).duplicated(keep=False)]
+    if len(alike):
+        warn(
+            f"{subject} has the spellings {listing(alike)}, which count as different categories. "
+            "Make them one if they mean the same.",
+            DataWarning,
+        )
+
+
+def warn_of_wild_input(subject: str, values: np.ndarray) -> None:
+    """Name what look like codes among numbers that are no features, and so are used as given."""
+    for wild in Histogram.of(values, np.ones(len(values))).wild(subject):
+        if len(np.unique(codes := values[wild.among(values)])) <= MOST_CODES:
+            warn(
+                f"{subject} has {listed(codes)} in {len(codes):,} rows, far from its other values. "
+                "If that stands for unknown, correct or drop those rows.",
                 DataWarning,
             )
 

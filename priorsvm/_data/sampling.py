@@ -32,6 +32,7 @@ _FEW_LEVELS = 20  # a numeric column with more is continuous
 _MOST_COLUMNS_EXAMINED = 200
 _ROWS_PER_COPY = 5  # distinct ones; with fewer, a common factor may be chance or rounding
 _ROWS_FOR_ANY_FACTOR = 50
+_OVERSAMPLED = 1.5  # times as often as other classes list their median row
 _EVEN_LISTING = 0.2  # the variance of how often rows are listed, over its mean
 _SHARE_THAT_MATTERS = 0.25  # of the rows, that would be shared among folds if weights were counts
 
@@ -176,7 +177,7 @@ class _Listing:
         if (weight == 1).all() or listed.var() > _EVEN_LISTING * listed.mean():
             return False
         if (weight != np.rint(weight)).any():  # they may still be shares of a total
-            return listed.max() == 1 and self._is_mixed.mean() > 0.5 and self._is_discrete
+            return listed.max() == 1 and self._is_mixed.mean() > 0.5 and _is_discrete(self.cells)
         in_full = np.bincount(self.pair, np.minimum(weight, _LARGEST_COUNT)).astype(np.int64)
         cases = in_full // self._common_factor(in_full)
         would_change = self._holds_separate_cases(cases)[self.cell] & (cases > listed)
@@ -184,16 +185,26 @@ class _Listing:
         return bool(shared >= _SHARE_THAT_MATTERS and listed.mean() < _LARGE_CELL)
 
     def _common_factor(self, listed: np.ndarray) -> np.ndarray:
-        """For each pair, how often the whole table or its class was copied."""
+        """For each pair, how often it was copied with the whole table, or with its class."""
         factor = np.ones(len(listed), np.int64)
         sizes = np.bincount(self.cell, listed)
         if sizes.min() == sizes.max() >= _LARGE_CELL:  # a designed experiment
             return factor
-        for part in (factor > 0, *(self.outcome == each for each in np.unique(self.outcome))):
+        classes = [self.outcome == each for each in np.unique(self.outcome)]
+        for part in (factor > 0, *classes):
             common = np.gcd.reduce(listed[part])
             if part.sum() > min(_ROWS_PER_COPY * common, _ROWS_FOR_ANY_FACTOR):
                 factor[part] = common
+        for own in [own for own in classes if self._is_oversampled(own, listed // factor)]:
+            factor[own] = listed[own]
         return factor
+
+    def _is_oversampled(self, own: np.ndarray, listed: np.ndarray) -> bool:
+        """Whether a class has few, scattered rows, and lists them more often than the others do."""
+        if own.sum() >= (~own).sum():
+            return False
+        repeats_more = np.median(listed[own]) >= _OVERSAMPLED * np.median(listed[~own])
+        return bool(repeats_more and not _is_discrete(self.cells[self.cell[own]]))
 
     def _holds_separate_cases(self, listed: np.ndarray) -> np.ndarray:
         """For each cell, whether its rows are alike by nature, and not copies of one case.
@@ -202,7 +213,7 @@ class _Listing:
         rows are copies, which can only make an estimate more cautious.
         """
         sizes = np.bincount(self.cell, listed)
-        if sizes.max() > 1 and self._is_discrete:
+        if sizes.max() > 1 and _is_discrete(self.cells):
             return np.ones(len(sizes), bool)
         return (sizes >= _LARGE_CELL) & (self._is_mixed | (sizes >= _LARGE_SHARE * sizes.sum()))
 
@@ -211,17 +222,17 @@ class _Listing:
         """For each cell, whether it has several classes, as copies would not."""
         return np.bincount(self.cell) > 1
 
-    @property
-    def _is_discrete(self) -> bool:
-        """Whether a new row would probably fall in one of the cells, were columns independent."""
-        if len(self.cells.columns) > _MOST_COLUMNS_EXAMINED:
+
+def _is_discrete(cells: Table) -> bool:
+    """Whether a new row would probably fall in one of the cells, were the columns independent."""
+    if len(cells.columns) > _MOST_COLUMNS_EXAMINED:
+        return False
+    coverage = float(len(cells))
+    for name in cells.columns:
+        coverage *= _chance_of_match(cells[name])
+        if coverage < _DISCRETE_COVERAGE:
             return False
-        coverage = float(len(self.cells))
-        for name in self.cells.columns:
-            coverage *= _chance_of_match(self.cells[name])
-            if coverage < _DISCRETE_COVERAGE:
-                return False
-        return True
+    return True
 
 
 def _chance_of_match(column: np.ndarray) -> float:

@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from priorsvm._data.oddities import WILD_VALUE
 from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._data.splits import Split
 from priorsvm._data.table import TableLike, as_given
@@ -238,5 +237,5 @@ def expected_in_folds() -> Iterator[None]:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The caller's own models have said what there is to say of the statement and the data."""
-    with ignoring_warnings("", KnowledgeWarning), ignoring_warnings(WILD_VALUE, DataWarning):
+    with ignoring_warnings("", KnowledgeWarning), ignoring_warnings("", DataWarning):
         yield

@@ -127,6 +127,9 @@ def compare(
         time=time,
         loss=check_choice("loss", loss, ["logistic", "hinge"]),
     )
+    if capacity is not None:
+        ours = [entrants.our_own(entrants.as_estimator(*item, loss)) for item in named.items()]
+        entries.labels.require_positive(entrants.common_positive([*filter(None, ours)], pos_label))
     names = _names(estimators, entries, check_flag("baselines", baselines))
     if reference is not None:
         check_choice("reference", reference, names)

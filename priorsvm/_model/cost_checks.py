@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from priorsvm._data.oddities import warn_of_wild_input
 from priorsvm._data.table import Table
 from priorsvm._decisions.choice import idle_actions
 from priorsvm._decisions.policy import Policy
@@ -24,6 +25,9 @@ _FEWEST_TO_TELL = 10  # rows of each class
 def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
     """Work out the costs in the caller's order, so that an error or a warning names their row."""
     warn_of_idle_actions(policy, table)
+    for name in table._carried:
+        if table[name].dtype.kind == "f":
+            warn_of_wild_input(f"Column {name!r}", table[name])
     if policy.menu is None:
         policy.scores(table, np.zeros(len(table)))  # refuses costs that it cannot decide by
         _warn_of_slips(policy.statement, table)

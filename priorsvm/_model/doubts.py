@@ -19,6 +19,7 @@ from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import DataWarning, KnowledgeWarning
 
 _MOST_COLUMNS_SEARCHED = 200  # for gaps, when a region is a function and names none
+_HEAVY = 20  # a weight, and C times a weight, above which the fit is hardly regularised
 _LIGHT = 0.1  # a weight, or C times a weight, below which the rows hardly count
 _LEAST_REACH = 3.0  # F has to be able to span the margins at −1 and 1
 
@@ -91,6 +92,18 @@ def warn_of_light_weights(mean_weight: float, C: float) -> bool:
             DataWarning,
         )
     return are_light
+
+
+def warn_of_heavy_weights(weight: np.ndarray, counts: np.ndarray | None, C: float) -> None:
+    """Warn if the cases' weights look like a survey's, which C does not make up for."""
+    mean_weight = weight.sum() / (np.count_nonzero(weight) if counts is None else counts.sum())
+    if min(mean_weight, C * mean_weight) > _HEAVY:
+        warn(
+            f"sample_weight averages {mean_weight:,.0f}. C multiplies the weights, so the model is "
+            "probably overfitted. Divide the weights by their mean, or let PriorSVCCV choose C. "
+            "If they count cases, pass them as counts=.",
+            DataWarning,
+        )
 
 
 def warn_of_small_C(C: float, pull: float, rows: int, is_constant: Callable[[], bool]) -> None:

@@ -100,12 +100,17 @@ class RegressionPlan(Plan):
         training = _read_training(settings, X, y, sample_weight, confidence, counts, sets_scale)
         statement = settings.statement
         sample = training.sample
+        if not scales_C:
+            doubts.warn_of_light_weights(sample.weight.mean(), settings.C)
+            doubts.warn_of_heavy_weights(training.given.weight, training.counts, settings.C)
         level = np.average(sample.y, weights=sample.weight) if settings.offset else 0.0
         unit = float(np.average((sample.y - level) ** 2, weights=sample.weight) ** 0.5)
         if not unit or (settings.offset and not np.ptp(sample.y)):
             unit = 1.0
         if scales_C:
-            settings = replace(settings, C=unit ** (2 - settings.loss.step_power))
+            settings = replace(
+                settings, C=unit ** (2 - settings.loss.step_power) / _weight_of_a_case(training)
+            )
         if epsilon is None:
             epsilon = _EPSILON * unit
         assembly = _TwoSided(settings, training.encoder, epsilon)
@@ -225,6 +230,14 @@ def _lie_together(table: Table, is_marked: np.ndarray, weight: np.ndarray) -> bo
     return bool(binom.sf(hits - 1, len(tried), is_marked.mean()) < _UNLIKELY)
 
 
+def _weight_of_a_case(training: Training) -> float:
+    """As for a classifier, except that rows with different targets are never copies."""
+    weight = training.sample.weight
+    if (training.given.weight == 1).all() and (weight == 1).all():
+        return 1.0
+    return min(training.units.weight_of_a_case, float(np.average(weight, weights=weight)))
+
+
 def _read_training(
     settings: Settings,
     X: TableLike,
@@ -243,7 +256,6 @@ def _read_training(
     weight = _without_wild_targets(table, targets, weight, sets_scale)
     given = Batch(table, targets, weight, read_confidence(statement, confidence, rows))
     merged, distinct = given.merged()
-    doubts.warn_of_light_weights(merged.weight.mean(), settings.C)
     encoder = encoder_for(settings, merged)
     warn_of_odd_categories(table)
     sample = merged.as_sample(encoder, positive_share=np.nan)

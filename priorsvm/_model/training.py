@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_per_row, check_sample_weight, listing, require_rows
@@ -18,7 +19,13 @@ from priorsvm._data.gaps import require_complete
 from priorsvm._data.ignoring import Roles
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
-from priorsvm._data.oddities import refuse_stray_words, warn_of_odd_categories, warn_of_wild_values
+from priorsvm._data.oddities import (
+    refuse_stray_words,
+    warn_of_alike,
+    warn_of_odd_categories,
+    warn_of_wild_input,
+    warn_of_wild_values,
+)
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import Splitter
 from priorsvm._data.summary import Summary
@@ -102,6 +109,8 @@ def read_training(
     weight = read_weights(sample_weight, len(y), counts)
     given = Batch(table, labels.targets(y), weight, read_confidence(statement, confidence, len(y)))
     require_all_classes("sample_weight", labels, given.y, weight)
+    if not tunes:
+        doubts.warn_of_heavy_weights(weight, counts, settings.C)
 
     reserves: list[Reserve] = []
     weight_of_a_case = 1.0
@@ -124,6 +133,7 @@ def read_training(
     encoder = encoder_for(settings, merged, not labels.are_many)
     encoder = replace(encoder, roles=roles)
     warn_of_odd_categories(features)
+    warn_of_alike("y", pd.Index(labels.classes))
     is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
     if is_for_learning:
         flags = flags_for(merged.table._features, merged.weight, statement.all(Direction))
@@ -190,6 +200,8 @@ def read_weights(
 ) -> np.ndarray:
     """The weight of all each row's cases, of which one at least is above 0."""
     weight = check_sample_weight(sample_weight, rows)
+    if sample_weight is not None:
+        warn_of_wild_input("sample_weight", weight[weight > 0])
     if counts is not None:
         weight = weight * counts
     if not weight.any():
