@@ -294,6 +294,20 @@ def test_no_figure_depends_on_the_order_of_rows_or_on_units(per_row):
     pd.testing.assert_frame_equal(first[figures], second[figures], atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:.*(wild values|far outside|taken for codes)")
+@pytest.mark.parametrize("codes", [[-1e12] * 2, [1e12] * 2, [-1e12, 1e12]])
+def test_wild_values_do_not_make_the_folds_depend_on_units(codes):
+    X, y = noise(0, 1)
+    X[:2, 0] = codes
+    assert cost_of(TREE, X, y) == pytest.approx(cost_of(TREE, 7.3 * X[::-1], y[::-1]), abs=1e-9)
+
+
+def test_an_exact_tie_is_flagged_in_any_unit():
+    X, y = np.array([[0.0], [0], [1], [2]]), [0, 1, 0, 1]
+    for unit in (0.1, 0.3, 0.7, 1, 7):
+        assert PriorSVC(gamma=300).fit(unit * (X + 0.1), y).predict([[unit * 50]]) == 1
+
+
 def test_tuning_depends_only_on_the_ratios_of_weights():
     X, y = measured(200)
     weight = np.random.default_rng(0).uniform(1, 5, 200)

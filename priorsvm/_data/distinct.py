@@ -25,6 +25,7 @@ _LABEL_MASK = np.uint64(2**_LABEL_BITS - 1)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64/φ, the usual multiplier for hashing
 _MISSING_TEXT = np.uint64(1)  # in place of a category's hash
 _NOISY_BITS = np.uint64(28)  # the last of a float's 52, which a change of unit may disturb
+_NEAR_THE_MIDDLE = 2**-1.1  # where no round value lies
 
 Extremes: TypeAlias = tuple[np.ndarray, np.ndarray]  # of each numeric column
 
@@ -59,7 +60,8 @@ class Distinct:
         is_new = np.ones(len(order), bool)
         is_new[ties + 1] = _differ(table, per_row, order[ties], order[ties + 1])
         if is_new[ties + 1].any():  # rows that differ only in their last digits
-            order = kept[np.lexsort([key[kept] for key in (*per_row, row_keys(table), keys)])]
+            digits = _hashed_ranks(table, kept)
+            order = kept[np.lexsort([*(key[kept] for key in per_row), digits, keys[kept]])]
             is_new[ties + 1] = _differ(table, per_row, order[ties], order[ties + 1])
         keys = keys[order]
 
@@ -95,6 +97,13 @@ def row_keys(table: Table, extremes: Extremes | None = None) -> np.ndarray:
     return keys
 
 
+def _hashed_ranks(table: Table, rows: np.ndarray) -> np.ndarray:
+    """A hash that tells these rows apart by their last digits, in any unit if they are dense."""
+    if sparse.issparse(table._numbers):
+        return row_keys(table)[rows]
+    return _hashed(pd.DataFrame(table._numbers[rows]).rank(method="dense").to_numpy())
+
+
 def _hashed(matrix: np.ndarray, extremes: Extremes | None = None) -> np.ndarray:
     """For each row, the sum of its mixed entries times their columns' multipliers, scrambled."""
     keys = np.empty(len(matrix), np.uint64)
@@ -120,7 +129,9 @@ def _terms(values: np.ndarray, extremes: Extremes | None) -> np.ndarray:
         return _mixed(_bits(values))
     low, high = extremes
     with np.errstate(all="ignore"):  # a constant or empty column gives NaN, which will do
-        bits = _bits((values - low) / (high - low))
+        # From the nearer end, or a wild value at the other would leave the rest no digits.
+        end = np.where(values < low + _NEAR_THE_MIDDLE * (high - low), low, high)
+        bits = _bits((values - end) / (high - low))
     bits += np.uint64(1) << (_NOISY_BITS - np.uint64(1))
     return _mixed(bits >> _NOISY_BITS)
 
