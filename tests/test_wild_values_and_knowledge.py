@@ -43,6 +43,13 @@ def test_a_whole_region_rule_holds_at_the_codes():
     assert model.predict(LINE).tolist() == [0, 0, 0, 0, model.predict(LINE[4:5])[0], 1, 1, 1, 1]
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot use those columns")
+def test_a_code_does_not_magnify_the_rounding_in_a_column_that_a_rule_silences():
+    rule = make_scheme("mangasarian_wild", region="x1 >= 1", side="positive", points="all")
+    model = PriorSVC(rule, kernel="linear", loss="logistic").fit(coded(X, 4, [1e15, -1e15]), Y)
+    assert np.ptp(model.decision_function(LINE[:3].assign(x0=[-1e15, 0, 1e15]))) < 1e-6
+
+
 def test_an_unseen_grade_of_a_stated_order_is_missing():
     rows = X.assign(x0=np.array(list("AAABCDE"))[np.digitize(X.x0, [-2, -1, 0, 0.4, 0.8, 1.2])])
     scheme = make_scheme("monotone", column="x0", order=list("ABCDE"))

@@ -148,22 +148,22 @@ class Encoder:
         return cls.of(table, Summary.of(table, weight), standardize, impute=True, keep_dense=True)
 
     def keeping_order(
-        self, orders: Mapping[str, Order | None], on_trend: tuple[Wild, ...], linear: bool
+        self, orders: Mapping[str, Order | None], on_trend: tuple[Wild, ...], ruled: Collection[str]
     ) -> Encoder:
         """The encoder under which a score's direction along these columns holds at any raw value.
 
         `orders` has the levels of those that are text. A wild value in a new row is then encoded
-        as the end of the training range, or with `linear`, in every column, as it is. Those
-        `on_trend` get a step of their own, half the range further out.
+        as the end of the training range, or if `on_trend` as a step of half the range further out.
+        Beside a whole-region rule, so it is in every column but the `ruled` ones, which stay raw.
         """
         stated = {name: order for name, order in orders.items() if order}
         encoder = replace(self, orders=self.orders | stated)
-        unflagged = [wild for wild in self.wild if linear or wild.column in orders]
+        unflagged = [wild for wild in self.wild if ruled or wild.column in orders]
         if not unflagged:
             return encoder
         assert self.ranges
         clipped = []
-        for wild in unflagged:
+        for wild in (wild for wild in unflagged if wild.column not in ruled):
             at = self.outputs.index(wild.column)
             low, high = self.ranges.low[at], self.ranges.high[at]
             reach = (high - low) / 2 * (wild in on_trend)
@@ -177,8 +177,8 @@ class Encoder:
             centre=np.delete(self.centre, dropped),
             scale=np.delete(self.scale, dropped),
             flags=tuple(flag for flag in self.flags if flag not in unflagged),
-            clipped=() if linear else tuple(clipped),
-            on_trend=() if linear else on_trend,
+            clipped=tuple(clipped),
+            on_trend=tuple(wild for wild in on_trend if wild.column not in ruled),
         )
 
     @property

@@ -237,9 +237,8 @@ def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encod
         for each, wild in product(directions, encoder.wild)
         if each.column == wild.column and wild.continues(table, weight, each.sign * rows.y)
     )
-    encoder = encoder.keeping_order(
-        orders, on_trend, linear=bool(settings.statement.all(WholeRule))
-    )
+    ruled = {name for rule in settings.statement.all(WholeRule) for name in rule.region.columns}
+    encoder = encoder.keeping_order(orders, on_trend, ruled)
     warn_of_wild_values(seen, summary)
     if settings.sees_regions:
         encoder = encoder.with_flags(_sides(settings, table))
