@@ -50,6 +50,13 @@ def test_a_code_does_not_magnify_the_rounding_in_a_column_that_a_rule_silences()
     assert np.ptp(model.decision_function(LINE[:3].assign(x0=[-1e15, 0, 1e15]))) < 1e-6
 
 
+@pytest.mark.filterwarnings("ignore:.*(contradicts|cannot use those columns)")
+def test_a_whole_region_rule_holds_however_far_its_region_reaches():
+    rule = make_scheme("mangasarian_wild", region="-1e12 <= x0 <= 9", side="negative", points="all")
+    model = PriorSVC(rule, kernel="linear", loss="logistic").fit(X[["x0"]], 1 - Y)
+    assert not model.predict(LINE[["x0"]][:3].assign(x0=[-1e12, -1e11, 9])).any()
+
+
 def test_an_unseen_grade_of_a_stated_order_is_missing():
     rows = X.assign(x0=np.array(list("AAABCDE"))[np.digitize(X.x0, [-2, -1, 0, 0.4, 0.8, 1.2])])
     scheme = make_scheme("monotone", column="x0", order=list("ABCDE"))

@@ -161,6 +161,10 @@ class Policy(ABC):
 
     def _pledged(self, table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
         require_compatible(self.pledges, table)
+        # F keeps a whole-region rule up to the solver's tolerance, which a far row magnifies.
+        for rule in self.statement.all(WholeRule):
+            is_broken = rule.covers(table) & (rule.label * scores < 0)
+            scores = np.where(is_broken, rule.label * _ROUNDING, scores)
         return keeping(self.pledges, table, F, scores)
 
     def _require_no_refit(self, costs: Statement) -> None:

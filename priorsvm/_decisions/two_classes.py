@@ -18,7 +18,7 @@ from priorsvm._statement.costs import CostTable
 from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 
-_TIE = 1e-13  # a score so near 0 has its sign from rounding
+TIE = 1e-13  # a score so near 0 has its sign from rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class BySign(Policy):
 
     def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
         if self.statement.has_plain_costs:
-            return np.where(np.abs(F) < _TIE, 0.0, F)
+            return np.where(np.abs(F) < TIE, 0.0, F)
         costs = self.statement.costs(table)
         if costs.is_reversed.any():
             raise InputError(

@@ -12,6 +12,7 @@ from scipy.special import log_softmax, logsumexp
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Matrix, Table
 from priorsvm._decisions import policy_for
+from priorsvm._decisions.two_classes import TIE
 from priorsvm._model.assembly import Assembly, at_C
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.plan import Plan
@@ -74,7 +75,7 @@ def coupled(leads: np.ndarray) -> np.ndarray:
 def _votes(leads: np.ndarray) -> np.ndarray:
     """Contests won, plus less than a third for the sum of the leads, as in `SVC`."""
     total = leads.sum(axis=-1)
-    return (leads > 0).sum(axis=-1) + total / (3 * (np.abs(total) + 1))
+    return (leads > TIE).sum(axis=-1) + total / (3 * (np.abs(total) + 1))
 
 
 def contest_plan(settings: Settings, training: Training, sides: Sides) -> tuple[Plan, np.ndarray]:
