@@ -116,6 +116,8 @@ SolvingChain.solve_via_data = with_a_log
 try:
     priorsvm.PriorSVC(C=1e4, solver="{solver}").fit(X, y)
 except KeyboardInterrupt:
+    import threading
+    [thread.join() for thread in threading.enumerate() if thread.name.endswith("(solve)")]
     print("stopped")
 """
     )

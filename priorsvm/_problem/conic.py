@@ -1,8 +1,8 @@
 """Run a cvxpy problem. A solver's status is never trusted: the certificate judges its values."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event, Lock, current_thread, main_thread
+from concurrent.futures import Future
+from threading import Event, Lock, Thread, current_thread, main_thread
 from typing import Any
 
 import clarabel
@@ -99,11 +99,19 @@ def _solve_with_clarabel(data: dict[str, Any], options: Options) -> Any:
         return solver.solve()
     stop = Event()
     solver.set_termination_callback(lambda _: stop.is_set())
-    with ThreadPoolExecutor(1) as pool:
+    outcome: Future[Any] = Future()
+
+    def solve() -> None:
         try:
-            return pool.submit(solver.solve).result()
-        finally:
-            stop.set()
+            outcome.set_result(solver.solve())
+        except BaseException as error:  # as Rust's panics are
+            outcome.set_exception(error)
+
+    Thread(target=solve, daemon=True).start()  # nobody waits for an interrupted iteration to end
+    try:
+        return outcome.result()
+    finally:
+        stop.set()
 
 
 def _raise_if_interrupted(solver: str, result: Any) -> None:
