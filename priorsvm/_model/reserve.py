@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import zlib
 from bisect import bisect_left
 from collections.abc import Callable
@@ -22,7 +21,6 @@ from priorsvm.exceptions import InputError
 _SHARE_HELD = 0.4  # of the rows that count, unless the promise needs more
 _ENOUGH_MISTAKES = 100  # expected at the cap; with these, the threshold is precise
 _FEWEST_LEFT = 10  # of the rows that count, to learn from
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +30,12 @@ class Reserve:
     promise: Promise
     held: Subset  # among the caller's rows
     weight: np.ndarray  # that is held out of each
-    size: int  # the effective one: they are as much evidence as so many independent, equal rows
+    size: float  # the effective one: they are as much evidence as so many independent, equal rows
+    mistakes: int  # allowed among so many
 
     def pledge(self, F: np.ndarray) -> Pledge:
         """From F on these rows."""
-        allowed = self.promise.allowed_mistakes(self.size) / self.size
-        return Pledge.of(self.promise, F, self.weight, allowed)
+        return Pledge.of(self.promise, F, self.weight, self.mistakes / self.size)
 
     def review(self, pledge: Pledge, gives_risks: bool) -> Review:
         """The promise's record in `knowledge_`."""
@@ -45,8 +43,8 @@ class Reserve:
             "name": self.promise.name,
             "holds": "on new rows, with the stated confidence",
             "rows_held_out": int(self.held.counts.sum()),
-            "effective_rows": self.size,
-            "mistakes_allowed": self.promise.allowed_mistakes(self.size),
+            "effective_rows": round(self.size),
+            "mistakes_allowed": self.mistakes,
             "threshold": float(expit(pledge.threshold)) if gives_risks else pledge.threshold,
         }
 
@@ -72,12 +70,11 @@ def set_aside(
         at_risk = inside & (is_positive == (promise.label > 0))
         places, unit = np.unique(place[at_risk], return_inverse=True)
         worth = _worth_of_a_unit(np.bincount(unit, weight[at_risk]), promise.share)
-        size = _size(promise, len(places), worth, "rows" if units.groups is None else "groups")
-        is_drawn = inside & (place <= places[math.ceil(size / worth - _ROUNDING) - 1])
+        size, mistakes = _size(promise, len(places), worth, units.groups is not None)
+        is_drawn = inside & (place <= places[size - 1])
         own = is_drawn & at_risk
-        reserves.append(
-            Reserve(promise, Subset(lots.rows[own], lots.counts[own]), weight[own], size)
-        )
+        held = Subset(lots.rows[own], lots.counts[own])
+        reserves.append(Reserve(promise, held, weight[own], size * worth, mistakes))
         is_held |= np.isin(place, place[is_drawn])
     return splitter.holding_out(is_held).train, reserves
 
@@ -108,11 +105,12 @@ def _worth_of_a_unit(weights: np.ndarray, cap: float) -> float:
     return float(np.round(heaviest / (cap * len(weights)), 9))
 
 
-def _size(promise: Promise, available: int, worth: float, noun: str) -> int:
-    """The effective size to hold out. More would be wasted unless it allowed one more mistake."""
-    fewest = promise.fewest_rows
-    needed = math.ceil(fewest / worth - _ROUNDING)
+def _size(promise: Promise, available: int, worth: float, are_groups: bool) -> tuple[int, int]:
+    """How many units to hold out, and the mistakes allowed. More units would allow no more."""
+    per_unit = replace(promise, share=promise.share * worth)  # the chance that one is mistaken
+    needed = per_unit.fewest_rows
     if available < needed + _FEWEST_LEFT:
+        noun = "groups" if are_groups else "rows"
         kind = "positive" if promise.label > 0 else "negative"
         unequal = f" They differ in weight or size, so each counts as {worth:.2g}." * (worth < 1)
         raise InputError(
@@ -120,6 +118,6 @@ def _size(promise: Promise, available: int, worth: float, noun: str) -> int:
             f"{needed:,} to hold out, and {_FEWEST_LEFT} to learn from. There are {available:,}."
             f"{unequal} Add data, raise the cap, or lower the confidence."
         )
-    most = int(max(fewest, min(_SHARE_HELD * available * worth, _ENOUGH_MISTAKES / promise.share)))
-    sizes = range(fewest, most + 1)
-    return sizes[bisect_left(sizes, promise.allowed_mistakes(most), key=promise.allowed_mistakes)]
+    most = int(max(needed, min(_SHARE_HELD * available, _ENOUGH_MISTAKES / per_unit.share)))
+    sizes, mistakes = range(needed, most + 1), per_unit.allowed_mistakes(most)
+    return sizes[bisect_left(sizes, mistakes, key=per_unit.allowed_mistakes)], mistakes
