@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from priorsvm._files.tables.grid import CELLS, UNCALCULATED
 from priorsvm._files.tables.numbers import EXACT, MISSING, NO_NUMBER, matching, replaced
 from priorsvm._files.tables.workbook import STORED_POINT
 from priorsvm._runtime.notices import warn
+from priorsvm._runtime.threads import thread_map
 from priorsvm.exceptions import DataWarning, FileError
 
 _ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|FORMULA!)"
@@ -59,9 +61,6 @@ class Column:
         if self._values is None:
             self._examine(hints)
 
-    def ambiguous_cells(self) -> pd.Series:
-        return self._texts[self._depends]
-
     def read(self, conventions: Collection[str] = (), years: range | None = None) -> pd.Series:
         """The values, given the conventions and the years that remain possible."""
         if len(conventions) == 1:
@@ -76,19 +75,21 @@ class Column:
                 distinct = self._as_categories()
             values = pd.Series(distinct, name=self._cells.name).take(self._codes)
         is_parsed = self._cells.dtype == CELLS and values.dtype == float
-        if is_parsed and ((values % 1 == 0) & (abs(values) < EXACT)).all():
+        if is_parsed and values.equals(values.round()) and abs(values).max(skipna=False) < EXACT:
             values = values.astype(np.int64)
         return masked(values.set_axis(self._cells.index), self.reading.na_values)
 
     def _read_at_once(self) -> None:
         """Numbers that need no more than Arrow's parser, as in most columns of a large file."""
-        cells = self._cells.fillna("")
+        cells = self._cells.mask(self._cells == "")
         proven = numbers.proven_marks(cells[:_SAMPLE])
-        if matching(cells, numbers.DECIMAL if "." in proven else numbers.WHOLE).all():
-            values = cells.mask(cells == "").astype("float64[pyarrow]")
-            self._values, self.proven = values.astype(float), proven
-            convention = max(proven, default=self.reading.convention)
-            self.reading = replace(self.reading, kind=NUMBER, convention=convention, unit="")
+        with suppress(ValueError):
+            values = cells.astype("float64[pyarrow]").astype(float)
+            is_plain = "." in proven or matching(cells.dropna(), numbers.WHOLE).all()
+            if is_plain and not np.isinf(values).any():
+                self._values, self.proven = values, proven
+                convention = max(proven, default=self.reading.convention)
+                self.reading = replace(self.reading, kind=NUMBER, convention=convention, unit="")
 
     def _examine(self, hints: Hints) -> None:
         """Any other column is worked through one distinct text at a time."""
@@ -105,7 +106,8 @@ class Column:
             else:
                 self.proven, given = numbers.proven_marks(texts), hints.decimal
                 self._depends = self._numeric & matching(texts, ".*[.,].*")
-            if self._depends.any():
+            self.ambiguous = texts[self._depends]
+            if len(self.ambiguous):
                 convention = convention or given or max(self.proven, default=None)
                 self.conventions = set() if convention else set(CONVENTIONS[kind])
         self.reading = replace(self.reading, kind=kind, convention=convention)
@@ -148,7 +150,7 @@ class Column:
         self._refuse(words & ~self._among(_TRUTHS), problem)  # the likelier culprits
         self._refuse(words, problem)
         if mark is None and self._depends.any():
-            shown = "," if "," in self._texts[self._depends].iloc[0] else "."
+            shown = "," if "," in self.ambiguous.iloc[0] else "."
             problem = "which may have a decimal mark or a thousands mark. Give --decimal (decimal=)"
             self._refuse(self._depends, problem, ("decimal", shown))
         values = numbers.dressed_numbers(self._texts, mark or ".")
@@ -214,7 +216,8 @@ class Column:
 
 def columns_of(frame: pd.DataFrame, known: Known, hints: Hints) -> dict[str, Column]:
     """Each column, examined in the light of what is known of it and what the user says."""
-    return {name: Column(frame[name], hints.added_to(known(name), name), hints) for name in frame}
+    given = [(cells, hints.added_to(known(name), name), hints) for name, cells in frame.items()]
+    return dict(zip(frame, thread_map(lambda each: Column(*each), given), strict=True))
 
 
 def _is_spelt(values: pd.Series, known: Reading, hints: Hints) -> bool:

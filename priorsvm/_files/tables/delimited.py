@@ -12,12 +12,14 @@ from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from priorsvm._files.decoding import NOT_TEXT
 from priorsvm._files.tables.grid import FILLER, SNIFFED, Line, batches_of, cells_of
 from priorsvm._files.tables.numbers import NO_NUMBER, is_number
 from priorsvm.exceptions import FileError
+
+Dialect = dict[str, Any]  # the arguments of csv.reader
 
 _SEPARATORS = "\t;|,"  # a comma is the likeliest to be part of a value, so it loses ties
 _BLOCK = 2**22  # characters that are read at a time
@@ -39,38 +41,35 @@ def blocks_of(text: IO[str]) -> Iterator[str]:
             yield unicodedata.normalize("NFC", block + rest).replace("\n\ufeff", "\n")
 
 
-def dialect_of(first: str, separator: str | None) -> tuple[str, str, str]:
-    """The first block without a line that declares the separator, that separator, and the quote."""
+def dialect_of(first: str, separator: str | None) -> tuple[str, Dialect]:
+    """The first block without a line that declares the separator, and the dialect."""
     if declared := re.match(r'"?sep=(.)"?.*', first):  # as spreadsheets write and read
         first = first[declared.end() :]
         separator = separator or declared[1]
     # Single quotes, as Weka writes them, count if they always close and no cell has double ones.
     is_single = "'" in first and re.search(f"{_CELL_START}'", first)
-    quote = "'" if is_single and not re.search(_CELL_START + _NOT_SINGLE, first) else '"'
+    dialect: Dialect = {"skipinitialspace": True, "escapechar": None}
+    if is_single and not re.search(_CELL_START + _NOT_SINGLE, first):
+        dialect |= {"quotechar": "'", "escapechar": "\\"}
     if not separator:
-        agreement = {mark: _agreement(first, mark, quote) for mark in _SEPARATORS}
+        agreement = {mark: _agreement(first, mark, dialect) for mark in _SEPARATORS}
         separator = max(agreement, key=agreement.__getitem__)
-        if agreement[separator] < 0.4 and _agreement(first, " ", quote) > 0.5:
+        if agreement[separator] < 0.4 and _agreement(first, " ", dialect) > 0.5:
             separator = " "
     if len(separator) != 1 or separator in "'\"\\\n\r":
         raise FileError(f"separator must be one character, such as ';'; got {separator!r}.")
-    return first, separator, quote
+    return first, dialect | {"delimiter": separator}
 
 
-def _agreement(block: str, separator: str, quote: str) -> float:
+def _agreement(block: str, separator: str, dialect: Dialect) -> float:
     """The share of the first lines that it splits into the same number of values."""
-    lines = lines_of(block.split("\n", SNIFFED)[:SNIFFED], separator, quote, checks=False)
+    lines = lines_of(block.split("\n", SNIFFED)[:SNIFFED], dialect | {"delimiter": separator}, None)
     widths = Counter(len(cells) for _, cells in lines if "".join(cells).strip())
     return max((widths[width] / widths.total() for width in widths if width > 1), default=0)
 
 
 def batches_from(
-    start: int,
-    blocks: Iterator[str],
-    separator: str,
-    quote: str,
-    names: list[str],
-    categories: Collection[str],
+    start: int, blocks: Iterator[str], dialect: Dialect, names: list[str], words: Collection[str]
 ) -> Iterator[pd.DataFrame]:
     """The rows from line `start` on. Arrow splits them for as long as each line is one full row."""
     text, number, waiting = "", 1, list[pd.DataFrame]()
@@ -78,53 +77,48 @@ def batches_from(
         *above, text = (text + block).split("\n", max(start - number, 0))
         number += len(above)
         # The last rows are left to `batches_of`, which looks among them for one of sums.
-        body, *last = text.rstrip(f'{FILLER}{separator}"\n').rsplit("\n", SNIFFED)
+        body, *last = text.rstrip(f'{FILLER}{dialect["delimiter"]}"\n').rsplit("\n", SNIFFED)
         if len(last) == SNIFFED:
-            if quote == "'" or (frame := _split_at_once(body, separator, names, number)) is None:
+            if (frame := _split_at_once(body, dialect, names, number)) is None:
                 break
             yield from waiting
             text, number, waiting = text[len(body) + 1 :], number + len(frame), [frame]
-    rest = batches_of(lines_of(chain([text], blocks), separator, quote, number), names, categories)
+    rest = batches_of(lines_of(chain([text], blocks), dialect, number), names, words)
     yield pd.concat([*waiting, next(rest)])
     yield from rest
 
 
-def _split_at_once(text: str, separator: str, names: list[str], start: int) -> pd.DataFrame | None:
+def _split_at_once(text: str, dialect: Dialect, names: list[str], line: int) -> pd.DataFrame | None:
     """Arrow knows nothing of padded quotes, line numbers or repeated headers."""
-    columns = [str(at) for at in range(len(names))]
+    separator, types = dialect["delimiter"], {str(at): pa.string() for at in range(len(names))}
+    if separator == " " or dialect["escapechar"] or ' "' in text:
+        return None
     # A quote that is still open would swallow this last row.
-    content = f"{text}\n{separator * (len(names) - 1)}end".encode()
+    content = pa.py_buffer(f"{text}\n{separator * (len(names) - 1)}end".encode())
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(column_names=columns),
-            pyarrow.csv.ParseOptions(delimiter=separator),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
-        )
+        options = ReadOptions(column_names=list(types)), ParseOptions(delimiter=separator)
+        table = read_csv(content, *options, ConvertOptions(column_types=types))[:-1]
     except ValueError:
         return None
-    if separator == " " or ' "' in text or len(table) != text.count("\n") + 2:
-        return None
-    frame = cells_of(table[:-1].columns, range(start, start + len(table) - 1))
-    return None if any(names) and (frame[0] == names[0]).any() else frame
+    frame = cells_of(table.columns, range(line, line + len(table)))
+    has_header = any(names) and (frame[0] == names[0]).any()
+    return None if has_header or len(frame) != text.count("\n") + 1 else frame
 
 
-def lines_of(
-    parts: Iterable[str], separator: str, quote: str, start: int = 1, checks: bool = True
-) -> Iterator[Line]:
+def lines_of(parts: Iterable[str], dialect: Dialect, start: int | None = 1) -> Iterator[Line]:
+    """The rows from line `start` on. With None they are a sample, and may end within a quote."""
     texts: Iterable[str] = chain.from_iterable(map(io.StringIO, parts))
-    if separator == " ":
+    if dialect["delimiter"] == " ":
         texts = (text.strip().replace("\t", " ") + "\n" for text in texts)
-    style: dict[str, Any] = {"quotechar": quote, "escapechar": "\\" if quote == "'" else None}
-    reader = csv.reader(chain(texts, [_END]), delimiter=separator, skipinitialspace=True, **style)
-    number = start
+    reader = csv.reader(chain(texts, [_END]), **dialect)
+    number = first = start or 1
     try:
         for cells in reader:
-            if checks and start + reader.line_num > number + 1:
-                _require_one_row(cells, separator, number)
+            if start and first + reader.line_num > number + 1:
+                _require_one_row(cells, dialect["delimiter"], number)
             if cells != [_END]:
                 yield number, cells or [""]
-            number = start + reader.line_num
+            number = first + reader.line_num
     except csv.Error as error:
         raise FileError(f"line {number} cannot be split ({error}). Is a quote left open?") from None
 

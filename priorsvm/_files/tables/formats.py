@@ -114,13 +114,13 @@ def source_of(
     if hints.separator is None and _LIBSVM.match(first):
         return _typed("LIBSVM", _from_libsvm("".join([first, *blocks])))
     has_one_column = first[: first.find("\n")] in expected  # whose values may hold commas
-    first, separator, quote = dialect_of(first, hints.separator or "\t" * has_one_column)
+    first, dialect = dialect_of(first, hints.separator or "\t" * has_one_column)
     blocks, ahead = tee(chain([first], blocks))
-    top = list(islice(lines_of(ahead, separator, quote), SNIFFED))
+    top = list(islice(lines_of(ahead, dialect), SNIFFED))
     names, above = find_header(top, hints.header, expected)
     start = next((number for number, _ in top if number > above), above + 1)
-    batches = batches_from(start, blocks, separator, quote, names, categories or ())
-    return Source(batches, names, {",": ".", " ": ".", ";": ","}.get(separator))
+    batches = batches_from(start, blocks, dialect, names, categories or ())
+    return Source(batches, names, {",": ".", " ": ".", ";": ","}.get(dialect["delimiter"]))
 
 
 def as_expected(cells: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from priorsvm._files.tables.numbers import NO_NUMBER, dressed_numbers, is_number, proven_marks
 from priorsvm._runtime.notices import warn
+from priorsvm._runtime.threads import thread_map
 from priorsvm.exceptions import DataWarning, FileError
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
@@ -54,7 +55,7 @@ def batches_of(
 
 
 def cells_of(columns: Iterable[Collection[str]], line_numbers: Collection[int]) -> pd.DataFrame:
-    stripped = (pd.Series(column, dtype=CELLS).str.strip() for column in columns)
+    stripped = thread_map(lambda column: pd.Series(column, dtype=CELLS).str.strip(), list(columns))
     return pd.DataFrame(dict(enumerate(stripped))).set_axis(line_numbers)
 
 
@@ -81,7 +82,10 @@ def _ends_in_a_sum(column: pd.Series) -> bool:
 
 
 def empty_rows(cells: pd.DataFrame) -> np.ndarray:
-    return np.all([column.str.strip(FILLER) == "" for _, column in cells.items()], axis=0)
+    empty = np.ones(len(cells), bool)
+    for _, column in cells.items():
+        empty[empty] = column[empty].str.strip(FILLER) == ""
+    return empty
 
 
 def find_header(

@@ -25,8 +25,7 @@ def _pattern(point: str, group: str) -> str:
 
 
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by decimal mark
-WHOLE = "|-?[1-9][0-9]{0,14}|0"  # or empty; neither a code nor too long for a float
-DECIMAL = r"|-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,2})?"
+WHOLE = "-?[1-9][0-9]{0,14}|0"  # neither a code nor too long for a float
 EITHER = "|".join(PATTERNS.values())
 
 

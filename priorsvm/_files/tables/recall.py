@@ -130,7 +130,7 @@ class Recall:
         """Those that training, the other columns and the punctuation leave possible."""
         if not (both := column.conventions):
             return both
-        cells, trained, fitting = column.ambiguous_cells(), self._trained[name], both
+        cells, trained, fitting = column.ambiguous, self._trained[name], both
         if column.reading.kind == DATE:
             usual = DAY_FIRST if trained.convention and matching(cells, _DOTTED).any() else None
         else:
