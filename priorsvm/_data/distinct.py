@@ -130,10 +130,10 @@ def _terms(values: np.ndarray, extremes: Extremes | None) -> np.ndarray:
     low, high = extremes
     with np.errstate(all="ignore"):  # a constant or empty column gives NaN, which will do
         # From the nearer end, or a wild value at the other would leave the rest no digits.
-        end = np.where(values < low + _NEAR_THE_MIDDLE * (high - low), low, high)
-        bits = _bits((values - end) / (high - low))
+        is_high = values > low + _NEAR_THE_MIDDLE * (high - low)
+        bits = _bits(np.abs(values - np.where(is_high, high, low)) / (high - low))
     bits += np.uint64(1) << (_NOISY_BITS - np.uint64(1))
-    return _mixed(bits >> _NOISY_BITS)
+    return _mixed((bits >> _NOISY_BITS) * np.uint64(2) + is_high)
 
 
 @lru_cache(maxsize=8)

@@ -133,7 +133,8 @@ def read_training(
     encoder = encoder_for(settings, merged, not labels.are_many)
     encoder = replace(encoder, roles=roles)
     warn_of_odd_categories(features)
-    warn_of_alike("y", pd.Index(labels.classes))
+    if labels.are_many:
+        warn_of_alike("y", pd.Index(labels.classes))
     is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
     if is_for_learning:
         flags = flags_for(merged.table._features, merged.weight, statement.all(Direction))
