@@ -227,7 +227,7 @@ def test_gains_and_errors_are_those_of_a_loop_by_hand():
     among_rows = share**2 @ (gains - mean) ** 2 / (1 - share @ share)
     table = check_knowledge(linear(scheme), X, y, cv=splits, sample_weight=weight)
     np.testing.assert_allclose(table[["log_loss_gain", "cost_gain"]], [mean] * 2)
-    errors = np.sqrt([among_folds[0], among_rows[1]])  # for the cost, the rows set the floor
+    errors = np.sqrt(np.maximum(among_folds, among_rows))
     np.testing.assert_allclose(table[["log_loss_se", "cost_se"]], [errors] * 2)
 
 

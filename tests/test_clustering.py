@@ -71,7 +71,7 @@ def test_order_repeats_text_and_saving(tmp_path):
     repeated = SupportVectorClustering(missing="impute").fit(X.loc[X.index.repeat(weight)][::-1])
     save(repeated, tmp_path / "m")
     assert (load(tmp_path / "m").predict(X) == model.labels_).all()
-    assert pd.Series(repeated.labels_).value_counts().index.is_monotonic_increasing
+    assert (np.diff(np.bincount(repeated.labels_)) <= 0).all()  # the largest comes first
     assert model.n_clusters_ > 1 and weight[model.support_].all()
 
 

@@ -173,9 +173,9 @@ def test_a_contradicted_direction_is_named(y):
 def test_counts_are_evidence_and_weights_are_not(scheme):
     rows, y = pd.DataFrame({"dose": [0, 0, 0, 1, 1, 1]}), [1.2, 1.1, 0.3, 1.0, 0.2, 0.1]
     many = np.full(6, 50)
-    weighted = PriorSVR(scheme, kernel="linear").fit(rows, y, many)
+    weighted = PriorSVR(scheme, kernel="linear", C=0.3).fit(rows, y, many)
     with pytest.warns(KnowledgeWarning, match="contradicts"):
-        counted = PriorSVR(scheme, kernel="linear").fit(rows, y, counts=many)
+        counted = PriorSVR(scheme, kernel="linear", C=0.3).fit(rows, y, counts=many)
     assert counted.objective_ == weighted.objective_
 
 

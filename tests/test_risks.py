@@ -120,7 +120,9 @@ def test_the_tuned_model_follows_the_jump_in_the_best_rule():
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 def test_a_wrong_rule_is_tuned_away(noisy, loss):
-    wrong = make_scheme("mangasarian_wild", region="x0 > 0.5", side="negative", weight=5)
+    wrong = make_scheme(
+        "mangasarian_wild", region="x0 > 0.5", side="negative", points=100, weight=5
+    )
     right = make_scheme("mangasarian_wild", region="x0 < -1", side="negative", points=10)
     model = PriorSVCCV(wrong + right, loss=loss).fit(*noisy)
     assert model.best_params_["rule_weights"][0] == 0 and model.knowledge_[0]["rows_obeyed"] < 0.4
