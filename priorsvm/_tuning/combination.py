@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,9 +41,14 @@ class Combination:
     held_out: np.ndarray  # its values on the held-out rows, when made without them
 
 
-def average(plan: Plan, paths: list[LogisticPath], losses: np.ndarray) -> Combination:
-    """Average the log-odds over the grid, favouring the points with a low held-out loss."""
-    shares = softmax(-losses / TEMPERATURE)
+def average(
+    plan: Plan, paths: list[LogisticPath], losses: np.ndarray, Cs: Sequence[float]
+) -> Combination:
+    """Average the log-odds over the grid, favouring the points with a low held-out loss.
+
+    The prior is in proportion to 1/√C, since a few rows of a class cannot expose too large a C.
+    """
+    shares = softmax(-losses / TEMPERATURE - np.log(Cs) / 2)
     shares[shares < _NEGLIGIBLE * shares.max()] = 0
     shares /= shares.sum()
 

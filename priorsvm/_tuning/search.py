@@ -57,7 +57,7 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
         if plan.imposed:
             made = _best_refitted(plan, candidates, grid, held_out, F)
         else:
-            made = average(plan, paths, held_out.losses(F))
+            made = average(plan, paths, held_out.losses(F), grid.Cs)
     else:
         course = plan.course if is_learned else None
         paths = walk([delayed(exact_path)(grid, kernel, course) for kernel in kernels])
