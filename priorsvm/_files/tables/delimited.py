@@ -10,6 +10,7 @@ from itertools import chain
 from statistics import mode
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
@@ -91,7 +92,7 @@ def batches_from(
 def _split_at_once(text: str, dialect: Dialect, names: list[str], line: int) -> pd.DataFrame | None:
     """Arrow knows nothing of padded quotes, line numbers or repeated headers."""
     separator, types = dialect["delimiter"], {str(at): pa.string() for at in range(len(names))}
-    if separator == " " or dialect["escapechar"] or ' "' in text:
+    if separator == " " or dialect["escapechar"] or ('"' in text and ' "' in text):
         return None
     # A quote that is still open would swallow this last row.
     content = pa.py_buffer(f"{text}\n{separator * (len(names) - 1)}end".encode())
@@ -102,7 +103,7 @@ def _split_at_once(text: str, dialect: Dialect, names: list[str], line: int) -> 
         return None
     frame = cells_of(table.columns, range(line, line + len(table)))
     has_header = any(names) and (frame[0] == names[0]).any()
-    return None if has_header or len(frame) != text.count("\n") + 1 else frame
+    return None if has_header or len(frame) != np.sum(np.asarray(content) == ord("\n")) else frame
 
 
 def lines_of(parts: Iterable[str], dialect: Dialect, start: int | None = 1) -> Iterator[Line]:
