@@ -340,8 +340,7 @@ class Encoder:
 
     def warn_of_far_rows(self, table: Table) -> None:
         """Name the columns in which new rows lie far outside the training range."""
-        coded = [wild for wild in self.wild if wild in self.flags]
-        for wild in coded:
+        for wild in self._flagged:
             if len(values := table[wild.column][wild(table)]):
                 warn(
                     f"X has values far outside the training range: column {wild.column!r} has "
@@ -350,7 +349,7 @@ class Encoder:
                     DataWarning,
                 )
         if self.ranges is not None:
-            self.ranges.warn_of_far_rows(masked(table, coded))
+            self.ranges.warn_of_far_rows(masked(table, self._flagged))
 
     def _warn_of_empty_columns(self, table: Table, name: str) -> None:
         """So many gaps in a row are no chance, unless the column was mostly empty in training."""
@@ -386,19 +385,23 @@ class Encoder:
 
     def __call__(self, table: Table) -> Matrix:
         """The coordinates of complete rows."""
-        return self._coordinates(table._features, [w for w in self.wild if w in self.flags])
+        return self._coordinates(table._features, self._flagged)
 
     def for_training(self, table: Table) -> Matrix:
         """The coordinates to learn from, in which no code has leverage, flagged or not."""
-        return self._coordinates(table._features, self._codes)
+        return self._coordinates(table._features, self._off_trend)
 
     def without_codes(self, table: Table) -> Table:
         """The rows with NaN for the wild values that are not learned from, and the rest clipped."""
         limits = [wild.limit for wild in self.clipped]
-        return replaced(masked(table, self._codes), self.clipped, limits)
+        return replaced(masked(table, self._off_trend), self.clipped, limits)
 
     @property
-    def _codes(self) -> list[Wild]:
+    def _flagged(self) -> list[Wild]:
+        return [wild for wild in self.wild if wild in self.flags]
+
+    @property
+    def _off_trend(self) -> list[Wild]:
         return [wild for wild in self.wild if wild not in self.on_trend]
 
     def _coordinates(self, table: Table, as_missing: Sequence[Wild]) -> Matrix:

@@ -98,6 +98,7 @@ def read_entries(
     ignore: Ignore,
     time: object,
     loss: str = "logistic",
+    has_capacity: bool = False,
 ) -> tuple[dict[str, BaseEstimator], Entries]:
     """The models as unfitted estimators, and the checked rows."""
     X = as_pandas(X)
@@ -112,8 +113,11 @@ def read_entries(
     table = _read_table(X, ignored, _read_by(costs, direct), missing)
     y = as_column(y, len(table))
     classes = distinct_labels(y)
-    labels = labels_for(costs, [classes], entrants.common_positive(ours, pos_label))
+    pos_label = entrants.common_positive(ours, pos_label)
+    labels = labels_for(costs, [classes], pos_label)
     Labels.of_any(classes, None)  # refuses a single class
+    if has_capacity:
+        labels.require_positive(pos_label)
     outcome = labels.codes(y)
     confidence = _read_confidence(confidence, len(y), models)
     counts = read_counts(counts, len(y))

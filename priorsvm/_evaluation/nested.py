@@ -126,10 +126,8 @@ def compare(
         ignore=ignore,
         time=time,
         loss=check_choice("loss", loss, ["logistic", "hinge"]),
+        has_capacity=capacity is not None,
     )
-    if capacity is not None:
-        ours = [entrants.our_own(entrants.as_estimator(*item, loss)) for item in named.items()]
-        entries.labels.require_positive(entrants.common_positive([*filter(None, ours)], pos_label))
     names = _names(estimators, entries, check_flag("baselines", baselines))
     if reference is not None:
         check_choice("reference", reference, names)
