@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from priorsvm._estimators.any_classifier import PriorClassifier
     from priorsvm._estimators.clustering import SupportVectorClustering
-    from priorsvm._estimators.online import OnlinePriorSVC
+    from priorsvm._estimators.online.classifier import OnlinePriorSVC
     from priorsvm._estimators.svc import PriorSVC
     from priorsvm._estimators.svc_cv import PriorSVCCV
     from priorsvm._estimators.svr import PriorSVR
     from priorsvm._evaluation.nested import compare
-    from priorsvm._files.models.archive import load, save
-    from priorsvm._language.region import Region
+    from priorsvm._expressions.region import Region
+    from priorsvm._io.models.archive import load, save
     from priorsvm._model.model import Model
     from priorsvm.schemes._base import Scheme
     from priorsvm.schemes._registry import available_schemes, make_scheme
@@ -39,19 +39,19 @@ __all__ = [
 # Each name is imported when it is first used, so that the command's help does not wait for it.
 _HOMES = {
     "Model": "_model.model",
-    "OnlinePriorSVC": "_estimators.online",
+    "OnlinePriorSVC": "_estimators.online.classifier",
     "PriorClassifier": "_estimators.any_classifier",
     "PriorSVC": "_estimators.svc",
     "PriorSVCCV": "_estimators.svc_cv",
     "PriorSVR": "_estimators.svr",
-    "Region": "_language.region",
+    "Region": "_expressions.region",
     "Scheme": "schemes._base",
     "SupportVectorClustering": "_estimators.clustering",
     "available_schemes": "schemes._registry",
     "compare": "_evaluation.nested",
-    "load": "_files.models.archive",
+    "load": "_io.models.archive",
     "make_scheme": "schemes._registry",
-    "save": "_files.models.archive",
+    "save": "_io.models.archive",
 }
 _MODULES = ("exceptions", "files", "kernels", "metrics", "plots", "schemes", "theory")
 

@@ -27,7 +27,7 @@ from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._data.table import Table
 from priorsvm._data.times import DURATION, as_times
 from priorsvm._problem.losses import Hinge, Logistic
-from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution

@@ -1,6 +1,6 @@
 """A model of every estimator, loss and scheme, and all that a user can read off one.
 
-`python tests/catalogue.py FOLDER` stores them with the installed release. A folder is made once,
+`python -m tests.catalogue FOLDER` stores them with the installed release. A folder is made once,
 when a file format is released, and never again.
 """
 

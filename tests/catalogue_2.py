@@ -1,6 +1,6 @@
 """Files that between them use every part of model format 2, and what each must give.
 
-`python tests/catalogue_2.py FOLDER` stores them beside the knowledge files that are in the folder.
+`python -m tests.catalogue_2 FOLDER` stores them beside the knowledge files that are in the folder.
 As with `catalogue.py`, that is done once, when the format is released.
 """
 
@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from catalogue import as_input, offsets, patients, plain
 from scipy import sparse
 
 from priorsvm import (
@@ -40,6 +39,7 @@ from priorsvm.kernels import (
     Spline,
 )
 from priorsvm.theory import convergence_study
+from tests.catalogue import as_input, offsets, patients, plain
 
 ROWS = 60
 FORMAT_1 = Path(__file__).parent / "stored" / "v1"

@@ -11,15 +11,16 @@ from priorsvm import Scheme
 
 PACKAGE = Path(priorsvm.__file__).parent
 LAYERS = [
-    ["exceptions", "_data", "_runtime"],
-    ["kernels", "_language"],
+    ["exceptions", "_warnings", "_data", "_parallel"],
+    ["kernels", "_expressions"],
     ["_statement", "_problem"],
-    ["schemes", "_solvers", "_learning"],
-    ["_model", "_decisions"],
-    ["_tuning", "_streams", "_cluster", "_reasons", "_objections"],
+    ["schemes", "_solvers"],
+    ["_model", "_decision"],
+    ["_tuning", "_inspection", "_objections"],
     ["_estimators"],
-    ["_files", "files", "_evaluation", "metrics", "theory"],
-    ["__init__", "plots", "_report", "_cli", "__main__"],
+    ["_io", "files"],
+    ["_evaluation", "metrics", "theory"],
+    ["__init__", "plots", "_cli", "__main__"],
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
@@ -41,7 +42,7 @@ def test_imports_go_downwards():
         (source, [*name, "__init__"][1]) for source, name in imports() if name[0] == "priorsvm"
     }
     upwards = [edge for edge in edges if LEVEL[edge[0]] < LEVEL[edge[1]]]
-    assert upwards == [("_evaluation", "_report")]  # for the released Comparison.save_report
+    assert upwards == []
     assert not edges & {("schemes", "_solvers"), ("_solvers", "schemes")}
 
 

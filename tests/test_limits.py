@@ -8,9 +8,9 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import ROOT
 
 from priorsvm import PriorSVC, Region, load, make_scheme, save
+from tests.conftest import ROOT
 
 SCRIPT = """
 import io, json, os, resource, sys, zipfile

@@ -8,11 +8,11 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
-from catalogue import as_input, outputs
-from conftest import ROOT
-from examples import blocks_of, run_page
 
 from priorsvm import load, save
+from tests.catalogue import as_input, outputs
+from tests.conftest import ROOT
+from tests.docs.examples import blocks_of, run_page
 
 STORED = Path(__file__).parent / "stored" / "v1"
 CHECKSUM = "7949775ca733cb165d3aef9bafe3b5b24a6efb9f598ff22f7ea0a412e0d8bbcb"

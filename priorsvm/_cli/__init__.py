@@ -10,7 +10,7 @@ import click
 from priorsvm import __version__
 from priorsvm._cli.commands import compare, demo, fit, predict, study
 from priorsvm._cli.lines import with_lines
-from priorsvm._runtime.notices import Notice, diverting_warnings
+from priorsvm._warnings import Notice, diverting_warnings
 from priorsvm.exceptions import PriorSVMError
 
 # The library's remedies, as they are typed here.

@@ -12,8 +12,8 @@ from priorsvm._cli.job import Job
 from priorsvm._cli.workers import workers
 from priorsvm._evaluation.comparison import Comparison
 from priorsvm._evaluation.knowledge_check import require_knowledge
-from priorsvm._files.atomic import write_text
-from priorsvm._files.output import shown
+from priorsvm._io.atomic import write_text
+from priorsvm._io.output import shown
 from priorsvm.exceptions import InputError
 from priorsvm.files import write_table
 from priorsvm.metrics import published_models

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from priorsvm import PriorSVC, Scheme, make_scheme
 from priorsvm._cli.figures import new_figure, save_figure
-from priorsvm._files.paper import ERROR_SUFFIX, PaperTable
+from priorsvm._io.paper import ERROR_SUFFIX, PaperTable
 from priorsvm.metrics import evaluate
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from priorsvm._files.atomic import replacing
+from priorsvm._io.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

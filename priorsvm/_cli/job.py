@@ -12,9 +12,9 @@ from priorsvm._cli.stating import stated_by
 from priorsvm._cli.survey import Finding, findings_in, findings_of_rules, report, require_column
 from priorsvm._cli.target import labels_of, named_by, positive_of
 from priorsvm._data.readings import CODE, DATE, NUMBER, Reading
-from priorsvm._files.tables.columns import Problem
-from priorsvm._files.tables.formats import Hints
-from priorsvm._files.tables.reader import Contents, read_whole
+from priorsvm._io.tables.columns import Problem
+from priorsvm._io.tables.formats import Hints
+from priorsvm._io.tables.reader import Contents, read_whole
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_statement

@@ -18,12 +18,12 @@ import priorsvm
 from priorsvm._cli.job import hints_of
 from priorsvm._cli.lines import naming_lines
 from priorsvm._cli.survey import require_column
-from priorsvm._decisions.choice import places_for, within
-from priorsvm._files.atomic import replacing
-from priorsvm._files.output import to_csv, write_workbook
-from priorsvm._files.tables.recall import NewRows, Recall, as_typed
-from priorsvm._reasons.words import reasons_in_words
-from priorsvm._runtime.notices import warn
+from priorsvm._decision.choice import places_for, within
+from priorsvm._inspection.words import reasons_in_words
+from priorsvm._io.atomic import replacing
+from priorsvm._io.output import to_csv, write_workbook
+from priorsvm._io.tables.recall import NewRows, Recall, as_typed
+from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.files import read_knowledge
 from priorsvm.schemes._base import Scheme

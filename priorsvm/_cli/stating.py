@@ -3,7 +3,7 @@
 import inspect
 
 from priorsvm._cli.options import CLASS_COSTS, SCHEME_OPTIONS, Options
-from priorsvm._files.knowledge import read_knowledge
+from priorsvm._io.knowledge import read_knowledge
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import make_scheme, scheme_class

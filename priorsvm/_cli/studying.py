@@ -6,8 +6,8 @@ import click
 
 from priorsvm._cli.figures import new_figure, save_figure
 from priorsvm._cli.workers import workers
-from priorsvm._files.atomic import write_text
-from priorsvm._files.output import shown, write_table
+from priorsvm._io.atomic import write_text
+from priorsvm._io.output import shown, write_table
 from priorsvm.plots import plot_convergence
 from priorsvm.theory import convergence_study
 

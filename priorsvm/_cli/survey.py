@@ -15,10 +15,10 @@ from priorsvm._data.columns import holds_text
 from priorsvm._data.encoder import has_too_many_categories
 from priorsvm._data.oddities import looks_like_names
 from priorsvm._data.times import clock_of
-from priorsvm._files.tables.dates import COMPACT
-from priorsvm._files.tables.grid import TOTAL
-from priorsvm._language.region import Region
-from priorsvm._runtime.notices import warn
+from priorsvm._expressions.region import Region
+from priorsvm._io.tables.dates import COMPACT
+from priorsvm._io.tables.grid import TOTAL
+from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 _AS_NUMBERS = "If it holds amounts, name it with --number."

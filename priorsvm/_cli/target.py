@@ -9,7 +9,7 @@ from priorsvm._cli.survey import Finding, require_column
 from priorsvm._data.checks import listing
 from priorsvm._data.labels import conventional_positive, spells
 from priorsvm._data.oddities import warn_of_wild_input
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
 
 _SIGNS_OF_A_RULE = ("<", ">", "=", "≤", "≥", " in ")

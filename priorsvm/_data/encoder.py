@@ -25,7 +25,7 @@ from priorsvm._data.summary import Summary
 from priorsvm._data.table import Matrix, Table, TableLike, carrying, dense, empty_cells, narrowed
 from priorsvm._data.times import Clock
 from priorsvm._data.wild import Wild, listed, masked, replaced
-from priorsvm._runtime.notices import warn
+from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 MOST_CATEGORIES = 1000  # of a column whose indicators are dense

@@ -14,7 +14,7 @@ from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, TableLike
 from priorsvm._data.times import span_in_words
 from priorsvm._data.wild import MOST_CODES, Histogram, listed
-from priorsvm._runtime.notices import warn
+from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 # Text is taken for numbers with stray words if few of its rows, or of its values, are words.

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from priorsvm._data.table import Matrix, Table
 from priorsvm._data.times import span_in_words
-from priorsvm._runtime.notices import warn
+from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning
 
 FAR_ROWS = ".*far outside the training range"  # matches the warning, for those who expect it

@@ -16,7 +16,7 @@ from priorsvm._data.checks import suggestion
 from priorsvm._data.columns import as_text
 from priorsvm._data.orders import Order, order_for
 from priorsvm._data.times import Clock, as_days, as_times
-from priorsvm._runtime.threads import spans
+from priorsvm._parallel.threads import spans
 from priorsvm.exceptions import InputError
 
 # Neither has a common type that a checker could use, so the names carry the meaning.

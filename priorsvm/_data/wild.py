@@ -16,7 +16,7 @@ from scipy import sparse
 from priorsvm._data.ranges import Ranges
 from priorsvm._data.table import Matrix, Table, dense, evenly_by_weight
 from priorsvm._data.times import Clock, in_words
-from priorsvm._runtime.threads import spans
+from priorsvm._parallel.threads import spans
 
 MOST_CODES = 5  # distinct values, which may be wild in many rows
 MOST_SHARE = 0.1  # of the rows, if the wild values are more varied than that

@@ -15,12 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.readings import Reading, as_in_training
 from priorsvm._data.table import Table
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.policy import Policy
+from priorsvm._inspection.explanation import common_shift, explanation
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.fit import Certificate
 from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
-from priorsvm._reasons.explanation import common_shift, explanation
 from priorsvm._solvers.dispatch import check_convergence
 from priorsvm.kernels._names import is_precomputed
 

@@ -24,9 +24,9 @@ from priorsvm._model.fit import Certificate
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import read_features, read_weights
+from priorsvm._parallel.threads import own_threads_for
 from priorsvm._problem.losses import Hinge
-from priorsvm._runtime.notices import warn
-from priorsvm._runtime.threads import own_threads_for
+from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.kernels._families import Gaussian
 

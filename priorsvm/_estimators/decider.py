@@ -17,8 +17,8 @@ from priorsvm._data.checks import listing
 from priorsvm._data.frames import as_pandas, is_dask
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
-from priorsvm._decisions.many_classes import two_class_records
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.many_classes import two_class_records
+from priorsvm._decision.policy import Policy
 from priorsvm._model import doubts
 from priorsvm._model.cost_checks import warn_of_new_costs
 from priorsvm._statement.clamp import Clamp
@@ -179,7 +179,7 @@ class Decider(ClassifierMixin, BaseEstimator):
 
     def _lazily(self, method: str, X: Any, **arguments: Scheme | None) -> Any:
         """The method's answer on a Dask collection, as another such collection."""
-        from priorsvm._cluster.prediction import LazyMethod
+        from priorsvm._estimators.distributed.prediction import LazyMethod
 
         check_is_fitted(self)
         bound = partial(getattr(self, method), **arguments)

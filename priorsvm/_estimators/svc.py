@@ -209,7 +209,7 @@ class PriorSVC(Classifier, Extensible):
         self._require_no_additions()
         settings = self._settings(X)
         if is_dask(X):
-            from priorsvm._cluster.fitting import fit_on_workers
+            from priorsvm._estimators.distributed.fitting import fit_on_workers
 
             if counts is not None:
                 raise InputError(

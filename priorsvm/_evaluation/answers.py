@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline
 from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._data.splits import Split
 from priorsvm._data.table import TableLike, as_given
-from priorsvm._decisions.choice import places_for, within
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.choice import places_for, within
+from priorsvm._decision.policy import Policy
 from priorsvm._estimators.any_classifier import PriorClassifier
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation import entrants
@@ -32,12 +32,12 @@ from priorsvm._evaluation.scorers import innermost
 from priorsvm._model.review import Review
 from priorsvm._model.routing import fit_params
 from priorsvm._objections.warning import CONTRADICTED
-from priorsvm._runtime.notices import ignoring_warnings
 from priorsvm._statement.caps import MistakeLimit
 from priorsvm._statement.costs import FLAG
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.records import Record
 from priorsvm._statement.weightings import Prevalence
+from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import (
     DataWarning,
     InfeasibleError,

@@ -15,11 +15,11 @@ from priorsvm._data.intake import as_table
 from priorsvm._data.labels import as_column, distinct_labels
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.table import Table
-from priorsvm._decisions import policy_for
+from priorsvm._decision import policy_for
 from priorsvm._evaluation.bound_audit import findings_on_bounds
 from priorsvm._evaluation.judge import as_judged, labels_for
-from priorsvm._language.mesh import draw_mesh
-from priorsvm._language.region import Region
+from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.region import Region
 from priorsvm._statement.costs import POSITIVE
 from priorsvm._statement.records import Claim
 from priorsvm._statement.statement import Statement

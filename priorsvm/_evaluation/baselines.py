@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
 from priorsvm._data.table import Table
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.policy import Policy
 from priorsvm._evaluation.boosted import BoostedTrees
 from priorsvm._evaluation.encoded import Encoded
 from priorsvm._evaluation.platt import CalibratedSVM

@@ -15,9 +15,9 @@ from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._evaluation.inquiry import Inquiry
 from priorsvm._evaluation.judge import OVERALL
 from priorsvm._evaluation.noise import Losses
-from priorsvm._files.atomic import PathLike, write_text
-from priorsvm._files.output import shown
-from priorsvm._files.paper import PaperTable
+from priorsvm._io.atomic import PathLike, write_text
+from priorsvm._io.output import shown
+from priorsvm._io.paper import PaperTable
 from priorsvm.exceptions import InputError
 
 
@@ -118,7 +118,7 @@ class Comparison:
         To say whether each direction, bound and rule helped, it refits the model without each of
         them in every fold. `check_knowledge=False` saves that time.
         """
-        from priorsvm._report.page import render
+        from priorsvm._evaluation.report.page import render
 
         if self._held_out is None:
             raise InputError(

@@ -25,9 +25,9 @@ from priorsvm._evaluation.judge import Judge, as_judged, labels_for
 from priorsvm._model.cost_checks import check_costs
 from priorsvm._model.doubts import warn_of_imputed_rules
 from priorsvm._model.training import read_weights, require_all_classes
-from priorsvm._runtime.notices import warn
 from priorsvm._statement.costs import POSITIVE
 from priorsvm._statement.statement import Statement
+from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._registry import as_statement
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.table import Table
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.policy import Policy
 from priorsvm._evaluation.answers import Answer
 from priorsvm._evaluation.holding import Rounds
 from priorsvm._model.review import Review

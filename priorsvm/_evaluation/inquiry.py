@@ -16,7 +16,7 @@ from priorsvm._evaluation import entrants
 from priorsvm._evaluation.answers import Round, expected_in_folds
 from priorsvm._evaluation.holding import Rounds
 from priorsvm._evaluation.knowledge_check import gains_of, knowledge_in
-from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import KnowledgeWarning
 from priorsvm.schemes._registry import as_statement
 

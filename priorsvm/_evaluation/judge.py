@@ -12,8 +12,8 @@ from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, distinct_labels, spells
 from priorsvm._data.table import Table
-from priorsvm._decisions import policy_for
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision import policy_for
+from priorsvm._decision.policy import Policy
 from priorsvm._statement.costs import NEGATIVE, POSITIVE
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.statement import Statement

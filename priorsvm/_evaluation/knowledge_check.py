@@ -18,7 +18,7 @@ from priorsvm._evaluation.answers import Answer, Round
 from priorsvm._evaluation.entries import read_entries
 from priorsvm._evaluation.holding import Rounds, make_rounds
 from priorsvm._evaluation.noise import Losses
-from priorsvm._runtime.jobs import run_jobs
+from priorsvm._parallel.jobs import run_jobs
 from priorsvm._statement.bounds import Bound, BoundPull
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.invariances import Symmetry

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import check_choice, check_flag, is_count, listing
 from priorsvm._data.ignoring import Ignore
 from priorsvm._data.labels import Labels
-from priorsvm._decisions.choice import places_for
+from priorsvm._decision.choice import places_for
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.answers import WITH_THRESHOLD, Answer, Round
 from priorsvm._evaluation.audit import audit_of
@@ -25,7 +25,7 @@ from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._evaluation.holding import Rounds, make_rounds
 from priorsvm._evaluation.inquiry import Inquiry
 from priorsvm._evaluation.noise import Losses
-from priorsvm._runtime.jobs import run_jobs
+from priorsvm._parallel.jobs import run_jobs
 from priorsvm._statement.costs import POSITIVE
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme

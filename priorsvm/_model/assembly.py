@@ -10,7 +10,7 @@ import numpy as np
 from priorsvm._data.checks import check_count, check_number
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, Table, take_rows
-from priorsvm._language.flags import Inside
+from priorsvm._expressions.flags import Inside
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
 from priorsvm._model.settings import MOST_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, Rows

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from priorsvm._runtime.threads import spans
+from priorsvm._parallel.threads import spans
 
 Inside = Callable[[np.ndarray], np.ndarray]  # whether each point is in the set
 

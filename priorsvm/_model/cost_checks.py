@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 
 from priorsvm._data.oddities import warn_of_wild_input
 from priorsvm._data.table import Table
-from priorsvm._decisions.choice import idle_actions
-from priorsvm._decisions.policy import Policy
-from priorsvm._runtime.notices import warn
+from priorsvm._decision.choice import idle_actions
+from priorsvm._decision.policy import Policy
 from priorsvm._statement.costs import FLAG, NEGATIVE, PASS, POSITIVE, RegionCost
 from priorsvm._statement.statement import Statement
+from priorsvm._warnings import warn
 from priorsvm.exceptions import KnowledgeWarning
 
 _ROWS_THAT_SHOULD_MATCH = 50  # among fewer, a sound rule may well match none

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from priorsvm._language.notation import Line, Maths, as_latex, as_text
+from priorsvm._expressions.notation import Line, Maths, as_latex, as_text
 from priorsvm._model.assembly import TILT, MeshPart
 from priorsvm._model.plan import Plan
 from priorsvm._model.regression import RegressionPlan

@@ -10,12 +10,12 @@ import numpy as np
 from priorsvm._data.checks import listing
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._model.settings import Settings
-from priorsvm._runtime.notices import warn
 from priorsvm._statement.records import Weighting
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
+from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, KnowledgeWarning
 
 _MOST_COLUMNS_SEARCHED = 200  # for gaps, when a region is a function and names none

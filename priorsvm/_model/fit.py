@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from priorsvm._data.labels import Labels
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.policy import Policy
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import Review
 from priorsvm._problem.definition import Solution

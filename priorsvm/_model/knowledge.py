@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, Table
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.policy import Policy
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.whole_rules import whole_rule_term
 from priorsvm._problem.constraints import LinearConstraint, Probe, Term

@@ -11,8 +11,8 @@ from scipy.special import log_softmax, logsumexp
 
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Matrix, Table
-from priorsvm._decisions import policy_for
-from priorsvm._decisions.two_classes import TIE
+from priorsvm._decision import policy_for
+from priorsvm._decision.two_classes import TIE
 from priorsvm._model.assembly import Assembly, at_C
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.plan import Plan
@@ -20,8 +20,8 @@ from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import review_decisions_on
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training
+from priorsvm._parallel.threads import own_threads_for
 from priorsvm._problem.definition import Solution
-from priorsvm._runtime.threads import own_threads_for
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm._statement.invariances import Copies, Symmetry

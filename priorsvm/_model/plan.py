@@ -12,11 +12,9 @@ import numpy as np
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._decisions import policy_for
-from priorsvm._decisions.policy import Policy
-from priorsvm._decisions.tolls import Evidence
-from priorsvm._learning.layout import Layout
-from priorsvm._learning.lesson import Course
+from priorsvm._decision import policy_for
+from priorsvm._decision.policy import Policy
+from priorsvm._decision.tolls import Evidence
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
 from priorsvm._model.bounding import (
@@ -27,6 +25,8 @@ from priorsvm._model.bounding import (
     review_bounds,
 )
 from priorsvm._model.fit import Certificate, Fit
+from priorsvm._model.kernel_learning.layout import Layout
+from priorsvm._model.kernel_learning.lesson import Course
 from priorsvm._model.knowledge import (
     decision_for,
     has_constraints,
@@ -43,7 +43,6 @@ from priorsvm._model.training import Training, require_all_classes
 from priorsvm._model.whole_rules import warn_of_silenced_columns
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._runtime.notices import warn
 from priorsvm._statement.caps import Cap, CapKnowledge
 from priorsvm._statement.clamp import Clamp
 from priorsvm._statement.demands import Knowledge
@@ -51,6 +50,7 @@ from priorsvm._statement.directions import Direction, DirectionKnowledge, oppose
 from priorsvm._statement.invariances import Copies
 from priorsvm._statement.rules import WholeKnowledge
 from priorsvm._statement.statement import Statement
+from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, KnowledgeWarning
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Linear

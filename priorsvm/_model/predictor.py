@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, Table
-from priorsvm._runtime.threads import own_threads_for, spans
+from priorsvm._parallel.threads import own_threads_for, spans
 from priorsvm._statement.clamp import Clamp
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._families import Linear

@@ -20,8 +20,8 @@ from priorsvm._data.oddities import warn_of_odd_categories
 from priorsvm._data.sampling import read_counts
 from priorsvm._data.table import Table, TableLike, stack_rows
 from priorsvm._data.wild import MOST_CODES, MOST_SHARE, Histogram, listed
-from priorsvm._decisions.policy import Policy
-from priorsvm._decisions.two_classes import BySign
+from priorsvm._decision.policy import Policy
+from priorsvm._decision.two_classes import BySign
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, Part
 from priorsvm._model.batch import Batch
@@ -42,10 +42,10 @@ from priorsvm._model.training import (
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Rows, Solution
 from priorsvm._problem.units import Units
-from priorsvm._runtime.notices import warn
 from priorsvm._statement.invariances import Copies
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.statement import Statement
+from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 
 _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes

@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from priorsvm._data.splits import Splitter, Subset
 from priorsvm._data.table import Table
-from priorsvm._decisions.pledges import Pledge, require_compatible
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.pledges import Pledge, require_compatible
+from priorsvm._decision.policy import Policy
 from priorsvm._model.review import Review
 from priorsvm._statement.promises import Promise
 from priorsvm.exceptions import InputError

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._decisions.policy import Policy
-from priorsvm._decisions.tolls import Evidence
+from priorsvm._decision.policy import Policy
+from priorsvm._decision.tolls import Evidence
 from priorsvm._model.assembly import MeshPart
 from priorsvm._model.knowledge import decision_for, holds_everywhere
 from priorsvm._model.predictor import Predictor

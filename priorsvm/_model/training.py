@@ -30,13 +30,13 @@ from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import Splitter
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table, join_tables
-from priorsvm._decisions import policy_for
-from priorsvm._language.flags import Inside
-from priorsvm._language.region import Region
-from priorsvm._learning.layout import flags_for
+from priorsvm._decision import policy_for
+from priorsvm._expressions.flags import Inside
+from priorsvm._expressions.region import Region
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
 from priorsvm._model.cost_checks import check_costs
+from priorsvm._model.kernel_learning.layout import flags_for
 from priorsvm._model.reserve import Reserve, set_aside
 from priorsvm._model.settings import Settings
 from priorsvm._statement.directions import Direction

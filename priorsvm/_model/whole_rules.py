@@ -13,15 +13,15 @@ from scipy import sparse
 from priorsvm._data.checks import listing
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, take_rows
-from priorsvm._decisions.policy import Policy
-from priorsvm._language.polyhedra import Choice, Piece
+from priorsvm._decision.policy import Policy
+from priorsvm._expressions.polyhedra import Choice, Piece
 from priorsvm._problem.constraints import Probe, Term
 from priorsvm._problem.definition import Problem
-from priorsvm._runtime.notices import warn
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.promises import Promise
 from priorsvm._statement.rules import WholeKnowledge
+from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._sites import VALUE, Sites

@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._model.training import Training
 from priorsvm._objections.trends import trends
 from priorsvm._objections.witnesses import Witnesses
-from priorsvm._runtime.notices import warn
-from priorsvm._runtime.threads import own_threads
+from priorsvm._parallel.threads import own_threads
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.quantities import ValueBound
 from priorsvm._statement.rules import Assertion, Rule, WholeRule
 from priorsvm._statement.statement import Statement
+from priorsvm._warnings import warn
 from priorsvm.exceptions import KnowledgeWarning
 
 CONTRADICTED = "The data contradicts"  # how each of these warnings starts

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._model.training import Training
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import osqp
 from scipy import sparse
 
-from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._warnings import ignoring_warnings
 
 Options = dict[str, Any]
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from priorsvm._problem.definition import Problem
-from priorsvm._runtime.simd import aligned
 from priorsvm._solvers.block_choice import choose_block, worst_pair
 from priorsvm._solvers.smo import PADDING, solve_by_pairs, solve_singly
 from priorsvm.kernels._prepared import Points
+from priorsvm.kernels._simd import aligned
 
 _SMALL_BLOCK = 384
 _LARGE_BLOCK = 896

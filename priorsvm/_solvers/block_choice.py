@@ -6,7 +6,7 @@ optimum no riser has a larger gradient than any faller. The *violation* is by ho
 
 import numpy as np
 
-from priorsvm._runtime.simd import compiled
+from priorsvm.kernels._simd import compiled
 
 _GRADES = 256  # as many as a byte holds. Grade 0 is never chosen.
 

@@ -10,15 +10,15 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from priorsvm._data.table import Matrix
+from priorsvm._parallel.threads import own_threads, own_threads_for
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._problem.span import span_of
-from priorsvm._runtime.notices import warn
-from priorsvm._runtime.threads import own_threads, own_threads_for
 from priorsvm._solvers.abilities import NATIVE, lacks, require_able
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.interior_point import solve_interior_point
 from priorsvm._solvers.low_rank import is_narrow_linear, sampled_rank, solve_low_rank
+from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, SolverError
 from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._families import Linear

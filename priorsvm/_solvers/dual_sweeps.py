@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from priorsvm._problem.losses import Logistic
-from priorsvm._runtime.simd import compiled
+from priorsvm.kernels._simd import compiled
 
 NAME = "dual_sweeps"
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from priorsvm._runtime.simd import compiled
+from priorsvm.kernels._simd import compiled
 
 _RECENCY = 3.0  # step t weighs t^3 in the average, so that the early ones are soon forgotten
 _LARGEST_EXPONENT = 700.0  # a little more would overflow

@@ -17,10 +17,10 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from priorsvm._data.table import Matrix, dense, stack_rows, take_rows
+from priorsvm._parallel.threads import spans, thread_map
 from priorsvm._problem.certificate import Tally
 from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Loss
-from priorsvm._runtime.threads import spans, thread_map
 from priorsvm.kernels._points import prepare
 from priorsvm.kernels._span import Basis
 

@@ -12,7 +12,7 @@ out by a huge *barrier* on its score, and each score is `tagged` with its positi
 
 import numpy as np
 
-from priorsvm._runtime.simd import (
+from priorsvm.kernels._simd import (
     compiled,
     fma,
     lanes,

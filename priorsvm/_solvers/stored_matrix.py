@@ -11,10 +11,10 @@ import numpy as np
 from priorsvm._data.table import take_rows
 from priorsvm._problem.certificate import Tally, best_offset
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._runtime.simd import aligned
 from priorsvm._solvers.smo import PADDING, solve_by_pairs
 from priorsvm._solvers.working_set import NAME
 from priorsvm.kernels._points import prepare
+from priorsvm.kernels._simd import aligned
 from priorsvm.kernels._span import Expansion
 
 _VIOLATIONS = (1, 0.1, 1e-2, 1e-3)  # in turn, as multiples of the aim

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._runtime.simd import aligned
 from priorsvm._solvers.smo import PADDING
 from priorsvm._solvers.stored_matrix import is_plain, solve_stored
 from priorsvm.kernels._points import prepare
+from priorsvm.kernels._simd import aligned
 from priorsvm.kernels._span import require_mercer
 
 MOST_ROWS = 1024  # in a pair; positions must fit in a tag, of `simd.TAG_BITS`

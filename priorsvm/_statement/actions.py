@@ -10,7 +10,7 @@ import numpy as np
 from priorsvm._data.checks import listing
 from priorsvm._data.labels import spells
 from priorsvm._data.table import Table
-from priorsvm._language.formula import Amount, Formula, amount_in, spelt
+from priorsvm._expressions.formula import Amount, Formula, amount_in, spelt
 from priorsvm._statement.costs import NEGATIVE, CostTable
 from priorsvm._statement.records import Record
 from priorsvm.exceptions import InputError

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from priorsvm._data.table import Table
-from priorsvm._language.mesh import draw_mesh
-from priorsvm._language.region import Region
+from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.region import Region
 from priorsvm._statement.demands import Mesh
 from priorsvm._statement.records import Claim, MeshSource, Record
 from priorsvm._statement.sample import Sample

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._statement.demands import Decision, Knowledge
 from priorsvm._statement.records import KnowledgeSource, Record
 from priorsvm._statement.sample import Sample

@@ -12,9 +12,9 @@ import numpy as np
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._language.cells import Cells
-from priorsvm._language.intervals import Box, Interval
-from priorsvm._language.mesh import draw_mesh
+from priorsvm._expressions.cells import Cells
+from priorsvm._expressions.intervals import Box, Interval
+from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._statement.directions import Direction
 from priorsvm._statement.reach import Reach, orders_of, reach_of
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import expit
 
 from priorsvm._data.table import Table
-from priorsvm._language.formula import Amount, Formula, amount_in, spelt
-from priorsvm._language.notation import Line, Maths
-from priorsvm._language.region import Region
+from priorsvm._expressions.formula import Amount, Formula, amount_in, spelt
+from priorsvm._expressions.notation import Line, Maths
+from priorsvm._expressions.region import Region
 from priorsvm._statement.records import Claim, Price
 from priorsvm._statement.sample import Sample
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from priorsvm._data.table import Matrix
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 
 if TYPE_CHECKING:
     import cvxpy as cp

@@ -12,7 +12,7 @@ from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.encoder import MOST_CATEGORIES
 from priorsvm._data.table import Table, join_tables
 from priorsvm._data.wild import usual_std
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._statement.demands import Decision, Inequalities, Knowledge
 from priorsvm._statement.records import KnowledgeSource
 from priorsvm._statement.sample import Sample

@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsvm._data.checks import suggestion
 from priorsvm._data.table import Table
-from priorsvm._language.formula import Formula
+from priorsvm._expressions.formula import Formula
 from priorsvm._statement.demands import Mesh
 from priorsvm._statement.records import MeshSource
 from priorsvm._statement.sample import Sample

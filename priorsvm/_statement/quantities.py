@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from priorsvm._language.mesh import draw_mesh
-from priorsvm._language.region import Region
+from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.region import Region
 from priorsvm._statement.bounds import Bound, BoundMesh, BoundPull
 from priorsvm._statement.costs import ClassCosts
 from priorsvm._statement.demands import Mesh

@@ -17,9 +17,9 @@ import pandas as pd
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._language.cells import MOST_CELLS, Cells
-from priorsvm._language.intervals import Box, Interval, is_exact, may_hold
-from priorsvm._language.region import Region
+from priorsvm._expressions.cells import MOST_CELLS, Cells
+from priorsvm._expressions.intervals import Box, Interval, is_exact, may_hold
+from priorsvm._expressions.region import Region
 from priorsvm._statement.bounds import FLOOR, Bound
 from priorsvm._statement.directions import Direction
 from priorsvm.exceptions import InputError

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._language.formula import Formula
-from priorsvm._language.notation import Line
-from priorsvm._language.region import Region
+from priorsvm._expressions.formula import Formula
+from priorsvm._expressions.notation import Line
+from priorsvm._expressions.region import Region
 from priorsvm._statement.demands import Knowledge, Mesh
 from priorsvm._statement.sample import Sample
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from priorsvm._data.table import Table
-from priorsvm._language.mesh import draw_mesh
-from priorsvm._language.polyhedra import Piece, pieces_of
-from priorsvm._language.region import Region
+from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.polyhedra import Piece, pieces_of
+from priorsvm._expressions.region import Region
 from priorsvm._statement.demands import Decision, Inequalities, Knowledge, Mesh
 from priorsvm._statement.records import Claim, KnowledgeSource, MeshSource, Record
 from priorsvm._statement.sample import Sample

@@ -11,8 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._language.formula import Formula
-from priorsvm._language.region import Region
+from priorsvm._expressions.formula import Formula
+from priorsvm._expressions.region import Region
 from priorsvm._statement.actions import ActionTable
 from priorsvm._statement.bounds import Bound
 from priorsvm._statement.caps import Cap, MistakeLimit

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorsvm._data.checks import check_per_row
-from priorsvm._language.notation import Line, Maths
+from priorsvm._expressions.notation import Line, Maths
 from priorsvm._statement.records import Weighting
 from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import InputError

@@ -18,9 +18,9 @@ from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_o
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import IndexPair, Splitter, Subset
 from priorsvm._data.table import Table, TableLike
-from priorsvm._decisions import policy_for
-from priorsvm._decisions.policy import Policy
-from priorsvm._decisions.tolls import Evidence
+from priorsvm._decision import policy_for
+from priorsvm._decision.policy import Policy
+from priorsvm._decision.tolls import Evidence
 from priorsvm._model import doubts
 from priorsvm._model.borrowed import Intake, borrowed_F, take
 from priorsvm._model.cost_checks import check_costs

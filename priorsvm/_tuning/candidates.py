@@ -12,7 +12,7 @@ from scipy import sparse
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Table
-from priorsvm._learning.layout import has_many_rare_categories
+from priorsvm._model.kernel_learning.layout import has_many_rare_categories
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training

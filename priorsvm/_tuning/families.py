@@ -17,8 +17,8 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 from priorsvm._data.table import Matrix, take_rows
-from priorsvm._learning.lesson import Course, Lesson, scaled_kernel, used_axes
-from priorsvm._runtime.threads import spans
+from priorsvm._model.kernel_learning.lesson import Course, Lesson, scaled_kernel, used_axes
+from priorsvm._parallel.threads import spans
 from priorsvm._solvers.signed_newton import NAME as SIGNED_NEWTON
 from priorsvm._solvers.signed_newton import SignedNewton
 from priorsvm._tuning.grid import Grid, GridFold

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import eigh
 
 from priorsvm._data.table import take_rows
-from priorsvm._learning.lesson import Course
 from priorsvm._model.assembly import with_C
-from priorsvm._runtime.threads import spans
+from priorsvm._model.kernel_learning.lesson import Course
+from priorsvm._parallel.threads import spans
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.newton import Iterate, minimise

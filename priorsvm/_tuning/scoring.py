@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorsvm._decisions.policy import Policy
+from priorsvm._decision.policy import Policy
 from priorsvm._model.plan import Plan
 from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Loss

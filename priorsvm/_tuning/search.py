@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from joblib import delayed
 
-from priorsvm._decisions.tolls import Evidence
+from priorsvm._decision.tolls import Evidence
 from priorsvm._model.fit import Fit
 from priorsvm._model.plan import Plan
-from priorsvm._runtime.jobs import Job, run_jobs
+from priorsvm._parallel.jobs import Job, run_jobs
 from priorsvm._tuning.candidates import Candidates, Point
 from priorsvm._tuning.combination import Combination, Refit, average
 from priorsvm._tuning.folds import Fold

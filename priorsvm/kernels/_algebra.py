@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Matrix
-from priorsvm._runtime.threads import spans
+from priorsvm._parallel.threads import spans
 from priorsvm.exceptions import InputError
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from priorsvm._data.table import Matrix
-from priorsvm._runtime.threads import spans
+from priorsvm._parallel.threads import spans
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._axes import Axes
 

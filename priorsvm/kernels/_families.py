@@ -12,9 +12,9 @@ from sklearn.metrics.pairwise import manhattan_distances
 
 from priorsvm._data.checks import check_choice, check_count, check_number
 from priorsvm._data.table import Matrix, dense
-from priorsvm._runtime.compiler import compiles
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._compiler import compiles
 
 _FULL_COLUMN = 0.9  # the share of a sparse column's entries that are not zero
 _WORTH_COMPILING = 1e6  # subtractions

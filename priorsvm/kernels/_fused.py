@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from priorsvm._data.table import Matrix, dense, take_rows
-from priorsvm._runtime.compiler import compiles
-from priorsvm._runtime.threads import spans, thread_map
+from priorsvm._parallel.threads import spans, thread_map
 from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._compiler import compiles
 from priorsvm.kernels._families import Gaussian, Laplacian, Polynomial, squared_norms
 from priorsvm.kernels._prepared import Index, Points
 
@@ -139,7 +139,7 @@ class _Fused(Points):
         return replace(self, rows=self.rows.astype(np.float32))
 
     def matrix(self, centres: _Fused) -> np.ndarray:
-        from priorsvm._runtime.simd import aligned
+        from priorsvm.kernels._simd import aligned
 
         dtype = self.rows.dtype
         matrix = aligned((len(centres), self._padded_length()), dtype)

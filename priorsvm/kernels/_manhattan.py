@@ -4,8 +4,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from priorsvm._runtime.simd import compiled
-from priorsvm._runtime.threads import spans
+from priorsvm._parallel.threads import spans
+from priorsvm.kernels._simd import compiled
 
 _COLUMNS_AT_ONCE = 4  # so that each entry is loaded and stored a quarter as often
 _VALUES_AT_A_TIME = 2**16  # stay in the cache until the exponential has been taken

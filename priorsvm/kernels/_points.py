@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from priorsvm._data.table import Matrix, take_rows
-from priorsvm._runtime.threads import spans, thread_map
+from priorsvm._parallel.threads import spans, thread_map
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._fused import fused

@@ -12,7 +12,7 @@ from scipy.linalg import eigvalsh, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from priorsvm._data.table import Matrix, take_rows
-from priorsvm._runtime.threads import spans, thread_map
+from priorsvm._parallel.threads import spans, thread_map
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._boxes import SoftBoxes

@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from priorsvm._runtime.simd import (
+from priorsvm.kernels._simd import (
     Register,
     aligned,
     compiled,

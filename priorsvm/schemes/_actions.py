@@ -1,7 +1,7 @@
 from collections.abc import Hashable, Mapping
 
 from priorsvm._data.checks import check_count, listing
-from priorsvm._language.formula import as_amount
+from priorsvm._expressions.formula import as_amount
 from priorsvm._statement import actions
 from priorsvm._statement.records import Record
 from priorsvm.exceptions import InputError

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._statement.demands import Knowledge, Mesh
 from priorsvm._statement.records import MeshSource, Record
 from priorsvm._statement.sample import Sample

@@ -15,9 +15,9 @@ import numpy as np
 
 from priorsvm._data.checks import check_number, check_per_row, require_rows
 from priorsvm._data.table import Table
-from priorsvm._language.formula import Formula
-from priorsvm._language.notation import Line
-from priorsvm._language.region import Region
+from priorsvm._expressions.formula import Formula
+from priorsvm._expressions.notation import Line
+from priorsvm._expressions.region import Region
 from priorsvm._statement.costs import ClassCosts
 from priorsvm._statement.demands import Knowledge, Mesh
 from priorsvm._statement.records import Claim, KnowledgeSource, MeshSource, Price, Record, Weighting

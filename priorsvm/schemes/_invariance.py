@@ -1,8 +1,8 @@
 from collections.abc import Mapping
 
 from priorsvm._data.checks import check_number
-from priorsvm._language.formula import Formula
-from priorsvm._language.syntax import parse_formula
+from priorsvm._expressions.formula import Formula
+from priorsvm._expressions.syntax import parse_formula
 from priorsvm._statement.invariances import Symmetry
 from priorsvm._statement.records import Record
 from priorsvm.exceptions import InputError

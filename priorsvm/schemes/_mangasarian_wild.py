@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_choice, check_count, check_number
 from priorsvm._data.frames import as_pandas
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._statement.records import Record
 from priorsvm._statement.rules import Rule, WholeRule
 from priorsvm.exceptions import InputError

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from priorsvm._data.checks import check_choice
-from priorsvm._language.formula import as_amount
-from priorsvm._language.region import Region
+from priorsvm._expressions.formula import as_amount
+from priorsvm._expressions.region import Region
 from priorsvm._statement.costs import ClassCosts, OutcomeCosts
 from priorsvm._statement.records import Price
 

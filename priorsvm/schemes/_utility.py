@@ -1,5 +1,5 @@
 from priorsvm._data.checks import check_flag, check_number
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._statement.costs import RegionCost
 from priorsvm._statement.records import Record
 from priorsvm._statement.weightings import PrintedWeight

@@ -10,8 +10,8 @@ from scipy.optimize import brentq
 
 from priorsvm._data.checks import check_count, check_flag, check_number
 from priorsvm._estimators.svr import PriorSVR
-from priorsvm._runtime.notices import ignoring_warnings
-from priorsvm._runtime.threads import own_threads
+from priorsvm._parallel.threads import own_threads
+from priorsvm._warnings import ignoring_warnings
 from priorsvm.kernels._names import KernelLike
 from priorsvm.kernels._span import Basis
 from priorsvm.theory._ball import UNDERFITTED

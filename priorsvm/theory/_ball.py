@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from sklearn.base import clone
 
 from priorsvm._data.checks import check_count, check_number, check_sample_weight
-from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._warnings import ignoring_warnings
 from priorsvm.kernels._names import KernelLike
 from priorsvm.kernels._span import Expansion
 from priorsvm.theory._bounds import rkhs_norm

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from priorsvm._data.checks import suggestion
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.svc import PriorSVC
-from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.kernels._families import Gaussian
 from priorsvm.kernels._names import KernelLike, as_kernel

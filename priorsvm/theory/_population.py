@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import check_count, check_per_row
 from priorsvm._data.intake import as_table
 from priorsvm._data.ranges import FAR_ROWS
-from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import statement_of
 from priorsvm.theory._distributions import Distribution, Function, as_distribution

@@ -11,11 +11,11 @@ import numpy as np
 from priorsvm._data.checks import check_flag, check_number
 from priorsvm._data.intake import as_table
 from priorsvm._estimators.svc import PriorSVC
-from priorsvm._language.region import Region
-from priorsvm._runtime.notices import ignoring_warnings
+from priorsvm._expressions.region import Region
 from priorsvm._statement.records import Price, Record
 from priorsvm._statement.sample import Sample
 from priorsvm._statement.weightings import Prevalence
+from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme, statement_of

@@ -12,7 +12,7 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.distinct import row_keys
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table
-from priorsvm._language.region import Region
+from priorsvm._expressions.region import Region
 from priorsvm._statement.costs import CostTable
 from priorsvm._statement.demands import Mesh
 from priorsvm._statement.records import Claim, MeshSource, Record

@@ -1,0 +1,202 @@
+"""Open a stream on its first rows, and take it through one batch after another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from priorsvm._data.encoder import MOST_CATEGORIES, Encoder
+from priorsvm._data.labels import Labels
+from priorsvm._data.oddities import warn_of_codes
+from priorsvm._data.table import Table, dense, stack_rows
+from priorsvm._data.wild import LEAST_GAP, Histogram, Wild, masked
+from priorsvm._decision import policy_for
+from priorsvm._decision.policy import Policy
+from priorsvm._estimators.online.state import Stream
+from priorsvm._model import doubts
+from priorsvm._model.assembly import Assembly
+from priorsvm._model.batch import Batch
+from priorsvm._model.bounding import checked_clamp, clamp_for
+from priorsvm._model.fit import Fit
+from priorsvm._model.predictor import Predictor
+from priorsvm._model.settings import Settings
+from priorsvm._model.training import encoder_for
+from priorsvm._parallel.threads import own_threads, spans
+from priorsvm._statement.actions import Menu
+from priorsvm._statement.records import KnowledgeSource
+from priorsvm._statement.sample import Sample
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._span import Basis, require_mercer
+
+OPENING = 1000  # rows that fix the scaling and the first landmarks
+_OPENING_LANDMARKS = 0.75  # their share of the places; the rest wait for novel rows
+_LANDMARKS_PER_CATEGORY = 10  # at most, for one that the opening rows lacked
+_RANGE_POINTS = 9  # stand for the rows so far, when a batch is searched for wild values
+_RANK_CUTOFF = 1e-6
+_ROWS_AT_A_TIME = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """A stream's settings. Each method returns the model so far, and the state to go on from."""
+
+    settings: Settings
+    rate: float
+    labels: Labels
+
+    def __post_init__(self) -> None:
+        if constraints := self.settings.statement.all(KnowledgeSource):
+            raise InputError(
+                f"{constraints[0].name!r} needs all the rows at once, so it cannot be used on a "
+                "stream. Fit PriorSVC or PriorSVCCV on rows in memory."
+            )
+
+    def start(self, batch: Batch, encoder: Encoder) -> tuple[Fit, Stream]:
+        """Learn from scratch, from rows that have been checked as a whole."""
+        with own_threads():
+            stream = self._open(batch, Assembly(self.settings, encoder))
+        return self.go_on(stream, batch, encoder)
+
+    def start_unseen(self, batch: Batch, earlier: Encoder | None = None) -> tuple[Fit, Stream]:
+        """Learn from scratch, with the encoding and the checks that the first rows allow.
+
+        `earlier` is the encoder that read the rows, unless they are the stream's first.
+        """
+        first = batch[:OPENING]
+        encoder = encoder_for(self.settings, first)
+        if earlier is not None:
+            encoder = replace(
+                encoder, rounds_categories=earlier.rounds_categories, labels=earlier.labels
+            )
+        sample = _sample(first, encoder)
+        if earlier is None:
+            doubts.warn_of_weightings(self.settings, sample)
+            doubts.warn_of_light_weights(first.weight.mean(), self.settings.C)
+            doubts.require_positive(
+                self.settings.statement, self.settings.pos_label, self.labels, sample
+            )
+        if len(first) == OPENING:
+            for region in self.settings.statement.regions:
+                doubts.warn_of_region(region, sample.X, int(region.contains(sample.X).sum()))
+        return self.start(batch, encoder)
+
+    def go_on(
+        self, stream: Stream, batch: Batch, encoder: Encoder, menu: Menu | None = None
+    ) -> tuple[Fit, Stream]:
+        """Take a step on each row of the batch. `menu` has the actions of the model so far."""
+        settings = self.settings
+        categories = _new_categories(encoder, batch.table)
+        weight_before = stream.weight or batch.weight[:OPENING].sum()
+        wild = _new_wild_values(encoder, batch, weight_before) if settings.standardize else ()
+        if categories or wild:
+            encoder, places = encoder.extended(categories, wild)
+            stream = stream.widened(places, len(encoder.scale))
+        encoder.warn_of_unseen(batch.table)
+        assembly = Assembly(settings, encoder)
+        with own_threads():
+            for at in spans(len(batch), _ROWS_AT_A_TIME):
+                sample = _sample(batch[at], encoder, stream.positive_weight, stream.weight)
+                rows = assembly.rows(sample).rows
+                if wanted := _wanted_as_landmarks(encoder, stream, sample.X, settings.landmarks):
+                    stream = stream.with_landmarks(rows.X[wanted], settings.landmarks)
+                stream = stream.after(rows, sample.weight, settings, self.rate)
+        if not np.isfinite(stream.iterates).all():
+            raise InputError(
+                "The steps overflowed on this batch, so it was not learned. Check its scale."
+            )
+        encoder = encoder.widened(batch.table, batch.weight)
+        predictor = Predictor(encoder, [stream.basis.expansion(stream.theta)], stream.offset)
+        clamp = clamp_for(settings.statement, encoder, batch.table)
+        predictor = replace(predictor, clamp=clamp)
+        policy = self._policy(encoder.filled(batch.table[:OPENING]), menu)
+        return Fit(settings.scheme, self.labels, predictor, policy), stream
+
+    def _policy(self, rows: Table, earlier: Menu | None) -> Policy:
+        """The first rows settle which action is the mildest, or one odd batch could change it."""
+        settings = self.settings
+        policy = policy_for(settings.statement, settings.loss.gives_risks, self.labels, rows)
+        if earlier is None or policy.menu is None:
+            return policy
+        if policy.menu.amounts != earlier.amounts or policy.menu.names != earlier.names:
+            return policy
+        return replace(policy, menu=replace(policy.menu, mildest=earlier.mildest))
+
+    def _open(self, batch: Batch, assembly: Assembly) -> Stream:
+        """Choose the first landmarks, and take the steps on any mesh."""
+        first = batch[np.arange(min(len(batch), OPENING))]  # a copy, since it may be kept
+        sample = _sample(first, assembly.encoder)
+        checked_clamp(self.settings.statement, assembly.encoder, sample.X)
+        parts = assembly.meshes(sample)
+        if sloped := [str(part.mesh.region) for part in parts if part.rows.G.size]:
+            raise InputError(
+                f'The rule for {sloped[0]!r} has slope="learn", which needs all the rows at once. '
+                "On a stream, give a fixed slope."
+            )
+        meshes = [part.rows for part in parts]
+        candidates = stack_rows([assembly.encoder(sample.X), *(m.X[:OPENING] for m in meshes)])
+        require_mercer(assembly.kernel, candidates)
+        places = max(int(_OPENING_LANDMARKS * self.settings.landmarks), 1)
+        basis = Basis.spanning(assembly.kernel, candidates, most=places, cutoff=_RANK_CUTOFF)
+        stream = Stream.at_zero(basis, opening=first if len(first) < OPENING else None)
+        for rows in meshes:
+            stream = stream.after(rows, np.zeros(len(rows)), self.settings, self.rate)
+        return stream
+
+
+def _new_categories(encoder: Encoder, table: Table) -> dict[str, list[str]]:
+    """For each text column, the values that are to get an indicator, while there is room."""
+    new = {
+        name: encoder.unseen(table, name)[: max(MOST_CATEGORIES - len(known), 0)]
+        for name, known in encoder.categories.items()
+        if name not in encoder.pooled
+    }
+    return {name: values for name, values in new.items() if values}
+
+
+def _new_wild_values(encoder: Encoder, batch: Batch, weight_before: float) -> tuple[Wild, ...]:
+    """Those that the batch is the first to have, in columns that have varied so far."""
+    ranges = encoder.ranges
+    if ranges is None:
+        return ()
+    table = masked(batch.table, encoder.wild)
+    found = []
+    for position in ranges.exceeded_in(table, LEAST_GAP):
+        name = list(table._positions)[position]
+        before = np.linspace(ranges.low[position], ranges.high[position], _RANGE_POINTS)
+        histogram = Histogram.of(
+            np.append(before, table[name]),
+            np.append(np.full(_RANGE_POINTS, weight_before / _RANGE_POINTS), batch.weight),
+        )
+        for wild in histogram.wild(name):
+            if not wild.among(before).any():
+                warn_of_codes(table, ranges, name, table[name][wild(table)])
+                found.append(wild)
+    return tuple(found)
+
+
+def _wanted_as_landmarks(encoder: Encoder, stream: Stream, table: Table, most: int) -> list[int]:
+    """Rows of the late categories that have too few landmarks for F to tell them from others."""
+    indicators = sum(map(len, encoder.categories.values()))
+    quota = min(most // (2 * indicators or 1), _LANDMARKS_PER_CATEGORY) or 1
+    room = max(most - len(stream.basis), most // 4 if indicators <= most else 0)
+    wanted = []
+    start = len(encoder.fill)
+    for name, known in encoder.categories.items():
+        late = np.flatnonzero(encoder.centre[start : start + len(known)] == 0)  # none is centred
+        if len(late):
+            codes = encoder.codes(table, name)
+            counts = dense(stream.basis.centres[:, start + late]).sum(axis=0).astype(int)
+            for code, count in zip(late[counts < quota], counts[counts < quota], strict=True):
+                wanted += np.flatnonzero(codes == code)[: quota - count].tolist()
+        start += len(known)
+    return list(dict.fromkeys(wanted))[:room]
+
+
+def _sample(
+    batch: Batch, encoder: Encoder, positives_before: float = 0.0, weight_before: float = 0.0
+) -> Sample:
+    positives = positives_before + batch.positive_weight
+    total = weight_before + batch.weight.sum()
+    # Half a row of each class keeps the share off 0 and 1 while only one class has been seen.
+    return batch.as_sample(encoder, (positives + 0.5) / (total + 1))

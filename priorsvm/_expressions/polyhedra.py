@@ -1,0 +1,180 @@
+"""A rule as a union of pieces: each a polyhedron, and a set of values for each text column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import islice, product
+from typing import TypeVar
+
+import numpy as np
+from scipy.optimize import linprog
+from scipy.stats import median_abs_deviation
+
+from priorsvm._data.table import Table
+from priorsvm._expressions.meaning import Columns, value_of
+from priorsvm._expressions.region import Region
+from priorsvm._expressions.syntax import GAP_TESTS, Node
+from priorsvm.exceptions import RuleError
+
+MOST_PIECES = 2000
+_FARTHEST = 1e19  # spreads of the data; HiGHS takes 1e20 for infinity
+_TOUCHING = 1e-7  # limits that miss each other by fewer spreads are taken to meet
+
+Item = TypeVar("Item")
+Affine = np.ndarray  # a factor for each of the rule's numeric columns, and then a constant
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The texts that a column may have: these, or all but these."""
+
+    values: frozenset[str] = frozenset()
+    are_excluded: bool = True
+
+    def __and__(self, other: Choice) -> Choice:
+        if self.are_excluded and other.are_excluded:
+            return Choice(self.values | other.values)
+        listed, rest = (other, self) if self.are_excluded else (self, other)
+        return Choice(frozenset(filter(rest.allows, listed.values)), False)
+
+    def allows(self, value: str) -> bool:
+        return (value in self.values) != self.are_excluded
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """The rows at which every limit is at most 0, and every text is allowed. Edges are included."""
+
+    limits: tuple[Affine, ...] = ()
+    choices: dict[str, Choice] = field(default_factory=dict)
+
+    def __and__(self, other: Piece) -> Piece:
+        choices = dict(self.choices)
+        for name, choice in other.choices.items():
+            choices[name] = choices.get(name, Choice()) & choice
+        return Piece(self.limits + other.limits, choices)
+
+    def is_empty(self, spreads: np.ndarray) -> bool:
+        """Whether the limits contradict each other. Each numeric column is measured in its spread.
+
+        linprog gives one status both to an infeasible problem and to one that HiGHS rejects. So it
+        is asked how far the limits must give way, which always has an answer.
+        """
+        if any(not (choice.values or choice.are_excluded) for choice in self.choices.values()):
+            return True
+        if not self.limits:
+            return False
+        limits = np.array(self.limits) * np.append(spreads, 1)
+        sizes = np.abs(limits[:, :-1]).max(axis=1, initial=0)
+        if (limits[sizes == 0, -1] > 0).any():
+            return True
+        limits = limits[sizes > 0] / sizes[sizes > 0, None]
+        if not (np.abs(limits[:, -1]) < _FARTHEST).all():
+            raise RuleError("a limit lies too far from the data to compute with")
+        give = linprog(
+            c=np.append(np.zeros(len(spreads)), 1),
+            A_ub=np.column_stack([limits[:, :-1], -np.ones(len(limits))]),
+            b_ub=-limits[:, -1],
+            bounds=[*[(None, None)] * len(spreads), (0, None)],
+        )
+        if not give.success:
+            raise RuleError("its limits differ too much in size to compute with")
+        return give.fun > _TOUCHING
+
+
+def pieces_of(region: Region, table: Table) -> tuple[list[str], list[Piece]]:
+    """The numeric columns that the limits are in, and the pieces that hold any point."""
+    if region._tree is None:
+        raise RuleError('points="all" needs the region as a rule, and not as a function.')
+    region._truth(table[:1])  # refuses a rule that does not suit the columns
+    numeric = [name for name in region.columns if name not in table._texts]
+    spreads = np.array([_spread(table[name]) for name in numeric])
+    try:
+        pieces = _Splitter(numeric).pieces(region._tree_for(table))
+        return numeric, [piece for piece in pieces if not piece.is_empty(spreads)]
+    except RuleError as error:
+        raise RuleError(
+            f'points="all" cannot take the rule {region.rule!r}: {error}. Give a number of points.'
+        ) from None
+
+
+def _spread(values: np.ndarray) -> float:
+    """The median absolute deviation of the distinct values, or 1 if there is only one."""
+    return median_abs_deviation(np.unique(values), nan_policy="omit") or 1.0
+
+
+_Case = tuple[Piece, Affine]  # a quantity is this affine function within this piece
+
+
+@dataclass(frozen=True)
+class _Splitter:
+    numeric: list[str]
+
+    def pieces(self, node: Node) -> list[Piece]:
+        if node.op == "or":
+            return _few(piece for part in node.parts for piece in self.pieces(part))
+        if node.op == "and":
+            return reduce(_meet, map(self.pieces, node.parts))
+        if node.op in GAP_TESTS:
+            raise RuleError("a linear model does not see gaps")
+        if set(node.columns()) - set(self.numeric):
+            return [self._on_text(node)]
+        if node.op in ("!=", "not in"):
+            return [Piece()]  # with its edge, that is everywhere
+        subject, *others = *node.parts, *(Node("constant", value=m) for m in node.members)
+        signs = {"<": [1], "<=": [1], ">": [-1], ">=": [-1]}.get(node.op, [1, -1])
+        excesses = (case for other in others for case in self._cases(Node("-", (subject, other))))
+        return _few(where & Piece(tuple(s * excess for s in signs)) for where, excess in excesses)
+
+    def _on_text(self, test: Node) -> Piece:
+        name, *more = test.columns()
+        if more:
+            raise RuleError("it compares two columns of text")
+        stated = [*test.members, *(part.value for part in test.parts if part.op == "constant")]
+        return Piece(
+            choices={name: Choice(frozenset(map(str, stated)), test.op in ("!=", "not in"))}
+        )
+
+    def _cases(self, node: Node) -> list[_Case]:
+        """A quantity, as an affine function on each of some pieces that cover all rows."""
+        units = np.eye(len(self.numeric) + 1)
+        if not node.columns():
+            return [(Piece(), float(value_of(node, Columns({}, {}))) * units[-1])]
+        if node.op == "column":
+            return [(Piece(), units[self.numeric.index(str(node.value))])]
+        cases = []
+        for combination in _few(product(*map(self._cases, node.parts))):
+            where = reduce(Piece.__and__, (piece for piece, _ in combination))
+            outcomes = _applied(node.op, [affine for _, affine in combination])
+            cases += [(where & piece, affine) for piece, affine in outcomes]
+        return cases
+
+
+def _applied(op: str, values: list[Affine]) -> list[_Case]:
+    """An operation on affine functions, if its result is piecewise affine."""
+    first, last = values[0], values[-1]
+    if op == "abs":
+        return _applied("max", [first, -first])
+    if op in ("min", "max"):
+        sign = 1 if op == "max" else -1
+        return [(Piece(tuple(sign * (rival - best) for rival in values)), best) for best in values]
+    if op in ("+", "-"):
+        return [(Piece(), first + last if op == "+" else first - last)]
+    if op == "*" and not first[:-1].any():
+        return [(Piece(), first[-1] * last)]
+    if op in ("*", "/") and not last[:-1].any() and last[-1]:
+        return [(Piece(), first * last[-1] if op == "*" else first / last[-1])]
+    raise RuleError(f"{op!r} makes it other than linear in the columns")
+
+
+def _meet(first: list[Piece], second: list[Piece]) -> list[Piece]:
+    return _few(one & other for one, other in product(first, second))
+
+
+def _few(items: Iterable[Item]) -> list[Item]:
+    listed = list(islice(items, MOST_PIECES + 1))
+    if len(listed) > MOST_PIECES:
+        raise RuleError(f"it falls into more than {MOST_PIECES:,} pieces")
+    return listed

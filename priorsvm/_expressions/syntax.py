@@ -1,0 +1,277 @@
+"""Parse a rule into a small tree. Python's parser reads the text; nothing is ever executed."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from priorsvm._data.checks import suggestion
+from priorsvm._warnings import ignoring_warnings
+from priorsvm.exceptions import RuleError
+
+Constant = str | float
+
+# A rule may come from a file, so its size is bounded.
+MOST_CHARACTERS = 20_000
+MOST_DEPTH = 100  # well within Python's recursion limit
+MOST_EXPONENT = 64
+_MOST_SHOWN = 120  # characters of a rule in an error message
+
+FUNCTIONS = ("abs", "sqrt", "log", "exp", "min", "max")
+TESTS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
+GAP_TESTS = ("missing", "not missing")
+_FUNCTIONS_OF_SEVERAL = ("min", "max")
+_KEYWORDS = ("and", "or", "not", "in")
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_SIGNS = {ast.UAdd: 1.0, ast.USub: -1.0}
+_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_COMPARISONS = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.In: "in",
+    ast.NotIn: "not in",
+}
+_OPPOSITE = {
+    "<": ">=",
+    "<=": ">",
+    ">": "<=",
+    ">=": "<",
+    "==": "!=",
+    "!=": "==",
+    "in": "not in",
+    "not in": "in",
+    "and": "or",
+    "or": "and",
+}
+_EXAMPLES = {"rule": "age >= 60 and sex == 'f'", "formula": "0.04 * amount * years"}
+_SPELLINGS = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
+_HINTS = {"&": "and", "|": "or", "~": "not", "!": "not", "^": "**", "=": "=="}
+_TOKEN = re.compile(
+    r"""
+      (?P<space>  \s+ )
+    | (?P<text>   '[^']*' | "[^"]*" )
+    | (?P<quoted> `[^`]*` )
+    | (?P<number> (?: [0-9]+\.?[0-9]* | \.[0-9]+ ) (?: [eE][-+]?[0-9]+ )? (?![\w.]) )
+    | (?P<name>   [^\W\d]\w* )
+    | (?P<symbol> \*\* | [<>=!]= | [-+*/<>()\[\]{},≤≥≠−] )
+    | (?P<other>  . )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A rule, or a part of one. There is no `not`: it is pushed down into the comparisons."""
+
+    op: str  # "column", "constant", "and", "or", a test, an operator or a function
+    parts: tuple[Node, ...] = ()
+    value: Constant = ""  # a column's name, or a constant
+    members: tuple[Constant, ...] = ()  # the list after `in` or `not in`
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, in written order."""
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def columns(self) -> list[str]:
+        """The columns named here or below, once for each mention."""
+        return [str(node.value) for node in self.walk() if node.op == "column"]
+
+
+@lru_cache(maxsize=256)
+def parse(rule: str) -> Node:
+    """The rule's tree, or a RuleError that says what to write instead."""
+    return _Parser(rule).parse()
+
+
+@lru_cache(maxsize=256)
+def parse_formula(formula: str) -> Node:
+    """The tree of something that has a number in each row."""
+    return _Parser(formula, "formula").parse()
+
+
+class _Parser:
+    """Names and literals become the placeholders _0, _1, … before Python's parser sees them.
+
+    So a column may be called `class` or `µ`, which Python would refuse or respell.
+    """
+
+    def __init__(self, rule: str, kind: str = "rule") -> None:
+        self.rule = rule
+        self.kind = kind
+        self.leaves: list[Node] = []  # what each placeholder stands for
+
+    def error(self, problem: str) -> RuleError:
+        shown = self.rule
+        if len(shown) > _MOST_SHOWN:
+            shown = shown[: _MOST_SHOWN - len("...")] + "..."
+        return RuleError(f"Cannot read the {self.kind} {shown!r}: {problem}")
+
+    def parse(self) -> Node:
+        if len(self.rule) > MOST_CHARACTERS:
+            raise self.error(
+                f"it is longer than {MOST_CHARACTERS:,} characters. Split it into several."
+            )
+        source = " ".join(map(self.spell, _TOKEN.finditer(self.rule))).strip()
+        try:
+            with ignoring_warnings(category=SyntaxWarning):
+                tree = ast.parse(source, mode="eval").body
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            if not isinstance(error, SyntaxError) or "nested" in error.msg:
+                raise self.error(
+                    f"it is nested more than {MOST_DEPTH} deep. Simplify it."
+                ) from None
+            raise self.error(
+                f"check its brackets and operators. A {self.kind} looks like "
+                f"{_EXAMPLES[self.kind]!r}, with `backticks` around a column name that has spaces "
+                "or signs."
+            ) from None
+        if self.kind == "formula":
+            return self.quantity(tree, depth=0)
+        return self.condition(tree, negated=False, depth=0)
+
+    def spell(self, token: re.Match[str]) -> str:
+        """The token as Python's parser is to see it."""
+        text = token.group()
+        match token.lastgroup:
+            case "space" | "symbol":
+                return _SPELLINGS.get(text, text.strip())
+            case "name" if text.lower() in _KEYWORDS:
+                return text.lower()
+            case "name" if text.lower() in _TRUTHS:
+                return self.placeholder("constant", _TRUTHS[text.lower()])
+            case "name" | "quoted":
+                return self.placeholder("column", text.strip("`"))
+            case "text":
+                return self.placeholder("constant", text[1:-1])
+            case "number":
+                if not math.isfinite(float(text)):
+                    raise self.error(f"the number {text[:20]} is too large.")
+                return self.placeholder("constant", float(text))
+        hint = "Quote 'text' and `odd names`."
+        if text in _HINTS:
+            hint = f"Write {_HINTS[text]!r}."
+        raise self.error(f"unexpected {text!r} at character {token.start() + 1}. {hint}")
+
+    def placeholder(self, op: str, value: Constant) -> str:
+        self.leaves.append(Node(op, value=value))
+        return f"_{len(self.leaves) - 1}"
+
+    def deeper(self, depth: int) -> int:
+        if depth >= MOST_DEPTH:
+            raise self.error(
+                f"it is nested more than {MOST_DEPTH} deep. Simplify it, or bracket long sums."
+            )
+        return depth + 1
+
+    def condition(self, tree: ast.expr, negated: bool, depth: int) -> Node:
+        """Something that holds or does not, or its opposite if `negated`."""
+        depth = self.deeper(depth)
+        match tree:
+            case ast.UnaryOp(ast.Not(), operand):
+                return self.condition(operand, not negated, depth)
+            case ast.BoolOp(op, values):
+                joint = "and" if isinstance(op, ast.And) else "or"
+                parts = [self.condition(value, negated, depth) for value in values]
+            case ast.Compare(left, ops, rights):  # a < b < c is a < b and b < c
+                joint = "and"
+                links = zip([left, *rights[:-1]], ops, rights, strict=True)
+                parts = [self.comparison(*link, negated, depth) for link in links]
+            case ast.Call(ast.Name() as function, arguments, keywords=[]) if (
+                self.quantity(function, depth).value == "missing"
+            ):
+                return self.gap_test(arguments, negated, depth)
+            case _:
+                raise self.error(
+                    "each condition must be a comparison, such as age > 40 or smoker == 1."
+                )
+        if len(parts) == 1:
+            return parts[0]
+        if negated:
+            joint = _OPPOSITE[joint]
+        return Node(joint, tuple(parts))
+
+    def gap_test(self, arguments: list[ast.expr], negated: bool, depth: int) -> Node:
+        parts = tuple(self.quantity(argument, depth) for argument in arguments)
+        if [part.op for part in parts] != ["column"]:
+            raise self.error("missing takes one column, without quotes, as in missing(age).")
+        return Node("not missing" if negated else "missing", parts)
+
+    def comparison(
+        self, left: ast.expr, op: ast.cmpop, right: ast.expr, negated: bool, depth: int
+    ) -> Node:
+        subject = self.quantity(left, depth)
+        test = _COMPARISONS[type(op)]
+        if negated:
+            test = _OPPOSITE[test]
+        if test in ("in", "not in"):
+            return Node(test, (subject,), members=self.members(right, depth))
+        return Node(test, (subject, self.quantity(right, depth)))
+
+    def members(self, tree: ast.expr, depth: int) -> tuple[Constant, ...]:
+        listed = [tree]
+        if isinstance(tree, ast.List | ast.Tuple | ast.Set):
+            listed = tree.elts
+        members = [self.quantity(member, depth) for member in listed]
+        if not members or any(member.op != "constant" for member in members):
+            raise self.error("`in` needs a list of values, such as colour in ['red', 'blue'].")
+        return tuple(member.value for member in members)
+
+    def quantity(self, tree: ast.expr, depth: int) -> Node:
+        """Something that has a value in each row."""
+        depth = self.deeper(depth)
+        match tree:
+            case ast.Name(placeholder):
+                return self.leaves[int(placeholder.removeprefix("_"))]
+            case ast.UnaryOp(op, operand) if type(op) in _SIGNS:
+                return _signed(_SIGNS[type(op)], self.quantity(operand, depth))
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return self.arithmetic(left, _ARITHMETIC[type(op)], right, depth)
+            case ast.Call(ast.Name() as function, arguments, keywords=[]):
+                return self.call(function, arguments, depth)
+        if self.kind == "formula":
+            raise self.error(
+                "it may hold only columns, numbers, + - * / ** and functions. For a cost that "
+                "depends on a condition, add the scheme utility with that region."
+            )
+        raise self.error("only columns, numbers, 'text', + - * / ** and functions can be compared.")
+
+    def arithmetic(self, left: ast.expr, symbol: str, right: ast.expr, depth: int) -> Node:
+        first = self.quantity(left, depth)
+        second = self.quantity(right, depth)
+        is_small_number = isinstance(second.value, float) and abs(second.value) <= MOST_EXPONENT
+        if symbol == "**" and not is_small_number:
+            raise self.error(
+                f"an exponent must be a plain number within ±{MOST_EXPONENT}. Use exp()."
+            )
+        return Node(symbol, (first, second))
+
+    def call(self, function: ast.Name, arguments: list[ast.expr], depth: int) -> Node:
+        name = str(self.quantity(function, depth).value)
+        if name == "missing":
+            raise self.error("missing(age) is a condition in itself, as is not missing(age).")
+        if name not in FUNCTIONS:
+            raise self.error(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
+        if name in _FUNCTIONS_OF_SEVERAL:
+            if len(arguments) < 2:
+                raise self.error(f"{name} takes two or more arguments.")
+        elif len(arguments) != 1:
+            raise self.error(f"{name} takes one argument.")
+        return Node(name, tuple(self.quantity(argument, depth) for argument in arguments))
+
+
+def _signed(sign: float, operand: Node) -> Node:
+    """A signed number stays a constant, so that it can be an exponent or a member of a list."""
+    if isinstance(operand.value, float):
+        return Node("constant", value=sign * operand.value)
+    return Node("*", (Node("constant", value=sign), operand))

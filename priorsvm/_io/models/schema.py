@@ -1,0 +1,413 @@
+"""What a model file holds of a fitted estimator, field by field.
+
+The quoted names are the file format. The attributes beside them may be renamed freely. Reading
+checks every shape, since the compiled loops check no bounds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from priorsvm._data.background import Background
+from priorsvm._data.checks import is_count
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.forms import Forms
+from priorsvm._data.ignoring import Roles
+from priorsvm._data.labels import MOST_CLASSES, Labels
+from priorsvm._data.ranges import Ranges
+from priorsvm._data.table import Table
+from priorsvm._data.times import as_times
+from priorsvm._decision import policy_for
+from priorsvm._decision.pledges import Pledge
+from priorsvm._decision.policy import Policy
+from priorsvm._decision.tolls import Toll
+from priorsvm._estimators.base import KernelModel
+from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.clustering import SupportVectorClustering
+from priorsvm._estimators.online.classifier import OnlinePriorSVC
+from priorsvm._estimators.online.state import Stream
+from priorsvm._estimators.svr import PriorSVR
+from priorsvm._expressions.region import Region
+from priorsvm._io.models import source
+from priorsvm._io.models.values import Fields, require
+from priorsvm._model.batch import Batch
+from priorsvm._model.bounding import clamp_for
+from priorsvm._model.components import Cores
+from priorsvm._model.panel import REST, Panel
+from priorsvm._model.predictor import Predictor
+from priorsvm._statement.caps import Cap
+from priorsvm._statement.promises import Promise
+from priorsvm._statement.quantities import about_a_quantity
+from priorsvm._statement.statement import Statement
+from priorsvm.exceptions import FileError
+from priorsvm.kernels._boxes import SoftBoxes
+from priorsvm.kernels._sites import VALUE
+from priorsvm.kernels._span import Basis, Expansion
+from priorsvm.schemes._base import statement_of
+from priorsvm.schemes._registry import as_scheme
+
+
+def fields_of(model: KernelModel) -> Fields:
+    """The model's private state. Its parameters and fitted attributes go by their public names."""
+    predictor = model._predictor
+    fields = {
+        "encoder": _encoder_fields(predictor.encoder),
+        **_function_fields(predictor),
+        **source.fields_of(model),
+    }
+    if isinstance(predictor, Panel):
+        members = predictor.members.items()
+        fields["members"] = [{"sides": sides, **_function_fields(f)} for sides, f in members]
+    if isinstance(model, Classifier):
+        fields["classes"] = model._labels.classes
+        fields["positive"] = model._labels.positive
+        fields["gives_risks"] = model._policy.gives_risks
+        fields["tolls"] = [_toll_fields(toll) for toll in model._policy.tolls]
+        fields["pledges"] = [pledge.margin for pledge in model._policy.pledges]
+        fields["score_constraints"] = model._policy.score_constraints
+        fields["capacity_first"] = model._policy.capacity_first
+        fields["mildest_action"] = model._policy.menu and model._policy.menu.mildest
+    if isinstance(model, OnlinePriorSVC):
+        fields["stream"] = _stream_fields(model._stream)
+    if isinstance(model, SupportVectorClustering):
+        fields["cores"] = {"points": model._cores.points, "labels": model._cores.labels}
+    return fields
+
+
+def restore(model: KernelModel, fields: Fields) -> None:
+    """Give the private state back to a model that has its public attributes already."""
+    encoder = _encoder(fields["encoder"])
+    require(len(encoder.given) == model.n_features_in_)
+    width = len(encoder.scale)
+    model._predictor = (
+        _panel(fields, encoder) if "members" in fields else _function(fields, encoder)
+    )
+    source.restore(model, fields)
+    row = encoder.typical_row()
+    model._predictor(row)  # whatever else is wrong with the stored function shows now
+    if isinstance(model, Classifier):
+        classes = model._predictor.classes if isinstance(model._predictor, Panel) else 2
+        require(fields["classes"].shape == (classes,) and fields["positive"] in (classes > 2, 1))
+        require(isinstance(fields["gives_risks"], bool))
+        model._labels = Labels(fields["classes"], fields["positive"])
+        model._policy = _policy(statement_of(model.scheme_), model._labels, fields)
+        clamp = clamp_for(model._policy.statement, encoder, row)
+        model._predictor = replace(model._predictor, clamp=clamp)
+    if isinstance(model, PriorSVR):
+        if not hasattr(model, "scheme_"):  # format 1 had no knowledge in regressions
+            model.scheme_ = as_scheme(model.scheme)
+            model.knowledge_ = []
+        clamp = clamp_for(about_a_quantity(statement_of(model.scheme_)), encoder, row)
+        model._predictor = replace(model._predictor, clamp=clamp)
+    if isinstance(model, SupportVectorClustering):
+        model._cores = _cores(fields["cores"], width)
+    if isinstance(model, OnlinePriorSVC):
+        model._stream = _stream(fields["stream"], encoder)
+
+
+def _require_floats(values: object, *shape: int, finite: bool = True) -> None:
+    """Stop unless it is an array or a sparse matrix of floats, of this shape."""
+    if not isinstance(values, np.ndarray | sparse.csr_array):
+        raise ValueError("an array is missing")
+    require(values.shape == shape and values.dtype == np.float64)
+    entries = values if isinstance(values, np.ndarray) else values.data
+    require(not finite or np.isfinite(entries).all())
+
+
+def _require_orders(orders: Fields) -> None:
+    require(all(isinstance(order, tuple) for order in orders.values()))
+
+
+def _encoder_fields(encoder: Encoder) -> Fields:
+    return {
+        "columns": encoder.columns,
+        "named": encoder.named,
+        "sparse": encoder.is_sparse,
+        "impute": encoder.impute,
+        "fill": encoder.fill,
+        "categories": encoder.categories,
+        "rounds_categories": encoder.rounds_categories,
+        "literal": encoder.is_literal,
+        "orders": encoder.orders,
+        "clocks": encoder.clocks,
+        "pooled": encoder.pooled,
+        "ranges": encoder.ranges and _ranges_fields(encoder.ranges),
+        "centre": encoder.centre,
+        "scale": encoder.scale,
+        "gamma": encoder.gamma,
+        "flags": encoder.flags,
+        "background": encoder.background and _background_fields(encoder.background),
+        "roles": encoder.roles and _roles_fields(encoder.roles),
+        "labels": encoder.labels,
+        "wild": encoder.wild,
+        "clipped": encoder.clipped,
+    }
+
+
+def _encoder(fields: Fields) -> Encoder:
+    encoder = Encoder(
+        columns=fields["columns"],
+        named=fields["named"],
+        is_sparse=fields["sparse"],
+        impute=fields["impute"],
+        fill=fields["fill"],
+        categories=fields["categories"],
+        rounds_categories=fields["rounds_categories"],
+        is_literal=fields["literal"],
+        orders=fields["orders"],
+        clocks=fields["clocks"],
+        pooled=fields["pooled"],
+        ranges=_ranges(fields),
+        centre=fields["centre"],
+        scale=fields["scale"],
+        gamma=fields["gamma"],
+        flags=fields["flags"],
+        background=_background(fields),
+        roles=_roles(fields),
+        labels=fields["labels"],
+        wild=fields["wild"],
+        clipped=fields["clipped"],
+    )
+    require(isinstance(encoder.rounds_categories, bool))
+    require(isinstance(encoder.impute, bool))
+    _require_orders(encoder.orders)
+    require(
+        all(set(order) >= set(encoder.categories[name]) for name, order in encoder.orders.items())
+    )
+    require(all(pool in encoder.categories[name] for name, pool in encoder.pooled.items()))
+    require(len(encoder.labels) in (0, len(encoder.columns)))
+    width = len(encoder.fill) + sum(map(len, encoder.categories.values())) + len(encoder.flags)
+    _require_floats(encoder.fill, len(encoder.fill))
+    _require_floats(encoder.centre, width)
+    _require_floats(encoder.scale, width)
+    require((encoder.scale > 0).all())
+    require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
+    require(set(encoder.columns) >= {*encoder.categories, *encoder.clocks})
+    for clock in encoder.clocks.values():
+        as_times(np.zeros(1), clock)  # fails if there is no such time zone
+    return encoder
+
+
+def _roles_fields(roles: Roles) -> Fields:
+    return {
+        "given": roles.given,
+        "carried": roles.carried,
+        "ignored_categories": roles.forms.categories,
+        "ignored_clocks": roles.forms.clocks,
+        "labels": roles.labels,
+    }
+
+
+def _roles(encoder: Fields) -> Roles | None:
+    stored = encoder["roles"]
+    if stored is None:
+        return None
+    require(set(stored["given"]) >= {*encoder["columns"], *stored["carried"]})
+    forms = Forms(stored["ignored_categories"], stored["ignored_clocks"])
+    require(all(isinstance(text, str) for texts in forms.categories.values() for text in texts))
+    for clock in forms.clocks.values():
+        as_times(np.zeros(1), clock)  # fails if there is no such time zone
+    given, labels = stored["given"], stored["labels"]
+    require(len(labels) in (0, len(given)))
+    return Roles(given, encoder["columns"], stored["carried"], encoder["named"], forms, labels)
+
+
+def _ranges_fields(ranges: Ranges) -> Fields:
+    return {"low": ranges.low, "high": ranges.high, "sparse": ranges.is_sparse}
+
+
+def _ranges(encoder: Fields) -> Ranges | None:
+    stored = encoder["ranges"]
+    if stored is None:
+        return None
+    for end in ("low", "high"):
+        _require_floats(stored[end], len(encoder["fill"]), finite=False)
+    return Ranges(stored["low"], stored["high"], stored["sparse"])
+
+
+def _background_fields(background: Background) -> Fields:
+    return {
+        "values": background.values,
+        "shares": background.shares,
+        "text_shares": background.text_shares,
+    }
+
+
+def _background(encoder: Fields) -> Background | None:
+    stored = encoder["background"]
+    if stored is None:
+        return None
+    values, shares, text_shares = stored["values"], stored["shares"], stored["text_shares"]
+    require(values.ndim == 2 and values.shape == shares.shape)
+    require(len(values) == len(encoder["fill"]) and np.isfinite(values[:, :-1]).all())
+    shapes = {name: (len(known) + 1,) for name, known in encoder["categories"].items()}
+    require({name: own.shape for name, own in text_shares.items()} == shapes)
+    for own in (*shares, *text_shares.values()):
+        require(own.min() >= 0 and abs(own.sum() - 1) < 1e-6)
+    return Background(values, shares, text_shares)
+
+
+def _function_fields(predictor: Predictor) -> Fields:
+    return {
+        "expansions": [_expansion_fields(expansion) for expansion in predictor.expansions],
+        "offset": predictor.offset,
+        "precomputed_norm": predictor.precomputed_norm,
+    }
+
+
+def _function(fields: Fields, encoder: Encoder) -> Predictor:
+    expansions = [_expansion(stored, len(encoder.scale)) for stored in fields["expansions"]]
+    return Predictor(encoder, expansions, fields["offset"], fields["precomputed_norm"])
+
+
+def _panel(fields: Fields, encoder: Encoder) -> Panel:
+    members = {stored["sides"]: _function(stored, encoder) for stored in fields["members"]}
+    classes = range(len(fields["classes"]))
+    if len(classes) > MOST_CLASSES:
+        raise FileError(f"it has {len(classes):,} classes; the limit is {MOST_CLASSES}.")
+    require(list(members) in (list(combinations(classes, 2)), [(at, REST) for at in classes]))
+    return Panel(encoder, [], 0.0, members=members, gives_risks=fields["gives_risks"])
+
+
+def _expansion_fields(expansion: Expansion) -> Fields:
+    return {
+        "kernel": expansion.kernel,
+        "centres": expansion.centres,
+        "coefficients": expansion.coef,
+        "along": expansion.along,
+    }
+
+
+def _expansion(fields: Fields, width: int) -> Expansion:
+    centres = fields["centres"]
+    coef = fields["coefficients"]
+    _require_floats(coef, len(coef))
+    _require_floats(centres, len(coef), width)
+    along = fields["along"]
+    if along is not None:
+        kernel = fields["kernel"]
+        entries = len(kernel.signed) if isinstance(kernel, SoftBoxes) else width
+        require(along.shape == coef.shape and along.dtype.kind == "i")
+        require(((along >= VALUE) & (along < entries)).all())
+    return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef, along)
+
+
+def _policy(statement: Statement, labels: Labels, fields: Fields) -> Policy:
+    policy = policy_for(statement, fields["gives_risks"], labels, None)
+    promises = dict.fromkeys(statement.all(Promise))
+    require(np.isfinite(fields["pledges"]).all())
+    pledges = [Pledge(*pair) for pair in zip(promises, fields["pledges"], strict=True)]
+    policy = replace(policy, tolls=[_toll(stored) for stored in fields["tolls"]], pledges=pledges)
+    names, capacity_first = tuple(fields["score_constraints"]), bool(fields["capacity_first"])
+    policy = replace(policy, score_constraints=names, capacity_first=capacity_first)
+    if policy.menu is None:
+        return policy
+    require(fields["mildest_action"] in range(len(policy.menu.names)))
+    return replace(policy, menu=replace(policy.menu, mildest=int(fields["mildest_action"])))
+
+
+def _toll_fields(toll: Toll) -> Fields:
+    return {
+        "label": toll.cap.label,
+        "share": toll.cap.share,
+        "region": toll.cap.region,
+        "amount": toll.amount,
+        "log_odds": toll.log_odds,
+    }
+
+
+def _toll(fields: Fields) -> Toll:
+    require(fields["label"] in (-1, 1) and isinstance(fields["region"], Region | None))
+    require(0 <= fields["amount"] < np.inf and np.isfinite(fields["log_odds"]))
+    cap = Cap(fields["label"], float(fields["share"]), fields["region"])
+    return Toll(cap, fields["amount"], fields["log_odds"])
+
+
+def _cores(fields: Fields, width: int) -> Cores:
+    points, labels = fields["points"], fields["labels"]
+    require(len(labels) and labels.ndim == 1 and labels.dtype.kind == "i")
+    _require_floats(points, len(labels), width)
+    return Cores(points, labels)
+
+
+def _stream_fields(stream: Stream) -> Fields:
+    return {
+        "kernel": stream.basis.kernel,
+        "centres": stream.basis.centres,
+        "factor": stream.basis.factor,
+        "iterates": stream.iterates,
+        "steps": stream.steps,
+        "weight": stream.weight,
+        "positive_weight": stream.positive_weight,
+        "opening": stream.opening and _opening_fields(stream.opening),
+    }
+
+
+def _stream(fields: Fields, encoder: Encoder) -> Stream:
+    width = len(encoder.scale)
+    basis = Basis(fields["kernel"]._resolved(1.0, width), fields["centres"], fields["factor"])
+    iterates = fields["iterates"]
+    rank = len(basis)
+    _require_floats(basis.centres, rank, width)
+    _require_floats(basis.factor, rank, rank)
+    _require_floats(iterates, 3, rank + 1)
+    require((basis.factor.diagonal() > 0).all())
+    require(is_count(fields["steps"]) and fields["steps"] >= 0)
+    require(all(0 <= fields[total] < np.inf for total in ("weight", "positive_weight")))
+    return Stream(
+        basis,
+        iterates,
+        steps=fields["steps"],
+        weight=fields["weight"],
+        positive_weight=fields["positive_weight"],
+        opening=None if fields["opening"] is None else _opening(fields["opening"], encoder),
+    )
+
+
+def _opening_fields(batch: Batch) -> Fields:
+    return {
+        "columns": batch.table.columns,
+        "named": batch.table._named,
+        "numbers": batch.table._numbers,
+        "texts": batch.table._texts,
+        "filled": batch.table._filled,
+        "orders": batch.table._orders,
+        "clocks": batch.table._clocks,
+        "dtypes": batch.table._dtypes,
+        "signs": batch.y,
+        "weight": batch.weight,
+        "confidence": batch.confidence,
+    }
+
+
+def _opening(fields: Fields, encoder: Encoder) -> Batch:
+    table = Table(
+        columns=fields["columns"],
+        _numbers=fields["numbers"],
+        _texts=fields["texts"],
+        _named=fields["named"],
+        _filled=fields["filled"],
+        _orders=fields["orders"],
+        _clocks=fields["clocks"],
+        _labels=encoder.labels,
+        _dtypes=fields["dtypes"],
+    )
+    require(set(table._dtypes.values()) <= {"float16", "float32"})
+    require(table.columns == encoder.columns and table._clocks == encoder.clocks)
+    require(table._texts.keys() == encoder.categories.keys())
+    _require_orders(table._orders)
+    _require_floats(table._numbers, len(table), len(encoder.fill), finite=False)
+    for values in table._texts.values():
+        require(isinstance(values, pd.Categorical) and values.shape == (len(table),))
+        require(all(isinstance(category, str) for category in values.categories))
+    for name in ("signs", "weight", "confidence"):
+        _require_floats(fields[name], len(table))
+    require(np.isin(fields["signs"], (-1, 1)).all() and (fields["weight"] > 0).all())
+    filled = table._filled_cells
+    require(filled.shape == (len(table), len(table.columns)) and filled.dtype == bool)
+    return Batch(table, fields["signs"], fields["weight"], fields["confidence"])

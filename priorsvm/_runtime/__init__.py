@@ -1,1 +1,0 @@
-"""How work runs on the machine: threads, jobs and vector code."""

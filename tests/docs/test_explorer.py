@@ -1,0 +1,116 @@
+"""The course's interactive page, in a real browser, against `priorsvm.theory`."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from priorsvm import make_scheme
+from priorsvm.theory import Target, make_distribution, population_risks, standard_schemes
+from tests.conftest import ROOT
+
+pytestmark = pytest.mark.xdist_group("explorer")
+
+EXPLORER = ROOT / "docs" / "lessons" / "explorer.html"
+SLIDERS = ["fp_cost", "fn_cost", "region_cost", "from", "to"]
+POINTS = np.linspace(-0.9987, 0.9991, 400)[:, None]  # none is on an edge of the regions below
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    chromium = next(found, None)
+    if chromium is None:
+        pytest.skip("needs Chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """The explorer. It must load nothing else, and raise no error."""
+    page = browser.new_page()
+    requests, faults = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.goto(EXPLORER.as_uri())
+    yield page
+    page.close()
+    assert requests == [EXPLORER.as_uri()] and not faults
+
+
+def excesses(page):
+    return [float(text) for text in page.locator(".excess").all_inner_texts()]
+
+
+def covered(page, selector):
+    """Whether each of POINTS lies under one of these rectangles."""
+    spans = page.locator(selector).evaluate_all(
+        "all => all.map(rect => ['x', 'width'].map(name => parseFloat(rect.getAttribute(name))))"
+    )
+    start, width = np.reshape(spans, (-1, 2)).T
+    percent = 50 * (POINTS + 1)
+    return ((start <= percent) & (percent < start + width)).any(axis=1)
+
+
+def test_it_opens_on_the_exact_values_of_vee(page):
+    exact = [13 / 36, 1 / 9, 0.708050, 0.101111, 1 / 48 + 4 / 225, 0]
+    assert excesses(page) == pytest.approx(exact, abs=5.1e-5)
+
+
+@pytest.mark.parametrize("name", ["vee", "wave"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        (4, 1, 2, 0, 1),
+        (1.5, 3.5, 6.25, -0.65, 0.2),
+        (3, 3, 0.25, -1, -0.35),  # the region is cheaper
+        (0.5, 10, 10, -0.3, 0.85),  # thresholds below all of wave
+        (10, 0.5, 1, -1, 1),  # and above it
+        (9.5, 0.5, 3, 0.4, 0.45),  # one that just touches its peaks
+    ],
+    ids=str,
+)
+def test_targets_and_excess_utilities_are_the_theorys(page, name, values):
+    page.select_option("#distribution", name)
+    for slider, value in zip(SLIDERS, values, strict=True):
+        page.fill(f"#{slider}", str(value))
+    fp_cost, fn_cost, region_cost, low, high = values
+    costs = {"fp_cost": fp_cost, "fn_cost": fn_cost, "region_cost": region_cost}
+    stated = make_scheme("utility", region=f"{low} <= x0 <= {high}", **costs)
+    distribution = replace(make_distribution(name), scheme=stated)
+    best = Target(distribution, "f_q").predict(POINTS)
+
+    schemes = standard_schemes(distribution)
+    for (key, scheme), shown in zip(schemes.items(), excesses(page), strict=True):
+        target = Target(distribution, scheme)
+        risks = population_risks(target, distribution, points=2**17)
+        assert shown == pytest.approx(risks.excess_utility, abs=1e-4 + risks.accuracy)
+
+        thresholds = [float(text) for text in page.inner_text(f"#{key} .thresholds").split(",")]
+        outside_and_inside = [[2], [(low + high) / 2]]
+        assert thresholds == pytest.approx(target.threshold(outside_and_inside), abs=5.1e-4)
+        answers = target.predict(POINTS)
+        assert np.array_equal(covered(page, f"#{key} .flagged"), answers > 0)
+        assert np.array_equal(covered(page, f"#{key} .wrong"), answers != best)
+
+
+def test_choosing_a_scheme_draws_its_threshold(page):
+    page.click("#utility_printed svg")
+    assert page.get_attribute("#chosen", "points") == "-1,0.5 0,0.5 0,0.8 1,0.8"  # downwards
+
+
+def test_the_regions_ends_cannot_cross(page):
+    page.press("#to", "Home")
+    assert [page.input_value(end) for end in ("#from", "#to")] == ["-1", "-1"]
+    assert page.inner_text("#lin .excess") == "0.0000"  # no region is left
+    page.press("#from", "End")
+    assert [page.input_value(end) for end in ("#from", "#to")] == ["1", "1"]
+
+
+def test_a_phone_shows_the_sliders_and_all_schemes_at_once(page):
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator("main").bounding_box()["height"] < 844

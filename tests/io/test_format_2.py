@@ -1,0 +1,88 @@
+"""Files as the second release stores them keep opening, and give what they gave."""
+
+import inspect
+import json
+import re
+import shutil
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from priorsvm import PriorClassifier, available_schemes, load, save
+from priorsvm._io.models import values
+from priorsvm.files import read_knowledge
+from priorsvm.theory import Study
+from tests.catalogue_2 import answers, as_json, new_rows, study
+from tests.statements import public_estimators
+from tests.test_released import assert_same, checksum
+
+pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+
+STORED = Path(__file__).parents[1] / "stored" / "v2"
+CHECKSUM = "327469d5f14f15b7f954c0d9f4042072bc5410803e4641de8b93bbdf6724f440"
+_LINES = (STORED / "outputs.jsonl").read_text().splitlines()
+ROWS, SCHEMES, RESULTS, *MODELS = map(json.loads, _LINES)
+
+
+def manifest_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read("model.json"))
+
+
+def entries(node):
+    """Each key in a JSON document, with its value."""
+    if isinstance(node, dict):
+        yield from node.items()
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            yield from entries(child)
+
+
+def test_what_was_released_is_never_edited():
+    assert checksum(STORED) == CHECKSUM
+
+
+@pytest.mark.parametrize(("name", "form", "expected"), MODELS, ids=[model[0] for model in MODELS])
+def test_a_model_gives_its_outputs_also_when_saved_again(name, form, expected, tmp_path):
+    original = STORED / f"{name}.priorsvm"
+    assert manifest_of(original)["version"] == 2
+    save(load(original), tmp_path / "copy")
+    for model in (load(original), load(tmp_path / "copy")):
+        rows = new_rows(model, pd.DataFrame(ROWS), form, tmp_path)
+        assert_same(answers(model, rows), expected, name)
+
+
+def test_the_models_use_every_part_of_the_format():
+    manifests = [manifest_of(path) for path in STORED.glob("*.priorsvm")]
+    kinds = {kind.__name__ for kind in public_estimators() - {PriorClassifier}}
+    assert {manifest["estimator"] for manifest in manifests} == kinds
+
+    tags = {*values._COMPONENTS, *re.findall(r'case "(\w+)"', inspect.getsource(values.Reader))}
+    assert tags - {key for key, _ in entries(manifests)} == {"wild"}  # new in format 3
+
+    fields = list(entries([manifest["state"] for manifest in manifests]))
+    empty = (None, False, [], {"dict": {}}, {"tuple": []})
+    assert {key for key, _ in fields} == {key for key, value in fields if value not in empty}
+
+
+@pytest.mark.parametrize("name", SCHEMES)
+def test_a_knowledge_file_states_what_it_did(name):
+    assert_same(as_json(read_knowledge(STORED / name)), SCHEMES[name], name)
+
+
+def test_the_knowledge_files_have_every_scheme_that_is_new_in_the_release():
+    stated = [tomllib.loads((STORED / name).read_text("utf-8"))["scheme"] for name in SCHEMES]
+    earlier = {"original", "lin", "utility", "wu_srihari"}
+    assert {part["name"] for parts in stated for part in parts} == {*available_schemes()} - earlier
+
+
+def test_a_study_opens_and_resumes(tmp_path):
+    folder = shutil.copytree(STORED / "study", tmp_path / "study")
+    assert_same(as_json(Study.load(folder).results), RESULTS, "as loaded")
+    resumed = study(folder, seeds=2).results
+    assert len(resumed) == 4
+    assert_same(as_json(resumed[resumed.seed == 0]), RESULTS, "as resumed")

@@ -1,0 +1,158 @@
+"""What must not change the model, for every scheme, in each kind of estimator that takes it."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.linear_model import LogisticRegression
+
+from priorsvm import (
+    OnlinePriorSVC,
+    PriorClassifier,
+    PriorSVC,
+    PriorSVCCV,
+    PriorSVR,
+    SupportVectorClustering,
+    available_schemes,
+    load,
+    save,
+)
+from tests.statements import STATEMENTS, public_estimators, scheme_name, stated, table
+
+pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+
+ROWS = 90
+ESTIMATORS = {
+    "hinge": PriorSVC(kernel="linear"),
+    "logistic": PriorSVC(loss="logistic"),
+    "tuned": PriorSVCCV(Cs=[3], rule_weights=[1], cv=2),
+    "online": OnlinePriorSVC(loss="logistic", landmarks=20),
+    "borrowed": PriorClassifier(
+        LogisticRegression(solver="newton-cholesky", tol=1e-12), ignore=["a", "kind"]
+    ),
+    "regressor": PriorSVR(kernel="linear"),
+    "clustering": SupportVectorClustering(),
+}
+TAKEN = {
+    "hinge": [
+        "original",
+        "lin",
+        "lin, gains",
+        "lin, formulas",
+        "wu_srihari, margins",
+        "mangasarian_wild, whole region",
+        "monotone",
+        "rate_limit",
+        "guarantee",
+        "invariance",
+    ],
+    "logistic": [
+        "wu_srihari",
+        "utility",
+        "mangasarian_wild",
+        "mangasarian_wild, learned slope",
+        "lin, formulas + rate_limit + risk",
+        "actions + guarantee + invariance",
+    ],
+    "tuned": ["monotone + risk + invariance + actions + guarantee"],
+    "online": ["lin, formulas", "actions + risk"],
+    "borrowed": ["lin, prevalence", "actions + risk + guarantee"],
+    "regressor": ["bound", "monotone + invariance + wu_srihari"],
+}
+CASES = [(kind, statement, 2) for kind, statements in TAKEN.items() for statement in statements]
+CASES += [
+    ("hinge", "invariance", 3),
+    ("logistic", "actions", 3),
+    ("borrowed", "actions", 3),
+    ("clustering", "", 2),
+]
+
+
+class Case:
+    def __init__(self, kind, statement, classes):
+        self.X, quantity = table(ROWS, seed=0)
+        self.estimator = clone(ESTIMATORS[kind]).set_params(missing="impute")
+        self.statement = statement
+        self.labels = tuple(range(classes))
+        self.y = np.digitize(quantity, [0] if classes == 2 else [-0.7, 0.5])
+        if is_regressor(self.estimator):
+            self.y = quantity
+        random = np.random.default_rng(1)
+        self.sure = random.choice([0.5, 1], ROWS)
+        self.weight = random.integers(0, 4, ROWS)
+        self.order = random.permutation(ROWS)
+
+    def fit(self, rows=slice(None), weighted=True, swapped=False, settings=None, **telling):
+        model = clone(self.estimator).set_params(**settings or {})
+        y, labels = self.y, self.labels
+        if swapped:
+            y, labels = -y if is_regressor(model) else labels[-1] - y, labels[::-1]
+        given = {"sample_weight": self.weight[rows] if weighted else None}
+        if self.statement:
+            model.set_params(scheme=stated(self.statement, labels=labels, **telling))
+            if model.scheme.uses_confidence:
+                given["confidence"] = self.sure[rows]
+        return model.fit(self.X.iloc[rows], y[rows], **given)
+
+    def scores(self, model):
+        return getattr(model, "decision_function", model.predict)(self.X)
+
+    def assert_same(self, model, expected, swapped=False, atol=1e-9):
+        scores = self.scores(model)
+        if swapped:
+            scores = -scores if scores.ndim == 1 else scores[:, ::-1]
+        np.testing.assert_allclose(scores, self.scores(expected), rtol=0, atol=atol)
+        if "actions" in self.statement:
+            assert model.decide(self.X).action.equals(expected.decide(self.X).action)
+        elif not is_classifier(model) and not is_regressor(model):
+            assert model.predict(self.X).tolist() == expected.predict(self.X).tolist()
+
+    def miss_in_false_alarms(self):
+        """Weights are in false alarms, so a statement about the other class needs another C."""
+        ratios = {
+            "lin": 3,
+            "lin, gains": (3 + 1) / 2,
+            "lin, formulas": np.average(self.X.amount, weights=self.weight) / 2,
+        }
+        return ratios.get(self.statement, 1)
+
+
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: "-".join(map(str, case)))
+def fitted(request):
+    case = Case(*request.param)
+    return case, case.fit()
+
+
+def test_no_scheme_and_no_estimator_is_left_out():
+    assert {scheme_name(statement) for statement in STATEMENTS} == set(available_schemes())
+    assert {part for _, whole, _ in CASES if whole for part in whole.split(" + ")} == {*STATEMENTS}
+    assert {type(ESTIMATORS[kind]) for kind, _, _ in CASES} == public_estimators()
+
+
+def test_row_order_and_repeats_in_place_of_weights(fitted):
+    case, model = fitted
+    case.assert_same(case.fit(case.order), model)
+    case.assert_same(case.fit(case.order.repeat(case.weight[case.order]), weighted=False), model)
+
+
+def test_saving(fitted, tmp_path):
+    case, model = fitted
+    case.assert_same(pickle.loads(pickle.dumps(model)), model, atol=0)
+    if not isinstance(model, PriorClassifier):  # a file cannot hold another library's objects
+        save(model, tmp_path / "model")
+        case.assert_same(load(tmp_path / "model"), model, atol=0)
+
+
+def test_another_unit_of_cost_with_the_labels_swapped(fitted):
+    case, model = fitted
+    is_binary = is_classifier(model) and len(case.labels) == 2
+    if is_binary:
+        renamed = case.fit(swapped=True, unit=0.01, settings={"pos_label": 0})
+        case.assert_same(renamed, model, swapped=True, atol=1e-5)
+        if "actions" in case.statement:
+            return  # scores and promises refer to the action that suits the negative class
+    is_hinge = getattr(model, "loss", None) == "hinge"
+    settings = {"C": case.miss_in_false_alarms()} if is_hinge else {}
+    mirrored = case.fit(swapped=True, unit=100, mirrored=True, settings=settings)
+    case.assert_same(mirrored, model, swapped=bool(case.statement), atol=1e-3)
