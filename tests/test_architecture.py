@@ -13,10 +13,10 @@ PACKAGE = Path(priorsvm.__file__).parent
 LAYERS = [
     ["exceptions", "_warnings", "_data", "_parallel"],
     ["kernels", "_expressions"],
-    ["_statement", "_problem"],
+    ["_problem"],
     ["schemes", "_solvers"],
     ["_model", "_decision"],
-    ["_tuning", "_inspection", "_objections"],
+    ["_tuning", "_inspection"],
     ["_estimators"],
     ["_io", "files"],
     ["_evaluation", "metrics", "theory"],

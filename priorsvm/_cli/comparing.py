@@ -18,7 +18,7 @@ from priorsvm.exceptions import InputError
 from priorsvm.files import write_table
 from priorsvm.metrics import published_models
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._registry import as_compiled
 
 _MANY_ROWS = 10_000
 
@@ -44,7 +44,7 @@ def compare(
     """Print the comparison, and write the files that were asked for."""
     job = Job.of(options, time)
     if check_knowledge:
-        require_knowledge(as_statement(job.scheme))
+        require_knowledge(as_compiled(job.scheme))
     if report and job.positive is None:
         raise InputError("--report needs two classes. Give --target a rule that picks one out.")
     if len(job.y) > _MANY_ROWS and not (holdout and loss):
@@ -106,11 +106,11 @@ def _candidates(scheme: Scheme, loss: str | None) -> dict[str, priorsvm.PriorSVC
     if loss == "hinge":
         return hinge
     try:
-        as_statement(scheme).require_meaning_for_risks()
+        as_compiled(scheme).check_loss("logistic")
     except InputError:
         return hinge
     try:
-        as_statement(scheme).require_meaning_without_risks()
+        as_compiled(scheme).check_loss("hinge")
     except InputError:
         return {"priorsvm": priorsvm.PriorSVCCV(scheme)}
     return {"priorsvm": priorsvm.PriorSVCCV(scheme), **hinge}

@@ -11,7 +11,7 @@ import priorsvm
 from priorsvm._cli.job import Job
 from priorsvm._cli.lines import naming_lines
 from priorsvm._cli.workers import workers
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._registry import as_compiled
 
 
 def fit(
@@ -54,7 +54,7 @@ def fit(
                 f"Promised: {record['name']}. That rests on {record['rows_held_out']:,} rows."
             )
     if C is None:
-        cost = -model.best_score_ * as_statement(job.scheme).unit
+        cost = -model.best_score_ * as_compiled(job.scheme).unit
         click.echo(
             f"Cost per row while tuning: {cost:.4g}. That is optimistic; `priorsvm compare` is not."
         )

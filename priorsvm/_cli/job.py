@@ -17,7 +17,7 @@ from priorsvm._io.tables.formats import Hints
 from priorsvm._io.tables.reader import Contents, read_whole
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._registry import as_compiled
 
 _PER_ROW_OPTIONS = {  # and their names in `fit`
     "weight": "sample_weight",
@@ -50,7 +50,7 @@ class Job:
         The index of X holds the line numbers. All that is wrong with the table is one error.
         """
         scheme = stated_by(options)
-        read = as_statement(scheme).columns
+        read = as_compiled(scheme).columns
         unlearned = list(dict.fromkeys([*options["ignore"], *([time] if time else [])]))
         ignored = [name for name in unlearned if read is None or name in read]
         needed = {*(read or []), *filter(None, [time, options["weight"], options["count"]])}

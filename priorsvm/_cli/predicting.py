@@ -27,7 +27,7 @@ from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.files import read_knowledge
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._registry import as_compiled
 
 _SECONDS_BEFORE_PROGRESS = 2
 
@@ -51,7 +51,7 @@ def predict(
         raise InputError(
             "A regression model or a clustering has no use for --knowledge or --capacity."
         )
-    besides = as_statement(costs).columns or [] if costs else []
+    besides = as_compiled(costs).columns or [] if costs else []
     batches = Recall(model, hints_of(options), besides).batches(data, keep)
     shares: Iterable[tuple[NewRows, int | None]] = (
         (rows, None) for rows in _counted("Predicting", batches)
@@ -177,7 +177,7 @@ def _decisions(
         results |= {f"risk_{label}": risk for label, risk in risks}
     elif has_risks:
         results["risk"] = model.predict_proba(X)[:, model._labels.positive]
-    stated = as_statement(costs or model.scheme_)
+    stated = as_compiled(costs or model.scheme_)
     if capacity is not None or (has_risks and (stated.actions or not stated.has_plain_costs)):
         decided = model.decide(X, capacity, costs=costs)
         results |= {name: column.to_numpy() for name, column in decided.items()}

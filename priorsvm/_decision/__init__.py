@@ -5,11 +5,11 @@ from priorsvm._data.table import Table
 from priorsvm._decision.many_classes import many_class_policy
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.two_classes import two_class_policy
-from priorsvm._statement.statement import Statement
+from priorsvm.schemes._compiled import CompiledScheme
 
 
 def policy_for(
-    statement: Statement, gives_risks: bool, labels: Labels, rows: Table | None
+    scheme: CompiledScheme, gives_risks: bool, labels: Labels, rows: Table | None
 ) -> Policy:
     """A fitted model's policy, before any tolls or pledges.
 
@@ -17,5 +17,5 @@ def policy_for(
     """
     outcomes = labels.outcomes.tolist()
     if len(outcomes) > 2:
-        return many_class_policy(statement, gives_risks, outcomes)
-    return two_class_policy(statement, gives_risks, outcomes, rows)
+        return many_class_policy(scheme, gives_risks, outcomes)
+    return two_class_policy(scheme, gives_risks, outcomes, rows)

@@ -9,8 +9,8 @@ from scipy.optimize import linprog
 
 from priorsvm._data.checks import is_count
 from priorsvm._parallel.threads import spans
-from priorsvm._statement.costs import NEGATIVE, POSITIVE, CostTable
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, CostMatrix
 
 _ROUNDING = 1e-9
 _BLOCK_ROWS = 1000  # most actions win in the first block, which spares the other rows
@@ -46,7 +46,7 @@ def within(places: int, actions: np.ndarray, claims: np.ndarray, default: int) -
     return actions
 
 
-def winning_risks(costs: CostTable, action: int) -> tuple[np.ndarray, np.ndarray]:
+def winning_risks(costs: CostMatrix, action: int) -> tuple[np.ndarray, np.ndarray]:
     """For two classes, the least and the greatest risk at which the action is best in each row.
 
     Where it never is, the first is not below the second.
@@ -62,7 +62,7 @@ def winning_risks(costs: CostTable, action: int) -> tuple[np.ndarray, np.ndarray
     return least, greatest
 
 
-def idle_actions(costs: CostTable) -> list[int]:
+def idle_actions(costs: CostMatrix) -> list[int]:
     """The actions that are best at no risk in any of the rows, as far as that can be told."""
     _, outcomes, count = costs.values.shape
     is_constant = costs.values.strides[0] == 0
@@ -77,7 +77,7 @@ def idle_actions(costs: CostTable) -> list[int]:
 
 def _wins_in_some_row(tables: np.ndarray, action: int) -> bool:
     for block in spans(len(tables), _BLOCK_ROWS):
-        least, greatest = winning_risks(CostTable(tables[block]), action)
+        least, greatest = winning_risks(CostMatrix(tables[block]), action)
         if (greatest - least > _ROUNDING).any():
             return True
     return False

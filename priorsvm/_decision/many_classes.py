@@ -11,11 +11,9 @@ from scipy.special import softmax
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._statement.actions import Menu
-from priorsvm._statement.costs import ClassCosts
-from priorsvm._statement.records import Record
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._actions import ActionCosts
+from priorsvm.schemes._compiled import CompiledScheme
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,7 @@ class ByVotes(Policy):
 class ByRisks(Policy):
     """The action of least expected cost. F is the log of the risks."""
 
-    gives_risks = True
+    has_proba = True
 
     def predictions(self, table: Table, F: np.ndarray) -> np.ndarray:
         return self.scores(table, F).argmax(axis=-1)
@@ -54,32 +52,31 @@ class ByRisks(Policy):
     def risks(self, F: np.ndarray) -> np.ndarray:
         return softmax(F, axis=-1)
 
-    def _repriced(self, costs: Statement, rows: Table) -> Policy:
+    def _repriced(self, costs: CompiledScheme, rows: Table) -> Policy:
         return many_class_policy(costs, True, self.outcomes)
 
     def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
         """Minus the expected cost of each class's own action if there are such, and else F."""
         assert self.menu is not None
-        if self.statement.actions is None or self.menu.verdicts is None:
+        if self.scheme.actions is None or self.menu.verdicts is None:
             return F
         return -self.expected_costs(table, F)[..., self.menu.verdicts]
 
 
 def many_class_policy(
-    statement: Statement, gives_risks: bool, outcomes: Sequence[Hashable]
+    scheme: CompiledScheme, gives_risks: bool, outcomes: Sequence[Hashable]
 ) -> Policy:
     """Without a table of actions, every mistake costs 1."""
-    if unsuited := two_class_records(statement):
+    if unsuited := [term.get_name() for term in scheme.binary_terms]:
         raise InputError(  # scikit-learn's checks look for the first words
-            f"Only binary classification is supported. {listing(r.name for r in unsuited)} needs a "
+            f"Only binary classification is supported. {listing(unsuited)} needs a "
             f"positive and a negative class, but y has {len(outcomes)} labels: "
             f"{listing(outcomes, 6)}. Recode it to two, or state costs as a table of actions."
         )
-    actions = statement.actions
-    menu = Menu.of_errors(outcomes) if actions is None else actions.menu(outcomes, None)
-    return (ByRisks if gives_risks else ByVotes)(statement, outcomes=outcomes, menu=menu)
-
-
-def two_class_records(statement: Statement) -> list[Record]:
-    """The records that have no meaning for more classes."""
-    return [r for r in statement.records if not r.suits_many_classes and r != ClassCosts(1, 1)]
+    actions = scheme.actions
+    menu = (
+        ActionCosts.of_errors(outcomes)
+        if actions is None
+        else ActionCosts.of(actions, outcomes, None)
+    )
+    return (ByRisks if gives_risks else ByVotes)(scheme, outcomes=outcomes, menu=menu)

@@ -9,24 +9,27 @@ import numpy as np
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._statement.caps import MistakeLimit
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.rules import WholeRule
 from priorsvm.exceptions import InfeasibleError
+from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
+from priorsvm.schemes._rules.whole_region import WholeRegionRule
 
 _CLEARANCE = 1e-7  # so that rounding loses no row that ties with the one at the threshold
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Pledge:
+class DecisionThreshold:
     """In the promise's region, a row is taken for its class if label·F reaches the margin."""
 
-    promise: MistakeLimit | WholeRule  # a cap or a rule only under costs that came after the fit
+    promise: (
+        RateConstraint | WholeRegionRule
+    )  # a cap or a rule only under costs that came after the fit
     margin: float
 
     @classmethod
-    def of(cls, promise: Promise, F: np.ndarray, weight: np.ndarray, allowed: float) -> Pledge:
+    def of(
+        cls, promise: Guarantee, F: np.ndarray, weight: np.ndarray, allowed: float
+    ) -> DecisionThreshold:
         """From F on unseen rows of its class and region, of which this share may be mistaken."""
         margins = promise.label * F
         rising = np.argsort(margins)
@@ -39,7 +42,9 @@ class Pledge:
         return self.promise.label * self.margin
 
 
-def keeping(pledges: list[Pledge], table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def keeping(
+    pledges: list[DecisionThreshold], table: Table, F: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
     """The scores, raised or lowered where a pledge needs the other decision."""
     for pledge in pledges:
         keener = np.maximum if pledge.promise.label > 0 else np.minimum
@@ -48,14 +53,14 @@ def keeping(pledges: list[Pledge], table: Table, F: np.ndarray, scores: np.ndarr
     return scores
 
 
-def require_compatible(pledges: list[Pledge], table: Table) -> None:
+def require_compatible(pledges: list[DecisionThreshold], table: Table) -> None:
     """Refuse if, among rows like these, some risk would have to be both flagged and passed."""
     flagging = [pledge for pledge in pledges if pledge.promise.label > 0]
     passing = [pledge for pledge in pledges if pledge.promise.label < 0]
     for low, high in product(flagging, passing):
         overlap = low.promise.covers(table) & high.promise.covers(table)
         if low.threshold <= high.threshold and overlap.any():
-            both = listing([low.promise.name, high.promise.name])
+            both = listing([low.promise.get_name(), high.promise.get_name()])
             raise InfeasibleError(
                 f"No threshold on this model keeps {both} together. Loosen or drop one of them."
             )

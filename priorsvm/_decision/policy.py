@@ -14,16 +14,16 @@ import numpy as np
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._decision.choice import places_for, savings, within
-from priorsvm._decision.pledges import Pledge, keeping, require_compatible
-from priorsvm._decision.tolls import Evidence, Toll, find_tolls
-from priorsvm._statement.actions import ActionTable, Menu
-from priorsvm._statement.caps import Cap
-from priorsvm._statement.costs import PASS, ClassCosts, CostTable
-from priorsvm._statement.records import Price, Record
-from priorsvm._statement.rules import WholeRule
-from priorsvm._statement.statement import Statement
+from priorsvm._decision.pledges import DecisionThreshold, keeping, require_compatible
+from priorsvm._decision.tolls import LagrangeMultiplier, ScoredSample, find_tolls
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+from priorsvm.schemes._actions import ActionCosts
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import PASS, CostMatrix
+from priorsvm.schemes._rate_constraints import RateLimit
+from priorsvm.schemes._rules.whole_region import WholeRegionRule
 
 _ROUNDING = 1e-9
 
@@ -35,15 +35,15 @@ class Policy(ABC):
     Outcomes and actions are given as positions in `outcomes` and `action_names`.
     """
 
-    statement: Statement
-    tolls: list[Toll] = field(default_factory=list)
-    pledges: list[Pledge] = field(default_factory=list)
+    scheme: CompiledScheme
+    tolls: list[LagrangeMultiplier] = field(default_factory=list)
+    pledges: list[DecisionThreshold] = field(default_factory=list)
     outcomes: Sequence[Hashable] = (False, True)  # of two classes, the negative one first
-    menu: Menu | None = None  # without one, the actions are to pass and to flag
+    menu: ActionCosts | None = None  # without one, the actions are to pass and to flag
     score_constraints: tuple[str, ...] = ()  # of the fit; they hold only under the fitted costs
     capacity_first: bool = False  # a capacity overrules the caps, as in files of formats 1 and 2
 
-    gives_risks = False
+    has_proba = False
 
     def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
         """Values that are at least 0 exactly where a row is flagged."""
@@ -71,9 +71,9 @@ class Policy(ABC):
         """The action that takes up no capacity."""
         return PASS
 
-    def costs(self, table: Table) -> CostTable:
+    def costs(self, table: Table) -> CostMatrix:
         """What each action costs in each row, for each outcome."""
-        return self.statement.costs(table) if self.menu is None else self.menu.costs(table)
+        return self.scheme.cost_matrix(table) if self.menu is None else self.menu.costs(table)
 
     def risks(self, F: np.ndarray) -> np.ndarray:
         """The probability of each outcome, along a new last axis."""
@@ -123,35 +123,34 @@ class Policy(ABC):
     ) -> np.ndarray:
         """Minus the mean cost of the actions on these rows, in the statement's unit."""
         paid = self.costs(table).paid(outcome, self.actions(table, F))
-        return -paid @ self.statement.population_shares(outcome, weight) / self.statement.unit
+        return -paid @ self.scheme.population_shares(outcome, weight) / self.scheme.unit
 
-    def meeting(self, caps: list[Cap], evidence: list[Evidence]) -> Policy:
+    def meeting(self, caps: list[RateLimit], evidence: list[ScoredSample]) -> Policy:
         """The policy with the tolls that meet these caps."""
-        return replace(self, tolls=find_tolls(self.statement, caps, evidence))
+        return replace(self, tolls=find_tolls(self.scheme, caps, evidence))
 
-    def require_caps(self, caps: list[Cap], trained: Evidence) -> None:
+    def require_caps(self, caps: list[RateLimit], trained: ScoredSample) -> None:
         """Refuse if a guarantee's threshold breaks a cap on the training rows."""
         sample = trained.sample
         for cap in caps:
-            opposed = [p.promise.name for p in self.pledges if p.promise.label != cap.label]
+            opposed = [p.promise.get_name() for p in self.pledges if p.promise.label != cap.label]
             if opposed:
                 mistaken = self.flags(sample.X, trained.F) != (cap.label > 0)
-                rate = np.average(mistaken, weights=sample.weight * cap.counts(sample))
-                if rate > cap.share + _ROUNDING:
+                rate = np.average(mistaken, weights=sample.weight * cap.at_risk(sample))
+                if rate > cap.cap + _ROUNDING:
                     raise InfeasibleError(
-                        f"Keeping {listing(opposed)} breaks {cap.name!r}: the rate is {rate:.3g}. "
-                        "Loosen or drop one of them."
+                        f"Keeping {listing(opposed)} breaks {cap.get_name()!r}: the rate is "
+                        f"{rate:.3g}. Loosen or drop one of them."
                     )
 
-    def under(self, costs: Statement, rows: Table) -> Policy:
+    def under(self, costs: CompiledScheme, rows: Table) -> Policy:
         """The policy under other costs. It keeps the fitted guarantees, caps and rules."""
         self._require_no_refit(costs)
-        if _prices(costs) == _prices(self.statement):
-            others = self.statement.only(lambda record: not _is_price(record))
-            return replace(self, statement=others + costs.only(_is_price))
-        return self._repriced(costs.only(_is_price), rows)
+        if costs.has_same_costs(self.scheme):
+            return replace(self, scheme=self.scheme.with_costs_of(costs))
+        return self._repriced(costs.costs_only(), rows)
 
-    def _repriced(self, costs: Statement, rows: Table) -> Policy:
+    def _repriced(self, costs: CompiledScheme, rows: Table) -> Policy:
         """The policy under costs that differ from the fitted ones."""
         raise InputError('A hinge model has its costs built in. Refit, or use loss="logistic".')
 
@@ -162,18 +161,18 @@ class Policy(ABC):
     def _pledged(self, table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
         require_compatible(self.pledges, table)
         # F keeps a whole-region rule up to the solver's tolerance, which a far row magnifies.
-        for rule in self.statement.all(WholeRule):
+        for rule in self.scheme.all(WholeRegionRule):
             is_broken = rule.covers(table) & (rule.label * scores < 0)
             scores = np.where(is_broken, rule.label * _ROUNDING, scores)
         return keeping(self.pledges, table, F, scores)
 
-    def _require_no_refit(self, costs: Statement) -> None:
-        if costs.prevalence not in (None, self.statement.prevalence):
+    def _require_no_refit(self, costs: CompiledScheme) -> None:
+        if costs.prevalence not in (None, self.scheme.prevalence):
             raise InputError(
                 "costs states another prevalence, which changes the risks. Refit with it."
             )
-        fitted = {record.family for record in self.statement.records}
-        new = [r.name for r in costs.records if r.shapes_the_fit and r.family not in fitted]
+        fitted = {_family(term) for term in self.scheme.fitted_terms}
+        new = [term.get_name() for term in costs.fitted_terms if _family(term) not in fitted]
         if new:
             raise InputError(
                 f"Only costs can change after the fit, but the new ones also state {listing(new)}, "
@@ -181,27 +180,30 @@ class Policy(ABC):
             )
 
     @property
-    def _thresholds(self) -> list[Pledge]:
+    def _thresholds(self) -> list[DecisionThreshold]:
         """Thresholds on F that keep the guarantees, caps and whole-region rules under any costs."""
-        thresholds = [Pledge(toll.cap, toll.cap.label * toll.log_odds) for toll in self.tolls]
-        for rule in self.statement.all(WholeRule):
-            false_alarm, miss = self.statement.class_costs if self.gives_risks else (1, 1)
-            thresholds.append(Pledge(rule, rule.label * np.log(false_alarm / miss)))
+        thresholds = [
+            DecisionThreshold(toll.cap, toll.cap.label * toll.log_odds) for toll in self.tolls
+        ]
+        for rule in self.scheme.all(WholeRegionRule):
+            false_alarm, miss = self.scheme.class_costs() if self.has_proba else (1, 1)
+            thresholds.append(DecisionThreshold(rule, rule.label * np.log(false_alarm / miss)))
         return [*self.pledges, *thresholds]
 
     def _needs(self, table: Table, F: np.ndarray) -> dict[str, np.ndarray]:
         """For each guarantee, cap and rule, the rows in which the default action would break it."""
         side = 1 if self.default_action == self.mildest else -1
         needs = {
-            limit.promise.name: limit.promise.covers(table) & (side * (F - limit.threshold) >= 0)
+            limit.promise.get_name(): limit.promise.covers(table)
+            & (side * (F - limit.threshold) >= 0)
             for limit in self._thresholds
             if limit.promise.label == side
         }
-        statement = self.statement
-        shares_a_threshold = self.tolls and statement.has_constant_costs and not statement.regions
-        for cap in statement.all(Cap):
+        scheme = self.scheme
+        shares_a_threshold = self.tolls and scheme.has_constant_costs and not scheme.regions()
+        for cap in scheme.all(RateLimit):
             if cap.label == side and not shares_a_threshold:
-                needs[cap.name] = cap.covers(table)  # it rests on every action in its region
+                needs[cap.get_name()] = cap.covers(table)  # it rests on every action in its region
         is_acted_on = self.actions(table, F) != self.default_action
         return {name: rows & is_acted_on for name, rows in needs.items()}
 
@@ -211,14 +213,6 @@ class Policy(ABC):
         return PASS if self.menu is None else self.menu.mildest
 
 
-def _is_price(record: Record) -> bool:
-    return isinstance(record, Price | ActionTable)
-
-
-def _prices(statement: Statement) -> tuple[object, ...]:
-    """Equal for two statements of the same costs, whatever their order."""
-    if statement.actions is not None:
-        return list(statement.actions.table.items()), statement.actions.default
-    others = [price for price in statement.all(Price) if not isinstance(price, ClassCosts)]
-    others.sort(key=lambda price: price.name)
-    return statement.class_costs, [(price.name, price.regions) for price in others]
+def _family(term: Scheme) -> object:
+    """Equal for terms that may well say the same. What a method reads of a plug-in is unknown."""
+    return type(term) if term.get_columns() is None else term.get_name()

@@ -12,11 +12,11 @@ import numpy as np
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._statement.caps import Cap
-from priorsvm._statement.costs import CostTable
-from priorsvm._statement.sample import Sample
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InfeasibleError
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import CostMatrix
+from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._rate_constraints import RateLimit
 
 _FREE_ROUNDS = 10  # in which tolls may fall again; afterwards they only rise, and so settle
 _MOST_ROUNDS = 300
@@ -27,23 +27,23 @@ _LARGEST_LOG_ODDS = 200.0  # keeps a toll finite
 
 
 @dataclass(frozen=True)
-class Toll:
+class LagrangeMultiplier:
     """How one cap is met."""
 
-    cap: Cap
+    cap: RateLimit
     amount: float  # in the unit of the stated costs
     log_odds: float  # getting every row right from here on meets the cap, under any costs
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class ScoredSample:
     """Labelled rows and their log-odds, on which the caps have to hold."""
 
     sample: Sample
     F: np.ndarray
 
-    def take(self, rows: np.ndarray) -> Evidence:
-        return Evidence(self.sample._take(rows, self.sample.weight[rows]), self.F[rows])
+    def take(self, rows: np.ndarray) -> ScoredSample:
+        return ScoredSample(self.sample._take(rows, self.sample.weight[rows]), self.F[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,80 +52,85 @@ class _Priced:
 
     F: np.ndarray
     weight: np.ndarray
-    costs: CostTable
+    costs: CostMatrix
     inside: dict[int, np.ndarray]  # by the cap's id, since a region's function need have no hash
 
     @classmethod
-    def of(cls, statement: Statement, caps: list[Cap], rows: Evidence) -> _Priced:
+    def of(cls, scheme: CompiledScheme, caps: list[RateLimit], rows: ScoredSample) -> _Priced:
         table = rows.sample.X
         inside = {id(cap): cap.covers(table) for cap in caps}
-        return cls(rows.F, rows.sample.weight, statement.costs(table), inside)
+        return cls(rows.F, rows.sample.weight, scheme.cost_matrix(table), inside)
 
 
-def with_tolls(costs: CostTable, tolls: list[Toll], table: Table) -> CostTable:
+def with_tolls(costs: CostMatrix, tolls: list[LagrangeMultiplier], table: Table) -> CostMatrix:
     """The costs of these rows, with each toll added where its cap applies."""
     for toll in tolls:
         costs = costs.dearer(toll.cap.label, toll.amount * toll.cap.covers(table))
     return costs
 
 
-def find_tolls(statement: Statement, caps: list[Cap], evidence: list[Evidence]) -> list[Toll]:
+def find_tolls(
+    scheme: CompiledScheme, caps: list[RateLimit], evidence: list[ScoredSample]
+) -> list[LagrangeMultiplier]:
     """The least tolls that meet all the caps, found by setting one at a time until none moves.
 
     The first evidence is the training rows.
     """
-    counted = [
-        [_Priced.of(statement, caps, rows) for rows in _counted(cap, evidence)] for cap in caps
-    ]
+    counted = [[_Priced.of(scheme, caps, rows) for rows in _counted(cap, evidence)] for cap in caps]
     tolls = [
-        Toll(cap, 0.0, cap.label * min(_sufficient_margin(cap, rows) for rows in own))
+        LagrangeMultiplier(cap, 0.0, cap.label * min(_sufficient_margin(cap, rows) for rows in own))
         for cap, own in zip(caps, counted, strict=True)
     ]
     for round_ in range(_MOST_ROUNDS):
         before = list(tolls)
         for at, toll in enumerate(before):
             others = _others(tolls, at)
-            amount = max(_least_toll(statement, toll.cap, others, rows) for rows in counted[at])
+            amount = max(_least_toll(scheme, toll.cap, others, rows) for rows in counted[at])
             if round_ >= _FREE_ROUNDS:
                 amount = max(amount, toll.amount)
             tolls[at] = replace(toll, amount=amount)
         rising = [new for new, old in zip(tolls, before, strict=True) if new != old]
         if not rising:
-            return _clear_of_ties(statement, tolls, counted, evidence[0])
-        if max(toll.amount for toll in tolls) > statement.unit * np.exp(2 * _LARGEST_LOG_ODDS):
+            return _clear_of_ties(scheme, tolls, counted, evidence[0])
+        if max(toll.amount for toll in tolls) > scheme.unit * np.exp(2 * _LARGEST_LOG_ODDS):
             break
     raise InfeasibleError(
-        f"No threshold on these risks meets {listing(toll.cap.name for toll in rising)} together. "
-        "Loosen or drop one of them, or use a more flexible kernel."
+        f"No threshold on these risks meets {listing(toll.cap.get_name() for toll in rising)} "
+        "together. Loosen or drop one of them, or use a more flexible kernel."
     )
 
 
-def toll_for_signs(statement: Statement, cap: Cap, trained: Evidence) -> Toll:
+def toll_for_signs(
+    scheme: CompiledScheme, cap: RateLimit, trained: ScoredSample
+) -> LagrangeMultiplier:
     """For an F whose sign meets the cap: the least toll at which the costs let enough of it stand.
 
     Costs overrule the sign where a mistake costs nothing, and a toll makes it cost something.
     """
     (rows,) = _counted(cap, [trained])
     table = rows.sample.X
-    at_stake = statement.costs(table).at_stake(np.full(len(table), cap.label > 0))
-    needed = np.where(at_stake > 0, 0, _ROUNDING * statement.unit - (1 + _CLEARANCE) * at_stake)
+    at_stake = scheme.cost_matrix(table).error_costs(np.full(len(table), cap.label > 0))
+    needed = np.where(at_stake > 0, 0, _ROUNDING * scheme.unit - (1 + _CLEARANCE) * at_stake)
     is_right = (rows.F >= 0) == (cap.label > 0)
     needed = np.where(is_right, needed, needed.max())
-    return Toll(cap, _exceeded_by_at_most(cap.share, needed, rows.sample.weight), 0.0)
+    return LagrangeMultiplier(cap, _exceeded_by_at_most(cap.cap, needed, rows.sample.weight), 0.0)
 
 
 def _clear_of_ties(
-    statement: Statement, tolls: list[Toll], counted: list[list[_Priced]], trained: Evidence
-) -> list[Toll]:
+    scheme: CompiledScheme,
+    tolls: list[LagrangeMultiplier],
+    counted: list[list[_Priced]],
+    trained: ScoredSample,
+) -> list[LagrangeMultiplier]:
     """Raise each toll halfway to the next training row, unless that breaks another cap.
 
     No decision on those rows changes. But many rows may share the last risk that had to be caught,
     and the slightest change in that risk, as between folds, should not lose them all.
     """
 
-    def meets_all(tolls: list[Toll]) -> bool:
+    def meets_all(tolls: list[LagrangeMultiplier]) -> bool:
         return all(
-            toll.amount >= _least_toll(statement, toll.cap, _others(tolls, at), rows)
+            toll.amount >= _least_toll(scheme, toll.cap, _others(tolls, at), rows)
             for at, toll in enumerate(tolls)
             for rows in counted[at]
         )
@@ -133,8 +138,8 @@ def _clear_of_ties(
     for at, toll in enumerate(tolls):
         if toll.amount:
             covered = trained.take(np.flatnonzero(toll.cap.covers(trained.sample.X)))
-            priced = _Priced.of(statement, [each.cap for each in tolls], covered)
-            needed = _needed(statement, toll.cap, _others(tolls, at), priced)
+            priced = _Priced.of(scheme, [each.cap for each in tolls], covered)
+            needed = _needed(scheme, toll.cap, _others(tolls, at), priced)
             caught = needed[needed <= toll.amount].max(initial=0)
             next_row = needed[needed > toll.amount].min(initial=_WIDEST_GAP * toll.amount)
             raised = replace(toll, amount=max(toll.amount, float(caught + next_row) / 2))
@@ -144,36 +149,40 @@ def _clear_of_ties(
     return tolls
 
 
-def _others(tolls: list[Toll], at: int) -> list[Toll]:
+def _others(tolls: list[LagrangeMultiplier], at: int) -> list[LagrangeMultiplier]:
     return tolls[:at] + tolls[at + 1 :]
 
 
-def _counted(cap: Cap, evidence: list[Evidence]) -> list[Evidence]:
+def _counted(cap: RateLimit, evidence: list[ScoredSample]) -> list[ScoredSample]:
     """The rows that could make the capped mistake, from each part that has some."""
-    parts = [part.take(np.flatnonzero(cap.counts(part.sample))) for part in evidence]
+    parts = [part.take(np.flatnonzero(cap.at_risk(part.sample))) for part in evidence]
     return [part for part in parts if len(part.F)]
 
 
-def _least_toll(statement: Statement, cap: Cap, others: list[Toll], rows: _Priced) -> float:
+def _least_toll(
+    scheme: CompiledScheme, cap: RateLimit, others: list[LagrangeMultiplier], rows: _Priced
+) -> float:
     """The toll at which all but the cap's share of these rows are decided rightly."""
-    needed = _needed(statement, cap, others, rows)
-    return max(_exceeded_by_at_most(cap.share, needed, rows.weight), 0.0)
+    needed = _needed(scheme, cap, others, rows)
+    return max(_exceeded_by_at_most(cap.cap, needed, rows.weight), 0.0)
 
 
-def _needed(statement: Statement, cap: Cap, others: list[Toll], rows: _Priced) -> np.ndarray:
+def _needed(
+    scheme: CompiledScheme, cap: RateLimit, others: list[LagrangeMultiplier], rows: _Priced
+) -> np.ndarray:
     """The toll from which each row is taken for one of the cap's class."""
     costs = rows.costs
     for toll in others:
         costs = costs.dearer(toll.cap.label, toll.amount * rows.inside[id(toll.cap)])
     positive = np.full(len(rows.F), cap.label > 0)
     log_odds_against = np.minimum(_CLEARANCE - cap.label * rows.F, _LARGEST_LOG_ODDS)
-    needed = costs.at_stake(~positive) * np.exp(log_odds_against) - costs.at_stake(positive)
-    return np.where(needed == 0, _ROUNDING * statement.unit, needed)  # any toll ends a tie
+    needed = costs.error_costs(~positive) * np.exp(log_odds_against) - costs.error_costs(positive)
+    return np.where(needed == 0, _ROUNDING * scheme.unit, needed)  # any toll ends a tie
 
 
-def _sufficient_margin(cap: Cap, rows: _Priced) -> float:
+def _sufficient_margin(cap: RateLimit, rows: _Priced) -> float:
     """The value of label·F that all but the cap's share of these rows reach."""
-    return -_exceeded_by_at_most(cap.share, _CLEARANCE - cap.label * rows.F, rows.weight)
+    return -_exceeded_by_at_most(cap.cap, _CLEARANCE - cap.label * rows.F, rows.weight)
 
 
 def _exceeded_by_at_most(share: float, values: np.ndarray, weight: np.ndarray) -> float:

@@ -11,12 +11,12 @@ from scipy.special import expit
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import Evidence, toll_for_signs, with_tolls
-from priorsvm._statement.actions import Menu
-from priorsvm._statement.caps import Cap
-from priorsvm._statement.costs import CostTable
-from priorsvm._statement.statement import Statement
+from priorsvm._decision.tolls import ScoredSample, toll_for_signs, with_tolls
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._actions import ActionCosts
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import CostMatrix
+from priorsvm.schemes._rate_constraints import RateLimit
 
 TIE = 1e-13  # a score so near 0 has its sign from rounding
 
@@ -25,16 +25,16 @@ TIE = 1e-13  # a score so near 0 has its sign from rounding
 class BySign(Policy):
     """Flag where F ≥ 0. The published models decide so, since their costs were weights."""
 
-    def meeting(self, caps: list[Cap], evidence: list[Evidence]) -> Policy:
-        if self.statement.has_plain_costs:  # then nothing overrules F, which was fitted to the caps
+    def meeting(self, caps: list[RateLimit], evidence: list[ScoredSample]) -> Policy:
+        if self.scheme.has_plain_costs:  # then nothing overrules F, which was fitted to the caps
             return self
-        tolls = [toll_for_signs(self.statement, cap, evidence[0]) for cap in caps]
+        tolls = [toll_for_signs(self.scheme, cap, evidence[0]) for cap in caps]
         return replace(self, tolls=tolls)
 
     def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
-        if self.statement.has_plain_costs:
+        if self.scheme.has_plain_costs:
             return np.where(np.abs(F) < TIE, 0.0, F)
-        costs = self.statement.costs(table)
+        costs = self.scheme.cost_matrix(table)
         if costs.is_reversed.any():
             raise InputError(
                 f"In row {np.argmax(costs.is_reversed)} (counting from 0), both mistakes cost less "
@@ -47,15 +47,15 @@ class BySign(Policy):
 class LeastCost(Policy):
     """Flag where risk·(cost of a miss) ≥ (1 − risk)·(cost of a false alarm). F is the log-odds."""
 
-    gives_risks = True
+    has_proba = True
 
     def risks(self, F: np.ndarray) -> np.ndarray:
         return np.stack([expit(-F), expit(F)], axis=-1)
 
     def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
-        return with_tolls(self.statement.costs(table), self.tolls, table).scores(F)
+        return with_tolls(self.scheme.cost_matrix(table), self.tolls, table).scores(F)
 
-    def _repriced(self, costs: Statement, rows: Table) -> Policy:
+    def _repriced(self, costs: CompiledScheme, rows: Table) -> Policy:
         if self.score_constraints:
             raise InputError(
                 f"{listing(self.score_constraints)} was imposed on the scores under the fitted "
@@ -68,13 +68,13 @@ class LeastCost(Policy):
 
     def _require_built_in_caps(self, repriced: Policy, rows: Table) -> None:
         """A cap that constrained the fit, as in a file of format 1, has no threshold to keep."""
-        for cap in self.statement.all(Cap):
+        for cap in self.scheme.all(RateLimit):
             level = np.zeros(len(rows))
             shift = repriced.scores(rows, level) - self.scores(rows, level)
             if (cap.label * shift < 0)[cap.covers(rows)].any():
                 raise InputError(
-                    f"{cap.name!r} is part of this model's fit, and the new costs would break it. "
-                    "Refit with them."
+                    f"{cap.get_name()!r} is part of this model's fit, and the new costs would "
+                    "break it. Refit with them."
                 )
 
 
@@ -103,7 +103,7 @@ class FromMenu(LeastCost):
     def _against_mildest(self, table: Table, F: np.ndarray, rivals: list[int]) -> np.ndarray:
         """At least 0 where one of the rivals costs no more than the mildest action."""
         values = self.costs(table).values
-        duels = (CostTable(values[:, :, [self._menu.mildest, rival]]) for rival in rivals)
+        duels = (CostMatrix(values[:, :, [self._menu.mildest, rival]]) for rival in rivals)
         return np.max([duel.scores(F) for duel in duels], axis=0)
 
     @property
@@ -111,15 +111,17 @@ class FromMenu(LeastCost):
         return [at for at in range(len(self._menu.names)) if at != self._menu.mildest]
 
     @property
-    def _menu(self) -> Menu:
+    def _menu(self) -> ActionCosts:
         assert self.menu is not None
         return self.menu
 
 
 def two_class_policy(
-    statement: Statement, gives_risks: bool, outcomes: Sequence[Hashable], rows: Table | None
+    scheme: CompiledScheme, gives_risks: bool, outcomes: Sequence[Hashable], rows: Table | None
 ) -> Policy:
     """The policy before any tolls or pledges."""
-    if statement.actions is not None:
-        return FromMenu(statement, outcomes=outcomes, menu=statement.actions.menu(outcomes, rows))
-    return (LeastCost if gives_risks else BySign)(statement, outcomes=outcomes)
+    if scheme.actions is not None:
+        return FromMenu(
+            scheme, outcomes=outcomes, menu=ActionCosts.of(scheme.actions, outcomes, rows)
+        )
+    return (LeastCost if gives_risks else BySign)(scheme, outcomes=outcomes)

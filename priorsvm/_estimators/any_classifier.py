@@ -17,10 +17,11 @@ from priorsvm._data.ignoring import Ignore
 from priorsvm._data.readings import noted_readings, with_na_values
 from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
-from priorsvm._statement.clamp import Clamp
 from priorsvm._tuning.borrowing import Borrowed, Terms
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Scheme, statement_of
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.schemes._registry import as_scheme
 
 
@@ -107,7 +108,7 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
         if self.calibration is not None:
             check_choice("calibration", self.calibration, ["sigmoid", "isotonic"])
         terms = Terms(
-            statement=statement_of(scheme),
+            scheme=compile_scheme(scheme),
             estimator=self.estimator,
             calibration=self.calibration,
             ignore=self.ignore,
@@ -138,6 +139,6 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
         intake = self._borrowed.intake
         X = with_na_values(X, self._readings, intake.roles.given)
         features = intake.features(X)
-        own = self._policy.statement.columns
+        own = self._policy.scheme.columns
         table = intake.table(X, None if own is None or read is None else [*own, *read])
         return table, self._borrowed(features, table)

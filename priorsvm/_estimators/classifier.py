@@ -11,7 +11,7 @@ from priorsvm._data.table import Table
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.decider import Decider
 from priorsvm._model.fit import Fit
-from priorsvm._statement.clamp import Clamp
+from priorsvm.schemes._bounds.clamp import Clamp
 
 
 class Classifier(Decider, KernelModel):

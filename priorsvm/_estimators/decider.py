@@ -17,19 +17,18 @@ from priorsvm._data.checks import listing
 from priorsvm._data.frames import as_pandas, is_dask
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
-from priorsvm._decision.many_classes import two_class_records
 from priorsvm._decision.policy import Policy
 from priorsvm._model import doubts
 from priorsvm._model.cost_checks import warn_of_new_costs
-from priorsvm._statement.clamp import Clamp
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement, make_scheme
+from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._registry import as_compiled, make_scheme
 
 
 def _gives_risks(model: Decider) -> bool:
     is_hinge = getattr(model, "loss", "logistic") != "logistic"
-    if not (model._policy.gives_risks if model.__sklearn_is_fitted__() else not is_hinge):
+    if not (model._policy.has_proba if model.__sklearn_is_fitted__() else not is_hinge):
         raise AttributeError('The hinge loss gives no probabilities. Fit with loss="logistic".')
     return True
 
@@ -54,7 +53,7 @@ class Decider(ClassifierMixin, BaseEstimator):
 
     def _takes_many_classes(self) -> bool:
         try:
-            return self.pos_label is None and not two_class_records(as_statement(self.scheme))
+            return self.pos_label is None and not as_compiled(self.scheme).binary_terms
         except InputError:  # tags are read before any parameter is checked
             return False
 
@@ -154,7 +153,7 @@ class Decider(ClassifierMixin, BaseEstimator):
     def _require_positive(self) -> None:
         """Refuse to take sides after a fit that was not told which class is positive."""
         labels = self._labels
-        if labels.are_many or labels.are_conventional or self._policy.statement.is_one_sided:
+        if labels.are_many or labels.are_conventional or self._policy.scheme.needs_pos_label:
             return
         if self.pos_label != labels.positive_label:
             raise InputError(
@@ -164,17 +163,17 @@ class Decider(ClassifierMixin, BaseEstimator):
 
     def _case(self, X: Any, costs: Scheme | None) -> tuple[Policy, Table, np.ndarray]:
         """The policy under these costs, and what it is to be given."""
-        stated = None if costs is None else as_statement(costs)
+        stated = None if costs is None else as_compiled(costs)
         table, F = self._assess(X, () if stated is None else stated.columns)
         policy = self._policy
         if stated is not None:
-            if stated.is_one_sided:
+            if stated.needs_pos_label:
                 self._require_positive()
             policy = policy.under(stated, table)
             warn_of_new_costs(self._policy, stated, policy, table)
-        reads_rows = policy.gives_risks or policy.pledges or policy.statement.formulas
+        reads_rows = policy.has_proba or policy.pledges or policy.scheme.formulas
         if reads_rows and table._filled is not None:
-            doubts.warn_of_imputed_rules(policy.statement, table)
+            doubts.warn_of_imputed_rules(policy.scheme, table)
         return policy, table, F
 
     def _lazily(self, method: str, X: Any, **arguments: Scheme | None) -> Any:

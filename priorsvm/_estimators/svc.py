@@ -16,21 +16,21 @@ from priorsvm._data.readings import noted_readings
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.extensible import Extensible
 from priorsvm._model import doubts
+from priorsvm._model.data_checks import warn_if_contradicted
 from priorsvm._model.model import Model
 from priorsvm._model.panel import fit_pairs
 from priorsvm._model.plan import Plan
 from priorsvm._model.review import Review
 from priorsvm._model.settings import LossFunction, Settings, read_loss, read_own_loss
 from priorsvm._model.training import Training, read_training
-from priorsvm._objections.warning import warn_if_contradicted
 from priorsvm._problem.definition import Solution
 from priorsvm._solvers.dispatch import solve
-from priorsvm._statement.directions import Direction
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._registry import as_compiled
 
 
 class PriorSVC(Classifier, Extensible):
@@ -224,7 +224,7 @@ class PriorSVC(Classifier, Extensible):
                 self._fit_many_classes(settings, training)
             else:
                 plan = Plan.of(settings, training)
-                warn_if_contradicted(settings.statement, training)
+                warn_if_contradicted(settings.scheme, training)
                 self._fit_two_classes(settings, plan)
         self._readings = noted_readings(X)
         return self
@@ -277,7 +277,7 @@ class PriorSVC(Classifier, Extensible):
     def _kernel(self) -> KernelLike:
         if not (isinstance(self.kernel, str) and self.kernel == "auto"):
             return self.kernel
-        has_directions = as_statement(self.scheme).all(Direction)
+        has_directions = as_compiled(self.scheme).all(MonotonicConstraint)
         return Boxes() if has_directions and str(self.gamma) == "scale" else "rbf"
 
     def _fit_two_classes(self, settings: Settings, plan: Plan) -> None:

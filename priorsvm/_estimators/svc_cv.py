@@ -13,10 +13,10 @@ from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
 from priorsvm._data.readings import noted_readings
 from priorsvm._estimators.classifier import Classifier
+from priorsvm._model.data_checks import warn_if_contradicted
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings, read_loss
 from priorsvm._model.training import read_training
-from priorsvm._objections.warning import warn_if_contradicted
 from priorsvm._tuning.candidates import (
     C_for_given_weights,
     Candidates,
@@ -153,7 +153,7 @@ class PriorSVCCV(Classifier):
         else:
             plan = Plan.of(settings, training)
             candidates = self._candidates(plan)
-            warn_if_contradicted(settings.statement, training)
+            warn_if_contradicted(settings.scheme, training)
             tuned = tune(plan, candidates, folds, self.n_jobs)
 
         self._adopt_fit(tuned.fit)

@@ -12,12 +12,12 @@ from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.readings import noted_readings
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.extensible import Extensible
+from priorsvm._model.data_checks import warn_if_contradicted
 from priorsvm._model.fit import Certificate
 from priorsvm._model.model import Model
 from priorsvm._model.regression import RegressionPlan
 from priorsvm._model.review import Review
 from priorsvm._model.settings import Settings
-from priorsvm._objections.warning import warn_if_targets_contradict
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.dispatch import solve
@@ -165,14 +165,14 @@ class PriorSVR(RegressorMixin, KernelModel, Extensible):
         plan = RegressionPlan.for_targets(
             settings, C is None, tube, X, y, sample_weight, confidence, counts
         )
-        warn_if_targets_contradict(settings.statement, plan.training)
+        warn_if_contradicted(settings.scheme, plan.training, is_regression=True)
         return plan
 
     def _adopt_solution(self, plan: RegressionPlan, solution: Solution, C: float) -> None:
         plan.warn_if_idle(C)
         predictor, reviews = plan.regression(solution)
         self._adopt(predictor, Certificate.of(solution))
-        self.scheme_ = plan.settings.scheme
+        self.scheme_ = plan.settings.given_scheme
         self.knowledge_ = reviews
         self.C_ = C
         self.epsilon_ = plan.epsilon

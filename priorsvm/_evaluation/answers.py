@@ -31,12 +31,6 @@ from priorsvm._evaluation.entries import Entries
 from priorsvm._evaluation.scorers import innermost
 from priorsvm._model.review import Review
 from priorsvm._model.routing import fit_params
-from priorsvm._objections.warning import CONTRADICTED
-from priorsvm._statement.caps import MistakeLimit
-from priorsvm._statement.costs import FLAG
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.records import Record
-from priorsvm._statement.weightings import Prevalence
 from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import (
     DataWarning,
@@ -45,7 +39,11 @@ from priorsvm.exceptions import (
     KnowledgeWarning,
     PriorSVMError,
 )
-from priorsvm.schemes._stated import Stated
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import FLAG
+from priorsvm.schemes._costs import Prevalence
+from priorsvm.schemes._hypothesis_test import CONTRADICTED
+from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
 
 WITH_THRESHOLD = "{} + threshold"
 _ROW_NUMBER = "(counting from 0)"
@@ -109,13 +107,13 @@ class Round:
         judge = self.entries.judge
         policy, table, F = model._case(rows, None)
         positions = judge.positions_of(policy.action_names)
-        if policy.gives_risks and (positions >= 0).all():
+        if policy.has_proba and (positions >= 0).all():
             actions = positions[policy.decide(table, F, self.capacity)[0]]
         else:
             actions = self._by_class(policy.predictions(table, F), policy.scores(table, F))
             if self.capacity is not None and not judge.has_many_classes:
                 policy.require_limits(table, F, actions == judge.policy.default_action)
-        if not policy.gives_risks:
+        if not policy.has_proba:
             return Answer(actions)
         return Answer(actions, F, policy, getattr(model, "knowledge_", []))
 
@@ -130,7 +128,7 @@ class Round:
             with _quietly():
                 borrowed, rows = self.fitted(self._under_the_costs(plain))
                 answers[WITH_THRESHOLD.format(name)] = self._of_ours(borrowed, rows)
-        if answers and not entries.costs.all(Promise):  # which would have set rows aside
+        if answers and not entries.costs.all(Guarantee):  # which would have set rows aside
             plain = borrowed.estimator_
         else:
             plain.fit(as_given(features[train]), entries.y[train], **self._fit_params(plain))
@@ -160,7 +158,7 @@ class Round:
         """The classifier with all of the statement's preferences, and none of its knowledge."""
         return PriorClassifier(
             model,
-            Stated(self.entries.costs.only(_is_preference)),
+            _preferences(self.entries.costs),
             ignore=self.entries.table._carried or None,
             missing="impute" if self.entries.has_gaps else "error",
             pos_label=self.entries.labels.positive_label,
@@ -218,8 +216,10 @@ class Round:
             raise kind(f"{name!r} failed on a fold of {rows:,} training rows: {cause}") from error
 
 
-def _is_preference(record: Record) -> bool:
-    return not record.shapes_the_fit or isinstance(record, MistakeLimit | Prevalence)
+def _preferences(scheme: CompiledScheme) -> CompiledScheme:
+    """What any classifier's probabilities can be decided by."""
+    others = (*scheme.all(RateConstraint), *scheme.all(Prevalence))
+    return scheme.costs_only() + CompiledScheme(others)
 
 
 @contextmanager

@@ -20,12 +20,12 @@ from priorsvm._evaluation.bound_audit import findings_on_bounds
 from priorsvm._evaluation.judge import as_judged, labels_for
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._expressions.region import Region
-from priorsvm._statement.costs import POSITIVE
-from priorsvm._statement.records import Claim
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import POSITIVE
+from priorsvm.schemes._knowledge import AuditEntry
+from priorsvm.schemes._registry import as_compiled
 
 _FEW_ROWS = 10
 _POINTS_SOUGHT = 20  # in two regions at once
@@ -74,26 +74,26 @@ def audit(
     >>> audit(rule, [[0], [1], [2], [3]], [0, 0, 1, 1]).rules.iloc[0].tolist()
     ['x0 >= 1', 'positive', np.int64(3), np.int64(2), np.float64(1.0)]
     """
-    statement = as_statement(scheme)
+    compiled = as_compiled(scheme)
     table = as_table(X)
     y = as_column(y, len(table))
-    labels = labels_for(statement, [distinct_labels(y)], pos_label)
+    labels = labels_for(compiled, [distinct_labels(y)], pos_label)
     weight = check_sample_weight(sample_weight, len(y))
     counts, groups = read_counts(counts, len(y)), read_groups(groups, len(y))
     units = SamplingUnits.of(table, labels.codes(y), weight, counts, groups)
     table = as_judged(table, units.total_weight, missing)
-    policy_for(statement, True, labels, table)  # refuses a statement that these classes do not suit
-    return audit_of(statement, table, units)
+    policy_for(compiled, True, labels, table)  # refuses a statement that these classes do not suit
+    return audit_of(compiled, table, units)
 
 
-def audit_of(statement: Statement, table: Table, units: SamplingUnits) -> Audit:
+def audit_of(scheme: CompiledScheme, table: Table, units: SamplingUnits) -> Audit:
     """`audit` of checked rows."""
-    covers = [_Cover.of(claim, table, units) for claim in statement.claims(table)]
+    covers = [_Cover.of(claim, table, units) for claim in scheme._audit_entries(table)]
     pairs = [_Pair.of(first, second, table, units) for first, second in combinations(covers, 2)]
     overlaps = [pair for pair in pairs if pair.rows or pair.contradict]
     findings = [finding for cover in covers for finding in cover.findings(table)]
     findings += [finding for pair in overlaps for finding in pair.findings()]
-    findings = list(dict.fromkeys(findings + findings_on_bounds(statement, table, units)))
+    findings = list(dict.fromkeys(findings + findings_on_bounds(scheme, table, units)))
     return Audit(_table_of_rules(covers), _table_of_overlaps(overlaps), findings)
 
 
@@ -117,7 +117,7 @@ def _table_of_overlaps(pairs: list[_Pair]) -> pd.DataFrame:
 class _Cover:
     """The rows that one claim speaks of."""
 
-    claim: Claim
+    claim: AuditEntry
     inside: np.ndarray
     rows: int
     positives: int
@@ -125,7 +125,7 @@ class _Cover:
     is_all: bool
 
     @classmethod
-    def of(cls, claim: Claim, table: Table, units: SamplingUnits) -> _Cover:
+    def of(cls, claim: AuditEntry, table: Table, units: SamplingUnits) -> _Cover:
         inside = claim.region.contains(table)
         positive = inside & (units.outcome == POSITIVE)
         rows = int(units.counts @ inside)
@@ -160,8 +160,8 @@ class _Cover:
 class _Pair:
     """Two claims, and the rows that both speak of."""
 
-    first: Claim
-    second: Claim
+    first: AuditEntry
+    second: AuditEntry
     rows: int
     contradict: bool
 
@@ -179,7 +179,7 @@ class _Pair:
                 f"{both} contradict each other: they assert opposite classes where both hold, "
                 f"as in {self.rows} row(s) of the data."
             ]
-        if self.first.mistake and self.first.mistake == self.second.mistake:
+        if self.first.error and self.first.error == self.second.error:
             return [f"{both} share {self.rows} row(s), where their factors multiply."]
         return []
 

@@ -12,7 +12,7 @@ from priorsvm._decision.policy import Policy
 from priorsvm._evaluation.boosted import BoostedTrees
 from priorsvm._evaluation.encoded import Encoded
 from priorsvm._evaluation.platt import CalibratedSVM
-from priorsvm._statement.statement import Statement
+from priorsvm.schemes._compiled import CompiledScheme
 
 FLAG_ALL = "flag all"
 FLAG_REGION = "flag the region"
@@ -42,12 +42,12 @@ def risk_models(table: Table) -> dict[str, BaseEstimator]:
     return models
 
 
-def flag_the_region(costs: Statement, table: Table) -> np.ndarray:
+def flag_the_region(costs: CompiledScheme, table: Table) -> np.ndarray:
     """Flag the regions where misses are made dearer or a rule asserts the positive class."""
     outside = costs.costs_outside_regions(table)
-    flagged = costs.costs(table).log_ratio > outside.log_ratio + _ROUNDING
-    flagged &= np.any([region.contains(table) for region in costs.regions], axis=0)
-    for claim in costs.claims(table):
+    flagged = costs.cost_matrix(table).log_ratio > outside.log_ratio + _ROUNDING
+    flagged &= np.any([region.contains(table) for region in costs.regions()], axis=0)
+    for claim in costs._audit_entries(table):
         if claim.asserts > 0:
             flagged |= claim.region.contains(table)
     return flagged

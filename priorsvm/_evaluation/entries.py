@@ -25,11 +25,11 @@ from priorsvm._evaluation.judge import Judge, as_judged, labels_for
 from priorsvm._model.cost_checks import check_costs
 from priorsvm._model.doubts import warn_of_imputed_rules
 from priorsvm._model.training import read_weights, require_all_classes
-from priorsvm._statement.costs import POSITIVE
-from priorsvm._statement.statement import Statement
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import POSITIVE
+from priorsvm.schemes._registry import as_compiled
 
 _MOST_COLUMNS_NAMED = 200  # sparse data can have millions
 
@@ -52,8 +52,8 @@ class Entries:
         return self.units.outcome
 
     @property
-    def costs(self) -> Statement:
-        return self.judge.policy.statement
+    def costs(self) -> CompiledScheme:
+        return self.judge.policy.scheme
 
     @property
     def positive(self) -> np.ndarray:
@@ -85,7 +85,7 @@ class Entries:
 
 def read_entries(
     named: dict[str, entrants.Entrant],
-    costs: Statement,
+    costs: CompiledScheme,
     X: TableLike,
     y: ArrayLike,
     *,
@@ -168,13 +168,13 @@ def _ignored(X: TableLike, ignore: Ignore, ours: list[Decider]) -> list[str]:
     return [*ignored_names(X, ignore), *(set.intersection(*own) if own else ())]
 
 
-def _read_by(costs: Statement, ours: list[Decider]) -> list[str] | None:
+def _read_by(costs: CompiledScheme, ours: list[Decider]) -> list[str] | None:
     """The columns that any rule or cost reads, or None if that cannot be told."""
     read = []
-    for statement in (costs, *(as_statement(model.scheme) for model in ours)):
-        if statement.columns is None:
+    for scheme in (costs, *(as_compiled(model.scheme) for model in ours)):
+        if scheme.columns is None:
             return None
-        read += statement.columns
+        read += scheme.columns
     return read
 
 

@@ -12,7 +12,7 @@ from priorsvm._decision.policy import Policy
 from priorsvm._evaluation.answers import Answer
 from priorsvm._evaluation.holding import Rounds
 from priorsvm._model.review import Review
-from priorsvm._statement.statement import Statement
+from priorsvm.schemes._compiled import CompiledScheme
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class HeldOut:
         )
 
     @property
-    def costs(self) -> Statement:
+    def costs(self) -> CompiledScheme:
         return self.rounds.entries.costs
 
     @property

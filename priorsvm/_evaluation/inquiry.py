@@ -18,7 +18,7 @@ from priorsvm._evaluation.holding import Rounds
 from priorsvm._evaluation.knowledge_check import gains_of, knowledge_in
 from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import KnowledgeWarning
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._registry import as_compiled
 
 _MOST_ROWS_EXPLAINED = 300
 
@@ -50,7 +50,7 @@ class Inquiry:
     def gains(self) -> pd.DataFrame | None:
         """As from `check_knowledge`, if the model has any knowledge."""
         model = self.model
-        if not (isinstance(model, Decider) and knowledge_in(as_statement(model.scheme))):
+        if not (isinstance(model, Decider) and knowledge_in(as_compiled(model.scheme))):
             return None
         with ignoring_warnings("", KnowledgeWarning):  # the comparison has given them
             return gains_of(model, self.rounds, self.capacity, self.n_jobs, self.verbose)

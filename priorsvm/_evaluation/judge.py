@@ -14,10 +14,10 @@ from priorsvm._data.labels import Labels, distinct_labels, spells
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
-from priorsvm._statement.costs import NEGATIVE, POSITIVE
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE
+from priorsvm.schemes._rate_constraints import Guarantee
 
 OVERALL = ("all", "all")  # in a table of mistakes, the region and the place of all rows
 
@@ -30,8 +30,8 @@ class Judge:
     suited: np.ndarray  # the right action for each outcome, were that certain
 
     @classmethod
-    def of(cls, statement: Statement, labels: Labels, rows: Table) -> Judge:
-        policy = policy_for(statement, True, labels, rows)
+    def of(cls, scheme: CompiledScheme, labels: Labels, rows: Table) -> Judge:
+        policy = policy_for(scheme, True, labels, rows)
         menu = policy.menu
         if menu is None:
             return cls(policy, np.arange(2))
@@ -67,10 +67,10 @@ class Judge:
 
     def promised_mistakes(
         self, table: Table, outcome: np.ndarray, actions: np.ndarray
-    ) -> Iterator[tuple[Promise, np.ndarray, np.ndarray]]:
+    ) -> Iterator[tuple[Guarantee, np.ndarray, np.ndarray]]:
         """Each promise, with the rows that could make its mistake and those that do."""
         is_wrong = self.is_wrong(outcome, actions)
-        for promise in self.policy.statement.all(Promise):
+        for promise in self.policy.scheme.all(Guarantee):
             at_risk = promise.covers(table) & ((outcome == POSITIVE) == (promise.label > 0))
             yield promise, at_risk, at_risk & is_wrong
 
@@ -90,7 +90,7 @@ class Judge:
             positive = outcome == POSITIVE
             kinds = [every, positive, is_wrong & positive, is_wrong & ~positive]
             marks = {OVERALL: kinds}
-            for region in self.policy.statement.regions:
+            for region in self.policy.scheme.regions():
                 inside = region.contains(table)
                 marks[str(region), "inside"] = [kind & inside for kind in kinds]
                 marks[str(region), "outside"] = [kind & ~inside for kind in kinds]
@@ -101,11 +101,11 @@ class Judge:
         )
 
 
-def labels_for(statement: Statement, seen: list[np.ndarray], pos_label: object) -> Labels:
+def labels_for(scheme: CompiledScheme, seen: list[np.ndarray], pos_label: object) -> Labels:
     """The classes among the labels seen, unless the positive one matters and would be a guess."""
     classes = distinct_labels(np.concatenate([labels.astype(object) for labels in seen]))
-    if statement.actions is not None:
-        classes = _with_stated(classes, list(next(iter(statement.actions.table.values()))))
+    if scheme.actions is not None:
+        classes = _with_stated(classes, list(next(iter(scheme.actions.table.values()))))
     if len(classes) == 1:  # a small test set may hold one class
         only = classes.tolist()[0]
         positive = 1 if pos_label is None and only in (-1, 0, 1) else pos_label
@@ -115,7 +115,7 @@ def labels_for(statement: Statement, seen: list[np.ndarray], pos_label: object) 
             )
         return Labels(np.array([None if only == positive else only, positive], dtype=object), 1)
     labels = Labels.of_any(classes, pos_label)
-    if statement.is_one_sided:
+    if scheme.needs_pos_label:
         labels.require_positive(pos_label)
     return labels
 

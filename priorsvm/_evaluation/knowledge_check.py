@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,16 +18,14 @@ from priorsvm._evaluation.entries import read_entries
 from priorsvm._evaluation.holding import Rounds, make_rounds
 from priorsvm._evaluation.noise import Losses
 from priorsvm._parallel.jobs import run_jobs
-from priorsvm._statement.bounds import Bound, BoundPull
-from priorsvm._statement.directions import Direction
-from priorsvm._statement.invariances import Symmetry
-from priorsvm._statement.records import Record
-from priorsvm._statement.rules import Assertion
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement
-from priorsvm.schemes._stated import Stated
+from priorsvm.schemes._bounds.bound import Bound
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._invariance import Invariance
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._registry import as_compiled
+from priorsvm.schemes._rules.base import Rule
 
 _WHOLE = "the model"
 _TOGETHER = "all together"
@@ -86,11 +83,11 @@ def check_knowledge(
     if not isinstance(model, str | Scheme | Decider):
         raise InputError(f"model must be a scheme, a PriorSVC or a PriorSVCCV; got {model!r}.")
     named: dict[str, entrants.Entrant] = {_WHOLE: model}
-    statement = as_statement(entrants.judging_scheme(named, None))
-    require_knowledge(statement)
+    scheme = as_compiled(entrants.judging_scheme(named, None))
+    require_knowledge(scheme)
     models, entries = read_entries(
         named,
-        statement,
+        scheme,
         X,
         y,
         pos_label=pos_label,
@@ -106,16 +103,16 @@ def check_knowledge(
     return gains_of(models[_WHOLE], rounds, None, n_jobs, verbose)
 
 
-def knowledge_in(statement: Statement) -> list[Record]:
+def knowledge_in(scheme: CompiledScheme) -> list[Scheme]:
     """The directions, bounds and rules, each once."""
     stated = [
-        r for r in statement.records if isinstance(r, Direction | Bound | Assertion | Symmetry)
+        r for r in scheme.terms if isinstance(r, MonotonicConstraint | Bound | Rule | Invariance)
     ]
     return list(dict.fromkeys(stated))
 
 
-def require_knowledge(statement: Statement) -> None:
-    if not knowledge_in(statement):
+def require_knowledge(scheme: CompiledScheme) -> None:
+    if not knowledge_in(scheme):
         raise InputError(
             "The scheme states no direction, bound or rule, so there is nothing to check. "
             'They come from "monotone", "risk", "mangasarian_wild" and "invariance".'
@@ -126,8 +123,8 @@ def gains_of(
     model: Decider, rounds: Rounds, capacity: float | None, n_jobs: int | None, verbose: bool
 ) -> pd.DataFrame:
     """The table of `check_knowledge`, on these rounds."""
-    reduced = _without_each(as_statement(model.scheme))
-    models = {name: clone(model).set_params(scheme=Stated(rest)) for name, rest in reduced.items()}
+    reduced = _without_each(as_compiled(model.scheme))
+    models = {name: clone(model).set_params(scheme=rest) for name, rest in reduced.items()}
     models = {_WHOLE: model, **models}
     entries = rounds.entries
     jobs = [delayed(Round(entries, s, capacity).answers)(models, False) for s in rounds.splits]
@@ -155,22 +152,20 @@ def gains_of(
     return table.rename_axis("knowledge")
 
 
-def _without_each(statement: Statement) -> dict[str, Statement]:
+def _without_each(scheme: CompiledScheme) -> dict[str, CompiledScheme]:
     """The statement without each piece of knowledge, and if there are several, without all."""
-    pieces = knowledge_in(statement)
+    pieces = knowledge_in(scheme)
     reduced = {}
     for place, piece in enumerate(pieces, start=1):
-        name = f"{piece.name} ({place})" if piece.name in reduced else piece.name
-        reduced[name] = _without(statement, [piece])
+        name = f"{piece.get_name()} ({place})" if piece.get_name() in reduced else piece.get_name()
+        reduced[name] = _without(scheme, [piece])
     if len(pieces) > 1:
-        reduced[_TOGETHER] = _without(statement, pieces)
+        reduced[_TOGETHER] = _without(scheme, pieces)
     return reduced
 
 
-def _without(statement: Statement, pieces: list[Record]) -> Statement:
-    pulls = [BoundPull(piece) for piece in pieces if isinstance(piece, Bound)]
-    dropped = [*pieces, *pulls]
-    return replace(statement, records=tuple(r for r in statement.records if r not in dropped))
+def _without(scheme: CompiledScheme, pieces: list[Scheme]) -> CompiledScheme:
+    return scheme.only(lambda term: term not in pieces)
 
 
 def _log_loss(answer: Answer, outcome: np.ndarray) -> np.ndarray:

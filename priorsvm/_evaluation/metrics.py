@@ -15,7 +15,7 @@ from priorsvm._data.labels import as_column, distinct_labels
 from priorsvm._evaluation.judge import Judge, as_judged, labels_for
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._registry import as_compiled
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def evaluate(
     >>> result.error, result.cost, result.class_cost, result.utility
     (0.75, 8.5, 1.75, -8.5)
     """
-    statement = as_statement(scheme)
+    compiled = as_compiled(scheme)
     table = as_table(X)
     y = as_column(y, len(table))
     predicted = as_column(predicted, len(table), "predicted")
@@ -83,22 +83,22 @@ def evaluate(
         and y.dtype.kind != "f"
     ):
         raise InputError("predicted holds fractions. Give decisions, as from predict, not risks.")
-    seen = [y] if statement.actions else [y, predicted]
-    labels = labels_for(statement, [distinct_labels(each) for each in seen], pos_label)
-    judge = Judge.of(statement, labels, table)
+    seen = [y] if compiled.actions else [y, predicted]
+    labels = labels_for(compiled, [distinct_labels(each) for each in seen], pos_label)
+    judge = Judge.of(compiled, labels, table)
     outcome = labels.codes(y)
-    actions = _actions(judge, predicted) if statement.actions else labels.codes(predicted)
+    actions = _actions(judge, predicted) if compiled.actions else labels.codes(predicted)
 
-    share = statement.population_shares(outcome == 1, weight)
+    share = compiled.population_shares(outcome == 1, weight)
     cost = float(share @ judge.paid(table, outcome, actions))
     class_cost = cost
     if judge.policy.menu is None:
-        class_cost = float(share @ statement.costs_outside_regions(table).paid(outcome, actions))
+        class_cost = float(share @ compiled.costs_outside_regions(table).paid(outcome, actions))
     return Evaluation(
         error=float(share @ judge.is_wrong(outcome, actions)),
         cost=cost,
         class_cost=class_cost,
-        utility=-cost / statement.unit,
+        utility=-cost / compiled.unit,
         mistakes=judge.mistakes(table, outcome, actions, weight),
     )
 

@@ -26,10 +26,10 @@ from priorsvm._evaluation.holding import Rounds, make_rounds
 from priorsvm._evaluation.inquiry import Inquiry
 from priorsvm._evaluation.noise import Losses
 from priorsvm._parallel.jobs import run_jobs
-from priorsvm._statement.costs import POSITIVE
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_statement
+from priorsvm.schemes._cost_matrix import POSITIVE
+from priorsvm.schemes._registry import as_compiled
 
 _UNLIKELY = 0.01  # the level at which a model is said to break a promise
 
@@ -114,7 +114,7 @@ def compare(
     scheme = entrants.judging_scheme(named, costs)
     estimators, entries = read_entries(
         named,
-        as_statement(scheme),
+        as_compiled(scheme),
         X,
         y,
         pos_label=pos_label,
@@ -245,7 +245,7 @@ def _judged(rounds: Rounds, joined: dict[str, Answer]) -> tuple[Losses, pd.DataF
         mistakes[name] = entries.judge.mistakes(*decided, rounds.weight)
         for promise, *marks in entries.judge.promised_mistakes(*decided):
             at_risk, mistaken = (rounds.by_row(rounds.weight * marked) for marked in marks)
-            if rounds.units.binomial_test(at_risk, mistaken, promise.share) < _UNLIKELY:
+            if rounds.units.binomial_test(at_risk, mistaken, promise.cap) < _UNLIKELY:
                 breakers.append(name)
     return Losses.of(paid, rounds), pd.concat(mistakes, names=["model"]), breakers
 

@@ -4,17 +4,13 @@ import operator
 from functools import reduce
 
 from priorsvm._estimators.svc_cv import PriorSVCCV
-from priorsvm._statement.costs import ClassCosts, RegionCost
-from priorsvm._statement.rules import side_of
-from priorsvm._statement.weightings import ConfidenceWeights
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._lin import Lin
-from priorsvm.schemes._mangasarian_wild import MangasarianWild
-from priorsvm.schemes._original import Original
-from priorsvm.schemes._registry import as_statement
-from priorsvm.schemes._utility import Utility
-from priorsvm.schemes._wu_srihari import WuSrihari
+from priorsvm.schemes._confidence import WuSrihari
+from priorsvm.schemes._costs import ClassCosts, Lin, Original, RegionCost, Utility
+from priorsvm.schemes._knowledge import side_of
+from priorsvm.schemes._registry import as_compiled
+from priorsvm.schemes._rules.mesh import MangasarianWild
 
 
 def published_models(costs: Scheme) -> dict[str, PriorSVCCV]:
@@ -29,17 +25,18 @@ def published_models(costs: Scheme) -> dict[str, PriorSVCCV]:
     >>> published_models(Utility("age > 60", region_cost=5, fn_cost=3))["lin"].scheme
     Lin(fn_cost=3.0, fp_cost=1.0)
     """
-    statement = as_statement(costs)
-    for record in statement.records:
-        if not isinstance(record, ClassCosts | RegionCost | ConfidenceWeights):
+    compiled = as_compiled(costs)
+    for record in compiled.terms:
+        is_confidence = isinstance(record, WuSrihari) and not record.margin_power
+        if not (is_confidence or isinstance(record, ClassCosts | RegionCost)):
             raise InputError(
-                f"The published schemes have no place for {record.name!r}. They take two numbers "
-                "as class costs, and regions with a factor."
+                f"The published schemes have no place for {record.get_name()!r}. They take two "
+                "numbers as class costs, and regions with a factor."
             )
-    priced = statement.all(RegionCost)
+    priced = compiled.all(RegionCost)
     if not priced:
         raise InputError('The published schemes need a region, as the scheme "utility" has.')
-    false_alarm, miss = statement.class_costs
+    false_alarm, miss = compiled.class_costs()
     rules: list[Scheme] = [MangasarianWild(p.region, side_of(p.label), points=100) for p in priced]
     factors = [Utility(p.region, p.factor, side=side_of(p.label)) for p in priced]
     schemes = {

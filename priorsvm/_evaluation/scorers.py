@@ -19,7 +19,7 @@ from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation.metrics import evaluate
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_scheme, as_statement
+from priorsvm.schemes._registry import as_compiled, as_scheme
 
 _RANKINGS = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}
 
@@ -101,10 +101,10 @@ class _UtilityScorer(_Scorer):
             pos_label = _stated_positive(model) if pos_label is None else pos_label
             is_its_own_view = scheme is None or rows is X
             scheme = scheme or model.scheme_
-            statement = as_statement(scheme)
+            compiled = as_compiled(scheme)
             predicted = _decisions(model, rows, scheme)
             if is_its_own_view:
-                X, _ = model._assess(rows, statement.columns)
+                X, _ = model._assess(rows, compiled.columns)
         return evaluate(
             scheme, X, y, predicted, pos_label=pos_label, sample_weight=sample_weight
         ).utility
@@ -147,16 +147,16 @@ def _stated_positive(model: BaseEstimator) -> object:
     """The model's positive class, unless that is only the label that sorts last."""
     if not isinstance(model, Decider):
         return None
-    is_known = model._labels.are_conventional or model._policy.statement.is_one_sided
+    is_known = model._labels.are_conventional or model._policy.scheme.needs_pos_label
     return model.pos_label_ if is_known else model.pos_label
 
 
 def _decisions(model: Decider, rows: TableLike, scheme: Scheme) -> ArrayLike:
     """The model's own, unless only the scorer has a table of actions to choose from."""
-    if as_statement(scheme).actions is None:
+    if as_compiled(scheme).actions is None:
         return model.predict(rows)
-    takes_the_table = model._policy.statement.actions is None
-    if takes_the_table and not model._policy.gives_risks:
+    takes_the_table = model._policy.scheme.actions is None
+    if takes_the_table and not model._policy.has_proba:
         return model.predict(rows)  # which will do if each class has an action of its name
     return model.decide(rows, costs=scheme if takes_the_table else None).action
 

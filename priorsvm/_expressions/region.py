@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -214,6 +215,9 @@ class Region:
                 if value not in known
             ]
         return doubts
+
+
+RegionLike = str | Region | Callable[[Any], Any]
 
 
 def _extent(table: Table, name: str) -> str:

@@ -17,7 +17,6 @@ from priorsvm._inspection.sampled import split_by_sampling
 from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
 from priorsvm._parallel.threads import own_threads_for, spans
-from priorsvm._statement.records import Price
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Expansion, rows_at_a_time
 
@@ -38,10 +37,10 @@ def explanation(
     base = np.full(len(table), split.base)
     extras = {}
     F = predictor.clamp(table, unclamped)
-    if predictor.clamp.reaches:
+    if predictor.clamp.implied_regions:
         extras[BOUNDS] = F - unclamped
     if policy is not None:
-        if _shifts_all_alike(policy, table):
+        if _shifts_all_alike(policy):
             base += policy.scores(table, np.zeros(len(table)))
         else:
             extras[_COSTS] = policy.scores(table, F) - F
@@ -84,22 +83,23 @@ def _require_explainable(predictor: Predictor) -> None:
 
 def common_shift(policy: Policy, row: Table) -> float:
     """What the policy adds to F in every row, or 0 if that differs between rows."""
-    prices = policy.statement.only(lambda record: isinstance(record, Price))
-    if (policy.gives_risks and prices.columns != []) or not _shifts_all_alike(policy, row):
+    prices = policy.scheme.costs_only()
+    if (policy.has_proba and prices.columns != []) or not _shifts_all_alike(policy):
         return 0.0
     return float(policy.scores(row, np.zeros(1))[0])
 
 
-def _shifts_all_alike(policy: Policy, table: Table) -> bool:
+def _shifts_all_alike(policy: Policy) -> bool:
     """Whether the costs and tolls are the same for any rows, and not merely for these."""
-    if policy.menu or not policy.statement.has_plain_costs:
+    if policy.menu or not policy.scheme.has_plain_costs:
         return False
     if any(pledge.promise.region is not None for pledge in policy.pledges):
         return False
-    if not policy.gives_risks:
+    if not policy.has_proba:
         return True
-    factors = [factor for price in policy.statement.all(Price) for factor in price.factors(table)]
-    return not any(map(np.ndim, factors)) and all(toll.cap.region is None for toll in policy.tolls)
+    return policy.scheme.has_constant_costs and all(
+        toll.cap.region is None for toll in policy.tolls
+    )
 
 
 def _split(predictor: Predictor, table: Table) -> tuple[Split, str]:

@@ -14,15 +14,13 @@ from priorsvm._expressions.flags import Inside
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
 from priorsvm._model.settings import MOST_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, Rows
-from priorsvm._statement.bounds import BoundMesh
-from priorsvm._statement.demands import Mesh
-from priorsvm._statement.invariances import Copies
-from priorsvm._statement.records import Price, Record
-from priorsvm._statement.sample import Sample
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._regional import Regional, Stretched
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._invariance import VirtualSamples
+from priorsvm.schemes._knowledge import Mesh, Sample
 
 # How much of the cost ratio goes into the logistic loss's weights. Any value gives true risks.
 TILT = 0.5
@@ -98,18 +96,20 @@ class Assembly:
 
     def rows(self, sample: Sample) -> Part:
         """One row of the problem for each row of the sample."""
-        statement = self.settings.statement
-        margin = statement.margins(sample)
-        if self.settings.loss.gives_risks:
+        scheme = self.settings.scheme
+        margin = scheme.margins(sample)
+        costs = scheme
+        if self.settings.loss.has_proba:
             if (margin != 1).any():
                 raise InputError(
                     'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
                 )
-            statement = statement.only(lambda record: _tilts(record, sample.X._carried))
-        weight = statement.weights(sample)
+            costs = scheme.costs_only().only(lambda term: _tilts(term, sample.X._carried))
+        weight = scheme.weights_under(costs, sample)
         strata = strata_of(sample.y, weight, sample.weight)
-        if self.settings.loss.gives_risks:
-            weight, margin = _tilted(statement, sample)
+        if self.settings.loss.has_proba:
+            tilt, margin = _tilted(costs, sample)
+            weight = scheme.frequency_weights(sample) * tilt
         no_slopes = np.empty((len(weight), 0))
         X = self.encoder.for_training(sample.X)
         rows = Rows(X, sample.y, weight * sample.weight, margin, no_slopes)
@@ -117,7 +117,7 @@ class Assembly:
 
     def meshes(self, sample: Sample) -> list[MeshPart]:
         """The rows of each of the statement's meshes."""
-        meshes = self.settings.statement.meshes(sample)
+        meshes = self.settings.scheme.meshes(sample)
         return [self._mesh(mesh, number) for number, mesh in enumerate(meshes, start=1)]
 
     def landmarks(self, X: Matrix, strata: np.ndarray, mass: dict[int, float]) -> Matrix:
@@ -140,7 +140,7 @@ class Assembly:
         )
 
     def _mesh(self, mesh: Mesh, number: int) -> MeshPart:
-        if isinstance(mesh, Copies):
+        if isinstance(mesh, VirtualSamples):
             return self._copies(mesh, number)
         if mesh.label not in (1, -1):
             raise InputError(f"A mesh's label must be 1 or -1; got {mesh.label!r}.")
@@ -148,12 +148,12 @@ class Assembly:
         ones = np.ones(len(points))
         cost = check_number("A mesh's weight", mesh.weight, at_least=0) * ones
         fixed_relief, G = _slope_terms(mesh, points)
-        wanted = mesh.margin if isinstance(mesh, BoundMesh) else self.settings.loss.usual_margin
+        wanted = self.settings.loss.usual_margin if mesh.margin is None else mesh.margin
         margin = wanted - fixed_relief
         rows = Rows(self.encoder(points), mesh.label * ones, cost, margin, G)
         return MeshPart(rows, strata_of(rows.y, cost, ones, number), mesh, points)
 
-    def _copies(self, mesh: Copies, number: int) -> MeshPart:
+    def _copies(self, mesh: VirtualSamples, number: int) -> MeshPart:
         """The copies are priced where they lie, as if they were training rows."""
         points = self.encoder.filled(mesh.points)
         rows = self.rows(replace(mesh.of, X=points)).rows
@@ -162,22 +162,21 @@ class Assembly:
         return MeshPart(rows, strata_of(rows.y, alike, alike, number), mesh, points)
 
 
-def _tilts(record: Record, ignored: tuple[str, ...]) -> bool:
+def _tilts(term: Scheme, ignored: tuple[str, ...]) -> bool:
     """Whether a fit of the risks may heed it. The policy alone has the other costs.
 
     A cost of 0 would take rows out of the fit, and one that reads an ignored column would teach it.
     """
-    if not isinstance(record, Price):
-        return True
-    read = Statement((record,)).columns
-    return record.is_plain and set(ignored).isdisjoint(ignored if read is None else read)
+    costs = CompiledScheme((term,))
+    read = costs.columns
+    return costs.has_plain_costs and set(ignored).isdisjoint(ignored if read is None else read)
 
 
-def _tilted(statement: Statement, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _tilted(scheme: CompiledScheme, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Weights that give costly rows more attention, and margins that undo their bias."""
-    costs = statement.costs(sample.X)
-    at_stake = costs.at_stake(sample.y > 0) / statement.unit
-    return statement.counts(sample) * at_stake**TILT, -sample.y * TILT * costs.log_ratio
+    costs = scheme.cost_matrix(sample.X)
+    at_stake = costs.error_costs(sample.y > 0) / scheme.unit
+    return at_stake**TILT, -sample.y * TILT * costs.log_ratio
 
 
 def _slope_terms(mesh: Mesh, points: Table) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from priorsvm._data.distinct import Distinct, Extremes, row_keys
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table, join_tables, narrowed
-from priorsvm._statement.sample import Sample
+from priorsvm.schemes._knowledge import Sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,11 @@ from priorsvm._data.oddities import warn_of_wild_input
 from priorsvm._data.table import Table
 from priorsvm._decision.choice import idle_actions
 from priorsvm._decision.policy import Policy
-from priorsvm._statement.costs import FLAG, NEGATIVE, PASS, POSITIVE, RegionCost
-from priorsvm._statement.statement import Statement
 from priorsvm._warnings import warn
 from priorsvm.exceptions import KnowledgeWarning
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import FLAG, NEGATIVE, PASS, POSITIVE
+from priorsvm.schemes._costs import RegionCost
 
 _ROWS_THAT_SHOULD_MATCH = 50  # among fewer, a sound rule may well match none
 _LOPSIDED = 100  # a ratio of costs that suggests a forgotten one
@@ -30,16 +31,16 @@ def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
             warn_of_wild_input(f"Column {name!r}", table[name])
     if policy.menu is None:
         policy.scores(table, np.zeros(len(table)))  # refuses costs that it cannot decide by
-        _warn_of_slips(policy.statement, table)
+        _warn_of_slips(policy.scheme, table)
     if len(policy.outcomes) == 2:
-        _warn_of_hindsight(policy.statement, table, positive)
+        _warn_of_hindsight(policy.scheme, table, positive)
 
 
-def _warn_of_slips(statement: Statement, table: Table) -> None:
+def _warn_of_slips(scheme: CompiledScheme, table: Table) -> None:
     """Of reversed signs, a cost that was left at its default, and a factor on a cost of 0."""
-    if statement.has_plain_costs:
+    if scheme.has_plain_costs:
         return
-    costs = statement.costs(table)
+    costs = scheme.cost_matrix(table)
     if costs.is_reversed.any():
         warn(
             f"In {costs.is_reversed.sum():,} rows, such as row {np.argmax(costs.is_reversed)} "
@@ -47,7 +48,7 @@ def _warn_of_slips(statement: Statement, table: Table) -> None:
             "flagged there. Check the signs: a gain is a cost below 0.",
             KnowledgeWarning,
         )
-    usual = statement.costs_outside_regions(table).values
+    usual = scheme.costs_outside_regions(table).values
     stated = {"fp_cost": usual[:, NEGATIVE, FLAG], "fn_cost": usual[:, POSITIVE, PASS]}
     for name, other in permutations(stated):
         if (stated[name] == 1).all() and (typical := np.median(stated[other])) > _LOPSIDED:
@@ -56,21 +57,22 @@ def _warn_of_slips(statement: Statement, table: Table) -> None:
                 "State both in the same unit.",
                 KnowledgeWarning,
             )
-    for priced in statement.all(RegionCost):
+    for priced in scheme.all(RegionCost):
         name = "fn_cost" if priced.label > 0 else "fp_cost"
         if not stated[name].any():
             warn(
-                f"{priced.name!r} has no effect, since it multiplies {name}, which is 0. State "
-                f"what that mistake forgoes as {name}, and not as a gain from the right decision.",
+                f"{priced.get_name()!r} has no effect, since it multiplies {name}, which is 0. "
+                f"State what that mistake forgoes as {name}, and not as a gain from the right "
+                "decision.",
                 KnowledgeWarning,
             )
 
 
-def _warn_of_hindsight(statement: Statement, table: Table, positive: np.ndarray) -> None:
+def _warn_of_hindsight(scheme: CompiledScheme, table: Table, positive: np.ndarray) -> None:
     """A cost that gives the class away, as a realised loss does, makes decisions look too good."""
     if min(positive.sum(), (~positive).sum()) < _FEWEST_TO_TELL:
         return
-    for formula in statement.formulas:
+    for formula in scheme.formulas:
         if set(formula.columns).isdisjoint(table._carried):  # the model sees as much itself
             continue
         in_order = roc_auc_score(positive, formula(table))
@@ -88,17 +90,17 @@ def warn_of_idle_actions(policy: Policy, table: Table) -> None:
     for action in idle_actions(policy.costs(table)):
         name = repr(policy.action_names[action])
         subject = f"Deciding on {name}" if policy.menu is None else f"The action {name}"
-        where = " in any of these rows" if policy.statement.formulas else ""
+        where = " in any of these rows" if policy.scheme.formulas else ""
         warn(
             f"{subject} can never be best{where}, whatever the risk. Check the costs.",
             KnowledgeWarning,
         )
 
 
-def warn_of_new_costs(fitted: Policy, stated: Statement, new: Policy, table: Table) -> None:
+def warn_of_new_costs(fitted: Policy, stated: CompiledScheme, new: Policy, table: Table) -> None:
     """Give the warnings of `fit` about costs that came later, and say what they cannot change."""
-    for region in stated.regions:
-        if region not in fitted.statement.regions:
+    for region in stated.regions():
+        if region not in fitted.scheme.regions():
             may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
             for doubt in region._doubts(table, int(may_match)):
                 warn(doubt.replace("no training row", "none of these rows"), KnowledgeWarning)
@@ -109,10 +111,11 @@ def warn_of_new_costs(fitted: Policy, stated: Statement, new: Policy, table: Tab
     if new.menu is None:
         _warn_of_slips(stated, table)
 
-    names = {record.name for record in fitted.statement.records}
-    for record in stated.records:
-        if record.shapes_the_fit and record.name not in names:
+    names = {record.get_name() for record in fitted.scheme.fitted_terms}
+    for record in stated.fitted_terms:
+        if record.get_name() not in names:
             warn(
-                f"Only costs can change after the fit, so {record.name} stays as it was fitted.",
+                f"Only costs can change after the fit, so {record.get_name()} stays as it was "
+                "fitted.",
                 KnowledgeWarning,
             )

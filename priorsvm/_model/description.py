@@ -8,9 +8,7 @@ from priorsvm._expressions.notation import Line, Maths, as_latex, as_text
 from priorsvm._model.assembly import TILT, MeshPart
 from priorsvm._model.plan import Plan
 from priorsvm._model.regression import RegressionPlan
-from priorsvm._statement.bounds import BoundMesh
-from priorsvm._statement.invariances import Copies
-from priorsvm._statement.records import Price, Weighting
+from priorsvm.schemes._invariance import VirtualSamples
 
 Entry = tuple[str, Line]  # a heading, which is empty on all but a section's first line
 
@@ -33,8 +31,8 @@ def entries(plan: Plan, added: dict[str, tuple[str, str]]) -> list[Entry]:
             *constraints,
         ],
         "where": [*_function(plan), *_weights(plan)],
-        "clamped to": [(reach.bound.name,) for reach in plan.clamp.reaches],
-        "deciding": [(cap.name,) for cap in plan.caps],
+        "clamped to": [(reach.bound.get_name(),) for reach in plan.clamp.implied_regions],
+        "deciding": [(cap.get_name(),) for cap in plan.caps],
     }
     return [
         (heading if at == 0 else "", line)
@@ -87,7 +85,7 @@ def _mesh_penalty(plan: Plan, number: int, part: MeshPart) -> list[Line]:
 
 def _mesh_margins(plan: Plan, number: int, part: MeshPart) -> Line:
     mesh = part.mesh
-    if isinstance(mesh, Copies):
+    if isinstance(mesh, VirtualSamples):
         return (f"the same, with the row's weight, for a copy of each row by the {mesh.name}",)
     reached = "F(t_j)" if mesh.label > 0 else "−F(t_j)"
     slope = ""
@@ -101,7 +99,7 @@ def _mesh_margins(plan: Plan, number: int, part: MeshPart) -> Line:
         reached = f"({reached})"
     margin = f"{plan.bare.loss.usual_margin:g}"
     rule = "" if mesh.region is None else f" of the rule {mesh.region}"
-    if isinstance(mesh, BoundMesh):
+    if mesh.margin is not None:
         margin = f"{mesh.margin:.4g}"
         rule = f" of the bound {mesh.name}"
     inequality = _inequality(plan, reached, margin, f"ζ_{{{number}j}}")
@@ -134,10 +132,10 @@ def _function(plan: Plan) -> list[Line]:
 
 def _weights(plan: Plan) -> list[Line]:
     """The weight w_i as a product of factors, each of which is 1 unless its condition holds."""
-    statement = plan.settings.statement
-    gives_risks = plan.bare.loss.gives_risks
-    prices = [line for record in statement.all(Price) for line in record.notation()]
-    factors = [line for record in statement.all(Weighting) for line in record.notation()]
+    scheme = plan.settings.scheme
+    gives_risks = plan.bare.loss.has_proba
+    prices = scheme._notation("cost")
+    factors = scheme._notation("weight")
     if (plan.training.given.weight != 1).any():
         factors.append(("the row's sample weight",))
     if not (gives_risks and prices):
@@ -155,8 +153,7 @@ def _margin_lines(plan: Plan) -> list[Line]:
     margins = np.unique(plan.bare.rows.margin[plan.is_training_row])
     if len(margins) == 1 or isinstance(plan, RegressionPlan):
         return []
-    weightings = plan.settings.statement.all(Weighting)
-    return _product("r_i", [line for record in weightings for line in record.margin_notation()])
+    return _product("r_i", plan.settings.scheme._notation("margin"))
 
 
 def _product(symbol: str, factors: list[Line]) -> list[Line]:

@@ -12,11 +12,10 @@ from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._expressions.region import Region
 from priorsvm._model.settings import Settings
-from priorsvm._statement.records import Weighting
-from priorsvm._statement.sample import Sample
-from priorsvm._statement.statement import Statement
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, KnowledgeWarning
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._knowledge import Sample
 
 _MOST_COLUMNS_SEARCHED = 200  # for gaps, when a region is a function and names none
 _HEAVY = 20  # a weight, and C times a weight, above which the fit is hardly regularised
@@ -41,25 +40,25 @@ def warn_of_flattened(columns: list[str]) -> None:
         )
 
 
-def warn_of_confidence(statement: Statement, given: bool) -> None:
+def warn_of_confidence(scheme: CompiledScheme, given: bool) -> None:
     """Warn if confidences are used but not given, or given but not used."""
-    if statement.uses_confidence and not given:
+    if scheme.uses_confidence and not given:
         warn(
             "The scheme uses label confidence, but fit got no confidence=, "
             "so every label counts as certain.",
             KnowledgeWarning,
         )
-    if given and not statement.uses_confidence:
+    if given and not scheme.uses_confidence:
         warn(
             'confidence is ignored by this scheme. Add make_scheme("wu_srihari") to use it.',
             KnowledgeWarning,
         )
 
 
-def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
+def warn_of_imputed_rules(scheme: CompiledScheme, table: Table) -> None:
     """Warn if a rule or a formula reads a column with gaps, and does not guard against them."""
     table = table._features
-    for region in statement.regions:
+    for region in scheme.regions():
         read = region.columns or table.columns[:_MOST_COLUMNS_SEARCHED]
         if gaps := [name for name in _with_gaps(table, read) if name not in region._guarded]:
             warn(
@@ -67,7 +66,7 @@ def warn_of_imputed_rules(statement: Statement, table: Table) -> None:
                 f"{listing(gaps)} is missing: the training mean, or the most frequent text.",
                 KnowledgeWarning,
             )
-    for formula in statement.formulas:
+    for formula in scheme.formulas:
         if gaps := _with_gaps(table, formula.columns):
             warn(
                 f"The formula {formula.text!r} takes the training mean in the rows where "
@@ -121,19 +120,23 @@ def warn_of_small_C(C: float, pull: float, rows: int, is_constant: Callable[[], 
 
 def warn_of_weightings(settings: Settings, sample: Sample) -> None:
     """Warn if a scheme's weights keep its costs from a model that decides by sign."""
-    if not settings.loss.gives_risks:
-        for record in settings.statement.all(Weighting):
-            if doubt := record.doubt_without_risks(sample):
-                warn(doubt, KnowledgeWarning)
+    if not settings.loss.has_proba:
+        for term in settings.scheme.weights_that_ignore_costs(sample):
+            warn(
+                f"{type(term).__name__}.weights treats both classes alike, but its costs do not, "
+                "and a hinge model follows the weights alone. Leave out the method `weights`, so "
+                'that they follow from the costs, or use loss="logistic".',
+                KnowledgeWarning,
+            )
 
 
 def require_positive(
-    statement: Statement, pos_label: object, labels: Labels, sample: Sample
+    scheme: CompiledScheme, pos_label: object, labels: Labels, sample: Sample
 ) -> None:
     """Refuse if it matters which class is positive, and nobody said."""
     if pos_label is not None or labels.are_conventional:
         return
     swapped = replace(sample, y=-sample.y, positive_share=1 - sample.positive_share)
-    weights = statement.weights
-    if statement.is_one_sided or not np.allclose(weights(sample), weights(swapped)):
+    weights = scheme.weights
+    if scheme.needs_pos_label or not np.allclose(weights(sample), weights(swapped)):
         labels.require_positive(pos_label)

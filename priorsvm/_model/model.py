@@ -323,7 +323,9 @@ class Model:
     def _as_formulated(self, *more: Term) -> Problem:
         """The whole problem at the estimator's C, once no knowledge has more to ask."""
         C = self._plan.settings.C
-        may_be_bounded = self._plan.clamp.reaches and (self._additions or self._plan.knowledge)
+        may_be_bounded = self._plan.clamp.implied_regions and (
+            self._additions or self._plan.knowledge
+        )
         may_grow = may_be_bounded or any(item.refine for item in self._plan.knowledge)
         if may_grow and not self._is_refined:
             self._solved(C, list(self._additions.values()))

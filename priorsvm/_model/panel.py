@@ -24,7 +24,7 @@ from priorsvm._parallel.threads import own_threads_for
 from priorsvm._problem.definition import Solution
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
-from priorsvm._statement.invariances import Copies, Symmetry
+from priorsvm.schemes._invariance import Invariance, VirtualSamples
 
 if TYPE_CHECKING:
     from priorsvm._solvers.stored_pairs import StoredPairs
@@ -40,7 +40,7 @@ class Panel(Predictor):
     """A column of F for each class: the log of its risk, or else its votes. Only members expand."""
 
     members: dict[Sides, Predictor] = field(default_factory=dict)
-    gives_risks: bool = False
+    has_proba: bool = False
 
     @property
     def classes(self) -> int:
@@ -53,7 +53,7 @@ class Panel(Predictor):
             if second != REST:
                 leads[second].append(-F)
         by_class = np.transpose(leads, (2, 0, 1))  # then by contest
-        return coupled(by_class) if self.gives_risks else _votes(by_class)
+        return coupled(by_class) if self.has_proba else _votes(by_class)
 
     def raw_weights(self) -> np.ndarray:
         """A row for each member."""
@@ -86,16 +86,16 @@ def contest_plan(settings: Settings, training: Training, sides: Sides) -> tuple[
     is_first = sample.y == sides[0]
     share = float(np.average(is_first, weights=sample.weight))
     sample = replace(sample, y=2.0 * is_first - 1, positive_share=share)
-    statement = settings.statement.only(lambda record: record.shapes_the_fit)
+    scheme = settings.scheme.only(lambda term: term is not settings.scheme.actions)
     contest = replace(training, sample=sample, labels=_SIDES)
-    return Plan.of(replace(settings, statement=statement), contest), rows
+    return Plan.of(replace(settings, scheme=scheme), contest), rows
 
 
 def panel_fit(
     settings: Settings, training: Training, members: dict[Sides, Predictor], of: list[Certificate]
 ) -> Fit:
     """The classifier that these members make. Its gap is the worst of their certificates'."""
-    gives_risks = settings.loss.gives_risks
+    gives_risks = settings.loss.has_proba
     worst = max(of, key=lambda certificate: certificate.gap)
     objectives = [each.objective for each in of if each.objective is not None]
     certificate = Certificate(
@@ -106,12 +106,12 @@ def panel_fit(
     )
     members = {sides: settings.for_new_rows(member) for sides, member in members.items()}
     encoder = next(iter(members.values())).encoder
-    panel = Panel(encoder, [], 0.0, members=members, gives_risks=gives_risks)
-    policy = policy_for(settings.statement, gives_risks, training.labels, None)
+    panel = Panel(encoder, [], 0.0, members=members, has_proba=gives_risks)
+    policy = policy_for(settings.scheme, gives_risks, training.labels, None)
     sample = training.sample
-    copies = [mesh for mesh in settings.statement.meshes(sample) if isinstance(mesh, Copies)]
+    copies = [mesh for mesh in settings.scheme.meshes(sample) if isinstance(mesh, VirtualSamples)]
     reviews = [review_decisions_on(each, sample, panel, policy) for each in copies]
-    return Fit(settings.scheme, training.labels, panel, policy, certificate, reviews)
+    return Fit(settings.given_scheme, training.labels, panel, policy, certificate, reviews)
 
 
 def fit_pairs(settings: Settings, training: Training) -> tuple[Fit, np.ndarray]:
@@ -149,7 +149,7 @@ def _stored_pairs(settings: Settings, training: Training) -> StoredPairs | None:
     is_left_to_us = settings.solver == "auto" and not settings.max_iter
     if not is_left_to_us or training.is_for_learning or settings.landmarks is not None:
         return None
-    if settings.statement.all(Symmetry):
+    if settings.scheme.all(Invariance):
         return None
     assembly = Assembly(settings, training.encoder)
     part = assembly.rows(training.sample)

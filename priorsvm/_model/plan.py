@@ -14,47 +14,38 @@ from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import Evidence
+from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
-from priorsvm._model.bounding import (
-    bounds_as_constraints,
-    checked_clamp,
-    for_drawn_points,
-    is_broken_by_clamp,
-    review_bounds,
-)
+from priorsvm._model.bounding import for_drawn_points, is_broken_by_clamp, review_bounds
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.kernel_learning.layout import Layout
 from priorsvm._model.kernel_learning.lesson import Course
-from priorsvm._model.knowledge import (
-    decision_for,
-    has_constraints,
-    holds_at,
-    holds_everywhere,
-    with_exact_signs,
-    with_knowledge,
-)
+from priorsvm._model.knowledge import decision_for, has_constraints, holds_at, with_knowledge
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.reserve import pledging
 from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training, require_all_classes
-from priorsvm._model.whole_rules import warn_of_silenced_columns
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._statement.caps import Cap, CapKnowledge
-from priorsvm._statement.clamp import Clamp
-from priorsvm._statement.demands import Knowledge
-from priorsvm._statement.directions import Direction, DirectionKnowledge, opposed_columns
-from priorsvm._statement.invariances import Copies
-from priorsvm._statement.rules import WholeKnowledge
-from priorsvm._statement.statement import Statement
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, KnowledgeWarning
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Expansion
+from priorsvm.schemes._bounds.clamp import Clamp, bounds_as_constraints, checked_clamp
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._invariance import VirtualSamples
+from priorsvm.schemes._knowledge import Knowledge
+from priorsvm.schemes._monotone.constraint import (
+    MonotonicConstraint,
+    MonotonicKnowledge,
+    opposed_columns,
+)
+from priorsvm.schemes._monotone.signs import holds_everywhere, with_exact_signs
+from priorsvm.schemes._rate_constraints import RateLimit, RateLimitKnowledge
+from priorsvm.schemes._rules.whole_region import WholeRegionKnowledge, warn_of_silenced_columns
 
 _MOST_REFITS = 50
 _ROWS_TO_TELL_CONSTANT = 2000
@@ -88,26 +79,26 @@ class Plan:
         if bare.one_norm and bare.landmarks is None:
             # The LP-SVM's centres are the training rows, and not the mesh.
             bare = replace(bare, landmarks=trained.costly()[0].rows.X)
-        knowledge = settings.statement.knowledge(sample)
+        knowledge = settings.scheme.knowledge(sample)
         for item in knowledge:
             if not len(training.encoder.read(item.points, f"the points of {item.name!r}")):
                 warn(f"{item.name!r} has no points, so it has no effect.", KnowledgeWarning)
-            if isinstance(item, WholeKnowledge):
+            if isinstance(item, WholeRegionKnowledge):
                 warn_of_silenced_columns(item, training.encoder)
-        clamp = checked_clamp(settings.statement, training.encoder, sample.X)
+        clamp = checked_clamp(settings.scheme, training.encoder, sample.X)
         plan = cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp)
         if bare.kernel._is_unlearned():
             plan = replace(plan, bare=replace(bare, kernel=plan.taught(bare.kernel)))
         elif not training.is_for_learning:
-            warn_of_opposed_directions(settings.statement, bare.kernel)
+            warn_of_opposed_directions(settings.scheme, bare.kernel)
         return plan
 
     @cached_property
     def course(self) -> Course:
         """The rows, as kernels are learned from them."""
         sample = self.training.sample
-        directions = [k.direction for k in self.knowledge if isinstance(k, DirectionKnowledge)]
-        are_copies = [isinstance(part.mesh, Copies) for part in self.meshes]
+        directions = [k.direction for k in self.knowledge if isinstance(k, MonotonicKnowledge)]
+        are_copies = [isinstance(part.mesh, VirtualSamples) for part in self.meshes]
         copies = [part.points for part in compress(self.meshes, are_copies)]
         layout = Layout.of(self.training.encoder, sample._with_copies(copies), directions)
         doubts.warn_of_flattened(layout.flattened)
@@ -140,23 +131,23 @@ class Plan:
         """How the fitted function will decide, as far as that is known before the fit."""
         settings = self.settings
         rows = self.training.sample.X
-        return policy_for(settings.statement, settings.loss.gives_risks, self.training.labels, rows)
+        return policy_for(settings.scheme, settings.loss.has_proba, self.training.labels, rows)
 
     @property
-    def caps(self) -> list[Cap]:
+    def caps(self) -> list[RateLimit]:
         """The caps that are left to the policy: all of them if there are risks, or else none."""
-        if not self.settings.loss.gives_risks:
+        if not self.settings.loss.has_proba:
             return []
-        return [item.cap for item in self.knowledge if isinstance(item, CapKnowledge)]
+        return [item.cap for item in self.knowledge if isinstance(item, RateLimitKnowledge)]
 
     @property
     def imposed(self) -> list[Knowledge]:
         """The knowledge that constrains the fit."""
         if self.caps:
-            return [item for item in self.knowledge if not isinstance(item, CapKnowledge)]
+            return [item for item in self.knowledge if not isinstance(item, RateLimitKnowledge)]
         # A cap binds F itself. Where the costs would overrule F, a toll makes them give way.
         return [
-            replace(item, about_risk=True) if isinstance(item, CapKnowledge) else item
+            replace(item, about_risk=True) if isinstance(item, RateLimitKnowledge) else item
             for item in self.knowledge
         ]
 
@@ -195,13 +186,13 @@ class Plan:
         """A sum of functions of the encoded rows, as a function of raw rows."""
         return Predictor(self.training.encoder, expansions, offset)
 
-    def _final_policy(self, predictor: Predictor, held_out: Evidence | None) -> Policy:
+    def _final_policy(self, predictor: Predictor, held_out: ScoredSample | None) -> Policy:
         """How this function decides, once the caps are met on the training and held-out rows."""
-        caps = [item.cap for item in self.knowledge if isinstance(item, CapKnowledge)]
+        caps = [item.cap for item in self.knowledge if isinstance(item, RateLimitKnowledge)]
         if not caps:
             return self.policy
         sample = self.training.sample
-        trained = Evidence(sample, predictor(sample.X))
+        trained = ScoredSample(sample, predictor(sample.X))
         policy = self.policy.meeting(caps, [trained])
         if held_out is not None:
             try:
@@ -219,7 +210,7 @@ class Plan:
         predictor: Predictor,
         v: np.ndarray,
         certificate: Certificate,
-        held_out: Evidence | None = None,
+        held_out: ScoredSample | None = None,
     ) -> Fit:
         """The fitted classifier, with a review of each piece of knowledge. `v` are its slopes."""
         self._refuse_knowledge_that_costs_overrule(predictor)
@@ -236,7 +227,7 @@ class Plan:
         reviews += [review_knowledge(item, reviewed, policy, held_out) for item in self.knowledge]
         reviews += review_bounds(self.training.sample, predictor) + promised
         labels = self.training.labels
-        return Fit(self.settings.scheme, labels, predictor, policy, certificate, reviews)
+        return Fit(self.settings.given_scheme, labels, predictor, policy, certificate, reviews)
 
     def fit_of(self, solution: Solution) -> Fit:
         """The classifier that one solution gives."""
@@ -267,7 +258,7 @@ class Plan:
     def _refuse_knowledge_that_costs_overrule(self, predictor: Predictor) -> None:
         """Knowledge about the decisions was imposed as if the costs only ever shifted F."""
         policy = self.policy
-        if policy.menu is None and policy.statement.has_plain_costs:
+        if policy.menu is None and policy.scheme.has_plain_costs:
             return
         for item in self.imposed:
             if not item.about_risk:
@@ -284,14 +275,14 @@ class Plan:
     def _checked(self, policy: Policy, predictor: Predictor) -> Policy:
         """The final policy, unless its thresholds break a cap or a constraint on the scores."""
         sample = self.training.sample
-        caps = [item.cap for item in self.knowledge if isinstance(item, CapKnowledge)]
+        caps = [item.cap for item in self.knowledge if isinstance(item, RateLimitKnowledge)]
         if caps and policy.pledges:
-            policy.require_caps(caps, Evidence(sample, predictor(sample.X)))
-        limits = [toll.cap.name for toll in policy.tolls if toll.amount]
-        limits += [pledge.promise.name for pledge in policy.pledges]
+            policy.require_caps(caps, ScoredSample(sample, predictor(sample.X)))
+        limits = [toll.cap.get_name() for toll in policy.tolls if toll.amount]
+        limits += [pledge.promise.get_name() for pledge in policy.pledges]
         names = []
         for item in self.imposed:
-            if item.about_risk or isinstance(item, WholeKnowledge):
+            if item.about_risk or isinstance(item, WholeRegionKnowledge):
                 continue
             points = self.training.encoder.read(item.points)
             if not (len(points) and has_constraints(item, len(points))):
@@ -309,7 +300,7 @@ class Plan:
 
     def _bounded(self, terms: Sequence[Term], solution: Solution) -> Self | None:
         """The plan with the bounds imposed wherever the clamp breaks a term, or None if nowhere."""
-        if not (terms and self.clamp.reaches):
+        if not (terms and self.clamp.implied_regions):
             return None
         predictor = self.predictor(solution)
         found = {
@@ -329,8 +320,10 @@ class Plan:
         return None if knowledge == self.knowledge else replace(self, knowledge=knowledge)
 
 
-def warn_of_opposed_directions(statement: Statement, kernel: Kernel) -> None:
+def warn_of_opposed_directions(scheme: CompiledScheme, kernel: Kernel) -> None:
     """For a kernel that is not learned. A line has one slope, whatever the regions say."""
     is_line = isinstance(kernel, Linear)
-    everywhere = [each for each in statement.all(Direction) if is_line or each.region is None]
+    everywhere = [
+        each for each in scheme.all(MonotonicConstraint) if is_line or each.region is None
+    ]
     doubts.warn_of_flattened(opposed_columns(everywhere))

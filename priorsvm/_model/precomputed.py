@@ -19,13 +19,12 @@ from priorsvm._data.intake import as_table
 from priorsvm._data.summary import Summary
 from priorsvm._data.table import Table
 from priorsvm._model.predictor import Predictor
-from priorsvm._statement.directions import Direction
-from priorsvm._statement.records import MeshSource
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._custom import Tabulated, numbered_rows, row_numbers
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Expansion, require_symmetric
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
 _ROW_NUMBER = "the row's number in the precomputed kernel"
 
@@ -38,10 +37,10 @@ class Precomputed:
     encoder: Encoder  # reads new rows of the matrix, and leaves them as they are
 
     @classmethod
-    def of(cls, X: Any, statement: Statement, landmarks: Any) -> Precomputed:
+    def of(cls, X: Any, scheme: CompiledScheme, landmarks: Any) -> Precomputed:
         """Check the matrix, and refuse what would need the rows themselves."""
-        reads_columns = statement.regions or statement.formulas
-        if reads_columns or any(isinstance(r, MeshSource | Direction) for r in statement.records):
+        reads_columns = scheme.regions() or scheme.formulas
+        if reads_columns or scheme.defining("meshes") or scheme.all(MonotonicConstraint):
             raise InputError(
                 'Regions, rules and directions need the columns, which kernel="precomputed" hides. '
                 "Give the rows themselves, with a function or a Kernel subclass as kernel."

@@ -9,10 +9,10 @@ import numpy as np
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, Table
 from priorsvm._parallel.threads import own_threads_for, spans
-from priorsvm._statement.clamp import Clamp
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Expansion, rows_at_a_time
+from priorsvm.schemes._bounds.clamp import Clamp
 
 
 @dataclass(frozen=True, eq=False)

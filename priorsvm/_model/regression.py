@@ -25,7 +25,7 @@ from priorsvm._decision.two_classes import BySign
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, Part
 from priorsvm._model.batch import Batch
-from priorsvm._model.bounding import checked_clamp, for_drawn_points, review_bounds
+from priorsvm._model.bounding import for_drawn_points, review_bounds
 from priorsvm._model.landmarks import strata_of
 from priorsvm._model.plan import Plan, warn_of_opposed_directions
 from priorsvm._model.predictor import Predictor
@@ -42,11 +42,12 @@ from priorsvm._model.training import (
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Rows, Solution
 from priorsvm._problem.units import Units
-from priorsvm._statement.invariances import Copies
-from priorsvm._statement.sample import Sample
-from priorsvm._statement.statement import Statement
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.schemes._bounds.clamp import checked_clamp
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._invariance import VirtualSamples
+from priorsvm.schemes._knowledge import Sample
 
 _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes
 _EPSILON = 0.1  # in standard deviations of y
@@ -67,7 +68,7 @@ class _TwoSided(Assembly):
         """Rows that ask for F ≥ y − epsilon, then rows that ask for F ≤ y + epsilon."""
         X = self.encoder.for_training(sample.X)
         side = np.repeat([1.0, -1.0], len(sample.y))
-        cost = np.tile(sample.weight * self.settings.statement.counts(sample), 2)
+        cost = np.tile(sample.weight * self.settings.scheme.frequency_weights(sample), 2)
         margin = side * np.tile(sample.y, 2) - self.epsilon
         rows = Rows(stack_rows([X, X]), side, cost, margin, np.empty((len(side), 0)))
         alike = np.ones(len(side))
@@ -98,7 +99,7 @@ class RegressionPlan(Plan):
         """
         sets_scale = scales_C or epsilon is None
         training = _read_training(settings, X, y, sample_weight, confidence, counts, sets_scale)
-        statement = settings.statement
+        scheme = settings.scheme
         sample = training.sample
         if not scales_C:
             doubts.warn_of_light_weights(sample.weight.mean(), settings.C)
@@ -123,15 +124,15 @@ class RegressionPlan(Plan):
                 "The scheme's weight is zero in every row, so there is nothing to fit."
             )
         bare = assembly.problem(part)
-        warn_of_opposed_directions(statement, bare.kernel)
-        clamp = checked_clamp(statement, training.encoder, sample.X)
-        knowledge = statement.knowledge(sample)
+        warn_of_opposed_directions(scheme, bare.kernel)
+        clamp = checked_clamp(scheme, training.encoder, sample.X)
+        knowledge = scheme.knowledge(sample)
         return cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp, epsilon)
 
     @cached_property
     def policy(self) -> Policy:
         """One that leaves F as it is."""
-        return BySign(Statement())
+        return BySign(CompiledScheme())
 
     def solve(
         self, C: float, solver: Callable[[Problem], Solution], added: Sequence[Term] = ()
@@ -175,7 +176,7 @@ class RegressionPlan(Plan):
         """The fitted function within its bounds, and a record of each piece of knowledge."""
         predictor = replace(self.predictor(solution), clamp=self.clamp)
         reviewed = for_drawn_points(predictor)
-        reviews = [review_copies(p.mesh) for p in self.meshes if isinstance(p.mesh, Copies)]
+        reviews = [review_copies(p.mesh) for p in self.meshes if isinstance(p.mesh, VirtualSamples)]
         reviews += [review_knowledge(item, reviewed, self.policy, None) for item in self.knowledge]
         reviews += review_bounds(self.training.sample, predictor)
         return self.settings.for_new_rows(predictor), reviews
@@ -247,18 +248,18 @@ def _read_training(
     counts: ArrayLike | None,
     sets_scale: bool,
 ) -> Training:
-    statement = settings.statement
+    scheme = settings.scheme
     table = read_features(settings, X)
     rows = len(table)
     targets = check_per_row("y", as_column(y, rows), rows)
     counts = read_counts(counts, rows)
     weight = read_weights(sample_weight, rows, counts)
     weight = _without_wild_targets(table, targets, weight, sets_scale)
-    given = Batch(table, targets, weight, read_confidence(statement, confidence, rows))
+    given = Batch(table, targets, weight, read_confidence(scheme, confidence, rows))
     merged, distinct = given.merged()
     encoder = encoder_for(settings, merged)
     warn_of_odd_categories(table)
     sample = merged.as_sample(encoder, positive_share=np.nan)
-    warn_of_regions(statement, encoder, table, weight, sample)
-    doubts.warn_of_imputed_rules(statement, table)
+    warn_of_regions(scheme, encoder, table, weight, sample)
+    doubts.warn_of_imputed_rules(scheme, table)
     return Training(given, sample, distinct, encoder, _SIDES, False, [], counts)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import bdtr, expit
 
 from priorsvm._data.splits import Splitter, Subset
 from priorsvm._data.table import Table
-from priorsvm._decision.pledges import Pledge, require_compatible
+from priorsvm._decision.pledges import DecisionThreshold, require_compatible
 from priorsvm._decision.policy import Policy
 from priorsvm._model.review import Review
-from priorsvm._statement.promises import Promise
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._rate_constraints import Guarantee
 
 _SHARE_HELD = 0.4  # of the rows that count, unless the promise needs more
 _ENOUGH_MISTAKES = 100  # expected at the cap; with these, the threshold is precise
@@ -24,23 +25,23 @@ _FEWEST_LEFT = 10  # of the rows that count, to learn from
 
 
 @dataclass(frozen=True, eq=False)
-class Reserve:
+class CalibrationSet:
     """Held-out rows of a promise's class and region."""
 
-    promise: Promise
+    promise: Guarantee
     held: Subset  # among the caller's rows
     weight: np.ndarray  # that is held out of each
     size: float  # the effective one: they are as much evidence as so many independent, equal rows
     mistakes: int  # allowed among so many
 
-    def pledge(self, F: np.ndarray) -> Pledge:
+    def pledge(self, F: np.ndarray) -> DecisionThreshold:
         """From F on these rows."""
-        return Pledge.of(self.promise, F, self.weight, self.mistakes / self.size)
+        return DecisionThreshold.of(self.promise, F, self.weight, self.mistakes / self.size)
 
-    def review(self, pledge: Pledge, gives_risks: bool) -> Review:
+    def review(self, pledge: DecisionThreshold, gives_risks: bool) -> Review:
         """The promise's record in `knowledge_`."""
         return {
-            "name": self.promise.name,
+            "name": self.promise.get_name(),
             "holds": "on new rows, with the stated confidence",
             "rows_held_out": int(self.held.counts.sum()),
             "effective_rows": round(self.size),
@@ -50,8 +51,8 @@ class Reserve:
 
 
 def set_aside(
-    promises: list[Promise], splitter: Splitter, filled: Table
-) -> tuple[Subset, list[Reserve]]:
+    promises: list[Guarantee], splitter: Splitter, filled: Table
+) -> tuple[Subset, list[CalibrationSet]]:
     """The cases that are left to learn from, and a reserve for each promise.
 
     Rows of both classes go, so that the risks stay true. `filled` is the table without gaps.
@@ -69,24 +70,27 @@ def set_aside(
         inside = promise.covers(filled)[lots.rows]
         at_risk = inside & (is_positive == (promise.label > 0))
         places, unit = np.unique(place[at_risk], return_inverse=True)
-        worth = _worth_of_a_unit(np.bincount(unit, weight[at_risk]), promise.share)
+        worth = _worth_of_a_unit(np.bincount(unit, weight[at_risk]), promise.cap)
         size, mistakes = _size(promise, len(places), worth, units.groups is not None)
         is_drawn = inside & (place <= places[size - 1])
         own = is_drawn & at_risk
         held = Subset(lots.rows[own], lots.counts[own])
-        reserves.append(Reserve(promise, held, weight[own], size * worth, mistakes))
+        reserves.append(CalibrationSet(promise, held, weight[own], size * worth, mistakes))
         is_held |= np.isin(place, place[is_drawn])
     return splitter.holding_out(is_held).train, reserves
 
 
 def pledging(
-    policy: Policy, reserves: list[Reserve], F: Callable[[np.ndarray], np.ndarray], trained: Table
+    policy: Policy,
+    reserves: list[CalibrationSet],
+    F: Callable[[np.ndarray], np.ndarray],
+    trained: Table,
 ) -> tuple[Policy, list[Review]]:
     """The policy with a pledge for each reserve, and their records. F takes positions of rows."""
     pledges = [reserve.pledge(F(reserve.held.rows)) for reserve in reserves]
     require_compatible(pledges, trained)
     reviews = [
-        reserve.review(pledge, policy.gives_risks)
+        reserve.review(pledge, policy.has_proba)
         for reserve, pledge in zip(reserves, pledges, strict=True)
     ]
     return replace(policy, pledges=pledges), reviews
@@ -105,19 +109,24 @@ def _worth_of_a_unit(weights: np.ndarray, cap: float) -> float:
     return float(np.round(heaviest / (cap * len(weights)), 9))
 
 
-def _size(promise: Promise, available: int, worth: float, are_groups: bool) -> tuple[int, int]:
+def _size(promise: Guarantee, available: int, worth: float, are_groups: bool) -> tuple[int, int]:
     """How many units to hold out, and the mistakes allowed. More units would allow no more."""
-    per_unit = replace(promise, share=promise.share * worth)  # the chance that one is mistaken
-    needed = per_unit.fewest_rows
+    rate = promise.cap * worth  # the chance that one is mistaken
+    needed = math.ceil(math.log1p(-promise.confidence) / math.log1p(-rate))  # if none may be
+
+    def allowed(units: int) -> int:
+        failure = bdtr(np.arange(units + 1), units, rate)
+        return int(np.count_nonzero(failure <= 1 - promise.confidence)) - 1
+
     if available < needed + _FEWEST_LEFT:
         noun = "groups" if are_groups else "rows"
         kind = "positive" if promise.label > 0 else "negative"
         unequal = f" They differ in weight or size, so each counts as {worth:.2g}." * (worth < 1)
         raise InputError(
-            f"The guarantee {promise.name!r} needs {needed + _FEWEST_LEFT:,} {kind} {noun}: "
+            f"The guarantee {promise.get_name()!r} needs {needed + _FEWEST_LEFT:,} {kind} {noun}: "
             f"{needed:,} to hold out, and {_FEWEST_LEFT} to learn from. There are {available:,}."
             f"{unequal} Add data, raise the cap, or lower the confidence."
         )
-    most = int(max(needed, min(_SHARE_HELD * available, _ENOUGH_MISTAKES / per_unit.share)))
-    sizes, mistakes = range(needed, most + 1), per_unit.allowed_mistakes(most)
-    return sizes[bisect_left(sizes, mistakes, key=per_unit.allowed_mistakes)], mistakes
+    most = int(max(needed, min(_SHARE_HELD * available, _ENOUGH_MISTAKES / rate)))
+    sizes, mistakes = range(needed, most + 1), allowed(most)
+    return sizes[bisect_left(sizes, mistakes, key=allowed)], mistakes

@@ -8,18 +8,17 @@ import numpy as np
 
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import Evidence
+from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model.assembly import MeshPart
-from priorsvm._model.knowledge import decision_for, holds_everywhere
+from priorsvm._model.knowledge import decision_for
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.constraints import Term
-from priorsvm._statement.bounds import BoundMesh
-from priorsvm._statement.caps import CapKnowledge
-from priorsvm._statement.demands import Knowledge
-from priorsvm._statement.directions import DirectionKnowledge
-from priorsvm._statement.invariances import Copies
-from priorsvm._statement.rules import WholeKnowledge, side_of
-from priorsvm._statement.sample import Sample
+from priorsvm.schemes._invariance import VirtualSamples
+from priorsvm.schemes._knowledge import Knowledge, Sample, side_of
+from priorsvm.schemes._monotone.constraint import MonotonicKnowledge
+from priorsvm.schemes._monotone.signs import holds_everywhere
+from priorsvm.schemes._rate_constraints import RateLimitKnowledge
+from priorsvm.schemes._rules.whole_region import WholeRegionKnowledge
 
 Review = dict[str, object]
 
@@ -42,9 +41,9 @@ def review_meshes(
     reviews: list[Review] = []
     for part in meshes:
         mesh = part.mesh
-        if isinstance(mesh, BoundMesh):  # its bound has the record
+        if mesh.margin is not None:  # its bound has the record
             continue
-        if isinstance(mesh, Copies):
+        if isinstance(mesh, VirtualSamples):
             reviews.append(review_decisions_on(mesh, sample, predictor, policy))
             continue
         learned, v = np.split(v, [part.rows.G.shape[1]])
@@ -69,12 +68,12 @@ def review_meshes(
     return reviews
 
 
-def review_copies(copies: Copies) -> Review:
+def review_copies(copies: VirtualSamples) -> Review:
     return {"name": copies.name, "holds": NEAR_THE_DATA, "points": len(copies.points)}
 
 
 def review_decisions_on(
-    copies: Copies, sample: Sample, predictor: Predictor, policy: Policy
+    copies: VirtualSamples, sample: Sample, predictor: Predictor, policy: Policy
 ) -> Review:
     """With the share of rows that get the same decision as their copy."""
     tables = sample.X, predictor.encoder.filled(copies.points)
@@ -84,14 +83,14 @@ def review_decisions_on(
 
 
 def review_knowledge(
-    knowledge: Knowledge, predictor: Predictor, policy: Policy, held_out: Evidence | None
+    knowledge: Knowledge, predictor: Predictor, policy: Policy, held_out: ScoredSample | None
 ) -> Review:
     """The record of one constraint or penalty, with any figures of its own."""
-    holds = ON_THE_TRAINING_ROWS if isinstance(knowledge, CapKnowledge) else NEAR_THE_DATA
-    if isinstance(knowledge, WholeKnowledge):
+    holds = ON_THE_TRAINING_ROWS if isinstance(knowledge, RateLimitKnowledge) else NEAR_THE_DATA
+    if isinstance(knowledge, WholeRegionKnowledge):
         holds = EVERYWHERE
     if holds_everywhere(knowledge, [f.kernel for f in predictor.expansions]):
-        assert isinstance(knowledge, DirectionKnowledge)
+        assert isinstance(knowledge, MonotonicKnowledge)
         holds = EVERYWHERE
         knowledge = replace(knowledge, review=knowledge.spot_check)
     review: Review = {
@@ -102,8 +101,8 @@ def review_knowledge(
     if knowledge.review is not None:
         figures = knowledge.review(decision_for(knowledge, predictor, policy))
         review |= {name: float(figure) for name, figure in figures.items()}
-    if isinstance(knowledge, CapKnowledge) and held_out is not None:
-        rows = held_out.take(np.flatnonzero(knowledge.cap.counts(held_out.sample)))
+    if isinstance(knowledge, RateLimitKnowledge) and held_out is not None:
+        rows = held_out.take(np.flatnonzero(knowledge.cap.at_risk(held_out.sample)))
         if len(rows.F):
             mistaken = policy.flags(rows.sample.X, rows.F) != (knowledge.cap.label > 0)
             review["held_out_rate"] = float(np.average(mistaken, weights=rows.sample.weight))

@@ -16,13 +16,12 @@ from priorsvm._model.precomputed import Precomputed
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.losses import Hinge, Logistic, Loss
 from priorsvm._solvers.controls import Controls
-from priorsvm._statement.quantities import about_a_quantity
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._names import KernelLike, as_kernel, is_precomputed
 from priorsvm.kernels._regional import Regional
-from priorsvm.schemes._base import Scheme, statement_of
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._registry import as_scheme
 
 LossFunction = Callable[[Any], Any]  # from a cvxpy vector of margins to their losses
@@ -35,8 +34,8 @@ _MOST_SLACK_POWER = 20
 class Settings:
     """All that a fit needs besides the data."""
 
-    scheme: Scheme
-    statement: Statement
+    given_scheme: Scheme  # a copy of the parameter, for `scheme_`
+    scheme: CompiledScheme
     loss: Loss
     C: float  # infinite for the hard margin
     kernel: Kernel  # its gamma may still be "scale"
@@ -84,13 +83,13 @@ class Settings:
         An estimator that takes a precomputed kernel gives the training data as `X`.
         """
         scheme = as_scheme(scheme)
-        statement = statement_of(scheme)
+        compiled = compile_scheme(scheme)
         if is_regression:
-            statement = about_a_quantity(statement)
-        elif loss.gives_risks:
-            statement.require_meaning_for_risks()
+            compiled = compiled.for_regression()
+        elif loss.has_proba:
+            compiled.check_loss("logistic")
         else:
-            statement.require_meaning_without_risks()
+            compiled.check_loss("hinge")
         landmarks = as_pandas(landmarks, "landmarks")
         if landmarks is not None and np.ndim(landmarks) == 0:
             check_count("landmarks, unless the points,", landmarks, at_most=MOST_LANDMARKS)
@@ -98,7 +97,7 @@ class Settings:
         if ignore is not None and (is_precomputed(kernel) or is_dask(X)):
             raise InputError('ignore= works neither on Dask data nor with kernel="precomputed".')
         if is_precomputed(kernel) and X is not None and not is_dask(X):
-            precomputed = Precomputed.of(X, statement, landmarks)
+            precomputed = Precomputed.of(X, compiled, landmarks)
             kernel = precomputed.kernel
             standardize = False
         kernel = as_kernel(kernel, gamma, degree, coef0)
@@ -106,8 +105,8 @@ class Settings:
             sees_regions=isinstance(kernel, Regional),
             precomputed=precomputed,
             ignore=ignore,
-            scheme=scheme,
-            statement=statement,
+            given_scheme=scheme,
+            scheme=compiled,
             loss=loss,
             C=read_C(C, loss),
             kernel=kernel,

@@ -37,15 +37,15 @@ from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
 from priorsvm._model.cost_checks import check_costs
 from priorsvm._model.kernel_learning.layout import flags_for
-from priorsvm._model.reserve import Reserve, set_aside
+from priorsvm._model.reserve import CalibrationSet, set_aside
 from priorsvm._model.settings import Settings
-from priorsvm._statement.directions import Direction
-from priorsvm._statement.invariances import Symmetry
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.rules import WholeRule
-from priorsvm._statement.sample import Sample
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._invariance import Invariance, transformed
+from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._rate_constraints import Guarantee
+from priorsvm.schemes._rules.whole_region import WholeRegionRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Training:
     encoder: Encoder
     labels: Labels
     is_for_learning: bool  # whether the encoder has the flags that learned kernels use
-    reserves: list[Reserve]  # their weight has been taken out of `given`
+    reserves: list[CalibrationSet]  # their weight has been taken out of `given`
     counts: np.ndarray | None = None  # as the caller's, less the reserves; `given` has them applied
     groups: np.ndarray | None = None
     weight_of_a_case: float = 1.0  # by which the caller's weights were divided
@@ -94,27 +94,27 @@ def read_training(
     `many` allows more than two classes, and then y holds their positions. For a search that
     `tunes`, the weights are scaled to sum to their effective number, so only their ratios count.
     """
-    statement = settings.statement
-    roles = Roles.of(X, settings.ignore, statement.columns)
+    scheme = settings.scheme
+    roles = Roles.of(X, settings.ignore, scheme.columns)
     table = features = read_features(settings, roles.features(X) if roles else X)
     if roles:
-        _require_directions_on_features(statement, roles)
+        _require_directions_on_features(scheme, roles)
         table = roles.beside(replace(features, _named=roles.named), X)
     y = as_column(y, len(table))
     labels = (Labels.of_any if many else Labels.of)(distinct_labels(y), settings.pos_label)
     if labels.are_many:
         # This refuses whatever has no meaning for so many classes.
-        policy_for(statement, settings.loss.gives_risks, labels, None)
+        policy_for(scheme, settings.loss.has_proba, labels, None)
     counts, groups = read_counts(counts, len(y)), read_groups(groups, len(y))
     weight = read_weights(sample_weight, len(y), counts)
-    given = Batch(table, labels.targets(y), weight, read_confidence(statement, confidence, len(y)))
+    given = Batch(table, labels.targets(y), weight, read_confidence(scheme, confidence, len(y)))
     require_all_classes("sample_weight", labels, given.y, weight)
     if not tunes:
         doubts.warn_of_heavy_weights(weight, counts, settings.C)
 
-    reserves: list[Reserve] = []
+    reserves: list[CalibrationSet] = []
     weight_of_a_case = 1.0
-    promises = list(dict.fromkeys(statement.all(Promise)))
+    promises = list(dict.fromkeys(scheme.all(Guarantee)))
     if promises or tunes:
         splitter = Splitter(_units_of(given, counts, groups), labels.outcomes)
         counts = splitter.units.counts
@@ -137,19 +137,19 @@ def read_training(
         warn_of_alike("y", pd.Index(labels.classes))
     is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
     if is_for_learning:
-        flags = flags_for(merged.table._features, merged.weight, statement.all(Direction))
+        flags = flags_for(merged.table._features, merged.weight, scheme.all(MonotonicConstraint))
         encoder = encoder.with_flags(flags)
     sample = merged.as_sample(encoder, merged.positive_weight / merged.weight.sum())
 
-    warn_of_regions(statement, encoder, table, weight, sample)
-    if statement.actions or not statement.has_plain_costs:
+    warn_of_regions(scheme, encoder, table, weight, sample)
+    if scheme.actions or not scheme.has_plain_costs:
         filled = encoder.filled(table)
-        policy = policy_for(statement, settings.loss.gives_risks, labels, filled)
+        policy = policy_for(scheme, settings.loss.has_proba, labels, filled)
         check_costs(policy, filled, given.y > 0)
-    doubts.warn_of_imputed_rules(statement, table)
+    doubts.warn_of_imputed_rules(scheme, table)
     if not labels.are_many:
         doubts.warn_of_weightings(settings, sample)
-        doubts.require_positive(settings.statement, settings.pos_label, labels, sample)
+        doubts.require_positive(settings.scheme, settings.pos_label, labels, sample)
     return Training(
         given,
         sample,
@@ -165,13 +165,13 @@ def read_training(
 
 
 def warn_of_regions(
-    statement: Statement, encoder: Encoder, table: Table, weight: np.ndarray, sample: Sample
+    scheme: CompiledScheme, encoder: Encoder, table: Table, weight: np.ndarray, sample: Sample
 ) -> None:
     """Try each region on the rows in the caller's order, so that an error names their row."""
-    if not statement.regions:
+    if not scheme.regions():
         return
     filled = encoder.filled(table)
-    for region in statement.regions:
+    for region in scheme.regions():
         matches = np.count_nonzero(weight[region.contains(filled)])
         doubts.warn_of_region(region, sample.X, int(matches))
 
@@ -187,8 +187,8 @@ def read_features(settings: Settings, X: Any) -> Table:
     return table
 
 
-def _require_directions_on_features(statement: Statement, roles: Roles) -> None:
-    for direction in statement.all(Direction):
+def _require_directions_on_features(scheme: CompiledScheme, roles: Roles) -> None:
+    for direction in scheme.all(MonotonicConstraint):
         if direction.column in roles.given and direction.column not in roles.learned:
             raise InputError(
                 f"monotone names {direction.column!r}, which is ignored, so the risk cannot depend "
@@ -210,13 +210,13 @@ def read_weights(
     return weight
 
 
-def read_confidence(statement: Statement, confidence: ArrayLike | None, rows: int) -> np.ndarray:
+def read_confidence(scheme: CompiledScheme, confidence: ArrayLike | None, rows: int) -> np.ndarray:
     """Each label's confidence. All are 1 unless they are both given and used."""
     if confidence is not None:
         confidence = check_per_row("confidence", confidence, rows)
         require_rows("confidence", confidence, (confidence > 0) & (confidence <= 1), "in (0, 1]")
-    doubts.warn_of_confidence(statement, given=confidence is not None)
-    if confidence is None or not statement.uses_confidence:
+    doubts.warn_of_confidence(scheme, given=confidence is not None)
+    if confidence is None or not scheme.uses_confidence:
         return np.ones(rows)
     return confidence
 
@@ -224,8 +224,8 @@ def read_confidence(statement: Statement, confidence: ArrayLike | None, rows: in
 def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encoder:
     """The scaling and the categories that these rows give, with a background if it `explains`."""
     table, weight = rows.table._features, rows.weight
-    directions = settings.statement.all(Direction)
-    seen, seen_weight = _with_copies(settings.statement, table, weight)
+    directions = settings.scheme.all(MonotonicConstraint)
+    seen, seen_weight = _with_copies(settings.scheme, table, weight)
     summary = Summary.of(seen, seen_weight)
     for direction in directions:
         # A direction must also hold for values of its order that no training row has.
@@ -238,7 +238,7 @@ def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encod
         for each, wild in product(directions, encoder.wild)
         if each.column == wild.column and wild.continues(table, weight, each.sign * rows.y)
     )
-    ruled = {name for rule in settings.statement.all(WholeRule) for name in rule.region.columns}
+    ruled = {name for rule in settings.scheme.all(WholeRegionRule) for name in rule.region.columns}
     encoder = encoder.keeping_order(orders, on_trend, ruled)
     warn_of_wild_values(seen, summary)
     if settings.sees_regions:
@@ -247,14 +247,14 @@ def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encod
 
 
 def _with_copies(
-    statement: Statement, table: Table, weight: np.ndarray
+    scheme: CompiledScheme, table: Table, weight: np.ndarray
 ) -> tuple[Table, np.ndarray]:
     """The rows and their virtual samples, which may vary in a column where the rows hardly do."""
-    symmetries = [symmetry for symmetry in statement.all(Symmetry) if symmetry.weight]
+    symmetries = [symmetry for symmetry in scheme.all(Invariance) if symmetry.weight]
     if not symmetries:
         return table, weight
     filled = Encoder.imputing(table, weight).filled(table)
-    copies = [symmetry.applied_to(filled) for symmetry in symmetries]
+    copies = [transformed(symmetry, filled) for symmetry in symmetries]
     weights = [symmetry.weight * weight for symmetry in symmetries]
     return join_tables([table, *copies]), np.concatenate([weight, *weights])
 
@@ -267,7 +267,7 @@ def _sides(settings: Settings, features: Table) -> list[Flag]:
             return settings.ignore is None
         return set(region.columns) <= set(features.columns)
 
-    return [Inside(region) for region in settings.statement.regions if reads_features(region)]
+    return [Inside(region) for region in settings.scheme.regions() if reads_features(region)]
 
 
 def require_all_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:

@@ -21,7 +21,7 @@ _EXACT_POWERS = 2**20  # cvxpy rounds an exponent to a fraction, with at most th
 class Loss(ABC):
     """A convex loss, and what solvers, certificates and policies may assume of it."""
 
-    gives_risks = False  # F estimates the log-odds, so costs are applied after the fit
+    has_proba = False  # F estimates the log-odds, so costs are applied after the fit
     has_slack = False  # a row that reaches its margin costs nothing and has no multiplier
     has_derivatives = True  # the native solvers need `derivatives`
     needs_smoothing = False  # the curvature is unbounded at t = 0
@@ -123,7 +123,7 @@ class Hinge(Loss):
 class Logistic(Loss):
     """log(1 + exp t)."""
 
-    gives_risks = True
+    has_proba = True
     slopes = (0.0, 1.0)
     usual_margin = 0.0
     overshoot = 10.0

@@ -20,22 +20,21 @@ from priorsvm._data.splits import IndexPair, Splitter, Subset
 from priorsvm._data.table import Table, TableLike
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import Evidence
+from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model import doubts
 from priorsvm._model.borrowed import Intake, borrowed_F, take
 from priorsvm._model.cost_checks import check_costs
-from priorsvm._model.reserve import Reserve, pledging, set_aside
+from priorsvm._model.reserve import CalibrationSet, pledging, set_aside
 from priorsvm._model.review import EVERYWHERE, ON_THE_TRAINING_ROWS, Review
 from priorsvm._model.routing import MetadataAdapter, fit_params
 from priorsvm._model.training import read_weights, require_all_classes
-from priorsvm._statement.bounds import Bound
-from priorsvm._statement.caps import Cap, MistakeLimit
-from priorsvm._statement.clamp import Clamp
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.sample import Sample
-from priorsvm._statement.statement import Statement
-from priorsvm._statement.weightings import Prevalence
 from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.schemes._bounds.bound import Bound
+from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._costs import Prevalence
+from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint, RateLimit
 
 _FOLDS = 5  # for calibration, and for the risks on which caps are met
 
@@ -115,7 +114,7 @@ def _comparable(features: TableLike) -> Table:
 class Terms:
     """`PriorClassifier`'s parameters."""
 
-    statement: Statement
+    scheme: CompiledScheme
     estimator: BaseEstimator
     calibration: str | None
     ignore: Ignore
@@ -123,12 +122,13 @@ class Terms:
     pos_label: object
 
     def __post_init__(self) -> None:
-        for record in self.statement.records:
-            if record.shapes_the_fit and not isinstance(record, MistakeLimit | Bound | Prevalence):
+        for record in self.scheme.fitted_terms:
+            if not isinstance(record, RateConstraint | Bound | Prevalence):
                 raise InputError(
-                    f"{record.name!r} shapes the fit, which PriorClassifier leaves to another "
-                    "library. Use PriorSVCCV, or leave that out of the scheme."
+                    f"{record.get_name()!r} shapes the fit, which PriorClassifier leaves to "
+                    "another library. Use PriorSVCCV, or leave that out of the scheme."
                 )
+        self.scheme.check_loss("logistic")
         name = type(self.estimator).__name__
         if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
             raise InputError(f"estimator must be a classifier; got {self.estimator!r}.")
@@ -144,9 +144,9 @@ class Terms:
         counts: ArrayLike | None,
     ) -> tuple[Borrowed, Policy, list[Review]]:
         """The function, its policy, and the records of `knowledge_`."""
-        statement = self.statement
-        intake = Intake.of(X, self.ignore, statement.columns, self.impute)
-        table = intake.table(X, statement.columns)
+        scheme = self.scheme
+        intake = Intake.of(X, self.ignore, scheme.columns, self.impute)
+        table = intake.table(X, scheme.columns)
         y = as_column(y, len(table))
         labels = Labels.of_any(distinct_labels(y), self.pos_label)
         counts = read_counts(counts, len(y))
@@ -163,41 +163,41 @@ class Terms:
         require_all_classes(
             "sample_weight", labels, given.targets, read_weights(weight, len(y), counts)
         )
-        policy = policy_for(statement, True, labels, table)
+        policy = policy_for(scheme, True, labels, table)
         self._warn_of_slips(policy, labels, given.sample)
-        clamp = Clamp.of(statement, table, table._orders)
+        clamp = Clamp.of(scheme, table, table._orders)
         if found := clamp.contradictions(table):
             raise InfeasibleError(" ".join(found))
 
         has_counts = counts is not None
         rows, reserves = self._set_aside(given, labels, has_counts)
         shift = 0.0
-        if statement.prevalence is not None:
-            shift = logit(statement.prevalence) - logit(rows.sample.positive_share)
+        if scheme.prevalence is not None:
+            shift = logit(scheme.prevalence) - logit(rows.sample.positive_share)
         borrowed = Borrowed(intake, self._fitted(rows, labels, has_counts), labels, shift, clamp)
         policy, capped = self._capped(policy, borrowed, rows)
         policy, promised = pledging(
             policy, reserves, lambda at: borrowed(take(given.features, at), table[at]), table
         )
         bounded: list[Review] = [
-            {"name": b.name, "holds": EVERYWHERE} for b in statement.all(Bound)
+            {"name": b.get_name(), "holds": EVERYWHERE} for b in scheme.all(Bound)
         ]
         return borrowed, policy, capped + bounded + promised
 
     def _warn_of_slips(self, policy: Policy, labels: Labels, sample: Sample) -> None:
-        for region in self.statement.regions:
+        for region in self.scheme.regions():
             doubts.warn_of_region(region, sample.X, int(region.contains(sample.X).sum()))
         check_costs(policy, sample.X, sample.y > 0)
-        doubts.warn_of_imputed_rules(self.statement, sample.X)
+        doubts.warn_of_imputed_rules(self.scheme, sample.X)
         if not labels.are_many:
-            doubts.require_positive(self.statement, self.pos_label, labels, sample)
+            doubts.require_positive(self.scheme, self.pos_label, labels, sample)
 
     def _set_aside(
         self, given: _Rows, labels: Labels, has_counts: bool
-    ) -> tuple[_Rows, list[Reserve]]:
+    ) -> tuple[_Rows, list[CalibrationSet]]:
         """The rows to learn from, and those on which the promises rest."""
-        promises = list(dict.fromkeys(self.statement.all(Promise)))
-        if self.calibration or self.statement.all(MistakeLimit):
+        promises = list(dict.fromkeys(self.scheme.all(Guarantee)))
+        if self.calibration or self.scheme.all(RateConstraint):
             left, reserves = set_aside(promises, given.splitter(labels, has_counts), given.table)
             return given.take(left), reserves
         rows = np.flatnonzero(given.counts)
@@ -228,7 +228,7 @@ class Terms:
 
     def _capped(self, policy: Policy, fitted: Borrowed, rows: _Rows) -> tuple[Policy, list[Review]]:
         """Meet the caps on held-out risks too, since a forest fits its own rows perfectly."""
-        caps = self.statement.all(Cap)
+        caps = self.scheme.all(RateLimit)
         if not caps:
             return policy, []
         rows, splits = rows.in_folds(fitted.labels)
@@ -241,18 +241,20 @@ class Terms:
             on_fold = replace(fitted, classifier=self._fitted(seen, fitted.labels))
             held_out[test] = on_fold(take(rows.features, test), rows.table[test])
         trained = fitted(rows.features, rows.table)
-        policy = policy.meeting(caps, [Evidence(sample, trained), Evidence(sample, held_out)])
+        policy = policy.meeting(
+            caps, [ScoredSample(sample, trained), ScoredSample(sample, held_out)]
+        )
 
-        def rate(cap: Cap, F: np.ndarray) -> float:
+        def rate(cap: RateLimit, F: np.ndarray) -> float:
             mistaken = policy.flags(rows.table, F) != (cap.label > 0)
-            return float(np.average(mistaken, weights=sample.weight * cap.counts(sample)))
+            return float(np.average(mistaken, weights=sample.weight * cap.at_risk(sample)))
 
         reviews: list[Review] = [
             {
-                "name": cap.name,
+                "name": cap.get_name(),
                 "holds": ON_THE_TRAINING_ROWS,
                 "training_rate": rate(cap, trained),
-                "cap": cap.share,
+                "cap": cap.cap,
                 "held_out_rate": rate(cap, held_out),
             }
             for cap in caps

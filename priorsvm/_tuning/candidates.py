@@ -16,9 +16,6 @@ from priorsvm._model.kernel_learning.layout import has_many_rare_categories
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training
-from priorsvm._statement.directions import Direction, DirectionKnowledge
-from priorsvm._statement.records import Price
-from priorsvm._statement.rules import WholeRule
 from priorsvm._tuning.families import (
     BoxFamily,
     EncodedFamily,
@@ -33,6 +30,8 @@ from priorsvm.kernels._families import Gaussian, Linear
 from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._names import KernelLike, as_kernel
 from priorsvm.kernels._regional import Regional
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint, MonotonicKnowledge
+from priorsvm.schemes._rules.whole_region import WholeRegionRule
 
 Item = TypeVar("Item")
 
@@ -103,7 +102,7 @@ def _Cs(plan: Plan, given: Sequence[float] | None, is_learned: bool) -> list[flo
         Cs = (check_number("Each of Cs", C, above=0) for C in _listed("Cs", given))
         return sorted(C * plan.training.weight_of_a_case for C in Cs)
     mean_weight = plan.bare.rows.cost @ plan.is_training_row / plan.training.sample.weight.sum()
-    usual = _LOGISTIC_CS if plan.bare.loss.gives_risks else _HINGE_CS
+    usual = _LOGISTIC_CS if plan.bare.loss.has_proba else _HINGE_CS
     return [C / mean_weight for C in (_LEARNED_CS if is_learned else usual)]
 
 
@@ -124,14 +123,14 @@ def learns_kernels(settings: Settings, table: Table, given: Sequence[KernelLike]
     """Whether the search will learn kernels from labels. Trees do not suit very wide tables."""
     if given is not None:
         return any(as_kernel(kernel)._is_unlearned() for kernel in _listed("kernels", given))
-    if settings.statement.all(WholeRule):
+    if settings.scheme.all(WholeRegionRule):
         return False
-    if settings.statement.all(Direction):
+    if settings.scheme.all(MonotonicConstraint):
         return True
     is_narrow = (
         not sparse.issparse(table._numbers) and len(table.columns) <= _MOST_COLUMNS_FOR_TREES
     )
-    return settings.loss.gives_risks and is_narrow
+    return settings.loss.has_proba and is_narrow
 
 
 def sees_regions(settings: Settings, given: Sequence[KernelLike] | None) -> bool:
@@ -140,16 +139,18 @@ def sees_regions(settings: Settings, given: Sequence[KernelLike] | None) -> bool
         kernels = [as_kernel(kernel) for kernel in _listed("kernels", given)]
         is_learned = any(kernel._is_unlearned() for kernel in kernels)
         return not is_learned and any(isinstance(kernel, Regional) for kernel in kernels)
-    statement = settings.statement
-    has_edges = any(price.priced_regions for price in statement.all(Price))
-    needs_another_kernel = any(isinstance(r, Direction | WholeRule) for r in statement.records)
-    return has_edges and not (settings.loss.gives_risks or needs_another_kernel)
+    scheme = settings.scheme
+    has_edges = bool(scheme.cost_regions)
+    needs_another_kernel = any(
+        isinstance(r, MonotonicConstraint | WholeRegionRule) for r in scheme.terms
+    )
+    return has_edges and not (settings.loss.has_proba or needs_another_kernel)
 
 
 def _families(plan: Plan) -> list[Family]:
     """The learned candidates, unless the loss or some knowledge needs one general fit."""
-    only_directions = all(isinstance(item, DirectionKnowledge) for item in plan.imposed)
-    if not (plan.training.is_for_learning and plan.bare.loss.gives_risks and only_directions):
+    only_directions = all(isinstance(item, MonotonicKnowledge) for item in plan.imposed)
+    if not (plan.training.is_for_learning and plan.bare.loss.has_proba and only_directions):
         return []
     families: list[Family] = [BoxFamily(), LineFamily()]
     # The Laplacian kernel cannot keep a direction, and its solver takes no slopes.
@@ -169,15 +170,15 @@ def _kernels(plan: Plan, given: Sequence[KernelLike] | None) -> dict[str, Kernel
     if given is not None:
         kernels = [as_kernel(kernel) for kernel in _listed("kernels", given)]
         return {f"{at}: {kernel!r}": assembly.resolved(kernel) for at, kernel in enumerate(kernels)}
-    if plan.settings.statement.all(WholeRule):
+    if plan.settings.scheme.all(WholeRegionRule):
         return {"linear": Linear()}
-    if plan.settings.statement.all(Direction):
+    if plan.settings.scheme.all(MonotonicConstraint):
         return {"boxes": Boxes()}
     gaussians = {f"gaussian {width:g}": Gaussian(width * encoder.gamma) for width in _WIDTHS}
     if assembly.regions_seen:
         regional = {f"region {width:g}": Regional(width * encoder.gamma) for width in _WIDTHS}
         return {name: assembly.resolved(kernel) for name, kernel in (gaussians | regional).items()}
-    if not plan.bare.loss.gives_risks or plan.imposed:
+    if not plan.bare.loss.has_proba or plan.imposed:
         return dict(gaussians)
     trend = Linear() * (_TREND * encoder.gamma)
     return {name: gaussian + trend for name, gaussian in gaussians.items()}

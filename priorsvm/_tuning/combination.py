@@ -93,7 +93,7 @@ class Refit:
         sample = fitted.training.sample._take(rows, fold.sample_weight[rows])
         # What refining found holds of any rows, so it need not be searched for again.
         found = {item.name: replace(item, refine=None) for item in fitted.knowledge if item.refine}
-        stated = fitted.settings.statement.knowledge(sample)
+        stated = fitted.settings.scheme.knowledge(sample)
         plan = replace(self.plan, knowledge=[found.get(item.name, item) for item in stated])
         _, solution = self._solve(plan, self.rule_factor * fold.factor)
         return solution.f(take_rows(self.grid.problem.rows.X, fold.held)) + solution.b

@@ -10,9 +10,9 @@ from priorsvm._data.table import Matrix, take_rows
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum
 from priorsvm._model.plan import Plan
 from priorsvm._problem.definition import Problem, Rows
-from priorsvm._statement.invariances import Copies
 from priorsvm._tuning.folds import Fold
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._invariance import VirtualSamples
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,9 @@ def _on_problem_rows(plan: Plan, folds: list[Fold]) -> list[GridFold]:
     for fold in folds:
         share = fold.train / plan.training.sample.weight
         # A held-out row takes its copies with it, which would give its label away.
-        on_meshes = [share if isinstance(part.mesh, Copies) else 1.0 for part in plan.meshes]
+        on_meshes = [
+            share if isinstance(part.mesh, VirtualSamples) else 1.0 for part in plan.meshes
+        ]
         factor = plan.per_row(share, on_meshes)
         test = plan.per_row(fold.test, [0.0] * len(plan.meshes))
         converted.append(GridFold(factor, np.flatnonzero(test), test[test > 0], fold.train))

@@ -28,7 +28,7 @@ def tune_panel(
     n_jobs: int | None,
 ) -> Tuned:
     """Risks come from a tuned model for each class; votes from one setting for all pairs."""
-    if settings.loss.gives_risks:
+    if settings.loss.has_proba:
         return _each_against_the_rest(settings, training, candidates_for, folds, n_jobs)
     candidates = candidates_for(contest_plan(settings, training, (0, REST))[0])
     return _one_setting(settings, training, candidates, folds, n_jobs)

@@ -10,8 +10,8 @@ from priorsvm._decision.policy import Policy
 from priorsvm._model.plan import Plan
 from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Loss
-from priorsvm._statement.sample import Sample
 from priorsvm._tuning.grid import Grid
+from priorsvm.schemes._knowledge import Sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from joblib import delayed
 
-from priorsvm._decision.tolls import Evidence
+from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model.fit import Fit
 from priorsvm._model.plan import Plan
 from priorsvm._parallel.jobs import Job, run_jobs
@@ -51,7 +51,7 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
     is_learned = any(kernel._is_unlearned() for kernel in kernels)
     if candidates.families:
         made, F = stack(plan, grid, held_out, candidates.families, n_jobs)
-    elif plan.bare.loss.gives_risks and not is_learned:
+    elif plan.bare.loss.has_proba and not is_learned:
         paths = walk([delayed(logistic_path)(grid, kernel) for kernel in kernels])
         F = clamped(paths)
         if plan.imposed:
@@ -64,7 +64,7 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
         F = clamped(paths)
         made = _best_refitted(plan, candidates, grid, held_out, F)
 
-    evidence = Evidence(held_out.sample, plan.clamp(held_out.sample.X, made.held_out))
+    evidence = ScoredSample(held_out.sample, plan.clamp(held_out.sample.X, made.held_out))
     fit = made.plan.fit(made.predictor, made.slopes, made.certificate, evidence)
     policy = fit.policy
     return Tuned(
@@ -81,7 +81,7 @@ def _best_refitted(
 ) -> Combination:
     """The best point alone: margins do not average, and constraints need a fit of their own."""
     losses = held_out.losses(F)
-    if plan.bare.loss.gives_risks:
+    if plan.bare.loss.has_proba:
         best = int(np.argmin(losses))
     else:
         best = cheapest(held_out.utilities(F, plan.policy), losses)

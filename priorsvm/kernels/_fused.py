@@ -53,7 +53,7 @@ def fused(kernel: Kernel, X: Matrix) -> Points | None:
         points = _Fused.of(kernel, usual, X, skips_zeros=True)
     else:
         points = _Fused.of(kernel, np.ones(len(X)) @ X / len(X), X)
-    return points if points.reaches.max() < _DOUBLE_REACH else None
+    return points if points.implied_regions.max() < _DOUBLE_REACH else None
 
 
 def _usual_values(X: np.ndarray) -> np.ndarray | None:
@@ -98,7 +98,7 @@ class _Fused(Points):
         return cls(kernel, origin, rows, skips_zeros)
 
     @cached_property
-    def reaches(self) -> np.ndarray:
+    def implied_regions(self) -> np.ndarray:
         """Each row's ‖u‖₁ for a Laplacian kernel, or ‖u‖² for a Gaussian."""
         if isinstance(self.kernel, Laplacian):
             return np.abs(self.rows[:, :-1]).sum(axis=1)
@@ -158,7 +158,7 @@ class _Fused(Points):
 
     def _suits_single_precision(self) -> bool:
         if not isinstance(self.kernel, Polynomial):
-            return bool(np.mean(self.reaches > _SINGLE_REACH) <= _MOST_BEYOND_SINGLE)
+            return bool(np.mean(self.implied_regions > _SINGLE_REACH) <= _MOST_BEYOND_SINGLE)
         largest_t = squared_norms(self.rows[:, :-1]).max() + abs(self.kernel.coef0)
         return _LEAST_SINGLE_VALUE < largest_t**self.kernel.degree < _LARGEST_SINGLE_VALUE
 

@@ -1,16 +1,24 @@
-from collections.abc import Hashable, Mapping
+"""Several things that can be done with a row, and what each costs for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from priorsvm._data.checks import check_count, listing
-from priorsvm._expressions.formula import as_amount
-from priorsvm._statement import actions
-from priorsvm._statement.records import Record
+from priorsvm._data.labels import spells
+from priorsvm._data.table import Table
+from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, spelt
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._base import ElementaryScheme
+from priorsvm.schemes._cost_matrix import NEGATIVE, CostMatrix
 
 MOST_ACTIONS = 100
 
 
-class Actions(Scheme):
+class Actions(ElementaryScheme):
     """Several actions, such as discharge, test and treat. `decide` takes the cheapest.
 
     Parameters
@@ -26,6 +34,8 @@ class Actions(Scheme):
     >>> scheme = Actions({"discharge": {"well": 0, "ill": 20}, "treat": {"well": 4, "ill": 0}})
     """
 
+    target_types = ("binary", "multiclass")
+
     def __init__(
         self,
         table: Mapping[Hashable, Mapping[Hashable, float | str]],
@@ -34,7 +44,7 @@ class Actions(Scheme):
         self.table = table
         self.default = default
 
-    def _records(self) -> list[Record]:
+    def check_params(self) -> None:
         table = self.table
         if not (isinstance(table, Mapping) and all(isinstance(c, Mapping) for c in table.values())):
             raise InputError(
@@ -45,11 +55,92 @@ class Actions(Scheme):
         check_count("The number of actions", len(table), at_least=2, at_most=MOST_ACTIONS)
         if self.default is not None and self.default not in list(table):
             raise InputError(f"default must be one of {listing(table)}; got {self.default!r}.")
-        amounts = {
+        self._amounts()
+
+    def _amounts(self) -> dict[Hashable, dict[Hashable, Amount]]:
+        return {
             action: {
                 label: as_amount(f"The cost of {action!r} for {label!r}", cost)
                 for label, cost in costs.items()
             }
-            for action, costs in table.items()
+            for action, costs in self.table.items()
         }
-        return [actions.ActionTable(amounts, self.default)]
+
+    def get_name(self) -> str:
+        return f"the actions {listing(self.table)}"
+
+    def _formulas(self) -> list[Formula]:
+        amounts = (amount for costs in self._amounts().values() for amount in costs.values())
+        return [amount for amount in amounts if isinstance(amount, Formula)]
+
+    def describe(self, positive: str, negative: str) -> list[str]:
+        return [
+            f"The action “{action}” costs "
+            + ", and ".join(f"{spelt(cost)} if a row is “{label}”" for label, cost in costs.items())
+            + "."
+            for action, costs in self._amounts().items()
+        ]
+
+    def check_loss(self, loss: str) -> None:
+        if loss == "hinge":
+            raise InputError(
+                f'Choosing among {self.get_name()} needs probabilities. Use loss="logistic".'
+            )
+
+    def _require_two_actions(self, caller: str) -> None:
+        raise InputError(f"{caller} knows only misses and false alarms, not {self.get_name()}.")
+
+
+@dataclass(frozen=True, eq=False)
+class ActionCosts:
+    """The actions' costs for a model's classes. Actions are numbered as in `names`."""
+
+    names: list[Hashable]
+    amounts: Sequence[Sequence[Amount]]  # by outcome and action
+    verdicts: list[int] | None  # the action that is named after each outcome, if each has one
+    stated_default: int | None
+    mildest: int = 0  # of two classes, the action for a row that is taken for negative
+
+    @classmethod
+    def of(cls, actions: Actions, outcomes: Sequence[Hashable], rows: Table | None) -> ActionCosts:
+        """The table for these classes. The rows show which action suits a negative."""
+        names = list(actions.table)
+        amounts = [_by_class(*action, outcomes) for action in actions._amounts().items()]
+        own = [[at for at, name in enumerate(names) if spells(name, label)] for label in outcomes]
+        costs = cls(
+            names=names,
+            amounts=list(zip(*amounts, strict=True)),
+            verdicts=[found[0] for found in own] if all(own) else None,
+            stated_default=None if actions.default is None else names.index(actions.default),
+        )
+        return costs if rows is None else costs.judged_on(rows)
+
+    @classmethod
+    def of_errors(cls, outcomes: Sequence[Hashable]) -> ActionCosts:
+        """An action for each class, where every mistake costs 1."""
+        count = len(outcomes)
+        return cls(list(outcomes), (1 - np.eye(count)).tolist(), list(range(count)), None)
+
+    def costs(self, table: Table) -> CostMatrix:
+        """What each action costs in each of these rows."""
+        entries = [[amount_in(table, amount) for amount in row] for row in self.amounts]
+        return CostMatrix.of(len(table), entries)
+
+    def judged_on(self, rows: Table) -> ActionCosts:
+        """The menu with its mildest action: the negative class's own, or the cheapest on it."""
+        if self.verdicts is not None:
+            return replace(self, mildest=self.verdicts[NEGATIVE])
+        on_negatives, on_others, *_ = self.costs(rows).values.mean(axis=0)
+        return replace(self, mildest=int(np.lexsort((on_others, on_negatives))[0]))
+
+
+def _by_class(
+    action: Hashable, costs: dict[Hashable, Amount], outcomes: Sequence[Hashable]
+) -> list[Amount]:
+    found = [[cost for key, cost in costs.items() if spells(key, label)] for label in outcomes]
+    if len(costs) != len(outcomes) or not all(found):
+        raise InputError(
+            f"The action {action!r} has costs for {listing(costs)}, but the classes are "
+            f"{listing(sorted(outcomes, key=str))}. Give one cost for each class."
+        )
+    return [cost for (cost,) in found]

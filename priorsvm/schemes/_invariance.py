@@ -1,15 +1,22 @@
-from collections.abc import Mapping
+"""Invariances: "this change to a row leaves its label as it is"."""
 
-from priorsvm._data.checks import check_number
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from priorsvm._data.checks import check_number, suggestion
+from priorsvm._data.table import Table
 from priorsvm._expressions.formula import Formula
 from priorsvm._expressions.syntax import parse_formula
-from priorsvm._statement.invariances import Symmetry
-from priorsvm._statement.records import Record
-from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Scheme
+from priorsvm.exceptions import InputError, RuleError
+from priorsvm.schemes._base import ElementaryScheme
+from priorsvm.schemes._knowledge import Mesh, Sample
 
 
-class Invariance(Scheme):
+class Invariance(ElementaryScheme):
     """A stated change to a row leaves its label as it is.
 
     The model learns from a changed copy of each training row, a *virtual sample*, as well as from
@@ -24,11 +31,13 @@ class Invariance(Scheme):
         Of each copy, where its row has 1.
     """
 
+    target_types = ("binary", "multiclass", "continuous")
+
     def __init__(self, transform: Mapping[str, str], weight: float = 1.0) -> None:
         self.transform = transform
         self.weight = weight
 
-    def _records(self) -> list[Record]:
+    def check_params(self) -> None:
         changes = list(self.transform.items()) if isinstance(self.transform, Mapping) else []
         if not changes or not all(isinstance(text, str) for change in changes for text in change):
             raise InputError(
@@ -37,5 +46,62 @@ class Invariance(Scheme):
             )
         for _, text in changes:
             parse_formula(text)  # refuses a bad one now, and not at the fit
-        formulas = tuple((name, Formula(text)) for name, text in changes)
-        return [Symmetry(formulas, check_number("weight", self.weight, at_least=0))]
+        check_number("weight", self.weight, at_least=0)
+
+    def meshes(self, sample: Sample) -> list[Mesh]:
+        changed = transformed(self, sample.X)
+        return [
+            VirtualSamples(
+                changed, 0, self.weight, name=self.get_name(), of=replace(sample, X=changed)
+            )
+        ]
+
+    def get_name(self) -> str:
+        return f"invariance under {self._in_symbols}"
+
+    def describe(self, positive: str, negative: str) -> list[str]:
+        return [f"A row stays as likely to be {positive} under the change {self._in_symbols}."]
+
+    def _needs_all_rows(self, has_proba: bool) -> bool:
+        return True
+
+    @property
+    def _in_symbols(self) -> str:
+        return ", ".join(f"{name} → {formula}" for name, formula in self.transform.items())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VirtualSamples(Mesh):
+    """A changed copy of each training row, with that row's own label, weight and confidence."""
+
+    of: Sample
+
+
+def transformed(invariance: Invariance, rows: Table) -> Table:
+    """The changed copies of rows whose gaps have been filled."""
+    features = rows._features
+    values = {
+        name: _new_values(name, Formula(text), features)
+        for name, text in invariance.transform.items()
+    }
+    return rows.assign(**values)
+
+
+def _new_values(name: str, formula: Formula, rows: Table) -> np.ndarray:
+    """The column after the change, with a gap wherever the formula reads one."""
+    if name not in rows.columns:
+        raise RuleError(
+            f"transform names {name!r}, which is not a column that the model learns from. "
+            f"{suggestion(name, rows.columns)}"
+        )
+    if name in rows._texts:
+        source = formula.bare_column
+        if source not in rows._texts:
+            raise RuleError(
+                f"{name!r} holds text, so transform can only give it another column of text."
+            )
+        return np.where(rows._gaps_in(source), np.nan, rows[source])
+    values = formula(rows)
+    for column in formula.columns:
+        values = np.where(rows._gaps_in(column), np.nan, values)
+    return values

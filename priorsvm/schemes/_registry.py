@@ -8,21 +8,17 @@ from typing import Any
 from sklearn.base import clone
 
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._actions import Actions
-from priorsvm.schemes._base import Scheme, statement_of
-from priorsvm.schemes._bound import Bounded
-from priorsvm.schemes._guarantee import Guarantee
+from priorsvm.schemes._base import Scheme, summands
+from priorsvm.schemes._bounds.bound import Bounded, Risk
+from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
+from priorsvm.schemes._confidence import WuSrihari
+from priorsvm.schemes._costs import Lin, Original, Utility
 from priorsvm.schemes._invariance import Invariance
-from priorsvm.schemes._lin import Lin
-from priorsvm.schemes._mangasarian_wild import MangasarianWild
-from priorsvm.schemes._monotone import Monotone
-from priorsvm.schemes._original import Original
-from priorsvm.schemes._rate_limit import RateLimit
-from priorsvm.schemes._risk import Risk
-from priorsvm.schemes._utility import Utility
-from priorsvm.schemes._wu_srihari import WuSrihari
+from priorsvm.schemes._monotone.constraint import Monotone
+from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
+from priorsvm.schemes._rules.mesh import MangasarianWild
 
 _signature = cache(inspect.signature)  # reading one takes a good part of a small fit
 _GROUP = "priorsvm.schemes"
@@ -59,7 +55,7 @@ def make_scheme(name: str, /, **parameters: Any) -> Scheme:
     >>> make_scheme("utility", region="x0 > 1", region_cost=5).threshold([[0], [2]]).round(3)
     array([0.5  , 0.167])
     """
-    kind = scheme_class(name)
+    kind: type = scheme_class(name)
     accepted = _signature(kind).parameters
     for given in parameters:
         if given not in accepted:
@@ -71,7 +67,7 @@ def make_scheme(name: str, /, **parameters: Any) -> Scheme:
             f"The scheme {name!r} needs {listing(absent)}: make_scheme({name!r}, {absent[0]}=...)."
         )
     scheme = kind(**parameters)
-    statement_of(scheme)  # refuses bad parameters
+    compile_scheme(scheme)  # refuses bad parameters
     return scheme
 
 
@@ -110,17 +106,17 @@ def name_of(scheme: Scheme) -> str | None:
 
 def title_of(scheme: Scheme) -> str:
     """A short name for a row of a table, such as "lin + monotone"."""
-    return " + ".join(name_of(part) or type(part).__name__ for part in scheme._parts())
+    return " + ".join(name_of(part) or type(part).__name__ for part in summands(scheme))
 
 
-def as_statement(scheme: str | Scheme) -> Statement:
+def as_compiled(scheme: str | Scheme) -> CompiledScheme:
     """What a scheme, or the scheme of this name, says."""
-    return statement_of(as_scheme(scheme))
+    return compile_scheme(as_scheme(scheme))
 
 
 def as_scheme(scheme: str | Scheme) -> Scheme:
     """A checked copy, so that later changes to the caller's object leave a fitted model alone."""
     if not isinstance(scheme, Scheme):
         return make_scheme(scheme)
-    statement_of(scheme)  # refuses bad parameters
+    compile_scheme(scheme)  # refuses bad parameters
     return clone(scheme)

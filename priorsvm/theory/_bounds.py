@@ -19,7 +19,7 @@ from priorsvm._data.intake import as_table
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import statement_of
+from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._population import DEFAULT_POINTS, Quadrature, Rule, decision_values
 from priorsvm.theory._targets import class_factors
@@ -165,8 +165,8 @@ def _kernel_of(model: PriorSVC) -> str:
 
 def _utility_weights(distribution: Distribution, X: ArrayLike, positive: np.ndarray) -> np.ndarray:
     """Each row's weight in the hinge risk: what a mistake on it costs, in the population."""
-    statement = statement_of(distribution.scheme)
-    at_stake = statement.costs(as_table(X)).at_stake(positive) / statement.unit
+    scheme = compile_scheme(distribution.scheme)
+    at_stake = scheme.cost_matrix(as_table(X)).error_costs(positive) / scheme.unit
     of_negatives, of_positives = class_factors(distribution)
     return at_stake * np.where(positive, of_positives, of_negatives)
 

@@ -15,10 +15,9 @@ from scipy.stats import qmc
 from priorsvm._data.checks import check_choice, check_count, check_per_row, require_rows
 from priorsvm._data.intake import as_table
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Scheme, statement_of
-from priorsvm.schemes._lin import Lin
-from priorsvm.schemes._original import Original
-from priorsvm.schemes._utility import Utility
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._compiled import compile_scheme
+from priorsvm.schemes._costs import Lin, Original, Utility
 
 Function = Callable[[np.ndarray], ArrayLike]  # of an array with a row for each point
 _Confidence = Callable[[np.ndarray, np.ndarray], ArrayLike]  # of points and their labels
@@ -81,7 +80,7 @@ class Distribution:
             )
         if not isinstance(self.scheme, Scheme):
             raise InputError(f"scheme must be a Scheme, as from make_scheme; got {self.scheme!r}.")
-        statement_of(self.scheme)
+        compile_scheme(self.scheme)
         probe = self._spread(_PROBED_POINTS)
         self._eta(probe)
         self._density(probe)

@@ -7,7 +7,6 @@ w·r^(q−1), where q is the slack power. A row with r < 0 is content, and does 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -19,16 +18,16 @@ from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
 from priorsvm._estimators.svc import PriorSVC
-from priorsvm._statement.records import KnowledgeSource, MeshSource, Price, Record, Weighting
-from priorsvm._statement.rules import Rule
-from priorsvm._statement.sample import Sample
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._families import Gaussian, GaussianMixture, Laplacian, Spline
 from priorsvm.kernels._names import as_kernel
 from priorsvm.kernels._regional import Regional
-from priorsvm.schemes._base import Scheme, statement_of
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
+from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._rate_constraints import Guarantee
 from priorsvm.schemes._registry import as_scheme
+from priorsvm.schemes._rules.mesh import MeshRule
 from priorsvm.theory._distributions import Distribution
 
 _Pulls = Callable[[Sample], np.ndarray]  # how hard each row pulls towards its label
@@ -51,11 +50,11 @@ def hinge_threshold(
     if type(scheme).threshold is not Scheme.threshold and slack_power == 1:
         confidence, share = distribution._confidences(X), distribution._positive_share
         return scheme.threshold(X, confidence=confidence, positive_share=share)  # a plug-in's own
-    statement = statement_of(scheme)
+    compiled = compile_scheme(scheme)
     table = as_table(X)
-    of_meshes = _pull_of_meshes(statement, distribution, table)
-    pulls = partial(_hinge_pulls, statement, slack_power)
-    return _balance(*_pulls_of_classes(statement, distribution, X, pulls), of_meshes)
+    of_meshes = _pull_of_meshes(compiled, distribution, table)
+    pulls = partial(_hinge_pulls, compiled, slack_power)
+    return _balance(*_pulls_of_classes(compiled, distribution, X, pulls), of_meshes)
 
 
 def threshold_of_model(
@@ -73,11 +72,11 @@ def threshold_of_model(
         return hinge_threshold(scheme, distribution, X, power)
     if loss != "logistic":
         raise UnknownLimit("the loss is neither the hinge nor the logistic")
-    statement = statement_of(scheme)
-    if _pull_of_meshes(statement, distribution, as_table(X)).any():
+    compiled = compile_scheme(scheme)
+    if _pull_of_meshes(compiled, distribution, as_table(X)).any():
         raise UnknownLimit("a growing mesh bends the risks")
-    pulls = partial(_stakes, statement)
-    return _balance(*_pulls_of_classes(statement, distribution, X, pulls), of_meshes=0.0)
+    pulls = partial(_stakes, compiled)
+    return _balance(*_pulls_of_classes(compiled, distribution, X, pulls), of_meshes=0.0)
 
 
 def can_reach_any_rule(model: BaseEstimator) -> bool:
@@ -88,22 +87,22 @@ def can_reach_any_rule(model: BaseEstimator) -> bool:
     return type(as_kernel(kernel)) in _UNIVERSAL
 
 
-def _hinge_pulls(statement: Statement, slack_power: float, sample: Sample) -> np.ndarray:
-    weight = statement.weights(sample)
-    margin = statement.margins(sample)
+def _hinge_pulls(scheme: CompiledScheme, slack_power: float, sample: Sample) -> np.ndarray:
+    weight = scheme.weights(sample)
+    margin = scheme.margins(sample)
     if slack_power == 1 and np.any((margin == 0) & (weight > 0)):
         raise UnknownLimit("a margin of 0 can hold F at 0, where it has no sign")
     return np.where(margin > 0, weight * np.abs(margin) ** (slack_power - 1), 0)
 
 
-def _stakes(statement: Statement, sample: Sample) -> np.ndarray:
+def _stakes(scheme: CompiledScheme, sample: Sample) -> np.ndarray:
     """A model of the risks learns from the rows' counts, and then decides by the costs."""
-    at_stake = statement.costs(sample.X).at_stake(sample.y > 0)
-    return statement.counts(sample) * np.maximum(at_stake, 0)
+    at_stake = scheme.cost_matrix(sample.X).error_costs(sample.y > 0)
+    return scheme.frequency_weights(sample) * np.maximum(at_stake, 0)
 
 
 def _pulls_of_classes(
-    statement: Statement, distribution: Distribution, X: np.ndarray, pulls: _Pulls
+    scheme: CompiledScheme, distribution: Distribution, X: np.ndarray, pulls: _Pulls
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean pull of a negative at each point, and of a positive, over their confidences."""
     table = as_table(X)
@@ -111,7 +110,7 @@ def _pulls_of_classes(
     share = distribution._positive_share
 
     def mean_pull(label: int, confidences: np.ndarray) -> np.ndarray:
-        values = confidences if statement.uses_confidence else [1.0]
+        values = confidences if scheme.uses_confidence else [1.0]
         samples = (Sample(table, label * ones, ones, value * ones, share) for value in values)
         return np.mean([pulls(sample) for sample in samples], axis=0)
 
@@ -119,39 +118,36 @@ def _pulls_of_classes(
     return mean_pull(-1, of_negatives), mean_pull(+1, of_positives)
 
 
-def _pull_of_meshes(statement: Statement, distribution: Distribution, table: Table) -> np.ndarray:
+def _pull_of_meshes(scheme: CompiledScheme, distribution: Distribution, table: Table) -> np.ndarray:
     """The signed pull of the meshes per training row. Refuses all other knowledge."""
-    if statement.actions is not None:
+    if scheme.actions is not None:
         raise UnknownLimit("a table of actions has no single threshold")
-    pull = np.zeros(len(table))
-    for record in statement.records:
-        if not _is_understood(record):
-            raise UnknownLimit(f"no formula says what {record.name!r} does to it")
-        if isinstance(record, MeshSource):
-            pull += record.pull(table)
+    for term in scheme.terms:
+        if not _is_understood(term):
+            raise UnknownLimit(f"no formula says what {term.get_name()!r} does to it")
+    pull = np.zeros(len(table)) + scheme._mesh_density(table)
     if not pull.any():
         return pull
     # Costs that are formulas count in units of their mean over the rows at hand, and meshes do not.
     X = distribution._spread(_POINTS_FOR_UNIT)
-    true_unit = _unit(statement, as_table(X), distribution._density(X))
-    return pull * true_unit / _unit(statement, table, np.ones(len(table)))
+    true_unit = _unit(scheme, as_table(X), distribution._density(X))
+    return pull * true_unit / _unit(scheme, table, np.ones(len(table)))
 
 
-def _unit(statement: Statement, table: Table, weight: np.ndarray) -> float:
+def _unit(scheme: CompiledScheme, table: Table, weight: np.ndarray) -> float:
     ones = np.ones(len(table))
     sample = Sample(table, ones, weight, ones, positive_share=1.0)
-    units = [price.unit_in(sample) for price in statement.all(Price)]
-    return math.prod(units)
+    return scheme._cost_unit(sample)
 
 
-def _is_understood(record: Record) -> bool:
-    """Whether its effect with unlimited data is known. A new kind of record's is not."""
-    if isinstance(record, MeshSource):
-        fades = isinstance(record, Rule)  # its mesh has a fixed size
-        return fades or type(record).pull is not MeshSource.pull
-    if isinstance(record, Price | Weighting):
-        return True
-    return not (record.shapes_the_fit or isinstance(record, KnowledgeSource))
+def _is_understood(term: Scheme) -> bool:
+    """Whether its effect with unlimited data is known."""
+    if term._defines("knowledge") or isinstance(term, Guarantee):
+        return False
+    if term._defines("meshes"):
+        fades = isinstance(term, MeshRule)  # its mesh has a fixed size
+        return fades or type(term)._mesh_density is not Scheme._mesh_density
+    return all(map(_is_understood, term.get_parts()))
 
 
 def _balance(

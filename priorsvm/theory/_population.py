@@ -14,7 +14,7 @@ from priorsvm._data.intake import as_table
 from priorsvm._data.ranges import FAR_ROWS
 from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import statement_of
+from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.theory._distributions import Distribution, Function, as_distribution
 from priorsvm.theory._targets import Target, class_factors
 
@@ -56,7 +56,7 @@ class Quadrature:
     """Independently scrambled Sobol' sets. The spread of their answers measures the error.
 
     At each point of `X`, `negative` and `positive` are the classes' probabilities, reweighted to
-    any stated prevalence. `alarm` is the expected cost of flagging it, and `miss` that of not.
+    any stated prevalence. `alarm` is the expected cost of flagging it, and `fn` that of not.
     """
 
     def __init__(self, distribution: Distribution, points: int, sets: int = _REPLICATES) -> None:
@@ -72,10 +72,10 @@ class Quadrature:
         self.positive = of_positives * eta
 
         self.class_costs = distribution.scheme.class_costs()
-        statement = statement_of(distribution.scheme)
-        costs = statement.costs(as_table(self.X))
-        self.alarm = self.negative * costs.false_alarm / statement.unit
-        self.miss = self.positive * costs.miss / statement.unit
+        scheme = compile_scheme(distribution.scheme)
+        costs = scheme.cost_matrix(as_table(self.X))
+        self.alarm = self.negative * costs.fp / scheme.unit
+        self.fn = self.positive * costs.fn / scheme.unit
 
     def integrals(self, values: np.ndarray) -> np.ndarray:
         """Each set's estimate of the mean of a function with these values at `X`."""
@@ -86,12 +86,12 @@ class Quadrature:
 
     def hinge_losses(self, F: np.ndarray) -> np.ndarray:
         """The expected hinge loss at each point, given these decision values there."""
-        return self.alarm * np.maximum(1 + F, 0) + self.miss * np.maximum(1 - F, 0)
+        return self.alarm * np.maximum(1 + F, 0) + self.fn * np.maximum(1 - F, 0)
 
     @property
     def least_hinge_risk(self) -> float:
         """E(f_q). It is ±1 everywhere, so each of its mistakes has a hinge loss of 2."""
-        return 2 * self.mean(np.minimum(self.alarm, self.miss))
+        return 2 * self.mean(np.minimum(self.alarm, self.fn))
 
     def risks(self, F: np.ndarray) -> Risks:
         """The risks of a classifier with these decision values at `X`."""
@@ -114,12 +114,12 @@ class Quadrature:
         """The values at `X` whose means are the fields of `Risks`."""
         flagged = F >= 0
         fp_cost, fn_cost = self.class_costs
-        lost = np.where(flagged, self.alarm, self.miss)
+        lost = np.where(flagged, self.alarm, self.fn)
         return {
             "error": np.where(flagged, self.negative, self.positive),
             "cost": np.where(flagged, fp_cost * self.negative, fn_cost * self.positive),
             "utility": -lost,
-            "excess_utility": lost - np.minimum(self.alarm, self.miss),
+            "excess_utility": lost - np.minimum(self.alarm, self.fn),
             "hinge_risk": self.hinge_losses(F),
         }
 

@@ -6,19 +6,21 @@ with a positive and a negative row at each node, so the usual solvers and certif
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from priorsvm._data.checks import check_flag, check_number
 from priorsvm._data.intake import as_table
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._expressions.region import Region
-from priorsvm._statement.records import Price, Record
-from priorsvm._statement.sample import Sample
-from priorsvm._statement.weightings import Prevalence
 from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
-from priorsvm.schemes._base import Scheme, statement_of
+from priorsvm.schemes._base import ElementaryScheme, Scheme
+from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
+from priorsvm.schemes._costs import Prevalence
+from priorsvm.schemes._knowledge import Sample
 from priorsvm.theory._ball import UNDERFITTED, minimise_in_ball
 from priorsvm.theory._bounds import rkhs_norm
 from priorsvm.theory._distributions import Distribution, as_distribution
@@ -81,7 +83,7 @@ def population_solution(
     )
     if np.isfinite(C):
         # At F = 0 every slack is 1. So this C makes the loss there, and anywhere, C·E(F).
-        risk_at_zero = nodes.mean(nodes.alarm + nodes.miss)
+        risk_at_zero = nodes.mean(nodes.alarm + nodes.fn)
         model.set_params(C=C * risk_at_zero / _total_weight(scheme, X, y, weight))
         with ignoring_warnings(UNDERFITTED):
             model.fit(X, y, weight)
@@ -134,25 +136,21 @@ def _total_weight(scheme: Scheme, X: np.ndarray, y: np.ndarray, weight: np.ndarr
     """The sum of the weights in a fit, whose unit of cost need not be the utility's."""
     positive_share = float(np.average(y > 0, weights=weight))
     sample = Sample(as_table(X), y, weight, np.ones(len(y)), positive_share)
-    return float(weight @ statement_of(scheme).weights(sample))
+    return float(weight @ compile_scheme(scheme).weights(sample))
 
 
 def _costs_alone(scheme: Scheme) -> Scheme:
     """The scheme, less all that plays no part in the hinge risk, such as rules."""
-    costs = _CostsOf(scheme)
-    says_more = len(costs._records()) < len(statement_of(scheme).records)
-    return costs if says_more else scheme
+    whole = compile_scheme(scheme)
+    costs = whole.costs_only() + CompiledScheme(tuple(whole.all(Prevalence)))
+    return scheme if costs.terms == whole.terms else costs + _Regions(whole.regions())
 
 
-class _CostsOf(Scheme):
-    """The costs, the prevalence and the regions of another scheme."""
+@dataclass(frozen=True, eq=False)
+class _Regions(ElementaryScheme):
+    """Regions of which nothing is said, for a kernel that sees them."""
 
-    def __init__(self, scheme: Scheme) -> None:
-        self.scheme = scheme
-
-    def _records(self) -> list[Record]:
-        records = statement_of(self.scheme).records
-        return [record for record in records if isinstance(record, Price | Prevalence)]
+    stated: list[Region]
 
     def regions(self) -> list[Region]:
-        return statement_of(self.scheme).regions
+        return self.stated

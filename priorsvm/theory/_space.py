@@ -12,7 +12,7 @@ from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._names import KernelLike, as_kernel
 from priorsvm.kernels._regional import Regional
 from priorsvm.kernels._span import require_mercer
-from priorsvm.schemes._base import statement_of
+from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.theory._distributions import Distribution
 
 _POINTS_FOR_VARIANCE = 2**12
@@ -36,7 +36,7 @@ class Space:
             )
         scale = _gamma_scale(distribution)
         if isinstance(kernel, Regional):
-            regions = statement_of(distribution.scheme).regions
+            regions = compile_scheme(distribution.scheme).regions()
             if not regions:
                 raise InputError('The kernel "region" needs a distribution with a region.')
             return cls(kernel._on(scale, distribution.dimension, len(regions)), regions)

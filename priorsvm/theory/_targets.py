@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,15 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.distinct import row_keys
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table
-from priorsvm._expressions.region import Region
-from priorsvm._statement.costs import CostTable
-from priorsvm._statement.demands import Mesh
-from priorsvm._statement.records import Claim, MeshSource, Record
-from priorsvm._statement.rules import side_of
-from priorsvm._statement.sample import Sample
+from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import Scheme, statement_of
-from priorsvm.schemes._lin import Lin
-from priorsvm.schemes._original import Original
-from priorsvm.schemes._parameters import RegionLike, label_of
+from priorsvm.schemes._base import ElementaryScheme, Scheme
+from priorsvm.schemes._compiled import compile_scheme
+from priorsvm.schemes._confidence import WuSrihari
+from priorsvm.schemes._cost_matrix import CostMatrix
+from priorsvm.schemes._costs import Lin, Original
+from priorsvm.schemes._knowledge import AuditEntry, Mesh, Sample, label_of
 from priorsvm.schemes._registry import as_scheme
-from priorsvm.schemes._wu_srihari import WuSrihari
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._limits import (
     hinge_threshold,
@@ -71,10 +66,12 @@ class Target(ClassifierMixin, BaseEstimator):
         if self.rule == "f_c":
             return np.full(len(X), 0.5)
         if self.rule == "f_q'":
-            class_costs = statement_of(distribution.scheme).class_costs
-            return _break_even(distribution, CostTable.of_mistakes(len(X), *class_costs))
+            class_costs = compile_scheme(distribution.scheme).class_costs()
+            return _break_even(distribution, CostMatrix.binary(len(X), 0.0, *class_costs, 0.0))
         if self.rule == "f_q":
-            return _break_even(distribution, statement_of(distribution.scheme).costs(as_table(X)))
+            return _break_even(
+                distribution, compile_scheme(distribution.scheme).cost_matrix(as_table(X))
+            )
         return _limit_of(self.rule, distribution, np.asarray(X, dtype=float))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -90,11 +87,11 @@ class Target(ClassifierMixin, BaseEstimator):
         return self.predict(X).astype(float)
 
 
-def _break_even(distribution: Distribution, costs: CostTable) -> np.ndarray:
+def _break_even(distribution: Distribution, costs: CostMatrix) -> np.ndarray:
     """The P(y = +1 | x) at which flagging costs as much as not flagging."""
     of_negatives, of_positives = class_factors(distribution)
-    false_alarm = of_negatives * costs.false_alarm
-    miss = of_positives * costs.miss
+    false_alarm = of_negatives * costs.fp
+    miss = of_positives * costs.fn
     return false_alarm / (false_alarm + miss)
 
 
@@ -107,13 +104,13 @@ def _limit_of(rule: str | BaseEstimator, distribution: Distribution, X: np.ndarr
 
 def class_factors(distribution: Distribution) -> tuple[float, float]:
     """How much commoner negatives and positives are in the population than in the samples."""
-    if (prevalence := statement_of(distribution.scheme).prevalence) is None:
+    if (prevalence := compile_scheme(distribution.scheme).prevalence) is None:
         return 1.0, 1.0
     share = distribution._positive_share
     return (1 - prevalence) / (1 - share), prevalence / share
 
 
-class GrowingMesh(Scheme):
+class GrowingMesh(ElementaryScheme):
     """Mangasarian–Wild with a mesh that grows with the sample, and so never fades.
 
     The mesh is the made-up rows by which a rule joins the training data. For m training rows it
@@ -143,44 +140,30 @@ class GrowingMesh(Scheme):
         self.side = side
         self.weight = weight
 
-    def _records(self) -> list[Record]:
-        rate = check_number("rate", self.rate, above=0)
-        weight = check_number("weight", self.weight, at_least=0)
-        region = Region(self.region)
-        return [_GrowingRule(self.distribution, region, label_of(self.side), rate, weight)]
+    def check_params(self) -> None:
+        check_number("rate", self.rate, above=0)
+        check_number("weight", self.weight, at_least=0)
+        Region(self.region)
+        label_of(self.side)
 
+    def get_name(self) -> str:
+        return f"{Region(self.region)} implies {self.side}"
 
-@dataclass(frozen=True, eq=False)
-class _GrowingRule(MeshSource):
-    distribution: str | Distribution
-    region: Region
-    label: int
-    rate: float
-    weight: float
-
-    @property
-    def name(self) -> str:
-        return f"{self.region} implies {side_of(self.label)}"
-
-    @property
-    def regions(self) -> list[Region]:
-        return [self.region]
-
-    def claims(self, table: Table) -> list[Claim]:
-        return [Claim(self.region, side_of(self.label), asserts=self.label)]
+    def _audit_entry(self, region: Region, table: Table) -> AuditEntry:
+        return AuditEntry(region, self.side, asserts=label_of(self.side))
 
     def meshes(self, sample: Sample) -> list[Mesh]:
         seed = row_keys(sample.X[:_ROWS_FOR_A_SEED])  # a new mesh for each new sample
         random = np.random.default_rng(seed)
         count = max(round(self.rate * sample.weight.sum()), 1)
         points = as_distribution(self.distribution)._draw(count, random)
-        points = points[self.region.contains(points)]
+        points = points[self.covers(as_table(points))]
         if not len(points):
             return []
-        return [Mesh(points, self.label, self.weight, self.region)]
+        return [Mesh(points, label_of(self.side), self.weight, Region(self.region))]
 
-    def pull(self, table: Table) -> np.ndarray:
-        return self.label * self.rate * self.weight * self.region.contains(table)
+    def _mesh_density(self, table: Table) -> np.ndarray:
+        return label_of(self.side) * self.rate * self.weight * self.covers(table)
 
 
 def standard_schemes(distribution: str | Distribution) -> dict[str, Scheme]:
@@ -190,10 +173,10 @@ def standard_schemes(distribution: str | Distribution) -> dict[str, Scheme]:
     """
     distribution = as_distribution(distribution)
     stated = distribution.scheme
-    statement = statement_of(stated)
+    scheme = compile_scheme(stated)
     schemes = {
         "original": Original(),
-        "lin": Lin(*stated.class_costs(), prevalence=statement.prevalence),
+        "lin": Lin(*stated.class_costs(), prevalence=scheme.prevalence),
         "wu_srihari": WuSrihari(),
     }
     parameters = stated.get_params(deep=False)

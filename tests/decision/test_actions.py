@@ -142,7 +142,7 @@ def test_a_free_false_alarm_is_allowed_and_pointed_out(noisy):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (PriorSVC(CLINIC), "needs risks"),
+        (PriorSVC(CLINIC), "needs probabilities"),
         (logistic(CLINIC + make_scheme("lin", fn_cost=2)), "cannot be combined"),
         (logistic(CLINIC + make_scheme("rate_limit", mistake="miss", cap=0.1)), "A guarantee can"),
         (

@@ -13,14 +13,14 @@ from scipy.special import expit
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, Region, compare, load, make_scheme, save
 from priorsvm._data.intake import as_table
 from priorsvm._expressions.intervals import Interval, may_hold
-from priorsvm._statement.bounds import CEILING, FLOOR, Bound
-from priorsvm._statement.clamp import Clamp
-from priorsvm._statement.directions import Direction
-from priorsvm._statement.reach import reach_of
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning, RuleError
 from priorsvm.files import read_knowledge
 from priorsvm.metrics import audit
+from priorsvm.schemes._bounds.bound import LOWER, UPPER, Bound
+from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._bounds.implied_region import implied_region
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values far outside")  # on purpose
 
@@ -78,7 +78,7 @@ def random_directions(random):
     for column in random.choice(["a", "b", "grade"], random.integers(1, 5)):
         region = Region(plain_rule(random, 1)) if random.random() < 0.6 else None
         order = GRADES if column == "grade" else None
-        directions.append(Direction(str(column), bool(random.integers(2)), region, order))
+        directions.append(MonotonicConstraint(str(column), bool(random.integers(2)), region, order))
     return directions
 
 
@@ -99,14 +99,14 @@ def ordered_pairs(directions):
 def implied(bound, directions):
     """The rows of the grid at which the bound follows, by a search of the graph of pairs."""
     pairs = ordered_pairs(directions)
-    graph = np.pad(pairs if bound.side == FLOOR else pairs.T, (0, 1))
+    graph = np.pad(pairs if bound.side == LOWER else pairs.T, (0, 1))
     graph[-1, :-1] = bound.region.contains(GRID)
     found = breadth_first_order(sparse.csr_array(graph), len(GRID), return_predecessors=False)
     return np.isin(np.arange(len(GRID)), found)
 
 
 def covered(bound, directions):
-    return reach_of(bound, directions, as_table(GRID)).covers(as_table(GRID), {})
+    return implied_region(bound, directions, as_table(GRID)).covers(as_table(GRID), {})
 
 
 # Where a bound applies
@@ -135,7 +135,7 @@ def test_plain_rules_reach_exactly_the_rows_that_the_directions_imply():
     random = np.random.default_rng(1)
     grown = 0
     for _ in range(150):
-        bound = Bound(random.choice([FLOOR, CEILING]), 0.5, Region(plain_rule(random)))
+        bound = Bound(random.choice([LOWER, UPPER]), 0.5, Region(plain_rule(random)))
         directions = random_directions(random)
         expected = implied(bound, directions)
         assert (covered(bound, directions) == expected).all(), (bound, directions)
@@ -143,7 +143,7 @@ def test_plain_rules_reach_exactly_the_rows_that_the_directions_imply():
     assert grown > 40
 
 
-@pytest.mark.parametrize("side", [FLOOR, CEILING])
+@pytest.mark.parametrize("side", [LOWER, UPPER])
 @pytest.mark.parametrize(
     "rule",
     [
@@ -157,29 +157,29 @@ def test_formulas_reach_exactly_if_they_name_each_column_once(rule, side):
     bound = Bound(side, 0.5, Region(rule))
     upper = Region("b > 0")
     for directions in (
-        [Direction("a", True, None), Direction("grade", True, None, GRADES)],
-        [Direction("a", True, upper), Direction("a", False, Region("b < -1"))],
-        [Direction("grade", False, upper, GRADES), Direction("a", False, None)],
+        [MonotonicConstraint("a", True, None), MonotonicConstraint("grade", True, None, GRADES)],
+        [MonotonicConstraint("a", True, upper), MonotonicConstraint("a", False, Region("b < -1"))],
+        [MonotonicConstraint("grade", False, upper, GRADES), MonotonicConstraint("a", False, None)],
     ):
         assert (covered(bound, directions) == implied(bound, directions)).all()
 
 
 def test_any_formula_reaches_a_set_that_no_direction_leaves():
     random = np.random.default_rng(2)
-    directions = [Direction("a", True, None), Direction("b", False, None)]
+    directions = [MonotonicConstraint("a", True, None), MonotonicConstraint("b", False, None)]
     safer, riskier = np.nonzero(ordered_pairs(directions))
     for _ in range(300):
         region = Region(f"{formula(random)} > {formula(random, 1)} and a + b != 9")
-        reached = covered(Bound(FLOOR, 0.5, region), directions)
+        reached = covered(Bound(LOWER, 0.5, region), directions)
         assert reached[region._truth(as_table(GRID)) == 1].all(), region
         assert (reached[safer] <= reached[riskier]).all(), region
 
 
 def test_an_ordered_categorical_stands_in_for_the_order():
-    stated = Statement(
-        (Bound(FLOOR, 0.5, Region("grade == 'mid'")), Direction("grade", True, None))
+    stated = CompiledScheme(
+        (Bound(LOWER, 0.5, Region("grade == 'mid'")), MonotonicConstraint("grade", True, None))
     )
-    (reach,) = Clamp.of(stated, as_table(GRID), {"grade": GRADES}).reaches
+    (reach,) = Clamp.of(stated, as_table(GRID), {"grade": GRADES}).implied_regions
     assert set(GRID.grade[reach.covers(as_table(GRID), {})]) == {"mid", "high"}
 
 
@@ -203,10 +203,10 @@ def test_contradictions_of_plain_rules_are_found_exactly():
     rows = as_table(GRID.iloc[:4])  # which show every text, but hardly any numbers
     verdicts = []
     for _ in range(100):
-        floor = Bound(FLOOR, 0.6, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
-        ceiling = Bound(CEILING, 0.4, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
+        floor = Bound(LOWER, 0.6, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
+        ceiling = Bound(UPPER, 0.4, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
         directions = random_directions(random)
-        clamp = Clamp.of(Statement((floor, ceiling, *directions)), rows, {})
+        clamp = Clamp.of(CompiledScheme((floor, ceiling, *directions)), rows, {})
         verdicts.append((implied(floor, directions) & implied(ceiling, directions)).any())
         assert bool(clamp.contradictions(rows)) == verdicts[-1], (floor, ceiling, directions)
     assert 20 < sum(verdicts) < 80

@@ -10,9 +10,9 @@ import pytest
 
 import priorsvm
 from priorsvm import PriorSVC, PriorSVCCV, Scheme, compare, make_scheme
-from priorsvm.exceptions import FileError
+from priorsvm.exceptions import FileError, InputError, KnowledgeWarning
 from priorsvm.metrics import audit, evaluate
-from priorsvm.schemes import Knowledge
+from priorsvm.schemes import Guarantee, Knowledge, Lin, Monotone, Utility
 
 MODULE = """
 import numpy as np
@@ -99,3 +99,58 @@ def test_a_scheme_with_its_own_costs_and_constraint_works_everywhere(patients, t
     assert "“ill”) costs 2." in page
     expected = compare({"triage": fitted}, X, y, costs=stated, pos_label="ill", cv=2, repeats=1)
     pd.testing.assert_series_equal(result.table().cost, expected.table().cost)
+
+
+class Policy(Scheme):
+    """Built-in schemes as parts, beside costs of its own for all four outcomes."""
+
+    def get_parts(self):
+        return [Monotone("age"), Guarantee("miss", cap=0.3, confidence=0.8)]
+
+    def outcome_costs(self, X):
+        return 0.0, 2.0, X["bmi"] / 10, -1.0
+
+
+def test_a_plug_in_can_state_all_that_the_built_in_schemes_do(patients):
+    X, y = patients
+    built_in = Lin(2, "bmi / 10", tp_cost=-1) + Monotone("age") + Guarantee("miss", 0.3, 0.8)
+    own, expected = (
+        PriorSVC(scheme, loss="logistic", pos_label="ill").fit(X, y)
+        for scheme in (Policy(), built_in)
+    )
+    assert own.knowledge_ == expected.knowledge_
+    assert own.knowledge_[0]["holds"] == "everywhere"
+    pd.testing.assert_frame_equal(own.decide(X), expected.decide(X))
+
+
+class Rare(Scheme):
+    def check_data(self, test):
+        return test.describe_rate(None) if test.rejects_bound(None, -1, 0.05) else None
+
+    def check_loss(self, loss):
+        if loss == "hinge":
+            raise InputError("Rare needs probabilities.")
+
+    def get_name(self):
+        return "illness is rare"
+
+
+def test_a_plug_in_checks_the_data_and_the_loss(patients):
+    X, y = patients
+    evidence = f"'illness is rare': {(y == 'ill').sum()} of its 240 rows are 'ill'"
+    with pytest.warns(KnowledgeWarning, match=evidence):
+        PriorSVC(Rare(), loss="logistic", pos_label="ill").fit(X, y)
+    with pytest.raises(InputError, match="Rare needs"):
+        PriorSVC(Rare()).fit(X, y)
+
+
+def test_a_subclass_of_a_built_in_scheme_answers_in_place_of_its_parts(noisy):
+    class Doubled(Utility):
+        def costs(self, X):
+            fp_cost, fn_cost = super().costs(X)
+            return fp_cost, 2 * fn_cost
+
+    own, expected = (
+        PriorSVC(scheme).fit(*noisy) for scheme in (Doubled("x0 > 0"), Utility("x0 > 0", fn_cost=2))
+    )
+    assert own.objective_ == pytest.approx(expected.objective_)

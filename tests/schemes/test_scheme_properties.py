@@ -73,7 +73,7 @@ class Case:
     def __init__(self, kind, statement, classes):
         self.X, quantity = table(ROWS, seed=0)
         self.estimator = clone(ESTIMATORS[kind]).set_params(missing="impute")
-        self.statement = statement
+        self.scheme = statement
         self.labels = tuple(range(classes))
         self.y = np.digitize(quantity, [0] if classes == 2 else [-0.7, 0.5])
         if is_regressor(self.estimator):
@@ -89,8 +89,8 @@ class Case:
         if swapped:
             y, labels = -y if is_regressor(model) else labels[-1] - y, labels[::-1]
         given = {"sample_weight": self.weight[rows] if weighted else None}
-        if self.statement:
-            model.set_params(scheme=stated(self.statement, labels=labels, **telling))
+        if self.scheme:
+            model.set_params(scheme=stated(self.scheme, labels=labels, **telling))
             if model.scheme.uses_confidence:
                 given["confidence"] = self.sure[rows]
         return model.fit(self.X.iloc[rows], y[rows], **given)
@@ -103,7 +103,7 @@ class Case:
         if swapped:
             scores = -scores if scores.ndim == 1 else scores[:, ::-1]
         np.testing.assert_allclose(scores, self.scores(expected), rtol=0, atol=atol)
-        if "actions" in self.statement:
+        if "actions" in self.scheme:
             assert model.decide(self.X).action.equals(expected.decide(self.X).action)
         elif not is_classifier(model) and not is_regressor(model):
             assert model.predict(self.X).tolist() == expected.predict(self.X).tolist()
@@ -115,7 +115,7 @@ class Case:
             "lin, gains": (3 + 1) / 2,
             "lin, formulas": np.average(self.X.amount, weights=self.weight) / 2,
         }
-        return ratios.get(self.statement, 1)
+        return ratios.get(self.scheme, 1)
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: "-".join(map(str, case)))
@@ -150,9 +150,9 @@ def test_another_unit_of_cost_with_the_labels_swapped(fitted):
     if is_binary:
         renamed = case.fit(swapped=True, unit=0.01, settings={"pos_label": 0})
         case.assert_same(renamed, model, swapped=True, atol=1e-5)
-        if "actions" in case.statement:
+        if "actions" in case.scheme:
             return  # scores and promises refer to the action that suits the negative class
     is_hinge = getattr(model, "loss", None) == "hinge"
     settings = {"C": case.miss_in_false_alarms()} if is_hinge else {}
     mirrored = case.fit(swapped=True, unit=100, mirrored=True, settings=settings)
-    case.assert_same(mirrored, model, swapped=bool(case.statement), atol=1e-3)
+    case.assert_same(mirrored, model, swapped=bool(case.scheme), atol=1e-3)

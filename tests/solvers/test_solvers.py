@@ -16,9 +16,9 @@ from priorsvm._decision.choice import idle_actions
 from priorsvm._problem.certificate import best_offset
 from priorsvm._problem.definition import Problem, Rows
 from priorsvm._problem.losses import Hinge
-from priorsvm._statement.costs import CostTable
 from priorsvm.exceptions import InfeasibleError, InputError, SolverError
 from priorsvm.kernels import Linear
+from priorsvm.schemes._cost_matrix import CostMatrix
 from tests.conftest import SOLVERS
 
 
@@ -337,8 +337,8 @@ def test_a_fit_that_only_just_misses_tol_warns_and_is_right():
 def test_a_prohibitive_cost_makes_no_other_action_look_idle(prohibitive):
     """Each of the first three actions suits one class. The fourth is never best."""
     table = np.array([[0, 1, prohibitive, 2], [1, 0, 1, 2], [1, 1, 0, 2]])
-    assert set(idle_actions(CostTable(table[None]))) <= {3}
-    assert idle_actions(CostTable(np.minimum(table, 1e12)[None])) == [3]
+    assert set(idle_actions(CostMatrix(table[None]))) <= {3}
+    assert idle_actions(CostMatrix(np.minimum(table, 1e12)[None])) == [3]
 
 
 @pytest.mark.parametrize("estimate", [-5, -0.1, 0, 0.05, 0.1, 0.2, 5])

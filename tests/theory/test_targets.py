@@ -121,7 +121,7 @@ def test_a_target_that_fits_need_not_reach_is_no_limit(model, settings):
 
 
 def test_an_unknown_target_is_refused():
-    with pytest.raises(InputError, match="unknown.*the meshes of Mirrored"):
+    with pytest.raises(InputError, match="unknown.*Mirrored"):
         Target(VEE, Mirrored()).threshold([[0.5]])
 
 

@@ -38,7 +38,7 @@ from priorsvm._estimators.distributed.partitions import (
 from priorsvm._expressions.mesh import POOL
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, with_C
-from priorsvm._model.bounding import checked_clamp, for_drawn_points, review_bounds
+from priorsvm._model.bounding import for_drawn_points, review_bounds
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import review_meshes
@@ -48,10 +48,10 @@ from priorsvm._parallel.threads import own_threads
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.newton import Iterate, minimise
 from priorsvm._solvers.row_blocks import LocalBlocks
-from priorsvm._statement.records import KnowledgeSource, MeshSource
-from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Basis, require_mercer
+from priorsvm.schemes._bounds.clamp import checked_clamp
+from priorsvm.schemes._knowledge import Sample
 
 Partition = tuple[int, Delayed, Delayed | None, Delayed | None, Delayed | None]  # for `Reading`
 
@@ -67,14 +67,14 @@ def fit_on_workers(
     confidence: Collection | None,
 ) -> Fit:
     """The fit that one machine would make on the same landmarks."""
-    statement = settings.statement
+    scheme = settings.scheme
     _require_distributable(settings)
-    doubts.warn_of_confidence(statement, given=confidence is not None)
-    if not statement.uses_confidence:
+    doubts.warn_of_confidence(scheme, given=confidence is not None)
+    if not scheme.uses_confidence:
         confidence = None
     partitions, classes = _partitions_with_rows(X, y, sample_weight, confidence)
     labels = Labels.of(classes, settings.pos_label)
-    reading = Reading(layout_of(X), labels, statement, settings.impute)
+    reading = Reading(layout_of(X), labels, scheme, settings.impute)
     lows, highs = zip(
         *dask.compute(*(dask.delayed(extremes_in)(reading, *p) for p in partitions)), strict=True
     )
@@ -83,7 +83,7 @@ def fit_on_workers(
     encoder, sample, total_weight = _survey(settings, reading, partitions)
     assembly = Assembly(settings, encoder)
     meshes = assembly.meshes(sample)
-    clamp = checked_clamp(statement, encoder, sample.X)
+    clamp = checked_clamp(scheme, encoder, sample.X)
     assemble = dask.delayed(partial(Share.of, reading, assembly, sample.positive_share))
     shares = list(dask.persist(*(assemble(*partition) for partition in partitions)))
     census = _census(settings, shares, labels, sample)
@@ -99,7 +99,7 @@ def fit_on_workers(
         best = minimise(blocks, settings.loss, kappa, start, aim, controls)
 
     predictor = Predictor(encoder, [basis.expansion(best.theta)], best.b, clamp=clamp)
-    policy = policy_for(statement, settings.loss.gives_risks, labels, sample.X)
+    policy = policy_for(scheme, settings.loss.has_proba, labels, sample.X)
     if not doubts.warn_of_light_weights(total_weight / census.rows, settings.C):
         pull = settings.C * census.by_class.sum() / census.rows * largest
         flags = policy.flags(sample.X, predictor(sample.X))
@@ -107,7 +107,7 @@ def fit_on_workers(
     certificate = Certificate(float(best.objective), float(best.gap), low_rank.NAME, best.steps)
     reviews = review_meshes(meshes, best.v, sample, for_drawn_points(predictor), policy)
     reviews += review_bounds(sample, predictor)
-    return Fit(settings.scheme, labels, predictor, policy, certificate, reviews)
+    return Fit(settings.given_scheme, labels, predictor, policy, certificate, reviews)
 
 
 def _require_distributable(settings: Settings) -> None:
@@ -118,12 +118,7 @@ def _require_distributable(settings: Settings) -> None:
     check_choice("solver, on Dask data,", settings.solver, ["auto", low_rank.NAME])
     check_choice("penalty, on Dask data,", "l1" if settings.one_norm else "l2", ["l2"])
     check_number("C, on Dask data,", settings.C, above=0)
-    settings.statement.require_meaning_in_parts(settings.loss.gives_risks, "on Dask data")
-    if constraints := settings.statement.all(KnowledgeSource):
-        raise InputError(
-            f"{constraints[0].name!r} needs all the rows at once, so it cannot be used on Dask "
-            "data. Fit PriorSVC or PriorSVCCV on rows in memory."
-        )
+    settings.scheme.check_batches(settings.loss.has_proba, "on Dask data")
 
 
 def _partitions_with_rows(
@@ -149,7 +144,7 @@ def _survey(
     settings: Settings, reading: Reading, partitions: list[Partition]
 ) -> tuple[Encoder, Sample, float]:
     """The encoding that all rows give, a few of them for meshes and checks, and their weight."""
-    pool_size = POOL if settings.statement.all(MeshSource) else _ROWS_FOR_CHECKS
+    pool_size = POOL if settings.scheme.defining("meshes") else _ROWS_FOR_CHECKS
 
     def surveyed(wild: tuple[Wild, ...]) -> Survey:
         look = dask.delayed(partial(Survey.of, reading, pool_size, wild))
@@ -173,7 +168,7 @@ def _survey(
     encoder = encoder.with_background(survey.pool.table, survey.pool.weight)
     sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
     doubts.warn_of_weightings(settings, sample)
-    doubts.require_positive(settings.statement, settings.pos_label, reading.labels, sample)
+    doubts.require_positive(settings.scheme, settings.pos_label, reading.labels, sample)
     return encoder, sample, survey.summary.total
 
 
@@ -197,7 +192,7 @@ def _census(settings: Settings, shares: list[Delayed], labels: Labels, sample: S
     count = settings.landmarks if np.ndim(settings.landmarks) == 0 else 0
     census: Census = total([dask.delayed(Share.census)(share, count) for share in shares])
     require_all_classes("The scheme's weight", labels, _CLASSES, census.by_class)
-    for region, matches in zip(settings.statement.regions, census.matches, strict=True):
+    for region, matches in zip(settings.scheme.regions(), census.matches, strict=True):
         if not matches:
             doubts.warn_of_region(region, sample.X, matches=0)
     return census

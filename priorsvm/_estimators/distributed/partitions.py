@@ -26,9 +26,9 @@ from priorsvm._model.training import read_confidence
 from priorsvm._parallel.threads import own_threads
 from priorsvm._problem.losses import Loss
 from priorsvm._solvers.row_blocks import Block, StreamedFeatures
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Basis
+from priorsvm.schemes._compiled import CompiledScheme
 
 Piece: TypeAlias = np.ndarray | pd.DataFrame | pd.Series  # one partition of a collection
 
@@ -43,7 +43,7 @@ class Reading:
 
     layout: Table
     labels: Labels
-    statement: Statement
+    scheme: CompiledScheme
     impute: bool
     extremes: Extremes | None = None  # of all rows, by which their hashes agree between partitions
 
@@ -68,7 +68,7 @@ class Reading:
         signs = self.labels.signs(as_column(y, rows))
         certainty = np.ones(rows)
         if confidence is not None:
-            certainty = read_confidence(self.statement, confidence, rows)
+            certainty = read_confidence(self.scheme, confidence, rows)
         return Batch(table, signs, check_sample_weight(weight, rows), certainty)
 
 
@@ -148,7 +148,7 @@ class Share:
         batch, keys = reading(*partition)
         sample = batch.as_sample(assembly.encoder, positive_share)
         part, kept = assembly.rows(sample).costly()
-        matches = [region.contains(sample.X).sum() for region in reading.statement.regions]
+        matches = [region.contains(sample.X).sum() for region in reading.scheme.regions()]
         largest = assembly.kernel._diagonal(part.rows.X).max() if len(kept) else 0.0
         return cls(part, keys[kept], np.array(matches), float(largest))
 

@@ -128,13 +128,13 @@ class OnlinePriorSVC(Classifier):
         y = as_column(y, len(table))
         labels = self._read_labels(y, classes)
         weight = check_sample_weight(sample_weight, len(y))
-        certainty = read_confidence(settings.statement, confidence, len(y))
+        certainty = read_confidence(settings.scheme, confidence, len(y))
         batch = Batch(table, labels.signs(y), weight, certainty)[weight > 0]
         if not len(batch):
             if started:
                 return self
             raise InputError("sample_weight is zero in every row of the first batch.")
-        doubts.warn_of_imputed_rules(settings.statement, table)
+        doubts.warn_of_imputed_rules(settings.scheme, table)
 
         learner = self._learner(settings, labels)
         if not started:
@@ -144,7 +144,7 @@ class OnlinePriorSVC(Classifier):
         if self._stream.opening is not None:
             all_rows = self._stream.opening + batch
             return self._adopt_stream(*learner.start_unseen(all_rows, self._predictor.encoder))
-        if settings.loss.gives_risks != self._policy.gives_risks:
+        if settings.loss.has_proba != self._policy.has_proba:
             raise InputError(
                 "loss cannot change in the middle of a stream. Start a new one with fit."
             )
@@ -171,7 +171,7 @@ class OnlinePriorSVC(Classifier):
             standardize=self.standardize,
             missing=self.missing,
         )
-        settings.statement.require_meaning_in_parts(settings.loss.gives_risks, "on a stream")
+        settings.scheme.check_batches(settings.loss.has_proba, "on a stream")
         return settings
 
     def _learner(self, settings: Settings, labels: Labels) -> Learner:

@@ -17,17 +17,16 @@ from priorsvm._estimators.online.state import Stream
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly
 from priorsvm._model.batch import Batch
-from priorsvm._model.bounding import checked_clamp, clamp_for
 from priorsvm._model.fit import Fit
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import encoder_for
 from priorsvm._parallel.threads import own_threads, spans
-from priorsvm._statement.actions import Menu
-from priorsvm._statement.records import KnowledgeSource
-from priorsvm._statement.sample import Sample
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Basis, require_mercer
+from priorsvm.schemes._actions import ActionCosts
+from priorsvm.schemes._bounds.clamp import Clamp, checked_clamp
+from priorsvm.schemes._knowledge import Sample
 
 OPENING = 1000  # rows that fix the scaling and the first landmarks
 _OPENING_LANDMARKS = 0.75  # their share of the places; the rest wait for novel rows
@@ -44,13 +43,6 @@ class Learner:
     settings: Settings
     rate: float
     labels: Labels
-
-    def __post_init__(self) -> None:
-        if constraints := self.settings.statement.all(KnowledgeSource):
-            raise InputError(
-                f"{constraints[0].name!r} needs all the rows at once, so it cannot be used on a "
-                "stream. Fit PriorSVC or PriorSVCCV on rows in memory."
-            )
 
     def start(self, batch: Batch, encoder: Encoder) -> tuple[Fit, Stream]:
         """Learn from scratch, from rows that have been checked as a whole."""
@@ -74,15 +66,15 @@ class Learner:
             doubts.warn_of_weightings(self.settings, sample)
             doubts.warn_of_light_weights(first.weight.mean(), self.settings.C)
             doubts.require_positive(
-                self.settings.statement, self.settings.pos_label, self.labels, sample
+                self.settings.scheme, self.settings.pos_label, self.labels, sample
             )
         if len(first) == OPENING:
-            for region in self.settings.statement.regions:
+            for region in self.settings.scheme.regions():
                 doubts.warn_of_region(region, sample.X, int(region.contains(sample.X).sum()))
         return self.start(batch, encoder)
 
     def go_on(
-        self, stream: Stream, batch: Batch, encoder: Encoder, menu: Menu | None = None
+        self, stream: Stream, batch: Batch, encoder: Encoder, menu: ActionCosts | None = None
     ) -> tuple[Fit, Stream]:
         """Take a step on each row of the batch. `menu` has the actions of the model so far."""
         settings = self.settings
@@ -107,15 +99,15 @@ class Learner:
             )
         encoder = encoder.widened(batch.table, batch.weight)
         predictor = Predictor(encoder, [stream.basis.expansion(stream.theta)], stream.offset)
-        clamp = clamp_for(settings.statement, encoder, batch.table)
+        clamp = Clamp.of(settings.scheme, batch.table, encoder.orders)
         predictor = replace(predictor, clamp=clamp)
         policy = self._policy(encoder.filled(batch.table[:OPENING]), menu)
-        return Fit(settings.scheme, self.labels, predictor, policy), stream
+        return Fit(settings.given_scheme, self.labels, predictor, policy), stream
 
-    def _policy(self, rows: Table, earlier: Menu | None) -> Policy:
+    def _policy(self, rows: Table, earlier: ActionCosts | None) -> Policy:
         """The first rows settle which action is the mildest, or one odd batch could change it."""
         settings = self.settings
-        policy = policy_for(settings.statement, settings.loss.gives_risks, self.labels, rows)
+        policy = policy_for(settings.scheme, settings.loss.has_proba, self.labels, rows)
         if earlier is None or policy.menu is None:
             return policy
         if policy.menu.amounts != earlier.amounts or policy.menu.names != earlier.names:
@@ -126,7 +118,7 @@ class Learner:
         """Choose the first landmarks, and take the steps on any mesh."""
         first = batch[np.arange(min(len(batch), OPENING))]  # a copy, since it may be kept
         sample = _sample(first, assembly.encoder)
-        checked_clamp(self.settings.statement, assembly.encoder, sample.X)
+        checked_clamp(self.settings.scheme, assembly.encoder, sample.X)
         parts = assembly.meshes(sample)
         if sloped := [str(part.mesh.region) for part in parts if part.rows.G.size]:
             raise InputError(

@@ -9,10 +9,10 @@ from scipy.special import expit
 
 from priorsvm._data.table import Table
 from priorsvm._decision.choice import winning_risks
-from priorsvm._decision.pledges import Pledge
+from priorsvm._decision.pledges import DecisionThreshold
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.tolls import with_tolls
-from priorsvm._statement.costs import CostTable
+from priorsvm.schemes._cost_matrix import CostMatrix
 
 _ROUNDING = 1e-12
 
@@ -25,7 +25,7 @@ class Band:
     high: np.ndarray
 
     @classmethod
-    def cheapest(cls, costs: CostTable, action: int) -> Band:
+    def cheapest(cls, costs: CostMatrix, action: int) -> Band:
         low, high = winning_risks(costs, action)
         return cls(low.clip(0, 1), high.clip(0, 1))
 
@@ -83,7 +83,7 @@ def bands_of(policy: Policy, table: Table) -> list[Band]:
         else:
             pass_until[inside] = np.maximum(pass_until[inside], risk_of(pledge))
 
-    without_mildest = CostTable(np.delete(costs.values, mildest, axis=2))
+    without_mildest = CostMatrix(np.delete(costs.values, mildest, axis=2))
     bands = []
     for action in range(costs.values.shape[2]):
         by_costs = Band.cheapest(costs, action)
@@ -97,6 +97,6 @@ def bands_of(policy: Policy, table: Table) -> list[Band]:
     return bands
 
 
-def risk_of(pledge: Pledge) -> float:
+def risk_of(pledge: DecisionThreshold) -> float:
     """The risk from which the promise has rows flagged, or up to which it has them passed."""
     return float(expit(pledge.threshold))

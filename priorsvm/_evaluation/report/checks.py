@@ -11,13 +11,12 @@ from priorsvm._evaluation.report.estimates import Estimate
 from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import percent, quoted
 from priorsvm._model.review import EVERYWHERE, NEAR_THE_DATA, ON_THE_TRAINING_ROWS, Review
-from priorsvm._statement.bounds import FLOOR, Bound
-from priorsvm._statement.caps import MistakeLimit
-from priorsvm._statement.directions import Direction
-from priorsvm._statement.invariances import Symmetry
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.records import Record
-from priorsvm._statement.rules import Assertion
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._bounds.bound import LOWER, Bound
+from priorsvm.schemes._invariance import Invariance
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
+from priorsvm.schemes._rules.base import Rule
 
 _TOGETHER = "all together"
 _HALF = 0.5  # a rule is in doubt if it is surely wrong about most of its rows
@@ -58,32 +57,32 @@ class Checks:
 def checks_of(trial: Trial) -> Checks:
     """Of the statement that judges, and of anything more that the reported model was told."""
     held = trial.held
-    own = held.policies[0].statement.records
+    own = held.policies[0].scheme.terms
     records = {
-        record.name: record
-        for record in (*held.costs.records, *own)
-        if isinstance(record, Direction | Bound | Assertion | Symmetry | MistakeLimit)
+        record.get_name(): record
+        for record in (*held.costs.terms, *own)
+        if isinstance(record, MonotonicConstraint | Bound | Rule | Invariance | RateConstraint)
     }
     each = [_check(trial, record) for record in records.values()]
     has_several = sum(check.gain is not None for check in each) > 1
     return Checks(each, _gain(held.gains, _TOGETHER) if has_several else None)
 
 
-def _check(trial: Trial, record: Record) -> Check:
+def _check(trial: Trial, record: Scheme) -> Check:
     held = trial.held
-    reviews = [one for fold in held.reviews for one in fold if one["name"] == record.name]
+    reviews = [one for fold in held.reviews for one in fold if one["name"] == record.get_name()]
     finding, is_doubtful = _finding(trial, record, reviews)
-    is_limit = isinstance(record, MistakeLimit)
+    is_limit = isinstance(record, RateConstraint)
     holds = _holds(reviews)
-    if is_doubtful and reviews and isinstance(record, Promise):
+    if is_doubtful and reviews and isinstance(record, Guarantee):
         holds = _BROKEN
     return Check(
-        said=" ".join(record.in_words(*map(quoted, held.names))),
+        said=" ".join(record.describe(*map(quoted, held.names))),
         holds=holds,
         finding=finding,
         is_doubtful=is_doubtful,
         can_help=not is_limit,
-        gain=_gain(held.gains, record.name),
+        gain=_gain(held.gains, record.get_name()),
     )
 
 
@@ -96,41 +95,41 @@ def _holds(reviews: list[Review]) -> str:
     return _HOLDS.get(weakest, f"The model keeps this {weakest}.")
 
 
-def _finding(trial: Trial, record: Record, reviews: list[Review]) -> tuple[str, bool]:
+def _finding(trial: Trial, record: Scheme, reviews: list[Review]) -> tuple[str, bool]:
     """What the held-out rows show, and whether that speaks against it."""
-    if isinstance(record, MistakeLimit):
+    if isinstance(record, RateConstraint):
         return _of_limit(trial, record)
     if isinstance(record, Bound):
         return _of_bound(trial, record)
-    if isinstance(record, Assertion):
+    if isinstance(record, Rule):
         return _of_rule(trial, record)
     return _of_direction(reviews)
 
 
-def _of_limit(trial: Trial, limit: MistakeLimit) -> tuple[str, bool]:
+def _of_limit(trial: Trial, limit: RateConstraint) -> tuple[str, bool]:
     of_positives = limit.label > 0
     mistaken = trial.flagged(trial.held.actions) != of_positives
     rate = trial.rate(mistaken, (trial.positive == of_positives) & limit.covers(trial.table))
     if rate is None:
         return _NO_ROWS, False
     seen = f"On held-out rows, {_ranged(rate)} were {'missed' if of_positives else 'flagged'}"
-    if rate.value <= limit.share + _ROUNDING:
+    if rate.value <= limit.cap + _ROUNDING:
         return f"{seen}: within the limit.", False
-    if rate.low <= limit.share:
+    if rate.low <= limit.cap:
         return f"{seen}: above the limit, by no more than chance explains.", False
     return f"{seen}: surely above the limit.", True
 
 
 def _of_bound(trial: Trial, bound: Bound) -> tuple[str, bool]:
-    rate = trial.positive_rate(bound.contains(trial.table))
+    rate = trial.positive_rate(bound.covers(trial.table))
     if rate is None:
         return _NO_ROWS, False
-    is_refuted = rate.high < bound.risk if bound.side == FLOOR else rate.low > bound.risk
+    is_refuted = rate.high < bound.value if bound.side == LOWER else rate.low > bound.value
     verb = "goes" if is_refuted else "does not go"
     return f"{_covered(trial, rate)}, which {verb} against it.", is_refuted
 
 
-def _of_rule(trial: Trial, rule: Assertion) -> tuple[str, bool]:
+def _of_rule(trial: Trial, rule: Rule) -> tuple[str, bool]:
     inside = rule.region.contains(trial.table)
     rate = trial.positive_rate(inside)
     if rate is None:

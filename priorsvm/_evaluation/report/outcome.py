@@ -8,8 +8,8 @@ import numpy as np
 
 from priorsvm._evaluation.report.estimates import Estimate
 from priorsvm._evaluation.report.trial import Trial
-from priorsvm._statement.caps import MistakeLimit
-from priorsvm._statement.costs import CostTable
+from priorsvm.schemes._cost_matrix import CostMatrix
+from priorsvm.schemes._rate_constraints import RateConstraint
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def outcome_of(trial: Trial) -> Outcome:
     )
 
 
-def best_without_a_model(trial: Trial, costs: CostTable) -> NoModel:
+def best_without_a_model(trial: Trial, costs: CostMatrix) -> NoModel:
     """One action for all rows, or for as many as the capacity allows."""
     by_action = costs.values[np.arange(len(trial.positive)), trial.positive.astype(np.intp)].T
     default = trial.judge.default_action
@@ -92,6 +92,6 @@ def best_without_a_model(trial: Trial, costs: CostTable) -> NoModel:
 
 def _keeps_limits(trial: Trial, action: int, is_rationed: bool) -> bool:
     """Acting on every row misses none, and acting on none raises no false alarm."""
-    limits = trial.held.costs.all(MistakeLimit)
+    limits = trial.held.costs.all(RateConstraint)
     acts = action != trial.mildest
     return all(not is_rationed and acts == (limit.label > 0) for limit in limits)

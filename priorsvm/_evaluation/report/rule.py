@@ -12,10 +12,9 @@ from priorsvm._evaluation.report.bands import Band, bands_of, risk_of, typical
 from priorsvm._evaluation.report.trial import Trial, names_of_actions
 from priorsvm._evaluation.report.wording import percent, quoted, span
 from priorsvm._expressions.region import Region
-from priorsvm._statement.caps import MistakeLimit
-from priorsvm._statement.costs import FLAG
-from priorsvm._statement.records import Price
-from priorsvm._statement.rules import WholeRule
+from priorsvm.schemes._cost_matrix import FLAG
+from priorsvm.schemes._rate_constraints import RateConstraint
+from priorsvm.schemes._rules.whole_region import WholeRegionRule
 
 _MOST_PLACES = 12
 _DECIMALS = 9  # thresholds that agree to so many are the same
@@ -92,28 +91,30 @@ def rule_of(trial: Trial) -> Rule:
     actions = names_of_actions(policy)
     costs = policy.costs(held.table).values
     stated_costs = trial.judge.costs(held.table).values
-    kept = {limit.name for limit in _limits(policy)}
-    stated = held.costs.all(MistakeLimit)
+    kept = {limit.get_name() for limit in _limits(policy)}
+    stated = held.costs.all(RateConstraint)
     return Rule(
         threshold=_threshold(trial, policy, bands[FLAG]) if policy.menu is None else None,
         steps=[] if policy.menu is None else _steps(trial, actions, bands),
         costs_vary=bool((costs != costs[0]).any()),
         forced=[_forced(trial, policy, at) for at in range(len(policy.pledges))],
-        caps=[line for toll in policy.tolls for line in toll.cap.in_words(*names)],
-        unkept=[line for one in stated if one.name not in kept for line in one.in_words(*names)],
+        caps=[line for toll in policy.tolls for line in toll.cap.describe(*names)],
+        unkept=[
+            line for one in stated if one.get_name() not in kept for line in one.describe(*names)
+        ],
         has_other_costs=trial.has_other_actions or not np.allclose(costs, stated_costs, atol=0),
         default=actions[policy.default_action],
         mildest=actions[policy.mildest],
     )
 
 
-def _limits(policy: Policy) -> list[MistakeLimit | WholeRule]:
+def _limits(policy: Policy) -> list[RateConstraint | WholeRegionRule]:
     return [*(toll.cap for toll in policy.tolls), *(one.promise for one in policy.pledges)]
 
 
 def _deciding_regions(policy: Policy) -> list[Region]:
-    priced = [region for price in policy.statement.all(Price) for region in price.priced_regions]
-    limited = [region for limit in _limits(policy) for region in limit.regions]
+    priced = policy.scheme.cost_regions
+    limited = [region for limit in _limits(policy) for region in limit.regions()]
     return list(dict.fromkeys(priced + limited))
 
 
@@ -171,7 +172,7 @@ def _forced(trial: Trial, policy: Policy, at: int) -> Forced:
     promise = policy.pledges[at].promise
     risks = np.array([risk_of(own.pledges[at]) for own in trial.held.policies])
     return Forced(
-        promise=" ".join(promise.in_words(*map(quoted, trial.held.names))),
+        promise=" ".join(promise.describe(*map(quoted, trial.held.names))),
         flags=promise.label > 0,
         is_regional=promise.region is not None,
         risk=risk_of(policy.pledges[at]),

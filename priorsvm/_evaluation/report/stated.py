@@ -9,9 +9,9 @@ import numpy as np
 from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import amount, quoted, span
 from priorsvm._expressions.formula import Amount, Formula, spelt
-from priorsvm._statement.actions import ActionTable, Menu
-from priorsvm._statement.costs import FLAG, NEGATIVE, PASS, POSITIVE, OutcomeCosts, RegionCost
-from priorsvm._statement.records import Price
+from priorsvm.schemes._actions import ActionCosts, Actions
+from priorsvm.schemes._cost_matrix import FLAG, NEGATIVE, PASS, POSITIVE
+from priorsvm.schemes._costs import GeneralCosts, RegionCost
 
 _USUAL = (0.05, 0.95)  # a formula's extremes would each give away one row's value
 
@@ -31,14 +31,14 @@ class Stated:
 
 def stated_in(trial: Trial) -> Stated:
     menu = trial.judge.menu
-    rest = trial.held.costs.only(lambda record: not isinstance(record, ActionTable))
+    rest = trial.held.costs.only(lambda record: not isinstance(record, Actions))
     return Stated(
         costs=_outcome_costs(trial) if menu is None else _action_costs(trial, menu),
-        sentences=rest.in_words(*map(quoted, trial.held.names)),
+        sentences=rest.describe(*map(quoted, trial.held.names)),
     )
 
 
-def _action_costs(trial: Trial, menu: Menu) -> list[StatedCost]:
+def _action_costs(trial: Trial, menu: ActionCosts) -> list[StatedCost]:
     positive, negative = map(quoted, trial.held.names)
     values = menu.costs(trial.held.table).values
     return [
@@ -56,31 +56,30 @@ def _outcome_costs(trial: Trial) -> list[StatedCost]:
     """The costs before any region's factor, which has a sentence of its own."""
     positive, negative = map(quoted, trial.held.names)
     table = trial.held.table
-    statement = trial.held.costs.only(lambda record: not isinstance(record, RegionCost))
+    scheme = trial.held.costs.only(lambda record: not isinstance(record, RegionCost))
     is_usual = np.ones(len(table), bool)
-    for price in statement.all(Price):
-        for region in price.priced_regions:
-            is_usual &= ~region.contains(table)
-    values = statement.costs(table).values[is_usual if is_usual.any() else slice(None)]
+    for region in scheme.cost_regions:
+        is_usual &= ~region.contains(table)
+    values = scheme.cost_matrix(table).values[is_usual if is_usual.any() else slice(None)]
 
-    written = statement.all(OutcomeCosts)
-    false_alarm, miss = statement.class_costs  # the product of all factors that are numbers
+    written = scheme.all(GeneralCosts)
+    false_alarm, miss = scheme.class_costs()  # the product of all factors that are numbers
     costs = [
         _cost(
             f"A false alarm (flagging a row that is {negative})",
-            _factors(false_alarm, [one.false_alarm for one in written]),
+            _factors(false_alarm, [one.fp for one in written]),
             values[:, NEGATIVE, FLAG],
         ),
         _cost(
             f"A miss (not flagging a row that is {positive})",
-            _factors(miss, [one.miss for one in written]),
+            _factors(miss, [one.fn for one in written]),
             values[:, POSITIVE, PASS],
         ),
     ]
-    if hits := [one.hit for one in written if one.hit]:
+    if hits := [one.tp for one in written if one.tp]:
         subject = f"Flagging a row that is {positive}"
         costs.append(_cost(subject, hits, values[:, POSITIVE, FLAG], "+"))
-    if all_clears := [one.all_clear for one in written if one.all_clear]:
+    if all_clears := [one.tn for one in written if one.tn]:
         subject = f"Not flagging a row that is {negative}"
         costs.append(_cost(subject, all_clears, values[:, NEGATIVE, PASS], "+"))
     return costs

@@ -15,10 +15,10 @@ from priorsvm._evaluation.report.outcome import best_without_a_model
 from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import in_thousand, per_thousand, percent, span
 from priorsvm._expressions.formula import Amount, Formula
-from priorsvm._statement.caps import Cap
-from priorsvm._statement.costs import FLAG, ClassCosts, RegionCost
-from priorsvm._statement.records import Price
-from priorsvm._statement.statement import Statement
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._cost_matrix import FLAG
+from priorsvm.schemes._costs import ClassCosts, RegionCost
+from priorsvm.schemes._rate_constraints import RateLimit
 
 _RATIOS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10)
 _FACTORS = (0.5, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 100)
@@ -57,8 +57,8 @@ def _ratio_stop(trial: Trial, ratio: float) -> Stop:
         counted = {"Flagged": flagged, "False alarms": flagged & ~trial.positive}
     counted["Missed"] = ~flagged & trial.positive
 
-    uncapped = trial.judge.statement.only(lambda record: not isinstance(record, Cap))
-    costs = changed(replace(trial.judge, statement=uncapped)).costs(trial.table)
+    uncapped = trial.judge.scheme.only(lambda record: not isinstance(record, RateLimit))
+    costs = changed(replace(trial.judge, scheme=uncapped)).costs(trial.table)
     paid = costs.paid(trial.positive, actions)
     saved = best_without_a_model(trial, costs).paid - paid
     money = {
@@ -136,8 +136,8 @@ def _with_dearer_positives(policy: Policy, ratio: float, rows: Table) -> Policy:
     return replace(policy, menu=replace(policy.menu, amounts=amounts))
 
 
-def _with_price(policy: Policy, price: Price, rows: Table) -> Policy:
-    return policy.under(policy.statement + Statement((price,)), rows)
+def _with_price(policy: Policy, price: Scheme, rows: Table) -> Policy:
+    return policy.under(policy.scheme + price, rows)
 
 
 def _times(ratio: float, amount: Amount) -> Amount:

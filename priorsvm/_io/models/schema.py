@@ -23,9 +23,9 @@ from priorsvm._data.ranges import Ranges
 from priorsvm._data.table import Table
 from priorsvm._data.times import as_times
 from priorsvm._decision import policy_for
-from priorsvm._decision.pledges import Pledge
+from priorsvm._decision.pledges import DecisionThreshold
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import Toll
+from priorsvm._decision.tolls import LagrangeMultiplier
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.clustering import SupportVectorClustering
@@ -36,19 +36,16 @@ from priorsvm._expressions.region import Region
 from priorsvm._io.models import source
 from priorsvm._io.models.values import Fields, require
 from priorsvm._model.batch import Batch
-from priorsvm._model.bounding import clamp_for
 from priorsvm._model.components import Cores
 from priorsvm._model.panel import REST, Panel
 from priorsvm._model.predictor import Predictor
-from priorsvm._statement.caps import Cap
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.quantities import about_a_quantity
-from priorsvm._statement.statement import Statement
 from priorsvm.exceptions import FileError
 from priorsvm.kernels._boxes import SoftBoxes
 from priorsvm.kernels._sites import VALUE
 from priorsvm.kernels._span import Basis, Expansion
-from priorsvm.schemes._base import statement_of
+from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
+from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
 from priorsvm.schemes._registry import as_scheme
 
 
@@ -66,7 +63,7 @@ def fields_of(model: KernelModel) -> Fields:
     if isinstance(model, Classifier):
         fields["classes"] = model._labels.classes
         fields["positive"] = model._labels.positive
-        fields["gives_risks"] = model._policy.gives_risks
+        fields["gives_risks"] = model._policy.has_proba
         fields["tolls"] = [_toll_fields(toll) for toll in model._policy.tolls]
         fields["pledges"] = [pledge.margin for pledge in model._policy.pledges]
         fields["score_constraints"] = model._policy.score_constraints
@@ -95,14 +92,14 @@ def restore(model: KernelModel, fields: Fields) -> None:
         require(fields["classes"].shape == (classes,) and fields["positive"] in (classes > 2, 1))
         require(isinstance(fields["gives_risks"], bool))
         model._labels = Labels(fields["classes"], fields["positive"])
-        model._policy = _policy(statement_of(model.scheme_), model._labels, fields)
-        clamp = clamp_for(model._policy.statement, encoder, row)
+        model._policy = _policy(compile_scheme(model.scheme_), model._labels, fields)
+        clamp = Clamp.of(model._policy.scheme, row, encoder.orders)
         model._predictor = replace(model._predictor, clamp=clamp)
     if isinstance(model, PriorSVR):
         if not hasattr(model, "scheme_"):  # format 1 had no knowledge in regressions
             model.scheme_ = as_scheme(model.scheme)
             model.knowledge_ = []
-        clamp = clamp_for(about_a_quantity(statement_of(model.scheme_)), encoder, row)
+        clamp = Clamp.of(compile_scheme(model.scheme_).for_regression(), row, encoder.orders)
         model._predictor = replace(model._predictor, clamp=clamp)
     if isinstance(model, SupportVectorClustering):
         model._cores = _cores(fields["cores"], width)
@@ -271,7 +268,7 @@ def _panel(fields: Fields, encoder: Encoder) -> Panel:
     if len(classes) > MOST_CLASSES:
         raise FileError(f"it has {len(classes):,} classes; the limit is {MOST_CLASSES}.")
     require(list(members) in (list(combinations(classes, 2)), [(at, REST) for at in classes]))
-    return Panel(encoder, [], 0.0, members=members, gives_risks=fields["gives_risks"])
+    return Panel(encoder, [], 0.0, members=members, has_proba=fields["gives_risks"])
 
 
 def _expansion_fields(expansion: Expansion) -> Fields:
@@ -297,11 +294,11 @@ def _expansion(fields: Fields, width: int) -> Expansion:
     return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef, along)
 
 
-def _policy(statement: Statement, labels: Labels, fields: Fields) -> Policy:
-    policy = policy_for(statement, fields["gives_risks"], labels, None)
-    promises = dict.fromkeys(statement.all(Promise))
+def _policy(scheme: CompiledScheme, labels: Labels, fields: Fields) -> Policy:
+    policy = policy_for(scheme, fields["gives_risks"], labels, None)
+    promises = dict.fromkeys(scheme.all(Guarantee))
     require(np.isfinite(fields["pledges"]).all())
-    pledges = [Pledge(*pair) for pair in zip(promises, fields["pledges"], strict=True)]
+    pledges = [DecisionThreshold(*pair) for pair in zip(promises, fields["pledges"], strict=True)]
     policy = replace(policy, tolls=[_toll(stored) for stored in fields["tolls"]], pledges=pledges)
     names, capacity_first = tuple(fields["score_constraints"]), bool(fields["capacity_first"])
     policy = replace(policy, score_constraints=names, capacity_first=capacity_first)
@@ -311,21 +308,23 @@ def _policy(statement: Statement, labels: Labels, fields: Fields) -> Policy:
     return replace(policy, menu=replace(policy.menu, mildest=int(fields["mildest_action"])))
 
 
-def _toll_fields(toll: Toll) -> Fields:
+def _toll_fields(toll: LagrangeMultiplier) -> Fields:
     return {
         "label": toll.cap.label,
-        "share": toll.cap.share,
-        "region": toll.cap.region,
+        "share": toll.cap.cap,
+        "region": next(iter(toll.cap.regions()), None),
         "amount": toll.amount,
         "log_odds": toll.log_odds,
     }
 
 
-def _toll(fields: Fields) -> Toll:
+def _toll(fields: Fields) -> LagrangeMultiplier:
     require(fields["label"] in (-1, 1) and isinstance(fields["region"], Region | None))
     require(0 <= fields["amount"] < np.inf and np.isfinite(fields["log_odds"]))
-    cap = Cap(fields["label"], float(fields["share"]), fields["region"])
-    return Toll(cap, fields["amount"], fields["log_odds"])
+    cap = RateLimit(
+        "miss" if fields["label"] > 0 else "false_alarm", float(fields["share"]), fields["region"]
+    )
+    return LagrangeMultiplier(cap, fields["amount"], fields["log_odds"])
 
 
 def _cores(fields: Fields, width: int) -> Cores:

@@ -114,7 +114,7 @@ class _Builder:
                 (weights, (rows, place[boxes])), (len(self.signed), len(order))
             ),
             signed=np.array(self.signed),
-            obeys=[direction.name for direction in layout.directions],
+            obeys=[direction.get_name() for direction in layout.directions],
         )
 
     def _add(self, feature: Feature, signed: bool) -> None:

@@ -18,8 +18,8 @@ from scipy.sparse.linalg import norm as sparse_norm
 from priorsvm._data.encoder import Encoder, Flag
 from priorsvm._data.table import Table
 from priorsvm._expressions.flags import Gap, Gate, extent
-from priorsvm._statement.directions import Direction
-from priorsvm._statement.sample import Sample
+from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
 FREE = 0
 FORBIDDEN = 2  # both directions were asked, so F must not move along the axis at all
@@ -40,7 +40,7 @@ class Axis:
 
     weights: dict[int, float]
     knots: np.ndarray
-    directions: tuple[Direction, ...] = ()
+    directions: tuple[MonotonicConstraint, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +58,11 @@ class Layout:
     mix: sparse.csr_array
     knots: list[np.ndarray]
     contexts: list[Context]
-    directions: list[Direction]
+    directions: list[MonotonicConstraint]
     flattened: list[str]  # columns whose opposite directions could not be kept apart
 
     @classmethod
-    def of(cls, encoder: Encoder, sample: Sample, directions: list[Direction]) -> Layout:
+    def of(cls, encoder: Encoder, sample: Sample, directions: list[MonotonicConstraint]) -> Layout:
         axes = [
             *_numeric_axes(encoder, sample, directions),
             *_text_axes(encoder, sample, directions),
@@ -83,7 +83,9 @@ class Layout:
         return cls(mix, knots, contexts, directions, _flattened(axes, contexts))
 
 
-def flags_for(table: Table, weight: np.ndarray, directions: list[Direction]) -> list[Flag]:
+def flags_for(
+    table: Table, weight: np.ndarray, directions: list[MonotonicConstraint]
+) -> list[Flag]:
     """The gaps that are common enough to learn from, and the gates of the directions."""
     names = () if sparse.issparse(table._numbers) else table.columns
     least = _least_weight(weight)
@@ -137,7 +139,9 @@ def _straight(low: float, high: float) -> np.ndarray:
     return np.array([[low, high], [0.0, 1.0]])
 
 
-def _numeric_axes(encoder: Encoder, sample: Sample, directions: list[Direction]) -> list[Axis]:
+def _numeric_axes(
+    encoder: Encoder, sample: Sample, directions: list[MonotonicConstraint]
+) -> list[Axis]:
     numbers = sample.X._features._numbers
     names = encoder.outputs[: numbers.shape[1]]
     chosen = np.arange(len(names))
@@ -179,7 +183,7 @@ def _from_0_to_1(rising: np.ndarray) -> np.ndarray:
     return (rising - rising[0]) / (rising[-1] - rising[0])
 
 
-def _pieces(whole: Axis, directions: list[Direction]) -> list[Axis]:
+def _pieces(whole: Axis, directions: list[MonotonicConstraint]) -> list[Axis]:
     """The axis, cut wherever a direction's region begins or ends."""
     inputs, outputs = whole.knots
     extents = [extent(direction.region, direction.column) for direction in directions]
@@ -198,7 +202,9 @@ def _pieces(whole: Axis, directions: list[Direction]) -> list[Axis]:
     return pieces
 
 
-def _text_axes(encoder: Encoder, sample: Sample, directions: list[Direction]) -> list[Axis]:
+def _text_axes(
+    encoder: Encoder, sample: Sample, directions: list[MonotonicConstraint]
+) -> list[Axis]:
     """An axis along each order, and one for each common category of a column with no direction."""
     ordered = []
     indicators = []
@@ -230,7 +236,10 @@ def _indicator(encoder: Encoder, columns: dict[str, int], category: str) -> Axis
 
 
 def _along_order(
-    encoder: Encoder, columns: dict[str, int], order: tuple[str, ...], own: tuple[Direction, ...]
+    encoder: Encoder,
+    columns: dict[str, int],
+    order: tuple[str, ...],
+    own: tuple[MonotonicConstraint, ...],
 ) -> Axis:
     """Even steps from the first value to the last."""
     steps = zip(order, np.linspace(-0.5, 0.5, len(order)), strict=True)

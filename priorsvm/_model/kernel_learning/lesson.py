@@ -42,7 +42,7 @@ class Course:
     ) -> Course:
         rows = problem.rows
         axes = np.ascontiguousarray(on_axes(rows.X, layout.mix, layout.knots).T, np.float32)
-        margin = rows.margin * problem.loss.gives_risks  # a hinge's margin is no log-odds
+        margin = rows.margin * problem.loss.has_proba  # a hinge's margin is no log-odds
         return cls(layout, Labelled(axes, rows.y, rows.cost * is_evidence, margin, repeats))
 
     def lesson(self, factor: np.ndarray | float = 1.0, seed: int = 0) -> Lesson:

@@ -7,30 +7,80 @@ exactly if some such u shows it. A text column adds the least y·w among its all
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
 from priorsvm._data.checks import listing
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, take_rows
-from priorsvm._decision.policy import Policy
-from priorsvm._expressions.polyhedra import Choice, Piece
+from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.polyhedra import Choice, Piece, pieces_of
+from priorsvm._expressions.region import Region
 from priorsvm._problem.constraints import Probe, Term
 from priorsvm._problem.definition import Problem
-from priorsvm._statement.bounds import Bound
-from priorsvm._statement.caps import Cap
-from priorsvm._statement.promises import Promise
-from priorsvm._statement.rules import WholeKnowledge
 from priorsvm._warnings import warn
-from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.exceptions import InputError, KnowledgeWarning, RuleError
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._sites import VALUE, Sites
+from priorsvm.schemes._bounds.bound import Bound
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._knowledge import Decision, Inequalities, Knowledge, Sample
+from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
+from priorsvm.schemes._rules.base import Rule
+
+_SPOT_CHECKS = 50
 
 _CLEARANCE = 1e-3  # in log-odds, so that the solver's tolerance cannot reverse a decision
 
 
+@dataclass(frozen=True, eq=False)
+class WholeRegionRule(Rule):
+    """A rule that a linear model obeys at every point of its region."""
+
+    region: Region
+    label: int
+
+    def knowledge(self, sample: Sample) -> list[Knowledge]:
+        numeric, pieces = pieces_of(self.region, sample.X)
+        if not pieces:
+            raise RuleError(f"No point lies in the region {str(self.region)!r}. Check its limits.")
+        points = draw_mesh(self.region, sample.X, _SPOT_CHECKS, both_sides=False)
+
+        def review(decision: Decision) -> dict[str, float]:
+            obeyed = (decision(points) >= 0) == (self.label > 0)
+            return {"pieces": len(pieces), "points_obeyed": obeyed.mean()}
+
+        at_points = Inequalities(self.label * sparse.eye_array(len(points)), np.ones(len(points)))
+        return [
+            WholeRegionKnowledge(
+                self.get_name(),
+                points,
+                at_points,
+                review,
+                rule=self,
+                numeric=numeric,
+                pieces=pieces,
+            )
+        ]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WholeRegionKnowledge(Knowledge):
+    """The pieces of a rule's region. Its points serve only to check the result."""
+
+    rule: WholeRegionRule
+    numeric: list[str]  # the columns of the pieces' limits
+    pieces: list[Piece]
+
+
 def whole_rule_term(
-    knowledge: WholeKnowledge, problem: Problem, encoder: Encoder, policy: Policy
+    knowledge: WholeRegionKnowledge,
+    problem: Problem,
+    encoder: Encoder,
+    scheme: CompiledScheme,
+    has_proba: bool,
 ) -> Term:
     """The constraints, on a probe that holds b and then each entry of w."""
     import cvxpy as cp
@@ -65,11 +115,11 @@ def whole_rule_term(
         lowest = cp.Variable(sums.shape[1], name="t")
         constraints.append(lowest[owners] <= indicators @ w)
         least += sums @ lowest - encoder.centre[numbers:] @ w[numbers:]
-    constraints.append(least >= _margin(knowledge, policy))
+    constraints.append(least >= _margin(knowledge, scheme, has_proba))
     return Term.of(knowledge.name, (probe,), constraints)
 
 
-def warn_of_silenced_columns(knowledge: WholeKnowledge, encoder: Encoder) -> None:
+def warn_of_silenced_columns(knowledge: WholeRegionKnowledge, encoder: Encoder) -> None:
     """A column that can run off either way inside the region must have a coefficient of 0."""
     numeric = encoder.outputs[: len(encoder.fill)]
     if free := [name for name in numeric if name not in knowledge.numeric]:
@@ -80,26 +130,25 @@ def warn_of_silenced_columns(knowledge: WholeKnowledge, encoder: Encoder) -> Non
         )
 
 
-def _margin(knowledge: WholeKnowledge, policy: Policy) -> float:
+def _margin(knowledge: WholeRegionKnowledge, scheme: CompiledScheme, has_proba: bool) -> float:
     """What y·F must reach, for the policy to decide on the asserted class."""
-    statement = policy.statement
-    is_fixed = statement.has_plain_costs and not (statement.all(Promise) or statement.actions)
-    if policy.gives_risks:
-        is_fixed &= statement.has_constant_costs and not statement.all(Cap)
+    is_fixed = scheme.has_plain_costs and not (scheme.all(Guarantee) or scheme.actions)
+    if has_proba:
+        is_fixed &= scheme.has_constant_costs and not scheme.all(RateLimit)
     if not is_fixed:
         raise InputError(
             f"{knowledge.name!r} could not be kept everywhere, since the scheme's costs, caps or "
             "promises move the threshold. Give a number of points, or fixed costs."
         )
-    if not policy.gives_risks:
+    if not has_proba:
         return 1.0
-    false_alarm, miss = statement.class_costs
+    false_alarm, miss = scheme.class_costs()
     label = knowledge.rule.label
     margin = _CLEARANCE - label * np.log(miss / false_alarm)
-    for bound in statement.all(Bound):
-        if bound.side != label and label * bound.log_odds < margin:
+    for bound in scheme.all(Bound):
+        if bound.side != label and label * bound.limit < margin:
             raise InputError(
-                f"{bound.name!r} would overrule {knowledge.name!r} wherever both apply, so "
+                f"{bound.get_name()!r} would overrule {knowledge.name!r} wherever both apply, so "
                 'points="all" cannot go with it. Loosen the bound, or give a number of points.'
             )
     return margin

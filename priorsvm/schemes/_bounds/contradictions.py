@@ -15,35 +15,37 @@ from priorsvm._data.table import Table
 from priorsvm._expressions.cells import Cells
 from priorsvm._expressions.intervals import Box, Interval
 from priorsvm._expressions.mesh import draw_mesh
-from priorsvm._statement.directions import Direction
-from priorsvm._statement.reach import Reach, orders_of, reach_of
+from priorsvm.schemes._bounds.implied_region import ImpliedRegion, implied_region, orders_of
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
 _MOST_BOXES = 20_000  # that are halved at once
 _MOST_HALVINGS = 120
 _DRAWN_POINTS = 1000
 
 
-def find_contradiction(floor: Reach, ceiling: Reach, rows: Table) -> str | None:
+def find_contradiction(floor: ImpliedRegion, ceiling: ImpliedRegion, rows: Table) -> str | None:
     """What is wrong, if the two are found to meet, in these rows or in any others."""
     witness = _witness(floor, ceiling, rows)
     return None if witness is None else _described(floor, ceiling, witness, "")
 
 
-def contradiction_at(floor: Reach, ceiling: Reach, table: Table, row: int) -> str:
+def contradiction_at(floor: ImpliedRegion, ceiling: ImpliedRegion, table: Table, row: int) -> str:
     """What is wrong at a row at which both apply."""
     return _described(floor, ceiling, table[[row]], f" in row {row} (counting from 0)")
 
 
-def _described(floor: Reach, ceiling: Reach, witness: Table, place: str) -> str:
+def _described(floor: ImpliedRegion, ceiling: ImpliedRegion, witness: Table, place: str) -> str:
     needed = [*_needed(floor, witness), *_needed(ceiling, witness)]
-    given = f", given {listing(dict.fromkeys(item.name for item in needed))}" if needed else ""
-    regions = [*floor.regions, *ceiling.regions]
+    given = (
+        f", given {listing(dict.fromkeys(item.get_name() for item in needed))}" if needed else ""
+    )
+    regions = [*floor.regions(), *ceiling.regions()]
     columns = dict.fromkeys(name for region in regions for name in region.columns)
     values = ", ".join(f"{name} = {_shown(witness[name][0])}" for name in columns)
     example = f" at {values}" if values else ""
     both = f" Both apply{place}{example}." if place or example else ""
     return (
-        f"{floor.bound.name!r} contradicts {ceiling.bound.name!r}{given}.{both} "
+        f"{floor.bound.get_name()!r} contradicts {ceiling.bound.get_name()!r}{given}.{both} "
         "Narrow a region, or loosen a bound."
     )
 
@@ -52,17 +54,17 @@ def _shown(value: str | float) -> str:
     return repr(value) if isinstance(value, str) else f"{value:.10g}"
 
 
-def _needed(reach: Reach, witness: Table) -> list[Direction]:
+def _needed(reach: ImpliedRegion, witness: Table) -> list[MonotonicConstraint]:
     """Directions that carry the bound to this row, of which none can be left out."""
     needed = reach.directions
     for direction in reach.directions:
         others = [other for other in needed if other is not direction]
-        if reach_of(reach.bound, others, witness).covers(witness, {})[0]:
+        if implied_region(reach.bound, others, witness).covers(witness, {})[0]:
             needed = others
     return needed
 
 
-def _witness(floor: Reach, ceiling: Reach, rows: Table) -> Table | None:
+def _witness(floor: ImpliedRegion, ceiling: ImpliedRegion, rows: Table) -> Table | None:
     """One row at which both apply."""
 
     def both_cover(table: Table, box: Box) -> np.ndarray:
@@ -70,7 +72,7 @@ def _witness(floor: Reach, ceiling: Reach, rows: Table) -> Table | None:
 
     if (found := both_cover(rows, {})).any():
         return rows[found][:1]
-    regions = [*floor.regions, *ceiling.regions]
+    regions = [*floor.regions(), *ceiling.regions()]
     if any(region._tree is None for region in regions):
         return _among_drawn_points(floor, ceiling, rows)
     texts = _known_texts(rows, [*floor.directions, *ceiling.directions])
@@ -92,16 +94,16 @@ def _witness(floor: Reach, ceiling: Reach, rows: Table) -> Table | None:
     return None
 
 
-def _among_drawn_points(floor: Reach, ceiling: Reach, rows: Table) -> Table | None:
+def _among_drawn_points(floor: ImpliedRegion, ceiling: ImpliedRegion, rows: Table) -> Table | None:
     """A function can only be tried, so try it on a mesh in each bound's region."""
-    for region in (*floor.bound.regions, *ceiling.bound.regions):
+    for region in (*floor.bound.regions(), *ceiling.bound.regions()):
         points = draw_mesh(region, rows, _DRAWN_POINTS, both_sides=False)
         if (found := floor.covers(points, {}) & ceiling.covers(points, {})).any():
             return points[found][:1]
     return None
 
 
-def _known_texts(rows: Table, directions: list[Direction]) -> dict[str, list[str]]:
+def _known_texts(rows: Table, directions: list[MonotonicConstraint]) -> dict[str, list[str]]:
     orders = orders_of(directions)
     return {name: [*text.categories, *orders.get(name, ())] for name, text in rows._texts.items()}
 

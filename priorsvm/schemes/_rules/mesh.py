@@ -1,3 +1,8 @@
+"""Mangasarian and Wild's scheme: a rule as a mesh of labelled points."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -5,14 +10,20 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_choice, check_count, check_number
 from priorsvm._data.frames import as_pandas
-from priorsvm._expressions.region import Region
-from priorsvm._statement.records import Record
-from priorsvm._statement.rules import Rule, WholeRule
+from priorsvm._data.table import Table
+from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._parameters import RegionLike, label_of
+from priorsvm.schemes._hypothesis_test import HypothesisTest
+from priorsvm.schemes._knowledge import Mesh, Sample, label_of
+from priorsvm.schemes._rules.base import Rule
+from priorsvm.schemes._rules.whole_region import WholeRegionRule
 
 MOST_POINTS = 100_000
+
+_DEFAULT_POINTS = 100
+_DEFAULT_SHARE = 0.05  # of the stated weight, for each of those points
 
 
 class MangasarianWild(Scheme):
@@ -56,14 +67,14 @@ class MangasarianWild(Scheme):
         self.weight = weight
         self.slope = slope
 
-    def _records(self) -> list[Record]:
+    def get_parts(self) -> list[Scheme]:
         region = Region(self.region)
         weight = check_number("weight", self.weight, at_least=0)
         if isinstance(self.points, str):
             check_choice("points, unless a number or the mesh,", self.points, ["all"])
             if weight not in (0, 1) or np.any(self.slope):
                 raise InputError('points="all" holds without fail, so it takes no weight or slope.')
-            return [WholeRule(region, label_of(self.side))] if weight else []
+            return [WholeRegionRule(region, label_of(self.side))] if weight else []
         points = as_pandas(self.points, "points")
         if points is not None and np.ndim(points) == 0:
             check_count("points, unless the mesh itself,", points, at_most=MOST_POINTS)
@@ -72,4 +83,39 @@ class MangasarianWild(Scheme):
         else:
             for slope in np.array(self.slope, dtype=object).ravel():
                 check_number("slope", slope, at_least=0)
-        return [Rule(region, label_of(self.side), points, weight, self.slope)]
+        return [MeshRule(region, label_of(self.side), points, weight, self.slope)]
+
+
+@dataclass(frozen=True, eq=False)
+class MeshRule(Rule):
+    """A rule, imposed on a mesh. As in `Mesh`, but `points` may be a count, or None."""
+
+    region: Region
+    label: int
+    points: Any
+    weight: float
+    slope: ArrayLike | str
+
+    def meshes(self, sample: Sample) -> list[Mesh]:
+        points, weight = self.points, self.weight
+        if np.ndim(points) == 0:
+            # On a mesh that lies wholly inside the region, the best slope is always 0.
+            learned = isinstance(self.slope, str)
+            count = _DEFAULT_POINTS if points is None else points
+            points = draw_mesh(self.region, sample.X, count, both_sides=learned)
+        if self.points is None:
+            # Near the rows, a heavy mesh drags them to its class. Far off, a light one is ignored.
+            weight *= min(1.0, _DEFAULT_SHARE * (1 + self._squared_distance(points, sample.X)))
+        return [Mesh(points, self.label, weight, self.region, self.slope)]
+
+    def check_data(self, test: HypothesisTest) -> str | None:
+        return super().check_data(test) if self.weight else None
+
+    def _squared_distance(self, points: Table, rows: Table) -> float:
+        """The points' mean squared distance from the rows' range, in standard deviations."""
+        total = 0.0
+        for name in self.region.columns:
+            if name not in rows._texts and (spread := rows[name].std()) > 0:
+                beyond = points[name] - points[name].clip(rows[name].min(), rows[name].max())
+                total += np.nansum((beyond / spread) ** 2)
+        return float(total / len(points))

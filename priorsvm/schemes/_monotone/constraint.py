@@ -1,22 +1,29 @@
-"""Directions: "the risk does not fall as this column rises"."""
+"""Monotonic constraints: "the probability does not fall as this column rises".
+
+Where the signs of coefficients cannot keep one, it is imposed on sampled pairs of points.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtr
 
-from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.checks import check_flag, listing, suggestion
+from priorsvm._data.columns import exact_spelling
 from priorsvm._data.encoder import MOST_CATEGORIES
 from priorsvm._data.table import Table, join_tables
 from priorsvm._data.wild import usual_std
-from priorsvm._expressions.region import Region
-from priorsvm._statement.demands import Decision, Inequalities, Knowledge
-from priorsvm._statement.records import KnowledgeSource
-from priorsvm._statement.sample import Sample
+from priorsvm._expressions.region import Region, RegionLike
+from priorsvm._parallel.threads import own_threads
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import ElementaryScheme, Scheme
+from priorsvm.schemes._hypothesis_test import HypothesisTest
+from priorsvm.schemes._knowledge import Decision, Inequalities, Knowledge, Sample
+from priorsvm.schemes._monotone.trend_test import trends
 
 _PROBES = 20_000  # pairs drawn in each round, and the most training rows that they start from
 _FEW_PROBES = 100  # to find a first pair, and to spot-check a direction that holds by construction
@@ -30,10 +37,62 @@ _JITTER = 0.4  # standard deviations between a training row and the middle of it
 _BLENDED = 0.3  # the share of a probe's cells that come from a second row
 _BLENDS = 200  # choices of those cells
 _MOST_LISTED = 6
+_HARMLESS_SLOPE = 0.05  # in log-odds, for a standard deviation of a column's rank
+
+
+class Monotone(Scheme):
+    """A direction: the probability of the positive class does not fall as a column rises.
+
+    It holds everywhere, also far outside the data, in `PriorSVCCV` with its default kernels and in
+    `PriorSVC` with a linear kernel or `Boxes`. With other kernels it is imposed on sampled pairs of
+    points, and `knowledge_` gives the share of fresh pairs that still break it.
+
+    Parameters
+    ----------
+    column : str or list of str
+    region : str, Region or callable, optional
+        Ask it only of pairs that lie in this region.
+    increasing : bool
+        False asks that the probability does not rise.
+    order : list of str, optional
+        The values of a text column, from low to high. An ordered categorical needs none.
+    """
+
+    def __init__(
+        self,
+        column: str | Sequence[str],
+        region: RegionLike | None = None,
+        increasing: bool = True,
+        order: Sequence[str] | None = None,
+    ) -> None:
+        self.column = column
+        self.region = region
+        self.increasing = increasing
+        self.order = order
+
+    def get_parts(self) -> list[Scheme]:
+        region = None if self.region is None else Region(self.region)
+        increasing = check_flag("increasing", self.increasing)
+        columns = self.column if isinstance(self.column, list | tuple) else [self.column]
+        if not columns or not all(isinstance(name, str) for name in columns):
+            raise InputError(
+                f"column must be a name such as 'age' or 'x0', or a list; got {self.column!r}."
+            )
+        return [
+            MonotonicConstraint(str(name), increasing, region, self._order()) for name in columns
+        ]
+
+    def _order(self) -> tuple[str, ...] | None:
+        if self.order is None:
+            return None
+        order = tuple(map(exact_spelling, self.order)) if np.ndim(self.order) == 1 else ()
+        if len(set(order)) < max(len(order), 2):
+            raise InputError(f"order must list two or more different values; got {self.order!r}.")
+        return order
 
 
 @dataclass(frozen=True)
-class Direction(KnowledgeSource):
+class MonotonicConstraint(ElementaryScheme):
     """The risk moves only one way as a column rises, everywhere or within a region."""
 
     column: str
@@ -42,13 +101,10 @@ class Direction(KnowledgeSource):
     order: tuple[str, ...] | None = None  # of a text column's values, from low to high
     subject: str = "risk"
 
-    @property
-    def name(self) -> str:
-        return f"{self.subject} {self._phrase}"
+    target_types = ("binary", "continuous")
 
-    @property
-    def regions(self) -> list[Region]:
-        return [] if self.region is None else [self.region]
+    def get_name(self) -> str:
+        return f"{self.subject} {self._phrase}"
 
     @property
     def sign(self) -> int:
@@ -92,37 +148,79 @@ class Direction(KnowledgeSource):
         search = _Search(direction, self._rows_in_region(sample.X), _NOTICEABLE * unit, level)
         pairs = search.probes(0, _FEW_PROBES) or search.probes(0)
         if not pairs:
-            raise InputError(f"{self.column!r} cannot vary inside the region of {self.name!r}.")
+            raise InputError(
+                f"{self.column!r} cannot vary inside the region of {self.get_name()!r}."
+            )
         return [search.knowledge(pairs[np.arange(1)], round_=1)]
 
-    def in_words(self, positive: str, negative: str) -> list[str]:
+    def check_data(self, test: HypothesisTest) -> str | None:
+        """A Wald test of the column's trend in the region, with the other columns held fixed."""
+        key = MonotonicConstraint, self.region
+        if key not in test._cache:  # one regression serves all the constraints of a region
+            stated = dict.fromkeys(test._scheme.all(MonotonicConstraint))
+            here = [
+                (c.column, c.sign, c.order_in(test.sample.X))
+                for c in stated
+                if c.region == self.region
+            ]
+            with own_threads():
+                test._cache[key] = trends(here, test._effective_sample(self.region))
+        if (trend := test._cache[key].get(self.column)) is None:
+            return None
+        agreement = self.sign * trend.slope
+        if not ndtr((agreement + _HARMLESS_SLOPE) / trend.error) < test.level:
+            return None
+        low, high = trend.values
+        before, after = map(test._percent, trend.log_odds)
+        return (
+            f"with the other columns held fixed, the risk of {test._label} goes from about "
+            f"{before} to {after} as {self.column} goes from {low} to {high} "
+            f"({-agreement / trend.error:.1f} standard errors)"
+        )
+
+    def _for_regression(self) -> Scheme:
+        return replace(self, subject="the prediction")
+
+    def describe(self, positive: str, negative: str) -> list[str]:
         return [f"The risk of {positive} {self._phrase}."]
 
     @property
     def _phrase(self) -> str:
         verb = "fall" if self.increasing else "rise"
-        where = "" if self.region is None else f" where {self.region}"
-        return f"does not {verb} as {self.column} rises{where}"
+        return f"does not {verb} as {self.column} rises{self._where}"
 
     def _rows_in_region(self, rows: Table) -> Table:
         if self.region is not None:
             rows = rows[self.region.contains(rows)]
         if not len(rows):
-            raise InputError(f"No training row lies in the region of {self.name!r}. Widen it.")
+            raise InputError(
+                f"No training row lies in the region of {self.get_name()!r}. Widen it."
+            )
         return rows[:_PROBES]
 
 
-def opposed_columns(directions: list[Direction]) -> list[str]:
+def require_one_order(constraints: list[MonotonicConstraint]) -> None:
+    """Refuse two orders for the categories of one column."""
+    orders: dict[str, tuple[str, ...] | None] = {}
+    for constraint in constraints:
+        if orders.setdefault(constraint.column, constraint.order) != constraint.order:
+            raise InputError(
+                f"The monotonic constraints on {constraint.column!r} give different orders. Use "
+                "the same one, with increasing=False where the probability falls along it."
+            )
+
+
+def opposed_columns(directions: list[MonotonicConstraint]) -> list[str]:
     """The columns that have both a rising and a falling direction among these."""
     rising = {direction.column for direction in directions if direction.increasing}
     return sorted(rising & {d.column for d in directions if not d.increasing})
 
 
 @dataclass(frozen=True, eq=False)
-class DirectionKnowledge(Knowledge):
+class MonotonicKnowledge(Knowledge):
     """Ordered pairs, for kernels that cannot keep the direction by the signs of coefficients."""
 
-    direction: Direction = field(kw_only=True)  # with its order filled in
+    direction: MonotonicConstraint = field(kw_only=True)  # with its order filled in
     spot_check: Callable[[Decision], Mapping[str, float]] = field(kw_only=True)
 
 
@@ -153,7 +251,7 @@ class _Pairs:
 class _Search:
     """The search for pairs that a fitted function puts out of order."""
 
-    direction: Direction
+    direction: MonotonicConstraint
     rows: Table
     noticeable: float
     level: float  # from which F's size is measured
@@ -188,8 +286,8 @@ class _Search:
             sparse.hstack([-identity, identity], format="csr"),
             np.zeros(len(pairs)),
         )
-        return DirectionKnowledge(
-            self.direction.name,
+        return MonotonicKnowledge(
+            self.direction.get_name(),
             join_tables([pairs.safer, pairs.riskier]),
             in_order,
             self._review,

@@ -20,17 +20,17 @@ from priorsvm._data.table import Table
 from priorsvm._expressions.cells import MOST_CELLS, Cells
 from priorsvm._expressions.intervals import Box, Interval, is_exact, may_hold
 from priorsvm._expressions.region import Region
-from priorsvm._statement.bounds import FLOOR, Bound
-from priorsvm._statement.directions import Direction
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._bounds.bound import LOWER, Bound
+from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
 
 @dataclass(frozen=True, eq=False)
-class Reach(ABC):
+class ImpliedRegion(ABC):
     """A bound, the directions that carry it, and the set of rows that results."""
 
     bound: Bound
-    directions: list[Direction]
+    directions: list[MonotonicConstraint]
 
     @abstractmethod
     def covers(self, table: Table, box: Box) -> np.ndarray:
@@ -40,34 +40,35 @@ class Reach(ABC):
         """A warning, if the set may be larger than the statement implies."""
         return None
 
-    @property
     def regions(self) -> list[Region]:
         """The regions on which the set depends."""
         return _regions(self.bound, self.directions)
 
 
-def reach_of(bound: Bound, directions: Sequence[Direction], rows: Table) -> Reach:
+def implied_region(
+    bound: Bound, directions: Sequence[MonotonicConstraint], rows: Table
+) -> ImpliedRegion:
     """`rows` show the columns' types. Each direction in a text column must have its order."""
     if bound.region is not None and bound.region._tree is None and directions:
         raise InputError(
-            f"{bound.name!r} cannot be combined with {_names(directions)}, since its region is a "
-            "function, which cannot be followed along a direction. State the region as a rule."
+            f"{bound.get_name()!r} cannot be combined with {_names(directions)}, since its region "
+            "is a function, which cannot be followed along a direction. State the region as a rule."
         )
     carriers = _carriers(bound, directions)
     if not carriers:
-        return _Stated(bound, [])
+        return _StatedRegion(bound, [])
     _require_rules_and_orders(bound, carriers, rows)
     regions = _regions(bound, carriers)
     for region in regions:
         region._truth(rows[:1])  # refuses a rule that does not suit the columns
     cells = Cells.of(regions, rows, orders_of(carriers)).with_unnamed_texts()
     if not cells.in_formulas and cells.count <= MOST_CELLS:
-        return _OnCells(bound, carriers, cells, _spread(bound, carriers, cells))
+        return _CellRegion(bound, carriers, cells, _spread(bound, carriers, cells))
     _require_fixed_regions(bound, carriers)
-    return _ByIntervals(bound, carriers)
+    return _IntervalRegion(bound, carriers)
 
 
-def orders_of(directions: Sequence[Direction]) -> dict[str, list[str]]:
+def orders_of(directions: Sequence[MonotonicConstraint]) -> dict[str, list[str]]:
     """For each text column, the values that any of these directions puts in order."""
     orders: dict[str, list[str]] = {}
     for direction in directions:
@@ -77,7 +78,7 @@ def orders_of(directions: Sequence[Direction]) -> dict[str, list[str]]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Stated(Reach):
+class _StatedRegion(ImpliedRegion):
     """The region itself, out of which no direction leads."""
 
     def covers(self, table: Table, box: Box) -> np.ndarray:
@@ -87,7 +88,7 @@ class _Stated(Reach):
 
 
 @dataclass(frozen=True, eq=False)
-class _OnCells(Reach):
+class _CellRegion(ImpliedRegion):
     """The exact set, for rules that only compare columns with constants."""
 
     cells: Cells
@@ -97,7 +98,7 @@ class _OnCells(Reach):
         return self.reached[self.cells.find(table)]
 
 
-def _spread(bound: Bound, directions: list[Direction], cells: Cells) -> np.ndarray:
+def _spread(bound: Bound, directions: list[MonotonicConstraint], cells: Cells) -> np.ndarray:
     """The cells of the region, and all to which one move after another leads from those."""
     rows = cells.rows(cells.places())
 
@@ -123,7 +124,7 @@ def _spread(bound: Bound, directions: list[Direction], cells: Cells) -> np.ndarr
 
 
 @dataclass(frozen=True, eq=False)
-class _ByIntervals(Reach):
+class _IntervalRegion(ImpliedRegion):
     """For formulas: the rows behind which, against the directions, the rule may hold."""
 
     def covers(self, table: Table, box: Box) -> np.ndarray:
@@ -142,8 +143,8 @@ class _ByIntervals(Reach):
         if is_exact(self.bound.region._tree_for(rows), numeric):
             return None
         return (
-            f"The rule of {self.bound.name!r} uses a column several times, so the bound may be "
-            f"applied at more rows than follow from {_names(self.directions)}. Name each such "
+            f"The rule of {self.bound.get_name()!r} uses a column several times, so the bound may "
+            f"be applied at more rows than follow from {_names(self.directions)}. Name each such "
             "column once in the formula, or state the region by plain comparisons."
         )
 
@@ -194,24 +195,24 @@ class _ByIntervals(Reach):
         return sources
 
 
-def _applies(direction: Direction, table: Table, box: Box) -> np.ndarray:
+def _applies(direction: MonotonicConstraint, table: Table, box: Box) -> np.ndarray:
     if direction.region is None:
         return np.ones(len(table), bool)
     return may_hold(direction.region, table, box)
 
 
-def _spreads_upwards(bound: Bound, direction: Direction) -> bool:
+def _spreads_upwards(bound: Bound, direction: MonotonicConstraint) -> bool:
     """Whether the bound at one value of the column implies the same at higher ones."""
-    return direction.increasing == (bound.side == FLOOR)
+    return direction.increasing == (bound.side == LOWER)
 
 
-def _regions(bound: Bound, directions: Sequence[Direction]) -> list[Region]:
-    return [region for record in (bound, *directions) for region in record.regions]
+def _regions(bound: Bound, directions: Sequence[MonotonicConstraint]) -> list[Region]:
+    return [region for record in (bound, *directions) for region in record.regions()]
 
 
-def _carriers(bound: Bound, directions: Sequence[Direction]) -> list[Direction]:
+def _carriers(bound: Bound, directions: Sequence[MonotonicConstraint]) -> list[MonotonicConstraint]:
     """The directions in the region's columns, then those in their own regions' columns, etc."""
-    carriers: list[Direction] = []
+    carriers: list[MonotonicConstraint] = []
     while True:
         columns = {name for region in _regions(bound, carriers) for name in region.columns}
         found = [direction for direction in directions if direction.column in columns]
@@ -220,27 +221,30 @@ def _carriers(bound: Bound, directions: Sequence[Direction]) -> list[Direction]:
         carriers = found
 
 
-def _require_rules_and_orders(bound: Bound, carriers: list[Direction], rows: Table) -> None:
+def _require_rules_and_orders(
+    bound: Bound, carriers: list[MonotonicConstraint], rows: Table
+) -> None:
     for direction in carriers:
-        refusal = f"{bound.name!r} cannot be combined with {direction.name!r}"
+        refusal = f"{bound.get_name()!r} cannot be combined with {direction.get_name()!r}"
         if direction.region is not None and direction.region._tree is None:
             raise InputError(f"{refusal}, whose region is a function. State it as a rule.")
         if (direction.column in rows._texts) != (direction.order is not None):
             raise InputError(f"{refusal}: a text column needs an order, and a numeric one none.")
 
 
-def _require_fixed_regions(bound: Bound, carriers: list[Direction]) -> None:
+def _require_fixed_regions(bound: Bound, carriers: list[MonotonicConstraint]) -> None:
     """Intervals can follow a direction only if no move enters or leaves its region."""
     moving = {direction.column for direction in carriers}
     for direction in carriers:
         if direction.region is not None and moving.intersection(direction.region.columns):
             raise InputError(
-                f"{bound.name!r} cannot be combined with {direction.name!r}, whose region depends "
-                "on a column that has a direction. That works only if these rules compare single "
-                f"columns with constants, and cut the rows into at most {MOST_CELLS:,} cells. "
-                "Simplify the rules, or give their formula a column of its own."
+                f"{bound.get_name()!r} cannot be combined with {direction.get_name()!r}, whose "
+                "region depends on a column that has a direction. That works only if these rules "
+                "compare single columns with constants, and cut the rows into at most "
+                f"{MOST_CELLS:,} cells. Simplify the rules, or give their formula a column of its "
+                "own."
             )
 
 
-def _names(directions: Sequence[Direction]) -> str:
-    return listing(direction.name for direction in directions)
+def _names(directions: Sequence[MonotonicConstraint]) -> str:
+    return listing(direction.get_name() for direction in directions)

@@ -1,20 +1,58 @@
-"""What a statement may ask of a fit besides its rows: meshes and convex knowledge."""
+"""What a scheme is given, and what it returns: the sample, meshes and convex knowledge."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from priorsvm._data.table import Matrix
+from priorsvm._data.checks import check_choice
+from priorsvm._data.table import Matrix, Table, join_tables
 from priorsvm._expressions.region import Region
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 Decision = Callable[[Any], np.ndarray]  # the fitted F, as a function of raw rows
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Training rows as a scheme sees them: raw, distinct, and in a fixed shuffled order.
+
+    Attributes
+    ----------
+    X : Table
+    y : ndarray
+        +1 for the positive class and −1 for the other.
+    weight : ndarray
+        The sample weight, summed over repeats. The estimator applies it; a scheme need not.
+    confidence : ndarray
+        In (0, 1]; all 1 if none were given.
+    positive_share : float
+        The positives' share of the weight in all the training data, of which this may be a part.
+    """
+
+    X: Table
+    y: np.ndarray
+    weight: np.ndarray
+    confidence: np.ndarray
+    positive_share: float
+
+    def _take(self, rows: np.ndarray, weight: np.ndarray) -> Sample:
+        """Some of the rows, with other weights."""
+        return Sample(
+            self.X[rows], self.y[rows], weight, self.confidence[rows], self.positive_share
+        )
+
+    def _with_copies(self, copies: list[Table]) -> Sample:
+        """The rows, followed by changed copies of them."""
+        if not copies:
+            return self
+        rows = np.tile(np.arange(len(self.y)), 1 + len(copies))
+        return replace(self._take(rows, self.weight[rows]), X=join_tables([self.X, *copies]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +74,10 @@ class Mesh:
         Gives g, and the rows on which obedience is recorded.
     slope : float, array or "learn"
         The vector v. At 0, g plays no part.
+    margin : float, optional
+        Ask for this value in place of 1. Such points bound F, and assert no class.
+    name : str, optional
+        For `print(model)`.
     """
 
     points: Any
@@ -43,6 +85,8 @@ class Mesh:
     weight: float = 1.0
     region: Region | None = None
     slope: Any = 0.0
+    margin: float | None = None
+    name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,3 +127,23 @@ class Inequalities:
 
     def __call__(self, F: cp.Expression) -> cp.Constraint:
         return self.matrix @ F >= self.floor
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    """What a scheme says of one region, in the form that the audit holds against the data."""
+
+    region: Region
+    says: str
+    asserts: int = 0  # the class, as +1 or −1, that the rows there are said to have
+    error: str | None = None  # "miss" or "false alarm", if its cost is multiplied there
+
+
+def label_of(side: str) -> int:
+    """+1 for "positive" and −1 for "negative"."""
+    return 1 if check_choice("side", side, ["positive", "negative"]) == "positive" else -1
+
+
+def side_of(label: int) -> str:
+    """The word for the class +1 or −1."""
+    return "positive" if label > 0 else "negative"

@@ -16,8 +16,11 @@ from scipy.special import expit
 
 from priorsvm._data.table import Table
 from priorsvm._data.times import as_times
-from priorsvm._objections.witnesses import Witnesses
-from priorsvm._statement.directions import Direction
+from priorsvm.schemes._hypothesis_test import EffectiveSample
+
+Hypothesis = tuple[
+    str, int, tuple[str, ...] | None
+]  # a column, its sign, and any order of its text
 
 _WIDEST = 400  # columns and categories; more are too slow to test at every fit
 _MOST_ROWS = 20_000
@@ -38,31 +41,29 @@ _LOW_AND_HIGH = (0.1, 0.9)  # the quantiles between which a trend is described
 class Trend:
     """The effect of a direction's column, and an example of it in the caller's units."""
 
-    direction: Direction
     slope: float  # in log-odds, for a standard deviation of the rank
     error: float
     values: tuple[str, str]  # a low and a high one
     log_odds: tuple[float, float]  # of the mean risk, if every row had that value
 
 
-def trends(directions: list[Direction], rows: Witnesses) -> list[Trend]:
-    """The trend of each direction that these rows can speak of. Orders must be filled in."""
+def trends(stated: list[Hypothesis], rows: EffectiveSample) -> dict[str, Trend]:
+    """The trend of each stated column that these rows can speak of."""
     table = rows.table
     width = len(table.columns) + sum(len(text.categories) for text in table._texts.values())
     if width > _WIDEST:
-        return []
+        return {}
     has_bends = len(table._positions) <= _MOST_BENT_COLUMNS
     if has_bends:
         width += _BENDS * len(table._positions)
     rows = rows[: min(_MOST_ROWS, int(_MOST_PRODUCTS / width**2))]
     if rows.positive.all() or not rows.positive.any():
-        return []
-    orders = {direction.column: direction.order for direction in directions if direction.order}
+        return {}
+    orders = {name: order for name, _, order in stated if order}
     columns = _ordered_columns(rows, orders)
-    directions = [direction for direction in directions if direction.column in columns]
-    leader = _leaders(directions, columns, rows.weight)
+    leader = _leaders([each for each in stated if each[0] in columns], columns, rows.weight)
     if not leader:
-        return []
+        return {}
     kept = [name for name in columns if leader.get(name, name) == name]
 
     terms = [columns[name].rank for name in kept]
@@ -74,19 +75,19 @@ def trends(directions: list[Direction], rows: Witnesses) -> list[Trend]:
     coefficients, covariance = _ridge_logistic(design, rows.positive, rows.counts)
     fitted = design @ coefficients
 
-    found = []
-    for direction in directions:
-        column = columns[direction.column]
-        place = kept.index(leader[direction.column])
+    found = {}
+    for name in leader:
+        column = columns[name]
+        place = kept.index(leader[name])
         slope = float(coefficients[place] * np.sign(rows.weight @ (column.rank * design[:, place])))
         error = float(np.sqrt(covariance[place, place]))
         ends = column.low_and_high(rows.weight)
-        low, high = (_shown(rows.table, direction.column, row) for row in ends)
+        low, high = (_shown(rows.table, name, row) for row in ends)
         at_low, at_high = (
             _mean_log_odds(fitted + slope * (column.rank[row] - column.rank), rows.weight)
             for row in ends
         )
-        found.append(Trend(direction, slope, error, (low, high), (at_low, at_high)))
+        found[name] = Trend(slope, error, (low, high), (at_low, at_high))
     return found
 
 
@@ -122,7 +123,9 @@ class _Column:
         return typical if self.values[low] < self.values[high] else rising[[0, -1]]
 
 
-def _ordered_columns(rows: Witnesses, orders: dict[str, tuple[str, ...]]) -> dict[str, _Column]:
+def _ordered_columns(
+    rows: EffectiveSample, orders: dict[str, tuple[str, ...]]
+) -> dict[str, _Column]:
     """The numeric columns and the text columns with these orders, unless they are constant."""
     table = rows.table
     numbers = {name: table[name].astype(float) for name in table._positions}
@@ -139,7 +142,7 @@ def _ordered_columns(rows: Witnesses, orders: dict[str, tuple[str, ...]]) -> dic
 
 
 def _leaders(
-    directions: list[Direction], columns: dict[str, _Column], weight: np.ndarray
+    hypotheses: list[Hypothesis], columns: dict[str, _Column], weight: np.ndarray
 ) -> dict[str, str]:
     """The column that stands for each direction's in the regression: itself, or an earlier twin.
 
@@ -148,11 +151,10 @@ def _leaders(
     """
     leader: dict[str, str] = {}
     stated: dict[str, np.ndarray] = {}  # each leader's rank, turned to rise with the stated risk
-    for direction in directions:
-        name = direction.column
+    for name, sign, _ in hypotheses:
         if name in leader:
             continue
-        rank = direction.sign * columns[name].rank
+        rank = sign * columns[name].rank
         twins = (c for c in stated if np.average(rank * stated[c], weights=weight) > _TWINS)
         leader[name] = next(twins, name)
         if leader[name] == name:

@@ -1,1 +1,0 @@
-"""Quick tests, made at every fit, of whether the training rows contradict what was stated."""

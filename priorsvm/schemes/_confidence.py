@@ -1,0 +1,98 @@
+"""Label confidence, as weights and margins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from priorsvm._data.checks import check_number, check_per_row
+from priorsvm._expressions.notation import Line, Maths
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import ElementaryScheme
+from priorsvm.schemes._knowledge import Sample
+
+_ROUNDING = 1e-12
+
+
+class WuSrihari(ElementaryScheme):
+    """Doubtful labels count for less. This is Wu and Srihari's model, equation (7).
+
+    Pass `confidence` to `fit`, with a number u in (0, 1] for each row. By default u is the row's
+    weight. If both classes have the same mean weight among similar rows, the model still tends to
+    predict the likelier class. Otherwise the threshold shifts, as under unequal costs.
+
+    In general a row has the loss h(u)·max(0, 1 − s(u)·y·F), for its label y = ±1 and the score F.
+    That is the weight h·s and the margin 1/s.
+
+    Parameters
+    ----------
+    power : float or callable
+        h(u) = u^power, or an increasing function of an array of confidences.
+    margin_power : float
+        s(u) = u^(−margin_power). 0 is the paper's form. At 1, a row need only reach the margin u.
+        This option is the library's own convention.
+    """
+
+    uses_confidence = True
+
+    def __init__(
+        self, power: float | Callable[[np.ndarray], np.ndarray] = 1, margin_power: float = 0
+    ) -> None:
+        self.power = power
+        self.margin_power = margin_power
+
+    @property
+    def target_types(self) -> tuple[str, ...]:  # type: ignore[override]
+        classes = "binary", "multiclass"
+        return classes if self.margin_power or self._has_own_margins else (*classes, "continuous")
+
+    def check_params(self) -> None:
+        if not callable(self.power):
+            check_number("power, unless a function,", self.power, at_least=0)
+        check_number("margin_power", self.margin_power, at_least=0)
+
+    def check_loss(self, loss: str) -> None:
+        if self.margin_power and loss != "hinge":
+            raise InputError(
+                'The logistic loss has no margin. Set margin_power=0, or loss="hinge".'
+            )
+
+    def weights(self, sample: Sample) -> np.ndarray:
+        return self._h(sample.confidence) / self.margins(sample)
+
+    def margins(self, sample: Sample) -> np.ndarray:
+        return sample.confidence**self.margin_power
+
+    def get_name(self) -> str:
+        return "margins that follow the confidence" if self.margin_power else "label confidence"
+
+    def describe(self, positive: str, negative: str) -> list[str]:
+        return ["Rows whose label is less certain count for less in training."]
+
+    @property
+    def _has_own_margins(self) -> bool:
+        return type(self).margins is not WuSrihari.margins
+
+    def _h(self, confidence: np.ndarray) -> np.ndarray:
+        if not callable(self.power):
+            return confidence**self.power
+        h = check_per_row("power(confidence)", self.power(confidence), len(confidence))
+        if (np.diff(h[np.argsort(confidence)]) < -_ROUNDING * np.abs(h).max()).any():
+            raise InputError(
+                "power must be an increasing function, but it falls as confidence rises."
+            )
+        return h
+
+    def _notation(self, factor: str) -> list[Line]:
+        if factor == "weight":
+            h = "h(u_i)" if callable(self.power) else _confidence_to(self.power)
+            symbols = Maths("r_i"), " and the label's confidence ", Maths("u_i")
+            return [(Maths(f"{h}/r_i"), ", with the margin ", *symbols)]
+        if factor == "margin" and self.margin_power:
+            return [(Maths(_confidence_to(self.margin_power)),)]
+        return super()._notation(factor) if self._has_own_margins else []
+
+
+def _confidence_to(power: float) -> str:
+    return "u_i" if power == 1 else f"u_i^{{{power:g}}}"

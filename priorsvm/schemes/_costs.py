@@ -1,0 +1,288 @@
+"""The schemes that state costs: none, for each class, and within a region."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from priorsvm._data.checks import check_flag, check_number
+from priorsvm._data.table import Table
+from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, spelt
+from priorsvm._expressions.notation import Line, Maths
+from priorsvm._expressions.region import Region, RegionLike
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import ElementaryScheme, Scheme
+from priorsvm.schemes._cost_matrix import Cost, OutcomeCosts
+from priorsvm.schemes._knowledge import AuditEntry, Sample, label_of
+
+
+class Original(Scheme):
+    """No knowledge: the original SVM, equation (3). It tends to predict the likelier class."""
+
+
+class Lin(Scheme):
+    """What each kind of mistake costs. This is the model of Lin, Lee and Wahba, equation (5).
+
+    Under the hinge loss, negatives weigh 1 and positives `fn_cost / fp_cost`. With unlimited data,
+    the model predicts positive where P(positive | x) ≥ fp_cost / (fp_cost + fn_cost). The paper's
+    weights are `fp_cost` times these, which only rescales C.
+
+    Parameters
+    ----------
+    fp_cost, fn_cost : float or str
+        The costs of a false alarm (false positive) and of a miss (false negative), in any one unit.
+        Each is a number of at least 0, or a formula of columns such as `"0.75 * amount"`.
+    prevalence : float, optional
+        The positives' share in the population, if the data over- or under-samples them.
+    tp_cost, tn_cost : float or str
+        The costs of the right decisions: a true positive and a true negative. Below 0 they are
+        gains.
+    """
+
+    def __init__(
+        self,
+        fp_cost: float | str = 1,
+        fn_cost: float | str = 1,
+        prevalence: float | None = None,
+        tp_cost: float | str = 0,
+        tn_cost: float | str = 0,
+    ) -> None:
+        self.fp_cost = fp_cost
+        self.fn_cost = fn_cost
+        self.prevalence = prevalence
+        self.tp_cost = tp_cost
+        self.tn_cost = tn_cost
+
+    def get_parts(self) -> list[Scheme]:
+        fp = as_amount("fp_cost", self.fp_cost, at_least=0)
+        fn = as_amount("fn_cost", self.fn_cost, at_least=0)
+        tp, tn = as_amount("tp_cost", self.tp_cost), as_amount("tn_cost", self.tn_cost)
+        parts: list[Scheme] = []
+        if isinstance(fp, Formula) or isinstance(fn, Formula) or tp or tn or not (fp and fn):
+            parts.append(GeneralCosts(tn, fp, fn, tp))
+        elif (fp, fn) != (1, 1):
+            parts.append(ClassCosts(fp, fn))
+        if self.prevalence is not None:
+            parts.append(Prevalence(check_number("prevalence", self.prevalence, above=0, below=1)))
+        return parts
+
+
+class Utility(Scheme):
+    """Chen and Gao's utility SVM, equation (16): a mistake costs more inside a region.
+
+    Let k(x) be `fn_cost / fp_cost`, times `region_cost` if the row x is in the region. Under the
+    hinge loss, negatives weigh 1 and positives k(x). With unlimited data, the model makes the
+    cheapest decisions: it predicts positive where P(positive | x) ≥ 1 / (1 + k(x)).
+
+    Parameters
+    ----------
+    region : str, Region or callable
+    region_cost : float
+        The factor on the mistake's cost inside the region.
+    fp_cost, fn_cost : float or str
+        The costs of a false alarm and of a miss, as in `Lin`.
+    side : {"positive", "negative"}
+        The true class whose mistakes get the factor: misses, or false alarms.
+    as_printed : bool
+        Give negatives the paper's weight `fn_cost / fp_cost`. That cancels the class costs, so
+        the model no longer tends to the cheapest decisions. It is here for comparison.
+    """
+
+    def __init__(
+        self,
+        region: RegionLike,
+        region_cost: float = 2,
+        fp_cost: float | str = 1,
+        fn_cost: float | str = 1,
+        side: str = "positive",
+        as_printed: bool = False,
+    ) -> None:
+        self.region = region
+        self.region_cost = region_cost
+        self.fp_cost = fp_cost
+        self.fn_cost = fn_cost
+        self.side = side
+        self.as_printed = as_printed
+
+    def get_parts(self) -> list[Scheme]:
+        class_costs = Lin(self.fp_cost, self.fn_cost)
+        factor = check_number("region_cost", self.region_cost, above=0)
+        parts = [class_costs, RegionCost(Region(self.region), label_of(self.side), factor)]
+        if check_flag("as_printed", self.as_printed):
+            if not class_costs._has_plain_costs():
+                raise InputError("as_printed=True needs numbers above 0 as fp_cost and fn_cost.")
+            fp, fn = class_costs.class_costs()
+            parts.append(PrintedWeight(fn / fp))
+        return parts
+
+
+@dataclass(frozen=True)
+class ClassCosts(ElementaryScheme):
+    """The costs of a false positive and of a false negative, in every row."""
+
+    fp: float
+    fn: float
+
+    def class_costs(self) -> tuple[float, float]:
+        return self.fp, self.fn
+
+    def get_name(self) -> str:
+        return f"fp_cost {self.fp!r} and fn_cost {self.fn!r}"
+
+
+@dataclass(frozen=True)
+class GeneralCosts(ElementaryScheme):
+    """A number or a formula for each of the four outcomes. A cost below 0 is a gain."""
+
+    tn: Amount
+    fp: Amount
+    fn: Amount
+    tp: Amount
+
+    def class_costs(self) -> tuple[float, float]:
+        fp, fn = (1.0 if isinstance(cost, Formula) else cost for cost in (self.fp, self.fn))
+        return fp, fn
+
+    def outcome_costs(self, X: Any) -> OutcomeCosts:
+        fp, fn, tn, tp = (amount_in(X, cost) for cost in (self.fp, self.fn, self.tn, self.tp))
+        return tn, fp, fn, tp
+
+    def get_name(self) -> str:
+        stated = {"fp_cost": self.fp, "fn_cost": self.fn}
+        if self.tp or self.tn:
+            stated |= {"tp_cost": self.tp, "tn_cost": self.tn}
+        return " and ".join(f"{name} {spelt(amount)}" for name, amount in stated.items())
+
+    def _formulas(self) -> list[Formula]:
+        return [cost for cost in (self.fp, self.fn, self.tp, self.tn) if isinstance(cost, Formula)]
+
+    def _cost_unit(self, sample: Sample) -> float:
+        """The mean cost of a false positive, or else of a false negative: the currency cancels."""
+        costs = self._cost_matrix(sample.X)
+        for loss in (np.maximum(costs.fp, 0), np.maximum(costs.fn, 0)):
+            if loss.any():
+                return float(np.average(loss, weights=sample.weight))
+        return 1.0
+
+    def _needs_all_rows(self, has_proba: bool) -> bool:
+        return bool(self._formulas()) and not has_proba  # for the mean that is its unit
+
+    def _notation(self, factor: str) -> list[Line]:
+        line = f"the cost of the row's error under {self.get_name()}, in mean false positives"
+        return [(line,)] if factor == "cost" else []
+
+
+@dataclass(frozen=True)
+class RegionCost(ElementaryScheme):
+    """Inside a region, errors on one class cost `factor` times as much."""
+
+    region: Region
+    label: int
+    factor: float
+
+    def costs(self, X: Any) -> tuple[Cost, Cost]:
+        factor = np.where(self.region.contains(X), self.factor, 1.0)
+        return (1.0, factor) if self.label > 0 else (factor, 1.0)
+
+    @property
+    def error(self) -> str:
+        """The name of the error that the factor applies to."""
+        return "miss" if self.label > 0 else "false alarm"
+
+    def get_name(self) -> str:
+        return f"{self.error} × {self.factor!r} where {self.region}"
+
+    def describe(self, positive: str, negative: str) -> list[str]:
+        return [f"Where {self.region}, a {self.error} costs {self.factor:g} times as much."]
+
+    def _audit_entry(self, region: Region, table: Table) -> AuditEntry:
+        return AuditEntry(region, f"{self.error} × {self.factor:g}", error=self.error)
+
+    def _notation(self, factor: str) -> list[Line]:
+        label = Maths(f"y_i = {self.label:+d}")
+        where = " and ", Maths("x_i"), f" is in the region {self.region}"
+        return [(Maths(f"ĉ = {self.factor:g}"), " if ", label, *where)] if factor == "cost" else []
+
+
+@dataclass(frozen=True)
+class Prevalence(ElementaryScheme):
+    """The positives' share in the population, which the data over- or under-samples."""
+
+    share: float
+
+    def weights(self, sample: Sample) -> np.ndarray:
+        population_odds = self.share / (1 - self.share)
+        sample_odds = sample.positive_share / (1 - sample.positive_share)
+        return np.where(sample.y > 0, population_odds / sample_odds, 1.0)
+
+    def get_name(self) -> str:
+        return f"a prevalence of {self.share!r}"
+
+    def describe(self, positive: str, negative: str) -> list[str]:
+        return [
+            f"{positive} is {self.share:.1%} of the population, whatever its share in the table."
+        ]
+
+    @property
+    def _prevalence(self) -> float:  # type: ignore[override]
+        return self.share
+
+    def _notation(self, factor: str) -> list[Line]:
+        odds = f"the odds of the prevalence {self.share:g} over those in the sample, if "
+        return [(odds, Maths("y_i = +1"))] if factor == "weight" else []
+
+
+@dataclass(frozen=True)
+class PrintedWeight(ElementaryScheme):
+    """The factor c⁻/c⁺ that Chen and Gao's equation (16) prints on the negatives."""
+
+    ratio: float
+
+    def weights(self, sample: Sample) -> np.ndarray:
+        return np.where(sample.y > 0, 1.0, self.ratio)
+
+    def get_name(self) -> str:
+        return "the printed weight on negatives"
+
+    def check_loss(self, loss: str) -> None:
+        if loss != "hinge":
+            raise InputError(
+                'as_printed=True reproduces the paper\'s hinge model. Use loss="hinge".'
+            )
+
+    def _notation(self, factor: str) -> list[Line]:
+        line = Maths(f"c⁻/c⁺ = {self.ratio:g}"), " if ", Maths("y_i = −1"), ", as printed"
+        return [line] if factor == "weight" else []
+
+
+@dataclass(frozen=True)
+class CostsOf(ElementaryScheme):
+    """The costs of a scheme that may state more, such as constraints."""
+
+    scheme: Scheme
+
+    def class_costs(self) -> tuple[float, float]:
+        return self.scheme.class_costs()
+
+    def outcome_costs(self, X: Any) -> OutcomeCosts:
+        return self.scheme.outcome_costs(X)
+
+    def regions(self) -> list[Region]:
+        return self.scheme._regions()
+
+    def get_columns(self) -> list[str] | None:
+        return [] if self._has_constant_costs() else self.scheme.get_columns()
+
+    def get_name(self) -> str:
+        return f"the costs of {self.scheme!r}"
+
+    def _cost_unit(self, sample: Sample) -> float:
+        return self.scheme._cost_unit(sample)
+
+    def _has_plain_costs(self) -> bool:
+        return self.scheme._has_plain_costs()
+
+    def _has_constant_costs(self) -> bool:
+        return self.scheme._has_constant_costs()

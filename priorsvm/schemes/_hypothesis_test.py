@@ -1,0 +1,146 @@
+"""The one test of whether labelled rows contradict what a scheme states."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from priorsvm._data.sampling import SamplingUnits
+from priorsvm._data.table import Table
+from priorsvm._expressions.region import Region
+from priorsvm.schemes._knowledge import Sample
+
+CONTRADICTED = "The data contradicts"  # how each of these warnings starts
+
+_FAMILY_WISE_LEVEL = 0.01  # the chance of any warning on a true scheme, shared among its terms
+_HARMLESS_EXCESS = 0.1  # in log-odds, past a bound: enough rows would expose any error
+
+
+@dataclass(frozen=True, eq=False)
+class HypothesisTest:
+    """Labelled rows against which `Scheme.check_data` holds a scheme.
+
+    Attributes
+    ----------
+    sample : Sample
+        The rows.
+    level : float
+        The significance level: report a contradiction only if its p-value is below this.
+    """
+
+    sample: Sample
+    level: float
+    _inverse: np.ndarray  # for each of the caller's rows, its row of the sample, or −1 for none
+    _units: SamplingUnits  # of the caller's rows, with the outcome 1 where y is above `_cut`
+    _cut: float  # 0 for classes. A regression is tested on whether y is above its median
+    _label: str  # of the positive class
+    _scheme: Any  # the whole `CompiledScheme`
+    _cache: dict[object, Any] = field(default_factory=dict)  # of work that serves several terms
+
+    def rejects_bound(self, region: Region | None, side: int, probability: float) -> bool:
+        """Test a bound on P(positive | x) with a one-sided binomial test.
+
+        It allows for weights, groups, confidences and a stated prevalence.
+
+        Parameters
+        ----------
+        region : Region or None
+            Where the bound applies. None stands for everywhere.
+        side : {1, -1}
+            1 for a lower bound, and −1 for an upper one.
+        probability : float
+            The bound.
+
+        Returns
+        -------
+        bool
+            Whether the rows clearly break it.
+        """
+        least_share = expit(side * (logit(probability) + self._oversampling) - _HARMLESS_EXCESS)
+        return self._rejects(region, self.sample.y != side, 1 - least_share)
+
+    def describe_rate(self, region: Region | None) -> str:
+        """Say how many of a region's rows are positive.
+
+        Parameters
+        ----------
+        region : Region or None
+            None stands for everywhere.
+
+        Returns
+        -------
+        str
+            A phrase that `check_data` can return.
+        """
+        units = self._units
+        inside = self._inside(region)
+        positive = inside & (units.outcome > 0)
+        share = (units.total_weight @ positive) / (units.total_weight @ inside)
+        return (
+            f"{units.counts @ positive:,} of its {units.counts @ inside:,} rows are {self._label}, "
+            f"a risk of {self._percent(logit(min(share, 1)))}"
+        )
+
+    def _rejects(self, region: Region | None, opposes: np.ndarray, most_share: float) -> bool:
+        """Whether too many rows of the sample oppose. A doubtful label opposes only in part."""
+        weight = self._units.total_weight * self._inside(region)
+        opposing = weight * self._spread(opposes * self.sample.confidence)
+        return self._units.binomial_test(weight, opposing, most_share) < self.level
+
+    def _spread(self, values: np.ndarray) -> np.ndarray:
+        """From the rows of the sample to the caller's."""
+        return np.append(values, 0)[self._inverse]
+
+    def _inside(self, region: Region | None) -> np.ndarray:
+        table = self.sample.X
+        inside = np.ones(len(table), bool) if region is None else region.contains(table)
+        return self._spread(inside) > 0
+
+    @cached_property
+    def _oversampling(self) -> float:
+        """The log-odds in these rows, less those in the population."""
+        prevalence = self._scheme.prevalence
+        return 0.0 if prevalence is None else logit(self.sample.positive_share) - logit(prevalence)
+
+    def _percent(self, log_odds: float) -> str:
+        """The probability in the population, for these log-odds in the rows."""
+        return f"{100 * expit(log_odds - self._oversampling):.3g}%"
+
+    def _effective_sample(self, region: Region | None) -> EffectiveSample:
+        """The region's rows and features. The class with the heavier units sets the scale."""
+        sample, units = self.sample, self._units
+        by_class = [units.total_weight * (units.outcome == outcome) for outcome in (0, 1)]
+        inflation = max(each.sum() / units.effective_size(each) for each in by_class if each.any())
+        weight = sample.weight * sample.confidence
+        rows = EffectiveSample(sample.X._features, sample.y > self._cut, weight, inflation)
+        return rows if region is None else rows[region.contains(sample.X)]
+
+
+@dataclass(frozen=True, eq=False)
+class EffectiveSample:
+    """Distinct rows in a shuffled order, and how many independent observations each is worth."""
+
+    table: Table
+    positive: np.ndarray
+    weight: np.ndarray
+    inflation: float  # the weight that counts as one independent observation
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> EffectiveSample:
+        table, positive, weight = self.table[rows], self.positive[rows], self.weight[rows]
+        return EffectiveSample(table, positive, weight, self.inflation)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.weight / self.inflation
+
+
+def level_for(tests: int) -> float:
+    """The significance level of each of so many tests, by Bonferroni's correction."""
+    return _FAMILY_WISE_LEVEL / tests

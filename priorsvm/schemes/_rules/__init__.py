@@ -1,0 +1,1 @@
+"""Rules that assert a class, on a mesh of points or on their whole region."""
