@@ -23,7 +23,7 @@ from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_choice, check_number, suggestion
 from priorsvm._data.intake import as_table
-from priorsvm._data.ranges import FAR_ROWS
+from priorsvm._data.ranges import OUT_OF_RANGE_WARNING
 from priorsvm._data.table import Table
 from priorsvm._data.times import DURATION, as_times
 from priorsvm._problem.losses import Hinge, Logistic
@@ -100,7 +100,7 @@ def plot_boundary(
     grid = _Grid.over(box, rows)
 
     own_scheme = getattr(model, "scheme_", None)
-    with ignoring_warnings(FAR_ROWS):
+    with ignoring_warnings(OUT_OF_RANGE_WARNING):
         F = _values_on(grid, model)
     best = None
     if law:
@@ -323,7 +323,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
         By default the 12 most important, in that order.
     """
     explained = model.explain(X) * model._sign  # upwards is towards the positive class
-    table = model._predictor.encoder.read(X)._features
+    table = model._predictor.encoder.read(X).features
     if columns is None:
         sizes = explained[list(table.columns)].abs().mean()
         columns = sizes.nlargest(_MOST_PANELS).index
@@ -354,7 +354,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
 
 
 def _draw_number_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
-    gaps = table._gaps_in(name)
+    gaps = table.is_missing(name)
     values: Any = table[name][~gaps]
     if (clock := table._clocks.get(name, DURATION)) != DURATION:
         values = as_times(values, clock).tz_localize(None).to_numpy()
@@ -372,7 +372,7 @@ def _draw_number_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) ->
 
 
 def _draw_category_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
-    gaps = table._gaps_in(name)
+    gaps = table.is_missing(name)
     values = table[name]
     common = pd.Series(values[~gaps]).value_counts().index[:_MOST_CATEGORIES]
     order = [value for value in table._orders.get(name, ()) if value in common]

@@ -11,7 +11,7 @@ from priorsvm._cli.options import Options
 from priorsvm._cli.stating import stated_by
 from priorsvm._cli.survey import Finding, findings_in, findings_of_rules, report, require_column
 from priorsvm._cli.target import labels_of, named_by, positive_of
-from priorsvm._data.readings import CODE, DATE, NUMBER, Reading
+from priorsvm._data.readings import CODE, DATE, NUMBER, ColumnFormat
 from priorsvm._io.tables.columns import Problem
 from priorsvm._io.tables.formats import Hints
 from priorsvm._io.tables.reader import Contents, read_whole
@@ -41,7 +41,7 @@ class Job:
     file_columns: int | None  # of a file without a header, whose names are only positions
     ignored: list[str]  # the columns of X that only rules and costs may read
     time: pd.Series | None
-    readings: dict[str, Reading]  # of the columns of X
+    readings: dict[str, ColumnFormat]  # of the columns of X
 
     @classmethod
     def of(cls, options: Options, time: str | None = None) -> Job:
@@ -131,7 +131,7 @@ def _training_table(
     while True:
         hints = hints_of(options)
         contents = read_whole(
-            options["data"], hints, lambda name: Reading(kinds.get(name)), expected
+            options["data"], hints, lambda name: ColumnFormat(kinds.get(name)), expected
         )
         for name, option in named.items():
             require_column(f"--{option}", name, contents.frame)

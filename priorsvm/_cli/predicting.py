@@ -172,7 +172,7 @@ def _decisions(
     """A classifier's output columns. An action is added where a class does not say it all."""
     results = {"prediction": model.predict(X, costs=costs)}
     has_risks = hasattr(model, "predict_proba")
-    if has_risks and model._labels.are_many:
+    if has_risks and model._labels.is_multiclass:
         risks = zip(model.classes_, model.predict_proba(X).T, strict=True)
         results |= {f"risk_{label}": risk for label, risk in risks}
     elif has_risks:

@@ -11,10 +11,10 @@ import click
 import pandas as pd
 
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.columns import holds_text
+from priorsvm._data.columns import holds_categories
 from priorsvm._data.encoder import has_too_many_categories
-from priorsvm._data.oddities import looks_like_names
-from priorsvm._data.times import clock_of
+from priorsvm._data.oddities import looks_like_identifier
+from priorsvm._data.times import time_type_of
 from priorsvm._expressions.region import Region
 from priorsvm._io.tables.dates import COMPACT
 from priorsvm._io.tables.grid import TOTAL
@@ -104,14 +104,14 @@ def _unfit(name: str, column: pd.Series) -> Finding | None:
     ignoring = ("--ignore", name)
     if column.isna().all():
         return Finding(f"Column {name!r} has no values at all. Drop it.", ignoring)
-    if clock_of(column):
+    if time_type_of(column):
         return None
     try:
-        is_text = holds_text(column, name, "the table")
+        is_text = holds_categories(column, name, "the table")
     except InputError as error:
         return Finding(str(error), ignoring)
     count = column.nunique()
-    if is_text and looks_like_names(count, len(column)):
+    if is_text and looks_like_identifier(count, len(column)):
         message = f"Column {name!r} has {count:,} different texts in {len(column):,} rows. "
         message += "Drop it if it is an identifier."
         if _has_leading_zeros(column):

@@ -7,8 +7,8 @@ import pandas as pd
 from priorsvm._cli.lines import naming_lines
 from priorsvm._cli.survey import Finding, require_column
 from priorsvm._data.checks import listing
-from priorsvm._data.labels import conventional_positive, spells
-from priorsvm._data.oddities import warn_of_wild_input
+from priorsvm._data.labels import conventional_positive, matches_label
+from priorsvm._data.oddities import warn_of_sentinels
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
 
@@ -40,7 +40,7 @@ def labels_of(target: str, table: pd.DataFrame) -> tuple[pd.Series, tuple[str, .
                 "Drop that row."
             )
         if column.dtype.kind in "iuf":
-            warn_of_wild_input(f"The target's column {name!r}", column.to_numpy(float))
+            warn_of_sentinels(f"The target's column {name!r}", column.to_numpy(float))
     with naming_lines(table.index):
         is_inside = rule.contains(table[list(rule.columns)] if has_its_columns else table)
     return pd.Series(is_inside.astype(int), table.index, name=f"({target})"), rule.columns
@@ -67,7 +67,7 @@ def positive_of(given: str | None, y: pd.Series) -> tuple[object, list[Finding]]
     if given is None and (conventional := conventional_positive(labels)) is not None:
         return labels[conventional], findings
     for label in labels:
-        if given is not None and spells(given, label):
+        if given is not None and matches_label(given, label):
             return label, findings
     if given is not None:
         message = f"--positive {given!r} is not among the target's labels: {listing(labels)}."

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.table import Table, dense, evenly_by_weight, take_rows
+from priorsvm._data.table import Table, dense, systematic_sample, take_rows
 
 BINS = 32  # for each numeric column; gaps have one more
-MOST_SPARSE_COLUMNS = 1000  # explanations are dense, so wider sparse tables have none
+MAX_SPARSE_COLUMNS = 1000  # explanations are dense, so wider sparse tables have none
 
 _MOST_CELLS = 2**18  # of a larger table, a sample of the rows is summarised
 _FEWEST_ROWS = 512
@@ -26,7 +26,9 @@ class Background:
         self, values: np.ndarray, shares: np.ndarray, text_shares: dict[str, np.ndarray]
     ) -> None:
         self._bins = (values, shares)
-        self.text_shares = text_shares  # of each text column's categories, in the encoder's order
+        self.category_shares = (
+            text_shares  # of each text column's categories, in the encoder's order
+        )
 
     @property
     def values(self) -> np.ndarray:
@@ -39,7 +41,7 @@ class Background:
         return self._bins[1]
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Background, (self.values, self.shares, self.text_shares)
+        return Background, (self.values, self.shares, self.category_shares)
 
     def with_categories(self, categories: Mapping[str, list[str]]) -> Background:
         """The background for longer lists of categories, in which the new ones have no share."""
@@ -47,7 +49,7 @@ class Background:
             name: np.append(
                 np.pad(shares[:-1], (0, len(categories[name]) + 1 - len(shares))), shares[-1]
             )
-            for name, shares in self.text_shares.items()
+            for name, shares in self.category_shares.items()
         }
         return Background(self.values, self.shares, text_shares)
 
@@ -70,7 +72,7 @@ class Background:
         numbers = table._numbers
         most_rows = max(_MOST_CELLS // len(table.columns), _FEWEST_ROWS)
         if len(table) > most_rows:
-            numbers = take_rows(numbers, evenly_by_weight(weight, most_rows))
+            numbers = take_rows(numbers, systematic_sample(weight, most_rows))
             weight = np.full(most_rows, 1 / most_rows)
         return _Unbinned(np.array(dense(numbers)), weight, text_shares)
 
@@ -83,7 +85,7 @@ class _Unbinned(Background):
     ) -> None:
         self._numbers = numbers
         self._weight = weight
-        self.text_shares = text_shares
+        self.category_shares = text_shares
 
     @cached_property
     def _bins(self) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
@@ -91,7 +93,7 @@ class _Unbinned(Background):
 
 
 def is_too_wide(columns: Collection[str], is_sparse: bool) -> bool:
-    return is_sparse and len(columns) > MOST_SPARSE_COLUMNS
+    return is_sparse and len(columns) > MAX_SPARSE_COLUMNS
 
 
 def _category_shares(

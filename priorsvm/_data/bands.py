@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection
 from itertools import pairwise
 
-MOST_BANDS = 30  # more are measurements with a stray "<0.5", and would make poor categories
+MAX_INTERVALS = 30  # more are measurements with a stray "<0.5", and would make poor categories
 
 Band = tuple[float, float]  # its lowest and its highest number
 
@@ -29,7 +29,7 @@ _BEYOND_ALL = {
 }
 
 
-def band_of(text: str) -> Band | None:
+def parse_interval(text: str) -> Band | None:
     """The numbers that the text stands for, if it is a number or a band."""
     text = text.strip().lower()
     if _SINGLE.fullmatch(text):
@@ -44,18 +44,18 @@ def band_of(text: str) -> Band | None:
     return _BEYOND_ALL.get(text)
 
 
-def are_bands(categories: Collection[str]) -> bool:
+def are_interval_labels(categories: Collection[str]) -> bool:
     """Whether the categories are a few numbers and bands, and not just numbers."""
-    if len(categories) > MOST_BANDS or not all(map(band_of, categories)):
+    if len(categories) > MAX_INTERVALS or not all(map(parse_interval, categories)):
         return False
     return not all(_SINGLE.fullmatch(category.strip()) for category in categories)
 
 
 def band_order(categories: Collection[str]) -> tuple[str, ...]:
     """Bands from the lowest up. Those that share more than an end have no order."""
-    if not are_bands(categories):
+    if not are_interval_labels(categories):
         return ()
-    ranked = sorted((band, text) for text in categories if (band := band_of(text)))
+    ranked = sorted((band, text) for text in categories if (band := parse_interval(text)))
     for (lower, _), (upper, _) in pairwise(ranked):
         if lower == upper or lower[1] > upper[0]:
             return ()
@@ -64,7 +64,7 @@ def band_order(categories: Collection[str]) -> tuple[str, ...]:
 
 def homes_in_bands(values: Collection[str], bands: Collection[str]) -> dict[str, str]:
     """The band for each number that is no category itself, but lies clearly in just one."""
-    if not are_bands(bands):
+    if not are_interval_labels(bands):
         return {}
     homes = {}
     for value in set(values).difference(bands):
@@ -77,7 +77,7 @@ def homes_in_bands(values: Collection[str], bands: Collection[str]) -> dict[str,
 
 def _holds(text: str, number: float) -> bool:
     """The number 4 is in "4+" and in "2-4", but not in ">4" or "under 4"."""
-    band = band_of(text)
+    band = parse_interval(text)
     assert band
     low, high = band
     includes_its_ends = math.isfinite(high - low) or bool(_INCLUDES_ITS_END.search(text))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.frames import is_categorical
+from priorsvm._data.frames import has_categorical_dtype
 from priorsvm.exceptions import InputError
 
 Spelling = Callable[[Any], str]  # gives a value's name as a category
@@ -25,9 +25,9 @@ _FEW_CELLS = 32
 _MOST_REMEMBERED = 1000  # categories of one column
 
 
-def holds_text(values: pd.Series, column: str, name: str) -> bool:
+def holds_categories(values: pd.Series, column: str, name: str) -> bool:
     """True for text or categories, False for numbers. Anything else is an error."""
-    if is_categorical(values):
+    if has_categorical_dtype(values):
         return True
     # Left in, a NaT would make a column of numbers count as mixed.
     kind = pd.api.types.infer_dtype(values.dropna() if values.dtype == object else values)
@@ -85,7 +85,7 @@ def _exact_number(cell: Any) -> int | float:
     return int(cell) if is_integer else float(cell)
 
 
-def exact_spelling(value: Any) -> str:
+def category_name(value: Any) -> str:
     """A number is the same category whether a reader made it 1, 1.0 or Decimal("1.00")."""
     if isinstance(value, Decimal):
         is_whole = value.is_finite() and value == int(value)
@@ -102,7 +102,7 @@ def rounded_spelling(value: Any) -> str:
     return str(value)
 
 
-def folded(text: str) -> str:
+def normalised(text: str) -> str:
     """The text without the differences that a reader would overlook."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
@@ -122,8 +122,8 @@ def synonyms(known: Collection[str]) -> dict[str, str]:
     return DIGITS_OF_TRUTHS if has_digits else TRUTHS_OF_DIGITS
 
 
-def as_text(
-    values: pd.Series, known: Collection[str] = (), spelling: Spelling = exact_spelling
+def as_categorical(
+    values: pd.Series, known: Collection[str] = (), spelling: Spelling = category_name
 ) -> pd.Categorical:
     """The values as sorted categories, among which the known ones stay, used or not."""
     codes, distinct = _factorized(values)
@@ -134,16 +134,18 @@ def as_text(
     return pd.Categorical.from_codes(recoded[codes], dtype=dtype, validate=False)
 
 
-def respelt(values: pd.Categorical, known: Collection[str]) -> pd.Categorical:
-    """What `as_text` gave, with each new text that looks like just one known text spelt as that."""
+def match_spellings(values: pd.Categorical, known: Collection[str]) -> pd.Categorical:
+    """What `as_categorical` gave, with each new text that looks like just one known text spelt as that."""
     if len(values.categories) == len(known):
         return values
     alike = defaultdict(list)
     for text in known:
-        alike[folded(text)].append(text)
+        alike[normalised(text)].append(text)
     only = {key: texts[0] for key, texts in alike.items() if len(texts) == 1}
-    cells = np.array([*(only.get(folded(text), text) for text in values.categories), None], object)
-    return as_text(pd.Series(cells[values.codes], dtype=object), known)
+    cells = np.array(
+        [*(only.get(normalised(text), text) for text in values.categories), None], object
+    )
+    return as_categorical(pd.Series(cells[values.codes], dtype=object), known)
 
 
 def _factorized(values: pd.Series) -> tuple[np.ndarray, Iterable[Any]]:

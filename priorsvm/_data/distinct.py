@@ -31,11 +31,11 @@ Extremes: TypeAlias = tuple[np.ndarray, np.ndarray]  # of each numeric column
 
 
 @dataclass(frozen=True, eq=False)
-class Distinct:
+class UniqueRows:
     """Which of the caller's rows are repeats of each other."""
 
     first: np.ndarray  # for each distinct row, one of the caller's rows
-    home: np.ndarray  # for each of the caller's rows, its distinct row, or -1 at weight 0
+    inverse: np.ndarray  # for each of the caller's rows, its distinct row, or -1 at weight 0
     weight: np.ndarray
     keys: np.ndarray  # the hash of each distinct row, ascending
 
@@ -46,7 +46,7 @@ class Distinct:
         weight: np.ndarray,
         *per_row: np.ndarray,
         extremes: Extremes | None = None,
-    ) -> Distinct:
+    ) -> UniqueRows:
         """Rows are repeats if they agree in the table and in each of `per_row`.
 
         `extremes` are those of all rows, if these are only a part.
@@ -72,7 +72,7 @@ class Distinct:
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Per-row values in the caller's order, with 0 on the rows that were dropped."""
-        return np.append(values, 0)[self.home]
+        return np.append(values, 0)[self.inverse]
 
 
 def extremes_of(table: Table, weight: np.ndarray) -> Extremes:

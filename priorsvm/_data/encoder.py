@@ -14,21 +14,29 @@ from scipy import sparse
 
 from priorsvm._data.background import Background
 from priorsvm._data.checks import listing
-from priorsvm._data.columns import as_text, exact_spelling, respelt, rounded_spelling
+from priorsvm._data.columns import as_categorical, category_name, match_spellings, rounded_spelling
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.gaps import first_missing, require_complete
-from priorsvm._data.ignoring import Roles
+from priorsvm._data.ignoring import ColumnRoles
 from priorsvm._data.intake import by_label, conform, has_names, labels_of
 from priorsvm._data.orders import Order, order_for
-from priorsvm._data.ranges import Ranges
-from priorsvm._data.summary import Summary
-from priorsvm._data.table import Matrix, Table, TableLike, carrying, dense, empty_cells, narrowed
-from priorsvm._data.times import Clock
-from priorsvm._data.wild import Wild, listed, masked, replaced
+from priorsvm._data.ranges import ColumnRanges
+from priorsvm._data.summary import TableSummary
+from priorsvm._data.table import (
+    Matrix,
+    Table,
+    TableLike,
+    carrying,
+    dense,
+    empty_cells,
+    select_columns,
+)
+from priorsvm._data.times import TimeType
+from priorsvm._data.wild import OutlierThreshold, format_values, mask_outliers, replaced
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 
-MOST_CATEGORIES = 1000  # of a column whose indicators are dense
+MAX_CATEGORIES = 1000  # of a column whose indicators are dense
 _MOST_SPARSE_CATEGORIES = 5000  # an explanation takes memory that grows with their square
 OTHER = "(infrequent)"  # the pool of any further categories, unless a real one has this name
 _IDENTIFIER_SHARE = 0.9  # with this many categories for each row, there is nothing to pool
@@ -42,7 +50,7 @@ _WEIGHT_DECIMALS = 9  # categories tie if their weights agree this far, in whate
 _LEAST_SPREAD = 1e-300  # below this, its inverse could overflow
 
 
-class Flag(Protocol):
+class Indicator(Protocol):
     """A fact about raw rows, read from some of their columns."""
 
     @property
@@ -73,22 +81,28 @@ class Encoder:
     rounds_categories: bool = False  # as release 0.1 did, whose models must still match new rows
     is_literal: bool = False  # as in formats 1 and 2, any unlisted text is in no category
     orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
-    clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns of dates or durations
+    time_types: dict[str, TimeType] = field(
+        default_factory=dict
+    )  # of the columns of dates or durations
     pooled: dict[str, str] = field(default_factory=dict)  # the category of a column's rare values
-    ranges: Ranges | None = None  # release 0.1 kept none
-    flags: tuple[Flag, ...] = ()  # each adds a last column of 0 and 1
+    ranges: ColumnRanges | None = None  # release 0.1 kept none
+    flags: tuple[Indicator, ...] = ()  # each adds a last column of 0 and 1
     background: Background | None = None  # release 0.1 kept none
-    roles: Roles | None = None  # if the caller has columns besides `columns`
+    roles: ColumnRoles | None = None  # if the caller has columns besides `columns`
     labels: tuple[str, ...] = ()  # of the training frame's columns, if those were not text
-    wild: tuple[Wild, ...] = ()
-    clipped: tuple[Wild, ...] = ()  # new values beyond these limits are encoded as the limit
-    on_trend: tuple[Wild, ...] = ()  # of the wild values, those that are learned from when clipped
+    wild: tuple[OutlierThreshold, ...] = ()
+    clipped: tuple[
+        OutlierThreshold, ...
+    ] = ()  # new values beyond these limits are encoded as the limit
+    on_trend: tuple[
+        OutlierThreshold, ...
+    ] = ()  # of the wild values, those that are learned from when clipped
 
     @classmethod
     def of(
         cls,
         table: Table,
-        summary: Summary,
+        summary: TableSummary,
         standardize: bool,
         impute: bool,
         keep_dense: bool = False,
@@ -100,7 +114,7 @@ class Encoder:
         _require_usable_columns(table, summary)
         weights = dict(summary.categories)
         categories = {name: _by_frequency(counts) for name, counts in weights.items()}
-        most = MOST_CATEGORIES if keep_dense else _MOST_SPARSE_CATEGORIES
+        most = MAX_CATEGORIES if keep_dense else _MOST_SPARSE_CATEGORIES
         pooled = {
             name: _pool_name(counts) for name, counts in weights.items() if len(counts) > most
         }
@@ -115,7 +129,7 @@ class Encoder:
             numeric = slice(len(summary.mean))  # indicators are centred, but not scaled
             scale[numeric] = np.sqrt(np.where(variance[numeric] > 0, variance[numeric], 1))
         gamma = _scale_gamma((mean - centre) / scale, variance / scale**2)
-        is_wide = any(len(known) > MOST_CATEGORIES for known in categories.values())
+        is_wide = any(len(known) > MAX_CATEGORIES for known in categories.values())
         is_sparse = sparse.issparse(table._numbers) or (is_wide and not keep_dense)
         if is_sparse:
             # Only a column that is mostly non-zero can be this far off centre, so none fills in.
@@ -134,7 +148,7 @@ class Encoder:
             scale=np.append(scale, 1 / np.where(heights > 0, heights, 1)),
             gamma=gamma,
             orders=_orders(table, summary),
-            clocks=table._clocks,
+            time_types=table._clocks,
             pooled=pooled,
             ranges=summary.ranges,
             flags=wild,
@@ -145,10 +159,15 @@ class Encoder:
     @classmethod
     def imputing(cls, table: Table, weight: np.ndarray, standardize: bool = False) -> Encoder:
         """An encoder of just these rows, which fills in gaps and leaves dense rows dense."""
-        return cls.of(table, Summary.of(table, weight), standardize, impute=True, keep_dense=True)
+        return cls.of(
+            table, TableSummary.of(table, weight), standardize, impute=True, keep_dense=True
+        )
 
     def keeping_order(
-        self, orders: Mapping[str, Order | None], on_trend: tuple[Wild, ...], ruled: Collection[str]
+        self,
+        orders: Mapping[str, Order | None],
+        on_trend: tuple[OutlierThreshold, ...],
+        ruled: Collection[str],
     ) -> Encoder:
         """The encoder under which a score's direction along these columns holds at any raw value.
 
@@ -189,7 +208,7 @@ class Encoder:
         indicators = [f"{name}={value}" for name, values in pairs for value in values]
         return numeric + indicators + [flag.name for flag in self.flags]
 
-    def with_flags(self, flags: list[Flag]) -> Encoder:
+    def with_indicators(self, flags: list[Indicator]) -> Encoder:
         """The encoder with a further column for each flag, which is neither centred nor scaled."""
         centre = np.pad(self.centre, (0, len(flags)))
         scale = np.pad(self.scale, (0, len(flags)), constant_values=1)
@@ -205,23 +224,27 @@ class Encoder:
         """All of the caller's training columns, learned from or not."""
         return self.roles.given if self.roles else self.columns
 
-    def also_carrying(self, read: Collection[str] | None) -> Encoder:
+    def with_ignored(self, read: Collection[str] | None) -> Encoder:
         """The encoder for rules and costs that read these columns, or any if that is None."""
         wanted = self.given if read is None else read
-        roles = self.roles or Roles(self.columns, self.columns, (), self.named, labels=self.labels)
-        more = [name for name in wanted if name not in (*self.columns, *roles.carried)]
+        roles = self.roles or ColumnRoles(
+            self.columns, self.columns, (), self.named, labels=self.labels
+        )
+        more = [name for name in wanted if name not in (*self.columns, *roles.ignored_in_use)]
         if not more:
             return self
-        return replace(self, roles=replace(roles, carried=(*roles.carried, *more)))
+        return replace(self, roles=replace(roles, ignored_in_use=(*roles.ignored_in_use, *more)))
 
     def widened(self, table: Table, weight: np.ndarray) -> Encoder:
         """The same encoding, with ranges that take in these further training rows."""
         if self.ranges is None:
             return self
-        return replace(self, ranges=self.ranges + Ranges.of(masked(table, self.wild), weight))
+        return replace(
+            self, ranges=self.ranges + ColumnRanges.of(mask_outliers(table, self.wild), weight)
+        )
 
     def extended(
-        self, categories: Mapping[str, Sequence[str]], wild: tuple[Wild, ...]
+        self, categories: Mapping[str, Sequence[str]], wild: tuple[OutlierThreshold, ...]
     ) -> tuple[Encoder, np.ndarray]:
         """The encoder with further categories and wild values, and where its old columns went.
 
@@ -253,16 +276,16 @@ class Encoder:
     def typical_row(self) -> Table:
         """One row of each column's mean or most frequent text."""
         texts = {
-            name: as_text(pd.Series(known[:1], dtype=object), known)
+            name: as_categorical(pd.Series(known[:1], dtype=object), known)
             for name, known in self.categories.items()
         }
         return Table(
-            self.columns, self.fill[None], texts, self.named, None, self.orders, self.clocks
+            self.columns, self.fill[None], texts, self.named, None, self.orders, self.time_types
         )
 
     def read(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns, and nothing missing."""
-        table = self.read_with_gaps(X, name)
+        table = self.read_unimputed(X, name)
         if not self.impute:
             require_complete(table, name)
         return self.filled(table)
@@ -277,27 +300,29 @@ class Encoder:
                 "the training order.",
                 DataWarning,
             )
-        self.warn_of_unseen(table)
-        self._warn_of_empty_columns(table._features, name)
+        self.warn_of_unknown_categories(table)
+        self._warn_of_empty_columns(table.features, name)
         return table
 
-    def read_with_gaps(self, X: TableLike, name: str = "X") -> Table:
+    def read_unimputed(self, X: TableLike, name: str = "X") -> Table:
         """New rows with the training columns. Text columns know the training categories."""
-        spelling = rounded_spelling if self.rounds_categories else exact_spelling
+        spelling = rounded_spelling if self.rounds_categories else category_name
         X = as_pandas(X, name)
         if self.roles:
             own = self.roles.features(X, name)
         else:
             own = by_label(X, self.columns, self.labels, name)
-        table = conform(own, self.columns, self.categories, self.clocks, self.named, name, spelling)
+        table = conform(
+            own, self.columns, self.categories, self.time_types, self.named, name, spelling
+        )
         if self.categories and not self.is_literal:
             texts = {
-                column: respelt(table._texts[column], known)
+                column: match_spellings(table._texts[column], known)
                 for column, known in self.categories.items()
                 if column not in self.pooled
             }
             table = replace(table, _texts=table._texts | texts)
-        return self.roles.beside(table, X, name) if self.roles else table
+        return self.roles.append_ignored(table, X, name) if self.roles else table
 
     def filled(self, table: Table) -> Table:
         """If imputing, the table with the training mean or most frequent text in each gap.
@@ -307,7 +332,7 @@ class Encoder:
         if not self.impute:
             return table
         if table._carried:  # those keep their gaps, for the rule or the cost to name
-            return carrying(self.filled(table._features), narrowed(table, table._carried))
+            return carrying(self.filled(table.features), select_columns(table, table._carried))
         filled = table._filled
         if first_missing(table):
             filled = table._filled_cells + empty_cells(table)
@@ -324,13 +349,13 @@ class Encoder:
         }
         return replace(table, _numbers=numbers, _texts=texts, _filled=filled)
 
-    def warn_of_unseen(self, table: Table) -> None:
+    def warn_of_unknown_categories(self, table: Table) -> None:
         """Name the categories that training did not have, and say what becomes of them."""
         for name, known in self.categories.items():
             if name in self.pooled or not (unseen := self.unseen(table, name)):
                 continue
             fate = "being in none of the categories"
-            if self.place_of_unseen(name) is not None:
+            if self.unknown_code(name) is not None:
                 fate = f"missing in this ordered column, and so as {known[0]!r}, the most frequent"
             warn(
                 f"Column {name!r} has {listing(unseen)}, not seen in training, where it had "
@@ -338,18 +363,18 @@ class Encoder:
                 DataWarning,
             )
 
-    def warn_of_far_rows(self, table: Table) -> None:
+    def warn_if_out_of_range(self, table: Table) -> None:
         """Name the columns in which new rows lie far outside the training range."""
         for wild in self._flagged:
             if len(values := table[wild.column][wild(table)]):
                 warn(
                     f"X has values far outside the training range: column {wild.column!r} has "
-                    f"{listed(values, self.clocks.get(wild.column))}. They are taken for codes, "
+                    f"{format_values(values, self.time_types.get(wild.column))}. They are taken for codes, "
                     "as the wild values in training were.",
                     DataWarning,
                 )
         if self.ranges is not None:
-            self.ranges.warn_of_far_rows(masked(table, self._flagged))
+            self.ranges.warn_if_out_of_range(mask_outliers(table, self._flagged))
 
     def _warn_of_empty_columns(self, table: Table, name: str) -> None:
         """So many gaps in a row are no chance, unless the column was mostly empty in training."""
@@ -358,7 +383,7 @@ class Encoder:
         usual_shares = dict.fromkeys(self.columns, 0.0)
         if self.background is not None:
             usual_shares |= zip(table._positions, self.background.shares[:, -1], strict=True)
-            usual_shares |= {key: own[-1] for key, own in self.background.text_shares.items()}
+            usual_shares |= {key: own[-1] for key, own in self.background.category_shares.items()}
         is_empty = table._filled.sum(axis=0) == len(table)
         empty = [self.columns[position] for position in np.flatnonzero(is_empty)]
         if unusual := [key for key in empty if usual_shares[key] ** len(table) < _UNLIKELY]:
@@ -368,7 +393,7 @@ class Encoder:
                 DataWarning,
             )
 
-    def place_of_unseen(self, name: str) -> int | None:
+    def unknown_code(self, name: str) -> int | None:
         """Which of a column's indicators stands for a value that has none of its own, if any."""
         if name in self.pooled:
             return self._places[name][self.pooled[name]]
@@ -378,33 +403,33 @@ class Encoder:
         """Which of a text column's indicators is 1 in each row, or −1 for none."""
         values = table._texts[name]
         places = self._places[name]
-        unseen = self.place_of_unseen(name)
+        unseen = self.unknown_code(name)
         unlisted = -1 if unseen is None else unseen
         of_codes = [places.get(value, unlisted) for value in values.categories.tolist()]
         return np.array([*of_codes, unlisted])[values.codes]
 
     def __call__(self, table: Table) -> Matrix:
         """The coordinates of complete rows."""
-        return self._coordinates(table._features, self._flagged)
+        return self._coordinates(table.features, self._flagged)
 
     def for_training(self, table: Table) -> Matrix:
         """The coordinates to learn from, in which no code has leverage, flagged or not."""
-        return self._coordinates(table._features, self._off_trend)
+        return self._coordinates(table.features, self._off_trend)
 
     def without_codes(self, table: Table) -> Table:
         """The rows with NaN for the wild values that are not learned from, and the rest clipped."""
         limits = [wild.limit for wild in self.clipped]
-        return replaced(masked(table, self._off_trend), self.clipped, limits)
+        return replaced(mask_outliers(table, self._off_trend), self.clipped, limits)
 
     @property
-    def _flagged(self) -> list[Wild]:
+    def _flagged(self) -> list[OutlierThreshold]:
         return [wild for wild in self.wild if wild in self.flags]
 
     @property
-    def _off_trend(self) -> list[Wild]:
+    def _off_trend(self) -> list[OutlierThreshold]:
         return [wild for wild in self.wild if wild not in self.on_trend]
 
-    def _coordinates(self, table: Table, as_missing: Sequence[Wild]) -> Matrix:
+    def _coordinates(self, table: Table, as_missing: Sequence[OutlierThreshold]) -> Matrix:
         means = self._means_for(table, as_missing)
         limits = [wild.limit for wild in self.clipped]
         numbers = replaced(table, [*as_missing, *self.clipped], means + limits)._numbers
@@ -417,7 +442,7 @@ class Encoder:
         X /= self.scale
         return X
 
-    def _means_for(self, table: Table, wild: Sequence[Wild]) -> list[float]:
+    def _means_for(self, table: Table, wild: Sequence[OutlierThreshold]) -> list[float]:
         return [self.fill[table._positions[each.column]] for each in wild]
 
     def _sparse_coordinates(self, numbers: Matrix, table: Table) -> Matrix:
@@ -479,10 +504,10 @@ def _filled_text(values: pd.Categorical, usual: str) -> pd.Categorical:
 
 
 def has_too_many_categories(count: int, rows: float) -> bool:
-    return count > max(MOST_CATEGORIES, _IDENTIFIER_SHARE * rows)
+    return count > max(MAX_CATEGORIES, _IDENTIFIER_SHARE * rows)
 
 
-def _require_usable_columns(table: Table, summary: Summary) -> None:
+def _require_usable_columns(table: Table, summary: TableSummary) -> None:
     """Each column needs a value, and none may be a long table's identifier."""
     for name, counts in summary.categories.items():
         if not counts:
@@ -491,7 +516,7 @@ def _require_usable_columns(table: Table, summary: Summary) -> None:
         if has_too_many_categories(len(counts), rows):
             raise InputError(
                 f"Column {name!r} has {len(counts):,} different texts, nearly one for each row; "
-                f"for such a column the limit is {MOST_CATEGORIES:,}. Drop it if it is an "
+                f"for such a column the limit is {MAX_CATEGORIES:,}. Drop it if it is an "
                 "identifier, or convert it if it holds numbers or dates."
             )
     if not summary.weight.all():
@@ -499,7 +524,7 @@ def _require_usable_columns(table: Table, summary: Summary) -> None:
         raise InputError(f"Column {name!r} has no values at all. Drop it.")
 
 
-def _orders(table: Table, summary: Summary) -> dict[str, Order]:
+def _orders(table: Table, summary: TableSummary) -> dict[str, Order]:
     """The orders that hold for all rows, of which the table may be only a few."""
     orders = {}
     for name, counts in summary.categories.items():
@@ -528,7 +553,7 @@ def _with_a_pool(counts: Counter[str], kept: list[str], pool: str) -> Counter[st
 
 
 def _encoded_moments(
-    summary: Summary, categories: dict[str, list[str]]
+    summary: TableSummary, categories: dict[str, list[str]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of each numeric column and each indicator, once gaps are filled."""
     means = [summary.mean]

@@ -19,7 +19,7 @@ def is_dask(X: object) -> bool:
     return hasattr(type(X), "__dask_graph__")
 
 
-def is_categorical(values: pd.Series) -> bool:
+def has_categorical_dtype(values: pd.Series) -> bool:
     """Whether the column's type declares categories, in pandas' own way or in Arrow's."""
     if isinstance(values.dtype, pd.ArrowDtype):
         return pa.types.is_dictionary(values.dtype.pyarrow_dtype)

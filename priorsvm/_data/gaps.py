@@ -29,7 +29,7 @@ def first_missing(table: Table) -> tuple[str, int] | None:
 
 def require_complete(table: Table, name: str = "X") -> None:
     """Refuse a table with gaps, and say where they are."""
-    table = table._features
+    table = table.features
     found = first_missing(table)
     if not found:
         return

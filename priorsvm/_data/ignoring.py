@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.checks import is_count, suggestion
-from priorsvm._data.forms import Forms
+from priorsvm._data.forms import IgnoredColumnTypes
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.intake import (
     as_frame,
@@ -20,25 +20,25 @@ from priorsvm._data.intake import (
     labels_of,
     require_width,
 )
-from priorsvm._data.table import Table, TableLike, carrying, narrowed
+from priorsvm._data.table import Table, TableLike, carrying, select_columns
 from priorsvm.exceptions import InputError
 
 Ignore = str | int | Sequence[str | int] | None  # names, or positions from 0
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     """What becomes of each of the caller's columns."""
 
     given: tuple[str, ...]  # all of them, in the training order
     learned: tuple[str, ...]
-    carried: tuple[str, ...]
+    ignored_in_use: tuple[str, ...]
     named: bool
-    forms: Forms = field(default_factory=Forms)
+    forms: IgnoredColumnTypes = field(default_factory=IgnoredColumnTypes)
     labels: tuple[str, ...] = ()  # of all the columns, if those were not text
 
     @classmethod
-    def of(cls, X: TableLike, ignore: Ignore, read: Collection[str] | None) -> Roles | None:
+    def of(cls, X: TableLike, ignore: Ignore, read: Collection[str] | None) -> ColumnRoles | None:
         """None if nothing is ignored. `read` is None if the statement may read any column."""
         ignored = ignored_names(X, ignore)
         if not ignored:
@@ -49,24 +49,24 @@ class Roles:
             raise InputError("ignore= names every column, which leaves nothing to learn from.")
         carried = (name for name in given if name in ignored and (read is None or name in read))
         roles = cls(given, learned, tuple(carried), named)
-        return roles.remembering(X, tuple(dict.fromkeys(ignored)))
+        return roles.with_types_of(X, tuple(dict.fromkeys(ignored)))
 
-    def remembering(self, X: TableLike, columns: tuple[str, ...]) -> Roles:
+    def with_types_of(self, X: TableLike, columns: tuple[str, ...]) -> ColumnRoles:
         """The roles with the forms that these columns have in the training rows."""
         roles = replace(self, labels=labels_of(as_pandas(X)))
         rows = _selected(roles._with_names(X, "X"), columns)
-        return replace(roles, forms=Forms.of(as_frame(rows), self.carried))
+        return replace(roles, forms=IgnoredColumnTypes.of(as_frame(rows), self.ignored_in_use))
 
     def features(self, X: TableLike, name: str = "X") -> TableLike:
         """The columns to learn from, as they came. Any that are absent are left out."""
         return _selected(self._with_names(X, name), self.learned)
 
-    def beside(self, features: Table, X: TableLike, name: str = "X") -> Table:
+    def append_ignored(self, features: Table, X: TableLike, name: str = "X") -> Table:
         """The features with the carried columns. One that is absent is missed only when needed."""
         rows = self._with_names(X, name)
-        if not any(column in rows.columns for column in self.carried):
+        if not any(column in rows.columns for column in self.ignored_in_use):
             return features
-        return carrying(features, self.forms.read(_selected(rows, self.carried), name))
+        return carrying(features, self.forms.read(_selected(rows, self.ignored_in_use), name))
 
     def _with_names(self, X: TableLike, name: str) -> Table | pd.DataFrame:
         X = by_label(as_pandas(X, name), self.given, self.labels, name)
@@ -113,4 +113,4 @@ def _selected(rows: Table | pd.DataFrame, wanted: tuple[str, ...]) -> Table | pd
     present = tuple(name for name in wanted if name in rows.columns)
     if not present:
         return rows  # so that the error can say what it has
-    return narrowed(rows, present) if isinstance(rows, Table) else rows[list(present)]
+    return select_columns(rows, present) if isinstance(rows, Table) else rows[list(present)]

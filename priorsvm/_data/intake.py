@@ -15,10 +15,10 @@ from priorsvm._data.bands import homes_in_bands
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import (
     Spelling,
+    as_categorical,
     as_floats,
-    as_text,
-    exact_spelling,
-    holds_text,
+    category_name,
+    holds_categories,
     narrow_type,
     parsed,
     rounded_spelling,
@@ -26,8 +26,8 @@ from priorsvm._data.columns import (
 )
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.orders import declared_order, order_for
-from priorsvm._data.table import NUMERIC, Matrix, Table, TableLike, first_marked, narrowed
-from priorsvm._data.times import Clock, as_days, clock_of
+from priorsvm._data.table import NUMERIC, Matrix, Table, TableLike, first_marked, select_columns
+from priorsvm._data.times import TimeType, as_days, time_type_of
 from priorsvm.exceptions import InputError
 
 _LARGEST = 1e150  # squares of larger values overflow, which makes a variance infinite unnoticed
@@ -61,10 +61,10 @@ def conform(
     X: TableLike,
     columns: tuple[str, ...],
     categories: Mapping[str, Sequence[str]],
-    clocks: dict[str, Clock],
+    clocks: dict[str, TimeType],
     named: bool,
     name: str = "X",
-    spelling: Spelling = exact_spelling,
+    spelling: Spelling = category_name,
 ) -> Table:
     """Read rows that must have known columns: by name if both sides have names, else by place.
 
@@ -97,12 +97,14 @@ def conform(
             numbers.append(as_days(values, clocks[column], column, name))
             continue
         values = _without_times(values, column, name)
-        came_as_text = holds_text(values, column, name)
+        came_as_text = holds_categories(values, column, name)
         if column in categories:
-            texts[column] = as_text(values, categories[column], spelling)
+            texts[column] = as_categorical(values, categories[column], spelling)
             homes = homes_in_bands(texts[column].categories, categories[column])
             if homes and spelling is not rounded_spelling:  # release 0.1 knew no bands
-                texts[column] = as_text(pd.Series(texts[column], dtype=object).replace(homes))
+                texts[column] = as_categorical(
+                    pd.Series(texts[column], dtype=object).replace(homes)
+                )
             if order := order_for(texts[column].categories, [declared_order(values, spelling)]):
                 orders[column] = order
         elif came_as_text:
@@ -118,7 +120,7 @@ def conform(
 
 def _without_times(values: pd.Series, column: str, name: str) -> pd.Series:
     """A column that held no dates or durations in training, and so may hold none now."""
-    if not clock_of(values):
+    if not time_type_of(values):
         return values
     if values.notna().any():
         raise InputError(
@@ -135,7 +137,7 @@ def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Ta
     present = pd.Index(X.columns) if isinstance(X, Table) else X.columns
     if not all(column in present for column in columns):
         raise _lacking(columns, present, name)
-    return narrowed(X, columns) if isinstance(X, Table) else X[list(columns)]
+    return select_columns(X, columns) if isinstance(X, Table) else X[list(columns)]
 
 
 def _lacking(columns: Sequence[str], present: Sequence[str], name: str) -> InputError:
@@ -237,7 +239,7 @@ def labels_of(X: TableLike) -> tuple[str, ...]:
         return X._labels
     if not isinstance(X, pd.DataFrame) or has_names(X) or not X.columns.is_unique:
         return ()
-    return tuple(map(exact_spelling, X.columns))
+    return tuple(map(category_name, X.columns))
 
 
 def by_label(
@@ -296,11 +298,11 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
         return replace(layout, _numbers=np.ascontiguousarray(frame.to_numpy(np.float64)))
     numbers, texts, orders, clocks = [], {}, {}, {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
-        if clock := clock_of(values):
+        if clock := time_type_of(values):
             clocks[column] = clock
             numbers.append(as_days(values, clock, column, name))
-        elif holds_text(values, column, name):
-            texts[column] = as_text(values)
+        elif holds_categories(values, column, name):
+            texts[column] = as_categorical(values)
             if order := order_for(texts[column].categories, [declared_order(values)]):
                 orders[column] = order
         else:

@@ -15,7 +15,7 @@ from priorsvm._data.checks import listing
 from priorsvm._data.frames import as_pandas
 from priorsvm.exceptions import InputError
 
-MOST_CLASSES = 100  # there is a fit for each pair
+MAX_CLASSES = 100  # there is a fit for each pair
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _CONVENTIONS = ((0, 1), (-1, 1), ("no", "yes"))  # each has the negative label first
 
@@ -77,7 +77,7 @@ def outcomes_of(targets: np.ndarray) -> np.ndarray:
     return np.maximum(targets, 0).astype(np.intp)
 
 
-def spells(stated: Hashable, label: Hashable) -> bool:
+def matches_label(stated: Hashable, label: Hashable) -> bool:
     """Whether it is this label, or text for it, as a knowledge file or a command has to give."""
     if isinstance(stated, str) and not isinstance(label, str):
         stated = pd.to_numeric(_TRUTH_VALUES.get(stated.lower(), stated), errors="coerce")
@@ -89,7 +89,7 @@ def conventional_positive(labels: list[Hashable]) -> int | None:
     spelt = [label.lower() if isinstance(label, str) else label for label in labels]
     for pair in _CONVENTIONS:
         for at in (1, 0):
-            if spells(spelt[1 - at], pair[0]) and spells(spelt[at], pair[1]):
+            if matches_label(spelt[1 - at], pair[0]) and matches_label(spelt[at], pair[1]):
                 return at
     return None
 
@@ -106,10 +106,10 @@ class Labels:
         """As `of`, but there may be more than two classes."""
         if len(classes) <= 2:
             return cls.of(classes, pos_label)
-        if len(classes) > MOST_CLASSES or type_of_target(classes) != "multiclass":
+        if len(classes) > MAX_CLASSES or type_of_target(classes) != "multiclass":
             raise InputError(  # scikit-learn's checks look for the first words
                 f"Unknown label type: continuous or too fine. y has {len(classes):,} different "
-                f"values: {listing(classes, 6)}. A classifier takes up to {MOST_CLASSES} classes, "
+                f"values: {listing(classes, 6)}. A classifier takes up to {MAX_CLASSES} classes, "
                 "as text or whole numbers. To predict a quantity, use PriorSVR."
             )
         if pos_label is not None:
@@ -147,10 +147,10 @@ class Labels:
 
     @property
     def positive_label(self) -> Hashable:
-        return None if self.are_many else self.classes.tolist()[self.positive]
+        return None if self.is_multiclass else self.classes.tolist()[self.positive]
 
     @property
-    def are_many(self) -> bool:
+    def is_multiclass(self) -> bool:
         return len(self.classes) > 2
 
     @property
@@ -166,11 +166,11 @@ class Labels:
     @property
     def are_conventional(self) -> bool:
         """Whether everyone would take the same label as positive."""
-        return not self.are_many and conventional_positive(self.classes.tolist()) is not None
+        return not self.is_multiclass and conventional_positive(self.classes.tolist()) is not None
 
     def require_positive(self, pos_label: object) -> None:
         """Refuse to guess the positive class, for something that treats the two differently."""
-        if pos_label is None and not (self.are_many or self.are_conventional):
+        if pos_label is None and not (self.is_multiclass or self.are_conventional):
             raise InputError(
                 f"It matters here which of {listing(self.classes)} is the positive class, and the "
                 "labels do not tell. Set pos_label to say which."
@@ -182,7 +182,7 @@ class Labels:
 
     def targets(self, y: np.ndarray) -> np.ndarray:
         """What a fit calls y: `signs` for two classes, and `codes` for more."""
-        return self.codes(y).astype(float) if self.are_many else self.signs(y)
+        return self.codes(y).astype(float) if self.is_multiclass else self.signs(y)
 
     def codes(self, y: np.ndarray, name: str = "y") -> np.ndarray:
         """Each label's position in `outcomes`. Any other label is an error."""
@@ -198,6 +198,6 @@ class Labels:
             )
         return codes
 
-    def from_flags(self, flagged: np.ndarray) -> np.ndarray:
+    def from_binary(self, flagged: np.ndarray) -> np.ndarray:
         """The positive label where flagged, and elsewhere the other."""
         return self.classes[np.where(flagged, self.positive, 1 - self.positive)]

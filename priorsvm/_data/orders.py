@@ -6,12 +6,12 @@ import pandas as pd
 import pyarrow as pa
 
 from priorsvm._data.bands import band_order
-from priorsvm._data.columns import Spelling, exact_spelling
+from priorsvm._data.columns import Spelling, category_name
 
 Order = tuple[str, ...]  # categories from the lowest to the highest, used or not
 
 
-def declared_order(values: pd.Series, spelling: Spelling = exact_spelling) -> Order:
+def declared_order(values: pd.Series, spelling: Spelling = category_name) -> Order:
     """The levels of an ordered categorical type. Any other type has none."""
     dtype = values.dtype
     if isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype):

@@ -9,11 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from priorsvm._data.table import Matrix, Table
-from priorsvm._data.times import span_in_words
+from priorsvm._data.times import format_range
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning
 
-FAR_ROWS = ".*far outside the training range"  # matches the warning, for those who expect it
+OUT_OF_RANGE_WARNING = (
+    ".*far outside the training range"  # matches the warning, for those who expect it
+)
 
 # Distances from the range are in spans, the range's own length.
 _WILD_SPANS = 50  # one such value is enough. Skewed real columns do come 20 spans out.
@@ -28,7 +30,7 @@ _FEW_RUNS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges:
+class ColumnRanges:
     """The least and the greatest value of each numeric column. Those of parts add."""
 
     low: np.ndarray
@@ -36,7 +38,7 @@ class Ranges:
     is_sparse: bool
 
     @classmethod
-    def of(cls, table: Table, weight: np.ndarray) -> Ranges:
+    def of(cls, table: Table, weight: np.ndarray) -> ColumnRanges:
         """Of the rows that have weight. A sparse column's range always includes 0."""
         numbers = table._numbers if weight.all() else table._numbers[weight > 0]
         if not sparse.issparse(numbers):
@@ -50,16 +52,16 @@ class Ranges:
         np.maximum.at(high, numbers.indices, values)
         return cls(low, high, is_sparse=True)
 
-    def __add__(self, other: Ranges) -> Ranges:
+    def __add__(self, other: ColumnRanges) -> ColumnRanges:
         low = np.minimum(self.low, other.low)
         high = np.maximum(self.high, other.high)
-        return Ranges(low, high, self.is_sparse)
+        return ColumnRanges(low, high, self.is_sparse)
 
     def exceeded_in(self, table: Table, spans: float) -> np.ndarray:
         """The positions of the columns that have a value this many spans outside their range."""
         return np.flatnonzero(_count_beyond(table._numbers, *self._limits(spans)))
 
-    def warn_of_far_rows(self, table: Table) -> None:
+    def warn_if_out_of_range(self, table: Table) -> None:
         """Name the columns that have a wild value, or in which much of the batch has moved."""
         far = _count_beyond(table._numbers, *self._far_limits)
         if not far.any():
@@ -69,11 +71,11 @@ class Ranges:
         findings = []
         for position in np.flatnonzero((wild > 0) | (far >= _FEWEST_FAR)):
             name = names[position]
-            values = table[name][~table._gaps_in(name)]
+            values = table[name][~table.is_missing(name)]
             if wild[position] or far[position] >= _FAR_SHARE * len(values):
                 clock = table._clocks.get(name)
-                now = span_in_words(values.min(), values.max(), clock)
-                then = span_in_words(self.low[position], self.high[position], clock)
+                now = format_range(values.min(), values.max(), clock)
+                then = format_range(self.low[position], self.high[position], clock)
                 findings.append(f"{name!r} runs from {now}, and in training from {then}")
             if len(findings) == _MOST_COLUMNS_NAMED:
                 break

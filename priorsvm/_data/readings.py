@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.columns import exact_spelling
+from priorsvm._data.columns import category_name
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.intake import by_label, has_names
@@ -26,7 +26,7 @@ _HALF_WAY = 10  # between the factors 1 and 100
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnFormat:
     """A column's kind, and what its cells alone may leave open. None stands for not known."""
 
     kind: str | None = None
@@ -39,7 +39,7 @@ class Reading:
 def as_na_values(given: object) -> tuple[str, ...]:
     """One value or several, as text."""
     values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return tuple(exact_spelling(value).strip() for value in values if value is not None)
+    return tuple(category_name(value).strip() for value in values if value is not None)
 
 
 def is_na(values: pd.Series, na_values: tuple[str, ...]) -> np.ndarray:
@@ -51,13 +51,13 @@ def is_na(values: pd.Series, na_values: tuple[str, ...]) -> np.ndarray:
             numbers = numbers.astype(values.dtype)  # 99.9 is another number in single precision
         return values.isin(numbers).to_numpy(bool)
     codes, distinct = pd.factorize(values)
-    spelt = pd.Series([exact_spelling(value).strip() for value in distinct], dtype=object)
+    spelt = pd.Series([category_name(value).strip() for value in distinct], dtype=object)
     found = spelt.str.removesuffix(" 00:00:00").isin(texts.str.removesuffix(" 00:00:00"))
     found |= pd.to_numeric(spelt, errors="coerce").isin(numbers)
     return np.append(found, False)[codes]  # a missing value's code is −1
 
 
-def masked(values: pd.Series, na_values: tuple[str, ...]) -> pd.Series:
+def mask_na_values(values: pd.Series, na_values: tuple[str, ...]) -> pd.Series:
     """The column with a missing value in place of each of these."""
     if not na_values or not (found := is_na(values, na_values)).any():
         return values
@@ -66,19 +66,19 @@ def masked(values: pd.Series, na_values: tuple[str, ...]) -> pd.Series:
     return values.mask(found)
 
 
-def note_readings(frame: pd.DataFrame, readings: Mapping[str, Reading]) -> None:
+def attach_formats(frame: pd.DataFrame, readings: Mapping[str, ColumnFormat]) -> None:
     """Send the readings along with the frame. As one string, they are cheap for pandas to copy."""
     sizes = {name: frame[name].abs().mean() for name, how in readings.items() if how.unit == "%"}
     noted = {name: astuple(how) for name, how in readings.items()}
     frame.attrs["readings"] = json.dumps([noted, sizes])
 
 
-def noted_readings(X: object) -> dict[str, Reading]:
+def attached_formats(X: object) -> dict[str, ColumnFormat]:
     """How the columns were read, if X came from `read_table`."""
     if not isinstance(X, pd.DataFrame) or "readings" not in X.attrs:
         return {}
     noted, sizes = json.loads(X.attrs["readings"])
-    readings = {name: Reading(*noted[name]) for name in X.columns if name in noted}
+    readings = {name: ColumnFormat(*noted[name]) for name in X.columns if name in noted}
     for name, how in readings.items():
         # One that is back in the column, as after fillna, is a value to be learned.
         codes = tuple(code for code in how.na_values if not is_na(X[name], (code,)).any())
@@ -89,7 +89,9 @@ def noted_readings(X: object) -> dict[str, Reading]:
     return readings
 
 
-def as_in_training(X: TableLike, readings: Mapping[str, Reading], encoder: Encoder) -> TableLike:
+def as_in_training(
+    X: TableLike, readings: Mapping[str, ColumnFormat], encoder: Encoder
+) -> TableLike:
     """New rows, with whatever `read_table` made of the training file's values."""
     if encoder.rounds_categories:  # release 0.1 read a workbook's 12% as 0.12
         X = _with_shares_restored(X, encoder)
@@ -100,7 +102,7 @@ def as_in_training(X: TableLike, readings: Mapping[str, Reading], encoder: Encod
 
 def _require_text(X: TableLike, names: Collection[str]) -> None:
     """Dates would match none of the categories that a model learned from their text."""
-    for name, how in noted_readings(X).items():
+    for name, how in attached_formats(X).items():
         if name in names and how.kind == DATE and X[name].dtype.kind == "M":
             raise InputError(
                 f"Column {name!r} was text in training, but holds dates here. Give read_table "
@@ -109,7 +111,7 @@ def _require_text(X: TableLike, names: Collection[str]) -> None:
 
 
 def with_na_values(
-    X: TableLike, readings: Mapping[str, Reading], columns: tuple[str, ...]
+    X: TableLike, readings: Mapping[str, ColumnFormat], columns: tuple[str, ...]
 ) -> TableLike:
     """The rows with missing values for the `na_values`. Rows without names have these columns."""
     na_values = {name: how.na_values for name, how in readings.items() if how.na_values}
@@ -120,11 +122,11 @@ def with_na_values(
         return X  # for the encoder to refuse
     frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X, copy=True)
     for at, name in enumerate(frame.columns if has_names(X) else columns):
-        frame.isetitem(at, masked(frame.iloc[:, at], na_values.get(name, ())))
+        frame.isetitem(at, mask_na_values(frame.iloc[:, at], na_values.get(name, ())))
     return frame
 
 
-def were_shares(percentages: pd.Series, encoder: Encoder) -> bool:
+def were_fractions(percentages: pd.Series, encoder: Encoder) -> bool:
     """Whether a model that never saw a percent sign was trained on 0.12 for 12%, and not on 12."""
     numeric = [name for name in encoder.columns if name not in encoder.categories]
     if percentages.name not in numeric:
@@ -137,6 +139,6 @@ def were_shares(percentages: pd.Series, encoder: Encoder) -> bool:
 
 def _with_shares_restored(X: TableLike, encoder: Encoder) -> TableLike:
     """The rows with 0.12 for each 12% that `read_table` read, where training had it so."""
-    percent = [name for name, how in noted_readings(X).items() if how.unit == "%"]
-    shares = {name: X[name] / 100 for name in percent if were_shares(X[name], encoder)}
+    percent = [name for name, how in attached_formats(X).items() if how.unit == "%"]
+    shares = {name: X[name] / 100 for name in percent if were_fractions(X[name], encoder)}
     return X.assign(**shares) if shares else X

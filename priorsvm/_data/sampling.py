@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc, stdtrit
 
 from priorsvm._data.checks import check_per_row, require_rows
-from priorsvm._data.distinct import Distinct
+from priorsvm._data.distinct import UniqueRows
 from priorsvm._data.labels import as_column
 from priorsvm._data.table import Table
 from priorsvm.exceptions import InputError
@@ -63,13 +63,15 @@ class SamplingUnits:
         weight = np.ones(len(table)) if weight is None else weight
         is_unstated = counts is None and groups is None
         counts = (weight > 0) * (1 if counts is None else counts)
-        cells = Distinct.of(table._features, counts)
-        carried = Distinct.of(table, counts).home if table._carried else None
-        keys = (groups, carried, tiebreak, counts, weight, outcome, cells.home)
+        cells = UniqueRows.of(table.features, counts)
+        carried = UniqueRows.of(table, counts).inverse if table._carried else None
+        keys = (groups, carried, tiebreak, counts, weight, outcome, cells.inverse)
         order = np.lexsort([key for key in keys if key is not None])
         rows = order[counts[order] > 0]
 
-        listing = _Listing.of(table._features[cells.first], cells.home[rows], outcome[rows])
+        listing = _ContingencyTable.of(
+            table.features[cells.first], cells.inverse[rows], outcome[rows]
+        )
         case = np.full(len(table), -1)
         case[rows] = listing.cases(counts[rows])
         may_be_counts = is_unstated and listing.is_frequency_table(weight[rows])
@@ -147,7 +149,7 @@ def t_quantile(degrees_of_freedom: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class _Listing:
+class _ContingencyTable:
     """How often the table lists each pair of a cell and a class. Its rows are sorted by those."""
 
     cells: Table
@@ -156,7 +158,7 @@ class _Listing:
     pair: np.ndarray  # of each row
 
     @classmethod
-    def of(cls, cells: Table, cell: np.ndarray, outcome: np.ndarray) -> _Listing:
+    def of(cls, cells: Table, cell: np.ndarray, outcome: np.ndarray) -> _ContingencyTable:
         is_first = np.append(True, (np.diff(cell) != 0) | (np.diff(outcome) != 0))
         return cls(cells, cell[is_first], outcome[is_first], np.cumsum(is_first) - 1)
 

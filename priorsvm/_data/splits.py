@@ -38,7 +38,7 @@ class Split(NamedTuple):
     test: Subset
 
 
-class Lots(NamedTuple):
+class UnitEntries(NamedTuple):
     """The rows, with those of several units cut into one entry for each."""
 
     rows: np.ndarray
@@ -123,8 +123,8 @@ class Splitter:
         return self._usable(splits)
 
     def holding_out(self, is_held: np.ndarray) -> Split:
-        """The split that tests on these of the `lots`, which must be whole units."""
-        lots = self.lots
+        """The split that tests on these of the `unit_entries`, which must be whole units."""
+        lots = self.unit_entries
         held = np.zeros(len(self.units.counts), np.int64)
         np.add.at(held, lots.rows[is_held], lots.counts[is_held])
         left = self.units.counts - held
@@ -134,7 +134,7 @@ class Splitter:
         return Split(Subset(train, left[train]), Subset(test, held[test]))
 
     @cached_property
-    def lots(self) -> Lots:
+    def unit_entries(self) -> UnitEntries:
         units = self.units
         rows = self._sorted_rows
         counts, outcome = units.counts[rows], units.outcome[rows]
@@ -148,7 +148,7 @@ class Splitter:
         if is_divisible.any():  # then there are no groups, and units rise along the rows
             is_new = np.diff(np.repeat(unit, number), prepend=-1) > 0
             unit = np.cumsum(is_new | np.repeat(is_divisible, number)) - 1
-        return Lots(np.repeat(rows, number), lot_counts, unit)
+        return UnitEntries(np.repeat(rows, number), lot_counts, unit)
 
     def _fold_of_lots(self, wanted: int, seed: int) -> np.ndarray:
         units_by_class = self._units_by_class
@@ -167,7 +167,7 @@ class Splitter:
 
         Taking every k-th place then balances both. A unit goes by the rarest class in it.
         """
-        lots = self.lots
+        lots = self.unit_entries
         weight = np.bincount(lots.unit, self.units.weight[lots.rows] * lots.counts)
         octave = np.floor(np.log2(weight / weight.max()) + 0.49)  # round ratios are off the edges
         rarity = np.argsort(np.argsort(self._units_by_class, kind="stable"))
@@ -179,7 +179,9 @@ class Splitter:
     @cached_property
     def _units_by_class(self) -> np.ndarray:
         classes = len(self.classes)
-        pairs = np.unique(self.lots.unit * classes + self.units.outcome[self.lots.rows])
+        pairs = np.unique(
+            self.unit_entries.unit * classes + self.units.outcome[self.unit_entries.rows]
+        )
         return np.bincount(pairs % classes, minlength=classes)
 
     @cached_property

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.ranges import Ranges
+from priorsvm._data.ranges import ColumnRanges
 from priorsvm._data.table import Matrix, Table, cached_spans
-from priorsvm._data.wild import Wild, find_wild, masked
+from priorsvm._data.wild import OutlierThreshold, find_outliers, mask_outliers
 
 _ROUNDING_OF_WEIGHT = 1e-12  # a smaller share of the total weight is left over from subtracting
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class TableSummary:
     """Weighted statistics of some rows, without missing and wild values. Those of parts add."""
 
     rows: int
@@ -26,30 +26,32 @@ class Summary:
     mean: np.ndarray
     scatter: np.ndarray  # the weighted sum of squared deviations from the mean
     categories: dict[str, Counter[str]]  # for each text column, the weight of each category
-    ranges: Ranges
-    wild: tuple[Wild, ...]
+    ranges: ColumnRanges
+    wild: tuple[OutlierThreshold, ...]
 
     @classmethod
-    def of(cls, table: Table, weight: np.ndarray, wild: tuple[Wild, ...] | None = None) -> Summary:
+    def of(
+        cls, table: Table, weight: np.ndarray, wild: tuple[OutlierThreshold, ...] | None = None
+    ) -> TableSummary:
         """The wild values are found among these rows, unless they are given."""
-        ranges = Ranges.of(table, weight)
+        ranges = ColumnRanges.of(table, weight)
         if wild is None:
-            wild = find_wild(table, weight, ranges)
+            wild = find_outliers(table, weight, ranges)
         if wild:
-            table = masked(table, wild)
-            ranges = Ranges.of(table, weight)
+            table = mask_outliers(table, wild)
+            ranges = ColumnRanges.of(table, weight)
         moments = _sparse_moments if sparse.issparse(table._numbers) else _dense_moments
         present, mean, scatter = moments(table._numbers, weight)
         categories = {name: _weights_of(values, weight) for name, values in table._texts.items()}
         rows = int(np.count_nonzero(weight))
         return cls(rows, float(weight.sum()), present, mean, scatter, categories, ranges, wild)
 
-    def __add__(self, other: Summary) -> Summary:
+    def __add__(self, other: TableSummary) -> TableSummary:
         weight = self.weight + other.weight
         share = _ratio(other.weight, weight)
         step = other.mean - self.mean
         scatter_between = step**2 * share * self.weight
-        return Summary(
+        return TableSummary(
             self.rows + other.rows,
             self.total + other.total,
             weight,
@@ -74,7 +76,7 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 
 def _dense_moments(X: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's weight, mean and scatter, as in `Summary`."""
+    """Each column's weight, mean and scatter, as in `TableSummary`."""
     present = np.full(X.shape[1], weight.sum())
     sums = np.einsum("i,ij->j", weight, X)
     has_gaps = np.isnan(sums).any()

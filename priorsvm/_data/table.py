@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from priorsvm._data.checks import suggestion
-from priorsvm._data.columns import as_text
+from priorsvm._data.columns import as_categorical
 from priorsvm._data.orders import Order, order_for
-from priorsvm._data.times import Clock, as_days, as_times
+from priorsvm._data.times import TimeType, as_days, as_times
 from priorsvm._parallel.threads import spans
 from priorsvm.exceptions import InputError
 
@@ -45,7 +45,9 @@ class Table:
     _named: bool  # whether the names are the caller's, and not x0, x1, …
     _filled: Matrix | None = None  # for each of `columns`, true where a gap has been filled
     _orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
-    _clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns whose numbers are days
+    _clocks: dict[str, TimeType] = field(
+        default_factory=dict
+    )  # of the columns whose numbers are days
     _carried: tuple[str, ...] = ()  # the last columns, which rules see but no model learns from
     _labels: tuple[str, ...] = ()  # of a frame's columns, if those were not text, such as years
     _dtypes: dict[str, str] = field(default_factory=dict)  # of columns that came as narrower floats
@@ -78,7 +80,7 @@ class Table:
             if name in self._clocks and values.dtype.kind not in NUMERIC:
                 values = as_days(pd.Series(values), self._clocks[name], name, "assign")
             if name in texts:
-                texts[name] = as_text(pd.Series(values), texts[name].categories)
+                texts[name] = as_categorical(pd.Series(values), texts[name].categories)
             elif sparse.issparse(numbers):
                 numbers = _with_sparse_column(numbers, self._position(name), values)
             else:
@@ -108,7 +110,7 @@ class Table:
         """The column in the precision that it came in, to which numpy rounds a rule's constants."""
         return self[name].astype(self._dtypes[name]) if name in self._dtypes else self[name]
 
-    def _gaps_in(self, name: str) -> np.ndarray:
+    def is_missing(self, name: str) -> np.ndarray:
         """Whether each row came without a value in this column, be it filled in since or not."""
         gaps = self._texts[name].codes < 0 if name in self._texts else np.isnan(self[name])
         if self._filled is not None:
@@ -117,7 +119,7 @@ class Table:
 
     def _with_gaps(self, name: str) -> np.ndarray:
         """The column as it came, with NaN in each gap."""
-        return np.where(self._gaps_in(name), np.nan, self[name])
+        return np.where(self.is_missing(name), np.nan, self[name])
 
     @property
     def _filled_cells(self) -> Matrix:
@@ -153,9 +155,9 @@ class Table:
         return replace(self, _numbers=numbers, _texts=texts, _filled=filled)
 
     @property
-    def _features(self) -> Table:
+    def features(self) -> Table:
         """The table without its carried columns."""
-        return narrowed(self, self.columns[: -len(self._carried)]) if self._carried else self
+        return select_columns(self, self.columns[: -len(self._carried)]) if self._carried else self
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -205,7 +207,7 @@ def take_rows(matrix: Matrix, rows: RowIndex) -> Matrix:
     return matrix[rows]
 
 
-def evenly_by_weight(weight: np.ndarray, count: int) -> np.ndarray:
+def systematic_sample(weight: np.ndarray, count: int) -> np.ndarray:
     """The positions of a sample of the rows, each drawn in proportion to its weight."""
     ranks = np.sort(np.modf(np.arange(1, count + 1) * _GOLDEN_RATIO)[0])
     return np.searchsorted(np.cumsum(weight / weight.sum()), ranks)
@@ -220,10 +222,10 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     return np.vstack(matrices)
 
 
-def join_tables(tables: Sequence[Table]) -> Table:
+def concat_tables(tables: Sequence[Table]) -> Table:
     """Tables with the same columns, one below the other."""
     texts = {
-        name: as_text(pd.Series(np.concatenate([table[name] for table in tables])))
+        name: as_categorical(pd.Series(np.concatenate([table[name] for table in tables])))
         for name in tables[0]._texts
     }
     numbers = stack_rows([table._numbers for table in tables])
@@ -251,7 +253,7 @@ def as_given(table: Table) -> TableLike:
     return table._numbers
 
 
-def narrowed(table: Table, columns: tuple[str, ...]) -> Table:
+def select_columns(table: Table, columns: tuple[str, ...]) -> Table:
     """A dense table of only these columns."""
     positions = [table._positions[name] for name in columns if name not in table._texts]
     numbers = dense(table._numbers[:, positions])

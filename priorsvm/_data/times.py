@@ -12,10 +12,10 @@ import pyarrow as pa
 from priorsvm.exceptions import InputError
 
 # What a column's days stand for: DURATION, DATE, or the name of the time zone of its dates.
-Clock: TypeAlias = str
+TimeType: TypeAlias = str
 
-DURATION: Clock = "duration"
-DATE: Clock = "date"  # with no time zone, and so taken as UTC
+DURATION: TimeType = "duration"
+DATE: TimeType = "date"  # with no time zone, and so taken as UTC
 
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64(0, "us")
@@ -26,7 +26,7 @@ _DATE_TYPES = (datetime.date, np.datetime64)
 _DURATION_TYPES = (datetime.timedelta, np.timedelta64)
 
 
-def clock_of(values: pd.Series) -> Clock | None:
+def time_type_of(values: pd.Series) -> TimeType | None:
     """What kind of times the column holds, if it holds any."""
     if values.dtype == object:
         return _clock_of_objects(values.to_numpy())
@@ -37,7 +37,7 @@ def clock_of(values: pd.Series) -> Clock | None:
     return None
 
 
-def _clock_of_objects(cells: np.ndarray) -> Clock | None:
+def _clock_of_objects(cells: np.ndarray) -> TimeType | None:
     cells = cells[pd.notna(cells)]
     if not len(cells):
         return None
@@ -49,7 +49,7 @@ def _clock_of_objects(cells: np.ndarray) -> Clock | None:
     return _named(*zones.values()) if len(zones) == 1 else "UTC"
 
 
-def _named(zone: datetime.tzinfo | None) -> Clock:
+def _named(zone: datetime.tzinfo | None) -> TimeType:
     """A name by which pandas can find the zone again. One that has none gives way to UTC."""
     if zone is None:
         return DATE
@@ -65,7 +65,7 @@ def _without_arrow(values: pd.Series) -> pd.Series:
     return values
 
 
-def as_days(values: pd.Series, clock: Clock, column: str, name: str) -> np.ndarray:
+def as_days(values: pd.Series, clock: TimeType, column: str, name: str) -> np.ndarray:
     """A column of times as days, with NaN in each gap. Dates may also come as ISO text."""
     if values.dtype.kind == ("m" if clock == DURATION else "M"):
         return _days(pd.Index(_without_arrow(values)), clock)
@@ -90,7 +90,7 @@ def holds_iso_dates(values: pd.Series) -> bool:
     return all(_ISO_DATE.fullmatch(str(text)) for text in values.cat.categories)
 
 
-def days_of(cell: object, clock: Clock) -> float:
+def days_of(cell: object, clock: TimeType) -> float:
     """One value as days, or NaN if it is not a time of this kind."""
     if clock == DURATION:
         if not isinstance(cell, _DURATION_TYPES):
@@ -106,13 +106,13 @@ def days_of(cell: object, clock: Clock) -> float:
     return float(_days_since_1970(moment, clock))
 
 
-def _days(times: pd.Index, clock: Clock) -> np.ndarray:
+def _days(times: pd.Index, clock: TimeType) -> np.ndarray:
     if clock == DURATION:
         return times.as_unit("us").to_numpy() / _DAY
     return _days_since_1970(times, clock)
 
 
-def _days_since_1970(moments: pd.Timestamp | pd.DatetimeIndex, clock: Clock) -> np.ndarray:
+def _days_since_1970(moments: pd.Timestamp | pd.DatetimeIndex, clock: TimeType) -> np.ndarray:
     """A date that names no time zone is in the clock's."""
     if moments.tz is None and clock != DATE:
         # An hour that comes twice in autumn is taken as the first.
@@ -122,7 +122,7 @@ def _days_since_1970(moments: pd.Timestamp | pd.DatetimeIndex, clock: Clock) -> 
     return (moments.as_unit("us").to_numpy() - _EPOCH) / _DAY
 
 
-def as_times(days: np.ndarray, clock: Clock) -> pd.Index:
+def as_times(days: np.ndarray, clock: TimeType) -> pd.Index:
     """Undoes `as_days`, to the nearest microsecond."""
     microseconds = np.round(np.clip(days, -_MOST_DAYS, _MOST_DAYS) * _MICROSECONDS_IN_A_DAY)
     elapsed = microseconds.astype("timedelta64[us]")
@@ -132,7 +132,7 @@ def as_times(days: np.ndarray, clock: Clock) -> pd.Index:
     return moments if clock == DATE else moments.tz_localize("UTC").tz_convert(clock)
 
 
-def span_in_words(low: float, high: float, clock: Clock | None) -> str:
+def format_range(low: float, high: float, clock: TimeType | None) -> str:
     """A range of numbers or times, for a message."""
     if clock is None:
         return f"{low:g} to {high:g}"
@@ -142,6 +142,6 @@ def span_in_words(low: float, high: float, clock: Clock | None) -> str:
     return f"{first} to {last}"
 
 
-def in_words(value: float, clock: Clock | None) -> str:
+def format_value(value: float, clock: TimeType | None) -> str:
     """One number or time, for a message."""
-    return f"{value:.10g}" if clock is None else span_in_words(value, value, clock).split(" to ")[1]
+    return f"{value:.10g}" if clock is None else format_range(value, value, clock).split(" to ")[1]

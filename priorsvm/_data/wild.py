@@ -13,17 +13,17 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from priorsvm._data.ranges import Ranges
-from priorsvm._data.table import Matrix, Table, dense, evenly_by_weight
-from priorsvm._data.times import Clock, in_words
+from priorsvm._data.ranges import ColumnRanges
+from priorsvm._data.table import Matrix, Table, dense, systematic_sample
+from priorsvm._data.times import TimeType, format_value
 from priorsvm._parallel.threads import spans
 
-MOST_CODES = 5  # distinct values, which may be wild in many rows
-MOST_SHARE = 0.1  # of the rows, if the wild values are more varied than that
+MAX_SENTINELS = 5  # distinct values, which may be wild in many rows
+MAX_OUTLIER_SHARE = 0.1  # of the rows, if the wild values are more varied than that
 
 # The gap is measured in spans, the length of the range of the usual values. It must be wider where
 # those are few, have a long tail, or are nearly all the same, since gaps then arise by chance.
-LEAST_GAP = 2
+MIN_GAP = 2
 _LEAST_STEPS = 80  # of the mean step from one usual value to the next
 _GAP_FOR_PREVALENT_CODES = 20  # those in half of the rows or more
 _GAP_FOR_LONG_TAILS = 50
@@ -40,7 +40,7 @@ _KEPT_WHEN_THINNED = 200
 
 
 @dataclass(frozen=True)
-class Wild:
+class OutlierThreshold:
     """The values of one column that lie beyond a limit. It serves as the flag for such rows."""
 
     column: str
@@ -101,7 +101,7 @@ class Histogram:
         kept = np.unique([*even, *widest, *(widest + 1)])
         return Histogram(self.values[kept], np.add.reduceat(self.weight, kept))
 
-    def wild(self, column: str) -> list[Wild]:
+    def wild(self, column: str) -> list[OutlierThreshold]:
         """The wild values on each side of the narrowest range of usual ones."""
         values = self.values
         last = len(values) - 1
@@ -111,8 +111,8 @@ class Histogram:
         median = int(np.searchsorted(np.cumsum(shares), 0.5))
         gaps = np.diff(values)
         offsets = values - values[median]
-        starts = 1 + np.flatnonzero(gaps[:median] > -LEAST_GAP * offsets[1 : median + 1])
-        ends = median + np.flatnonzero(gaps[median:] > LEAST_GAP * offsets[median:-1])
+        starts = 1 + np.flatnonzero(gaps[:median] > -MIN_GAP * offsets[1 : median + 1])
+        ends = median + np.flatnonzero(gaps[median:] > MIN_GAP * offsets[median:-1])
         ranges = product([0, *starts], [*ends, last])
         for start, end in sorted(ranges, key=lambda at: values[at[1]] - values[at[0]]):
             if start == end or end - start == last:
@@ -123,13 +123,13 @@ class Histogram:
             usual = slice(start, end + 1)
             others = last - (end - start)
             low, high = _limits(values[usual], shares[usual], others)
-            sides = [Wild(column, -1, low)] if start > 0 else []
-            sides += [Wild(column, 1, high)] if end < last else []
+            sides = [OutlierThreshold(column, -1, low)] if start > 0 else []
+            sides += [OutlierThreshold(column, 1, high)] if end < last else []
             if sum(side.among(values).sum() for side in sides) == others:
                 return sides
         return self._prevalent_codes(column)
 
-    def _prevalent_codes(self, column: str) -> list[Wild]:
+    def _prevalent_codes(self, column: str) -> list[OutlierThreshold]:
         """A few values in any share of the rows, such as 9999-12-31 for a contract's end."""
         values = self.values
         cut = np.diff(values).argmax() + 1
@@ -138,10 +138,14 @@ class Histogram:
             return []
         for side, usual in ((1, values[:cut]), (-1, values[cut:])):
             span = usual[-1] - usual[0]
-            is_varied = len(usual) > 2 * MOST_CODES and span > _LAST_DIGITS * abs(usual[0])
-            if is_varied and len(values) - len(usual) <= MOST_CODES:
+            is_varied = len(usual) > 2 * MAX_SENTINELS and span > _LAST_DIGITS * abs(usual[0])
+            if is_varied and len(values) - len(usual) <= MAX_SENTINELS:
                 end = usual[-1] if side > 0 else usual[0]
-                return [Wild(column, side, float(end + side * _GAP_FOR_PREVALENT_CODES * span))]
+                return [
+                    OutlierThreshold(
+                        column, side, float(end + side * _GAP_FOR_PREVALENT_CODES * span)
+                    )
+                ]
         return []
 
 
@@ -151,25 +155,27 @@ def _is_nearly_all(gap: np.ndarray, span: np.ndarray) -> np.ndarray:
 
 
 def _least_gap(steps: int) -> float:
-    return max(LEAST_GAP, _LEAST_STEPS / steps)
+    return max(MIN_GAP, _LEAST_STEPS / steps)
 
 
 def _limits(usual: np.ndarray, shares: np.ndarray, others: int) -> tuple[float, float]:
     """Where the other values must lie beyond, to be wild. Infinite if they cannot be."""
     span = usual[-1] - usual[0]
-    most_share = 0.5 - _ROUNDING if others <= MOST_CODES else MOST_SHARE + _ROUNDING
+    most_share = 0.5 - _ROUNDING if others <= MAX_SENTINELS else MAX_OUTLIER_SHARE + _ROUNDING
     if 1 - shares.sum() > most_share or span <= _LAST_DIGITS * abs(usual[0]):
         return -np.inf, np.inf
     least = _least_gap(len(usual) - 1)
     if shares.sum() - shares.max() < _RARE - _ROUNDING:
         least = _GAP_FOR_RARE_VALUES
     lower, median, upper = np.quantile(usual, [0.25, 0.5, 0.75])
-    tails = LEAST_GAP * np.abs(usual[[0, -1]] - median) / (upper - lower)
+    tails = MIN_GAP * np.abs(usual[[0, -1]] - median) / (upper - lower)
     below, above = np.maximum(least, np.minimum(tails, _GAP_FOR_LONG_TAILS)) * (1 + _ROUNDING)
     return float(usual[0] - below * span), float(usual[-1] + above * span)
 
 
-def find_wild(table: Table, weight: np.ndarray, ranges: Ranges) -> tuple[Wild, ...]:
+def find_outliers(
+    table: Table, weight: np.ndarray, ranges: ColumnRanges
+) -> tuple[OutlierThreshold, ...]:
     """The wild values of each numeric column, among the rows that have weight."""
     numbers = table._numbers
     if not weight.all():
@@ -182,19 +188,19 @@ def find_wild(table: Table, weight: np.ndarray, ranges: Ranges) -> tuple[Wild, .
     return tuple(wild for at, histogram in found for wild in histogram.wild(names[at]))
 
 
-def suspects(sample: np.ndarray, weight: np.ndarray, ranges: Ranges) -> np.ndarray:
+def columns_to_search(sample: np.ndarray, weight: np.ndarray, ranges: ColumnRanges) -> np.ndarray:
     """The columns that a sample of the rows, with the ranges of all, cannot clear."""
     with_ends = np.vstack([sample, ranges.low, ranges.high])
     _, gaps, widths = _spacings(with_ends, np.pad(weight, (0, 2)), _SURE_SHARE)
-    return np.flatnonzero(np.fmax.reduce(gaps, axis=1) > LEAST_GAP * np.fmin.reduce(widths, axis=1))
+    return np.flatnonzero(np.fmax.reduce(gaps, axis=1) > MIN_GAP * np.fmin.reduce(widths, axis=1))
 
 
 def _may_be_wild(numbers: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Whether each column has a wide gap next to a range that may hold half of the weight."""
     ordered, gaps, widths = _spacings(numbers, weight, 0.5 - _ROUNDING)
     count = widths.shape[1] - 1
-    above = gaps[:, gaps.shape[1] - count :] > LEAST_GAP * widths[:, :-1]
-    below = gaps[:, :count] > LEAST_GAP * widths[:, 1:]
+    above = gaps[:, gaps.shape[1] - count :] > MIN_GAP * widths[:, :-1]
+    below = gaps[:, :count] > MIN_GAP * widths[:, 1:]
     # The usual values must vary, so the range cannot be just the least or the greatest value.
     least, greatest = ordered[:, 0], np.fmax.reduce(ordered, axis=1)
     above &= ordered[:, -1 - count : -1] > least[:, None]
@@ -216,12 +222,14 @@ def _spacings(
 
 
 def _dense_histograms(
-    numbers: np.ndarray, weight: np.ndarray, ranges: Ranges
+    numbers: np.ndarray, weight: np.ndarray, ranges: ColumnRanges
 ) -> Iterator[tuple[int, Histogram]]:
     """Those of the columns that may have wild values, with their positions."""
     positions = np.arange(numbers.shape[1])
     if len(numbers) > 2 * _SAMPLE:
-        positions = suspects(numbers[evenly_by_weight(weight, _SAMPLE)], np.ones(_SAMPLE), ranges)
+        positions = columns_to_search(
+            numbers[systematic_sample(weight, _SAMPLE)], np.ones(_SAMPLE), ranges
+        )
     for at in spans(len(positions), _VALUES_AT_A_TIME // len(numbers)):
         for position in positions[at][_may_be_wild(numbers[:, positions[at]], weight)]:
             yield position, Histogram.of(numbers[:, position], weight)
@@ -238,7 +246,7 @@ def _sparse_histograms(numbers: Matrix, weight: np.ndarray) -> Iterator[tuple[in
     weight = weight / weight.sum()
     stored = np.bincount(numbers.indices, np.repeat(weight, np.diff(numbers.indptr)), count)
     # Where most values are 0, the usual ones span at least the least of the others.
-    gap = np.where(stored < _RARE - _ROUNDING, _GAP_FOR_RARE_VALUES, LEAST_GAP)
+    gap = np.where(stored < _RARE - _ROUNDING, _GAP_FOR_RARE_VALUES, MIN_GAP)
     positions = np.flatnonzero((largest > gap * least) | (stored > 0.5))
     chosen = sparse.csc_array(numbers[:, positions])
     for at, start, end in zip(positions, chosen.indptr[:-1], chosen.indptr[1:], strict=True):
@@ -247,7 +255,7 @@ def _sparse_histograms(numbers: Matrix, weight: np.ndarray) -> Iterator[tuple[in
         yield int(at), Histogram.of(np.append(chosen.data[start:end], 0), weights)
 
 
-def replaced(table: Table, wild: Sequence[Wild], values: Iterable[float]) -> Table:
+def replaced(table: Table, wild: Sequence[OutlierThreshold], values: Iterable[float]) -> Table:
     """The table with a value in the place of each of these kinds of wild ones."""
     if not wild:
         return table
@@ -267,21 +275,21 @@ def replaced(table: Table, wild: Sequence[Wild], values: Iterable[float]) -> Tab
     return replace(table, _numbers=numbers)
 
 
-def masked(table: Table, wild: Sequence[Wild]) -> Table:
+def mask_outliers(table: Table, wild: Sequence[OutlierThreshold]) -> Table:
     """The table with NaN in the place of these wild values."""
     return replaced(table, wild, [np.nan] * len(wild))
 
 
-def usual_std(values: np.ndarray) -> float:
+def inlier_std(values: np.ndarray) -> float:
     """The standard deviation of the values that are not wild."""
     for each in Histogram.of(values, np.ones(len(values))).wild(""):
         values = values[~each.among(values)]
     return float(values.std())
 
 
-def listed(values: np.ndarray, clock: Clock | None = None) -> str:
+def format_values(values: np.ndarray, clock: TimeType | None = None) -> str:
     """The first few distinct values, for a message."""
     distinct = np.unique(values)
-    words = ", ".join(in_words(value, clock) for value in distinct[:_MOST_LISTED])
+    words = ", ".join(format_value(value, clock) for value in distinct[:_MOST_LISTED])
     more = len(distinct) - _MOST_LISTED
     return f"{words} and {more:,} more" if more > 0 else words

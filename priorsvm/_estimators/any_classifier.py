@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from priorsvm._data.checks import check_choice
 from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
-from priorsvm._data.readings import noted_readings, with_na_values
+from priorsvm._data.readings import attached_formats, with_na_values
 from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
 from priorsvm._tuning.borrowing import Borrowed, Terms
@@ -119,7 +119,7 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
         roles = borrowed.intake.roles
         self._borrowed = borrowed
         self._labels = borrowed.labels
-        self._readings = noted_readings(X)
+        self._readings = attached_formats(X)
         self.estimator_ = borrowed.classifier
         self.scheme_ = scheme
         self.classes_ = borrowed.labels.classes

@@ -13,7 +13,7 @@ from sklearn.utils import InputTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.frames import as_pandas
-from priorsvm._data.readings import Reading, as_in_training
+from priorsvm._data.readings import ColumnFormat, as_in_training
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
 from priorsvm._inspection.explanation import common_shift, explanation
@@ -32,7 +32,7 @@ class KernelModel(BaseEstimator):
     tol: float  # of those whose fit has a certificate
     _predictor: Predictor
     _file_columns: int | None = None  # of a training file that had no header
-    _readings: Mapping[str, Reading] = MappingProxyType({})  # of a training file's columns
+    _readings: Mapping[str, ColumnFormat] = MappingProxyType({})  # of a training file's columns
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_predictor")
@@ -137,7 +137,7 @@ class KernelModel(BaseEstimator):
     def _read(self, X: Any, read: Collection[str] | None = ()) -> Table:
         """New rows. `read` are further columns that a rule or a cost needs; None stands for all."""
         check_is_fitted(self)
-        encoder = self._predictor.encoder.also_carrying(read)
+        encoder = self._predictor.encoder.with_ignored(read)
         table = encoder.read_new(as_in_training(X, self._readings, encoder))
-        encoder.warn_of_far_rows(table._features)
+        encoder.warn_if_out_of_range(table.features)
         return table

@@ -10,14 +10,14 @@ from sklearn.base import ClusterMixin
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from priorsvm._data.checks import check_number
-from priorsvm._data.distinct import Distinct
+from priorsvm._data.distinct import UniqueRows
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.oddities import warn_of_wild_values
-from priorsvm._data.ranges import Ranges
-from priorsvm._data.readings import noted_readings
-from priorsvm._data.summary import Summary
+from priorsvm._data.oddities import warn_of_outliers
+from priorsvm._data.ranges import ColumnRanges
+from priorsvm._data.readings import attached_formats
+from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table, dense
-from priorsvm._data.wild import MOST_CODES, find_wild
+from priorsvm._data.wild import MAX_SENTINELS, find_outliers
 from priorsvm._estimators.base import KernelModel
 from priorsvm._model.components import Cores
 from priorsvm._model.fit import Certificate
@@ -106,7 +106,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         )
         table = read_features(settings, X)
         weight = read_weights(sample_weight, len(table))
-        distinct = Distinct.of(table, weight)
+        distinct = UniqueRows.of(table, weight)
         encoder = _encoder(settings, table[distinct.first], distinct.weight)
         points = encoder(encoder.filled(table[distinct.first]))
         scale = encoder.gamma * (_TIGHTER if self.gamma is None else 1)
@@ -137,7 +137,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         self.outliers_ = self._predictor(filled) - solution.b < least_f
         self.support_ = np.flatnonzero(multipliers)
         self.dual_coef_ = multipliers[None, self.support_]
-        self._readings = noted_readings(X)
+        self._readings = attached_formats(X)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -155,11 +155,13 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
 
 def _encoder(settings: Settings, table: Table, weight: np.ndarray) -> Encoder:
     """Only a few distinct far values count as wild. More are a cluster to be found."""
-    far = find_wild(table, weight, Ranges.of(table, weight))
-    codes = [each for each in far if len(np.unique(table[each.column][each(table)])) <= MOST_CODES]
-    summary = Summary.of(table, weight, tuple(codes))
+    far = find_outliers(table, weight, ColumnRanges.of(table, weight))
+    codes = [
+        each for each in far if len(np.unique(table[each.column][each(table)])) <= MAX_SENTINELS
+    ]
+    summary = TableSummary.of(table, weight, tuple(codes))
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
-    warn_of_wild_values(table, summary)
+    warn_of_outliers(table, summary)
     return encoder.with_background(table, weight)
 
 

@@ -153,7 +153,7 @@ class Decider(ClassifierMixin, BaseEstimator):
     def _require_positive(self) -> None:
         """Refuse to take sides after a fit that was not told which class is positive."""
         labels = self._labels
-        if labels.are_many or labels.are_conventional or self._policy.scheme.needs_pos_label:
+        if labels.is_multiclass or labels.are_conventional or self._policy.scheme.needs_pos_label:
             return
         if self.pos_label != labels.positive_label:
             raise InputError(

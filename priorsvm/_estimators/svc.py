@@ -12,7 +12,7 @@ from sklearn.base import clone
 from priorsvm._data.checks import check_flag
 from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
-from priorsvm._data.readings import noted_readings
+from priorsvm._data.readings import attached_formats
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.extensible import Extensible
 from priorsvm._model import doubts
@@ -220,13 +220,13 @@ class PriorSVC(Classifier, Extensible):
             training = read_training(
                 settings, X, y, sample_weight, confidence, groups, counts, many=True
             )
-            if training.labels.are_many:
+            if training.labels.is_multiclass:
                 self._fit_many_classes(settings, training)
             else:
                 plan = Plan.of(settings, training)
                 warn_if_contradicted(settings.scheme, training)
                 self._fit_two_classes(settings, plan)
-        self._readings = noted_readings(X)
+        self._readings = attached_formats(X)
         return self
 
     def formulate(
@@ -290,7 +290,7 @@ class PriorSVC(Classifier, Extensible):
         doubts.warn_of_light_weights(training.sample.weight.mean(), settings.C)
         fit, multipliers = fit_pairs(settings, training)
         self._adopt_fit(fit)
-        home = training.distinct.home
+        home = training.distinct.inverse
         self.support_ = np.flatnonzero(training.distinct.spread(np.abs(multipliers).sum(axis=0)))
         homes = home[self.support_]
         share = training.given.weight[self.support_] / training.sample.weight[homes]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
-from priorsvm._data.readings import noted_readings
+from priorsvm._data.readings import attached_formats
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._model.data_checks import warn_if_contradicted
 from priorsvm._model.plan import Plan
@@ -148,7 +148,7 @@ class PriorSVCCV(Classifier):
             tunes=True,
         )
         folds = make_folds(self.cv, X, training)
-        if training.labels.are_many:
+        if training.labels.is_multiclass:
             tuned = tune_panel(settings, training, self._candidates, folds, self.n_jobs)
         else:
             plan = Plan.of(settings, training)
@@ -162,7 +162,7 @@ class PriorSVCCV(Classifier):
         self.best_params_ = tuned.best._asdict() | {"C": as_given(tuned.best.C)}
         self.best_score_ = tuned.utility
         self.n_splits_ = len(folds)
-        self._readings = noted_readings(X)
+        self._readings = attached_formats(X)
         return self
 
     def _candidates(self, plan: Plan) -> Candidates:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, clone
 
 from priorsvm._data.checks import check_choice, check_number
-from priorsvm._data.readings import noted_readings
+from priorsvm._data.readings import attached_formats
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.extensible import Extensible
 from priorsvm._model.data_checks import warn_if_contradicted
@@ -111,7 +111,7 @@ class PriorSVR(RegressorMixin, KernelModel, Extensible):
         with settings.controls() as controls:
             plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, controls))
         self._adopt_solution(plan, solution, settings.C)
-        self._readings = noted_readings(X)
+        self._readings = attached_formats(X)
         return self
 
     def formulate(

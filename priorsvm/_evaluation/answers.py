@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from priorsvm._data.ranges import FAR_ROWS
+from priorsvm._data.ranges import OUT_OF_RANGE_WARNING
 from priorsvm._data.splits import Split
 from priorsvm._data.table import TableLike, as_given
 from priorsvm._decision.choice import places_for, within
@@ -95,7 +95,7 @@ class Round:
         """Our model from inside this one, once fitted, and the test rows as they reach it."""
         entries = self.entries
         train, test = self._rows
-        table = entries.table._features if entrants.is_piped(model) else entries.table
+        table = entries.table.features if entrants.is_piped(model) else entries.table
         per_row = self._fit_params(model, weight_unit)
         if entries.confidence is not None and entrants.uses_confidence(model):
             per_row["confidence"] = entries.confidence[train]
@@ -121,7 +121,7 @@ class Round:
         """Its own predictions, and if it gives risks, the statement's decisions on those."""
         entries = self.entries
         train, test = self._rows
-        features = entries.table._features
+        features = entries.table.features
         plain = Encoded(model, self._form_for(model))
         answers = {}
         if hasattr(model, "predict_proba"):
@@ -140,7 +140,7 @@ class Round:
     def _form_for(self, model: BaseEstimator) -> str:
         """Rows go as given, unless the model could not read them so."""
         inner = getattr(model, "estimator", None)
-        features = self.entries.table._features
+        features = self.entries.table.features
         is_awkward = features._texts or features._clocks or self.entries.has_gaps
         reads_raw_rows = any(isinstance(step, Decider | Pipeline) for step in (model, inner))
         return "numbers" if is_awkward and not reads_raw_rows else "raw"
@@ -227,7 +227,7 @@ def expected_in_folds() -> Iterator[None]:
     """Folds split rare categories, hold out extreme values, and would each repeat an objection."""
     with (
         ignoring_warnings(".*not seen in training"),
-        ignoring_warnings(FAR_ROWS),
+        ignoring_warnings(OUT_OF_RANGE_WARNING),
         ignoring_warnings(CONTRADICTED),
         ignoring_warnings(f".*{re.escape(_ROW_NUMBER)}", KnowledgeWarning),  # given for all rows
     ):

@@ -75,7 +75,7 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
 
     def _cells(self, X: TableLike) -> np.ndarray:
         """The numbers, and then a code for each text."""
-        table = self.encoder_.read_with_gaps(X)
+        table = self.encoder_.read_unimputed(X)
         codes = [
             pd.Index(known[:_MOST_CATEGORIES], dtype=object).get_indexer(table[name])
             for name, known in self.encoder_.categories.items()

@@ -84,7 +84,7 @@ class Comparison:
         table.loc[self._breakers, "verdict"] = "breaks a promise"
 
         overall = self.mistakes.xs(OVERALL, level=("region", "where"))
-        if self._inquiry.rounds.entries.labels.are_many:
+        if self._inquiry.rounds.entries.labels.is_multiclass:
             table["mistakes"] = overall.misses
         else:
             table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]

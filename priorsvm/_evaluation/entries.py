@@ -12,10 +12,10 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import check_choice, check_per_row, check_sample_weight, listing
 from priorsvm._data.frames import as_pandas
 from priorsvm._data.gaps import first_missing, missing_columns, require_complete
-from priorsvm._data.ignoring import Ignore, Roles, columns_of, ignored_names
+from priorsvm._data.ignoring import ColumnRoles, Ignore, columns_of, ignored_names
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.oddities import refuse_stray_words
+from priorsvm._data.oddities import refuse_stray_text
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import Subset
 from priorsvm._data.table import Table, TableLike
@@ -69,13 +69,13 @@ class Entries:
 
     @property
     def has_gaps(self) -> bool:
-        return first_missing(self.table._features) is not None
+        return first_missing(self.table.features) is not None
 
     def notes(self) -> list[str]:
         """What was done about gaps, in words."""
         if not self.has_gaps:
             return []
-        features = self.table._features
+        features = self.table.features
         columns = listing(missing_columns(features, features.columns[:_MOST_COLUMNS_NAMED]))
         return [
             f"Missing values{f' in {columns}' if columns else ''} were filled in with the "
@@ -179,13 +179,13 @@ def _read_by(costs: CompiledScheme, ours: list[Decider]) -> list[str] | None:
 
 
 def _read_table(X: TableLike, ignored: list[str], read: list[str] | None, missing: str) -> Table:
-    roles = Roles.of(X, ignored, read)
+    roles = ColumnRoles.of(X, ignored, read)
     learned = X if roles is None else roles.features(X)
     features = as_table(learned)
-    refuse_stray_words(learned, features)
+    refuse_stray_text(learned, features)
     if check_choice("missing", missing, ["error", "impute"]) == "error":
         require_complete(features)
-    return features if roles is None else roles.beside(features, X)
+    return features if roles is None else roles.append_ignored(features, X)
 
 
 def _read_confidence(

@@ -17,7 +17,7 @@ from priorsvm._data.labels import as_column
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import CV, Split, Splitter, Subset
 from priorsvm._data.table import TableLike
-from priorsvm._data.times import DATE, as_days, clock_of, holds_iso_dates
+from priorsvm._data.times import DATE, as_days, holds_iso_dates, time_type_of
 from priorsvm._evaluation.entries import Entries
 from priorsvm.exceptions import InputError
 
@@ -115,7 +115,7 @@ def _read_times(time: str | ArrayLike, X: TableLike, rows: int) -> np.ndarray:
     values = pd.Series(as_column(time, rows, name)).infer_objects()
     if values.dtype.kind in "iuf":
         return values.to_numpy()
-    clock = clock_of(values)
+    clock = time_type_of(values)
     if clock is None and not holds_iso_dates(values.astype("category")):
         raise InputError(
             f"{name!r} must hold numbers or dates to order the rows, but it has "

@@ -10,7 +10,7 @@ import pandas as pd
 
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.labels import Labels, distinct_labels, spells
+from priorsvm._data.labels import Labels, distinct_labels, matches_label
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
@@ -38,7 +38,7 @@ class Judge:
         if menu.verdicts is not None:
             return cls(policy, np.array(menu.verdicts))
         suited = menu.costs(rows).values.mean(axis=0).argmin(axis=1)
-        if not labels.are_many:
+        if not labels.is_multiclass:
             suited[NEGATIVE] = menu.mildest
         return cls(policy, suited)
 
@@ -50,7 +50,11 @@ class Judge:
         """Where each of these is among the actions, or −1."""
         known = self.policy.action_names
         found = (
-            [at for at, action in enumerate(known) if spells(action, name) or spells(name, action)]
+            [
+                at
+                for at, action in enumerate(known)
+                if matches_label(action, name) or matches_label(name, action)
+            ]
             for name in names
         )
         return np.array([places[0] if places else -1 for places in found])
@@ -123,7 +127,7 @@ def labels_for(scheme: CompiledScheme, seen: list[np.ndarray], pos_label: object
 def _with_stated(classes: np.ndarray, stated: list[Hashable]) -> np.ndarray:
     """A small test set may lack some of the classes that a table of actions has."""
     seen = classes.tolist()
-    absent = [key for key in stated if not any(spells(key, label) for label in seen)]
+    absent = [key for key in stated if not any(matches_label(key, label) for label in seen)]
     if not absent or len(seen) + len(absent) != len(stated):
         return classes
     if not isinstance(seen[0], str):
@@ -140,4 +144,4 @@ def as_judged(table: Table, weight: np.ndarray, missing: str) -> Table:
     """The rows as rules and costs see them: on request, with each column's mean in its gaps."""
     if check_choice("missing", missing, ["error", "impute"]) == "error":
         return table
-    return Encoder.imputing(table._features, weight).filled(table)
+    return Encoder.imputing(table.features, weight).filled(table)

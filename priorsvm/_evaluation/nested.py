@@ -151,7 +151,7 @@ def compare(
     reported = _reported(estimators, joined)
     main_model = estimators.get(reported or "", next(iter(estimators.values()), None))
     held_out = None
-    if reported is not None and not entries.labels.are_many:
+    if reported is not None and not entries.labels.is_multiclass:
         class_names = _class_names(entries.labels, getattr(y, "name", None))
         held_out = HeldOut.of(rounds, class_names, reported, complete[reported], share, notes)
     paid, mistakes, breakers = _judged(rounds, joined)
@@ -227,7 +227,7 @@ def _class_names(labels: Labels, target_name: object) -> tuple[str, str]:
             return f"{target_name} = {label}"
         return str(label)
 
-    positive, negative = labels.from_flags(np.array([True, False]))
+    positive, negative = labels.from_binary(np.array([True, False]))
     return name_of(positive), name_of(negative)
 
 
@@ -261,6 +261,6 @@ def _risks(rounds: Rounds, joined: dict[str, Answer]) -> pd.DataFrame:
         for name, answer in joined.items()
         if answer.policy is not None and answer.F is not None
     }
-    if labels.are_many and risks:
+    if labels.is_multiclass and risks:
         return pd.concat(risks, axis=1, names=["model", "class"])
     return pd.DataFrame({name: frame.iloc[:, POSITIVE] for name, frame in risks.items()}, index)

@@ -13,17 +13,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.table import Table, narrowed
+from priorsvm._data.table import Table, select_columns
 from priorsvm._expressions.intervals import Box, Interval, as_plain
 from priorsvm._expressions.region import Region
-from priorsvm._expressions.syntax import Node
+from priorsvm._expressions.syntax import Expression
 
-MOST_CELLS = 2**18
+MAX_CELLS = 2**18
 _UNNAMED = "(any other text)"
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class CellGrid:
     """A grid with an axis for each column that some rules name."""
 
     edges: dict[str, np.ndarray]  # of a numeric column: where each cell but the first begins
@@ -35,7 +35,7 @@ class Cells:
     @classmethod
     def of(
         cls, regions: Sequence[Region], rows: Table, values: Mapping[str, Iterable[str]]
-    ) -> Cells:
+    ) -> CellGrid:
         """`rows` show the columns' types. `values` are texts to tell apart besides the rules'."""
         columns = tuple(dict.fromkeys(name for region in regions for name in region.columns))
         edges: dict[str, list[float]] = {name: [] for name in columns if name not in rows._texts}
@@ -59,11 +59,11 @@ class Cells:
             {name: np.unique(found) for name, found in edges.items()},
             {name: list(dict.fromkeys(found)) for name, found in texts.items()},
             tuple(dict.fromkeys(in_formulas)),
-            narrowed(rows[:1], columns),
+            select_columns(rows[:1], columns),
             compared,
         )
 
-    def with_unnamed_texts(self) -> Cells:
+    def with_other_category(self) -> CellGrid:
         """The grid with a last cell on each text axis, for all values that have none."""
         texts = {name: [*values, _UNNAMED] for name, values in self.texts.items()}
         return replace(self, texts=texts)
@@ -84,10 +84,10 @@ class Cells:
 
     def places(self) -> np.ndarray:
         """A column of indices for each cell, or for a sample if there are too many."""
-        if self.count <= MOST_CELLS:
+        if self.count <= MAX_CELLS:
             return np.indices(self.shape).reshape(len(self.shape), self.count)
         random = np.random.default_rng(0)
-        return np.array([random.integers(size, size=MOST_CELLS) for size in self.shape])
+        return np.array([random.integers(size, size=MAX_CELLS) for size in self.shape])
 
     def box(self, places: np.ndarray) -> Box:
         """The extent of these cells in each numeric column."""
@@ -125,7 +125,7 @@ class Cells:
         return values
 
 
-def _tests(node: Node) -> Iterator[Node]:
+def _tests(node: Expression) -> Iterator[Expression]:
     if node.op in ("and", "or"):
         for part in node.parts:
             yield from _tests(part)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._expressions.meaning import truth
+from priorsvm._expressions.meaning import evaluate_rule
 from priorsvm._expressions.region import Region
-from priorsvm._expressions.syntax import Node
+from priorsvm._expressions.syntax import Expression
 
 
 @dataclass(frozen=True)
-class Gap:
+class MissingIndicator:
     """Whether a column's value was missing."""
 
     column: str
@@ -27,11 +27,11 @@ class Gap:
         return (self.column,)
 
     def __call__(self, table: Table) -> np.ndarray:
-        return table._gaps_in(self.column)
+        return table.is_missing(self.column)
 
 
 @dataclass(frozen=True)
-class Inside:
+class RegionIndicator:
     """Whether a row is known to lie in a region."""
 
     region: Region
@@ -49,7 +49,7 @@ class Inside:
 
 
 @dataclass(frozen=True)
-class Gate:
+class ConditionIndicator:
     """Whether a row meets those conditions of a rule that do not mention one column."""
 
     region: Region
@@ -68,13 +68,13 @@ class Gate:
     def __call__(self, table: Table) -> np.ndarray:
         kept = self._kept(self.region._tree_for(table))
         with self.region._applied_to(table) as columns:
-            return np.broadcast_to(truth(Node("and", kept), columns) == 1, len(table))
+            return np.broadcast_to(evaluate_rule(Expression("and", kept), columns) == 1, len(table))
 
-    def _kept(self, rule: Node | None) -> tuple[Node, ...]:
+    def _kept(self, rule: Expression | None) -> tuple[Expression, ...]:
         return tuple(part for part in _conditions(rule) if self.column not in part.columns())
 
 
-def extent(region: Region | None, column: str) -> tuple[float, float]:
+def stated_range(region: Region | None, column: str) -> tuple[float, float]:
     """Limits that a column stays within throughout a region, as far as they are plainly stated."""
     low = -np.inf
     high = np.inf
@@ -90,7 +90,7 @@ def extent(region: Region | None, column: str) -> tuple[float, float]:
     return low, high
 
 
-def _conditions(rule: Node | None) -> list[Node]:
+def _conditions(rule: Expression | None) -> list[Expression]:
     """The parts that must all hold. A function has none that can be read."""
     if rule is None:
         return []

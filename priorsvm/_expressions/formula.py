@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsvm._data.checks import check_number, suggestion
 from priorsvm._data.table import Table
-from priorsvm._expressions.meaning import Columns, value_of
+from priorsvm._expressions.meaning import ColumnValues, evaluate_quantity
 from priorsvm._expressions.syntax import parse_formula
 from priorsvm.exceptions import RuleError
 
@@ -52,7 +52,7 @@ class Formula:
     def _of(self, columns: dict[str, np.ndarray]) -> np.ndarray:
         try:
             with np.errstate(all="ignore"):
-                value = value_of(parse_formula(self.text), Columns(columns, {}))
+                value = evaluate_quantity(parse_formula(self.text), ColumnValues(columns, {}))
         except RuleError as error:
             raise RuleError(f"Cannot apply the formula {self.text!r}: {error}.") from None
         if isinstance(value, str):
@@ -88,7 +88,7 @@ def amount_in(table: Table, amount: Amount) -> np.ndarray | float:
     return amount(table) if isinstance(amount, Formula) else amount
 
 
-def spelt(amount: Amount) -> str:
+def format_amount(amount: Amount) -> str:
     """The amount as the caller would write it."""
     return amount.text if isinstance(amount, Formula) else f"{amount:.15g}"
 

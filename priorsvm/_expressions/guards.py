@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from functools import lru_cache
 
-from priorsvm._expressions.syntax import GAP_TESTS, Node, parse
+from priorsvm._expressions.syntax import MISSING_OPS, Expression, parse
 
 
 class _AtAGap(Enum):
@@ -19,14 +19,14 @@ class _AtAGap(Enum):
 def gap_tests(rule: str) -> dict[str, bool]:
     """For each column that the rule tests for gaps, whether it is decided without the value."""
     tree = parse(rule)
-    tested = [name for node in tree.walk() if node.op in GAP_TESTS for name in node.columns()]
+    tested = [name for node in tree.walk() if node.op in MISSING_OPS for name in node.columns()]
     return {name: _at_a_gap(tree, name) != _AtAGap.NEEDS_THE_VALUE for name in tested}
 
 
-def _at_a_gap(node: Node, name: str) -> _AtAGap:
+def _at_a_gap(node: Expression, name: str) -> _AtAGap:
     if name not in node.columns():
         return _AtAGap.HANGS_ON_OTHERS
-    if node.op in GAP_TESTS:
+    if node.op in MISSING_OPS:
         return _AtAGap.HOLDS if node.op == "missing" else _AtAGap.FAILS
     if node.op not in ("and", "or"):
         return _AtAGap.NEEDS_THE_VALUE

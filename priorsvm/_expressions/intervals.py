@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._expressions.meaning import Columns, truth
+from priorsvm._expressions.meaning import ColumnValues, evaluate_rule
 from priorsvm._expressions.region import Region
-from priorsvm._expressions.syntax import TESTS, Node
+from priorsvm._expressions.syntax import COMPARISON_OPS, Expression
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _NARROWING = ("<", "<=", ">", ">=", "==")
@@ -40,24 +40,24 @@ def may_hold(region: Region, table: Table, box: Box) -> np.ndarray:
     return np.broadcast_to(verdict, len(table))
 
 
-def is_exact(rule: Node, ranging: Collection[str]) -> bool:
+def is_exact(rule: Expression, ranging: Collection[str]) -> bool:
     """Whether `may_hold` is right about every box of these columns."""
     return all(_mentions(rule, name) <= 1 for name in ranging)
 
 
-def as_plain(test: Node) -> Node | None:
+def as_plain(test: Expression) -> Expression | None:
     """The test as `column op constant` or `column in list`, if it is that simple."""
-    if test.op not in TESTS:
+    if test.op not in COMPARISON_OPS:
         return None
     kinds = [part.op for part in test.parts]
     if kinds == ["constant", "column"]:
-        return Node(_MIRRORED[test.op], test.parts[::-1])
+        return Expression(_MIRRORED[test.op], test.parts[::-1])
     return test if kinds in (["column"], ["column", "constant"]) else None
 
 
-def _may_hold(node: Node, table: Table, columns: Columns, box: Box) -> np.ndarray:
+def _may_hold(node: Expression, table: Table, columns: ColumnValues, box: Box) -> np.ndarray:
     if box.keys().isdisjoint(node.columns()):
-        return truth(node, columns) == 1
+        return evaluate_rule(node, columns) == 1
     if node.op == "or":
         return reduce(np.logical_or, (_may_hold(part, table, columns, box) for part in node.parts))
     if node.op == "and":
@@ -66,26 +66,26 @@ def _may_hold(node: Node, table: Table, columns: Columns, box: Box) -> np.ndarra
         verdicts = [side.low <= side.high for side in box.values()]
         verdicts += [_may_hold(condition, table, columns, box) for condition in conditions]
         return reduce(np.logical_and, verdicts)
-    if node.op not in TESTS:  # it asks about the row, and not about a value
-        return truth(node, columns) == 1
+    if node.op not in COMPARISON_OPS:  # it asks about the row, and not about a value
+        return evaluate_rule(node, columns) == 1
     subject, *others = (_range(part, table, box) for part in node.parts)
     others += [_point(member) for member in node.members]
     return _may_pass(node.op, subject, others)
 
 
-def _conditions(node: Node) -> list[Node]:
+def _conditions(node: Expression) -> list[Expression]:
     """All that an `and` asks for, however it is bracketed."""
     if node.op != "and":
         return [node]
     return [condition for part in node.parts for condition in _conditions(part)]
 
 
-def _narrows(condition: Node) -> bool:
+def _narrows(condition: Expression) -> bool:
     test = as_plain(condition)
     return test is not None and test.op in _NARROWING
 
 
-def _narrowed(box: Box, condition: Node) -> Box:
+def _narrowed(box: Box, condition: Expression) -> Box:
     """The part of the box in which a condition such as `age < 60` holds."""
     test = as_plain(condition)
     if test is None or test.op not in _NARROWING or test.columns()[0] not in box:
@@ -100,13 +100,13 @@ def _narrowed(box: Box, condition: Node) -> Box:
     return box | {name: Interval(low, high)}
 
 
-def _mentions(node: Node, name: str) -> int:
+def _mentions(node: Expression, name: str) -> int:
     """How many separate values of one column a "yes" may rest on."""
     if node.op == "or":
         return max(_mentions(part, name) for part in node.parts)
     if node.op == "and":
         return sum(_mentions(part, name) for part in _conditions(node) if not _narrows(part))
-    return node.columns().count(name) if node.op in TESTS else 0
+    return node.columns().count(name) if node.op in COMPARISON_OPS else 0
 
 
 def _may_pass(test: str, subject: Interval, others: list[Interval]) -> np.ndarray:
@@ -126,7 +126,7 @@ def _may_pass(test: str, subject: Interval, others: list[Interval]) -> np.ndarra
     return reduce(np.logical_and, differs)
 
 
-def _range(node: Node, table: Table, box: Box) -> Interval:
+def _range(node: Expression, table: Table, box: Box) -> Interval:
     """The values that a quantity takes in the box."""
     if node.op == "column":
         name = str(node.value)

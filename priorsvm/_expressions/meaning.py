@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from priorsvm._expressions.syntax import GAP_TESTS, Constant, Node
+from priorsvm._expressions.syntax import MISSING_OPS, Constant, Expression
 from priorsvm.exceptions import RuleError
 
 Value = np.ndarray | Constant  # one for each row, or one for all
@@ -37,20 +37,20 @@ UNDEFINED = 0.5  # between false and true, so `and` is a minimum and `or` a maxi
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class ColumnValues:
     """What a rule reads of a table."""
 
     values: dict[str, np.ndarray]  # floats, or text as objects
     gaps: dict[str, np.ndarray]  # of the columns that it tests for gaps, filled in or not
 
 
-def truth(node: Node, columns: Columns) -> np.ndarray:
+def evaluate_rule(node: Expression, columns: ColumnValues) -> np.ndarray:
     """1 where the rule holds, 0 where it does not, UNDEFINED where that hangs on a NaN."""
     if node.op == "and":
-        return reduce(np.minimum, (truth(part, columns) for part in node.parts))
+        return reduce(np.minimum, (evaluate_rule(part, columns) for part in node.parts))
     if node.op == "or":
-        return reduce(np.maximum, (truth(part, columns) for part in node.parts))
-    if node.op in GAP_TESTS:
+        return reduce(np.maximum, (evaluate_rule(part, columns) for part in node.parts))
+    if node.op in MISSING_OPS:
         (name,) = node.columns()
         return np.where(columns.gaps[name] == (node.op == "missing"), 1.0, 0.0)
     subject, *others = _operands(node, columns)
@@ -64,25 +64,25 @@ def truth(node: Node, columns: Columns) -> np.ndarray:
     return np.where(undefined, UNDEFINED, holds)
 
 
-def components(node: Node, columns: Columns) -> list[np.ndarray]:
+def g_components(node: Expression, columns: ColumnValues) -> list[np.ndarray]:
     """The components of g. A condition with no distance to its edge is 0 if it holds, else 1."""
     if node.op == "and":
-        return [component for part in node.parts for component in components(part, columns)]
+        return [component for part in node.parts for component in g_components(part, columns)]
     if node.op == "or":
-        branches = (reduce(np.maximum, components(part, columns)) for part in node.parts)
+        branches = (reduce(np.maximum, g_components(part, columns)) for part in node.parts)
         return [reduce(np.fmin, branches)]  # fmin, since one defined branch is enough
-    if node.op in GAP_TESTS:
-        return [1 - truth(node, columns)]
+    if node.op in MISSING_OPS:
+        return [1 - evaluate_rule(node, columns)]
     component = _component(node, columns)
     for name in columns.gaps.keys() & node.columns():
         component = np.where(_is_nan(columns.values[name]), 1.0, component)
     return [component]
 
 
-def _component(test: Node, columns: Columns) -> np.ndarray:
+def _component(test: Expression, columns: ColumnValues) -> np.ndarray:
     subject, *others = _operands(test, columns)
     if test.op in ("!=", "not in") or _is_text(subject):
-        return 1 - truth(test, columns)
+        return 1 - evaluate_rule(test, columns)
     if test.op in ("==", "in"):
         distances = (np.abs(np.subtract(subject, other)) for other in others)
         return reduce(np.minimum, distances)
@@ -92,9 +92,9 @@ def _component(test: Node, columns: Columns) -> np.ndarray:
     return -excess
 
 
-def _operands(test: Node, columns: Columns) -> list[Value]:
+def _operands(test: Expression, columns: ColumnValues) -> list[Value]:
     """The subject of a test, then what it is compared with: the other side, or each member."""
-    operands = [value_of(part, columns) for part in test.parts]
+    operands = [evaluate_quantity(part, columns) for part in test.parts]
     operands += test.members
     are_text = [_is_text(operand) for operand in operands]
     if not any(are_text):
@@ -111,7 +111,7 @@ def _operands(test: Node, columns: Columns) -> list[Value]:
     return operands
 
 
-def value_of(node: Node, columns: Columns) -> Value:
+def evaluate_quantity(node: Expression, columns: ColumnValues) -> Value:
     """What a column, a constant or a calculation comes to."""
     if node.op == "column":
         return columns.values[str(node.value)]
@@ -125,8 +125,8 @@ def value_of(node: Node, columns: Columns) -> Value:
     return reduce(operation, operands)
 
 
-def _numbers_for(op: str, part: Node, columns: Columns) -> Value:
-    value = value_of(part, columns)
+def _numbers_for(op: str, part: Expression, columns: ColumnValues) -> Value:
+    value = evaluate_quantity(part, columns)
     if _is_text(value):
         raise RuleError(f"{_in_words(part)} is text, so it cannot take part in {op!r}")
     return value
@@ -140,7 +140,7 @@ def _is_nan(value: Value) -> np.ndarray:
     return np.asarray(value != value)  # unlike np.isnan, this takes text
 
 
-def _in_words(node: Node) -> str:
+def _in_words(node: Expression) -> str:
     if node.op == "column":
         return f"the column {node.value!r}"
     if node.op == "constant":

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.table import Table, narrowed
-from priorsvm._data.wild import usual_std
+from priorsvm._data.table import Table, select_columns
+from priorsvm._data.wild import inlier_std
 from priorsvm._expressions.region import Region
-from priorsvm._expressions.syntax import Node
+from priorsvm._expressions.syntax import Expression
 from priorsvm.exceptions import RuleError
 
 Points = dict[str, np.ndarray]  # the columns that move, with a value for each point
@@ -48,7 +48,7 @@ def draw_mesh(region: Region, rows: Table, count: int, both_sides: bool) -> Tabl
     """
     pool = rows[:POOL]
     with_gaps = [
-        name for name in region._guarded if name in pool.columns and pool._gaps_in(name).any()
+        name for name in region._guarded if name in pool.columns and pool.is_missing(name).any()
     ]
     try:
         return _drawn(region, pool, count, both_sides, with_gaps)
@@ -65,11 +65,11 @@ def _drawn(
     if both_sides:
         inside[(count + 1) // 2 :] = False
     starts = pool[_starting_rows(region.contains(pool), inside)]
-    moves = _Moves(region, pool, with_gaps)
+    moves = _ProposalSampler(region, pool, with_gaps)
     if not moves.columns:
         _require_a_point_inside(region, _distance(region, starts, inside), inside)
         return starts
-    walk = _Walk(region, moves, starts, inside)
+    walk = _RandomWalk(region, moves, starts, inside)
     walk.spell_out()
     walk.search()
     walk.replace_the_lost()
@@ -106,7 +106,7 @@ def _require_a_point_inside(region: Region, distance: np.ndarray, inside: np.nda
         )
 
 
-def _spell(rule: Node, at: np.ndarray, points: Points, random: np.random.Generator) -> None:
+def _spell(rule: Expression, at: np.ndarray, points: Points, random: np.random.Generator) -> None:
     """Set the texts that the rule asks for at these points. Each `or` is settled by lot."""
     if rule.op in ("and", "or"):
         branch = random.integers(len(rule.parts), size=len(at))
@@ -118,7 +118,7 @@ def _spell(rule: Node, at: np.ndarray, points: Points, random: np.random.Generat
             points[names[0]][at] = random.choice(np.array(stated, dtype=object), len(at))
 
 
-class _Moves:
+class _ProposalSampler:
     """Random new values for the region's columns: a jump to a known value, or a small step."""
 
     def __init__(self, region: Region, pool: Table, with_gaps: list[str]) -> None:
@@ -169,7 +169,7 @@ class _Moves:
         return self.random.random(count) < share
 
     def _small_steps(self, seen: np.ndarray, count: int) -> np.ndarray:
-        steps = self.random.normal(size=count) * (usual_std(seen) or 1.0)
+        steps = self.random.normal(size=count) * (inlier_std(seen) or 1.0)
         return steps * 10 ** self.random.uniform(*_STEP_POWERS, count)
 
     def _columns_that_matter(self, region: Region) -> tuple[str, ...]:
@@ -186,16 +186,18 @@ class _Moves:
         return tuple(filter(matters, rows.columns))
 
 
-class _Walk:
+class _RandomWalk:
     """A random walk that never lets a point get further from its side of the boundary."""
 
-    def __init__(self, region: Region, moves: _Moves, starts: Table, inside: np.ndarray) -> None:
+    def __init__(
+        self, region: Region, moves: _ProposalSampler, starts: Table, inside: np.ndarray
+    ) -> None:
         self.region = region
         self.moves = moves
         self.random = moves.random
         self.inside = inside
         # Every step copies the table, so it is cut down to the columns that a rule reads.
-        self.starts = narrowed(starts, moves.columns) if region._tree else starts
+        self.starts = select_columns(starts, moves.columns) if region._tree else starts
         self.points = {name: moves.read(starts, name) for name in moves.columns}
         self.distance = self._distance_of(self.points)
         self.searched = self.distance > 0

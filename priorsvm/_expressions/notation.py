@@ -3,11 +3,11 @@
 import re
 
 
-class Maths(str):
+class MathText(str):
     """A formula, written with Unicode symbols and `_` before a subscript."""
 
 
-Line = tuple[str, ...]  # words, which may be a user's, mixed with `Maths`
+Line = tuple[str, ...]  # words, which may be a user's, mixed with `MathText`
 
 # fmt: off
 _SYMBOLS = {
@@ -29,12 +29,14 @@ _EXPONENT_FORM = re.compile(r"(?<=\d)e\+?(-?)0*(\d+)")
 
 def as_text(line: Line) -> str:
     """The line for a terminal. Braces only group, so they go."""
-    return "".join(re.sub("[{}]", "", part) if isinstance(part, Maths) else part for part in line)
+    return "".join(
+        re.sub("[{}]", "", part) if isinstance(part, MathText) else part for part in line
+    )
 
 
 def as_latex(line: Line) -> str:
     """The line for LaTeX's maths mode. Words stay words, whatever characters they hold."""
-    return "".join(_formula(part) if isinstance(part, Maths) else _words(part) for part in line)
+    return "".join(_formula(part) if isinstance(part, MathText) else _words(part) for part in line)
 
 
 def _formula(formula: str) -> str:

@@ -13,9 +13,9 @@ from scipy.optimize import linprog
 from scipy.stats import median_abs_deviation
 
 from priorsvm._data.table import Table
-from priorsvm._expressions.meaning import Columns, value_of
+from priorsvm._expressions.meaning import ColumnValues, evaluate_quantity
 from priorsvm._expressions.region import Region
-from priorsvm._expressions.syntax import GAP_TESTS, Node
+from priorsvm._expressions.syntax import MISSING_OPS, Expression
 from priorsvm.exceptions import RuleError
 
 MOST_PIECES = 2000
@@ -27,34 +27,34 @@ Affine = np.ndarray  # a factor for each of the rule's numeric columns, and then
 
 
 @dataclass(frozen=True)
-class Choice:
+class CategorySet:
     """The texts that a column may have: these, or all but these."""
 
     values: frozenset[str] = frozenset()
     are_excluded: bool = True
 
-    def __and__(self, other: Choice) -> Choice:
+    def __and__(self, other: CategorySet) -> CategorySet:
         if self.are_excluded and other.are_excluded:
-            return Choice(self.values | other.values)
+            return CategorySet(self.values | other.values)
         listed, rest = (other, self) if self.are_excluded else (self, other)
-        return Choice(frozenset(filter(rest.allows, listed.values)), False)
+        return CategorySet(frozenset(filter(rest.allows, listed.values)), False)
 
     def allows(self, value: str) -> bool:
         return (value in self.values) != self.are_excluded
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class Polyhedron:
     """The rows at which every limit is at most 0, and every text is allowed. Edges are included."""
 
     limits: tuple[Affine, ...] = ()
-    choices: dict[str, Choice] = field(default_factory=dict)
+    choices: dict[str, CategorySet] = field(default_factory=dict)
 
-    def __and__(self, other: Piece) -> Piece:
+    def __and__(self, other: Polyhedron) -> Polyhedron:
         choices = dict(self.choices)
         for name, choice in other.choices.items():
-            choices[name] = choices.get(name, Choice()) & choice
-        return Piece(self.limits + other.limits, choices)
+            choices[name] = choices.get(name, CategorySet()) & choice
+        return Polyhedron(self.limits + other.limits, choices)
 
     def is_empty(self, spreads: np.ndarray) -> bool:
         """Whether the limits contradict each other. Each numeric column is measured in its spread.
@@ -84,7 +84,7 @@ class Piece:
         return give.fun > _TOUCHING
 
 
-def pieces_of(region: Region, table: Table) -> tuple[list[str], list[Piece]]:
+def polyhedra_of(region: Region, table: Table) -> tuple[list[str], list[Polyhedron]]:
     """The numeric columns that the limits are in, and the pieces that hold any point."""
     if region._tree is None:
         raise RuleError('points="all" needs the region as a rule, and not as a function.')
@@ -92,7 +92,7 @@ def pieces_of(region: Region, table: Table) -> tuple[list[str], list[Piece]]:
     numeric = [name for name in region.columns if name not in table._texts]
     spreads = np.array([_spread(table[name]) for name in numeric])
     try:
-        pieces = _Splitter(numeric).pieces(region._tree_for(table))
+        pieces = _Decomposer(numeric).pieces(region._tree_for(table))
         return numeric, [piece for piece in pieces if not piece.is_empty(spreads)]
     except RuleError as error:
         raise RuleError(
@@ -105,48 +105,54 @@ def _spread(values: np.ndarray) -> float:
     return median_abs_deviation(np.unique(values), nan_policy="omit") or 1.0
 
 
-_Case = tuple[Piece, Affine]  # a quantity is this affine function within this piece
+_Case = tuple[Polyhedron, Affine]  # a quantity is this affine function within this piece
 
 
 @dataclass(frozen=True)
-class _Splitter:
+class _Decomposer:
     numeric: list[str]
 
-    def pieces(self, node: Node) -> list[Piece]:
+    def pieces(self, node: Expression) -> list[Polyhedron]:
         if node.op == "or":
             return _few(piece for part in node.parts for piece in self.pieces(part))
         if node.op == "and":
             return reduce(_meet, map(self.pieces, node.parts))
-        if node.op in GAP_TESTS:
+        if node.op in MISSING_OPS:
             raise RuleError("a linear model does not see gaps")
         if set(node.columns()) - set(self.numeric):
             return [self._on_text(node)]
         if node.op in ("!=", "not in"):
-            return [Piece()]  # with its edge, that is everywhere
-        subject, *others = *node.parts, *(Node("constant", value=m) for m in node.members)
+            return [Polyhedron()]  # with its edge, that is everywhere
+        subject, *others = *node.parts, *(Expression("constant", value=m) for m in node.members)
         signs = {"<": [1], "<=": [1], ">": [-1], ">=": [-1]}.get(node.op, [1, -1])
-        excesses = (case for other in others for case in self._cases(Node("-", (subject, other))))
-        return _few(where & Piece(tuple(s * excess for s in signs)) for where, excess in excesses)
+        excesses = (
+            case for other in others for case in self._cases(Expression("-", (subject, other)))
+        )
+        return _few(
+            where & Polyhedron(tuple(s * excess for s in signs)) for where, excess in excesses
+        )
 
-    def _on_text(self, test: Node) -> Piece:
+    def _on_text(self, test: Expression) -> Polyhedron:
         name, *more = test.columns()
         if more:
             raise RuleError("it compares two columns of text")
         stated = [*test.members, *(part.value for part in test.parts if part.op == "constant")]
-        return Piece(
-            choices={name: Choice(frozenset(map(str, stated)), test.op in ("!=", "not in"))}
+        return Polyhedron(
+            choices={name: CategorySet(frozenset(map(str, stated)), test.op in ("!=", "not in"))}
         )
 
-    def _cases(self, node: Node) -> list[_Case]:
+    def _cases(self, node: Expression) -> list[_Case]:
         """A quantity, as an affine function on each of some pieces that cover all rows."""
         units = np.eye(len(self.numeric) + 1)
         if not node.columns():
-            return [(Piece(), float(value_of(node, Columns({}, {}))) * units[-1])]
+            return [
+                (Polyhedron(), float(evaluate_quantity(node, ColumnValues({}, {}))) * units[-1])
+            ]
         if node.op == "column":
-            return [(Piece(), units[self.numeric.index(str(node.value))])]
+            return [(Polyhedron(), units[self.numeric.index(str(node.value))])]
         cases = []
         for combination in _few(product(*map(self._cases, node.parts))):
-            where = reduce(Piece.__and__, (piece for piece, _ in combination))
+            where = reduce(Polyhedron.__and__, (piece for piece, _ in combination))
             outcomes = _applied(node.op, [affine for _, affine in combination])
             cases += [(where & piece, affine) for piece, affine in outcomes]
         return cases
@@ -159,17 +165,19 @@ def _applied(op: str, values: list[Affine]) -> list[_Case]:
         return _applied("max", [first, -first])
     if op in ("min", "max"):
         sign = 1 if op == "max" else -1
-        return [(Piece(tuple(sign * (rival - best) for rival in values)), best) for best in values]
+        return [
+            (Polyhedron(tuple(sign * (rival - best) for rival in values)), best) for best in values
+        ]
     if op in ("+", "-"):
-        return [(Piece(), first + last if op == "+" else first - last)]
+        return [(Polyhedron(), first + last if op == "+" else first - last)]
     if op == "*" and not first[:-1].any():
-        return [(Piece(), first[-1] * last)]
+        return [(Polyhedron(), first[-1] * last)]
     if op in ("*", "/") and not last[:-1].any() and last[-1]:
-        return [(Piece(), first * last[-1] if op == "*" else first / last[-1])]
+        return [(Polyhedron(), first * last[-1] if op == "*" else first / last[-1])]
     raise RuleError(f"{op!r} makes it other than linear in the columns")
 
 
-def _meet(first: list[Piece], second: list[Piece]) -> list[Piece]:
+def _meet(first: list[Polyhedron], second: list[Polyhedron]) -> list[Polyhedron]:
     return _few(one & other for one, other in product(first, second))
 
 

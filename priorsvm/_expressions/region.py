@@ -11,14 +11,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.columns import match_spellings
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table, TableLike, as_given
-from priorsvm._data.times import span_in_words
+from priorsvm._data.times import format_range
 from priorsvm._expressions.dates import in_days
 from priorsvm._expressions.guards import gap_tests
-from priorsvm._expressions.meaning import UNDEFINED, Columns, components, truth
-from priorsvm._expressions.syntax import TESTS, Constant, Node, parse
-from priorsvm._expressions.truths import columns_of_truths, respelt
+from priorsvm._expressions.meaning import UNDEFINED, ColumnValues, evaluate_rule, g_components
+from priorsvm._expressions.syntax import COMPARISON_OPS, Constant, Expression, parse
+from priorsvm._expressions.truths import columns_of_truths
 from priorsvm.exceptions import RuleError
 
 
@@ -104,23 +105,23 @@ class Region:
             largest = self._g(table).max(axis=1)
             return np.where(np.isnan(largest), UNDEFINED, largest <= 0)
         with self._applied_to(table) as columns:
-            return np.broadcast_to(truth(self._tree_for(table), columns), len(table))
+            return np.broadcast_to(evaluate_rule(self._tree_for(table), columns), len(table))
 
     def _g(self, table: Table) -> np.ndarray:
         """Like `g`, but NaN or infinite where that would refuse."""
         if not self._tree:
             return self._g_of_function(table)
         with self._applied_to(table) as columns:
-            parts = components(self._tree_for(table), columns)
+            parts = g_components(self._tree_for(table), columns)
         g = np.column_stack([np.broadcast_to(part, len(table)) for part in parts])
         return g.astype(float, copy=False)
 
-    def _tree_for(self, table: Table) -> Node:
+    def _tree_for(self, table: Table) -> Expression:
         """The rule, with True and False spelt as in this table's categories, and dates as days."""
         assert self._tree
         tree = in_days(self._tree, table) if table._clocks else self._tree
         truths = columns_of_truths(table, self.columns)
-        return respelt(tree, truths) if truths else tree
+        return match_spellings(tree, truths) if truths else tree
 
     def _g_of_function(self, table: Table) -> np.ndarray:
         assert callable(self.rule)
@@ -137,13 +138,13 @@ class Region:
         return values.astype(float)
 
     @contextmanager
-    def _applied_to(self, table: Table) -> Iterator[Columns]:
+    def _applied_to(self, table: Table) -> Iterator[ColumnValues]:
         """The rule's columns. Within the block 0/0 is quietly NaN, and errors quote the rule."""
         values = {name: self._column(table, name) for name in self.columns}
-        gaps = {name: table._gaps_in(name) for name in self._gap_tests}
+        gaps = {name: table.is_missing(name) for name in self._gap_tests}
         try:
             with np.errstate(all="ignore"):
-                yield Columns(values, gaps)
+                yield ColumnValues(values, gaps)
         except RuleError as error:
             raise RuleError(f"Cannot apply the rule {self.rule!r}: {error}.") from None
 
@@ -179,7 +180,7 @@ class Region:
             return {}
         found: dict[str, list[Constant]] = {name: [] for name in self.columns}
         for test in self._tree_for(table).walk():
-            if test.op in TESTS:
+            if test.op in COMPARISON_OPS:
                 constants = [node.value for node in test.walk() if node.op == "constant"]
                 for name in test.columns():
                     found[name] += [*constants, *test.members]
@@ -192,7 +193,7 @@ class Region:
         finding = f"The region {str(self)!r} matches no training row"
         facts = [_extent(table, name) for name in self.columns]
         facts += [
-            f"{name} has no gaps" for name in self._gap_tests if not table._gaps_in(name).any()
+            f"{name} has no gaps" for name in self._gap_tests if not table.is_missing(name).any()
         ]
         if facts:
             finding += ": " + "; ".join(facts)
@@ -222,9 +223,9 @@ RegionLike = str | Region | Callable[[Any], Any]
 
 def _extent(table: Table, name: str) -> str:
     """The values that a column takes, in words."""
-    values = table[name][~table._gaps_in(name)]
+    values = table[name][~table.is_missing(name)]
     if not len(values):
         return f"{name} is always missing"
     if name in table._texts:
         return f"{name} takes {listing(pd.unique(values))}"
-    return f"{name} runs from {span_in_words(values.min(), values.max(), table._clocks.get(name))}"
+    return f"{name} runs from {format_range(values.min(), values.max(), table._clocks.get(name))}"

@@ -22,8 +22,8 @@ MOST_EXPONENT = 64
 _MOST_SHOWN = 120  # characters of a rule in an error message
 
 FUNCTIONS = ("abs", "sqrt", "log", "exp", "min", "max")
-TESTS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
-GAP_TESTS = ("missing", "not missing")
+COMPARISON_OPS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
+MISSING_OPS = ("missing", "not missing")
 _FUNCTIONS_OF_SEVERAL = ("min", "max")
 _KEYWORDS = ("and", "or", "not", "in")
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -69,15 +69,15 @@ _TOKEN = re.compile(
 
 
 @dataclass(frozen=True)
-class Node:
+class Expression:
     """A rule, or a part of one. There is no `not`: it is pushed down into the comparisons."""
 
     op: str  # "column", "constant", "and", "or", a test, an operator or a function
-    parts: tuple[Node, ...] = ()
+    parts: tuple[Expression, ...] = ()
     value: Constant = ""  # a column's name, or a constant
     members: tuple[Constant, ...] = ()  # the list after `in` or `not in`
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[Expression]:
         """This node and all below it, in written order."""
         yield self
         for part in self.parts:
@@ -89,13 +89,13 @@ class Node:
 
 
 @lru_cache(maxsize=256)
-def parse(rule: str) -> Node:
+def parse(rule: str) -> Expression:
     """The rule's tree, or a RuleError that says what to write instead."""
     return _Parser(rule).parse()
 
 
 @lru_cache(maxsize=256)
-def parse_formula(formula: str) -> Node:
+def parse_formula(formula: str) -> Expression:
     """The tree of something that has a number in each row."""
     return _Parser(formula, "formula").parse()
 
@@ -109,7 +109,7 @@ class _Parser:
     def __init__(self, rule: str, kind: str = "rule") -> None:
         self.rule = rule
         self.kind = kind
-        self.leaves: list[Node] = []  # what each placeholder stands for
+        self.leaves: list[Expression] = []  # what each placeholder stands for
 
     def error(self, problem: str) -> RuleError:
         shown = self.rule
@@ -117,7 +117,7 @@ class _Parser:
             shown = shown[: _MOST_SHOWN - len("...")] + "..."
         return RuleError(f"Cannot read the {self.kind} {shown!r}: {problem}")
 
-    def parse(self) -> Node:
+    def parse(self) -> Expression:
         if len(self.rule) > MOST_CHARACTERS:
             raise self.error(
                 f"it is longer than {MOST_CHARACTERS:,} characters. Split it into several."
@@ -164,7 +164,7 @@ class _Parser:
         raise self.error(f"unexpected {text!r} at character {token.start() + 1}. {hint}")
 
     def placeholder(self, op: str, value: Constant) -> str:
-        self.leaves.append(Node(op, value=value))
+        self.leaves.append(Expression(op, value=value))
         return f"_{len(self.leaves) - 1}"
 
     def deeper(self, depth: int) -> int:
@@ -174,7 +174,7 @@ class _Parser:
             )
         return depth + 1
 
-    def condition(self, tree: ast.expr, negated: bool, depth: int) -> Node:
+    def condition(self, tree: ast.expr, negated: bool, depth: int) -> Expression:
         """Something that holds or does not, or its opposite if `negated`."""
         depth = self.deeper(depth)
         match tree:
@@ -199,24 +199,24 @@ class _Parser:
             return parts[0]
         if negated:
             joint = _OPPOSITE[joint]
-        return Node(joint, tuple(parts))
+        return Expression(joint, tuple(parts))
 
-    def gap_test(self, arguments: list[ast.expr], negated: bool, depth: int) -> Node:
+    def gap_test(self, arguments: list[ast.expr], negated: bool, depth: int) -> Expression:
         parts = tuple(self.quantity(argument, depth) for argument in arguments)
         if [part.op for part in parts] != ["column"]:
             raise self.error("missing takes one column, without quotes, as in missing(age).")
-        return Node("not missing" if negated else "missing", parts)
+        return Expression("not missing" if negated else "missing", parts)
 
     def comparison(
         self, left: ast.expr, op: ast.cmpop, right: ast.expr, negated: bool, depth: int
-    ) -> Node:
+    ) -> Expression:
         subject = self.quantity(left, depth)
         test = _COMPARISONS[type(op)]
         if negated:
             test = _OPPOSITE[test]
         if test in ("in", "not in"):
-            return Node(test, (subject,), members=self.members(right, depth))
-        return Node(test, (subject, self.quantity(right, depth)))
+            return Expression(test, (subject,), members=self.members(right, depth))
+        return Expression(test, (subject, self.quantity(right, depth)))
 
     def members(self, tree: ast.expr, depth: int) -> tuple[Constant, ...]:
         listed = [tree]
@@ -227,7 +227,7 @@ class _Parser:
             raise self.error("`in` needs a list of values, such as colour in ['red', 'blue'].")
         return tuple(member.value for member in members)
 
-    def quantity(self, tree: ast.expr, depth: int) -> Node:
+    def quantity(self, tree: ast.expr, depth: int) -> Expression:
         """Something that has a value in each row."""
         depth = self.deeper(depth)
         match tree:
@@ -246,7 +246,7 @@ class _Parser:
             )
         raise self.error("only columns, numbers, 'text', + - * / ** and functions can be compared.")
 
-    def arithmetic(self, left: ast.expr, symbol: str, right: ast.expr, depth: int) -> Node:
+    def arithmetic(self, left: ast.expr, symbol: str, right: ast.expr, depth: int) -> Expression:
         first = self.quantity(left, depth)
         second = self.quantity(right, depth)
         is_small_number = isinstance(second.value, float) and abs(second.value) <= MOST_EXPONENT
@@ -254,9 +254,9 @@ class _Parser:
             raise self.error(
                 f"an exponent must be a plain number within ±{MOST_EXPONENT}. Use exp()."
             )
-        return Node(symbol, (first, second))
+        return Expression(symbol, (first, second))
 
-    def call(self, function: ast.Name, arguments: list[ast.expr], depth: int) -> Node:
+    def call(self, function: ast.Name, arguments: list[ast.expr], depth: int) -> Expression:
         name = str(self.quantity(function, depth).value)
         if name == "missing":
             raise self.error("missing(age) is a condition in itself, as is not missing(age).")
@@ -267,11 +267,11 @@ class _Parser:
                 raise self.error(f"{name} takes two or more arguments.")
         elif len(arguments) != 1:
             raise self.error(f"{name} takes one argument.")
-        return Node(name, tuple(self.quantity(argument, depth) for argument in arguments))
+        return Expression(name, tuple(self.quantity(argument, depth) for argument in arguments))
 
 
-def _signed(sign: float, operand: Node) -> Node:
+def _signed(sign: float, operand: Expression) -> Expression:
     """A signed number stays a constant, so that it can be an exponent or a member of a list."""
     if isinstance(operand.value, float):
-        return Node("constant", value=sign * operand.value)
-    return Node("*", (Node("constant", value=sign), operand))
+        return Expression("constant", value=sign * operand.value)
+    return Expression("*", (Expression("constant", value=sign), operand))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from priorsvm._data.columns import TRUTHS_OF_DIGITS, synonyms
 from priorsvm._data.table import Table
-from priorsvm._expressions.syntax import TESTS, Constant, Node
+from priorsvm._expressions.syntax import COMPARISON_OPS, Constant, Expression
 
 # The parser makes a bare True into 1.0, and release 0.1 called that category '1'.
 _CATEGORIES: dict[Constant, str] = {1.0: "True", "1": "True", 0.0: "False", "0": "False"}
@@ -17,10 +17,10 @@ def columns_of_truths(table: Table, names: Iterable[str]) -> set[str]:
     return {name for name, text in texts.items() if synonyms(text.categories) == TRUTHS_OF_DIGITS}
 
 
-def respelt(node: Node, columns: set[str]) -> Node:
+def _with_aliases(node: Expression, columns: set[str]) -> Expression:
     """The rule, in which whatever is compared with these columns has their spelling."""
-    if node.op not in TESTS:
-        return replace(node, parts=tuple(respelt(part, columns) for part in node.parts))
+    if node.op not in COMPARISON_OPS:
+        return replace(node, parts=tuple(_with_aliases(part, columns) for part in node.parts))
     if columns.isdisjoint(node.columns()):
         return node
     parts = [

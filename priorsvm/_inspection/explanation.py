@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.background import MOST_SPARSE_COLUMNS, is_too_wide
+from priorsvm._data.background import MAX_SPARSE_COLUMNS, is_too_wide
 from priorsvm._data.table import Table, dense
 from priorsvm._decision.policy import Policy
 from priorsvm._inspection.exact import Game, Split, split_exactly
@@ -31,7 +31,7 @@ def explanation(
     """The parts of each row's score, times `sign`. A regression has no policy."""
     _require_explainable(predictor)
     unclamped = predictor.unclamped(table)
-    split, method = _split(predictor, table._features)
+    split, method = _split(predictor, table.features)
     terms = _summing_to(unclamped, split, predictor)
 
     base = np.full(len(table), split.base)
@@ -76,7 +76,7 @@ def _require_explainable(predictor: Predictor) -> None:
     if is_too_wide(columns, predictor.encoder.is_sparse):
         raise InputError(
             f"An explanation has a term for every column, so sparse rows may have at most "
-            f"{MOST_SPARSE_COLUMNS:,} columns; these have {len(columns):,}. For a linear kernel, "
+            f"{MAX_SPARSE_COLUMNS:,} columns; these have {len(columns):,}. For a linear kernel, "
             "see coef_."
         )
 

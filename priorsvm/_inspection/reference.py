@@ -25,7 +25,7 @@ class Reference:
     def of(cls, encoder: Encoder) -> Reference:
         background = encoder.background or _from_means(encoder)
         numeric = [name for name in encoder.columns if name not in encoder.categories]
-        by_name = dict(zip(numeric, background.shares, strict=True)) | background.text_shares
+        by_name = dict(zip(numeric, background.shares, strict=True)) | background.category_shares
         rows = max(map(len, by_name.values()))
 
         # Values without a share are replaced by the commonest, so that every row can be read.
@@ -44,7 +44,7 @@ class Reference:
             codes = np.where(picks[name] < len(known), picks[name], -1)
             texts[name] = pd.Categorical.from_codes(codes, pd.Index(known, dtype=object))
         table = Table(encoder.columns, numbers, texts, encoder.named)
-        table = replace(table, _orders=encoder.orders, _clocks=encoder.clocks)
+        table = replace(table, _orders=encoder.orders, _clocks=encoder.time_types)
         return cls(encoder.filled(table), shares)
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from priorsvm._data.table import Table, dense, join_tables
+from priorsvm._data.table import Table, concat_tables, dense
 from priorsvm._inspection.exact import Split
 from priorsvm._inspection.reference import Reference
 from priorsvm._parallel.threads import spans
@@ -28,7 +28,7 @@ def split_by_sampling(
     # Unlike a Generator's, the draws of a RandomState are the same in every release of numpy.
     random = np.random.RandomState(_SEED)
     width = len(table.columns)
-    pool = join_tables([reference.table, table])
+    pool = concat_tables([reference.table, table])
     pool = replace(pool, _numbers=dense(pool._numbers), _filled=dense(pool._filled_cells))
     rows = len(reference.table) + np.arange(len(table))  # their places in the pool
     starts = _stratified_draws(reference.shares, random)

@@ -40,7 +40,7 @@ def reasons_in_words(
 
 def _facts(name: str, encoder: Encoder, table: Table) -> list[str]:
     """What each row has in this column. A gap is called one, whatever it was filled with."""
-    cells = zip(_values_in_words(name, encoder, table), table._gaps_in(name), strict=True)
+    cells = zip(_values_in_words(name, encoder, table), table.is_missing(name), strict=True)
     return [f"{name} is {'not given' if is_gap else value}" for value, is_gap in cells]
 
 
@@ -48,7 +48,7 @@ def _values_in_words(name: str, encoder: Encoder, table: Table) -> list[str]:
     values = table[name]
     if name in encoder.categories:
         return values.tolist()
-    if (clock := encoder.clocks.get(name)) == DURATION:
+    if (clock := encoder.time_types.get(name)) == DURATION:
         return [f"{days:g} days" for days in values]
     if clock:
         moments = as_times(values, clock).strftime("%Y-%m-%d %H:%M")

@@ -10,7 +10,7 @@ import numpy as np
 from priorsvm._data.checks import check_count, check_number
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, Table, take_rows
-from priorsvm._expressions.flags import Inside
+from priorsvm._expressions.flags import RegionIndicator
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
 from priorsvm._model.settings import MOST_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, Rows
@@ -77,7 +77,7 @@ class Assembly:
     @property
     def regions_seen(self) -> int:
         """How many regions the encoded rows tell of, in their last columns."""
-        return sum(isinstance(flag, Inside) for flag in self.encoder.flags)
+        return sum(isinstance(flag, RegionIndicator) for flag in self.encoder.flags)
 
     def resolved(self, kernel: Kernel) -> Kernel:
         """A kernel for the encoded rows. Only `Regional` looks at the regions' columns."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsvm._data.distinct import Distinct, Extremes, row_keys
+from priorsvm._data.distinct import Extremes, UniqueRows, row_keys
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Table, join_tables, narrowed
+from priorsvm._data.table import Table, concat_tables, select_columns
 from priorsvm.schemes._knowledge import Sample
 
 
@@ -29,7 +29,7 @@ class Batch:
 
     def __add__(self, other: Batch) -> Batch:
         return Batch(
-            join_tables([self.table, other.table]),
+            concat_tables([self.table, other.table]),
             np.append(self.y, other.y),
             np.append(self.weight, other.weight),
             np.append(self.confidence, other.confidence),
@@ -40,13 +40,13 @@ class Batch:
         """The total weight of the positive rows."""
         return float(self.weight[self.y > 0].sum())
 
-    def merged(self, extremes: Extremes | None = None) -> tuple[Batch, Distinct]:
+    def merged(self, extremes: Extremes | None = None) -> tuple[Batch, UniqueRows]:
         """The distinct rows in hash order with their summed weights, and the way back."""
         table = self.table
         per_row = [self.y, self.confidence]
         if table._carried:  # they tell rows apart, but must have no say in the order
-            per_row.append(row_keys(narrowed(table, table._carried)).astype(float))
-        distinct = Distinct.of(table._features, self.weight, *per_row, extremes=extremes)
+            per_row.append(row_keys(select_columns(table, table._carried)).astype(float))
+        distinct = UniqueRows.of(table.features, self.weight, *per_row, extremes=extremes)
         return replace(self[distinct.first], weight=distinct.weight), distinct
 
     def as_sample(self, encoder: Encoder, positive_share: float) -> Sample:

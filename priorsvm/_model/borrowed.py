@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import listing
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.frames import as_pandas
-from priorsvm._data.ignoring import Ignore, Roles, columns_of
+from priorsvm._data.ignoring import ColumnRoles, Ignore, columns_of
 from priorsvm._data.intake import as_frame, as_table, has_names, require_width
 from priorsvm._data.labels import Labels
-from priorsvm._data.table import Table, TableLike, narrowed
+from priorsvm._data.table import Table, TableLike, select_columns
 from priorsvm.exceptions import InputError
 
 _LEAST_RISK = 1e-30  # trees can say 0, whose log is no use
@@ -26,16 +26,16 @@ _LEAST_RISK = 1e-30  # trees can say 0, whose log is no use
 class Intake:
     """The caller's rows in two forms: as they came, for the classifier, and as a `Table`."""
 
-    roles: Roles
+    roles: ColumnRoles
     encoder: Encoder | None  # of the columns that are both learned from and read by the statement
 
     @classmethod
     def of(cls, X: TableLike, ignore: Ignore, read: Collection[str] | None, impute: bool) -> Intake:
         """`read` are the statement's columns, or None if it may read any."""
         given, named = columns_of(X)
-        roles = Roles.of(X, ignore, read) or Roles(given, given, (), named)
+        roles = ColumnRoles.of(X, ignore, read) or ColumnRoles(given, given, (), named)
         if not sparse.issparse(X):  # a classifier tells nothing of how it reads its columns
-            roles = roles.remembering(X, given)
+            roles = roles.with_types_of(X, given)
         bare = cls(roles, None)
         shared = [name for name in roles.learned if read is None or name in read]
         if not (impute and shared):
@@ -60,7 +60,7 @@ class Intake:
         wanted = list(self.roles.given if read is None else read)
         if self.encoder is None:
             return self._columns(X, wanted)
-        return self.encoder.also_carrying(wanted).read(
+        return self.encoder.with_ignored(wanted).read(
             self._columns(X, [*self.encoder.columns, *wanted])
         )
 
@@ -70,7 +70,7 @@ class Intake:
         given = columns_of(X)[0] if is_named else self.roles.given
         present = tuple(name for name in dict.fromkeys(wanted) if name in given)
         if sparse.issparse(X):
-            return narrowed(replace(as_table(X), columns=given), present)
+            return select_columns(replace(as_table(X), columns=given), present)
         frame = as_frame(X).set_axis(given, axis=1)
         if len(present) < len(set(wanted)):
             return as_table(frame)  # so that the rule's error can suggest a name
@@ -96,4 +96,4 @@ def borrowed_F(classifier: BaseEstimator, features: TableLike, labels: Labels) -
         raise InputError(f"{type(classifier).__name__}.predict_proba returned NaN or infinity.")
     in_order = risks[:, [own.index(label) for label in labels.outcomes.tolist()]]
     logs = np.log(np.maximum(in_order, _LEAST_RISK))
-    return logs if labels.are_many else logs[:, 1] - logs[:, 0]
+    return logs if labels.is_multiclass else logs[:, 1] - logs[:, 0]

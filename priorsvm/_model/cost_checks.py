@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from priorsvm._data.oddities import warn_of_wild_input
+from priorsvm._data.oddities import warn_of_sentinels
 from priorsvm._data.table import Table
 from priorsvm._decision.choice import idle_actions
 from priorsvm._decision.policy import Policy
@@ -28,7 +28,7 @@ def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
     warn_of_idle_actions(policy, table)
     for name in table._carried:
         if table[name].dtype.kind == "f":
-            warn_of_wild_input(f"Column {name!r}", table[name])
+            warn_of_sentinels(f"Column {name!r}", table[name])
     if policy.menu is None:
         policy.scores(table, np.zeros(len(table)))  # refuses costs that it cannot decide by
         _warn_of_slips(policy.scheme, table)

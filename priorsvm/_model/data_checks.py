@@ -35,7 +35,7 @@ def warn_if_contradicted(
         training = replace(training, given=replace(given, y=np.where(given.y > cut, 1.0, -1.0)))
         label = f"y > {cut:g}"
         advice = "It is kept all the same."
-    inverse = training.distinct.home
+    inverse = training.distinct.inverse
     test = HypothesisTest(
         sample, level_for(len(terms)), inverse, training.units, cut, label, scheme
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from priorsvm._expressions.notation import Line, Maths, as_latex, as_text
+from priorsvm._expressions.notation import Line, MathText, as_latex, as_text
 from priorsvm._model.assembly import TILT, MeshPart
 from priorsvm._model.plan import Plan
 from priorsvm._model.regression import RegressionPlan
@@ -20,9 +20,9 @@ def entries(plan: Plan, added: dict[str, tuple[str, str]]) -> list[Entry]:
     meshes = [(number, part) for number, part in enumerate(plan.meshes, 1) if part.mesh.weight]
     sections: dict[str, list[Line]] = {
         "minimise": [
-            (Maths(_objective(plan)),),
+            (MathText(_objective(plan)),),
             *(line for mesh in meshes for line in _mesh_penalty(plan, *mesh)),
-            *((Maths("+ "), *line) for line in penalties),
+            *((MathText("+ "), *line) for line in penalties),
         ],
         "subject to": [
             _margins(plan),
@@ -69,10 +69,10 @@ def _margins(plan: Plan) -> Line:
     rows = f"for the {len(plan.training.given)} rows"
     if isinstance(plan, RegressionPlan):
         slack = "" if np.isinf(plan.settings.C) else " + ξ_i,  ξ_i ≥ 0"
-        return Maths(f"|y_i − F(x_i)| ≤ {plan.epsilon:g}{slack}  "), rows
+        return MathText(f"|y_i − F(x_i)| ≤ {plan.epsilon:g}{slack}  "), rows
     margins = np.unique(plan.bare.rows.margin[plan.is_training_row])
     margin = f"{margins[0] + 0:g}" if len(margins) == 1 else "r_i"
-    return Maths(_inequality(plan, "y_i·F(x_i)", margin, "ξ_i") + "  "), rows
+    return MathText(_inequality(plan, "y_i·F(x_i)", margin, "ξ_i") + "  "), rows
 
 
 def _mesh_penalty(plan: Plan, number: int, part: MeshPart) -> list[Line]:
@@ -80,7 +80,7 @@ def _mesh_penalty(plan: Plan, number: int, part: MeshPart) -> list[Line]:
         return []
     loss = plan.bare.loss.formula(f"ζ_{{{number}j}}")
     weight = "" if part.mesh.weight == 1 else f"{part.mesh.weight:g}·"
-    return [(Maths(f"+ {weight}C·Σ_j {loss}"),)]
+    return [(MathText(f"+ {weight}C·Σ_j {loss}"),)]
 
 
 def _mesh_margins(plan: Plan, number: int, part: MeshPart) -> Line:
@@ -103,7 +103,7 @@ def _mesh_margins(plan: Plan, number: int, part: MeshPart) -> Line:
         margin = f"{mesh.margin:.4g}"
         rule = f" of the bound {mesh.name}"
     inequality = _inequality(plan, reached, margin, f"ζ_{{{number}j}}")
-    return Maths(f"{inequality}{slope}  "), f"for the {len(part.points)} mesh points{rule}"
+    return MathText(f"{inequality}{slope}  "), f"for the {len(part.points)} mesh points{rule}"
 
 
 def _addition(name: str, formula: str) -> Line:
@@ -115,18 +115,18 @@ def _function(plan: Plan) -> list[Line]:
     F = "F = f + b" if problem.offset else "F = f"
     C = "∞" if np.isinf(plan.settings.C) else f"{plan.settings.C:g}"
     positive = plan.training.labels.positive_label
-    lines: list[Line] = [(Maths(f"{F},  C = {C},  y_i = +1"), f" for the class {positive}")]
+    lines: list[Line] = [(MathText(f"{F},  C = {C},  y_i = +1"), f" for the class {positive}")]
     if isinstance(plan, RegressionPlan):
-        lines = [(Maths(f"{F},  C = {C}"),)]
+        lines = [(MathText(f"{F},  C = {C}"),)]
     if problem.landmarks is not None:
         count = problem.landmarks.shape[0]
-        lines.append((Maths("f = Σ_j c_j·K(·, z_j)"), f" on {count} centres ", Maths("z_j")))
+        lines.append((MathText("f = Σ_j c_j·K(·, z_j)"), f" on {count} centres ", MathText("z_j")))
     formula = problem.kernel._formula()
-    kernel = repr(problem.kernel) if formula is None else Maths(formula)
+    kernel = repr(problem.kernel) if formula is None else MathText(formula)
     scaled = " on standardised columns" if plan.settings.standardize else ""
-    lines.append((Maths("K(x, x′) = "), kernel, scaled))
+    lines.append((MathText("K(x, x′) = "), kernel, scaled))
     if definition := problem.loss.definition():
-        lines.append((Maths("φ(m) = "), definition))
+        lines.append((MathText("φ(m) = "), definition))
     return lines
 
 
@@ -140,12 +140,12 @@ def _weights(plan: Plan) -> list[Line]:
         factors.append(("the row's sample weight",))
     if not (gives_risks and prices):
         return [*_product("w_i", prices + factors), *_margin_lines(plan)]
-    tilt: Line = (Maths(f"c_i(y_i)^{{{TILT:g}}}"),)
+    tilt: Line = (MathText(f"c_i(y_i)^{{{TILT:g}}}"),)
     undoing = f"r_i = −{TILT:g}·y_i·log(c_i(+1)/c_i(−1))"
     return [
         *_product("w_i", [tilt, *factors]),
         *_product("c_i(y_i)", prices),
-        (Maths(undoing), ", which keeps the risks true"),
+        (MathText(undoing), ", which keeps the risks true"),
     ]
 
 
@@ -158,8 +158,8 @@ def _margin_lines(plan: Plan) -> list[Line]:
 
 def _product(symbol: str, factors: list[Line]) -> list[Line]:
     if not factors:
-        return [(Maths(f"{symbol} = 1"),)]
+        return [(MathText(f"{symbol} = 1"),)]
     if len(factors) == 1 and not any(" if " in part for part in factors[0]):
-        return [(Maths(f"{symbol} = "), *factors[0])]
-    opening = Maths(symbol), " is the product of whichever of these apply:"
-    return [opening, *((Maths("  "), *factor) for factor in factors)]
+        return [(MathText(f"{symbol} = "), *factors[0])]
+    opening = MathText(symbol), " is the product of whichever of these apply:"
+    return [opening, *((MathText("  "), *factor) for factor in factors)]

@@ -57,7 +57,7 @@ def warn_of_confidence(scheme: CompiledScheme, given: bool) -> None:
 
 def warn_of_imputed_rules(scheme: CompiledScheme, table: Table) -> None:
     """Warn if a rule or a formula reads a column with gaps, and does not guard against them."""
-    table = table._features
+    table = table.features
     for region in scheme.regions():
         read = region.columns or table.columns[:_MOST_COLUMNS_SEARCHED]
         if gaps := [name for name in _with_gaps(table, read) if name not in region._guarded]:
@@ -70,14 +70,14 @@ def warn_of_imputed_rules(scheme: CompiledScheme, table: Table) -> None:
         if gaps := _with_gaps(table, formula.columns):
             warn(
                 f"The formula {formula.text!r} takes the training mean in the rows where "
-                f"{listing(gaps)} is missing, as in row {np.argmax(table._gaps_in(gaps[0]))} "
+                f"{listing(gaps)} is missing, as in row {np.argmax(table.is_missing(gaps[0]))} "
                 "(counting from 0).",
                 KnowledgeWarning,
             )
 
 
 def _with_gaps(table: Table, names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if name in table.columns and table._gaps_in(name).any()]
+    return [name for name in names if name in table.columns and table.is_missing(name).any()]
 
 
 def warn_of_light_weights(mean_weight: float, C: float) -> bool:

@@ -16,7 +16,7 @@ from scipy import sparse
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.intake import as_table
-from priorsvm._data.summary import Summary
+from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table
 from priorsvm._model.predictor import Predictor
 from priorsvm.exceptions import InputError
@@ -60,7 +60,7 @@ class Precomputed:
                 f"rows, but it has the shape {gram.shape}."
             )
         require_symmetric(gram)
-        summary = Summary.of(table, np.ones(len(table)), wild=())
+        summary = TableSummary.of(table, np.ones(len(table)), wild=())
         encoder = Encoder.of(table, summary, standardize=False, impute=False)
         return cls(Tabulated(gram), replace(encoder, ranges=None))  # kernel values have no units
 

@@ -13,13 +13,13 @@ from scipy.stats import binom
 from sklearn.metrics.pairwise import euclidean_distances
 
 from priorsvm._data.checks import check_per_row
-from priorsvm._data.distinct import Distinct
+from priorsvm._data.distinct import UniqueRows
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, as_column
-from priorsvm._data.oddities import warn_of_odd_categories
+from priorsvm._data.oddities import warn_of_suspect_categories
 from priorsvm._data.sampling import read_counts
 from priorsvm._data.table import Table, TableLike, stack_rows
-from priorsvm._data.wild import MOST_CODES, MOST_SHARE, Histogram, listed
+from priorsvm._data.wild import MAX_OUTLIER_SHARE, MAX_SENTINELS, Histogram, format_values
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.two_classes import BySign
 from priorsvm._model import doubts
@@ -198,10 +198,8 @@ def _without_wild_targets(
         return weight
     is_wild = np.any([side.among(targets) for side in sides], axis=0) & (weight > 0)
     usual = targets[~is_wild & (weight > 0)]
-    found = (
-        f"y runs from {usual.min():g} to {usual.max():g}, but also has {listed(targets[is_wild])}"
-    )
-    is_rare = weight @ is_wild <= MOST_SHARE * weight.sum() * (1 + _ROUNDING)
+    found = f"y runs from {usual.min():g} to {usual.max():g}, but also has {format_values(targets[is_wild])}"
+    is_rare = weight @ is_wild <= MAX_OUTLIER_SHARE * weight.sum() * (1 + _ROUNDING)
     if is_rare and not _lie_together(table, is_wild, weight):
         warn(
             f"{found}. The model takes such wild values for codes, and leaves their rows out. If "
@@ -209,7 +207,7 @@ def _without_wild_targets(
             DataWarning,
         )
         return np.where(is_wild, 0.0, weight)
-    if sets_scale and len(np.unique(targets[is_wild])) <= MOST_CODES:
+    if sets_scale and len(np.unique(targets[is_wild])) <= MAX_SENTINELS:
         raise InputError(
             f"{found}. If such wild values are codes for unknown, drop their rows. If they are "
             "real, give C and epsilon as numbers, in the units of y."
@@ -219,9 +217,9 @@ def _without_wild_targets(
 
 def _lie_together(table: Table, is_marked: np.ndarray, weight: np.ndarray) -> bool:
     """Whether the nearest neighbour of a marked row is marked more often than chance allows."""
-    distinct = Distinct.of(table, weight)
+    distinct = UniqueRows.of(table, weight)
     rows = table[distinct.first]
-    is_marked = np.bincount(distinct.home[is_marked], minlength=len(rows)) > 0
+    is_marked = np.bincount(distinct.inverse[is_marked], minlength=len(rows)) > 0
     encoder = Encoder.imputing(rows, distinct.weight, standardize=True)
     X = encoder(encoder.filled(rows))
     tried = np.flatnonzero(is_marked)[:_MOST_WILD_ROWS_TRIED]
@@ -258,7 +256,7 @@ def _read_training(
     given = Batch(table, targets, weight, read_confidence(scheme, confidence, rows))
     merged, distinct = given.merged()
     encoder = encoder_for(settings, merged)
-    warn_of_odd_categories(table)
+    warn_of_suspect_categories(table)
     sample = merged.as_sample(encoder, positive_share=np.nan)
     warn_of_regions(scheme, encoder, table, weight, sample)
     doubts.warn_of_imputed_rules(scheme, table)

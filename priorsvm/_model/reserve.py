@@ -57,7 +57,7 @@ def set_aside(
 
     Rows of both classes go, so that the risks stay true. `filled` is the table without gaps.
     """
-    units, lots = splitter.units, splitter.lots
+    units, lots = splitter.units, splitter.unit_entries
     is_positive = units.outcome[lots.rows] > 0
     weight = units.weight[lots.rows] * lots.counts
     changes = np.diff(np.sign(np.bincount(lots.unit, np.where(is_positive, 1, -1) * weight))) != 0

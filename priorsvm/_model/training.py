@@ -13,25 +13,25 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_per_row, check_sample_weight, listing, require_rows
-from priorsvm._data.distinct import Distinct
-from priorsvm._data.encoder import Encoder, Flag
+from priorsvm._data.distinct import UniqueRows
+from priorsvm._data.encoder import Encoder, Indicator
 from priorsvm._data.gaps import require_complete
-from priorsvm._data.ignoring import Roles
+from priorsvm._data.ignoring import ColumnRoles
 from priorsvm._data.intake import as_table
 from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
 from priorsvm._data.oddities import (
-    refuse_stray_words,
-    warn_of_alike,
-    warn_of_odd_categories,
-    warn_of_wild_input,
-    warn_of_wild_values,
+    refuse_stray_text,
+    warn_of_outliers,
+    warn_of_sentinels,
+    warn_of_similar_spellings,
+    warn_of_suspect_categories,
 )
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import Splitter
-from priorsvm._data.summary import Summary
-from priorsvm._data.table import Table, join_tables
+from priorsvm._data.summary import TableSummary
+from priorsvm._data.table import Table, concat_tables
 from priorsvm._decision import policy_for
-from priorsvm._expressions.flags import Inside
+from priorsvm._expressions.flags import RegionIndicator
 from priorsvm._expressions.region import Region
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
@@ -54,7 +54,7 @@ class Training:
 
     given: Batch  # in the caller's order
     sample: Sample  # its distinct rows
-    distinct: Distinct  # the map between the two
+    distinct: UniqueRows  # the map between the two
     encoder: Encoder
     labels: Labels
     is_for_learning: bool  # whether the encoder has the flags that learned kernels use
@@ -95,14 +95,14 @@ def read_training(
     `tunes`, the weights are scaled to sum to their effective number, so only their ratios count.
     """
     scheme = settings.scheme
-    roles = Roles.of(X, settings.ignore, scheme.columns)
+    roles = ColumnRoles.of(X, settings.ignore, scheme.columns)
     table = features = read_features(settings, roles.features(X) if roles else X)
     if roles:
         _require_directions_on_features(scheme, roles)
-        table = roles.beside(replace(features, _named=roles.named), X)
+        table = roles.append_ignored(replace(features, _named=roles.named), X)
     y = as_column(y, len(table))
     labels = (Labels.of_any if many else Labels.of)(distinct_labels(y), settings.pos_label)
-    if labels.are_many:
+    if labels.is_multiclass:
         # This refuses whatever has no meaning for so many classes.
         policy_for(scheme, settings.loss.has_proba, labels, None)
     counts, groups = read_counts(counts, len(y)), read_groups(groups, len(y))
@@ -130,15 +130,15 @@ def read_training(
         replace(each, weight=each.weight / weight_of_a_case) for each in (given, merged)
     )
     require_all_classes("What the guarantee leaves of the weight", labels, merged.y, merged.weight)
-    encoder = encoder_for(settings, merged, not labels.are_many)
+    encoder = encoder_for(settings, merged, not labels.is_multiclass)
     encoder = replace(encoder, roles=roles)
-    warn_of_odd_categories(features)
-    if labels.are_many:
-        warn_of_alike("y", pd.Index(labels.classes))
+    warn_of_suspect_categories(features)
+    if labels.is_multiclass:
+        warn_of_similar_spellings("y", pd.Index(labels.classes))
     is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
     if is_for_learning:
-        flags = flags_for(merged.table._features, merged.weight, scheme.all(MonotonicConstraint))
-        encoder = encoder.with_flags(flags)
+        flags = flags_for(merged.table.features, merged.weight, scheme.all(MonotonicConstraint))
+        encoder = encoder.with_indicators(flags)
     sample = merged.as_sample(encoder, merged.positive_weight / merged.weight.sum())
 
     warn_of_regions(scheme, encoder, table, weight, sample)
@@ -147,7 +147,7 @@ def read_training(
         policy = policy_for(scheme, settings.loss.has_proba, labels, filled)
         check_costs(policy, filled, given.y > 0)
     doubts.warn_of_imputed_rules(scheme, table)
-    if not labels.are_many:
+    if not labels.is_multiclass:
         doubts.warn_of_weightings(settings, sample)
         doubts.require_positive(settings.scheme, settings.pos_label, labels, sample)
     return Training(
@@ -181,13 +181,13 @@ def read_features(settings: Settings, X: Any) -> Table:
     if settings.precomputed is not None:
         return settings.precomputed.rows
     table = as_table(X)
-    refuse_stray_words(X, table)
+    refuse_stray_text(X, table)
     if not settings.impute:
         require_complete(table)
     return table
 
 
-def _require_directions_on_features(scheme: CompiledScheme, roles: Roles) -> None:
+def _require_directions_on_features(scheme: CompiledScheme, roles: ColumnRoles) -> None:
     for direction in scheme.all(MonotonicConstraint):
         if direction.column in roles.given and direction.column not in roles.learned:
             raise InputError(
@@ -202,7 +202,7 @@ def read_weights(
     """The weight of all each row's cases, of which one at least is above 0."""
     weight = check_sample_weight(sample_weight, rows)
     if sample_weight is not None:
-        warn_of_wild_input("sample_weight", weight[weight > 0])
+        warn_of_sentinels("sample_weight", weight[weight > 0])
     if counts is not None:
         weight = weight * counts
     if not weight.any():
@@ -223,10 +223,10 @@ def read_confidence(scheme: CompiledScheme, confidence: ArrayLike | None, rows: 
 
 def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encoder:
     """The scaling and the categories that these rows give, with a background if it `explains`."""
-    table, weight = rows.table._features, rows.weight
+    table, weight = rows.table.features, rows.weight
     directions = settings.scheme.all(MonotonicConstraint)
     seen, seen_weight = _with_copies(settings.scheme, table, weight)
-    summary = Summary.of(seen, seen_weight)
+    summary = TableSummary.of(seen, seen_weight)
     for direction in directions:
         # A direction must also hold for values of its order that no training row has.
         for value in direction.order_in(table) or ():
@@ -240,9 +240,9 @@ def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encod
     )
     ruled = {name for rule in settings.scheme.all(WholeRegionRule) for name in rule.region.columns}
     encoder = encoder.keeping_order(orders, on_trend, ruled)
-    warn_of_wild_values(seen, summary)
+    warn_of_outliers(seen, summary)
     if settings.sees_regions:
-        encoder = encoder.with_flags(_sides(settings, table))
+        encoder = encoder.with_indicators(_sides(settings, table))
     return encoder.with_background(table, weight) if explains else encoder
 
 
@@ -256,10 +256,10 @@ def _with_copies(
     filled = Encoder.imputing(table, weight).filled(table)
     copies = [transformed(symmetry, filled) for symmetry in symmetries]
     weights = [symmetry.weight * weight for symmetry in symmetries]
-    return join_tables([table, *copies]), np.concatenate([weight, *weights])
+    return concat_tables([table, *copies]), np.concatenate([weight, *weights])
 
 
-def _sides(settings: Settings, features: Table) -> list[Flag]:
+def _sides(settings: Settings, features: Table) -> list[Indicator]:
     """A flag for each region that reads no ignored column."""
 
     def reads_features(region: Region) -> bool:
@@ -267,14 +267,16 @@ def _sides(settings: Settings, features: Table) -> list[Flag]:
             return settings.ignore is None
         return set(region.columns) <= set(features.columns)
 
-    return [Inside(region) for region in settings.scheme.regions() if reads_features(region)]
+    return [
+        RegionIndicator(region) for region in settings.scheme.regions() if reads_features(region)
+    ]
 
 
 def require_all_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:
     """Refuse a weight, which the message calls `name`, that leaves out a whole class."""
     totals = np.bincount(outcomes_of(y), weight, len(labels.classes))
     if not totals.all():
-        left = "" if labels.are_many else ", which leaves one class"
+        left = "" if labels.is_multiclass else ", which leaves one class"
         raise InputError(
             f"{name} is zero in every row of class {listing(labels.outcomes[totals == 0])}{left}. "
             "Give some weight to each."

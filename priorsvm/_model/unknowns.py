@@ -43,7 +43,7 @@ class Unknowns:
 
         # The problem's rows in the order in which the caller first gave them, then the meshes.
         trained = plan.is_training_row
-        homes, first_given = np.unique(plan.training.distinct.home, return_index=True)
+        homes, first_given = np.unique(plan.training.distinct.inverse, return_index=True)
         first_given = first_given[homes >= 0]
         by_first = np.argsort(first_given[plan.origin[trained]], kind="stable")
         self._own_order = np.flatnonzero(trained)[by_first]
@@ -84,7 +84,7 @@ class Unknowns:
     @cached_property
     def slack(self) -> cp.Expression:
         """ξ of each of the caller's rows. In a regression, that is the sum of its two sides'."""
-        home = self._plan.training.distinct.home
+        home = self._plan.training.distinct.inverse
         origin = self._plan.origin[self._own_order]
         if np.array_equal(home, origin):
             return self._xi

@@ -189,7 +189,7 @@ class Terms:
             doubts.warn_of_region(region, sample.X, int(region.contains(sample.X).sum()))
         check_costs(policy, sample.X, sample.y > 0)
         doubts.warn_of_imputed_rules(self.scheme, sample.X)
-        if not labels.are_many:
+        if not labels.is_multiclass:
             doubts.require_positive(self.scheme, self.pos_label, labels, sample)
 
     def _set_aside(

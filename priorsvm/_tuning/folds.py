@@ -25,7 +25,7 @@ def make_folds(cv: CV, X: TableLike, training: Training) -> list[Fold]:
 
     def on_the_sample(part: Subset) -> np.ndarray:
         weight = units.weight[part.rows] * part.counts
-        return np.bincount(training.distinct.home[part.rows], weight, len(training.sample.y))
+        return np.bincount(training.distinct.inverse[part.rows], weight, len(training.sample.y))
 
     splits = Splitter(units, training.labels.outcomes).splits(cv, X)
     return [Fold(on_the_sample(train), on_the_sample(test)) for train, test in splits]

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from priorsvm._data.checks import check_count, listing
-from priorsvm._data.labels import spells
+from priorsvm._data.labels import matches_label
 from priorsvm._data.table import Table
-from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, spelt
+from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, format_amount
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme
 from priorsvm.schemes._cost_matrix import NEGATIVE, CostMatrix
@@ -76,7 +76,9 @@ class Actions(ElementaryScheme):
     def describe(self, positive: str, negative: str) -> list[str]:
         return [
             f"The action “{action}” costs "
-            + ", and ".join(f"{spelt(cost)} if a row is “{label}”" for label, cost in costs.items())
+            + ", and ".join(
+                f"{format_amount(cost)} if a row is “{label}”" for label, cost in costs.items()
+            )
             + "."
             for action, costs in self._amounts().items()
         ]
@@ -106,7 +108,10 @@ class ActionCosts:
         """The table for these classes. The rows show which action suits a negative."""
         names = list(actions.table)
         amounts = [_by_class(*action, outcomes) for action in actions._amounts().items()]
-        own = [[at for at, name in enumerate(names) if spells(name, label)] for label in outcomes]
+        own = [
+            [at for at, name in enumerate(names) if matches_label(name, label)]
+            for label in outcomes
+        ]
         costs = cls(
             names=names,
             amounts=list(zip(*amounts, strict=True)),
@@ -137,7 +142,9 @@ class ActionCosts:
 def _by_class(
     action: Hashable, costs: dict[Hashable, Amount], outcomes: Sequence[Hashable]
 ) -> list[Amount]:
-    found = [[cost for key, cost in costs.items() if spells(key, label)] for label in outcomes]
+    found = [
+        [cost for key, cost in costs.items() if matches_label(key, label)] for label in outcomes
+    ]
     if len(costs) != len(outcomes) or not all(found):
         raise InputError(
             f"The action {action!r} has costs for {listing(costs)}, but the classes are "

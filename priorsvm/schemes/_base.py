@@ -17,7 +17,7 @@ from priorsvm._data.checks import check_number, check_per_row, require_rows
 from priorsvm._data.intake import as_table
 from priorsvm._data.table import Table
 from priorsvm._expressions.formula import Formula
-from priorsvm._expressions.notation import Line, Maths
+from priorsvm._expressions.notation import Line, MathText
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._cost_matrix import CostMatrix, OutcomeCosts
@@ -499,7 +499,7 @@ class Scheme(BaseEstimator):
             return [(f"the cost of the row's error under {self!r}, in false positives",)]
         if factor == "cost" and self._defines("class_costs"):
             fp, fn = self.class_costs()
-            ratio = Maths(f"c⁻/c⁺ = {fn / fp:g}"), " if ", Maths("y_i = +1")
+            ratio = MathText(f"c⁻/c⁺ = {fn / fp:g}"), " if ", MathText("y_i = +1")
             regional = [p for p in self._walk() if p is not self and p._defines("costs")]
             return [ratio] * (fn != fp) + [line for p in regional for line in p._notation(factor)]
         if factor == "weight" and self._defines("weights"):

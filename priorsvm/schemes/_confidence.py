@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from priorsvm._data.checks import check_number, check_per_row
-from priorsvm._expressions.notation import Line, Maths
+from priorsvm._expressions.notation import Line, MathText
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme
 from priorsvm.schemes._knowledge import Sample
@@ -87,10 +87,10 @@ class WuSrihari(ElementaryScheme):
     def _notation(self, factor: str) -> list[Line]:
         if factor == "weight":
             h = "h(u_i)" if callable(self.power) else _confidence_to(self.power)
-            symbols = Maths("r_i"), " and the label's confidence ", Maths("u_i")
-            return [(Maths(f"{h}/r_i"), ", with the margin ", *symbols)]
+            symbols = MathText("r_i"), " and the label's confidence ", MathText("u_i")
+            return [(MathText(f"{h}/r_i"), ", with the margin ", *symbols)]
         if factor == "margin" and self.margin_power:
-            return [(Maths(_confidence_to(self.margin_power)),)]
+            return [(MathText(_confidence_to(self.margin_power)),)]
         return super()._notation(factor) if self._has_own_margins else []
 
 

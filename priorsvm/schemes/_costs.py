@@ -9,8 +9,8 @@ import numpy as np
 
 from priorsvm._data.checks import check_flag, check_number
 from priorsvm._data.table import Table
-from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, spelt
-from priorsvm._expressions.notation import Line, Maths
+from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, format_amount
+from priorsvm._expressions.notation import Line, MathText
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme, Scheme
@@ -153,7 +153,7 @@ class GeneralCosts(ElementaryScheme):
         stated = {"fp_cost": self.fp, "fn_cost": self.fn}
         if self.tp or self.tn:
             stated |= {"tp_cost": self.tp, "tn_cost": self.tn}
-        return " and ".join(f"{name} {spelt(amount)}" for name, amount in stated.items())
+        return " and ".join(f"{name} {format_amount(amount)}" for name, amount in stated.items())
 
     def _formulas(self) -> list[Formula]:
         return [cost for cost in (self.fp, self.fn, self.tp, self.tn) if isinstance(cost, Formula)]
@@ -201,9 +201,11 @@ class RegionCost(ElementaryScheme):
         return AuditEntry(region, f"{self.error} × {self.factor:g}", error=self.error)
 
     def _notation(self, factor: str) -> list[Line]:
-        label = Maths(f"y_i = {self.label:+d}")
-        where = " and ", Maths("x_i"), f" is in the region {self.region}"
-        return [(Maths(f"ĉ = {self.factor:g}"), " if ", label, *where)] if factor == "cost" else []
+        label = MathText(f"y_i = {self.label:+d}")
+        where = " and ", MathText("x_i"), f" is in the region {self.region}"
+        return (
+            [(MathText(f"ĉ = {self.factor:g}"), " if ", label, *where)] if factor == "cost" else []
+        )
 
 
 @dataclass(frozen=True)
@@ -231,7 +233,7 @@ class Prevalence(ElementaryScheme):
 
     def _notation(self, factor: str) -> list[Line]:
         odds = f"the odds of the prevalence {self.share:g} over those in the sample, if "
-        return [(odds, Maths("y_i = +1"))] if factor == "weight" else []
+        return [(odds, MathText("y_i = +1"))] if factor == "weight" else []
 
 
 @dataclass(frozen=True)
@@ -253,7 +255,7 @@ class PrintedWeight(ElementaryScheme):
             )
 
     def _notation(self, factor: str) -> list[Line]:
-        line = Maths(f"c⁻/c⁺ = {self.ratio:g}"), " if ", Maths("y_i = −1"), ", as printed"
+        line = MathText(f"c⁻/c⁺ = {self.ratio:g}"), " if ", MathText("y_i = −1"), ", as printed"
         return [line] if factor == "weight" else []
 
 

@@ -116,7 +116,7 @@ class HypothesisTest:
         by_class = [units.total_weight * (units.outcome == outcome) for outcome in (0, 1)]
         inflation = max(each.sum() / units.effective_size(each) for each in by_class if each.any())
         weight = sample.weight * sample.confidence
-        rows = EffectiveSample(sample.X._features, sample.y > self._cut, weight, inflation)
+        rows = EffectiveSample(sample.X.features, sample.y > self._cut, weight, inflation)
         return rows if region is None else rows[region.contains(sample.X)]
 
 

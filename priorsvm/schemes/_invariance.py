@@ -79,7 +79,7 @@ class VirtualSamples(Mesh):
 
 def transformed(invariance: Invariance, rows: Table) -> Table:
     """The changed copies of rows whose gaps have been filled."""
-    features = rows._features
+    features = rows.features
     values = {
         name: _new_values(name, Formula(text), features)
         for name, text in invariance.transform.items()
@@ -100,8 +100,8 @@ def _new_values(name: str, formula: Formula, rows: Table) -> np.ndarray:
             raise RuleError(
                 f"{name!r} holds text, so transform can only give it another column of text."
             )
-        return np.where(rows._gaps_in(source), np.nan, rows[source])
+        return np.where(rows.is_missing(source), np.nan, rows[source])
     values = formula(rows)
     for column in formula.columns:
-        values = np.where(rows._gaps_in(column), np.nan, values)
+        values = np.where(rows.is_missing(column), np.nan, values)
     return values

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from priorsvm._data.checks import check_choice
-from priorsvm._data.table import Matrix, Table, join_tables
+from priorsvm._data.table import Matrix, Table, concat_tables
 from priorsvm._expressions.region import Region
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Sample:
         if not copies:
             return self
         rows = np.tile(np.arange(len(self.y)), 1 + len(copies))
-        return replace(self._take(rows, self.weight[rows]), X=join_tables([self.X, *copies]))
+        return replace(self._take(rows, self.weight[rows]), X=concat_tables([self.X, *copies]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_count, check_per_row
 from priorsvm._data.intake import as_table
-from priorsvm._data.ranges import FAR_ROWS
+from priorsvm._data.ranges import OUT_OF_RANGE_WARNING
 from priorsvm._warnings import ignoring_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._compiled import compile_scheme
@@ -143,7 +143,9 @@ def _values_of_model(model: BaseEstimator, X: np.ndarray) -> np.ndarray:
     if classes not in ([-1, 1], [0, 1]):
         raise InputError("classifier must have been fitted on the labels -1 and 1, or 0 and 1.")
     if hasattr(model, "scheme_") or isinstance(model, Target):
-        with ignoring_warnings(FAR_ROWS):  # a small sample covers little of its distribution
+        with ignoring_warnings(
+            OUT_OF_RANGE_WARNING
+        ):  # a small sample covers little of its distribution
             return model.decision_function(X)
     # Another library's model may move its threshold, so its predictions have the last word.
     signs = np.where(np.asarray(model.predict(X)) > 0, 1.0, -1.0)

@@ -15,8 +15,8 @@ import priorsvm
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, Region, make_scheme
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.intake import as_table
-from priorsvm._data.summary import Summary
-from priorsvm._data.table import join_tables
+from priorsvm._data.summary import TableSummary
+from priorsvm._data.table import concat_tables
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning, RuleError
 from priorsvm.files import read_table
@@ -45,11 +45,11 @@ def encoder_of(model):
 
 def filled(rows):
     table = as_table(rows)
-    return Encoder.of(table, Summary.of(table, np.ones(len(table))), True, True).filled(table)
+    return Encoder.of(table, TableSummary.of(table, np.ones(len(table))), True, True).filled(table)
 
 
 def gaps_of(table):
-    return np.column_stack([table._gaps_in(name) for name in table.columns])
+    return np.column_stack([table.is_missing(name) for name in table.columns])
 
 
 def reloaded(model, folder):
@@ -74,7 +74,7 @@ def test_a_table_remembers_its_gaps(is_sparse):
     assert not table.to_frame().isna().any(axis=None)
     assert_array_equal(gaps_of(table), gaps)
     assert_array_equal(gaps_of(table[Y == 1]), gaps[Y == 1])
-    assert_array_equal(gaps_of(join_tables([table, as_table(given)])), np.vstack([gaps, gaps]))
+    assert_array_equal(gaps_of(concat_tables([table, as_table(given)])), np.vstack([gaps, gaps]))
 
     is_x = rows.columns == "x"
     x = table.columns[is_x.argmax()]
@@ -165,7 +165,7 @@ def test_each_library_s_order_is_kept():
     for rows in (GRADED, polars, arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype)):
         table = as_table(rows)
         assert_array_equal(table["grade"], GRADES)
-        for kept in (table, table[:3], join_tables([table, table]), as_table(table.to_frame())):
+        for kept in (table, table[:3], concat_tables([table, table]), as_table(table.to_frame())):
             assert kept._orders == {"grade": LEVELS}
     assert as_table(GRADED.assign(grade=pd.Categorical(GRADES)))._orders == {}
 

@@ -9,7 +9,7 @@ import priorsvm
 from priorsvm import PriorSVC
 from priorsvm._data.background import Background
 from priorsvm._data.intake import as_table
-from priorsvm._data.ranges import Ranges
+from priorsvm._data.ranges import ColumnRanges
 from priorsvm.exceptions import DataWarning
 
 
@@ -42,7 +42,7 @@ def test_it_is_saved(patients, tmp_path):
     found = priorsvm.load(tmp_path / "m")._predictor.encoder.background
     np.testing.assert_array_equal(found.values, model._predictor.encoder.background.values)
     shares = patients[0].smoker.value_counts(normalize=True)
-    np.testing.assert_allclose(found.text_shares["smoker"], [*shares, 0])
+    np.testing.assert_allclose(found.category_shares["smoker"], [*shares, 0])
 
 
 def test_it_neither_follows_the_callers_array_nor_pickles_its_rows():
@@ -59,7 +59,7 @@ def test_it_neither_follows_the_callers_array_nor_pickles_its_rows():
 def test_ranges_of_a_long_table_skip_gaps_and_reach_its_last_row():
     X = np.random.default_rng(0).normal(size=(1001, 3))
     X[-1, 0], X[0, 1], X[::2, 2] = 9, -9, np.nan
-    found = Ranges.of(as_table(X), np.ones(len(X)))
+    found = ColumnRanges.of(as_table(X), np.ones(len(X)))
     np.testing.assert_array_equal([found.low, found.high], [np.nanmin(X, 0), np.nanmax(X, 0)])
 
 

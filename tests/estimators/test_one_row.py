@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 from priorsvm import PriorSVC, PriorSVCCV
-from priorsvm._data.columns import as_text, exact_spelling, rounded_spelling
+from priorsvm._data.columns import as_categorical, category_name, rounded_spelling
 from priorsvm.exceptions import DataWarning
 from priorsvm.kernels._axes import Axes
 
@@ -28,12 +28,12 @@ COLUMNS += [column.astype("category") for column in COLUMNS]
 COLUMNS.append(pd.Series(pd.arrays.ArrowExtensionArray(pa.array(WORDS).dictionary_encode())))
 
 
-@pytest.mark.parametrize("spelling", [exact_spelling, rounded_spelling])
+@pytest.mark.parametrize("spelling", [category_name, rounded_spelling])
 @pytest.mark.parametrize("column", COLUMNS, ids=lambda column: str(column.dtype))
 def test_a_cell_is_the_same_category_in_a_short_column_and_a_long_one(column, spelling):
     long = pd.concat([column] * 20)
-    expected = pd.Series(as_text(long, ["known"], spelling)[: len(column)])
-    pd.testing.assert_series_equal(pd.Series(as_text(column, ["known"], spelling)), expected)
+    expected = pd.Series(as_categorical(long, ["known"], spelling)[: len(column)])
+    pd.testing.assert_series_equal(pd.Series(as_categorical(column, ["known"], spelling)), expected)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

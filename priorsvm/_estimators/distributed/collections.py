@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from priorsvm._data.columns import holds_text
+from priorsvm._data.columns import holds_categories
 from priorsvm._data.frames import is_dask
 from priorsvm._data.intake import as_frame, as_table
 from priorsvm._data.table import Table
-from priorsvm._data.times import as_times, clock_of
+from priorsvm._data.times import as_times, time_type_of
 from priorsvm.exceptions import InputError
 
 Collection = Any  # a Dask array, data frame or series; they have no common type
@@ -96,8 +96,8 @@ def _examples_for(columns: Iterable[pd.Series]) -> list[tuple[int, object]]:
     """The position of each column of text or times, with a made-up value of its kind."""
     examples: list[tuple[int, object]] = []
     for position, values in enumerate(columns):
-        if clock := clock_of(values):
+        if clock := time_type_of(values):
             examples.append((position, as_times(np.zeros(1), clock)[0]))
-        elif holds_text(values, values.name, "X"):
+        elif holds_categories(values, values.name, "X"):
             examples.append((position, ""))
     return examples

@@ -14,8 +14,8 @@ from dask.delayed import Delayed
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, distinct_labels
-from priorsvm._data.oddities import warn_of_codes
-from priorsvm._data.wild import Histogram, Wild, suspects
+from priorsvm._data.oddities import warn_of_column_outliers
+from priorsvm._data.wild import Histogram, OutlierThreshold, columns_to_search
 from priorsvm._decision import policy_for
 from priorsvm._estimators.distributed.collections import (
     Collection,
@@ -146,7 +146,7 @@ def _survey(
     """The encoding that all rows give, a few of them for meshes and checks, and their weight."""
     pool_size = POOL if settings.scheme.defining("meshes") else _ROWS_FOR_CHECKS
 
-    def surveyed(wild: tuple[Wild, ...]) -> Survey:
+    def surveyed(wild: tuple[OutlierThreshold, ...]) -> Survey:
         look = dask.delayed(partial(Survey.of, reading, pool_size, wild))
         return total([look(*partition) for partition in partitions])
 
@@ -157,7 +157,7 @@ def _survey(
         survey = surveyed(found) if found else survey
         for wild in found:
             values = histograms[wild.column].values
-            warn_of_codes(
+            warn_of_column_outliers(
                 reading.layout, survey.summary.ranges, wild.column, values[wild.among(values)]
             )
     summary = survey.summary
@@ -179,7 +179,8 @@ def _of_suspect_columns(
     pool = survey.pool
     numeric = list(pool.table._positions)
     names = [
-        numeric[at] for at in suspects(pool.table._numbers, pool.weight, survey.summary.ranges)
+        numeric[at]
+        for at in columns_to_search(pool.table._numbers, pool.weight, survey.summary.ranges)
     ]
     if not names:
         return {}

@@ -15,10 +15,10 @@ from priorsvm._data.distinct import Extremes, extremes_of
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.intake import conform
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.oddities import refuse_stray_words
-from priorsvm._data.summary import Summary
+from priorsvm._data.oddities import refuse_stray_text
+from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table
-from priorsvm._data.wild import Histogram, Wild
+from priorsvm._data.wild import Histogram, OutlierThreshold
 from priorsvm._model.assembly import Assembly, Part, with_C
 from priorsvm._model.batch import Batch
 from priorsvm._model.landmarks import rank_within
@@ -61,7 +61,7 @@ class Reading:
     def _checked(self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None) -> Batch:
         categories = dict.fromkeys(self.layout._texts, ())  # none is known before the survey
         table = conform(X, self.layout.columns, categories, self.layout._clocks, self.layout._named)
-        refuse_stray_words(X, table)
+        refuse_stray_text(X, table)
         if not self.impute:
             require_complete(table)
         rows = len(table)
@@ -105,7 +105,7 @@ def _by_class(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
 class Survey:
     """What is needed of the raw rows before any can be encoded."""
 
-    summary: Summary
+    summary: TableSummary
     by_class: np.ndarray
     pool: Batch  # the rows that come first in hash order, from which meshes start
     keys: np.ndarray
@@ -113,11 +113,11 @@ class Survey:
 
     @classmethod
     def of(
-        cls, reading: Reading, pool_size: int, wild: tuple[Wild, ...], *partition: Any
+        cls, reading: Reading, pool_size: int, wild: tuple[OutlierThreshold, ...], *partition: Any
     ) -> Survey:
         batch, keys = reading(*partition)
         first = np.arange(min(pool_size, len(batch)))
-        summary = Summary.of(batch.table, batch.weight, wild)
+        summary = TableSummary.of(batch.table, batch.weight, wild)
         return cls(summary, _by_class(batch.y, batch.weight), batch[first], keys[first], pool_size)
 
     def __add__(self, other: Survey) -> Survey:

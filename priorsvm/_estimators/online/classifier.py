@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from priorsvm._data.checks import check_count, check_number, check_sample_weight, listing
 from priorsvm._data.gaps import require_complete
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.readings import as_in_training, noted_readings
+from priorsvm._data.readings import as_in_training, attached_formats
 from priorsvm._data.table import Table
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.online.learning import Learner
@@ -106,7 +106,7 @@ class OnlinePriorSVC(Classifier):
         doubts.warn_of_light_weights(sample.weight.mean(), settings.C)
         learner = self._learner(settings, training.labels)
         self._adopt_stream(*learner.start(batch, training.encoder))
-        self._readings = noted_readings(X)
+        self._readings = attached_formats(X)
         return self
 
     def partial_fit(
@@ -139,7 +139,7 @@ class OnlinePriorSVC(Classifier):
         learner = self._learner(settings, labels)
         if not started:
             self._adopt_stream(*learner.start_unseen(batch))
-            self._readings = noted_readings(X)
+            self._readings = attached_formats(X)
             return self
         if self._stream.opening is not None:
             all_rows = self._stream.opening + batch
@@ -180,7 +180,7 @@ class OnlinePriorSVC(Classifier):
     def _read_batch(self, X: Any) -> Table:
         """Later rows, with their gaps still in them."""
         encoder = self._predictor.encoder
-        table = encoder.read_with_gaps(as_in_training(X, self._readings, encoder))
+        table = encoder.read_unimputed(as_in_training(X, self._readings, encoder))
         if not encoder.impute:
             require_complete(table)
         return table

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsvm._data.encoder import MOST_CATEGORIES, Encoder
+from priorsvm._data.encoder import MAX_CATEGORIES, Encoder
 from priorsvm._data.labels import Labels
-from priorsvm._data.oddities import warn_of_codes
+from priorsvm._data.oddities import warn_of_column_outliers
 from priorsvm._data.table import Table, dense, stack_rows
-from priorsvm._data.wild import LEAST_GAP, Histogram, Wild, masked
+from priorsvm._data.wild import MIN_GAP, Histogram, OutlierThreshold, mask_outliers
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._estimators.online.state import Stream
@@ -84,7 +84,7 @@ class Learner:
         if categories or wild:
             encoder, places = encoder.extended(categories, wild)
             stream = stream.widened(places, len(encoder.scale))
-        encoder.warn_of_unseen(batch.table)
+        encoder.warn_of_unknown_categories(batch.table)
         assembly = Assembly(settings, encoder)
         with own_threads():
             for at in spans(len(batch), _ROWS_AT_A_TIME):
@@ -139,21 +139,23 @@ class Learner:
 def _new_categories(encoder: Encoder, table: Table) -> dict[str, list[str]]:
     """For each text column, the values that are to get an indicator, while there is room."""
     new = {
-        name: encoder.unseen(table, name)[: max(MOST_CATEGORIES - len(known), 0)]
+        name: encoder.unseen(table, name)[: max(MAX_CATEGORIES - len(known), 0)]
         for name, known in encoder.categories.items()
         if name not in encoder.pooled
     }
     return {name: values for name, values in new.items() if values}
 
 
-def _new_wild_values(encoder: Encoder, batch: Batch, weight_before: float) -> tuple[Wild, ...]:
+def _new_wild_values(
+    encoder: Encoder, batch: Batch, weight_before: float
+) -> tuple[OutlierThreshold, ...]:
     """Those that the batch is the first to have, in columns that have varied so far."""
     ranges = encoder.ranges
     if ranges is None:
         return ()
-    table = masked(batch.table, encoder.wild)
+    table = mask_outliers(batch.table, encoder.wild)
     found = []
-    for position in ranges.exceeded_in(table, LEAST_GAP):
+    for position in ranges.exceeded_in(table, MIN_GAP):
         name = list(table._positions)[position]
         before = np.linspace(ranges.low[position], ranges.high[position], _RANGE_POINTS)
         histogram = Histogram.of(
@@ -162,7 +164,7 @@ def _new_wild_values(encoder: Encoder, batch: Batch, weight_before: float) -> tu
         )
         for wild in histogram.wild(name):
             if not wild.among(before).any():
-                warn_of_codes(table, ranges, name, table[name][wild(table)])
+                warn_of_column_outliers(table, ranges, name, table[name][wild(table)])
                 found.append(wild)
     return tuple(found)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import amount, quoted, span
-from priorsvm._expressions.formula import Amount, Formula, spelt
+from priorsvm._expressions.formula import Amount, Formula, format_amount
 from priorsvm.schemes._actions import ActionCosts, Actions
 from priorsvm.schemes._cost_matrix import FLAG, NEGATIVE, PASS, POSITIVE
 from priorsvm.schemes._costs import GeneralCosts, RegionCost
@@ -95,8 +95,8 @@ def _cost(subject: str, parts: list[Amount], values: np.ndarray, operator: str =
         return StatedCost(subject, "", span(values, _in_full if np.ptp(values) == 0 else amount))
     usual = span(np.quantile(values, _USUAL), amount)
     if len(parts) == 1:
-        return StatedCost(subject, spelt(parts[0]), usual)
-    terms = (f"({part})" if isinstance(part, Formula) else spelt(part) for part in parts)
+        return StatedCost(subject, format_amount(parts[0]), usual)
+    terms = (f"({part})" if isinstance(part, Formula) else format_amount(part) for part in parts)
     return StatedCost(subject, f" {operator} ".join(terms), usual)
 
 

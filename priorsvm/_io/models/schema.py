@@ -16,10 +16,10 @@ from scipy import sparse
 from priorsvm._data.background import Background
 from priorsvm._data.checks import is_count
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.forms import Forms
-from priorsvm._data.ignoring import Roles
-from priorsvm._data.labels import MOST_CLASSES, Labels
-from priorsvm._data.ranges import Ranges
+from priorsvm._data.forms import IgnoredColumnTypes
+from priorsvm._data.ignoring import ColumnRoles
+from priorsvm._data.labels import MAX_CLASSES, Labels
+from priorsvm._data.ranges import ColumnRanges
 from priorsvm._data.table import Table
 from priorsvm._data.times import as_times
 from priorsvm._decision import policy_for
@@ -131,7 +131,7 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "rounds_categories": encoder.rounds_categories,
         "literal": encoder.is_literal,
         "orders": encoder.orders,
-        "clocks": encoder.clocks,
+        "clocks": encoder.time_types,
         "pooled": encoder.pooled,
         "ranges": encoder.ranges and _ranges_fields(encoder.ranges),
         "centre": encoder.centre,
@@ -157,7 +157,7 @@ def _encoder(fields: Fields) -> Encoder:
         rounds_categories=fields["rounds_categories"],
         is_literal=fields["literal"],
         orders=fields["orders"],
-        clocks=fields["clocks"],
+        time_types=fields["clocks"],
         pooled=fields["pooled"],
         ranges=_ranges(fields),
         centre=fields["centre"],
@@ -184,54 +184,56 @@ def _encoder(fields: Fields) -> Encoder:
     _require_floats(encoder.scale, width)
     require((encoder.scale > 0).all())
     require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
-    require(set(encoder.columns) >= {*encoder.categories, *encoder.clocks})
-    for clock in encoder.clocks.values():
+    require(set(encoder.columns) >= {*encoder.categories, *encoder.time_types})
+    for clock in encoder.time_types.values():
         as_times(np.zeros(1), clock)  # fails if there is no such time zone
     return encoder
 
 
-def _roles_fields(roles: Roles) -> Fields:
+def _roles_fields(roles: ColumnRoles) -> Fields:
     return {
         "given": roles.given,
-        "carried": roles.carried,
+        "carried": roles.ignored_in_use,
         "ignored_categories": roles.forms.categories,
-        "ignored_clocks": roles.forms.clocks,
+        "ignored_clocks": roles.forms.time_types,
         "labels": roles.labels,
     }
 
 
-def _roles(encoder: Fields) -> Roles | None:
+def _roles(encoder: Fields) -> ColumnRoles | None:
     stored = encoder["roles"]
     if stored is None:
         return None
     require(set(stored["given"]) >= {*encoder["columns"], *stored["carried"]})
-    forms = Forms(stored["ignored_categories"], stored["ignored_clocks"])
+    forms = IgnoredColumnTypes(stored["ignored_categories"], stored["ignored_clocks"])
     require(all(isinstance(text, str) for texts in forms.categories.values() for text in texts))
-    for clock in forms.clocks.values():
+    for clock in forms.time_types.values():
         as_times(np.zeros(1), clock)  # fails if there is no such time zone
     given, labels = stored["given"], stored["labels"]
     require(len(labels) in (0, len(given)))
-    return Roles(given, encoder["columns"], stored["carried"], encoder["named"], forms, labels)
+    return ColumnRoles(
+        given, encoder["columns"], stored["carried"], encoder["named"], forms, labels
+    )
 
 
-def _ranges_fields(ranges: Ranges) -> Fields:
+def _ranges_fields(ranges: ColumnRanges) -> Fields:
     return {"low": ranges.low, "high": ranges.high, "sparse": ranges.is_sparse}
 
 
-def _ranges(encoder: Fields) -> Ranges | None:
+def _ranges(encoder: Fields) -> ColumnRanges | None:
     stored = encoder["ranges"]
     if stored is None:
         return None
     for end in ("low", "high"):
         _require_floats(stored[end], len(encoder["fill"]), finite=False)
-    return Ranges(stored["low"], stored["high"], stored["sparse"])
+    return ColumnRanges(stored["low"], stored["high"], stored["sparse"])
 
 
 def _background_fields(background: Background) -> Fields:
     return {
         "values": background.values,
         "shares": background.shares,
-        "text_shares": background.text_shares,
+        "text_shares": background.category_shares,
     }
 
 
@@ -265,8 +267,8 @@ def _function(fields: Fields, encoder: Encoder) -> Predictor:
 def _panel(fields: Fields, encoder: Encoder) -> Panel:
     members = {stored["sides"]: _function(stored, encoder) for stored in fields["members"]}
     classes = range(len(fields["classes"]))
-    if len(classes) > MOST_CLASSES:
-        raise FileError(f"it has {len(classes):,} classes; the limit is {MOST_CLASSES}.")
+    if len(classes) > MAX_CLASSES:
+        raise FileError(f"it has {len(classes):,} classes; the limit is {MAX_CLASSES}.")
     require(list(members) in (list(combinations(classes, 2)), [(at, REST) for at in classes]))
     return Panel(encoder, [], 0.0, members=members, has_proba=fields["gives_risks"])
 
@@ -397,7 +399,7 @@ def _opening(fields: Fields, encoder: Encoder) -> Batch:
         _dtypes=fields["dtypes"],
     )
     require(set(table._dtypes.values()) <= {"float16", "float32"})
-    require(table.columns == encoder.columns and table._clocks == encoder.clocks)
+    require(table.columns == encoder.columns and table._clocks == encoder.time_types)
     require(table._texts.keys() == encoder.categories.keys())
     _require_orders(table._orders)
     _require_floats(table._numbers, len(table), len(encoder.fill), finite=False)

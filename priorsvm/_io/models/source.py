@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, TEXT, Reading
+from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, TEXT, ColumnFormat
 from priorsvm._estimators.base import KernelModel
 from priorsvm._io.models.values import Fields, require
 
@@ -25,9 +25,11 @@ def restore(model: KernelModel, fields: Fields) -> None:
     model._readings = {name: _reading(stored) for name, stored in fields["readings"].items()}
 
 
-def _reading(stored: Fields) -> Reading:
+def _reading(stored: Fields) -> ColumnFormat:
     require(stored["kind"] in (None, NUMBER, DATE, TEXT, CODE))
     require(stored["convention"] in (None, *CONVENTIONS.get(stored["kind"], ())))
     require(all(isinstance(text, str) for text in (*stored["na_values"], stored["sheet"] or "")))
     na_values = tuple(stored["na_values"])
-    return Reading(stored["kind"], stored["convention"], stored["unit"], na_values, stored["sheet"])
+    return ColumnFormat(
+        stored["kind"], stored["convention"], stored["unit"], na_values, stored["sheet"]
+    )

@@ -15,8 +15,8 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.frames import as_pandas
-from priorsvm._data.wild import Wild
-from priorsvm._expressions.flags import Gap, Gate, Inside
+from priorsvm._data.wild import OutlierThreshold
+from priorsvm._expressions.flags import ConditionIndicator, MissingIndicator, RegionIndicator
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels import (
@@ -121,13 +121,13 @@ class Writer:
         if isinstance(value, pd.DataFrame):
             columns = [[name, _cells(column)] for name, column in value.items()]
             return {"frame": self(columns, where)}
-        if isinstance(value, Gate):
+        if isinstance(value, ConditionIndicator):
             return {"gate": self([value.region, value.column], where)}
-        if isinstance(value, Inside):
+        if isinstance(value, RegionIndicator):
             return {"inside": self(value.region, where)}
-        if isinstance(value, Gap):
+        if isinstance(value, MissingIndicator):
             return {"gap": value.column}
-        if isinstance(value, Wild):
+        if isinstance(value, OutlierThreshold):
             return {"wild": [value.column, value.side, value.limit]}
         if isinstance(value, Region):
             return {"region": self(value.rule, where)}
@@ -214,13 +214,13 @@ class Reader:
             case "frame":
                 return pd.DataFrame(dict(self(content)))
             case "gate":
-                return Gate(*self(content))
+                return ConditionIndicator(*self(content))
             case "inside":
-                return Inside(self(content))
+                return RegionIndicator(self(content))
             case "gap":
-                return Gap(content)
+                return MissingIndicator(content)
             case "wild":
-                return Wild(*content)
+                return OutlierThreshold(*content)
             case "region":
                 return Region(content)
             case "scheme":

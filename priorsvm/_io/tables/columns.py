@@ -8,8 +8,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.bands import are_bands
-from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, TEXT, Reading, masked
+from priorsvm._data.bands import are_interval_labels
+from priorsvm._data.readings import (
+    CODE,
+    CONVENTIONS,
+    DATE,
+    NUMBER,
+    TEXT,
+    ColumnFormat,
+    mask_na_values,
+)
 from priorsvm._io.tables import dates, numbers
 from priorsvm._io.tables.formats import Hints, Known
 from priorsvm._io.tables.grid import CELLS, UNCALCULATED
@@ -44,13 +52,15 @@ class Column:
     cell can only be read with. A column that needs one and has none is left with two `conventions`.
     """
 
-    def __init__(self, cells: pd.Series, reading: Reading, hints: Hints) -> None:
+    def __init__(self, cells: pd.Series, reading: ColumnFormat, hints: Hints) -> None:
         self.reading = reading
         self.proven: set[str] = set()
         self.conventions: set[str] = set()
         self._cells = cells
         self._values: pd.Series | None = None  # if they need no parsing of ours
-        if cells.dtype != CELLS and not _is_spelt(masked(cells, reading.na_values), reading, hints):
+        if cells.dtype != CELLS and not _is_spelt(
+            mask_na_values(cells, reading.na_values), reading, hints
+        ):
             is_code = reading.kind == CODE and pd.api.types.infer_dtype(cells) != "mixed"  # no list
             self._values = cells.astype("category") if is_code else cells
             return
@@ -77,7 +87,7 @@ class Column:
         is_parsed = self._cells.dtype == CELLS and values.dtype == float
         if is_parsed and values.equals(values.round()) and abs(values).max(skipna=False) < EXACT:
             values = values.astype(np.int64)
-        return masked(values.set_axis(self._cells.index), self.reading.na_values)
+        return mask_na_values(values.set_axis(self._cells.index), self.reading.na_values)
 
     def _read_at_once(self) -> None:
         """Numbers that need no more than Arrow's parser, as in most columns of a large file."""
@@ -132,7 +142,7 @@ class Column:
         # Numbers with a few stray words are still numbers, and reading them will name the words.
         in_few_rows = rows @ words <= max(rows @ numeric / 4, 1)
         are_strays = in_few_rows or numeric.sum() >= 3 * words.sum()
-        return NUMBER if are_strays and not are_bands(texts[numeric | words]) else TEXT
+        return NUMBER if are_strays and not are_interval_labels(texts[numeric | words]) else TEXT
 
     def _as_numbers(self, mark: str | None) -> np.ndarray:
         if self._among(_TRUTHS).all():
@@ -220,7 +230,7 @@ def columns_of(frame: pd.DataFrame, known: Known, hints: Hints) -> dict[str, Col
     return dict(zip(frame, thread_map(lambda each: Column(*each), given), strict=True))
 
 
-def _is_spelt(values: pd.Series, known: Reading, hints: Hints) -> bool:
+def _is_spelt(values: pd.Series, known: ColumnFormat, hints: Hints) -> bool:
     """Formats with types of their own may still hold numbers or dates as text."""
     texts = values.dropna()
     if not pd.api.types.is_string_dtype(texts):

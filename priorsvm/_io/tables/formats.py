@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import listing
-from priorsvm._data.readings import CODE, NUMBER, TEXT, Reading, as_na_values, masked
+from priorsvm._data.readings import CODE, NUMBER, TEXT, ColumnFormat, as_na_values, mask_na_values
 from priorsvm._io.decoding import as_text, start_of
 from priorsvm._io.tables.delimited import batches_from, blocks_of, dialect_of, lines_of
 from priorsvm._io.tables.grid import BATCH, SNIFFED, batches_of, find_header
@@ -48,7 +48,7 @@ _LIBSVM = re.compile(
 )
 
 T = TypeVar("T")
-Known = Callable[[str], Reading]  # what is known of a column before it is read
+Known = Callable[[str], ColumnFormat]  # what is known of a column before it is read
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Hints:
     na_values: Mapping[str | None, object] = field(default_factory=dict)  # None for all columns
     finds_dates: bool = True
 
-    def added_to(self, known: Reading, name: str) -> Reading:
+    def added_to(self, known: ColumnFormat, name: str) -> ColumnFormat:
         given = (as_na_values(self.na_values.get(key)) for key in (None, name))
         codes = tuple(sorted({*chain(known.na_values, *given)}))
         return replace(known, na_values=codes, sheet=self.sheet or known.sheet)
@@ -178,7 +178,7 @@ def _from_stata(content: bytes, hints: Hints, known: Known) -> Iterator[pd.DataF
     _, about = pyreadstat.read_dta(io.BytesIO(content), metadataonly=True)
     for name, labels in about.variable_value_labels.items():
         how = hints.added_to(known(name), name)
-        frame[name] = masked(frame[name], how.na_values)
+        frame[name] = mask_na_values(frame[name], how.na_values)
         texts = {value: labels.get(value, value) for value in sorted(frame[name].dropna().unique())}
         labelled = [f"{value:g} = {text}" for value, text in texts.items() if value in labels]
         if how.kind in (TEXT, CODE) or (how.kind is None and len(labelled) == len(texts)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from priorsvm._data.checks import check_choice, listing, suggestion
-from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, Reading, note_readings
+from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, ColumnFormat, attach_formats
 from priorsvm._estimators.base import KernelModel
 from priorsvm._io.atomic import PathLike
 from priorsvm._io.decoding import opened
@@ -23,7 +23,7 @@ class Contents:
     """A table, with line numbers as its index. A column that has a problem is left as text."""
 
     frame: pd.DataFrame
-    readings: dict[str, Reading]
+    readings: dict[str, ColumnFormat]
     problems: dict[str, Problem]
     is_unnamed: bool  # for want of a header
 
@@ -76,7 +76,9 @@ def read_table(
 
     listed = [text_columns] if isinstance(text_columns, str) else text_columns
     is_text = listed if callable(listed) else listed.__contains__
-    contents = read_whole(path, hints, lambda name: Reading(CODE if is_text(name) else None), ())
+    contents = read_whole(
+        path, hints, lambda name: ColumnFormat(CODE if is_text(name) else None), ()
+    )
     problems = [str(problem) for problem in contents.problems.values()]
     for name in [*by_column, *(() if callable(listed) else listed)]:
         if name is not None and name not in contents.frame:
@@ -85,7 +87,7 @@ def read_table(
     if problems:
         raise FileError(f"Cannot read {path}: " + "\n".join(problems))
     frame = contents.frame.reset_index(drop=True)
-    note_readings(frame, contents.readings)
+    attach_formats(frame, contents.readings)
     return frame
 
 

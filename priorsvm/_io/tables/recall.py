@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import listing
-from priorsvm._data.columns import exact_spelling
-from priorsvm._data.readings import CODE, DATE, DAY_FIRST, NUMBER, Reading, were_shares
+from priorsvm._data.columns import category_name
+from priorsvm._data.readings import CODE, DATE, DAY_FIRST, NUMBER, ColumnFormat, were_fractions
 from priorsvm._data.times import DURATION, as_times
 from priorsvm._estimators.base import KernelModel
 from priorsvm._io.atomic import PathLike
@@ -49,9 +49,9 @@ class Recall:
         self._encoder = encoder = model._predictor.encoder
         self._training_width = model._file_columns
         self._hints = hints
-        carried = encoder.roles.carried if encoder.roles else ()
+        carried = encoder.roles.ignored_in_use if encoder.roles else ()
         self._trained = {
-            name: self._as_learned(name, model._readings.get(name, Reading()))
+            name: self._as_learned(name, model._readings.get(name, ColumnFormat()))
             for name in (*encoder.columns, *carried, *besides)
         }
         self._categories = {name: set(known) for name, known in encoder.categories.items()}
@@ -64,7 +64,7 @@ class Recall:
     def batches(self, path: PathLike, shown: Collection[str] = ()) -> Iterator[NewRows]:
         """A row for each of the file's, in bounded memory. `shown` are more names to expect."""
         expected = {*shown, *self._trained}
-        known = defaultdict(lambda: Reading(CODE))  # what one batch settles holds for the rest
+        known = defaultdict(lambda: ColumnFormat(CODE))  # what one batch settles holds for the rest
         for name, how in self._trained.items():  # "NA" may be a category
             kind = CODE if name in self._categories else how.kind
             known[name] = replace(how, kind=kind, convention=None, unit=None)
@@ -94,13 +94,13 @@ class Recall:
         frame = pd.concat(parts, ignore_index=True)
         return as_typed(frame).astype(dict.fromkeys(self._encoder.categories, "category"))
 
-    def _as_learned(self, name: str, reading: Reading) -> Reading:
+    def _as_learned(self, name: str, reading: ColumnFormat) -> ColumnFormat:
         """The model has the last word on the kind of a column of numbers or dates."""
         if name in self._encoder.categories or name not in self._encoder.columns:
             return reading
-        clock = self._encoder.clocks.get(name)
+        clock = self._encoder.time_types.get(name)
         kind = CODE if clock == DURATION else DATE if clock else NUMBER
-        return reading if reading.kind == kind else Reading(kind, na_values=reading.na_values)
+        return reading if reading.kind == kind else ColumnFormat(kind, na_values=reading.na_values)
 
     def _features(self, cells: pd.DataFrame, source: Source) -> pd.DataFrame:
         """The columns that the model reads, under its names if only their places can tell them."""
@@ -152,26 +152,26 @@ class Recall:
 
     def _years(self, name: str) -> range | None:
         """The years so near the training dates that two digits leave no doubt of the century."""
-        clock = self._encoder.clocks.get(name, DURATION)
+        clock = self._encoder.time_types.get(name, DURATION)
         if clock == DURATION or name not in self._ranges:
             return None
         first, _, last = as_times(np.array(self._ranges[name]), clock).year
         margin = (99 - (last - first)) // 3
         return range(first - margin, last + margin + 1) if margin >= 0 else range(0)
 
-    def _matched(self, values: pd.Series, reading: Reading, has_gap_marks: bool) -> pd.Series:
+    def _matched(self, values: pd.Series, reading: ColumnFormat, has_gap_marks: bool) -> pd.Series:
         """The values as training had them."""
         name, trained = str(values.name), self._trained[values.name]
         if name in self._categories:
             gaps = MISSING if has_gap_marks and trained.kind != CODE else set()
             return _as_known(values, self._categories[name], gaps)
-        if self._encoder.clocks.get(name) == DURATION:
+        if self._encoder.time_types.get(name) == DURATION:
             with suppress(ValueError, TypeError):  # then the model names the cell
                 return pd.to_timedelta(values.astype(object))
         if values.dtype.kind not in "iuf" or not values.any() or reading.unit == trained.unit:
             return values
         if reading.unit == "%" and not trained.unit:
-            divisor = 100 if were_shares(values, self._encoder) else 1
+            divisor = 100 if were_fractions(values, self._encoder) else 1
             message = f"Column {name!r} has percent signs. To match the training values, "
             warn(f"{message}12% is read as {12 / divisor:g}.", DataWarning)
             return values / divisor
@@ -188,7 +188,7 @@ def _as_known(values: pd.Series, known: set[str], gaps: set[str]) -> pd.Series:
         homes[_unpadded(category)].append(category)
 
     def category_of(value: object) -> object:
-        text = exact_spelling(value)
+        text = category_name(value)
         if text in known:
             return text
         alike = homes[_unpadded(text)]
@@ -207,5 +207,5 @@ def _unpadded(text: str) -> str:
 def as_typed(frame: pd.DataFrame) -> pd.DataFrame:
     """With categories in place of the cells that have not been read."""
     unread = [name for name in frame if frame[name].dtype == CELLS]
-    columns = columns_of(frame[unread], lambda name: Reading(CODE), Hints())
+    columns = columns_of(frame[unread], lambda name: ColumnFormat(CODE), Hints())
     return frame.assign(**{name: column.read() for name, column in columns.items()})

@@ -15,9 +15,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import norm as sparse_norm
 
-from priorsvm._data.encoder import Encoder, Flag
+from priorsvm._data.encoder import Encoder, Indicator
 from priorsvm._data.table import Table
-from priorsvm._expressions.flags import Gap, Gate, extent
+from priorsvm._expressions.flags import ConditionIndicator, MissingIndicator, stated_range
 from priorsvm.schemes._knowledge import Sample
 from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
@@ -74,7 +74,7 @@ class Layout:
 
         contexts = [Context(None, _signs(axes, None))]
         for at, flag in enumerate(encoder.flags, start=first_flag):
-            if isinstance(flag, Gate):
+            if isinstance(flag, ConditionIndicator):
                 contexts.append(Context(at, _signs(axes, flag)))
         entries = [(at, *entry) for at, axis in enumerate(axes) for entry in axis.weights.items()]
         rows, columns, weights = zip(*entries, strict=True)
@@ -85,13 +85,15 @@ class Layout:
 
 def flags_for(
     table: Table, weight: np.ndarray, directions: list[MonotonicConstraint]
-) -> list[Flag]:
+) -> list[Indicator]:
     """The gaps that are common enough to learn from, and the gates of the directions."""
     names = () if sparse.issparse(table._numbers) else table.columns
     least = _least_weight(weight)
-    gaps = [Gap(name) for name in names if weight @ table._gaps_in(name) >= least]
+    gaps = [MissingIndicator(name) for name in names if weight @ table.is_missing(name) >= least]
     directed = {direction.column for direction in directions}
-    gates = dict.fromkeys(Gate(d.region, d.column) for d in directions if d.region is not None)
+    gates = dict.fromkeys(
+        ConditionIndicator(d.region, d.column) for d in directions if d.region is not None
+    )
     # A gate that moved with a directed column would itself break that direction.
     usable = set(names or table.columns) - directed
     return [*gaps, *(gate for gate in gates if gate.columns and usable.issuperset(gate.columns))]
@@ -115,7 +117,7 @@ def _least_weight(weight: np.ndarray) -> float:
     return float(np.clip(rows // _ROWS_PER_RARE_ROW, *_RARE) * weight.sum() / rows)
 
 
-def _signs(axes: list[Axis], shut: Gate | None) -> np.ndarray:
+def _signs(axes: list[Axis], shut: ConditionIndicator | None) -> np.ndarray:
     signs = np.full(len(axes), FREE)
     for at, axis in enumerate(axes):
         asked = {
@@ -142,7 +144,7 @@ def _straight(low: float, high: float) -> np.ndarray:
 def _numeric_axes(
     encoder: Encoder, sample: Sample, directions: list[MonotonicConstraint]
 ) -> list[Axis]:
-    numbers = sample.X._features._numbers
+    numbers = sample.X.features._numbers
     names = encoder.outputs[: numbers.shape[1]]
     chosen = np.arange(len(names))
     if sparse.issparse(numbers):
@@ -186,7 +188,7 @@ def _from_0_to_1(rising: np.ndarray) -> np.ndarray:
 def _pieces(whole: Axis, directions: list[MonotonicConstraint]) -> list[Axis]:
     """The axis, cut wherever a direction's region begins or ends."""
     inputs, outputs = whole.knots
-    extents = [extent(direction.region, direction.column) for direction in directions]
+    extents = [stated_range(direction.region, direction.column) for direction in directions]
     cuts = np.unique(np.clip([-np.inf, np.inf, *np.ravel(extents)], inputs[0], inputs[-1]))
     pieces = []
     for start, end in pairwise(cuts):

@@ -12,7 +12,7 @@ import numpy as np
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._expressions.cells import Cells
+from priorsvm._expressions.cells import CellGrid
 from priorsvm._expressions.intervals import Box, Interval
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm.schemes._bounds.implied_region import ImpliedRegion, implied_region, orders_of
@@ -76,7 +76,7 @@ def _witness(floor: ImpliedRegion, ceiling: ImpliedRegion, rows: Table) -> Table
     if any(region._tree is None for region in regions):
         return _among_drawn_points(floor, ceiling, rows)
     texts = _known_texts(rows, [*floor.directions, *ceiling.directions])
-    cells = Cells.of(regions, rows, texts).with_unnamed_texts()
+    cells = CellGrid.of(regions, rows, texts).with_other_category()
     places = cells.places()
     points = cells.rows(places)
     box = cells.box(places)

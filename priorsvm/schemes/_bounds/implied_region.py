@@ -17,7 +17,7 @@ import pandas as pd
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._expressions.cells import MOST_CELLS, Cells
+from priorsvm._expressions.cells import MAX_CELLS, CellGrid
 from priorsvm._expressions.intervals import Box, Interval, is_exact, may_hold
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
@@ -61,8 +61,8 @@ def implied_region(
     regions = _regions(bound, carriers)
     for region in regions:
         region._truth(rows[:1])  # refuses a rule that does not suit the columns
-    cells = Cells.of(regions, rows, orders_of(carriers)).with_unnamed_texts()
-    if not cells.in_formulas and cells.count <= MOST_CELLS:
+    cells = CellGrid.of(regions, rows, orders_of(carriers)).with_other_category()
+    if not cells.in_formulas and cells.count <= MAX_CELLS:
         return _CellRegion(bound, carriers, cells, _spread(bound, carriers, cells))
     _require_fixed_regions(bound, carriers)
     return _IntervalRegion(bound, carriers)
@@ -91,14 +91,14 @@ class _StatedRegion(ImpliedRegion):
 class _CellRegion(ImpliedRegion):
     """The exact set, for rules that only compare columns with constants."""
 
-    cells: Cells
+    cells: CellGrid
     reached: np.ndarray  # for each cell
 
     def covers(self, table: Table, box: Box) -> np.ndarray:
         return self.reached[self.cells.find(table)]
 
 
-def _spread(bound: Bound, directions: list[MonotonicConstraint], cells: Cells) -> np.ndarray:
+def _spread(bound: Bound, directions: list[MonotonicConstraint], cells: CellGrid) -> np.ndarray:
     """The cells of the region, and all to which one move after another leads from those."""
     rows = cells.rows(cells.places())
 
@@ -241,7 +241,7 @@ def _require_fixed_regions(bound: Bound, carriers: list[MonotonicConstraint]) ->
                 f"{bound.get_name()!r} cannot be combined with {direction.get_name()!r}, whose "
                 "region depends on a column that has a direction. That works only if these rules "
                 "compare single columns with constants, and cut the rows into at most "
-                f"{MOST_CELLS:,} cells. Simplify the rules, or give their formula a column of its "
+                f"{MAX_CELLS:,} cells. Simplify the rules, or give their formula a column of its "
                 "own."
             )
 

@@ -13,10 +13,10 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from priorsvm._data.checks import check_flag, listing, suggestion
-from priorsvm._data.columns import exact_spelling
-from priorsvm._data.encoder import MOST_CATEGORIES
-from priorsvm._data.table import Table, join_tables
-from priorsvm._data.wild import usual_std
+from priorsvm._data.columns import category_name
+from priorsvm._data.encoder import MAX_CATEGORIES
+from priorsvm._data.table import Table, concat_tables
+from priorsvm._data.wild import inlier_std
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm._parallel.threads import own_threads
 from priorsvm.exceptions import InputError
@@ -85,7 +85,7 @@ class Monotone(Scheme):
     def _order(self) -> tuple[str, ...] | None:
         if self.order is None:
             return None
-        order = tuple(map(exact_spelling, self.order)) if np.ndim(self.order) == 1 else ()
+        order = tuple(map(category_name, self.order)) if np.ndim(self.order) == 1 else ()
         if len(set(order)) < max(len(order), 2):
             raise InputError(f"order must list two or more different values; got {self.order!r}.")
         return order
@@ -123,9 +123,9 @@ class MonotonicConstraint(ElementaryScheme):
             return None
         present = list(table._texts[self.column].dropna().unique())
         order = self.order or table._orders.get(self.column)
-        if max(len(present), len(order or ())) > MOST_CATEGORIES:
+        if max(len(present), len(order or ())) > MAX_CATEGORIES:
             raise InputError(
-                f"{self.column!r} is text with over {MOST_CATEGORIES:,} values, which is too many "
+                f"{self.column!r} is text with over {MAX_CATEGORIES:,} values, which is too many "
                 "to keep in order. Give it as numbers, such as each value's rank, or as dates."
             )
         if order is None:
@@ -239,7 +239,7 @@ class _Pairs:
 
     def __add__(self, other: _Pairs) -> _Pairs:
         return _Pairs(
-            join_tables([self.safer, other.safer]), join_tables([self.riskier, other.riskier])
+            concat_tables([self.safer, other.safer]), concat_tables([self.riskier, other.riskier])
         )
 
     def falls(self, decision: Decision) -> np.ndarray:
@@ -264,7 +264,7 @@ class _Search:
         # New rows differ from the training rows in every column, and not just in this one.
         rows = rows._blended(others, random.random((_BLENDS, len(rows.columns))) < _BLENDED)
         if self.direction.order is None:
-            scale = usual_std(self.rows[column]) or 1.0
+            scale = inlier_std(self.rows[column]) or 1.0
             step = scale * 10 ** random.uniform(*_STEP_DECADES, count)
             low = rows[column] + _JITTER * scale * random.normal(size=count) - step / 2
             high = low + step
@@ -288,7 +288,7 @@ class _Search:
         )
         return MonotonicKnowledge(
             self.direction.get_name(),
-            join_tables([pairs.safer, pairs.riskier]),
+            concat_tables([pairs.safer, pairs.riskier]),
             in_order,
             self._review,
             lambda decision: self._refine(pairs, round_, decision),

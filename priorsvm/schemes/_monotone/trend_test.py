@@ -186,7 +186,7 @@ def _products(
 
 def _indicators(table: Table, orders: dict[str, tuple[str, ...]]) -> list[np.ndarray]:
     """A term for each category of the texts without an order, and for each column's gaps."""
-    marks = [table._gaps_in(name) for name in table.columns]
+    marks = [table.is_missing(name) for name in table.columns]
     for name, values in table._texts.items():
         if name not in orders:
             marks += [values.codes == code for code in np.unique(values.codes)]

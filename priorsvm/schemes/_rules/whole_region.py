@@ -16,7 +16,7 @@ from priorsvm._data.checks import listing
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, take_rows
 from priorsvm._expressions.mesh import draw_mesh
-from priorsvm._expressions.polyhedra import Choice, Piece, pieces_of
+from priorsvm._expressions.polyhedra import CategorySet, Polyhedron, polyhedra_of
 from priorsvm._expressions.region import Region
 from priorsvm._problem.constraints import Probe, Term
 from priorsvm._problem.definition import Problem
@@ -43,7 +43,7 @@ class WholeRegionRule(Rule):
     label: int
 
     def knowledge(self, sample: Sample) -> list[Knowledge]:
-        numeric, pieces = pieces_of(self.region, sample.X)
+        numeric, pieces = polyhedra_of(self.region, sample.X)
         if not pieces:
             raise RuleError(f"No point lies in the region {str(self.region)!r}. Check its limits.")
         points = draw_mesh(self.region, sample.X, _SPOT_CHECKS, both_sides=False)
@@ -72,7 +72,7 @@ class WholeRegionKnowledge(Knowledge):
 
     rule: WholeRegionRule
     numeric: list[str]  # the columns of the pieces' limits
-    pieces: list[Piece]
+    pieces: list[Polyhedron]
 
 
 def whole_rule_term(
@@ -154,7 +154,7 @@ def _margin(knowledge: WholeRegionKnowledge, scheme: CompiledScheme, has_proba: 
     return margin
 
 
-def _encoded_limits(piece: Piece, names: list[str], encoder: Encoder) -> np.ndarray:
+def _encoded_limits(piece: Polyhedron, names: list[str], encoder: Encoder) -> np.ndarray:
     """The rows of [A, c], in the scaled columns. The first is 0 ≤ 0, so that there is one."""
     raw = np.array([np.zeros(len(names) + 1), *piece.limits])
     columns = [encoder.outputs.index(name) for name in names]
@@ -167,15 +167,17 @@ def _encoded_limits(piece: Piece, names: list[str], encoder: Encoder) -> np.ndar
     return np.divide(limits, sizes, np.zeros_like(limits), where=lengths > 0)
 
 
-def _allowed_categories(pieces: list[Piece], encoder: Encoder) -> tuple[Matrix, np.ndarray, Matrix]:
+def _allowed_categories(
+    pieces: list[Polyhedron], encoder: Encoder
+) -> tuple[Matrix, np.ndarray, Matrix]:
     """Each different choice of a column gets a number.
 
     Returned are the indicator of every allowed category, the number of its choice, and which
     choices each piece makes.
     """
-    numbers: dict[tuple[str, Choice], int] = {}
+    numbers: dict[tuple[str, CategorySet], int] = {}
     made = [
-        numbers.setdefault((name, piece.choices.get(name, Choice())), len(numbers))
+        numbers.setdefault((name, piece.choices.get(name, CategorySet())), len(numbers))
         for piece in pieces
         for name in encoder.categories
     ]
@@ -186,7 +188,7 @@ def _allowed_categories(pieces: list[Piece], encoder: Encoder) -> tuple[Matrix, 
         known = encoder.categories[name]
         own = [place[f"{name}={value}"] for value in known if choice.allows(value)]
         if choice.are_excluded or not choice.values <= set(known):  # a new category may come
-            unseen = encoder.place_of_unseen(name)
+            unseen = encoder.unknown_code(name)
             own.append(width if unseen is None else place[f"{name}={known[unseen]}"])
         places.append(own)
     indicators = sparse.eye_array(width + 1, width, format="csr")[np.concatenate(places)]
