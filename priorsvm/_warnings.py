@@ -1,31 +1,54 @@
-"""Raise warnings, and ignore, divert or collect those of one thread.
+"""Issue the library's warnings, and ignore or collect them within one thread.
 
-`warnings.catch_warnings` swaps the state of the whole process and later puts back what it found.
-When two threads overlap, one puts back the other's state, and warnings stay hidden for good. Here
-nothing is swapped: the filters and the hook ask whether the thread that warns is inside a block,
-and have no effect on any other.
+`warnings.catch_warnings` swaps the filters of the whole process and later restores what it found.
+If two threads overlap, one restores the other's filters, and warnings stay hidden for good. So
+`warn` consults context variables instead, before it hands a warning to Python.
 """
 
-import copyreg
 import inspect
+import re
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-Notice = tuple[str, type[Warning]]  # a warning's text and category
-_Rule = tuple[str, str, type[Warning]]  # a filter's action, message and category
-_Receiver = Callable[[Notice], None]
+from priorsvm.exceptions import DataWarning, KnowledgeWarning
 
-_rules: ContextVar[frozenset[_Rule]] = ContextVar("rules", default=frozenset())
-_receiver: ContextVar[_Receiver | None] = ContextVar("receiver", default=None)
-_open_diversions: set[object] = set()  # over all threads
+WarningRecord = tuple[str, type[Warning]]  # message and category
+
+
+# The library ignores these where it expects them. Users see them as their public base classes.
+class UnderfittingWarning(DataWarning):
+    """C is so small that the model is nearly constant."""
+
+
+class ContradictionWarning(KnowledgeWarning):
+    """The data contradicts a term of the scheme."""
+
+
+class EmptyRegionWarning(KnowledgeWarning):
+    """A region matches no training row."""
+
+
+class RowCostWarning(KnowledgeWarning):
+    """The costs of some rows are suspect. The message names one row by its position."""
+
+
+_ignored: ContextVar[tuple[tuple[type[Warning], str], ...]] = ContextVar("ignored", default=())
+_collected: ContextVar[list[WarningRecord] | None] = ContextVar("collected", default=None)
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    """Warn, pointing at the line from which the library was entered."""
+    """Issue a warning that points at the line from which the library was entered."""
+    if any(issubclass(category, kind) and text in message for kind, text in _ignored.get()):
+        return
+    if (collected := _collected.get()) is not None:
+        collected.append((message, category))
+        return
+    if category.__module__ == __name__:
+        category = category.__bases__[0]
     frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
     packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames]
     outermost = max(depth for depth, package in enumerate(packages) if package == "priorsvm")
@@ -33,89 +56,39 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 @contextmanager
-def ignoring_warnings(message: str = "", category: type[Warning] = Warning) -> Iterator[None]:
-    """Ignore this thread's warnings of a category whose text starts with a regular expression."""
-    rule = ("ignore", message, category)
-    warnings.filterwarnings("ignore", message, _category_for(rule))
-    with _in_force(rule):
-        yield
-
-
-@contextmanager
-def collecting_warnings() -> Iterator[list[Notice]]:
-    """Put this thread's warnings in a list instead of showing them. Filters still apply."""
-    notices: list[Notice] = []
-    with diverting_warnings(notices.append):
-        yield notices
-
-
-@contextmanager
-def diverting_warnings(receiver: _Receiver) -> Iterator[None]:
-    """Hand this thread's warnings to a function as they come. Filters still apply."""
-    # Coming last, this replaces only the default of showing a warning once in a process's life.
-    rule = ("always", "", Warning)
-    warnings.simplefilter("always", _category_for(rule), append=True)
-    diversion = object()
-    token = _receiver.set(receiver)
-    try:
-        _open_diversions.add(diversion)
-        if not isinstance(warnings.showwarning, _Diverter):
-            warnings.showwarning = _Diverter(warnings.showwarning)
-        with _in_force(rule):
-            yield
-    finally:
-        _receiver.reset(token)
-        _open_diversions.discard(diversion)
-        hook = warnings.showwarning
-        if isinstance(hook, _Diverter) and not _open_diversions:
-            warnings.showwarning = hook.show
-
-
-class _Diverter:
-    """A `showwarning` hook that leaves the warnings of other threads to the hook before it."""
-
-    def __init__(self, show: Callable[..., None]) -> None:
-        self.show = show
-
-    def __call__(
-        self, message: Warning | str, category: type[Warning], *place: object, **options: object
-    ) -> None:
-        receiver = _receiver.get()
-        if receiver is None:
-            self.show(message, category, *place, **options)
-        else:
-            receiver((str(message), category))
-
-
-@contextmanager
-def _in_force(rule: _Rule) -> Iterator[None]:
-    token = _rules.set(_rules.get() | {rule})
+def ignore_warnings(*categories: type[Warning], containing: str = "") -> Iterator[None]:
+    """Drop the warnings of these categories that this thread gives to `warn`."""
+    token = _ignored.set((*_ignored.get(), *((category, containing) for category in categories)))
     try:
         yield
     finally:
-        _rules.reset(token)
+        _ignored.reset(token)
 
 
-class _Conditional(type):
-    """The type of a filter's category that matches only where its rule is in force."""
-
-    rule: _Rule
-
-    def __subclasscheck__(cls, category: type) -> bool:
-        _, _, wanted = cls.rule
-        return cls.rule in _rules.get() and issubclass(category, wanted)
-
-
-_categories: dict[_Rule, _Conditional] = {}
+@contextmanager
+def collect_warnings() -> Iterator[list[WarningRecord]]:
+    """Put the warnings that this thread gives to `warn` in a list, instead of issuing them."""
+    collected: list[WarningRecord] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
-def _category_for(rule: _Rule) -> Any:
-    """The same class each time, so that a rule adds only one filter however often it is used."""
-    if rule not in _categories:
-        attributes = {"rule": rule, "__module__": __name__}
-        _categories[rule] = _Conditional("InsidePriorSVM", (Warning,), attributes)
-    return _categories[rule]
+@contextmanager
+def ignore_third_party_warning(
+    message: str = "", category: type[Warning] = Warning
+) -> Iterator[None]:
+    """Ignore another library's warning, in all threads, as `warnings.filterwarnings` would.
 
-
-# scikit-learn pickles the filters for its workers, and these categories cannot be found by name.
-copyreg.pickle(_Conditional, lambda category: (_category_for, (category.rule,)))
+    One filter is added and the same one removed, so blocks may overlap in any order.
+    """
+    entry = ("ignore", re.compile(message, re.IGNORECASE), category, None, 0)
+    filters: Any = warnings.filters
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        if entry in filters:  # `resetwarnings` may have cleared the list
+            filters.remove(entry)

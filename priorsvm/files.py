@@ -1,7 +1,7 @@
 """Read tables as people save them and statements of knowledge, and write result tables."""
 
 from priorsvm._io.knowledge import read_knowledge
-from priorsvm._io.output import write_table
+from priorsvm._io.table_writer import write_table
 from priorsvm._io.tables.reader import read_table
 
 __all__ = ["read_knowledge", "read_table", "write_table"]

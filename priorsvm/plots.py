@@ -23,12 +23,11 @@ from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_choice, check_number, suggestion
 from priorsvm._data.intake import as_table
-from priorsvm._data.ranges import OUT_OF_RANGE_WARNING
 from priorsvm._data.table import Table
 from priorsvm._data.times import DURATION, as_times
 from priorsvm._problem.losses import Hinge, Logistic
-from priorsvm._warnings import ignoring_warnings
-from priorsvm.exceptions import InputError
+from priorsvm._warnings import ignore_warnings
+from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._limits import UnknownLimit
@@ -100,7 +99,7 @@ def plot_boundary(
     grid = _Grid.over(box, rows)
 
     own_scheme = getattr(model, "scheme_", None)
-    with ignoring_warnings(OUT_OF_RANGE_WARNING):
+    with ignore_warnings(DataWarning, containing="far outside the training range"):
         F = _values_on(grid, model)
     best = None
     if law:

@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import warnings
 from contextlib import suppress
 
 import click
@@ -10,7 +11,6 @@ import click
 from priorsvm import __version__
 from priorsvm._cli.commands import compare, demo, fit, predict, study
 from priorsvm._cli.lines import with_lines
-from priorsvm._warnings import Notice, diverting_warnings
 from priorsvm.exceptions import PriorSVMError
 
 # The library's remedies, as they are typed here.
@@ -51,9 +51,8 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> object:
         shown: set[str] = set()
 
-        def show(notice: Notice) -> None:
-            message, _ = notice
-            text = _for_the_shell(with_lines(" ".join(message.split())))
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            text = _for_the_shell(with_lines(" ".join(str(message).split())))
             gist = re.sub(r"(?<![\w'])[-\d.,]+", "", text)  # batches differ in their counts
             if gist not in shown:
                 shown.add(gist)
@@ -61,7 +60,9 @@ class _Commands(click.Group):
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a pipe may be cp1252
-        with diverting_warnings(show):
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", append=True)
+            warnings.showwarning = show
             try:
                 return super().invoke(context)
             except PriorSVMError as error:

@@ -12,8 +12,8 @@ from priorsvm._cli.job import Job
 from priorsvm._cli.workers import workers
 from priorsvm._evaluation.comparison import Comparison
 from priorsvm._evaluation.knowledge_check import require_knowledge
-from priorsvm._io.atomic import write_text
-from priorsvm._io.output import shown
+from priorsvm._io.filesystem import write_text
+from priorsvm._io.table_writer import format_cell
 from priorsvm.exceptions import InputError
 from priorsvm.files import write_table
 from priorsvm.metrics import published_models
@@ -76,7 +76,7 @@ def compare(
             write_table(_flat(comparison.risks), risks)
         if check_knowledge and (gains := comparison._inquiry.gains) is not None:
             click.echo("\nGain per held-out row from each direction, bound and rule")
-            click.echo(gains.rename_axis(None).to_string(float_format=shown, na_rep=""))
+            click.echo(gains.rename_axis(None).to_string(float_format=format_cell, na_rep=""))
         if report:
             comparison.save_report(report)
             click.echo(f"\nWrote {report}.")

@@ -12,8 +12,9 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
 from priorsvm import PriorSVC, Scheme, make_scheme
-from priorsvm._cli.figures import new_figure, save_figure
-from priorsvm._io.paper import ERROR_SUFFIX, PaperTable
+from priorsvm._cli.figures import new_figure
+from priorsvm._io.filesystem import save_figure
+from priorsvm._io.table_writer import ERROR_SUFFIX, PaperTable
 from priorsvm.metrics import evaluate
 
 if TYPE_CHECKING:

@@ -20,8 +20,8 @@ from priorsvm._cli.lines import naming_lines
 from priorsvm._cli.survey import require_column
 from priorsvm._decision.choice import places_for, within
 from priorsvm._inspection.words import reasons_in_words
-from priorsvm._io.atomic import replacing
-from priorsvm._io.output import to_csv, write_workbook
+from priorsvm._io.filesystem import atomic_write
+from priorsvm._io.table_writer import to_csv, write_workbook
 from priorsvm._io.tables.recall import NewRows, Recall, as_typed
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
@@ -77,7 +77,7 @@ def predict(
 def _output(path: Path | None) -> Iterator[IO[bytes]]:
     """A stream whose content shows only once it is complete, in the file or on standard output."""
     if path:
-        with replacing(path) as stream:
+        with atomic_write(path) as stream:
             yield stream
         return
     with tempfile.TemporaryFile() as draft:

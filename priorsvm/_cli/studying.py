@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from priorsvm._cli.figures import new_figure, save_figure
+from priorsvm._cli.figures import new_figure
 from priorsvm._cli.workers import workers
-from priorsvm._io.atomic import write_text
-from priorsvm._io.output import shown, write_table
+from priorsvm._io.filesystem import save_figure, write_text
+from priorsvm._io.table_writer import format_cell, write_table
 from priorsvm.plots import plot_convergence
 from priorsvm.theory import convergence_study
 
@@ -58,7 +58,7 @@ def study(
     plot_convergence(result, ax=figure.subplots()).set_title(distribution)
     save_figure(figure, out / "convergence.png")
 
-    click.echo(summary[_COLUMNS_SHOWN].to_string(float_format=shown, na_rep="unknown"))
+    click.echo(summary[_COLUMNS_SHOWN].to_string(float_format=format_cell, na_rep="unknown"))
     click.echo("\nFitted exponents of m")
     click.echo(rates.to_string(float_format="{:.2f}".format))
     click.echo(f"\nTables in CSV, LaTeX and Markdown, and convergence.png, are in {out}.")

@@ -70,7 +70,7 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
     raise InputError(f"{name} must be one of {listing(choices)}; got {value!r}.")
 
 
-def check_flag(name: str, value: object) -> bool:
+def check_bool(name: str, value: object) -> bool:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     raise InputError(f"{name} must be True or False; got {value!r}.")

@@ -16,7 +16,7 @@ from priorsvm._data.checks import suggestion
 from priorsvm._data.columns import as_categorical
 from priorsvm._data.orders import Order, order_for
 from priorsvm._data.times import TimeType, as_days, as_times
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm.exceptions import InputError
 
 # Neither has a common type that a checker could use, so the names carry the meaning.
@@ -198,7 +198,7 @@ def dense(matrix: Matrix) -> np.ndarray:
 
 def cached_spans(matrix: np.ndarray) -> list[slice]:
     """Stretches of rows that are small enough for several passes over each to be cheap."""
-    return spans(len(matrix), _CACHED_NUMBERS // (matrix.shape[1] + 1))
+    return batch_slices(len(matrix), _CACHED_NUMBERS // (matrix.shape[1] + 1))
 
 
 def take_rows(matrix: Matrix, rows: RowIndex) -> Matrix:

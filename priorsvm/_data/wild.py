@@ -16,7 +16,7 @@ from scipy import sparse
 from priorsvm._data.ranges import ColumnRanges
 from priorsvm._data.table import Matrix, Table, dense, systematic_sample
 from priorsvm._data.times import TimeType, format_value
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 
 MAX_SENTINELS = 5  # distinct values, which may be wild in many rows
 MAX_OUTLIER_SHARE = 0.1  # of the rows, if the wild values are more varied than that
@@ -230,7 +230,7 @@ def _dense_histograms(
         positions = columns_to_search(
             numbers[systematic_sample(weight, _SAMPLE)], np.ones(_SAMPLE), ranges
         )
-    for at in spans(len(positions), _VALUES_AT_A_TIME // len(numbers)):
+    for at in batch_slices(len(positions), _VALUES_AT_A_TIME // len(numbers)):
         for position in positions[at][_may_be_wild(numbers[:, positions[at]], weight)]:
             yield position, Histogram.of(numbers[:, position], weight)
 

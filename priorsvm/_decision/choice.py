@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from priorsvm._data.checks import is_count
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, CostMatrix
 
@@ -76,7 +76,7 @@ def idle_actions(costs: CostMatrix) -> list[int]:
 
 
 def _wins_in_some_row(tables: np.ndarray, action: int) -> bool:
-    for block in spans(len(tables), _BLOCK_ROWS):
+    for block in batch_slices(len(tables), _BLOCK_ROWS):
         least, greatest = winning_risks(CostMatrix(tables[block]), action)
         if (greatest - least > _ROUNDING).any():
             return True

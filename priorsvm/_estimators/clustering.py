@@ -24,7 +24,7 @@ from priorsvm._model.fit import Certificate
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import read_features, read_weights
-from priorsvm._parallel.threads import own_threads_for
+from priorsvm._parallel import single_threaded_blas_for
 from priorsvm._problem.losses import Hinge
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
@@ -114,7 +114,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         assert isinstance(kernel, Gaussian)
         width = float(kernel.gamma) ** -0.5
 
-        with own_threads_for(len(table)):
+        with single_threaded_blas_for(len(table)):
             solution = solve_one_class(points, distinct.weight, kernel, nu, settings.tol)
             # Rows on the contour are as far from it as the solver's tolerance lets them be.
             least_f = -solution.b * (1 - settings.tol)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from priorsvm._data.checks import check_flag
+from priorsvm._data.checks import check_bool
 from priorsvm._data.frames import is_dask
 from priorsvm._data.ignoring import Ignore
 from priorsvm._data.readings import attached_formats
@@ -297,7 +297,7 @@ class PriorSVC(Classifier, Extensible):
         self.dual_coef_ = multipliers[:, homes] * share
 
     def _earlier_solution(self, plan: Plan) -> Solution | None:
-        if check_flag("warm_start", self.warm_start) and self._warm is not None:
+        if check_bool("warm_start", self.warm_start) and self._warm is not None:
             fingerprint, solution = self._warm
             if fingerprint == _fingerprint(plan):
                 return solution

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,7 +10,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from priorsvm._data.ranges import OUT_OF_RANGE_WARNING
 from priorsvm._data.splits import Split
 from priorsvm._data.table import TableLike, as_given
 from priorsvm._decision.choice import places_for, within
@@ -31,7 +29,11 @@ from priorsvm._evaluation.entries import Entries
 from priorsvm._evaluation.scorers import innermost
 from priorsvm._model.review import Review
 from priorsvm._model.routing import fit_params
-from priorsvm._warnings import ignoring_warnings
+from priorsvm._warnings import (
+    ContradictionWarning,
+    RowCostWarning,
+    ignore_warnings,
+)
 from priorsvm.exceptions import (
     DataWarning,
     InfeasibleError,
@@ -42,7 +44,6 @@ from priorsvm.exceptions import (
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import FLAG
 from priorsvm.schemes._costs import Prevalence
-from priorsvm.schemes._hypothesis_test import CONTRADICTED
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
 
 WITH_THRESHOLD = "{} + threshold"
@@ -226,10 +227,9 @@ def _preferences(scheme: CompiledScheme) -> CompiledScheme:
 def expected_in_folds() -> Iterator[None]:
     """Folds split rare categories, hold out extreme values, and would each repeat an objection."""
     with (
-        ignoring_warnings(".*not seen in training"),
-        ignoring_warnings(OUT_OF_RANGE_WARNING),
-        ignoring_warnings(CONTRADICTED),
-        ignoring_warnings(f".*{re.escape(_ROW_NUMBER)}", KnowledgeWarning),  # given for all rows
+        ignore_warnings(DataWarning, containing="not seen in training"),
+        ignore_warnings(DataWarning, containing="far outside the training range"),
+        ignore_warnings(ContradictionWarning, RowCostWarning),  # issued once, for all rows
     ):
         yield
 
@@ -237,5 +237,5 @@ def expected_in_folds() -> Iterator[None]:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The caller's own models have said what there is to say of the statement and the data."""
-    with ignoring_warnings("", KnowledgeWarning), ignoring_warnings("", DataWarning):
+    with ignore_warnings(KnowledgeWarning, DataWarning):
         yield

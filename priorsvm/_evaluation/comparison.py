@@ -15,9 +15,8 @@ from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._evaluation.inquiry import Inquiry
 from priorsvm._evaluation.judge import OVERALL
 from priorsvm._evaluation.noise import Losses
-from priorsvm._io.atomic import PathLike, write_text
-from priorsvm._io.output import shown
-from priorsvm._io.paper import PaperTable
+from priorsvm._io.filesystem import PathLike, write_text
+from priorsvm._io.table_writer import PaperTable, format_cell
 from priorsvm.exceptions import InputError
 
 
@@ -157,4 +156,4 @@ class Comparison:
 
 
 def _text(table: pd.DataFrame) -> str:
-    return table.rename_axis(None).to_string(float_format=shown)
+    return table.rename_axis(None).to_string(float_format=format_cell)

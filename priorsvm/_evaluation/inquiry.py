@@ -16,7 +16,7 @@ from priorsvm._evaluation import entrants
 from priorsvm._evaluation.answers import Round, expected_in_folds
 from priorsvm._evaluation.holding import Rounds
 from priorsvm._evaluation.knowledge_check import gains_of, knowledge_in
-from priorsvm._warnings import ignoring_warnings
+from priorsvm._warnings import ignore_warnings
 from priorsvm.exceptions import KnowledgeWarning
 from priorsvm.schemes._registry import as_compiled
 
@@ -42,7 +42,7 @@ class Inquiry:
         train, test = self.rounds.splits[-1]
         some = np.random.default_rng(0).permutation(len(test.rows))[:_MOST_ROWS_EXPLAINED]
         split = Split(train, Subset(test.rows[some], test.counts[some]))
-        with expected_in_folds(), ignoring_warnings("", KnowledgeWarning):
+        with expected_in_folds(), ignore_warnings(KnowledgeWarning):
             model, rows = Round(self.rounds.entries, split).fitted(self.model)
             return model.importances(rows)
 
@@ -52,5 +52,5 @@ class Inquiry:
         model = self.model
         if not (isinstance(model, Decider) and knowledge_in(as_compiled(model.scheme))):
             return None
-        with ignoring_warnings("", KnowledgeWarning):  # the comparison has given them
+        with ignore_warnings(KnowledgeWarning):  # the comparison has given them
             return gains_of(model, self.rounds, self.capacity, self.n_jobs, self.verbose)

@@ -17,7 +17,7 @@ from priorsvm._evaluation.answers import Answer, Round
 from priorsvm._evaluation.entries import read_entries
 from priorsvm._evaluation.holding import Rounds, make_rounds
 from priorsvm._evaluation.noise import Losses
-from priorsvm._parallel.jobs import run_jobs
+from priorsvm._parallel import run_jobs
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._bounds.bound import Bound

@@ -10,7 +10,7 @@ from joblib import delayed
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from priorsvm._data.checks import check_choice, check_flag, is_count, listing
+from priorsvm._data.checks import check_bool, check_choice, is_count, listing
 from priorsvm._data.ignoring import Ignore
 from priorsvm._data.labels import Labels
 from priorsvm._decision.choice import places_for
@@ -25,7 +25,7 @@ from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._evaluation.holding import Rounds, make_rounds
 from priorsvm._evaluation.inquiry import Inquiry
 from priorsvm._evaluation.noise import Losses
-from priorsvm._parallel.jobs import run_jobs
+from priorsvm._parallel import run_jobs
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._cost_matrix import POSITIVE
@@ -128,7 +128,7 @@ def compare(
         loss=check_choice("loss", loss, ["logistic", "hinge"]),
         has_capacity=capacity is not None,
     )
-    names = _names(estimators, entries, check_flag("baselines", baselines))
+    names = _names(estimators, entries, check_bool("baselines", baselines))
     if reference is not None:
         check_choice("reference", reference, names)
     audited = audit_of(entries.costs, entries.judged, entries.units)

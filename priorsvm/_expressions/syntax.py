@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from priorsvm._data.checks import suggestion
-from priorsvm._warnings import ignoring_warnings
+from priorsvm._warnings import ignore_third_party_warning
 from priorsvm.exceptions import RuleError
 
 Constant = str | float
@@ -124,7 +124,7 @@ class _Parser:
             )
         source = " ".join(map(self.spell, _TOKEN.finditer(self.rule))).strip()
         try:
-            with ignoring_warnings(category=SyntaxWarning):
+            with ignore_third_party_warning(category=SyntaxWarning):
                 tree = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError) as error:
             if not isinstance(error, SyntaxError) or "nested" in error.msg:

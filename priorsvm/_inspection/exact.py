@@ -20,7 +20,7 @@ from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from priorsvm._data.table import Matrix, dense
 from priorsvm._inspection.reference import SEVERAL
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm.kernels._axes import OnAxes, on_axes
 from priorsvm.kernels._boxes import ROOT, SoftBoxes
 from priorsvm.kernels._families import Gaussian, Laplacian, Linear
@@ -129,14 +129,14 @@ def _split_radial(
 
     base = 0.0
     terms = game.nothing().terms
-    for chosen in spans(len(coef), _CENTRES_AT_A_TIME):
+    for chosen in batch_slices(len(coef), _CENTRES_AT_A_TIME):
         near = centres[chosen]
         means = np.empty((len(players), len(near)))
         for slot, (player, own) in enumerate(zip(players, coordinates, strict=True)):
             used = game.shares[:, player] > 0
             means[slot] = game.shares[used, player] @ factors(game.background[used], own, near)
         base += means.prod(axis=0) @ coef[chosen]
-        for at in spans(len(game.rows), _FACTORS_AT_A_TIME // means.size):
+        for at in batch_slices(len(game.rows), _FACTORS_AT_A_TIME // means.size):
             at_rows = np.stack([factors(game.rows[at], own, near) for own in coordinates], axis=1)
             terms[at, players] += product_values(at_rows, means) @ coef[chosen]
     return Split(base, terms)
@@ -171,14 +171,14 @@ def _split_boxes(kernel: SoftBoxes, theta: np.ndarray, game: Game) -> Split | No
 
     rows_at_a_time = _FACTORS_AT_A_TIME // paths.size
     means = np.zeros(paths.shape)
-    for at in spans(len(game.background), rows_at_a_time):
+    for at in batch_slices(len(game.background), rows_at_a_time):
         means += (game.shares[at][:, owners] * factors(game.background[at])).sum(axis=0)
     to_columns = sparse.csr_array(
         (np.tile(weights, len(paths)), (np.arange(paths.size), owners.ravel())),
         (paths.size, game.shares.shape[1]),
     )
     terms = game.nothing().terms
-    for at in spans(len(game.rows), rows_at_a_time):
+    for at in batch_slices(len(game.rows), rows_at_a_time):
         values = product_values(factors(game.rows[at]), means)
         terms[at] = values.reshape(-1, paths.size) @ to_columns
     return Split(means.prod(axis=0) @ weights, terms)
@@ -189,7 +189,7 @@ def product_values(factors: np.ndarray, means: np.ndarray) -> np.ndarray:
     means = np.maximum(means, _LEAST_MEAN)
     enough = math.ceil(len(means) / 2)
     values = np.empty_like(factors)
-    for at in spans(len(factors), _VALUES_AT_A_TIME // means.size):
+    for at in batch_slices(len(factors), _VALUES_AT_A_TIME // means.size):
         values[at] = _by_quadrature(factors[at], means, min(_FIRST_NODES, enough))
     nodes = _FIRST_NODES
     while nodes < enough:

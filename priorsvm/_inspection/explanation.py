@@ -16,7 +16,7 @@ from priorsvm._inspection.reference import Reference, owners_of
 from priorsvm._inspection.sampled import split_by_sampling
 from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
-from priorsvm._parallel.threads import own_threads_for, spans
+from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Expansion, rows_at_a_time
 
@@ -112,8 +112,8 @@ def _split(predictor: Predictor, table: Table) -> tuple[Split, str]:
 
     blocks = []
     method = "exact"
-    with own_threads_for(len(table)):
-        for at in spans(len(table), rows_at_a_time(len(owners), is_sparse=False)):
+    with single_threaded_blas_for(len(table)):
+        for at in batch_slices(len(table), rows_at_a_time(len(owners), is_sparse=False)):
             game = Game(dense(encoder(table[at])), background, reference.shares, owners)
             total = replace(game.nothing(), base=predictor.offset)
             left_over = []

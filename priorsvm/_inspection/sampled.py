@@ -15,7 +15,7 @@ import numpy as np
 from priorsvm._data.table import Table, concat_tables, dense
 from priorsvm._inspection.exact import Split
 from priorsvm._inspection.reference import Reference
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 
 _STARTS = 32  # of two walks each
 _SEED = 0
@@ -43,7 +43,7 @@ def split_by_sampling(
             heights = np.empty((len(table), width + 1))
             heights[:, 0] = at_start
             heights[:, -1] = at_rows
-            for at in spans(len(table), _CELLS_AT_A_TIME // width**2) if width > 1 else ():
+            for at in batch_slices(len(table), _CELLS_AT_A_TIME // width**2) if width > 1 else ():
                 sources = np.where(has_changed, rows[at, None, None], start).reshape(-1, width)
                 heights[at, 1:-1] = f(_assembled(pool, sources)).reshape(-1, width - 1)
             terms += np.diff(heights)[:, turn]

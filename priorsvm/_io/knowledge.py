@@ -8,8 +8,7 @@ from functools import reduce
 from typing import Any
 
 from priorsvm._data.checks import check_count, suggestion
-from priorsvm._io.atomic import PathLike
-from priorsvm._io.decoding import as_text, opened
+from priorsvm._io.filesystem import PathLike, decode, open_binary
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import make_scheme
@@ -32,7 +31,7 @@ def read_knowledge(path: PathLike) -> Scheme:
     region_cost = 5
     ```
     """
-    with opened(path, _MOST_BYTES) as stream, as_text(stream) as decoded:
+    with open_binary(path, _MOST_BYTES) as stream, decode(stream) as decoded:
         text = unicodedata.normalize("NFC", decoded.read())
     try:
         return _scheme_of(tomllib.loads(text))

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 
 Inside = Callable[[np.ndarray], np.ndarray]  # whether each point is in the set
 
@@ -72,7 +72,7 @@ class _Links:
 
     def joined(self, labels: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The points' parts, after joining those that one of these segments connects."""
-        for at in spans(len(starts), _SEGMENTS_AT_A_TIME):
+        for at in batch_slices(len(starts), _SEGMENTS_AT_A_TIME):
             is_news = labels[starts[at]] != labels[ends[at]]
             first, second = starts[at][is_news], ends[at][is_news]
             if not len(first):

@@ -11,7 +11,7 @@ from priorsvm._data.oddities import warn_of_sentinels
 from priorsvm._data.table import Table
 from priorsvm._decision.choice import idle_actions
 from priorsvm._decision.policy import Policy
-from priorsvm._warnings import warn
+from priorsvm._warnings import RowCostWarning, warn
 from priorsvm.exceptions import KnowledgeWarning
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import FLAG, NEGATIVE, PASS, POSITIVE
@@ -46,7 +46,7 @@ def _warn_of_slips(scheme: CompiledScheme, table: Table) -> None:
             f"In {costs.is_reversed.sum():,} rows, such as row {np.argmax(costs.is_reversed)} "
             "(counting from 0), both mistakes cost less than the right decisions, so low risks are "
             "flagged there. Check the signs: a gain is a cost below 0.",
-            KnowledgeWarning,
+            RowCostWarning,
         )
     usual = scheme.costs_outside_regions(table).values
     stated = {"fp_cost": usual[:, NEGATIVE, FLAG], "fn_cost": usual[:, POSITIVE, PASS]}

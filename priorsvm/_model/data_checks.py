@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._model.training import Training
-from priorsvm._warnings import warn
-from priorsvm.exceptions import KnowledgeWarning
+from priorsvm._warnings import ContradictionWarning, warn
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._hypothesis_test import CONTRADICTED, HypothesisTest, level_for
+from priorsvm.schemes._hypothesis_test import HypothesisTest, level_for
 
 
 def warn_if_contradicted(
@@ -41,4 +40,5 @@ def warn_if_contradicted(
     )
     for term in terms:
         if evidence := term.check_data(test):
-            warn(f"{CONTRADICTED} {term.get_name()!r}: {evidence}. {advice}", KnowledgeWarning)
+            message = f"The data contradicts {term.get_name()!r}: {evidence}. {advice}"
+            warn(message, ContradictionWarning)

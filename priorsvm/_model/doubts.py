@@ -12,7 +12,7 @@ from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._expressions.region import Region
 from priorsvm._model.settings import Settings
-from priorsvm._warnings import warn
+from priorsvm._warnings import EmptyRegionWarning, RowCostWarning, UnderfittingWarning, warn
 from priorsvm.exceptions import DataWarning, KnowledgeWarning
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._knowledge import Sample
@@ -26,7 +26,7 @@ _LEAST_REACH = 3.0  # F has to be able to span the margins at −1 and 1
 def warn_of_region(region: Region, rows: Table, matches: int) -> None:
     """Warn if a rule matches no training row, or mentions a value that never occurs."""
     for doubt in region._doubts(rows, matches):
-        warn(doubt, KnowledgeWarning)
+        warn(doubt, KnowledgeWarning if matches else EmptyRegionWarning)
 
 
 def warn_of_flattened(columns: list[str]) -> None:
@@ -72,7 +72,7 @@ def warn_of_imputed_rules(scheme: CompiledScheme, table: Table) -> None:
                 f"The formula {formula.text!r} takes the training mean in the rows where "
                 f"{listing(gaps)} is missing, as in row {np.argmax(table.is_missing(gaps[0]))} "
                 "(counting from 0).",
-                KnowledgeWarning,
+                RowCostWarning,
             )
 
 
@@ -114,7 +114,7 @@ def warn_of_small_C(C: float, pull: float, rows: int, is_constant: Callable[[], 
         warn(
             f"With C={C:g} and these weights, a row moves the scores by about {pull:.2g} at most, "
             "so the model is constant or nearly so. Raise C, or let PriorSVCCV choose it.",
-            DataWarning,
+            UnderfittingWarning,
         )
 
 

@@ -20,7 +20,7 @@ from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import review_decisions_on
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training
-from priorsvm._parallel.threads import own_threads_for
+from priorsvm._parallel import single_threaded_blas_for
 from priorsvm._problem.definition import Solution
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
@@ -121,7 +121,7 @@ def fit_pairs(settings: Settings, training: Training) -> tuple[Fit, np.ndarray]:
     multipliers = np.zeros((len(pairs), len(y)))
     members = {}
     certificates = []
-    with own_threads_for(len(y)), settings.controls() as controls:
+    with single_threaded_blas_for(len(y)), settings.controls() as controls:
         stored = _stored_pairs(settings, training)
         for number, sides in enumerate(pairs):
             quick = stored.solve(*sides, settings.tol) if stored else None

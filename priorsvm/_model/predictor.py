@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, Table
-from priorsvm._parallel.threads import own_threads_for, spans
+from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._span import Expansion, rows_at_a_time
@@ -41,8 +41,8 @@ class Predictor:
     def _values(self, table: Table) -> np.ndarray:
         """What `_at` gives for the encoded rows, which are made a block at a time."""
         size = rows_at_a_time(len(self.encoder.scale), self.encoder.is_sparse)
-        with own_threads_for(len(table)), np.errstate(over="ignore", invalid="ignore"):
-            blocks = [self._at(self.encoder(table[at])) for at in spans(len(table), size)]
+        with single_threaded_blas_for(len(table)), np.errstate(over="ignore", invalid="ignore"):
+            blocks = [self._at(self.encoder(table[at])) for at in batch_slices(len(table), size)]
         values = np.concatenate(blocks or [np.empty(0)], axis=-1)
         is_finite = np.atleast_2d(np.isfinite(values)).all(axis=0)
         if not is_finite.all():

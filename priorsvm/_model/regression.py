@@ -42,7 +42,7 @@ from priorsvm._model.training import (
 from priorsvm._problem.constraints import Term
 from priorsvm._problem.definition import Problem, Rows, Solution
 from priorsvm._problem.units import Units
-from priorsvm._warnings import warn
+from priorsvm._warnings import UnderfittingWarning, warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._bounds.clamp import checked_clamp
 from priorsvm.schemes._compiled import CompiledScheme
@@ -169,7 +169,7 @@ class RegressionPlan(Plan):
                 f"With C={C:g}, all rows together can move the prediction by {reach:.3g} at most, "
                 f"while y spans {spread:.3g}, so the model is constant or nearly so. Raise C, or "
                 "leave it at 'scale'.",
-                DataWarning,
+                UnderfittingWarning,
             )
 
     def regression(self, solution: Solution) -> tuple[Predictor, list[Review]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._data.checks import check_choice, check_count, check_flag, check_number
+from priorsvm._data.checks import check_bool, check_choice, check_count, check_number
 from priorsvm._data.frames import as_pandas, is_dask
 from priorsvm._data.ignoring import Ignore
 from priorsvm._model.precomputed import Precomputed
@@ -111,16 +111,16 @@ class Settings:
             C=read_C(C, loss),
             kernel=kernel,
             one_norm=check_choice("penalty", penalty, ["l2", "l1"]) == "l1",
-            offset=check_flag("fit_intercept", fit_intercept),
+            offset=check_bool("fit_intercept", fit_intercept),
             landmarks=landmarks,
-            standardize=check_flag("standardize", standardize),
+            standardize=check_bool("standardize", standardize),
             impute=check_choice("missing", missing, ["error", "impute"]) == "impute",
             pos_label=pos_label,
             solver=solver,
             tol=check_number("tol", tol, above=0, below=1),
             max_iter=None if max_iter is None else check_count("max_iter", max_iter),
             # scikit-learn's users often write verbose=1.
-            verbose=bool(verbose) if isinstance(verbose, int) else check_flag("verbose", verbose),
+            verbose=bool(verbose) if isinstance(verbose, int) else check_bool("verbose", verbose),
         )
 
     def for_new_rows(self, fitted: Predictor) -> Predictor:

@@ -11,7 +11,7 @@ import numpy as np
 import osqp
 from scipy import sparse
 
-from priorsvm._warnings import ignoring_warnings
+from priorsvm._warnings import ignore_third_party_warning
 
 Options = dict[str, Any]
 
@@ -48,7 +48,7 @@ if hasattr(os, "register_at_fork"):
 def run(model: cp.Problem, solver: str, options: Options) -> bool:
     """Solve, and say whether the solver left values behind."""
     try:
-        with ignoring_warnings(".*(inaccurate|approximated)"):
+        with ignore_third_party_warning(".*(inaccurate|approximated)"):
             data, chain, inverse = model.get_problem_data(
                 solver.upper(), ignore_dpp=True, solver_opts={}
             )

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from priorsvm._data.table import Matrix
-from priorsvm._parallel.threads import own_threads, own_threads_for
+from priorsvm._parallel import single_threaded_blas, single_threaded_blas_for
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._problem.span import span_of
@@ -47,7 +47,7 @@ def solve(problem: Problem, solver: str, controls: Controls) -> Solution:
     require_able(solver, problem)
     if isinstance(problem.kernel, SoftBoxes) and evaluates_as_it_goes(problem, solver):
         return _solve_on_features(problem, problem.kernel, solver, controls)
-    with own_threads_for(len(problem.rows)):
+    with single_threaded_blas_for(len(problem.rows)):
         if problem.hard_margin:
             return _solve_hard_margin(problem, solver, controls)
         return _solve_soft(problem, solver, controls)
@@ -125,11 +125,11 @@ def _attempts(problem: Problem, solver: str, controls: Controls) -> Iterator[Att
     def through_cvxpy(_: Solution | None) -> Solution:
         from priorsvm._solvers.cvxpy_route import solve_cvxpy
 
-        with own_threads():
+        with single_threaded_blas():
             return solve_cvxpy(problem, "clarabel" if solver == "auto" else solver, controls)
 
     def interior_point(_: Solution | None) -> Solution:
-        with own_threads():
+        with single_threaded_blas():
             return solve_interior_point(problem, controls)
 
     if evaluates_as_it_goes(problem, solver):
@@ -195,7 +195,7 @@ def _patience(problem: Problem) -> float:
 
 def _low_rank(problem: Problem, controls: Controls) -> Attempt:
     def attempt(_: Solution | None) -> Solution:
-        with own_threads():
+        with single_threaded_blas():
             return _checked(problem, solve_low_rank(problem, controls))
 
     return attempt

@@ -17,7 +17,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from priorsvm._data.table import Matrix, dense, stack_rows, take_rows
-from priorsvm._parallel.threads import spans, thread_map
+from priorsvm._parallel import batch_slices, thread_map
 from priorsvm._problem.certificate import Tally
 from priorsvm._problem.definition import Rows
 from priorsvm._problem.losses import Loss
@@ -168,7 +168,7 @@ class Block:
         # It is Σ weight·u·uᵀ for u = (φ(x), 1, y·G). The *border* is the part for b and v.
         rank = len(self._theta(z))
         hessian = np.zeros((len(z), len(z)))
-        for at in spans(len(sample), _HESSIAN_ROWS_AT_A_TIME):
+        for at in batch_slices(len(sample), _HESSIAN_ROWS_AT_A_TIME):
             index = sample[at]
             root = np.sqrt(weight[at])[:, None]
             features = self.features.rows(index)
@@ -266,7 +266,7 @@ class LocalBlocks:
         even_share = math.ceil(len(rows) / _BLOCKS)
         worth_a_thread = min(_WORK_FOR_A_THREAD // rank**2, _ROWS_FOR_A_THREAD)
         size = max(even_share, _LEAST_STORED_ROWS_PER_FEATURE * rank, worth_a_thread)
-        parts = spans(len(rows), size)
+        parts = batch_slices(len(rows), size)
         return cls([Block(StoredFeatures(features[at]), rows.take(at), loss) for at in parts])
 
     @classmethod
@@ -280,7 +280,7 @@ class LocalBlocks:
 
         even_share = min(math.ceil(len(rows) / _BLOCKS), _MOST_STREAMED_ROWS)
         size = max(even_share, _LEAST_STREAMED_ROWS_PER_FEATURE * len(basis))
-        return cls(thread_map(block_of, [rows.take(at) for at in spans(len(rows), size)]))
+        return cls(thread_map(block_of, [rows.take(at) for at in batch_slices(len(rows), size)]))
 
     def each(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
         """Each block's answer to a method of `Block`."""
@@ -288,7 +288,9 @@ class LocalBlocks:
 
     def total(self, question: Callable[..., Answer], *arguments: object) -> Answer:
         """The sum of those answers, of which only a few are held at a time."""
-        groups = (LocalBlocks(self.blocks[at]) for at in spans(len(self.blocks), _BLOCKS_AT_A_TIME))
+        groups = (
+            LocalBlocks(self.blocks[at]) for at in batch_slices(len(self.blocks), _BLOCKS_AT_A_TIME)
+        )
         answers = (answer for group in groups for answer in group.each(question, *arguments))
         return reduce(operator.add, answers)
 

@@ -18,7 +18,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from priorsvm._data.table import Matrix, take_rows
 from priorsvm._model.kernel_learning.lesson import Course, Lesson, scaled_kernel, used_axes
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm._solvers.signed_newton import NAME as SIGNED_NEWTON
 from priorsvm._solvers.signed_newton import SignedNewton
 from priorsvm._tuning.grid import Grid, GridFold
@@ -180,7 +180,7 @@ class ScaleFamily(Family):
         centres = _centres(fold.factor)
         points = self.points(grid, course, learned)
         solver = _sweeps(grid, self.matrix(points[centres]), centres)
-        blocks = spans(len(fold.held), _HELD_OUT_AT_A_TIME)
+        blocks = batch_slices(len(fold.held), _HELD_OUT_AT_A_TIME)
         cost = (grid.problem.rows.cost * fold.factor)[centres]
 
         @lru_cache(maxsize=1)

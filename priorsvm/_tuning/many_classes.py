@@ -14,7 +14,7 @@ from priorsvm._model.panel import REST, contest_plan, coupled, fit_pairs, panel_
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training
-from priorsvm._parallel.jobs import run_jobs
+from priorsvm._parallel import run_jobs
 from priorsvm._tuning.candidates import Candidates, Point
 from priorsvm._tuning.folds import Fold
 from priorsvm._tuning.search import Tuned, cheapest, tune

@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 from priorsvm._data.table import take_rows
 from priorsvm._model.assembly import with_C
 from priorsvm._model.kernel_learning.lesson import Course
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.newton import Iterate, minimise
@@ -146,5 +146,5 @@ def _principal_features(grid: Grid, kernel: Kernel) -> tuple[Basis, np.ndarray, 
     directions = by_rising_variance[:, -rank:]
     if len(sample) == rows:
         return basis, directions, sample @ directions
-    blocks = [basis.features(X[at]) @ directions for at in spans(rows, _ROWS_AT_A_TIME)]
+    blocks = [basis.features(X[at]) @ directions for at in batch_slices(rows, _ROWS_AT_A_TIME)]
     return basis, directions, np.vstack(blocks)

@@ -12,7 +12,7 @@ from joblib import delayed
 from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model.fit import Fit
 from priorsvm._model.plan import Plan
-from priorsvm._parallel.jobs import Job, run_jobs
+from priorsvm._parallel import Job, run_jobs
 from priorsvm._tuning.candidates import Candidates, Point
 from priorsvm._tuning.combination import Combination, Refit, average
 from priorsvm._tuning.folds import Fold

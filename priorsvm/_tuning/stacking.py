@@ -18,7 +18,7 @@ from scipy.special import expit, log_softmax, softmax
 from priorsvm._model.fit import Certificate
 from priorsvm._model.kernel_learning.lesson import Course
 from priorsvm._model.plan import Plan
-from priorsvm._parallel.jobs import Job, run_jobs
+from priorsvm._parallel import Job, run_jobs
 from priorsvm._tuning.combination import TEMPERATURE, Combination
 from priorsvm._tuning.families import Family, Member, Shares
 from priorsvm._tuning.grid import Grid

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Matrix
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Kernel(BaseEstimator, ABC):
         return self
 
     def _diagonal(self, X: Matrix) -> np.ndarray:
-        blocks = spans(X.shape[0], _DIAGONAL_BLOCK)
+        blocks = batch_slices(X.shape[0], _DIAGONAL_BLOCK)
         return np.concatenate([self._matrix(X[at], X[at]).diagonal() for at in blocks])
 
     def _formula(self) -> str | None:

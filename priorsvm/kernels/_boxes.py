@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from priorsvm._data.table import Matrix
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._axes import Axes
 
@@ -96,7 +96,7 @@ class SoftBoxes(Kernel):
         return [slice(*ends) for ends in pairwise(starts)]
 
     def _blocks(self, X: Matrix) -> list[slice]:
-        return spans(X.shape[0], _VALUES_AT_A_TIME // len(self.parent))
+        return batch_slices(X.shape[0], _VALUES_AT_A_TIME // len(self.parent))
 
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
         return self.features(X).T @ self.features(Y)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from priorsvm._data.table import Matrix, dense, take_rows
-from priorsvm._parallel.threads import spans, thread_map
+from priorsvm._parallel import batch_slices, thread_map
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._compiler import compiles
 from priorsvm.kernels._families import Gaussian, Laplacian, Polynomial, squared_norms
@@ -211,6 +211,8 @@ def _tasks(panels: int, work_per_row: int) -> list[slice]:
     work_per_panel = _ROWS_PER_PANEL * work_per_row
     total = work_per_panel * panels
     if total < _WORTH_SHARING:
-        return spans(panels, panels)
+        return batch_slices(panels, panels)
     work_per_task = min(max(total // _TASKS, _LEAST_WORK), _MOST_WORK)
-    return spans(panels, _WHOLE_TILES * math.ceil(work_per_task / work_per_panel / _WHOLE_TILES))
+    return batch_slices(
+        panels, _WHOLE_TILES * math.ceil(work_per_task / work_per_panel / _WHOLE_TILES)
+    )

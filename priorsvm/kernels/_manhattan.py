@@ -4,7 +4,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm.kernels._simd import compiled
 
 _COLUMNS_AT_ONCE = 4  # so that each entry is loaded and stored a quarter as often
@@ -18,7 +18,7 @@ def laplacian_matrix(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     X = np.pad(np.ascontiguousarray(X), padding)
     columns_of_Y = np.ascontiguousarray(np.pad(Y, padding).T, X.dtype)
     matrix = np.empty((len(X), len(Y)), X.dtype)
-    for at in spans(len(X), max(_VALUES_AT_A_TIME // len(Y), _COLUMNS_AT_ONCE)):
+    for at in batch_slices(len(X), max(_VALUES_AT_A_TIME // len(Y), _COLUMNS_AT_ONCE)):
         _negative_distances(X[at], columns_of_Y, matrix[at])
         np.exp(matrix[at], out=matrix[at])
     return matrix
@@ -27,7 +27,7 @@ def laplacian_matrix(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
 def symmetric_laplacian_matrix(X: np.ndarray) -> np.ndarray:
     """`laplacian_matrix(X, X)`, with each pair of blocks computed once."""
     matrix = np.empty((len(X), len(X)), X.dtype)
-    blocks = spans(len(X), _ROWS_OF_Y_AT_A_TIME)
+    blocks = batch_slices(len(X), _ROWS_OF_Y_AT_A_TIME)
     for rows, columns in combinations_with_replacement(blocks, 2):
         block = laplacian_matrix(X[rows], X[columns])
         matrix[rows, columns] = block

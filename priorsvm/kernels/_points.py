@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from priorsvm._data.table import Matrix, take_rows
-from priorsvm._parallel.threads import spans, thread_map
+from priorsvm._parallel import batch_slices, thread_map
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._families import Linear
 from priorsvm.kernels._fused import fused
@@ -54,11 +54,15 @@ class _Plain(Points):
     def matrix(self, centres: _Plain) -> np.ndarray:
         if not len(self) or not len(centres):
             return np.empty((len(centres), len(self)))
-        parts = spans(len(centres), _VALUES_PER_MATRIX_TASK // len(self) + _LEAST_CENTRES_PER_TASK)
+        parts = batch_slices(
+            len(centres), _VALUES_PER_MATRIX_TASK // len(self) + _LEAST_CENTRES_PER_TASK
+        )
         return np.vstack(thread_map(lambda at: self.kernel._matrix(centres.X[at], self.X), parts))
 
     def times(self, centres: _Plain, coef: np.ndarray) -> np.ndarray:
-        chunks = [(centres.X[at], coef[at]) for at in spans(len(centres), _CENTRES_AT_A_TIME)]
+        chunks = [
+            (centres.X[at], coef[at]) for at in batch_slices(len(centres), _CENTRES_AT_A_TIME)
+        ]
         sums = np.zeros(len(self))
 
         def add(at: slice) -> None:
@@ -67,7 +71,7 @@ class _Plain(Points):
                 sums[at] += self.kernel._matrix(rows, chunk) @ weights
 
         values_per_row = min(len(centres) + 1, _CENTRES_AT_A_TIME)
-        thread_map(add, spans(len(self), _VALUES_PER_SUM_TASK // values_per_row))
+        thread_map(add, batch_slices(len(self), _VALUES_PER_SUM_TASK // values_per_row))
         return sums
 
 

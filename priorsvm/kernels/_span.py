@@ -12,7 +12,7 @@ from scipy.linalg import eigvalsh, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from priorsvm._data.table import Matrix, take_rows
-from priorsvm._parallel.threads import spans, thread_map
+from priorsvm._parallel import batch_slices, thread_map
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._algebra import Kernel
 from priorsvm.kernels._boxes import SoftBoxes
@@ -78,7 +78,7 @@ class Expansion:
         values = np.zeros(X.shape[0])
         if len(self.coef):
             centres = self._prepared_centres
-            for at in spans(X.shape[0], rows_at_a_time(X.shape[1], sparse.issparse(X))):
+            for at in batch_slices(X.shape[0], rows_at_a_time(X.shape[1], sparse.issparse(X))):
                 values[at] = centres.like(X[at]).times(centres, self.coef)
         return values
 
@@ -87,7 +87,7 @@ class Expansion:
         if self.along is None and sites.are_values.all():
             return self(sites.X)
         values = np.zeros(len(sites))
-        for at in spans(len(sites), _DENSE_VALUES_AT_A_TIME // (len(self.coef) + 1)):
+        for at in batch_slices(len(sites), _DENSE_VALUES_AT_A_TIME // (len(self.coef) + 1)):
             block = Sites(sites.X[at], sites.along[at])
             values[at] = gram(self.kernel, block, self.sites) @ self.coef
         return values
@@ -146,7 +146,7 @@ class Basis:
         def fill(at: slice) -> None:
             features[at] = self.project(centres.matrix(centres.like(X[at])).T).T
 
-        thread_map(fill, spans(X.shape[0], 1024))
+        thread_map(fill, batch_slices(X.shape[0], 1024))
         return features
 
     def expansion(self, theta: np.ndarray) -> Expansion:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from priorsvm._data.checks import check_flag, check_number
+from priorsvm._data.checks import check_bool, check_number
 from priorsvm._data.table import Table
 from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, format_amount
 from priorsvm._expressions.notation import Line, MathText
@@ -110,7 +110,7 @@ class Utility(Scheme):
         class_costs = Lin(self.fp_cost, self.fn_cost)
         factor = check_number("region_cost", self.region_cost, above=0)
         parts = [class_costs, RegionCost(Region(self.region), label_of(self.side), factor)]
-        if check_flag("as_printed", self.as_printed):
+        if check_bool("as_printed", self.as_printed):
             if not class_costs._has_plain_costs():
                 raise InputError("as_printed=True needs numbers above 0 as fp_cost and fn_cost.")
             fp, fn = class_costs.class_costs()

@@ -14,8 +14,6 @@ from priorsvm._data.table import Table
 from priorsvm._expressions.region import Region
 from priorsvm.schemes._knowledge import Sample
 
-CONTRADICTED = "The data contradicts"  # how each of these warnings starts
-
 _FAMILY_WISE_LEVEL = 0.01  # the chance of any warning on a true scheme, shared among its terms
 _HARMLESS_EXCESS = 0.1  # in log-odds, past a bound: enough rows would expose any error
 

@@ -8,13 +8,12 @@ import numpy as np
 from scipy.linalg import svd
 from scipy.optimize import brentq
 
-from priorsvm._data.checks import check_count, check_flag, check_number
+from priorsvm._data.checks import check_bool, check_count, check_number
 from priorsvm._estimators.svr import PriorSVR
-from priorsvm._parallel.threads import own_threads
-from priorsvm._warnings import ignoring_warnings
+from priorsvm._parallel import single_threaded_blas
+from priorsvm._warnings import UnderfittingWarning, ignore_warnings
 from priorsvm.kernels._names import KernelLike
 from priorsvm.kernels._span import Basis
-from priorsvm.theory._ball import UNDERFITTED
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._population import Quadrature, Rule, decision_values
 from priorsvm.theory._regularisation import NODES, TOLERANCE, without_dust
@@ -64,11 +63,11 @@ def k_functional(
         C=1 / (2 * penalty * len(X)),
         epsilon=0,
         kernel=space.kernel,
-        fit_intercept=check_flag("offset", offset),
+        fit_intercept=check_bool("offset", offset),
         standardize=False,
         tol=TOLERANCE,
     )
-    with ignoring_warnings(UNDERFITTED):
+    with ignore_warnings(UnderfittingWarning):
         regression.fit(space.rows(X), g, len(X) * without_dust(mass))
     return 2 * penalty * float(regression.objective_)
 
@@ -103,7 +102,7 @@ def approximation_error(
     X, mass, g = _on_nodes(function, distribution, points)
     rows = space.rows(X)
     root_mass = np.sqrt(mass)
-    with own_threads():
+    with single_threaded_blas():
         features = Basis.spanning(space.kernel, rows).features(rows)  # f = features·θ; ‖f‖ = |θ|
         return _least_residual(root_mass[:, None] * features, root_mass * g, radius)
 

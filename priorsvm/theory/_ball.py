@@ -11,17 +11,13 @@ from scipy.optimize import brentq
 from sklearn.base import clone
 
 from priorsvm._data.checks import check_count, check_number, check_sample_weight
-from priorsvm._warnings import ignoring_warnings
+from priorsvm._warnings import UnderfittingWarning, ignore_warnings
 from priorsvm.kernels._names import KernelLike
 from priorsvm.kernels._span import Expansion
 from priorsvm.theory._bounds import rkhs_norm
 from priorsvm.theory._discrepancy import Model, require_norm_penalty
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._space import Space
-
-UNDERFITTED = (
-    ".*the model is constant or nearly so"  # a small ball or C is asked for on purpose here
-)
 
 # At the papers' C, nothing in B_R has a mean loss lower than the fit's by more than R²/(2C).
 # So the search may end this many decades above C = R².
@@ -62,7 +58,7 @@ def minimise_in_ball(model: Model, X: Any, y: Any, radius: float, **fit_argument
     def excess(decades: float) -> float:
         """‖f‖ − radius, this many decades above the papers' C = radius²."""
         C = 10.0**decades * radius**2 / total_weight
-        with ignoring_warnings(UNDERFITTED):
+        with ignore_warnings(UnderfittingWarning):  # a small C is intended
             fit = clone(model).set_params(C=C).fit(X, y, **fit_arguments)
         norm = rkhs_norm(fit)
         if norm <= radius:

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from priorsvm._data.checks import suggestion
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.svc import PriorSVC
-from priorsvm._warnings import ignoring_warnings
-from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm._warnings import EmptyRegionWarning, ignore_warnings
+from priorsvm.exceptions import InputError
 from priorsvm.kernels._families import Gaussian
 from priorsvm.kernels._names import KernelLike, as_kernel
 from priorsvm.kernels._regional import Regional
@@ -68,7 +68,7 @@ def fit(model: BaseEstimator, X: np.ndarray, y: np.ndarray, confidence: np.ndarr
     arguments = {}
     if takes_confidence and as_scheme(model.scheme).uses_confidence:
         arguments["confidence"] = confidence
-    with ignoring_warnings(".*matches no training row", KnowledgeWarning):
+    with ignore_warnings(EmptyRegionWarning):
         model.fit(X, y, **arguments)
 
 

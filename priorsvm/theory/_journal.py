@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.frames import as_pandas
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._expressions.region import Region
-from priorsvm._io.atomic import PathLike, write_text
+from priorsvm._io.filesystem import PathLike, write_text
 from priorsvm.exceptions import FileError
 from priorsvm.theory._distributions import Distribution
 

@@ -10,18 +10,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorsvm._data.checks import check_flag, check_number
+from priorsvm._data.checks import check_bool, check_number
 from priorsvm._data.intake import as_table
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._expressions.region import Region
-from priorsvm._warnings import ignoring_warnings
+from priorsvm._warnings import UnderfittingWarning, ignore_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
 from priorsvm.schemes._base import ElementaryScheme, Scheme
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._costs import Prevalence
 from priorsvm.schemes._knowledge import Sample
-from priorsvm.theory._ball import UNDERFITTED, minimise_in_ball
+from priorsvm.theory._ball import minimise_in_ball
 from priorsvm.theory._bounds import rkhs_norm
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._population import Quadrature, decision_values
@@ -77,7 +77,7 @@ def population_solution(
     model = PriorSVC(
         scheme,
         kernel=kernel,
-        fit_intercept=check_flag("offset", offset),
+        fit_intercept=check_bool("offset", offset),
         standardize=False,
         tol=TOLERANCE,
     )
@@ -85,7 +85,7 @@ def population_solution(
         # At F = 0 every slack is 1. So this C makes the loss there, and anywhere, C·E(F).
         risk_at_zero = nodes.mean(nodes.alarm + nodes.fn)
         model.set_params(C=C * risk_at_zero / _total_weight(scheme, X, y, weight))
-        with ignoring_warnings(UNDERFITTED):
+        with ignore_warnings(UnderfittingWarning):
             model.fit(X, y, weight)
         if radius is None or rkhs_norm(model) <= radius:
             return model

@@ -10,9 +10,9 @@ import pandas as pd
 from joblib import delayed
 
 from priorsvm._data.checks import check_choice, check_count, check_number
-from priorsvm._io.atomic import PathLike
-from priorsvm._io.paper import PaperTable
-from priorsvm._parallel.jobs import run_jobs
+from priorsvm._io.filesystem import PathLike
+from priorsvm._io.table_writer import PaperTable
+from priorsvm._parallel import run_jobs
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._names import KernelLike
 from priorsvm.theory._distributions import Distribution, as_distribution

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import pandas as pd
 
-from priorsvm._io.paper import ERROR_SUFFIX, PaperTable, decimals_for
+from priorsvm._io.table_writer import ERROR_SUFFIX, PaperTable, decimals_for
 
 _PUBLISHED_NAMES = {
     "original": "Original",

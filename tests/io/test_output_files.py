@@ -60,7 +60,7 @@ def test_a_workbook_keeps_every_value_or_is_not_written(monkeypatch):
     assert rows[1:] == [(str(2**60), "inf", True), (1, None, False)]
     with pytest.raises(FileError, match="cannot hold"):
         write_table(pd.DataFrame({"note": ["a\x01"]}), "o.xlsx")
-    monkeypatch.setattr("priorsvm._io.output._MOST_ROWS", 2)
+    monkeypatch.setattr("priorsvm._io.table_writer._MAX_SHEET_ROWS", 2)
     with pytest.raises(FileError, match="at most 2 rows"):
         write_table(table, "o.xlsx")
     assert not Path("o.xlsx").exists()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from priorsvm._io.paper import PaperTable, decimals_for
+from priorsvm._io.table_writer import PaperTable, decimals_for
 from priorsvm.exceptions import InputError
 from priorsvm.theory import Study
 

@@ -1,29 +1,28 @@
-"""What jobs take from their caller and give back: configuration and warnings."""
+"""`run_jobs`: the configuration that jobs inherit, and the warnings that they return."""
 
-import pickle
+import os
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 import sklearn
 from joblib import delayed, parallel_config
 
-from priorsvm._parallel.jobs import run_jobs
-from priorsvm._warnings import diverting_warnings, ignoring_warnings
+from priorsvm._parallel import run_jobs
+from priorsvm._warnings import UnderfittingWarning, ignore_warnings, warn
 from priorsvm.exceptions import DataWarning
 
-PATIENCE = 60  # seconds after which a thread that waits for another gives up
-every_route = pytest.mark.parametrize(
+TIMEOUT = 60  # seconds after which a thread that waits for another gives up
+every_backend = pytest.mark.parametrize(
     ("backend", "options"),
     [
         ("loky", {"n_jobs": 1}),
-        ("loky", {"n_jobs": 2}),
+        pytest.param("loky", {"n_jobs": 2}, marks=pytest.mark.slow),
         ("threading", {"n_jobs": 2}),
         ("loky", {"n_jobs": None, "threads": True}),
     ],
-    ids=["in turn", "processes", "joblib's threads", "own threads"],
+    ids=["serial", "processes", "joblib's threads", "thread_map"],
 )
 
 
@@ -31,7 +30,7 @@ def texts(caught):
     return [str(warning.message) for warning in caught]
 
 
-@every_route
+@every_backend
 def test_jobs_see_the_configuration_of_scikit_learn(backend, options):
     def setting():
         threading.Event().wait(0.02)  # lets other threads take a job
@@ -41,13 +40,35 @@ def test_jobs_see_the_configuration_of_scikit_learn(backend, options):
         assert list(run_jobs([delayed(setting)()] * 6, **options)) == ["pandas"] * 6
 
 
-@every_route
+@every_backend
 def test_each_warning_arrives_once_in_every_run(backend, options):
-    jobs = [delayed(warnings.warn)(text, DataWarning) for text in "abab"]
+    jobs = [delayed(warn)(text, DataWarning) for text in "abab"]
     for _ in range(3):
         with parallel_config(backend), pytest.warns(DataWarning) as caught:
             list(run_jobs(jobs, **options))
         assert texts(caught) == ["a", "b"]
+
+
+@every_backend
+@pytest.mark.filterwarnings("error")
+def test_the_caller_can_ignore_a_warning_of_its_jobs(backend, options):
+    with parallel_config(backend), ignore_warnings(UnderfittingWarning):
+        list(run_jobs([delayed(warn)("flat", UnderfittingWarning)] * 2, **options))
+
+
+@pytest.mark.slow
+def test_third_party_warnings_return_from_worker_processes_once_in_every_run():
+    jobs = [delayed(warnings.warn)(text, RuntimeWarning) for text in "abab"]
+    for _ in range(3):
+        with pytest.warns(RuntimeWarning) as caught:
+            list(run_jobs(jobs, 2))
+        assert texts(caught) == ["a", "b"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_a_backend_that_cannot_return_a_generator():
+    with parallel_config("multiprocessing"):
+        assert list(run_jobs([delayed(abs)(-n) for n in range(5)], 2)) == [0, 1, 2, 3, 4]
 
 
 def test_warnings_survive_jobs_that_overlap_on_threads():
@@ -57,12 +78,12 @@ def test_warnings_survive_jobs_that_overlap_on_threads():
 
     def first():
         first_began.set()
-        assert second_began.wait(PATIENCE)
-        warnings.warn("first", stacklevel=1)
+        assert second_began.wait(TIMEOUT)
+        warn("first", DataWarning)
 
     def second():
         second_began.set()
-        assert first_ended.wait(PATIENCE)
+        assert first_ended.wait(TIMEOUT)
         warnings.warn("second", stacklevel=1)
 
     def run(job):
@@ -71,9 +92,10 @@ def test_warnings_survive_jobs_that_overlap_on_threads():
 
     with warnings.catch_warnings(record=True) as caught, ThreadPoolExecutor(2) as pool:
         warnings.simplefilter("always")
+        filters = list(warnings.filters)
         hook = warnings.showwarning
         running = [pool.submit(run, first)]
-        assert first_began.wait(PATIENCE)
+        assert first_began.wait(TIMEOUT)
         warnings.warn("meanwhile", stacklevel=1)
         assert texts(caught) == ["meanwhile"]
         running.append(pool.submit(run, second))
@@ -81,63 +103,5 @@ def test_warnings_survive_jobs_that_overlap_on_threads():
             job.result()
         warnings.warn("later", stacklevel=1)
         assert warnings.showwarning is hook
+        assert warnings.filters == filters
     assert texts(caught) == ["meanwhile", "first", "second", "later"]
-
-
-def test_only_the_named_warning_is_ignored_and_only_inside_the_block():
-    def warn(text, category=DataWarning):
-        warnings.warn(text, category, stacklevel=1)
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default")
-        with ignoring_warnings(".*rare", UserWarning):
-            warn("a rare value")
-            warn("a common value")
-            warn("a rare overflow", RuntimeWarning)
-        warn("a rare value")
-    assert texts(caught) == ["a common value", "a rare overflow", "a rare value"]
-
-
-@pytest.mark.filterwarnings("error")
-def test_the_compilers_own_warnings_can_be_ignored():
-    with ignoring_warnings(category=SyntaxWarning):
-        compile("x is 1", "rule", "eval")
-    with pytest.raises(SyntaxError):
-        compile("x is 1", "rule", "eval")
-
-
-def test_diverted_warnings_arrive_at_once_and_only_from_this_thread():
-    received = []
-    with pytest.warns(UserWarning) as shown, diverting_warnings(received.append):
-        warnings.warn("mine", DataWarning, stacklevel=1)
-        assert received == [("mine", DataWarning)]
-        with ThreadPoolExecutor(1) as other:
-            other.submit(warnings.warn, "theirs").result()
-    assert len(received) == 1
-    assert texts(shown) == ["theirs"]
-
-
-@pytest.mark.filterwarnings("error")
-def test_ignoring_in_one_thread_leaves_the_others_alone():
-    block = ExitStack()
-    with ThreadPoolExecutor(1) as other:
-        with ignoring_warnings("mine"):
-            other.submit(block.enter_context, ignoring_warnings("theirs")).result()
-            with pytest.raises(UserWarning):
-                warnings.warn("theirs", stacklevel=1)
-        other.submit(warnings.warn, "theirs").result()
-        other.submit(block.close).result()
-    for text in ("mine", "theirs"):
-        with pytest.raises(UserWarning):
-            warnings.warn(text, stacklevel=1)
-
-
-def test_the_filters_neither_pile_up_nor_stop_pickling():
-    def use():
-        with ignoring_warnings("anything"):
-            list(run_jobs([delayed(abs)(1)], 1))
-        return list(warnings.filters)
-
-    filters = use()
-    assert use() == filters
-    assert pickle.loads(pickle.dumps(filters)) == filters

@@ -1,4 +1,4 @@
-"""Threads, forks, signals and installations."""
+"""Worker processes, forks, signals and read-only installations."""
 
 import os
 import re
@@ -6,62 +6,72 @@ import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pytest
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import priorsvm
-from priorsvm import PriorSVC
-from priorsvm._parallel.threads import own_threads
+from priorsvm._parallel import single_threaded_blas
+
+pytestmark = pytest.mark.slow
 
 SETUP = """
 import numpy as np, priorsvm
 X = np.random.default_rng(0).normal(size=({rows}, 8))
 y = X[:, 0] + np.random.default_rng(1).normal(size=len(X)) > 0
 """
-posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+END = b"<end>\n"
+INTERPRETER = f"""
+import ast, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for line in sys.stdin:
+    signal.alarm(200)
+    exec(ast.literal_eval(line))
+    signal.alarm(0)
+    sys.stdout.buffer.write({END})
+"""
 
 
-def allowed_threads():
-    with own_threads() as threads:
-        return threads
+@pytest.fixture(scope="module")
+def run_in_child():
+    """Run code in a process that the tests share, with Ctrl-C once its output shows some text."""
+    if os.name != "posix":
+        pytest.skip("needs fork and signals")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
+    def read_until(text, output=b""):
+        while text not in output:
+            more = child.stdout.read1()
+            assert more, output.decode()
+            output += more
+        return output
 
-@pytest.mark.parametrize("settings", [{}, {"landmarks": 100}], ids=str)
-def test_results_do_not_depend_on_threads(settings):
-    X = np.random.default_rng(0).normal(size=(6000, 8))
-    y = X[:, 0] * X[:, 1] > 0.2
+    def run(rows, code, interrupt_at=None):
+        child.stdin.write(f"{SETUP.format(rows=rows) + code!r}\n".encode())
+        child.stdin.flush()
+        output = b""
+        if interrupt_at:
+            output = read_until(interrupt_at)
+            child.send_signal(signal.SIGINT)
+        return read_until(END, output).replace(END, b"")
 
-    def fit(_=None):
-        return PriorSVC(**settings).fit(X, y).decision_function(X[:50]).tolist()
-
-    before = [library["num_threads"] for library in threadpool_info()]
-    with threadpool_limits(1):
-        assert allowed_threads() == 1
-        expected = fit()
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(fit, range(4))) == [expected] * 4
-    assert [library["num_threads"] for library in threadpool_info()] == before
+    with subprocess.Popen([sys.executable, "-uc", INTERPRETER], **pipes) as child:
+        yield run
+        child.kill()
 
 
 def test_joblib_workers_share_the_cores():
-    def allowed_in_worker():
-        with own_threads() as threads:
-            return threads
+    def n_threads_in_worker():
+        with single_threaded_blas() as n_threads:
+            return n_threads
 
-    allowed = Parallel(2)(delayed(allowed_in_worker)() for _ in range(2))
+    allowed = Parallel(2)(delayed(n_threads_in_worker)() for _ in range(2))
     assert max(allowed) <= max(os.cpu_count() // 2, 1)
 
 
-@posix
-def test_fitting_after_a_fork():
-    code = (
-        SETUP.format(rows=6000)
-        + """
+def test_fitting_after_a_fork(run_in_child):
+    code = """
 import multiprocessing
 def fit(_):
     return priorsvm.PriorSVC().fit(X, y).objective_
@@ -69,80 +79,58 @@ first = fit(0)
 with multiprocessing.get_context("fork").Pool(2) as pool:
     print(pool.map(fit, range(2)) == [first] * 2)
 """
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], timeout=200).strip() == b"True"
+    assert run_in_child(6000, code).splitlines()[-1] == b"True"
 
 
-@posix
-def test_clarabel_after_a_fork():
-    code = (
-        SETUP.format(rows=300)
-        + """
-import os, signal
+def test_clarabel_after_a_fork(run_in_child):
+    code = """
+import os
 def fit():
     return priorsvm.PriorSVC(solver="clarabel").fit(X, y).objective_
 first = fit()
-if not os.fork():
+if not (pid := os.fork()):
     signal.alarm(60)
     os._exit(int(fit() != first))
-print(os.wait()[1])
+print(os.waitpid(pid, 0)[1])
 """
-    )
-    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"0"
+    assert run_in_child(300, code).splitlines()[-1] == b"0"
 
 
-@posix
 @pytest.mark.parametrize(
-    ("solver", "rows", "in_its_log"),
+    ("solver", "rows", "first_iteration"),
     [("clarabel", 1000, b"\n  1 "), ("osqp", 600, b"\n   1 "), ("ecos", 400, b"\n 1 ")],
     ids=["clarabel", "osqp", "ecos"],
 )
-def test_ctrl_c_stops_a_cvxpy_solver_and_nothing_is_retried(solver, rows, in_its_log):
-    """The signal is sent when the solver's log shows its first iteration."""
+def test_ctrl_c_stops_a_cvxpy_solver_and_nothing_is_retried(
+    run_in_child, solver, rows, first_iteration
+):
     pytest.importorskip(solver)
-    code = (
-        SETUP.format(rows=rows)
-        + f"""
-import signal
-from priorsvm._problem import conic
-signal.signal(signal.SIGINT, signal.default_int_handler)
-for options in conic.OPTIONS["{solver}"]:
-    options["verbose"] = True
+    code = f"""
+import threading
+from unittest.mock import patch
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
+from priorsvm._problem.conic import OPTIONS
+verbose = [{{**options, "verbose": True}} for options in OPTIONS["{solver}"]]
 solve = SolvingChain.solve_via_data
 def with_a_log(chain, *given, solver_opts):
     return solve(chain, *given, verbose=solver_opts.pop("verbose"), solver_opts=solver_opts)
-SolvingChain.solve_via_data = with_a_log
-try:
-    priorsvm.PriorSVC(C=1e4, solver="{solver}").fit(X, y)
-except KeyboardInterrupt:
-    import threading
-    [thread.join() for thread in threading.enumerate() if thread.name.endswith("(solve)")]
-    print("stopped")
-"""
-    )
-    with subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE) as child:
+with patch.dict(OPTIONS, {solver}=verbose):
+    with patch.object(SolvingChain, "solve_via_data", with_a_log):
         try:
-            log = b""
-            while in_its_log not in log and child.poll() is None:
-                log += child.stdout.read1()
-            child.send_signal(signal.SIGINT)
-            log += child.communicate(timeout=60)[0]
-        finally:
-            child.kill()
+            priorsvm.PriorSVC(C=1e4, solver="{solver}").fit(X, y)
+        except KeyboardInterrupt:
+            [thread.join() for thread in threading.enumerate() if thread.name.endswith("(solve)")]
+            print("stopped")
+"""
+    log = run_in_child(rows, code, interrupt_at=first_iteration)
     assert log.endswith(b"stopped\n"), log.decode()
     assert len(re.findall(rb"Clarabel.rs v|OSQP v|ECOS \d", log)) == 1
     assert b"CallbackTerminated" in log or b"interrupted" in log.lower(), log.decode()
 
 
-@posix
-def test_ctrl_c_still_works_after_osqp_fits_in_threads():
-    code = (
-        SETUP.format(rows=200)
-        + """
-import signal
+def test_ctrl_c_still_works_after_osqp_fits_in_threads(run_in_child):
+    code = """
 from concurrent.futures import ThreadPoolExecutor
-signal.signal(signal.SIGINT, signal.default_int_handler)
 with ThreadPoolExecutor(4) as pool:
     list(pool.map(lambda _: priorsvm.PriorSVC(solver="osqp").fit(X, y), range(8)))
 try:
@@ -150,35 +138,17 @@ try:
 except KeyboardInterrupt:
     print("stopped")
 """
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], timeout=200).strip() == b"stopped"
+    assert run_in_child(200, code).strip() == b"stopped"
 
 
-@posix
-def test_ctrl_c_stops_a_fit_that_shows_progress():
-    code = (
-        SETUP.format(rows=50_000)
-        + """
-import signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
+def test_ctrl_c_stops_a_fit_that_shows_progress(run_in_child):
+    code = """
 try:
     priorsvm.PriorSVC(C=1e4, verbose=True).fit(X, y)
 except KeyboardInterrupt:
-    print(priorsvm.PriorSVC().fit(X[:600], y[:600]).solver_)
+    print("\\nthen", priorsvm.PriorSVC().fit(X[:600], y[:600]).solver_)
 """
-    )
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as child:
-        try:
-            shown = b""
-            while b"violation" not in shown and child.poll() is None:
-                shown += child.stderr.read1()
-            child.send_signal(signal.SIGINT)
-            printed, errors = child.communicate(timeout=60)
-            assert printed.strip() == b"working_set", (shown + errors).decode()
-        finally:
-            child.kill()
+    assert b"\nthen working_set\n" in run_in_child(50_000, code, interrupt_at=b"violation")
 
 
 def test_an_installation_where_no_cache_can_be_written(tmp_path):

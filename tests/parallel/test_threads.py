@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -10,10 +11,10 @@ import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from priorsvm._parallel import blas, threads
-from priorsvm._parallel.threads import own_threads, thread_map
+from priorsvm import PriorSVC, PriorSVCCV, _parallel, compare, make_scheme
+from priorsvm._parallel import single_threaded_blas, thread_map
 
-PATIENCE = 60  # seconds after which a thread that waits for another gives up
+TIMEOUT = 60  # seconds after which a thread that waits for another gives up
 
 
 def blas_limits():
@@ -30,7 +31,7 @@ def in_another_thread(function):
 
 
 def share_and_blas_limits():
-    with own_threads() as share:
+    with single_threaded_blas() as share:
         return share, blas_limits()
 
 
@@ -59,15 +60,15 @@ def test_a_limit_set_while_another_thread_fits(spare_threads):
         with threadpool_limits(1):
             return share_and_blas_limits()
 
-    with own_threads():
+    with single_threaded_blas():
         assert in_another_thread(limited) == (1, {1})
 
 
 def test_blas_is_held_until_the_last_fit_ends(spare_threads):
     second_fit = ExitStack()
     with ThreadPoolExecutor(1) as other:
-        with own_threads() as share:
-            assert other.submit(second_fit.enter_context, own_threads()).result() == share
+        with single_threaded_blas() as share:
+            assert other.submit(second_fit.enter_context, single_threaded_blas()).result() == share
         held = other.submit(blas_limits).result()
         other.submit(second_fit.close).result()
     assert held == {1}
@@ -77,14 +78,14 @@ def test_a_limit_lifted_during_a_fit_stays_lifted(spare_threads):
     fit = ExitStack()
     with ThreadPoolExecutor(1) as other:
         with threadpool_limits(1):
-            other.submit(fit.enter_context, own_threads()).result()
+            other.submit(fit.enter_context, single_threaded_blas()).result()
         other.submit(fit.close).result()
     assert blas_limits() != {1}
 
 
 def on_two_threads(function):
-    """The function's results on the caller's thread and a helper's, in either order."""
-    both = threading.Barrier(2, timeout=PATIENCE)
+    """The function's results on the caller's thread and one of the pool, in either order."""
+    both = threading.Barrier(2, timeout=TIMEOUT)
 
     def meet_and_call(_):
         both.wait()
@@ -95,29 +96,30 @@ def on_two_threads(function):
 
 def test_a_blas_with_a_limit_for_each_thread(spare_threads, monkeypatch):
     class PerThreadLibrary(threading.local):
+        internal_api = "mkl"
         num_threads = 2
 
         def set_num_threads(self, limit):
             self.num_threads = limit
 
     library = PerThreadLibrary()
-    monkeypatch.setattr(blas, "libraries", lambda _: [library])
+    monkeypatch.setattr(_parallel, "_libraries", lambda api: [library] if api == "blas" else [])
     assert on_two_threads(lambda: library.num_threads) == [1, 1]
     second_fit = ExitStack()
     with ThreadPoolExecutor(1) as other:
-        with own_threads():
-            other.submit(second_fit.enter_context, own_threads()).result()
+        with single_threaded_blas():
+            other.submit(second_fit.enter_context, single_threaded_blas()).result()
         after_the_first = library.num_threads
         other.submit(second_fit.close).result()
     assert after_the_first == 2
 
 
-def test_helpers_share_the_callers_error_state(spare_threads):
+def test_pool_threads_share_the_callers_error_state(spare_threads):
     with np.errstate(over="raise"):
         assert on_two_threads(lambda: np.geterr()["over"]) == ["raise", "raise"]
 
 
-def test_a_helpers_error_reaches_the_caller(spare_threads):
+def test_an_error_in_a_pool_thread_reaches_the_caller(spare_threads):
     caller = threading.current_thread()
     with pytest.raises(ZeroDivisionError):
         on_two_threads(lambda: 1 / (threading.current_thread() is caller))
@@ -126,8 +128,56 @@ def test_a_helpers_error_reaches_the_caller(spare_threads):
 def test_work_goes_on_when_no_thread_can_be_started(spare_threads, monkeypatch):
     closed = ThreadPoolExecutor(1)
     closed.shutdown()
-    monkeypatch.setattr(threads, "_pool", lambda: closed)
+    monkeypatch.setattr(_parallel, "_pool", lambda: closed)
     assert thread_map(abs, [-1, -2, -3]) == [1, 2, 3]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [{}, {"landmarks": 100}], ids=str)
+def test_results_do_not_depend_on_threads(settings):
+    X = np.random.default_rng(0).normal(size=(6000, 8))
+    y = X[:, 0] * X[:, 1] > 0.2
+
+    def fit(_=None):
+        return PriorSVC(**settings).fit(X, y).decision_function(X[:50]).tolist()
+
+    before = ThreadpoolController().info()
+    with threadpool_limits(1):
+        assert share_and_blas_limits()[0] == 1
+        expected = fit()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fit, range(4))) == [expected] * 4
+    assert ThreadpoolController().info() == before
+
+
+@pytest.mark.slow
+def test_overlapping_fits_keep_their_results_and_warnings_and_restore_all_state():
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    y = X[:, 0] + X[:, 1] ** 2 > 1
+    nowhere = make_scheme("utility", region="x0 > 100", region_cost=2)
+    tasks = [
+        lambda: PriorSVC(nowhere).fit(X, y).decision_function(X).tolist(),
+        lambda: compare(PriorSVC(nowhere), X[:60], y[:60], cv=2, baselines=False).folds.to_json(),
+        lambda: PriorSVCCV(nowhere).fit(X[:80], y[:80]).decision_function(X).tolist(),
+        lambda: PriorSVC(C=1e-6, solver="clarabel").fit(X[:40], y[:40]).objective_,
+    ]
+
+    def run(mapper):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            filters = list(warnings.filters)
+            results = list(mapper(lambda task: task(), tasks))
+            left = [entry for entry in warnings.filters if entry not in filters]
+        return results, sorted(str(warning.message) for warning in caught), left
+
+    results, messages, _ = run(map)
+    limits = blas_limits()
+    with ThreadPoolExecutor(len(tasks)) as pool:
+        found, found_messages, left = run(pool.map)
+    assert (found, found_messages) == (results, messages) and len(messages) >= len(tasks)
+    # scikit-learn's input checks use `catch_warnings`, which can leave filters of their own.
+    assert [entry for entry in left if entry[0] != "error"] == []
+    assert blas_limits() == limits
 
 
 def printed_by(code):
@@ -136,7 +186,8 @@ def printed_by(code):
     return done.stdout.splitlines()
 
 
-def test_fitting_after_the_main_thread_has_ended():
+@pytest.mark.slow
+def test_fitting_after_the_main_thread_has_ended(capsys):
     code = """
 import threading, numpy as np
 from priorsvm import PriorSVC, PriorSVCCV, compare, make_scheme
@@ -155,20 +206,22 @@ def later():
     threading.main_thread().join()
     work()
 """
-    expected = printed_by(code + "JOBS = 1; work()")
+    exec(code + "JOBS = 1; work()", {})
+    expected = capsys.readouterr().out.splitlines()
     assert len(expected) == 1
     assert printed_by(code + "JOBS = 2; threading.Thread(target=later).start()") == expected
 
 
+@pytest.mark.slow
 def test_the_main_thread_ends_while_workers_are_busy():
     code = """
 import threading, time
 from joblib import delayed
-from priorsvm._parallel.jobs import run_jobs
+from priorsvm._parallel import run_jobs
 started = threading.Event()
 
 def work():
-    for _ in run_jobs([delayed(time.sleep)(0.2)] * 12, 2):
+    for _ in run_jobs([delayed(time.sleep)(0.1)] * 12, 2):
         print("done")
         started.set()
 

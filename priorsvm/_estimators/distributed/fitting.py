@@ -44,7 +44,7 @@ from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import review_meshes
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import require_all_classes
-from priorsvm._parallel.threads import own_threads
+from priorsvm._parallel import single_threaded_blas
 from priorsvm._solvers import low_rank
 from priorsvm._solvers.newton import Iterate, minimise
 from priorsvm._solvers.row_blocks import LocalBlocks
@@ -88,7 +88,7 @@ def fit_on_workers(
     shares = list(dask.persist(*(assemble(*partition) for partition in partitions)))
     census = _census(settings, shares, labels, sample)
 
-    with own_threads(), settings.controls() as controls:
+    with single_threaded_blas(), settings.controls() as controls:
         basis = _basis(assembly, census, meshes)
         largest = max(census.largest_kernel_value, basis.kernel._diagonal(basis.centres).max())
         kappa = largest**0.5 if settings.offset else None

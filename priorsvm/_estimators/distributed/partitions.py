@@ -23,7 +23,7 @@ from priorsvm._model.assembly import Assembly, Part, with_C
 from priorsvm._model.batch import Batch
 from priorsvm._model.landmarks import rank_within
 from priorsvm._model.training import read_confidence
-from priorsvm._parallel.threads import own_threads
+from priorsvm._parallel import single_threaded_blas
 from priorsvm._problem.losses import Loss
 from priorsvm._solvers.row_blocks import Block, StreamedFeatures
 from priorsvm.exceptions import InputError
@@ -223,5 +223,5 @@ class Census:
 
 def ask(question: Callable[..., Any], arguments: tuple[Any, ...], block: Block) -> Any:
     """One block's answer to a method of `Block`."""
-    with own_threads():
+    with single_threaded_blas():
         return question(block, *arguments)

@@ -21,7 +21,7 @@ from priorsvm._model.fit import Fit
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import encoder_for
-from priorsvm._parallel.threads import own_threads, spans
+from priorsvm._parallel import batch_slices, single_threaded_blas
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._span import Basis, require_mercer
 from priorsvm.schemes._actions import ActionCosts
@@ -46,7 +46,7 @@ class Learner:
 
     def start(self, batch: Batch, encoder: Encoder) -> tuple[Fit, Stream]:
         """Learn from scratch, from rows that have been checked as a whole."""
-        with own_threads():
+        with single_threaded_blas():
             stream = self._open(batch, Assembly(self.settings, encoder))
         return self.go_on(stream, batch, encoder)
 
@@ -86,8 +86,8 @@ class Learner:
             stream = stream.widened(places, len(encoder.scale))
         encoder.warn_of_unknown_categories(batch.table)
         assembly = Assembly(settings, encoder)
-        with own_threads():
-            for at in spans(len(batch), _ROWS_AT_A_TIME):
+        with single_threaded_blas():
+            for at in batch_slices(len(batch), _ROWS_AT_A_TIME):
                 sample = _sample(batch[at], encoder, stream.positive_weight, stream.weight)
                 rows = assembly.rows(sample).rows
                 if wanted := _wanted_as_landmarks(encoder, stream, sample.X, settings.landmarks):

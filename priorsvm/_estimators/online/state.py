@@ -11,7 +11,7 @@ from scipy.linalg import cholesky
 from priorsvm._data.table import Matrix, stack_rows, take_rows
 from priorsvm._model.batch import Batch
 from priorsvm._model.settings import Settings
-from priorsvm._parallel.threads import spans
+from priorsvm._parallel import batch_slices
 from priorsvm._problem.definition import Rows
 from priorsvm.kernels._families import squared_norms
 from priorsvm.kernels._span import Basis
@@ -87,7 +87,7 @@ class Stream:
     def after(self, rows: Rows, weight: np.ndarray, settings: Settings, rate: float) -> Stream:
         """The state after a step on each row. `weight` is what each adds to the sample's size."""
         stream = self
-        for at in spans(len(rows), _ROWS_AT_A_TIME):
+        for at in batch_slices(len(rows), _ROWS_AT_A_TIME):
             stream = stream._after_chunk(rows.take(at), weight[at], settings, rate)
         return stream
 

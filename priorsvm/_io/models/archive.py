@@ -17,8 +17,7 @@ from priorsvm._estimators.online.classifier import OnlinePriorSVC
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr import PriorSVR
-from priorsvm._io.atomic import PathLike, replacing
-from priorsvm._io.decoding import MOST_BYTES, opened
+from priorsvm._io.filesystem import MAX_BYTES, PathLike, atomic_write, open_binary
 from priorsvm._io.models import format1, format2, schema
 from priorsvm._io.models.values import Fields, Reader, Writer, require
 from priorsvm.exceptions import FileError, InputError
@@ -62,7 +61,7 @@ def save(model: KernelModel, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """Read a model written by `save` in this or any earlier release. No code in the file is run."""
-    with opened(path) as stream:
+    with open_binary(path) as stream:
         content = stream.read()
     try:
         with np.errstate(all="raise", under="ignore"):
@@ -92,11 +91,11 @@ def _parameters(model: KernelModel) -> Fields:
 
 def _pack(manifest: str, arrays: list[np.ndarray], path: PathLike) -> None:
     size = len(manifest) + sum(array.nbytes + _ARRAY_HEADER_BYTES for array in arrays)
-    if size > MOST_BYTES or len(manifest) > _MOST_JSON_BYTES:
+    if size > MAX_BYTES or len(manifest) > _MOST_JSON_BYTES:
         raise InputError(
             f"The model takes {size:,} bytes, more than a file may hold. Fit it with landmarks=."
         )
-    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
         for number, array in enumerate(arrays):
             content = io.BytesIO()
@@ -109,7 +108,7 @@ def _unpack(content: bytes) -> tuple[Fields, list[np.ndarray]]:
     """The manifest and the arrays of a file whose format this release knows."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         size = sum(member.file_size for member in archive.infolist())
-        if size > MOST_BYTES or archive.getinfo(_MANIFEST).file_size > _MOST_JSON_BYTES:
+        if size > MAX_BYTES or archive.getinfo(_MANIFEST).file_size > _MOST_JSON_BYTES:
             raise FileError(f"it unpacks to {size:,} bytes, which is above the limit for a model.")
         manifest = json.loads(_member(archive, _MANIFEST))
         require(manifest["format"] == FORMAT and manifest["version"] >= 1)

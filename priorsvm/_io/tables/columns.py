@@ -23,7 +23,7 @@ from priorsvm._io.tables.formats import Hints, Known
 from priorsvm._io.tables.grid import CELLS, UNCALCULATED
 from priorsvm._io.tables.numbers import EXACT, MISSING, NO_NUMBER, matching, replaced
 from priorsvm._io.tables.workbook import STORED_POINT
-from priorsvm._parallel.threads import thread_map
+from priorsvm._parallel import thread_map
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, FileError
 

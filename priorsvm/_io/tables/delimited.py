@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from priorsvm._io.decoding import NOT_TEXT
+from priorsvm._io.filesystem import NOT_TEXT
 from priorsvm._io.tables.grid import FILLER, SNIFFED, Line, batches_of, cells_of
 from priorsvm._io.tables.numbers import NO_NUMBER, is_number
 from priorsvm.exceptions import FileError

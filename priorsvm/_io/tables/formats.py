@@ -16,7 +16,7 @@ import pandas as pd
 
 from priorsvm._data.checks import listing
 from priorsvm._data.readings import CODE, NUMBER, TEXT, ColumnFormat, as_na_values, mask_na_values
-from priorsvm._io.decoding import as_text, start_of
+from priorsvm._io.filesystem import decode, peek
 from priorsvm._io.tables.delimited import batches_from, blocks_of, dialect_of, lines_of
 from priorsvm._io.tables.grid import BATCH, SNIFFED, batches_of, find_header
 from priorsvm._io.tables.workbook import workbook_lines
@@ -90,7 +90,7 @@ def source_of(
     categories: Collection[str] | None = None,
 ) -> Source:
     """`expected` are names that the table should have. New rows come with a model's categories."""
-    opening = start_of(stream, 32)
+    opening = peek(stream, 32)
     kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, opening)), None)
     if kind == "Parquet":
         return _typed(kind, _from_parquet(stream, in_parts=categories is not None))
@@ -107,7 +107,7 @@ def source_of(
         return Source(batches_of(rows, names, categories or ()), names)
     if kind:
         raise FileError(f"it is {kind}. Save it as xlsx or CSV.")
-    blocks = blocks_of(as_text(stream, hints.encoding))
+    blocks = blocks_of(decode(stream, hints.encoding))
     first = next(blocks, "")
     if _ARFF.match(first):
         return _typed("ARFF", _from_arff("".join([first, *blocks])))

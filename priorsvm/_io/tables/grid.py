@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from priorsvm._io.tables.numbers import NO_NUMBER, dressed_numbers, is_number, proven_marks
-from priorsvm._parallel.threads import thread_map
+from priorsvm._parallel import thread_map
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, FileError
 

@@ -8,8 +8,7 @@ import pandas as pd
 from priorsvm._data.checks import check_choice, listing, suggestion
 from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, ColumnFormat, attach_formats
 from priorsvm._estimators.base import KernelModel
-from priorsvm._io.atomic import PathLike
-from priorsvm._io.decoding import opened
+from priorsvm._io.filesystem import PathLike, open_binary
 from priorsvm._io.tables.columns import Problem, columns_of
 from priorsvm._io.tables.formats import Hints, Known, as_expected, source_of
 from priorsvm._io.tables.grid import empty_rows
@@ -93,7 +92,7 @@ def read_table(
 
 def read_whole(path: PathLike, hints: Hints, known: Known, expected: Collection[str]) -> Contents:
     """`expected` are names that the table should have."""
-    with opened(path) as stream:
+    with open_binary(path) as stream:
         source = source_of(stream, hints, expected, known)
         cells = pd.concat(source.batches)
         if source.names:

@@ -15,8 +15,7 @@ from priorsvm._data.columns import category_name
 from priorsvm._data.readings import CODE, DATE, DAY_FIRST, NUMBER, ColumnFormat, were_fractions
 from priorsvm._data.times import DURATION, as_times
 from priorsvm._estimators.base import KernelModel
-from priorsvm._io.atomic import PathLike
-from priorsvm._io.decoding import opened
+from priorsvm._io.filesystem import PathLike, open_binary
 from priorsvm._io.tables.columns import Column, columns_of
 from priorsvm._io.tables.formats import Hints, Source, as_expected, source_of
 from priorsvm._io.tables.grid import CELLS, empty_rows
@@ -68,7 +67,7 @@ class Recall:
         for name, how in self._trained.items():  # "NA" may be a category
             kind = CODE if name in self._categories else how.kind
             known[name] = replace(how, kind=kind, convention=None, unit=None)
-        with opened(path, None) as stream:
+        with open_binary(path, None) as stream:
             categories = set().union(*self._categories.values())
             source = source_of(stream, self._hints, expected, known.__getitem__, categories)
             for cells in source.batches:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import IO, Any
 
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._io.decoding import MOST_BYTES
+from priorsvm._io.filesystem import MAX_BYTES
 from priorsvm._io.tables.grid import SNIFFED, UNCALCULATED, Line
 from priorsvm.exceptions import FileError
 
@@ -23,8 +23,8 @@ def workbook_lines(
     """The lines of the named sheet, or else of the one that has the table."""
     from openpyxl import load_workbook
 
-    if sum(item.file_size for item in zipfile.ZipFile(stream).infolist()) > MOST_BYTES:
-        raise FileError(f"it unpacks to more than {MOST_BYTES:,} bytes, which is the limit.")
+    if sum(item.file_size for item in zipfile.ZipFile(stream).infolist()) > MAX_BYTES:
+        raise FileError(f"it unpacks to more than {MAX_BYTES:,} bytes, which is the limit.")
     book = load_workbook(stream, read_only=True, data_only=True)
     for page in book.worksheets:
         page.reset_dimensions()  # some writers state a wrong size, which would cut rows off

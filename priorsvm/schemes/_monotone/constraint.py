@@ -12,13 +12,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from priorsvm._data.checks import check_flag, listing, suggestion
+from priorsvm._data.checks import check_bool, listing, suggestion
 from priorsvm._data.columns import category_name
 from priorsvm._data.encoder import MAX_CATEGORIES
 from priorsvm._data.table import Table, concat_tables
 from priorsvm._data.wild import inlier_std
 from priorsvm._expressions.region import Region, RegionLike
-from priorsvm._parallel.threads import own_threads
+from priorsvm._parallel import single_threaded_blas
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme, Scheme
 from priorsvm.schemes._hypothesis_test import HypothesisTest
@@ -72,7 +72,7 @@ class Monotone(Scheme):
 
     def get_parts(self) -> list[Scheme]:
         region = None if self.region is None else Region(self.region)
-        increasing = check_flag("increasing", self.increasing)
+        increasing = check_bool("increasing", self.increasing)
         columns = self.column if isinstance(self.column, list | tuple) else [self.column]
         if not columns or not all(isinstance(name, str) for name in columns):
             raise InputError(
@@ -163,7 +163,7 @@ class MonotonicConstraint(ElementaryScheme):
                 for c in stated
                 if c.region == self.region
             ]
-            with own_threads():
+            with single_threaded_blas():
                 test._cache[key] = trends(here, test._effective_sample(self.region))
         if (trend := test._cache[key].get(self.column)) is None:
             return None
