@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/runtime
 	$(BIN)/priorsvm demo
 
+# A file stays on one worker, where its tests share their fits. tests/conftest.py orders the files.
 test: .venv/dev
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev
 	$(BIN)/ruff check .

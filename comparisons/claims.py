@@ -8,15 +8,16 @@ from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from common import options, publish
 
+from comparisons.command_line import parse_options, publish, study_settings
 from priorsvm import make_scheme
 from priorsvm.plots import plot_convergence
 from priorsvm.theory import GrowingMesh, Study, convergence_study, make_distribution
 
 if __name__ == "__main__":
-    args = options(__doc__)
-    sizes, seeds = ((50, 100), 2) if args.quick else ((100, 400, 1600, 6400, 25_000), 10)
+    args = parse_options(__doc__)
+    settings = study_settings(args, (100, 400, 1600, 6400, 25_000))
+    sizes = settings["sizes"]
     vee, confidence = make_distribution("vee"), make_scheme("wu_srihari")
     cases = {
         "confidence independent of the label": (
@@ -28,10 +29,10 @@ if __name__ == "__main__":
         "a mesh that grows with m": (vee, GrowingMesh(vee, "x0 >= 0")),
     }
     results = [
-        convergence_study(
-            law, {name: scheme}, sizes=sizes, seeds=seeds, n_jobs=args.jobs
-        ).results.drop(columns=f"distance_{name}")
-        for name, (law, scheme) in cases.items()
+        convergence_study(distribution, {name: scheme}, **settings).results.drop(
+            columns=f"distance_{name}"
+        )
+        for name, (distribution, scheme) in cases.items()
     ]
     figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained", sharey=True)
     for ax, pair, title in zip(

@@ -1,18 +1,19 @@
 """Convergence on vee up to 100,000 rows, with the online learner beside the batch schemes."""
 
 import matplotlib.pyplot as plt
-from common import options, publish
 
+from comparisons.command_line import parse_options, publish, study_settings
 from priorsvm import OnlinePriorSVC, PriorSVC
 from priorsvm.plots import plot_boundary, plot_convergence
 from priorsvm.theory import convergence_study, make_distribution, standard_schemes
 
 if __name__ == "__main__":
-    args = options(__doc__)
-    sizes, seeds = ((50, 100), 2) if args.quick else ((100, 400, 1600, 6400, 25_000, 100_000), 10)
+    args = parse_options(__doc__)
+    settings = study_settings(args, (100, 400, 1600, 6400, 25_000, 100_000))
+    sizes = settings["sizes"]
     vee = make_distribution("vee")
     schemes = standard_schemes(vee) | {"utility, online": OnlinePriorSVC(vee.scheme)}
-    study = convergence_study(vee, schemes, sizes=sizes, seeds=seeds, n_jobs=args.jobs)
+    study = convergence_study(vee, schemes, **settings)
 
     figure, (left, right) = plt.subplots(
         1, 2, figsize=(12, 4.4), layout="constrained", width_ratios=[1, 1.15]

@@ -1,10 +1,10 @@
-"""Two limits of the hinge loss: it can miss the best line, and its offset is unstable."""
+"""Two limits of the hinge loss: it can miss the best line, and its intercept is unstable."""
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from common import options, publish
 
+from comparisons.command_line import parse_options, publish
 from priorsvm import PriorSVC
 
 POINTS = np.array([[-1], [-0.1], [0.1]])
@@ -16,22 +16,22 @@ def linear_kernel() -> None:
     """The sign of x errs on a tenth of the mass, but the hinge's minimiser errs on four tenths."""
     figure, ax = plt.subplots(figsize=(6.5, 3.8), layout="constrained")
     rows, line = [], np.array([[-1.1], [1.0]])
-    for offset in (True, False):
+    for fit_intercept in (True, False):
         for C in (1, 100, 10_000):
-            model = PriorSVC(kernel="linear", C=C, standardize=False, fit_intercept=offset).fit(
-                POINTS, LABELS, MASS
-            )
+            model = PriorSVC(
+                kernel="linear", C=C, standardize=False, fit_intercept=fit_intercept
+            ).fit(POINTS, LABELS, MASS)
             b, at_one = model.decision_function([[0], [1]]).round(6)
             rows.append(
                 {
-                    "offset": offset,
+                    "offset": fit_intercept,
                     "C": C,
                     "slope": at_one - b,
                     "b": b,
                     "error": MASS @ (model.predict(POINTS) != LABELS),
                 }
             )
-            if offset and C == 100:
+            if fit_intercept and C == 100:
                 ax.plot(
                     line, model.decision_function(line), label="the SVM, for every C: error 0.4"
                 )
@@ -53,12 +53,14 @@ def linear_kernel() -> None:
     publish(pd.DataFrame(rows), args.out, "counterexample_linear", figure)
 
 
-def unstable_offset() -> None:
-    """Two samples that differ in one point. The change in F never shrinks if there is an offset."""
+def unstable_intercept() -> None:
+    """Two samples that differ in one point. With an intercept, the change in F never shrinks."""
     changes = {}
     for m in (11, 101, 1001, 10_001):
-        for name, offset in (("with offset", True), ("without", False)):
-            model = PriorSVC(kernel="linear", C=1 / m, standardize=False, fit_intercept=offset)
+        for name, fit_intercept in (("with offset", True), ("without", False)):
+            model = PriorSVC(
+                kernel="linear", C=1 / m, standardize=False, fit_intercept=fit_intercept
+            )
             first, second = (
                 model.fit(
                     [[0.5], [-0.5]], [1, -1], [m // 2 + extra, m // 2 + 1 - extra]
@@ -78,6 +80,6 @@ def unstable_offset() -> None:
 
 
 if __name__ == "__main__":
-    args = options(__doc__)
+    args = parse_options(__doc__)
     linear_kernel()
-    unstable_offset()
+    unstable_intercept()

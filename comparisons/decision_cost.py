@@ -8,8 +8,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from common import labelled, options, publish
-from decision_tasks import FURTHER, Task, main_tasks, public_tasks
 from joblib import Parallel, delayed
 from scipy.stats import gmean
 from sklearn.linear_model import LogisticRegression
@@ -17,6 +15,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_te
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from comparisons.command_line import parse_options, publish, read_labelled
+from comparisons.decision_tasks import FURTHER, DecisionTask, main_tasks, public_tasks
 from priorsvm import PriorSVC, PriorSVCCV, make_scheme
 from priorsvm.exceptions import DataWarning
 from priorsvm.metrics import evaluate
@@ -46,35 +46,35 @@ def platt_log_odds(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.nda
     return sigmoid.decision_function(10 * model.fit(train, y).decision_function(test)[:, None])
 
 
-def costs_on_split(task: Task, seed: int) -> dict[str, object]:
+def costs_on_split(task: DecisionTask, seed: int) -> dict[str, object]:
     train, test, y, truth = task.split(seed)
     columns = pd.get_dummies(train).columns
     encoded = [
         pd.get_dummies(rows).reindex(columns=columns, fill_value=0).astype(float)
         for rows in (train, test)
     ]
-    seen, unseen = map(StandardScaler().fit(encoded[0]).transform, encoded)
-    false_alarm, miss = task.scheme.costs(test)
-    shift = np.log(miss / false_alarm)
+    scaled_train, scaled_test = map(StandardScaler().fit(encoded[0]).transform, encoded)
+    fp_cost, fn_cost = task.scheme.costs(test)
+    shift = np.log(fn_cost / fp_cost)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # rare categories
-        flags = {
+        predictions = {
             "PriorSVCCV": PriorSVCCV(task.scheme).fit(train, y).predict(test),
             "PriorSVCCV, hinge": PriorSVCCV(task.scheme, loss="hinge").fit(train, y).predict(test),
             "logistic regression": LogisticRegression(max_iter=2000)
-            .fit(seen, y)
-            .decision_function(unseen)
+            .fit(scaled_train, y)
+            .decision_function(scaled_test)
             + shift
             >= 0,
-            "Platt": platt_log_odds(seen, y, unseen) + shift >= 0,
+            "Platt": platt_log_odds(scaled_train, y, scaled_test) + shift >= 0,
         }
     costs = {
-        name: evaluate(task.scheme, test, truth, flagged.astype(int)).cost
-        for name, flagged in flags.items()
+        name: evaluate(task.scheme, test, truth, predicted.astype(int)).cost
+        for name, predicted in predictions.items()
     }
     return {"task": task.name, **costs}
 
 
-def report(tasks: Iterable[Task], name: str) -> None:
+def report(tasks: Iterable[DecisionTask], name: str) -> None:
     jobs = [
         delayed(costs_on_split)(task, seed)
         for task in tasks
@@ -118,7 +118,7 @@ def errors_with_reversed_rules(X: pd.DataFrame, y: pd.Series, seed: int) -> dict
 
 
 def report_reversed_rules() -> None:
-    X, y = labelled(args.data / "pima_diabetes.csv")
+    X, y = read_labelled(args.data / "pima_diabetes.csv")
     errors = pd.DataFrame(
         Parallel(args.jobs)(
             delayed(errors_with_reversed_rules)(X, y, seed)
@@ -138,7 +138,7 @@ def report_reversed_rules() -> None:
 
 
 if __name__ == "__main__":
-    args = options(__doc__, ["main", "further", "reversed"])
+    args = parse_options(__doc__, ["main", "further", "reversed"])
     if "main" in args.only:
         report(list(main_tasks(args.data))[-1 if args.quick else 0 :], "decision_cost")
     if "further" in args.only:

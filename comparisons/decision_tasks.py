@@ -1,6 +1,6 @@
-"""The decision tasks. A false alarm costs 1, a miss 3, and a miss in the region 15 or 30.
+"""The decision tasks. A false positive costs 1, a false negative 3, or in the region 15 or 30.
 
-The regions and costs are made up for this benchmark; they are no expert's statement.
+The regions and costs are made up for these comparisons, and come from no expert.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import labelled
 from scipy.special import expit
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
+from comparisons.command_line import read_labelled
 from priorsvm import Scheme, make_scheme
 
 PUBLIC = [
@@ -31,7 +31,7 @@ FURTHER = [
 
 
 @dataclass(frozen=True)
-class Task:
+class DecisionTask:
     name: str
     X: pd.DataFrame
     y: np.ndarray
@@ -52,12 +52,12 @@ class Task:
 
 def _task(
     name: str, X: pd.DataFrame, y: object, region: str, factor: int = 5, rows: int = 500
-) -> Task:
+) -> DecisionTask:
     scheme = make_scheme("utility", region=region, region_cost=factor, fn_cost=3)
-    return Task(name, X, np.asarray(y, int), scheme, min(rows, int(0.7 * len(X))))
+    return DecisionTask(name, X, np.asarray(y, int), scheme, min(rows, int(0.7 * len(X))))
 
 
-def _synthetic(name: str, eta: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Task:
+def _synthetic(name: str, eta: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> DecisionTask:
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(50_000, 2)), columns=["x0", "x1"])
     return _task(
@@ -65,19 +65,21 @@ def _synthetic(name: str, eta: Callable[[np.ndarray, np.ndarray], np.ndarray]) -
     )
 
 
-def public_tasks(data: Path | None, listed: list[tuple[str, object, str]]) -> Iterator[Task]:
+def public_tasks(
+    data: Path | None, listed: list[tuple[str, object, str]]
+) -> Iterator[DecisionTask]:
     for file, positive, region in listed if data else []:
-        X, y = labelled(data / file)
+        X, y = read_labelled(data / file)
         complete = X.notna().all(axis=1)
         yield _task(file.split(".")[0], X[complete], y[complete] == positive, region)
 
 
-def cancer_task() -> Task:
+def cancer_task() -> DecisionTask:
     X, benign = load_breast_cancer(return_X_y=True, as_frame=True)
     return _task("breast_cancer", X, 1 - benign, "`mean radius` > 12 and `mean texture` > 20")
 
 
-def main_tasks(data: Path | None) -> Iterator[Task]:
+def main_tasks(data: Path | None) -> Iterator[DecisionTask]:
     yield from public_tasks(data, PUBLIC)
     yield cancer_task()
     yield _synthetic("logit", lambda x0, x1: expit(-2 + 2 * x0 + np.sin(2 * x1)))

@@ -2,20 +2,18 @@
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from common import options, publish
 
+from comparisons.command_line import parse_options, publish, study_settings
 from priorsvm.plots import plot_convergence
 from priorsvm.theory import convergence_study
 
 if __name__ == "__main__":
-    args = options(__doc__)
-    sizes, seeds = ((50, 100), 2) if args.quick else ((100, 400, 1600, 6400), 10)
+    args = parse_options(__doc__)
+    settings = study_settings(args, (100, 400, 1600, 6400))
     figure, axes = plt.subplots(1, 4, figsize=(13, 3.5), layout="constrained", sharey=True)
     tables = {}
     for name, ax in zip(("vee", "wave", "disc", "ring"), axes, strict=True):
-        study = convergence_study(
-            name, ["utility_printed", "utility"], sizes=sizes, seeds=seeds, n_jobs=args.jobs
-        )
+        study = convergence_study(name, ["utility_printed", "utility"], **settings)
         plot_convergence(study, ax=ax).set_title(name)
         summary = study.summary()
         tables[name] = (

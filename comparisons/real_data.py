@@ -8,7 +8,6 @@ from functools import reduce
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from common import labelled, options, publish
 from sklearn.model_selection import (
     LeaveOneOut,
     StratifiedGroupKFold,
@@ -16,6 +15,7 @@ from sklearn.model_selection import (
     train_test_split,
 )
 
+from comparisons.command_line import parse_options, publish, read_labelled
 from priorsvm import PriorSVC, Region, Scheme, make_scheme
 from priorsvm.exceptions import KnowledgeWarning
 from priorsvm.plots import plot_boundary
@@ -42,21 +42,20 @@ def pima_rules(high: str, low: str) -> Scheme:
 
 
 def pima() -> None:
-    X, y = labelled(args.data / "pima_diabetes.csv")
+    X, y = read_labelled(args.data / "pima_diabetes.csv")
     schemes = {
         "no rules": "original",
         "rules": pima_rules("positive", "negative"),
         "reversed rules": pima_rules("negative", "positive"),
     }
     rows = []
-    for m in (10, 20, 50, 100, 200, 500):
+    for m in (10, 100) if args.quick else (10, 20, 50, 100, 200, 500):
         for seed in range(2 if args.quick else 50):
             train, test, labels, truth = train_test_split(
                 X, y, train_size=m, stratify=y, random_state=seed
             )
-            with warnings.catch_warnings(
-                action="ignore", category=KnowledgeWarning
-            ):  # small samples miss a region
+            # A small sample may have no row in a region.
+            with warnings.catch_warnings(action="ignore", category=KnowledgeWarning):
                 errors = {
                     name: 1 - PriorSVC(scheme).fit(train, labels).score(test, truth)
                     for name, scheme in schemes.items()
@@ -74,7 +73,7 @@ def pima() -> None:
 
 
 def lidc() -> None:
-    X, y = labelled(args.data / "lidc_nodules.csv")
+    X, y = read_labelled(args.data / "lidc_nodules.csv")
     confidence = X.pop("confidence")
     patients = pd.read_csv(args.data / "lidc_nodules_votes.csv").patient_id
     schemes = {
@@ -105,25 +104,25 @@ def lidc() -> None:
 
 
 def wpbc() -> None:
-    X, y = labelled(args.data / "wpbc_24_months.csv")
+    X, y = read_labelled(args.data / "wpbc_24_months.csv")
     X = X[["tumor_size", "lymph_node_status"]]
     regions = [Region(rule.format(t=X.columns[0], n=X.columns[1])) for rule in WPBC_REGIONS]
     rules = reduce(
         operator.add,
         (make_scheme("mangasarian_wild", region=region, points=30) for region in regions),
     )
-    flagged = {
+    predictions = {
         "always no recurrence": 0,
         "the regions alone": np.any([region.contains(X) for region in regions], axis=0),
     }
     for name, scheme in (("SVM", "original"), ("SVM with the regions", rules)):
-        flagged[name] = cross_val_predict(
+        predictions[name] = cross_val_predict(
             PriorSVC(scheme, C=10, gamma=10), X, y, cv=3 if args.quick else LeaveOneOut()
         )
     table = pd.DataFrame(
         {
             "leave-one-out errors of 155": {
-                name: int((flags != y).sum()) for name, flags in flagged.items()
+                name: int((predicted != y).sum()) for name, predicted in predictions.items()
             }
         }
     )
@@ -148,7 +147,7 @@ def promoter_theory() -> str:
 
 
 def promoters() -> None:
-    X, y = labelled(args.data / "promoters.csv")
+    X, y = read_labelled(args.data / "promoters.csv")
     rule = make_scheme("mangasarian_wild", region=promoter_theory(), points="all")
     rows = {}
     for name, scheme in {"linear SVM": "original", "with the theory": rule}.items():
@@ -162,10 +161,10 @@ def promoters() -> None:
     publish(pd.DataFrame(rows).T.rename_axis("method"), args.out, "real_promoters")
 
 
-def broken_pairs(model: PriorSVC, X: pd.DataFrame, column: str) -> float:
+def monotonicity_violation_rate(model: PriorSVC, X: pd.DataFrame, column: str) -> float:
     """Rows jittered in every column, against the same with one column up to a deviation higher."""
     random = np.random.default_rng(2026)
-    lower = X.sample(20_000, replace=True, random_state=1).astype(float)
+    lower = X.sample(200 if args.quick else 20_000, replace=True, random_state=1).astype(float)
     lower += 0.1 * X.std().to_numpy() * random.normal(size=lower.shape)
     higher = lower.assign(
         **{column: lower[column] + X[column].std() * random.uniform(0.05, 1, len(lower))}
@@ -174,7 +173,7 @@ def broken_pairs(model: PriorSVC, X: pd.DataFrame, column: str) -> float:
 
 
 def constraints() -> None:
-    X, y = labelled(args.data / "pima_diabetes.csv")
+    X, y = read_labelled(args.data / "pima_diabetes.csv")
     X, y = (X[:60], y[:60]) if args.quick else (X, y)
     schemes = {
         "unconstrained": "original",
@@ -182,12 +181,12 @@ def constraints() -> None:
         "miss rate at most 0.2": make_scheme("rate_limit", mistake="miss", cap=0.2),
     }
     figure, ax = plt.subplots(layout="constrained")
-    sweep = X.iloc[np.repeat(np.arange(12), 60)].assign(bmi=np.tile(np.linspace(18, 60, 60), 12))
+    grid = X.iloc[np.repeat(np.arange(12), 60)].assign(bmi=np.tile(np.linspace(18, 60, 60), 12))
     rows = {}
     for (name, scheme), dashes in zip(schemes.items(), ("C1--", "C0-", None), strict=True):
         model = PriorSVC(scheme, kernel="rbf").fit(X, y)
         rows[name] = {
-            f"pairs broken in {column}": broken_pairs(model, X, column)
+            f"pairs broken in {column}": monotonicity_violation_rate(model, X, column)
             for column in ("glucose", "bmi")
         }
         rows[name] |= {
@@ -196,9 +195,8 @@ def constraints() -> None:
             "gap": model.duality_gap_,
         }
         if dashes:
-            ax.plot(sweep.bmi[:60], model.decision_function(sweep).reshape(12, 60).T, dashes, lw=1)[
-                0
-            ].set_label(name)
+            curves = model.decision_function(grid).reshape(12, 60).T
+            ax.plot(grid.bmi[:60], curves, dashes, lw=1)[0].set_label(name)
     ax.set(
         xlabel="bmi",
         ylabel="decision value",
@@ -210,7 +208,7 @@ def constraints() -> None:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (pima, lidc, wpbc, promoters, constraints)}
-    args = options(__doc__, list(parts))
+    args = parse_options(__doc__, list(parts))
     if args.data is None:
         print("Skipped: these comparisons need --data.")
     for name in args.only if args.data else []:

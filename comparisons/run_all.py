@@ -1,10 +1,9 @@
-"""Run the comparisons of schemes, with the same options. The benchmarks are run by name."""
+"""Run the comparisons of schemes, with the same options. The slower ones are run by name."""
 
 import subprocess
 import sys
-from pathlib import Path
 
-from common import options
+from comparisons.command_line import parse_options
 
 SCRIPTS = [
     "targets",
@@ -18,13 +17,11 @@ SCRIPTS = [
 ]
 
 if __name__ == "__main__":
-    options(__doc__)
+    parse_options(__doc__)
     failed = [
         name
         for name in SCRIPTS
-        if subprocess.run(
-            [sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]]
-        ).returncode
+        if subprocess.run([sys.executable, "-m", f"comparisons.{name}", *sys.argv[1:]]).returncode
     ]
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}")

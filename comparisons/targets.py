@@ -4,8 +4,8 @@ import sys
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from common import options, publish
 
+from comparisons.command_line import parse_options, publish, study_settings
 from priorsvm import PriorSVC
 from priorsvm.plots import plot_boundary
 from priorsvm.theory import (
@@ -48,11 +48,12 @@ def exact_values() -> None:
 
 
 def distances() -> bool:
-    sizes, seeds = ((50, 100), 2) if args.quick else ((100, 400, 1600, 6400), 10)
+    settings = study_settings(args, (100, 400, 1600, 6400))
+    sizes = settings["sizes"]
     figure, axes = plt.subplots(2, 2, figsize=(11, 8), layout="constrained")
     tables, checks = {}, {}
     for (name, limits), ax in zip(ACCEPTED.items(), axes.ravel(), strict=True):
-        summary = convergence_study(name, sizes=sizes, seeds=seeds, n_jobs=args.jobs).summary()
+        summary = convergence_study(name, **settings).summary()
         last = summary.xs(sizes[-1], level="m")
         matrix = last[[f"distance_{scheme}" for scheme in last.index]].set_axis(last.index, axis=1)
         tables[name] = (
@@ -105,7 +106,7 @@ def draw_matrix(matrix: pd.DataFrame, ax: plt.Axes, title: str) -> None:
 
 
 if __name__ == "__main__":
-    args = options(__doc__)
+    args = parse_options(__doc__)
     exact_values()
     if not distances() and not args.quick:
         sys.exit("A study missed its acceptance limits.")

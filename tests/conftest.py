@@ -1,16 +1,59 @@
+import gc
 import os
+import shutil
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import ThreadpoolController
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 CVXPY_SOLVERS = ["clarabel", "osqp", *(["ecos"] if find_spec("ecos") else [])]
 SOLVERS = ["auto", "working_set", "low_rank", *CVXPY_SOLVERS]
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Under xdist, start with the files that have most slow tests, so that workers end together."""
+    if hasattr(config, "workerinput"):
+        n_slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+        items.sort(key=lambda item: -n_slow[item.path])
+
+
+def pytest_collection_finish():
+    gc.freeze()  # spares the garbage collector from scanning every imported module again and again
+
+
+@pytest.fixture(scope="session")
+def thread_pools():
+    return ThreadpoolController()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def single_thread(request, thread_pools):
+    """Small fits gain nothing from threads, which would compete with the other xdist workers.
+
+    The tests of threads themselves, in tests/parallel, run without a limit.
+    """
+    with thread_pools.limit(limits=None if request.path.parent.name == "parallel" else 1):
+        yield
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium. Playwright occupies the thread's event loop, so it must end with the module."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    programs = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
+    chromium = next(filter(None, programs), None)
+    if chromium is None:
+        pytest.skip("needs Chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
 
 @pytest.fixture(scope="session")

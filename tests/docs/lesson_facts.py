@@ -161,20 +161,20 @@ def rates(names):
 def directions_and_bounds(names):
     doses = np.linspace(0, 14, 141)[:, None]
     truth = names["eta"](doses)
-    assert truth[10:21].max() < 0.2 and truth[80:91].min() > 0.8  # the statements are true
+    assert truth[10:21].max() < 0.2 and truth[80:91].min() > 0.8  # the bounds are true
 
-    def risks(model):
+    def probabilities(model):
         return model.predict_proba(doses)[:, 1]
 
-    free, sloped = map(risks, names["fits"].values())
+    free, sloped = map(probabilities, names["fits"].values())
     assert np.diff(free[:101]).min() < -0.01
     assert np.diff(sloped[:101]).min() > -1e-3 and sloped[-1] < sloped[100] - 0.1
-    _, directed, bounded = map(risks, names["steps"].values())
+    _, directed, bounded = map(probabilities, names["steps"].values())
     assert np.diff([directed, bounded]).min() > -1e-9
     assert bounded[:21].max() <= 0.2 + 1e-9 and bounded[80:].min() >= 0.8 - 1e-9
 
     def gain(before, after, doses=slice(None)):
-        """The fall in the distance from the true risk, at these of the 201 doses."""
+        """The fall in the distance from the true probability, at these of the 201 doses."""
         old, new = (np.sqrt(names["squares"][key][:, doses].mean(1)) for key in (before, after))
         return np.mean(old - new), sem(old - new)
 

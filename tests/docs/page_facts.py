@@ -55,10 +55,10 @@ def tumours():
 
 
 def assert_plainly_malignant(printed, column):
-    """The data's first three tumours are clear cases, and the page ends with their risks."""
-    risks = numbers(printed)[-6:].reshape(3, 2)
-    np.testing.assert_allclose(risks.sum(axis=1), 1, atol=1e-6)
-    assert risks[:, column].min() > 0.95
+    """The data's first three tumours are clear cases, whose probabilities end the page."""
+    proba = numbers(printed)[-6:].reshape(3, 2)
+    np.testing.assert_allclose(proba.sum(axis=1), 1, atol=1e-6)
+    assert proba[:, column].min() > 0.95
 
 
 def readme(printed, _):
@@ -80,18 +80,18 @@ def decisions(printed, _):
     _, malignant, inside = (values[::3] for values in tumours())
     assert_shows(printed, inside.sum(), (inside & malignant).sum())  # the audit
 
-    # A line of the comparison starts with the cost, and ends with misses and false alarms.
-    for name, flagged in (("flag all", np.ones_like(inside)), ("flag the region", inside)):
-        misses = (malignant & ~flagged).sum()  # none is in the region, so each costs 3
-        false_alarms = (flagged & ~malignant).sum()
-        cost, *_, shown_misses, shown_alarms = numbers(line_of(printed, name))
-        assert (shown_misses, shown_alarms) == (misses, false_alarms)
-        np.testing.assert_allclose(cost, (3 * misses + false_alarms) / len(inside), rtol=0.01)
+    # A line of the comparison starts with the cost, and ends with its two error counts.
+    for name, predicted in (("flag all", np.ones_like(inside)), ("flag the region", inside)):
+        n_fn = (malignant & ~predicted).sum()  # none is in the region, so each costs 3
+        n_fp = (predicted & ~malignant).sum()
+        cost, *_, shown_fn, shown_fp = numbers(line_of(printed, name))
+        assert (shown_fn, shown_fp) == (n_fn, n_fp)
+        np.testing.assert_allclose(cost, (3 * n_fn + n_fp) / len(inside), rtol=0.01)
     assert numbers(line_of(printed, "priorsvm"))[0] < numbers(line_of(printed, "flag the"))[0] / 2
 
 
 def checking(printed, _):
-    # Large tumours are the malignant ones, so only the reversed direction does harm.
+    # Large tumours are the malignant ones, so only the reversed constraint does harm.
     assert line_of(printed, "risk does not rise as radius").endswith("hurts")
     assert line_of(printed, "risk does not fall as texture").endswith("within noise")
 
@@ -110,18 +110,18 @@ def laboratory(printed, _):
     def eta(x):
         return 0.8 * np.exp(-(x**2))
 
-    def miss(x):
+    def fn_loss(x):
         return eta(x) * (10 if x > 0 else 2)
 
     def lost(x):
-        return 1 - eta(x) if eta(x) >= 0.5 else miss(x)
+        return 1 - eta(x) if eta(x) >= 0.5 else fn_loss(x)
 
     def mean(function):
-        edge = np.sqrt(np.log(1.6))  # of where f_c flags
+        edge = np.sqrt(np.log(1.6))  # of where f_c is positive
         return quad(function, -3, 3, points=[-edge, 0, edge], limit=200)[0] / 6
 
     error = mean(lambda x: min(eta(x), 1 - eta(x)))
-    excess = mean(lost) - mean(lambda x: min(miss(x), 1 - eta(x)))
+    excess = mean(lost) - mean(lambda x: min(fn_loss(x), 1 - eta(x)))
     assert_shows(line_of(printed, "Risks"), error)
     assert_shows(line_of(printed, "Risks"), -mean(lost), excess)
     assert_shows(line_of(printed, "original"), excess)  # as the plain SVM's limit
@@ -132,12 +132,12 @@ def laboratory(printed, _):
 
 def modelling(printed, names):
     X, y = names["X"], names["y"]
-    assert printed.startswith("[1 1]")  # the very old are flagged
+    assert printed.startswith("[1 1]")  # the very old are predicted positive
     assert "a second opinion" in printed  # the conflict is named
     assert printed.splitlines().count("True") == 2  # both ways to rebuild the scores
     assert "False" not in printed.splitlines()
 
-    # The primal and the dual agree, and the additions make the problem dearer than it was.
+    # The primal and the dual agree, and the additions make the optimal objective larger.
     plain = libsvm_objective(X, y, 10 * np.where(y, np.where(X.age < 45, 8, 2), 1))
     pairs = [numbers(line) for line in printed.splitlines() if re.fullmatch(r"[\d.]+ [\d.]+", line)]
     assert any(plain < primal and abs(primal - dual) < TOL * primal for primal, dual in pairs)
@@ -174,16 +174,16 @@ def scale_page(printed, _):
 
 def schemes(printed, names):
     X, y = names["X"], names["y"]
-    flagged = names["model"].predict(X) == 1
-    missed = (y == 1) & ~flagged
-    false_alarm = (y == 0) & flagged
+    predicted = names["model"].predict(X) == 1
+    is_fn = (y == 1) & ~predicted
+    is_fp = (y == 0) & predicted
     inside = (X.age < 45) & (X.smoker == "yes")
-    error = np.mean(missed | false_alarm)
-    cost = np.mean(2 * missed + false_alarm)
-    utility = -np.mean(np.where(inside, 8, 2) * missed + false_alarm)
+    error = np.mean(is_fn | is_fp)
+    cost = np.mean(2 * is_fn + is_fp)
+    utility = -np.mean(np.where(inside, 8, 2) * is_fn + is_fp)
     assert error < 0.3
     assert_shows(printed, error, cost, utility)
-    assert_shows(printed, inside.sum(), y[inside].sum(), missed[inside].sum())
+    assert_shows(printed, inside.sum(), y[inside].sum(), is_fn[inside].sum())
     young, *old = names["bounded"].predict_proba(names["smokers"])[:, 1]
     assert young >= 0.02 and min(old) >= 0.9
     assert "['everywhere', 'everywhere']" in printed
@@ -227,13 +227,13 @@ def credit(printed, names):
 
 def screening(printed, names):
     new = names["patients"][700:].reset_index()
-    flagged = pd.read_csv("flagged.csv")
-    assert flagged.risk[new.glucose > 180].min() >= 0.6
-    assert np.mean(flagged.prediction[new.state == "ill"] == "ill") > 0.9
+    predicted = pd.read_csv("flagged.csv")
+    assert predicted.risk[new.glucose > 180].min() >= 0.6
+    assert np.mean(predicted.prediction[new.state == "ill"] == "ill") > 0.9
     actions = pd.read_csv("actions.csv").action
     assert set(actions) == {"discharge", "test", "treat"}
-    assert (actions[flagged.prediction == "ill"] != "discharge").all()
-    assert ((actions == "treat") == (flagged.risk > 0.5)).all()
+    assert (actions[predicted.prediction == "ill"] != "discharge").all()
+    assert ((actions == "treat") == (predicted.risk > 0.5)).all()
     assert "90%" in Path("screening.html").read_text("utf-8")
 
 
@@ -262,8 +262,8 @@ def regression(printed, names):
 
 
 def weights(printed, names):
-    risks = names["model"].predict_proba(names["X"][:4])[:, 1]
-    assert np.allclose(risks, [0.1, 0.3, 0.2, 0.8], atol=0.02)
+    proba = names["model"].predict_proba(names["X"][:4])[:, 1]
+    assert np.allclose(proba, [0.1, 0.3, 0.2, 0.8], atol=0.02)
 
 
 FACTS = {

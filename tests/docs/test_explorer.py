@@ -1,6 +1,5 @@
 """The course's interactive page, in a real browser, against `priorsvm.theory`."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from priorsvm import make_scheme
 from priorsvm.theory import Target, make_distribution, population_risks, standard_schemes
 from tests.conftest import ROOT
 
-pytestmark = pytest.mark.xdist_group("explorer")
+pytestmark = pytest.mark.slow
 
 EXPLORER = ROOT / "docs" / "lessons" / "explorer.html"
 SLIDERS = ["fp_cost", "fn_cost", "region_cost", "from", "to"]
@@ -18,38 +17,49 @@ POINTS = np.linspace(-0.9987, 0.9991, 400)[:, None]  # none is on an edge of the
 
 
 @pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    chromium = next(found, None)
-    if chromium is None:
-        pytest.skip("needs Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+def tab(browser):
+    """Shared, since a new tab starts a process."""
+    return browser.new_page()
 
 
 @pytest.fixture
-def page(browser):
-    """The explorer. It must load nothing else, and raise no error."""
-    page = browser.new_page()
-    requests, faults = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.goto(EXPLORER.as_uri())
-    yield page
-    page.close()
-    assert requests == [EXPLORER.as_uri()] and not faults
+def page(tab):
+    """The explorer, newly loaded. It must load nothing else, and raise no error."""
+    requests, errors = [], []
+    listeners = {
+        "request": lambda request: requests.append(request.url),
+        "pageerror": lambda error: errors.append(error),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    tab.goto(EXPLORER.as_uri())
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert requests == [EXPLORER.as_uri()] and not errors
 
 
 def excesses(page):
     return [float(text) for text in page.locator(".excess").all_inner_texts()]
 
 
-def covered(page, selector):
-    """Whether each of POINTS lies under one of these rectangles."""
-    spans = page.locator(selector).evaluate_all(
-        "all => all.map(rect => ['x', 'width'].map(name => parseFloat(rect.getAttribute(name))))"
+def drawn_for(page, key):
+    """A scheme's thresholds as text, and the start and width of its two kinds of rectangle."""
+    return page.evaluate(
+        """key => {
+            const card = document.getElementById(key);
+            const spans = selector => [...card.querySelectorAll(selector)].map(
+                rect => ['x', 'width'].map(name => parseFloat(rect.getAttribute(name))));
+            const thresholds = card.querySelector('.thresholds').innerText;
+            return [thresholds, spans('.flagged'), spans('.wrong')];
+        }""",
+        key,
     )
+
+
+def covered(spans):
+    """Whether each of POINTS lies under one of these rectangles."""
     start, width = np.reshape(spans, (-1, 2)).T
     percent = 50 * (POINTS + 1)
     return ((start <= percent) & (percent < start + width)).any(axis=1)
@@ -89,12 +99,13 @@ def test_targets_and_excess_utilities_are_the_theorys(page, name, values):
         risks = population_risks(target, distribution, points=2**17)
         assert shown == pytest.approx(risks.excess_utility, abs=1e-4 + risks.accuracy)
 
-        thresholds = [float(text) for text in page.inner_text(f"#{key} .thresholds").split(",")]
+        listed, positive, wrong = drawn_for(page, key)
+        thresholds = [float(text) for text in listed.split(",")]
         outside_and_inside = [[2], [(low + high) / 2]]
         assert thresholds == pytest.approx(target.threshold(outside_and_inside), abs=5.1e-4)
-        answers = target.predict(POINTS)
-        assert np.array_equal(covered(page, f"#{key} .flagged"), answers > 0)
-        assert np.array_equal(covered(page, f"#{key} .wrong"), answers != best)
+        predicted = target.predict(POINTS)
+        assert np.array_equal(covered(positive), predicted > 0)
+        assert np.array_equal(covered(wrong), predicted != best)
 
 
 def test_choosing_a_scheme_draws_its_threshold(page):

@@ -26,15 +26,6 @@ NUMBER = re.compile(r"-?\d+(?:\.(\d+))?")
 each_lesson = pytest.mark.parametrize("lesson", BUILD["LESSONS"], ids=lambda path: path.stem)
 
 
-@pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    plt.close("all")  # a lesson's figures are counted
-    with plt.rc_context():
-        yield
-    plt.close("all")
-
-
 def assert_same_output(printed, shown):
     """The words are the same. Numbers may differ by 2%, or by one in their last decimal."""
     assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split(), printed
@@ -45,6 +36,8 @@ def assert_same_output(printed, shown):
 
 
 @each_lesson
+@pytest.mark.slow
+@pytest.mark.usefixtures("scratch")
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_lesson(lesson, capsys):
     names = {"__name__": "__main__"}
@@ -75,6 +68,7 @@ def test_stale_output_is_noticed(printed):
         assert_same_output(printed, "mean 0.123")
 
 
+@pytest.mark.slow
 def test_notebooks_have_the_examples_as_cells_and_keep_solutions_folded(tmp_path):
     subprocess.run([sys.executable, FOLDER / "build.py", tmp_path], check=True)
     assert len(list(tmp_path.glob("*.ipynb"))) == len(FACTS) == 10

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import options, publish
 
 import priorsvm
+from comparisons.command_line import parse_options, publish
 from priorsvm.files import read_table
 
 REPEATS = 7
@@ -46,9 +46,9 @@ def seconds(reader: Callable[[Path], object], path: Path) -> float:
     return time.perf_counter() - start
 
 
-def reading(name: str, table: pd.DataFrame, path: Path) -> dict[str, object]:
+def reading(name: str, table: pd.DataFrame, path: Path, repeats: int) -> dict[str, object]:
     table.to_csv(path, index=False)
-    pairs = [(seconds(read_table, path), seconds(pd.read_csv, path)) for _ in range(REPEATS)]
+    pairs = [(seconds(read_table, path), seconds(pd.read_csv, path)) for _ in range(repeats)]
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     return {"cells": name, "seconds": round(ours, 2), "times pandas": round(ours / theirs, 1)}
 
@@ -74,10 +74,11 @@ def predicting(table: pd.DataFrame, folder: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    args = options(__doc__)
+    args = parse_options(__doc__)
     cases = tables(2000 if args.quick else 1_000_000)
+    repeats = 1 if args.quick else REPEATS
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        found = [reading(*case, folder / "table.csv") for case in cases.items()]
+        found = [reading(*case, folder / "table.csv", repeats) for case in cases.items()]
         publish(pd.DataFrame(found), args.out, "reading")
         publish(pd.DataFrame([predicting(cases["every digit"], folder)]), args.out, "predicting")

@@ -1,4 +1,4 @@
-"""Faults that `comparisons/sweep.py` found, each on a small table that shows its cause."""
+"""Faults that the sweep found, each on a small table that shows its cause."""
 
 import numpy as np
 import pandas as pd
@@ -23,14 +23,14 @@ def claims():
 
 
 CHECKING = make_scheme("lin", fn_cost="amount", fp_cost=5, tp_cost=5)
-FREE_ALARMS = make_scheme("lin", fn_cost=3, fp_cost="max(amount - 5, 0)")
+FREE_FALSE_POSITIVES = make_scheme("lin", fn_cost=3, fp_cost="max(amount - 5, 0)")
 
 
 @pytest.mark.parametrize(
-    ("costs", "mistake", "label"), [(CHECKING, "miss", 1), (FREE_ALARMS, "false_alarm", 0)]
+    ("costs", "mistake", "label"), [(CHECKING, "miss", 1), (FREE_FALSE_POSITIVES, "false_alarm", 0)]
 )
 @pytest.mark.parametrize("cap", [0, 0.2])
-def test_a_hinge_keeps_a_cap_where_the_mistake_is_free(
+def test_hinge_meets_a_rate_constraint_where_the_error_is_free(
     claims, costs, mistake, label, cap, tmp_path
 ):
     X, y = claims
@@ -39,27 +39,27 @@ def test_a_hinge_keeps_a_cap_where_the_mistake_is_free(
     rate = np.mean(model.predict(X)[y == label] != label)
     assert rate <= cap
     assert model.knowledge_[0]["training_rate"] == pytest.approx(rate)
-    assert model.objective_ < 100  # it was not bent to outbid the costs
+    assert model.objective_ < 100  # the scores were not inflated to outweigh the costs
     save(model, tmp_path / "model")
     assert (load(tmp_path / "model").predict(X) == model.predict(X)).all()
 
 
-def test_a_tuned_hinge_keeps_it_too(claims):
+def test_tuned_hinge_meets_a_rate_constraint_where_the_error_is_free(claims):
     X, y = claims
     scheme = CHECKING + make_scheme("rate_limit", mistake="miss", cap=0.2)
     model = PriorSVCCV(scheme, loss="hinge", kernels=["linear"], Cs=[1], cv=2, ignore=["amount"])
     assert np.mean(model.fit(X, y).predict(X)[y == 1] == 0) <= 0.2
 
 
-def test_a_loose_cap_leaves_the_costs_their_say(claims):
+def test_a_loose_rate_constraint_does_not_override_the_costs(claims):
     X, y = claims
     scheme = CHECKING + make_scheme("rate_limit", mistake="miss", cap=0.9)
-    flags = PriorSVC(scheme, ignore=["amount"]).fit(X, y).predict(X)
-    assert flags.any() and not flags[X.amount <= 5].any()
+    predicted = PriorSVC(scheme, ignore=["amount"]).fit(X, y).predict(X)
+    assert predicted.any() and not predicted[X.amount <= 5].any()
 
 
-class Flagged(Scheme):
-    """A claim of this amount is to be flagged."""
+class PositiveClaim(Scheme):
+    """A claim of this amount must be predicted positive."""
 
     def __init__(self, amount=0):
         self.amount = amount
@@ -72,18 +72,19 @@ class Flagged(Scheme):
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
 def test_a_constraint_that_the_costs_overrule_is_refused(claims, loss):
     X, y = claims
-    model = PriorSVC(CHECKING + Flagged(8), loss=loss).fit(X, y)
+    model = PriorSVC(CHECKING + PositiveClaim(8), loss=loss).fit(X, y)
     assert model.predict(pd.DataFrame({"a": [-1.0], "amount": 8})) == 1
     with pytest.raises(InfeasibleError, match="The costs overrule 'flag it' at 1 of its 1"):
-        PriorSVC(CHECKING + Flagged(2), loss=loss).fit(X, y)
+        PriorSVC(CHECKING + PositiveClaim(2), loss=loss).fit(X, y)
 
 
-CAPPED = CHECKING + make_scheme("rate_limit", mistake="miss", cap=0.15)
+RATE_LIMITED = CHECKING + make_scheme("rate_limit", mistake="miss", cap=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [1e-6, 1], ids=["measured", "discrete"])
-@pytest.mark.parametrize(("scheme", "calibration"), [(CAPPED, None), (CHECKING, "sigmoid")])
-def test_a_borrowed_models_folds_ignore_order_and_repeats(claims, scheme, calibration, step):
+@pytest.mark.parametrize(("scheme", "calibration"), [(RATE_LIMITED, None), (CHECKING, "sigmoid")])
+def test_a_wrapped_estimators_folds_ignore_order_and_repeats(claims, scheme, calibration, step):
     X, y = claims
     X = X.assign(a=np.round(X.a / step) * step)
     line = LogisticRegression(tol=1e-12)
@@ -98,7 +99,7 @@ def test_a_borrowed_models_folds_ignore_order_and_repeats(claims, scheme, calibr
     np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
 
 
-def test_a_borrowed_model_is_calibrated_on_a_table_of_counts():
+def test_a_wrapped_estimator_is_calibrated_on_a_table_of_counts():
     rates = np.array([0.1, 0.7, 0.2, 0.9, 0.4, 0.6])
     X = np.tile(np.arange(6.0), 2)[:, None]
     model = PriorClassifier(DecisionTreeClassifier(), calibration="isotonic")
@@ -106,7 +107,7 @@ def test_a_borrowed_model_is_calibrated_on_a_table_of_counts():
     np.testing.assert_allclose(model.predict_proba(X[:6])[:, 1], rates, atol=0.02)
 
 
-def test_a_borrowed_model_is_not_tested_on_copies_of_its_rows():
+def test_a_wrapped_estimator_is_not_tested_on_copies_of_its_rows():
     random = np.random.default_rng(0)
     X = np.repeat(random.normal(size=(100, 3)), 4, axis=0)
     noise = np.repeat(random.integers(2, size=100), 4)
@@ -114,15 +115,15 @@ def test_a_borrowed_model_is_not_tested_on_copies_of_its_rows():
     assert np.abs(model.predict_proba(random.normal(size=(50, 3))) - 0.5).max() < 0.2
 
 
-def test_a_borrowed_model_may_read_what_a_table_cannot(claims):
+def test_a_wrapped_estimator_may_read_what_a_table_cannot(claims):
     X, y = claims
     X = np.where(X.a > 1, np.inf, X.a)[:, None]
     squashing = make_pipeline(FunctionTransformer(np.tanh), LogisticRegression())
     assert PriorClassifier(squashing, calibration="sigmoid").fit(X, y).score(X, y) > 0.75
 
 
-def test_each_rule_weight_gets_a_walk_of_its_own():
-    """With rare positives, the Hessian left by one walk sent the next to log-odds of millions."""
+def test_each_rule_weight_gets_its_own_regularisation_path():
+    """With rare positives, the Hessian left by one path sent the next to log-odds of millions."""
     X = np.random.default_rng(3).normal(size=(100, 2))
     y = np.arange(100) < 2
     mirrored = make_scheme("invariance", transform={"x1": "-x1"})

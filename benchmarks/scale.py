@@ -10,10 +10,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from common import options, publish
 from distributed import Client, LocalCluster
-from memory import peak_memory
 
+from benchmarks.memory import peak_memory
+from comparisons.command_line import parse_options, publish
 from priorsvm import OnlinePriorSVC, PriorSVC, make_scheme
 from priorsvm.theory import make_distribution, population_risks
 
@@ -96,6 +96,6 @@ def workers() -> pd.DataFrame:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (stream, workers)}
-    args = options(__doc__, list(parts))
+    args = parse_options(__doc__, list(parts))
     for name in args.only:
         publish(parts[name](), args.out, f"scale_{name}")

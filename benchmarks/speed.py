@@ -11,11 +11,9 @@ import time
 import warnings
 from collections.abc import Callable
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import labelled, options, publish
 from scipy.stats import gmean
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.kernel_approximation import Nystroem
@@ -25,6 +23,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC, LinearSVC
 
 import priorsvm
+from comparisons.command_line import parse_options, publish, read_labelled
 from priorsvm import PriorSVC, make_scheme
 from priorsvm.exceptions import DataWarning
 
@@ -67,14 +66,15 @@ def table_for(name: str, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray
     """One-hot and standardised, with the rarer class as 1."""
     if args.data is None or args.quick:
         return synthetic(300 if args.quick else shape[0], shape[1])
-    X, y = labelled(args.data / name)
+    X, y = read_labelled(args.data / name)
     X = StandardScaler().fit_transform(pd.get_dummies(X).astype(float))
     return np.ascontiguousarray(X), (y == y.value_counts().idxmin()).to_numpy(int)
 
 
 def timed(work: Callable[[], object]) -> tuple[float, object]:
     """The median of up to seven runs, stopping once they have taken eight seconds."""
-    time.sleep(0.3)  # lets the previous library's idle threads stop spinning
+    if not args.quick:
+        time.sleep(0.3)  # lets the previous library's idle threads stop spinning
     times = []
     while len(times) < (1 if args.quick else 7) and sum(times) < 8:
         start = time.perf_counter()
@@ -95,7 +95,7 @@ def objective_of(model: SVC, X: np.ndarray, y: np.ndarray, C: float, gamma: floa
     return coef @ f[model.support_] / 2 + C * np.where(y, 3, 1) @ slack
 
 
-def ours(X: np.ndarray, C: float, **settings: object) -> PriorSVC:
+def weighted_svc(X: np.ndarray, C: float, **settings: object) -> PriorSVC:
     return PriorSVC(
         make_scheme("lin", fn_cost=3), C=C, gamma=1 / X.shape[1], standardize=False, **settings
     )
@@ -103,7 +103,7 @@ def ours(X: np.ndarray, C: float, **settings: object) -> PriorSVC:
 
 def exact_fit(name: str, shape: tuple[int, int], C: float) -> dict[str, object]:
     X, y = table_for(name, shape)
-    seconds, model = timed(lambda: ours(X, C).fit(X, y))
+    seconds, model = timed(lambda: weighted_svc(X, C).fit(X, y))
     row = {
         "data": name.split(".")[0].split("_")[0] if args.data else "synthetic",
         "rows": len(X),
@@ -117,16 +117,16 @@ def exact_fit(name: str, shape: tuple[int, int], C: float) -> dict[str, object]:
     settings = {"C": C, "gamma": 1 / X.shape[1], "class_weight": {1: 3, 0: 1}, "cache_size": 2000}
     for peer, kind, rows in (("SVC", SVC, X), ("intelex", IntelSVC, X.astype(np.float32))):
         if kind is not None:
-            theirs, fitted = timed(lambda kind=kind, rows=rows: kind(**settings).fit(rows, y))
+            peer_seconds, fitted = timed(lambda kind=kind, rows=rows: kind(**settings).fit(rows, y))
             reached = objective_of(fitted, X, y, C, settings["gamma"])
             row |= {
-                f"{peer} s": theirs,
+                f"{peer} s": peer_seconds,
                 f"{peer} objective": f"{reached:.6g}",
-                f"× {peer}": theirs / seconds,
+                f"× {peer}": peer_seconds / seconds,
             }
     if len(X) <= 1000:
-        theirs, fitted = timed(lambda: ours(X, C, solver="clarabel").fit(X, y))
-        row |= {"cvxpy s": theirs, "cvxpy objective": f"{fitted.objective_:.6g}"}
+        peer_seconds, fitted = timed(lambda: weighted_svc(X, C, solver="clarabel").fit(X, y))
+        row |= {"cvxpy s": peer_seconds, "cvxpy objective": f"{fitted.objective_:.6g}"}
     return row
 
 
@@ -159,14 +159,14 @@ def small_fit(rows: int) -> dict[str, float]:
     chosen = np.random.default_rng(0).permutation(len(X))[:rows]
     X, y = scale(X)[chosen], y[chosen]
     fits = (lambda: PriorSVC().fit(X, y), lambda: SVC().fit(X, y))
-    seconds, theirs = (in_turns(fit).item() for fit in fits)
+    seconds, peer_seconds = (in_turns(fit).item() for fit in fits)
     # Taking turns, each evicts the other from the processor's caches, which costs Python more.
-    cold, theirs_cold = in_turns(*fits)
+    cold, peer_cold = in_turns(*fits)
     return {
         "rows": rows,
         "priorsvm ms": 1e3 * seconds,
-        "× SVC, repeated": theirs / seconds,
-        "× SVC, taking turns": theirs_cold / cold,
+        "× SVC, repeated": peer_seconds / seconds,
+        "× SVC, taking turns": peer_cold / cold,
     }
 
 
@@ -184,12 +184,12 @@ def laplacian() -> pd.DataFrame:
 
 
 def one_row() -> pd.DataFrame:
-    """The risk of one row of a data frame, beside LightGBM's with its defaults."""
+    """`predict_proba` on one row of a data frame, beside LightGBM's with its defaults."""
     if args.data is None or args.quick:
         numbers, y = synthetic(100 if args.quick else 5000, 6)
         X = pd.DataFrame(numbers).add_prefix("x").assign(kind=np.where(numbers[:, 0] > 0, "a", "b"))
     else:
-        X, y = labelled(args.data / "adult_train.csv.gz")
+        X, y = read_labelled(args.data / "adult_train.csv.gz")
         X = X.sample(5000, random_state=0)
         y = y[X.index]
     with_categories = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
@@ -208,11 +208,16 @@ def one_row() -> pd.DataFrame:
 def scoring() -> pd.DataFrame:
     X, y = table_for(*FITS[2][:2])
     rows = X[np.random.default_rng(0).permutation(len(X))[:5000]]
-    model = ours(X, 1).fit(X, y)
+    model = weighted_svc(X, 1).fit(X, y)
     peer = SVC(gamma=0.1, class_weight={1: 3}, cache_size=2000).fit(X, y)
     seconds, values = timed(lambda: model.decision_function(rows))
-    theirs, expected = timed(lambda: peer.decision_function(rows))
-    row = {"rows": len(rows), "priorsvm s": seconds, "SVC s": theirs, "× SVC": theirs / seconds}
+    peer_seconds, expected = timed(lambda: peer.decision_function(rows))
+    row = {
+        "rows": len(rows),
+        "priorsvm s": seconds,
+        "SVC s": peer_seconds,
+        "× SVC": peer_seconds / seconds,
+    }
     return pd.DataFrame([row | {"largest difference": np.abs(values - expected).max()}])
 
 
@@ -224,12 +229,19 @@ def landmarks() -> pd.DataFrame:
         features = mapping.fit_transform(X)
         return features, LinearSVC(loss="hinge", tol=1e-2, max_iter=100_000).fit(features, y)
 
-    theirs, (features, linear) = timed(peer)
+    peer_seconds, (features, linear) = timed(peer)
     reached = (
         linear.coef_[0] @ linear.coef_[0] / 2
         + np.maximum(1 - (2 * y - 1) * linear.decision_function(features), 0).sum()
     )
-    rows = [{"fit": "Nystroem + LinearSVC", "seconds": theirs, "objective": reached, "× peer": 1.0}]
+    rows = [
+        {
+            "fit": "Nystroem + LinearSVC",
+            "seconds": peer_seconds,
+            "objective": reached,
+            "× peer": 1.0,
+        }
+    ]
     for name, points in (
         ("priorsvm, the same landmarks", mapping.components_),
         ("priorsvm, landmarks=500", 500),
@@ -242,7 +254,7 @@ def landmarks() -> pd.DataFrame:
                 "fit": name,
                 "seconds": seconds,
                 "objective": model.objective_,
-                "× peer": theirs / seconds,
+                "× peer": peer_seconds / seconds,
             }
         )
     return pd.DataFrame(rows)
@@ -270,12 +282,12 @@ def classes() -> pd.DataFrame:
     """Ten classes, one against one."""
     X, y = load_digits(return_X_y=True)
     X = scale(X)
-    seconds, ours = timed(lambda: PriorSVC().fit(X, y))
+    seconds, model = timed(lambda: PriorSVC().fit(X, y))
     peer_seconds, peer = timed(lambda: SVC().fit(X, y))
     row = {
         "priorsvm s": seconds,
         "× SVC": peer_seconds / seconds,
-        "share of equal predictions": np.mean(ours.predict(X) == peer.predict(X)),
+        "share of equal predictions": np.mean(model.predict(X) == peer.predict(X)),
     }
     return pd.DataFrame([row])
 
@@ -288,13 +300,13 @@ def tuning() -> pd.DataFrame:
     seconds, model = timed(lambda: priorsvm.PriorSVCCV(scheme, loss="hinge").fit(X, y))
     Cs = model.cv_results_.C.unique()
     grid = {"C": Cs, "gamma": np.geomspace(0.003, 0.4, len(model.cv_results_) // len(Cs))}
-    theirs, _ = timed(lambda: GridSearchCV(SVC(), grid, cv=model.cv, n_jobs=2).fit(X, y))
+    peer_seconds, _ = timed(lambda: GridSearchCV(SVC(), grid, cv=model.cv, n_jobs=2).fit(X, y))
     row = {
         "grid points": len(model.cv_results_),
         "folds": model.cv,
         "PriorSVCCV s": seconds,
-        "GridSearchCV s": theirs,
-        "× GridSearchCV": theirs / seconds,
+        "GridSearchCV s": peer_seconds,
+        "× GridSearchCV": peer_seconds / seconds,
     }
     return pd.DataFrame([row])
 
@@ -309,7 +321,7 @@ def processes() -> pd.DataFrame:
     ]
     rows = []
     for case in cases[: 2 if args.quick else None]:
-        command = [sys.executable, Path(__file__).with_name("speed_process.py"), *map(str, case)]
+        command = [sys.executable, "-m", "benchmarks.single_fit", *map(str, case)]
         seconds, peak = timed(lambda command=command: subprocess.check_output(command))
         rows.append((*case, seconds, float(peak)))
     return pd.DataFrame(rows, columns=["library", "rows", "landmarks", "seconds", "peak GB"])
@@ -318,8 +330,8 @@ def processes() -> pd.DataFrame:
 if __name__ == "__main__":
     fits = (exact, further, small, laplacian, landmarks, slopes, classes, tuning)
     parts = {part.__name__: part for part in (*fits, scoring, one_row, processes)}
-    args = options(__doc__, list(parts))
-    warnings.simplefilter("ignore", DataWarning)  # shuttle has wild values
+    args = parse_options(__doc__, list(parts))
+    warnings.simplefilter("ignore", DataWarning)  # shuttle has outliers
     for size, kernel in product((100, 600), ("rbf", "laplacian")):  # compile outside the timings
         PriorSVC(kernel=kernel).fit(*synthetic(size, 3))
     for name in args.only:

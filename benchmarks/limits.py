@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import options, publish
-from memory import peak_memory
 
+from benchmarks.memory import peak_memory
+from comparisons.command_line import parse_options, publish
 from priorsvm import PriorSVC, PriorSVCCV, Region, load, make_scheme, save
 
 Work = Callable[[], object]
@@ -60,7 +60,7 @@ def long_formula(_: Path) -> Work:
     return lambda: make_scheme("lin", fn_cost=f"max({terms})").costs(X)
 
 
-def many_statements(_: Path) -> Work:
+def many_regions(_: Path) -> Work:
     """a tuned fit with 50 regions of higher cost and 5,000 rows"""
     regions = [f"x{at % 10} > {at / 25}" for at in range(50)]
     first, *others = (make_scheme("utility", region=rule, region_cost=1.1) for rule in regions)
@@ -92,7 +92,7 @@ def measure(case: Callable[[Path], Work]) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    args = options(__doc__)
+    args = parse_options(__doc__)
     cases = [
         long_rule,
         large_mesh,
@@ -100,7 +100,7 @@ if __name__ == "__main__":
         large_cvxpy,
         large_model,
         long_formula,
-        many_statements,
+        many_regions,
         many_actions,
         many_classes,
     ]

@@ -1,8 +1,8 @@
 """Held-out decision cost and CPU time of PriorSVCCV, over those of LightGBM in the same run.
 
 Needs `pip install lightgbm`, and --data with a folder `tasks` of tables that end in `label`,
-`fp_cost` and `fn_cost`. Its `directions.json` gives +1, −1, or text values by rising risk.
-Nothing is set per task. Both sides run on one thread.
+`fp_cost` and `fn_cost`. Its `directions.json` gives +1, −1, or categories by increasing
+probability. Nothing is set per task. Both sides run on one thread.
 """
 
 import json
@@ -15,16 +15,16 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from common import options, publish
 from lightgbm import LGBMClassifier, early_stopping
 from scipy.stats import gmean
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from threadpoolctl import threadpool_limits
 
+from comparisons.command_line import parse_options, publish
 from priorsvm import PriorSVCCV, make_scheme
 
-Directions = dict[str, int | list[str]]
-Risks = Callable[[pd.DataFrame], np.ndarray]
+MonotonicConstraints = dict[str, int | list[str]]
+ProbabilityFunction = Callable[[pd.DataFrame], np.ndarray]
 
 SEEDS = {150: 4, 500: 3, 1500: 2, 5000: 1}  # by the number of training rows
 MOST_TEST_ROWS = 10_000
@@ -32,20 +32,20 @@ COST_FACTORS = (0.5, 1, 2)
 
 
 @dataclass(frozen=True)
-class Task:
+class BoostingTask:
     name: str
     X: pd.DataFrame
     y: np.ndarray
     fp_cost: np.ndarray
     fn_cost: np.ndarray
-    directions: Directions
+    constraints: MonotonicConstraints
 
     @classmethod
-    def read(cls, path: Path, directions: dict[str, Directions]) -> "Task":
+    def read(cls, path: Path, constraints: dict[str, MonotonicConstraints]) -> "BoostingTask":
         X = pd.read_csv(path)
         name = path.name.split(".")[0]
         ends = (X.pop(column).to_numpy() for column in ("label", "fp_cost", "fn_cost"))
-        return cls(name, X, *ends, directions.get(name, {}))
+        return cls(name, X, *ends, constraints.get(name, {}))
 
     def split(self, rows: int, seed: int) -> list[np.ndarray]:
         rows = min(rows, int(0.7 * len(self.y)))
@@ -58,37 +58,41 @@ class Task:
             random_state=seed,
         )
 
-    def cost(self, test: np.ndarray, risk: np.ndarray) -> float:
-        """The mean over three prices of a miss, each with its own best threshold."""
-        y, false_alarm, miss = self.y[test], self.fp_cost[test], self.fn_cost[test]
+    def cost(self, test: np.ndarray, proba: np.ndarray) -> float:
+        """The mean over three costs of a false negative, each with its own best threshold."""
+        y, fp_cost, fn_cost = self.y[test], self.fp_cost[test], self.fn_cost[test]
         costs = []
         for k in COST_FACTORS:
-            flagged = risk * k * miss >= (1 - risk) * false_alarm
-            costs.append(np.where(flagged, (1 - y) * false_alarm, y * k * miss).mean() / k**0.5)
+            is_positive = proba * k * fn_cost >= (1 - proba) * fp_cost
+            costs.append(np.where(is_positive, (1 - y) * fp_cost, y * k * fn_cost).mean() / k**0.5)
         return float(np.mean(costs))
 
 
-def ours(task: Task, train: np.ndarray, directions: Directions) -> Risks:
+def fit_priorsvm(
+    task: BoostingTask, train: np.ndarray, constraints: MonotonicConstraints
+) -> ProbabilityFunction:
     scheme = make_scheme("original")
-    for column, way in directions.items():
-        stated = {"order": way} if isinstance(way, list) else {"increasing": way > 0}
+    for column, sign in constraints.items():
+        stated = {"order": sign} if isinstance(sign, list) else {"increasing": sign > 0}
         scheme += make_scheme("monotone", column=column, **stated)
     model = PriorSVCCV(scheme, missing="impute").fit(task.X.iloc[train], task.y[train])
     return lambda rows: model.predict_proba(rows)[:, 1]
 
 
-def lightgbm(task: Task, train: np.ndarray, directions: Directions) -> Risks:
+def fit_lightgbm(
+    task: BoostingTask, train: np.ndarray, constraints: MonotonicConstraints
+) -> ProbabilityFunction:
     """Three sizes of tree on four folds with early stopping; the best size's models averaged."""
     coded = task.X.copy()
     for column in coded.select_dtypes(exclude=["number", "bool"]):
-        if order := directions.get(column):
+        if order := constraints.get(column):
             coded[column] = coded[column].map({value: at for at, value in enumerate(order)})
         else:
             coded[column] = coded[column].astype("category")
-    signs = [1 if isinstance(way := directions.get(c, 0), list) else way for c in coded]
+    signs = [1 if isinstance(sign := constraints.get(c, 0), list) else sign for c in coded]
     X, y = coded.iloc[train], task.y[train]
 
-    def fitted(leaves: int, inner: np.ndarray, held: np.ndarray) -> LGBMClassifier:
+    def fitted(leaves: int, inner: np.ndarray, validation: np.ndarray) -> LGBMClassifier:
         model = LGBMClassifier(
             num_leaves=leaves,
             learning_rate=0.05,
@@ -100,11 +104,14 @@ def lightgbm(task: Task, train: np.ndarray, directions: Directions) -> Risks:
             reg_lambda=1,
             n_jobs=1,
             verbose=-1,
-            **({"monotone_constraints": signs} if directions else {}),
+            **({"monotone_constraints": signs} if constraints else {}),
         )
         stopping = [early_stopping(40, verbose=False)]
         return model.fit(
-            X.iloc[inner], y[inner], eval_set=[(X.iloc[held], y[held])], callbacks=stopping
+            X.iloc[inner],
+            y[inner],
+            eval_set=[(X.iloc[validation], y[validation])],
+            callbacks=stopping,
         )
 
     folds = list(StratifiedKFold(4, shuffle=True, random_state=0).split(X, y))
@@ -115,48 +122,51 @@ def lightgbm(task: Task, train: np.ndarray, directions: Directions) -> Risks:
     )
 
 
-def measured(task: Task, method: Callable[..., Risks], rows: int, directed: bool) -> np.ndarray:
+def measured(
+    task: BoostingTask, method: Callable[..., ProbabilityFunction], rows: int, constrained: bool
+) -> np.ndarray:
     """The mean cost and the mean CPU seconds of a fit."""
-    key = (task.name, method.__name__, rows, directed)
+    key = (task.name, method.__name__, rows, constrained)
     if key not in MEASURED:
         results = []
         for seed in range(1 if args.quick else SEEDS[rows]):
             train, test = task.split(rows, seed)
             start = time.process_time()
-            risks = method(task, train, task.directions if directed else {})
+            predict_proba = method(task, train, task.constraints if constrained else {})
             seconds = time.process_time() - start
-            results.append([task.cost(test, risks(task.X.iloc[test])), seconds])
+            results.append([task.cost(test, predict_proba(task.X.iloc[test])), seconds])
         MEASURED[key] = np.mean(results, axis=0)
     return MEASURED[key]
 
 
-def ratios(tasks: list[Task], sizes: tuple[int, int], directed: bool) -> pd.DataFrame:
+def ratios(tasks: list[BoostingTask], sizes: tuple[int, int], constrained: bool) -> pd.DataFrame:
     table = pd.DataFrame(index=pd.Index([task.name for task in tasks], name="task"))
     for rows in sizes:
         peer, own = (
-            np.array([measured(t, m, rows, directed) for t in tasks]) for m in (lightgbm, ours)
+            np.array([measured(t, m, rows, constrained) for t in tasks])
+            for m in (fit_lightgbm, fit_priorsvm)
         )
         table[f"cost, {rows:,} rows"], table[f"CPU time, {rows:,} rows"] = (own / peer).T
     table.loc["geometric mean"] = gmean(table)
     return table.round(3)
 
 
-def curves(tasks: list[Task]) -> tuple[pd.DataFrame, plt.Figure]:
+def curves(tasks: list[BoostingTask]) -> tuple[pd.DataFrame, plt.Figure]:
     """Cost against training rows, over that of plain LightGBM with the most rows."""
-    unit = np.array([measured(task, lightgbm, max(SEEDS), False)[0] for task in tasks])
+    unit = np.array([measured(task, fit_lightgbm, max(SEEDS), False)[0] for task in tasks])
     lines = {
-        "LightGBM": (lightgbm, False),
-        "LightGBM with directions": (lightgbm, True),
-        "priorsvm": (ours, False),
-        "priorsvm with directions": (ours, True),
+        "LightGBM": (fit_lightgbm, False),
+        "LightGBM with directions": (fit_lightgbm, True),
+        "priorsvm": (fit_priorsvm, False),
+        "priorsvm with directions": (fit_priorsvm, True),
     }
     table = pd.DataFrame(
         {
             name: [
-                gmean([measured(t, method, rows, directed)[0] for t in tasks] / unit)
+                gmean([measured(t, method, rows, constrained)[0] for t in tasks] / unit)
                 for rows in SEEDS
             ]
-            for name, (method, directed) in lines.items()
+            for name, (method, constrained) in lines.items()
         },
         pd.Index(SEEDS, name="training rows"),
     )
@@ -173,20 +183,20 @@ def curves(tasks: list[Task]) -> tuple[pd.DataFrame, plt.Figure]:
 MEASURED: dict[tuple[str, str, int, bool], np.ndarray] = {}
 
 if __name__ == "__main__":
-    args = options(__doc__, ["plain", "directions", "curves"])
+    args = parse_options(__doc__, ["plain", "directions", "curves"])
     if args.data is None:
         raise SystemExit("This comparison needs --data.")
     folder = args.data / "tasks"
     stated = json.loads((folder / "directions.json").read_text("utf-8"))
-    tasks = [Task.read(path, stated) for path in sorted(folder.glob("*.csv*"))]
+    tasks = [BoostingTask.read(path, stated) for path in sorted(folder.glob("*.csv*"))]
     tasks = tasks[-2:] if args.quick else tasks
-    directed_tasks = [task for task in tasks if task.directions]
+    constrained_tasks = [task for task in tasks if task.constraints]
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        ours(tasks[0], tasks[0].split(500, 0)[0], {})  # compile outside the timings
+        fit_priorsvm(tasks[0], tasks[0].split(500, 0)[0], {})  # compile outside the timings
         if "plain" in args.only:
             publish(ratios(tasks, (500, 5000), False), args.out, "boosting")
         if "directions" in args.only:
-            publish(ratios(directed_tasks, (150, 5000), True), args.out, "boosting_directions")
+            publish(ratios(constrained_tasks, (150, 5000), True), args.out, "boosting_directions")
         if "curves" in args.only:
-            table, figure = curves(directed_tasks)
+            table, figure = curves(constrained_tasks)
             publish(table, args.out, "boosting_curves", figure)

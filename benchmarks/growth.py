@@ -5,14 +5,14 @@ import time
 
 import numpy as np
 import pandas as pd
-from common import options, publish
-from memory import peak_memory
 
+from benchmarks.memory import peak_memory
+from comparisons.command_line import parse_options, publish
 from priorsvm import PriorSVCCV, make_scheme
 
 
 def table(rows: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """Twenty numeric columns and two of text, with thresholds, products and smooth effects."""
+    """20 numeric and 2 categorical columns, with thresholds, products and smooth effects."""
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(rows, 20))).add_prefix("x")
     X["town"] = random.choice(list("abcdefghijklmnop"), rows)
@@ -27,16 +27,16 @@ def table(rows: int) -> tuple[pd.DataFrame, np.ndarray]:
     return X, (log_odds - 2 > random.logistic(size=rows)).to_numpy()
 
 
-def measure(rows: int, directed: bool) -> dict[str, object]:
+def measure(rows: int, constrained: bool) -> dict[str, object]:
     model = PriorSVCCV(
-        make_scheme("monotone", column=["x0", "x1", "x2"]) if directed else "original"
+        make_scheme("monotone", column=["x0", "x1", "x2"]) if constrained else "original"
     )
     model.fit(*table(2000))  # load the compiled code outside the timing
     X, y = table(rows)
     start = time.perf_counter()
     model.fit(X, y)
     return {
-        "directions": 3 * directed,
+        "directions": 3 * constrained,
         "rows": rows,
         "seconds": round(time.perf_counter() - start, 1),
         "peak GB": round(peak_memory(), 2),
@@ -44,9 +44,9 @@ def measure(rows: int, directed: bool) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    args = options(__doc__)
+    args = parse_options(__doc__)
     sizes = (2000, 4000) if args.quick else (20_000, 200_000)
-    cases = [(rows, directed) for directed in (False, True) for rows in sizes]
+    cases = [(rows, constrained) for constrained in (False, True) for rows in sizes]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         results = pd.DataFrame(pool.starmap(measure, cases, 1))
     steps = np.log(results[["rows", "seconds"]]).groupby(results.directions).diff()

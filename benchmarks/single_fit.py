@@ -3,7 +3,8 @@
 import sys
 
 import numpy as np
-from memory import peak_memory
+
+from benchmarks.memory import peak_memory
 
 library, rows, landmarks = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 if library == "SVC":

@@ -1,0 +1,1 @@
+"""Measurements of time and memory. Run each with `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""Tables that compare the schemes. Make each with `python -m comparisons.NAME`."""
