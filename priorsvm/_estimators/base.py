@@ -22,7 +22,7 @@ from priorsvm._model.fit import Certificate
 from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
 from priorsvm._solvers.dispatch import check_convergence
-from priorsvm.kernels._names import is_precomputed
+from priorsvm.kernels._standard import is_precomputed
 
 
 class KernelModel(BaseEstimator):

@@ -25,10 +25,13 @@ from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import read_features, read_weights
 from priorsvm._parallel import single_threaded_blas_for
+from priorsvm._problem.definition import Problem
 from priorsvm._problem.losses import Hinge
+from priorsvm._solvers.dispatch import solve
+from priorsvm._solvers.options import SolverOptions
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
-from priorsvm.kernels._families import Gaussian
+from priorsvm.kernels._standard import Gaussian
 
 _TIGHTER = 8
 _FAR = 4  # kernel widths
@@ -92,8 +95,6 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
     ) -> SupportVectorClustering:
         """Find the clusters among the rows of X. y is ignored."""
-        from priorsvm._solvers.one_class import solve_one_class
-
         nu = check_number("nu", self.nu, above=0)
         if nu > 1:
             raise InputError(f"nu is a share of the rows, so it must be at most 1; got {nu!r}.")
@@ -115,7 +116,8 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         width = float(kernel.gamma) ** -0.5
 
         with single_threaded_blas_for(len(table)):
-            solution = solve_one_class(points, distinct.weight, kernel, nu, settings.tol)
+            problem = Problem.one_class(points, distinct.weight, kernel, nu)
+            solution = solve(problem, "auto", SolverOptions(settings.tol))
             # Rows on the contour are as far from it as the solver's tolerance lets them be.
             least_f = -solution.b * (1 - settings.tol)
             f = solution.f(points)

@@ -27,7 +27,7 @@ from priorsvm._problem.definition import Solution
 from priorsvm._solvers.dispatch import solve
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._learned import Boxes
-from priorsvm.kernels._names import KernelLike
+from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 from priorsvm.schemes._registry import as_compiled

@@ -27,7 +27,7 @@ from priorsvm._tuning.folds import make_folds
 from priorsvm._tuning.many_classes import tune_panel
 from priorsvm._tuning.search import tune
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._names import KernelLike
+from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 
 

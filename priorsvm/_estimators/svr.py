@@ -21,7 +21,7 @@ from priorsvm._model.settings import Settings
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.dispatch import solve
-from priorsvm.kernels._names import KernelLike
+from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 
 

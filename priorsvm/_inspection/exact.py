@@ -21,11 +21,10 @@ from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from priorsvm._data.table import Matrix, dense
 from priorsvm._inspection.reference import SEVERAL
 from priorsvm._parallel import batch_slices
-from priorsvm.kernels._axes import OnAxes, on_axes
-from priorsvm.kernels._boxes import ROOT, SoftBoxes
-from priorsvm.kernels._families import Gaussian, Laplacian, Linear
-from priorsvm.kernels._span import Expansion
-from priorsvm.kernels._warped import Additive, Warped
+from priorsvm.kernels._base import TransformedKernel
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._learned import ROOT, SoftBoxKernel, WarpedKernel, warp_inputs
+from priorsvm.kernels._standard import Gaussian, Laplacian, Linear
 
 _VALUES_AT_A_TIME = 2**15  # stay in the cache
 _FACTORS_AT_A_TIME = 2**20
@@ -71,41 +70,30 @@ class Game:
 def split_exactly(f: Expansion, game: Game) -> Split | None:
     """The Shapley values of f, or None if it has no form that gives them."""
     kernel = f.kernel
-    if isinstance(kernel, SoftBoxes):
-        return _split_boxes(kernel, f.coef @ f.sites.for_boxes(kernel), game)
+    if isinstance(kernel, SoftBoxKernel):
+        return _split_boxes(kernel, f.coef @ f.functionals.box_features(kernel), game)
     if f.along is not None:
         return None
     if not len(f.coef):
         return game.nothing()
-    if isinstance(kernel, Warped):
-        warped = game.through(kernel.warp, kernel.mix if isinstance(kernel, OnAxes) else None)
+    if isinstance(kernel, TransformedKernel):
+        warped = game.through(kernel.warp, kernel.mix if isinstance(kernel, WarpedKernel) else None)
         return split_exactly(Expansion(kernel.kernel, kernel.warp(f.centres), f.coef), warped)
     if SEVERAL in game.owners:
         return None
     if isinstance(kernel, Linear):
-        slopes = f.centres.T @ f.coef
-        return _split_sum(lambda at, values: slopes[at] * values, len(slopes), game)
-    if isinstance(kernel, Additive):
-        centres = dense(f.centres)
-
-        def effect(at: int, values: np.ndarray) -> np.ndarray:
-            return Expansion(Additive(1), centres[:, [at]], f.coef)(values[:, None])
-
-        return _split_sum(effect, kernel.columns, game)
+        return _split_linear(f.centres.T @ f.coef, game)
     if isinstance(kernel, Gaussian | Laplacian):
         return _split_radial(kernel, dense(f.centres), f.coef, game)
     return None
 
 
-def _split_sum(
-    effect: Callable[[int, np.ndarray], np.ndarray], coordinates: int, game: Game
-) -> Split:
-    """Of the sum of an effect of each of the leading coordinates."""
+def _split_linear(slopes: np.ndarray, game: Game) -> Split:
     base = 0.0
     terms = game.nothing().terms
-    for at, owner in enumerate(game.owners[:coordinates]):
-        mean = game.shares[:, owner] @ effect(at, game.background[:, at])
-        terms[:, owner] += effect(at, game.rows[:, at]) - mean
+    for at, owner in enumerate(game.owners):
+        mean = game.shares[:, owner] @ (slopes[at] * game.background[:, at])
+        terms[:, owner] += slopes[at] * game.rows[:, at] - mean
         base += mean
     return Split(base, terms)
 
@@ -142,9 +130,9 @@ def _split_radial(
     return Split(base, terms)
 
 
-def _split_boxes(kernel: SoftBoxes, theta: np.ndarray, game: Game) -> Split | None:
+def _split_boxes(kernel: SoftBoxKernel, theta: np.ndarray, game: Game) -> Split | None:
     """Each box is a product of a few ramps, of which those on one raw column make one factor."""
-    game = game.through(lambda X: on_axes(X, kernel.mix, kernel.knots).T, kernel.mix)
+    game = game.through(lambda X: warp_inputs(X, kernel.mix, kernel.knots).T, kernel.mix)
     weights = theta @ kernel.loadings
     boxes = np.flatnonzero(weights)
     if not len(boxes):

@@ -18,7 +18,7 @@ from priorsvm._model.panel import Panel
 from priorsvm._model.predictor import Predictor
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._span import Expansion, rows_at_a_time
+from priorsvm.kernels._expansion import Expansion, row_batch_size
 
 BOUNDS = "(bounds)"
 _COSTS = "(costs)"
@@ -113,7 +113,7 @@ def _split(predictor: Predictor, table: Table) -> tuple[Split, str]:
     blocks = []
     method = "exact"
     with single_threaded_blas_for(len(table)):
-        for at in batch_slices(len(table), rows_at_a_time(len(owners), is_sparse=False)):
+        for at in batch_slices(len(table), row_batch_size(len(owners), is_sparse=False)):
             game = Game(dense(encoder(table[at])), background, reference.shares, owners)
             total = replace(game.nothing(), base=predictor.offset)
             left_over = []

@@ -13,10 +13,10 @@ from priorsvm._data.table import Matrix, Table, take_rows
 from priorsvm._expressions.flags import RegionIndicator
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
 from priorsvm._model.settings import MOST_LANDMARKS, Settings
-from priorsvm._problem.definition import Problem, Rows
+from priorsvm._problem.definition import Problem, ProblemRows
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._regional import Regional, Stretched
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._standard import Regional, RegionIndicatorKernel
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._invariance import VirtualSamples
@@ -32,13 +32,13 @@ _MOST_COST = 1e100
 class Part:
     """Rows of the problem at C = 1, some perhaps of cost 0, and their strata for landmarks."""
 
-    rows: Rows
+    rows: ProblemRows
     strata: np.ndarray
 
     @classmethod
     def joined(cls, parts: list[Part]) -> Part:
         """One part after another."""
-        rows = Rows.stacked([part.rows for part in parts])
+        rows = ProblemRows.stacked([part.rows for part in parts])
         return cls(rows, np.concatenate([part.strata for part in parts]))
 
     @property
@@ -90,9 +90,9 @@ class Assembly:
                     'The kernel "region" needs a scheme with a region, in columns that the model '
                     'learns from, and no learned kernel beside it. Use "rbf".'
                 )
-            return kernel._on(scale, columns, regions)
+            return kernel._with_regions(scale, columns, regions)
         resolved = kernel._resolved(scale, columns)
-        return Stretched(resolved, regions, 0.0) if regions else resolved
+        return RegionIndicatorKernel(resolved, regions, 0.0) if regions else resolved
 
     def rows(self, sample: Sample) -> Part:
         """One row of the problem for each row of the sample."""
@@ -112,7 +112,7 @@ class Assembly:
             weight = scheme.frequency_weights(sample) * tilt
         no_slopes = np.empty((len(weight), 0))
         X = self.encoder.for_training(sample.X)
-        rows = Rows(X, sample.y, weight * sample.weight, margin, no_slopes)
+        rows = ProblemRows(X, sample.y, weight * sample.weight, margin, no_slopes)
         return Part(rows, strata)
 
     def meshes(self, sample: Sample) -> list[MeshPart]:
@@ -136,7 +136,12 @@ class Assembly:
         if settings.landmarks is not None:
             landmarks = self.landmarks(part.rows.X, part.strata, part.mass)
         return Problem(
-            part.rows, self.kernel, settings.loss, settings.offset, settings.one_norm, landmarks
+            part.rows,
+            self.kernel,
+            settings.loss,
+            settings.fit_intercept,
+            settings.one_norm,
+            landmarks,
         )
 
     def _mesh(self, mesh: Mesh, number: int) -> MeshPart:
@@ -148,9 +153,9 @@ class Assembly:
         ones = np.ones(len(points))
         cost = check_number("A mesh's weight", mesh.weight, at_least=0) * ones
         fixed_relief, G = _slope_terms(mesh, points)
-        wanted = self.settings.loss.usual_margin if mesh.margin is None else mesh.margin
+        wanted = self.settings.loss.default_margin if mesh.margin is None else mesh.margin
         margin = wanted - fixed_relief
-        rows = Rows(self.encoder(points), mesh.label * ones, cost, margin, G)
+        rows = ProblemRows(self.encoder(points), mesh.label * ones, cost, margin, G)
         return MeshPart(rows, strata_of(rows.y, cost, ones, number), mesh, points)
 
     def _copies(self, mesh: VirtualSamples, number: int) -> MeshPart:
@@ -207,7 +212,7 @@ def at_C(problem: Problem, C: float) -> Problem:
     return replace(problem, rows=with_C(problem.rows, C))
 
 
-def with_C(rows: Rows, C: float) -> Rows:
+def with_C(rows: ProblemRows, C: float) -> ProblemRows:
     """The rows with every cost multiplied by C."""
     with np.errstate(over="ignore"):
         cost = C * rows.cost

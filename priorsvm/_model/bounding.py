@@ -8,26 +8,24 @@ import numpy as np
 
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import Review
-from priorsvm._problem.constraints import Term
+from priorsvm._problem.constraints import ConvexTerm, SavedValues, is_satisfied
 from priorsvm.schemes._bounds.bound import TargetBound
 from priorsvm.schemes._bounds.clamp import Clamp
 from priorsvm.schemes._knowledge import Sample
 
 
-def is_broken_by_clamp(term: Term, clamp: Clamp, predictor: Predictor) -> bool:
+def is_broken_by_clamp(term: ConvexTerm, clamp: Clamp, predictor: Predictor) -> bool:
     """Whether the solved term's constraints fail once the function is clamped."""
-    from priorsvm._problem.terms import Snapshot, is_met
-
-    snapshot = Snapshot.of([term])
+    snapshot = SavedValues([term])
     is_moved = False
-    for probe in term.probes:
+    for probe in term.linked_variables:
         if probe.points is not None and probe.variable.value is not None:
             F = predictor.unclamped(probe.points)
             clamped = replace(clamp, strict=False)(probe.points, F)
             is_moved |= bool((clamped != F).any())
-            seen = np.where(probe.sites.are_values, clamped, 0)  # a clamped function is level
+            seen = np.where(probe.functionals.is_value, clamped, 0)  # a clamped function is level
             probe.variable.value = np.where(clamped == F, probe.variable.value, seen)
-    is_broken = is_moved and not is_met(term)
+    is_broken = is_moved and not is_satisfied(term)
     snapshot.restore()
     return is_broken
 

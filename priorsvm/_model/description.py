@@ -97,7 +97,7 @@ def _mesh_margins(plan: Plan, number: int, part: MeshPart) -> Line:
         reached += " + v·g(t_j)"
     if not plan.bare.loss.has_slack:
         reached = f"({reached})"
-    margin = f"{plan.bare.loss.usual_margin:g}"
+    margin = f"{plan.bare.loss.default_margin:g}"
     rule = "" if mesh.region is None else f" of the rule {mesh.region}"
     if mesh.margin is not None:
         margin = f"{mesh.margin:.4g}"
@@ -112,7 +112,7 @@ def _addition(name: str, formula: str) -> Line:
 
 def _function(plan: Plan) -> list[Line]:
     problem = plan.bare
-    F = "F = f + b" if problem.offset else "F = f"
+    F = "F = f + b" if problem.fit_intercept else "F = f"
     C = "∞" if np.isinf(plan.settings.C) else f"{plan.settings.C:g}"
     positive = plan.training.labels.positive_label
     lines: list[Line] = [(MathText(f"{F},  C = {C},  y_i = +1"), f" for the class {positive}")]

@@ -10,9 +10,8 @@ import numpy as np
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, dense, stack_rows
 from priorsvm._model.predictor import Predictor
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._sites import Sites, gram
-from priorsvm.kernels._span import Expansion
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._expansion import Expansion, Functionals, gram
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +54,7 @@ class KernelExpansion:
 
         With `Boxes`, a term is one feature of the kernel. This is its number, and its centre is 0.
         """
-        return np.concatenate([part.sites.along for part in self._parts])
+        return np.concatenate([part.functionals.along for part in self._parts])
 
     @property
     def kernel(self) -> Kernel:
@@ -80,5 +79,5 @@ class KernelExpansion:
 
     def sections(self, X: Any) -> np.ndarray:
         """K between raw rows and the centres, so that f is `sections(X) @ coefficients`."""
-        rows = Sites.at(self.encode(X))
-        return np.hstack([gram(part.kernel, rows, part.sites) for part in self._parts])
+        rows = Functionals.at(self.encode(X))
+        return np.hstack([gram(part.kernel, rows, part.functionals) for part in self._parts])

@@ -11,9 +11,9 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
 from priorsvm._model.predictor import Predictor
-from priorsvm._problem.constraints import LinearConstraint, Probe, Term
+from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable, is_satisfied
 from priorsvm._problem.definition import Problem
-from priorsvm.kernels._sites import Sites
+from priorsvm.kernels._expansion import Functionals
 from priorsvm.schemes._knowledge import Decision, Inequalities, Knowledge
 from priorsvm.schemes._monotone.constraint import MonotonicKnowledge
 from priorsvm.schemes._monotone.signs import holds_everywhere, sign_constraints
@@ -35,7 +35,7 @@ def with_knowledge(
         points = encoder.read(item.points, f"the points of {item.name!r}")
         if not len(points):
             continue
-        sites = Sites.at(encoder(points))
+        sites = Functionals.at(encoder(points))
         shift = np.zeros(len(points))
         if not item.about_risk:
             shift = policy.scores(points, shift)
@@ -60,27 +60,27 @@ def decision_for(knowledge: Knowledge, predictor: Predictor, policy: Policy) -> 
     return decision
 
 
-def _term(knowledge: Knowledge, sites: Sites, points: Table, shift: np.ndarray) -> Term:
+def _term(knowledge: Knowledge, sites: Functionals, points: Table, shift: np.ndarray) -> ConvexTerm:
     import cvxpy as cp
 
-    probe = Probe(sites, cp.Variable(len(sites), name="F"), points)
+    probe = LinkedVariable(sites, cp.Variable(len(sites), name="F"), points)
     F = probe.variable + shift if shift.any() else probe.variable
-    return Term.of(knowledge.name, (probe,), knowledge.impose(F))
+    return ConvexTerm.of(knowledge.name, (probe,), knowledge.impose(F))
 
 
 def has_constraints(knowledge: Knowledge, points: int) -> bool:
     """Whether it is more than a penalty."""
     import cvxpy as cp
 
-    return bool(Term.of(knowledge.name, (), knowledge.impose(cp.Variable(points))).constraints)
+    return bool(
+        ConvexTerm.of(knowledge.name, (), knowledge.impose(cp.Variable(points))).constraints
+    )
 
 
 def holds_at(knowledge: Knowledge, values: np.ndarray) -> bool:
     """Whether its constraints are seen to hold, with these values at its points."""
     import cvxpy as cp
 
-    from priorsvm._problem.terms import is_met
-
     F = cp.Variable(len(values))
     F.value = values
-    return is_met(Term.of(knowledge.name, (), knowledge.impose(F)))
+    return is_satisfied(ConvexTerm.of(knowledge.name, (), knowledge.impose(F)))

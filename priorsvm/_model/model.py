@@ -13,16 +13,17 @@ from priorsvm._model import description
 from priorsvm._model.plan import Plan
 from priorsvm._model.review import Review, review_term
 from priorsvm._model.settings import read_C
-from priorsvm._problem.constraints import Term
+from priorsvm._problem.constraints import ConvexTerm, conflicting_names
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._solvers.workbench import Workbench
+from priorsvm._solvers.dispatch import solve
+from priorsvm._solvers.span import SolverCache
 from priorsvm.exceptions import InfeasibleError, InputError
-from priorsvm.kernels._sites import Sites, require_derivative
+from priorsvm.kernels._expansion import Functionals, require_derivative
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
-    from priorsvm._solvers.cvxpy_model import Primal
+    from priorsvm._solvers.cvxpy_forms import PrimalForm
 
 Finish = Callable[[Any, Solution, float, list[Review]], Any]  # the fitted estimator, from its plan
 
@@ -58,12 +59,12 @@ class Model:
 
         self._plan = plan
         self._finish = finish
-        self._workbench = Workbench(plan.settings.solver)
+        self._cache = SolverCache()
         self._unknowns = Unknowns(plan)
-        self._additions: dict[str, Term] = {}
+        self._additions: dict[str, ConvexTerm] = {}
         self._is_refined = False  # whether the scheme's knowledge has seen a fit with them
         self._solution: Solution | None = None
-        self._primal: Primal | None = None
+        self._primal: PrimalForm | None = None
 
     def __copy__(self) -> Model:
         """A model to try other additions on. The two share the expressions made so far."""
@@ -194,13 +195,13 @@ class Model:
         Its variable `a` holds the multipliers, ordered as the margins are in `problem`. With
         additions or a loss of your own, it is the dual of cvxpy's cone form, in a variable `z`.
         """
-        from priorsvm._solvers.cvxpy_dual import conic_dual, dual, has_closed_dual
+        from priorsvm._solvers.cvxpy_forms import conic_dual, dual, has_closed_dual
 
         self._require_parameter_values()
         problem = self._as_formulated()
         if not has_closed_dual(problem):
             return conic_dual(self.problem)
-        return dual(problem, self._workbench.span_of(problem), self._order).problem
+        return dual(problem, self._cache.span_of(problem), self._order).problem
 
     def latex(self) -> str:
         """The problem in the papers' notation, as an `aligned` block for LaTeX's maths mode."""
@@ -246,7 +247,11 @@ class Model:
     def _probe(self, X: Any, function: str, along: int | None = None) -> cp.Expression:
         encoder = self._plan.training.encoder
         points = self._read(X)
-        sites = Sites.at(encoder(points)) if along is None else Sites.at(encoder(points), along)
+        sites = (
+            Functionals.at(encoder(points))
+            if along is None
+            else Functionals.at(encoder(points), along)
+        )
         unit = 1.0 if along is None else encoder.scale[along]
         self._solution = self._latest()
         self._primal = None  # it has to link the new variable
@@ -281,10 +286,11 @@ class Model:
             if any(parameter.value is None for parameter in term.parameters):
                 raise InputError(f"{name!r} has a cvxpy Parameter without a value. Set its value.")
 
-    def _solved(self, C: float, additions: list[Term]) -> tuple[Plan, Solution]:
+    def _solved(self, C: float, additions: list[ConvexTerm]) -> tuple[Plan, Solution]:
+        solver = self._plan.settings.solver
         with self._plan.settings.controls() as controls:
             plan, solution = self._plan.solve(
-                C, lambda problem: self._workbench.solve(problem, controls), additions
+                C, lambda problem: solve(problem, solver, controls, self._cache), additions
             )
         if plan is not self._plan:
             self._primal = None
@@ -294,11 +300,9 @@ class Model:
 
     def _after_withdrawing(self, error: InputError, C: float) -> InputError:
         """Remove the latest addition that is to blame, and return an error that says so."""
-        from priorsvm._solvers.conflicts import blamed
-
-        culprits = [name for name in self._additions if name in blamed(error)]
+        culprits = [name for name in self._additions if name in conflicting_names(error)]
         message = str(error)
-        if np.isinf(C) and isinstance(error, InfeasibleError) and not blamed(error):
+        if np.isinf(C) and isinstance(error, InfeasibleError) and not conflicting_names(error):
             culprits = self._against_the_hard_margin()
             message = f"The hard margin (C=inf) cannot be met together with {listing(culprits)}."
         self._forget()
@@ -320,7 +324,7 @@ class Model:
                 return [term.name for term in additions[:count][-1:]]
         return [term.name for term in additions[-1:]]
 
-    def _as_formulated(self, *more: Term) -> Problem:
+    def _as_formulated(self, *more: ConvexTerm) -> Problem:
         """The whole problem at the estimator's C, once no knowledge has more to ask."""
         C = self._plan.settings.C
         may_be_bounded = self._plan.clamp.implied_regions and (
@@ -331,15 +335,15 @@ class Model:
             self._solved(C, list(self._additions.values()))
         return self._plan.problem(C, [*self._additions.values(), *more])
 
-    def _stated(self) -> Primal:
+    def _stated(self) -> PrimalForm:
         from priorsvm._model.unknowns import hand_out
-        from priorsvm._solvers.cvxpy_model import Coordinates, primal
+        from priorsvm._solvers.cvxpy_forms import FeatureCoordinates, primal
 
         if self._primal is None:
             # An empty term links every expression that was handed out, so each gets its value.
-            linked = Term("", tuple(self._unknowns.probes), (), ())
+            linked = ConvexTerm("", tuple(self._unknowns.linked_variables), (), ())
             problem = self._as_formulated(linked)
-            coordinates = Coordinates(self._workbench.span_of(problem), problem.one_norm)
+            coordinates = FeatureCoordinates(self._cache.span_of(problem), problem.one_norm)
             xi = self._unknowns.with_mesh_slack()
             self._primal = primal(problem, coordinates, order=self._order, xi=xi)
             hand_out(self._primal.theta, self._primal.b, self._primal.v)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from itertools import combinations
-from typing import TYPE_CHECKING
+from itertools import combinations, repeat
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp
@@ -21,13 +20,10 @@ from priorsvm._model.review import review_decisions_on
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training
 from priorsvm._parallel import single_threaded_blas_for
-from priorsvm._problem.definition import Solution
-from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.dispatch import solve
+from priorsvm._problem.definition import Problem, Solution
+from priorsvm._solvers.dispatch import solve, solve_one_vs_one
+from priorsvm._solvers.options import SolverOptions
 from priorsvm.schemes._invariance import Invariance, VirtualSamples
-
-if TYPE_CHECKING:
-    from priorsvm._solvers.stored_pairs import StoredPairs
 
 REST = -1  # as the second side of a contest: all classes but the first
 _SIDES = Labels(np.array([False, True]), 1)
@@ -122,10 +118,10 @@ def fit_pairs(settings: Settings, training: Training) -> tuple[Fit, np.ndarray]:
     members = {}
     certificates = []
     with single_threaded_blas_for(len(y)), settings.controls() as controls:
-        stored = _stored_pairs(settings, training)
+        problem = _multiclass_problem(settings, training)
+        shared = solve_one_vs_one(problem, pairs, settings.tol) if problem else repeat(None)
         for number, sides in enumerate(pairs):
-            quick = stored.solve(*sides, settings.tol) if stored else None
-            solution, rows = quick or _solved(settings, training, sides, controls)
+            solution, rows = next(shared) or _solved(settings, training, sides, controls)
             members[sides] = Predictor(training.encoder, [solution.f], solution.b)
             certificates.append(Certificate.of(solution))
             multipliers[number, rows] = np.where(y[rows] == sides[0], 1, -1) * solution.multipliers
@@ -133,7 +129,7 @@ def fit_pairs(settings: Settings, training: Training) -> tuple[Fit, np.ndarray]:
 
 
 def _solved(
-    settings: Settings, training: Training, sides: Sides, controls: Controls
+    settings: Settings, training: Training, sides: Sides, controls: SolverOptions
 ) -> tuple[Solution, np.ndarray]:
     """One contest by the usual solvers, and the positions of its rows in the sample."""
     plan, rows = contest_plan(settings, training, sides)
@@ -142,10 +138,8 @@ def _solved(
     return replace(solution, multipliers=solution.multipliers[trained]), rows[plan.origin[trained]]
 
 
-def _stored_pairs(settings: Settings, training: Training) -> StoredPairs | None:
-    """The quick way to solve all pairs, if there is one."""
-    from priorsvm._solvers.stored_pairs import StoredPairs
-
+def _multiclass_problem(settings: Settings, training: Training) -> Problem | None:
+    """One problem with class indices as labels, if each pair's is a subset of its rows."""
     is_left_to_us = settings.solver == "auto" and not settings.max_iter
     if not is_left_to_us or training.is_for_learning or settings.landmarks is not None:
         return None
@@ -155,5 +149,4 @@ def _stored_pairs(settings: Settings, training: Training) -> StoredPairs | None:
     part = assembly.rows(training.sample)
     if not part.rows.cost.all():
         return None
-    problem = at_C(assembly.problem(part), settings.C)
-    return StoredPairs(problem) if StoredPairs.suits(problem) else None
+    return at_C(assembly.problem(part), settings.C)

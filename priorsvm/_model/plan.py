@@ -27,13 +27,13 @@ from priorsvm._model.reserve import pledging
 from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import Training, require_all_classes
-from priorsvm._problem.constraints import Term
+from priorsvm._problem.constraints import ConvexTerm
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, KnowledgeWarning
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._families import Linear
-from priorsvm.kernels._span import Expansion
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._bounds.clamp import Clamp, bounds_as_constraints, checked_clamp
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._invariance import VirtualSamples
@@ -87,7 +87,7 @@ class Plan:
                 warn_of_silenced_columns(item, training.encoder)
         clamp = checked_clamp(settings.scheme, training.encoder, sample.X)
         plan = cls(assembly, training, bare, origin, part.strata, meshes, knowledge, clamp)
-        if bare.kernel._is_unlearned():
+        if bare.kernel._needs_learning():
             plan = replace(plan, bare=replace(bare, kernel=plan.taught(bare.kernel)))
         elif not training.is_for_learning:
             warn_of_opposed_directions(settings.scheme, bare.kernel)
@@ -115,7 +115,7 @@ class Plan:
 
     def taught(self, kernel: Kernel, factor: np.ndarray | float = 1.0) -> Kernel:
         """The kernel once it has been learned, from the rows at these shares of their costs."""
-        return kernel._taught(self.course.lesson(factor)) if kernel._is_unlearned() else kernel
+        return kernel._learned(self.course.lesson(factor)) if kernel._needs_learning() else kernel
 
     @property
     def settings(self) -> Settings:
@@ -151,7 +151,7 @@ class Plan:
             for item in self.knowledge
         ]
 
-    def problem(self, C: float, added: Sequence[Term] = ()) -> Problem:
+    def problem(self, C: float, added: Sequence[ConvexTerm] = ()) -> Problem:
         """The whole problem at this C, with any terms that the caller has added."""
         own = with_knowledge(at_C(self.bare, C), self.imposed, self.training.encoder, self.policy)
         constraints = list(own.constraints)
@@ -160,7 +160,7 @@ class Plan:
         return replace(own, constraints=tuple(constraints), terms=(*own.terms, *added))
 
     def solve(
-        self, C: float, solver: Callable[[Problem], Solution], added: Sequence[Term] = ()
+        self, C: float, solver: Callable[[Problem], Solution], added: Sequence[ConvexTerm] = ()
     ) -> tuple[Self, Solution]:
         """Solve, and again for as long as some knowledge finds more to ask.
 
@@ -298,13 +298,13 @@ class Plan:
                 )
         return replace(policy, score_constraints=tuple(names))
 
-    def _bounded(self, terms: Sequence[Term], solution: Solution) -> Self | None:
+    def _bounded(self, terms: Sequence[ConvexTerm], solution: Solution) -> Self | None:
         """The plan with the bounds imposed wherever the clamp breaks a term, or None if nowhere."""
         if not (terms and self.clamp.implied_regions):
             return None
         predictor = self.predictor(solution)
         found = {
-            at: [probe.points for probe in term.probes if probe.points is not None]
+            at: [probe.points for probe in term.linked_variables if probe.points is not None]
             for at, term in enumerate(terms)
             if at not in self.bounded and is_broken_by_clamp(term, self.clamp, predictor)
         }

@@ -20,9 +20,9 @@ from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table
 from priorsvm._model.predictor import Predictor
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._custom import Tabulated, numbered_rows, row_numbers
-from priorsvm.kernels._families import Linear
-from priorsvm.kernels._span import Expansion, require_symmetric
+from priorsvm.kernels._base import PrecomputedKernel, numbered_rows, require_symmetric, row_numbers
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
@@ -33,7 +33,7 @@ _ROW_NUMBER = "the row's number in the precomputed kernel"
 class Precomputed:
     """The kernel's matrix on the training rows."""
 
-    kernel: Tabulated
+    kernel: PrecomputedKernel
     encoder: Encoder  # reads new rows of the matrix, and leaves them as they are
 
     @classmethod
@@ -62,7 +62,9 @@ class Precomputed:
         require_symmetric(gram)
         summary = TableSummary.of(table, np.ones(len(table)), wild=())
         encoder = Encoder.of(table, summary, standardize=False, impute=False)
-        return cls(Tabulated(gram), replace(encoder, ranges=None))  # kernel values have no units
+        return cls(
+            PrecomputedKernel(gram), replace(encoder, ranges=None)
+        )  # kernel values have no units
 
     @cached_property
     def rows(self) -> Table:

@@ -10,8 +10,8 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix, Table
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._families import Linear
-from priorsvm.kernels._span import Expansion, rows_at_a_time
+from priorsvm.kernels._expansion import Expansion, row_batch_size
+from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._bounds.clamp import Clamp
 
 
@@ -40,7 +40,7 @@ class Predictor:
 
     def _values(self, table: Table) -> np.ndarray:
         """What `_at` gives for the encoded rows, which are made a block at a time."""
-        size = rows_at_a_time(len(self.encoder.scale), self.encoder.is_sparse)
+        size = row_batch_size(len(self.encoder.scale), self.encoder.is_sparse)
         with single_threaded_blas_for(len(table)), np.errstate(over="ignore", invalid="ignore"):
             blocks = [self._at(self.encoder(table[at])) for at in batch_slices(len(table), size)]
         values = np.concatenate(blocks or [np.empty(0)], axis=-1)
@@ -61,5 +61,5 @@ class Predictor:
         is_linear = all(isinstance(kernel, Linear) for _, _, kernel in parts)
         if not is_linear or self.precomputed_norm is not None:
             raise AttributeError("coef_ exists only for a linear kernel. See expansion_.")
-        weights = [factor * (f.sites.for_linear_kernel().T @ f.coef) for f, factor, _ in parts]
+        weights = [factor * (f.functionals.linear_features().T @ f.coef) for f, factor, _ in parts]
         return np.sum(weights, axis=0) / self.encoder.scale

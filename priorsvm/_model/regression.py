@@ -39,9 +39,9 @@ from priorsvm._model.training import (
     read_weights,
     warn_of_regions,
 )
-from priorsvm._problem.constraints import Term
-from priorsvm._problem.definition import Problem, Rows, Solution
-from priorsvm._problem.units import Units
+from priorsvm._problem.constraints import ConvexTerm
+from priorsvm._problem.definition import Problem, ProblemRows, Solution
+from priorsvm._solvers.target_scaling import TargetScaling
 from priorsvm._warnings import UnderfittingWarning, warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._bounds.clamp import checked_clamp
@@ -70,7 +70,7 @@ class _TwoSided(Assembly):
         side = np.repeat([1.0, -1.0], len(sample.y))
         cost = np.tile(sample.weight * self.settings.scheme.frequency_weights(sample), 2)
         margin = side * np.tile(sample.y, 2) - self.epsilon
-        rows = Rows(stack_rows([X, X]), side, cost, margin, np.empty((len(side), 0)))
+        rows = ProblemRows(stack_rows([X, X]), side, cost, margin, np.empty((len(side), 0)))
         alike = np.ones(len(side))
         return Part(rows, strata_of(alike, alike, cost))
 
@@ -104,13 +104,13 @@ class RegressionPlan(Plan):
         if not scales_C:
             doubts.warn_of_light_weights(sample.weight.mean(), settings.C)
             doubts.warn_of_heavy_weights(training.given.weight, training.counts, settings.C)
-        level = np.average(sample.y, weights=sample.weight) if settings.offset else 0.0
+        level = np.average(sample.y, weights=sample.weight) if settings.fit_intercept else 0.0
         unit = float(np.average((sample.y - level) ** 2, weights=sample.weight) ** 0.5)
-        if not unit or (settings.offset and not np.ptp(sample.y)):
+        if not unit or (settings.fit_intercept and not np.ptp(sample.y)):
             unit = 1.0
         if scales_C:
             settings = replace(
-                settings, C=unit ** (2 - settings.loss.step_power) / _weight_of_a_case(training)
+                settings, C=unit ** (2 - settings.loss.power) / _weight_of_a_case(training)
             )
         if epsilon is None:
             epsilon = _EPSILON * unit
@@ -135,20 +135,20 @@ class RegressionPlan(Plan):
         return BySign(CompiledScheme())
 
     def solve(
-        self, C: float, solver: Callable[[Problem], Solution], added: Sequence[Term] = ()
+        self, C: float, solver: Callable[[Problem], Solution], added: Sequence[ConvexTerm] = ()
     ) -> tuple[Self, Solution]:
         """As for a classifier, but the solver sees targets of a size near 1."""
         targets = self.training.sample.y
-        level = (targets.min() + targets.max()) / 2 if self.bare.offset else 0.0
+        level = (targets.min() + targets.max()) / 2 if self.bare.fit_intercept else 0.0
         spread = np.sqrt(np.average((targets - level) ** 2, weights=self.training.sample.weight))
 
         def in_units(problem: Problem) -> Solution:
-            units = Units(spread or 1.0, level, self.bare.loss.step_power)
-            solution = solver(units.restated(problem))
+            units = TargetScaling(spread or 1.0, level, self.bare.loss.power)
+            solution = solver(units.transform(problem))
             if np.ptp(targets) <= 2 * self.epsilon:  # a relative gap fails at an optimum of 0
                 share = min(abs(solution.objective) / _LEAST_OBJECTIVE, 1)
                 solution = replace(solution, gap=share * solution.gap)
-            return units.original(solution)
+            return units.inverse_transform(solution)
 
         return super().solve(C, in_units, added)
 

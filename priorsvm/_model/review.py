@@ -12,7 +12,7 @@ from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model.assembly import MeshPart
 from priorsvm._model.knowledge import decision_for
 from priorsvm._model.predictor import Predictor
-from priorsvm._problem.constraints import Term
+from priorsvm._problem.constraints import ConvexTerm
 from priorsvm.schemes._invariance import VirtualSamples
 from priorsvm.schemes._knowledge import Knowledge, Sample, side_of
 from priorsvm.schemes._monotone.constraint import MonotonicKnowledge
@@ -109,12 +109,12 @@ def review_knowledge(
     return review
 
 
-def review_term(term: Term) -> Review:
+def review_term(term: ConvexTerm) -> Review:
     """The record of an addition to a `Model`, whose variables have their fitted values."""
     review: Review = {
         "name": term.name,
         "holds": NEAR_THE_DATA,
-        "points": sum(len(probe.sites) for probe in term.probes),
+        "points": sum(len(probe.functionals) for probe in term.linked_variables),
     }
     if term.constraints:
         review["worst_violation"] = max(float(np.max(c.violation())) for c in term.constraints)

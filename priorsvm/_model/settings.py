@@ -15,11 +15,10 @@ from priorsvm._data.ignoring import Ignore
 from priorsvm._model.precomputed import Precomputed
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.losses import Hinge, Logistic, Loss
-from priorsvm._solvers.controls import Controls
+from priorsvm._solvers.options import SolverOptions
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._names import KernelLike, as_kernel, is_precomputed
-from priorsvm.kernels._regional import Regional
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._standard import KernelLike, Regional, as_kernel, is_precomputed
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._registry import as_scheme
@@ -40,7 +39,7 @@ class Settings:
     C: float  # infinite for the hard margin
     kernel: Kernel  # its gamma may still be "scale"
     one_norm: bool  # penalise ‖c‖₁, as the LP-SVM does, and not ½‖f‖²
-    offset: bool
+    fit_intercept: bool
     landmarks: Any  # None, a count, or points in raw units
     standardize: bool
     impute: bool
@@ -111,7 +110,7 @@ class Settings:
             C=read_C(C, loss),
             kernel=kernel,
             one_norm=check_choice("penalty", penalty, ["l2", "l1"]) == "l1",
-            offset=check_bool("fit_intercept", fit_intercept),
+            fit_intercept=check_bool("fit_intercept", fit_intercept),
             landmarks=landmarks,
             standardize=check_bool("standardize", standardize),
             impute=check_choice("missing", missing, ["error", "impute"]) == "impute",
@@ -128,15 +127,15 @@ class Settings:
         return fitted if self.precomputed is None else self.precomputed.predictor(fitted)
 
     @contextmanager
-    def controls(self) -> Iterator[Controls]:
+    def controls(self) -> Iterator[SolverOptions]:
         """What a solver is told, with a progress bar if one was asked for."""
         if not self.verbose:
-            yield Controls(self.tol, self.max_iter)
+            yield SolverOptions(self.tol, self.max_iter)
             return
         from tqdm import tqdm
 
         with tqdm(desc="Fitting", unit=" checks") as bar:
-            yield Controls(self.tol, self.max_iter, bar=bar)
+            yield SolverOptions(self.tol, self.max_iter, progress_bar=bar)
 
 
 def read_C(C: float, loss: Loss) -> float:
@@ -163,10 +162,10 @@ def read_loss(loss: str | LossFunction, slack_power: float = 1.0) -> Loss:
 
 def read_own_loss(function: LossFunction, slack_power: float) -> Loss:
     """A loss that is written in cvxpy."""
-    from priorsvm._problem.own_loss import OwnLoss
+    from priorsvm._problem.custom_loss import CustomLoss
 
     _require_no_power(slack_power)
-    return OwnLoss(function)
+    return CustomLoss(function)
 
 
 def _require_no_power(slack_power: float) -> None:

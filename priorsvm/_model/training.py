@@ -135,7 +135,7 @@ def read_training(
     warn_of_suspect_categories(features)
     if labels.is_multiclass:
         warn_of_similar_spellings("y", pd.Index(labels.classes))
-    is_for_learning = learns(features) if learns else settings.kernel._is_unlearned()
+    is_for_learning = learns(features) if learns else settings.kernel._needs_learning()
     if is_for_learning:
         flags = flags_for(merged.table.features, merged.weight, scheme.all(MonotonicConstraint))
         encoder = encoder.with_indicators(flags)

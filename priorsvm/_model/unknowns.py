@@ -12,13 +12,17 @@ from scipy import sparse
 
 from priorsvm._data.table import Table
 from priorsvm._model.plan import Plan
-from priorsvm._problem.constraints import Probe, Term, as_list
+from priorsvm._problem.constraints import (
+    ConvexTerm,
+    LinkedVariable,
+    as_list,
+    relative_violation,
+    with_conflicting_names,
+)
 from priorsvm._problem.definition import Solution
-from priorsvm._problem.printing import printed
-from priorsvm._problem.terms import relative_breach
-from priorsvm._solvers.conflicts import blaming
+from priorsvm._problem.printing import format_expressions
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._sites import Sites
+from priorsvm.kernels._expansion import Functionals
 
 _NOISE = 1e-6  # of the largest multiplier
 _NOTICEABLE = 1e-3
@@ -37,7 +41,7 @@ class Unknowns:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._sites: dict[int, tuple[Sites, Table]] = {}
+        self._sites: dict[int, tuple[Functionals, Table]] = {}
         self._probes_made = 0
         self._readable: dict[int, str] = {}  # by an expression's id
 
@@ -57,7 +61,12 @@ class Unknowns:
         hand_out(self._xi, self._zeta)
 
     def probe(
-        self, sites: Sites, points: Table, function: str, unit: float, solution: Solution | None
+        self,
+        sites: Functionals,
+        points: Table,
+        function: str,
+        unit: float,
+        solution: Solution | None,
     ) -> cp.Expression:
         """An expression for F, or for a derivative in raw units, at these sites."""
         self._probes_made += 1
@@ -73,13 +82,15 @@ class Unknowns:
         return expression
 
     @property
-    def probes(self) -> list[Probe]:
+    def linked_variables(self) -> list[LinkedVariable]:
         """Every probe whose variable is still held by someone."""
         held = {
             key: variable for key in self._sites if (variable := _HANDED_OUT.get(key)) is not None
         }
         self._sites = {key: self._sites[key] for key in held}
-        return [Probe(sites, held[key], points) for key, (sites, points) in self._sites.items()]
+        return [
+            LinkedVariable(sites, held[key], points) for key, (sites, points) in self._sites.items()
+        ]
 
     @cached_property
     def slack(self) -> cp.Expression:
@@ -100,20 +111,20 @@ class Unknowns:
 
     def readable(self, stated: object) -> str:
         """A formula for a constraint, a penalty or a list of those."""
-        return printed(as_list(stated), self._readable)
+        return format_expressions(as_list(stated), self._readable)
 
-    def formulas(self, term: Term) -> tuple[str, str]:
+    def formulas(self, term: ConvexTerm) -> tuple[str, str]:
         """The penalties and the constraints of a term, as they were stated."""
         constraints = [c for c in term.constraints if c is not self._tie[1]]
         return self.readable(term.penalties), self.readable(constraints)
 
-    def term(self, name: str, stated: object) -> Term:
+    def term(self, name: str, stated: object) -> ConvexTerm:
         """What was stated, tied to the probes and slacks that it mentions."""
-        term = Term.of(name, (), stated)
+        term = ConvexTerm.of(name, (), stated)
         variables = {variable.id: variable for variable in term.variables}
         if not variables:
             raise InputError(f"{name!r} holds no variable. Build it from F, slope or slack.")
-        own = {probe.variable.id: probe for probe in self.probes}
+        own = {probe.variable.id: probe for probe in self.linked_variables}
         for key, variable in variables.items():
             if key in _HANDED_OUT and key not in own and key != self._xi.id:
                 raise InputError(
@@ -126,9 +137,9 @@ class Unknowns:
             at_rows, tie = self._tie
             probes.append(at_rows)
             ties.append(tie)
-        return Term(name, tuple(probes), (*term.constraints, *ties), term.penalties)
+        return ConvexTerm(name, tuple(probes), (*term.constraints, *ties), term.penalties)
 
-    def with_slack_multipliers(self, solution: Solution, terms: list[Term]) -> Solution:
+    def with_slack_multipliers(self, solution: Solution, terms: list[ConvexTerm]) -> Solution:
         """The solution with the part of each row's multiplier that terms on its slack carry."""
         tie = self._tie[1]
         if not any(constraint is tie for term in terms for constraint in term.constraints):
@@ -139,12 +150,12 @@ class Unknowns:
         multipliers[self._own_order] += np.where(is_noise, 0, carried)
         return replace(solution, multipliers=multipliers)
 
-    def settle(self, solution: Solution | None, solved: list[Term]) -> None:
+    def settle(self, solution: Solution | None, solved: list[ConvexTerm]) -> None:
         """Give the variables their values at a solution, or none. Those in `solved` have theirs."""
-        has_value = {probe.variable.id for term in solved for probe in term.probes}
-        for probe in self.probes:
+        has_value = {probe.variable.id for term in solved for probe in term.linked_variables}
+        for probe in self.linked_variables:
             if probe.variable.id not in has_value:
-                probe.variable.value = solution and value_at(solution, probe.sites)
+                probe.variable.value = solution and value_at(solution, probe.functionals)
         if solution is None or solution.shortfall is None:
             self._xi.value = None
             return
@@ -158,26 +169,28 @@ class Unknowns:
                     f"{term.name!r} asks for more slack, which no convex model can make F need. "
                     "Slack can only be limited or penalised; bound F itself instead."
                 )
-                raise blaming([term.name], InputError(message))
+                raise with_conflicting_names([term.name], InputError(message))
 
     @cached_property
-    def _tie(self) -> tuple[Probe, cp.Constraint]:
+    def _tie(self) -> tuple[LinkedVariable, cp.Constraint]:
         """What ξ means, in terms of F, so that a term on it needs no other part of the problem."""
         rows = self._plan.bare.rows.take(self._own_order)
         points = self._plan.training.sample.X[self._plan.origin[self._own_order]]
-        at_rows = Probe(Sites.at(rows.X), cp.Variable(len(rows), name="F(X)"), points)
+        at_rows = LinkedVariable(
+            Functionals.at(rows.X), cp.Variable(len(rows), name="F(X)"), points
+        )
         shortfall = rows.margin - cp.multiply(rows.y, at_rows.variable)
         if self._plan.bare.loss.has_slack:
             return at_rows, self._xi >= shortfall
         return at_rows, shortfall - self._xi == 0
 
 
-def _badness(term: Term) -> float:
+def _badness(term: ConvexTerm) -> float:
     """Its penalties and its constraints' breaches together, at the present values."""
     paid = sum(float(penalty.value) for penalty in term.penalties)
-    return paid + sum(map(relative_breach, term.constraints))
+    return paid + sum(map(relative_violation, term.constraints))
 
 
-def value_at(solution: Solution, sites: Sites) -> np.ndarray:
+def value_at(solution: Solution, sites: Functionals) -> np.ndarray:
     """F, or its derivative, at these sites."""
-    return solution.f.at(sites) + solution.b * sites.are_values
+    return solution.f.at(sites) + solution.b * sites.is_value

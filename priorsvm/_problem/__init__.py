@@ -1,1 +1,1 @@
-"""The one convex problem that every scheme reduces to, and the certificate of its solutions."""
+"""The canonical convex problem that every scheme reduces to: rows, a loss and constraints."""

@@ -1,7 +1,8 @@
-"""What a problem may ask of F besides fitting its rows."""
+"""Constraints and penalties on F: linear constraints, and convex terms written in cvxpy."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,12 @@ from scipy import sparse
 
 from priorsvm._data.table import Matrix, Table, take_rows
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._sites import Sites
+from priorsvm.kernels._expansion import Functionals
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
+_FEASIBILITY_TOL = 1e-6  # a smaller relative violation is within the solvers' tolerance
 _PANDAS_REMEDY = "Give pandas values to cvxpy as arrays, with .to_numpy()."
 _REMEDIES = {
     "DataFrame": _PANDAS_REMEDY,
@@ -27,63 +29,65 @@ _REMEDIES = {
 
 @dataclass(frozen=True, eq=False)
 class LinearConstraint:
-    """matrix @ (F at the sites) ≥ floor."""
+    """matrix @ (the functionals applied to F) ≥ lower_bound."""
 
     name: str
-    sites: Sites
+    functionals: Functionals
     matrix: Matrix
-    floor: np.ndarray
+    lower_bound: np.ndarray
 
     @classmethod
     def sign_bounds(
         cls, name: str, like: Matrix, entries: np.ndarray, sign: int
     ) -> LinearConstraint:
-        """These coefficients of a linear f, or of soft boxes, have this sign or are 0.
+        """Constrain these coefficients of a linear f, or of soft boxes, to this sign or 0.
 
-        `like` is any encoded rows.
+        `like` is any encoded rows, and gives their width and format.
         """
-        nowhere = take_rows(0 * like[:1], np.zeros(len(entries), np.intp))
+        origins = take_rows(0 * like[:1], np.zeros(len(entries), np.intp))
         matrix = sign * sparse.eye_array(len(entries), format="csr")
-        return cls(name, Sites(nowhere, entries), matrix, np.zeros(len(entries)))
+        return cls(name, Functionals(origins, entries), matrix, np.zeros(len(entries)))
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
-    """A cvxpy variable that stands for F, or for a derivative of F, at some sites."""
+class LinkedVariable:
+    """A cvxpy variable that the solver constrains to equal values or derivatives of F."""
 
-    sites: Sites
+    functionals: Functionals
     variable: cp.Variable
-    points: Table | None = None  # the sites in raw units, if they are rows
+    points: Table | None = None  # where F is evaluated, in raw units, if that is at rows
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
-    """Any convex constraints and penalties on the variables of some probes."""
+class ConvexTerm:
+    """Named cvxpy constraints and penalties on some linked variables."""
 
     name: str
-    probes: tuple[Probe, ...]
+    linked_variables: tuple[LinkedVariable, ...]
     constraints: tuple[cp.Constraint, ...]
     penalties: tuple[cp.Expression, ...]
 
     @classmethod
-    def of(cls, name: str, probes: tuple[Probe, ...], stated: object) -> Term:
+    def of(
+        cls, name: str, linked_variables: tuple[LinkedVariable, ...], stated: object
+    ) -> ConvexTerm:
         """Sort a constraint, a penalty or a list of those, and refuse what is not convex."""
         import cvxpy as cp
 
         items = as_list(stated)
         for item in items:
-            if flaw := _flaw(item):
+            if reason := _rejection_reason(item):
                 raise InputError(
-                    f"{name!r} is neither a convex cvxpy constraint nor a convex scalar: {flaw}"
+                    f"{name!r} is neither a convex cvxpy constraint nor a convex scalar: {reason}"
                 )
         constraints = tuple(item for item in items if isinstance(item, cp.Constraint))
         scalars = [item for item in items if isinstance(item, cp.Expression)]
         penalties = tuple(cp.sum(item) if item.ndim else item for item in scalars)
-        return cls(name, probes, constraints, penalties)
+        return cls(name, linked_variables, constraints, penalties)
 
     @property
     def variables(self) -> list[cp.Variable]:
-        """Those of the probes that it uses, and any of its own."""
+        """The linked variables that it uses, and any auxiliary variables."""
         return [v for item in (*self.constraints, *self.penalties) for v in item.variables()]
 
     @property
@@ -91,12 +95,51 @@ class Term:
         return [p for item in (*self.constraints, *self.penalties) for p in item.parameters()]
 
 
+class SavedValues:
+    """The primal and dual values in some terms' cvxpy objects, which every solve overwrites."""
+
+    def __init__(self, terms: Iterable[ConvexTerm]) -> None:
+        self._values = []
+        for term in terms:
+            duals = [dual for item in term.constraints for dual in item.dual_variables]
+            self._values += [(variable, variable.value) for variable in term.variables + duals]
+
+    def restore(self) -> None:
+        for variable, value in self._values:
+            variable.value = None if value is None else variable.project(value)
+
+
+def relative_violation(constraint: cp.Constraint) -> float:
+    """A constraint's violation at the current values, relative to the size of its sides."""
+    size = 1 + min(abs(side.value).max() for side in constraint.args)
+    return float(np.nan_to_num(np.max(constraint.violation()) / size, nan=np.inf))
+
+
+def is_satisfied(term: ConvexTerm) -> bool:
+    """Whether its constraints' variables all have values, at which the constraints hold."""
+    if any(v.value is None for constraint in term.constraints for v in constraint.variables()):
+        return False
+    with np.errstate(all="ignore"):
+        return all(relative_violation(item) <= _FEASIBILITY_TOL for item in term.constraints)
+
+
+def with_conflicting_names(names: list[str], error: InputError) -> InputError:
+    """The error, marked with the names of the constraints and terms that cause it."""
+    vars(error)["_conflicting_names"] = names
+    return error
+
+
+def conflicting_names(error: InputError) -> list[str]:
+    """The names that `with_conflicting_names` attached to an error, if any."""
+    return getattr(error, "_conflicting_names", [])
+
+
 def as_list(stated: object) -> list[object]:
     """One thing or a list of things, as a list."""
     return list(stated) if isinstance(stated, list | tuple) else [stated]
 
 
-def _flaw(item: object) -> str | None:
+def _rejection_reason(item: object) -> str | None:
     """Why a solver cannot take this, if it cannot."""
     import cvxpy as cp
 

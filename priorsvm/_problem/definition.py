@@ -1,10 +1,11 @@
 """The canonical problem.
 
     minimise    Ω(f) + Σ_i cost_i · loss(margin_i − y_i·(f(x_i) + b) − G_i·v)
-    over        f, the offset b, and the slopes v ≥ 0
+    over        f, the intercept b, and the slopes v ≥ 0
 
-Ω is ½‖f‖², or ‖c‖₁ for f = Σ c_j·K(t_j, ·). A row's cost is C times its weight. Knowledge about
-F = f + b may add linear constraints, which a native solver can take, and terms in cvxpy.
+Ω is ½‖f‖², or ‖c‖₁ for f = Σ c_j·K(t_j, ·). The argument of the loss is the row's *shortfall*,
+whose positive part is the slack ξ. Knowledge about F = f + b may add linear constraints, which a
+native solver can take, and convex terms written in cvxpy.
 """
 
 from __future__ import annotations
@@ -17,31 +18,30 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from priorsvm._data.table import Matrix, stack_rows, take_rows
-from priorsvm._problem.constraints import LinearConstraint, Probe, Term
-from priorsvm._problem.losses import Loss
+from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable
+from priorsvm._problem.losses import Hinge, Loss
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._sites import Sites
-from priorsvm.kernels._span import Expansion
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._expansion import Expansion, Functionals
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
-_LARGEST_KERNEL_VALUE = 1e100
+_MAX_KERNEL_VALUE = 1e100
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """Training rows, then knowledge rows. Every cost is positive; G may have no columns."""
+class ProblemRows:
+    """The rows that the loss sums over: training rows, then those that knowledge adds."""
 
     X: Matrix
-    y: np.ndarray
-    cost: np.ndarray
+    y: np.ndarray  # ±1
+    cost: np.ndarray  # C times the row's weight, above 0: LIBSVM's per-row C
     margin: np.ndarray
-    G: np.ndarray
+    G: np.ndarray  # a column for each slope, of which there may be none
 
     @classmethod
-    def stacked(cls, parts: list[Rows]) -> Rows:
+    def stacked(cls, parts: list[ProblemRows]) -> ProblemRows:
         """One part after another. Each keeps its own slopes."""
         if len(parts) == 1:
             return parts[0]
@@ -56,8 +56,8 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: np.ndarray | slice) -> Rows:
-        return Rows(
+    def take(self, rows: np.ndarray | slice) -> ProblemRows:
+        return ProblemRows(
             take_rows(self.X, rows), self.y[rows], self.cost[rows], self.margin[rows], self.G[rows]
         )
 
@@ -69,42 +69,54 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """All that a solver is given."""
+    """The data of the canonical problem, which is all that a solver is given."""
 
-    rows: Rows
+    rows: ProblemRows
     kernel: Kernel
     loss: Loss
-    offset: bool = True
+    fit_intercept: bool = True
     one_norm: bool = False  # Ω is ‖c‖₁
     landmarks: Matrix | None = None  # f lies in their span; always given for the 1-norm
     hard_margin: bool = False  # no slack is allowed, and the costs mean nothing
     constraints: tuple[LinearConstraint, ...] = ()
-    terms: tuple[Term, ...] = ()
+    terms: tuple[ConvexTerm, ...] = ()
+    nu: float | None = None  # set by `one_class` alone
+
+    @classmethod
+    def one_class(cls, X: Matrix, weight: np.ndarray, kernel: Kernel, nu: float) -> Problem:
+        """The one-class SVM: every label is +1, every margin 0, and ν·Σ cost·b is added."""
+        n_samples = len(weight)
+        rows = ProblemRows(
+            X, np.ones(n_samples), weight, np.zeros(n_samples), np.empty((n_samples, 0))
+        )
+        return cls(rows, kernel, Hinge(1.0), nu=nu)
 
     @property
     def has_knowledge(self) -> bool:
         return bool(self.constraints or self.terms)
 
     @property
-    def probes(self) -> list[Probe]:
-        """The terms' probes, each once."""
-        return list({p.variable.id: p for term in self.terms for p in term.probes}.values())
+    def linked_variables(self) -> list[LinkedVariable]:
+        """The terms' linked variables, each once."""
+        return list(
+            {p.variable.id: p for term in self.terms for p in term.linked_variables}.values()
+        )
 
     @property
-    def stated_constraints(self) -> list[cp.Constraint]:
+    def cvxpy_constraints(self) -> list[cp.Constraint]:
         """The terms' constraints, each once."""
         return list({c.id: c for term in self.terms for c in term.constraints}.values())
 
     @cached_property
     def largest_kernel_value(self) -> float:
-        """The largest K(x, x) at any site."""
-        X = self.sites.X if self.has_knowledge else self.rows.X
+        """The largest K(x, x) at any functional."""
+        X = self.functionals.X if self.has_knowledge else self.rows.X
         with np.errstate(over="ignore"):
             return float(self.kernel._diagonal(X).max())
 
     def require_computable(self) -> None:
         """Refuse a kernel whose values would overflow."""
-        if not self.largest_kernel_value < _LARGEST_KERNEL_VALUE:
+        if not self.largest_kernel_value < _MAX_KERNEL_VALUE:
             raise InputError(
                 f"The kernel reaches {self.largest_kernel_value:.3g} on these rows, which is too "
                 "large to compute with. Scale the columns (standardize=True), or lower gamma or "
@@ -113,34 +125,38 @@ class Problem:
 
     @property
     def kappa(self) -> float | None:
-        """What the certificate needs to know about the offset."""
-        return self.largest_kernel_value**0.5 if self.offset else None
+        """The largest √K(x, x), by which the certificate bounds the intercept. None without one."""
+        return self.largest_kernel_value**0.5 if self.fit_intercept else None
 
     @property
-    def sites(self) -> Sites:
-        """Everywhere that the problem looks at f: the rows, the constraints, then the probes."""
-        return Sites.stacked(self._groups_of_sites)
+    def functionals(self) -> Functionals:
+        """Every evaluation of f: for the rows, the constraints, then the linked variables."""
+        return Functionals.stacked(self._groups)
 
-    def places(self) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
-        """The positions in `sites` of the rows, of each constraint and of each probe."""
-        ends = np.cumsum([len(group) for group in self._groups_of_sites])
+    def positions(self) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+        """The positions in `functionals` of the rows, each constraint and each linked variable."""
+        ends = np.cumsum([len(group) for group in self._groups])
         of_rows, *others = np.split(np.arange(ends[-1]), ends[:-1])
         return of_rows, others[: len(self.constraints)], others[len(self.constraints) :]
 
     @property
-    def _groups_of_sites(self) -> list[Sites]:
-        of_constraints = [constraint.sites for constraint in self.constraints]
-        return [Sites.at(self.rows.X), *of_constraints, *(probe.sites for probe in self.probes)]
+    def _groups(self) -> list[Functionals]:
+        of_constraints = [constraint.functionals for constraint in self.constraints]
+        return [
+            Functionals.at(self.rows.X),
+            *of_constraints,
+            *(linked.functionals for linked in self.linked_variables),
+        ]
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A function, and how near the optimum it is."""
+    """A primal and a dual solution, with their duality gap."""
 
     f: Expansion
     b: float
     v: np.ndarray
-    multipliers: np.ndarray
+    multipliers: np.ndarray  # the dual variable of each row
     objective: float
     gap: float  # relative to the objective
     solver: str

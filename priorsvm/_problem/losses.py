@@ -1,6 +1,6 @@
 """Losses, as functions of a row's shortfall t = margin − y·F − G·v.
 
-Other code never asks which loss it has. It reads what the loss declares.
+Other code never tests for a particular loss. It reads the attributes that `Loss` declares.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from scipy.special import expit, xlogy
 if TYPE_CHECKING:
     import cvxpy as cp
 
-_EXACT_POWERS = 2**20  # cvxpy rounds an exponent to a fraction, with at most this denominator
+_MAX_DENOMINATOR = 2**20  # cvxpy rounds an exponent to a fraction, with at most this denominator
 
 
 class Loss(ABC):
@@ -23,22 +23,18 @@ class Loss(ABC):
 
     has_proba = False  # F estimates the log-odds, so costs are applied after the fit
     has_slack = False  # a row that reaches its margin costs nothing and has no multiplier
-    has_derivatives = True  # the native solvers need `derivatives`
+    has_derivatives = True  # it defines `derivatives` and `conjugate`, as native solvers need
     needs_smoothing = False  # the curvature is unbounded at t = 0
-    is_piecewise_linear = False  # the plain hinge, whose optimal offsets form an interval
-    dual_ridge: float | None = None  # if the dual is quadratic: this/cost joins its diagonal
+    is_piecewise_linear = False  # the plain hinge, whose optimal intercepts form an interval
+    dual_ridge: float | None = None  # if the dual is quadratic: this/cost is added to K_ii
     slopes = (0.0, np.inf)  # the range of the derivative, and so of multiplier/cost
-    usual_margin = 1.0  # of a row about which the scheme says nothing
-    step_power = 0.0  # the hinge's power, or 0 for the logistic; a stream's compiled steps need it
-    overshoot = 0.0  # how far beyond its margin the loss may still push a row
+    default_margin = 1.0  # of a row about which the scheme says nothing
+    power = 0.0  # the hinge's exponent, or 0 for any other loss
+    overshoot = 0.0  # how far beyond its margin a row's loss still has a slope that matters
 
     @abstractmethod
     def value(self, t: np.ndarray) -> np.ndarray:
         """The loss at each shortfall."""
-
-    @abstractmethod
-    def conjugate(self, slope: np.ndarray, t: np.ndarray) -> np.ndarray:
-        """The largest slope·s − loss(s) over s. `t` is where to search, failing a closed form."""
 
     @abstractmethod
     def expression(self, xi: cp.Expression) -> cp.Expression:
@@ -46,18 +42,22 @@ class Loss(ABC):
 
     @abstractmethod
     def formula(self, xi: str) -> str:
-        """The loss of a shortfall with this symbol, for people."""
+        """The loss as text, with this symbol for the shortfall."""
 
     def definition(self) -> str | None:
-        """What `formula` leaves unsaid."""
+        """The definition of any symbol that `formula` introduces."""
         return None
+
+    def conjugate(self, slope: np.ndarray) -> np.ndarray:
+        """The convex conjugate: the largest slope·t − loss(t) over t."""
+        raise NotImplementedError
 
     def conjugate_expression(self, slope: cp.Expression) -> cp.Expression | None:
         """`conjugate` in cvxpy for a slope within `slopes`, or None if it has no closed form."""
         return None
 
     def derivatives(self, t: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
-        """Slope and curvature, with any corner rounded by a parabola on 0 < t < width."""
+        """Slope and curvature, with any corner smoothed by a parabola on 0 < t < width."""
         raise NotImplementedError
 
 
@@ -70,7 +70,6 @@ class Hinge(Loss):
     has_slack = True
 
     def __post_init__(self) -> None:
-        self.step_power = self.power
         self.needs_smoothing = self.power < 2
         self.is_piecewise_linear = self.power == 1
         self.dual_ridge = {1.0: 0.0, 2.0: 0.5}.get(self.power)
@@ -80,7 +79,7 @@ class Hinge(Loss):
     def value(self, t: np.ndarray) -> np.ndarray:
         return np.maximum(t, 0) ** self.power
 
-    def conjugate(self, slope: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def conjugate(self, slope: np.ndarray) -> np.ndarray:
         q = self.power
         if q == 1:
             return np.zeros_like(slope)
@@ -92,7 +91,7 @@ class Hinge(Loss):
 
         if self.power == 1:
             return xi
-        return cp.power(xi, self.power, max_denom=_EXACT_POWERS)
+        return cp.power(xi, self.power, max_denom=_MAX_DENOMINATOR)
 
     def formula(self, xi: str) -> str:
         return xi if self.power == 1 else f"{xi}^{{{self.power:g}}}"
@@ -103,7 +102,7 @@ class Hinge(Loss):
         q = self.power
         if q == 1:
             return cp.Constant(np.zeros(slope.shape))
-        return (q - 1) * cp.power(slope / q, q / (q - 1), max_denom=_EXACT_POWERS)
+        return (q - 1) * cp.power(slope / q, q / (q - 1), max_denom=_MAX_DENOMINATOR)
 
     def derivatives(self, t: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
         q = self.power
@@ -114,9 +113,9 @@ class Hinge(Loss):
         if not self.needs_smoothing:
             rate = q * slack ** (q - 2) * (t > 0)
             return rate * slack, (q - 1) * rate
-        rounded = slack < width
-        rate = q * np.where(rounded, width, slack) ** (q - 2) * (t > 0)
-        return rate * slack, np.where(rounded, rate, (q - 1) * rate)
+        is_smoothed = slack < width
+        rate = q * np.where(is_smoothed, width, slack) ** (q - 2) * (t > 0)
+        return rate * slack, np.where(is_smoothed, rate, (q - 1) * rate)
 
 
 @dataclass
@@ -125,13 +124,13 @@ class Logistic(Loss):
 
     has_proba = True
     slopes = (0.0, 1.0)
-    usual_margin = 0.0
+    default_margin = 0.0
     overshoot = 10.0
 
     def value(self, t: np.ndarray) -> np.ndarray:
         return np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t)))
 
-    def conjugate(self, slope: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def conjugate(self, slope: np.ndarray) -> np.ndarray:
         slope = np.clip(slope, 0, 1)
         return xlogy(slope, slope) + xlogy(1 - slope, 1 - slope)
 

@@ -1,4 +1,4 @@
-"""cvxpy's expressions as short formulas for people."""
+"""Format cvxpy expressions and constraints as short, readable formulas."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from cvxpy.atoms.affine.index import special_index
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
 
-_LONGEST = 100  # characters
-_MOST_ITEMS = 10
-_MOST_NUMBERS = 4
+_MAX_LENGTH = 100  # characters
+_MAX_ITEMS = 10
+_MAX_NUMBERS = 4
 
 
-def printed(items: Sequence[object], names: Mapping[int, str] | None = None) -> str:
-    """The items on one line. `names` has what to call some expressions, by their `id`."""
-    text = ", ".join(_formula(item, names or {}) for item in items[:_MOST_ITEMS])
+def format_expressions(items: Sequence[object], names: Mapping[int, str] | None = None) -> str:
+    """The items on one line. `names` gives display names to some expressions, by `id`."""
+    text = ", ".join(_formula(item, names or {}) for item in items[:_MAX_ITEMS])
     text = " ".join(text.split()).replace("+ -", "- ")
-    if len(text) <= _LONGEST and len(items) <= _MOST_ITEMS:
+    if len(text) <= _MAX_LENGTH and len(items) <= _MAX_ITEMS:
         return text
-    return text[:_LONGEST] + " ..."
+    return text[:_MAX_LENGTH] + " ..."
 
 
 def _formula(item: object, names: Mapping[int, str]) -> str:
@@ -57,7 +57,7 @@ def _formula(item: object, names: Mapping[int, str]) -> str:
 
 
 def _numbers(constant: cp.Constant) -> str:
-    if constant.size > _MOST_NUMBERS or not isinstance(constant.value, np.ndarray | np.generic):
+    if constant.size > _MAX_NUMBERS or not isinstance(constant.value, np.ndarray | np.generic):
         return f"[{' × '.join(map(str, constant.shape))} numbers]"
     numbers = ", ".join(f"{number:g}" for number in np.ravel(constant.value))
     return numbers if constant.size == 1 else f"[{numbers}]"

@@ -1,1 +1,1 @@
-"""Solvers of the canonical problem. They know no scheme; `dispatch.solve` is the way in."""
+"""Solvers of the canonical problem. They know no scheme, and `dispatch` is their entry point."""

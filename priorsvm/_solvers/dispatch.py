@@ -1,61 +1,191 @@
-"""Choose a solver, fall back to another where it stalls, and report a gap that stays too large."""
+"""The entry point to every solver.
+
+`solve` chooses a solver for a problem, and falls back on another where the first stalls. Its
+variants solve many related problems at once, or one whose rows are on other machines. Solvers that
+need numba or cvxpy are imported on first use.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import repeat
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from priorsvm._data.table import Matrix
 from priorsvm._parallel import single_threaded_blas, single_threaded_blas_for
-from priorsvm._problem.definition import Problem, Solution
-from priorsvm._problem.losses import Hinge
-from priorsvm._problem.span import span_of
-from priorsvm._solvers.abilities import NATIVE, lacks, require_able
-from priorsvm._solvers.controls import Controls
+from priorsvm._problem.definition import Problem, ProblemRows, Solution
+from priorsvm._problem.losses import Hinge, Loss
 from priorsvm._solvers.interior_point import solve_interior_point
 from priorsvm._solvers.low_rank import is_narrow_linear, sampled_rank, solve_low_rank
+from priorsvm._solvers.newton import minimise
+from priorsvm._solvers.options import (
+    INTERIOR_POINT,
+    LOW_RANK,
+    NATIVE_SOLVERS,
+    WORKING_SET,
+    SolverOptions,
+    check_solver,
+    missing_capabilities,
+)
+from priorsvm._solvers.projected_newton import ProjectedNewton
+from priorsvm._solvers.row_blocks import (
+    LocalRowBlocks,
+    NewtonIterate,
+    RowBlock,
+    RowBlocks,
+    StoredFeatures,
+)
+from priorsvm._solvers.span import FullSpan, LandmarkSpan, SolverCache, is_small_enough
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, SolverError
-from priorsvm.kernels._boxes import SoftBoxes
-from priorsvm.kernels._families import Linear
-from priorsvm.kernels._span import Expansion, require_mercer
+from priorsvm.kernels._base import PrecomputedKernel, numbered_rows, require_mercer, row_numbers
+from priorsvm.kernels._expansion import Expansion, NystromBasis
+from priorsvm.kernels._learned import SoftBoxKernel
+from priorsvm.kernels._standard import Gaussian, Laplacian, Linear, Polynomial
 
-Attempt = Callable[[Solution | None], Solution]  # it is given the best solution so far
+if TYPE_CHECKING:
+    from priorsvm._solvers.dual_coordinate_ascent import DualCoordinateAscent
 
-_STORED_ROWS = 400
+_Attempt = Callable[[Solution | None], Solution]  # it is given the best solution so far
+
+_CHEAP_KERNELS = (
+    Gaussian,
+    Laplacian,
+    Linear,
+    Polynomial,
+    SoftBoxKernel,
+    PrecomputedKernel,
+)  # are not cached
+_MAX_GRAM_ROWS = 400
 _CVXPY_FALLBACK_ROWS = 1500
+_USABLE_GAP = 0.01
+
+# When the working-set solver hands over to the low-rank solver.
 _FULL_RANK = 3000  # the low-rank solver is slow beyond this
 _MANY_ROWS = 20_000  # from here on, it is tried only if a sample shows a low rank
 _RANK_SAMPLE = 300
-_SETTING_UP_LOW_RANK = 1e8
 _LOW_SAMPLED_RANK = 200
+_LOW_RANK_SETUP_WORK = 1e8  # multiply-adds
 _NEARLY_DONE = 5  # times the tolerance
-_HARD_MARGIN_PRICES = (1e3, 1e5, 1e7, 1e9, 1e11)
-_PRICE_OF_ROUNDING = 1e9  # from here on, a failure says more of the data than of the solver
-_USABLE_GAP = 0.01
-_HOPELESS_GAP = 0.5
+
+# The hard margin.
+_HARD_MARGIN_COSTS = (1e3, 1e5, 1e7, 1e9, 1e11)
+_ILL_CONDITIONED_COST = 1e9  # from here on, a failure says more of the data than of the solver
+_FAILED_GAP = 0.5
 _NO_SLACK = 1e-6
-_BELOW_THE_PRICE = 0.9
+_MAX_SHARE_OF_COST = 0.9
 
 
-def solve(problem: Problem, solver: str, controls: Controls) -> Solution:
-    """A certified solution. The caller passes its gap to `check_convergence`."""
-    require_able(solver, problem)
-    if isinstance(problem.kernel, SoftBoxes) and evaluates_as_it_goes(problem, solver):
-        return _solve_on_features(problem, problem.kernel, solver, controls)
+def solve(
+    problem: Problem, solver: str, options: SolverOptions, cache: SolverCache | None = None
+) -> Solution:
+    """A certified solution. The caller passes its gap to `check_convergence`.
+
+    With a `cache`, problems on the same rows and kernel share their kernel values and start from
+    the last solution, and the solution has each row's shortfall.
+    """
+    if problem.nu is not None:
+        from priorsvm._solvers.working_set import solve_one_class
+
+        return solve_one_class(problem, problem.nu, options.tol)
+    check_solver(solver, problem)
+    if _is_matrix_free(problem, solver):
+        if cache is not None:
+            return _solve_cached(problem, solver, options, cache)
+        if isinstance(problem.kernel, SoftBoxKernel):
+            return _solve_on_features(problem, problem.kernel, solver, options)
+    elif cache is not None:
+        options = replace(options, span_of=cache.span_of)
     with single_threaded_blas_for(len(problem.rows)):
         if problem.hard_margin:
-            return _solve_hard_margin(problem, solver, controls)
-        return _solve_soft(problem, solver, controls)
+            return _solve_hard_margin(problem, solver, options)
+        return _solve_soft_margin(problem, solver, options)
 
 
-def evaluates_as_it_goes(problem: Problem, solver: str) -> bool:
-    """Whether the solver computes kernel values when it needs them, and does not work in a span."""
-    return solver in ("auto", "working_set", "low_rank") and not lacks("low_rank", problem)
+def solve_one_vs_one(
+    problem: Problem, pairs: list[tuple[int, int]], tol: float
+) -> Iterator[tuple[Solution, np.ndarray] | None]:
+    """For each pair of the class indices in `rows.y`, the solution and the indices of its rows.
+
+    This shares kernel values among small plain SVMs. None leaves a pair to `solve`.
+    """
+    from priorsvm._solvers.gram_smo import MAX_ROWS, is_plain_svm, solve_gram_pairs
+
+    class_sizes = np.sort(np.bincount(problem.rows.y.astype(np.intp)))
+    if not is_plain_svm(problem) or class_sizes[-2:].sum() > MAX_ROWS:
+        return repeat(None, len(pairs))
+    problem.require_computable()
+    require_mercer(problem.kernel, problem.rows.X)
+    return solve_gram_pairs(problem, pairs, tol)
+
+
+def solve_row_blocks(
+    blocks: RowBlocks,
+    basis: NystromBasis,
+    loss: Loss,
+    kappa: float | None,
+    n_slopes: int,
+    options: SolverOptions,
+) -> Solution:
+    """The low-rank solution in a basis, for rows that stay on workers. It has no multipliers."""
+    start = NewtonIterate.zero(len(basis), n_slopes)
+    best = minimise(blocks, loss, kappa, start, options.target_gap(blocks.n_samples) / 2, options)
+    f = basis.expansion(best.theta)
+    return Solution(f, best.b, best.v, np.empty(0), best.objective, best.gap, LOW_RANK, best.steps)
+
+
+def solve_path(
+    features: np.ndarray,
+    path: list[ProblemRows],
+    loss: Loss,
+    kappa: float | None,
+    tol: float,
+    reference: list[NewtonIterate] | None = None,
+) -> list[NewtonIterate]:
+    """A regularisation path on fixed features. `path` holds the same rows at each C.
+
+    Each fit starts from the last or, given the `reference` path of a similar problem, from that.
+    """
+    fits: list[NewtonIterate] = []
+    for at, rows in enumerate(path):
+        if reference and fits:  # this fit differs from the reference much as the last one did
+            theta = reference[at].theta + fits[-1].theta - reference[at - 1].theta
+            b = reference[at].b + fits[-1].b - reference[at - 1].b
+            start = replace(reference[at], theta=theta, b=b)
+        elif reference:
+            start = reference[0]
+        elif fits:
+            start = replace(fits[-1], hessian=None)
+        else:
+            start = NewtonIterate.zero(features.shape[1], rows.G.shape[1])
+        blocks = LocalRowBlocks([RowBlock(StoredFeatures(features), rows, loss)])
+        fits.append(
+            replace(minimise(blocks, loss, kappa, start, tol, SolverOptions(tol)), sums=None)
+        )
+    return fits
+
+
+def feature_path_solver(
+    problem: Problem, features: np.ndarray, is_nonnegative: np.ndarray
+) -> ProjectedNewton:
+    """A warm-started logistic solver for the default search, on features with sign constraints."""
+    return ProjectedNewton(features, is_nonnegative, problem.rows, problem.fit_intercept)
+
+
+def kernel_path_solver(rows: ProblemRows, matrix: np.ndarray) -> DualCoordinateAscent:
+    """A warm-started logistic solver for the default search, on these rows' kernel matrix."""
+    from priorsvm._solvers.dual_coordinate_ascent import DualCoordinateAscent
+
+    y, cost = rows.y, rows.cost
+    weighted_odds = (cost @ (y > 0) + cost.min()) / (cost @ (y < 0) + cost.min())
+    # The costs tilt those odds, and the margins say by how much.
+    base = np.log(weighted_odds) + np.average(y * rows.margin, weights=cost)
+    return DualCoordinateAscent(matrix, y, rows.margin, float(base))
 
 
 def check_convergence(gap: float, solver: str, tol: float, max_iter: int | None) -> None:
@@ -82,8 +212,40 @@ def check_convergence(gap: float, solver: str, tol: float, max_iter: int | None)
     warn(message, ConvergenceWarning)
 
 
+def _is_matrix_free(problem: Problem, solver: str) -> bool:
+    """Whether the solver computes kernel values when it needs them, and does not work in a span."""
+    return solver in ("auto", WORKING_SET, LOW_RANK) and not missing_capabilities(LOW_RANK, problem)
+
+
+def _solve_cached(
+    problem: Problem, solver: str, options: SolverOptions, cache: SolverCache
+) -> Solution:
+    """A matrix-free solve from the last solution, on cached kernel values if they are costly."""
+
+    def warm_started(problem: Problem) -> Solution:
+        solution = solve(problem, solver, replace(options, start=cache.solution))
+        cache.solution = None if problem.hard_margin else solution
+        f = solution.f(problem.rows.X)
+        return replace(solution, shortfall=problem.rows.shortfall(f, solution.b, solution.v))
+
+    if isinstance(problem.kernel, _CHEAP_KERNELS) or not is_small_enough(problem):
+        return warm_started(problem)
+    span = cache.span_of(problem)
+    assert isinstance(span, LandmarkSpan)
+    if isinstance(span, FullSpan):
+        rows = replace(problem.rows, X=numbered_rows(len(span.gram))[span.index])
+        kernel = PrecomputedKernel(span.gram, is_checked=True)
+        solution = warm_started(replace(problem, rows=rows, kernel=kernel))
+        coef = np.bincount(row_numbers(solution.f.centres), solution.f.coef, len(span.gram))
+    else:
+        rows = replace(problem.rows, X=span.features[span.index])
+        solution = warm_started(replace(problem, rows=rows, kernel=Linear(), landmarks=None))
+        coef = span.coefficients(solution.f.coef @ solution.f.centres)
+    return replace(solution, f=span.function(coef))
+
+
 def _solve_on_features(
-    problem: Problem, kernel: SoftBoxes, solver: str, controls: Controls
+    problem: Problem, kernel: SoftBoxKernel, solver: str, options: SolverOptions
 ) -> Solution:
     """The same problem with a linear kernel on the features, which are then computed only once."""
 
@@ -96,14 +258,16 @@ def _solve_on_features(
         kernel=Linear(),
         landmarks=None if problem.landmarks is None else features(problem.landmarks),
     )
-    solution = solve(linear, solver, replace(controls, start=None, span_of=span_of))
-    return replace(solution, f=Expansion.of_boxes(kernel, solution.f.coef @ solution.f.centres))
+    solution = solve(linear, solver, replace(options, start=None))
+    return replace(
+        solution, f=Expansion.from_box_weights(kernel, solution.f.coef @ solution.f.centres)
+    )
 
 
-def _solve_soft(problem: Problem, solver: str, controls: Controls) -> Solution:
+def _solve_soft_margin(problem: Problem, solver: str, options: SolverOptions) -> Solution:
     best = None
     failure = None
-    for attempt in _attempts(problem, solver, controls):
+    for attempt in _attempts(problem, solver, options):
         try:
             solution = attempt(best)
         except SolverError as error:
@@ -111,7 +275,7 @@ def _solve_soft(problem: Problem, solver: str, controls: Controls) -> Solution:
             continue
         if best is None or solution.gap < best.gap:
             best = solution
-        if best.gap <= controls.tol or controls.max_iter:
+        if best.gap <= options.tol or options.max_iter:
             break
     if best is None:
         assert failure is not None
@@ -119,95 +283,99 @@ def _solve_soft(problem: Problem, solver: str, controls: Controls) -> Solution:
     return best
 
 
-def _attempts(problem: Problem, solver: str, controls: Controls) -> Iterator[Attempt]:
+def _attempts(problem: Problem, solver: str, options: SolverOptions) -> Iterator[_Attempt]:
     """Ways to solve, cheapest first."""
 
     def through_cvxpy(_: Solution | None) -> Solution:
-        from priorsvm._solvers.cvxpy_route import solve_cvxpy
+        from priorsvm._solvers.cvxpy_solver import solve_cvxpy
 
         with single_threaded_blas():
-            return solve_cvxpy(problem, "clarabel" if solver == "auto" else solver, controls)
+            return solve_cvxpy(problem, "clarabel" if solver == "auto" else solver, options)
 
     def interior_point(_: Solution | None) -> Solution:
         with single_threaded_blas():
-            return solve_interior_point(problem, controls)
+            return solve_interior_point(problem, options)
 
-    if evaluates_as_it_goes(problem, solver):
-        yield from _unconstrained_attempts(problem, solver, controls)
+    if _is_matrix_free(problem, solver):
+        yield from _unconstrained_attempts(problem, solver, options)
         if solver == "auto" and len(problem.rows) <= _CVXPY_FALLBACK_ROWS:
             yield through_cvxpy
         return
-    if solver in ("auto", "interior_point") and not lacks("interior_point", problem):
+    if solver in ("auto", INTERIOR_POINT) and not missing_capabilities(INTERIOR_POINT, problem):
         yield interior_point
-    if solver not in NATIVE:
+    if solver not in NATIVE_SOLVERS:
         yield through_cvxpy
 
 
-def _unconstrained_attempts(problem: Problem, solver: str, controls: Controls) -> Iterator[Attempt]:
-    """A stored matrix if that will do, or else the two large-scale solvers."""
+def _unconstrained_attempts(
+    problem: Problem, solver: str, options: SolverOptions
+) -> Iterator[_Attempt]:
+    """SMO on a stored Gram matrix if that succeeds, or else the two large-scale solvers."""
     problem.require_computable()
     require_mercer(problem.kernel, problem.rows.X)
-    if solver == "low_rank" or lacks("working_set", problem):
-        yield _low_rank(problem, controls)
+    if solver == LOW_RANK or missing_capabilities(WORKING_SET, problem):
+        yield _low_rank(problem, options)
     elif solver == "auto" and is_narrow_linear(problem):
-        yield _low_rank(problem, controls)
-        yield _working_set(problem, controls, lambda work: work > _patience(problem) / 10)
-    elif (solution := _on_a_stored_matrix(problem, controls)) is not None:
+        yield _low_rank(problem, options)
+        yield _working_set(problem, options, lambda work: work > _work_limit(problem) / 10)
+    elif (solution := _try_gram_smo(problem, options)) is not None:
         yield lambda _: _checked(problem, solution)
     else:
-        yield from _taking_turns(problem, solver, controls)
+        yield from _alternating_attempts(problem, solver, options)
 
 
-def _taking_turns(problem: Problem, solver: str, controls: Controls) -> Iterator[Attempt]:
+def _alternating_attempts(
+    problem: Problem, solver: str, options: SolverOptions
+) -> Iterator[_Attempt]:
     """The working set for as long as the low-rank solver would take, then that, then the first."""
     rows = len(problem.rows)
-    patience = _patience(problem)
+    work_limit = _work_limit(problem)
 
     @cache
     def rank_to_hand_over() -> int | None:
         """The rank at which the low-rank solver would take over, if it is to."""
         rank = _expected_rank(problem, solver)
-        is_tried = not controls.max_iter and (rows <= _MANY_ROWS or rank < _FULL_RANK)
+        is_tried = not options.max_iter and (rows <= _MANY_ROWS or rank < _FULL_RANK)
         return rank if is_tried else None
 
-    def has_had_its_turn(work: float) -> bool:
-        if work <= _SETTING_UP_LOW_RANK:  # many fits end here, and are spared the estimate
+    def is_spent(work: float) -> bool:
+        if work <= _LOW_RANK_SETUP_WORK:  # many fits end here, and are spared the estimate
             return False
         rank = rank_to_hand_over()
-        return work > (patience if rank is None else _work_of_low_rank(rows, rank))
+        return work > (work_limit if rank is None else _work_of_low_rank(rows, rank))
 
-    one_turn = _working_set(problem, controls, has_had_its_turn)
+    one_turn = _working_set(problem, options, is_spent)
 
     def another_if_nearly_done(best: Solution | None) -> Solution:
-        return best if best and best.gap > _NEARLY_DONE * controls.tol else one_turn(best)
+        return best if best and best.gap > _NEARLY_DONE * options.tol else one_turn(best)
 
     yield one_turn
     if rank_to_hand_over() is not None:
         yield another_if_nearly_done  # the low-rank solver would start all over
-        yield _low_rank(problem, controls)
-        yield _working_set(problem, controls, lambda work: work > patience)
+        yield _low_rank(problem, options)
+        yield _working_set(problem, options, lambda work: work > work_limit)
 
 
-def _patience(problem: Problem) -> float:
+def _work_limit(problem: Problem) -> float:
     """The work, in multiply-adds, of some thousands of passes over the kernel matrix."""
     return 2e9 + 2000.0 * len(problem.rows) ** 2
 
 
-def _low_rank(problem: Problem, controls: Controls) -> Attempt:
+def _low_rank(problem: Problem, options: SolverOptions) -> _Attempt:
     def attempt(_: Solution | None) -> Solution:
         with single_threaded_blas():
-            return _checked(problem, solve_low_rank(problem, controls))
+            return _checked(problem, solve_low_rank(problem, options))
 
     return attempt
 
 
 def _working_set(
-    problem: Problem, controls: Controls, is_spent: Callable[[float], bool]
-) -> Attempt:
+    problem: Problem, options: SolverOptions, is_spent: Callable[[float], bool]
+) -> _Attempt:
     from priorsvm._solvers.working_set import solve_working_set
 
     def attempt(best: Solution | None) -> Solution:
-        warm = replace(controls, start=best or controls.start)
+        warm = replace(options, start=best or options.start)
         return _checked(problem, solve_working_set(problem, warm, is_spent))
 
     return attempt
@@ -218,16 +386,15 @@ def _checked(problem: Problem, solution: Solution) -> Solution:
     return solution
 
 
-def _on_a_stored_matrix(problem: Problem, controls: Controls) -> Solution | None:
-    """The solution, if the problem is small and plain, and yields at once."""
-    from priorsvm._solvers.stored_matrix import is_plain, padded_matrix, solve_stored
+def _try_gram_smo(problem: Problem, options: SolverOptions) -> Solution | None:
+    """The solution, if the problem is a small plain SVM that converges quickly."""
+    from priorsvm._solvers.gram_smo import is_plain_svm, solve_gram
 
-    is_watched = controls.max_iter or controls.bar is not None
-    if len(problem.rows) > _STORED_ROWS or controls.start or is_watched or not is_plain(problem):
+    n_samples = len(problem.rows)
+    is_monitored = options.max_iter or options.progress_bar is not None
+    if n_samples > _MAX_GRAM_ROWS or options.start or is_monitored or not is_plain_svm(problem):
         return None
-    aim = controls.aim(len(problem.rows))
-    solution = solve_stored(problem, padded_matrix(problem), aim)
-    return solution if solution.gap <= aim else None
+    return solve_gram(problem, options.target_gap(n_samples))
 
 
 def _expected_rank(problem: Problem, solver: str) -> int:
@@ -242,25 +409,28 @@ def _work_of_low_rank(rows: int, rank: int) -> float:
     """About what the low-rank solver would need, which is as long as the working set may take."""
     gradients = 100 * rows * rank
     hessians = rows * rank**2 / 4
-    return _SETTING_UP_LOW_RANK + gradients + hessians
+    return _LOW_RANK_SETUP_WORK + gradients + hessians
 
 
-def _solve_hard_margin(problem: Problem, solver: str, controls: Controls) -> Solution:
+def _solve_hard_margin(problem: Problem, solver: str, options: SolverOptions) -> Solution:
     """The hinge loss is an exact penalty: at a cost above every multiplier, no slack is left."""
     rows = problem.rows
     problem.require_computable()
-    controls = replace(controls, start=None)
-    reach = float(np.abs(rows.margin).max()) or 1.0
-    for price in _HARD_MARGIN_PRICES:
-        cost = np.full(len(rows), price * reach / (problem.largest_kernel_value or 1.0))
+    options = replace(options, start=None)
+    max_margin = float(np.abs(rows.margin).max()) or 1.0
+    for C in _HARD_MARGIN_COSTS:
+        cost = np.full(len(rows), C * max_margin / (problem.largest_kernel_value or 1.0))
         soft = replace(problem, rows=replace(rows, cost=cost), loss=Hinge(), hard_margin=False)
-        solution = _solve_soft(soft, solver, controls)
+        solution = _solve_soft_margin(soft, solver, options)
         slack = rows.shortfall(solution.f(rows.X), solution.b, solution.v).max()
-        if slack <= _NO_SLACK * reach and solution.multipliers.max() < _BELOW_THE_PRICE * cost[0]:
+        if (
+            slack <= _NO_SLACK * max_margin
+            and solution.multipliers.max() < _MAX_SHARE_OF_COST * cost[0]
+        ):
             return solution
-        if solution.gap > _HOPELESS_GAP:
+        if solution.gap > _FAILED_GAP:
             break
-    if solution.gap > _HOPELESS_GAP and price < _PRICE_OF_ROUNDING:
+    if solution.gap > _FAILED_GAP and C < _ILL_CONDITIONED_COST:
         raise SolverError(
             f"{solution.solver} could not solve the hard margin. Use a finite C or another solver."
         )

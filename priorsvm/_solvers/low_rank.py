@@ -2,171 +2,190 @@
 
 The subspace is the landmarks' span, or all linear functions. For any other kernel it starts from
 the numerically independent rows and grows until the gap of the full problem is small.
+
+The multipliers of a solution in the subspace give a dual function, Σ_i y_i·a_i·K(x_i, ·). Its
+*residual* is the part outside the subspace, and the full problem's gap is larger than the
+subspace's by half its squared norm. So the residual is the best function to add.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from priorsvm._problem.certificate import Tally, best_offset, rounding_doubt
+from priorsvm._data.table import Matrix, stack_rows, take_rows
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.growing_span import GrowingSpan, evenly_spaced
-from priorsvm._solvers.newton import Iterate, minimise, newton_direction
-from priorsvm._solvers.row_blocks import STREAMED_BEYOND, Block, LocalBlocks, StreamedFeatures
-from priorsvm.kernels._families import Linear, squared_norms
-from priorsvm.kernels._span import Basis, Expansion
+from priorsvm._solvers.certificate import GapTerms, optimal_intercept, rounding_error
+from priorsvm._solvers.newton import minimise, newton_direction
+from priorsvm._solvers.options import LOW_RANK, SolverOptions
+from priorsvm._solvers.row_blocks import (
+    MAX_STORED_FEATURES,
+    LocalRowBlocks,
+    NewtonIterate,
+    RowBlock,
+    StreamedFeatures,
+)
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._expansion import Expansion, NystromBasis
+from priorsvm.kernels._prepared import prepare
+from priorsvm.kernels._standard import Linear, squared_norms
 
-NAME = "low_rank"
-MOST_COLUMNS = 2000  # of a linear problem; the Hessian is square in them
+_MAX_COLUMNS = 2000  # of a linear problem; the Hessian is square in them
 _FEW_COLUMNS = 200  # so cheap that they may outnumber the rows
 _SAMPLED_RANK_CUTOFF = 1e-11
 _WARM_WIDTH = 0.25  # of the largest margin: a warm start skips the widest corners
 
 # A start in single precision, for streamed landmarks.
-_PROBED_ROWS = 200
+_SAMPLED_ROWS = 200
 _TOLERABLE_NOISE = 1e-4  # the features' squared error times the total cost; more stalls the steps
 _FINEST_SINGLE_TOL = 1e-5
-_MOST_SINGLE_STEPS = 40
+_MAX_SINGLE_STEPS = 40
 _INSIDE_TOL = 0.8  # so that double precision can accept the start as it is
 
 # The growing subspace.
 _STORED_VALUES = 2**26  # half a gigabyte of features
-_LEAST_ROOM = 60  # features, however many rows there are
+_MIN_FEATURES = 60  # features, however many rows there are
 _SMALL_BASIS = 300
 _LARGE_BASIS = 3000
 _FEW_ROWS = 600
 _HIGH_COST = 300
-_MOST_ADDED = 150
-_MOST_STEPS = 2000  # over all rounds
-_REMAINDER_SHARE = 0.8  # half of this goes into the gap, beside the half that Newton leaves
-_ABOVE_ROUNDING = 10  # a remainder must stand this far above its rounding error to be a direction
+_MAX_ADDED = 150
+_MAX_STEPS = 2000  # over all rounds
+_RESIDUAL_SHARE = 0.8  # half of this goes into the gap, beside the half that Newton leaves
+_ABOVE_ROUNDING = 10  # a residual must stand this far above its rounding error to be a direction
 
-# Settling the multipliers.
-_SETTLED_ROWS = 5000  # beyond this, no corner gets so narrow that its multipliers are noisy
+# Its first basis.
+_BASIS_SAMPLE = 1500  # rows, at least, from which the first basis is drawn
+_BASIS_ATTEMPTS = 3
+_NEGLIGIBLE_DIAGONAL = 1e-12  # of the largest K(x, x)
+
+# Refining the multipliers.
+_MAX_REFINED_ROWS = 5000  # beyond this, no corner gets so narrow that its multipliers are noisy
 _NEGLIGIBLE_GAP = 1e-9
 
 
-def solve_low_rank(problem: Problem, controls: Controls) -> Solution:
+def solve_low_rank(problem: Problem, options: SolverOptions) -> Solution:
     """Solve in whichever subspace suits the problem."""
     if problem.landmarks is not None:
-        return _solve_on_landmarks(problem, controls)
+        return _solve_on_landmarks(problem, options)
     if is_narrow_linear(problem):
-        return _solve_linear(problem, controls)
-    return _solve_growing(problem, controls)
+        return _solve_linear(problem, options)
+    return _solve_growing(problem, options)
 
 
 def is_narrow_linear(problem: Problem) -> bool:
     """Whether the kernel is linear, on so few columns that they can be the features."""
     rows, columns = problem.rows.X.shape
-    most = min(MOST_COLUMNS, max(rows, _FEW_COLUMNS))
+    most = min(_MAX_COLUMNS, max(rows, _FEW_COLUMNS))
     return isinstance(problem.kernel, Linear) and columns <= most
 
 
 def sampled_rank(problem: Problem, sample: int) -> int:
     """The numerical rank of the kernel's matrix on at most `sample` rows."""
-    rows = evenly_spaced(problem.rows.X, sample)
-    return len(Basis.spanning(problem.kernel, rows, cutoff=_SAMPLED_RANK_CUTOFF))
+    rows = _evenly_spaced(problem.rows.X, sample)
+    return len(NystromBasis.spanning(problem.kernel, rows, cutoff=_SAMPLED_RANK_CUTOFF))
 
 
-def _solve_on_landmarks(problem: Problem, controls: Controls) -> Solution:
-    basis = Basis.spanning(problem.kernel, problem.landmarks)
-    start = _start(problem, basis, controls)
+def _solve_on_landmarks(problem: Problem, options: SolverOptions) -> Solution:
+    basis = NystromBasis.spanning(problem.kernel, problem.landmarks)
+    start = _start(problem, basis, options)
     # A caller's max_iter is not split between two runs.
-    if not controls.max_iter and _gains_from_single_precision(problem, basis):
-        start = _start_in_single_precision(problem, basis, start, controls)
-    blocks = LocalBlocks.streamed(basis, problem.rows, problem.loss)
-    found = _minimise(problem, blocks, start, controls)
-    found = replace(found, steps=start.steps + found.steps)
-    return _solution(problem, blocks, found, basis.expansion(found.theta))
+    if not options.max_iter and _gains_from_single_precision(problem, basis):
+        start = _start_in_single_precision(problem, basis, start, options)
+    blocks = LocalRowBlocks.streamed(basis, problem.rows, problem.loss)
+    iterate = _minimise(problem, blocks, start, options)
+    iterate = replace(iterate, steps=start.steps + iterate.steps)
+    return _solution(problem, blocks, iterate, basis.expansion(iterate.theta))
 
 
-def _gains_from_single_precision(problem: Problem, basis: Basis) -> bool:
+def _gains_from_single_precision(problem: Problem, basis: NystromBasis) -> bool:
     """Judged by the features' error on a few rows, since close landmarks magnify rounding."""
     rows = problem.rows
-    if len(rows) * len(basis) <= STREAMED_BEYOND:
+    if len(rows) * len(basis) <= MAX_STORED_FEATURES:
         return False
-    few = rows.X[:: len(rows) // _PROBED_ROWS]
-    rounded = StreamedFeatures(basis, few, single=True).rows(np.arange(few.shape[0]))
+    few = rows.X[:: len(rows) // _SAMPLED_ROWS]
+    rounded = StreamedFeatures(basis, few, float32=True).rows(np.arange(few.shape[0]))
     error = squared_norms(rounded - basis.features(few)).mean()
     # No error at all means that this kernel stayed in double precision.
     return bool(0 < error * rows.cost.sum() < _TOLERABLE_NOISE)
 
 
 def _start_in_single_precision(
-    problem: Problem, basis: Basis, start: Iterate, controls: Controls
-) -> Iterate:
-    blocks = LocalBlocks.streamed(basis, problem.rows, problem.loss, single=True)
-    tol = _INSIDE_TOL * max(controls.tol, _FINEST_SINGLE_TOL)
-    rough = replace(controls, tol=tol, max_iter=_MOST_SINGLE_STEPS)
+    problem: Problem, basis: NystromBasis, start: NewtonIterate, options: SolverOptions
+) -> NewtonIterate:
+    blocks = LocalRowBlocks.streamed(basis, problem.rows, problem.loss, float32=True)
+    tol = _INSIDE_TOL * max(options.tol, _FINEST_SINGLE_TOL)
+    rough = replace(options, tol=tol, max_iter=_MAX_SINGLE_STEPS)
     return _minimise(problem, blocks, start, rough)
 
 
-def _solve_linear(problem: Problem, controls: Controls) -> Solution:
+def _solve_linear(problem: Problem, options: SolverOptions) -> Solution:
     """The columns are the features, and θ is the weight vector."""
     rows = problem.rows
     origin = np.zeros(rows.X.shape[1])
-    # The offset absorbs a shift, and without one the Hessian of far-off data is ill-conditioned.
-    if problem.offset and not sparse.issparse(rows.X):
+    # The intercept absorbs a shift, and without one the Hessian of far-off data is ill-conditioned.
+    if problem.fit_intercept and not sparse.issparse(rows.X):
         origin = rows.X.mean(axis=0)
         rows = replace(rows, X=rows.X - origin)
         problem = replace(problem, rows=rows)
 
-    start = Iterate.zero(len(origin), rows.G.shape[1])
-    earlier = controls.start
-    if earlier is not None and isinstance(earlier.f.kernel, Linear):
-        weights = earlier.f.centres[0]
-        start = Iterate(weights, earlier.b + weights @ origin, earlier.v)
+    start = NewtonIterate.zero(len(origin), rows.G.shape[1])
+    previous = options.start
+    if previous is not None and isinstance(previous.f.kernel, Linear):
+        weights = previous.f.centres[0]
+        start = NewtonIterate(weights, previous.b + weights @ origin, previous.v)
 
-    blocks = LocalBlocks.stored(rows.X, rows, problem.loss)
-    found = _minimise(problem, blocks, start, controls)
-    function = Expansion(problem.kernel, found.theta[None], np.ones(1))
-    solution = _solution(problem, blocks, found, function)
-    return replace(solution, b=solution.b - float(found.theta @ origin))
+    blocks = LocalRowBlocks.stored(rows.X, rows, problem.loss)
+    iterate = _minimise(problem, blocks, start, options)
+    function = Expansion(problem.kernel, iterate.theta[None], np.ones(1))
+    solution = _solution(problem, blocks, iterate, function)
+    return replace(solution, b=solution.b - float(iterate.theta @ origin))
 
 
-def _solve_growing(problem: Problem, controls: Controls) -> Solution:
+def _solve_growing(problem: Problem, options: SolverOptions) -> Solution:
     """Each round adds the dual function's part outside the subspace as one more feature."""
     rows = problem.rows
-    aim = controls.aim(len(rows))
+    target_gap = options.target_gap(len(rows))
     # Three quarters of the room for features go to the basis, and the rest to those added.
-    room = max(_STORED_VALUES // len(rows), _LEAST_ROOM)
-    span = GrowingSpan(problem.kernel, rows.X, min(_basis_size(problem), room * 3 // 4))
-    most_added = min(room // 4, _MOST_ADDED)
-    most_steps = controls.max_iter or _MOST_STEPS
+    max_features = max(_STORED_VALUES // len(rows), _MIN_FEATURES)
+    subspace = _GrowingSubspace(
+        problem.kernel, rows.X, min(_basis_size(problem), max_features * 3 // 4)
+    )
+    max_added = min(max_features // 4, _MAX_ADDED)
+    max_steps = options.max_iter or _MAX_STEPS
 
-    found = _start(problem, span.basis, controls)
+    iterate = _start(problem, subspace.basis, options)
     steps = 0
     while True:
-        blocks = LocalBlocks.stored(span.features, rows, problem.loss)
-        found = _minimise(problem, blocks, found, controls)
-        steps += max(found.steps, 1)
+        blocks = LocalRowBlocks.stored(subspace.features, rows, problem.loss)
+        iterate = _minimise(problem, blocks, iterate, options)
+        steps += max(iterate.steps, 1)
 
-        # `outside` bounds the remainder's squared norm. At a low rank, the cheap bound will do.
-        signed = rows.y * _multipliers(blocks, found)
-        allowed = aim * found.objective * _REMAINDER_SHARE
-        outside = span.remainder_bound(signed)
+        # `outside` bounds the residual's squared norm. At a low rank, the cheap bound will do.
+        signed = rows.y * _multipliers(blocks, iterate)
+        allowed = target_gap * iterate.objective * _RESIDUAL_SHARE
+        outside = subspace.residual_bound(signed)
         if outside <= allowed:
             break
-        remainder = span.remainder(signed)
-        outside = remainder.squared_norm
-        noise = _ABOVE_ROUNDING * rounding_doubt(problem, span.centres, remainder.coef)
-        if outside <= max(allowed, noise) or span.n_added >= most_added or steps >= most_steps:
+        residual = subspace.residual(signed)
+        outside = residual.squared_norm
+        noise = _ABOVE_ROUNDING * rounding_error(problem, subspace.centres, residual.coef)
+        if outside <= max(allowed, noise) or subspace.n_added >= max_added or steps >= max_steps:
             break
 
-        span.add(remainder)
-        found = Iterate(np.append(found.theta, 0.0), found.b, found.v, found.width)
-    function = span.expansion(found.theta)
-    return _solution(problem, blocks, replace(found, steps=steps), function, outside)
+        subspace.add(residual)
+        iterate = NewtonIterate(np.append(iterate.theta, 0.0), iterate.b, iterate.v, iterate.width)
+    function = subspace.expansion(iterate.theta)
+    return _solution(problem, blocks, replace(iterate, steps=steps), function, outside)
 
 
 def _basis_size(problem: Problem) -> int:
     """A smooth loss at moderate costs needs few rounds, so a small basis will do.
 
-    Around the hinge's corner, the rows' own kernel sections are needed.
+    Around the hinge's corner, the rows' own kernel functions are needed.
     """
     rows = problem.rows
     if problem.loss.needs_smoothing or len(rows) <= _FEW_ROWS or rows.cost.mean() > _HIGH_COST:
@@ -174,38 +193,48 @@ def _basis_size(problem: Problem) -> int:
     return _SMALL_BASIS
 
 
-def _start(problem: Problem, basis: Basis, controls: Controls) -> Iterate:
-    """Zero, or the earlier solution projected on the basis."""
-    earlier = controls.start
-    if earlier is None:
-        return Iterate.zero(len(basis), problem.rows.G.shape[1])
-    theta = basis.project(earlier.f(basis.centres))
+def _start(problem: Problem, basis: NystromBasis, options: SolverOptions) -> NewtonIterate:
+    """Zero, or the previous solution projected on the basis."""
+    previous = options.start
+    if previous is None:
+        return NewtonIterate.zero(len(basis), problem.rows.G.shape[1])
+    theta = basis.project(previous.f(basis.centres))
     width = _WARM_WIDTH * float(np.abs(problem.rows.margin).max())
-    return Iterate(theta, earlier.b, earlier.v, width or None)
+    return NewtonIterate(theta, previous.b, previous.v, width or None)
 
 
-def _minimise(problem: Problem, blocks: LocalBlocks, start: Iterate, controls: Controls) -> Iterate:
-    """Newton's method gets half of the aim. The rest is for rounding and for the remainder."""
-    aim = controls.aim(blocks.n_rows) / 2
-    return minimise(blocks, problem.loss, problem.kappa, start, aim, controls)
+def _minimise(
+    problem: Problem, blocks: LocalRowBlocks, start: NewtonIterate, options: SolverOptions
+) -> NewtonIterate:
+    """Newton's method gets half of the target gap. The rest is for rounding and the residual."""
+    target_gap = options.target_gap(blocks.n_samples) / 2
+    return minimise(blocks, problem.loss, problem.kappa, start, target_gap, options)
 
 
-def _multipliers(blocks: LocalBlocks, found: Iterate) -> np.ndarray:
-    return np.concatenate(blocks.each(Block.multipliers, found.z, found.width))
+def _multipliers(blocks: LocalRowBlocks, iterate: NewtonIterate) -> np.ndarray:
+    return np.concatenate(blocks.each(RowBlock.multipliers, iterate.z, iterate.width))
 
 
-def _settled_multipliers(problem: Problem, blocks: LocalBlocks, found: Iterate) -> np.ndarray:
+def _refined_multipliers(
+    problem: Problem, blocks: LocalRowBlocks, iterate: NewtonIterate
+) -> np.ndarray:
     """The multipliers after one more Newton step, with a Hessian from every row."""
-    assert found.sums is not None
-    z = found.z
+    assert iterate.sums is not None
+    z = iterate.z
     every_row = 1.0
-    hessian = blocks.total(Block.hessian, z, found.width, every_row)
-    direction, _ = newton_direction(z, found.sums, hessian, len(found.theta), problem.offset)
-    return np.concatenate(blocks.each(Block.settled_multipliers, z, direction, found.width))
+    hessian = blocks.total(RowBlock.hessian, z, iterate.width, every_row)
+    direction, _ = newton_direction(
+        z, iterate.sums, hessian, len(iterate.theta), problem.fit_intercept
+    )
+    return np.concatenate(blocks.each(RowBlock.refined_multipliers, z, direction, iterate.width))
 
 
 def _solution(
-    problem: Problem, blocks: LocalBlocks, found: Iterate, function: Expansion, outside: float = 0.0
+    problem: Problem,
+    blocks: LocalRowBlocks,
+    iterate: NewtonIterate,
+    function: Expansion,
+    outside: float = 0.0,
 ) -> Solution:
     """Certify the function as it will predict.
 
@@ -213,29 +242,112 @@ def _solution(
     """
     rows = problem.rows
     f = function(rows.X)
-    b = best_offset(problem, f, found.b, found.v)
-    shortfall = rows.shortfall(f, b, found.v)
+    b = optimal_intercept(problem, f, iterate.b, iterate.v)
+    shortfall = rows.shortfall(f, b, iterate.v)
     penalty = function.squared_norm() / 2
-    doubt = rounding_doubt(problem, function.centres, function.coef)
+    rounding = rounding_error(problem, function.centres, function.coef)
 
     def certified_by(a: np.ndarray, outside: float) -> Solution:
         inside = blocks.transposed_times(rows.y * a)
         dual_penalty = (inside @ inside + outside) / 2
-        tally = Tally.of(rows, problem.loss, f, shortfall, a)
-        objective, gap = tally.certify(penalty, dual_penalty, problem.kappa, found.v, doubt)
-        return Solution(function, b, found.v, a, objective, gap, NAME, found.steps)
+        gap_terms = GapTerms.of(rows, problem.loss, f, shortfall, a)
+        objective, gap = gap_terms.duality_gap(
+            penalty, dual_penalty, problem.kappa, iterate.v, rounding
+        )
+        return Solution(function, b, iterate.v, a, objective, gap, LOW_RANK, iterate.steps)
 
-    a = _multipliers(blocks, found)
+    a = _multipliers(blocks, iterate)
     plain = certified_by(a, outside)
-    if len(rows) > _SETTLED_ROWS or plain.gap < _NEGLIGIBLE_GAP or not problem.loss.has_slack:
+    if len(rows) > _MAX_REFINED_ROWS or plain.gap < _NEGLIGIBLE_GAP or not problem.loss.has_slack:
         return plain
 
-    # A narrow corner magnifies rounding in the multipliers, so settled ones may prove more. At
+    # A narrow corner magnifies rounding in the multipliers, so refined ones may prove more. At
     # worst, all of the change that they make to the dual function lies outside the subspace.
-    settled = _settled_multipliers(problem, blocks, found)
+    refined = _refined_multipliers(problem, blocks, iterate)
     moved = 0.0
     if problem.landmarks is None and not is_narrow_linear(problem):
-        change = Expansion.of(problem.kernel, rows.X, rows.y * (settled - a))
+        change = Expansion.of(problem.kernel, rows.X, rows.y * (refined - a))
         moved = abs(change.squared_norm())
-    second = certified_by(settled, (outside**0.5 + moved**0.5) ** 2)
+    second = certified_by(refined, (outside**0.5 + moved**0.5) ** 2)
     return min(plain, second, key=lambda solution: solution.gap)
+
+
+@dataclass(frozen=True, eq=False)
+class _DualResidual:
+    """The part of a dual function outside the subspace."""
+
+    coef: np.ndarray  # on the subspace's `centres`
+    values: np.ndarray  # at the rows
+    squared_norm: float
+
+
+class _GrowingSubspace:
+    """A basis on at most `most` of the rows, followed by the residuals added since.
+
+    `features` holds the values of these orthonormal functions at the rows.
+    """
+
+    def __init__(self, kernel: Kernel, X: Matrix, most: int) -> None:
+        self.kernel = kernel
+        self.basis, self.features, self._diagonal_residual = _first_basis(kernel, X, most)
+        self.centres = stack_rows([self.basis.centres, X])
+        self._points = prepare(kernel, X)
+        self._added = np.empty((self.centres.shape[0], 0))  # coefficients on `centres`
+
+    @property
+    def n_added(self) -> int:
+        return self._added.shape[1]
+
+    def expansion(self, theta: np.ndarray) -> Expansion:
+        """The function with these coordinates."""
+        return Expansion.of(self.kernel, self.centres, self._coefficients(theta))
+
+    def residual_bound(self, signed: np.ndarray) -> float:
+        """At least the residual's squared norm, by the triangle inequality, in linear time."""
+        return float(np.abs(signed) @ np.sqrt(self._diagonal_residual)) ** 2
+
+    def residual(self, signed: np.ndarray) -> _DualResidual:
+        """Σ_i signed_i·K(x_i, ·) less its projection. This takes a pass over all pairs of rows."""
+        rank = len(self.basis)
+        coef = -self._coefficients(signed @ self.features)
+        coef[rank:] += signed
+        function = Expansion.of(self.kernel, self.centres, coef)
+        at_rows = self._points.times(self._points.like(function.centres), function.coef)
+        at_basis = function(self.basis.centres)
+        squared_norm = abs(float(coef[:rank] @ at_basis + coef[rank:] @ at_rows))
+        return _DualResidual(coef, at_rows, squared_norm)
+
+    def add(self, residual: _DualResidual) -> None:
+        """Make the residual, scaled to length 1, the last feature."""
+        norm = np.sqrt(residual.squared_norm)
+        self.features = np.column_stack([self.features, residual.values / norm])
+        self._added = np.column_stack([self._added, residual.coef / norm])
+
+    def _coefficients(self, theta: np.ndarray) -> np.ndarray:
+        rank = len(self.basis)
+        coef = self._added @ theta[rank:]
+        coef[:rank] += self.basis.coefficients(theta[:rank])
+        return coef
+
+
+def _evenly_spaced(X: Matrix, most: int) -> Matrix:
+    """At most this many rows, at equal steps through X."""
+    return X[:: math.ceil(X.shape[0] / most)]
+
+
+def _first_basis(
+    kernel: Kernel, X: Matrix, most: int
+) -> tuple[NystromBasis, np.ndarray, np.ndarray]:
+    """A basis, its features, and how much of each row's K(x, x) it leaves out."""
+    diagonal = kernel._diagonal(X)
+    candidates = _evenly_spaced(X, max(_BASIS_SAMPLE, most))
+    # A sample misses outlying rows, so those that the basis serves worst join the next attempt.
+    for _ in range(_BASIS_ATTEMPTS):
+        basis = NystromBasis.spanning(kernel, candidates, most=most)
+        features = basis.features(X)
+        diagonal_residual = np.maximum(diagonal - squared_norms(features), 0)
+        if len(basis) == most or diagonal_residual.max() <= _NEGLIGIBLE_DIAGONAL * diagonal.max():
+            break
+        worst = np.argsort(diagonal_residual)[-_BASIS_SAMPLE // 2 :]
+        candidates = stack_rows([basis.centres, take_rows(X, worst)])
+    return basis, features, diagonal_residual

@@ -2,34 +2,34 @@
 
     minimise  ½·θ·θ + Σ_i cost_i·loss(margin_i − y_i·(θ·φ(x_i) + b) − G_i·v),   v ≥ 0.
 
-The unknowns form one vector z = (θ, b, v), and `rank` is the length of θ.
+The variables form one vector z = (θ, b, v), and `rank` is the length of θ.
 
-The hinge's corner is rounded over a `width`, which is narrowed until the duality gap of the true
-problem is small. The rounded loss's slopes serve as the multipliers.
+The hinge's corner is smoothed over a `width`, as in the Huber loss, which is narrowed until the
+duality gap of the true problem is small. The smoothed loss's slopes serve as the multipliers.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
 from priorsvm._problem.losses import Loss
-from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.row_blocks import Block, Blocks, Sums, split
+from priorsvm._solvers.options import SolverOptions
+from priorsvm._solvers.row_blocks import LossSums, NewtonIterate, RowBlock, RowBlocks, split
 
-_MOST_STEPS = 1000
-_MOST_IDLE_STEPS = 8  # that neither promise a gain nor lower the gap
+_MAX_STEPS = 1000
+_MAX_STALLED_STEPS = 8  # that neither predict a decrease nor lower the gap
 _NO_GAIN = 1e-15  # of the objective: its own rounding
 
 # The corner is narrowed when it is what keeps the gap up, and steps have little left to gain.
 _NARROWING = 0.25
-_CORNER_SHARE_OF_AIM = 0.6
+_CORNER_SHARE_OF_GAP = 0.6
 _LITTLE_GAIN = 0.2  # of the gap that is due to the corner
-_LEAST_WIDTH = 1e-13  # of the size of F, whose rounding would hide a narrower corner
-_LEAST_FIRST_WIDTH = 2.0  # of the size of F, so that every row starts on the corner
-_FIRST_STIFFNESS = 10  # the most curvature that the first corner gives an average row
+_MIN_WIDTH = 1e-13  # of the size of F, whose rounding would hide a narrower corner
+_MIN_FIRST_WIDTH = 2.0  # of the size of F, so that every row starts on the corner
+_MAX_FIRST_CURVATURE = 10  # the most curvature that the first corner gives an average row
 
 # A sampled Hessian costs a few more steps, but each is far cheaper on many rows.
 _SAMPLED_ROWS_PER_FEATURE = 12
@@ -41,87 +41,69 @@ _STEPS_BEFORE_DOUBLING = 8  # slow progress at one width suggests that the sampl
 _COSTLY_HESSIAN_WORK = 5e6
 _SHORTEST_GOOD_STEP = 0.5
 _LONGEST_GOOD_STEP = 2.5
-_FAST_FALL = 0.3
+_FAST_DECREASE = 0.3
 
 _DAMPING = 0.1  # without curvature, b or a slope moves F by at most its size divided by this
 _JITTERS = (0.0, 1e-14, 1e-12, 1e-9, 1e-5)  # shares added to the diagonal until Cholesky succeeds
 _SLOPE_RESIDUE = 1e-14  # of its last value: what rounding leaves of a slope that stepped to 0
 
 # The line search.
-_MOST_TRIALS = 50
-_FLAT_ENOUGH = 0.02  # of the first derivative
+_MAX_TRIALS = 50
+_LINE_SEARCH_TOL = 0.02  # of the first derivative
 _LONGEST_STEP = 1e6
 _TRUSTED_GROWTH = 10  # a Newton guess may be this many times the last trial
-_BLIND_GROWTH = 4  # failing that, and with no upper end yet, the trial grows by this
-
-
-@dataclass(frozen=True, eq=False)
-class Iterate:
-    """A point, and what was measured there. A start needs only the point."""
-
-    theta: np.ndarray
-    b: float
-    v: np.ndarray
-    width: float | None = None
-    sums: Sums | None = None
-    objective: float = np.inf
-    gap: float = np.inf
-    steps: int = 0
-    hessian: np.ndarray | None = None  # of the loss nearby, which a warm start may go on with
-
-    @classmethod
-    def zero(cls, rank: int, slopes: int) -> Iterate:
-        return cls(np.zeros(rank), 0.0, np.zeros(slopes))
-
-    @property
-    def z(self) -> np.ndarray:
-        return np.concatenate([self.theta, [self.b], self.v])
+_EXPANSION = 4  # failing that, and with no upper end yet, the trial grows by this
 
 
 def minimise(
-    blocks: Blocks, loss: Loss, kappa: float | None, start: Iterate, aim: float, controls: Controls
-) -> Iterate:
-    """The iterate with the smallest gap seen before the aim, a limit or rounding stops it.
+    blocks: RowBlocks,
+    loss: Loss,
+    kappa: float | None,
+    start: NewtonIterate,
+    target_gap: float,
+    options: SolverOptions,
+) -> NewtonIterate:
+    """The iterate with the smallest gap seen before the target gap, a limit or rounding stops it.
 
-    `kappa` bounds the length of the feature vectors, or is None if there is no offset.
+    `kappa` bounds the length of the feature vectors, or is None if there is no intercept.
     """
     z = start.z
     rank = len(start.theta)
-    offset = kappa is not None
+    fit_intercept = kappa is not None
     width = start.width or _first_width(blocks, loss, z)
-    hessians = _Hessians(blocks, loss, start)
+    hessians = _HessianEstimate(blocks, loss, start)
     best = start
     steps_at_this_width = 0
-    idle_steps = 0
-    for steps in range((controls.max_iter or _MOST_STEPS) + 1):
-        # Measure the true problem's gap. The loss's force on θ is also the dual function.
-        sums = blocks.total(Block.sums, z, width)
+    stalled_steps = 0
+    for steps in range((options.max_iter or _MAX_STEPS) + 1):
+        # Measure the true problem's gap. The loss's negative gradient in θ is the dual function.
+        sums = blocks.total(RowBlock.sums, z, width)
         theta, b, v = split(z, rank)
-        dual = sums.force[:rank]
-        objective, gap = sums.tally.certify(theta @ theta / 2, dual @ dual / 2, kappa, v)
-        controls.report("gap", gap)
+        dual = sums.neg_gradient[:rank]
+        objective, gap = sums.gap_terms.duality_gap(theta @ theta / 2, dual @ dual / 2, kappa, v)
+        options.report("gap", gap)
         if gap < best.gap or steps == 0:
-            best = Iterate(theta, b, v, width, sums, objective, gap, steps, hessians.kept)
-        if gap <= aim or idle_steps > _MOST_IDLE_STEPS or not np.isfinite(objective):
+            best = NewtonIterate(theta, b, v, width, sums, objective, gap, steps, hessians.kept)
+        if gap <= target_gap or stalled_steps > _MAX_STALLED_STEPS or not np.isfinite(objective):
             break
 
         # Head for the minimum at this width or, if that is near, at a narrower one.
         hessian = hessians.at(z, sums, width)
-        direction, gain = newton_direction(z, sums, hessian, rank, offset)
-        if loss.needs_smoothing and _should_narrow(sums, width, gain, aim, objective):
+        direction, gain = newton_direction(z, sums, hessian, rank, fit_intercept)
+        if loss.needs_smoothing and _should_narrow(sums, width, gain, target_gap, objective):
             width *= _NARROWING
             steps_at_this_width = 0
             if loss.is_piecewise_linear:
-                direction = _direction_after_narrowing(z, sums, hessian, rank, offset)
+                direction = _direction_after_narrowing(z, sums, hessian, rank, fit_intercept)
         else:
             steps_at_this_width += 1
             if gain < _NO_GAIN * objective and best.steps != steps:
-                idle_steps += 1
+                stalled_steps += 1
             if steps_at_this_width % _STEPS_BEFORE_DOUBLING == 0:
                 hessians.sampled_share *= 2
 
         length = _step_length(blocks, z, direction, rank, width)
-        hessians.judge(length, gain)
+        hessians.keep_or_drop(length, gain)
         z = z + length * direction
         slopes = z[rank + 1 :]
         slopes *= slopes > _SLOPE_RESIDUE * v
@@ -129,32 +111,32 @@ def minimise(
     return best
 
 
-class _Hessians:
+class _HessianEstimate:
     """The loss's Hessian at each step: from a sample of the rows, or the last one updated."""
 
-    def __init__(self, blocks: Blocks, loss: Loss, start: Iterate) -> None:
+    def __init__(self, blocks: RowBlocks, loss: Loss, start: NewtonIterate) -> None:
         rank = len(start.theta)
         sampled_rows = max(_SAMPLED_ROWS_PER_FEATURE * rank, _FREE_HESSIAN_WORK / rank**2)
-        self.sampled_share = sampled_rows / blocks.n_rows
+        self.sampled_share = sampled_rows / blocks.n_samples
         self._blocks = blocks
-        self._keeps = not loss.needs_smoothing and blocks.n_rows * rank**2 > _COSTLY_HESSIAN_WORK
+        self._keeps = not loss.needs_smoothing and blocks.n_samples * rank**2 > _COSTLY_HESSIAN_WORK
         self.kept = start.hessian if self._keeps else None
-        self._last: tuple[np.ndarray, np.ndarray] | None = None  # z and the force there
+        self._last: tuple[np.ndarray, np.ndarray] | None = None  # z, and the negative gradient
         self._last_gain = np.inf
 
-    def at(self, z: np.ndarray, sums: Sums, width: float) -> np.ndarray:
+    def at(self, z: np.ndarray, sums: LossSums, width: float) -> np.ndarray:
         if self.kept is None:
-            self.kept = self._blocks.total(Block.hessian, z, width, self.sampled_share)
+            self.kept = self._blocks.total(RowBlock.hessian, z, width, self.sampled_share)
         elif self._last is not None:
-            last_z, last_force = self._last
-            self.kept = _bfgs_update(self.kept, z - last_z, last_force - sums.force)
-        self._last = (z, sums.force)
+            last_z, last_neg_gradient = self._last
+            self.kept = _bfgs_update(self.kept, z - last_z, last_neg_gradient - sums.neg_gradient)
+        self._last = (z, sums.neg_gradient)
         return self.kept
 
-    def judge(self, length: float, gain: float) -> None:
+    def keep_or_drop(self, length: float, gain: float) -> None:
         """Drop the Hessian, unless the step that it gave shows that it still works."""
         well_scaled = _SHORTEST_GOOD_STEP < length < _LONGEST_GOOD_STEP
-        converging = gain < _FAST_FALL * self._last_gain
+        converging = gain < _FAST_DECREASE * self._last_gain
         if not (self._keeps and well_scaled and converging):
             self.kept = None
         self._last_gain = gain
@@ -172,52 +154,58 @@ def _bfgs_update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> n
     )
 
 
-def _first_width(blocks: Blocks, loss: Loss, z: np.ndarray) -> float:
+def _first_width(blocks: RowBlocks, loss: Loss, z: np.ndarray) -> float:
     """A corner so wide that the first problem is a mildly penalised least squares."""
     if not loss.needs_smoothing:
         return 1.0  # unused
-    tally = blocks.total(Block.tally, z)
-    reach = tally.reach or 1.0
-    mean_loss = tally.loss / blocks.n_rows
-    return reach * max(_LEAST_FIRST_WIDTH, mean_loss / reach**2 / _FIRST_STIFFNESS)
+    gap_terms = blocks.total(RowBlock.gap_terms, z)
+    score_scale = gap_terms.score_scale or 1.0
+    mean_loss = gap_terms.loss / blocks.n_samples
+    return score_scale * max(_MIN_FIRST_WIDTH, mean_loss / score_scale**2 / _MAX_FIRST_CURVATURE)
 
 
-def _should_narrow(sums: Sums, width: float, gain: float, aim: float, objective: float) -> bool:
-    too_round = sums.smoothing_gap > _CORNER_SHARE_OF_AIM * aim * objective
+def _should_narrow(
+    sums: LossSums, width: float, gain: float, target_gap: float, objective: float
+) -> bool:
+    too_smooth = sums.smoothing_gap > _CORNER_SHARE_OF_GAP * target_gap * objective
     nearly_solved = gain < _LITTLE_GAIN * sums.smoothing_gap
-    return too_round and nearly_solved and width > _LEAST_WIDTH * sums.tally.reach
+    return too_smooth and nearly_solved and width > _MIN_WIDTH * sums.gap_terms.score_scale
 
 
 def _direction_after_narrowing(
-    z: np.ndarray, sums: Sums, hessian: np.ndarray, rank: int, offset: bool
+    z: np.ndarray, sums: LossSums, hessian: np.ndarray, rank: int, fit_intercept: bool
 ) -> np.ndarray:
     """Step as if the same rows stayed on the hinge's corner, which follows the path of solutions.
 
-    Their force and their curvature both grow as the corner narrows.
+    Their gradient and their curvature both grow as the corner narrows.
     """
-    ahead = replace(sums, force=sums.force + (1 / _NARROWING - 1) * sums.corner_force)
-    direction, _ = newton_direction(z, ahead, hessian / _NARROWING, rank, offset)
+    ahead = replace(
+        sums, neg_gradient=sums.neg_gradient + (1 / _NARROWING - 1) * sums.corner_neg_gradient
+    )
+    direction, _ = newton_direction(z, ahead, hessian / _NARROWING, rank, fit_intercept)
     return direction
 
 
 def newton_direction(
-    z: np.ndarray, sums: Sums, hessian: np.ndarray, rank: int, offset: bool
+    z: np.ndarray, sums: LossSums, hessian: np.ndarray, rank: int, fit_intercept: bool
 ) -> tuple[np.ndarray, float]:
-    """The Newton direction that keeps v ≥ 0, and the decrease that it promises."""
-    descent = sums.force.copy()
+    """The Newton direction that keeps v ≥ 0, and the decrease that it predicts."""
+    descent = sums.neg_gradient.copy()
     descent[:rank] -= z[:rank]
 
     # The penalty adds 1 to θ's curvature. b and v may have none at all, so they get a damping
     # that bounds their step and fades at the end.
-    effect_on_F = np.concatenate([[1.0], sums.tally.span]) / (sums.tally.reach or 1.0)
+    effect_on_F = np.concatenate([[1.0], sums.gap_terms.max_abs_G]) / (
+        sums.gap_terms.score_scale or 1.0
+    )
     damping = _DAMPING * np.abs(descent[rank:]) * effect_on_F
     diagonal = np.concatenate([np.ones(rank), damping])
     diagonal += hessian.diagonal()
 
-    # Solve for the free unknowns. Hold any slope that would fall below 0, and solve again.
+    # Solve for the free variables. Hold any slope that would fall below 0, and solve again.
     at_zero = _is_slope(z, rank) & (z <= 0)
     free = (diagonal > 0) & ~(at_zero & (descent <= 0))
-    free[rank] &= offset
+    free[rank] &= fit_intercept
     while True:
         direction = np.zeros(len(z))
         reduced = hessian if free.all() else hessian[np.ix_(free, free)]
@@ -245,15 +233,15 @@ def _solve(hessian: np.ndarray, diagonal: np.ndarray, right: np.ndarray) -> np.n
 
 
 def _step_length(
-    blocks: Blocks, z: np.ndarray, direction: np.ndarray, rank: int, width: float
+    blocks: RowBlocks, z: np.ndarray, direction: np.ndarray, rank: int, width: float
 ) -> float:
     """Near the minimum along the direction, by Newton steps kept inside a bracket."""
     theta = z[:rank]
-    turn = direction[:rank]
+    d_theta = direction[:rank]
 
     def derivatives(step: float) -> np.ndarray:
-        of_penalty = [theta @ turn + step * turn @ turn, turn @ turn]
-        return blocks.total(Block.along, z, direction, step, width) + of_penalty
+        of_penalty = [theta @ d_theta + step * d_theta @ d_theta, d_theta @ d_theta]
+        return blocks.total(RowBlock.line_derivatives, z, direction, step, width) + of_penalty
 
     first_slope, _ = derivatives(0.0)
     if not first_slope < 0:
@@ -265,9 +253,9 @@ def _step_length(
     low = 0.0
     high = np.inf
     step = min(1.0, longest)
-    for _ in range(_MOST_TRIALS):
+    for _ in range(_MAX_TRIALS):
         slope, curvature = derivatives(step)
-        is_flat = abs(slope) <= -_FLAT_ENOUGH * first_slope
+        is_flat = abs(slope) <= -_LINE_SEARCH_TOL * first_slope
         if is_flat or (slope < 0 and step == longest):
             return step
         if slope < 0:
@@ -286,4 +274,4 @@ def _next_trial(step: float, slope: float, curvature: float, low: float, high: f
             return guess
     if high < np.inf:
         return (low + high) / 2
-    return _BLIND_GROWTH * step
+    return _EXPANSION * step

@@ -17,144 +17,151 @@ import numpy as np
 
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._solvers.active_set import ActiveSet
-from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.double_check import DoubleCheck, measure
-from priorsvm.kernels._points import prepare
-from priorsvm.kernels._prepared import Points
-from priorsvm.kernels._span import Expansion
-
-NAME = "working_set"
+from priorsvm._solvers.certificate import GapTerms, optimal_intercept, rounding_error
+from priorsvm._solvers.options import WORKING_SET, SolverOptions
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._prepared import PreparedRows, prepare
 
 # Work is counted in kernel values.
-STEP_WORK = 2000  # one step inside a block takes about as long as this many
+_STEP_WORK = 2000  # one step inside a block takes about as long as this many
 _ROUND_STEPS = 100  # and the fixed part of a round as long as this many steps
 _ROUNDS_BETWEEN_CHECKS = 25
 
-# Single-precision errors grow with the multipliers, and must stay well below the aim.
-_FINEST_SINGLE_AIM = 1e-6
+# Single-precision errors grow with the multipliers, and must stay well below the target gap.
+_MIN_FLOAT32_GAP = 1e-6
 _SINGLE_ERROR_PER_COST = 1e-8
-_ROOM_FOR_ROUNDING = 0.9  # the running gap must be this far inside the aim to be worth certifying
+_ROOM_FOR_ROUNDING = 0.9  # of the target gap: a running gap below this is worth certifying
 
 # Violations, as shares of the largest margin. On few rows, a round costs less than a check.
 _FEW_ROWS = 2000
 _FIRST_VIOLATION = 0.2
 _FIRST_VIOLATION_ON_FEW_ROWS = 0.005
-_VIOLATION_PER_GAP = 5  # this usually meets the aim at the first check
-_LEAST_VIOLATION = 1e-14  # below this, only rounding is left
+_VIOLATION_PER_GAP = 5  # this usually meets the target gap at the first check
+_MIN_VIOLATION = 1e-14  # below this, only rounding is left
 
 # The sample that gives a start.
-_WORTH_A_SAMPLE = 10_000  # rows
+_MIN_ROWS_TO_SAMPLE = 10_000  # rows
 _SAMPLED_SHARE = 0.25
 _VIOLATION_ON_A_SAMPLE = 0.3
 _SAMPLED_ROWS_PER_ROUND = 100  # limits the rounds, for problems that are too hard for this solver
 
-# Each tightening asks for a factor on the gap, within limits, to land a little inside the aim.
-_INSIDE_THE_AIM = 0.6
+# Each tightening asks for a factor on the gap, within limits, to land a little below the target.
+_TARGET_SHARE = 0.6
 _GAP_FACTORS = (0.003, 0.6)
 _TIGHTENING_POWER = 0.9  # the gap falls somewhat faster than the violation
 
 _ONTO_THE_BOUND = 1 + 1e-12  # so that rounding frees no multiplier that was on its bound
 
-# The stiffness of the slopes.
+# The slopes' penalty parameter rho, in the method of multipliers.
 _DIAGONAL_SAMPLE = 100  # rows that show the size of the kernel
 _REACHABLE_SLOPE = 10  # the multipliers must be able to move a scaled slope by about this much
-_STIFFNESS_SHARE = 0.3  # stiffer slopes need fewer anchors, but make each solve harder
+_RHO_SHARE = 0.3  # a larger rho needs fewer updates of the centre, but makes each solve harder
+
+# How far beyond its margin a row must be for the running value to prove that it has no loss.
+_ERROR_SAFETY = 100  # times the largest error seen on the support
+_MIN_CLEARANCE = 1e-3
+
+# The one-class problem.
+_ONE_CLASS_TIGHTENING = 0.1
+_ONE_CLASS_FIRST_VIOLATION = 0.01  # of the mean of f
+_ONE_CLASS_MIN_VIOLATION = 1e-13
+_ONE_CLASS_MAX_ROUNDS = 10_000  # at each violation
 
 
 def solve_working_set(
-    problem: Problem, controls: Controls, is_spent: Callable[[float], bool]
+    problem: Problem, options: SolverOptions, is_spent: Callable[[float], bool]
 ) -> Solution:
-    """Solve, or return the point reached once the work, in kernel values, `is_spent`."""
+    """Solve, or stop early once the work done, counted in kernel values, `is_spent`."""
     rows = problem.rows
-    aim = controls.aim(len(rows))
+    target_gap = options.target_gap(len(rows))
     exact = prepare(problem.kernel, rows.X)
     working = exact
-    if aim >= _FINEST_SINGLE_AIM and rows.cost.mean() * _SINGLE_ERROR_PER_COST < aim:
-        working = exact.single()
+    if target_gap >= _MIN_FLOAT32_GAP and rows.cost.mean() * _SINGLE_ERROR_PER_COST < target_gap:
+        working = exact.to_float32()
     scale = float(np.abs(rows.margin).max()) or 1.0
-    if controls.start is None:
+    if options.start is None:
         state = _cold_start(problem, working, scale)
     else:
-        state = ActiveSet(problem, working, _warm_start(problem, controls.start))
-    _set_up_slopes(problem, state, controls.start)
-    most_rounds = np.inf if controls.max_iter is None else controls.max_iter
-    violation = _first_violation(problem, aim) * scale
-    check = DoubleCheck(problem, exact)
+        state = ActiveSet(problem, working, _warm_start(problem, options.start))
+    _set_up_slopes(problem, state, options.start)
+    max_rounds = np.inf if options.max_iter is None else options.max_iter
+    violation = _first_violation(problem, target_gap) * scale
+    check = _DoublePrecisionCheck(problem, exact)
 
     while True:
         # Reach the violation on the active rows.
-        left = _run_rounds(state, violation, most_rounds)
-        controls.report("violation", left)
+        remaining = _run_rounds(state, violation, max_rounds)
+        options.report("violation", remaining)
         must_stop = (
-            state.rounds >= most_rounds
-            or is_spent(state.kernel_values + STEP_WORK * state.steps)
-            or violation < _LEAST_VIOLATION * scale
+            state.rounds >= max_rounds
+            or is_spent(state.kernel_values + _STEP_WORK * state.steps)
+            or violation < _MIN_VIOLATION * scale
         )
-        if left > violation and not must_stop:
+        if remaining > violation and not must_stop:
             continue
 
-        # The rows set aside may have come loose meanwhile.
-        if not state.complete:
-            state.catch_up()
-            left = state.violation()
-            if left > 2 * violation and not must_stop:
+        # Shrunk rows may have come to violate optimality meanwhile.
+        if not state.is_unshrunk:
+            state.unshrink()
+            remaining = state.violation()
+            if remaining > 2 * violation and not must_stop:
                 state.shrink()
                 continue
 
-        # Believe a small gap only once double precision confirms it.
-        gap = measure(problem, state, state.f).gap
-        if gap <= _ROOM_FOR_ROUNDING * aim or must_stop:
+        # Accept a small gap only once double precision confirms it.
+        *_, gap = _intercept_objective_gap(problem, state, state.f)
+        if gap <= _ROOM_FOR_ROUNDING * target_gap or must_stop:
             b, objective, gap = check.certify(state)
-            if gap <= aim or must_stop:
+            if gap <= target_gap or must_stop:
                 function = Expansion.of(problem.kernel, rows.X, state.c)
                 multipliers = np.abs(state.c)
                 return Solution(
-                    function, b, state.v, multipliers, objective, gap, NAME, state.rounds
+                    function, b, state.v, multipliers, objective, gap, WORKING_SET, state.rounds
                 )
             check.correct(state)
-            left = state.violation()
+            remaining = state.violation()
 
-        # The gap is too large. Either the slopes have yet to settle, or the violation is too loose.
-        if not _move_slopes(state, violation):
-            violation = min(violation, max(left, 0)) * _tightening(gap, aim)
+        # The gap is too large. Either the slopes have not converged, or the violation is loose.
+        if not _recentre_slopes(state, violation):
+            violation = min(violation, max(remaining, 0)) * _tightening(gap, target_gap)
         state.shrink()
 
 
-def _first_violation(problem: Problem, aim: float) -> float:
+def _first_violation(problem: Problem, target_gap: float) -> float:
     rows, slopes = problem.rows.G.shape
     if rows > _FEW_ROWS:
         return _FIRST_VIOLATION
     if slopes:
         return _FIRST_VIOLATION_ON_FEW_ROWS
-    return min(_VIOLATION_PER_GAP * aim, _FIRST_VIOLATION_ON_FEW_ROWS)
+    return min(_VIOLATION_PER_GAP * target_gap, _FIRST_VIOLATION_ON_FEW_ROWS)
 
 
-def _run_rounds(state: ActiveSet, violation: float, most_rounds: float) -> float:
+def _run_rounds(state: ActiveSet, violation: float, max_rounds: float) -> float:
     """Improve until the next check, and count the work. Returns the violation left."""
     before = state.rounds
-    left = state.improve(violation, int(min(_ROUNDS_BETWEEN_CHECKS, most_rounds - before)))
+    remaining = state.optimise(violation, int(min(_ROUNDS_BETWEEN_CHECKS, max_rounds - before)))
     state.steps += _ROUND_STEPS * (state.rounds - before + 1)  # the check counts as one
-    return left
+    return remaining
 
 
-def _tightening(gap: float, aim: float) -> float:
-    """The factor on the violation that should bring this gap towards the aim."""
-    gap_factor = np.clip(_INSIDE_THE_AIM * aim / gap, *_GAP_FACTORS)
+def _tightening(gap: float, target_gap: float) -> float:
+    """The factor on the violation that should bring this gap towards the target gap."""
+    gap_factor = np.clip(_TARGET_SHARE * target_gap / gap, *_GAP_FACTORS)
     return float(gap_factor**_TIGHTENING_POWER)
 
 
-def _cold_start(problem: Problem, points: Points, scale: float) -> ActiveSet:
+def _cold_start(problem: Problem, points: PreparedRows, scale: float) -> ActiveSet:
     """From 0, or from a rough solution on the leading rows, which are a fair sample."""
     c = np.zeros(len(problem.rows))
-    if len(c) < _WORTH_A_SAMPLE:
+    if len(c) < _MIN_ROWS_TO_SAMPLE:
         return ActiveSet(problem, points, c)
     leading = slice(int(_SAMPLED_SHARE * len(c)))
     smaller = replace(problem, rows=problem.rows.take(leading))
     sampled = _cold_start(smaller, points.take(leading), scale)
-    sampled.improve(_VIOLATION_ON_A_SAMPLE * scale, leading.stop // _SAMPLED_ROWS_PER_ROUND)
+    sampled.optimise(_VIOLATION_ON_A_SAMPLE * scale, leading.stop // _SAMPLED_ROWS_PER_ROUND)
     c[leading] = sampled.c
     state = ActiveSet(problem, points, c)
-    state.level = sampled.level
+    state.intercept = sampled.intercept
     state.shrink()
     return state
 
@@ -168,7 +175,7 @@ def _warm_start(problem: Problem, start: Solution) -> np.ndarray:
     if problem.loss.is_piecewise_linear:
         share = a / rows.cost
         a = np.minimum(share / share.max() * _ONTO_THE_BOUND, 1) * rows.cost
-    if problem.offset:
+    if problem.fit_intercept:
         # Restore y·a = 0 by emptying the heavier class's rows one by one, the emptiest first.
         # Scaling them would move all off their bounds.
         excess = float(rows.y @ a)
@@ -179,31 +186,137 @@ def _warm_start(problem: Problem, start: Solution) -> np.ndarray:
 
 
 def _set_up_slopes(problem: Problem, state: ActiveSet, start: Solution | None) -> None:
-    """Give each slope its stiffness and its first anchor."""
+    """Give each slope its rho and its first centre."""
     rows = problem.rows
     slopes = rows.G.shape[1]
     if not slopes:
         return
-    tied = rows.take(np.flatnonzero(rows.G.any(axis=1)))
+    with_slopes = rows.take(np.flatnonzero(rows.G.any(axis=1)))
     mean_square = np.ones(slopes)
-    if len(tied):
-        mean_square = np.mean(tied.G**2, axis=0)
+    if len(with_slopes):
+        mean_square = np.mean(with_slopes.G**2, axis=0)
         mean_square[mean_square == 0] = 1
 
-    # As stiff as the kernel, or stiff enough for small costs to move v at all.
-    like_the_kernel = problem.kernel._diagonal(rows.X[:_DIAGONAL_SAMPLE]).mean()
-    for_small_costs = _REACHABLE_SLOPE / rows.cost.max() / max(len(tied), 1)
-    stiffness = _STIFFNESS_SHARE * max(like_the_kernel, for_small_costs)
-    state.stiffness = stiffness / mean_square / slopes
+    # As large as the kernel, or large enough for small costs to move v at all.
+    mean_diagonal = problem.kernel._diagonal(rows.X[:_DIAGONAL_SAMPLE]).mean()
+    for_small_costs = _REACHABLE_SLOPE / rows.cost.max() / max(len(with_slopes), 1)
+    rho = _RHO_SHARE * max(mean_diagonal, for_small_costs)
+    state.rho = rho / mean_square / slopes
     if start is not None:
-        state.anchor = start.v
+        state.v_centre = start.v
 
 
-def _move_slopes(state: ActiveSet, violation: float) -> bool:
-    """Anchor the slopes where they are. Returns whether that unsettles the rows."""
-    if not len(state.anchor):
+def _recentre_slopes(state: ActiveSet, violation: float) -> bool:
+    """Centre the slopes where they are. Returns whether that moves a gradient by `violation`."""
+    if not len(state.v_centre):
         return False
     before = state.v
-    state.anchor = before
+    state.v_centre = before
     gradient_change = state.signed_G @ (state.v - before)
     return bool(np.abs(gradient_change).max() > violation)
+
+
+def _intercept_objective_gap(
+    problem: Problem, state: ActiveSet, f: np.ndarray, rounding: float = 0.0
+) -> tuple[float, float, float]:
+    """The best intercept, the objective and the gap, if the multipliers give the values f."""
+    rows = problem.rows
+    v = state.v
+    b = optimal_intercept(problem, f, state.intercept, v)
+    gap_terms = GapTerms.of(rows, problem.loss, f, rows.shortfall(f, b, v), np.abs(state.c))
+    penalty = float(state.c @ f) / 2  # of the primal and of the dual alike
+    return b, *gap_terms.duality_gap(penalty, penalty, problem.kappa, v, rounding)
+
+
+class _DoublePrecisionCheck:
+    """Certifies an iterate whose values may be in single precision."""
+
+    def __init__(self, problem: Problem, exact: PreparedRows) -> None:
+        self.problem = problem
+        self.exact = exact
+        self._f = np.empty(0)  # as the last check found it
+        self._error = 0.0  # the largest that any check has seen in the running values
+        self._has_corrected = False
+
+    def certify(self, state: ActiveSet) -> tuple[float, float, float]:
+        """The intercept, objective and gap in double precision, whose rounding is in the gap."""
+        self._f = self._exact_values(state)
+        rounding = rounding_error(self.problem, self.problem.rows.X, state.c)
+        return _intercept_objective_gap(self.problem, state, self._f, rounding)
+
+    def correct(self, state: ActiveSet) -> None:
+        """After a failed check, go on from its values. After a second, stay in double precision.
+
+        The first usually suffices: what is left to do is small, and so is its rounding.
+        """
+        if not state.points.is_float32:
+            return
+        if self._has_corrected:
+            state.restart(self.exact)
+        else:
+            state.restart(state.points, self._f)
+        self._has_corrected = True
+
+    def _exact_values(self, state: ActiveSet) -> np.ndarray:
+        """f in double precision on every row that the objective depends on."""
+        support = np.flatnonzero(state.c)
+        centres = self.exact.take(support)
+        coef = state.c[support]
+        f = state.f.copy()
+        f[support] = centres.times(centres, coef)
+
+        # Any other row has no loss unless it is within the running values' error of its margin.
+        self._error = np.abs(f[support] - state.f[support]).max(initial=self._error)
+        intercept_shift = abs(
+            optimal_intercept(self.problem, f, state.intercept, state.v) - state.intercept
+        )
+        clearance = _ERROR_SAFETY * self._error + 2 * intercept_shift + _MIN_CLEARANCE
+        shortfall = self.problem.rows.shortfall(state.f, state.intercept, state.v)
+        near = np.flatnonzero((shortfall > -clearance) & (state.c == 0))
+        f[near] = self.exact.take(near).times(centres, coef)
+        return f
+
+
+def solve_one_class(problem: Problem, nu: float, tol: float) -> Solution:
+    """The one-class SVM of Schölkopf and others, in LIBSVM's scaling, with b = −ρ.
+
+        minimise  ½‖f‖² − νW·ρ + Σ_i w_i·(ρ − f(x_i))₊    over f and ρ, where W = Σ w_i
+
+    Its dual is to minimise ½·cᵀKc over 0 ≤ c ≤ w with Σ c = νW. That is a classifier's dual but for
+    the sum, which SMO keeps at its first value. Both the gap and the violation aim at `tol`.
+    """
+    X, weight, kernel = problem.rows.X, problem.rows.cost, problem.kernel
+    total = nu * weight.sum()
+    first_rows_full = np.clip(total - (np.cumsum(weight) - weight), 0, weight)
+    state = ActiveSet(problem, prepare(kernel, X), first_rows_full)
+
+    violation = _ONE_CLASS_FIRST_VIOLATION
+    while True:
+        mean_f = state.c @ state.f / total
+        state.optimise(violation * mean_f, _ONE_CLASS_MAX_ROUNDS)
+        state.unshrink()
+        rho, spread = _one_class_rho(state.f, state.c, weight)
+        norm = float(state.c @ state.f)
+        objective = norm / 2 - total * rho + float(weight @ np.maximum(rho - state.f, 0))
+        gap = max(objective + norm / 2, 0) / (norm / 2)
+        if max(gap, spread / rho) <= tol or violation < _ONE_CLASS_MIN_VIOLATION:
+            break
+        violation *= _ONE_CLASS_TIGHTENING
+
+    support = np.flatnonzero(state.c)
+    f = Expansion(kernel, X[support], state.c[support])
+    return Solution(
+        f, -rho, np.empty(0), state.c, objective, gap, "smo", state.rounds, rho - state.f
+    )
+
+
+def _one_class_rho(f: np.ndarray, c: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """ρ, and by how much the conditions on it still conflict.
+
+    A row with any multiplier lies at or below ρ, and one below its bound at or above it.
+    """
+    at_least = f[c > 0].max()
+    at_most = f[c < weight].min(initial=np.inf)
+    if np.isinf(at_most):
+        return float(at_least), 0.0
+    return float(at_least + at_most) / 2, float(at_least - at_most)

@@ -25,11 +25,9 @@ from priorsvm._tuning.families import (
     SmoothFamily,
 )
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._families import Gaussian, Linear
+from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._learned import Boxes
-from priorsvm.kernels._names import KernelLike, as_kernel
-from priorsvm.kernels._regional import Regional
+from priorsvm.kernels._standard import Gaussian, KernelLike, Linear, Regional, as_kernel
 from priorsvm.schemes._monotone.constraint import MonotonicConstraint, MonotonicKnowledge
 from priorsvm.schemes._rules.whole_region import WholeRegionRule
 
@@ -122,7 +120,7 @@ def _rule_weights(given: Sequence[float], rules: int) -> list[tuple[float, ...]]
 def learns_kernels(settings: Settings, table: Table, given: Sequence[KernelLike] | None) -> bool:
     """Whether the search will learn kernels from labels. Trees do not suit very wide tables."""
     if given is not None:
-        return any(as_kernel(kernel)._is_unlearned() for kernel in _listed("kernels", given))
+        return any(as_kernel(kernel)._needs_learning() for kernel in _listed("kernels", given))
     if settings.scheme.all(WholeRegionRule):
         return False
     if settings.scheme.all(MonotonicConstraint):
@@ -137,7 +135,7 @@ def sees_regions(settings: Settings, given: Sequence[KernelLike] | None) -> bool
     """Whether the search will try a kernel that sees the regions, as a hinge model's does."""
     if given is not None:
         kernels = [as_kernel(kernel) for kernel in _listed("kernels", given)]
-        is_learned = any(kernel._is_unlearned() for kernel in kernels)
+        is_learned = any(kernel._needs_learning() for kernel in kernels)
         return not is_learned and any(isinstance(kernel, Regional) for kernel in kernels)
     scheme = settings.scheme
     has_edges = bool(scheme.cost_regions)
@@ -154,7 +152,7 @@ def _families(plan: Plan) -> list[Family]:
         return []
     families: list[Family] = [BoxFamily(), LineFamily()]
     # The Laplacian kernel cannot keep a direction, and its solver takes no slopes.
-    if plan.bare.offset and not plan.imposed and not plan.bare.rows.G.size:
+    if plan.bare.fit_intercept and not plan.imposed and not plan.bare.rows.G.size:
         families.append(ScaleFamily())
         if len(plan.bare.rows) <= _MOST_ROWS_FOR_SMOOTH:
             families.append(SmoothFamily())

@@ -13,15 +13,14 @@ from priorsvm._model.fit import Certificate
 from priorsvm._model.plan import Plan
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.definition import Solution
-from priorsvm._solvers import low_rank
-from priorsvm._solvers.controls import Controls
 from priorsvm._solvers.dispatch import solve
+from priorsvm._solvers.options import LOW_RANK, SolverOptions
 from priorsvm._tuning.grid import Grid, GridFold
 from priorsvm._tuning.paths import LogisticPath
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._boxes import SoftBoxes
-from priorsvm.kernels._families import Linear
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._learned import SoftBoxKernel
+from priorsvm.kernels._standard import Linear
 
 TEMPERATURE = 4.0  # a grid point's share falls by e for this much total held-out loss
 _NEGLIGIBLE = 1e-3  # of the largest share
@@ -58,7 +57,7 @@ def average(
     slopes = shares.ravel() @ np.array([fit.v for fit in fits])
     used = [fit for fit, share in zip(fits, shares.ravel(), strict=True) if share]
     worst_gap = float(max(fit.gap for fit in used))
-    certificate = Certificate(None, worst_gap, low_rank.NAME, max(fit.steps for fit in used))
+    certificate = Certificate(None, worst_gap, LOW_RANK, max(fit.steps for fit in used))
     held_out = np.tensordot(shares, [path.held_out for path in paths], 3)
     return Combination(plan, predictor, slopes, certificate, shares, held_out)
 
@@ -103,9 +102,9 @@ class Refit:
         kernel = self.plan.taught(self.kernel, factor)
         landmarks = None
         is_large = np.count_nonzero(self.rule_factor) > _EXACT_CONSTRAINED_ROWS
-        if plan.imposed and is_large and not isinstance(kernel, SoftBoxes | Linear):
+        if plan.imposed and is_large and not isinstance(kernel, SoftBoxKernel | Linear):
             landmarks = self.grid.landmarks(_CONSTRAINED_LANDMARKS)
         bare = replace(plan.bare, rows=rows, kernel=kernel, landmarks=landmarks)
         plan = replace(plan, bare=bare, origin=plan.origin[kept], strata=plan.strata[kept])
-        controls = Controls(self.grid.tol)
+        controls = SolverOptions(self.grid.tol)
         return plan.solve(self.C, lambda problem: solve(problem, "auto", controls))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,16 +19,12 @@ from sklearn.metrics.pairwise import rbf_kernel
 from priorsvm._data.table import Matrix, take_rows
 from priorsvm._model.kernel_learning.lesson import Course, Lesson, scaled_kernel, used_axes
 from priorsvm._parallel import batch_slices
-from priorsvm._solvers.signed_newton import NAME as SIGNED_NEWTON
-from priorsvm._solvers.signed_newton import SignedNewton
+from priorsvm._solvers.dispatch import feature_path_solver, kernel_path_solver
 from priorsvm._tuning.grid import Grid, GridFold
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._boxes import SoftBoxes
-from priorsvm.kernels._families import Gaussian, Laplacian
-from priorsvm.kernels._span import Expansion
-
-if TYPE_CHECKING:
-    from priorsvm._solvers.dual_sweeps import DualSweeps
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._learned import SoftBoxKernel
+from priorsvm.kernels._standard import Gaussian, Laplacian
 
 Shares = dict[tuple[int, int], float]  # by the places of the rule weights and of C
 
@@ -83,7 +79,7 @@ class Family(ABC):
 class _Boxes:
     """A fold's kernel, and where its walk came at each C, for the final fit to start from."""
 
-    kernel: SoftBoxes
+    kernel: SoftBoxKernel
     starts: dict[int, np.ndarray] = field(default_factory=dict)
 
 
@@ -98,7 +94,8 @@ class BoxFamily(Family):
     def walker(
         self, grid: Grid, course: Course, learned: _Boxes, fold: GridFold
     ) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
-        unused = self._solver(grid, learned.kernel, _SMALL_IN_DOUBLE)
+        features = self._feature_matrix(grid, learned.kernel, _SMALL_IN_DOUBLE)
+        unused = feature_path_solver(grid.problem, features, learned.kernel.signed)
         rows = grid.problem.rows
         one_row = rows.cost.mean() / course.rows.repeats
 
@@ -117,7 +114,8 @@ class BoxFamily(Family):
         return learned
 
     def fit(self, grid: Grid, course: Course, finalist: _Boxes, shares: Shares) -> Member:
-        solver = self._solver(grid, finalist.kernel, _MOST_IN_DOUBLE)
+        features = self._feature_matrix(grid, finalist.kernel, _MOST_IN_DOUBLE)
+        solver = feature_path_solver(grid.problem, features, finalist.kernel.signed)
         _, first_C = next(iter(shares))
         solver.z = finalist.starts[first_C]
         steps = [
@@ -128,14 +126,13 @@ class BoxFamily(Family):
         ]
         theta, b, v = solver.parts(np.array(list(shares.values())) @ [step.z for step in steps])
         gap = max(step.gap for step in steps)
-        f = Expansion.of_boxes(finalist.kernel, theta)
-        return Member(f, b, v, gap, SIGNED_NEWTON, max(step.steps for step in steps))
+        f = Expansion.from_box_weights(finalist.kernel, theta)
+        return Member(f, b, v, gap, solver.name, max(step.steps for step in steps))
 
-    def _solver(self, grid: Grid, kernel: SoftBoxes, most_in_double: int) -> SignedNewton:
+    def _feature_matrix(self, grid: Grid, kernel: SoftBoxKernel, most_in_double: int) -> np.ndarray:
         rows = grid.problem.rows
         is_small = len(rows) * len(kernel.signed) <= most_in_double
-        features = kernel.features(rows.X, np.float64 if is_small else np.float32)
-        return SignedNewton(features, kernel.signed, rows, grid.problem.offset)
+        return kernel.features(rows.X, np.float64 if is_small else np.float32)
 
 
 class LineFamily(BoxFamily):
@@ -170,7 +167,7 @@ class ScaleFamily(Family):
 
     def matrix(self, X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
         """The kernel's matrix on scaled axes, in single precision. Y is X by default."""
-        from priorsvm.kernels._manhattan import laplacian_matrix, symmetric_laplacian_matrix
+        from priorsvm.kernels._tiles import laplacian_matrix, symmetric_laplacian_matrix
 
         return symmetric_laplacian_matrix(X) if Y is None else laplacian_matrix(X, Y)
 
@@ -179,7 +176,7 @@ class ScaleFamily(Family):
     ) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
         centres = _centres(fold.factor)
         points = self.points(grid, course, learned)
-        solver = _sweeps(grid, self.matrix(points[centres]), centres)
+        solver = kernel_path_solver(grid.problem.rows.take(centres), self.matrix(points[centres]))
         blocks = batch_slices(len(fold.held), _HELD_OUT_AT_A_TIME)
         cost = (grid.problem.rows.cost * fold.factor)[centres]
 
@@ -202,11 +199,10 @@ class ScaleFamily(Family):
         return [np.mean(learned, axis=0)]
 
     def fit(self, grid: Grid, course: Course, finalist: np.ndarray, shares: Shares) -> Member:
-        from priorsvm._solvers.dual_sweeps import NAME
-
         rows = grid.problem.rows
         centres = _centres(np.ones(len(rows)))
-        solver = _sweeps(grid, self.matrix(self.points(grid, course, finalist)[centres]), centres)
+        matrix = self.matrix(self.points(grid, course, finalist)[centres])
+        solver = kernel_path_solver(rows.take(centres), matrix)
         coef = np.zeros(len(centres))
         b = 0.0
         gap = 0.0
@@ -221,7 +217,7 @@ class ScaleFamily(Family):
             coef += share * own_coef
             b += share * offset
         f = Expansion(self.final_kernel(course, finalist), take_rows(rows.X, centres), coef)
-        return Member(f, b, np.empty(0), gap, NAME, solver.sweeps)
+        return Member(f, b, np.empty(0), gap, solver.name, solver.sweeps)
 
 
 class SmoothFamily(ScaleFamily):
@@ -265,16 +261,3 @@ def _centres(factor: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(factor)
     evenly_spaced = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_CENTRES))
     return rows[np.rint(evenly_spaced).astype(int)]
-
-
-def _sweeps(grid: Grid, matrix: np.ndarray, centres: np.ndarray) -> DualSweeps:
-    from priorsvm._solvers.dual_sweeps import DualSweeps
-
-    rows = grid.problem.rows
-    y = rows.y[centres]
-    cost = rows.cost[centres]
-    margin = rows.margin[centres]
-    weighted_odds = (cost @ (y > 0) + cost.min()) / (cost @ (y < 0) + cost.min())
-    # The costs tilt those odds, and the margins say by how much.
-    base = np.log(weighted_odds) + np.average(y * margin, weights=cost)
-    return DualSweeps(matrix, y, margin, float(base))

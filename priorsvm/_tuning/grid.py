@@ -9,7 +9,7 @@ import numpy as np
 from priorsvm._data.table import Matrix, take_rows
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum
 from priorsvm._model.plan import Plan
-from priorsvm._problem.definition import Problem, Rows
+from priorsvm._problem.definition import Problem, ProblemRows
 from priorsvm._tuning.folds import Fold
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._invariance import VirtualSamples
@@ -50,7 +50,7 @@ class Grid:
             plan.settings.tol,
         )
 
-    def rows(self, factor: np.ndarray) -> tuple[np.ndarray, Rows]:
+    def rows(self, factor: np.ndarray) -> tuple[np.ndarray, ProblemRows]:
         """The positions at which the factor is above 0, and those rows with their costs scaled."""
         kept = np.flatnonzero(factor)
         rows = self.problem.rows.take(kept)

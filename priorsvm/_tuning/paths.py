@@ -12,14 +12,13 @@ from priorsvm._data.table import take_rows
 from priorsvm._model.assembly import with_C
 from priorsvm._model.kernel_learning.lesson import Course
 from priorsvm._parallel import batch_slices
-from priorsvm._solvers.controls import Controls
-from priorsvm._solvers.dispatch import solve
-from priorsvm._solvers.newton import Iterate, minimise
-from priorsvm._solvers.row_blocks import Block, LocalBlocks, StoredFeatures
+from priorsvm._solvers.dispatch import solve, solve_path
+from priorsvm._solvers.options import SolverOptions
+from priorsvm._solvers.row_blocks import NewtonIterate
 from priorsvm._tuning.grid import Grid, GridFold
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._families import squared_norms
-from priorsvm.kernels._span import Basis, Expansion, require_mercer
+from priorsvm.kernels._base import Kernel, require_mercer
+from priorsvm.kernels._expansion import Expansion, NystromBasis
+from priorsvm.kernels._standard import squared_norms
 
 _HELD_OUT_TOL = 1e-3  # scores on held-out rows are far noisier than this
 _LOOSER_ON_FOLDS = 10
@@ -43,9 +42,9 @@ class Path:
 class LogisticPath(Path):
     """A path with its fits on all rows too, which are indexed the same way."""
 
-    basis: Basis
+    basis: NystromBasis
     thetas: np.ndarray  # coordinates in the basis
-    fits: list[list[Iterate]]
+    fits: list[list[NewtonIterate]]
 
     def weighted_sum(self, shares: np.ndarray) -> tuple[Expansion, float]:
         """The function f and the offset b of a combination of the fits."""
@@ -56,12 +55,12 @@ class LogisticPath(Path):
 
 def exact_path(grid: Grid, kernel: Kernel, course: Course | None) -> Path:
     """Exact fits on each fold, with the kernel learned there if it needs the `course`."""
-    controls = Controls(max(grid.tol, _HELD_OUT_TOL), polish=False)
+    controls = SolverOptions(max(grid.tol, _HELD_OUT_TOL), polish=False)
 
     def along_C(rule_factor: np.ndarray, fold: GridFold) -> list[np.ndarray]:
         _, rows = grid.rows(rule_factor * fold.factor)
         held_rows = take_rows(grid.problem.rows.X, fold.held)
-        taught = kernel if course is None else kernel._taught(course.lesson(fold.factor))
+        taught = kernel if course is None else kernel._learned(course.lesson(fold.factor))
         solution = None
         values = []
         for C in grid.Cs:
@@ -100,35 +99,17 @@ def _along_C(
     features: np.ndarray,
     factor: np.ndarray,
     tol: float,
-    on_all_rows: list[Iterate] | None = None,
-) -> list[Iterate]:
+    on_all_rows: list[NewtonIterate] | None = None,
+) -> list[NewtonIterate]:
     """A fit for each C. A fold's start from those on all rows, and the others from the last."""
     loss = grid.problem.loss
-    kappa = float(np.sqrt(squared_norms(features).max())) if grid.problem.offset else None
+    kappa = float(np.sqrt(squared_norms(features).max())) if grid.problem.fit_intercept else None
     kept, rows = grid.rows(factor)
-    own_features = StoredFeatures(take_rows(features, kept))
-    fits: list[Iterate] = []
-    for at, C in enumerate(grid.Cs):
-        if on_all_rows and fits:
-            start = _moved_alike(on_all_rows[at], on_all_rows[at - 1], fits[-1])
-        elif on_all_rows:
-            start = on_all_rows[0]
-        elif fits:
-            start = replace(fits[-1], hessian=None)
-        else:
-            start = Iterate.zero(features.shape[1], rows.G.shape[1])
-        blocks = LocalBlocks([Block(own_features, with_C(rows, C), loss)])
-        fits.append(replace(minimise(blocks, loss, kappa, start, tol, Controls(tol)), sums=None))
-    return fits
+    path = [with_C(rows, C) for C in grid.Cs]
+    return solve_path(take_rows(features, kept), path, loss, kappa, tol, on_all_rows)
 
 
-def _moved_alike(full: Iterate, last_full: Iterate, last_fold: Iterate) -> Iterate:
-    """A fold's fit differs from the full one much as it did at the last C."""
-    theta = full.theta + last_fold.theta - last_full.theta
-    return replace(full, theta=theta, b=full.b + last_fold.b - last_full.b)
-
-
-def _principal_features(grid: Grid, kernel: Kernel) -> tuple[Basis, np.ndarray, np.ndarray]:
+def _principal_features(grid: Grid, kernel: Kernel) -> tuple[NystromBasis, np.ndarray, np.ndarray]:
     """A basis, the leading directions within it, and each row's coordinates along those."""
     X = grid.problem.rows.X
     rows = X.shape[0]
@@ -137,7 +118,7 @@ def _principal_features(grid: Grid, kernel: Kernel) -> tuple[Basis, np.ndarray, 
     rank = int(min(wanted, affordable))
     landmarks = grid.landmarks(max(2 * rank, _LEAST_LANDMARKS))
     require_mercer(kernel, landmarks)
-    basis = Basis.spanning(kernel, landmarks, cutoff=_RANK_CUTOFF)
+    basis = NystromBasis.spanning(kernel, landmarks, cutoff=_RANK_CUTOFF)
     if len(basis) <= rank:
         return basis, np.eye(len(basis)), basis.features(X)
 

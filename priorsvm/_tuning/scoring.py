@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsvm._decision.policy import Policy
 from priorsvm._model.plan import Plan
-from priorsvm._problem.definition import Rows
+from priorsvm._problem.definition import ProblemRows
 from priorsvm._problem.losses import Loss
 from priorsvm._tuning.grid import Grid
 from priorsvm.schemes._knowledge import Sample
@@ -19,7 +19,7 @@ class HeldOut:
     """Each fold's held-out rows, one fold after another. The last axis of any F runs over them."""
 
     sample: Sample  # with the weight that was held out
-    rows: Rows  # with costs that add up to one pass over the data, at a mean row weight of 1
+    rows: ProblemRows  # with costs that add up to one pass over the data, at a mean row weight of 1
     loss: Loss
 
     @classmethod
@@ -32,7 +32,7 @@ class HeldOut:
         cost *= sample.weight.sum() / cost.sum()
         return cls(
             sample._take(plan.origin[held], weight),
-            Rows(rows.X, rows.y, cost, rows.margin, rows.G),
+            ProblemRows(rows.X, rows.y, cost, rows.margin, rows.G),
             plan.bare.loss,
         )
 

@@ -48,7 +48,7 @@ def tune(plan: Plan, candidates: Candidates, folds: list[Fold], n_jobs: int | No
         return plan.clamp(held_out.sample.X, np.array([path.held_out for path in paths]))
 
     kernels = list(candidates.kernels.values())
-    is_learned = any(kernel._is_unlearned() for kernel in kernels)
+    is_learned = any(kernel._needs_learning() for kernel in kernels)
     if candidates.families:
         made, F = stack(plan, grid, held_out, candidates.families, n_jobs)
     elif plan.bare.loss.has_proba and not is_learned:

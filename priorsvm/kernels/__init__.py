@@ -1,25 +1,24 @@
 """Kernels, shared by every scheme. Combine them with `+` and `*`.
 
-A kernel K(x, y) says how alike two rows x and y are, and x·y is their dot product. `gamma` means
-what it does in scikit-learn's `SVC`.
+A kernel K(x, y) measures the similarity of two rows x and y, and x·y is their dot product.
+`gamma` means what it does in scikit-learn's `SVC`.
 
 A kernel sees encoded rows: the numeric columns, scaled unless `standardize=False`, followed by the
-indicator columns of each text column.
+indicator columns of each categorical column.
 """
 
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._custom import Custom
-from priorsvm.kernels._families import (
+from priorsvm.kernels._base import Custom, Kernel
+from priorsvm.kernels._learned import Boxes, ColumnScales
+from priorsvm.kernels._standard import (
     Gaussian,
     GaussianMixture,
     Laplacian,
     Linear,
     Polynomial,
     PowerSeries,
+    Regional,
     Spline,
 )
-from priorsvm.kernels._learned import Boxes, ColumnScales
-from priorsvm.kernels._regional import Regional
 
 __all__ = [
     "Boxes",

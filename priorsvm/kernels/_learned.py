@@ -1,49 +1,217 @@
-"""Kernels that are learned from the training rows. Here are their names; `_learning` makes them."""
+"""Kernels that are learned from labelled rows: placeholders for users, and their fitted forms.
 
-from typing import Protocol
+A fitted kernel sees *axes*: linear combinations of the encoded columns, each warped on to a common
+scale from 0 to 1. `_model.kernel_learning` does the learning.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from priorsvm._data.table import Matrix
+from priorsvm._data.table import Matrix, dense
+from priorsvm._parallel import batch_slices
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._algebra import Kernel
+from priorsvm.kernels._base import Kernel, KernelLearner, TransformedKernel
+
+_MAX_VECTORISED_ROWS = 8
+_MAX_DENSE_CELLS = 2**16
+
+ROOT = 0  # the box that is 1 everywhere, and its own parent
+_VALUES_PER_BATCH = 2**18  # stay in the cache
 
 
-class Teacher(Protocol):
-    """Labelled rows, from which each kind of kernel can be learned."""
-
-    def boxes(self) -> Kernel: ...
-
-    def column_scales(self) -> Kernel: ...
-
-
-class _Unlearned(Kernel):
+class _PlaceholderKernel(Kernel):
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
         raise InputError(
             f"{self!r} is learned from class labels, so it works in PriorSVC and PriorSVCCV, on "
             "rows in memory. After a fit, expansion_.kernel is the kernel that was learned."
         )
 
-    def _is_unlearned(self) -> bool:
+    def _needs_learning(self) -> bool:
         return True
 
 
-class Boxes(_Unlearned):
-    """Soft boxes that boosted trees propose, such as "age above 50 and income below 30,000".
+class Boxes(_PlaceholderKernel):
+    """Kernel of soft boxes, which are proposed by boosted trees during the fit.
 
-    It suits tables in which a few columns and thresholds decide. With it, `monotone` holds
-    everywhere, and the score is level beyond the training range.
+    A box is a smoothed conjunction of thresholds, such as "age above 50 and income below 30,000".
+    The kernel suits tables in which a few columns and thresholds decide. With it, `monotone` holds
+    everywhere, and the decision function is constant beyond the training range.
     """
 
-    def _taught(self, teacher: Teacher) -> Kernel:
-        return teacher.boxes()
+    def _learned(self, learner: KernelLearner) -> Kernel:
+        return learner.boxes()
 
 
-class ColumnScales(_Unlearned):
-    """A Laplacian kernel with a scale for each column, which is small for those that matter little.
+class ColumnScales(_PlaceholderKernel):
+    """Laplacian kernel with a scale for each column, learned during the fit.
 
-    It suits smooth boundaries. The score is level beyond the training range.
+    Columns that matter little get a small scale. The kernel suits smooth boundaries. The decision
+    function is constant beyond the training range.
     """
 
-    def _taught(self, teacher: Teacher) -> Kernel:
-        return teacher.column_scales()
+    def _learned(self, learner: KernelLearner) -> Kernel:
+        return learner.column_scales()
+
+
+def warp_inputs(X: Matrix, mix: Matrix, knots: list[np.ndarray]) -> np.ndarray:
+    """The axes' values, of shape (n_axes, n_samples).
+
+    An axis is a row of `mix` times the encoded row, passed through a piecewise-linear map. Its
+    knots are a row of inputs above a row of outputs, and beyond them it is constant. Axes after
+    the last of `knots` are left as they are.
+    """
+    values = np.ascontiguousarray(dense(mix @ X.T))
+    for axis, (inputs, outputs) in enumerate(knots):
+        values[axis] = np.interp(values[axis], inputs, outputs)
+    return values
+
+
+class InputWarping:
+    """`warp_inputs` for a fitted kernel. For a few rows it vectorises over the axes instead."""
+
+    def __init__(self, mix: Matrix, knots: list[np.ndarray]) -> None:
+        self.mix = mix
+        self.knots = knots
+
+    def __call__(self, X: Matrix) -> np.ndarray:
+        if X.shape[0] > _MAX_VECTORISED_ROWS or not 0 < len(self.knots) == self.mix.shape[0]:
+            return warp_inputs(X, self.mix, self.knots)
+        values = dense(self._dense_mix @ X.T)
+        breakpoints, starts, heights, slopes = self._pieces
+        piece = np.count_nonzero(breakpoints[:, None] <= values[:, :, None], axis=2)
+        at = piece + np.arange(0, starts.size, starts.shape[1])[:, None]
+        return slopes.take(at) * (values - starts.take(at)) + heights.take(at)
+
+    @cached_property
+    def _dense_mix(self) -> Matrix:
+        return dense(self.mix) if np.prod(self.mix.shape) <= _MAX_DENSE_CELLS else self.mix
+
+    @cached_property
+    def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """For each axis, its knots' inputs, and the linear piece that follows each knot."""
+        shape = (len(self.knots), max(len(inputs) for inputs, _ in self.knots) + 1)
+        breakpoints = np.full(shape, np.inf)
+        starts, heights, slopes = np.zeros((3, *shape))
+        for axis, (inputs, outputs) in enumerate(self.knots):
+            count = len(inputs)
+            breakpoints[axis, :count] = inputs
+            starts[axis, : count + 1] = np.append(inputs[0], inputs)
+            heights[axis, : count + 1] = np.append(outputs[0], outputs)
+            widths = np.diff(inputs)
+            np.divide(np.diff(outputs), widths, out=slopes[axis, 1:count], where=widths > 0)
+        return breakpoints, starts, heights, slopes
+
+
+class WarpedKernel(TransformedKernel):
+    """A kernel on warped axes in place of the encoded columns."""
+
+    def __init__(self, kernel: Kernel, mix: Matrix, knots: list[np.ndarray]) -> None:
+        self.kernel = kernel
+        self.mix = mix
+        self.knots = knots
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return f"{self.kernel!r} on {len(self.knots)} scaled axes"
+
+    def warp(self, X: Matrix) -> np.ndarray:
+        return np.ascontiguousarray(self._warping(X).T)
+
+    @cached_property
+    def _warping(self) -> InputWarping:
+        return InputWarping(self.mix, self.knots)
+
+    def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
+        return WarpedKernel(self.kernel._resolved(scale, n_features), self.mix, self.knots)
+
+
+class SoftBoxKernel(Kernel):
+    """The fitted form of `Boxes`: K(x, y) = φ(x)·φ(y) for a fixed list of features φ.
+
+    A ramp rises or falls from 0 to 1 along one axis. A box is a ramp times its parent box, and a
+    feature is a weighted sum of a few boxes. Boxes are listed by depth, so parents come first.
+    """
+
+    def __init__(
+        self,
+        mix: Matrix,
+        knots: list[np.ndarray],
+        parent: np.ndarray,
+        axis: np.ndarray,
+        middle: np.ndarray,
+        steepness: np.ndarray,
+        loadings: Matrix,
+        signed: np.ndarray,
+        obeys: list[str],
+    ) -> None:
+        self.mix = mix
+        self.knots = knots
+        self.parent = parent
+        self.axis = axis
+        self.middle = middle  # where the box's own ramp is ½
+        self.steepness = steepness  # below 0 if it falls
+        self.loadings = loadings  # a row for each feature and a column for each box
+        self.signed = signed  # the features whose coefficients must be at least 0
+        self.obeys = obeys  # the names of the monotonic constraints that then hold
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return f"<{len(self.signed)} features of soft boxes>"
+
+    def features(self, X: Matrix, dtype: DTypeLike = np.float64) -> np.ndarray:
+        """φ, with a row for each of its features and a column for each row of X."""
+        features = np.empty((len(self.signed), X.shape[0]), dtype)
+        loadings = self.loadings.astype(dtype)
+        axes = self._warping(X).astype(dtype)
+        for at in self._batches(X):
+            features[:, at] = loadings @ self.boxes(axes[:, at])
+        return features
+
+    def times(self, X: Matrix, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of the boxes at each row of X. For θ·φ, the weights are θ·loadings."""
+        axes = self._warping(X)
+        values = np.empty(X.shape[0])
+        for at in self._batches(X):
+            values[at] = weights @ self.boxes(axes[:, at])
+        return values
+
+    def ramps(self, axes: np.ndarray) -> np.ndarray:
+        """Each box's own ramp, from the output of `warp_inputs`."""
+        ramps = axes[self.axis]
+        ramps -= self.middle[:, None].astype(axes.dtype)
+        ramps *= self.steepness[:, None].astype(axes.dtype)
+        ramps += 0.5
+        ramps[ROOT] = 1
+        return np.clip(ramps, 0, 1, out=ramps)
+
+    def boxes(self, axes: np.ndarray) -> np.ndarray:
+        """Each box's value, from the output of `warp_inputs`."""
+        boxes = self.ramps(axes)
+        for level in self._levels:
+            boxes[level] *= boxes[self.parent[level]]
+        return boxes
+
+    @cached_property
+    def _warping(self) -> InputWarping:
+        return InputWarping(self.mix, self.knots)
+
+    @cached_property
+    def _levels(self) -> list[slice]:
+        """The boxes of each depth from 2 on."""
+        depth = np.zeros(len(self.parent), int)
+        for box in range(1, len(depth)):
+            depth[box] = depth[self.parent[box]] + 1
+        starts = np.searchsorted(depth, np.arange(2, depth.max() + 2))
+        return [slice(*ends) for ends in pairwise(starts)]
+
+    def _batches(self, X: Matrix) -> list[slice]:
+        return batch_slices(X.shape[0], _VALUES_PER_BATCH // len(self.parent))
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
+        return self.features(X).T @ self.features(Y)
+
+    def _diagonal(self, X: Matrix) -> np.ndarray:
+        return np.concatenate([(self.features(X[at]) ** 2).sum(axis=0) for at in self._batches(X)])

@@ -4,9 +4,9 @@ numba vectorises neither `exp` nor an arg-max, and does not keep a tile of sums 
 These operations emit portable LLVM vector code. They index arrays as flat, C-ordered memory and
 check no bounds.
 
-Each operation is written as numba asks: it receives the types of its arguments, and returns its
-signature and a function `emit` that writes its code. Above each stands the same operation in numpy,
-which takes its place if numba is switched off. A register is then a whole row of the array.
+Each operation is a numba intrinsic: it receives the types of its arguments, and returns its
+signature and a function `emit` that writes its code. Its decorator holds the same operation in
+numpy, which replaces it under NUMBA_DISABLE_JIT. A register is then a whole row of the array.
 """
 
 import math
@@ -21,6 +21,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import (
     intrinsic,
     lower_builtin,
@@ -32,15 +33,25 @@ from numba.extending import (
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
 
-from priorsvm.kernels._compiler import compiles, register_bytes
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 # numba publishes no types for these.
-Register = Any  # a value of the type `Vector`, inside compiled code
+Register = Any  # a value of the type `SimdVector`, inside compiled code
 _Context = Any
 _Signature = Any
 _Values = Sequence[ir.Value]
 _Definition = tuple[_Signature, Callable[[_Context, ir.IRBuilder, _Signature, _Values], ir.Value]]
+
+JIT_ENABLED = not numba.config.DISABLE_JIT
+
+# numba keys its cache by its target's features, which need not be this processor's. The vector
+# width depends on those alone, so it is the same throughout one cache. LLVM splits a vector where
+# registers are narrower.
+_FEATURES = numba.config.CPU_FEATURES  # NUMBA_CPU_NAME=generic sets it to ""
+_VECTOR_BITS = (
+    512
+    if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES).split(",")
+    else 256
+)
 
 TAG_BITS = 11  # a tagged value gives up this many low bits to hold its position
 _TAG_MASK = (1 << TAG_BITS) - 1
@@ -50,11 +61,11 @@ _INDEX = ir.IntType(32)
 # For `exp2`, by the number of bits in a float.
 _MANTISSA_BITS = {32: 23, 64: 52}
 _EXP2_DEGREE = {32: 5, 64: 11}  # enough for the type's precision; odd, so that terms pair up
-_LEAST_EXPONENT = {32: -60.0, 64: -300.0}  # keeps results and their products from subnormals
+_MIN_EXPONENT = {32: -60.0, 64: -300.0}  # keeps results and their products from subnormals
 
 
 def compiled(function: Function) -> Function:
-    """Compile without the GIL, cached on disk as far as the disk allows."""
+    """`numba.njit` without the GIL. A read-only, full or damaged cache does not fail the call."""
     options = {"nogil": True, "error_model": "numpy"}
     try:
         dispatcher = numba.njit(function, cache=True, **options)
@@ -84,18 +95,18 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-class Vector(types.Type):
+class SimdVector(types.Type):
     """As many floats as fill a register. Each is called a lane."""
 
     def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
-        self.lanes = register_bytes() * 8 // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+        self.lanes = _VECTOR_BITS // dtype.bitwidth
+        super().__init__(f"SimdVector({dtype})")
 
 
-@register_model(Vector)
+@register_model(SimdVector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: Any, vector: SimdVector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
@@ -147,23 +158,21 @@ def _address(
 ) -> ir.Value:
     """A pointer to the vector in the array `values[0]` at the position `values[1]`."""
     data = context.make_array(array)(context, builder, values[0]).data
-    vector = context.get_value_type(Vector(array.dtype))
+    vector = context.get_value_type(SimdVector(array.dtype))
     return builder.bitcast(builder.gep(data, [values[1]]), vector.as_pointer())
 
 
 def _define_operator(function: Callable[..., object], instruction: Callable[..., ir.Value]) -> None:
     """Let an arithmetic operator act on two vectors of one type, lane by lane."""
 
-    def result_type(a: types.Type, b: types.Type) -> Vector | None:
-        if isinstance(a, Vector) and a == b:
-            return a
-        return None
+    def result_type(a: types.Type, b: types.Type) -> SimdVector | None:
+        return a if isinstance(a, SimdVector) and a == b else None
 
     def emit(_: _Context, builder: ir.IRBuilder, __: _Signature, values: _Values) -> ir.Value:
         return instruction(builder, *values)
 
     type_callable(function)(lambda _: result_type)
-    lower_builtin(function, Vector, Vector)(emit)
+    lower_builtin(function, SimdVector, SimdVector)(emit)
 
 
 _define_operator(operator.add, ir.IRBuilder.fadd)
@@ -174,9 +183,7 @@ _define_operator(operator.truediv, ir.IRBuilder.fdiv)
 
 def _operation(plain: Callable[..., Any]) -> Callable[[Callable[..., _Definition]], Any]:
     """Define an operation for compiled code, or use `plain` if nothing is compiled."""
-    if compiles():
-        return intrinsic
-    return lambda _: plain
+    return intrinsic if JIT_ENABLED else lambda _: plain
 
 
 @_operation(lambda array: array.shape[-1])
@@ -184,7 +191,7 @@ def lanes(_: _Context, array: types.Array) -> _Definition:
     """How many of the array's elements fill a register."""
 
     def emit(context: _Context, _: ir.IRBuilder, __: _Signature, ___: _Values) -> ir.Value:
-        return context.get_constant(types.intp, Vector(array.dtype).lanes)
+        return context.get_constant(types.intp, SimdVector(array.dtype).lanes)
 
     return types.intp(array), emit
 
@@ -200,23 +207,25 @@ def load(_: _Context, array: types.Array, position: types.Integer) -> _Definitio
     def emit(context: _Context, builder: ir.IRBuilder, _: _Signature, values: _Values) -> ir.Value:
         return builder.load(_address(context, builder, array, values), align=4)
 
-    return Vector(array.dtype)(array, types.intp), emit
+    return SimdVector(array.dtype)(array, types.intp), emit
 
 
 @_operation(lambda array, position, vector: np.copyto(_row_at(array, position), vector))
-def store(_: _Context, array: types.Array, position: types.Integer, vector: Vector) -> _Definition:
+def store(
+    _: _Context, array: types.Array, position: types.Integer, vector: SimdVector
+) -> _Definition:
     """Write a register into the array, starting at a position."""
 
     def emit(context: _Context, builder: ir.IRBuilder, _: _Signature, values: _Values) -> None:
         builder.store(values[2], _address(context, builder, array, values), align=4)
 
-    return types.none(array, types.intp, Vector(array.dtype)), emit
+    return types.none(array, types.intp, SimdVector(array.dtype)), emit
 
 
 @_operation(lambda array, scalar: array.dtype.type(scalar))
 def splat(_: _Context, array: types.Array, scalar: types.Number) -> _Definition:
     """The scalar in every lane, in the precision of the array."""
-    vector = Vector(array.dtype)
+    vector = SimdVector(array.dtype)
 
     def emit(context: _Context, builder: ir.IRBuilder, _: _Signature, values: _Values) -> ir.Value:
         element = context.cast(builder, values[1], scalar, array.dtype)
@@ -226,7 +235,7 @@ def splat(_: _Context, array: types.Array, scalar: types.Number) -> _Definition:
 
 
 @_operation(lambda a, b, c: a * b + c)
-def fma(_: _Context, a: Vector, b: Vector, c: Vector) -> _Definition:
+def fma(_: _Context, a: SimdVector, b: SimdVector, c: SimdVector) -> _Definition:
     """a·b + c, in one instruction where the processor has it."""
 
     def emit(_: _Context, builder: ir.IRBuilder, __: _Signature, values: _Values) -> ir.Value:
@@ -236,7 +245,7 @@ def fma(_: _Context, a: Vector, b: Vector, c: Vector) -> _Definition:
 
 
 @_operation(np.maximum)
-def larger(_: _Context, a: Vector, b: Vector) -> _Definition:
+def larger(_: _Context, a: SimdVector, b: SimdVector) -> _Definition:
     """The larger of a and b in each lane."""
 
     def emit(_: _Context, builder: ir.IRBuilder, __: _Signature, values: _Values) -> ir.Value:
@@ -246,7 +255,7 @@ def larger(_: _Context, a: Vector, b: Vector) -> _Definition:
 
 
 @_operation(np.max)
-def largest(_: _Context, a: Vector) -> _Definition:
+def largest(_: _Context, a: SimdVector) -> _Definition:
     """The largest lane, as a scalar. No lane may be NaN."""
 
     def emit(_: _Context, builder: ir.IRBuilder, __: _Signature, values: _Values) -> ir.Value:
@@ -263,7 +272,7 @@ def _plain_tagged(a: np.ndarray, start: int) -> np.ndarray:
 
 
 @_operation(_plain_tagged)
-def tagged(_: _Context, a: Vector, start: types.Integer) -> _Definition:
+def tagged(_: _Context, a: SimdVector, start: types.Integer) -> _Definition:
     """Write each lane's position into its low bits, so that a maximum is also an arg-max.
 
     `start` is the position of the first lane, and a multiple of the number of lanes.
@@ -310,7 +319,7 @@ def _polynomial(builder: ir.IRBuilder, coefficients: list[float], x: ir.Value) -
 
 
 @_operation(np.exp2)
-def exp2(_: _Context, a: Vector) -> _Definition:
+def exp2(_: _Context, a: SimdVector) -> _Definition:
     """2^x to the precision of the type. Results have a floor, as subnormals are slow.
 
     With x split into a whole number and a fraction, a polynomial gives 2^fraction, and the whole
@@ -321,7 +330,7 @@ def exp2(_: _Context, a: Vector) -> _Definition:
 
     def emit(_: _Context, builder: ir.IRBuilder, __: _Signature, values: _Values) -> ir.Value:
         vector = values[0].type
-        x = _larger(builder, values[0], _constant(vector, _LEAST_EXPONENT[precision]))
+        x = _larger(builder, values[0], _constant(vector, _MIN_EXPONENT[precision]))
         # Adding this constant rounds to an integer and leaves that integer in the low bits.
         rounder = _constant(vector, 1.5 * 2**mantissa)
         whole = builder.fadd(x, rounder)

@@ -11,9 +11,11 @@ that each centre can skip its own zeros.
 """
 
 import math
+from itertools import combinations_with_replacement
 
 import numpy as np
 
+from priorsvm._parallel import batch_slices
 from priorsvm.kernels._simd import (
     Register,
     aligned,
@@ -35,6 +37,11 @@ TILE_CENTRES = 4  # `sweep` is written out for this many
 _TILE_PANELS = 4  # and `sweep_skipping_zeros` for this many
 _CHUNK = 128  # centres held in cache, and the longest sum taken in single precision
 
+# For `laplacian_matrix`.
+_COLUMNS_AT_ONCE = 4  # so that each entry is loaded and stored a quarter as often
+_VALUES_PER_BATCH = 2**16  # stay in the cache until the exponential has been taken
+_ROWS_OF_Y_PER_BATCH = 512
+
 
 @compiled
 def scale_rows(X: np.ndarray, origin: np.ndarray, scale: float, rows: np.ndarray) -> None:
@@ -54,22 +61,22 @@ def panels_of(rows: np.ndarray) -> np.ndarray:
 
 def entries_of(rows: np.ndarray) -> Entries:
     """The rows' non-zero coordinates."""
-    room = np.count_nonzero(rows != 0) + 1
+    capacity = np.count_nonzero(rows != 0) + 1
     bounds = np.zeros(len(rows) + 1, np.uintp)  # unsigned, which spares numba a test of sign
-    entries = (bounds, np.empty(room, np.intp), np.empty(room, rows.dtype))
+    entries = (bounds, np.empty(capacity, np.intp), np.empty(capacity, rows.dtype))
     _list_entries(rows, *entries)
     return entries
 
 
 @compiled
 def _list_entries(
-    rows: np.ndarray, bounds: np.ndarray, places: np.ndarray, values: np.ndarray
+    rows: np.ndarray, bounds: np.ndarray, offsets: np.ndarray, values: np.ndarray
 ) -> None:
     width = _panel_width(values)
     count = 0
     for row in range(len(rows)):
         for term in range(rows.shape[1] - 1):
-            places[count] = term * width
+            offsets[count] = term * width
             values[count] = rows[row, term]
             count += rows[row, term] != 0  # a zero is overwritten, which is quicker than a branch
         bounds[row + 1] = count
@@ -98,7 +105,7 @@ def sweep(
     last: int,
     centres: np.ndarray,
     degree: int,
-    by_maxima: bool,
+    is_laplacian: bool,
     coef: np.ndarray,
     sums: np.ndarray,
     matrix: np.ndarray,
@@ -132,7 +139,7 @@ def sweep(
                 t1 = _plus(h, splat(panels, centres[j1, columns]))
                 t2 = _plus(h, splat(panels, centres[j2, columns]))
                 t3 = _plus(h, splat(panels, centres[j3, columns]))
-                if by_maxima:
+                if is_laplacian:
                     for k in range(columns):
                         x = _load_pair(panels, at + k * width)
                         t0 = _minus_larger(t0, x, splat(panels, centres[j0, k]))
@@ -179,7 +186,7 @@ def sweep_skipping_zeros(
     matrix: np.ndarray,
 ) -> None:
     """`sweep` for the Gaussian kernel, in time that grows with the centres' `entries`."""
-    bounds, places, values = entries
+    bounds, offsets, values = entries
     width = _checked_width(panels)
     columns = panels.shape[1] - 1
     panel_size = (columns + 1) * width
@@ -204,10 +211,10 @@ def sweep_skipping_zeros(
                 t3 = _plus(_load_pair(panels, at3 + columns * width), h)
                 for entry in range(bounds[j], bounds[j + 1]):
                     z = splat(panels, values[entry])
-                    t0 = _plus_product(t0, _load_pair(panels, at0 + places[entry]), z)
-                    t1 = _plus_product(t1, _load_pair(panels, at1 + places[entry]), z)
-                    t2 = _plus_product(t2, _load_pair(panels, at2 + places[entry]), z)
-                    t3 = _plus_product(t3, _load_pair(panels, at3 + places[entry]), z)
+                    t0 = _plus_product(t0, _load_pair(panels, at0 + offsets[entry]), z)
+                    t1 = _plus_product(t1, _load_pair(panels, at1 + offsets[entry]), z)
+                    t2 = _plus_product(t2, _load_pair(panels, at2 + offsets[entry]), z)
+                    t3 = _plus_product(t3, _load_pair(panels, at3 + offsets[entry]), z)
 
                 K0, K1, K2, K3 = _phi(t0, 0), _phi(t1, 0), _phi(t2, 0), _phi(t3, 0)
                 if fills_matrix:
@@ -276,3 +283,44 @@ def _phi(t: _Pair, degree: int) -> _Pair:
     for _ in range(degree - 1):
         power = (power[0] * t[0], power[1] * t[1])
     return power
+
+
+def laplacian_matrix(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """exp(−‖x − y‖₁) in the precision of X. Unlike `sweep`, it loses no digits far from 0."""
+    padding = [(0, 0), (0, -X.shape[1] % _COLUMNS_AT_ONCE)]
+    X = np.pad(np.ascontiguousarray(X), padding)
+    columns_of_Y = np.ascontiguousarray(np.pad(Y, padding).T, X.dtype)
+    matrix = np.empty((len(X), len(Y)), X.dtype)
+    for at in batch_slices(len(X), max(_VALUES_PER_BATCH // len(Y), _COLUMNS_AT_ONCE)):
+        _negative_distances(X[at], columns_of_Y, matrix[at])
+        np.exp(matrix[at], out=matrix[at])
+    return matrix
+
+
+def symmetric_laplacian_matrix(X: np.ndarray) -> np.ndarray:
+    """`laplacian_matrix(X, X)`, with each pair of blocks computed once."""
+    matrix = np.empty((len(X), len(X)), X.dtype)
+    blocks = batch_slices(len(X), _ROWS_OF_Y_PER_BATCH)
+    for rows, columns in combinations_with_replacement(blocks, 2):
+        block = laplacian_matrix(X[rows], X[columns])
+        matrix[rows, columns] = block
+        matrix[columns, rows] = block.T
+    return matrix
+
+
+@compiled
+def _negative_distances(X: np.ndarray, columns_of_Y: np.ndarray, out: np.ndarray) -> None:
+    out[:] = 0
+    for start in range(0, out.shape[1], _ROWS_OF_Y_PER_BATCH):
+        stop = start + _ROWS_OF_Y_PER_BATCH
+        for c in range(0, X.shape[1], _COLUMNS_AT_ONCE):
+            y0 = columns_of_Y[c][start:stop]
+            y1 = columns_of_Y[c + 1][start:stop]
+            y2 = columns_of_Y[c + 2][start:stop]
+            y3 = columns_of_Y[c + 3][start:stop]
+            for row in range(len(X)):
+                x0, x1, x2, x3 = X[row, c], X[row, c + 1], X[row, c + 2], X[row, c + 3]
+                sums = out[row][start:stop]
+                for j in range(len(sums)):
+                    first_two = abs(x0 - y0[j]) + abs(x1 - y1[j])
+                    sums[j] -= first_two + (abs(x2 - y2[j]) + abs(x3 - y3[j]))

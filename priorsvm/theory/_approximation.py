@@ -12,8 +12,8 @@ from priorsvm._data.checks import check_bool, check_count, check_number
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._parallel import single_threaded_blas
 from priorsvm._warnings import UnderfittingWarning, ignore_warnings
-from priorsvm.kernels._names import KernelLike
-from priorsvm.kernels._span import Basis
+from priorsvm.kernels._expansion import NystromBasis
+from priorsvm.kernels._standard import KernelLike
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._population import Quadrature, Rule, decision_values
 from priorsvm.theory._regularisation import NODES, TOLERANCE, without_dust
@@ -103,7 +103,9 @@ def approximation_error(
     rows = space.rows(X)
     root_mass = np.sqrt(mass)
     with single_threaded_blas():
-        features = Basis.spanning(space.kernel, rows).features(rows)  # f = features·θ; ‖f‖ = |θ|
+        features = NystromBasis.spanning(space.kernel, rows).features(
+            rows
+        )  # f = features·θ; ‖f‖ = |θ|
         return _least_residual(root_mass[:, None] * features, root_mass * g, radius)
 
 

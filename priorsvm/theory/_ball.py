@@ -12,8 +12,8 @@ from sklearn.base import clone
 
 from priorsvm._data.checks import check_count, check_number, check_sample_weight
 from priorsvm._warnings import UnderfittingWarning, ignore_warnings
-from priorsvm.kernels._names import KernelLike
-from priorsvm.kernels._span import Expansion
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._standard import KernelLike
 from priorsvm.theory._bounds import rkhs_norm
 from priorsvm.theory._discrepancy import Model, require_norm_penalty
 from priorsvm.theory._distributions import Distribution, as_distribution

@@ -12,9 +12,7 @@ from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._warnings import EmptyRegionWarning, ignore_warnings
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._families import Gaussian
-from priorsvm.kernels._names import KernelLike, as_kernel
-from priorsvm.kernels._regional import Regional
+from priorsvm.kernels._standard import Gaussian, KernelLike, Regional, as_kernel
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_scheme
 from priorsvm.theory._distributions import Distribution

@@ -19,9 +19,14 @@ from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._families import Gaussian, GaussianMixture, Laplacian, Spline
-from priorsvm.kernels._names import as_kernel
-from priorsvm.kernels._regional import Regional
+from priorsvm.kernels._standard import (
+    Gaussian,
+    GaussianMixture,
+    Laplacian,
+    Regional,
+    Spline,
+    as_kernel,
+)
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._knowledge import Sample

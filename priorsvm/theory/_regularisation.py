@@ -16,7 +16,7 @@ from priorsvm._estimators.svc import PriorSVC
 from priorsvm._expressions.region import Region
 from priorsvm._warnings import UnderfittingWarning, ignore_warnings
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._names import KernelLike
+from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import ElementaryScheme, Scheme
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._costs import Prevalence

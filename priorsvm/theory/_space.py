@@ -8,10 +8,8 @@ import numpy as np
 
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._names import KernelLike, as_kernel
-from priorsvm.kernels._regional import Regional
-from priorsvm.kernels._span import require_mercer
+from priorsvm.kernels._base import Kernel, require_mercer
+from priorsvm.kernels._standard import KernelLike, Regional, as_kernel
 from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.theory._distributions import Distribution
 
@@ -29,7 +27,7 @@ class Space:
     @classmethod
     def of(cls, given: KernelLike, distribution: Distribution) -> Space:
         kernel = as_kernel(given)
-        if kernel._is_unlearned():
+        if kernel._needs_learning():
             raise InputError(
                 f"The theory concerns a fixed kernel, but {kernel!r} is learned from the rows. "
                 "Use one such as Gaussian(gamma=10)."
@@ -39,7 +37,7 @@ class Space:
             regions = compile_scheme(distribution.scheme).regions()
             if not regions:
                 raise InputError('The kernel "region" needs a distribution with a region.')
-            return cls(kernel._on(scale, distribution.dimension, len(regions)), regions)
+            return cls(kernel._with_regions(scale, distribution.dimension, len(regions)), regions)
         resolved = kernel._resolved(scale, distribution.dimension)
         require_mercer(resolved, distribution._spread(_POINTS_FOR_MERCER))
         return cls(resolved, [])

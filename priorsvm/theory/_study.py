@@ -14,7 +14,7 @@ from priorsvm._io.filesystem import PathLike
 from priorsvm._io.table_writer import PaperTable
 from priorsvm._parallel import run_jobs
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._names import KernelLike
+from priorsvm.kernels._standard import KernelLike
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._entrants import (
     RULES,

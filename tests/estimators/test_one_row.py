@@ -12,7 +12,7 @@ from scipy import sparse
 from priorsvm import PriorSVC, PriorSVCCV
 from priorsvm._data.columns import as_categorical, category_name, rounded_spelling
 from priorsvm.exceptions import DataWarning
-from priorsvm.kernels._axes import Axes
+from priorsvm.kernels._learned import InputWarping
 
 WORDS = ["b", None, "é", "", "b"]
 CODES = [7, None, 2**60 + 1, 0, 7]
@@ -39,7 +39,7 @@ def test_a_cell_is_the_same_category_in_a_short_column_and_a_long_one(column, sp
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_the_axes_of_one_row_on_between_and_beyond_their_knots(form):
     knots = [np.array([[0.0, 1, 1, 3], [0, 0.2, 0.6, 1]]), np.array([[2.0], [0.5]])]
-    axes = Axes(sparse.csr_array([[1.0, 0], [-1, 2]]), knots)
+    axes = InputWarping(sparse.csr_array([[1.0, 0], [-1, 2]]), knots)
     for x in (-1e100, -1, 0, 0.3, 1, 2.5, 3, 9):
         expected = [[np.interp(x, *knots[0])], [0.5]]
         np.testing.assert_allclose(axes(form(np.array([[x, 1.0]]))), expected, atol=1e-15)

@@ -223,7 +223,7 @@ def test_badly_scaled_columns_reach_the_optimum_or_advise_scaling(solver):
 
 
 def test_an_absent_solver_lists_the_present(monkeypatch):
-    monkeypatch.setattr("priorsvm._solvers.abilities._installed", lambda: ["clarabel"])
+    monkeypatch.setattr("priorsvm._solvers.options._installed", lambda: ["clarabel"])
     for solver in ("ecos", "gurobi"):
         with pytest.raises(InputError, match="'auto', 'working_set', 'low_rank', .*'clarabel'"):
             line(solver=solver).fit(X, Y)

@@ -17,6 +17,7 @@ import priorsvm
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
 from priorsvm._cli import main
 from priorsvm._inspection.exact import product_values
+from priorsvm._io.models.format1 import Format1Additive, Format1Warped
 from priorsvm.exceptions import InputError
 from priorsvm.kernels import (
     Boxes,
@@ -27,7 +28,6 @@ from priorsvm.kernels import (
     Linear,
     Polynomial,
 )
-from priorsvm.kernels._warped import Additive, Warped
 from priorsvm.plots import plot_effects
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
@@ -94,8 +94,8 @@ def assert_shapley(model, X, method, atol):
         Gaussian(),
         Laplacian(),
         GaussianMixture([0.1, 1]) + 2 * Linear(),
-        Warped(Laplacian(), BEND),
-        Additive(2),
+        Format1Warped(Laplacian(), BEND),
+        Format1Additive(2),
         Boxes(),
         ColumnScales(),
         Boxes() + Linear(),

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from priorsvm.kernels._compiler import compiles
+from priorsvm.kernels._simd import JIT_ENABLED
 
 # Only what Python is told about the processor changes, so any machine can play either part.
 PRETEND = """
@@ -36,9 +36,7 @@ def output_of(code, **settings):
     ids=str,
 )
 def test_the_register_width_follows_the_target(wide, settings, expected):
-    code = (
-        "from priorsvm.kernels._simd import Vector, types; print(8 * Vector(types.float64).lanes)"
-    )
+    code = "import priorsvm.kernels._simd as s; print(8 * s.SimdVector(s.types.float64).lanes)"
     assert output_of(PRETEND.format(wide=wide) + code, **settings) == expected
 
 
@@ -46,7 +44,7 @@ def test_a_generic_cache_moves_to_a_narrower_processor(tmp_path):
     code = """
 import numpy as np
 from priorsvm.kernels import Gaussian
-from priorsvm.kernels._points import prepare
+from priorsvm.kernels._prepared import prepare
 X = np.random.default_rng(0).normal(size=(100, 3))
 points = prepare(Gaussian(0.5), X)
 print(np.abs(points.matrix(points) - Gaussian(0.5)(X, X)).max())
@@ -56,7 +54,7 @@ print(np.abs(points.matrix(points) - Gaussian(0.5)(X, X)).max())
         assert output_of(PRETEND.format(wide=wide) + code, **settings) < 1e-12
 
 
-@pytest.mark.skipif(not compiles(), reason="plain Python checks its own bounds")
+@pytest.mark.skipif(not JIT_ENABLED, reason="plain Python checks its own bounds")
 def test_panels_of_another_width_are_refused():
     from priorsvm.kernels._tiles import sweep
 

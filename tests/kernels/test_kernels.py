@@ -17,8 +17,8 @@ from priorsvm.kernels import (
     PowerSeries,
     Spline,
 )
-from priorsvm.kernels._compiler import compiles
-from priorsvm.kernels._points import prepare
+from priorsvm.kernels._prepared import prepare
+from priorsvm.kernels._simd import JIT_ENABLED
 
 
 def rbf(gamma):
@@ -64,7 +64,7 @@ def test_the_compiled_exponential_over_its_range():
     x = np.linspace(-9, 9, 1001)[:, None]
     points, expected = prepare(Gaussian(1.0), x), np.exp(-(x[:, 0] ** 2))
     np.testing.assert_allclose(points.matrix(points.take([500]))[0], expected, rtol=1e-13)
-    single = points.single()
+    single = points.to_float32()
     np.testing.assert_allclose(
         single.matrix(single.take([500]))[0], expected, rtol=2e-5, atol=1e-17
     )
@@ -114,7 +114,7 @@ def test_the_laplacian_keeps_its_digits_in_clusters_far_apart(spread):
     expected = np.exp(-0.4 * np.abs(X[:, None] - X).sum(axis=2))
     points = prepare(Laplacian(0.4), X)
     np.testing.assert_allclose(points.matrix(points), expected, atol=1e-10)
-    single = points.single()
+    single = points.to_float32()
     np.testing.assert_allclose(single.matrix(single), expected, atol=1e-5)
 
 
@@ -127,8 +127,8 @@ def test_skipping_the_usual_values_changes_no_kernel_value(rows, centres):
     A, B, coef = X[:rows], X[-centres:], random.normal(size=centres)
     expected = rbf(0.1)(B, A)
     exact = prepare(Gaussian(0.1), X)
-    assert getattr(exact, "skips_zeros", not compiles())
-    for points, digits in ((exact, 1e-12), (exact.single(), 1e-4)):
+    assert getattr(exact, "skips_zeros", not JIT_ENABLED)
+    for points, digits in ((exact, 1e-12), (exact.to_float32(), 1e-4)):
         left, right = points.take(slice(rows)), points.take(slice(-centres, None))
         np.testing.assert_allclose(left.matrix(right), expected, atol=digits)
         np.testing.assert_allclose(left.times(right, coef), coef @ expected, atol=digits)

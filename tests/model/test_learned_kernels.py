@@ -9,9 +9,9 @@ from scipy.special import expit
 from sklearn.svm import SVC
 
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, load, make_scheme, save
-from priorsvm._problem.definition import Rows
-from priorsvm._solvers.dual_sweeps import DualSweeps
-from priorsvm._solvers.signed_newton import SignedNewton
+from priorsvm._problem.definition import ProblemRows
+from priorsvm._solvers.dual_coordinate_ascent import DualCoordinateAscent
+from priorsvm._solvers.projected_newton import ProjectedNewton
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.kernels import Boxes, ColumnScales, Laplacian, Linear
 
@@ -112,7 +112,9 @@ def test_signed_newton_agrees_with_cvxpy(seed):
     objective = cp.sum_squares(z[:40]) / 2 + cost @ cp.logistic(margin - reached)
     optimum = cp.Problem(cp.Minimize(objective / cost.sum()), [z[bounded] >= 0]).solve(cp.CLARABEL)
 
-    solver = SignedNewton(features.copy(), signed, Rows(features.T, y, cost, margin, G), offset)
+    solver = ProjectedNewton(
+        features.copy(), signed, ProblemRows(features.T, y, cost, margin, G), offset
+    )
     step = solver.solve(cost, tol=1e-8)
     z.value = np.hstack(solver.parts(step.z))
     assert step.gap <= 1e-8 and z.value[bounded].min() >= 0
@@ -125,7 +127,7 @@ def test_dual_sweeps_agree_with_cvxpy():
     y = np.sign(X[:, 0] + random.normal(size=90))
     cost, margin = random.uniform(0.5, 4, 90), random.normal(size=90) / 3
     K = np.exp(-cdist(X, X, "cityblock") / 2)
-    solver = DualSweeps(K, y, margin, base=0.3)
+    solver = DualCoordinateAscent(K, y, margin, base=0.3)
     assert solver.solve(cost, 1e-10, 500) <= 1e-10
     coef, offset = solver.function()
 

@@ -8,14 +8,14 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from priorsvm import PriorSVC, Scheme, make_scheme
-from priorsvm._problem.constraints import LinearConstraint, Probe, Term
-from priorsvm._problem.definition import Problem, Rows
+from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable
+from priorsvm._problem.custom_loss import CustomLoss
+from priorsvm._problem.definition import Problem, ProblemRows
 from priorsvm._problem.losses import Hinge, Logistic
-from priorsvm._problem.own_loss import OwnLoss
-from priorsvm._problem.span import span_of
-from priorsvm._problem.verdict import Candidate, certify
+from priorsvm._solvers.certificate import PrimalDualPoint, certify
+from priorsvm._solvers.span import span_of
 from priorsvm.kernels import Gaussian
-from priorsvm.kernels._sites import Sites
+from priorsvm.kernels._expansion import Functionals
 from priorsvm.schemes import Knowledge
 from priorsvm.theory import rkhs_norm
 
@@ -28,7 +28,7 @@ LOSSES = {
     "hinge": (Hinge(), cp.pos),
     "squared hinge": (Hinge(2.0), lambda t: cp.pos(t) ** 2),
     "logistic": (Logistic(), cp.logistic),
-    "own": (OwnLoss(lambda m: cp.abs(1 - m)), cp.abs),
+    "own": (CustomLoss(lambda m: cp.abs(1 - m)), cp.abs),
 }
 
 
@@ -36,13 +36,15 @@ LOSSES = {
 def solved(request):
     """A judge of candidates, the true objective of any, the optimum, and its candidate."""
     loss, formula = LOSSES[request.param]
-    probe = Probe(Sites.at(PENALISED), cp.Variable(2))
+    probe = LinkedVariable(Functionals.at(PENALISED), cp.Variable(2))
     problem = Problem(
-        Rows(X, Y, np.full(30, 2.0), np.ones(30), np.empty((30, 0))),
+        ProblemRows(X, Y, np.full(30, 2.0), np.ones(30), np.empty((30, 0))),
         Gaussian(1.0),
         loss,
-        constraints=(LinearConstraint("floor", Sites.at(FLOORED), np.eye(2), np.full(2, 3.0)),),
-        terms=(Term.of("pull", (probe,), cp.sum_squares(probe.variable - 2)),),
+        constraints=(
+            LinearConstraint("floor", Functionals.at(FLOORED), np.eye(2), np.full(2, 3.0)),
+        ),
+        terms=(ConvexTerm.of("pull", (probe,), cp.sum_squares(probe.variable - 2)),),
     )
     coef, b, t = cp.Variable(34), cp.Variable(), cp.Variable(30)
     F = K @ coef + b
@@ -50,7 +52,9 @@ def solved(request):
     constraints = [1 - cp.multiply(Y, F[:30]) - t == 0, F[30:32] >= 3]
     optimum = cp.Problem(cp.Minimize(rest + 2 * cp.sum(formula(t))), constraints).solve(cp.CLARABEL)
     a, push = (constraint.dual_value for constraint in constraints)
-    best = Candidate(coef.value, float(b.value), np.empty(0), a, 1, [push], [4 - 2 * F.value[32:]])
+    best = PrimalDualPoint(
+        coef.value, float(b.value), np.empty(0), a, 1, [push], [4 - 2 * F.value[32:]]
+    )
 
     def objective_of(candidate):
         coef.value, b.value = candidate.coef, candidate.b
@@ -66,11 +70,11 @@ def test_the_optimum_is_certified(solved):
 
 
 @pytest.mark.parametrize("size", [1e-3, 0.03, 1])
-@pytest.mark.parametrize("part", ["coef", "b", "a", "pushes", "prices", "all"])
+@pytest.mark.parametrize("part", ["coef", "b", "a", "constraint_duals", "link_duals", "all"])
 def test_the_gap_covers_the_true_excess_of_a_spoiled_solution(solved, part, size):
     judge, objective_of, optimum, best = solved
     noise = np.random.default_rng(1)
-    names = ["coef", "b", "a", "pushes", "prices"] if part == "all" else [part]
+    names = ["coef", "b", "a", "constraint_duals", "link_duals"] if part == "all" else [part]
     changes = {
         n: getattr(best, n) + size * noise.normal(size=np.shape(getattr(best, n))) for n in names
     }
@@ -85,14 +89,14 @@ def test_a_broken_constraint_is_not_certified_even_if_the_objectives_meet():
     free = PriorSVC(gamma=1, standardize=False).fit(X, Y)
     a = np.zeros(30)
     a[free.support_] = abs(free.dual_coef_[0])
-    rows = Rows(X, Y, np.ones(30), np.ones(30), np.empty((30, 0)))
-    probe = Probe(Sites.at(FLOORED), cp.Variable(2))
-    candidate = Candidate(np.append(a * Y, [0, 0]), free.intercept_[0], np.empty(0), a, 1)
-    floor = LinearConstraint("floor", probe.sites, np.eye(2), np.full(2, 3.0))
-    term = Term.of("floor", (probe,), probe.variable >= 3)
+    rows = ProblemRows(X, Y, np.ones(30), np.ones(30), np.empty((30, 0)))
+    probe = LinkedVariable(Functionals.at(FLOORED), cp.Variable(2))
+    candidate = PrimalDualPoint(np.append(a * Y, [0, 0]), free.intercept_[0], np.empty(0), a, 1)
+    floor = LinearConstraint("floor", probe.functionals, np.eye(2), np.full(2, 3.0))
+    term = ConvexTerm.of("floor", (probe,), probe.variable >= 3)
     for knowledge, multipliers in [
-        ({"constraints": (floor,)}, {"pushes": [np.zeros(2)]}),
-        ({"terms": (term,)}, {"prices": [np.zeros(2)]}),
+        ({"constraints": (floor,)}, {"constraint_duals": [np.zeros(2)]}),
+        ({"terms": (term,)}, {"link_duals": [np.zeros(2)]}),
     ]:
         problem = Problem(rows, Gaussian(1.0), Hinge(), **knowledge)
         verdict = certify(problem, span_of(problem), replace(candidate, **multipliers), "")

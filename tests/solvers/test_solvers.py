@@ -13,9 +13,9 @@ from sklearn.svm import SVC
 
 from priorsvm import PriorSVC, make_scheme
 from priorsvm._decision.choice import idle_actions
-from priorsvm._problem.certificate import best_offset
-from priorsvm._problem.definition import Problem, Rows
+from priorsvm._problem.definition import Problem, ProblemRows
 from priorsvm._problem.losses import Hinge
+from priorsvm._solvers.certificate import optimal_intercept
 from priorsvm.exceptions import InfeasibleError, InputError, SolverError
 from priorsvm.kernels import Linear
 from priorsvm.schemes._cost_matrix import CostMatrix
@@ -346,8 +346,8 @@ def test_the_best_offset_does_not_depend_on_its_estimate(estimate):
     random = np.random.default_rng(0)
     y = random.choice([-1.0, 1.0], 1500)
     f, cost = y / 2 + random.normal(size=1500), random.uniform(1, 2, 1500)
-    rows = Rows(f[:, None], y, cost, np.ones(1500), np.empty((1500, 0)))
+    rows = ProblemRows(f[:, None], y, cost, np.ones(1500), np.empty((1500, 0)))
     corners = y - f
     losses = np.maximum(1 - y * (f + corners[:, None]), 0) @ cost
-    found = best_offset(Problem(rows, Linear(), Hinge(1.0)), f, estimate, np.empty(0))
+    found = optimal_intercept(Problem(rows, Linear(), Hinge(1.0)), f, estimate, np.empty(0))
     assert found == pytest.approx(corners[losses.argmin()], abs=1e-12)

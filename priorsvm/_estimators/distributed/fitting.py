@@ -45,11 +45,12 @@ from priorsvm._model.review import review_meshes
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import require_all_classes
 from priorsvm._parallel import single_threaded_blas
-from priorsvm._solvers import low_rank
-from priorsvm._solvers.newton import Iterate, minimise
-from priorsvm._solvers.row_blocks import LocalBlocks
+from priorsvm._solvers.dispatch import solve_row_blocks
+from priorsvm._solvers.options import LOW_RANK
+from priorsvm._solvers.row_blocks import LocalRowBlocks
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._span import Basis, require_mercer
+from priorsvm.kernels._base import require_mercer
+from priorsvm.kernels._expansion import NystromBasis
 from priorsvm.schemes._bounds.clamp import checked_clamp
 from priorsvm.schemes._knowledge import Sample
 
@@ -91,23 +92,20 @@ def fit_on_workers(
     with single_threaded_blas(), settings.controls() as controls:
         basis = _basis(assembly, census, meshes)
         largest = max(census.largest_kernel_value, basis.kernel._diagonal(basis.centres).max())
-        kappa = largest**0.5 if settings.offset else None
-        blocks = _WorkerBlocks.of(settings, basis, shares, census.rows, meshes)
+        kappa = largest**0.5 if settings.fit_intercept else None
+        blocks = _WorkerRowBlocks.of(settings, basis, shares, census.rows, meshes)
         shares.clear()  # the blocks have all that is needed, so the workers may free these
-        start = Iterate.zero(len(basis), blocks.slopes)
-        aim = controls.aim(blocks.n_rows) / 2
-        best = minimise(blocks, settings.loss, kappa, start, aim, controls)
+        solution = solve_row_blocks(blocks, basis, settings.loss, kappa, blocks.slopes, controls)
 
-    predictor = Predictor(encoder, [basis.expansion(best.theta)], best.b, clamp=clamp)
+    predictor = Predictor(encoder, [solution.f], solution.b, clamp=clamp)
     policy = policy_for(scheme, settings.loss.has_proba, labels, sample.X)
     if not doubts.warn_of_light_weights(total_weight / census.rows, settings.C):
         pull = settings.C * census.by_class.sum() / census.rows * largest
         flags = policy.flags(sample.X, predictor(sample.X))
         doubts.warn_of_small_C(settings.C, pull, census.rows, lambda: len(np.unique(flags)) == 1)
-    certificate = Certificate(float(best.objective), float(best.gap), low_rank.NAME, best.steps)
-    reviews = review_meshes(meshes, best.v, sample, for_drawn_points(predictor), policy)
+    reviews = review_meshes(meshes, solution.v, sample, for_drawn_points(predictor), policy)
     reviews += review_bounds(sample, predictor)
-    return Fit(settings.given_scheme, labels, predictor, policy, certificate, reviews)
+    return Fit(settings.given_scheme, labels, predictor, policy, Certificate.of(solution), reviews)
 
 
 def _require_distributable(settings: Settings) -> None:
@@ -115,7 +113,7 @@ def _require_distributable(settings: Settings) -> None:
         raise InputError(
             "A fit on Dask data needs landmarks=, such as 500. Or call X.compute() first."
         )
-    check_choice("solver, on Dask data,", settings.solver, ["auto", low_rank.NAME])
+    check_choice("solver, on Dask data,", settings.solver, ["auto", LOW_RANK])
     check_choice("penalty, on Dask data,", "l1" if settings.one_norm else "l2", ["l2"])
     check_number("C, on Dask data,", settings.C, above=0)
     settings.scheme.check_batches(settings.loss.has_proba, "on Dask data")
@@ -199,7 +197,7 @@ def _census(settings: Settings, shares: list[Delayed], labels: Labels, sample: S
     return census
 
 
-def _basis(assembly: Assembly, census: Census, meshes: list[MeshPart]) -> Basis:
+def _basis(assembly: Assembly, census: Census, meshes: list[MeshPart]) -> NystromBasis:
     active = [part for part in meshes if part.mesh.weight]
     X = np.vstack([census.X, *(part.rows.X for part in active)])
     strata = np.concatenate([census.strata, *(part.strata for part in active)])
@@ -208,39 +206,39 @@ def _basis(assembly: Assembly, census: Census, meshes: list[MeshPart]) -> Basis:
         mass |= part.mass
     landmarks = assembly.landmarks(X, strata, mass)
     require_mercer(assembly.kernel, landmarks)
-    return Basis.spanning(assembly.kernel, landmarks)
+    return NystromBasis.spanning(assembly.kernel, landmarks)
 
 
 @dataclass(eq=False)
-class _WorkerBlocks:
+class _WorkerRowBlocks:
     """The workers' blocks, and the mesh rows, which are kept here."""
 
     blocks: Sequence[Delayed]
-    mesh: LocalBlocks
-    n_rows: int
+    mesh: LocalRowBlocks
+    n_samples: int
     slopes: int
 
     @classmethod
     def of(
         cls,
         settings: Settings,
-        basis: Basis,
+        basis: NystromBasis,
         shares: list[Delayed],
         rows: int,
         meshes: list[MeshPart],
-    ) -> _WorkerBlocks:
-        mesh = LocalBlocks([])
+    ) -> _WorkerRowBlocks:
+        mesh = LocalRowBlocks([])
         if any(part.mesh.weight for part in meshes):
             joined, _ = Part.joined([*meshes]).costly()
-            mesh = LocalBlocks.streamed(basis, with_C(joined.rows, settings.C), settings.loss)
+            mesh = LocalRowBlocks.streamed(basis, with_C(joined.rows, settings.C), settings.loss)
         slopes = sum(part.rows.G.shape[1] for part in meshes)
         build = partial(Share.block, basis=basis, loss=settings.loss, C=settings.C, slopes=slopes)
         blocks = dask.persist(*map(dask.delayed(build), shares))
-        return cls(blocks, mesh, rows + mesh.n_rows, slopes)
+        return cls(blocks, mesh, rows + mesh.n_samples, slopes)
 
     def total(self, question: Callable[..., Any], *arguments: Any) -> Any:
-        """The sum over all blocks of a method of `Block`."""
+        """The sum over all blocks of a method of `RowBlock`."""
         # As a second dependency, the arguments would draw blocks to the worker that holds them.
         task = dask.delayed(partial(ask, question, arguments))
         answer = total([task(block) for block in self.blocks])
-        return answer + self.mesh.total(question, *arguments) if self.mesh.n_rows else answer
+        return answer + self.mesh.total(question, *arguments) if self.mesh.n_samples else answer

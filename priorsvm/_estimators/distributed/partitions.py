@@ -25,9 +25,9 @@ from priorsvm._model.landmarks import rank_within
 from priorsvm._model.training import read_confidence
 from priorsvm._parallel import single_threaded_blas
 from priorsvm._problem.losses import Loss
-from priorsvm._solvers.row_blocks import Block, StreamedFeatures
+from priorsvm._solvers.row_blocks import RowBlock, StreamedFeatures
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._span import Basis
+from priorsvm.kernels._expansion import NystromBasis
 from priorsvm.schemes._compiled import CompiledScheme
 
 Piece: TypeAlias = np.ndarray | pd.DataFrame | pd.Series  # one partition of a collection
@@ -172,14 +172,14 @@ class Share:
             largest_kernel_value=self.largest_kernel_value,
         )
 
-    def block(self, basis: Basis, loss: Loss, C: float, slopes: int) -> Block:
+    def block(self, basis: NystromBasis, loss: Loss, C: float, slopes: int) -> RowBlock:
         """The rows as Newton's method needs them. The features keep the only copy of X."""
         rows = self.part.rows
         bare = replace(with_C(rows, C), X=np.empty((len(rows), 0)), G=np.zeros((len(rows), slopes)))
         return _WeighedBlock(StreamedFeatures(basis, rows.X), bare, loss)
 
 
-class _WeighedBlock(Block):
+class _WeighedBlock(RowBlock):
     """Dask moves small objects between workers freely, so it must know that this one is large."""
 
     features: StreamedFeatures
@@ -221,7 +221,7 @@ class Census:
         )
 
 
-def ask(question: Callable[..., Any], arguments: tuple[Any, ...], block: Block) -> Any:
-    """One block's answer to a method of `Block`."""
+def ask(question: Callable[..., Any], arguments: tuple[Any, ...], block: RowBlock) -> Any:
+    """One block's answer to a method of `RowBlock`."""
     with single_threaded_blas():
         return question(block, *arguments)

@@ -21,7 +21,7 @@ from priorsvm._model.fit import Fit
 from priorsvm._model.settings import MOST_LANDMARKS, Settings, read_loss
 from priorsvm._model.training import read_confidence, read_features, read_training
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._names import KernelLike
+from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 
 

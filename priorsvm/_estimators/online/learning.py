@@ -23,7 +23,8 @@ from priorsvm._model.settings import Settings
 from priorsvm._model.training import encoder_for
 from priorsvm._parallel import batch_slices, single_threaded_blas
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._span import Basis, require_mercer
+from priorsvm.kernels._base import require_mercer
+from priorsvm.kernels._expansion import NystromBasis
 from priorsvm.schemes._actions import ActionCosts
 from priorsvm.schemes._bounds.clamp import Clamp, checked_clamp
 from priorsvm.schemes._knowledge import Sample
@@ -129,7 +130,7 @@ class Learner:
         candidates = stack_rows([assembly.encoder(sample.X), *(m.X[:OPENING] for m in meshes)])
         require_mercer(assembly.kernel, candidates)
         places = max(int(_OPENING_LANDMARKS * self.settings.landmarks), 1)
-        basis = Basis.spanning(assembly.kernel, candidates, most=places, cutoff=_RANK_CUTOFF)
+        basis = NystromBasis.spanning(assembly.kernel, candidates, most=places, cutoff=_RANK_CUTOFF)
         stream = Stream.at_zero(basis, opening=first if len(first) < OPENING else None)
         for rows in meshes:
             stream = stream.after(rows, np.zeros(len(rows)), self.settings, self.rate)

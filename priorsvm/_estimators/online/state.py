@@ -12,9 +12,9 @@ from priorsvm._data.table import Matrix, stack_rows, take_rows
 from priorsvm._model.batch import Batch
 from priorsvm._model.settings import Settings
 from priorsvm._parallel import batch_slices
-from priorsvm._problem.definition import Rows
-from priorsvm.kernels._families import squared_norms
-from priorsvm.kernels._span import Basis
+from priorsvm._problem.definition import ProblemRows
+from priorsvm.kernels._expansion import NystromBasis
+from priorsvm.kernels._standard import squared_norms
 
 _NOVELTY = 0.05  # a row joins the landmarks if they miss this share of its K(x, x)
 _INDEPENDENT = 1e-4  # the same share, for a row that is wanted as a landmark
@@ -30,7 +30,7 @@ class Stream:
     gradients. In each, the offset comes first.
     """
 
-    basis: Basis
+    basis: NystromBasis
     iterates: np.ndarray
     steps: int = 0
     weight: float = 0.0  # of the training rows so far
@@ -38,7 +38,7 @@ class Stream:
     opening: Batch | None = None  # all rows so far, while they are too few to fix the encoding
 
     @classmethod
-    def at_zero(cls, basis: Basis, opening: Batch | None) -> Stream:
+    def at_zero(cls, basis: NystromBasis, opening: Batch | None) -> Stream:
         """The state before any step."""
         return cls(basis, np.zeros((3, len(basis) + 1)), opening=opening)
 
@@ -76,7 +76,7 @@ class Stream:
         kept = np.sort(np.argsort(loss)[count:])
         features = basis.factor[kept]
         factor = cholesky(features @ features.T, lower=True)
-        smaller = Basis(basis.kernel, take_rows(basis.centres, kept), factor)
+        smaller = NystromBasis(basis.kernel, take_rows(basis.centres, kept), factor)
         rotation = smaller.project(features).T
         point, average, squares = self.iterates[:, 1:]
         rotated = [point @ rotation, average @ rotation, squares @ rotation**2]
@@ -84,7 +84,9 @@ class Stream:
             self, basis=smaller, iterates=np.column_stack([self.iterates[:, 0], rotated])
         )
 
-    def after(self, rows: Rows, weight: np.ndarray, settings: Settings, rate: float) -> Stream:
+    def after(
+        self, rows: ProblemRows, weight: np.ndarray, settings: Settings, rate: float
+    ) -> Stream:
         """The state after a step on each row. `weight` is what each adds to the sample's size."""
         stream = self
         for at in batch_slices(len(rows), _ROWS_AT_A_TIME):
@@ -92,7 +94,7 @@ class Stream:
         return stream
 
     def _after_chunk(
-        self, rows: Rows, weight: np.ndarray, settings: Settings, rate: float
+        self, rows: ProblemRows, weight: np.ndarray, settings: Settings, rate: float
     ) -> Stream:
         """Step up to each novel row, make it a landmark, and go on from there."""
         kernel = self.basis.kernel
@@ -122,19 +124,24 @@ class Stream:
         """One more row of the Cholesky factor leaves the earlier coordinates as they are."""
         factor = np.pad(self.basis.factor, (0, 1))
         factor[-1] = coordinates
-        basis = Basis(self.basis.kernel, stack_rows([self.basis.centres, centre]), factor)
+        basis = NystromBasis(self.basis.kernel, stack_rows([self.basis.centres, centre]), factor)
         return replace(self, basis=basis, iterates=np.pad(self.iterates, ((0, 0), (0, 1))))
 
     def _stepped(
-        self, features: np.ndarray, rows: Rows, weight: np.ndarray, settings: Settings, rate: float
+        self,
+        features: np.ndarray,
+        rows: ProblemRows,
+        weight: np.ndarray,
+        settings: Settings,
+        rate: float,
     ) -> Stream:
-        from priorsvm._solvers.gradient_steps import take_steps
+        from priorsvm._estimators.online.adagrad import adagrad_steps
 
         seen = np.cumsum(np.append(self.weight, weight))
         # After m rows, the batch objective divided by C·m has the penalty ‖f‖²/(2·C·m).
         shrinkage = weight / (settings.C * np.maximum(seen[1:], 1e-300))
         iterates = self.iterates.copy()
-        take_steps(
+        adagrad_steps(
             features,
             rows.y,
             rows.cost,
@@ -143,8 +150,8 @@ class Stream:
             iterates,
             self.steps,
             rate,
-            settings.loss.step_power,
-            settings.offset,
+            settings.loss.power,
+            settings.fit_intercept,
         )
         return replace(
             self,

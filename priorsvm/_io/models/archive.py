@@ -132,12 +132,12 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _model_of(manifest: Fields, arrays: list[np.ndarray]) -> KernelModel:
-    read = Reader(arrays)
+    read = Reader(arrays, format1.KERNEL_TYPES)
     model: KernelModel = _ESTIMATORS[manifest["estimator"]](**read.members(manifest["parameters"]))
     require(all(map(_is_fitted_attribute, manifest["fitted"])))
     model.__dict__.update(read.members(manifest["fitted"]))
     if manifest["version"] == 1:
-        state = format1.upgraded(Reader(arrays, format1.RECORD_TAGS).members(manifest["state"]))
+        state = format1.upgraded(Reader(arrays, format1.TYPES).members(manifest["state"]))
     else:
         state = read.members(manifest["state"])
     if manifest["version"] <= 2:

@@ -1,11 +1,52 @@
 """The reader of format 1, which release 0.1 wrote. It states that format as format 2.
 
-Format 1 wrapped each record in a tag, as in {"encoder": {...}}, and `RECORD_TAGS` lists those.
+Format 1 wrapped each record in a tag, as in {"encoder": {...}}, and had two kernels of its own.
+A model that was loaded from it and saved in format 2 may hold those too. They turn into current
+kernels when the loader resolves them, at which point the number of features is known.
 """
 
-from priorsvm._io.models.values import Fields
+import numpy as np
+from scipy import sparse
 
-RECORD_TAGS = ("basis", "batch", "encoder", "expansion", "labels", "predictor", "stream", "table")
+from priorsvm._io.models.values import Fields, require
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._learned import WarpedKernel
+from priorsvm.kernels._standard import Gaussian
+
+
+class Format1Warped(Kernel):
+    """A kernel on rows whose leading columns each pass through a piecewise-linear map."""
+
+    def __init__(self, kernel: Kernel, knots: list[np.ndarray]) -> None:
+        self.kernel = kernel
+        self.knots = knots
+
+    def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
+        identity = sparse.eye_array(n_features, format="csr")
+        return WarpedKernel(self.kernel._resolved(scale, n_features), identity, self.knots)
+
+
+class Format1Additive(Kernel):
+    """Σ exp(−(x_j − y_j)²/2) over the leading `columns`."""
+
+    def __init__(self, columns: int) -> None:
+        self.columns = columns
+
+    def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
+        require(0 < self.columns <= n_features)
+        identity = sparse.eye_array(n_features, format="csr")
+        return _sum([WarpedKernel(Gaussian(0.5), identity[[j]], []) for j in range(self.columns)])
+
+
+def _sum(kernels: list[Kernel]) -> Kernel:
+    """A balanced tree, so that many terms do not nest deeply."""
+    half = len(kernels) // 2
+    return _sum(kernels[:half]) + _sum(kernels[half:]) if half else kernels[0]
+
+
+_RECORD_TAGS = ("basis", "batch", "encoder", "expansion", "labels", "predictor", "stream", "table")
+KERNEL_TYPES: dict[str, type] = {"warped": Format1Warped, "additive": Format1Additive}
+TYPES = KERNEL_TYPES | dict.fromkeys(_RECORD_TAGS, dict)
 
 
 def upgraded(state: Fields) -> Fields:

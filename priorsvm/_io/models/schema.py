@@ -40,9 +40,8 @@ from priorsvm._model.components import Cores
 from priorsvm._model.panel import REST, Panel
 from priorsvm._model.predictor import Predictor
 from priorsvm.exceptions import FileError
-from priorsvm.kernels._boxes import SoftBoxes
-from priorsvm.kernels._sites import VALUE
-from priorsvm.kernels._span import Basis, Expansion
+from priorsvm.kernels._expansion import VALUE, Expansion, NystromBasis
+from priorsvm.kernels._learned import SoftBoxKernel
 from priorsvm.schemes._bounds.clamp import Clamp
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
@@ -290,7 +289,7 @@ def _expansion(fields: Fields, width: int) -> Expansion:
     along = fields["along"]
     if along is not None:
         kernel = fields["kernel"]
-        entries = len(kernel.signed) if isinstance(kernel, SoftBoxes) else width
+        entries = len(kernel.signed) if isinstance(kernel, SoftBoxKernel) else width
         require(along.shape == coef.shape and along.dtype.kind == "i")
         require(((along >= VALUE) & (along < entries)).all())
     return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef, along)
@@ -351,7 +350,9 @@ def _stream_fields(stream: Stream) -> Fields:
 
 def _stream(fields: Fields, encoder: Encoder) -> Stream:
     width = len(encoder.scale)
-    basis = Basis(fields["kernel"]._resolved(1.0, width), fields["centres"], fields["factor"])
+    basis = NystromBasis(
+        fields["kernel"]._resolved(1.0, width), fields["centres"], fields["factor"]
+    )
     iterates = fields["iterates"]
     rank = len(basis)
     _require_floats(basis.centres, rank, width)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import datetime
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,9 @@ from priorsvm.kernels import (
     PowerSeries,
     Spline,
 )
-from priorsvm.kernels._algebra import Kernel, Product, Scaled, Sum
-from priorsvm.kernels._axes import OnAxes
-from priorsvm.kernels._boxes import SoftBoxes
-from priorsvm.kernels._regional import Regional, Stretched
-from priorsvm.kernels._warped import Additive, Warped
+from priorsvm.kernels._base import Kernel, Product, Scaled, Sum
+from priorsvm.kernels._learned import SoftBoxKernel, WarpedKernel
+from priorsvm.kernels._standard import Regional, RegionIndicatorKernel
 from priorsvm.schemes._base import Scheme, SchemeSum
 from priorsvm.schemes._registry import name_of, scheme_class
 
@@ -48,14 +46,12 @@ _COMPONENTS: dict[str, type] = {
     "polynomial": Polynomial,
     "power_series": PowerSeries,
     "spline": Spline,
-    "additive": Additive,
-    "warped": Warped,
     "boxes": Boxes,
     "column_scales": ColumnScales,
-    "soft_boxes": SoftBoxes,
+    "soft_boxes": SoftBoxKernel,
     "regional": Regional,
-    "stretched": Stretched,
-    "on_axes": OnAxes,
+    "stretched": RegionIndicatorKernel,
+    "on_axes": WarpedKernel,
     "kernel_sum": Sum,
     "kernel_product": Product,
     "kernel_multiple": Scaled,
@@ -171,11 +167,11 @@ def _remedy(value: Any) -> str:
 
 
 class Reader:
-    """Undoes `Writer`. Records under one of `record_tags` come back as plain fields."""
+    """Undoes `Writer`. `old_types` gives the type for each tag that only older formats have."""
 
-    def __init__(self, arrays: list[np.ndarray], record_tags: Collection[str] = ()) -> None:
+    def __init__(self, arrays: list[np.ndarray], old_types: Mapping[str, type]) -> None:
         self.arrays = arrays
-        self.record_tags = record_tags
+        self.types = {**_COMPONENTS, **old_types}
 
     def members(self, values: Fields) -> Fields:
         return {name: self(value) for name, value in values.items()}
@@ -225,9 +221,7 @@ class Reader:
                 return Region(content)
             case "scheme":
                 return self._scheme(*content)
-        if tag in self.record_tags:
-            return self.members(content)
-        return _COMPONENTS[tag](**self.members(content))
+        return self.types[tag](**self.members(content))
 
     def _scheme(self, name: str, parameters: Fields) -> Scheme:
         try:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from priorsvm._model.kernel_learning.layout import FORBIDDEN, FREE, Context, Layout
 from priorsvm._model.kernel_learning.trees import Ramp, Split
-from priorsvm.kernels._boxes import ROOT, SoftBoxes
+from priorsvm.kernels._learned import ROOT, SoftBoxKernel
 
 Feature = dict[int, float]  # the weight of each box
 
@@ -29,7 +29,7 @@ _SIZE = 0.17  # of all features together, so that C means about what it does for
 
 def soft_boxes(
     layout: Layout, splits: list[Split], width: float, spread: np.ndarray, size_of_all: float = 1.0
-) -> SoftBoxes:
+) -> SoftBoxKernel:
     """The kernel for these splits, with ramps of this width. `spread` is each axis's deviation."""
     builder = _Builder(width)
     everywhere = layout.contexts[0]
@@ -95,7 +95,7 @@ class _Builder:
             agreeing = [r for r, slope in zip([*path, side], slopes, strict=True) if slope != -last]
             self._add({self._box(context, agreeing): last * size * _SIGNED_BOX}, signed=True)
 
-    def kernel(self, layout: Layout, size: float) -> SoftBoxes:
+    def kernel(self, layout: Layout, size: float) -> SoftBoxKernel:
         self._add({ROOT: 0.0}, signed=False)  # so that there is a feature, whatever the table
         order = np.argsort(self.depths, kind="stable")
         place = np.argsort(order)
@@ -103,7 +103,7 @@ class _Builder:
         rows = [row for row, feature in enumerate(self.features) for _ in feature]
         boxes = [box for feature in self.features for box in feature]
         weights = [size * weight for feature in self.features for weight in feature.values()]
-        return SoftBoxes(
+        return SoftBoxKernel(
             mix=layout.mix,
             knots=layout.knots,
             parent=place[parent.astype(int)],

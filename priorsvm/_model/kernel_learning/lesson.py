@@ -11,10 +11,9 @@ from priorsvm._model.kernel_learning.boxes import soft_boxes
 from priorsvm._model.kernel_learning.layout import Layout
 from priorsvm._model.kernel_learning.trees import Labelled, Split, propose_splits
 from priorsvm._problem.definition import Problem
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._axes import OnAxes, on_axes
-from priorsvm.kernels._boxes import SoftBoxes
-from priorsvm.kernels._families import Laplacian
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._learned import SoftBoxKernel, WarpedKernel, warp_inputs
+from priorsvm.kernels._standard import Laplacian
 
 # More rows support sharper features. These are the sizes at the reference number of rows.
 _REFERENCE_ROWS = 375
@@ -41,7 +40,7 @@ class Course:
         cls, layout: Layout, problem: Problem, is_evidence: np.ndarray, repeats: float
     ) -> Course:
         rows = problem.rows
-        axes = np.ascontiguousarray(on_axes(rows.X, layout.mix, layout.knots).T, np.float32)
+        axes = np.ascontiguousarray(warp_inputs(rows.X, layout.mix, layout.knots).T, np.float32)
         margin = rows.margin * problem.loss.has_proba  # a hinge's margin is no log-odds
         return cls(layout, Labelled(axes, rows.y, rows.cost * is_evidence, margin, repeats))
 
@@ -62,16 +61,16 @@ class Lesson:
     rows: Labelled
     seed: int
 
-    def boxes(self) -> SoftBoxes:
+    def boxes(self) -> SoftBoxKernel:
         width = _WIDTH * (len(self.rows.y) / _REFERENCE_ROWS) ** _WIDTH_POWER
         width = float(np.clip(width, *_WIDTH_LIMITS))
         return soft_boxes(self.layout, self._splits, width, self._spread)
 
-    def lines(self) -> SoftBoxes:
+    def lines(self) -> SoftBoxKernel:
         """The axes alone, with no boxes."""
         return soft_boxes(self.layout, [], _WIDTH, self._spread, _LINES_ALONE)
 
-    def column_scales(self) -> OnAxes:
+    def column_scales(self) -> WarpedKernel:
         return scaled_kernel(Laplacian(1.0), self.layout, self.scales())
 
     def scales(self) -> np.ndarray:
@@ -104,8 +103,8 @@ def used_axes(scales: np.ndarray) -> np.ndarray:
     return np.flatnonzero(scales) if scales.any() else np.zeros(1, int)
 
 
-def scaled_kernel(kernel: Kernel, layout: Layout, scales: np.ndarray) -> OnAxes:
+def scaled_kernel(kernel: Kernel, layout: Layout, scales: np.ndarray) -> WarpedKernel:
     """The kernel on the axes times these scales."""
     kept = used_axes(scales)
     knots = [layout.knots[axis] * [[1], [scales[axis]]] for axis in kept]
-    return OnAxes(kernel, layout.mix[kept], knots)
+    return WarpedKernel(kernel, layout.mix[kept], knots)

@@ -13,7 +13,7 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
 from priorsvm._problem.constraints import LinearConstraint
 from priorsvm.exceptions import InfeasibleError, InputError
-from priorsvm.kernels._sites import Sites
+from priorsvm.kernels._expansion import Functionals
 from priorsvm.schemes._bounds.bound import LOWER, UPPER, Bound
 from priorsvm.schemes._bounds.contradictions import contradiction_at, find_contradiction
 from priorsvm.schemes._bounds.implied_region import ImpliedRegion, implied_region
@@ -117,6 +117,6 @@ def bounds_as_constraints(clamp: Clamp, points: Table, encoder: Encoder) -> list
         if len(covered := points[reach.covers(points, {})]):
             matrix = bound.side * sparse.eye_array(len(covered), format="csr")
             floor = np.full(len(covered), bound.side * bound.limit)
-            sites = Sites.at(encoder(covered))
+            sites = Functionals.at(encoder(covered))
             constraints.append(LinearConstraint(bound.get_name(), sites, matrix, floor))
     return constraints

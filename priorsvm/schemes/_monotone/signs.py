@@ -9,10 +9,10 @@ import numpy as np
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Matrix
 from priorsvm._problem.constraints import LinearConstraint
-from priorsvm.kernels._algebra import Kernel
-from priorsvm.kernels._boxes import SoftBoxes
-from priorsvm.kernels._families import Linear
-from priorsvm.kernels._span import Expansion
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._learned import SoftBoxKernel
+from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._knowledge import Knowledge
 from priorsvm.schemes._monotone.constraint import MonotonicConstraint, MonotonicKnowledge
 
@@ -21,7 +21,7 @@ def holds_everywhere(knowledge: Knowledge, kernels: list[Kernel]) -> bool:
     """Whether it is a direction that the signs of these kernels' coefficients can guarantee."""
     return isinstance(knowledge, MonotonicKnowledge) and all(
         isinstance(kernel, Linear)
-        or (isinstance(kernel, SoftBoxes) and knowledge.name in kernel.obeys)
+        or (isinstance(kernel, SoftBoxKernel) and knowledge.name in kernel.obeys)
         for kernel in kernels
     )
 
@@ -31,7 +31,7 @@ def sign_constraints(
 ) -> list[LinearConstraint]:
     """The constraints for whatever of this knowledge holds everywhere. `like` is encoded rows."""
     kept = _kept_by_signs(knowledge, kernel)
-    if not isinstance(kernel, SoftBoxes):
+    if not isinstance(kernel, SoftBoxKernel):
         return [_on_coefficients(item.direction, encoder, like) for item in kept]
     if not (kept and kernel.signed.any()):
         return []
@@ -49,10 +49,12 @@ def with_exact_signs(f: Expansion, knowledge: list[Knowledge], encoder: Encoder)
     kept = _kept_by_signs(knowledge, f.kernel)
     if not kept:
         return f
-    if isinstance(f.kernel, SoftBoxes):
-        theta = f.coef @ f.sites.for_boxes(f.kernel)
-        return Expansion.of_boxes(f.kernel, np.where(f.kernel.signed, np.maximum(theta, 0), theta))
-    weights = f.sites.for_linear_kernel().T @ f.coef
+    if isinstance(f.kernel, SoftBoxKernel):
+        theta = f.coef @ f.functionals.box_features(f.kernel)
+        return Expansion.from_box_weights(
+            f.kernel, np.where(f.kernel.signed, np.maximum(theta, 0), theta)
+        )
+    weights = f.functionals.linear_features().T @ f.coef
     for direction in (item.direction for item in kept):
         columns = _columns_of(direction, encoder)
         turned = direction.sign * weights[columns]
@@ -76,4 +78,6 @@ def _on_coefficients(
     signs = LinearConstraint.sign_bounds(direction.get_name(), like, columns, direction.sign)
     if direction.order is None:
         return signs
-    return replace(signs, matrix=signs.matrix[1:] - signs.matrix[:-1], floor=signs.floor[1:])
+    return replace(
+        signs, matrix=signs.matrix[1:] - signs.matrix[:-1], lower_bound=signs.lower_bound[1:]
+    )

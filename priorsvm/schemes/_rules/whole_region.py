@@ -18,12 +18,12 @@ from priorsvm._data.table import Matrix, take_rows
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._expressions.polyhedra import CategorySet, Polyhedron, polyhedra_of
 from priorsvm._expressions.region import Region
-from priorsvm._problem.constraints import Probe, Term
+from priorsvm._problem.constraints import ConvexTerm, LinkedVariable
 from priorsvm._problem.definition import Problem
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning, RuleError
-from priorsvm.kernels._families import Linear
-from priorsvm.kernels._sites import VALUE, Sites
+from priorsvm.kernels._expansion import VALUE, Functionals
+from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._bounds.bound import Bound
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._knowledge import Decision, Inequalities, Knowledge, Sample
@@ -81,7 +81,7 @@ def whole_rule_term(
     encoder: Encoder,
     scheme: CompiledScheme,
     has_proba: bool,
-) -> Term:
+) -> ConvexTerm:
     """The constraints, on a probe that holds b and then each entry of w."""
     import cvxpy as cp
 
@@ -93,8 +93,8 @@ def whole_rule_term(
     width = len(encoder.scale)
     numbers = len(encoder.fill)
     origin = take_rows(0 * problem.rows.X[:1], np.zeros(width + 1, np.intp))
-    probe = Probe(
-        Sites(origin, np.append(VALUE, np.arange(width))), cp.Variable(width + 1, name="w")
+    probe = LinkedVariable(
+        Functionals(origin, np.append(VALUE, np.arange(width))), cp.Variable(width + 1, name="w")
     )
     signed = knowledge.rule.label * probe.variable
     b, w = signed[0], signed[1:]
@@ -116,7 +116,7 @@ def whole_rule_term(
         constraints.append(lowest[owners] <= indicators @ w)
         least += sums @ lowest - encoder.centre[numbers:] @ w[numbers:]
     constraints.append(least >= _margin(knowledge, scheme, has_proba))
-    return Term.of(knowledge.name, (probe,), constraints)
+    return ConvexTerm.of(knowledge.name, (probe,), constraints)
 
 
 def warn_of_silenced_columns(knowledge: WholeRegionKnowledge, encoder: Encoder) -> None:

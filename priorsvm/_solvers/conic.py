@@ -1,4 +1,7 @@
-"""Run a cvxpy problem. A solver's status is never trusted: the certificate judges its values."""
+"""Run a cvxpy problem, and the small side problems that the certificate needs.
+
+A solver's status is never trusted: the certificate checks the values that it leaves.
+"""
 
 import os
 from concurrent.futures import Future
@@ -11,15 +14,18 @@ import numpy as np
 import osqp
 from scipy import sparse
 
+from priorsvm._problem.constraints import SavedValues, relative_violation
+from priorsvm._problem.definition import Problem
+from priorsvm._problem.losses import Loss
 from priorsvm._warnings import ignore_third_party_warning
 
-Options = dict[str, Any]
+ConicOptions = dict[str, Any]
 
 # Ctrl-C would be lost while OSQP polishes, or once ECOS could call its answer "inaccurate".
-_OSQP: Options = {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 100_000, "polishing": False}
-_ECOS: Options = {"abstol_inacc": 1e-300, "reltol_inacc": 1e-300, "feastol_inacc": 1e-300}
+_OSQP: ConicOptions = {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 100_000, "polishing": False}
+_ECOS: ConicOptions = {"abstol_inacc": 1e-300, "reltol_inacc": 1e-300, "feastol_inacc": 1e-300}
 # Tight options come first; the second ones sometimes succeed where those stall.
-OPTIONS: dict[str, list[Options]] = {
+OPTIONS: dict[str, list[ConicOptions]] = {
     "clarabel": [
         {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11},
         {"max_step_fraction": 0.9},
@@ -45,7 +51,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def run(model: cp.Problem, solver: str, options: Options) -> bool:
+def run(model: cp.Problem, solver: str, options: ConicOptions) -> bool:
     """Solve, and say whether the solver left values behind."""
     try:
         with ignore_third_party_warning(".*(inaccurate|approximated)"):
@@ -75,15 +81,52 @@ def minimum(objective: cp.Expression, constraints: list[cp.Constraint]) -> float
     return None
 
 
-def _solve_with_clarabel(data: dict[str, Any], options: Options) -> Any:
+def numerical_conjugate(loss: Loss, slope: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """The largest slope·s − loss(s) over s near t, for a loss without a closed-form conjugate."""
+    s = cp.Variable(len(t))
+    # Without bounds, a slope that is too steep by rounding would make the problem unbounded.
+    near = cp.abs(s - t) <= 2 * (1 + np.abs(t).max())
+    if minimum(cp.sum(loss.expression(s)) - slope @ s, [near]) is None:
+        return np.full(len(t), np.inf)
+    return np.maximum(slope * s.value - loss.value(s.value), slope * t - loss.value(t))
+
+
+def evaluate_terms(
+    problem: Problem, values: list[np.ndarray], link_duals: list[np.ndarray]
+) -> tuple[float, float, float]:
+    """The terms' penalty, their part of the dual bound, and their largest relative violation.
+
+    The linked variables are left at `values`. The part of the bound is the least
+    penalty(z) + link_duals·z over all z that meet the constraints. It is taken near the values, so
+    that rounding in the multipliers cannot make it unbounded.
+    """
+    constraints = problem.cvxpy_constraints
+    penalty = sum((item for term in problem.terms for item in term.penalties), cp.Constant(0.0))
+    lagrangian = penalty
+    near = []
+    for linked, fitted, duals in zip(problem.linked_variables, values, link_duals, strict=True):
+        linked.variable.value = fitted
+        lagrangian = lagrangian + duals @ linked.variable
+        near.append(cp.abs(linked.variable - fitted) <= 2 * (1 + np.abs(fitted).max()))
+    with np.errstate(all="ignore"):
+        value = np.nan_to_num(float(penalty.value), nan=np.inf, posinf=np.inf)
+        violation = max(map(relative_violation, constraints), default=0.0)
+
+    saved = SavedValues(problem.terms)
+    bound = minimum(lagrangian, constraints + near)
+    saved.restore()
+    return value, -np.inf if bound is None else bound, violation
+
+
+def _solve_with_clarabel(data: dict[str, Any], options: ConicOptions) -> Any:
     """Clarabel does not look for signals, so it runs in a thread while this one waits for them."""
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.max_threads = 1  # a forked child would wait for ever on its parent's thread pool
     for name, value in options.items():
         setattr(settings, name, value)
-    unknowns = len(data["c"])
-    P = sparse.triu(data.get("P", sparse.csc_array((unknowns, unknowns))), format="csc")
+    n_variables = len(data["c"])
+    P = sparse.triu(data.get("P", sparse.csc_array((n_variables, n_variables))), format="csc")
     dims = data["dims"]
     cones = [  # in the order of the rows of A
         clarabel.ZeroConeT(dims.zero),

@@ -2,8 +2,8 @@
 
     minimise  ½·θ·θ + Σ_i cost_i·log(1 + exp(margin_i − y_i·(θ·φ_i + b) − G_i·v))
 
-The unknowns form one vector z = (θ, b, v). This is Newton's method with a Hessian that is kept for
-as long as it works, so that a path over C costs little more than one fit. A row may have cost 0.
+The variables form one vector z = (θ, b, v). This projected Newton method reuses its Hessian for as
+long as it works, so that a path over C costs little more than one fit. A row may have cost 0.
 """
 
 from __future__ import annotations
@@ -15,19 +15,17 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
-from priorsvm._problem.certificate import Tally
-from priorsvm._problem.definition import Rows
+from priorsvm._problem.definition import ProblemRows
 from priorsvm._problem.losses import Logistic
+from priorsvm._solvers.certificate import GapTerms
 
-NAME = "signed_newton"
-
-_MOST_STEPS = 100
-_FAST_FALL = 0.3  # a step that promises more than this share of the last one needs a new Hessian
+_MAX_STEPS = 100
+_FAST_FALL = 0.3  # a step that predicts more than this share of the last one needs a new Hessian
 _ROWS_FOR_HESSIAN = 20_000
 _SMALL = 2**17  # values of features
 _HESSIANS_IN_SINGLE = 5
 _JITTER = 20  # roundings of each diagonal entry
-_MOST_PIVOTS = 4
+_MAX_PIVOTS = 4
 _SUFFICIENT_DECREASE = 1e-4
 _SHORTEST_STEP = 1e-6
 _ROUNDING = 1e-14
@@ -35,7 +33,7 @@ _LOSS = Logistic()
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ProjectedNewtonResult:
     """Where the method stopped."""
 
     z: np.ndarray
@@ -44,17 +42,21 @@ class Step:
     steps: int
 
 
-class SignedNewton:
+class ProjectedNewton:
     """A solver for one set of features. Each call starts where the last one ended."""
 
-    def __init__(self, features: np.ndarray, signed: np.ndarray, rows: Rows, offset: bool) -> None:
-        """`features` has a row for each feature. It is centred in place if there is an offset."""
+    name = "signed_newton"
+
+    def __init__(
+        self, features: np.ndarray, signed: np.ndarray, rows: ProblemRows, fit_intercept: bool
+    ) -> None:
+        """`features` has a row for each feature. It is centred in place, given an intercept."""
         self.rows = rows
-        self.offset = offset
-        self.mean = features.mean(axis=1) * offset
+        self.fit_intercept = fit_intercept
+        self.mean = features.mean(axis=1) * fit_intercept
         features -= self.mean[:, None]
         self.features = features
-        self.others = np.vstack([np.full(len(rows), float(offset)), rows.y * rows.G.T])
+        self.others = np.vstack([np.full(len(rows), float(fit_intercept)), rows.y * rows.G.T])
         self.rank = len(features)
         self.signed = np.concatenate([signed, [False], np.ones(rows.G.shape[1], bool)])
         self.ridge = (np.arange(len(self.signed)) < self.rank) * 1.0
@@ -68,34 +70,36 @@ class SignedNewton:
         theta = z[: self.rank]
         return theta, float(z[self.rank] - theta @ self.mean), z[self.rank + 1 :]
 
-    def solve(self, cost: np.ndarray, *, gain: float = 0.0, tol: float | None = None) -> Step:
-        """Go on until a step promises less than `gain`, or the relative gap is at most `tol`."""
+    def solve(
+        self, cost: np.ndarray, *, gain: float = 0.0, tol: float | None = None
+    ) -> ProjectedNewtonResult:
+        """Go on until a step predicts less than `gain`, or the relative gap is at most `tol`."""
         self._factor = None
         F = self._values(self.z)
-        promised = np.inf
+        decrease = np.inf
         gap = np.inf
         steps = 0
         while True:
             t = self.rows.margin - self.rows.y * F
             a = cost * expit(t)
-            force = self._force(a)
-            if tol is not None and (gap := self._gap(cost, F, t, a, force)) <= tol:
+            neg_gradient = self._neg_gradient(a)
+            if tol is not None and (gap := self._gap(cost, F, t, a, neg_gradient)) <= tol:
                 break
-            if steps == _MOST_STEPS:
+            if steps == _MAX_STEPS:
                 break
-            descent = force - self.ridge * self.z
+            descent = neg_gradient - self.ridge * self.z
             if self._hessian is None:
                 self._renew_hessian(cost, t)
             direction = self._direction(descent, cost.sum())
-            if descent @ direction > max(_FAST_FALL * promised, gain):
+            if descent @ direction > max(_FAST_FALL * decrease, gain):
                 self._renew_hessian(cost, t)
                 direction = self._direction(descent, cost.sum())
-            promised = descent @ direction
-            if promised <= gain:
+            decrease = descent @ direction
+            if decrease <= gain:
                 break
-            F = self._step(cost, F, direction, promised)
+            F = self._step(cost, F, direction, decrease)
             steps += 1
-        return Step(self.z, F, gap, steps)
+        return ProjectedNewtonResult(self.z, F, gap, steps)
 
     def _values(self, z: np.ndarray) -> np.ndarray:
         return (
@@ -103,27 +107,32 @@ class SignedNewton:
             + z[self.rank :] @ self.others
         )
 
-    def _force(self, a: np.ndarray) -> np.ndarray:
+    def _neg_gradient(self, a: np.ndarray) -> np.ndarray:
         """Minus the loss's gradient."""
         signed = self.rows.y * a
         return np.append(self.features @ signed.astype(self.features.dtype), self.others @ signed)
 
     def _gap(
-        self, cost: np.ndarray, F: np.ndarray, t: np.ndarray, a: np.ndarray, force: np.ndarray
+        self,
+        cost: np.ndarray,
+        F: np.ndarray,
+        t: np.ndarray,
+        a: np.ndarray,
+        neg_gradient: np.ndarray,
     ) -> float:
-        """A sign bound's own multiplier takes up any force that would push θ below 0."""
+        """A sign bound's own multiplier absorbs any gradient that would take θ below 0."""
         rank = self.rank
         kept = np.flatnonzero(cost)
         rows = self.rows
-        costly = Rows(
+        costly = ProblemRows(
             np.empty((len(kept), 0)), rows.y[kept], cost[kept], rows.margin[kept], rows.G[kept]
         )
-        tally = Tally.of(costly, _LOSS, F[kept], t[kept], a[kept])
+        gap_terms = GapTerms.of(costly, _LOSS, F[kept], t[kept], a[kept])
         theta = self.z[:rank]
-        dual = np.where(self.signed[:rank], np.maximum(force[:rank], 0), force[:rank])
-        kappa = self._longest_row if self.offset else None
+        dual = np.where(self.signed[:rank], np.maximum(neg_gradient[:rank], 0), neg_gradient[:rank])
+        kappa = self._longest_row if self.fit_intercept else None
         penalty = float(theta @ theta) / 2
-        return tally.certify(penalty, float(dual @ dual) / 2, kappa, self.z[rank + 1 :])[1]
+        return gap_terms.duality_gap(penalty, float(dual @ dual) / 2, kappa, self.z[rank + 1 :])[1]
 
     @cached_property
     def _longest_row(self) -> float:
@@ -153,11 +162,11 @@ class SignedNewton:
         z = self.z
         free = ~(self.signed & (z <= 0) & (descent <= 0))
         direction = np.zeros(len(z))
-        for _ in range(_MOST_PIVOTS):
+        for _ in range(_MAX_PIVOTS):
             direction = np.where(free, 0.0, -z)
             moved = np.flatnonzero(direction)
             wanted = descent - total_cost * (direction[moved] @ self._hessian[moved])
-            direction[free] = self._solved(free, wanted[free] / total_cost, total_cost)
+            direction[free] = self._solve_system(free, wanted[free] / total_cost, total_cost)
             crossing = self.signed & (z + direction < 0)
             if not crossing.any():
                 break
@@ -168,7 +177,7 @@ class SignedNewton:
         gradient_step = descent / (total_cost * self._hessian.diagonal() + 1)
         return np.where(self.signed, np.maximum(gradient_step, -z), gradient_step)
 
-    def _solved(self, free: np.ndarray, right: np.ndarray, total_cost: float) -> np.ndarray:
+    def _solve_system(self, free: np.ndarray, right: np.ndarray, total_cost: float) -> np.ndarray:
         assert self._hessian is not None
         dtype = self._hessian.dtype
         if self._factor is None or (self._factor[0] != free).any():
@@ -180,7 +189,7 @@ class SignedNewton:
         return cho_solve(self._factor[1], right.astype(dtype), check_finite=False)
 
     def _step(
-        self, cost: np.ndarray, F: np.ndarray, direction: np.ndarray, promised: float
+        self, cost: np.ndarray, F: np.ndarray, direction: np.ndarray, decrease: float
     ) -> np.ndarray:
         """Move along the direction, halving until the objective falls, and return the new F."""
         change = self._values(direction)
@@ -190,12 +199,12 @@ class SignedNewton:
             t = self.rows.margin - self.rows.y * (F + length * change)
             return theta @ theta / 2 + cost @ _LOSS.value(t)
 
-        now = objective(0)
+        current = objective(0)
         length = 1.0
         while length > _SHORTEST_STEP:
             if (
                 objective(length)
-                <= now - _SUFFICIENT_DECREASE * length * promised + _ROUNDING * now
+                <= current - _SUFFICIENT_DECREASE * length * decrease + _ROUNDING * current
             ):
                 break
             length /= 2

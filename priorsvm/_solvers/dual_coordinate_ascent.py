@@ -1,9 +1,9 @@
-"""The logistic loss on a stored kernel matrix, by ascent in one multiplier at a time.
+"""The logistic loss on a stored kernel matrix, by dual coordinate ascent.
 
     minimise  ½‖f‖² + Σ_i cost_i·log(1 + exp(margin_i − y_i·(f(x_i) + b₀)))
 
 b₀ is the log-odds of the classes, and is fixed. The kernel is centred, scaled to a mean diagonal
-of 1 and given a small constant part, which stands in for a free offset: a free one would tie all
+of 1 and given a small constant part, which stands in for a free intercept: a free one would tie all
 the multipliers together. A sweep over the rows costs one pass over the matrix.
 """
 
@@ -15,42 +15,42 @@ from scipy.special import expit
 from priorsvm._problem.losses import Logistic
 from priorsvm.kernels._simd import compiled
 
-NAME = "dual_sweeps"
-
 _CENTRED_ON = 256  # rows, the first ones
 _CONSTANT_PART = 0.1
-_LEAST_VARIANCE = 1e-4  # of a kernel that tells the rows apart at all, in single precision
-_MOST_NEWTON_STEPS = 30
-_SETTLED = 1e-6
-_LARGEST_EXPONENT = 700.0
+_MIN_VARIANCE = 1e-4  # of a kernel that tells the rows apart at all, in single precision
+_MAX_NEWTON_STEPS = 30
+_NEWTON_TOL = 1e-6
+_MAX_EXPONENT = 700.0
 _LOSS = Logistic()
 
 
-class DualSweeps:
+class DualCoordinateAscent:
     """A solver for the matrix of the kernel on the rows. Each call starts where the last ended."""
+
+    name = "dual_sweeps"
 
     def __init__(self, matrix: np.ndarray, y: np.ndarray, margin: np.ndarray, base: float) -> None:
         self.matrix = matrix
         self.y = y
         self.margin = margin - y * base
         self.base = base
-        self.anchors = min(_CENTRED_ON, len(y))
-        self.means = matrix[: self.anchors].mean(axis=0, dtype=np.float64)
-        self.grand_mean = float(self.means[: self.anchors].mean())
+        self.n_centring = min(_CENTRED_ON, len(y))
+        self.means = matrix[: self.n_centring].mean(axis=0, dtype=np.float64)
+        self.grand_mean = float(self.means[: self.n_centring].mean())
         variance = matrix.diagonal() - 2 * self.means + self.grand_mean
-        self.scale = 1 / max(float(variance.mean()), _LEAST_VARIANCE)
+        self.scale = 1 / max(float(variance.mean()), _MIN_VARIANCE)
         self.diagonal = self.scale * np.maximum(variance, 0) + _CONSTANT_PART
         self.a = np.zeros(len(y))
         self.raw = np.zeros(len(y))  # Σ a_j·y_j·K(x_j, ·), before centring and scaling
         self.sweeps = 0
 
-    def solve(self, cost: np.ndarray, tol: float, most_sweeps: int) -> float:
+    def solve(self, cost: np.ndarray, tol: float, max_sweeps: int) -> float:
         """Sweep until the relative gap is at most `tol`, or for too long. Returns the gap."""
-        random = np.random.default_rng(0)
+        rng = np.random.default_rng(0)
         constant = self.scale * self.grand_mean + _CONSTANT_PART
         gap = np.inf
-        for _ in range(most_sweeps):
-            order = random.permutation(len(cost))
+        for _ in range(max_sweeps):
+            order = rng.permutation(len(cost))
             terms = (self.y, cost, self.margin, self.means, self.diagonal)
             _sweep(self.matrix, order, *terms, self.scale, constant, self.a, self.raw)
             self.sweeps += 1
@@ -60,22 +60,22 @@ class DualSweeps:
         return gap
 
     def function(self) -> tuple[np.ndarray, float]:
-        """F as coefficients of the plain kernel, and an offset."""
+        """F as coefficients of the plain kernel, and an intercept."""
         signed = self.y * self.a
         total = signed.sum()
         coef = self.scale * signed
-        coef[: self.anchors] -= self.scale * total / self.anchors
+        coef[: self.n_centring] -= self.scale * total / self.n_centring
         centring = self.scale * (self.grand_mean * total - self.means @ signed)
         return coef, float(self.base + centring + _CONSTANT_PART * total)
 
     def _gap(self, cost: np.ndarray) -> float:
         signed = self.y * self.a
-        _, offset = self.function()
-        f = self.scale * (self.raw - self.means * signed.sum()) + offset - self.base
+        _, intercept = self.function()
+        f = self.scale * (self.raw - self.means * signed.sum()) + intercept - self.base
         t = self.margin - self.y * f
         slope = np.divide(self.a, cost, expit(t), where=cost > 0)
         losses = _LOSS.value(t)
-        gap = cost @ (losses + _LOSS.conjugate(slope, t) - slope * t)
+        gap = cost @ (losses + _LOSS.conjugate(slope) - slope * t)
         return float(gap / (signed @ f / 2 + cost @ losses))
 
 
@@ -110,22 +110,22 @@ def _sweep(
 
 
 @compiled
-def _best_slope(t: float, unaided: float, reach: float) -> float:
-    """σ(t) at the shortfall t = unaided − reach·σ(t), by Newton steps kept inside a bracket."""
-    low = unaided - reach
-    high = unaided
+def _best_slope(t: float, t_without_row: float, gain: float) -> float:
+    """σ(t) at the shortfall t = t_without_row − gain·σ(t), by safeguarded Newton steps."""
+    low = t_without_row - gain
+    high = t_without_row
     t = min(max(t, low), high)
     slope = 0.0
-    for _ in range(_MOST_NEWTON_STEPS):
-        slope = 1 / (1 + np.exp(min(-t, _LARGEST_EXPONENT)))
-        excess = t - unaided + reach * slope
-        if abs(excess) < _SETTLED:
+    for _ in range(_MAX_NEWTON_STEPS):
+        slope = 1 / (1 + np.exp(min(-t, _MAX_EXPONENT)))
+        excess = t - t_without_row + gain * slope
+        if abs(excess) < _NEWTON_TOL:
             break
         if excess > 0:
             high = t
         else:
             low = t
-        t -= excess / (1 + reach * slope * (1 - slope))
+        t -= excess / (1 + gain * slope * (1 - slope))
         if not low < t < high:
             t = (low + high) / 2
     return slope

@@ -1,0 +1,226 @@
+"""The certificate of optimality: a duality gap, computed the same way for every solver.
+
+For multipliers a ≥ 0 with y·a = 0 (given an intercept) and Gᵀa ≤ 0, no solution is better than
+
+    Σ_i (margin_i·a_i − cost_i·loss*(a_i/cost_i)) − ½‖Σ_i a_i·y_i·K(x_i, ·)‖².
+
+Rounding leaves residuals in the two side conditions. They are added to the gap: for the intercept
+at the largest size an optimum can have, and for a slope at twice its useful size. Constraints and
+convex terms add their own parts to the bound.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from priorsvm._data.table import Matrix
+from priorsvm._problem.definition import Problem, ProblemRows, Solution
+from priorsvm._problem.losses import Loss
+from priorsvm._solvers.span import Span
+from priorsvm.kernels._standard import Linear
+
+_TIE_TOL = 1e-12  # sums of costs that agree this far are equal
+_MIN_WINDOWED_ROWS = 1000  # rows; fewer are simply sorted
+_WINDOW = 0.05  # around an estimate of the intercept, in margins
+
+_NEGLIGIBLE_VIOLATION = 1e-7  # a smaller relative violation of a constraint does not count
+_NEGLIGIBLE_MULTIPLIER = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class GapTerms:
+    """The sums and maxima over a block of rows that the duality gap needs. Those of blocks add."""
+
+    loss: float
+    dual: float
+    intercept_residual: float  # y·a
+    slope_residual: np.ndarray  # Gᵀa
+    score_scale: float  # the largest |f| plus the largest value that the loss asks of F
+    max_abs_G: np.ndarray  # the largest |G| in each column
+
+    @classmethod
+    def of(
+        cls, rows: ProblemRows, loss: Loss, f: np.ndarray, t: np.ndarray, a: np.ndarray
+    ) -> GapTerms:
+        """From f, the shortfalls t and the multipliers a at these rows."""
+        if loss.has_derivatives:
+            conjugate = loss.conjugate(a / rows.cost)
+        else:
+            from priorsvm._solvers.conic import numerical_conjugate
+
+            conjugate = numerical_conjugate(loss, a / rows.cost, t)
+        return cls(
+            float(rows.cost @ loss.value(t)),
+            float(rows.margin @ a - rows.cost @ conjugate),
+            float(rows.y @ a),
+            a @ rows.G,
+            float(np.abs(f).max(initial=0) + np.abs(rows.margin).max(initial=0) + loss.overshoot),
+            np.abs(rows.G).max(axis=0, initial=0),
+        )
+
+    def __add__(self, other: GapTerms) -> GapTerms:
+        return GapTerms(
+            self.loss + other.loss,
+            self.dual + other.dual,
+            self.intercept_residual + other.intercept_residual,
+            self.slope_residual + other.slope_residual,
+            max(self.score_scale, other.score_scale),
+            np.maximum(self.max_abs_G, other.max_abs_G),
+        )
+
+    def duality_gap(
+        self,
+        penalty: float,
+        dual_penalty: float,
+        kappa: float | None,
+        v: np.ndarray,
+        rounding: float = 0.0,
+    ) -> tuple[float, float]:
+        """The objective and its relative gap. `rounding` bounds errors in the other arguments.
+
+        `kappa` is the largest √K(x, x), or None if there is no intercept.
+        """
+        objective = penalty + self.loss
+        if kappa is not None:
+            # At an optimum |f| ≤ κ·‖f‖ ≤ κ·√(2·objective), and |b| need not be much larger.
+            rounding += (2 * self.score_scale + kappa * np.sqrt(2 * abs(objective))) * abs(
+                self.intercept_residual
+            )
+        if len(v):
+            useful = np.maximum(
+                v, self.score_scale / np.where(self.max_abs_G > 0, self.max_abs_G, 1)
+            )
+            rounding += 2 * float(useful @ np.maximum(self.slope_residual, 0))
+        gap = abs(objective - (self.dual - dual_penalty)) + rounding
+        if not np.isfinite(gap):
+            return objective, np.inf
+        return objective, gap / abs(objective) if objective else 0.0
+
+
+def rounding_error(problem: Problem, X: Matrix, coef: np.ndarray) -> float:
+    """The usual rounding error of cᵀKc, which swamps the objective on badly scaled rows."""
+    if isinstance(problem.kernel, Linear) or not len(coef):
+        return 0.0
+    return float(np.finfo(float).eps * coef**2 @ problem.kernel._diagonal(X))
+
+
+def optimal_intercept(problem: Problem, f: np.ndarray, b: float, v: np.ndarray) -> float:
+    """The middle of the hinge loss's optimal intercepts given f, so that all solvers agree on b.
+
+    The given `b` is an estimate, near which the search begins.
+    """
+    rows = problem.rows
+    if not problem.fit_intercept:
+        return 0.0
+    if not problem.loss.is_piecewise_linear or problem.has_knowledge:
+        return b
+    # The slope in b starts at minus the positives' cost and rises by a row's cost at its corner.
+    corners = rows.y * rows.shortfall(f, 0.0, v)
+    wanted = float(rows.cost @ (rows.y > 0)) * np.array([1 - _TIE_TOL, 1 + _TIE_TOL])
+    if len(rows) > _MIN_WINDOWED_ROWS:
+        is_below = corners < b - _WINDOW
+        near = np.flatnonzero((corners < b + _WINDOW) & ~is_below)
+        left = wanted - rows.cost @ is_below
+        if left[0] > 0 and left[1] < rows.cost[near].sum():
+            return _weighted_midpoint(corners[near], rows.cost[near], left)
+    return _weighted_midpoint(corners, rows.cost, wanted)
+
+
+def _weighted_midpoint(corners: np.ndarray, cost: np.ndarray, wanted: np.ndarray) -> float:
+    """Midway between the corners at which the cumulative cost reaches each of two sums."""
+    order = corners.argsort()
+    reached = cost[order].cumsum().searchsorted(wanted)
+    low, high = corners[order.take(reached, mode="clip")]
+    return float(low + high) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class PrimalDualPoint:
+    """A solver's uncertified primal and dual variables."""
+
+    coef: np.ndarray  # in the span
+    b: float
+    v: np.ndarray
+    a: np.ndarray  # the rows' multipliers
+    iterations: int
+    constraint_duals: list[np.ndarray] = field(
+        default_factory=list
+    )  # those of each linear constraint
+    link_duals: list[np.ndarray] = field(default_factory=list)  # those of each linked variable
+
+
+def certify(problem: Problem, span: Span, candidate: PrimalDualPoint, solver: str) -> Solution:
+    """The candidate with its true objective and gap. A constraint violation counts as a gap.
+
+    The objective is recomputed from the coefficients, whatever value the solver reported. The
+    terms' auxiliary variables must hold the solver's values.
+    """
+    rows = problem.rows
+    of_rows, of_constraints, of_linked = problem.positions()
+    has_intercept = problem.functionals.is_value
+    f = span.values(candidate.coef)
+    v = np.maximum(candidate.v, 0)
+    b = optimal_intercept(problem, f[of_rows], candidate.b, v)
+    F = f + b * has_intercept
+    t = rows.shortfall(f[of_rows], b, v)
+
+    candidate = _dual_feasible(problem, span, candidate)
+    signed = _signed_multipliers(problem, candidate)
+    gap_terms = GapTerms.of(rows, problem.loss, f[of_rows], t, candidate.a)
+    gap_terms = replace(
+        gap_terms,
+        intercept_residual=signed @ has_intercept,
+        score_scale=max(gap_terms.score_scale, np.abs(F).max()),
+    )
+    violation = 0.0
+    for constraint, at, duals in zip(
+        problem.constraints, of_constraints, candidate.constraint_duals, strict=True
+    ):
+        gap_terms = replace(gap_terms, dual=gap_terms.dual + constraint.lower_bound @ duals)
+        missing = constraint.lower_bound - constraint.matrix @ F[at]
+        violation = max(violation, missing.max() / (1 + np.abs(F[at]).max()))
+    if problem.terms:
+        from priorsvm._solvers.conic import evaluate_terms
+
+        values = [F[at] for at in of_linked]
+        penalty, bound, of_terms = evaluate_terms(problem, values, candidate.link_duals)
+        gap_terms = replace(gap_terms, loss=gap_terms.loss + penalty, dual=gap_terms.dual + bound)
+        violation = max(violation, of_terms)
+
+    penalty = span.penalty(candidate.coef)
+    rounding = span.rounding_error(candidate.coef, signed)
+    kappa = span.largest**0.5 if problem.fit_intercept else None
+    objective, gap = gap_terms.duality_gap(penalty, span.dual_penalty(signed), kappa, v, rounding)
+    if violation > _NEGLIGIBLE_VIOLATION:
+        gap = max(gap, violation)
+    a = candidate.a
+    if problem.loss.has_slack:
+        # An interior-point method leaves tiny multipliers on rows that clear their margin.
+        a = np.where(a * gap_terms.score_scale < -t * _NEGLIGIBLE_MULTIPLIER * a.max(), 0, a)
+    function = span.function(candidate.coef)
+    return Solution(function, b, v, a, objective, gap, solver, candidate.iterations, t)
+
+
+def _dual_feasible(problem: Problem, span: Span, candidate: PrimalDualPoint) -> PrimalDualPoint:
+    """The candidate with multipliers that do give a lower bound."""
+    least, most = problem.loss.slopes
+    a = np.clip(candidate.a, least * problem.rows.cost, most * problem.rows.cost)
+    constraint_duals = [np.maximum(duals, 0) for duals in candidate.constraint_duals]
+    excess = span.dual_excess(
+        _signed_multipliers(problem, replace(candidate, a=a, constraint_duals=constraint_duals))
+    )
+    return replace(
+        candidate,
+        a=a / excess,
+        constraint_duals=[duals / excess for duals in constraint_duals],
+        link_duals=[price / excess for price in candidate.link_duals],
+    )
+
+
+def _signed_multipliers(problem: Problem, candidate: PrimalDualPoint) -> np.ndarray:
+    """The coefficient of each functional in the dual function."""
+    pairs = zip(problem.constraints, candidate.constraint_duals, strict=True)
+    of_constraints = [constraint.matrix.T @ duals for constraint, duals in pairs]
+    return np.concatenate([problem.rows.y * candidate.a, *of_constraints, *candidate.link_duals])

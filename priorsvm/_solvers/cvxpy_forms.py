@@ -1,0 +1,262 @@
+"""The canonical problem and its dual in cvxpy. They define a fit; other solvers are only faster."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from priorsvm._problem.definition import Problem, Solution
+from priorsvm._solvers.span import FullSpan, Span
+from priorsvm.exceptions import InputError
+
+_RIDGE = 1e-9  # of the largest kernel value
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureCoordinates:
+    """f = Φθ, with ‖f‖² = θ·θ under the kernel penalty and θ = c under the 1-norm."""
+
+    span: Span
+    one_norm: bool
+
+    @property
+    def size(self) -> int:
+        return self.span.features.shape[1]
+
+    def values(self, theta: cp.Variable, functionals: np.ndarray) -> cp.Expression:
+        """Some of the problem's functionals applied to f."""
+        return self.span.features[self.span.index[functionals]] @ theta
+
+    def penalty(self, theta: cp.Variable) -> cp.Expression:
+        return cp.norm1(theta) if self.one_norm else cp.sum_squares(theta) / 2
+
+    def coefficients(self, theta: np.ndarray) -> np.ndarray:
+        return self.span.coefficients(theta)
+
+
+@dataclass(frozen=True, eq=False)
+class ValueCoordinates(FeatureCoordinates):
+    """θ holds the values of f at the functionals, so ‖f‖² = θᵀK⁻¹θ.
+
+    That leaves one dense block for the solver to factor, which at high rank is ten times quicker.
+    The ridge that makes K invertible costs a little accuracy, as the certificate will show.
+    """
+
+    span: FullSpan
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        gram = self.span.gram
+        values, vectors = np.linalg.eigh(gram)
+        root = vectors / np.sqrt(np.maximum(values, 0) + _RIDGE * gram.diagonal().max())
+        return root @ root.T
+
+    @property
+    def size(self) -> int:
+        return len(self.span.gram)
+
+    def values(self, theta: cp.Variable, functionals: np.ndarray) -> cp.Expression:
+        return theta[self.span.index[functionals]]
+
+    def penalty(self, theta: cp.Variable) -> cp.Expression:
+        return cp.quad_form(theta, cp.psd_wrap(self.inverse)) / 2
+
+    def coefficients(self, theta: np.ndarray) -> np.ndarray:
+        return self.inverse @ theta
+
+
+@dataclass(frozen=True, eq=False)
+class PrimalForm:
+    """The primal and its parts. `b` and `v` are None if the problem has no use for them."""
+
+    problem: cp.Problem
+    coordinates: FeatureCoordinates
+    theta: cp.Variable
+    b: cp.Variable | None
+    v: cp.Variable | None
+    margins: cp.Constraint  # its multipliers are a
+    linear_constraints: list[cp.Constraint]  # one for each linear constraint
+    links: list[cp.Constraint]  # each ties a linked variable to F
+
+    def uncertified(self, order: np.ndarray) -> Solution:
+        """The values that a solver left, with the multipliers taken in this order."""
+        f = self.coordinates.span.function(self.coordinates.coefficients(self.theta.value))
+        b = 0.0 if self.b is None else float(self.b.value)
+        v = np.empty(0) if self.v is None else self.v.value
+        return Solution(f, b, v, self.margins.dual_value[order], np.nan, np.inf, "", 0)
+
+
+def primal(
+    problem: Problem,
+    coordinates: FeatureCoordinates,
+    unit: float = 1.0,
+    order: np.ndarray | slice = slice(None),
+    xi: cp.Expression | None = None,
+) -> PrimalForm:
+    """The primal as the papers print it, on the rows in this order, divided by `unit`.
+
+    minimise    ½‖f‖² + Σ cost_i·ξ_i^q
+    subject to  y_i·(f(x_i) + b) + G_i·v ≥ r_i − ξ_i,   ξ ≥ 0,   v ≥ 0
+    """
+    rows = problem.rows.take(order)
+    loss = problem.loss
+    of_rows, of_constraints, of_linked = problem.positions()
+    is_value = problem.functionals.is_value * 1.0
+
+    theta = cp.Variable(coordinates.size, name="theta")
+    b = cp.Variable(name="b") if problem.fit_intercept else None
+    v = cp.Variable(rows.G.shape[1], name="v", nonneg=True) if rows.G.size else None
+    if xi is None:
+        xi = cp.Variable(len(rows), name="xi", nonneg=loss.has_slack)
+
+    def F(functionals: np.ndarray) -> cp.Expression:
+        f = coordinates.values(theta, functionals)
+        return f if b is None else f + b * is_value[functionals]
+
+    achieved = cp.multiply(rows.y, F(of_rows[order]))
+    if v is not None:
+        achieved += rows.G @ v
+    objective = coordinates.penalty(theta)
+    if problem.hard_margin:
+        margins = achieved >= rows.margin
+    else:
+        objective += rows.cost @ loss.expression(xi)
+        if loss.slopes[0] < 0:  # a loss that also rises past the margin needs the true shortfall
+            margins = rows.margin - xi - achieved == 0
+        else:
+            margins = achieved >= rows.margin - xi
+
+    linear_constraints = [
+        constraint.matrix @ F(at) >= constraint.lower_bound
+        for constraint, at in zip(problem.constraints, of_constraints, strict=True)
+    ]
+    links = [
+        linked.variable - F(at) == 0
+        for linked, at in zip(problem.linked_variables, of_linked, strict=True)
+    ]
+    objective = sum((item for term in problem.terms for item in term.penalties), objective)
+    if unit != 1:
+        objective /= unit
+    model = cp.Problem(
+        cp.Minimize(objective), [margins, *linear_constraints, *links, *problem.cvxpy_constraints]
+    )
+    return PrimalForm(model, coordinates, theta, b, v, margins, linear_constraints, links)
+
+
+@dataclass(frozen=True, eq=False)
+class DualForm:
+    """The dual and its parts."""
+
+    problem: cp.Problem
+    a: cp.Variable
+    intercept_condition: cp.Constraint | None  # its multiplier is b
+    slope_condition: cp.Constraint | None  # its multiplier is v
+
+
+def has_closed_dual(problem: Problem) -> bool:
+    """Whether `dual` can state it."""
+    return not problem.terms and problem.loss.conjugate_expression(cp.Variable(1)) is not None
+
+
+def dual(problem: Problem, span: Span, order: np.ndarray | slice = slice(None)) -> DualForm:
+    """The dual as the papers print it, on the rows in this order.
+
+    maximise    r·a − ½‖Σ a_i·y_i·K(x_i, ·)‖² − Σ cost_i·loss*(a_i/cost_i)
+    subject to  a ≥ 0,   y·a = 0,   Gᵀa ≤ 0
+
+    For the plain hinge the last sum is the bound a ≤ cost. A linear constraint adds multipliers of
+    its own. Under the 1-norm, no centre's correlation with the multipliers may exceed 1.
+    """
+    rows = problem.rows.take(order)
+    of_rows, of_constraints, _ = problem.positions()
+    a = cp.Variable(len(rows), name="a", nonneg=True)
+    constraint_duals = [
+        cp.Variable(len(c.lower_bound), name=c.name, nonneg=True) for c in problem.constraints
+    ]
+    multipliers = cp.hstack([a, *constraint_duals]) if constraint_duals else a
+    functionals = np.concatenate([of_rows[order], *of_constraints])
+    # Column k holds the coefficients of multiplier k in the dual function.
+    blocks = [sparse.diags_array(rows.y), *(c.matrix.T for c in problem.constraints)]
+    signs = sparse.csr_array(sparse.block_diag(blocks))
+
+    objective = (
+        np.concatenate([rows.margin, *(c.lower_bound for c in problem.constraints)]) @ multipliers
+    )
+    constraints = []
+    if problem.one_norm:
+        constraints.append(
+            cp.abs((signs.T @ span.features[span.index[functionals]]).T @ multipliers) <= 1
+        )
+    elif isinstance(span, FullSpan):
+        Q = signs.T @ span.gram[np.ix_(span.index[functionals], span.index[functionals])] @ signs
+        objective -= cp.quad_form(multipliers, cp.psd_wrap((Q + Q.T) / 2)) / 2
+    else:
+        objective -= (
+            cp.sum_squares((signs.T @ span.features[span.index[functionals]]).T @ multipliers) / 2
+        )
+
+    loss = problem.loss
+    if not problem.hard_margin:
+        if loss.dual_ridge is None:
+            objective -= rows.cost @ loss.conjugate_expression(a / rows.cost)
+        elif loss.dual_ridge:
+            objective -= loss.dual_ridge / rows.cost @ cp.square(a) / 2
+        if np.isfinite(loss.slopes[1]):
+            constraints.append(a <= loss.slopes[1] * rows.cost)
+
+    intercept_condition = None
+    slope_condition = None
+    if problem.fit_intercept:
+        intercept_condition = (
+            signs.T @ (problem.functionals.is_value[functionals] * 1.0) @ multipliers == 0
+        )
+        constraints.append(intercept_condition)
+    if rows.G.size:
+        slope_condition = rows.G.T @ a <= 0
+        constraints.append(slope_condition)
+    return DualForm(
+        cp.Problem(cp.Maximize(objective), constraints), a, intercept_condition, slope_condition
+    )
+
+
+def conic_dual(model: cp.Problem) -> cp.Problem:
+    """The dual of any convex model, through its cone program.
+
+    That of  min c·x  subject to  b − A·x ∈ K  is  max −b·z  subject to  Aᵀz + c = 0,  z ∈ K*.
+    """
+    bound = cp.Variable()  # as the objective, it leaves no constant and no quadratic part
+    epigraph = cp.Problem(cp.Minimize(bound), [model.objective.expr <= bound, *model.constraints])
+    data, _, _ = epigraph.get_problem_data(cp.CLARABEL, ignore_dpp=True)
+    cones = data["dims"]
+    z = cp.Variable(len(data["b"]), name="z")
+    constraints = [data["A"].T @ z + data["c"] == 0]
+
+    at = cones.zero  # the multipliers of equations are free
+    if cones.nonneg:
+        constraints.append(z[at : at + cones.nonneg] >= 0)
+        at += cones.nonneg
+    for size, run in groupby(cones.soc):
+        count = len(list(run))
+        block = cp.reshape(z[at : at + size * count], (size, count), order="F")
+        constraints.append(cp.SOC(block[0], block[1:]))
+        at += size * count
+    if at + 3 * (cones.exp + len(cones.p3d)) != z.size:
+        raise InputError("dual cannot state semidefinite or generalised power cones.")
+    if cones.exp:
+        u, v, w = _triples(z, at, cones.exp)
+        constraints.append(cp.ExpCone(u - v, -u, w))
+        at += 3 * cones.exp
+    if cones.p3d:
+        u, v, w = _triples(z, at, len(cones.p3d))
+        power = np.array(cones.p3d)
+        constraints.append(cp.PowCone3D(u / power, v / (1 - power), w, power))
+    return cp.Problem(cp.Maximize(-data["b"] @ z), constraints)
+
+
+def _triples(z: cp.Variable, start: int, count: int) -> list[cp.Expression]:
+    return [z[start + member : start + 3 * count : 3] for member in range(3)]

@@ -1,0 +1,305 @@
+"""Solve through cvxpy: try one form of the problem after another, until a solution is certified.
+
+If the problem is infeasible or unbounded, the error names a minimal set of the constraints and
+terms that cause it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality, Inequality
+
+from priorsvm._data.checks import listing
+from priorsvm._problem.constraints import SavedValues, with_conflicting_names
+from priorsvm._problem.definition import Problem, Solution
+from priorsvm._problem.losses import Hinge
+from priorsvm._solvers.certificate import PrimalDualPoint, certify
+from priorsvm._solvers.conic import OPTIONS, ConicOptions, minimum, run
+from priorsvm._solvers.cvxpy_forms import FeatureCoordinates, ValueCoordinates, dual, primal
+from priorsvm._solvers.options import SolverOptions
+from priorsvm._solvers.span import FullSpan, Span, span_of
+from priorsvm.exceptions import InfeasibleError, InputError, SolverError
+
+# An inverse kernel matrix allows no more digits than this, and rescaling it slows Clarabel down.
+_VALUE_FORM_OPTIONS = {
+    "tol_gap_abs": 1e-7,
+    "tol_gap_rel": 1e-7,
+    "tol_feas": 1e-7,
+    "equilibrate_enable": False,
+}
+_MAX_SIZE_FOR_FEATURES = 150  # up to here the dense primal is quick, and gives more digits
+_MAX_RETRIED_SIZE = 1200  # beyond this, one retry in the dense primal takes many minutes
+_MAX_ITER_OPTION = {"clarabel": "max_iter", "ecos": "max_iters", "osqp": "max_iter"}
+
+# Rescaling constraints.
+_DRAWS = 6
+_MIN_CONSTRAINT_SCALE = 0.1
+_MAX_FACTOR = 1e14
+# For these, k·g(x) = g(k·x). Taking k inside also scales the variables that cvxpy adds for them.
+_HOMOGENEOUS = (cp.abs, cp.max, cp.min, cp.maximum, cp.minimum, cp.norm1, cp.norm_inf, cp.Pnorm)
+
+# Diagnosing infeasibility.
+_MAX_FUNCTION_VALUE = (
+    1e5  # a function whose norm allows such values oscillates too much to count as feasible
+)
+_MIN_CONFLICT = 1e-7  # a smaller conflict is rounding
+
+
+def solve_cvxpy(problem: Problem, solver: str, options: SolverOptions) -> Solution:
+    """This solver's best solution. The terms' variables and multipliers are left at it."""
+    span = options.span_of(problem)
+    rescaled = _rescaled_constraints(problem, span)
+    new_for = {old.id: new for old, new, _ in rescaled}
+    terms = tuple(
+        replace(term, constraints=tuple(new_for.get(c.id, c) for c in term.constraints))
+        for term in problem.terms
+    )
+    solution = _best_solution(replace(problem, terms=terms), span, solver, options)
+    for old, new, factor in rescaled:
+        old.dual_variables[0].value = factor * new.dual_variables[0].value
+    return solution
+
+
+def _best_solution(problem: Problem, span: Span, solver: str, options: SolverOptions) -> Solution:
+    target_gap = (
+        options.target_gap(len(problem.rows)) if _is_plain_quadratic(problem) else options.tol
+    )
+    best = None
+    saved = SavedValues([])
+    is_feasible = False
+    for candidate in _candidates(problem, span, solver, options):
+        if candidate is None:
+            if not is_feasible:  # before any more time goes into retries
+                _require_feasible(problem)
+                is_feasible = True
+            continue
+        solution = certify(problem, span, candidate, solver)
+        options.report("gap", solution.gap)
+        if best is None or solution.gap < best.gap:
+            best = solution
+            saved = SavedValues(problem.terms)
+        if best.gap <= target_gap:
+            break
+    if not is_feasible and (best is None or best.gap > options.tol):
+        _require_feasible(problem)
+    if best is None or not np.isfinite(best.objective):
+        raise SolverError(
+            f"{solver} returned no answer, in any scaling of the problem. Scale the columns "
+            "(standardize=True) and any constraints, lower C, or try another solver."
+        )
+    saved.restore()
+    return best
+
+
+def _is_plain_quadratic(problem: Problem) -> bool:
+    return problem.loss.dual_ridge is not None and not problem.has_knowledge
+
+
+def _candidates(
+    problem: Problem, span: Span, solver: str, options: SolverOptions
+) -> Iterator[PrimalDualPoint | None]:
+    """Solutions of one form of the problem after another, the quickest first. None is a failure."""
+    size = span.kernel_values.shape[0]
+    mean_cost = float(problem.rows.cost.mean())
+    limit = {} if options.max_iter is None else {_MAX_ITER_OPTION[solver]: options.max_iter}
+    # ECOS takes no quadratic objective, so it gains nothing from the dual.
+    by_dual = span.is_of_high_rank and solver != "ecos" and _is_plain_quadratic(problem)
+    by_values = (
+        span.is_of_high_rank
+        and solver == "clarabel"
+        and not by_dual
+        and size > _MAX_SIZE_FOR_FEATURES
+    )
+
+    if by_values:
+        assert isinstance(span, FullSpan)
+        values = ValueCoordinates(span, one_norm=False)
+        yield from _from_primal(
+            problem, values, mean_cost**0.5, solver, _VALUE_FORM_OPTIONS | limit
+        )
+    for settings in OPTIONS[solver]:
+        if by_dual:
+            yield from _from_dual(problem, span, solver, settings | limit)
+        if size <= _MAX_RETRIED_SIZE or not (by_dual or by_values):
+            coordinates = FeatureCoordinates(span, problem.one_norm)
+            for unit in dict.fromkeys([mean_cost**0.5, mean_cost, 1.0, mean_cost * size]):
+                yield from _from_primal(problem, coordinates, unit, solver, settings | limit)
+
+
+def _from_dual(
+    problem: Problem, span: Span, solver: str, settings: ConicOptions
+) -> Iterator[PrimalDualPoint | None]:
+    form = dual(problem, span)
+    if run(form.problem, solver, settings):
+        a = np.maximum(form.a.value, 0)
+        yield PrimalDualPoint(
+            coef=span.aggregate(problem.rows.y * a),
+            b=0.0
+            if form.intercept_condition is None
+            else float(form.intercept_condition.dual_value),
+            v=np.empty(0) if form.slope_condition is None else form.slope_condition.dual_value,
+            a=a,
+            iterations=form.problem.solver_stats.num_iters or 0,
+        )
+
+
+def _from_primal(
+    problem: Problem,
+    coordinates: FeatureCoordinates,
+    unit: float,
+    solver: str,
+    settings: ConicOptions,
+) -> Iterator[PrimalDualPoint | None]:
+    form = primal(problem, coordinates, unit)
+    if run(form.problem, solver, settings):
+        for constraint in problem.cvxpy_constraints:  # the objective was divided by `unit`
+            for multiplier in constraint.dual_variables:
+                if multiplier.value is not None:
+                    multiplier.value = unit * multiplier.value
+        yield PrimalDualPoint(
+            coef=coordinates.coefficients(form.theta.value),
+            b=0.0 if form.b is None else float(form.b.value),
+            v=np.empty(0) if form.v is None else form.v.value,
+            a=unit * form.margins.dual_value,
+            iterations=form.problem.solver_stats.num_iters or 0,
+            constraint_duals=[unit * each.dual_value for each in form.linear_constraints],
+            link_duals=[unit * link.dual_value for link in form.links],
+        )
+    elif form.problem.status == cp.UNBOUNDED:
+        _require_bounded(problem)
+    else:
+        yield None
+
+
+def _rescaled_constraints(
+    problem: Problem, span: Span
+) -> list[tuple[cp.Constraint, cp.Constraint, float]]:
+    """Each constraint in units too small for a solver, with an equivalent one and the factor.
+
+    A slope per cent of income may be 1e-8 where it matters. Solvers, and the certificate, take so
+    small a number for 0. So it is multiplied until typical functions move it by about 1.
+    """
+    constraints = [c for c in problem.cvxpy_constraints if isinstance(c, Equality | Inequality)]
+    return [
+        (old, type(old)(*(_times(factor, side) for side in old.args)), factor)
+        for old, size in zip(
+            constraints, _constraint_scales(problem, span, constraints), strict=True
+        )
+        if 0 < size < _MIN_CONSTRAINT_SCALE and (factor := min(1 / size, _MAX_FACTOR))
+    ]
+
+
+def _constraint_scales(
+    problem: Problem, span: Span, constraints: list[cp.Constraint]
+) -> list[float]:
+    """How much each constraint varies over random functions of the span."""
+    if not constraints:
+        return []
+    rng = np.random.default_rng(0)
+    for term in problem.terms:
+        for variable in term.variables:  # auxiliary variables keep these values
+            variable.value = variable.project(np.ones(variable.shape))
+    _, _, of_linked = problem.positions()
+    has_intercept = problem.functionals.is_value * problem.fit_intercept
+    draws = []
+    for _ in range(_DRAWS):
+        f = span.features @ rng.normal(size=span.features.shape[1])
+        F = f[span.index] / np.sqrt(span.largest or 1.0) + rng.normal() * has_intercept
+        for linked, at in zip(problem.linked_variables, of_linked, strict=True):
+            linked.variable.value = F[at]
+        with np.errstate(all="ignore"):
+            draws.append([np.ravel(constraint.expr.value) for constraint in constraints])
+    with np.errstate(all="ignore"):  # outside its domain a constraint has no size, and stays
+        return [float(np.std(values, axis=0).max()) for values in zip(*draws, strict=True)]
+
+
+def _times(factor: float, expression: cp.Expression) -> cp.Expression:
+    if isinstance(expression, _HOMOGENEOUS):
+        return expression.copy([_times(factor, argument) for argument in expression.args])
+    return factor * expression
+
+
+def _require_feasible(problem: Problem) -> None:
+    """Raise an error that names a minimal set of conflicting knowledge, if there is a conflict."""
+    if problem.has_knowledge and (names := _minimal_conflict(problem, _is_infeasible)):
+        together = " together" if len(names) > 1 else ""
+        message = (
+            f"No function of this kernel meets {listing(names)}{together}. "
+            "Loosen or drop one of them, or use a more flexible kernel."
+        )
+        raise with_conflicting_names(names, InfeasibleError(message))
+
+
+def _require_bounded(problem: Problem) -> None:
+    """Raise an error that names what lets the objective fall without end, if anything does."""
+    if not _is_unbounded(problem):
+        return
+    if _is_unbounded(_keeping(problem, [])):
+        raise InputError("The objective falls without end. Use a loss that is bounded below.")
+    names = _minimal_conflict(problem, _is_unbounded)
+    message = (
+        f"With {listing(names)} the objective falls without end, so there is no optimum. "
+        "A penalty that rewards F must be outweighed by the rows, or bounded by a constraint."
+    )
+    raise with_conflicting_names(names, InputError(message))
+
+
+def _minimal_conflict(problem: Problem, fails: Callable[[Problem], bool]) -> list[str]:
+    """Constraints and terms with which the problem fails, but not with fewer: a deletion filter."""
+    if not fails(problem):
+        return []
+    stated = [*(c.name for c in problem.constraints), *(term.name for term in problem.terms)]
+    names = list(dict.fromkeys(stated))
+    for name in reversed(names.copy()):
+        rest = [other for other in names if other != name]
+        if rest and fails(_keeping(problem, rest)):
+            names = rest
+    return names
+
+
+def _keeping(problem: Problem, names: list[str]) -> Problem:
+    return replace(
+        problem,
+        constraints=tuple(c for c in problem.constraints if c.name in names),
+        terms=tuple(term for term in problem.terms if term.name in names),
+    )
+
+
+def _is_infeasible(problem: Problem) -> bool:
+    on_one_row = replace(problem, rows=problem.rows.take(slice(1)), loss=Hinge())
+    form = primal(on_one_row, FeatureCoordinates(span_of(on_one_row), problem.one_norm))
+    bounded_norm = cp.norm2(form.theta) <= _MAX_FUNCTION_VALUE / np.sqrt(
+        problem.largest_kernel_value or 1.0
+    )
+    domains = form.problem.objective.expr.domain
+    test = cp.Problem(cp.Minimize(0), [*form.problem.constraints, *domains, bounded_norm])
+    run(test, "clarabel", {})
+    if test.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+        return True
+
+    # A narrow conflict can pass that test, but shows in the least relaxation that resolves it.
+    relaxation = cp.Variable(nonneg=True)
+    relaxed = [
+        _relaxed(constraint, relaxation)
+        for constraint in [*form.linear_constraints, *problem.cvxpy_constraints]
+    ]
+    least = minimum(relaxation, [*form.links, *relaxed])
+    return least is not None and least > _MIN_CONFLICT
+
+
+def _relaxed(constraint: cp.Constraint, relaxation: cp.Variable) -> cp.Constraint:
+    if isinstance(constraint, Inequality):
+        return constraint.expr <= relaxation
+    if isinstance(constraint, Equality):
+        return cp.abs(constraint.expr) <= relaxation
+    return constraint
+
+
+def _is_unbounded(problem: Problem) -> bool:
+    test = primal(problem, FeatureCoordinates(span_of(problem), problem.one_norm)).problem
+    run(test, "clarabel", {})
+    return test.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)
