@@ -1,4 +1,4 @@
-"""Read tables as people save them and statements of knowledge, and write result tables."""
+"""Read tables and knowledge files, and write tables of results."""
 
 from priorsvm._io.knowledge import read_knowledge
 from priorsvm._io.table_writer import write_table

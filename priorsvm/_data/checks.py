@@ -1,4 +1,7 @@
-"""Checks of single arguments, with messages that name the argument and the remedy."""
+"""Validate single arguments, with messages that name the argument and the remedy.
+
+scikit-learn's `check_scalar` is not used, because it accepts NaN and takes True for a number.
+"""
 
 import difflib
 import math
@@ -13,7 +16,7 @@ from numpy.typing import ArrayLike
 from priorsvm._data.frames import as_pandas
 from priorsvm.exceptions import InputError
 
-_MOST_COMPARED = 5000  # names, in the search for the nearest; sparse data can have millions
+_MAX_CANDIDATES = 5000  # names, in the search for the nearest; sparse data can have millions
 
 
 def check_number(
@@ -41,7 +44,7 @@ def check_number(
 
 
 def _as_float(value: object) -> float:
-    """NaN for whatever is not a number that a float can hold."""
+    """NaN for anything but a real number that a float can hold."""
     if isinstance(value, bool) or not isinstance(value, Real):
         return math.nan
     try:
@@ -94,7 +97,7 @@ def check_per_row(name: str, values: ArrayLike, rows: int) -> np.ndarray:
 
 
 def _as_floats(values: ArrayLike) -> np.ndarray:
-    """The values as floats, with NaN for any mark of a gap."""
+    """The values as floats, with NaN for any missing value."""
     array = np.asarray(values)
     if array.dtype == object:
         values = np.where(pd.isna(array), np.nan, array)
@@ -102,7 +105,7 @@ def _as_floats(values: ArrayLike) -> np.ndarray:
 
 
 def require_rows(name: str, values: np.ndarray, valid: np.ndarray, expected: str) -> None:
-    """Refuse the first row that is not valid. `expected` completes "but must be …"."""
+    """Raise for the first row that is not valid. `expected` completes "but must be …"."""
     if not valid.all():
         row = int(np.argmin(valid))
         raise InputError(
@@ -131,7 +134,7 @@ def listing(values: Iterable[object], most: int = 12) -> str:
 
 def suggestion(name: str, known: Sequence[str]) -> str:
     """A sentence with the nearest known name, or else the known names."""
-    folded = {str(option).casefold(): option for option in known[:_MOST_COMPARED]}
+    folded = {str(option).casefold(): option for option in known[:_MAX_CANDIDATES]}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     if nearest:
         return f"Did you mean {folded[nearest[0]]!r}?"

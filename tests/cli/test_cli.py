@@ -1,3 +1,5 @@
+"""The commands, end to end."""
+
 import io
 import subprocess
 import sys
@@ -10,7 +12,7 @@ from click.testing import CliRunner
 import priorsvm
 from priorsvm._cli import main
 
-STATEMENT = ["--region", "age > 60", "--region-cost", "5", "--fn-cost", "3"]
+SCHEME_OPTIONS = ["--region", "age > 60", "--region-cost", "5", "--fn-cost", "3"]
 FIT = ["fit", "t.csv", "--target", "state", "--out", "m"]
 
 
@@ -32,8 +34,9 @@ def table(patients, tmp_path, monkeypatch):
     return table
 
 
+@pytest.mark.slow
 def test_the_commands_equal_the_library_also_in_a_new_process(patients):
-    run(*FIT, "--positive", "ill", "--scheme", "utility", *STATEMENT, "--fp-cost", "1")
+    run(*FIT, "--positive", "ill", "--scheme", "utility", *SCHEME_OPTIONS, "--fp-cost", "1")
     scheme = priorsvm.make_scheme("utility", region="age > 60", region_cost=5, fn_cost=3)
     model = priorsvm.PriorSVCCV(scheme, pos_label="ill").fit(*patients)
     printed = subprocess.check_output([sys.executable, "-m", "priorsvm", "predict", "m", "t.csv"])
@@ -116,8 +119,8 @@ def test_files_without_names(table, tmp_path):
         ([*FIT, "--positive", "Ill"], "not among the target's labels"),
         ([*FIT, "--target", "stat"], "Did you mean 'state'"),
         ([*FIT, "--target", "age"], "may also be a rule"),
-        ([*FIT, "--target", "age > 50", *STATEMENT], "'age', which is not a feature"),
-        ([*FIT, "--scheme", "lin", *STATEMENT], "has no use for --region"),
+        ([*FIT, "--target", "age > 50", *SCHEME_OPTIONS], "'age', which is not a feature"),
+        ([*FIT, "--scheme", "lin", *SCHEME_OPTIONS], "has no use for --region"),
         ([*FIT, "--region-cost", "2"], "needs --region"),
         ([*FIT, "--fn-cost", "-1"], "fn_cost must be"),
         ([*FIT, "--ignore", "bmy"], "Did you mean 'bmi'"),
@@ -134,20 +137,24 @@ def test_errors_are_one_message(arguments, message):
     assert message in result.stderr and result.stderr.count("\n") == 1 and not result.stdout
 
 
-def test_missing_values_name_the_flag(table):
+def test_missing_values_name_the_option(table):
     table.assign(bmi=table.bmi.mask(table.index == 4)).to_csv("t.csv", index=False, na_rep="?")
     assert "--missing impute" in run(*FIT, "--positive", "ill", succeeds=False).stderr
     run(*FIT, "--positive", "ill", "--missing", "impute", "--C", 1)
     assert len(predictions("m", "t.csv")) == len(table)
 
 
+@pytest.mark.slow
 def test_compare_writes_its_table_and_report(tmp_path):
     options = ["--folds", 2, "--repeats", 1, "--report", "r.html", "--out", "r.csv"]
-    result = run("compare", "t.csv", "--target", "state", "--positive", "ill", *STATEMENT, *options)
+    result = run(
+        "compare", "t.csv", "--target", "state", "--positive", "ill", *SCHEME_OPTIONS, *options
+    )
     assert "Platt + threshold" in result.stdout and len(pd.read_csv("r.csv")) == 7
     assert "a miss costs 5 times as much" in (tmp_path / "r.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_study_writes_tables_for_a_paper(tmp_path):
     run("study", "--scheme", "utility", "--sizes", "20,40", "--seeds", 2, "--kernel", "region")
     folder = tmp_path / "study-vee-region"
@@ -157,6 +164,7 @@ def test_a_study_writes_tables_for_a_paper(tmp_path):
         assert (folder / f"{name}.md").read_text("utf-8").count("±") == 2
 
 
+@pytest.mark.slow
 def test_demo(tmp_path):
     printed = run("demo").stdout
     rows = {line.split()[0]: line.split()[1:] for line in printed.splitlines() if " ± 0" in line}

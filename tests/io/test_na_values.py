@@ -41,8 +41,8 @@ def test_in_every_format(writer):
     table = CODED.assign(until=pd.to_datetime(["2020-01-31"] * 3 + ["2199-12-31"]))
     getattr(table.astype({"dose": str}) if writer == "to_excel" else table, writer)(path)
     found = read_table(path, na_values=[-9, 999999, 99.9, "unknown", "2199-12-31"])
-    gaps = {name: np.flatnonzero(found[name].isna()).tolist() for name in table}
-    assert gaps == {"age": [1, 3], "dose": [0, 2], "town": [1, 2], "until": [3]}
+    missing = {name: np.flatnonzero(found[name].isna()).tolist() for name in table}
+    assert missing == {"age": [1, 3], "dose": [0, 2], "town": [1, 2], "until": [3]}
 
 
 def test_numbers_match_in_any_notation_and_words_leave_numbers():
@@ -103,12 +103,12 @@ def test_a_stream_keeps_the_codes_of_its_first_batch(coded):
     np.testing.assert_array_equal(*scores)
 
 
-def test_a_wild_code_is_met_with_the_option(coded):
+def test_the_warning_of_a_sentinel_value_names_the_option(coded):
     coded.replace(-9, 999999).to_csv("t.csv", index=False)
     assert "--na-values" in run("fit", "t.csv", "--target", "y", "--C", 1, "--out", "m").stderr
 
 
-def test_so_does_a_wrapped_classifier(coded):
+def test_a_wrapped_classifier_takes_its_codes_for_missing(coded):
     table = read_table("t.csv", na_values=-9)
     trees = HistGradientBoostingClassifier(min_samples_leaf=2, max_iter=20)
     model = priorsvm.PriorClassifier(trees, missing="impute").fit(table[["age"]], table.age.isna())

@@ -1,3 +1,5 @@
+"""`read_table` on delimited text and workbooks, and `read_knowledge`."""
+
 import gc
 import gzip
 import io
@@ -10,7 +12,7 @@ import pandas as pd
 import pytest
 
 from priorsvm.exceptions import DataWarning, FileError
-from priorsvm.files import read_knowledge, read_table, write_table
+from priorsvm.files import read_knowledge, read_table
 
 CLEAN = "age,weight kg,town,ill\n41,1070.5,Köln,yes\n35,,Bonn,no\n-2,0.25,Bonn,no\n"
 EXPECTED = {
@@ -320,8 +322,8 @@ def test_text_that_starts_like_another_format(read, name):
 
 @pytest.mark.parametrize("block", [700, 1000, 2**22])
 def test_a_file_of_many_blocks_is_what_pandas_wrote(read, monkeypatch, block):
-    monkeypatch.setattr("priorsvm._io.tables.delimited._BLOCK", block)
-    monkeypatch.setattr("priorsvm._io.tables.grid.BATCH", block)
+    monkeypatch.setattr("priorsvm._io.tables.delimited._BLOCK_SIZE", block)
+    monkeypatch.setattr("priorsvm._io.tables.layout.BATCH_CELLS", block)
     random = np.random.default_rng(0)
     notes = ["plain", "a, b", 'say "hi"', "two\nlines\nor, three"]
     table = pd.DataFrame(
@@ -340,7 +342,7 @@ def test_a_file_of_many_blocks_is_what_pandas_wrote(read, monkeypatch, block):
 @pytest.mark.parametrize("oddity", ["", "\n", "x,note\n", '7, "a, b"\n', '7,"two\nlines"\n'])
 @pytest.mark.parametrize("block", [3000, 2**22])
 def test_an_odd_line_among_plain_ones_changes_no_other(read, monkeypatch, block, oddity):
-    monkeypatch.setattr("priorsvm._io.tables.delimited._BLOCK", block)
+    monkeypatch.setattr("priorsvm._io.tables.delimited._BLOCK_SIZE", block)
     rows = [f'{number} ,"n, {number % 3}"\n' for number in range(2000)]
     text = "".join(["Title\n\nx,note\n", *rows[:900], oddity, *rows[900:]])
     found = read(f"{text}{sum(range(2000)) + 7},Total\n" + ",\n" * 300)
@@ -351,27 +353,6 @@ def test_an_odd_line_among_plain_ones_changes_no_other(read, monkeypatch, block,
         line = text[: text.index(f"\n{number} ,")].count("\n") + 2
         with pytest.raises(FileError, match=f"'oops' in line {line},"):
             read(text.replace(f"\n{number} ,", "\noops,"))
-
-
-def test_text_stays_text_in_every_output(tmp_path):
-    table = pd.DataFrame(
-        {"=name": ["=1+1", r"\input{x} 5% a|b <i>", "-1"], "value": [-0.123456, np.nan, 2]}
-    )
-    for suffix in ("csv", "md", "tex"):
-        write_table(table, tmp_path / f"t.{suffix}")
-    assert (tmp_path / "t.csv").read_text().split("\n")[::2] == [
-        "'=name,value",
-        r"\input{x} 5% a|b <i>,",
-        "",
-    ]
-    assert "'=1+1,-0.123456" in (tmp_path / "t.csv").read_text()
-    assert r"| \\input{x} 5% a\|b &lt;i> |  |" in (tmp_path / "t.md").read_text()
-    write_table(pd.DataFrame({"name": ["__init__ ~~old~~ $x$ a_b"]}), tmp_path / "t.md")
-    assert (
-        r"\_\_init\_\_ &#126;&#126;old&#126;&#126; &#36;x&#36; a_b"
-        in (tmp_path / "t.md").read_text()
-    )
-    assert r"\textbackslash{}input\{x\} 5\% a\textbar{}b" in (tmp_path / "t.tex").read_text()
 
 
 @pytest.mark.parametrize(

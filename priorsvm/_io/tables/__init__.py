@@ -1,1 +1,1 @@
-"""Tables in files: `formats` gives cells, `reader` makes values, and `recall` does it again."""
+"""Read tables: `formats` yields rows of text cells, `columns` parses them, `reader` does both."""

@@ -16,33 +16,35 @@ import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from priorsvm._io.filesystem import NOT_TEXT
-from priorsvm._io.tables.grid import FILLER, SNIFFED, Line, batches_of, cells_of
-from priorsvm._io.tables.numbers import NO_NUMBER, is_number
+from priorsvm._io.tables.layout import FILLER, SNIFF_LINES, Line, batch_lines, raw_frame
+from priorsvm._io.tables.parsing import NUMERIC_NA_MARKERS, is_number
 from priorsvm.exceptions import FileError
 
 Dialect = dict[str, Any]  # the arguments of csv.reader
 
 _SEPARATORS = "\t;|,"  # a comma is the likeliest to be part of a value, so it loses ties
-_BLOCK = 2**22  # characters that are read at a time
-_LONGEST_LINE = 2**23
+_BLOCK_SIZE = 2**22  # characters that are read at a time
+_MAX_LINE_LENGTH = 2**23
 _END = "\0"  # a last line, which a quote that is still open would swallow
 _CELL_START = r"(?m)(?:^|[\t;|,]) *"
 _NOT_SINGLE = r"""(?:"|'(?!(?:[^'\\\n]|\\.|'')*' *(?:[\t;|,]|$)))"""
 
 
-def blocks_of(text: IO[str]) -> Iterator[str]:
-    """Whole lines, with composed accents, and without the byte order marks of joined files."""
+def read_blocks(text: IO[str]) -> Iterator[str]:
+    """Whole lines in Unicode NFC, without the byte order marks of concatenated files."""
     with text:
-        while block := text.read(_BLOCK).lstrip("\ufeff"):
-            rest = text.readline(_LONGEST_LINE)
-            if len(rest) == _LONGEST_LINE:
-                raise FileError(f"it has a line above the limit of {_LONGEST_LINE:,} characters.")
+        while block := text.read(_BLOCK_SIZE).lstrip("\ufeff"):
+            rest = text.readline(_MAX_LINE_LENGTH)
+            if len(rest) == _MAX_LINE_LENGTH:
+                raise FileError(
+                    f"it has a line above the limit of {_MAX_LINE_LENGTH:,} characters."
+                )
             if _END in block:
                 raise FileError(NOT_TEXT)
             yield unicodedata.normalize("NFC", block + rest).replace("\n\ufeff", "\n")
 
 
-def dialect_of(first: str, separator: str | None) -> tuple[str, Dialect]:
+def sniff_dialect(first: str, separator: str | None) -> tuple[str, Dialect]:
     """The first block without a line that declares the separator, and the dialect."""
     if declared := re.match(r'"?sep=(.)"?.*', first):  # as spreadsheets write and read
         first = first[declared.end() :]
@@ -53,44 +55,48 @@ def dialect_of(first: str, separator: str | None) -> tuple[str, Dialect]:
     if is_single and not re.search(_CELL_START + _NOT_SINGLE, first):
         dialect |= {"quotechar": "'", "escapechar": "\\"}
     if not separator:
-        agreement = {mark: _agreement(first, mark, dialect) for mark in _SEPARATORS}
-        separator = max(agreement, key=agreement.__getitem__)
-        if agreement[separator] < 0.4 and _agreement(first, " ", dialect) > 0.5:
+        consistency = {mark: _consistency(first, mark, dialect) for mark in _SEPARATORS}
+        separator = max(consistency, key=consistency.__getitem__)
+        if consistency[separator] < 0.4 and _consistency(first, " ", dialect) > 0.5:
             separator = " "
     if len(separator) != 1 or separator in "'\"\\\n\r":
         raise FileError(f"separator must be one character, such as ';'; got {separator!r}.")
     return first, dialect | {"delimiter": separator}
 
 
-def _agreement(block: str, separator: str, dialect: Dialect) -> float:
-    """The share of the first lines that it splits into the same number of values."""
-    lines = lines_of(block.split("\n", SNIFFED)[:SNIFFED], dialect | {"delimiter": separator}, None)
+def _consistency(block: str, separator: str, dialect: Dialect) -> float:
+    """The fraction of the first lines that it splits into the same number of values."""
+    lines = split_lines(
+        block.split("\n", SNIFF_LINES)[:SNIFF_LINES], dialect | {"delimiter": separator}, None
+    )
     widths = Counter(len(cells) for _, cells in lines if "".join(cells).strip())
     return max((widths[width] / widths.total() for width in widths if width > 1), default=0)
 
 
-def batches_from(
+def read_batches(
     start: int, blocks: Iterator[str], dialect: Dialect, names: list[str], words: Collection[str]
 ) -> Iterator[pd.DataFrame]:
     """The rows from line `start` on. Arrow splits them for as long as each line is one full row."""
-    text, number, waiting = "", 1, list[pd.DataFrame]()
+    text, number, pending = "", 1, list[pd.DataFrame]()
     for block in blocks:
         *above, text = (text + block).split("\n", max(start - number, 0))
         number += len(above)
-        # The last rows are left to `batches_of`, which looks among them for one of sums.
-        body, *last = text.rstrip(f'{FILLER}{dialect["delimiter"]}"\n').rsplit("\n", SNIFFED)
-        if len(last) == SNIFFED:
-            if (frame := _split_at_once(body, dialect, names, number)) is None:
+        # The last rows are left to `batch_lines`, which looks among them for a row of totals.
+        body, *last = text.rstrip(f'{FILLER}{dialect["delimiter"]}"\n').rsplit("\n", SNIFF_LINES)
+        if len(last) == SNIFF_LINES:
+            if (frame := _split_with_arrow(body, dialect, names, number)) is None:
                 break
-            yield from waiting
-            text, number, waiting = text[len(body) + 1 :], number + len(frame), [frame]
-    rest = batches_of(lines_of(chain([text], blocks), dialect, number), names, words)
-    yield pd.concat([*waiting, next(rest)])
+            yield from pending
+            text, number, pending = text[len(body) + 1 :], number + len(frame), [frame]
+    rest = batch_lines(split_lines(chain([text], blocks), dialect, number), names, words)
+    yield pd.concat([*pending, next(rest)])
     yield from rest
 
 
-def _split_at_once(text: str, dialect: Dialect, names: list[str], line: int) -> pd.DataFrame | None:
-    """Arrow knows nothing of padded quotes, line numbers or repeated headers."""
+def _split_with_arrow(
+    text: str, dialect: Dialect, names: list[str], line: int
+) -> pd.DataFrame | None:
+    """Split with Arrow. None for padded quotes, multi-line rows or repeated headers."""
     separator, types = dialect["delimiter"], {str(at): pa.string() for at in range(len(names))}
     if separator == " " or dialect["escapechar"] or ('"' in text and ' "' in text):
         return None
@@ -101,12 +107,12 @@ def _split_at_once(text: str, dialect: Dialect, names: list[str], line: int) -> 
         table = read_csv(content, *options, ConvertOptions(column_types=types))[:-1]
     except ValueError:
         return None
-    frame = cells_of(table.columns, range(line, line + len(table)))
+    frame = raw_frame(table.columns, range(line, line + len(table)))
     has_header = any(names) and (frame[0] == names[0]).any()
     return None if has_header or len(frame) != np.sum(np.asarray(content) == ord("\n")) else frame
 
 
-def lines_of(parts: Iterable[str], dialect: Dialect, start: int | None = 1) -> Iterator[Line]:
+def split_lines(parts: Iterable[str], dialect: Dialect, start: int | None = 1) -> Iterator[Line]:
     """The rows from line `start` on. With None they are a sample, and may end within a quote."""
     texts: Iterable[str] = chain.from_iterable(map(io.StringIO, parts))
     if dialect["delimiter"] == " ":
@@ -136,7 +142,9 @@ def _require_one_row(cells: list[str], separator: str, number: int) -> None:
     if number == 1:  # a title, which says nothing of the rows below
         width, numeric = max(width, mode(map(len, rows or [cells])), 2), []
     full = [row for row in rows if len(row) == width]
-    alike = sum(all(is_number(row[at]) or row[at] in NO_NUMBER for at in numeric) for row in full)
+    alike = sum(
+        all(is_number(row[at]) or row[at] in NUMERIC_NA_MARKERS for at in numeric) for row in full
+    )
     if 2 * (alike + (len(first) >= width)) > len(rows) + 1:
         raise FileError(
             f"line {number} opens a quote that takes in what look like further rows. Remove the "

@@ -1,4 +1,4 @@
-"""The command that applies a saved model to a file of any length, a batch at a time."""
+"""The `predict` command, which reads a file of any length in batches."""
 
 import pickle
 import shutil
@@ -15,14 +15,14 @@ from sklearn.base import BaseEstimator, is_classifier
 from tqdm import tqdm
 
 import priorsvm
-from priorsvm._cli.job import hints_of
-from priorsvm._cli.lines import naming_lines
-from priorsvm._cli.survey import require_column
+from priorsvm._cli.diagnostics import require_column
+from priorsvm._cli.messages import line_numbers
+from priorsvm._cli.training_data import reader_options
 from priorsvm._decision.choice import places_for, within
 from priorsvm._inspection.words import reasons_in_words
 from priorsvm._io.filesystem import atomic_write
 from priorsvm._io.table_writer import to_csv, write_workbook
-from priorsvm._io.tables.recall import NewRows, Recall, as_typed
+from priorsvm._io.tables.reader import PredictionBatch, PredictionReader, raw_to_categorical
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.files import read_knowledge
@@ -32,7 +32,7 @@ from priorsvm.schemes._registry import as_compiled
 _SECONDS_BEFORE_PROGRESS = 2
 
 
-def predict(
+def run_predict(
     model_file: Path,
     data: Path,
     keep: tuple[str, ...],
@@ -51,44 +51,46 @@ def predict(
         raise InputError(
             "A regression model or a clustering has no use for --knowledge or --capacity."
         )
-    besides = as_compiled(costs).columns or [] if costs else []
-    batches = Recall(model, hints_of(options), besides).batches(data, keep)
-    shares: Iterable[tuple[NewRows, int | None]] = (
-        (rows, None) for rows in _counted("Predicting", batches)
+    extra_columns = as_compiled(costs).columns or [] if costs else []
+    batches = PredictionReader(model, reader_options(options), extra_columns).batches(data, keep)
+    allocation: Iterable[tuple[PredictionBatch, int | None]] = (
+        (rows, None) for rows in _with_progress("Predicting", batches)
     )
     if capacity is not None:
-        shares = _sharing_out(capacity, batches, model, costs)
+        allocation = _allocate_capacity(capacity, batches, model, costs)
 
     tables = (
-        _beside_the_kept(_results(model, _cases(model, rows), costs, places, reasons), rows, keep)
-        for rows, places in shares
+        _join_kept_columns(
+            _results(model, _rows_to_predict(model, rows), costs, places, reasons), rows, keep
+        )
+        for rows, places in allocation
     )
-    ending = out.suffix.lower() if out else ""
-    with _output(out) as stream:
-        if ending == ".xlsx":
+    suffix = out.suffix.lower() if out else ""
+    with _open_output(out) as stream:
+        if suffix == ".xlsx":
             write_workbook(tables, stream)
             return
         for number, table in enumerate(tables):
-            text = to_csv(table, number == 0, "\t" if ending == ".tsv" else ",")
+            text = to_csv(table, number == 0, "\t" if suffix == ".tsv" else ",")
             stream.write(text.encode())  # UTF-8 in any locale
 
 
 @contextmanager
-def _output(path: Path | None) -> Iterator[IO[bytes]]:
+def _open_output(path: Path | None) -> Iterator[IO[bytes]]:
     """A stream whose content shows only once it is complete, in the file or on standard output."""
     if path:
         with atomic_write(path) as stream:
             yield stream
         return
-    with tempfile.TemporaryFile() as draft:
-        yield draft
-        draft.seek(0)
-        shutil.copyfileobj(draft, sys.stdout.buffer)
+    with tempfile.TemporaryFile() as spool:
+        yield spool
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout.buffer)
         sys.stdout.flush()
 
 
-def _counted(label: str, batches: Iterable[NewRows]) -> Iterator[NewRows]:
-    """With a count of rows on standard error. A log gets a line now and then, not ten a second."""
+def _with_progress(label: str, batches: Iterable[PredictionBatch]) -> Iterator[PredictionBatch]:
+    """Count rows on standard error, less often if that is a log and not a terminal."""
     interval = 0.1 if sys.stderr.isatty() else 10
     timing = {"delay": _SECONDS_BEFORE_PROGRESS, "mininterval": interval}
     with tqdm(desc=label, unit=" rows", unit_scale=True, **timing) as bar:
@@ -97,8 +99,8 @@ def _counted(label: str, batches: Iterable[NewRows]) -> Iterator[NewRows]:
             bar.update(len(rows.cells))
 
 
-def _cases(model: BaseEstimator, rows: NewRows) -> pd.DataFrame:
-    """The rows to predict. Only a model that fills in gaps can say anything of an empty one."""
+def _rows_to_predict(model: BaseEstimator, rows: PredictionBatch) -> pd.DataFrame:
+    """The rows to predict. Only a model that imputes can predict an empty one."""
     if model._predictor.encoder.impute or not rows.is_empty.any():
         return rows.values
     message = (
@@ -108,29 +110,31 @@ def _cases(model: BaseEstimator, rows: NewRows) -> pd.DataFrame:
     return rows.values[~rows.is_empty]
 
 
-def _sharing_out(
-    capacity: float, batches: Iterable[NewRows], model: BaseEstimator, costs: Scheme | None
-) -> Iterator[tuple[NewRows, int]]:
+def _allocate_capacity(
+    capacity: float, batches: Iterable[PredictionBatch], model: BaseEstimator, costs: Scheme | None
+) -> Iterator[tuple[PredictionBatch, int]]:
     """Each batch, with how many of its rows are among those that save most in the whole file."""
     savings = []
     with tempfile.TemporaryFile() as spool:  # a pipe cannot be read twice
-        for rows in _counted("Ranking", batches):
+        for rows in _with_progress("Ranking", batches):
             pickle.dump(rows, spool)
-            savings.append(_savings(model, _cases(model, rows), costs))
+            savings.append(_savings(model, _rows_to_predict(model, rows), costs))
         ends = np.cumsum([len(part) for part in savings])
-        claims = np.concatenate(savings)
-        is_chosen = within(places_for(capacity, len(claims)), claims > -np.inf, claims, False)
+        all_savings = np.concatenate(savings)
+        is_chosen = within(
+            places_for(capacity, len(all_savings)), all_savings > -np.inf, all_savings, False
+        )
         best = np.flatnonzero(is_chosen)
         spool.seek(0)
         places = np.bincount(np.searchsorted(ends, best, "right"), minlength=len(ends))
-        spooled = _counted("Predicting", (pickle.load(spool) for _ in ends))
+        spooled = _with_progress("Predicting", (pickle.load(spool) for _ in ends))
         yield from zip(spooled, places.tolist(), strict=True)
 
 
 def _savings(model: BaseEstimator, X: pd.DataFrame, costs: Scheme | None) -> np.ndarray:
     if X.empty:
         return np.empty(0)
-    with naming_lines(X.index):
+    with line_numbers(X.index):
         policy, table, F = model._case(X, costs)
         return policy.savings(table, F)
 
@@ -142,7 +146,7 @@ def _results(
     places: int | None,
     reasons: int | None,
 ) -> pd.DataFrame:
-    with naming_lines(X.index):
+    with line_numbers(X.index):
         results = (
             _decisions(model, X, costs, places)
             if is_classifier(model)
@@ -153,8 +157,10 @@ def _results(
     return pd.DataFrame(results, X.index)
 
 
-def _beside_the_kept(results: pd.DataFrame, rows: NewRows, keep: tuple[str, ...]) -> pd.DataFrame:
-    """A row for each of the file's, which starts with the kept cells as they were typed."""
+def _join_kept_columns(
+    results: pd.DataFrame, rows: PredictionBatch, keep: tuple[str, ...]
+) -> pd.DataFrame:
+    """Put the kept columns, as they were typed, before the results of each row."""
     for name in keep:
         require_column("--keep", name, rows.cells)
         if name in results:
@@ -162,26 +168,26 @@ def _beside_the_kept(results: pd.DataFrame, rows: NewRows, keep: tuple[str, ...]
                 f"--keep {name} would clash with the output column of that name. Rename it."
             )
     if len(results) < len(rows.cells):
-        results = results.convert_dtypes()  # or the gaps would turn 1 into 1.0
-    return as_typed(rows.cells[list(dict.fromkeys(keep))]).join(results)
+        results = results.convert_dtypes()  # or missing values would turn 1 into 1.0
+    return raw_to_categorical(rows.cells[list(dict.fromkeys(keep))]).join(results)
 
 
 def _decisions(
     model: BaseEstimator, X: pd.DataFrame, costs: Scheme | None, capacity: float | None
 ) -> dict[str, Any]:
-    """A classifier's output columns. An action is added where a class does not say it all."""
+    """A classifier's output columns. An action is added where it may differ from the class."""
     results = {"prediction": model.predict(X, costs=costs)}
-    has_risks = hasattr(model, "predict_proba")
-    if has_risks and model._labels.is_multiclass:
-        risks = zip(model.classes_, model.predict_proba(X).T, strict=True)
-        results |= {f"risk_{label}": risk for label, risk in risks}
-    elif has_risks:
+    has_proba = hasattr(model, "predict_proba")
+    if has_proba and model._labels.is_multiclass:
+        probabilities = zip(model.classes_, model.predict_proba(X).T, strict=True)
+        results |= {f"risk_{label}": proba for label, proba in probabilities}
+    elif has_proba:
         results["risk"] = model.predict_proba(X)[:, model._labels.positive]
-    stated = as_compiled(costs or model.scheme_)
-    if capacity is not None or (has_risks and (stated.actions or not stated.has_plain_costs)):
+    scheme = as_compiled(costs or model.scheme_)
+    if capacity is not None or (has_proba and (scheme.actions or not scheme.has_plain_costs)):
         decided = model.decide(X, capacity, costs=costs)
         results |= {name: column.to_numpy() for name, column in decided.items()}
-        if stated.actions is None:
+        if scheme.actions is None:
             results["prediction"] = results["action"]  # so that it keeps to the capacity too
     return results
 

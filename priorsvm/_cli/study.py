@@ -1,11 +1,10 @@
-"""The study command."""
+"""The `study` command."""
 
 from pathlib import Path
 
 import click
+from matplotlib.figure import Figure
 
-from priorsvm._cli.figures import new_figure
-from priorsvm._cli.workers import workers
 from priorsvm._io.filesystem import save_figure, write_text
 from priorsvm._io.table_writer import format_cell, write_table
 from priorsvm.plots import plot_convergence
@@ -22,29 +21,27 @@ _COLUMNS_SHOWN = [
 _TABLES_FOR_A_PAPER = ["excess_utility", "distance_own", "rates"]
 
 
-def study(
+def run_study(
     distribution: str,
     schemes: tuple[str, ...],
     sizes: list[int],
     seeds: int,
     kernel: str,
     out: Path | None,
-    jobs: int | None,
-    scheduler: str | None,
+    n_jobs: int | None,
 ) -> None:
     """Run or resume the study, and write its tables and its figure."""
     out = out or Path(f"study-{distribution}" + ("" if kernel == "rbf" else f"-{kernel}"))
-    with workers(jobs, scheduler) as n_jobs:
-        result = convergence_study(
-            distribution,
-            schemes or None,
-            sizes=sizes,
-            seeds=seeds,
-            kernel=kernel,
-            folder=out,
-            n_jobs=n_jobs,
-            verbose=True,
-        )
+    result = convergence_study(
+        distribution,
+        schemes or None,
+        sizes=sizes,
+        seeds=seeds,
+        kernel=kernel,
+        folder=out,
+        n_jobs=n_jobs,
+        verbose=True,
+    )
 
     summary = result.summary()
     rates = result.rates()
@@ -54,7 +51,7 @@ def study(
     for measure in _TABLES_FOR_A_PAPER:
         write_text(out / f"{measure}.tex", result.to_latex(measure))
         write_text(out / f"{measure}.md", result.to_markdown(measure))
-    figure = new_figure(7, 4.5)
+    figure = Figure((7, 4.5), layout="constrained")
     plot_convergence(result, ax=figure.subplots()).set_title(distribution)
     save_figure(figure, out / "convergence.png")
 

@@ -1,4 +1,4 @@
-"""Find the table in a grid of text cells: its header, and the rows below it."""
+"""Find the table in a grid of text cells: skip titles and totals, and detect the header."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -8,30 +8,35 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from priorsvm._io.tables.numbers import NO_NUMBER, dressed_numbers, is_number, proven_marks
+from priorsvm._io.tables.parsing import (
+    NUMERIC_NA_MARKERS,
+    is_number,
+    parse_numbers,
+    required_decimals,
+)
 from priorsvm._parallel import thread_map
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, FileError
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
-CELLS = pd.ArrowDtype(pa.string())  # the type of a column that is still as it was typed
-SNIFFED = 200  # lines, from which the layout is told
-BATCH = 500_000  # cells
+RAW_DTYPE = pd.ArrowDtype(pa.string())  # of a column that has not been parsed
+SNIFF_LINES = 200  # lines, from which the layout is detected
+BATCH_CELLS = 500_000  # cells
 UNCALCULATED = "#FORMULA!"  # stands for a formula whose value was never stored
 TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 FILLER = "-=–[]()`\x1a \t\u00a0"  # of rules and underlines, and of units that say "none"
 _ROUNDING = 0.01  # by which a sum of shown values may be off
-_FEW_ROWS = 3
+_MIN_ROWS_WITH_TOTAL = 3
 
 
-def batches_of(
+def batch_lines(
     lines: Iterable[Line], names: list[str], categories: Collection[str]
 ) -> Iterator[pd.DataFrame]:
-    """The rows as cells, less repeated headers, a row of sums, and the empty rows at the end."""
+    """Batches of rows, without repeated headers, a row of totals or trailing empty rows."""
     width = len(names)
     needed = max((at + 1 for at, name in enumerate(names) if name), default=width)
-    repeated = names if width > 1 and any(names) else None  # in files that were joined
-    size = BATCH // min(width, 500) + _FEW_ROWS
+    repeated = names if width > 1 and any(names) else None  # in concatenated files
+    size = BATCH_CELLS // min(width, 500) + _MIN_ROWS_WITH_TOTAL
     rows: dict[int, tuple[str, ...]] = {}  # tuples spare the garbage collector much work
     for number, cells in lines:
         if len(cells) != width and len(cells) >= needed and _is_filler(cells[width:]):
@@ -40,30 +45,34 @@ def batches_of(
             rows[number] = tuple(cells)
         elif len(cells) != width and not _is_filler(cells):
             raise FileError(
-                f"line {number} has {len(cells)} values, where the table has {needed}. Mend "
+                f"line {number} has {len(cells)} values, where the table has {needed}. Correct "
                 "or remove that line; a value that holds the separator needs quotes."
             )
         if len(rows) > size and (width == 1 or not _is_filler(cells)):
-            last = [rows.popitem() for _ in range(_FEW_ROWS)]  # a sum needs rows above it
-            yield cells_of(zip(*rows.values(), strict=True), list(rows))
+            last = [
+                rows.popitem() for _ in range(_MIN_ROWS_WITH_TOTAL)
+            ]  # a sum needs rows above it
+            yield raw_frame(zip(*rows.values(), strict=True), list(rows))
             rows = dict(reversed(last))
     while width > 1 and rows and _is_filler(rows[next(reversed(rows))]):
         rows.popitem()
     if not rows:
         raise FileError("it has no rows.")
-    yield _without_total(cells_of(zip(*rows.values(), strict=True), list(rows)), categories)
+    yield _drop_total(raw_frame(zip(*rows.values(), strict=True), list(rows)), categories)
 
 
-def cells_of(columns: Iterable[Collection[str]], line_numbers: Collection[int]) -> pd.DataFrame:
-    stripped = thread_map(lambda column: pd.Series(column, dtype=CELLS).str.strip(), list(columns))
+def raw_frame(columns: Iterable[Collection[str]], line_numbers: Collection[int]) -> pd.DataFrame:
+    stripped = thread_map(
+        lambda column: pd.Series(column, dtype=RAW_DTYPE).str.strip(), list(columns)
+    )
     return pd.DataFrame(dict(enumerate(stripped))).set_axis(line_numbers)
 
 
-def _without_total(cells: pd.DataFrame, categories: Collection[str]) -> pd.DataFrame:
-    """Without a last row that has a word such as "Total", and otherwise only sums."""
-    last = cells.iloc[-1].tolist() if len(cells) >= _FEW_ROWS else []
+def _drop_total(cells: pd.DataFrame, categories: Collection[str]) -> pd.DataFrame:
+    """Drop a last row that has a word such as "Total", and otherwise only sums."""
+    last = cells.iloc[-1].tolist() if len(cells) >= _MIN_ROWS_WITH_TOTAL else []
     words = [cell for cell in last if not is_number(cell) and cell != UNCALCULATED]
-    words = [word for word in words if word.lower() not in NO_NUMBER]
+    words = [word for word in words if word.lower() not in NUMERIC_NA_MARKERS]
     if len(words) != 1 or not TOTAL.fullmatch(words[0]) or words[0] in categories:
         return cells
     is_category = (cells.iloc[:-1, last.index(words[0])] == words[0]).any()
@@ -77,7 +86,7 @@ def _without_total(cells: pd.DataFrame, categories: Collection[str]) -> pd.DataF
 
 def _ends_in_a_sum(column: pd.Series) -> bool:
     """The last number may exceed the sum of the others, which may be only the last batch."""
-    *above, last = dressed_numbers(column, max(proven_marks(column), default="."))
+    *above, last = parse_numbers(column, max(required_decimals(column), default="."))
     return bool(abs(last) >= (1 - _ROUNDING) * abs(np.nansum(above)) > 0)
 
 
@@ -91,7 +100,7 @@ def empty_rows(cells: pd.DataFrame) -> np.ndarray:
 def find_header(
     lines: list[Line], header: bool | None, expected: Collection[str]
 ) -> tuple[list[str], int]:
-    """The names ("" for none), and the line above the rows. `expected` names give a header away."""
+    """The names ("" for none), and the last line above the rows. `expected` names mark a header."""
     lines = [(number, [" ".join(cell.split()) for cell in cells]) for number, cells in lines]
     underlines = {number for number, cells in lines if any(cells) and _is_filler(cells)}
     lines = [(number, cells) for number, cells in lines if not _is_filler(cells)]
@@ -148,13 +157,13 @@ def _count_titles(rows: list[list[str]], width: int) -> int:
     return 0
 
 
-def _oddities(first: list[str], body: list[Line]) -> tuple[int, int, int]:
+def _header_evidence(first: list[str], body: list[Line]) -> tuple[int, int, int]:
     """How many of a line's cells are words over numbers, numbers over numbers, and repeats."""
     words = numbers = repeats = 0
     for at, cell in enumerate(first):
         below = [cells[at] for _, cells in body if at < len(cells)]
-        below = [other for other in below if other.lower() not in NO_NUMBER]
-        if cell.lower() in NO_NUMBER:
+        below = [other for other in below if other.lower() not in NUMERIC_NA_MARKERS]
+        if cell.lower() in NUMERIC_NA_MARKERS:
             continue
         if sum(map(is_number, below)) >= 0.8 * len(below):
             numbers += is_number(cell)
@@ -166,7 +175,7 @@ def _oddities(first: list[str], body: list[Line]) -> tuple[int, int, int]:
 
 def _is_header(top: Line, body: list[Line]) -> bool:
     number, first = top
-    words, numbers, repeats = _oddities(first, body)
+    words, numbers, repeats = _header_evidence(first, body)
     if words and words >= numbers:
         return True
     counts_up = len(first) > 2 and first[:-1] == [str(at) for at in range(len(first) - 1)]
@@ -179,6 +188,6 @@ def _is_header(top: Line, body: list[Line]) -> bool:
 
 
 def _is_second_header(cells: list[str], body: list[Line]) -> bool:
-    """Units, or more names. One word alone could be a slip in the first row."""
-    words, numbers, repeats = _oddities(cells, body)
+    """Units, or more names. One word alone could be a typo in the first row."""
+    words, numbers, repeats = _header_evidence(cells, body)
     return not (numbers or repeats) and words > ("" not in cells)

@@ -1,4 +1,4 @@
-"""Tables for a paper."""
+"""`write_table`, and tables of means and standard errors."""
 
 import html
 import re
@@ -12,6 +12,7 @@ import pytest
 
 from priorsvm._io.table_writer import PaperTable, decimals_for
 from priorsvm.exceptions import InputError
+from priorsvm.files import write_table
 from priorsvm.theory import Study
 
 FRAME = pd.DataFrame(
@@ -118,3 +119,24 @@ def test_a_study_has_a_column_for_each_size():
         study.to_latex("cost")
     with pytest.raises(InputError, match="decimals must"):
         study.to_markdown(decimals=-1)
+
+
+def test_text_stays_text_in_every_output(tmp_path):
+    table = pd.DataFrame(
+        {"=name": ["=1+1", r"\input{x} 5% a|b <i>", "-1"], "value": [-0.123456, np.nan, 2]}
+    )
+    for suffix in ("csv", "md", "tex"):
+        write_table(table, tmp_path / f"t.{suffix}")
+    assert (tmp_path / "t.csv").read_text().split("\n")[::2] == [
+        "'=name,value",
+        r"\input{x} 5% a|b <i>,",
+        "",
+    ]
+    assert "'=1+1,-0.123456" in (tmp_path / "t.csv").read_text()
+    assert r"| \\input{x} 5% a\|b &lt;i> |  |" in (tmp_path / "t.md").read_text()
+    write_table(pd.DataFrame({"name": ["__init__ ~~old~~ $x$ a_b"]}), tmp_path / "t.md")
+    assert (
+        r"\_\_init\_\_ &#126;&#126;old&#126;&#126; &#36;x&#36; a_b"
+        in (tmp_path / "t.md").read_text()
+    )
+    assert r"\textbackslash{}input\{x\} 5\% a\textbar{}b" in (tmp_path / "t.tex").read_text()
