@@ -17,9 +17,7 @@ _SHELL_WORDING = {
     "X lacks": "The table lacks",
     "y has": "The target has",
     "y is missing": "The target is missing",
-    ", or wrap the model in OneVsRestClassifier": ", or give --target a rule",
     "fit PriorSVC without tuning": "give --C to fit without tuning",
-    'convert it with .astype("category")': "name it with --text",
     "Drop it": "Drop it with --ignore",
 }
 _line_numbers: ContextVar[Sequence[int] | None] = ContextVar("line_numbers", default=None)

@@ -109,7 +109,7 @@ def test_ctrl_c_stops_a_cvxpy_solver_and_nothing_is_retried(
 import threading
 from unittest.mock import patch
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
-from priorsvm._problem.conic import OPTIONS
+from priorsvm._solvers.conic import OPTIONS
 verbose = [{{**options, "verbose": True}} for options in OPTIONS["{solver}"]]
 solve = SolvingChain.solve_via_data
 def with_a_log(chain, *given, solver_opts):

@@ -77,8 +77,8 @@ def read_table(
     path : str or path-like
         The file. Its format is detected from its content, not from its name.
     header : bool, default=None
-        Whether the first row names the columns. Without a header they are `x0`, `x1`, … A LIBSVM
-        file has `label`, `x1`, `x2`, …
+        Whether the first row names the columns. Without a header they are `x0`, `x1` and so on. A
+        LIBSVM file has `label`, `x1`, `x2` and so on.
     separator : str, default=None
         The character between values. A space stands for any run of blanks.
     decimal : {".", ","}, default=None
