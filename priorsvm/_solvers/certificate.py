@@ -215,7 +215,7 @@ def _dual_feasible(problem: Problem, span: Span, candidate: PrimalDualPoint) -> 
         candidate,
         a=a / excess,
         constraint_duals=[duals / excess for duals in constraint_duals],
-        link_duals=[price / excess for price in candidate.link_duals],
+        link_duals=[duals / excess for duals in candidate.link_duals],
     )
 
 

@@ -102,7 +102,7 @@ def _solve_on_landmarks(problem: Problem, options: SolverOptions) -> Solution:
 
 
 def _gains_from_single_precision(problem: Problem, basis: NystromBasis) -> bool:
-    """Judged by the features' error on a few rows, since close landmarks magnify rounding."""
+    """Decided by the features' error on a few rows, since close landmarks magnify rounding."""
     rows = problem.rows
     if len(rows) * len(basis) <= MAX_STORED_FEATURES:
         return False

@@ -38,7 +38,6 @@ _MAX_OUTLIER_SHARE = 0.002  # of the rows; outliers lose digits only among thems
 _MIN_SINGLE_VALUE = 1e-6
 _MAX_SINGLE_VALUE = 1e8
 
-
 # Skipping zeros takes more loads for each product, so it needs many columns and few entries.
 _MIN_COLUMNS_TO_SKIP = 20
 _MAX_NON_ZERO = 0.4

@@ -13,7 +13,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import wraps
+from functools import cache, wraps
 from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
@@ -43,16 +43,6 @@ _Definition = tuple[_Signature, Callable[[_Context, ir.IRBuilder, _Signature, _V
 
 JIT_ENABLED = not numba.config.DISABLE_JIT
 
-# numba keys its cache by its target's features, which need not be this processor's. The vector
-# width depends on those alone, so it is the same throughout one cache. LLVM splits a vector where
-# registers are narrower.
-_FEATURES = numba.config.CPU_FEATURES  # NUMBA_CPU_NAME=generic sets it to ""
-_VECTOR_BITS = (
-    512
-    if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES).split(",")
-    else 256
-)
-
 TAG_BITS = 11  # a tagged value gives up this many low bits to hold its position
 _TAG_MASK = (1 << TAG_BITS) - 1
 _CACHE_LINE = 64  # bytes
@@ -62,6 +52,19 @@ _INDEX = ir.IntType(32)
 _MANTISSA_BITS = {32: 23, 64: 52}
 _EXP2_DEGREE = {32: 5, 64: 11}  # enough for the type's precision; odd, so that terms pair up
 _MIN_EXPONENT = {32: -60.0, 64: -300.0}  # keeps results and their products from subnormals
+
+
+@cache
+def _vector_bits() -> int:
+    """The width of a vector in compiled code. LLVM splits it where registers are narrower.
+
+    numba keys its cache by its target's features, which need not be this processor's. The width
+    depends on those alone, so it is the same throughout one cache.
+    """
+    features = numba.config.CPU_FEATURES  # NUMBA_CPU_NAME=generic sets it to ""
+    if features is None:
+        features = get_host_cpu_features()
+    return 512 if "+avx512f" in features.split(",") else 256
 
 
 def compiled(function: Function) -> Function:
@@ -100,7 +103,7 @@ class SimdVector(types.Type):
 
     def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
-        self.lanes = _VECTOR_BITS // dtype.bitwidth
+        self.lanes = _vector_bits() // dtype.bitwidth
         super().__init__(f"SimdVector({dtype})")
 
 

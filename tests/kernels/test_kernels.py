@@ -1,7 +1,10 @@
+"""Kernel values, by every route that computes them."""
+
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.integrate import quad
+from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 from sklearn.svm import SVC
 
@@ -119,7 +122,7 @@ def test_the_laplacian_keeps_its_digits_in_clusters_far_apart(spread):
 
 
 @pytest.mark.parametrize(("rows", "centres"), [(1, 1), (33, 7), (129, 128), (700, 300)])
-def test_skipping_the_usual_values_changes_no_kernel_value(rows, centres):
+def test_skipping_column_modes_changes_no_kernel_value(rows, centres):
     random = np.random.default_rng(0)
     usual = random.normal(size=40)
     X = usual + random.normal(size=(1000, 40)) * (random.random((1000, 40)) < 0.15)
@@ -133,3 +136,8 @@ def test_skipping_the_usual_values_changes_no_kernel_value(rows, centres):
         np.testing.assert_allclose(left.matrix(right), expected, atol=digits)
         np.testing.assert_allclose(left.times(right, coef), coef @ expected, atol=digits)
         np.testing.assert_allclose(right.matrix(left), expected.T, atol=digits)
+
+
+def test_the_compiled_laplacian_is_the_plain_one():
+    X, Y = np.split(1e3 + np.random.default_rng(0).normal(size=(1300, 7)), [600])
+    np.testing.assert_allclose(Laplacian(0.3)(X, Y), np.exp(-0.3 * cdist(X, Y, "cityblock")), 1e-10)

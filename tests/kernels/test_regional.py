@@ -1,4 +1,4 @@
-"""The kernel that sees the region."""
+"""The Regional kernel."""
 
 import numpy as np
 import pytest
@@ -31,7 +31,7 @@ def test_it_agrees_with_svc_on_the_matrix_written_out(noisy, form, tmp_path):
 def test_hinge_tuning_takes_it_where_the_best_decision_is_the_region():
     random = np.random.default_rng(0)
     X = random.uniform(-1, 1, (600, 2))
-    y = random.random(600) < 0.2  # worth flagging at a cost of 30, and not at 1
+    y = random.random(600) < 0.2  # worth predicting positive at a cost of 30, and not at 1
     stripes = make_scheme("utility", region="abs(abs(x0 + x1) - 0.5) < 0.06", region_cost=30)
     tuned = PriorSVCCV(stripes, loss="hinge").fit(X, y)
     assert tuned.best_params_["kernel"].startswith("region")

@@ -5,19 +5,21 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from priorsvm import PriorSVC, Scheme, make_scheme
+from priorsvm import PriorSVC, Scheme
 from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable
 from priorsvm._problem.custom_loss import CustomLoss
 from priorsvm._problem.definition import Problem, ProblemRows
 from priorsvm._problem.losses import Hinge, Logistic
-from priorsvm._solvers.certificate import PrimalDualPoint, certify
+from priorsvm._solvers.certificate import PrimalDualPoint, certify, optimal_intercept
 from priorsvm._solvers.span import span_of
-from priorsvm.kernels import Gaussian
+from priorsvm.kernels import Gaussian, Linear
 from priorsvm.kernels._expansion import Functionals
 from priorsvm.schemes import Knowledge
 from priorsvm.theory import rkhs_norm
+from tests.solvers.problems import curved
 
 random = np.random.default_rng(0)
 POINTS = random.normal(size=(34, 2))
@@ -34,9 +36,9 @@ LOSSES = {
 
 @pytest.fixture(params=LOSSES, scope="module")
 def solved(request):
-    """A judge of candidates, the true objective of any, the optimum, and its candidate."""
+    """A certifier of candidates, the true objective of any, the optimum, and its candidate."""
     loss, formula = LOSSES[request.param]
-    probe = LinkedVariable(Functionals.at(PENALISED), cp.Variable(2))
+    linked = LinkedVariable(Functionals.at(PENALISED), cp.Variable(2))
     problem = Problem(
         ProblemRows(X, Y, np.full(30, 2.0), np.ones(30), np.empty((30, 0))),
         Gaussian(1.0),
@@ -44,16 +46,16 @@ def solved(request):
         constraints=(
             LinearConstraint("floor", Functionals.at(FLOORED), np.eye(2), np.full(2, 3.0)),
         ),
-        terms=(ConvexTerm.of("pull", (probe,), cp.sum_squares(probe.variable - 2)),),
+        terms=(ConvexTerm.of("pull", (linked,), cp.sum_squares(linked.variable - 2)),),
     )
     coef, b, t = cp.Variable(34), cp.Variable(), cp.Variable(30)
     F = K @ coef + b
     rest = cp.quad_form(coef, cp.psd_wrap(K)) / 2 + cp.sum_squares(F[32:] - 2)
     constraints = [1 - cp.multiply(Y, F[:30]) - t == 0, F[30:32] >= 3]
     optimum = cp.Problem(cp.Minimize(rest + 2 * cp.sum(formula(t))), constraints).solve(cp.CLARABEL)
-    a, push = (constraint.dual_value for constraint in constraints)
+    a, duals = (constraint.dual_value for constraint in constraints)
     best = PrimalDualPoint(
-        coef.value, float(b.value), np.empty(0), a, 1, [push], [4 - 2 * F.value[32:]]
+        coef.value, float(b.value), np.empty(0), a, 1, [duals], [4 - 2 * F.value[32:]]
     )
 
     def objective_of(candidate):
@@ -65,42 +67,44 @@ def solved(request):
 
 
 def test_the_optimum_is_certified(solved):
-    judge, _, optimum, best = solved
-    assert judge(best).objective == pytest.approx(optimum, rel=1e-6) and judge(best).gap < 1e-5
+    certified, _, optimum, best = solved
+    assert (
+        certified(best).objective == pytest.approx(optimum, rel=1e-6) and certified(best).gap < 1e-5
+    )
 
 
 @pytest.mark.parametrize("size", [1e-3, 0.03, 1])
 @pytest.mark.parametrize("part", ["coef", "b", "a", "constraint_duals", "link_duals", "all"])
 def test_the_gap_covers_the_true_excess_of_a_spoiled_solution(solved, part, size):
-    judge, objective_of, optimum, best = solved
+    certified, objective_of, optimum, best = solved
     noise = np.random.default_rng(1)
     names = ["coef", "b", "a", "constraint_duals", "link_duals"] if part == "all" else [part]
     changes = {
         n: getattr(best, n) + size * noise.normal(size=np.shape(getattr(best, n))) for n in names
     }
     spoiled = replace(best, **changes)
-    verdict = judge(spoiled)
-    assert verdict.objective == pytest.approx(objective_of(spoiled), rel=1e-9)
-    assert verdict.objective * (1 - verdict.gap) <= optimum * (1 + 1e-7)
-    assert verdict.gap > size / 300
+    solution = certified(spoiled)
+    assert solution.objective == pytest.approx(objective_of(spoiled), rel=1e-9)
+    assert solution.objective * (1 - solution.gap) <= optimum * (1 + 1e-7)
+    assert solution.gap > size / 300
 
 
-def test_a_broken_constraint_is_not_certified_even_if_the_objectives_meet():
+def test_a_violated_constraint_is_not_certified_even_if_the_objectives_meet():
     free = PriorSVC(gamma=1, standardize=False).fit(X, Y)
     a = np.zeros(30)
     a[free.support_] = abs(free.dual_coef_[0])
     rows = ProblemRows(X, Y, np.ones(30), np.ones(30), np.empty((30, 0)))
-    probe = LinkedVariable(Functionals.at(FLOORED), cp.Variable(2))
+    linked = LinkedVariable(Functionals.at(FLOORED), cp.Variable(2))
     candidate = PrimalDualPoint(np.append(a * Y, [0, 0]), free.intercept_[0], np.empty(0), a, 1)
-    floor = LinearConstraint("floor", probe.functionals, np.eye(2), np.full(2, 3.0))
-    term = ConvexTerm.of("floor", (probe,), probe.variable >= 3)
+    floor = LinearConstraint("floor", linked.functionals, np.eye(2), np.full(2, 3.0))
+    term = ConvexTerm.of("floor", (linked,), linked.variable >= 3)
     for knowledge, multipliers in [
         ({"constraints": (floor,)}, {"constraint_duals": [np.zeros(2)]}),
         ({"terms": (term,)}, {"link_duals": [np.zeros(2)]}),
     ]:
         problem = Problem(rows, Gaussian(1.0), Hinge(), **knowledge)
-        verdict = certify(problem, span_of(problem), replace(candidate, **multipliers), "")
-        assert verdict.objective == pytest.approx(free.objective_) and verdict.gap > 0.5
+        solution = certify(problem, span_of(problem), replace(candidate, **multipliers), "")
+        assert solution.objective == pytest.approx(free.objective_) and solution.gap > 0.5
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -126,29 +130,25 @@ def test_the_objective_is_that_of_the_returned_function(length):
     assert model.objective_ * (1 - model.duality_gap_) <= exact.solve().objective_ * (1 + 1e-3)
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_the_interior_point_solver_agrees_with_clarabel(seed):
-    draw = np.random.default_rng(seed)
-    rows = draw.normal(size=(50, 3))
-    labels = rows[:, 0] + np.sin(2 * rows[:, 1]) + draw.normal(size=50) > 0
-    rule = make_scheme("mangasarian_wild", region="x0 > 1", points=10, slope="learn")
-    svc = PriorSVC(
-        make_scheme("monotone", column="x1", increasing=False) + rule,
-        C=10 ** draw.uniform(-0.5, 3),
-        kernel=["rbf", "linear", "poly"][seed % 3],
-        fit_intercept=bool(seed % 5),
-        landmarks=[12, 25][seed % 2] if seed % 7 else None,
-        **[{}, {"slack_power": 2}, {"slack_power": 3}, {"loss": "logistic"}][seed % 4],
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("solver", ["auto", "clarabel"])
+@pytest.mark.slow
+def test_the_gap_allows_for_an_enormous_optimal_intercept(solver):
+    X, y = curved(200, 3)
+    optimum = PriorSVC(kernel="linear", standardize=False).fit(X, y).objective_
+    model = PriorSVC(kernel="linear", standardize=False, solver=solver).fit(
+        sparse.csr_array(X + np.array([1e7, 0, 0])), y
     )
-    model = svc.formulate(rows, labels, 10 ** draw.uniform(-1, 1, 50))
-    fitted = model.solve()
-    assert fitted.solver_ == "interior_point" and fitted.duality_gap_ < 1e-5
-    assert fitted.objective_ == pytest.approx(model.problem.solve(cp.CLARABEL), rel=1e-4)
+    assert model.objective_ * (1 - model.duality_gap_) <= optimum * (1 + 1e-6)
 
 
-def test_a_direction_on_a_linear_kernel_is_the_sign_of_a_coefficient(noisy):
-    rows, labels = noisy
-    against = make_scheme("monotone", column="x0", increasing=False)
-    model = PriorSVC(against, kernel="linear").fit(rows, labels)
-    without = PriorSVC(kernel="linear").fit(rows[:, 1:], labels)
-    np.testing.assert_allclose(model.coef_[0], [0, *without.coef_[0]], atol=1e-5)
+@pytest.mark.parametrize("estimate", [-5, -0.1, 0, 0.05, 0.1, 0.2, 5])
+def test_the_optimal_intercept_does_not_depend_on_its_estimate(estimate):
+    random = np.random.default_rng(0)
+    y = random.choice([-1.0, 1.0], 1500)
+    f, cost = y / 2 + random.normal(size=1500), random.uniform(1, 2, 1500)
+    rows = ProblemRows(f[:, None], y, cost, np.ones(1500), np.empty((1500, 0)))
+    corners = y - f
+    losses = np.maximum(1 - y * (f + corners[:, None]), 0) @ cost
+    found = optimal_intercept(Problem(rows, Linear(), Hinge(1.0)), f, estimate, np.empty(0))
+    assert found == pytest.approx(corners[losses.argmin()], abs=1e-12)

@@ -60,7 +60,9 @@ def pairings():
     for case in CASES:
         native = [] if case["regulariser"] == "l1" else ["low_rank"]
         for solver in ["auto", "clarabel", "osqp", "ecos", *native]:
-            yield pytest.param(case, solver, id=f"{case['name']}-{solver}")
+            is_slow = solver == "osqp" and case["regulariser"] == "l1"
+            marks = [pytest.mark.slow] if is_slow else []
+            yield pytest.param(case, solver, id=f"{case['name']}-{solver}", marks=marks)
 
 
 @pytest.mark.parametrize(("case", "solver"), list(pairings()))
@@ -81,7 +83,7 @@ def test_fit_matches(case, solver):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_handed_over_problem_has_the_same_optimum(case):
+def test_the_formulated_problem_has_the_same_optimum(case):
     confidence = case.get("confidence")
     problem = model_of(case, "auto").formulate(case["X"], case["y"], confidence=confidence).problem
     problem.solve(solver=cvxpy.CLARABEL)

@@ -85,12 +85,12 @@ def test_a_subclass_with_only_call_agrees_with_svc(noisy, kernel, function, solv
 def test_a_subclass_can_be_tuned_and_used_in_regression(noisy):
     X, y = noisy
     model = PriorSVC(kernel=Cauchy()).set_params(kernel__width=1e-6).fit(X, y)
-    assert model.score(X, y) == 1  # so narrow a kernel learns each row by heart
+    assert model.score(X, y) == 1  # so narrow a kernel memorises each row
     assert PriorSVCCV(kernels=[Cauchy(1e-6), Cauchy(4)]).fit(X, y).best_params_["kernel"][0] == "1"
     assert PriorSVR(kernel=Cauchy(), C=10).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.95
 
 
-def test_mistakes_in_a_subclass_are_named(noisy, tmp_path):
+def test_errors_in_a_subclass_are_named(noisy, tmp_path):
     class Empty(Kernel):
         pass
 
