@@ -22,9 +22,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_choice, check_number, suggestion
-from priorsvm._data.intake import as_table
+from priorsvm._data.columns import DURATION, as_times
+from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
-from priorsvm._data.times import DURATION, as_times
 from priorsvm._problem.losses import Hinge, Logistic
 from priorsvm._warnings import ignore_warnings
 from priorsvm.exceptions import DataWarning, InputError
@@ -172,7 +172,7 @@ def _rows_to_draw(law: Distribution | None, X: Any) -> Table:
             raise InputError("Give a distribution or the rows X, so that the plot has a range.")
         X = law._spread(2)
     rows = as_table(X)
-    if len(rows.columns) > 2 or rows._texts:
+    if len(rows.columns) > 2 or rows.categories:
         raise InputError(
             f"A boundary needs one or two numeric columns; there are {len(rows.columns)} columns."
         )
@@ -181,7 +181,7 @@ def _rows_to_draw(law: Distribution | None, X: Any) -> Table:
 
 def _values_on(grid: _Grid, model: BaseEstimator) -> np.ndarray:
     """F, with the positive class on the positive side."""
-    X = grid.table.to_frame() if grid.table._named else grid.points
+    X = grid.table.to_frame() if grid.table.schema.named else grid.points
     if getattr(model, "scheme_", None) is None:
         return decision_values(model, X)
     return model.decision_function(X) * model._labels.orientation
@@ -340,10 +340,12 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     panels: list[Axes] = []
     for place, name in enumerate(names, start=1):
         ax = figure.add_subplot(down, across, place, sharey=panels[0] if panels else None)
-        draw = _draw_category_effect if name in table._texts else _draw_number_effect
+        draw = _draw_category_effect if name in table.categories else _draw_number_effect
         draw(ax, table, name, explained[name].to_numpy())
         ax.axhline(0, color=_MID_GREY, lw=0.8, zorder=0)
-        ax.set_xlabel(name + " (days)" * (table._clocks.get(name) == DURATION), parse_math=False)
+        ax.set_xlabel(
+            name + " (days)" * (table.schema.time_types.get(name) == DURATION), parse_math=False
+        )
         panels.append(ax)
     label = "effect on the prediction"
     if hasattr(model, "classes_"):
@@ -355,7 +357,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
 def _draw_number_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
     gaps = table.is_missing(name)
     values: Any = table[name][~gaps]
-    if (clock := table._clocks.get(name, DURATION)) != DURATION:
+    if (clock := table.schema.time_types.get(name, DURATION)) != DURATION:
         values = as_times(values, clock).tz_localize(None).to_numpy()
         locator = AutoDateLocator(minticks=3, maxticks=6)
         ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
@@ -374,7 +376,7 @@ def _draw_category_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) 
     gaps = table.is_missing(name)
     values = table[name]
     common = pd.Series(values[~gaps]).value_counts().index[:_MOST_CATEGORIES]
-    order = [value for value in table._orders.get(name, ()) if value in common]
+    order = [value for value in table.schema.orders.get(name, ()) if value in common]
     if len(order) < len(common):
         order = sorted(common, key=lambda value: terms[~gaps & (values == value)].mean())
     groups = [(value, ~gaps & (values == value)) for value in order]

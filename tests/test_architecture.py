@@ -6,8 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import priorsvm
-from priorsvm import Scheme
+from priorsvm import Region, Scheme
+from priorsvm._data.conversion import as_table
 
 PACKAGE = Path(priorsvm.__file__).parent
 LAYERS = [
@@ -53,6 +56,20 @@ def test_only_schemes_know_their_classes_and_only_losses_theirs():
         path.name
         for path in PACKAGE.rglob("*.py")
         if path.parent.name != "schemes" and tested.search(path.read_text("utf-8"))
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("instance", "owner"), [(as_table([[0]]), "_data"), (Region("x0 > 0"), "_expressions")]
+)
+def test_private_members_are_used_only_by_their_own_package(instance, owner):
+    private = {name for name in dir(instance) if re.match("_[a-z]", name)} - {"_guarded"}
+    names = "|".join(private)
+    used = re.compile(rf"(?<!\bself)\.({names})\b|[(, ]({names})=")
+    assert [
+        path.name
+        for path in PACKAGE.rglob("*.py")
+        if path.parent.name != owner and used.search(path.read_text("utf-8"))
     ] == []
 
 

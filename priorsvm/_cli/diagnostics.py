@@ -11,10 +11,9 @@ import click
 import pandas as pd
 
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.columns import holds_categories
+from priorsvm._data.columns import holds_categories, time_type_of
+from priorsvm._data.diagnostics import looks_like_identifier
 from priorsvm._data.encoder import has_too_many_categories
-from priorsvm._data.oddities import looks_like_identifier
-from priorsvm._data.times import time_type_of
 from priorsvm._expressions.region import Region
 from priorsvm._io.tables.layout import TOTAL
 from priorsvm._io.tables.parsing import COMPACT_DATE

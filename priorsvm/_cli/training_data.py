@@ -19,9 +19,9 @@ from priorsvm._cli.diagnostics import (
 )
 from priorsvm._cli.messages import line_numbers
 from priorsvm._data.checks import listing
+from priorsvm._data.column_formats import CODE, DATE, NUMBER, ColumnFormat
+from priorsvm._data.diagnostics import warn_of_sentinels
 from priorsvm._data.labels import conventional_positive, matches_label
-from priorsvm._data.oddities import warn_of_sentinels
-from priorsvm._data.readings import CODE, DATE, NUMBER, ColumnFormat
 from priorsvm._expressions.region import Region
 from priorsvm._io.knowledge import read_knowledge
 from priorsvm._io.tables.columns import CellError

@@ -1,1 +1,1 @@
-"""What callers hand over, checked and encoded: arguments, tables and labels."""
+"""The caller's input, checked and encoded: arguments, tables, labels and splits."""

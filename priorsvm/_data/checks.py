@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from priorsvm._data.frames import as_pandas
+from priorsvm._data.columns import as_pandas
 from priorsvm.exceptions import InputError
 
 _MAX_CANDIDATES = 5000  # names, in the search for the nearest; sparse data can have millions

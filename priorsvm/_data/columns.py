@@ -1,28 +1,117 @@
-"""One column of raw values: whether it holds numbers or text, and how its categories are spelt."""
+"""The type of a raw column (numeric, categorical, datetime or duration), and its conversion.
 
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from decimal import Decimal
-from functools import lru_cache
-from numbers import Integral, Real
-from typing import Any
+Columns of other libraries are first converted to pandas. Datetimes and durations become numbers of
+days, and datetimes count from the start of 1970 in UTC.
+"""
 
+import datetime
+import re
+from contextlib import suppress
+from numbers import Real
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from narwhals.exceptions import DuplicateError
 
-from priorsvm._data.frames import has_categorical_dtype
+from priorsvm._data.categories import BOOLEANS_TO_DIGITS, MAX_INTERVALS, parse_interval
 from priorsvm.exceptions import InputError
 
-Spelling = Callable[[Any], str]  # gives a value's name as a category
-_Categories = tuple[pd.CategoricalDtype, dict[str, int]]
+# What a column's days stand for: DURATION, NAIVE_DATETIME, or the name of a time zone.
+TimeType: TypeAlias = str
 
-DIGITS_OF_TRUTHS = {"False": "0", "True": "1"}
-TRUTHS_OF_DIGITS = {"0": "False", "1": "True"}
+DURATION: TimeType = "duration"
+NAIVE_DATETIME: TimeType = "date"  # with no time zone, and so taken as UTC
 
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # where Arrow keeps an unnamed pandas index
+_TOO_WIDE_FOR_NUMPY = (nw.Int128, nw.UInt128)
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
-_FEW_CELLS = 32
-_MOST_REMEMBERED = 1000  # categories of one column
+
+# A column counts as numeric with stray text if few of its rows, or of its values, are text.
+_MAX_STRAY_SHARE = 0.2
+_NUMBERS_PER_STRAY_TEXT = 5
+
+_DAY = np.timedelta64(1, "D")
+_EPOCH = np.datetime64(0, "us")
+_MICROSECONDS_IN_A_DAY = 86_400_000_000
+_MAX_DAYS = 1e8  # more would overflow as microseconds
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
+_DATE_TYPES = (datetime.date, np.datetime64)
+_DURATION_TYPES = (datetime.timedelta, np.timedelta64)
+
+
+def is_dask(X: object) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
+def as_pandas(given: Any, name: str = "X") -> Any:
+    """The pandas equivalent of any data frame or series. Whatever else is returned as it is."""
+    if given is None or isinstance(given, np.ndarray):
+        return given
+    if isinstance(given, pd.DataFrame | pd.Series):
+        return _without_string_views(given)
+    if is_dask(given):
+        return as_pandas(given.compute(), name)
+    try:
+        wrapped = nw.from_native(_chunked(given), pass_through=True, allow_series=True)
+    except DuplicateError as error:
+        raise InputError(f"{name} repeats a column name. Rename it. {error}") from None
+    if isinstance(wrapped, nw.LazyFrame):
+        # A query need not give its rows in the same order twice, so they might not match y.
+        raise InputError(f"{name} is a lazy frame. Collect its rows first, as with .collect().")
+    if isinstance(wrapped, nw.DataFrame):
+        names = [column for column in wrapped.columns if not _PANDAS_INDEX.fullmatch(str(column))]
+        return pd.DataFrame({column: _series(wrapped.get_column(column)) for column in names})
+    if isinstance(wrapped, nw.Series):
+        return _series(wrapped)
+    return given
+
+
+def _without_string_views(given: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
+    """pandas can hold Arrow's string_view, but can do almost nothing with it."""
+    if isinstance(given, pd.Series):
+        if not _is_string_view(given.dtype):
+            return given
+        return pd.Series(pa.array(given).to_pylist(), given.index, object, given.name)
+    positions = [at for at, dtype in enumerate(given.dtypes.tolist()) if _is_string_view(dtype)]
+    if positions:
+        given = given.copy(deep=False)
+    for position in positions:
+        given.isetitem(position, _without_string_views(given.iloc[:, position]))
+    return given
+
+
+def _is_string_view(dtype: object) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_string_view(dtype.pyarrow_dtype)
+
+
+def _chunked(given: Any) -> Any:
+    """narwhals reads Arrow's tables and columns, but not the pieces that they are made of."""
+    if isinstance(given, pa.RecordBatch):
+        return pa.Table.from_batches([given])
+    if isinstance(given, pa.Array):
+        return pa.chunked_array([given])
+    return given
+
+
+def _series(column: nw.Series[Any]) -> pd.Series:
+    # Integers with missing values would become floats, which cannot tell long codes apart.
+    if column.dtype.is_integer() and (column.null_count() or column.dtype in _TOO_WIDE_FOR_NUMPY):
+        return pd.Series(column.to_list(), dtype=object)
+    if isinstance(column.dtype, nw.Enum):
+        levels = pd.CategoricalDtype(column.dtype.categories, ordered=True)
+        return _series(column.cast(nw.String)).astype(levels)
+    # By way of a frame: a lone Arrow column of categories gets one of them in place of each null.
+    return column.to_frame().to_pandas().iloc[:, 0].reset_index(drop=True)
+
+
+def has_categorical_dtype(values: pd.Series) -> bool:
+    """Whether the column's type declares categories, in pandas' own way or in Arrow's."""
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return pa.types.is_dictionary(values.dtype.pyarrow_dtype)
+    return isinstance(values.dtype, pd.CategoricalDtype)
 
 
 def holds_categories(values: pd.Series, column: str, name: str) -> bool:
@@ -41,8 +130,25 @@ def holds_categories(values: pd.Series, column: str, name: str) -> bool:
     )
 
 
+def first_stray_text(values: pd.Categorical) -> int | None:
+    """The first row with text, if the column is mostly numbers. Interval labels do not count."""
+    categories = pd.Series(values.categories, dtype=object)
+    is_text = pd.to_numeric(categories, errors="coerce").isna().to_numpy()
+    has_text = np.append(is_text, False)[values.codes]  # a missing value's code is −1
+    if is_text.all() or not has_text.any():
+        return None
+    in_few_rows = has_text.mean() <= _MAX_STRAY_SHARE
+    among_many_numbers = (~is_text).sum() >= _NUMBERS_PER_STRAY_TEXT * is_text.sum()
+    if not (in_few_rows or among_many_numbers):
+        return None
+    if len(categories) <= MAX_INTERVALS:
+        is_stray = is_text & categories.map(parse_interval).isna().to_numpy()
+        has_text = np.append(is_stray, False)[values.codes]
+    return int(np.argmax(has_text)) if has_text.any() else None
+
+
 def as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:
-    """A column that holds numbers, with NaN in each gap."""
+    """A column that holds numbers, with NaN for missing values."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
         return values.to_numpy(np.float64)
     try:
@@ -56,7 +162,7 @@ def as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:
 
 def text_as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:
     """A column that came as text, though it held numbers in training."""
-    cells = pd.Series([DIGITS_OF_TRUTHS.get(cell, cell) for cell in values], dtype=object)
+    cells = pd.Series([BOOLEANS_TO_DIGITS.get(cell, cell) for cell in values], dtype=object)
     stray = (pd.to_numeric(cells, errors="coerce").isna() & cells.notna()).to_numpy()
     if stray.any():
         row = int(np.argmax(stray))
@@ -67,12 +173,12 @@ def text_as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:
     return as_floats(cells, column, name)
 
 
-def parsed(cells: np.ndarray) -> pd.Series:
-    """Numbers, if all the cells spell one: in an array of text they had to become text."""
+def parse_numbers(cells: np.ndarray) -> pd.Series:
+    """Numbers if all cells parse as such, since a mixed array stores its numbers as text."""
     present = pd.notna(cells)
     values = np.full(len(cells), None)
-    spelt = [str(cell) for cell in cells[present]]
-    if pd.notna(pd.to_numeric(spelt, errors="coerce")).all():
+    texts = [str(cell) for cell in cells[present]]
+    if pd.notna(pd.to_numeric(texts, errors="coerce")).all():
         values[present] = [_exact_number(cell) for cell in cells[present]]
     else:
         values[present] = cells[present]
@@ -85,97 +191,137 @@ def _exact_number(cell: Any) -> int | float:
     return int(cell) if is_integer else float(cell)
 
 
-def category_name(value: Any) -> str:
-    """A number is the same category whether a reader made it 1, 1.0 or Decimal("1.00")."""
-    if isinstance(value, Decimal):
-        is_whole = value.is_finite() and value == int(value)
-        value = int(value) if is_whole else float(value)
-    if isinstance(value, Real) and not isinstance(value, Integral) and float(value).is_integer():
-        return str(int(float(value)))
-    return str(value)
-
-
-def rounded_spelling(value: Any) -> str:
-    """The spelling in models of release 0.1, where True and long integers went through a float."""
-    if isinstance(value, Real | np.bool_) and float(value).is_integer():
-        return str(int(float(value)))
-    return str(value)
-
-
-def normalised(text: str) -> str:
-    """The text without the differences that a reader would overlook."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
-
-
-def narrow_type(dtype: object) -> str | None:
+def narrow_dtype(dtype: object) -> str | None:
     """numpy's name for a type of floats that has less than double precision."""
     own = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
     return own.name if isinstance(own, np.dtype) and own.kind == "f" and own.itemsize < 8 else None
 
 
-def synonyms(known: Collection[str]) -> dict[str, str]:
-    """Other names for known categories: True and False may come as 1 and 0, or the reverse."""
-    has_truths = any(truth in known for truth in DIGITS_OF_TRUTHS)
-    has_digits = any(digit in known for digit in TRUTHS_OF_DIGITS)
-    if has_truths == has_digits:
-        return {}
-    return DIGITS_OF_TRUTHS if has_digits else TRUTHS_OF_DIGITS
+def time_type_of(values: pd.Series) -> TimeType | None:
+    """The kind of datetimes or durations in the column, or None if it holds neither."""
+    if values.dtype == object:
+        return _time_type_of_objects(values.to_numpy())
+    if values.dtype.kind == "m":
+        return DURATION
+    if values.dtype.kind == "M":
+        return _zone_name(_without_arrow(values).dt.tz)
+    return None
 
 
-def as_categorical(
-    values: pd.Series, known: Collection[str] = (), spelling: Spelling = category_name
-) -> pd.Categorical:
-    """The values as sorted categories, among which the known ones stay, used or not."""
-    codes, distinct = _factorized(values)
-    known_as = synonyms(known)
-    names = [known_as.get(spelt, spelt) for spelt in map(spelling, distinct)]
-    dtype, places = _sorted_categories(frozenset((*names, *known)))
-    recoded = np.array([*(places[name] for name in names), -1])  # a gap's code is −1
-    return pd.Categorical.from_codes(recoded[codes], dtype=dtype, validate=False)
+def _time_type_of_objects(cells: np.ndarray) -> TimeType | None:
+    cells = cells[pd.notna(cells)]
+    if not len(cells):
+        return None
+    if all(isinstance(cell, _DURATION_TYPES) for cell in cells):
+        return DURATION
+    if not all(isinstance(cell, _DATE_TYPES) for cell in cells):
+        return None
+    zones = {str(zone): zone for zone in (getattr(cell, "tzinfo", None) for cell in cells)}
+    return _zone_name(*zones.values()) if len(zones) == 1 else "UTC"
 
 
-def match_spellings(values: pd.Categorical, known: Collection[str]) -> pd.Categorical:
-    """What `as_categorical` gave, with each new text that looks like just one known text spelt as that."""
-    if len(values.categories) == len(known):
-        return values
-    alike = defaultdict(list)
-    for text in known:
-        alike[normalised(text)].append(text)
-    only = {key: texts[0] for key, texts in alike.items() if len(texts) == 1}
-    cells = np.array(
-        [*(only.get(normalised(text), text) for text in values.categories), None], object
+def _zone_name(zone: datetime.tzinfo | None) -> TimeType:
+    """A name by which pandas can find the zone again. A zone without one becomes UTC."""
+    if zone is None:
+        return NAIVE_DATETIME
+    with suppress(KeyError, ValueError):
+        pd.Timestamp(0, tz=str(zone))
+        return str(zone)
+    return "UTC"
+
+
+def _without_arrow(values: pd.Series) -> pd.Series:
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return pa.array(values).to_pandas(date_as_object=False)
+    return values
+
+
+def as_days(values: pd.Series, time_type: TimeType, column: str, name: str) -> np.ndarray:
+    """A column of times as days, with NaN where missing. Dates may also come as ISO text."""
+    if values.dtype.kind == ("m" if time_type == DURATION else "M"):
+        times = pd.Index(_without_arrow(values))
+        if time_type == DURATION:
+            return times.as_unit("us").to_numpy() / _DAY
+        return _days_since_1970(times, time_type)
+    codes, uniques = pd.factorize(values)
+    days = np.array([days_of(cell, time_type) for cell in uniques], dtype=float)
+    if np.isnan(days).any():
+        row = int(np.argmax(codes == np.argmax(np.isnan(days))))
+        held, remedy = "dates", "dates, or text such as '2020-01-31'"
+        if time_type == DURATION:
+            held, remedy = "durations", "durations, as with pandas.to_timedelta"
+        raise InputError(
+            f"Column {column!r} held {held} in training, but {name} has {str(values.iloc[row])!r} "
+            f"in row {row} (counting from 0). Give it as {remedy}."
+        )
+    return np.append(days, np.nan)[codes]  # a missing value's code is −1
+
+
+def holds_iso_dates(values: pd.Series) -> bool:
+    """Whether it is a column of categories that all look like "2020-01-31"."""
+    if not isinstance(values.dtype, pd.CategoricalDtype) or values.isna().all():
+        return False
+    return all(_ISO_DATE.fullmatch(str(text)) for text in values.cat.categories)
+
+
+def days_of(cell: object, time_type: TimeType) -> float:
+    """One value as days, or NaN if it is not a time of this kind."""
+    if time_type == DURATION:
+        if not isinstance(cell, _DURATION_TYPES):
+            return np.nan
+        return float(pd.Timedelta(cell).as_unit("us").to_numpy() / _DAY)
+    is_iso_text = isinstance(cell, str) and _ISO_DATE.fullmatch(cell)
+    if not (is_iso_text or isinstance(cell, _DATE_TYPES)):
+        return np.nan
+    try:
+        timestamp = pd.Timestamp(str(cell) if is_iso_text else cell)
+    except ValueError:
+        return np.nan
+    return float(_days_since_1970(timestamp, time_type))
+
+
+def _days_since_1970(
+    timestamps: pd.Timestamp | pd.DatetimeIndex, time_type: TimeType
+) -> np.ndarray:
+    """A timestamp without a time zone is taken to be in the column's."""
+    if timestamps.tz is None and time_type != NAIVE_DATETIME:
+        # An hour that comes twice in autumn is taken as the first.
+        timestamps = timestamps.tz_localize(time_type, ambiguous=True, nonexistent="shift_forward")
+    if timestamps.tz is not None:
+        timestamps = timestamps.tz_convert(None)
+    return (timestamps.as_unit("us").to_numpy() - _EPOCH) / _DAY
+
+
+def as_times(days: np.ndarray, time_type: TimeType) -> pd.Index:
+    """The inverse of `as_days`, to the nearest microsecond."""
+    microseconds = np.round(np.clip(days, -_MAX_DAYS, _MAX_DAYS) * _MICROSECONDS_IN_A_DAY)
+    elapsed = microseconds.astype("timedelta64[us]")
+    if time_type == DURATION:
+        return pd.TimedeltaIndex(elapsed)
+    timestamps = pd.DatetimeIndex(_EPOCH + elapsed)
+    return (
+        timestamps
+        if time_type == NAIVE_DATETIME
+        else timestamps.tz_localize("UTC").tz_convert(time_type)
     )
-    return as_categorical(pd.Series(cells[values.codes], dtype=object), known)
 
 
-def _factorized(values: pd.Series) -> tuple[np.ndarray, Iterable[Any]]:
-    """Each cell's position among some values, or −1. For a few cells, repeats cost least."""
-    if len(values) > _FEW_CELLS:
-        return pd.factorize(values)
-    cells = _cells(values)
-    positions = [position for position, cell in enumerate(cells) if not pd.isna(cell)]
-    codes = np.full(len(cells), -1)
-    codes[positions] = range(len(positions))
-    return codes, [cells[position] for position in positions]
+def format_range(low: float, high: float, time_type: TimeType | None) -> str:
+    """A range of numbers or times, for a message."""
+    if time_type is None:
+        return f"{low:g} to {high:g}"
+    if time_type == DURATION:
+        return f"{low:g} to {high:g} days"
+    first, last = (
+        as_times(np.array([low, high]), time_type).tz_localize(None).to_numpy("datetime64[D]")
+    )
+    return f"{first} to {last}"
 
 
-def _cells(values: pd.Series) -> list[Any]:
-    """As iterating gives them, which pandas does slowly for categories."""
-    array = values.array
-    if isinstance(array, pd.Categorical) and array.categories.inferred_type == "string":
-        return [array.categories[code] if code >= 0 else None for code in array.codes.tolist()]
-    return list(values)
-
-
-def _sorted_categories(names: frozenset[str]) -> _Categories:
-    """The type for these categories, and their codes. New rows ask for the same over and over."""
-    return (_remembered_categories if len(names) <= _MOST_REMEMBERED else _categories)(names)
-
-
-def _categories(names: frozenset[str]) -> _Categories:
-    ordered = sorted(names)
-    places = {name: place for place, name in enumerate(ordered)}
-    return pd.CategoricalDtype(pd.Index(ordered, dtype=object)), places
-
-
-_remembered_categories = lru_cache(maxsize=256)(_categories)
+def format_value(value: float, time_type: TimeType | None) -> str:
+    """One number or time, for a message."""
+    return (
+        f"{value:.10g}"
+        if time_type is None
+        else format_range(value, value, time_type).split(" to ")[1]
+    )

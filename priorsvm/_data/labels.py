@@ -12,11 +12,11 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
 from priorsvm._data.checks import listing
-from priorsvm._data.frames import as_pandas
+from priorsvm._data.columns import as_pandas
 from priorsvm.exceptions import InputError
 
 MAX_CLASSES = 100  # there is a fit for each pair
-_TRUTH_VALUES = {"true": "1", "false": "0"}
+_BOOLEANS = {"true": "1", "false": "0"}
 _CONVENTIONS = ((0, 1), (-1, 1), ("no", "yes"))  # each has the negative label first
 
 
@@ -29,12 +29,12 @@ def as_column(y: ArrayLike | None, rows: int, name: str = "y") -> np.ndarray:
         raise InputError(
             f"{name} has {len(column)} values, but X has {rows} rows. Give one per row."
         )
-    absent = ~np.isfinite(column) if column.dtype.kind == "f" else pd.isna(column)
+    missing = ~np.isfinite(column) if column.dtype.kind == "f" else pd.isna(column)
     if column.dtype.kind == "U" and isinstance(y, list | tuple):
-        absent = pd.isna(np.array(y, dtype=object)).ravel()  # numpy has spelt NaN as "nan"
-    if absent.any():
+        missing = pd.isna(np.array(y, dtype=object)).ravel()  # numpy has turned NaN into "nan"
+    if missing.any():
         raise InputError(
-            f"{name} is missing, NaN or infinite in row {np.argmax(absent)} (counting from 0). "
+            f"{name} is missing, NaN or infinite in row {np.argmax(missing)} (counting from 0). "
             "Drop that row."
         )
     return column
@@ -78,18 +78,18 @@ def outcomes_of(targets: np.ndarray) -> np.ndarray:
 
 
 def matches_label(stated: Hashable, label: Hashable) -> bool:
-    """Whether it is this label, or text for it, as a knowledge file or a command has to give."""
+    """Whether it is this label, or text for it, as a knowledge file or a command gives it."""
     if isinstance(stated, str) and not isinstance(label, str):
-        stated = pd.to_numeric(_TRUTH_VALUES.get(stated.lower(), stated), errors="coerce")
+        stated = pd.to_numeric(_BOOLEANS.get(stated.lower(), stated), errors="coerce")
     return bool(stated == label)
 
 
 def conventional_positive(labels: list[Hashable]) -> int | None:
     """Which of two labels anyone would take as positive: 1, true or yes, in any letter case."""
-    spelt = [label.lower() if isinstance(label, str) else label for label in labels]
+    lowered = [label.lower() if isinstance(label, str) else label for label in labels]
     for pair in _CONVENTIONS:
         for at in (1, 0):
-            if matches_label(spelt[1 - at], pair[0]) and matches_label(spelt[at], pair[1]):
+            if matches_label(lowered[1 - at], pair[0]) and matches_label(lowered[at], pair[1]):
                 return at
     return None
 
@@ -198,6 +198,6 @@ class Labels:
             )
         return codes
 
-    def from_binary(self, flagged: np.ndarray) -> np.ndarray:
-        """The positive label where flagged, and elsewhere the other."""
-        return self.classes[np.where(flagged, self.positive, 1 - self.positive)]
+    def from_binary(self, is_positive: np.ndarray) -> np.ndarray:
+        """The positive label where true, and elsewhere the other."""
+        return self.classes[np.where(is_positive, self.positive, 1 - self.positive)]

@@ -1,4 +1,4 @@
-"""Which rows are independent of each other, and how much evidence they are together.
+"""Sampling units: which rows are independent, and their effective sample size.
 
 A *sampling unit* is what was drawn independently: a group, a row with its copies, or one of the
 cases that a row's count stands for. Splits keep each unit whole, and intervals count units. A
@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc, stdtrit
 
 from priorsvm._data.checks import check_per_row, require_rows
-from priorsvm._data.distinct import UniqueRows
 from priorsvm._data.labels import as_column
 from priorsvm._data.table import Table
+from priorsvm._data.unique_rows import UniqueRows
 from priorsvm.exceptions import InputError
 
 LEVEL = 0.95  # of every confidence interval
@@ -29,12 +29,12 @@ _LARGE_CELL = 10  # rows
 _LARGE_SHARE = 0.05  # of the table
 _DISCRETE_COVERAGE = 0.5  # of the combinations of the columns' values, that occur
 _FEW_LEVELS = 20  # a numeric column with more is continuous
-_MOST_COLUMNS_EXAMINED = 200
+_MAX_COLUMNS_EXAMINED = 200
 _ROWS_PER_COPY = 5  # distinct ones; with fewer, a common factor may be chance or rounding
 _ROWS_FOR_ANY_FACTOR = 50
 _OVERSAMPLED = 1.5  # times as often as other classes list their median row
-_EVEN_LISTING = 0.2  # the variance of how often rows are listed, over its mean
-_SHARE_THAT_MATTERS = 0.25  # of the rows, that would be shared among folds if weights were counts
+_MAX_DISPERSION = 0.2  # the variance of how often rows are listed, over its mean
+_MIN_DIVIDED_SHARE = 0.25  # of the rows, that would be shared among folds if weights were counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class SamplingUnits:
     counts: np.ndarray  # 0 where the weight is
     groups: np.ndarray | None
     case: np.ndarray  # the same number for a row and its copies
-    rank: np.ndarray  # the row's place in an order that depends on the values alone
+    rank: np.ndarray  # the row's position in an order that depends on the values alone
     weights_may_be_counts: bool
 
     @classmethod
@@ -64,17 +64,17 @@ class SamplingUnits:
         is_unstated = counts is None and groups is None
         counts = (weight > 0) * (1 if counts is None else counts)
         cells = UniqueRows.of(table.features, counts)
-        carried = UniqueRows.of(table, counts).inverse if table._carried else None
-        keys = (groups, carried, tiebreak, counts, weight, outcome, cells.inverse)
+        ignored = UniqueRows.of(table, counts).inverse if table.schema.ignored else None
+        keys = (groups, ignored, tiebreak, counts, weight, outcome, cells.inverse)
         order = np.lexsort([key for key in keys if key is not None])
         rows = order[counts[order] > 0]
 
-        listing = _ContingencyTable.of(
+        contingency = _ContingencyTable.of(
             table.features[cells.first], cells.inverse[rows], outcome[rows]
         )
         case = np.full(len(table), -1)
-        case[rows] = listing.cases(counts[rows])
-        may_be_counts = is_unstated and listing.is_frequency_table(weight[rows])
+        case[rows] = contingency.cases(counts[rows])
+        may_be_counts = is_unstated and contingency.is_frequency_table(weight[rows])
         return cls(outcome, weight, counts, groups, case, np.argsort(order), may_be_counts)
 
     @property
@@ -99,7 +99,7 @@ class SamplingUnits:
         return float(totals @ totals)
 
     def effective_size(self, weight: np.ndarray) -> float:
-        """Kish's number of equal units that are as much evidence as rows of these total weights."""
+        """Kish's effective sample size, in units, for rows with these total weights."""
         if not weight.any():
             return 0.0
         return 1 / self.sum_of_squares(weight / weight.sum())
@@ -123,7 +123,7 @@ class SamplingUnits:
         return float(max(units, min(few_units * share * (1 - share) / variance, cases)))
 
     def binomial_test(self, weight: np.ndarray, marked: np.ndarray, share: float) -> float:
-        """The chance that so much of the weight or more is marked, if the true share is this."""
+        """The p-value of so much of the weight or more being marked, if the true share is this."""
         if not marked.any():
             return 1.0
         trials = self.binomial_size(weight, marked)
@@ -163,7 +163,7 @@ class _ContingencyTable:
         return cls(cells, cell[is_first], outcome[is_first], np.cumsum(is_first) - 1)
 
     def cases(self, counts: np.ndarray) -> np.ndarray:
-        """A rising number for each row, which it shares with its copies."""
+        """A non-decreasing number for each row, which it shares with its copies."""
         cell = self.cell[self.pair]
         listed = np.bincount(self.pair)
         has_counts = np.bincount(cell, counts > 1) > 0
@@ -176,7 +176,7 @@ class _ContingencyTable:
     def is_frequency_table(self, weight: np.ndarray) -> bool:
         """Whether the rows look aggregated, and would be separate cases if listed in full."""
         listed = np.bincount(self.pair)
-        if (weight == 1).all() or listed.var() > _EVEN_LISTING * listed.mean():
+        if (weight == 1).all() or listed.var() > _MAX_DISPERSION * listed.mean():
             return False
         if (weight != np.rint(weight)).any():  # they may still be shares of a total
             return listed.max() == 1 and self._is_mixed.mean() > 0.5 and _is_discrete(self.cells)
@@ -184,7 +184,7 @@ class _ContingencyTable:
         cases = in_full // self._common_factor(in_full)
         would_change = self._holds_separate_cases(cases)[self.cell] & (cases > listed)
         shared = np.mean(would_change[self.pair] & (weight > 1))
-        return bool(shared >= _SHARE_THAT_MATTERS and listed.mean() < _LARGE_CELL)
+        return bool(shared >= _MIN_DIVIDED_SHARE and listed.mean() < _LARGE_CELL)
 
     def _common_factor(self, listed: np.ndarray) -> np.ndarray:
         """For each pair, how often it was copied with the whole table, or with its class."""
@@ -211,8 +211,8 @@ class _ContingencyTable:
     def _holds_separate_cases(self, listed: np.ndarray) -> np.ndarray:
         """For each cell, whether its rows are alike by nature, and not copies of one case.
 
-        Held out whole, such a cell would take with it what only its own rows can teach. In doubt
-        rows are copies, which can only make an estimate more cautious.
+        If such a cell were held out whole, no training row could predict it. In doubt, rows count
+        as copies, which can only make an estimate more conservative.
         """
         sizes = np.bincount(self.cell, listed)
         if sizes.max() > 1 and _is_discrete(self.cells):
@@ -227,18 +227,18 @@ class _ContingencyTable:
 
 def _is_discrete(cells: Table) -> bool:
     """Whether a new row would probably fall in one of the cells, were the columns independent."""
-    if len(cells.columns) > _MOST_COLUMNS_EXAMINED:
+    if len(cells.columns) > _MAX_COLUMNS_EXAMINED:
         return False
     coverage = float(len(cells))
     for name in cells.columns:
-        coverage *= _chance_of_match(cells[name])
+        coverage *= _match_probability(cells[name])
         if coverage < _DISCRETE_COVERAGE:
             return False
     return True
 
 
-def _chance_of_match(column: np.ndarray) -> float:
-    """The chance that two rows agree in this column."""
+def _match_probability(column: np.ndarray) -> float:
+    """The probability that two rows agree in this column."""
     counts = pd.Series(column).value_counts(dropna=False).to_numpy()
     if column.dtype.kind == "f" and len(counts) > _FEW_LEVELS:  # no value need ever come again
         return float(counts @ (counts - 1) / (len(column) * (len(column) - 1)))

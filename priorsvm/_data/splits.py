@@ -1,4 +1,4 @@
-"""The one splitter. A row, its copies and its group are never on both sides of a split.
+"""Train-test splits. A row, its copies and its group are never on both sides of a split.
 
 Only the cases of a row with a count are shared out. No split depends on the order of the rows, or
 on the units of the columns or the weights.
@@ -23,7 +23,7 @@ from priorsvm.exceptions import InputError
 IndexPair: TypeAlias = tuple[np.ndarray, np.ndarray]  # a split, as scikit-learn gives it
 CV: TypeAlias = int | BaseCrossValidator | Iterable[IndexPair]
 
-_MOST_LOTS = 100_000  # of one class; more counted cases are dealt several at a time
+_MAX_ENTRIES = 100_000  # of one class; beyond that, counted cases are assigned several at a time
 
 
 class Subset(NamedTuple):
@@ -39,11 +39,11 @@ class Split(NamedTuple):
 
 
 class UnitEntries(NamedTuple):
-    """The rows, with those of several units cut into one entry for each."""
+    """The rows, with those of several units split into one entry for each."""
 
     rows: np.ndarray
     counts: np.ndarray
-    unit: np.ndarray  # numbered from 0, without gaps
+    unit: np.ndarray  # numbered consecutively from 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ class Splitter:
 
     def folds(self, wanted: int, seed: int = 0) -> list[Split]:
         """Stratified folds: as many as wanted, or as the rarest class can fill."""
-        fold = self._fold_of_lots(wanted, seed)
+        fold = self._fold_of_entries(wanted, seed)
         return self._usable([self.holding_out(fold == at) for at in range(fold.max() + 1)])
 
     def expanded_folds(self, wanted: int) -> tuple[Subset, list[IndexPair]]:
@@ -91,32 +91,32 @@ class Splitter:
 
     def holdout(self, share: float, seed: int = 0) -> list[Split]:
         """One stratified split, which tests on this share of the units."""
-        place = self._stratified_places(seed)
-        units = place.max() + 1
+        rank = self._stratified_ranks(seed)
+        units = rank.max() + 1
         held = np.clip(round(share * units), 1, units - 1)
         is_held = np.diff((np.arange(units + 1) * held + units // 2) // units) > 0
-        return self._usable([self.holding_out(is_held[place])])
+        return self._usable([self.holding_out(is_held[rank])])
 
     def by_time(self, times: np.ndarray, shares: np.ndarray, seed: int = 0) -> list[Split]:
-        """Cut at these shares of the weight, and test each stretch on all before it.
+        """Cut at these shares of the weight, and test each period on all before it.
 
-        Equal times stay together. A group with rows on both sides keeps one side, by lot.
+        Equal times stay together. A group with rows on both sides keeps one side, chosen at random.
         """
         units = self.units
         rows = self._shuffled_rows[np.argsort(times[self._shuffled_rows], kind="stable")]
-        moments, moment = np.unique(times[rows], return_inverse=True)
-        if len(moments) < 2:
+        unique_times, time_index = np.unique(times[rows], return_inverse=True)
+        if len(unique_times) < 2:
             raise InputError("All rows have the same time, so none comes after another.")
-        up_to = np.cumsum(np.bincount(moment, units.total_weight[rows]))
+        up_to = np.cumsum(np.bincount(time_index, units.total_weight[rows]))
         distances = np.abs(up_to[:-1] / up_to[-1] - shares[:, None]).round(9)
         cuts = np.unique(distances.argmin(axis=1))
-        stretch = np.searchsorted(cuts, moment)
-        random = np.random.default_rng(seed)
+        period = np.searchsorted(cuts, time_index)
+        rng = np.random.default_rng(seed)
         splits = []
         for at in range(1, len(cuts) + 1):
-            train, test = rows[stretch < at], rows[stretch == at]
+            train, test = rows[period < at], rows[period == at]
             if units.groups is not None:
-                on_both = random.permutation(np.intersect1d(units.unit[train], units.unit[test]))
+                on_both = rng.permutation(np.intersect1d(units.unit[train], units.unit[test]))
                 train = train[~np.isin(units.unit[train], on_both[::2])]
                 test = test[~np.isin(units.unit[test], on_both[1::2])]
             splits.append(self._of_whole_rows(train, test))
@@ -124,9 +124,9 @@ class Splitter:
 
     def holding_out(self, is_held: np.ndarray) -> Split:
         """The split that tests on these of the `unit_entries`, which must be whole units."""
-        lots = self.unit_entries
+        entries = self.unit_entries
         held = np.zeros(len(self.units.counts), np.int64)
-        np.add.at(held, lots.rows[is_held], lots.counts[is_held])
+        np.add.at(held, entries.rows[is_held], entries.counts[is_held])
         left = self.units.counts - held
         rows = self._shuffled_rows
         test = rows[held[rows] > 0]
@@ -139,18 +139,18 @@ class Splitter:
         rows = self._sorted_rows
         counts, outcome = units.counts[rows], units.outcome[rows]
         is_divisible = units.is_divisible[rows]
-        size = np.ceil(np.bincount(outcome, counts * is_divisible) / _MOST_LOTS).astype(np.int64)
+        size = np.ceil(np.bincount(outcome, counts * is_divisible) / _MAX_ENTRIES).astype(np.int64)
         size = np.where(is_divisible, size[outcome], counts)
         number = -(-counts // size)
-        lot_counts = np.repeat(size, number)
-        lot_counts[np.cumsum(number) - 1] -= number * size - counts
+        entry_counts = np.repeat(size, number)
+        entry_counts[np.cumsum(number) - 1] -= number * size - counts
         _, unit = np.unique(units.unit[rows], return_inverse=True)
         if is_divisible.any():  # then there are no groups, and units rise along the rows
             is_new = np.diff(np.repeat(unit, number), prepend=-1) > 0
             unit = np.cumsum(is_new | np.repeat(is_divisible, number)) - 1
-        return UnitEntries(np.repeat(rows, number), lot_counts, unit)
+        return UnitEntries(np.repeat(rows, number), entry_counts, unit)
 
-    def _fold_of_lots(self, wanted: int, seed: int) -> np.ndarray:
+    def _fold_of_entries(self, wanted: int, seed: int) -> np.ndarray:
         units_by_class = self._units_by_class
         rarest = int(units_by_class.argmin())
         if units_by_class[rarest] < 2:
@@ -160,21 +160,21 @@ class Splitter:
                 f"{listing([self.classes[rarest]])} is in {units_by_class[rarest]}. Add data, or "
                 "fit PriorSVC without tuning."
             )
-        return self._stratified_places(seed) % min(wanted, units_by_class[rarest])
+        return self._stratified_ranks(seed) % min(wanted, units_by_class[rarest])
 
-    def _stratified_places(self, seed: int) -> np.ndarray:
-        """For each lot, its unit's place in a shuffle that is sorted by class and rough weight.
+    def _stratified_ranks(self, seed: int) -> np.ndarray:
+        """For each entry, its unit's rank in a shuffle that is sorted by class and rough weight.
 
-        Taking every k-th place then balances both. A unit goes by the rarest class in it.
+        Taking every k-th rank then balances both. A unit goes by the rarest class in it.
         """
-        lots = self.unit_entries
-        weight = np.bincount(lots.unit, self.units.weight[lots.rows] * lots.counts)
+        entries = self.unit_entries
+        weight = np.bincount(entries.unit, self.units.weight[entries.rows] * entries.counts)
         octave = np.floor(np.log2(weight / weight.max()) + 0.49)  # round ratios are off the edges
         rarity = np.argsort(np.argsort(self._units_by_class, kind="stable"))
         stratum = np.full(len(weight), len(rarity))
-        np.minimum.at(stratum, lots.unit, rarity[self.units.outcome[lots.rows]])
+        np.minimum.at(stratum, entries.unit, rarity[self.units.outcome[entries.rows]])
         shuffle = np.random.default_rng(seed).random(len(weight))
-        return np.argsort(np.lexsort((shuffle, octave, stratum)))[lots.unit]
+        return np.argsort(np.lexsort((shuffle, octave, stratum)))[entries.unit]
 
     @cached_property
     def _units_by_class(self) -> np.ndarray:

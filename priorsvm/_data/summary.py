@@ -1,50 +1,76 @@
-"""Weighted statistics of the training columns, which can be gathered part by part."""
+"""Weighted statistics of the training columns: moments, ranges and a background distribution."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.ranges import ColumnRanges
-from priorsvm._data.table import Matrix, Table, cached_spans
-from priorsvm._data.wild import OutlierThreshold, find_outliers, mask_outliers
+from priorsvm._data.columns import format_range
+from priorsvm._data.matrices import Matrix, cache_sized_slices, dense, systematic_sample, take_rows
+from priorsvm._data.outliers import Thresholds, find_outliers, mask_outliers
+from priorsvm._data.table import Table, extremes_of
+from priorsvm._warnings import warn
+from priorsvm.exceptions import DataWarning
+
+OUT_OF_RANGE_WARNING = ".*far outside the training range"  # a pattern for warning filters
+MAX_SPARSE_COLUMNS = 1000  # explanations are dense, so wider sparse tables have no background
 
 _ROUNDING_OF_WEIGHT = 1e-12  # a smaller share of the total weight is left over from subtracting
+
+# Distances from a column's range are in spans, the range's own length.
+_EXTREME_SPANS = 50  # one such value is enough for a warning; skewed real columns reach 20
+_FAR_SPANS = 1  # such values must make up a good part of the batch
+_FAR_SHARE = 0.25
+_MIN_FAR = 5
+# A smaller unit lands near 0, which is seldom a span away. So this times the minimum is far too.
+_SHRUNK = 0.5
+_MAX_COLUMNS_NAMED = 3
+
+_BINS = 32  # of the background, for each numeric column; missing values have one more
+_MAX_BINNED_CELLS = 2**18  # of a larger table, a sample of the rows is binned
+_MIN_BINNED_ROWS = 512
+_ROUNDING_OF_RANK = 1e-9  # a rank on the edge of two bins goes up, however weights were summed
 
 
 @dataclass(frozen=True, eq=False)
 class TableSummary:
-    """Weighted statistics of some rows, without missing and wild values. Those of parts add."""
+    """Weighted statistics of some rows, without missing values and outliers. Summaries add."""
 
     rows: int
     total: float  # the weight of all rows
     weight: np.ndarray  # for each numeric column, of the rows in which it is present
     mean: np.ndarray
     scatter: np.ndarray  # the weighted sum of squared deviations from the mean
-    categories: dict[str, Counter[str]]  # for each text column, the weight of each category
+    categories: dict[str, Counter[str]]  # for each categorical column, the weight of each category
     ranges: ColumnRanges
-    wild: tuple[OutlierThreshold, ...]
+    thresholds: Thresholds
 
     @classmethod
     def of(
-        cls, table: Table, weight: np.ndarray, wild: tuple[OutlierThreshold, ...] | None = None
+        cls, table: Table, weight: np.ndarray, thresholds: Thresholds | None = None
     ) -> TableSummary:
-        """The wild values are found among these rows, unless they are given."""
+        """Outliers are detected among these rows, unless their thresholds are given."""
         ranges = ColumnRanges.of(table, weight)
-        if wild is None:
-            wild = find_outliers(table, weight, ranges)
-        if wild:
-            table = mask_outliers(table, wild)
+        if thresholds is None:
+            thresholds = find_outliers(table, weight, (ranges.low, ranges.high))
+        if thresholds:
+            table = mask_outliers(table, thresholds)
             ranges = ColumnRanges.of(table, weight)
-        moments = _sparse_moments if sparse.issparse(table._numbers) else _dense_moments
+        moments = _sparse_moments if table.is_sparse else _dense_moments
         present, mean, scatter = moments(table._numbers, weight)
-        categories = {name: _weights_of(values, weight) for name, values in table._texts.items()}
+        categories = {
+            name: _weights_of(values, weight) for name, values in table._categoricals.items()
+        }
         rows = int(np.count_nonzero(weight))
-        return cls(rows, float(weight.sum()), present, mean, scatter, categories, ranges, wild)
+        return cls(
+            rows, float(weight.sum()), present, mean, scatter, categories, ranges, thresholds
+        )
 
     def __add__(self, other: TableSummary) -> TableSummary:
         weight = self.weight + other.weight
@@ -59,7 +85,7 @@ class TableSummary:
             self.scatter + other.scatter + scatter_between,
             {name: counts + other.categories[name] for name, counts in self.categories.items()},
             self.ranges + other.ranges,
-            self.wild,
+            self.thresholds,
         )
 
 
@@ -79,15 +105,15 @@ def _dense_moments(X: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nd
     """Each column's weight, mean and scatter, as in `TableSummary`."""
     present = np.full(X.shape[1], weight.sum())
     sums = np.einsum("i,ij->j", weight, X)
-    has_gaps = np.isnan(sums).any()
-    if has_gaps:
+    has_missing = np.isnan(sums).any()
+    if has_missing:
         present = weight @ ~np.isnan(X)
         sums = weight @ np.nan_to_num(X)
     mean = _ratio(sums, present)
     scatter = np.zeros(X.shape[1])
-    for at in cached_spans(X):
+    for at in cache_sized_slices(X):
         deviation = X[at] - mean
-        if has_gaps:
+        if has_missing:
             deviation = np.nan_to_num(deviation)
         scatter += weight[at] @ np.square(deviation, out=deviation)
     return present, mean, scatter
@@ -107,3 +133,214 @@ def _sparse_moments(X: Matrix, weight: np.ndarray) -> tuple[np.ndarray, np.ndarr
     weight_of_zeros[weight_of_zeros < _ROUNDING_OF_WEIGHT * total] = 0
     deviation = np.nan_to_num(X.data - mean[X.indices])
     return present, mean, by_column(deviation**2) + weight_of_zeros * mean**2
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnRanges:
+    """The minimum and maximum of each numeric column, or NaN if unknown. Ranges add."""
+
+    low: np.ndarray
+    high: np.ndarray
+    is_sparse: bool
+
+    @classmethod
+    def of(cls, table: Table, weight: np.ndarray) -> ColumnRanges:
+        """Of the rows that have weight. A sparse column's range always includes 0."""
+        if not table.is_sparse:
+            return cls(*extremes_of(table, weight), is_sparse=False)
+        numbers = table._numbers if weight.all() else table._numbers[weight > 0]
+        low = np.zeros(numbers.shape[1])
+        high = np.zeros(numbers.shape[1])
+        values = np.nan_to_num(numbers.data)
+        np.minimum.at(low, numbers.indices, values)
+        np.maximum.at(high, numbers.indices, values)
+        return cls(low, high, is_sparse=True)
+
+    def __add__(self, other: ColumnRanges) -> ColumnRanges:
+        low = np.minimum(self.low, other.low)
+        high = np.maximum(self.high, other.high)
+        return ColumnRanges(low, high, self.is_sparse)
+
+    def exceeded_in(self, table: Table, spans: float) -> np.ndarray:
+        """The positions of the columns that have a value this many spans outside their range."""
+        return np.flatnonzero(_count_beyond(table._numbers, *self._limits(spans)))
+
+    def warn_if_out_of_range(self, table: Table) -> None:
+        """Name the columns that have an extreme value, or in which much of the batch has moved."""
+        far = _count_beyond(table._numbers, *self._far_limits)
+        if not far.any():
+            return
+        extreme = _count_beyond(table._numbers, *self._limits(_EXTREME_SPANS))
+        names = table.numeric_columns
+        findings = []
+        for position in np.flatnonzero((extreme > 0) | (far >= _MIN_FAR)):
+            name = names[position]
+            values = table[name][~table.is_missing(name)]
+            if extreme[position] or far[position] >= _FAR_SHARE * len(values):
+                time_type = table.schema.time_types.get(name)
+                now = format_range(values.min(), values.max(), time_type)
+                then = format_range(self.low[position], self.high[position], time_type)
+                findings.append(f"{name!r} runs from {now}, and in training from {then}")
+            if len(findings) == _MAX_COLUMNS_NAMED:
+                break
+        if findings:
+            warn(
+                f"X has values far outside the training range: column {'; '.join(findings)}. "
+                "Check the units. Predictions for such rows rest on no data.",
+                DataWarning,
+            )
+
+    @cached_property
+    def _far_limits(self) -> tuple[np.ndarray, np.ndarray]:
+        floor, ceiling = self._limits(_FAR_SPANS)
+        varies = self.low < self.high
+        floor = np.where(varies & (self.low > 0), np.maximum(floor, _SHRUNK * self.low), floor)
+        ceiling = np.where(
+            varies & (self.high < 0), np.minimum(ceiling, _SHRUNK * self.high), ceiling
+        )
+        return floor, ceiling
+
+    def _limits(self, spans: float) -> tuple[np.ndarray, np.ndarray]:
+        span = self.high - self.low
+        # A column that was constant has only its size to go by.
+        span = np.where(span > 0, span, np.maximum(np.abs(self.high), 1))
+        if self.is_sparse:
+            span = span.max()  # the few entries of a rare word say little about its range
+        return self.low - spans * span, self.high + spans * span
+
+
+def _count_beyond(numbers: Matrix, floor: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
+    """For each column, how many values lie outside its limits. Sparse zeros are not counted."""
+    if sparse.issparse(numbers):
+        columns = numbers.indices
+        beyond = (numbers.data < floor[columns]) | (numbers.data > ceiling[columns])
+        return np.bincount(columns[beyond], minlength=len(floor))
+    return ((numbers < floor) | (numbers > ceiling)).sum(axis=0)
+
+
+class Background:
+    """The marginal distribution of each column, which explanations compare rows with.
+
+    `values` has a row for each numeric column: the mean of each bin, and then NaN for missing.
+    `shares` has their shares of the weight, and `category_shares` those of each categorical
+    column's categories, in the encoder's order and again with missing last.
+    """
+
+    def __init__(
+        self, values: np.ndarray, shares: np.ndarray, category_shares: dict[str, np.ndarray]
+    ) -> None:
+        self._bins = (values, shares)
+        self.category_shares = category_shares
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._bins[0]
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self._bins[1]
+
+    @property
+    def n_bins(self) -> int:
+        """With one bin, a numeric column is represented by its mean alone."""
+        return self.values.shape[1] - 1
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Background, (self.values, self.shares, self.category_shares)
+
+    def with_categories(self, categories: Mapping[str, list[str]]) -> Background:
+        """The background for longer lists of categories, in which the new ones have no share."""
+        category_shares = {
+            name: np.insert(shares, -1, np.zeros(len(categories[name]) + 1 - len(shares)))
+            for name, shares in self.category_shares.items()
+        }
+        return Background(self.values, self.shares, category_shares)
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        weight: np.ndarray,
+        categories: Mapping[str, list[str]],
+        pools: Mapping[str, str],
+    ) -> Background | None:
+        """Of rows before imputation. `pools` names the category of each column's rare values."""
+        if is_too_wide(table.columns, table.is_sparse):
+            return None
+        weight = weight / weight.sum()
+        category_shares = {
+            name: _category_shares(table._categoricals[name], weight, known, pools.get(name))
+            for name, known in categories.items()
+        }
+        numbers = table._numbers
+        max_rows = max(_MAX_BINNED_CELLS // len(table.columns), _MIN_BINNED_ROWS)
+        if len(table) > max_rows:
+            numbers = take_rows(numbers, systematic_sample(weight, max_rows))
+            weight = np.full(max_rows, 1 / max_rows)
+        return _LazyBackground(np.array(dense(numbers)), weight, category_shares)
+
+
+class _LazyBackground(Background):
+    """Bins its rows on first use, since sorting them is a good part of a small fit's time."""
+
+    def __init__(
+        self, numbers: np.ndarray, weight: np.ndarray, category_shares: dict[str, np.ndarray]
+    ) -> None:
+        self._numbers = numbers
+        self._weight = weight
+        self.category_shares = category_shares
+
+    @cached_property
+    def _bins(self) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
+        return _binned(np.ascontiguousarray(self._numbers.T), self._weight)
+
+
+def is_too_wide(columns: Collection[str], is_sparse: bool) -> bool:
+    return is_sparse and len(columns) > MAX_SPARSE_COLUMNS
+
+
+def _category_shares(
+    values: pd.Categorical, weight: np.ndarray, known: list[str], pool: str | None
+) -> np.ndarray:
+    missing = len(known)
+    index_of = {category: index for index, category in enumerate(known)}
+    # Without a pool, a category is unlisted only if it has no weight.
+    unlisted = missing if pool is None else index_of[pool]
+    index_of_code = np.array(
+        [*(index_of.get(value, unlisted) for value in values.categories), missing]
+    )
+    return np.bincount(
+        index_of_code[values.codes], weight, missing + 1
+    )  # a missing value's code is −1
+
+
+def _binned(columns: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each bin's mean and share. Bins weigh about alike, and never split equal values."""
+    count, rows = columns.shape
+    shape = (count, _BINS + 1)
+    if not count:
+        return np.empty(shape), np.empty(shape)
+    order = np.argsort(columns, axis=1)
+    values = np.take_along_axis(columns, order, axis=1).ravel()
+
+    # The columns now lie end to end, and are cut into runs of equal values.
+    is_first = np.append(True, values[1:] != values[:-1])
+    is_first[::rows] = True
+    starts = np.flatnonzero(is_first)
+    values = values[starts]
+    column = starts // rows
+    mass = np.add.reduceat(weight[order].ravel(), starts)
+    rank = np.cumsum(mass) - mass / 2 - column
+
+    bins = np.minimum((rank + _ROUNDING_OF_RANK) * _BINS, _BINS - 1).astype(np.intp)
+    bins[np.isnan(values)] = _BINS
+    bins += column * (_BINS + 1)
+    shares = np.bincount(bins, mass, count * (_BINS + 1)).reshape(shape)
+    sums = np.bincount(bins, mass * values, shares.size).reshape(shape)
+    means = sums / np.where(shares > 0, shares, 1)
+    means[:, _BINS] = np.nan
+
+    # A bin of one value keeps it to the last digit, since a rule may ask for equality.
+    alone = np.bincount(bins)[bins] == 1
+    means.ravel()[bins[alone]] = values[alone]
+    return means, shares

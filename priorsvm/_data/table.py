@@ -1,8 +1,11 @@
-"""Raw rows with named columns: one form for arrays, data frames and sparse matrices."""
+"""Raw rows with named columns: one form for arrays, data frames and sparse matrices.
+
+A table's private members are for `_data` alone. Other packages use the functions here.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias, overload
@@ -12,45 +15,59 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from priorsvm._data.checks import suggestion
-from priorsvm._data.columns import as_categorical
-from priorsvm._data.orders import Order, order_for
-from priorsvm._data.times import TimeType, as_days, as_times
-from priorsvm._parallel import batch_slices
+from priorsvm._data.categories import Order, as_categorical, order_for
+from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.columns import TimeType, as_days, as_times
+from priorsvm._data.matrices import (
+    Extremes,
+    Matrix,
+    RowIndex,
+    column_extremes,
+    dense,
+    stack_rows,
+    take_rows,
+)
 from priorsvm.exceptions import InputError
 
-# Neither has a common type that a checker could use, so the names carry the meaning.
-Matrix: TypeAlias = Any  # a float64 array or CSR array
 TableLike: TypeAlias = Any  # a Table, array, list of rows, sparse matrix or data frame
 
-RowIndex = slice | np.ndarray | list[int]  # an array holds positions or a mask
-
-_CACHED_NUMBERS = 2**15  # 256 kB of floats, which stay in the processor's cache between passes
-_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period of the rows
 NUMERIC = "fiub"  # numpy's kinds of floats, signed and unsigned integers, and booleans
+_MAX_COLUMNS_SEARCHED = 200  # for more missing values to mention; sparse data can have millions
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    """What is known of a table's columns besides their names and values."""
+
+    named: bool = True  # whether the names are the caller's, and not x0, x1, …
+    orders: dict[str, Order] = field(default_factory=dict)  # of the ordered categorical columns
+    time_types: dict[str, TimeType] = field(default_factory=dict)  # of the columns that hold days
+    narrow_dtypes: dict[str, str] = field(default_factory=dict)  # of float32 and float16 columns
+    labels: tuple[str, ...] = ()  # of a frame's columns, if those were not text, such as years
+    ignored: tuple[str, ...] = ()  # the last columns, which rules see but no model learns from
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """Rows in the caller's own units, as a scheme sees them.
 
-    `X["age"]` is a column as an array, `X[mask]` or `X[indices]` is a table of those rows,
-    `len(X)` counts the rows and `X.columns` names the columns. A table is never changed in place.
-    A column of dates is an array of days since 1970-01-01, and one of durations is in days too.
+    `X["age"]` is a column as an array, `X[mask]` or `X[indices]` is a table of those rows, and
+    `len(X)` counts the rows. A table is never changed in place. A datetime column is an array of
+    days since 1970-01-01, and a duration is in days too. Estimators make tables; users do not.
+
+    Attributes
+    ----------
+    columns : tuple of str
+        The names of the columns. Those of an array are x0, x1, …
+    schema : TableSchema
+        The orders of categories, the time zones, and which columns are ignored.
     """
 
     columns: tuple[str, ...]
     _numbers: Matrix  # the numeric columns, in their order; NaN where missing
-    _texts: dict[str, pd.Categorical]  # the other columns
-    _named: bool  # whether the names are the caller's, and not x0, x1, …
-    _filled: Matrix | None = None  # for each of `columns`, true where a gap has been filled
-    _orders: dict[str, Order] = field(default_factory=dict)  # of the text columns that have one
-    _clocks: dict[str, TimeType] = field(
-        default_factory=dict
-    )  # of the columns whose numbers are days
-    _carried: tuple[str, ...] = ()  # the last columns, which rules see but no model learns from
-    _labels: tuple[str, ...] = ()  # of a frame's columns, if those were not text, such as years
-    _dtypes: dict[str, str] = field(default_factory=dict)  # of columns that came as narrower floats
+    _categoricals: dict[str, pd.Categorical]  # the other columns
+    schema: TableSchema
+    _imputed: Matrix | None = None  # for each of `columns`, true where a value has been imputed
 
     def __len__(self) -> int:
         return self._numbers.shape[0]
@@ -63,106 +80,123 @@ class Table:
 
     def __getitem__(self, key: str | RowIndex) -> np.ndarray | Table:
         if not isinstance(key, str):
-            texts = {name: values[key] for name, values in self._texts.items()}
+            categoricals = {name: values[key] for name, values in self._categoricals.items()}
+            imputed = None if self._imputed is None else take_rows(self._imputed, key)
             numbers = take_rows(self._numbers, key)
-            filled = None if self._filled is None else take_rows(self._filled, key)
-            return replace(self, _numbers=numbers, _texts=texts, _filled=filled)
-        if key in self._texts:
-            return np.asarray(self._texts[key], dtype=object)
+            return Table(self.columns, numbers, categoricals, self.schema, imputed)
+        if key in self._categoricals:
+            return np.asarray(self._categoricals[key], dtype=object)
         return _column_of(self._numbers, self._position(key))
 
-    def assign(self, /, **columns: ArrayLike) -> Table:
-        """A copy in which the named columns have new values."""
-        numbers = self._numbers.copy()
-        texts = dict(self._texts)
-        for name, given in columns.items():
-            values = np.broadcast_to(given, len(self))
-            if name in self._clocks and values.dtype.kind not in NUMERIC:
-                values = as_days(pd.Series(values), self._clocks[name], name, "assign")
-            if name in texts:
-                texts[name] = as_categorical(pd.Series(values), texts[name].categories)
-            elif sparse.issparse(numbers):
-                numbers = _with_sparse_column(numbers, self._position(name), values)
-            else:
-                numbers[:, self._position(name)] = values
-        filled = self._filled
-        if filled is not None:
-            filled = _masked(filled, np.array([name not in columns for name in self.columns]))
-        dtypes = {name: dtype for name, dtype in self._dtypes.items() if name not in columns}
-        return replace(self, _numbers=numbers, _texts=texts, _filled=filled, _dtypes=dtypes)
-
-    def to_frame(self) -> pd.DataFrame:
-        """The rows as a dense data frame."""
-        frame = pd.DataFrame(dense(self._numbers), columns=list(self._positions))
-        if self._dtypes:
-            frame = frame.astype(self._dtypes)
-        for name, clock in self._clocks.items():
-            frame[name] = as_times(self[name], clock)
-        texts = dict(self._texts)
-        for name, values in self._texts.items():
-            if name in self._orders and (
-                order := order_for(values.categories, [self._orders[name]])
-            ):
-                texts[name] = values.set_categories(pd.Index(order, dtype=object), ordered=True)
-        return pd.concat([frame, pd.DataFrame(texts)], axis=1)[list(self.columns)]
-
-    def _as_typed(self, name: str) -> np.ndarray:
-        """The column in the precision that it came in, to which numpy rounds a rule's constants."""
-        return self[name].astype(self._dtypes[name]) if name in self._dtypes else self[name]
-
-    def is_missing(self, name: str) -> np.ndarray:
-        """Whether each row came without a value in this column, be it filled in since or not."""
-        gaps = self._texts[name].codes < 0 if name in self._texts else np.isnan(self[name])
-        if self._filled is not None:
-            gaps |= _column_of(self._filled, self.columns.index(name))
-        return gaps
-
-    def _with_gaps(self, name: str) -> np.ndarray:
-        """The column as it came, with NaN in each gap."""
-        return np.where(self.is_missing(name), np.nan, self[name])
-
     @property
-    def _filled_cells(self) -> Matrix:
-        """`_filled`, as a matrix even if nothing has been filled."""
-        if self._filled is not None:
-            return self._filled
-        blank = sparse.csr_array if sparse.issparse(self._numbers) else np.zeros
-        return blank((len(self), len(self.columns)), dtype=bool)
+    def numeric_columns(self) -> list[str]:
+        """The names of the columns of numbers, datetimes and durations."""
+        return list(self._positions)
 
-    def _blended(self, other: Table, takes_other: np.ndarray) -> Table:
-        """The rows with some cells from the other table's.
-
-        `takes_other` has a column for each numeric and then each text column. Its rows are used in
-        turn, over and over.
-        """
-        pattern = np.arange(len(self)) % len(takes_other)
-        width = self._numbers.shape[1]
-        if sparse.issparse(self._numbers):
-            change = sparse.coo_array(other._numbers - self._numbers)
-            change.data *= takes_other[pattern[change.row], change.col]
-            numbers = sparse.csr_array(self._numbers + change)
-        else:
-            numbers = np.where(takes_other[pattern, :width], other._numbers, self._numbers)
-        texts = {name: values.copy() for name, values in self._texts.items()}
-        for column, name in enumerate(texts, start=width):
-            taken = takes_other[pattern, column]
-            texts[name][taken] = other._texts[name][taken]
-        filled = None
-        if self._filled is not None or other._filled is not None:
-            places = pd.Index([*self._positions, *texts]).get_indexer(self.columns)
-            taken = takes_other[:, places]
-            filled = _masked(self._filled_cells, ~taken) + _masked(other._filled_cells, taken)
-        return replace(self, _numbers=numbers, _texts=texts, _filled=filled)
+    @cached_property
+    def categories(self) -> dict[str, pd.Index]:
+        """The categories of each categorical column, whether these rows have them or not."""
+        return {name: values.categories for name, values in self._categoricals.items()}
 
     @property
     def features(self) -> Table:
-        """The table without its carried columns."""
-        return select_columns(self, self.columns[: -len(self._carried)]) if self._carried else self
+        """The table without its ignored columns."""
+        n_ignored = len(self.schema.ignored)
+        return select_columns(self, self.columns[:-n_ignored]) if n_ignored else self
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the rows came as a sparse matrix."""
+        return sparse.issparse(self._numbers)
+
+    def is_missing(self, name: str) -> np.ndarray:
+        """Find the rows that came without a value in a column, even if one has been imputed.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        ndarray of bool, shape (n_samples,)
+            True where the value was missing.
+        """
+        if name in self._categoricals:
+            missing = self._categoricals[name].codes < 0
+        else:
+            missing = np.isnan(self[name])
+        if self._imputed is not None:
+            missing |= _column_of(self._imputed, self.columns.index(name))
+        return missing
+
+    def assign(self, /, **columns: ArrayLike) -> Table:
+        """Return a copy in which the named columns have new values.
+
+        Parameters
+        ----------
+        **columns : scalar or array-like of shape (n_samples,)
+            The new values of existing columns.
+
+        Returns
+        -------
+        Table
+            The copy. The new values do not count as imputed.
+        """
+        numbers = self._numbers.copy()
+        categoricals = dict(self._categoricals)
+        schema = self.schema
+        for name, given in columns.items():
+            values = np.broadcast_to(given, len(self))
+            if name in schema.time_types and values.dtype.kind not in NUMERIC:
+                values = as_days(pd.Series(values), schema.time_types[name], name, "assign")
+            if name in categoricals:
+                categoricals[name] = as_categorical(pd.Series(values), self.categories[name])
+            elif self.is_sparse:
+                numbers = _with_sparse_column(numbers, self._position(name), values)
+            else:
+                numbers[:, self._position(name)] = values
+        imputed = self._imputed
+        if imputed is not None:
+            imputed = _masked(imputed, np.array([name not in columns for name in self.columns]))
+        if schema.narrow_dtypes:
+            kept = {name: own for name, own in schema.narrow_dtypes.items() if name not in columns}
+            schema = replace(schema, narrow_dtypes=kept)
+        return Table(self.columns, numbers, categoricals, schema, imputed)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Convert the rows to a dense data frame.
+
+        Returns
+        -------
+        DataFrame
+            The rows, with datetime, duration and categorical dtypes restored.
+        """
+        schema = self.schema
+        frame = pd.DataFrame(dense(self._numbers), columns=self.numeric_columns)
+        if schema.narrow_dtypes:
+            frame = frame.astype(schema.narrow_dtypes)
+        for name, time_type in schema.time_types.items():
+            frame[name] = as_times(self[name], time_type)
+        categoricals = dict(self._categoricals)
+        for name in schema.orders.keys() & categoricals.keys():
+            if order := order_for(self.categories[name], [schema.orders[name]]):
+                levels = pd.Index(order, dtype=object)
+                categoricals[name] = categoricals[name].set_categories(levels, ordered=True)
+        return pd.concat([frame, pd.DataFrame(categoricals)], axis=1)[list(self.columns)]
+
+    @property
+    def _imputed_mask(self) -> Matrix:
+        """`_imputed`, as a matrix even if nothing has been imputed."""
+        if self._imputed is not None:
+            return self._imputed
+        blank = sparse.csr_array if self.is_sparse else np.zeros
+        return blank((len(self), len(self.columns)), dtype=bool)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         """Where each numeric column is in `_numbers`."""
-        numeric = (name for name in self.columns if name not in self._texts)
+        numeric = (name for name in self.columns if name not in self._categoricals)
         return {name: position for position, name in enumerate(numeric)}
 
     def _position(self, name: str) -> int:
@@ -178,7 +212,7 @@ def _column_of(matrix: Matrix, position: int) -> np.ndarray:
 
 
 def _masked(marks: Matrix, mask: np.ndarray) -> Matrix:
-    """The marks that the mask lets through. Its rows are used in turn, over and over."""
+    """The marks where the mask is true. The mask's rows are repeated cyclically."""
     mask = np.atleast_2d(mask)
     if not sparse.issparse(marks):
         return marks & mask[np.arange(len(marks)) % len(mask)]
@@ -192,137 +226,263 @@ def _with_sparse_column(matrix: Matrix, position: int, values: np.ndarray) -> Ma
     return sparse.hstack([matrix[:, :position], column, matrix[:, position + 1 :]], format="csr")
 
 
-def dense(matrix: Matrix) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+def numeric_table(columns: tuple[str, ...], numbers: Matrix) -> Table:
+    return Table(columns, numbers, {}, TableSchema())
 
 
-def cached_spans(matrix: np.ndarray) -> list[slice]:
-    """Stretches of rows that are small enough for several passes over each to be cheap."""
-    return batch_slices(len(matrix), _CACHED_NUMBERS // (matrix.shape[1] + 1))
+def with_schema(table: Table, **changes: Any) -> Table:
+    return replace(table, schema=replace(table.schema, **changes))
 
 
-def take_rows(matrix: Matrix, rows: RowIndex) -> Matrix:
-    if isinstance(matrix, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
-        return matrix.take(rows, axis=0)  # several times faster than indexing, for narrow rows
-    return matrix[rows]
+def numeric_matrix(table: Table) -> Matrix:
+    """The numeric columns side by side. It is not a copy."""
+    return table._numbers
 
 
-def systematic_sample(weight: np.ndarray, count: int) -> np.ndarray:
-    """The positions of a sample of the rows, each drawn in proportion to its weight."""
-    ranks = np.sort(np.modf(np.arange(1, count + 1) * _GOLDEN_RATIO)[0])
-    return np.searchsorted(np.cumsum(weight / weight.sum()), ranks)
+def categorical_column(table: Table, name: str) -> pd.Categorical:
+    return table._categoricals[name]
 
 
-def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
-    """The matrices one below the other; sparse if any of them is."""
-    if len(matrices) == 1:
-        return matrices[0]
-    if any(sparse.issparse(matrix) for matrix in matrices):
-        return sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
-    return np.vstack(matrices)
-
-
-def concat_tables(tables: Sequence[Table]) -> Table:
-    """Tables with the same columns, one below the other."""
-    texts = {
-        name: as_categorical(pd.Series(np.concatenate([table[name] for table in tables])))
-        for name in tables[0]._texts
-    }
-    numbers = stack_rows([table._numbers for table in tables])
-    filled = None
-    if any(table._filled is not None for table in tables):
-        filled = stack_rows([table._filled_cells for table in tables])
-    orders = {}
-    for name, values in texts.items():
-        if order := order_for(values.categories, (t._orders.get(name, ()) for t in tables)):
-            orders[name] = order
-    dtypes = {
-        name: dtype
-        for name, dtype in tables[0]._dtypes.items()
-        if all(table._dtypes.get(name) == dtype for table in tables)
-    }
-    return replace(
-        tables[0], _numbers=numbers, _texts=texts, _filled=filled, _orders=orders, _dtypes=dtypes
-    )
+def in_given_precision(table: Table, name: str) -> np.ndarray:
+    """The column in the dtype that it came in, to which numpy rounds a rule's constants."""
+    dtype = table.schema.narrow_dtypes.get(name)
+    return table[name].astype(dtype) if dtype else table[name]
 
 
 def as_given(table: Table) -> TableLike:
     """The rows in the form that the caller used, for the caller's own functions."""
-    if table._named or table._texts or table._clocks:
+    if table.schema.named or table._categoricals or table.schema.time_types:
         return table.to_frame()
     return table._numbers
 
 
+def extremes_of(table: Table, weight: np.ndarray) -> Extremes:
+    """The minimum and maximum of each numeric column, over the rows that have weight."""
+    numbers = table._numbers if weight.all() else take_rows(table._numbers, np.flatnonzero(weight))
+    return column_extremes(numbers)
+
+
 def select_columns(table: Table, columns: tuple[str, ...]) -> Table:
     """A dense table of only these columns."""
-    positions = [table._positions[name] for name in columns if name not in table._texts]
+
+    def selected(by_column: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: by_column[name] for name in columns if name in by_column}
+
+    positions = [table._positions[name] for name in columns if name not in table._categoricals]
+    imputed = table._imputed
+    if imputed is not None:
+        imputed = dense(imputed[:, [table.columns.index(name) for name in columns]])
+    old = table.schema
+    schema = TableSchema(
+        old.named,
+        selected(old.orders),
+        selected(old.time_types),
+        selected(old.narrow_dtypes),
+        ignored=tuple(name for name in columns if name in old.ignored),
+    )
     numbers = dense(table._numbers[:, positions])
-    texts = {name: table._texts[name] for name in columns if name in table._texts}
-    filled = table._filled
-    if filled is not None:
-        filled = dense(filled[:, [table.columns.index(name) for name in columns]])
-    orders = {name: order for name, order in table._orders.items() if name in texts}
-    clocks = {name: clock for name, clock in table._clocks.items() if name in columns}
-    return replace(
-        table,
-        columns=columns,
-        _numbers=numbers,
-        _texts=texts,
-        _filled=filled,
-        _orders=orders,
-        _clocks=clocks,
-        _carried=tuple(name for name in columns if name in table._carried),
-        _labels=(),
-        _dtypes={name: table._dtypes[name] for name in columns if name in table._dtypes},
+    return Table(columns, numbers, selected(table._categoricals), schema, imputed)
+
+
+def with_ignored_columns(features: Table, ignored: Table) -> Table:
+    """The features, followed by the ignored columns of the same rows."""
+    imputed = None
+    if features._imputed is not None:
+        imputed = np.hstack([dense(features._imputed), ignored._imputed_mask])
+    left, right = features.schema, ignored.schema
+    schema = TableSchema(
+        left.named,
+        left.orders | right.orders,
+        left.time_types | right.time_types,
+        left.narrow_dtypes | right.narrow_dtypes,
+        ignored=ignored.columns,
     )
+    numbers = np.hstack([dense(features._numbers), ignored._numbers])
+    categoricals = features._categoricals | ignored._categoricals
+    return Table(features.columns + ignored.columns, numbers, categoricals, schema, imputed)
 
 
-def carrying(features: Table, carried: Table) -> Table:
-    """The features, followed by further columns of the same rows."""
-    filled = None
-    if features._filled is not None:
-        filled = np.hstack([dense(features._filled), carried._filled_cells])
-    return Table(
-        features.columns + carried.columns,
-        np.hstack([dense(features._numbers), carried._numbers]),
-        features._texts | carried._texts,
-        features._named,
-        filled,
-        features._orders | carried._orders,
-        features._clocks | carried._clocks,
-        carried.columns,
-        _dtypes=features._dtypes | carried._dtypes,
-    )
+def concat_tables(tables: Sequence[Table]) -> Table:
+    """Tables with the same columns, one below the other."""
+    first = tables[0]
+    categoricals = {
+        name: as_categorical(pd.Series(np.concatenate([table[name] for table in tables])))
+        for name in first._categoricals
+    }
+    imputed = None
+    if any(table._imputed is not None for table in tables):
+        imputed = stack_rows([table._imputed_mask for table in tables])
+    orders = {}
+    for name, values in categoricals.items():
+        stated = (table.schema.orders.get(name, ()) for table in tables)
+        if order := order_for(values.categories, stated):
+            orders[name] = order
+    dtypes = {
+        name: dtype
+        for name, dtype in first.schema.narrow_dtypes.items()
+        if all(table.schema.narrow_dtypes.get(name) == dtype for table in tables)
+    }
+    schema = replace(first.schema, orders=orders, narrow_dtypes=dtypes)
+    numbers = stack_rows([table._numbers for table in tables])
+    return Table(first.columns, numbers, categoricals, schema, imputed)
 
 
-def first_marked(table: Table, test: Callable[[np.ndarray], np.ndarray]) -> tuple[str, int] | None:
-    """The column and row of the first number for which an array test holds."""
+def mix_tables(table: Table, other: Table, takes_other: np.ndarray) -> Table:
+    """The table with some cells taken from the same rows of another.
+
+    `takes_other` has a column for each numeric and then each categorical column. Its rows are
+    repeated cyclically.
+    """
+    pattern = np.arange(len(table)) % len(takes_other)
+    n_numeric = table._numbers.shape[1]
+    if table.is_sparse:
+        change = sparse.coo_array(other._numbers - table._numbers)
+        change.data *= takes_other[pattern[change.row], change.col]
+        numbers = sparse.csr_array(table._numbers + change)
+    else:
+        numbers = np.where(takes_other[pattern, :n_numeric], other._numbers, table._numbers)
+    categoricals = {name: values.copy() for name, values in table._categoricals.items()}
+    for column, name in enumerate(categoricals, start=n_numeric):
+        taken = takes_other[pattern, column]
+        categoricals[name][taken] = other._categoricals[name][taken]
+    imputed = None
+    if table._imputed is not None or other._imputed is not None:
+        positions = pd.Index([*table._positions, *categoricals]).get_indexer(table.columns)
+        taken = takes_other[:, positions]
+        imputed = _masked(table._imputed_mask, ~taken) + _masked(other._imputed_mask, taken)
+    return Table(table.columns, numbers, categoricals, table.schema, imputed)
+
+
+def take_cells(table: Table, sources: np.ndarray) -> Table:
+    """Rows whose cell (i, j) comes from row sources[i, j] of a dense table."""
+    is_numeric = np.array([name in table._positions for name in table.columns])
+    numbers = np.take_along_axis(table._numbers, sources[:, is_numeric], axis=0)
+    categoricals = {
+        name: values[sources[:, table.columns.index(name)]]
+        for name, values in table._categoricals.items()
+    }
+    imputed = np.take_along_axis(table._imputed_mask, sources, axis=0)
+    return Table(table.columns, numbers, categoricals, table.schema, imputed)
+
+
+def assign_keeping_missing(table: Table, name: str, value: ArrayLike) -> Table:
+    """As `Table.assign`, but the rows that came without a value still count as missing."""
+    return replace(table.assign(**{name: value}), _imputed=table._imputed)
+
+
+def has_imputed_values(table: Table) -> bool:
+    return table._imputed is not None
+
+
+def find_first(table: Table, test: Callable[[np.ndarray], np.ndarray]) -> tuple[str, int] | None:
+    """The column and row of the first number for which an elementwise test holds."""
     numbers = table._numbers
-    is_sparse = sparse.issparse(numbers)
-    marked = test(numbers.data if is_sparse else numbers)
+    marked = test(numbers.data if table.is_sparse else numbers)
     if not marked.any():
         return None
     first = int(np.argmax(marked))
-    if is_sparse:
+    if table.is_sparse:
         row = int(np.searchsorted(numbers.indptr, first, "right")) - 1
         position = numbers.indices[first]
     else:
         row, position = divmod(first, numbers.shape[1])
-    return list(table._positions)[position], row
+    return table.numeric_columns[position], row
 
 
-def empty_cells(table: Table) -> Matrix:
-    """For each of the table's columns, true where a gap has yet to be filled."""
+def first_missing(table: Table) -> tuple[str, int] | None:
+    """The column and row of a missing value that has not been imputed, if there is any."""
+    if found := find_first(table, np.isnan):
+        return found
+    for column, values in table._categoricals.items():
+        if (values.codes < 0).any():
+            return column, int(np.argmin(values.codes))
+    return None
+
+
+def missing_columns(table: Table, names: tuple[str, ...]) -> list[str]:
+    """Those of the named columns that have a missing value that has not been imputed."""
+    return [name for name in names if name in table.columns and pd.isna(table[name]).any()]
+
+
+def require_complete(table: Table, name: str = "X") -> None:
+    """Refuse missing values among the features, and say where they are."""
+    table = table.features
+    found = first_missing(table)
+    if not found:
+        return
+    column, row = found
+    where = f"column {column!r}, row {row} (counting from 0)"
+    incomplete = missing_columns(table, table.columns[:_MAX_COLUMNS_SEARCHED])
+    if others := [other for other in incomplete if other != column]:
+        where += f", and others in {listing(others)}"
+    raise InputError(
+        f"{name} has a missing value (NaN) in {where}. Fill them in, drop the rows, or fit with "
+        'missing="impute".'
+    )
+
+
+def fill_missing(table: Table, means: np.ndarray, modes: Mapping[str, str]) -> Table:
+    """The table with these values imputed. It records which cells were missing."""
+    numbers, imputed = table._numbers, table._imputed
+    if first_missing(table):
+        imputed = table._imputed_mask + _missing_mask(table)
+    if table.is_sparse:
+        numbers = numbers.copy()
+        missing = np.isnan(numbers.data)
+        numbers.data[missing] = means[numbers.indices[missing]]
+    else:
+        numbers = np.where(np.isnan(numbers), means, numbers)
+    categoricals = {}
+    for name, values in table._categoricals.items():
+        if modes[name] not in values.categories:
+            values = values.set_categories(sorted({*values.categories, modes[name]}))
+        categoricals[name] = values.fillna(modes[name]) if (values.codes < 0).any() else values
+    return Table(table.columns, numbers, categoricals, table.schema, imputed)
+
+
+def _missing_mask(table: Table) -> Matrix:
+    """For each of the table's columns, true where a value has yet to be imputed."""
     numbers = table._numbers
-    if sparse.issparse(numbers):
+    if table.is_sparse:
         entries = (np.isnan(numbers.data), numbers.indices, numbers.indptr)
-        empty = sparse.csr_array(entries, shape=numbers.shape, copy=True)
-        empty.eliminate_zeros()
-        return empty
-    if not table._texts:
+        mask = sparse.csr_array(entries, shape=numbers.shape, copy=True)
+        mask.eliminate_zeros()
+        return mask
+    if not table._categoricals:
         return np.isnan(numbers)
-    is_text = np.array([name in table._texts for name in table.columns])
-    empty = np.empty((len(table), len(is_text)), bool)
-    empty[:, ~is_text] = np.isnan(numbers)
-    empty[:, is_text] = np.column_stack([text.codes < 0 for text in table._texts.values()])
-    return empty
+    is_numeric = np.array([name in table._positions for name in table.columns])
+    mask = np.empty((len(table), len(is_numeric)), bool)
+    mask[:, is_numeric] = np.isnan(numbers)
+    mask[:, ~is_numeric] = np.column_stack([own.codes < 0 for own in table._categoricals.values()])
+    return mask
+
+
+def table_to_fields(table: Table) -> dict[str, Any]:
+    """The table as a model file stores it. The keys are part of the file format."""
+    return {
+        "columns": table.columns,
+        "named": table.schema.named,
+        "numbers": table._numbers,
+        "texts": table._categoricals,
+        "filled": table._imputed,
+        "orders": table.schema.orders,
+        "clocks": table.schema.time_types,
+        "dtypes": table.schema.narrow_dtypes,
+    }
+
+
+def table_from_fields(fields: Mapping[str, Any], labels: tuple[str, ...]) -> Table:
+    """The inverse of `table_to_fields`. It raises ValueError if the fields are inconsistent."""
+    orders, dtypes = fields["orders"], fields["dtypes"]
+    schema = TableSchema(fields["named"], orders, fields["clocks"], dtypes, labels)
+    table = Table(fields["columns"], fields["numbers"], fields["texts"], schema, fields["filled"])
+    columns, mask = table._categoricals.values(), table._imputed_mask
+    if not (
+        set(dtypes.values()) <= {"float16", "float32"}
+        and all(isinstance(order, tuple) for order in orders.values())
+        and all(isinstance(own, pd.Categorical) and len(own) == len(table) for own in columns)
+        and all(isinstance(category, str) for own in columns for category in own.categories)
+        and (mask.shape, mask.dtype) == ((len(table), len(table.columns)), bool)
+    ):
+        raise ValueError("its parts do not fit together")
+    return table

@@ -12,9 +12,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import check_choice
-from priorsvm._data.frames import is_dask
-from priorsvm._data.ignoring import Ignore
-from priorsvm._data.readings import attached_formats, with_na_values
+from priorsvm._data.column_formats import attached_formats, with_na_values
+from priorsvm._data.columns import is_dask
+from priorsvm._data.ignored import Ignore
 from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
 from priorsvm._tuning.borrowing import Borrowed, Terms

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import InputTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from priorsvm._data.frames import as_pandas
-from priorsvm._data.readings import ColumnFormat, as_in_training
+from priorsvm._data.column_formats import ColumnFormat
+from priorsvm._data.columns import as_pandas
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
 from priorsvm._inspection.explanation import common_shift, explanation
@@ -59,13 +59,14 @@ class KernelModel(BaseEstimator):
     def coef_(self) -> np.ndarray:
         """For a linear kernel, the change in score per raw unit of each of `expansion_.columns`.
 
-        The flags for wild values have no entry.
+        The indicators of outliers have no entry.
         """
         check_is_fitted(self)
         encoder = self._predictor.encoder
         weights = self._sign * np.atleast_2d(self._predictor.raw_weights())
-        flags = enumerate(encoder.flags, start=-len(encoder.flags))
-        return np.delete(weights, [at for at, flag in flags if flag in encoder.wild], axis=1)
+        indicators = enumerate(encoder.indicators, start=-len(encoder.indicators))
+        of_outliers = [at for at, each in indicators if each in encoder.outliers.indicated]
+        return np.delete(weights, of_outliers, axis=1)
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -138,6 +139,6 @@ class KernelModel(BaseEstimator):
         """New rows. `read` are further columns that a rule or a cost needs; None stands for all."""
         check_is_fitted(self)
         encoder = self._predictor.encoder.with_ignored(read)
-        table = encoder.read_new(as_in_training(X, self._readings, encoder))
+        table = encoder.read_new(encoder.apply_formats(X, self._readings))
         encoder.warn_if_out_of_range(table.features)
         return table

@@ -10,14 +10,14 @@ from sklearn.base import ClusterMixin
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from priorsvm._data.checks import check_number
-from priorsvm._data.distinct import UniqueRows
+from priorsvm._data.column_formats import attached_formats
+from priorsvm._data.diagnostics import warn_of_outliers
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.oddities import warn_of_outliers
-from priorsvm._data.ranges import ColumnRanges
-from priorsvm._data.readings import attached_formats
+from priorsvm._data.matrices import dense
+from priorsvm._data.outliers import MAX_SENTINELS, find_outliers
 from priorsvm._data.summary import TableSummary
-from priorsvm._data.table import Table, dense
-from priorsvm._data.wild import MAX_SENTINELS, find_outliers
+from priorsvm._data.table import Table, extremes_of
+from priorsvm._data.unique_rows import UniqueRows
 from priorsvm._estimators.base import KernelModel
 from priorsvm._model.components import Cores
 from priorsvm._model.fit import Certificate
@@ -157,10 +157,8 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
 
 def _encoder(settings: Settings, table: Table, weight: np.ndarray) -> Encoder:
     """Only a few distinct far values count as wild. More are a cluster to be found."""
-    far = find_outliers(table, weight, ColumnRanges.of(table, weight))
-    codes = [
-        each for each in far if len(np.unique(table[each.column][each(table)])) <= MAX_SENTINELS
-    ]
+    far = find_outliers(table, weight, extremes_of(table, weight))
+    codes = [each for each in far if len(np.unique(each.outliers_in(table))) <= MAX_SENTINELS]
     summary = TableSummary.of(table, weight, tuple(codes))
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
     warn_of_outliers(table, summary)

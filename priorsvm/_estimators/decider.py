@@ -14,9 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import listing
-from priorsvm._data.frames import as_pandas, is_dask
+from priorsvm._data.columns import as_pandas, is_dask
 from priorsvm._data.labels import Labels
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, has_imputed_values
 from priorsvm._decision.policy import Policy
 from priorsvm._model import doubts
 from priorsvm._model.cost_checks import warn_of_new_costs
@@ -172,7 +172,7 @@ class Decider(ClassifierMixin, BaseEstimator):
             policy = policy.under(stated, table)
             warn_of_new_costs(self._policy, stated, policy, table)
         reads_rows = policy.has_proba or policy.pledges or policy.scheme.formulas
-        if reads_rows and table._filled is not None:
+        if reads_rows and has_imputed_values(table):
             doubts.warn_of_imputed_rules(policy.scheme, table)
         return policy, table, F
 

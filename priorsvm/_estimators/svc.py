@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from priorsvm._data.checks import check_bool
-from priorsvm._data.frames import is_dask
-from priorsvm._data.ignoring import Ignore
-from priorsvm._data.readings import attached_formats
+from priorsvm._data.column_formats import attached_formats
+from priorsvm._data.columns import is_dask
+from priorsvm._data.ignored import Ignore
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.extensible import Extensible
 from priorsvm._model import doubts

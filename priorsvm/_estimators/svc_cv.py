@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
-from priorsvm._data.frames import is_dask
-from priorsvm._data.ignoring import Ignore
-from priorsvm._data.readings import attached_formats
+from priorsvm._data.column_formats import attached_formats
+from priorsvm._data.columns import is_dask
+from priorsvm._data.ignored import Ignore
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._model.data_checks import warn_if_contradicted
 from priorsvm._model.plan import Plan

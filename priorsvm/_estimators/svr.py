@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, clone
 
 from priorsvm._data.checks import check_choice, check_number
-from priorsvm._data.readings import attached_formats
+from priorsvm._data.column_formats import attached_formats
 from priorsvm._estimators.base import KernelModel
 from priorsvm._estimators.extensible import Extensible
 from priorsvm._model.data_checks import warn_if_contradicted

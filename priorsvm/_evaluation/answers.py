@@ -142,7 +142,7 @@ class Round:
         """Rows go as given, unless the model could not read them so."""
         inner = getattr(model, "estimator", None)
         features = self.entries.table.features
-        is_awkward = features._texts or features._clocks or self.entries.has_gaps
+        is_awkward = features.categories or features.schema.time_types or self.entries.has_gaps
         reads_raw_rows = any(isinstance(step, Decider | Pipeline) for step in (model, inner))
         return "numbers" if is_awkward and not reads_raw_rows else "raw"
 
@@ -160,7 +160,7 @@ class Round:
         return PriorClassifier(
             model,
             _preferences(self.entries.costs),
-            ignore=self.entries.table._carried or None,
+            ignore=self.entries.table.schema.ignored or None,
             missing="impute" if self.entries.has_gaps else "error",
             pos_label=self.entries.labels.positive_label,
         )

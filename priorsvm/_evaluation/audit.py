@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_sample_weight
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._data.labels import as_column, distinct_labels
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.table import Table
@@ -19,7 +19,7 @@ from priorsvm._decision import policy_for
 from priorsvm._evaluation.bound_audit import findings_on_bounds
 from priorsvm._evaluation.judge import as_judged, labels_for
 from priorsvm._expressions.mesh import draw_mesh
-from priorsvm._expressions.region import Region
+from priorsvm._expressions.region import Region, is_function, region_warnings
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme
@@ -141,7 +141,7 @@ class _Cover:
 
     def findings(self, table: Table) -> list[str]:
         rule = self.claim.region
-        findings = rule._doubts(table, self.rows)
+        findings = region_warnings(rule, table, self.rows)
         if self.rows and self.claim.asserts * (self.positive_share - 0.5) < 0:
             findings.append(
                 f"The data disagrees with '{rule}' implying {self.claim.says}: "
@@ -186,7 +186,7 @@ class _Pair:
 
 def _can_meet(first: Region, second: Region, table: Table) -> bool:
     """Whether a search finds a point in both, which a new row might be."""
-    if not (first._tree and second._tree):
+    if is_function(first) or is_function(second):
         return False
     try:
         draw_mesh(Region(f"({first}) and ({second})"), table, _POINTS_SOUGHT, both_sides=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
@@ -37,7 +36,7 @@ def risk_models(table: Table) -> dict[str, BaseEstimator]:
         LOGISTIC: Encoded(LogisticRegression(max_iter=_LOGISTIC_ITERATIONS), "scaled"),
         PLATT: Encoded(CalibratedSVM(), "scaled"),
     }
-    if not sparse.issparse(table._numbers) or len(table.columns) <= _MOST_COLUMNS_MADE_DENSE:
+    if not table.is_sparse or len(table.columns) <= _MOST_COLUMNS_MADE_DENSE:
         models[BOOSTED] = Encoded(BoostedTrees(), "raw")
     return models
 

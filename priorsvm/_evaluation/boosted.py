@@ -8,10 +8,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
+from priorsvm._data.matrices import dense
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import Split, Splitter, Subset
-from priorsvm._data.table import TableLike, dense
+from priorsvm._data.table import TableLike, numeric_matrix
 from priorsvm._evaluation.encoded import encoder_for
 
 _LEAVES = (3, 8, 31)
@@ -81,7 +82,7 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
             for name, known in self.encoder_.categories.items()
         ]
         texts = [np.where(column < 0, np.nan, column) for column in codes]
-        return np.column_stack([dense(table._numbers), *texts])
+        return np.column_stack([dense(numeric_matrix(table)), *texts])
 
 
 def _in_full(part: Subset, units: SamplingUnits) -> tuple[np.ndarray, np.ndarray]:

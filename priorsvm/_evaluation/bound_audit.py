@@ -27,7 +27,7 @@ def findings_on_bounds(scheme: CompiledScheme, table: Table, units: SamplingUnit
     found = (_disagreement(b, b.covers(table), units, oversampling) for b in bounds)
     findings = [finding for finding in found if finding]
     try:
-        clamp = Clamp.of(scheme, table, table._orders)
+        clamp = Clamp.of(scheme, table, table.schema.orders)
         return findings + clamp.doubts(table) + clamp.contradictions(table)
     except InputError as refusal:
         return [*findings, str(refusal)]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
+from priorsvm._data.conversion import as_table
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.intake import as_table
 from priorsvm._data.table import TableLike
 from priorsvm._model.routing import fit_params
 from priorsvm._model.training import read_weights

@@ -10,15 +10,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_choice, check_per_row, check_sample_weight, listing
-from priorsvm._data.frames import as_pandas
-from priorsvm._data.gaps import first_missing, missing_columns, require_complete
-from priorsvm._data.ignoring import ColumnRoles, Ignore, columns_of, ignored_names
-from priorsvm._data.intake import as_table
+from priorsvm._data.columns import as_pandas
+from priorsvm._data.conversion import as_table
+from priorsvm._data.diagnostics import refuse_stray_text
+from priorsvm._data.ignored import ColumnRoles, Ignore, columns_of, ignored_names
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.oddities import refuse_stray_text
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import Subset
-from priorsvm._data.table import Table, TableLike
+from priorsvm._data.table import Table, TableLike, first_missing, missing_columns, require_complete
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.judge import Judge, as_judged, labels_for
@@ -152,13 +151,13 @@ def read_entries(
 def _tell_of_columns(model: Decider, X: TableLike, table: Table, missing: str) -> None:
     """Tell one of our models what to do with gaps, and which of the table's columns to ignore."""
     model.set_params(missing=missing)
-    unlearned = {*ignored_names(X, getattr(model, "ignore", None)), *table._carried}
+    unlearned = {*ignored_names(X, getattr(model, "ignore", None)), *table.schema.ignored}
     if hasattr(model, "ignore"):
         model.set_params(ignore=[name for name in table.columns if name in unlearned] or None)
-    elif table._carried:
+    elif table.schema.ignored:
         raise InputError(
-            f"{type(model).__name__} cannot keep {listing(table._carried)} for the costs without "
-            "learning from it. Use PriorSVC or PriorSVCCV."
+            f"{type(model).__name__} cannot keep {listing(table.schema.ignored)} for the costs "
+            "without learning from it. Use PriorSVC or PriorSVCCV."
         )
 
 

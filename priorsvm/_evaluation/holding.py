@@ -10,14 +10,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_count, check_number, is_count, suggestion
-from priorsvm._data.frames import as_pandas
-from priorsvm._data.ignoring import columns_of
-from priorsvm._data.intake import as_frame
+from priorsvm._data.columns import NAIVE_DATETIME, as_days, as_pandas, holds_iso_dates, time_type_of
+from priorsvm._data.conversion import as_frame
+from priorsvm._data.ignored import columns_of
 from priorsvm._data.labels import as_column
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import CV, Split, Splitter, Subset
 from priorsvm._data.table import TableLike
-from priorsvm._data.times import DATE, as_days, holds_iso_dates, time_type_of
 from priorsvm._evaluation.entries import Entries
 from priorsvm.exceptions import InputError
 
@@ -121,7 +120,7 @@ def _read_times(time: str | ArrayLike, X: TableLike, rows: int) -> np.ndarray:
             f"{name!r} must hold numbers or dates to order the rows, but it has "
             f"{str(values.iloc[0])!r}. Write dates as '2020-01-31'."
         )
-    return as_days(values, clock or DATE, name, "X")
+    return as_days(values, clock or NAIVE_DATETIME, name, "X")
 
 
 def _by_time(

@@ -10,7 +10,7 @@ from joblib import delayed
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
-from priorsvm._data.ignoring import Ignore
+from priorsvm._data.ignored import Ignore
 from priorsvm._estimators.decider import Decider
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.answers import Answer, Round

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_sample_weight, listing
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._data.labels import as_column, distinct_labels
 from priorsvm._evaluation.judge import Judge, as_judged, labels_for
 from priorsvm.exceptions import InputError

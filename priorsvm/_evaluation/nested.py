@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_bool, check_choice, is_count, listing
-from priorsvm._data.ignoring import Ignore
+from priorsvm._data.ignored import Ignore
 from priorsvm._data.labels import Labels
 from priorsvm._decision.choice import places_for
 from priorsvm._evaluation import entrants

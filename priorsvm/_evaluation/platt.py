@@ -10,10 +10,10 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
+from priorsvm._data.matrices import Matrix
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import IndexPair, Splitter
-from priorsvm._data.table import Matrix
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._evaluation.encoded import encoder_for
 

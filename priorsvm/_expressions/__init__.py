@@ -1,1 +1,1 @@
-"""The rule language: parsing, regions, and meshes of points inside them."""
+"""The rule language: parsing, evaluation, regions, and meshes of points inside them."""

@@ -1,23 +1,30 @@
-"""Interval arithmetic on a rule: may it hold somewhere in a box of rows?
+"""Whether a rule can hold anywhere in a set of rows: by interval arithmetic, or on a grid.
 
-"No" is always right, and a larger box never turns "yes" into "no". "Yes" may be wrong only if the
-rule names one of the box's columns several times, since each mention is given its own value.
+In a box, "no" is always right, and a larger box never turns "yes" into "no". "Yes" may be wrong
+only if the rule names one of the box's columns several times, since each mention has its own value.
+
+A simple comparison relates one column to constants. Such comparisons cut all possible rows into
+cells, within which none changes its value, so trying one row of each cell gives an exact answer.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from priorsvm._data.table import Table
-from priorsvm._expressions.meaning import ColumnValues, evaluate_rule
-from priorsvm._expressions.region import Region
-from priorsvm._expressions.syntax import COMPARISON_OPS, Expression
+from priorsvm._data.table import Table, in_given_precision, select_columns
+from priorsvm._expressions.evaluation import ColumnValues, evaluate_rule
+from priorsvm._expressions.region import Region, membership
+from priorsvm._expressions.syntax import COMPARISON_OPS, MISSING_OPS, Expression
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+MAX_CELLS = 2**18
+_OTHER_CATEGORY = "(any other text)"
 _NARROWING = ("<", "<=", ">", ">=", "==")
 
 
@@ -34,25 +41,16 @@ Box = dict[str, Interval]  # the numeric columns that range; the others keep eac
 def may_hold(region: Region, table: Table, box: Box) -> np.ndarray:
     """For each row, whether the rule may hold at some values of the box's columns."""
     if box.keys().isdisjoint(region.columns):
-        return region._truth(table) == 1
+        return membership(region, table) == 1
     with region._applied_to(table) as columns:
-        verdict = _may_hold(region._tree_for(table), table, columns, box)
-    return np.broadcast_to(verdict, len(table))
+        holds = _may_hold(region._tree_for(table), table, columns, box)
+    return np.broadcast_to(holds, len(table))
 
 
-def is_exact(rule: Expression, ranging: Collection[str]) -> bool:
+def is_exact(region: Region, table: Table, ranging: Collection[str]) -> bool:
     """Whether `may_hold` is right about every box of these columns."""
+    rule = region._tree_for(table)
     return all(_mentions(rule, name) <= 1 for name in ranging)
-
-
-def as_plain(test: Expression) -> Expression | None:
-    """The test as `column op constant` or `column in list`, if it is that simple."""
-    if test.op not in COMPARISON_OPS:
-        return None
-    kinds = [part.op for part in test.parts]
-    if kinds == ["constant", "column"]:
-        return Expression(_MIRRORED[test.op], test.parts[::-1])
-    return test if kinds in (["column"], ["column", "constant"]) else None
 
 
 def _may_hold(node: Expression, table: Table, columns: ColumnValues, box: Box) -> np.ndarray:
@@ -61,11 +59,11 @@ def _may_hold(node: Expression, table: Table, columns: ColumnValues, box: Box) -
     if node.op == "or":
         return reduce(np.logical_or, (_may_hold(part, table, columns, box) for part in node.parts))
     if node.op == "and":
-        conditions = _conditions(node)
+        conditions = node.conjuncts()
         box = reduce(_narrowed, conditions, box)
-        verdicts = [side.low <= side.high for side in box.values()]
-        verdicts += [_may_hold(condition, table, columns, box) for condition in conditions]
-        return reduce(np.logical_and, verdicts)
+        possible = [side.low <= side.high for side in box.values()]
+        possible += [_may_hold(condition, table, columns, box) for condition in conditions]
+        return reduce(np.logical_and, possible)
     if node.op not in COMPARISON_OPS:  # it asks about the row, and not about a value
         return evaluate_rule(node, columns) == 1
     subject, *others = (_range(part, table, box) for part in node.parts)
@@ -73,21 +71,14 @@ def _may_hold(node: Expression, table: Table, columns: ColumnValues, box: Box) -
     return _may_pass(node.op, subject, others)
 
 
-def _conditions(node: Expression) -> list[Expression]:
-    """All that an `and` asks for, however it is bracketed."""
-    if node.op != "and":
-        return [node]
-    return [condition for part in node.parts for condition in _conditions(part)]
-
-
 def _narrows(condition: Expression) -> bool:
-    test = as_plain(condition)
+    test = condition.as_simple()
     return test is not None and test.op in _NARROWING
 
 
 def _narrowed(box: Box, condition: Expression) -> Box:
     """The part of the box in which a condition such as `age < 60` holds."""
-    test = as_plain(condition)
+    test = condition.as_simple()
     if test is None or test.op not in _NARROWING or test.columns()[0] not in box:
         return box
     (name,) = test.columns()
@@ -105,7 +96,7 @@ def _mentions(node: Expression, name: str) -> int:
     if node.op == "or":
         return max(_mentions(part, name) for part in node.parts)
     if node.op == "and":
-        return sum(_mentions(part, name) for part in _conditions(node) if not _narrows(part))
+        return sum(_mentions(part, name) for part in node.conjuncts() if not _narrows(part))
     return node.columns().count(name) if node.op in COMPARISON_OPS else 0
 
 
@@ -165,7 +156,7 @@ def _not_negative(x: Interval) -> Interval:
     return Interval(np.maximum(x.low, 0.0), np.maximum(x.high, 0.0))
 
 
-def _rising(function: Callable[..., np.ndarray], *arguments: Interval) -> Interval:
+def _increasing(function: Callable[..., np.ndarray], *arguments: Interval) -> Interval:
     lows, highs = zip(*arguments, strict=True)
     return Interval(function(*lows), function(*highs))
 
@@ -188,15 +179,135 @@ def _power(base: Interval, exponent: Interval) -> Interval:
 
 
 _OPERATIONS: dict[str, Callable[..., Interval]] = {
-    "+": lambda x, y: _rising(np.add, x, y),
+    "+": lambda x, y: _increasing(np.add, x, y),
     "-": lambda x, y: Interval(x.low - y.high, x.high - y.low),
     "*": _product,
     "/": _quotient,
     "**": _power,
     "abs": lambda x: _hull([np.abs(value) for value in (*x, _nearest_zero(x))]),
-    "sqrt": lambda x: _rising(np.sqrt, _not_negative(x)),
-    "log": lambda x: _rising(np.log, _not_negative(x)),
-    "exp": lambda x: _rising(np.exp, x),
-    "min": lambda *xs: reduce(lambda x, y: _rising(np.minimum, x, y), xs),
-    "max": lambda *xs: reduce(lambda x, y: _rising(np.maximum, x, y), xs),
+    "sqrt": lambda x: _increasing(np.sqrt, _not_negative(x)),
+    "log": lambda x: _increasing(np.log, _not_negative(x)),
+    "exp": lambda x: _increasing(np.exp, x),
+    "min": lambda *xs: reduce(lambda x, y: _increasing(np.minimum, x, y), xs),
+    "max": lambda *xs: reduce(lambda x, y: _increasing(np.maximum, x, y), xs),
 }
+
+
+@dataclass(frozen=True, eq=False)
+class CellGrid:
+    """A grid with an axis for each column that some rules name."""
+
+    edges: dict[str, np.ndarray]  # of a numeric column: where each cell but the first begins
+    categories: dict[str, list[str]]  # of a categorical column: a cell for each value
+    in_formulas: tuple[str, ...]  # the columns of the comparisons that are not simple
+    layout: Table  # one row, with only these columns
+    constants: dict[str, list[float]]  # that each numeric column is compared with
+
+    @classmethod
+    def of(
+        cls, regions: Sequence[Region], rows: Table, values: Mapping[str, Iterable[str]]
+    ) -> CellGrid:
+        """`rows` show the columns' types. `values` are categories to add to the rules' own."""
+        columns = tuple(dict.fromkeys(name for region in regions for name in region.columns))
+        edges: dict[str, list[float]] = {
+            name: [] for name in columns if name not in rows.categories
+        }
+        categories = {name: [*values.get(name, ())] for name in columns if name in rows.categories}
+        compared: dict[str, list[float]] = {name: [] for name in edges}
+        in_formulas = []
+        nodes = (node for region in regions for node in region._tree_for(rows).walk())
+        for test in (node for node in nodes if node.op in COMPARISON_OPS + MISSING_OPS):
+            simple = test.as_simple()
+            if simple is None:
+                in_formulas += test.columns()
+                continue
+            (name,) = simple.columns()
+            constants = simple.constants()
+            if name in categories:
+                categories[name] += map(str, constants)
+            else:
+                numbers = [float(constant) for constant in constants]
+                compared[name] += numbers
+                edges[name] += _edges(simple.op, numbers)
+        return cls(
+            {name: np.unique(found) for name, found in edges.items()},
+            {name: list(dict.fromkeys(found)) for name, found in categories.items()},
+            tuple(dict.fromkeys(in_formulas)),
+            select_columns(rows[:1], columns),
+            compared,
+        )
+
+    def with_other_category(self) -> CellGrid:
+        """The grid with a last cell on each categorical axis, for all values that have none."""
+        categories = {name: [*values, _OTHER_CATEGORY] for name, values in self.categories.items()}
+        return replace(self, categories=categories)
+
+    @property
+    def columns(self) -> list[str]:
+        """The column of each axis."""
+        return [*self.edges, *self.categories]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        numeric = (len(edges) + 1 for edges in self.edges.values())
+        return (*numeric, *map(len, self.categories.values()))
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    def places(self) -> np.ndarray:
+        """A column of indices for each cell, or for a sample if there are too many."""
+        if self.count <= MAX_CELLS:
+            return np.indices(self.shape).reshape(len(self.shape), self.count)
+        random = np.random.default_rng(0)
+        return np.array([random.integers(size, size=MAX_CELLS) for size in self.shape])
+
+    def box(self, places: np.ndarray) -> Box:
+        """The extent of these cells in each numeric column."""
+        box = {}
+        for (name, edges), at in zip(self.edges.items(), places, strict=False):
+            lows = np.append(-np.inf, edges)
+            highs = np.append(np.nextafter(edges, -np.inf), np.inf)
+            box[name] = Interval(lows[at], highs[at])
+        return box
+
+    def rows(self, places: np.ndarray) -> Table:
+        """A row in each of these cells."""
+        values = {name: np.clip(0.0, *side) for name, side in self.box(places).items()}
+        for (name, categories), at in zip(
+            self.categories.items(), places[len(self.edges) :], strict=True
+        ):
+            values[name] = np.array(categories, dtype=object)[at]
+        return self.layout[np.zeros(places.shape[1], int)].assign(**values)
+
+    def find(self, table: Table) -> tuple[np.ndarray, ...]:
+        """The cell of each row. A category without a cell gets −1, which is the last."""
+        numeric = (
+            np.searchsorted(at, self._numbers(table, name), "right")
+            for name, at in self.edges.items()
+        )
+        categories = (
+            pd.Index(at).get_indexer(pd.Index(table[name])) for name, at in self.categories.items()
+        )
+        return (*numeric, *categories)
+
+    def _numbers(self, table: Table, name: str) -> np.ndarray:
+        """The column, where a narrower float that equals a constant is that constant exactly."""
+        values = table[name]
+        if name in table.schema.narrow_dtypes:
+            typed = in_given_precision(table, name)
+            with np.errstate(over="ignore"):
+                for constant in self.constants[name]:
+                    values[typed == constant] = constant
+        return values
+
+
+def _edges(test: str, constants: list[float]) -> list[float]:
+    """The least numbers at which the comparison's value differs from that just below."""
+    just_above = [math.nextafter(constant, math.inf) for constant in constants]
+    if test in ("<", ">="):
+        return constants
+    if test in (">", "<="):
+        return just_above
+    return constants + just_above

@@ -9,11 +9,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from priorsvm._data.outliers import inlier_std
 from priorsvm._data.table import Table, select_columns
-from priorsvm._data.wild import inlier_std
-from priorsvm._expressions.region import Region
+from priorsvm._expressions.region import Region, guarded_columns, membership
 from priorsvm._expressions.syntax import Expression
 from priorsvm.exceptions import RuleError
 
@@ -22,14 +21,14 @@ Points = dict[str, np.ndarray]  # the columns that move, with a value for each p
 POOL = 2000  # training rows to start from
 
 # The search, which brings each point to its side of the boundary.
-_SPELLING_ROUNDS = 8  # branches can ask different texts of one column
+_CATEGORY_ROUNDS = 8  # branches can ask different categories of one column
 _SEARCH_STEPS = 1500
 _PATIENCE = 100  # steps, after which one point inside is enough: the rest can copy it
 _STATED_SHARE = 0.3  # of the jumps go to a constant of the rule, which may lie beyond the data
 _SEARCH_JUMP_SHARE = 0.5  # of the moves are jumps, and the others small steps
 _OVERSHOOTS = (0, 1e-9, 0.3)  # of a secant step: onto the boundary, just past it, or well past it
-_MOST_STRETCH = 1e6  # a longer secant step comes from a flat g, and leads nowhere
-_LEAST_DISTANCE = 1e-300  # on the edge of a strict inequality g is 0, but the point is not inside
+_MAX_STRETCH = 1e6  # a longer secant step comes from a flat g, and leads nowhere
+_MIN_DISTANCE = 1e-300  # on the edge of a strict inequality g is 0, but the point is not inside
 
 # The spreading, which then moves the points about on their side.
 _SPREAD_STEPS = 20
@@ -38,41 +37,38 @@ _STEP_POWERS = (-2, -0.3)  # a small step is 10**this standard deviations: a hun
 
 # A function does not say which columns it reads, so each is tried on a few rows.
 _PROBED_ROWS = 50
-_MOST_PROBED_COLUMNS = 1000  # of sparse data, where each try copies the matrix
+_MAX_PROBED_COLUMNS = 1000  # of sparse data, where each try copies the matrix
 
 
 def draw_mesh(region: Region, rows: Table, count: int, both_sides: bool) -> Table:
     """`count` points inside the region, or half inside and half outside.
 
-    A point has a gap in a column of the rule only if the rows have some, or the region needs one.
+    A column of the rule has missing values only if the rows have some, or the region needs them.
     """
     pool = rows[:POOL]
-    with_gaps = [
-        name for name in region._guarded if name in pool.columns and pool.is_missing(name).any()
-    ]
+    guarded = guarded_columns(region)
+    nullable = [name for name in guarded if name in pool.columns and pool.is_missing(name).any()]
     try:
-        return _drawn(region, pool, count, both_sides, with_gaps)
+        return _draw(region, pool, count, both_sides, nullable)
     except RuleError:
-        if with_gaps == region._guarded:
+        if nullable == guarded:
             raise
-    return _drawn(region, pool, count, both_sides, region._guarded)
+    return _draw(region, pool, count, both_sides, guarded)
 
 
-def _drawn(
-    region: Region, pool: Table, count: int, both_sides: bool, with_gaps: list[str]
-) -> Table:
+def _draw(region: Region, pool: Table, count: int, both_sides: bool, nullable: list[str]) -> Table:
     inside = np.ones(count, bool)
     if both_sides:
         inside[(count + 1) // 2 :] = False
     starts = pool[_starting_rows(region.contains(pool), inside)]
-    moves = _ProposalSampler(region, pool, with_gaps)
-    if not moves.columns:
+    sampler = _ProposalSampler(region, pool, nullable)
+    if not sampler.columns:
         _require_a_point_inside(region, _distance(region, starts, inside), inside)
         return starts
-    walk = _RandomWalk(region, moves, starts, inside)
-    walk.spell_out()
+    walk = _RandomWalk(region, sampler, starts, inside)
+    walk.set_categories()
     walk.search()
-    walk.replace_the_lost()
+    walk.replace_misplaced()
     walk.spread()
     return starts.assign(**walk.points)
 
@@ -81,9 +77,9 @@ def _starting_rows(row_is_inside: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """A row for each point. Every other point gets one that is on its side, while they last."""
     rows = np.arange(len(inside)) % len(row_is_inside)
     for side in (True, False):
-        natives = np.flatnonzero(row_is_inside == side)
-        slots = np.flatnonzero(inside == side)[::2][: len(natives)]
-        rows[slots] = natives[: len(slots)]
+        on_side = np.flatnonzero(row_is_inside == side)
+        slots = np.flatnonzero(inside == side)[::2][: len(on_side)]
+        rows[slots] = on_side[: len(slots)]
     return rows
 
 
@@ -92,8 +88,8 @@ def _distance(region: Region, points: Table, inside: np.ndarray) -> np.ndarray:
     g = region._g(points)
     way_in = np.maximum(g, 0).sum(axis=1)
     way_out = -g.max(axis=1)
-    distance = np.maximum(np.where(inside, way_in, way_out), _LEAST_DISTANCE)
-    distance[region._truth(points) == inside] = 0
+    distance = np.maximum(np.where(inside, way_in, way_out), _MIN_DISTANCE)
+    distance[membership(region, points) == inside] = 0
     distance[~np.isfinite(g).all(axis=1)] = np.inf
     return distance
 
@@ -106,45 +102,47 @@ def _require_a_point_inside(region: Region, distance: np.ndarray, inside: np.nda
         )
 
 
-def _spell(rule: Expression, at: np.ndarray, points: Points, random: np.random.Generator) -> None:
-    """Set the texts that the rule asks for at these points. Each `or` is settled by lot."""
+def _set_categories(
+    rule: Expression, at: np.ndarray, points: Points, random: np.random.Generator
+) -> None:
+    """Set the categories that the rule asks for at these points; each `or` is random."""
     if rule.op in ("and", "or"):
         branch = random.integers(len(rule.parts), size=len(at))
         for number, part in enumerate(rule.parts):
-            _spell(part, at if rule.op == "and" else at[branch == number], points, random)
+            _set_categories(part, at if rule.op == "and" else at[branch == number], points, random)
     elif rule.op in ("==", "in") and len(names := rule.columns()) == 1:
-        stated = [*rule.members, *(part.value for part in rule.parts if part.op == "constant")]
-        if points[names[0]].dtype == object:
-            points[names[0]][at] = random.choice(np.array(stated, dtype=object), len(at))
+        values = points[names[0]]
+        if values.dtype == object:
+            values[at] = random.choice(np.array(rule.constants(), dtype=object), len(at))
 
 
 class _ProposalSampler:
     """Random new values for the region's columns: a jump to a known value, or a small step."""
 
-    def __init__(self, region: Region, pool: Table, with_gaps: list[str]) -> None:
+    def __init__(self, region: Region, pool: Table, nullable: list[str]) -> None:
         self.pool = pool
-        self.with_gaps = with_gaps
+        self.nullable = nullable
         self.random = np.random.default_rng(0)
         self.constants = region._constants(pool)
-        for name in with_gaps:
+        for name in nullable:
             self.constants[name].append(np.nan)
-        self.columns = region.columns if region._tree else self._columns_that_matter(region)
+        self.columns = region.columns if region._tree else self._columns_read(region)
 
     def searching(self, name: str, values: np.ndarray) -> np.ndarray:
-        """Bold moves, for points that have yet to reach their side."""
+        """Large moves, for points that have yet to reach their side."""
         seen = self._seen(name)
         count = len(values)
         jump = self.random.choice(seen, count)
         if constants := self.constants.get(name):
             stated = self.random.choice(np.array(constants, dtype=seen.dtype), count)
-            jump = np.where(self._chance(_STATED_SHARE, count), stated, jump)
+            jump = np.where(self._bernoulli(_STATED_SHARE, count), stated, jump)
         if seen.dtype == object:
             return jump
         stepped = values + self._small_steps(seen, count)
-        return np.where(self._chance(_SEARCH_JUMP_SHARE, count), jump, stepped)
+        return np.where(self._bernoulli(_SEARCH_JUMP_SHARE, count), jump, stepped)
 
     def spreading(self, name: str, values: np.ndarray, searched: np.ndarray) -> np.ndarray:
-        """Small steps. But the search ends where a rule is least true, so its points jump on."""
+        """Small steps. But the search ends near the boundary, so `searched` points also jump."""
         seen = self._seen(name)
         count = len(values)
         jump = self.random.choice(seen, count)
@@ -153,29 +151,31 @@ class _ProposalSampler:
         stepped = values + self._small_steps(seen, count)
         if np.isin(seen, (0, 1)).all():  # there is nothing between the levels of a 0/1 code
             return values
-        return np.where(searched & self._chance(_SPREAD_JUMP_SHARE, count), jump, stepped)
+        return np.where(searched & self._bernoulli(_SPREAD_JUMP_SHARE, count), jump, stepped)
 
     def read(self, rows: Table, name: str) -> np.ndarray:
-        """A column's values, with NaN in its gaps if the points may have such."""
-        return rows._with_gaps(name) if name in self.with_gaps else rows[name]
+        """A column's values, with NaN where missing if the points may have missing values."""
+        if name in self.nullable:
+            return np.where(rows.is_missing(name), np.nan, rows[name])
+        return rows[name]
 
     def _seen(self, name: str) -> np.ndarray:
-        """The values to jump to. Those do not include gaps, unless there is nothing else."""
+        """The values to jump to. They include NaN only if there is nothing else."""
         values = self.read(self.pool, name)
         present = values[pd.notna(values)]
         return present if len(present) else values
 
-    def _chance(self, share: float, count: int) -> np.ndarray:
+    def _bernoulli(self, share: float, count: int) -> np.ndarray:
         return self.random.random(count) < share
 
     def _small_steps(self, seen: np.ndarray, count: int) -> np.ndarray:
         steps = self.random.normal(size=count) * (inlier_std(seen) or 1.0)
         return steps * 10 ** self.random.uniform(*_STEP_POWERS, count)
 
-    def _columns_that_matter(self, region: Region) -> tuple[str, ...]:
+    def _columns_read(self, region: Region) -> tuple[str, ...]:
         """The columns in which a move changes g."""
         rows = self.pool[:_PROBED_ROWS]
-        if sparse.issparse(rows._numbers) and len(rows.columns) > _MOST_PROBED_COLUMNS:
+        if rows.is_sparse and len(rows.columns) > _MAX_PROBED_COLUMNS:
             raise RuleError("For wide sparse data, state the region as a rule or give points=.")
         before = region._g(rows)
 
@@ -190,65 +190,65 @@ class _RandomWalk:
     """A random walk that never lets a point get further from its side of the boundary."""
 
     def __init__(
-        self, region: Region, moves: _ProposalSampler, starts: Table, inside: np.ndarray
+        self, region: Region, sampler: _ProposalSampler, starts: Table, inside: np.ndarray
     ) -> None:
         self.region = region
-        self.moves = moves
-        self.random = moves.random
+        self.sampler = sampler
+        self.random = sampler.random
         self.inside = inside
         # Every step copies the table, so it is cut down to the columns that a rule reads.
-        self.starts = select_columns(starts, moves.columns) if region._tree else starts
-        self.points = {name: moves.read(starts, name) for name in moves.columns}
+        self.starts = select_columns(starts, sampler.columns) if region._tree else starts
+        self.points = {name: sampler.read(starts, name) for name in sampler.columns}
         self.distance = self._distance_of(self.points)
         self.searched = self.distance > 0
 
-    def spell_out(self) -> None:
-        """Give the points that are astray the texts that the rule asks for, by random branches.
+    def set_categories(self) -> None:
+        """Give the misplaced points the categories that the rule asks for, by random branches.
 
-        Changing one of many texts at a time would take thousands of steps to arrive.
+        Changing one of many categorical columns at a time would take thousands of steps to arrive.
         """
-        if self.region._tree is None or not self.starts._texts:
+        if self.region._tree is None or not self.starts.categories:
             return
         rule = self.region._tree_for(self.starts)
-        for _ in range(_SPELLING_ROUNDS):
-            astray = self.inside & (self.distance > 0)
-            if not astray.any():
+        for _ in range(_CATEGORY_ROUNDS):
+            misplaced = self.inside & (self.distance > 0)
+            if not misplaced.any():
                 return
             proposal = {name: values.copy() for name, values in self.points.items()}
-            _spell(rule, np.flatnonzero(astray), proposal, self.random)
-            self._accept(proposal, astray)
+            _set_categories(rule, np.flatnonzero(misplaced), proposal, self.random)
+            self._accept(proposal, misplaced)
 
     def search(self) -> None:
-        """Move the points that are astray, until all have arrived or patience runs out."""
+        """Move the misplaced points, until all have arrived or patience runs out."""
         for step in range(_SEARCH_STEPS):
-            astray = self.distance > 0
-            any_is_inside = not astray[self.inside].all()
-            if not astray.any() or (step > _PATIENCE and any_is_inside):
+            misplaced = self.distance > 0
+            any_is_inside = not misplaced[self.inside].all()
+            if not misplaced.any() or (step > _PATIENCE and any_is_inside):
                 return
-            proposal = self._one_move_each(self.moves.searching, astray)
+            proposal = self._one_move_each(self.sampler.searching, misplaced)
             for candidate in (proposal, self._secant_step(proposal)):
                 self._accept(candidate, self.distance > 0)
 
-    def replace_the_lost(self) -> None:
-        """Each point that is still astray takes the values of one that reached its side."""
+    def replace_misplaced(self) -> None:
+        """Each point that is still misplaced takes the values of one that reached its side."""
         _require_a_point_inside(self.region, self.distance, self.inside)
         for side in (True, False):
             arrived = np.flatnonzero((self.distance == 0) & (self.inside == side))
-            lost = np.flatnonzero((self.distance > 0) & (self.inside == side))
+            misplaced = np.flatnonzero((self.distance > 0) & (self.inside == side))
             if len(arrived):
-                donors = self.random.choice(arrived, len(lost))
+                donors = self.random.choice(arrived, len(misplaced))
                 for values in self.points.values():
-                    values[lost] = values[donors]
+                    values[misplaced] = values[donors]
         self.distance = self._distance_of(self.points)
 
     def spread(self) -> None:
-        """Move all points about, which parts the copies and leaves the boundary behind."""
-        if self.starts._texts.keys() >= self.points.keys():  # texts have no small steps
+        """Move all points about, which separates the copies and takes them off the boundary."""
+        if self.starts.categories.keys() >= self.points.keys():  # categories have no small steps
             return
-        everyone = np.ones(len(self.inside), bool)
-        move = partial(self.moves.spreading, searched=self.searched)
+        all_points = np.ones(len(self.inside), bool)
+        move = partial(self.sampler.spreading, searched=self.searched)
         for _ in range(_SPREAD_STEPS):
-            self._accept(self._one_move_each(move, everyone), everyone)
+            self._accept(self._one_move_each(move, all_points), all_points)
 
     def _one_move_each(
         self, move: Callable[[str, np.ndarray], np.ndarray], moving: np.ndarray
@@ -267,7 +267,7 @@ class _RandomWalk:
             stretch = self.distance / (self.distance - self._distance_of(proposal))
         overshoot = self.random.choice(_OVERSHOOTS, count) * self.random.random(count)
         stretch *= 1 + overshoot
-        stretch = np.where(np.abs(stretch) < _MOST_STRETCH, stretch, 1)
+        stretch = np.where(np.abs(stretch) < _MAX_STRETCH, stretch, 1)
         stretched = dict(proposal)
         for name, values in self.points.items():
             if values.dtype != object:

@@ -1,4 +1,4 @@
-"""Lines of words and mathematics, which can be set as plain text or as LaTeX."""
+"""Lines of text and mathematics, which can be rendered as plain text or as LaTeX."""
 
 import re
 

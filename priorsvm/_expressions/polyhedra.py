@@ -1,4 +1,4 @@
-"""A rule as a union of pieces: each a polyhedron, and a set of values for each text column."""
+"""A rule as a union of polyhedra, each with a set of values for every categorical column."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from scipy.optimize import linprog
 from scipy.stats import median_abs_deviation
 
 from priorsvm._data.table import Table
-from priorsvm._expressions.meaning import ColumnValues, evaluate_quantity
-from priorsvm._expressions.region import Region
+from priorsvm._expressions.evaluation import ColumnValues, evaluate_quantity
+from priorsvm._expressions.region import Region, is_function, membership
 from priorsvm._expressions.syntax import MISSING_OPS, Expression
 from priorsvm.exceptions import RuleError
 
-MOST_PIECES = 2000
+MAX_PIECES = 2000
 _FARTHEST = 1e19  # spreads of the data; HiGHS takes 1e20 for infinity
-_TOUCHING = 1e-7  # limits that miss each other by fewer spreads are taken to meet
+_FEASIBILITY_TOLERANCE = 1e-7  # limits that miss each other by fewer spreads are taken to meet
 
 Item = TypeVar("Item")
 Affine = np.ndarray  # a factor for each of the rule's numeric columns, and then a constant
@@ -28,7 +28,7 @@ Affine = np.ndarray  # a factor for each of the rule's numeric columns, and then
 
 @dataclass(frozen=True)
 class CategorySet:
-    """The texts that a column may have: these, or all but these."""
+    """The categories that a column may have: these, or all but these."""
 
     values: frozenset[str] = frozenset()
     are_excluded: bool = True
@@ -45,7 +45,7 @@ class CategorySet:
 
 @dataclass(frozen=True, eq=False)
 class Polyhedron:
-    """The rows at which every limit is at most 0, and every text is allowed. Edges are included."""
+    """The rows at which every limit is at most 0, and every category is allowed. It is closed."""
 
     limits: tuple[Affine, ...] = ()
     choices: dict[str, CategorySet] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Polyhedron:
         """Whether the limits contradict each other. Each numeric column is measured in its spread.
 
         linprog gives one status both to an infeasible problem and to one that HiGHS rejects. So it
-        is asked how far the limits must give way, which always has an answer.
+        is asked how far the limits must be relaxed, which always has an answer.
         """
         if any(not (choice.values or choice.are_excluded) for choice in self.choices.values()):
             return True
@@ -73,23 +73,23 @@ class Polyhedron:
         limits = limits[sizes > 0] / sizes[sizes > 0, None]
         if not (np.abs(limits[:, -1]) < _FARTHEST).all():
             raise RuleError("a limit lies too far from the data to compute with")
-        give = linprog(
+        relaxation = linprog(
             c=np.append(np.zeros(len(spreads)), 1),
             A_ub=np.column_stack([limits[:, :-1], -np.ones(len(limits))]),
             b_ub=-limits[:, -1],
             bounds=[*[(None, None)] * len(spreads), (0, None)],
         )
-        if not give.success:
+        if not relaxation.success:
             raise RuleError("its limits differ too much in size to compute with")
-        return give.fun > _TOUCHING
+        return relaxation.fun > _FEASIBILITY_TOLERANCE
 
 
 def polyhedra_of(region: Region, table: Table) -> tuple[list[str], list[Polyhedron]]:
     """The numeric columns that the limits are in, and the pieces that hold any point."""
-    if region._tree is None:
+    if is_function(region):
         raise RuleError('points="all" needs the region as a rule, and not as a function.')
-    region._truth(table[:1])  # refuses a rule that does not suit the columns
-    numeric = [name for name in region.columns if name not in table._texts]
+    membership(region, table[:1])  # refuses a rule that does not suit the columns
+    numeric = [name for name in region.columns if name not in table.categories]
     spreads = np.array([_spread(table[name]) for name in numeric])
     try:
         pieces = _Decomposer(numeric).pieces(region._tree_for(table))
@@ -114,31 +114,34 @@ class _Decomposer:
 
     def pieces(self, node: Expression) -> list[Polyhedron]:
         if node.op == "or":
-            return _few(piece for part in node.parts for piece in self.pieces(part))
+            return _bounded(piece for part in node.parts for piece in self.pieces(part))
         if node.op == "and":
-            return reduce(_meet, map(self.pieces, node.parts))
+            return reduce(_intersect, map(self.pieces, node.parts))
         if node.op in MISSING_OPS:
-            raise RuleError("a linear model does not see gaps")
+            raise RuleError("a linear model does not see missing values")
         if set(node.columns()) - set(self.numeric):
-            return [self._on_text(node)]
+            return [self._on_categorical(node)]
         if node.op in ("!=", "not in"):
-            return [Polyhedron()]  # with its edge, that is everywhere
+            return [Polyhedron()]  # its closure is everything
         subject, *others = *node.parts, *(Expression("constant", value=m) for m in node.members)
         signs = {"<": [1], "<=": [1], ">": [-1], ">=": [-1]}.get(node.op, [1, -1])
         excesses = (
             case for other in others for case in self._cases(Expression("-", (subject, other)))
         )
-        return _few(
+        return _bounded(
             where & Polyhedron(tuple(s * excess for s in signs)) for where, excess in excesses
         )
 
-    def _on_text(self, test: Expression) -> Polyhedron:
+    def _on_categorical(self, test: Expression) -> Polyhedron:
         name, *more = test.columns()
         if more:
             raise RuleError("it compares two columns of text")
-        stated = [*test.members, *(part.value for part in test.parts if part.op == "constant")]
         return Polyhedron(
-            choices={name: CategorySet(frozenset(map(str, stated)), test.op in ("!=", "not in"))}
+            choices={
+                name: CategorySet(
+                    frozenset(map(str, test.constants())), test.op in ("!=", "not in")
+                )
+            }
         )
 
     def _cases(self, node: Expression) -> list[_Case]:
@@ -151,7 +154,7 @@ class _Decomposer:
         if node.op == "column":
             return [(Polyhedron(), units[self.numeric.index(str(node.value))])]
         cases = []
-        for combination in _few(product(*map(self._cases, node.parts))):
+        for combination in _bounded(product(*map(self._cases, node.parts))):
             where = reduce(Polyhedron.__and__, (piece for piece, _ in combination))
             outcomes = _applied(node.op, [affine for _, affine in combination])
             cases += [(where & piece, affine) for piece, affine in outcomes]
@@ -177,12 +180,12 @@ def _applied(op: str, values: list[Affine]) -> list[_Case]:
     raise RuleError(f"{op!r} makes it other than linear in the columns")
 
 
-def _meet(first: list[Polyhedron], second: list[Polyhedron]) -> list[Polyhedron]:
-    return _few(one & other for one, other in product(first, second))
+def _intersect(first: list[Polyhedron], second: list[Polyhedron]) -> list[Polyhedron]:
+    return _bounded(one & other for one, other in product(first, second))
 
 
-def _few(items: Iterable[Item]) -> list[Item]:
-    listed = list(islice(items, MOST_PIECES + 1))
-    if len(listed) > MOST_PIECES:
-        raise RuleError(f"it falls into more than {MOST_PIECES:,} pieces")
+def _bounded(items: Iterable[Item]) -> list[Item]:
+    listed = list(islice(items, MAX_PIECES + 1))
+    if len(listed) > MAX_PIECES:
+        raise RuleError(f"it falls into more than {MAX_PIECES:,} pieces")
     return listed

@@ -1,25 +1,29 @@
-"""A set of rows, stated as a rule or as a function g."""
+"""A set of rows, stated as a rule or as a function g, and indicator features built on it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from priorsvm._data.categories import boolean_aliases
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.columns import match_spellings
-from priorsvm._data.intake import as_table
-from priorsvm._data.table import Table, TableLike, as_given
-from priorsvm._data.times import format_range
-from priorsvm._expressions.dates import in_days
-from priorsvm._expressions.guards import gap_tests
-from priorsvm._expressions.meaning import UNDEFINED, ColumnValues, evaluate_rule, g_components
-from priorsvm._expressions.syntax import COMPARISON_OPS, Constant, Expression, parse
-from priorsvm._expressions.truths import columns_of_truths
+from priorsvm._data.columns import format_range
+from priorsvm._data.conversion import as_table
+from priorsvm._data.table import Table, TableLike, as_given, in_given_precision
+from priorsvm._expressions.evaluation import (
+    UNDEFINED,
+    ColumnValues,
+    bind_constants,
+    evaluate_rule,
+    g_components,
+)
+from priorsvm._expressions.syntax import COMPARISON_OPS, Constant, Expression, missing_checks, parse
 from priorsvm.exceptions import RuleError
 
 
@@ -31,8 +35,13 @@ class Region:
     rule : str, callable or Region
         A rule such as `"age >= 60 and smoker == 'yes'"`, on raw values. An array's columns are
         `x0`, `x1`, … A function takes the rows (a data frame if the data has names) and returns
-        numbers g, with shape (rows,) or (rows, components). A row is inside if none of its numbers
-        is above 0.
+        numbers g, with shape (n_samples,) or (n_samples, n_components). A row is inside if none of
+        its numbers is above 0.
+
+    Attributes
+    ----------
+    rule : str or callable
+        The rule or the function.
 
     Examples
     --------
@@ -72,40 +81,52 @@ class Region:
         return tuple(dict.fromkeys(self._tree.columns()))
 
     def contains(self, X: TableLike) -> np.ndarray:
-        """Whether each row is in the region.
+        """Find the rows that are in the region.
 
-        An undefined value is an error, as is a missing one that the rule does not test for with
-        `missing`.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with raw values.
+
+        Returns
+        -------
+        ndarray of bool, shape (n_samples,)
+            True for the rows inside.
+
+        Raises
+        ------
+        RuleError
+            If the rule is undefined in a row, or needs a missing value that it does not test for
+            with `missing`.
         """
-        verdict = self._truth(as_table(X))
-        self._require_defined(verdict != UNDEFINED)
-        return verdict == 1
+        inside = membership(self, as_table(X))
+        self._require_defined(inside != UNDEFINED)
+        return inside == 1
 
     def g(self, X: TableLike) -> np.ndarray:
-        """How far each row is from meeting the rule, with shape (rows, components).
+        """Compute how far each row is from meeting the rule.
 
-        `a <= b` gives a − b, so a row inside has no component above 0.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with raw values.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The function g. `a <= b` gives a − b, so a row inside has no component above 0.
         """
         values = self._g(as_table(X))
         self._require_defined(np.isfinite(values).all(axis=1))
         return values
 
     @property
-    def _gap_tests(self) -> dict[str, bool]:
-        return gap_tests(self.rule) if isinstance(self.rule, str) else {}
+    def _missing_checks(self) -> dict[str, bool]:
+        return missing_checks(self.rule) if isinstance(self.rule, str) else {}
 
     @property
     def _guarded(self) -> list[str]:
-        """The columns in whose gaps the rule is decided without a value."""
-        return [name for name, is_guarded in self._gap_tests.items() if is_guarded]
-
-    def _truth(self, table: Table) -> np.ndarray:
-        """For each row 1 inside, 0 outside, or UNDEFINED."""
-        if not self._tree:
-            largest = self._g(table).max(axis=1)
-            return np.where(np.isnan(largest), UNDEFINED, largest <= 0)
-        with self._applied_to(table) as columns:
-            return np.broadcast_to(evaluate_rule(self._tree_for(table), columns), len(table))
+        return guarded_columns(self)
 
     def _g(self, table: Table) -> np.ndarray:
         """Like `g`, but NaN or infinite where that would refuse."""
@@ -117,11 +138,12 @@ class Region:
         return g.astype(float, copy=False)
 
     def _tree_for(self, table: Table) -> Expression:
-        """The rule, with True and False spelt as in this table's categories, and dates as days."""
+        """The parsed rule, with its constants in the form that this table's columns have."""
         assert self._tree
-        tree = in_days(self._tree, table) if table._clocks else self._tree
-        truths = columns_of_truths(table, self.columns)
-        return match_spellings(tree, truths) if truths else tree
+        categories = [table.categories[name] for name in self.columns if name in table.categories]
+        if table.schema.time_types or any(map(boolean_aliases, categories)):
+            return bind_constants(self._tree, table)
+        return self._tree
 
     def _g_of_function(self, table: Table) -> np.ndarray:
         assert callable(self.rule)
@@ -139,25 +161,25 @@ class Region:
 
     @contextmanager
     def _applied_to(self, table: Table) -> Iterator[ColumnValues]:
-        """The rule's columns. Within the block 0/0 is quietly NaN, and errors quote the rule."""
+        """The rule's columns. Within the block 0/0 is silently NaN, and errors quote the rule."""
         values = {name: self._column(table, name) for name in self.columns}
-        gaps = {name: table.is_missing(name) for name in self._gap_tests}
+        missing = {name: table.is_missing(name) for name in self._missing_checks}
         try:
             with np.errstate(all="ignore"):
-                yield ColumnValues(values, gaps)
+                yield ColumnValues(values, missing)
         except RuleError as error:
             raise RuleError(f"Cannot apply the rule {self.rule!r}: {error}.") from None
 
     def _column(self, table: Table, name: str) -> np.ndarray:
-        """A column that the rule names, which must exist, and have no gaps unless it is guarded."""
+        """A column that the rule names, which must exist, and be complete unless it is guarded."""
         if name not in table.columns:
             hint = suggestion(name, table.columns)
-            if not table._named:
+            if not table.schema.named:
                 hint += " An array's columns are x0, x1, ...; a data frame has names."
             raise RuleError(f"The rule {self.rule!r} names {name!r}, which is not a column. {hint}")
-        values = table._as_typed(name)
+        values = in_given_precision(table, name)
         missing = pd.isna(values)
-        if missing.any() and name not in self._guarded:
+        if missing.any() and name not in guarded_columns(self):
             raise RuleError(
                 f"The rule {self.rule!r} needs column {name!r}, which is missing (NaN) in row "
                 f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, or guard "
@@ -186,46 +208,134 @@ class Region:
                     found[name] += [*constants, *test.members]
         return found
 
-    def _doubts(self, table: Table, matches: int) -> list[str]:
-        """Signs that the rule was written for other units or spellings than the table's."""
-        if matches:
-            return self._absent_categories(table)
-        finding = f"The region {str(self)!r} matches no training row"
-        facts = [_extent(table, name) for name in self.columns]
-        facts += [
-            f"{name} has no gaps" for name in self._gap_tests if not table.is_missing(name).any()
-        ]
-        if facts:
-            finding += ": " + "; ".join(facts)
-        return [
-            f"{finding}. Rules see the values given to fit, so drop any scaler in front: "
-            "priorsvm scales inside."
-        ]
-
-    def _absent_categories(self, table: Table) -> list[str]:
-        """A sentence for each text in the rule that its column never has."""
-        doubts = []
-        for name, constants in self._constants(table).items():
-            if name not in table._texts:
-                continue
-            known = list(table._texts[name].categories)
-            doubts += [
-                f"The rule {self.rule!r} mentions {value!r}, which never occurs in column "
-                f"{name!r}. {suggestion(str(value), known)}"
-                for value in constants
-                if value not in known
-            ]
-        return doubts
-
 
 RegionLike = str | Region | Callable[[Any], Any]
 
 
-def _extent(table: Table, name: str) -> str:
-    """The values that a column takes, in words."""
+def is_function(region: Region | None) -> bool:
+    """Whether the region is given by a function, which unlike a rule cannot be analysed."""
+    return region is not None and region._tree is None
+
+
+def guarded_columns(region: Region) -> list[str]:
+    """The columns that may be missing, since the rule is then decided without their value."""
+    return [name for name, is_guarded in region._missing_checks.items() if is_guarded]
+
+
+def membership(region: Region, table: Table) -> np.ndarray:
+    """For each row 1 inside, 0 outside, or UNDEFINED where `contains` would raise."""
+    if is_function(region):
+        largest = region._g(table).max(axis=1)
+        return np.where(np.isnan(largest), UNDEFINED, largest <= 0)
+    with region._applied_to(table) as columns:
+        return np.broadcast_to(evaluate_rule(region._tree_for(table), columns), len(table))
+
+
+def region_warnings(region: Region, table: Table, n_matches: int) -> list[str]:
+    """Signs that the rule was written for other units or spellings than the table's."""
+    if n_matches:
+        return [
+            f"The rule {region.rule!r} mentions {value!r}, which never occurs in column "
+            f"{name!r}. {suggestion(str(value), list(table.categories[name]))}"
+            for name, constants in region._constants(table).items()
+            if name in table.categories
+            for value in constants
+            if value not in table.categories[name]
+        ]
+    message = f"The region {str(region)!r} matches no training row"
+    facts = [_describe_column(table, name) for name in region.columns]
+    complete = [name for name in region._missing_checks if not table.is_missing(name).any()]
+    facts += [f"{name} has no missing values" for name in complete]
+    if facts:
+        message += ": " + "; ".join(facts)
+    return [
+        f"{message}. Rules see the values given to fit, so drop any scaler in front: "
+        "priorsvm scales inside."
+    ]
+
+
+def _describe_column(table: Table, name: str) -> str:
     values = table[name][~table.is_missing(name)]
     if not len(values):
         return f"{name} is always missing"
-    if name in table._texts:
+    if name in table.categories:
         return f"{name} takes {listing(pd.unique(values))}"
-    return f"{name} runs from {format_range(values.min(), values.max(), table._clocks.get(name))}"
+    time_type = table.schema.time_types.get(name)
+    return f"{name} runs from {format_range(values.min(), values.max(), time_type)}"
+
+
+def stated_range(region: Region | None, column: str) -> tuple[float, float]:
+    """Limits that a column stays within throughout a region, from its simple comparisons."""
+    low, high = -np.inf, np.inf
+    for conjunct in region._tree.conjuncts() if region and region._tree else ():
+        simple = conjunct.as_simple()
+        if simple and simple.op in ("<", "<=", ">", ">=") and simple.columns() == [column]:
+            limit = simple.parts[1].value
+            if isinstance(limit, float) and simple.op in ("<", "<="):
+                high = min(high, limit)
+            elif isinstance(limit, float):
+                low = max(low, limit)
+    return low, high
+
+
+@dataclass(frozen=True)
+class MissingIndicator:
+    """Whether a column's value was missing."""
+
+    column: str
+
+    @property
+    def name(self) -> str:
+        return f"missing({self.column})"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def __call__(self, table: Table) -> np.ndarray:
+        return table.is_missing(self.column)
+
+
+@dataclass(frozen=True)
+class RegionIndicator:
+    """Whether a row is known to lie in a region."""
+
+    region: Region
+
+    @property
+    def name(self) -> str:
+        return str(self.region)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.region.columns
+
+    def __call__(self, table: Table) -> np.ndarray:
+        return membership(self.region, table) == 1
+
+
+@dataclass(frozen=True)
+class ConditionIndicator:
+    """Whether a row meets those conditions of a rule that do not mention one column."""
+
+    region: Region
+    column: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.region}, whatever {self.column} is"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it reads. There are none if it is true in every row."""
+        kept = self._kept(self.region._tree)
+        return tuple(dict.fromkeys(name for part in kept for name in part.columns()))
+
+    def __call__(self, table: Table) -> np.ndarray:
+        kept = self._kept(self.region._tree_for(table))
+        with self.region._applied_to(table) as columns:
+            return np.broadcast_to(evaluate_rule(Expression("and", kept), columns) == 1, len(table))
+
+    def _kept(self, rule: Expression | None) -> tuple[Expression, ...]:
+        conjuncts = rule.conjuncts() if rule else []
+        return tuple(part for part in conjuncts if self.column not in part.columns())

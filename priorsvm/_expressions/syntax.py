@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
 
 from priorsvm._data.checks import suggestion
@@ -16,17 +17,17 @@ from priorsvm.exceptions import RuleError
 Constant = str | float
 
 # A rule may come from a file, so its size is bounded.
-MOST_CHARACTERS = 20_000
-MOST_DEPTH = 100  # well within Python's recursion limit
-MOST_EXPONENT = 64
-_MOST_SHOWN = 120  # characters of a rule in an error message
+MAX_CHARACTERS = 20_000
+MAX_DEPTH = 100  # well within Python's recursion limit
+MAX_EXPONENT = 64
+_MAX_SHOWN = 120  # characters of a rule in an error message
 
 FUNCTIONS = ("abs", "sqrt", "log", "exp", "min", "max")
 COMPARISON_OPS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
 MISSING_OPS = ("missing", "not missing")
-_FUNCTIONS_OF_SEVERAL = ("min", "max")
+_VARIADIC = ("min", "max")
 _KEYWORDS = ("and", "or", "not", "in")
-_TRUTHS = {"true": 1.0, "false": 0.0}
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 _SIGNS = {ast.UAdd: 1.0, ast.USub: -1.0}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _COMPARISONS = {
@@ -51,8 +52,9 @@ _OPPOSITE = {
     "and": "or",
     "or": "and",
 }
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _EXAMPLES = {"rule": "age >= 60 and sex == 'f'", "formula": "0.04 * amount * years"}
-_SPELLINGS = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
+_UNICODE_OPERATORS = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
 _HINTS = {"&": "and", "|": "or", "~": "not", "!": "not", "^": "**", "=": "=="}
 _TOKEN = re.compile(
     r"""
@@ -72,7 +74,7 @@ _TOKEN = re.compile(
 class Expression:
     """A rule, or a part of one. There is no `not`: it is pushed down into the comparisons."""
 
-    op: str  # "column", "constant", "and", "or", a test, an operator or a function
+    op: str  # "column", "constant", "and", "or", a comparison, an operator or a function
     parts: tuple[Expression, ...] = ()
     value: Constant = ""  # a column's name, or a constant
     members: tuple[Constant, ...] = ()  # the list after `in` or `not in`
@@ -86,6 +88,25 @@ class Expression:
     def columns(self) -> list[str]:
         """The columns named here or below, once for each mention."""
         return [str(node.value) for node in self.walk() if node.op == "column"]
+
+    def conjuncts(self) -> list[Expression]:
+        """The conditions that must all hold, however the `and`s are bracketed."""
+        if self.op != "and":
+            return [self]
+        return [conjunct for part in self.parts for conjunct in part.conjuncts()]
+
+    def constants(self) -> list[Constant]:
+        """The constants that a comparison has as a side, or in its list."""
+        return [*self.members, *(part.value for part in self.parts if part.op == "constant")]
+
+    def as_simple(self) -> Expression | None:
+        """The comparison as `column op constant` or `column in list`, if it is that simple."""
+        if self.op not in COMPARISON_OPS:
+            return None
+        kinds = [part.op for part in self.parts]
+        if kinds == ["constant", "column"]:
+            return Expression(_MIRRORED[self.op], self.parts[::-1])
+        return self if kinds in (["column"], ["column", "constant"]) else None
 
 
 @lru_cache(maxsize=256)
@@ -103,7 +124,7 @@ def parse_formula(formula: str) -> Expression:
 class _Parser:
     """Names and literals become the placeholders _0, _1, … before Python's parser sees them.
 
-    So a column may be called `class` or `µ`, which Python would refuse or respell.
+    So a column may be called `class` or `µ`, which Python would refuse or normalise.
     """
 
     def __init__(self, rule: str, kind: str = "rule") -> None:
@@ -113,24 +134,22 @@ class _Parser:
 
     def error(self, problem: str) -> RuleError:
         shown = self.rule
-        if len(shown) > _MOST_SHOWN:
-            shown = shown[: _MOST_SHOWN - len("...")] + "..."
+        if len(shown) > _MAX_SHOWN:
+            shown = shown[: _MAX_SHOWN - len("...")] + "..."
         return RuleError(f"Cannot read the {self.kind} {shown!r}: {problem}")
 
     def parse(self) -> Expression:
-        if len(self.rule) > MOST_CHARACTERS:
+        if len(self.rule) > MAX_CHARACTERS:
             raise self.error(
-                f"it is longer than {MOST_CHARACTERS:,} characters. Split it into several."
+                f"it is longer than {MAX_CHARACTERS:,} characters. Split it into several."
             )
-        source = " ".join(map(self.spell, _TOKEN.finditer(self.rule))).strip()
+        source = " ".join(map(self.translate, _TOKEN.finditer(self.rule))).strip()
         try:
             with ignore_third_party_warning(category=SyntaxWarning):
                 tree = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError) as error:
             if not isinstance(error, SyntaxError) or "nested" in error.msg:
-                raise self.error(
-                    f"it is nested more than {MOST_DEPTH} deep. Simplify it."
-                ) from None
+                raise self.error(f"it is nested more than {MAX_DEPTH} deep. Simplify it.") from None
             raise self.error(
                 f"check its brackets and operators. A {self.kind} looks like "
                 f"{_EXAMPLES[self.kind]!r}, with `backticks` around a column name that has spaces "
@@ -140,16 +159,16 @@ class _Parser:
             return self.quantity(tree, depth=0)
         return self.condition(tree, negated=False, depth=0)
 
-    def spell(self, token: re.Match[str]) -> str:
+    def translate(self, token: re.Match[str]) -> str:
         """The token as Python's parser is to see it."""
         text = token.group()
         match token.lastgroup:
             case "space" | "symbol":
-                return _SPELLINGS.get(text, text.strip())
+                return _UNICODE_OPERATORS.get(text, text.strip())
             case "name" if text.lower() in _KEYWORDS:
                 return text.lower()
-            case "name" if text.lower() in _TRUTHS:
-                return self.placeholder("constant", _TRUTHS[text.lower()])
+            case "name" if text.lower() in _BOOLEANS:
+                return self.placeholder("constant", _BOOLEANS[text.lower()])
             case "name" | "quoted":
                 return self.placeholder("column", text.strip("`"))
             case "text":
@@ -168,9 +187,9 @@ class _Parser:
         return f"_{len(self.leaves) - 1}"
 
     def deeper(self, depth: int) -> int:
-        if depth >= MOST_DEPTH:
+        if depth >= MAX_DEPTH:
             raise self.error(
-                f"it is nested more than {MOST_DEPTH} deep. Simplify it, or bracket long sums."
+                f"it is nested more than {MAX_DEPTH} deep. Simplify it, or bracket long sums."
             )
         return depth + 1
 
@@ -190,7 +209,7 @@ class _Parser:
             case ast.Call(ast.Name() as function, arguments, keywords=[]) if (
                 self.quantity(function, depth).value == "missing"
             ):
-                return self.gap_test(arguments, negated, depth)
+                return self.missing_check(arguments, negated, depth)
             case _:
                 raise self.error(
                     "each condition must be a comparison, such as age > 40 or smoker == 1."
@@ -201,7 +220,7 @@ class _Parser:
             joint = _OPPOSITE[joint]
         return Expression(joint, tuple(parts))
 
-    def gap_test(self, arguments: list[ast.expr], negated: bool, depth: int) -> Expression:
+    def missing_check(self, arguments: list[ast.expr], negated: bool, depth: int) -> Expression:
         parts = tuple(self.quantity(argument, depth) for argument in arguments)
         if [part.op for part in parts] != ["column"]:
             raise self.error("missing takes one column, without quotes, as in missing(age).")
@@ -249,10 +268,10 @@ class _Parser:
     def arithmetic(self, left: ast.expr, symbol: str, right: ast.expr, depth: int) -> Expression:
         first = self.quantity(left, depth)
         second = self.quantity(right, depth)
-        is_small_number = isinstance(second.value, float) and abs(second.value) <= MOST_EXPONENT
+        is_small_number = isinstance(second.value, float) and abs(second.value) <= MAX_EXPONENT
         if symbol == "**" and not is_small_number:
             raise self.error(
-                f"an exponent must be a plain number within ±{MOST_EXPONENT}. Use exp()."
+                f"an exponent must be a plain number within ±{MAX_EXPONENT}. Use exp()."
             )
         return Expression(symbol, (first, second))
 
@@ -262,7 +281,7 @@ class _Parser:
             raise self.error("missing(age) is a condition in itself, as is not missing(age).")
         if name not in FUNCTIONS:
             raise self.error(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
-        if name in _FUNCTIONS_OF_SEVERAL:
+        if name in _VARIADIC:
             if len(arguments) < 2:
                 raise self.error(f"{name} takes two or more arguments.")
         elif len(arguments) != 1:
@@ -275,3 +294,42 @@ def _signed(sign: float, operand: Expression) -> Expression:
     if isinstance(operand.value, float):
         return Expression("constant", value=sign * operand.value)
     return Expression("*", (Expression("constant", value=sign), operand))
+
+
+class _OutcomeIfMissing(Enum):
+    """What becomes of a condition in a row that lacks one column's value."""
+
+    HOLDS = auto()
+    FAILS = auto()
+    NEEDS_THE_VALUE = auto()
+    DEPENDS_ON_OTHERS = auto()
+
+
+@lru_cache(maxsize=256)
+def missing_checks(rule: str) -> dict[str, bool]:
+    """For each column that the rule tests with `missing`, whether it is decided without a value."""
+    tree = parse(rule)
+    tested = [name for node in tree.walk() if node.op in MISSING_OPS for name in node.columns()]
+    return {
+        name: _outcome_if_missing(tree, name) != _OutcomeIfMissing.NEEDS_THE_VALUE
+        for name in tested
+    }
+
+
+def _outcome_if_missing(node: Expression, name: str) -> _OutcomeIfMissing:
+    if name not in node.columns():
+        return _OutcomeIfMissing.DEPENDS_ON_OTHERS
+    if node.op in MISSING_OPS:
+        return _OutcomeIfMissing.HOLDS if node.op == "missing" else _OutcomeIfMissing.FAILS
+    if node.op not in ("and", "or"):
+        return _OutcomeIfMissing.NEEDS_THE_VALUE
+    outcomes = {_outcome_if_missing(part, name) for part in node.parts}
+    decisive = _OutcomeIfMissing.FAILS if node.op == "and" else _OutcomeIfMissing.HOLDS
+    for outcome in (
+        decisive,
+        _OutcomeIfMissing.NEEDS_THE_VALUE,
+        _OutcomeIfMissing.DEPENDS_ON_OTHERS,
+    ):
+        if outcome in outcomes:
+            return outcome
+    return outcomes.pop()  # on which all parts agree

@@ -18,7 +18,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import roots_legendre
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
-from priorsvm._data.table import Matrix, dense
+from priorsvm._data.matrices import Matrix, dense
 from priorsvm._inspection.reference import SEVERAL
 from priorsvm._parallel import batch_slices
 from priorsvm.kernels._base import TransformedKernel

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.background import MAX_SPARSE_COLUMNS, is_too_wide
-from priorsvm._data.table import Table, dense
+from priorsvm._data.matrices import dense
+from priorsvm._data.summary import MAX_SPARSE_COLUMNS, is_too_wide
+from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
 from priorsvm._inspection.exact import Game, Split, split_exactly
 from priorsvm._inspection.reference import Reference, owners_of
@@ -50,7 +51,9 @@ def explanation(
     values = sign * np.column_stack([base, terms, *extras.values()]) + 0.0  # no zero has a sign
     frame = pd.DataFrame(values, columns=names)
     frame.attrs["method"] = method
-    frame.attrs["background"] = "means" if predictor.encoder.background is None else "distributions"
+    background = predictor.encoder.background
+    assert background
+    frame.attrs["background"] = "means" if background.n_bins == 1 else "distributions"
     return frame
 
 

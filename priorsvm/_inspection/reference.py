@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.background import Background
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
 
@@ -23,8 +22,9 @@ class Reference:
 
     @classmethod
     def of(cls, encoder: Encoder) -> Reference:
-        background = encoder.background or _from_means(encoder)
-        numeric = [name for name in encoder.columns if name not in encoder.categories]
+        background = encoder.background
+        assert background
+        numeric = encoder.numeric_columns
         by_name = dict(zip(numeric, background.shares, strict=True)) | background.category_shares
         rows = max(map(len, by_name.values()))
 
@@ -43,22 +43,7 @@ class Reference:
         for name, known in encoder.categories.items():
             codes = np.where(picks[name] < len(known), picks[name], -1)
             texts[name] = pd.Categorical.from_codes(codes, pd.Index(known, dtype=object))
-        table = Table(encoder.columns, numbers, texts, encoder.named)
-        table = replace(table, _orders=encoder.orders, _clocks=encoder.time_types)
-        return cls(encoder.filled(table), shares)
-
-
-def _from_means(encoder: Encoder) -> Background:
-    """For the models of release 0.1, which kept no more than this."""
-    text_shares = {}
-    start = len(encoder.fill)
-    for name, known in encoder.categories.items():
-        shares = encoder.centre[start : start + len(known)]  # an indicator's centre is its share
-        if not shares.any():  # nothing was centred, so only the commonest category is known
-            shares = np.eye(1, len(known))[0]
-        text_shares[name] = shares
-        start += len(known)
-    return Background(encoder.fill[:, None], np.ones((len(encoder.fill), 1)), text_shares)
+        return cls(encoder.filled(encoder.table_of(numbers, texts)), shares)
 
 
 def owners_of(encoder: Encoder) -> np.ndarray:
@@ -66,5 +51,5 @@ def owners_of(encoder: Encoder) -> np.ndarray:
     place = {name: position for position, name in enumerate(encoder.columns)}
     numeric = [place[name] for name in encoder.columns if name not in encoder.categories]
     indicators = [place[name] for name, known in encoder.categories.items() for _ in known]
-    flags = [place[f.columns[0]] if len(f.columns) == 1 else SEVERAL for f in encoder.flags]
+    flags = [place[f.columns[0]] if len(f.columns) == 1 else SEVERAL for f in encoder.indicators]
     return np.array(numeric + indicators + flags)

@@ -8,11 +8,10 @@ rows take the same walks, and each order of the columns is also walked backwards
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from priorsvm._data.table import Table, concat_tables, dense
+from priorsvm._data.table import Table, concat_tables, select_columns, take_cells
 from priorsvm._inspection.exact import Split
 from priorsvm._inspection.reference import Reference
 from priorsvm._parallel import batch_slices
@@ -28,11 +27,10 @@ def split_by_sampling(
     # Unlike a Generator's, the draws of a RandomState are the same in every release of numpy.
     random = np.random.RandomState(_SEED)
     width = len(table.columns)
-    pool = concat_tables([reference.table, table])
-    pool = replace(pool, _numbers=dense(pool._numbers), _filled=dense(pool._filled_cells))
+    pool = select_columns(concat_tables([reference.table, table]), table.columns)  # makes it dense
     rows = len(reference.table) + np.arange(len(table))  # their places in the pool
     starts = _stratified_draws(reference.shares, random)
-    at_starts = f(_assembled(pool, starts))
+    at_starts = f(take_cells(pool, starts))
     at_rows = f(table)
 
     terms = np.zeros((len(table), width))
@@ -45,7 +43,7 @@ def split_by_sampling(
             heights[:, -1] = at_rows
             for at in batch_slices(len(table), _CELLS_AT_A_TIME // width**2) if width > 1 else ():
                 sources = np.where(has_changed, rows[at, None, None], start).reshape(-1, width)
-                heights[at, 1:-1] = f(_assembled(pool, sources)).reshape(-1, width - 1)
+                heights[at, 1:-1] = f(take_cells(pool, sources)).reshape(-1, width - 1)
             terms += np.diff(heights)[:, turn]
     return Split(float(at_starts.mean()), terms / (2 * _STARTS))
 
@@ -55,14 +53,3 @@ def _stratified_draws(shares: np.ndarray, random: np.random.RandomState) -> np.n
     ranks = (np.arange(_STARTS) + 0.5) / _STARTS
     draws = [random.permutation(np.searchsorted(np.cumsum(own), ranks)) for own in shares.T]
     return np.column_stack(draws)
-
-
-def _assembled(pool: Table, sources: np.ndarray) -> Table:
-    """Rows whose cell (i, j) comes from the pool's row sources[i, j]."""
-    is_text = np.array([name in pool._texts for name in pool.columns])
-    numbers = np.take_along_axis(pool._numbers, sources[:, ~is_text], axis=0)
-    texts = {
-        name: values[sources[:, pool.columns.index(name)]] for name, values in pool._texts.items()
-    }
-    filled = np.take_along_axis(pool._filled_cells, sources, axis=0)
-    return replace(pool, _numbers=numbers, _texts=texts, _filled=filled)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
-from priorsvm._data.times import DURATION, as_times
 from priorsvm._inspection.explanation import BOUNDS, own_name
 
 _LEAST_PUSH = 1e-9  # a smaller term is rounding
@@ -54,10 +54,10 @@ def _values_in_words(name: str, encoder: Encoder, table: Table) -> list[str]:
         moments = as_times(values, clock).strftime("%Y-%m-%d %H:%M")
         return [moment.removesuffix(" 00:00") for moment in moments]
 
-    position = table._position(name)
+    position = table.numeric_columns.index(name)
     ranges = encoder.ranges
     shown = [f"{value:.15g}" if abs(value) >= _IN_FULL else f"{value:.6g}" for value in values]
-    if ranges and (ranges.low[position], ranges.high[position]) == (0, 1):  # as for yes and no
+    if (ranges.low[position], ranges.high[position]) == (0, 1):  # as for yes and no
         return shown
     mean = encoder.fill[position]
     average = f"{mean:.0f}" if abs(mean) >= 100 else f"{mean:.3g}"

@@ -9,8 +9,9 @@ import numpy as np
 
 from priorsvm._data.checks import check_count, check_number
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix, Table, take_rows
-from priorsvm._expressions.flags import RegionIndicator
+from priorsvm._data.matrices import Matrix, take_rows
+from priorsvm._data.table import Table
+from priorsvm._expressions.region import RegionIndicator
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
 from priorsvm._model.settings import MOST_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, ProblemRows
@@ -77,7 +78,7 @@ class Assembly:
     @property
     def regions_seen(self) -> int:
         """How many regions the encoded rows tell of, in their last columns."""
-        return sum(isinstance(flag, RegionIndicator) for flag in self.encoder.flags)
+        return sum(isinstance(flag, RegionIndicator) for flag in self.encoder.indicators)
 
     def resolved(self, kernel: Kernel) -> Kernel:
         """A kernel for the encoded rows. Only `Regional` looks at the regions' columns."""
@@ -104,7 +105,7 @@ class Assembly:
                 raise InputError(
                     'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
                 )
-            costs = scheme.costs_only().only(lambda term: _tilts(term, sample.X._carried))
+            costs = scheme.costs_only().only(lambda term: _tilts(term, sample.X.schema.ignored))
         weight = scheme.weights_under(costs, sample)
         strata = strata_of(sample.y, weight, sample.weight)
         if self.settings.loss.has_proba:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsvm._data.distinct import Extremes, UniqueRows, row_keys
 from priorsvm._data.encoder import Encoder
+from priorsvm._data.matrices import Extremes
 from priorsvm._data.table import Table, concat_tables, select_columns
+from priorsvm._data.unique_rows import UniqueRows, row_keys
 from priorsvm.schemes._knowledge import Sample
 
 
@@ -44,8 +45,8 @@ class Batch:
         """The distinct rows in hash order with their summed weights, and the way back."""
         table = self.table
         per_row = [self.y, self.confidence]
-        if table._carried:  # they tell rows apart, but must have no say in the order
-            per_row.append(row_keys(select_columns(table, table._carried)).astype(float))
+        if table.schema.ignored:  # they tell rows apart, but must have no say in the order
+            per_row.append(row_keys(select_columns(table, table.schema.ignored)).astype(float))
         distinct = UniqueRows.of(table.features, self.weight, *per_row, extremes=extremes)
         return replace(self[distinct.first], weight=distinct.weight), distinct
 

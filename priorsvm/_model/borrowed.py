@@ -11,12 +11,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import listing
+from priorsvm._data.columns import as_pandas
+from priorsvm._data.conversion import as_frame, as_table, has_names, require_width
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.frames import as_pandas
-from priorsvm._data.ignoring import ColumnRoles, Ignore, columns_of
-from priorsvm._data.intake import as_frame, as_table, has_names, require_width
+from priorsvm._data.ignored import ColumnRoles, Ignore, columns_of
 from priorsvm._data.labels import Labels
-from priorsvm._data.table import Table, TableLike, select_columns
+from priorsvm._data.table import Table, TableLike, numeric_table, select_columns
 from priorsvm.exceptions import InputError
 
 _LEAST_RISK = 1e-30  # trees can say 0, whose log is no use
@@ -75,8 +75,8 @@ class Intake:
         if len(present) < len(set(wanted)):
             return as_table(frame)  # so that the rule's error can suggest a name
         if not present:
-            return Table((), np.empty((len(frame), 0)), {}, True)
-        return self.roles.forms.read(frame[list(present)])
+            return numeric_table((), np.empty((len(frame), 0)))
+        return self.roles.ignored_types.read(frame[list(present)])
 
 
 def take(X: TableLike, rows: np.ndarray) -> TableLike:

@@ -7,10 +7,11 @@ from itertools import permutations
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from priorsvm._data.oddities import warn_of_sentinels
+from priorsvm._data.diagnostics import warn_of_sentinels
 from priorsvm._data.table import Table
 from priorsvm._decision.choice import idle_actions
 from priorsvm._decision.policy import Policy
+from priorsvm._expressions.region import region_warnings
 from priorsvm._warnings import RowCostWarning, warn
 from priorsvm.exceptions import KnowledgeWarning
 from priorsvm.schemes._compiled import CompiledScheme
@@ -26,7 +27,7 @@ _FEWEST_TO_TELL = 10  # rows of each class
 def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
     """Work out the costs in the caller's order, so that an error or a warning names their row."""
     warn_of_idle_actions(policy, table)
-    for name in table._carried:
+    for name in table.schema.ignored:
         if table[name].dtype.kind == "f":
             warn_of_sentinels(f"Column {name!r}", table[name])
     if policy.menu is None:
@@ -73,7 +74,7 @@ def _warn_of_hindsight(scheme: CompiledScheme, table: Table, positive: np.ndarra
     if min(positive.sum(), (~positive).sum()) < _FEWEST_TO_TELL:
         return
     for formula in scheme.formulas:
-        if set(formula.columns).isdisjoint(table._carried):  # the model sees as much itself
+        if set(formula.columns).isdisjoint(table.schema.ignored):  # the model sees as much itself
             continue
         in_order = roc_auc_score(positive, formula(table))
         if max(in_order, 1 - in_order) > _TELLTALE:
@@ -102,7 +103,7 @@ def warn_of_new_costs(fitted: Policy, stated: CompiledScheme, new: Policy, table
     for region in stated.regions():
         if region not in fitted.scheme.regions():
             may_match = len(table) < _ROWS_THAT_SHOULD_MATCH or region.contains(table).any()
-            for doubt in region._doubts(table, int(may_match)):
+            for doubt in region_warnings(region, table, int(may_match)):
                 warn(doubt.replace("no training row", "none of these rows"), KnowledgeWarning)
 
     has_enough_rows = not stated.formulas or len(table) >= _ROWS_THAT_SHOULD_MATCH

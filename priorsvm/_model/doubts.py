@@ -10,7 +10,7 @@ import numpy as np
 from priorsvm._data.checks import listing
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
-from priorsvm._expressions.region import Region
+from priorsvm._expressions.region import Region, guarded_columns, region_warnings
 from priorsvm._model.settings import Settings
 from priorsvm._warnings import EmptyRegionWarning, RowCostWarning, UnderfittingWarning, warn
 from priorsvm.exceptions import DataWarning, KnowledgeWarning
@@ -25,7 +25,7 @@ _LEAST_REACH = 3.0  # F has to be able to span the margins at −1 and 1
 
 def warn_of_region(region: Region, rows: Table, matches: int) -> None:
     """Warn if a rule matches no training row, or mentions a value that never occurs."""
-    for doubt in region._doubts(rows, matches):
+    for doubt in region_warnings(region, rows, matches):
         warn(doubt, KnowledgeWarning if matches else EmptyRegionWarning)
 
 
@@ -60,7 +60,9 @@ def warn_of_imputed_rules(scheme: CompiledScheme, table: Table) -> None:
     table = table.features
     for region in scheme.regions():
         read = region.columns or table.columns[:_MOST_COLUMNS_SEARCHED]
-        if gaps := [name for name in _with_gaps(table, read) if name not in region._guarded]:
+        if gaps := [
+            name for name in _with_gaps(table, read) if name not in guarded_columns(region)
+        ]:
             warn(
                 f"The region {str(region)!r} is judged on imputed values in the rows where "
                 f"{listing(gaps)} is missing: the training mean, or the most frequent text.",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix, dense, stack_rows
+from priorsvm._data.matrices import Matrix, dense, stack_rows
 from priorsvm._model.predictor import Predictor
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._expansion import Expansion, Functionals, gram

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from priorsvm._data.labels import Labels
-from priorsvm._data.table import Matrix, Table
+from priorsvm._data.matrices import Matrix
+from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
 from priorsvm._decision.two_classes import TIE
 from priorsvm._model.assembly import Assembly, at_C

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from priorsvm._data.conversion import as_table
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.gaps import require_complete
-from priorsvm._data.intake import as_table
-from priorsvm._data.summary import TableSummary
-from priorsvm._data.table import Table
+from priorsvm._data.summary import ColumnRanges, TableSummary
+from priorsvm._data.table import Table, numeric_matrix, numeric_table, require_complete
 from priorsvm._model.predictor import Predictor
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import PrecomputedKernel, numbered_rows, require_symmetric, row_numbers
@@ -48,8 +47,8 @@ class Precomputed:
         if np.ndim(landmarks):
             raise InputError('With kernel="precomputed", landmarks must be a number of rows.')
         table = as_table(X)
-        gram = table._numbers
-        if table._texts or sparse.issparse(gram):
+        gram = numeric_matrix(table)
+        if table.categories or sparse.issparse(gram):
             raise InputError(
                 'With kernel="precomputed", X must be dense numbers, and not sparse or text.'
             )
@@ -60,16 +59,16 @@ class Precomputed:
                 f"rows, but it has the shape {gram.shape}."
             )
         require_symmetric(gram)
-        summary = TableSummary.of(table, np.ones(len(table)), wild=())
+        summary = TableSummary.of(table, np.ones(len(table)), thresholds=())
         encoder = Encoder.of(table, summary, standardize=False, impute=False)
-        return cls(
-            PrecomputedKernel(gram), replace(encoder, ranges=None)
-        )  # kernel values have no units
+        unknown = np.full(len(gram), np.nan)  # kernel values have no units to warn of
+        ranges = ColumnRanges(unknown, unknown, is_sparse=False)
+        return cls(PrecomputedKernel(gram), replace(encoder, ranges=ranges))
 
     @cached_property
     def rows(self) -> Table:
         """What the fit is given in place of X."""
-        return Table((_ROW_NUMBER,), numbered_rows(len(self.kernel.gram)), {}, True)
+        return numeric_table((_ROW_NUMBER,), numbered_rows(len(self.kernel.gram)))
 
     def find(self, X: Any) -> Table:
         """The training rows of which X holds the kernel values."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix, Table
+from priorsvm._data.matrices import Matrix
+from priorsvm._data.table import Table
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._expansion import Expansion, row_batch_size

@@ -9,17 +9,14 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import binom
-from sklearn.metrics.pairwise import euclidean_distances
 
 from priorsvm._data.checks import check_per_row
-from priorsvm._data.distinct import UniqueRows
-from priorsvm._data.encoder import Encoder
+from priorsvm._data.diagnostics import outliers_are_clustered, warn_of_suspect_categories
 from priorsvm._data.labels import Labels, as_column
-from priorsvm._data.oddities import warn_of_suspect_categories
+from priorsvm._data.matrices import stack_rows
+from priorsvm._data.outliers import MAX_OUTLIER_SHARE, MAX_SENTINELS, Histogram, format_values
 from priorsvm._data.sampling import read_counts
-from priorsvm._data.table import Table, TableLike, stack_rows
-from priorsvm._data.wild import MAX_OUTLIER_SHARE, MAX_SENTINELS, Histogram, format_values
+from priorsvm._data.table import Table, TableLike
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.two_classes import BySign
 from priorsvm._model import doubts
@@ -51,10 +48,8 @@ from priorsvm.schemes._knowledge import Sample
 
 _SIDES = Labels(np.array([-1, 1]), 1)  # of the tube, which stand in for the classes
 _EPSILON = 0.1  # in standard deviations of y
-_UNLIKELY = 1e-4
 _ROUNDING = 1e-9
 _LEAST_OBJECTIVE = 1e-2  # by which the gap is divided where a constant fits all of y
-_MOST_WILD_ROWS_TRIED = 200
 _LEAST_REACH = 0.1  # of the range of y
 
 
@@ -186,47 +181,34 @@ class RegressionPlan(Plan):
         return super().multipliers(self.bare.rows.y * of_problem)
 
 
-def _without_wild_targets(
+def _without_outlying_targets(
     table: Table, targets: np.ndarray, weight: np.ndarray, sets_scale: bool
 ) -> np.ndarray:
-    """The weights, with 0 for wild targets that are rare and unrelated to the columns.
+    """The weights, with 0 for outlying targets that are rare and unrelated to the columns.
 
-    Others may be real. If they may as well be codes, they are refused where y `sets_scale`.
+    Others may be real. If they may as well be sentinels, they are refused where y `sets_scale`.
     """
-    sides = Histogram.of(targets, weight).wild("y")
+    sides = Histogram.of(targets, weight).thresholds("y")
     if not sides:
         return weight
-    is_wild = np.any([side.among(targets) for side in sides], axis=0) & (weight > 0)
-    usual = targets[~is_wild & (weight > 0)]
-    found = f"y runs from {usual.min():g} to {usual.max():g}, but also has {format_values(targets[is_wild])}"
-    is_rare = weight @ is_wild <= MAX_OUTLIER_SHARE * weight.sum() * (1 + _ROUNDING)
-    if is_rare and not _lie_together(table, is_wild, weight):
+    is_outlier = np.any([side.is_outlier(targets) for side in sides], axis=0) & (weight > 0)
+    usual = targets[~is_outlier & (weight > 0)]
+    outliers = format_values(targets[is_outlier])
+    found = f"y runs from {usual.min():g} to {usual.max():g}, but also has {outliers}"
+    is_rare = weight @ is_outlier <= MAX_OUTLIER_SHARE * weight.sum() * (1 + _ROUNDING)
+    if is_rare and not outliers_are_clustered(table, is_outlier, weight):
         warn(
-            f"{found}. The model takes such wild values for codes, and leaves their rows out. If "
-            "they are real, take the logarithm of y.",
+            f"{found}. Such outliers are treated as sentinel values, and their rows are left out. "
+            "If they are real, take the logarithm of y.",
             DataWarning,
         )
-        return np.where(is_wild, 0.0, weight)
-    if sets_scale and len(np.unique(targets[is_wild])) <= MAX_SENTINELS:
+        return np.where(is_outlier, 0.0, weight)
+    if sets_scale and len(np.unique(targets[is_outlier])) <= MAX_SENTINELS:
         raise InputError(
-            f"{found}. If such wild values are codes for unknown, drop their rows. If they are "
+            f"{found}. If such outliers stand for unknown, drop their rows. If they are "
             "real, give C and epsilon as numbers, in the units of y."
         )
     return weight
-
-
-def _lie_together(table: Table, is_marked: np.ndarray, weight: np.ndarray) -> bool:
-    """Whether the nearest neighbour of a marked row is marked more often than chance allows."""
-    distinct = UniqueRows.of(table, weight)
-    rows = table[distinct.first]
-    is_marked = np.bincount(distinct.inverse[is_marked], minlength=len(rows)) > 0
-    encoder = Encoder.imputing(rows, distinct.weight, standardize=True)
-    X = encoder(encoder.filled(rows))
-    tried = np.flatnonzero(is_marked)[:_MOST_WILD_ROWS_TRIED]
-    distances = euclidean_distances(X[tried], X)
-    distances[np.arange(len(tried)), tried] = np.inf
-    hits = is_marked[distances.argmin(axis=1)].sum()
-    return bool(binom.sf(hits - 1, len(tried), is_marked.mean()) < _UNLIKELY)
 
 
 def _weight_of_a_case(training: Training) -> float:
@@ -252,7 +234,7 @@ def _read_training(
     targets = check_per_row("y", as_column(y, rows), rows)
     counts = read_counts(counts, rows)
     weight = read_weights(sample_weight, rows, counts)
-    weight = _without_wild_targets(table, targets, weight, sets_scale)
+    weight = _without_outlying_targets(table, targets, weight, sets_scale)
     given = Batch(table, targets, weight, read_confidence(scheme, confidence, rows))
     merged, distinct = given.merged()
     encoder = encoder_for(settings, merged)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from priorsvm._data.checks import check_bool, check_choice, check_count, check_number
-from priorsvm._data.frames import as_pandas, is_dask
-from priorsvm._data.ignoring import Ignore
+from priorsvm._data.columns import as_pandas, is_dask
+from priorsvm._data.ignored import Ignore
 from priorsvm._model.precomputed import Precomputed
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.losses import Hinge, Logistic, Loss

@@ -13,26 +13,25 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_per_row, check_sample_weight, listing, require_rows
-from priorsvm._data.distinct import UniqueRows
-from priorsvm._data.encoder import Encoder, Indicator
-from priorsvm._data.gaps import require_complete
-from priorsvm._data.ignoring import ColumnRoles
-from priorsvm._data.intake import as_table
-from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
-from priorsvm._data.oddities import (
+from priorsvm._data.conversion import as_table
+from priorsvm._data.diagnostics import (
+    outliers_follow_trend,
     refuse_stray_text,
     warn_of_outliers,
     warn_of_sentinels,
     warn_of_similar_spellings,
     warn_of_suspect_categories,
 )
+from priorsvm._data.encoder import Encoder, Indicator
+from priorsvm._data.ignored import ColumnRoles
+from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import Splitter
 from priorsvm._data.summary import TableSummary
-from priorsvm._data.table import Table, concat_tables
+from priorsvm._data.table import Table, concat_tables, require_complete, with_schema
+from priorsvm._data.unique_rows import UniqueRows
 from priorsvm._decision import policy_for
-from priorsvm._expressions.flags import RegionIndicator
-from priorsvm._expressions.region import Region
+from priorsvm._expressions.region import Region, RegionIndicator
 from priorsvm._model import doubts
 from priorsvm._model.batch import Batch
 from priorsvm._model.cost_checks import check_costs
@@ -99,7 +98,7 @@ def read_training(
     table = features = read_features(settings, roles.features(X) if roles else X)
     if roles:
         _require_directions_on_features(scheme, roles)
-        table = roles.append_ignored(replace(features, _named=roles.named), X)
+        table = roles.append_ignored(with_schema(features, named=roles.named), X)
     y = as_column(y, len(table))
     labels = (Labels.of_any if many else Labels.of)(distinct_labels(y), settings.pos_label)
     if labels.is_multiclass:
@@ -234,12 +233,13 @@ def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encod
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
     orders = {each.column: each.order_in(table) for each in directions}
     on_trend = tuple(
-        wild
-        for each, wild in product(directions, encoder.wild)
-        if each.column == wild.column and wild.continues(table, weight, each.sign * rows.y)
+        threshold
+        for each, threshold in product(directions, encoder.outliers.thresholds)
+        if each.column == threshold.column
+        and outliers_follow_trend(threshold, table, weight, each.sign * rows.y)
     )
     ruled = {name for rule in settings.scheme.all(WholeRegionRule) for name in rule.region.columns}
-    encoder = encoder.keeping_order(orders, on_trend, ruled)
+    encoder = encoder.constrained(orders, on_trend, ruled)
     warn_of_outliers(seen, summary)
     if settings.sees_regions:
         encoder = encoder.with_indicators(_sides(settings, table))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from priorsvm._data.table import Matrix, Table, take_rows
+from priorsvm._data.matrices import Matrix, take_rows
+from priorsvm._data.table import Table
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._expansion import Functionals
 

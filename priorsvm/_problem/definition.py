@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.linalg import block_diag
 
-from priorsvm._data.table import Matrix, stack_rows, take_rows
+from priorsvm._data.matrices import Matrix, stack_rows, take_rows
 from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable
 from priorsvm._problem.losses import Hinge, Loss
 from priorsvm.exceptions import InputError

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from priorsvm._data.table import Matrix
+from priorsvm._data.matrices import Matrix
 from priorsvm._problem.definition import Problem, ProblemRows, Solution
 from priorsvm._problem.losses import Loss
 from priorsvm._solvers.span import Span

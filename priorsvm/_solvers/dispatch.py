@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from priorsvm._data.table import Matrix
+from priorsvm._data.matrices import Matrix
 from priorsvm._parallel import single_threaded_blas, single_threaded_blas_for
 from priorsvm._problem.definition import Problem, ProblemRows, Solution
 from priorsvm._problem.losses import Hinge, Loss

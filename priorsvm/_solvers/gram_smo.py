@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from priorsvm._data.table import take_rows
+from priorsvm._data.matrices import take_rows
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._solvers.certificate import GapTerms, optimal_intercept
 from priorsvm._solvers.options import WORKING_SET

@@ -21,7 +21,7 @@ from itertools import islice
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, qr
 
-from priorsvm._data.table import dense
+from priorsvm._data.matrices import dense
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Loss
 from priorsvm._solvers.certificate import PrimalDualPoint, certify

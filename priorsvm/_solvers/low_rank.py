@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from priorsvm._data.table import Matrix, stack_rows, take_rows
+from priorsvm._data.matrices import Matrix, stack_rows, take_rows
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._solvers.certificate import GapTerms, optimal_intercept, rounding_error
 from priorsvm._solvers.newton import minimise, newton_direction

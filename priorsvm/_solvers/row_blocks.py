@@ -16,7 +16,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from priorsvm._data.table import Matrix, dense, stack_rows, take_rows
+from priorsvm._data.matrices import Matrix, dense, stack_rows, take_rows
 from priorsvm._parallel import batch_slices, thread_map
 from priorsvm._problem.definition import ProblemRows
 from priorsvm._problem.losses import Loss

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from priorsvm._data.table import Matrix
+from priorsvm._data.matrices import Matrix
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel, require_mercer, require_semidefinite

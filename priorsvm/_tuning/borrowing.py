@@ -11,13 +11,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 
 from priorsvm._data.checks import check_sample_weight
-from priorsvm._data.distinct import extremes_of, row_keys
-from priorsvm._data.ignoring import Ignore
-from priorsvm._data.intake import as_frame, as_table
+from priorsvm._data.conversion import as_frame, as_table
+from priorsvm._data.ignored import Ignore
 from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import IndexPair, Splitter, Subset
-from priorsvm._data.table import Table, TableLike
+from priorsvm._data.table import Table, TableLike, extremes_of
+from priorsvm._data.unique_rows import row_keys
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.tolls import ScoredSample
@@ -165,7 +165,7 @@ class Terms:
         )
         policy = policy_for(scheme, True, labels, table)
         self._warn_of_slips(policy, labels, given.sample)
-        clamp = Clamp.of(scheme, table, table._orders)
+        clamp = Clamp.of(scheme, table, table.schema.orders)
         if found := clamp.contradictions(table):
             raise InfeasibleError(" ".join(found))
 

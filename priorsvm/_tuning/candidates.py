@@ -8,7 +8,6 @@ from itertools import product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Table
@@ -125,9 +124,7 @@ def learns_kernels(settings: Settings, table: Table, given: Sequence[KernelLike]
         return False
     if settings.scheme.all(MonotonicConstraint):
         return True
-    is_narrow = (
-        not sparse.issparse(table._numbers) and len(table.columns) <= _MOST_COLUMNS_FOR_TREES
-    )
+    is_narrow = not table.is_sparse and len(table.columns) <= _MOST_COLUMNS_FOR_TREES
     return settings.loss.has_proba and is_narrow
 
 

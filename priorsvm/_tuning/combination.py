@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from priorsvm._data.table import take_rows
+from priorsvm._data.matrices import take_rows
 from priorsvm._model.fit import Certificate
 from priorsvm._model.plan import Plan
 from priorsvm._model.predictor import Predictor

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
-from priorsvm._data.table import Matrix, take_rows
+from priorsvm._data.matrices import Matrix, take_rows
 from priorsvm._model.kernel_learning.lesson import Course, Lesson, scaled_kernel, used_axes
 from priorsvm._parallel import batch_slices
 from priorsvm._solvers.dispatch import feature_path_solver, kernel_path_solver

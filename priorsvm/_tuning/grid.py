@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsvm._data.table import Matrix, take_rows
+from priorsvm._data.matrices import Matrix, take_rows
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum
 from priorsvm._model.plan import Plan
 from priorsvm._problem.definition import Problem, ProblemRows

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import eigh
 
-from priorsvm._data.table import take_rows
+from priorsvm._data.matrices import take_rows
 from priorsvm._model.assembly import with_C
 from priorsvm._model.kernel_learning.lesson import Course
 from priorsvm._parallel import batch_slices

@@ -15,7 +15,7 @@ from scipy.linalg import eigvalsh
 from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.checks import check_number
-from priorsvm._data.table import Matrix, dense
+from priorsvm._data.matrices import Matrix, dense
 from priorsvm._parallel import batch_slices
 from priorsvm.exceptions import InputError
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from priorsvm._data.table import Matrix, stack_rows, take_rows
+from priorsvm._data.matrices import Matrix, stack_rows, take_rows
 from priorsvm._parallel import batch_slices, thread_map
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
-from priorsvm._data.table import Matrix, dense
+from priorsvm._data.matrices import Matrix, dense
 from priorsvm._parallel import batch_slices
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel, KernelLearner, TransformedKernel

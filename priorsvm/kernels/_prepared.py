@@ -15,7 +15,7 @@ from typing import Self, cast
 import numpy as np
 from scipy import sparse
 
-from priorsvm._data.table import Matrix, dense, take_rows
+from priorsvm._data.matrices import Matrix, dense, take_rows
 from priorsvm._parallel import batch_slices, thread_map
 from priorsvm.kernels._base import Kernel, TransformedKernel
 from priorsvm.kernels._standard import Gaussian, Laplacian, Linear, Polynomial, squared_norms

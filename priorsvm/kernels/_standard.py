@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import manhattan_distances
 
 from priorsvm._data.checks import check_choice, check_count, check_number
-from priorsvm._data.table import Matrix, dense
+from priorsvm._data.matrices import Matrix, dense
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Custom, Kernel, TransformedKernel
 

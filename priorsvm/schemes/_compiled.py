@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._expressions.formula import Formula
+from priorsvm._expressions.evaluation import Formula
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._actions import Actions

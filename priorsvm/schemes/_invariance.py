@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsvm._data.checks import check_number, suggestion
 from priorsvm._data.table import Table
-from priorsvm._expressions.formula import Formula
+from priorsvm._expressions.evaluation import Formula
 from priorsvm._expressions.syntax import parse_formula
 from priorsvm.exceptions import InputError, RuleError
 from priorsvm.schemes._base import ElementaryScheme
@@ -94,9 +94,9 @@ def _new_values(name: str, formula: Formula, rows: Table) -> np.ndarray:
             f"transform names {name!r}, which is not a column that the model learns from. "
             f"{suggestion(name, rows.columns)}"
         )
-    if name in rows._texts:
+    if name in rows.categories:
         source = formula.bare_column
-        if source not in rows._texts:
+        if source not in rows.categories:
             raise RuleError(
                 f"{name!r} holds text, so transform can only give it another column of text."
             )

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from priorsvm._data.checks import check_choice
-from priorsvm._data.table import Matrix, Table, concat_tables
+from priorsvm._data.matrices import Matrix
+from priorsvm._data.table import Table, concat_tables
 from priorsvm._expressions.region import Region
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import check_count, check_number, check_per_row, require_rows
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm.exceptions import InputError

@@ -13,7 +13,7 @@ from scipy.special import expit
 from scipy.stats import qmc
 
 from priorsvm._data.checks import check_choice, check_count, check_per_row, require_rows
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import compile_scheme

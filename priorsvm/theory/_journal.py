@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from priorsvm._data.frames import as_pandas
+from priorsvm._data.columns import as_pandas
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._expressions.region import Region
 from priorsvm._io.filesystem import PathLike, write_text

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_number
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
 from priorsvm._estimators.decider import Decider
 from priorsvm._estimators.svc import PriorSVC

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_count, check_per_row
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._warnings import ignore_warnings
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._compiled import compile_scheme

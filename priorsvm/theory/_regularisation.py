@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorsvm._data.checks import check_bool, check_number
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._expressions.region import Region
 from priorsvm._warnings import UnderfittingWarning, ignore_warnings

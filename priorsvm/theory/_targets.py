@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from priorsvm._data.checks import check_number
-from priorsvm._data.distinct import row_keys
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
+from priorsvm._data.unique_rows import row_keys
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme, Scheme

@@ -35,7 +35,7 @@ def counted(rates, size):
     return cell, np.tile([0, 1], len(rates)), counts
 
 
-def risks(model, rows):
+def probabilities(model, rows):
     return model.predict_proba(rows)[:, 1]
 
 
@@ -63,8 +63,10 @@ def test_a_few_cells_get_their_rates_from_counts_and_from_repeats_alike():
     cell, y, counts = counted(RATES, 400)
     from_counts = PriorSVCCV().fit(CELLS[cell], y, counts=counts)
     in_full = PriorSVCCV().fit(CELLS[cell].repeat(counts, axis=0), y.repeat(counts))
-    np.testing.assert_allclose(risks(from_counts, CELLS), RATES, atol=0.02)
-    np.testing.assert_allclose(risks(in_full, CELLS), risks(from_counts, CELLS), atol=1e-9)
+    np.testing.assert_allclose(probabilities(from_counts, CELLS), RATES, atol=0.02)
+    np.testing.assert_allclose(
+        probabilities(in_full, CELLS), probabilities(from_counts, CELLS), atol=1e-9
+    )
 
 
 def test_the_hinge_model_finds_each_cells_majority():
@@ -81,7 +83,7 @@ def test_many_cells_of_text_get_their_rates(size):
     cell, y, counts = counted(rates, size)
     model = PriorSVCCV(Cs=[1e3 / size * C for C in (0.1, 10)])
     model.fit(table.iloc[cell], y, counts=counts)
-    np.testing.assert_allclose(risks(model, table), rates, atol=0.03)
+    np.testing.assert_allclose(probabilities(model, table), rates, atol=0.03)
 
 
 def test_sites_with_measured_features_get_their_rates():
@@ -90,7 +92,7 @@ def test_sites_with_measured_features_get_their_rates():
     rates = random.uniform(0.1, 0.9, 30)
     cell, y, counts = counted(rates, 301)
     model = PriorSVCCV().fit(sites[cell].repeat(counts, axis=0), y.repeat(counts))
-    np.testing.assert_allclose(risks(model, sites), rates, atol=0.05)
+    np.testing.assert_allclose(probabilities(model, sites), rates, atol=0.05)
 
 
 def test_cells_that_never_disagree_are_learned():
@@ -98,14 +100,14 @@ def test_cells_that_never_disagree_are_learned():
     y = np.random.default_rng(0).integers(0, 2, len(grid))
     table = pd.DataFrame(grid.astype(str), columns=["a", "b"]).astype("category")
     model = PriorSVCCV().fit(pd.concat([table] * 50), np.tile(y, 50))
-    np.testing.assert_allclose(risks(model, table), y, atol=0.05)
+    np.testing.assert_allclose(probabilities(model, table), y, atol=0.05)
 
 
 def test_noise_in_small_cells_is_not_taken_for_a_pattern():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"code": random.choice([f"c{n}" for n in range(40)], 320)})
     model = PriorSVCCV().fit(X, random.integers(0, 2, 320))
-    assert risks(model, X).std() < 0.08  # the cells' own rates spread by 0.18
+    assert probabilities(model, X).std() < 0.08  # the cells' own rates spread by 0.18
 
 
 def test_compare_shares_counts_among_its_folds(tmp_path):
@@ -125,7 +127,7 @@ def test_compare_shares_counts_among_its_folds(tmp_path):
 def test_calibration_and_the_audit_take_counts():
     cell, y, counts = counted(RATES, 4000)
     model = PriorClassifier(TREE, calibration="isotonic").fit(CELLS[cell], y, counts=counts)
-    np.testing.assert_allclose(risks(model, CELLS), RATES, atol=0.02)
+    np.testing.assert_allclose(probabilities(model, CELLS), RATES, atol=0.02)
     rule = make_scheme("mangasarian_wild", region="x0 >= 2")
     found = audit(rule, CELLS[cell], y, counts=counts)
     assert found.rules[["rows", "positives"]].iloc[0].tolist() == [4000, 400]
@@ -156,7 +158,7 @@ def test_one_fit_takes_a_frequency_table_as_weights_too():
         PriorSVC(loss="logistic").fit(CELLS[cell], y, **{name: counts})
         for name in ("sample_weight", "counts")
     ]
-    np.testing.assert_array_equal(risks(fits[0], CELLS), risks(fits[1], CELLS))
+    np.testing.assert_array_equal(probabilities(fits[0], CELLS), probabilities(fits[1], CELLS))
 
 
 @pytest.mark.parametrize("counts", [[1, 2.5, 1, 1], [1, -1, 1, 1], [0, 0, 0, 0], "n"])
@@ -171,7 +173,7 @@ def test_the_commands_take_weights_and_counts(tmp_path):
     table.to_csv(tmp_path / "t.csv", index=False)
     fit = ["fit", str(tmp_path / "t.csv"), "--target", "y", "--out", str(tmp_path / "m")]
     assert CliRunner().invoke(main, [*fit, "--count", "n", "--weight", "w"]).exit_code == 0
-    found = risks(load(tmp_path / "m"), pd.DataFrame({"site": [0, 1, 2]}))
+    found = probabilities(load(tmp_path / "m"), pd.DataFrame({"site": [0, 1, 2]}))
     np.testing.assert_allclose(found, 2 * RATES / (1 + RATES), atol=0.02)
     assert "--count" in CliRunner().invoke(main, [*fit, "--weight", "n", "--ignore", "w"]).output
 
@@ -217,9 +219,9 @@ def test_noise_is_not_learned(form, shape):
     assert cost_of(TREE, X, y, holdout=0.5, **per_row) > 0.35
     model = PriorSVCCV().fit(X, y, **per_row)
     assert model.best_score_ < -0.36
-    assert risks(model, X).std() < 0.12
+    assert probabilities(model, X).std() < 0.12
     calibrated = PriorClassifier(TREE, calibration="sigmoid").fit(X, y, **per_row)
-    assert risks(calibrated, X).std() < 0.12
+    assert probabilities(calibrated, X).std() < 0.12
 
 
 @pytest.mark.parametrize("form", [copied, copies_in_other_groups])
@@ -241,9 +243,9 @@ def test_an_oversampled_class_is_no_more_evidence_than_its_originals(levels, col
     rows = np.append(np.arange(600), copies)
     X, y = X[rows], 1 * (rows < positives)
     assert cost_of(TREE, X, y) > 0.4
-    promise = make_scheme("guarantee", mistake="miss", cap=0.1)
+    guarantee = make_scheme("guarantee", mistake="miss", cap=0.1)
     with pytest.raises(InputError, match="needs .* positive rows"):
-        PriorSVC(promise).fit(X, y)
+        PriorSVC(guarantee).fit(X, y)
 
 
 def test_a_capacity_needs_the_positive_class():
@@ -294,15 +296,15 @@ def test_no_figure_depends_on_the_order_of_rows_or_on_units(per_row):
     pd.testing.assert_frame_equal(first[figures], second[figures], atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:.*(wild values|far outside|taken for codes)")
+@pytest.mark.filterwarnings("ignore:.*(outliers|far outside)")
 @pytest.mark.parametrize("codes", [[-1e12] * 2, [1e12] * 2, [-1e12, 1e12]])
-def test_wild_values_do_not_make_the_folds_depend_on_units(codes):
+def test_outliers_do_not_make_the_folds_depend_on_units(codes):
     X, y = noise(0, 1)
     X[:2, 0] = codes
     assert cost_of(TREE, X, y) == pytest.approx(cost_of(TREE, 7.3 * X[::-1], y[::-1]), abs=1e-9)
 
 
-def test_an_exact_tie_is_flagged_in_any_unit():
+def test_an_exact_tie_is_predicted_positive_in_any_unit():
     X, y = np.array([[0.0], [0], [1], [2]]), [0, 1, 0, 1]
     for unit in (0.1, 0.3, 0.7, 1, 7):
         assert PriorSVC(gamma=300).fit(unit * (X + 0.1), y).predict([[unit * 50]]) == 1
@@ -313,7 +315,7 @@ def test_tuning_depends_only_on_the_ratios_of_weights():
     weight = np.random.default_rng(0).uniform(1, 5, 200)
     scheme = make_scheme("mangasarian_wild", region="a > 1")
     fits = [PriorSVCCV(scheme).fit(X, y, weight * unit) for unit in (1e-4, 1e4)]
-    np.testing.assert_allclose(risks(fits[0], X), risks(fits[1], X), atol=1e-5)
+    np.testing.assert_allclose(probabilities(fits[0], X), probabilities(fits[1], X), atol=1e-5)
     assert fits[0].best_params_["C"] == pytest.approx(1e8 * fits[1].best_params_["C"])
 
 
@@ -353,14 +355,14 @@ def test_intervals_count_groups_and_not_their_rows():
     assert once.cost_se["m"] > 0.05
 
 
-def test_a_promise_is_not_called_broken_on_the_evidence_of_heavy_weights():
+def test_a_guarantee_is_not_called_broken_on_the_evidence_of_heavy_weights():
     X, y = measured(400)
-    promise = make_scheme("guarantee", mistake="miss", cap=0.3)
+    guarantee = make_scheme("guarantee", mistake="miss", cap=0.3)
     model = PriorSVC(kernel="linear", loss="logistic")
     missed = cost_of(model, X, y)
     assert 0.2 < missed < 0.33  # near the cap, so only thousands of rows could tell
     verdicts = [
-        compare({"m": model}, X, y, costs=promise, sample_weight=weight, baselines=False).table()
+        compare({"m": model}, X, y, costs=guarantee, sample_weight=weight, baselines=False).table()
         for weight in (np.full(400, 1.0), np.full(400, 1e3))
     ]
     assert [table.verdict["m"] for table in verdicts] == ["reference"] * 2
@@ -386,15 +388,15 @@ def hard_when_large(random):
 
 
 @pytest.mark.parametrize("draw", [hard_when_heavy, hard_when_large])
-def test_a_guarantee_holds_when_the_mistakes_fall_on_the_heavy_rows(draw):
+def test_a_guarantee_holds_when_the_errors_fall_on_the_heavy_rows(draw):
     random = np.random.default_rng(0)
     grid = np.linspace(-6, 9, 1501)[:, None]
     positives = 0.95 * np.exp(-(grid**2) / 2) + 0.9 * np.exp(-((grid - 3) ** 2) / 2)
-    promise = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.9)
+    guarantee = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.9)
     rates = []
     for _ in range(150):
         X, y, per_row = draw(random)
-        model = PriorClassifier(LogisticRegression(), promise).fit(X, y, **per_row)
+        model = PriorClassifier(LogisticRegression(), guarantee).fit(X, y, **per_row)
         rates.append(np.average(model.predict(grid) == 0, weights=positives.ravel()))
     assert binom.sf(np.sum(np.array(rates) > 0.1) - 1, 150, 0.1) > 0.01
     assert np.median(rates) > 0.02  # and not by flagging everything
@@ -438,8 +440,8 @@ def test_weights_counts_and_groups_reach_a_wrapped_model(routing, calibration, o
         )
     if calibration:
         inner = fitted.estimator_.calibrated_classifiers_[0].estimator
-        np.testing.assert_allclose(risks(inner, X), 0.75)
-    np.testing.assert_allclose(risks(fitted, X), 0.75, atol=0.02)
+        np.testing.assert_allclose(probabilities(inner, X), 0.75)
+    np.testing.assert_allclose(probabilities(fitted, X), 0.75, atol=0.02)
 
 
 def test_a_model_that_takes_no_weights_is_refused_them():

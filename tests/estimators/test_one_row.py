@@ -10,7 +10,8 @@ import pytest
 from scipy import sparse
 
 from priorsvm import PriorSVC, PriorSVCCV
-from priorsvm._data.columns import as_categorical, category_name, rounded_spelling
+from priorsvm._data.categories import as_categorical, category_name
+from priorsvm._io.models.format1 import rounded_category_name
 from priorsvm.exceptions import DataWarning
 from priorsvm.kernels._learned import InputWarping
 
@@ -28,7 +29,7 @@ COLUMNS += [column.astype("category") for column in COLUMNS]
 COLUMNS.append(pd.Series(pd.arrays.ArrowExtensionArray(pa.array(WORDS).dictionary_encode())))
 
 
-@pytest.mark.parametrize("spelling", [category_name, rounded_spelling])
+@pytest.mark.parametrize("spelling", [category_name, rounded_category_name])
 @pytest.mark.parametrize("column", COLUMNS, ids=lambda column: str(column.dtype))
 def test_a_cell_is_the_same_category_in_a_short_column_and_a_long_one(column, spelling):
     long = pd.concat([column] * 20)

@@ -22,7 +22,7 @@ import pytest
 from priorsvm import Region, load
 from priorsvm.exceptions import PriorSVMError
 from priorsvm.files import read_knowledge, read_table
-from tests.expressions.test_rules import TABLE
+from tests.expressions.test_region import TABLE
 from tests.io.test_model_files import EXPECTED, STORED, rewritten
 from tests.io.test_tables import FORMS
 

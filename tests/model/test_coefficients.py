@@ -47,7 +47,7 @@ def test_many_classes_as_svc():
     np.testing.assert_allclose(duels, peer.decision_function(scaled), atol=1e-2)
 
 
-@pytest.mark.filterwarnings("ignore:.*wild values")
+@pytest.mark.filterwarnings("ignore:.*outliers")
 def test_the_flag_for_wild_values_has_no_coefficient():
     rows = np.where((np.arange(400) < 5)[:, None], [999999, -3, 0], X)
     model = PriorSVC(kernel="linear").fit(rows, SIGNAL > 0)

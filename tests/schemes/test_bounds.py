@@ -11,8 +11,9 @@ from scipy.sparse.csgraph import breadth_first_order
 from scipy.special import expit
 
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, Region, compare, load, make_scheme, save
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._expressions.intervals import Interval, may_hold
+from priorsvm._expressions.region import membership
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning, RuleError
 from priorsvm.files import read_knowledge
 from priorsvm.metrics import audit
@@ -124,7 +125,7 @@ def test_intervals_never_rule_out_a_box_with_a_row_inside():
         within = [
             (GRID[[c]].values >= low) & (GRID[[c]].values <= high) for c, (low, high) in box.items()
         ]
-        has_a_row = (within[0] & within[1])[region._truth(rows) == 1].any(axis=0)
+        has_a_row = (within[0] & within[1])[membership(region, rows) == 1].any(axis=0)
         verdict = may_hold(region, rows[:30], box)
         assert verdict[has_a_row].all(), region
         ruled_out += (~verdict).sum()
@@ -171,7 +172,7 @@ def test_any_formula_reaches_a_set_that_no_direction_leaves():
     for _ in range(300):
         region = Region(f"{formula(random)} > {formula(random, 1)} and a + b != 9")
         reached = covered(Bound(LOWER, 0.5, region), directions)
-        assert reached[region._truth(as_table(GRID)) == 1].all(), region
+        assert reached[membership(region, as_table(GRID)) == 1].all(), region
         assert (reached[safer] <= reached[riskier]).all(), region
 
 

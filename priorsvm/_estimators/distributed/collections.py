@@ -13,11 +13,9 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from priorsvm._data.columns import holds_categories
-from priorsvm._data.frames import is_dask
-from priorsvm._data.intake import as_frame, as_table
+from priorsvm._data.columns import as_times, holds_categories, is_dask, time_type_of
+from priorsvm._data.conversion import as_frame, as_table
 from priorsvm._data.table import Table
-from priorsvm._data.times import as_times, time_type_of
 from priorsvm.exceptions import InputError
 
 Collection = Any  # a Dask array, data frame or series; they have no common type

@@ -12,10 +12,11 @@ import numpy as np
 from dask.delayed import Delayed
 
 from priorsvm._data.checks import check_choice, check_number
+from priorsvm._data.diagnostics import warn_of_column_outliers
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, distinct_labels
-from priorsvm._data.oddities import warn_of_column_outliers
-from priorsvm._data.wild import Histogram, OutlierThreshold, columns_to_search
+from priorsvm._data.outliers import Histogram, OutlierThreshold, columns_to_search
+from priorsvm._data.table import numeric_matrix
 from priorsvm._decision import policy_for
 from priorsvm._estimators.distributed.collections import (
     Collection,
@@ -151,18 +152,18 @@ def _survey(
     survey = surveyed(())
     require_all_classes("sample_weight", reading.labels, _CLASSES, survey.by_class)
     if histograms := _of_suspect_columns(reading, partitions, survey):
-        found = tuple(wild for name, own in histograms.items() for wild in own.wild(name))
+        found = tuple(wild for name, own in histograms.items() for wild in own.thresholds(name))
         survey = surveyed(found) if found else survey
         for wild in found:
             values = histograms[wild.column].values
             warn_of_column_outliers(
-                reading.layout, survey.summary.ranges, wild.column, values[wild.among(values)]
+                reading.layout, survey.summary.ranges, wild.column, values[wild.is_outlier(values)]
             )
     summary = survey.summary
     encoder = Encoder.of(
         survey.pool.table, summary, settings.standardize, settings.impute, keep_dense=True
     )
-    encoder = replace(encoder, labels=reading.layout._labels)
+    encoder = replace(encoder, labels=reading.layout.schema.labels)
     encoder = encoder.with_background(survey.pool.table, survey.pool.weight)
     sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
     doubts.warn_of_weightings(settings, sample)
@@ -173,13 +174,10 @@ def _survey(
 def _of_suspect_columns(
     reading: Reading, partitions: list[Partition], survey: Survey
 ) -> dict[str, Histogram]:
-    """A histogram of each column that may have wild values. Most tables need no such pass."""
-    pool = survey.pool
-    numeric = list(pool.table._positions)
-    names = [
-        numeric[at]
-        for at in columns_to_search(pool.table._numbers, pool.weight, survey.summary.ranges)
-    ]
+    """A histogram of each column that may have outliers. Most tables need no such pass."""
+    table, ranges = survey.pool.table, survey.summary.ranges
+    found = columns_to_search(numeric_matrix(table), survey.pool.weight, (ranges.low, ranges.high))
+    names = [table.numeric_columns[at] for at in found]
     if not names:
         return {}
     count = dask.delayed(partial(histograms_in, reading, names))

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import check_sample_weight
-from priorsvm._data.distinct import Extremes, extremes_of
-from priorsvm._data.gaps import require_complete
-from priorsvm._data.intake import conform
+from priorsvm._data.conversion import conform
+from priorsvm._data.diagnostics import refuse_stray_text
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.oddities import refuse_stray_text
+from priorsvm._data.matrices import Extremes
+from priorsvm._data.outliers import Histogram, OutlierThreshold
 from priorsvm._data.summary import TableSummary
-from priorsvm._data.table import Table
-from priorsvm._data.wild import Histogram, OutlierThreshold
+from priorsvm._data.table import Table, extremes_of, require_complete
 from priorsvm._model.assembly import Assembly, Part, with_C
 from priorsvm._model.batch import Batch
 from priorsvm._model.landmarks import rank_within
@@ -59,8 +58,9 @@ class Reading:
         return merged, distinct.keys
 
     def _checked(self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None) -> Batch:
-        categories = dict.fromkeys(self.layout._texts, ())  # none is known before the survey
-        table = conform(X, self.layout.columns, categories, self.layout._clocks, self.layout._named)
+        layout, schema = self.layout, self.layout.schema
+        categories = dict.fromkeys(layout.categories, ())  # none is known before the survey
+        table = conform(X, layout.columns, categories, schema.time_types, schema.named)
         refuse_stray_text(X, table)
         if not self.impute:
             require_complete(table)

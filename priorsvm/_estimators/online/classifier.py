@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_count, check_number, check_sample_weight, listing
-from priorsvm._data.gaps import require_complete
+from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.readings import as_in_training, attached_formats
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, require_complete
 from priorsvm._estimators.classifier import Classifier
 from priorsvm._estimators.online.learning import Learner
 from priorsvm._estimators.online.state import Stream
@@ -180,7 +179,7 @@ class OnlinePriorSVC(Classifier):
     def _read_batch(self, X: Any) -> Table:
         """Later rows, with their gaps still in them."""
         encoder = self._predictor.encoder
-        table = encoder.read_unimputed(as_in_training(X, self._readings, encoder))
+        table = encoder.read_unimputed(encoder.apply_formats(X, self._readings))
         if not encoder.impute:
             require_complete(table)
         return table

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from priorsvm._data.diagnostics import warn_of_column_outliers
 from priorsvm._data.encoder import MAX_CATEGORIES, Encoder
 from priorsvm._data.labels import Labels
-from priorsvm._data.oddities import warn_of_column_outliers
-from priorsvm._data.table import Table, dense, stack_rows
-from priorsvm._data.wild import MIN_GAP, Histogram, OutlierThreshold, mask_outliers
+from priorsvm._data.matrices import dense, stack_rows
+from priorsvm._data.outliers import MIN_GAP, Histogram, OutlierThreshold, mask_outliers
+from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._estimators.online.state import Stream
@@ -32,7 +33,7 @@ from priorsvm.schemes._knowledge import Sample
 OPENING = 1000  # rows that fix the scaling and the first landmarks
 _OPENING_LANDMARKS = 0.75  # their share of the places; the rest wait for novel rows
 _LANDMARKS_PER_CATEGORY = 10  # at most, for one that the opening rows lacked
-_RANGE_POINTS = 9  # stand for the rows so far, when a batch is searched for wild values
+_RANGE_POINTS = 9  # stand for the rows so far, when a batch is searched for outliers
 _RANK_CUTOFF = 1e-6
 _ROWS_AT_A_TIME = 2**14
 
@@ -59,9 +60,7 @@ class Learner:
         first = batch[:OPENING]
         encoder = encoder_for(self.settings, first)
         if earlier is not None:
-            encoder = replace(
-                encoder, rounds_categories=earlier.rounds_categories, labels=earlier.labels
-            )
+            encoder = earlier.refitted(encoder)
         sample = _sample(first, encoder)
         if earlier is None:
             doubts.warn_of_weightings(self.settings, sample)
@@ -152,20 +151,18 @@ def _new_wild_values(
 ) -> tuple[OutlierThreshold, ...]:
     """Those that the batch is the first to have, in columns that have varied so far."""
     ranges = encoder.ranges
-    if ranges is None:
-        return ()
-    table = mask_outliers(batch.table, encoder.wild)
+    table = mask_outliers(batch.table, encoder.outliers.thresholds)
     found = []
     for position in ranges.exceeded_in(table, MIN_GAP):
-        name = list(table._positions)[position]
+        name = table.numeric_columns[position]
         before = np.linspace(ranges.low[position], ranges.high[position], _RANGE_POINTS)
         histogram = Histogram.of(
             np.append(before, table[name]),
             np.append(np.full(_RANGE_POINTS, weight_before / _RANGE_POINTS), batch.weight),
         )
-        for wild in histogram.wild(name):
-            if not wild.among(before).any():
-                warn_of_column_outliers(table, ranges, name, table[name][wild(table)])
+        for wild in histogram.thresholds(name):
+            if not wild.is_outlier(before).any():
+                warn_of_column_outliers(table, ranges, name, wild.outliers_in(table))
                 found.append(wild)
     return tuple(found)
 

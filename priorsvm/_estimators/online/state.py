@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky
 
-from priorsvm._data.table import Matrix, stack_rows, take_rows
+from priorsvm._data.matrices import Matrix, stack_rows, take_rows
 from priorsvm._model.batch import Batch
 from priorsvm._model.settings import Settings
 from priorsvm._parallel import batch_slices

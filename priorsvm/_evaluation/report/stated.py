@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import amount, quoted, span
-from priorsvm._expressions.formula import Amount, Formula, format_amount
+from priorsvm._expressions.evaluation import Amount, Formula, format_amount
 from priorsvm.schemes._actions import ActionCosts, Actions
 from priorsvm.schemes._cost_matrix import FLAG, NEGATIVE, PASS, POSITIVE
 from priorsvm.schemes._costs import GeneralCosts, RegionCost

@@ -14,7 +14,7 @@ from priorsvm._evaluation.report.bands import bands_of, typical
 from priorsvm._evaluation.report.outcome import best_without_a_model
 from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import in_thousand, per_thousand, percent, span
-from priorsvm._expressions.formula import Amount, Formula
+from priorsvm._expressions.evaluation import Amount, Formula
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._cost_matrix import FLAG
 from priorsvm.schemes._costs import ClassCosts, RegionCost

@@ -5,9 +5,18 @@ A model that was loaded from it and saved in format 2 may hold those too. They t
 kernels when the loader resolves them, at which point the number of features is known.
 """
 
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from priorsvm._data.categories import as_categorical
+from priorsvm._data.column_formats import ColumnFormat, attached_formats
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.table import TableLike
 from priorsvm._io.models.values import Fields, require
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._learned import WarpedKernel
@@ -44,9 +53,40 @@ def _sum(kernels: list[Kernel]) -> Kernel:
     return _sum(kernels[:half]) + _sum(kernels[half:]) if half else kernels[0]
 
 
+_BETWEEN_FACTORS = 10  # half way from 1 to 100, on a logarithmic scale
 _RECORD_TAGS = ("basis", "batch", "encoder", "expansion", "labels", "predictor", "stream", "table")
 KERNEL_TYPES: dict[str, type] = {"warped": Format1Warped, "additive": Format1Additive}
 TYPES = KERNEL_TYPES | dict.fromkeys(_RECORD_TAGS, dict)
+
+
+def rounded_category_name(value: Any) -> str:
+    """A category's name in release 0.1, where True and long integers went through a float."""
+    if isinstance(value, Real | np.bool_) and float(value).is_integer():
+        return str(int(float(value)))
+    return str(value)
+
+
+class Format1Encoder(Encoder):
+    """Reads new rows as release 0.1 did, so that they still match its models.
+
+    That release knew no interval labels, read a workbook's 12% as 0.12, and dropped other percent
+    signs without recording it.
+    """
+
+    def _match(self, values: pd.Series, known: Sequence[str]) -> pd.Categorical:
+        return as_categorical(values, known, rounded_category_name)
+
+    def apply_formats(self, X: TableLike, formats: Mapping[str, ColumnFormat]) -> TableLike:
+        percent = [name for name, own in attached_formats(X).items() if own.unit == "%"]
+        fractions = {name: X[name] / 100 for name in percent if self.was_in_fractions(X[name])}
+        return super().apply_formats(X.assign(**fractions) if fractions else X, formats)
+
+    def was_in_fractions(self, percentages: pd.Series) -> bool:
+        """A training mean of 0.4 may also have been 0.4%, so the new values' size decides."""
+        if not super().was_in_fractions(percentages):
+            return False
+        mean = abs(self.fill[self.numeric_columns.index(percentages.name)])
+        return not percentages.abs().mean() < _BETWEEN_FACTORS * mean
 
 
 def upgraded(state: Fields) -> Fields:

@@ -1,5 +1,7 @@
 """The reader of format 2, which release 0.2 wrote. It states that format in today's schema."""
 
+import numpy as np
+
 from priorsvm._io.models import source
 from priorsvm._io.models.values import Fields
 
@@ -13,14 +15,36 @@ def upgraded(state: Fields) -> Fields:
 
 
 def _encoder(stored: Fields) -> Fields:
+    if stored["ranges"] is None:  # fitted by release 0.1, or on a precomputed kernel
+        unknown = np.full(len(stored["fill"]), np.nan)
+        stored = stored | {"ranges": {"low": unknown, "high": unknown}}
+        stored["background"] = stored["background"] or _background_of_means(stored)
     return stored | {
         "literal": True,
         "pooled": dict.fromkeys(stored["pooled"], "other"),
-        "ranges": stored["ranges"] and stored["ranges"] | {"sparse": stored["sparse"]},
+        "ranges": stored["ranges"] | {"sparse": stored["sparse"]},
         "roles": stored["roles"] and stored["roles"] | {"labels": ()},
         "labels": (),
         "wild": (),
         "clipped": (),
+    }
+
+
+def _background_of_means(encoder: Fields) -> Fields:
+    """A background with one bin for each numeric column, since only the means were stored."""
+    means = encoder["fill"]
+    category_shares = {}
+    start = len(means)
+    for name, known in encoder["categories"].items():
+        shares = encoder["centre"][start : start + len(known)]  # the mean of a one-hot column
+        if not shares.any():  # nothing was centred, so only the most frequent category is known
+            shares = np.eye(1, len(known))[0]
+        category_shares[name] = np.append(shares, 0)
+        start += len(known)
+    return {
+        "values": np.column_stack([means, np.full(len(means), np.nan)]),
+        "shares": np.tile([1.0, 0.0], (len(means), 1)),
+        "text_shares": category_shares,
     }
 
 

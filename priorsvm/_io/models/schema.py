@@ -10,18 +10,16 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.background import Background
 from priorsvm._data.checks import is_count
+from priorsvm._data.columns import as_times
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.forms import IgnoredColumnTypes
-from priorsvm._data.ignoring import ColumnRoles
+from priorsvm._data.ignored import ColumnRoles, IgnoredColumnTypes
 from priorsvm._data.labels import MAX_CLASSES, Labels
-from priorsvm._data.ranges import ColumnRanges
-from priorsvm._data.table import Table
-from priorsvm._data.times import as_times
+from priorsvm._data.outliers import OutlierHandler
+from priorsvm._data.summary import Background, ColumnRanges
+from priorsvm._data.table import numeric_matrix, table_from_fields, table_to_fields
 from priorsvm._decision import policy_for
 from priorsvm._decision.pledges import DecisionThreshold
 from priorsvm._decision.policy import Policy
@@ -34,6 +32,7 @@ from priorsvm._estimators.online.state import Stream
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._expressions.region import Region
 from priorsvm._io.models import source
+from priorsvm._io.models.format1 import Format1Encoder
 from priorsvm._io.models.values import Fields, require
 from priorsvm._model.batch import Batch
 from priorsvm._model.components import Cores
@@ -115,10 +114,6 @@ def _require_floats(values: object, *shape: int, finite: bool = True) -> None:
     require(not finite or np.isfinite(entries).all())
 
 
-def _require_orders(orders: Fields) -> None:
-    require(all(isinstance(order, tuple) for order in orders.values()))
-
-
 def _encoder_fields(encoder: Encoder) -> Fields:
     return {
         "columns": encoder.columns,
@@ -127,34 +122,35 @@ def _encoder_fields(encoder: Encoder) -> Fields:
         "impute": encoder.impute,
         "fill": encoder.fill,
         "categories": encoder.categories,
-        "rounds_categories": encoder.rounds_categories,
-        "literal": encoder.is_literal,
+        "rounds_categories": isinstance(encoder, Format1Encoder),
+        "literal": encoder.handle_unknown == "ignore",
         "orders": encoder.orders,
         "clocks": encoder.time_types,
         "pooled": encoder.pooled,
-        "ranges": encoder.ranges and _ranges_fields(encoder.ranges),
+        "ranges": _ranges_fields(encoder.ranges),
         "centre": encoder.centre,
         "scale": encoder.scale,
         "gamma": encoder.gamma,
-        "flags": encoder.flags,
+        "flags": encoder.indicators,
         "background": encoder.background and _background_fields(encoder.background),
         "roles": encoder.roles and _roles_fields(encoder.roles),
         "labels": encoder.labels,
-        "wild": encoder.wild,
-        "clipped": encoder.clipped,
+        "wild": encoder.outliers.thresholds,
+        "clipped": encoder.outliers.clipped,
     }
 
 
 def _encoder(fields: Fields) -> Encoder:
-    encoder = Encoder(
+    require(isinstance(fields["rounds_categories"], bool))
+    indicated = tuple(each for each in fields["wild"] if each in fields["flags"])
+    encoder = (Format1Encoder if fields["rounds_categories"] else Encoder)(
         columns=fields["columns"],
         named=fields["named"],
         is_sparse=fields["sparse"],
         impute=fields["impute"],
         fill=fields["fill"],
         categories=fields["categories"],
-        rounds_categories=fields["rounds_categories"],
-        is_literal=fields["literal"],
+        handle_unknown="ignore" if fields["literal"] else "match",
         orders=fields["orders"],
         time_types=fields["clocks"],
         pooled=fields["pooled"],
@@ -162,22 +158,20 @@ def _encoder(fields: Fields) -> Encoder:
         centre=fields["centre"],
         scale=fields["scale"],
         gamma=fields["gamma"],
-        flags=fields["flags"],
+        indicators=fields["flags"],
         background=_background(fields),
         roles=_roles(fields),
         labels=fields["labels"],
-        wild=fields["wild"],
-        clipped=fields["clipped"],
+        outliers=OutlierHandler(fields["wild"], indicated, fields["clipped"]),
     )
-    require(isinstance(encoder.rounds_categories, bool))
     require(isinstance(encoder.impute, bool))
-    _require_orders(encoder.orders)
+    require(all(isinstance(order, tuple) for order in encoder.orders.values()))
     require(
         all(set(order) >= set(encoder.categories[name]) for name, order in encoder.orders.items())
     )
     require(all(pool in encoder.categories[name] for name, pool in encoder.pooled.items()))
     require(len(encoder.labels) in (0, len(encoder.columns)))
-    width = len(encoder.fill) + sum(map(len, encoder.categories.values())) + len(encoder.flags)
+    width = len(encoder.fill) + sum(map(len, encoder.categories.values())) + len(encoder.indicators)
     _require_floats(encoder.fill, len(encoder.fill))
     _require_floats(encoder.centre, width)
     _require_floats(encoder.scale, width)
@@ -193,8 +187,8 @@ def _roles_fields(roles: ColumnRoles) -> Fields:
     return {
         "given": roles.given,
         "carried": roles.ignored_in_use,
-        "ignored_categories": roles.forms.categories,
-        "ignored_clocks": roles.forms.time_types,
+        "ignored_categories": roles.ignored_types.categories,
+        "ignored_clocks": roles.ignored_types.time_types,
         "labels": roles.labels,
     }
 
@@ -219,10 +213,8 @@ def _ranges_fields(ranges: ColumnRanges) -> Fields:
     return {"low": ranges.low, "high": ranges.high, "sparse": ranges.is_sparse}
 
 
-def _ranges(encoder: Fields) -> ColumnRanges | None:
+def _ranges(encoder: Fields) -> ColumnRanges:
     stored = encoder["ranges"]
-    if stored is None:
-        return None
     for end in ("low", "high"):
         _require_floats(stored[end], len(encoder["fill"]), finite=False)
     return ColumnRanges(stored["low"], stored["high"], stored["sparse"])
@@ -373,14 +365,7 @@ def _stream(fields: Fields, encoder: Encoder) -> Stream:
 
 def _opening_fields(batch: Batch) -> Fields:
     return {
-        "columns": batch.table.columns,
-        "named": batch.table._named,
-        "numbers": batch.table._numbers,
-        "texts": batch.table._texts,
-        "filled": batch.table._filled,
-        "orders": batch.table._orders,
-        "clocks": batch.table._clocks,
-        "dtypes": batch.table._dtypes,
+        **table_to_fields(batch.table),
         "signs": batch.y,
         "weight": batch.weight,
         "confidence": batch.confidence,
@@ -388,28 +373,11 @@ def _opening_fields(batch: Batch) -> Fields:
 
 
 def _opening(fields: Fields, encoder: Encoder) -> Batch:
-    table = Table(
-        columns=fields["columns"],
-        _numbers=fields["numbers"],
-        _texts=fields["texts"],
-        _named=fields["named"],
-        _filled=fields["filled"],
-        _orders=fields["orders"],
-        _clocks=fields["clocks"],
-        _labels=encoder.labels,
-        _dtypes=fields["dtypes"],
-    )
-    require(set(table._dtypes.values()) <= {"float16", "float32"})
-    require(table.columns == encoder.columns and table._clocks == encoder.time_types)
-    require(table._texts.keys() == encoder.categories.keys())
-    _require_orders(table._orders)
-    _require_floats(table._numbers, len(table), len(encoder.fill), finite=False)
-    for values in table._texts.values():
-        require(isinstance(values, pd.Categorical) and values.shape == (len(table),))
-        require(all(isinstance(category, str) for category in values.categories))
+    table = table_from_fields(fields, encoder.labels)
+    require(table.columns == encoder.columns and table.schema.time_types == encoder.time_types)
+    require(table.categories.keys() == encoder.categories.keys())
+    _require_floats(numeric_matrix(table), len(table), len(encoder.fill), finite=False)
     for name in ("signs", "weight", "confidence"):
         _require_floats(fields[name], len(table))
     require(np.isin(fields["signs"], (-1, 1)).all() and (fields["weight"] > 0).all())
-    filled = table._filled_cells
-    require(filled.shape == (len(table), len(table.columns)) and filled.dtype == bool)
     return Batch(table, fields["signs"], fields["weight"], fields["confidence"])

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from priorsvm._data.readings import CODE, CONVENTIONS, DATE, NUMBER, TEXT, ColumnFormat
+from priorsvm._data.column_formats import CODE, CONVENTIONS, DATE, NUMBER, TEXT, ColumnFormat
 from priorsvm._estimators.base import KernelModel
 from priorsvm._io.models.values import Fields, require
 

@@ -14,10 +14,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.frames import as_pandas
-from priorsvm._data.wild import OutlierThreshold
-from priorsvm._expressions.flags import ConditionIndicator, MissingIndicator, RegionIndicator
-from priorsvm._expressions.region import Region
+from priorsvm._data.columns import as_pandas
+from priorsvm._data.outliers import OutlierThreshold
+from priorsvm._expressions.region import (
+    ConditionIndicator,
+    MissingIndicator,
+    Region,
+    RegionIndicator,
+)
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels import (
     Boxes,

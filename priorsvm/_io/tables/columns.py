@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from priorsvm._data.bands import are_interval_labels
-from priorsvm._data.readings import (
+from priorsvm._data.categories import are_interval_labels
+from priorsvm._data.column_formats import (
     CODE,
     CONVENTIONS,
     DATE,

@@ -19,7 +19,14 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.readings import CODE, NUMBER, TEXT, ColumnFormat, as_na_values, mask_na_values
+from priorsvm._data.column_formats import (
+    CODE,
+    NUMBER,
+    TEXT,
+    ColumnFormat,
+    as_na_values,
+    mask_na_values,
+)
 from priorsvm._io.filesystem import MAX_BYTES, decode, peek
 from priorsvm._io.tables.delimited import read_batches, read_blocks, sniff_dialect, split_lines
 from priorsvm._io.tables.layout import (

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from priorsvm._data.readings import DAY_FIRST, MONTH_FIRST
+from priorsvm._data.column_formats import DAY_FIRST, MONTH_FIRST
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning
 

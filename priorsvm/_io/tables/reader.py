@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from priorsvm._data.categories import category_name
 from priorsvm._data.checks import check_choice, listing, suggestion
-from priorsvm._data.columns import category_name
-from priorsvm._data.readings import (
+from priorsvm._data.column_formats import (
     CODE,
     CONVENTIONS,
     DATE,
@@ -20,9 +20,9 @@ from priorsvm._data.readings import (
     NUMBER,
     ColumnFormat,
     attach_formats,
-    were_fractions,
 )
-from priorsvm._data.times import DURATION, as_times
+from priorsvm._data.columns import DURATION, as_times
+from priorsvm._data.encoder import were_fractions
 from priorsvm._estimators.base import KernelModel
 from priorsvm._io.filesystem import PathLike, open_binary
 from priorsvm._io.tables.columns import CellError, ColumnParser, make_parsers

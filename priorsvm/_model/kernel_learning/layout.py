@@ -16,8 +16,8 @@ from scipy import sparse
 from scipy.sparse.linalg import norm as sparse_norm
 
 from priorsvm._data.encoder import Encoder, Indicator
-from priorsvm._data.table import Table
-from priorsvm._expressions.flags import ConditionIndicator, MissingIndicator, stated_range
+from priorsvm._data.table import Table, numeric_matrix
+from priorsvm._expressions.region import ConditionIndicator, MissingIndicator, stated_range
 from priorsvm.schemes._knowledge import Sample
 from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
@@ -68,12 +68,12 @@ class Layout:
             *_text_axes(encoder, sample, directions),
         ]
         first_flag = len(axes)
-        for column in range(len(encoder.scale) - len(encoder.flags), len(encoder.scale)):
+        for column in range(len(encoder.scale) - len(encoder.indicators), len(encoder.scale)):
             axes.append(Axis({column: 1.0}, _straight(0, 1 / encoder.scale[column])))
         axes = axes or [Axis({0: 0.0}, _straight(0, 1))]  # every column is constant
 
         contexts = [Context(None, _signs(axes, None))]
-        for at, flag in enumerate(encoder.flags, start=first_flag):
+        for at, flag in enumerate(encoder.indicators, start=first_flag):
             if isinstance(flag, ConditionIndicator):
                 contexts.append(Context(at, _signs(axes, flag)))
         entries = [(at, *entry) for at, axis in enumerate(axes) for entry in axis.weights.items()]
@@ -87,7 +87,7 @@ def flags_for(
     table: Table, weight: np.ndarray, directions: list[MonotonicConstraint]
 ) -> list[Indicator]:
     """The gaps that are common enough to learn from, and the gates of the directions."""
-    names = () if sparse.issparse(table._numbers) else table.columns
+    names = () if table.is_sparse else table.columns
     least = _least_weight(weight)
     gaps = [MissingIndicator(name) for name in names if weight @ table.is_missing(name) >= least]
     directed = {direction.column for direction in directions}
@@ -144,7 +144,7 @@ def _straight(low: float, high: float) -> np.ndarray:
 def _numeric_axes(
     encoder: Encoder, sample: Sample, directions: list[MonotonicConstraint]
 ) -> list[Axis]:
-    numbers = sample.X.features._numbers
+    numbers = numeric_matrix(sample.X.features)
     names = encoder.outputs[: numbers.shape[1]]
     chosen = np.arange(len(names))
     if sparse.issparse(numbers):
@@ -153,7 +153,7 @@ def _numeric_axes(
         chosen = np.union1d(commonest, directed).astype(int)
 
     axes = []
-    usual = encoder.without_codes(sample.X)
+    usual = encoder.outliers.mask_sentinels(sample.X)
     for column in chosen.tolist():
         values = usual[names[column]]
         raw = _knots(values[~np.isnan(values)], sample.weight[~np.isnan(values)])

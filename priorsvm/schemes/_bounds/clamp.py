@@ -88,7 +88,7 @@ def _with_order(
 def checked_clamp(scheme: CompiledScheme, encoder: Encoder, rows: Table) -> Clamp:
     """The clamp, unless the bounds contradict each other or cannot be carried exactly."""
     for bound in scheme.all(Bound):
-        _require_features(bound, scheme.all(MonotonicConstraint), rows._carried)
+        _require_features(bound, scheme.all(MonotonicConstraint), rows.schema.ignored)
     clamp = Clamp.of(scheme, rows, encoder.orders)
     if doubts := clamp.doubts(rows):
         raise InputError(" ".join(doubts))

@@ -12,9 +12,9 @@ import numpy as np
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
-from priorsvm._expressions.cells import CellGrid
-from priorsvm._expressions.intervals import Box, Interval
+from priorsvm._expressions.intervals import Box, CellGrid, Interval
 from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.region import is_function
 from priorsvm.schemes._bounds.implied_region import ImpliedRegion, implied_region, orders_of
 from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 
@@ -73,7 +73,7 @@ def _witness(floor: ImpliedRegion, ceiling: ImpliedRegion, rows: Table) -> Table
     if (found := both_cover(rows, {})).any():
         return rows[found][:1]
     regions = [*floor.regions(), *ceiling.regions()]
-    if any(region._tree is None for region in regions):
+    if any(map(is_function, regions)):
         return _among_drawn_points(floor, ceiling, rows)
     texts = _known_texts(rows, [*floor.directions, *ceiling.directions])
     cells = CellGrid.of(regions, rows, texts).with_other_category()
@@ -105,7 +105,7 @@ def _among_drawn_points(floor: ImpliedRegion, ceiling: ImpliedRegion, rows: Tabl
 
 def _known_texts(rows: Table, directions: list[MonotonicConstraint]) -> dict[str, list[str]]:
     orders = orders_of(directions)
-    return {name: [*text.categories, *orders.get(name, ())] for name, text in rows._texts.items()}
+    return {name: [*known, *orders.get(name, ())] for name, known in rows.categories.items()}
 
 
 def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:

@@ -9,17 +9,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import listing
-from priorsvm._data.table import Table
-from priorsvm._expressions.cells import MAX_CELLS, CellGrid
-from priorsvm._expressions.intervals import Box, Interval, is_exact, may_hold
-from priorsvm._expressions.region import Region
+from priorsvm._data.table import Table, assign_keeping_missing
+from priorsvm._expressions.intervals import MAX_CELLS, Box, CellGrid, Interval, is_exact, may_hold
+from priorsvm._expressions.region import Region, is_function, membership
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._bounds.bound import LOWER, Bound
 from priorsvm.schemes._monotone.constraint import MonotonicConstraint
@@ -49,7 +48,7 @@ def implied_region(
     bound: Bound, directions: Sequence[MonotonicConstraint], rows: Table
 ) -> ImpliedRegion:
     """`rows` show the columns' types. Each direction in a text column must have its order."""
-    if bound.region is not None and bound.region._tree is None and directions:
+    if is_function(bound.region) and directions:
         raise InputError(
             f"{bound.get_name()!r} cannot be combined with {_names(directions)}, since its region "
             "is a function, which cannot be followed along a direction. State the region as a rule."
@@ -60,7 +59,7 @@ def implied_region(
     _require_rules_and_orders(bound, carriers, rows)
     regions = _regions(bound, carriers)
     for region in regions:
-        region._truth(rows[:1])  # refuses a rule that does not suit the columns
+        membership(region, rows[:1])  # refuses a rule that does not suit the columns
     cells = CellGrid.of(regions, rows, orders_of(carriers)).with_other_category()
     if not cells.in_formulas and cells.count <= MAX_CELLS:
         return _CellRegion(bound, carriers, cells, _spread(bound, carriers, cells))
@@ -114,7 +113,9 @@ def _spread(bound: Bound, directions: list[MonotonicConstraint], cells: CellGrid
             axis = cells.columns.index(direction.column)
             steps = list(range(cells.shape[axis]))
             if direction.order is not None:
-                steps = [cells.texts[direction.column].index(value) for value in direction.order]
+                steps = [
+                    cells.categories[direction.column].index(value) for value in direction.order
+                ]
             if not _spreads_upwards(bound, direction):
                 steps.reverse()
             line: tuple[Any, ...] = (*[slice(None)] * axis, steps)
@@ -140,7 +141,7 @@ class _IntervalRegion(ImpliedRegion):
     def doubt(self, rows: Table) -> str | None:
         assert self.bound.region is not None
         numeric = [direction.column for direction in self.directions if direction.order is None]
-        if is_exact(self.bound.region._tree_for(rows), numeric):
+        if is_exact(self.bound.region, rows, numeric):
             return None
         return (
             f"The rule of {self.bound.get_name()!r} uses a column several times, so the bound may "
@@ -176,8 +177,8 @@ class _IntervalRegion(ImpliedRegion):
         for start, leads_here in self._texts_behind(table, box, others):
             yield start, leads_here
             for value, is_source in zip(values, sources.T, strict=True):
-                moved = replace(start.assign(**{column: value}), _filled=start._filled)
-                yield moved, leads_here & is_source  # a gap stays one, whatever fills it
+                moved = assign_keeping_missing(start, column, value)
+                yield moved, leads_here & is_source
 
     def _sources(self, table: Table, box: Box, column: str, values: list[str]) -> np.ndarray:
         """For each row and value of a text column, whether a bound spreads from it to the row."""
@@ -226,9 +227,9 @@ def _require_rules_and_orders(
 ) -> None:
     for direction in carriers:
         refusal = f"{bound.get_name()!r} cannot be combined with {direction.get_name()!r}"
-        if direction.region is not None and direction.region._tree is None:
+        if is_function(direction.region):
             raise InputError(f"{refusal}, whose region is a function. State it as a rule.")
-        if (direction.column in rows._texts) != (direction.order is not None):
+        if (direction.column in rows.categories) != (direction.order is not None):
             raise InputError(f"{refusal}: a text column needs an order, and a numeric one none.")
 
 

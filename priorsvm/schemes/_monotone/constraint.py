@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
+from priorsvm._data.categories import category_name
 from priorsvm._data.checks import check_bool, listing, suggestion
-from priorsvm._data.columns import category_name
 from priorsvm._data.encoder import MAX_CATEGORIES
-from priorsvm._data.table import Table, concat_tables
-from priorsvm._data.wild import inlier_std
-from priorsvm._expressions.region import Region, RegionLike
+from priorsvm._data.outliers import inlier_std
+from priorsvm._data.table import Table, categorical_column, concat_tables, mix_tables
+from priorsvm._expressions.region import Region, RegionLike, membership
 from priorsvm._parallel import single_threaded_blas
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme, Scheme
@@ -117,12 +117,12 @@ class MonotonicConstraint(ElementaryScheme):
                 f"monotone names {self.column!r}, which is not a column. "
                 f"{suggestion(self.column, table.columns)}"
             )
-        if self.column not in table._texts:
+        if self.column not in table.categories:
             if self.order is not None:
                 raise InputError(f"order= is for text, but {self.column!r} holds numbers.")
             return None
-        present = list(table._texts[self.column].dropna().unique())
-        order = self.order or table._orders.get(self.column)
+        present = list(categorical_column(table, self.column).dropna().unique())
+        order = self.order or table.schema.orders.get(self.column)
         if max(len(present), len(order or ())) > MAX_CATEGORIES:
             raise InputError(
                 f"{self.column!r} is text with over {MAX_CATEGORIES:,} values, which is too many "
@@ -262,7 +262,7 @@ class _Search:
         column = self.direction.column
         rows, others = (self.rows[at] for at in random.integers(len(self.rows), size=(2, count)))
         # New rows differ from the training rows in every column, and not just in this one.
-        rows = rows._blended(others, random.random((_BLENDS, len(rows.columns))) < _BLENDED)
+        rows = mix_tables(rows, others, random.random((_BLENDS, len(rows.columns))) < _BLENDED)
         if self.direction.order is None:
             scale = inlier_std(self.rows[column]) or 1.0
             step = scale * 10 ** random.uniform(*_STEP_DECADES, count)
@@ -276,7 +276,7 @@ class _Search:
         higher = rows.assign(**{column: high})
         pairs = _Pairs(lower, higher) if self.direction.increasing else _Pairs(higher, lower)
         if (region := self.direction.region) is not None:
-            pairs = pairs[(region._truth(lower) == 1) & (region._truth(higher) == 1)]
+            pairs = pairs[(membership(region, lower) == 1) & (membership(region, higher) == 1)]
         return pairs
 
     def knowledge(self, pairs: _Pairs, round_: int) -> Knowledge:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix
+from priorsvm._data.matrices import Matrix
 from priorsvm._problem.constraints import LinearConstraint
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._expansion import Expansion

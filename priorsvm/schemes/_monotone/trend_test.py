@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from priorsvm._data.table import Table
-from priorsvm._data.times import as_times
+from priorsvm._data.columns import as_times
+from priorsvm._data.table import Table, categorical_column
 from priorsvm.schemes._hypothesis_test import EffectiveSample
 
 Hypothesis = tuple[
@@ -50,12 +50,12 @@ class Trend:
 def trends(stated: list[Hypothesis], rows: EffectiveSample) -> dict[str, Trend]:
     """The trend of each stated column that these rows can speak of."""
     table = rows.table
-    width = len(table.columns) + sum(len(text.categories) for text in table._texts.values())
+    width = len(table.columns) + sum(map(len, table.categories.values()))
     if width > _WIDEST:
         return {}
-    has_bends = len(table._positions) <= _MOST_BENT_COLUMNS
+    has_bends = len(table.numeric_columns) <= _MOST_BENT_COLUMNS
     if has_bends:
-        width += _BENDS * len(table._positions)
+        width += _BENDS * len(table.numeric_columns)
     rows = rows[: min(_MOST_ROWS, int(_MOST_PRODUCTS / width**2))]
     if rows.positive.all() or not rows.positive.any():
         return {}
@@ -128,9 +128,9 @@ def _ordered_columns(
 ) -> dict[str, _Column]:
     """The numeric columns and the text columns with these orders, unless they are constant."""
     table = rows.table
-    numbers = {name: table[name].astype(float) for name in table._positions}
+    numbers = {name: table[name].astype(float) for name in table.numeric_columns}
     for name, order in orders.items():
-        numbers[name] = table._texts[name].set_categories(list(order)).codes.astype(float)
+        numbers[name] = categorical_column(table, name).set_categories(list(order)).codes * 1.0
     columns = {}
     for name, values in numbers.items():
         levels, level = np.unique(values, return_inverse=True)
@@ -187,9 +187,10 @@ def _products(
 def _indicators(table: Table, orders: dict[str, tuple[str, ...]]) -> list[np.ndarray]:
     """A term for each category of the texts without an order, and for each column's gaps."""
     marks = [table.is_missing(name) for name in table.columns]
-    for name, values in table._texts.items():
+    for name in table.categories:
         if name not in orders:
-            marks += [values.codes == code for code in np.unique(values.codes)]
+            codes = categorical_column(table, name).codes
+            marks += [codes == code for code in np.unique(codes)]
     return [mark for mark in marks if mark.any()]
 
 
@@ -237,8 +238,8 @@ def _mean_log_odds(log_odds: np.ndarray, weight: np.ndarray) -> float:
 def _shown(table: Table, name: str, row: int) -> str:
     """One cell, as the caller would write it."""
     value = table[name][row]
-    if name in table._texts:
+    if name in table.categories:
         return repr(str(value))
-    if name in table._clocks:
-        return str(as_times(np.array([value]), table._clocks[name])[0])
+    if name in table.schema.time_types:
+        return str(as_times(np.array([value]), table.schema.time_types[name])[0])
     return f"{value:.6g}"

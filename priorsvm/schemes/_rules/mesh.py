@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_choice, check_count, check_number
-from priorsvm._data.frames import as_pandas
+from priorsvm._data.columns import as_pandas
 from priorsvm._data.table import Table
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._expressions.region import Region, RegionLike
@@ -115,7 +115,7 @@ class MeshRule(Rule):
         """The points' mean squared distance from the rows' range, in standard deviations."""
         total = 0.0
         for name in self.region.columns:
-            if name not in rows._texts and (spread := rows[name].std()) > 0:
+            if name not in rows.categories and (spread := rows[name].std()) > 0:
                 beyond = points[name] - points[name].clip(rows[name].min(), rows[name].max())
                 total += np.nansum((beyond / spread) ** 2)
         return float(total / len(points))

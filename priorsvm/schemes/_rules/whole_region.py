@@ -14,7 +14,7 @@ from scipy import sparse
 
 from priorsvm._data.checks import listing
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.table import Matrix, take_rows
+from priorsvm._data.matrices import Matrix, take_rows
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._expressions.polyhedra import CategorySet, Polyhedron, polyhedra_of
 from priorsvm._expressions.region import Region

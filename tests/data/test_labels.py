@@ -29,7 +29,7 @@ ONE_SIDED = [
 
 
 @pytest.mark.parametrize("scheme", ONE_SIDED, ids=repr)
-def test_whatever_takes_sides_needs_pos_label(scheme):
+def test_an_asymmetric_scheme_needs_pos_label(scheme):
     with pytest.raises(InputError, match="'bad', 'good'.*pos_label"):
         PriorSVC(scheme, loss="logistic").fit(X, WORDS)
 
@@ -45,7 +45,7 @@ def test_every_estimator_asks_for_it(model, labels):
         model.fit(X, labels)
 
 
-def test_a_model_without_one_takes_no_sides_later():
+def test_a_model_without_one_refuses_asymmetric_uses():
     model = PriorSVC(loss="logistic").fit(X, WORDS)
     for use in (
         lambda: model.predict(X, costs=COSTS),

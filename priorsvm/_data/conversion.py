@@ -1,8 +1,8 @@
-"""From the caller's arrays, data frames and sparse matrices to a `Table`."""
+"""Convert the caller's arrays, data frames and sparse matrices to a `Table`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,27 +11,40 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from priorsvm._data.bands import homes_in_bands
+from priorsvm._data.categories import (
+    as_categorical,
+    category_name,
+    declared_order,
+    match_categories,
+    match_spellings,
+    order_for,
+)
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import (
-    Spelling,
-    as_categorical,
+    TimeType,
+    as_days,
     as_floats,
-    category_name,
+    as_pandas,
     holds_categories,
-    narrow_type,
-    parsed,
-    rounded_spelling,
+    narrow_dtype,
+    parse_numbers,
     text_as_floats,
+    time_type_of,
 )
-from priorsvm._data.frames import as_pandas
-from priorsvm._data.orders import declared_order, order_for
-from priorsvm._data.table import NUMERIC, Matrix, Table, TableLike, first_marked, select_columns
-from priorsvm._data.times import TimeType, as_days, time_type_of
+from priorsvm._data.matrices import Matrix
+from priorsvm._data.table import (
+    NUMERIC,
+    Table,
+    TableLike,
+    TableSchema,
+    find_first,
+    select_columns,
+    with_schema,
+)
 from priorsvm.exceptions import InputError
 
-_LARGEST = 1e150  # squares of larger values overflow, which makes a variance infinite unnoticed
-_TIMES = "mM"  # numpy's kinds of durations and dates
+_LARGEST = 1e150  # squares of larger values overflow, which silently makes a variance infinite
+_TIMES = "mM"  # numpy's kinds of durations and datetimes
 
 
 @lru_cache(maxsize=8)
@@ -61,61 +74,75 @@ def conform(
     X: TableLike,
     columns: tuple[str, ...],
     categories: Mapping[str, Sequence[str]],
-    clocks: dict[str, TimeType],
+    time_types: dict[str, TimeType],
     named: bool,
     name: str = "X",
-    spelling: Spelling = category_name,
+    match: Callable[[pd.Series, Sequence[str]], pd.Categorical] = match_categories,
 ) -> Table:
-    """Read rows that must have known columns: by name if both sides have names, else by place.
+    """Read rows that must have known columns: by name if both sides have names, else by position.
 
-    `categories` has an entry for each column that is to be text, and `clocks` for each of times.
+    `categories` has an entry for each categorical column, to which `match` relates its values.
+    `time_types` has one for each column of datetimes or durations.
     """
     X = as_pandas(X, name)
     if named and has_names(X):
         X = _by_name(X, columns, name)
-    if clocks and isinstance(X, Table) and (X.columns, X._clocks) == (columns, clocks):
-        # Its days are right as they are, and would be rounded on the way through a frame.
-        in_days = conform(replace(X, _clocks={}), columns, categories, {}, named, name, spelling)
-        return replace(in_days, _clocks=clocks)
-    if not (categories or clocks):
+    is_in_days = isinstance(X, Table) and (X.columns, X.schema.time_types) == (columns, time_types)
+    if time_types and is_in_days:  # the days would be rounded on the way through a frame
+        plain = with_schema(X, time_types={})
+        table = conform(plain, columns, categories, {}, named, name, match)
+        return with_schema(table, time_types=time_types)
+    if not (categories or time_types):
         table = as_table(X, name)
         require_width(len(table.columns), columns, name)
-        if not (table._texts or table._clocks):
-            dtypes = table._dtypes
-            if dtypes and table.columns != columns:
-                pairs = zip(columns, table.columns, strict=True)
-                dtypes = {new: dtypes[old] for new, old in pairs if old in dtypes}
-            return replace(table, columns=columns, _named=named, _dtypes=dtypes)
+        if not (table._categoricals or table.schema.time_types):
+            return _renamed(table, columns, named)
 
-    # Categories are spelt from the values as they came, of which floats would lose some.
+    # Categories are named from the values as they came, since floats would round long integers.
     frame = as_frame(X, name)
     require_width(frame.shape[1], columns, name)
-    filled = X._filled if isinstance(X, Table) else None
-    numbers, texts, orders, dtypes = [], {}, {}, {}
+    numbers, categoricals = [], {}
+    schema = TableSchema(named, time_types=time_types)
     for column, (_, values) in zip(columns, frame.items(), strict=True):
-        if column in clocks:
-            numbers.append(as_days(values, clocks[column], column, name))
+        if column in time_types:
+            numbers.append(as_days(values, time_types[column], column, name))
             continue
         values = _without_times(values, column, name)
         came_as_text = holds_categories(values, column, name)
         if column in categories:
-            texts[column] = as_categorical(values, categories[column], spelling)
-            homes = homes_in_bands(texts[column].categories, categories[column])
-            if homes and spelling is not rounded_spelling:  # release 0.1 knew no bands
-                texts[column] = as_categorical(
-                    pd.Series(texts[column], dtype=object).replace(homes)
-                )
-            if order := order_for(texts[column].categories, [declared_order(values, spelling)]):
-                orders[column] = order
+            categoricals[column] = match(values, categories[column])
+            if order := order_for(categoricals[column].categories, [declared_order(values)]):
+                schema.orders[column] = order
         elif came_as_text:
             numbers.append(text_as_floats(values, column, name))
         else:
             numbers.append(as_floats(values, column, name))
-            dtypes |= _narrow_types([column], [values.dtype])
-    matrix = _side_by_side(numbers, len(frame))
-    table = Table(columns, matrix, texts, named, filled, orders, clocks, _dtypes=dtypes)
+            schema.narrow_dtypes.update(_narrow_dtypes([column], [values.dtype]))
+    imputed = X._imputed if isinstance(X, Table) else None
+    table = Table(columns, _side_by_side(numbers, len(frame)), categoricals, schema, imputed)
     _require_finite(table, name)
     return table
+
+
+def with_known_spellings(table: Table, categories: Mapping[str, Sequence[str]]) -> Table:
+    """The table after `match_spellings` in each of these columns."""
+    if not categories:
+        return table
+    own = table._categoricals
+    matched = {name: match_spellings(own[name], known) for name, known in categories.items()}
+    return replace(table, _categoricals=own | matched)
+
+
+def _renamed(table: Table, columns: tuple[str, ...], named: bool) -> Table:
+    """A numeric table under other column names."""
+    if table.schema.named == named and table.columns == columns:
+        return table
+    dtypes = table.schema.narrow_dtypes
+    if dtypes:
+        pairs = zip(columns, table.columns, strict=True)
+        dtypes = {new: dtypes[old] for new, old in pairs if old in dtypes}
+    schema = replace(table.schema, named=named, narrow_dtypes=dtypes)
+    return replace(table, columns=columns, schema=schema)
 
 
 def _without_times(values: pd.Series, column: str, name: str) -> pd.Series:
@@ -136,11 +163,11 @@ def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Ta
         return X
     present = pd.Index(X.columns) if isinstance(X, Table) else X.columns
     if not all(column in present for column in columns):
-        raise _lacking(columns, present, name)
+        raise _missing_columns_error(columns, present, name)
     return select_columns(X, columns) if isinstance(X, Table) else X[list(columns)]
 
 
-def _lacking(columns: Sequence[str], present: Sequence[str], name: str) -> InputError:
+def _missing_columns_error(columns: Sequence[str], present: Sequence[str], name: str) -> InputError:
     absent = [column for column in columns if column not in present]
     return InputError(
         f"{name} lacks the column(s) {listing(absent)} of the training data. "
@@ -167,7 +194,7 @@ def as_frame(X: TableLike, name: str = "X") -> pd.DataFrame:
 
 
 def _require_finite(table: Table, name: str) -> None:
-    if found := first_marked(table, lambda values: (values > _LARGEST) | (values < -_LARGEST)):
+    if found := find_first(table, lambda values: (values > _LARGEST) | (values < -_LARGEST)):
         column, row = found
         raise InputError(
             f"{name} has an infinite or enormous value in column {column!r}, row {row} "
@@ -193,14 +220,13 @@ def _from_array(X: TableLike, name: str) -> Table:
 
 def _of_numbers(numbers: Matrix, given_as: np.dtype) -> Table:
     columns = default_names(numbers.shape[1])
-    narrow = narrow_type(given_as)
-    return Table(
-        columns, numbers, {}, False, _dtypes=dict.fromkeys(columns, narrow) if narrow else {}
-    )
+    narrow = narrow_dtype(given_as)
+    dtypes = dict.fromkeys(columns, narrow) if narrow else {}
+    return Table(columns, numbers, {}, TableSchema(named=False, narrow_dtypes=dtypes))
 
 
-def _narrow_types(columns: Iterable[str], dtypes: Iterable[object]) -> dict[str, str]:
-    pairs = zip(columns, map(narrow_type, dtypes), strict=True)
+def _narrow_dtypes(columns: Iterable[str], dtypes: Iterable[object]) -> dict[str, str]:
+    pairs = zip(columns, map(narrow_dtype, dtypes), strict=True)
     return {column: narrow for column, narrow in pairs if narrow}
 
 
@@ -214,20 +240,20 @@ def _as_array(X: TableLike, name: str) -> np.ndarray:
 def _frame_of_array(X: TableLike, array: np.ndarray) -> pd.DataFrame:
     """The array that was made of X, with a type for each column."""
     if isinstance(X, list | tuple) and array.dtype.kind not in _TIMES:
-        # numpy gave all cells one type, which rounds long integers or spells a gap as "nan".
+        # numpy gave all cells one type, which rounds long integers or turns NaN into "nan".
         given = np.array(X, dtype=object)
         if array.dtype.kind in NUMERIC:
             return pd.DataFrame(given, dtype=object)
         array = np.where(pd.isna(given), given, array.astype(object))
     if array.dtype.kind in NUMERIC + _TIMES:
         return pd.DataFrame(array)
-    return pd.DataFrame(dict(enumerate(map(parsed, array.astype(object).T))))
+    return pd.DataFrame(dict(enumerate(map(parse_numbers, array.astype(object).T))))
 
 
 def has_names(X: TableLike) -> bool:
     """Whether rows that have been through `as_pandas` came with column names."""
     if isinstance(X, Table):
-        return X._named
+        return X.schema.named
     return isinstance(X, pd.DataFrame) and any(
         isinstance(column, str) for column in X.columns.tolist()
     )
@@ -236,7 +262,7 @@ def has_names(X: TableLike) -> bool:
 def labels_of(X: TableLike) -> tuple[str, ...]:
     """The labels of a frame's columns as text, if they are not text themselves and all differ."""
     if isinstance(X, Table):
-        return X._labels
+        return X.schema.labels
     if not isinstance(X, pd.DataFrame) or has_names(X) or not X.columns.is_unique:
         return ()
     return tuple(map(category_name, X.columns))
@@ -258,7 +284,7 @@ def by_label(
         return found.set_axis(range(len(wanted)), axis=1) if labels else found
     # Columns that are numbered from 0 are an array's, and go by position.
     if labels and not (_are_positions(labels) or _are_positions(own)):
-        raise _lacking(labels, own, name)
+        raise _missing_columns_error(labels, own, name)
     if not has_names(X) and not X.columns.is_monotonic_increasing:
         raise InputError(
             f"{name} has the column labels {listing(own)}, which are out of order and unlike those "
@@ -289,27 +315,25 @@ def _require_rows_and_names(frame: pd.DataFrame, name: str) -> None:
 def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     _require_rows_and_names(frame, name)
     named = has_names(frame)
-    columns = tuple(frame.columns) if named else default_names(frame.shape[1])
-    types = frame.dtypes.tolist()
-    layout = Table(
-        columns, None, {}, named, _labels=labels_of(frame), _dtypes=_narrow_types(columns, types)
-    )
-    if all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in types):
-        return replace(layout, _numbers=np.ascontiguousarray(frame.to_numpy(np.float64)))
-    numbers, texts, orders, clocks = [], {}, {}, {}
+    columns = tuple(frame.columns.tolist()) if named else default_names(frame.shape[1])
+    dtypes = frame.dtypes.tolist()
+    labels = () if named else labels_of(frame)
+    schema = TableSchema(named, narrow_dtypes=_narrow_dtypes(columns, dtypes), labels=labels)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in dtypes):
+        return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, schema)
+    numbers, categoricals = [], {}
     for column, (_, values) in zip(columns, frame.items(), strict=True):
-        if clock := time_type_of(values):
-            clocks[column] = clock
-            numbers.append(as_days(values, clock, column, name))
+        if time_type := time_type_of(values):
+            schema.time_types[column] = time_type
+            numbers.append(as_days(values, time_type, column, name))
         elif holds_categories(values, column, name):
-            texts[column] = as_categorical(values)
-            if order := order_for(texts[column].categories, [declared_order(values)]):
-                orders[column] = order
+            categoricals[column] = as_categorical(values)
+            if order := order_for(categoricals[column].categories, [declared_order(values)]):
+                schema.orders[column] = order
         else:
             numbers.append(as_floats(values, column, name))
-    matrix = _side_by_side(numbers, len(frame))
-    return replace(layout, _numbers=matrix, _texts=texts, _orders=orders, _clocks=clocks)
+    return Table(columns, _side_by_side(numbers, len(frame)), categoricals, schema)
 
 
-def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:
-    return np.column_stack(columns) if columns else np.empty((rows, 0))
+def _side_by_side(columns: list[np.ndarray], n_samples: int) -> np.ndarray:
+    return np.column_stack(columns) if columns else np.empty((n_samples, 0))

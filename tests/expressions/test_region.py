@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from priorsvm import Region
-from priorsvm._data.intake import as_table
+from priorsvm._data.conversion import as_table
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm.exceptions import RuleError
 

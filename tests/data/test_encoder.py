@@ -57,7 +57,7 @@ def test_tuning_learns_categories_of_a_few_rows_each(count, tmp_path):
 
 @pytest.mark.parametrize("name", ["other", encoder.OTHER])
 def test_no_real_category_joins_the_pool(name, monkeypatch):
-    monkeypatch.setattr(encoder, "_MOST_SPARSE_CATEGORIES", 5)
+    monkeypatch.setattr(encoder, "_MAX_SPARSE_CATEGORIES", 5)
     rows = pd.DataFrame({"town": [name] * 20 + list("abcd") * 20 + list("efghijklmnop") * 8})
     model = PriorSVC(kernel="linear").fit(rows, rows.town == name)
     assert model.predict(pd.DataFrame({"town": [name, "p", "new"]})).tolist() == [
@@ -193,8 +193,8 @@ def test_a_bound_keeps_its_edge_on_narrow_floats(form):
     rows = NARROW[form]()
     with warnings.catch_warnings(action="ignore"):
         model = PriorSVC(scheme, kernel="linear", loss="logistic", C=0.001)
-        risks = model.fit(rows, np.arange(40) % 2).predict_proba(rows)[:, 1]
-    assert (risks > 0.899).tolist() == [dose == 0.7 for dose in DOSES]
+        probabilities = model.fit(rows, np.arange(40) % 2).predict_proba(rows)[:, 1]
+    assert (probabilities > 0.899).tolist() == [dose == 0.7 for dose in DOSES]
 
 
 def test_string_views():

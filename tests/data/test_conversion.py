@@ -86,7 +86,7 @@ def fitted_scores(rows, *arguments, **settings):
 
 @pytest.mark.parametrize("rows", [NUMBERS, X], ids=["numbers", "text"])
 @pytest.mark.parametrize("kind", [PriorSVC, PriorSVR, OnlinePriorSVC])
-def test_columns_go_by_name(kind, rows, table, column):
+def test_columns_are_matched_by_name(kind, rows, table, column):
     expected = scores(kind().fit(rows, Y, WEIGHT), rows)
     model = kind().fit(table(rows), column(Y), column(WEIGHT))
     assert model.feature_names_in_.tolist() == list(rows)
@@ -109,14 +109,14 @@ def test_tuning_takes_labels_confidences_and_groups_as_columns(table, column):
     assert model.score(table(X), column(labels)) == plain.score(X, labels)
 
 
-def test_later_batches_of_a_stream_go_by_name(table, column):
+def test_later_batches_of_a_stream_match_columns_by_name(table, column):
     plain = OnlinePriorSVC().partial_fit(NUMBERS[:30], Y[:30]).partial_fit(NUMBERS[30:], Y[30:])
     model = OnlinePriorSVC().partial_fit(table(NUMBERS[:30]), column(Y[:30]))
     model.partial_fit(table(swapped(NUMBERS[30:])), column(Y[30:]))
     assert_allclose(model.decision_function(NUMBERS), plain.decision_function(NUMBERS))
 
 
-def test_landmarks_and_meshes_go_by_name_and_can_be_saved(table, tmp_path):
+def test_landmarks_and_meshes_match_columns_by_name_and_can_be_saved(table, tmp_path):
     def fitted(landmarks, points):
         rule = make_scheme("mangasarian_wild", region="age > 50", points=points)
         return PriorSVC(rule, landmarks=landmarks).fit(X, Y)
@@ -129,7 +129,7 @@ def test_landmarks_and_meshes_go_by_name_and_can_be_saved(table, tmp_path):
     assert_allclose(model.fit(X, Y).decision_function(X), expected)
 
 
-def test_rules_evaluations_and_audits_go_by_name(table, column):
+def test_rules_evaluations_and_audits_match_columns_by_name(table, column):
     rows = table(swapped(X))
     assert_array_equal(Region(RULE).contains(rows), (X.age > 50) & (X.smoker == "yes"))
     assert_array_equal(Region(lambda X: 50 - X["age"]).contains(rows), X.age >= 50)
@@ -140,7 +140,7 @@ def test_rules_evaluations_and_audits_go_by_name(table, column):
     assert_frame_equal(audit(COSTS, rows, column(Y)).rules, audit(COSTS, X, Y).rules)
 
 
-def test_comparisons_go_by_name(table, column):
+def test_comparisons_match_columns_by_name(table, column):
     found = compare(PriorSVC(COSTS), table(X), column(Y), cv=KFold(2))
     assert_frame_equal(found.folds, compare(PriorSVC(COSTS), X, Y, cv=KFold(2)).folds)
 
@@ -154,8 +154,8 @@ COLUMN_TYPES = {
     "categorical": (GRADES, pl.Categorical, pa.dictionary(pa.int8(), pa.string()), "category"),
     "enum": (WORDS, pl.Enum(["c", "unused", "b", "a"]), pa.large_string(), "category"),
     "boolean": ([True, False], pl.Boolean, pa.bool_(), float),
-    "boolean with gaps": ([True, None, False], pl.Boolean, pa.bool_(), float),
-    "integer with gaps": ([1, None, 5], pl.Int8, pa.int8(), float),
+    "boolean with nulls": ([True, None, False], pl.Boolean, pa.bool_(), float),
+    "integer with nulls": ([1, None, 5], pl.Int8, pa.int8(), float),
     "wide integer": ([1, 2, 5], pl.Int128, pa.uint64(), float),
     "decimal": (DECIMALS, pl.Decimal(5, 1), pa.decimal128(5, 1), float),
 }
@@ -197,11 +197,11 @@ def test_a_column_of_nulls_is_imputed_in_new_rows(table):
 
 
 def test_a_null_label_or_weight_is_refused_with_its_row(column):
-    with_gap = column([1, 0, None, *Y[3:].tolist()])
+    with_null = column([1, 0, None, *Y[3:].tolist()])
     with pytest.raises(InputError, match="y is missing.* row 2"):
-        PriorSVC().fit(X, with_gap)
+        PriorSVC().fit(X, with_null)
     with pytest.raises(InputError, match="sample_weight is nan in row 2"):
-        PriorSVC().fit(X, Y, with_gap)
+        PriorSVC().fit(X, Y, with_null)
 
 
 def test_the_row_numbers_of_pandas_are_no_feature_in_arrow():
@@ -245,10 +245,10 @@ def as_words(values):
     return [None if value is None else f"code {value}" for value in values]
 
 
-@pytest.mark.parametrize("gaps", [[], [None]], ids=["complete", "gaps"])
+@pytest.mark.parametrize("missing", [[], [None]], ids=["complete", "missing"])
 @pytest.mark.parametrize("kind", CODES)
-def test_categories_stay_distinct_in_whatever_form_new_rows_come(kind, gaps):
-    values = repeated(CODES[kind] + gaps)
+def test_categories_stay_distinct_in_whatever_form_new_rows_come(kind, missing):
+    values = repeated(CODES[kind] + missing)
     objects = NUMBERS.assign(c=pd.Series(values, dtype=object))
     categorical = objects.astype({"c": "category"})
     expected = fitted_scores(NUMBERS.assign(c=as_words(values)), missing="impute", tol=1e-9)
@@ -286,7 +286,7 @@ def test_a_new_code_beside_a_known_one_is_unseen():
         ([True, False], "c == True"),
         ([True, False], "False != c"),
         ([True, False], "c in [True]"),
-        ([True, False], "c == '1'"),  # as release 0.1 required
+        ([True, False], "c == '1'"),
         ([True, "unknown"], "c == True"),
         (["1", True], "c == '1'"),
     ],
@@ -316,10 +316,10 @@ def test_other_categories_still_need_quotes():
         Region("c == 1").contains(X.assign(c=pd.Categorical(repeated([0, 1, 2]))))
 
 
-def test_truths_match_however_a_reader_spells_them():
-    truths = pd.Series(repeated([True, False]))
-    forms = [truths, truths.astype(int), truths.astype(float)]
-    forms += [form.astype("category") for form in forms] + [truths.astype(str)]
+def test_booleans_match_however_a_reader_spells_them():
+    booleans = pd.Series(repeated([True, False]))
+    forms = [booleans, booleans.astype(int), booleans.astype(float)]
+    forms += [form.astype("category") for form in forms] + [booleans.astype(str)]
     for trained in forms:
         model = PriorSVC().fit(X.assign(c=trained), Y)
         expected = model.decision_function(X.assign(c=trained))
@@ -345,7 +345,7 @@ def test_a_format_1_stream_goes_on_rounding_its_categories():
     assert_allclose(model.decision_function(rows), model.decision_function(as_stored))
 
 
-GAPS = [pd.NA, None, pd.NaT, np.nan, np.datetime64("NaT", "s")]
+MISSING_MARKS = [pd.NA, None, pd.NaT, np.nan, np.datetime64("NaT", "s")]
 CONTAINERS = {
     "list": lambda cells: cells.tolist(),
     "array": lambda cells: cells,
@@ -356,31 +356,33 @@ CONTAINERS = {
 }
 
 
-@pytest.mark.parametrize("gap", GAPS, ids=repr)
+@pytest.mark.parametrize("mark", MISSING_MARKS, ids=repr)
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("rows", [NUMBERS, X], ids=["numbers", "text"])
-def test_every_mark_of_a_gap_is_a_missing_value(rows, container, gap):
+def test_every_marker_of_a_missing_value_is_read(rows, container, mark):
     missing = np.eye(*rows.shape, k=-1, dtype=bool)
     cells = rows.to_numpy(object)
-    cells[missing] = gap
+    cells[missing] = mark
     given = CONTAINERS[container](cells)
     expected = fitted_scores(rows.mask(missing), missing="impute")
     model = PriorSVC(missing="impute").fit(given, Y)
     assert_allclose(model.decision_function(given), expected)
-    assert_allclose(model.decision_function(given[1:2]), expected[1:2])  # a column of gaps alone
+    assert_allclose(
+        model.decision_function(given[1:2]), expected[1:2]
+    )  # a column of missing values alone
     with pytest.raises(InputError, match="missing value .* column 'x0', row 1"):
         PriorSVC().fit(given, Y)
 
 
-@pytest.mark.parametrize("gap", GAPS, ids=repr)
-def test_a_gap_in_a_list_of_labels_or_weights_is_refused_with_its_row(gap):
+@pytest.mark.parametrize("mark", MISSING_MARKS, ids=repr)
+def test_a_missing_value_in_a_list_of_labels_or_weights_is_refused_with_its_row(mark):
     with pytest.raises(InputError, match="y is missing.* row 2"):
-        PriorSVC().fit(X, repeated(["ill", "well", gap]))
+        PriorSVC().fit(X, repeated(["ill", "well", mark]))
     with pytest.raises(InputError, match="sample_weight is nan in row 2"):
-        PriorSVC().fit(X, Y, repeated([1.0, 2.0, gap]))
+        PriorSVC().fit(X, Y, repeated([1.0, 2.0, mark]))
 
 
-def test_landmarks_with_gaps_can_be_saved(tmp_path):
+def test_landmarks_with_missing_values_can_be_saved(tmp_path):
     model = PriorSVC(landmarks=[[30, pd.NA], [pd.NaT, 25.0]], missing="impute").fit(NUMBERS, Y)
     save(model, tmp_path / "model")
     refitted = load(tmp_path / "model").fit(NUMBERS, Y)

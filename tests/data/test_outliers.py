@@ -1,4 +1,4 @@
-"""Codes such as 999999 do not change what is learned from a column's other values."""
+"""Sentinel values such as 999999 do not change what is learned from a column's other values."""
 
 import warnings
 
@@ -32,13 +32,13 @@ from priorsvm import (
     save,
 )
 from priorsvm._cli import main
+from priorsvm._data.conversion import as_table
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.intake import as_table
-from priorsvm._data.wild import Histogram
+from priorsvm._data.outliers import Histogram
 from priorsvm._evaluation.encoded import Encoded
 from priorsvm.exceptions import DataWarning, InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(wild values|far outside)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(outliers|far outside)")
 
 
 def normal(rows, seed=0):
@@ -47,9 +47,9 @@ def normal(rows, seed=0):
     return X, (random.random(rows) < expit(2 * X.x0 + 0.5 * X.x1)).to_numpy(int)
 
 
-def coded(X, rows, codes=(999999,), column="x0"):
+def with_sentinels(X, rows, sentinels=(999999,), column="x0"):
     X = X.copy()
-    X.loc[: rows - 1, column] = np.resize(codes, rows)
+    X.loc[: rows - 1, column] = np.resize(sentinels, rows)
     return X
 
 
@@ -71,11 +71,11 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("column", COLUMNS)
-@pytest.mark.parametrize("codes", [[999999], [-999], [-999, 9999, 999998, 999999], [1e30]])
+@pytest.mark.parametrize("sentinels", [[999999], [-999], [-999, 9999, 999998, 999999], [1e30]])
 @pytest.mark.parametrize("rows", [1, 25, 150])
-def test_the_statistics_are_those_of_the_other_values(column, codes, rows):
+def test_the_statistics_are_those_of_the_other_values(column, sentinels, rows):
     usual = COLUMNS[column][rows:]
-    encoder = encoder_of(coded(pd.DataFrame({"x0": COLUMNS[column]}), rows, codes))
+    encoder = encoder_of(with_sentinels(pd.DataFrame({"x0": COLUMNS[column]}), rows, sentinels))
     assert encoder.fill[0] == encoder.centre[0] == pytest.approx(usual.mean())
     assert encoder.scale[0] == pytest.approx(usual.std() * (len(usual) / 500) ** 0.5)
     assert encoder.gamma == pytest.approx(1)
@@ -93,7 +93,7 @@ def test_clean_columns_are_scaled_as_by_standard_scaler(loader):
 
 @pytest.mark.parametrize("rows", [500, 6000])
 def test_order_unit_origin_and_repeats_change_nothing(rows):
-    table = coded(normal(rows)[0], 3, [-999, 9999]).to_numpy()
+    table = with_sentinels(normal(rows)[0], 3, [-999, 9999]).to_numpy()
     counts = np.random.default_rng(0).integers(1, 4, rows)
     repeated = np.random.default_rng(1).permutation(np.repeat(table, counts, axis=0))
     expected = encoder_of(table, counts.astype(float))(as_table(table))
@@ -111,23 +111,25 @@ def test_the_quick_screens_miss_nothing(rows):
     table = np.where(random.random(shape) < random.uniform(0, 0.8, 60) ** 2, far, table)
     table[0] = 0
     weight = random.exponential(size=rows)
-    expected = [w for j in range(60) for w in Histogram.of(table[:, j], weight).wild(f"x{j}")]
-    assert list(encoder_of(table, weight).wild) == expected and expected
+    expected = [w for j in range(60) for w in Histogram.of(table[:, j], weight).thresholds(f"x{j}")]
+    assert list(encoder_of(table, weight).outliers.thresholds) == expected and expected
 
 
-def test_the_warning_names_the_column_and_the_code():
+def test_the_warning_names_the_column_and_the_sentinel():
     with pytest.warns(DataWarning, match="'x0' runs from .* also has 999998, 999999"):
-        model = PriorSVC().fit(coded(X, 25, [999998, 999999]), Y)
-    with pytest.warns(DataWarning, match="'x0' has 5000. They are taken for codes"):
+        model = PriorSVC().fit(with_sentinels(X, 25, [999998, 999999]), Y)
+    with pytest.warns(DataWarning, match="'x0' has 5000. They are treated as sentinel values"):
         model.predict(X[:1].assign(x0=5000))
 
 
-@pytest.mark.parametrize("code", [999, -999])
+@pytest.mark.parametrize("sentinel", [999, -999])
 @pytest.mark.parametrize("rows", [250, 400])
-def test_a_code_in_most_rows(code, rows):
-    assert encoder_of(coded(X, rows, [code])).fill[0] == pytest.approx(X.x0[rows:].mean())
+def test_a_sentinel_in_most_rows(sentinel, rows):
+    assert encoder_of(with_sentinels(X, rows, [sentinel])).fill[0] == pytest.approx(
+        X.x0[rows:].mean()
+    )
     alone = PriorSVC().fit(X[rows:], Y[rows:]).score(NEW, TRUTH)
-    assert PriorSVC().fit(coded(X, rows, [code]), Y).score(NEW, TRUTH) > alone - 0.02
+    assert PriorSVC().fit(with_sentinels(X, rows, [sentinel]), Y).score(NEW, TRUTH) > alone - 0.02
 
 
 def test_a_date_at_the_end_of_time():
@@ -156,11 +158,11 @@ CLASSIFIERS = {
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_classifiers_lose_no_accuracy(name):
     clean = CLASSIFIERS[name]().fit(X, Y).score(NEW, TRUTH)
-    assert CLASSIFIERS[name]().fit(coded(X, 25), Y).score(NEW, TRUTH) > clean - 0.015
+    assert CLASSIFIERS[name]().fit(with_sentinels(X, 25), Y).score(NEW, TRUTH) > clean - 0.015
 
 
-def test_codes_are_named_in_weights_and_in_columns_that_only_costs_read():
-    amounts = coded(X, 5).x0.abs()
+def test_sentinels_are_named_in_weights_and_in_columns_that_only_costs_read():
+    amounts = with_sentinels(X, 5).x0.abs()
     with pytest.warns(DataWarning, match="sample_weight has 999999 in 5 rows"):
         PriorSVCCV(kernels=["linear"], Cs=[1]).fit(X, Y, amounts)
     model = PriorSVC(make_scheme("lin", fn_cost="amount"), loss="logistic", ignore=["amount"])
@@ -168,8 +170,8 @@ def test_codes_are_named_in_weights_and_in_columns_that_only_costs_read():
         model.fit(X.assign(amount=amounts), Y)
 
 
-def test_a_target_rule_names_a_code_and_refuses_it_once_it_is_missing(tmp_path):
-    coded(X, 5).to_csv(tmp_path / "t.csv", index=False)
+def test_a_target_rule_names_a_sentinel_and_refuses_it_once_it_is_missing(tmp_path):
+    with_sentinels(X, 5).to_csv(tmp_path / "t.csv", index=False)
     command = ["fit", str(tmp_path / "t.csv"), "--target", "x0 > 0", "--C", "1"]
     command += ["--out", str(tmp_path / "m")]
     assert "'x0' has 999999 in 5 rows" in CliRunner().invoke(main, command).output
@@ -182,13 +184,16 @@ def test_labels_that_differ_only_in_case_are_pointed_out():
         PriorSVC().fit(X, np.where(Y, np.where(X.x1 > 1, "BAD", "bad"), "good"))
 
 
-def test_a_code_that_tells_the_class_is_learned():
+def test_a_sentinel_that_tells_the_class_is_learned():
     y = np.where(X.index < 15, 1, X.x0 > 1.5)
-    assert PriorSVC().fit(coded(X, 15), y).predict(coded(NEW, 200)[:200]).mean() > 0.9
+    assert (
+        PriorSVC().fit(with_sentinels(X, 15), y).predict(with_sentinels(NEW, 200)[:200]).mean()
+        > 0.9
+    )
 
 
 def test_sparse_rows_give_the_dense_model():
-    rows = coded(X.where(X > 0.5, 0), 10, [999999, -999]).to_numpy()
+    rows = with_sentinels(X.where(X > 0.5, 0), 10, [999999, -999]).to_numpy()
     dense = PriorSVC().fit(rows, Y).decision_function(rows)
     model = PriorSVC().fit(sparse.csr_array(rows), Y)
     assert model.expansion_.centres.shape[1] == 6
@@ -198,7 +203,7 @@ def test_sparse_rows_give_the_dense_model():
 def test_dask_finds_what_one_machine_does():
     da = pytest.importorskip("dask.array")
     rows, y = normal(3000)
-    rows = coded(coded(rows, 2, [999, 999999]), 90, [-999], "x1").to_numpy()
+    rows = with_sentinels(with_sentinels(rows, 2, [999, 999999]), 90, [-999], "x1").to_numpy()
     local = PriorSVC(landmarks=30).fit(rows, y)
     with pytest.warns(DataWarning, match="also has 999, 999999"):
         model = PriorSVC(landmarks=30).fit(da.from_array(rows, (700, 4)), da.from_array(y, 700))
@@ -206,29 +211,29 @@ def test_dask_finds_what_one_machine_does():
     np.testing.assert_allclose(model.decision_function(rows), expected, atol=0.02)
 
 
-def test_a_stream_meets_a_code_late_in_its_first_batch():
+def test_a_stream_meets_a_sentinel_late_in_its_first_batch():
     rows, y = normal(3000, 5)
     clean, model = (
         OnlinePriorSVC(kernel="linear", loss="logistic").partial_fit(each[::-1], y[::-1])
-        for each in (rows, coded(rows, 60))
+        for each in (rows, with_sentinels(rows, 60))
     )
     assert np.abs(clean.predict_proba(NEW) - model.predict_proba(NEW)).max() < 0.03
 
 
-def test_a_stream_meets_its_first_code_late(tmp_path):
+def test_a_stream_meets_its_first_sentinel_late(tmp_path):
     rows, y = normal(3000, 5)
     scores = []
-    for late in (rows[1500:], coded(rows[1500:].reset_index(drop=True), 60)):
+    for late in (rows[1500:], with_sentinels(rows[1500:].reset_index(drop=True), 60)):
         model = OnlinePriorSVC(kernel="linear", loss="logistic").partial_fit(rows[:1500], y[:1500])
         save(model.partial_fit(late, y[1500:]), tmp_path / "m")
         scores.append(load(tmp_path / "m").predict_proba(NEW))
     assert np.abs(scores[0] - scores[1]).max() < 0.03
 
 
-@pytest.mark.parametrize(("code", "rows"), [(999999, 4), (1e30, 20)])
-def test_clusters_survive(code, rows):
+@pytest.mark.parametrize(("sentinel", "rows"), [(999999, 4), (1e30, 20)])
+def test_clusters_survive(sentinel, rows):
     points, ring = make_circles(400, noise=0.04, factor=0.4, random_state=0)
-    points[:rows, 0] = code
+    points[:rows, 0] = sentinel
     labels = SupportVectorClustering().fit_predict(points)
     assert adjusted_rand_score(ring[rows:], labels[rows:]) > 0.95
 
@@ -240,7 +245,7 @@ def test_two_far_groups_are_two_clusters():
 
 @pytest.mark.parametrize("model", [PriorSVC(), PriorSVCCV()], ids=["gaussian", "tuned"])
 def test_explanations_sum_and_files_agree(model, tmp_path):
-    rows = coded(X, 25)
+    rows = with_sentinels(X, 25)
     save(model.fit(rows, Y), tmp_path / "m")
     terms = load(tmp_path / "m").explain(rows[:100])
     np.testing.assert_allclose(terms.sum(axis=1), model.decision_function(rows[:100]), atol=1e-6)
@@ -255,23 +260,95 @@ def test_regression(kernel, loss, where):
     y = (3 * X.x0 + X.x1 + 20).to_numpy(copy=True)
     if where != "X":
         y[:25] = 999999 if where == "y" else 1000 * y[:25]
-    with pytest.warns(DataWarning, match="wild values"):
-        model = PriorSVR(kernel=kernel, loss=loss).fit(coded(X, 25) if where == "X" else X, y)
+    with pytest.warns(DataWarning, match="outliers"):
+        model = PriorSVR(kernel=kernel, loss=loss).fit(
+            with_sentinels(X, 25) if where == "X" else X, y
+        )
     assert model.score(NEW, 3 * NEW.x0 + NEW.x1 + 20) > 0.93
 
 
 @pytest.mark.parametrize("is_far", [X.x0 > 1.5, X.index % 3 == 0], ids=["related", "common"])
-def test_a_far_y_that_may_be_a_code_or_real_needs_numbers(is_far):
+def test_a_far_y_that_may_be_a_sentinel_or_real_needs_numbers(is_far):
     y = np.where(is_far, 1000, X.x1)
-    with pytest.raises(InputError, match="also has 1000. If such wild values are codes"):
+    with pytest.raises(InputError, match="also has 1000. If such outliers stand for unknown"):
         PriorSVR().fit(X, y)
     model = PriorSVR(C=1000, epsilon=1, standardize=False, gamma=0.3, tol=1e-8).fit(X, y)
     peer = SVR(C=1000, epsilon=1, gamma=0.3, tol=1e-6).fit(X, y)
     np.testing.assert_allclose(model.predict(X), peer.predict(X), atol=0.5)
 
 
-def test_a_step_in_y_is_not_wild():
+def test_a_step_in_y_is_no_outlier():
     y = 100 * (X.x0 > 1.5) + X.x1 / 2
     with warnings.catch_warnings(action="error"):
         model = PriorSVR(C=1000).fit(X, y)
     assert model.predict(X[:1].assign(x0=2.2, x1=0, x2=0, x3=0)) > 80
+
+
+# Constraints hold at outliers and unknown categories too
+
+RISING = make_scheme("monotone", column="x0")
+LINE = X[:9].assign(x0=[-1e7, -999, -50, -1, 0, 2, 50, 999999, 1e7], x1=0.0, x2=0.0, x3=0.0)
+
+
+@pytest.mark.parametrize("model", [PriorSVC(RISING, kernel="linear"), PriorSVCCV(RISING)], ids=str)
+def test_a_monotonic_constraint_holds_through_the_sentinels(model, tmp_path):
+    save(model.fit(with_sentinels(X, 25, [999999, -999]), Y), tmp_path / "m")
+    scores = load(tmp_path / "m").decision_function(LINE)
+    assert (np.diff(scores) >= -1e-9).all() and scores[0] < 0 < scores[-1]
+
+
+@pytest.mark.parametrize("model", [PriorSVC(RISING, loss="logistic"), PriorSVCCV(RISING)], ids=str)
+def test_a_real_level_far_along_a_monotonic_constraint_keeps_its_step(model, tmp_path):
+    random = np.random.default_rng(0)
+    dose = np.where(random.random(len(X)) < 0.3, 0, random.uniform(90, 110, len(X)))
+    y = random.random(len(X)) < np.where(dose > 0, 0.6 + (dose - 90) / 100, 0.05)
+    save(model.fit(X.assign(x0=dose), y), tmp_path / "m")
+    rows = LINE[:4].assign(x0=[0, 95, 100, 105])
+    probabilities = load(tmp_path / "m").predict_proba(rows)[:, 1]
+    np.testing.assert_allclose(probabilities, [0.05, 0.65, 0.7, 0.75], atol=0.13)
+
+
+def test_sentinels_in_a_monotonic_column_have_no_leverage():
+    model = PriorSVR(RISING, kernel="linear", loss="squared").fit(with_sentinels(X, 25), 3 * X.x0)
+    assert model.score(NEW, 3 * NEW.x0) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot use those columns")
+def test_a_whole_region_rule_holds_at_the_sentinels():
+    rule = make_scheme("mangasarian_wild", region="x0 >= 1", side="positive", points="all")
+    model = PriorSVC(rule, kernel="linear").fit(with_sentinels(X, 25), np.where(X.index < 25, 0, Y))
+    assert model.predict(LINE).tolist() == [0, 0, 0, 0, model.predict(LINE[4:5])[0], 1, 1, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot use those columns")
+def test_a_sentinel_does_not_magnify_the_rounding_in_a_column_that_a_rule_silences():
+    rule = make_scheme("mangasarian_wild", region="x1 >= 1", side="positive", points="all")
+    model = PriorSVC(rule, kernel="linear", loss="logistic").fit(
+        with_sentinels(X, 4, [1e15, -1e15]), Y
+    )
+    assert np.ptp(model.decision_function(LINE[:3].assign(x0=[-1e15, 0, 1e15]))) < 1e-6
+
+
+@pytest.mark.filterwarnings("ignore:.*(contradicts|cannot use those columns)")
+def test_a_whole_region_rule_holds_however_far_its_region_reaches():
+    rule = make_scheme("mangasarian_wild", region="-1e12 <= x0 <= 9", side="negative", points="all")
+    model = PriorSVC(rule, kernel="linear", loss="logistic").fit(X[["x0"]], 1 - Y)
+    assert not model.predict(LINE[["x0"]][:3].assign(x0=[-1e12, -1e11, 9])).any()
+
+
+def test_an_unseen_grade_of_a_stated_order_is_missing():
+    rows = X.assign(x0=np.array(list("AAABCDE"))[np.digitize(X.x0, [-2, -1, 0, 0.4, 0.8, 1.2])])
+    scheme = make_scheme("monotone", column="x0", order=list("ABCDE"))
+    model = PriorSVCCV(scheme, missing="impute").fit(rows, Y)
+    with pytest.warns(DataWarning, match="count as missing"):
+        unseen = model.predict_proba(rows[:1].assign(x0="F"))
+    np.testing.assert_array_equal(unseen, model.predict_proba(rows[:1].assign(x0=None)))
+
+
+@pytest.mark.filterwarnings("ignore:.*not seen in training")
+def test_a_whole_region_rule_holds_at_an_unseen_interval():
+    intervals = np.array(["<18", "18-64", "65+"])[np.digitize(X.x0, [0.2, 1])]
+    rule = make_scheme("mangasarian_wild", region="age == 'retired'", side="positive", points="all")
+    with pytest.warns(Warning, match="matches no training row"):
+        model = PriorSVC(rule, kernel="linear").fit(X[[]].assign(age=intervals), Y)
+    assert model.predict(X[[]][:1].assign(age="retired")) == [1]

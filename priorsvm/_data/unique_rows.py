@@ -1,21 +1,21 @@
 """Merge repeated rows and put the rest in an order that depends on their values alone.
 
 That makes weights equal to repeats and the model independent of row order, at any tolerance. The
-order is by a hash, so any leading stretch is also a fair sample. What is hashed is each number's
-place within its column's range, so a change of unit or origin leaves the order as it is.
+order is by a hash, so any prefix is also a random sample. What is hashed is each number's
+position within its column's range, so a change of unit or origin leaves the order as it is.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.table import Matrix, Table, cached_spans, dense, take_rows
+from priorsvm._data.matrices import Extremes, Matrix, cache_sized_slices, take_rows
+from priorsvm._data.table import Table, extremes_of
 
 # The last bits of a row's key come from its label and other per-row values, and only they do. So
 # swapping the classes hardly changes the order.
@@ -23,11 +23,9 @@ _LABEL_BITS = 20
 _LABEL_MASK = np.uint64(2**_LABEL_BITS - 1)
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64/φ, the usual multiplier for hashing
-_MISSING_TEXT = np.uint64(1)  # in place of a category's hash
+_MISSING_CATEGORY = np.uint64(1)  # in place of a category's hash
 _NOISY_BITS = np.uint64(28)  # the last of a float's 52, which a change of unit may disturb
 _NEAR_THE_MIDDLE = 2**-1.1  # where no round value lies
-
-Extremes: TypeAlias = tuple[np.ndarray, np.ndarray]  # of each numeric column
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,40 +64,31 @@ class UniqueRows:
         keys = keys[order]
 
         group = np.cumsum(is_new) - 1
-        home = np.full(len(weight), -1)
-        home[order] = group
-        return cls(order[is_new], home, np.bincount(group, weight[order]), keys[is_new])
+        inverse = np.full(len(weight), -1)
+        inverse[order] = group
+        return cls(order[is_new], inverse, np.bincount(group, weight[order]), keys[is_new])
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Per-row values in the caller's order, with 0 on the rows that were dropped."""
         return np.append(values, 0)[self.inverse]
 
 
-def extremes_of(table: Table, weight: np.ndarray) -> Extremes:
-    """The least and the greatest number in each column, among the rows that have a weight."""
-    numbers = table._numbers if weight.all() else take_rows(table._numbers, np.flatnonzero(weight))
-    if sparse.issparse(numbers) and numbers.shape[0]:
-        return numbers.nanmin(axis=0).toarray().ravel(), numbers.nanmax(axis=0).toarray().ravel()
-    numbers = dense(numbers)
-    return np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
-
-
 def row_keys(table: Table, extremes: Extremes | None = None) -> np.ndarray:
-    """A 64-bit hash of each row's values, or with `extremes` of their places between those."""
-    if sparse.issparse(table._numbers):
+    """A 64-bit hash of each row's values, or with `extremes` of their positions between those."""
+    if table.is_sparse:
         keys = _hashed_sparse(table._numbers, extremes)
     else:
         keys = _hashed(table._numbers, extremes)
-    for values in table._texts.values():
+    for values in table._categoricals.values():
         hashes = pd.util.hash_array(np.asarray(values.categories, dtype=object))
-        hashes = np.append(hashes, _MISSING_TEXT)  # where the code −1 points
+        hashes = np.append(hashes, _MISSING_CATEGORY)  # where the code −1 points
         keys = _scrambled(keys + hashes[values.codes])
     return keys
 
 
 def _hashed_ranks(table: Table, rows: np.ndarray) -> np.ndarray:
     """A hash that tells these rows apart by their last digits, in any unit if they are dense."""
-    if sparse.issparse(table._numbers):
+    if table.is_sparse:
         return row_keys(table)[rows]
     return _hashed(pd.DataFrame(table._numbers[rows]).rank(method="dense").to_numpy())
 
@@ -108,7 +97,7 @@ def _hashed(matrix: np.ndarray, extremes: Extremes | None = None) -> np.ndarray:
     """For each row, the sum of its mixed entries times their columns' multipliers, scrambled."""
     keys = np.empty(len(matrix), np.uint64)
     multipliers = _multipliers(matrix.shape[1])
-    for at in cached_spans(matrix):
+    for at in cache_sized_slices(matrix):
         keys[at] = _scrambled(np.einsum("ij,j->i", _terms(matrix[at], extremes), multipliers))
     return keys
 
@@ -129,7 +118,7 @@ def _terms(values: np.ndarray, extremes: Extremes | None) -> np.ndarray:
         return _mixed(_bits(values))
     low, high = extremes
     with np.errstate(all="ignore"):  # a constant or empty column gives NaN, which will do
-        # From the nearer end, or a wild value at the other would leave the rest no digits.
+        # From the nearer end, or an outlier at the other would leave the rest no digits.
         is_high = values > low + _NEAR_THE_MIDDLE * (high - low)
         bits = _bits(np.abs(values - np.where(is_high, high, low)) / (high - low))
     bits += np.uint64(1) << (_NOISY_BITS - np.uint64(1))
@@ -176,9 +165,9 @@ def _differ(
     elif first.size:
         unequal_cells = np.flatnonzero(_bits(first) != _bits(second))
         differ[unequal_cells // first.shape[1]] = True
-    if table._filled is not None:
-        differ |= (table._filled[left] != table._filled[right]).sum(axis=1) > 0
-    codes = [text.codes for text in table._texts.values()]
+    if table._imputed is not None:
+        differ |= (table._imputed[left] != table._imputed[right]).sum(axis=1) > 0
+    codes = [values.codes for values in table._categoricals.values()]
     for values in (*per_row, *codes):
         differ |= values[left] != values[right]
     return differ

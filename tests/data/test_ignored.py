@@ -29,20 +29,20 @@ def rows(patients):
 
 
 @pytest.mark.parametrize("model", [PriorSVC(loss="logistic"), PriorSVCCV(missing="impute")])
-def test_the_risks_are_those_of_a_model_that_never_had_the_columns(rows, model, tmp_path):
+def test_the_probabilities_are_those_of_a_model_that_never_had_the_columns(rows, model, tmp_path):
     X, y = rows
     features = X.drop(columns=IGNORED)
-    risks = (
+    probabilities = (
         model.set_params(scheme="original", ignore=None).fit(features, y).predict_proba(features)
     )
     save(model.set_params(scheme=SCHEME, ignore=IGNORED).fit(X, y), tmp_path / "model")
     model = load(tmp_path / "model")
     assert list(model.feature_names_in_) == list(X)
-    np.testing.assert_allclose(model.predict_proba(features), risks, atol=1e-9)
+    np.testing.assert_allclose(model.predict_proba(features), probabilities, atol=1e-9)
 
-    flagged = risks[:, 1] * X.loss * np.where(y, 2, 1) >= risks[:, 0]
-    assert (model.predict(X.drop(columns="id").iloc[:, ::-1]) == flagged).all()
-    assert (model.predict(pl.from_pandas(X)) == flagged).all()
+    is_positive = probabilities[:, 1] * X.loss * np.where(y, 2, 1) >= probabilities[:, 0]
+    assert (model.predict(X.drop(columns="id").iloc[:, ::-1]) == is_positive).all()
+    assert (model.predict(pl.from_pandas(X)) == is_positive).all()
     explained = model.explain(X)
     assert list(explained) == ["base", "age", "smoker", "bmi", "(costs)"]
     np.testing.assert_allclose(explained.sum(axis=1), model.decision_function(X))
@@ -82,7 +82,7 @@ def test_a_cost_column_is_never_imputed_and_is_missed_by_name(rows):
 
 
 @pytest.mark.filterwarnings("ignore:The data contradicts")
-def test_rules_directions_and_functions_see_ignored_columns(rows):
+def test_rules_monotonic_constraints_and_functions_see_ignored_columns(rows):
     X, y = rows
     X = X.assign(id=X.id.mask(X.index == 0), when=pd.date_range("2020-01-01", periods=len(X)))
     scheme = (
@@ -107,7 +107,7 @@ def test_rules_directions_and_functions_see_ignored_columns(rows):
         ({"ignore": IGNORED, "scheme": make_scheme("monotone", column="loss")}, "is ignored"),
     ],
 )
-def test_slips_are_named(rows, settings, message):
+def test_bad_ignore_arguments_are_named(rows, settings, message):
     with pytest.raises(InputError, match=message):
         PriorSVC(**settings).fit(*rows)
 
@@ -131,10 +131,10 @@ OTHER_FORMS = {
         "c >= '2020-01-02'",
         ["2020-01-01 23:00", "2020-01-02 01:00"],
     ),
-    "a number in a band": (["2", "4+"], "c == '4+'", ["2", "5"]),
-    "bands as numbers": (["2", "4+"], "c == '4+'", [2, 4]),
+    "a number in a interval": (["2", "4+"], "c == '4+'", ["2", "5"]),
+    "intervals as numbers": (["2", "4+"], "c == '4+'", [2, 4]),
     "codes as numbers": (["x", "7"], "c == '7'", [8, 7]),
-    "truths as numbers": (["False", "True"], "c == 'True'", [0, 1]),
+    "booleans as numbers": (["False", "True"], "c == 'True'", [0, 1]),
 }
 
 

@@ -1,0 +1,67 @@
+"""Operations on the rows of a matrix that may be dense or sparse."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from priorsvm._parallel import batch_slices
+
+Matrix: TypeAlias = Any  # a float64 array or CSR array, which have no common type
+RowIndex = slice | np.ndarray | list[int]  # an array holds positions or a mask
+Extremes: TypeAlias = tuple[np.ndarray, np.ndarray]  # the minimum and maximum of each column
+
+_CACHED_NUMBERS = 2**15  # 256 kB of floats, which stay in the processor's cache between passes
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period of the rows
+_ROWS_IN_A_BLOCK = 64
+_MIN_BLOCKS = 8
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def take_rows(matrix: Matrix, rows: RowIndex) -> Matrix:
+    if isinstance(matrix, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return matrix.take(rows, axis=0)  # several times faster than indexing, for narrow rows
+    return matrix[rows]
+
+
+def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
+    """The matrices one below the other; sparse if any of them is."""
+    if len(matrices) == 1:
+        return matrices[0]
+    if any(sparse.issparse(matrix) for matrix in matrices):
+        return sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
+    return np.vstack(matrices)
+
+
+def cache_sized_slices(matrix: np.ndarray) -> list[slice]:
+    """Slices of rows that are small enough for several passes over each to be cheap."""
+    return batch_slices(len(matrix), _CACHED_NUMBERS // (matrix.shape[1] + 1))
+
+
+def systematic_sample(weight: np.ndarray, count: int) -> np.ndarray:
+    """The positions of a sample of the rows, each drawn in proportion to its weight."""
+    ranks = np.sort(np.modf(np.arange(1, count + 1) * _GOLDEN_RATIO)[0])
+    return np.searchsorted(np.cumsum(weight / weight.sum()), ranks)
+
+
+def column_extremes(matrix: Matrix) -> Extremes:
+    """The minimum and maximum of each column, skipping NaN. Without rows they are ∞ and −∞."""
+    if sparse.issparse(matrix) and matrix.shape[0]:
+        return matrix.nanmin(axis=0).toarray().ravel(), matrix.nanmax(axis=0).toarray().ravel()
+    matrix = dense(matrix)
+    return _reduce_columns(np.fmin, matrix, np.inf), _reduce_columns(np.fmax, matrix, -np.inf)
+
+
+def _reduce_columns(ufunc: np.ufunc, matrix: np.ndarray, initial: float) -> np.ndarray:
+    """numpy reduces short rows slowly, so blocks of them are first laid end to end."""
+    n_blocks, n_columns = len(matrix) // _ROWS_IN_A_BLOCK, matrix.shape[1]
+    if n_blocks > _MIN_BLOCKS and n_columns < _ROWS_IN_A_BLOCK:
+        end = n_blocks * _ROWS_IN_A_BLOCK
+        long_rows = matrix[:end].reshape(n_blocks, _ROWS_IN_A_BLOCK * n_columns)
+        reduced = ufunc.reduce(long_rows).reshape(_ROWS_IN_A_BLOCK, n_columns)
+        matrix = np.vstack([reduced, matrix[end:]])
+    return ufunc.reduce(matrix, initial=initial)
