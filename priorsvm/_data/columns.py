@@ -132,8 +132,8 @@ def holds_categories(values: pd.Series, column: str, name: str) -> bool:
 
 def first_stray_text(values: pd.Categorical) -> int | None:
     """The first row with text, if the column is mostly numbers. Interval labels do not count."""
-    categories = pd.Series(values.categories, dtype=object)
-    is_text = pd.to_numeric(categories, errors="coerce").isna().to_numpy()
+    categories = values.categories.to_numpy(object)
+    is_text = pd.isna(pd.to_numeric(categories, errors="coerce"))
     has_text = np.append(is_text, False)[values.codes]  # a missing value's code is −1
     if is_text.all() or not has_text.any():
         return None
@@ -142,7 +142,7 @@ def first_stray_text(values: pd.Categorical) -> int | None:
     if not (in_few_rows or among_many_numbers):
         return None
     if len(categories) <= MAX_INTERVALS:
-        is_stray = is_text & categories.map(parse_interval).isna().to_numpy()
+        is_stray = is_text & np.array([parse_interval(label) is None for label in categories])
         has_text = np.append(is_stray, False)[values.codes]
     return int(np.argmax(has_text)) if has_text.any() else None
 
@@ -173,7 +173,7 @@ def text_as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:
     return as_floats(cells, column, name)
 
 
-def parse_numbers(cells: np.ndarray) -> pd.Series:
+def infer_numbers(cells: np.ndarray) -> pd.Series:
     """Numbers if all cells parse as such, since a mixed array stores its numbers as text."""
     present = pd.notna(cells)
     values = np.full(len(cells), None)

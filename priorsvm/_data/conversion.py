@@ -26,8 +26,8 @@ from priorsvm._data.columns import (
     as_floats,
     as_pandas,
     holds_categories,
+    infer_numbers,
     narrow_dtype,
-    parse_numbers,
     text_as_floats,
     time_type_of,
 )
@@ -81,10 +81,10 @@ def conform(
 ) -> Table:
     """Read rows that must have known columns: by name if both sides have names, else by position.
 
+    X has been through `as_pandas`.
     `categories` has an entry for each categorical column, to which `match` relates its values.
     `time_types` has one for each column of datetimes or durations.
     """
-    X = as_pandas(X, name)
     if named and has_names(X):
         X = _by_name(X, columns, name)
     is_in_days = isinstance(X, Table) and (X.columns, X.schema.time_types) == (columns, time_types)
@@ -247,16 +247,14 @@ def _frame_of_array(X: TableLike, array: np.ndarray) -> pd.DataFrame:
         array = np.where(pd.isna(given), given, array.astype(object))
     if array.dtype.kind in NUMERIC + _TIMES:
         return pd.DataFrame(array)
-    return pd.DataFrame(dict(enumerate(map(parse_numbers, array.astype(object).T))))
+    return pd.DataFrame(dict(enumerate(map(infer_numbers, array.astype(object).T))))
 
 
 def has_names(X: TableLike) -> bool:
     """Whether rows that have been through `as_pandas` came with column names."""
     if isinstance(X, Table):
         return X.schema.named
-    return isinstance(X, pd.DataFrame) and any(
-        isinstance(column, str) for column in X.columns.tolist()
-    )
+    return isinstance(X, pd.DataFrame) and any(isinstance(each, str) for each in X.columns.tolist())
 
 
 def labels_of(X: TableLike) -> tuple[str, ...]:
@@ -275,9 +273,10 @@ def by_label(
 
     `labels` are those of the training frame. Other rows come back as they are.
     """
-    if not isinstance(X, pd.DataFrame) or not (labels or labels_of(X)):
+    own = labels_of(X)
+    if not isinstance(X, pd.DataFrame) or not (labels or own):
         return X
-    own = labels_of(X) or tuple(X.columns)
+    own = own or tuple(X.columns)
     wanted = labels or columns
     if set(own) >= set(wanted):
         found = X.set_axis(own, axis=1)[list(wanted)]

@@ -1,5 +1,7 @@
 """Checks for columns that are not what they seem: stray text, identifiers and sentinel values."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 from scipy.stats import binom
@@ -57,8 +59,9 @@ def warn_of_suspect_categories(table: Table) -> None:
 
 def warn_of_similar_spellings(subject: str, categories: pd.Index) -> None:
     """Point out categories that differ only in letter case or spacing."""
-    similar = categories[categories.astype(str).map(normalised).duplicated(keep=False)]
-    if len(similar):
+    keys = {category: normalised(str(category)) for category in categories.tolist()}
+    counts = Counter(keys.values())
+    if similar := [category for category, key in keys.items() if counts[key] > 1]:
         warn(
             f"{subject} has the spellings {listing(similar)}, which count as different categories. "
             "Make them one if they mean the same.",

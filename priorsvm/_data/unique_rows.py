@@ -80,7 +80,7 @@ def row_keys(table: Table, extremes: Extremes | None = None) -> np.ndarray:
     else:
         keys = _hashed(table._numbers, extremes)
     for values in table._categoricals.values():
-        hashes = pd.util.hash_array(np.asarray(values.categories, dtype=object))
+        hashes = pd.util.hash_array(np.asarray(values.categories, dtype=object), categorize=False)
         hashes = np.append(hashes, _MISSING_CATEGORY)  # where the code −1 points
         keys = _scrambled(keys + hashes[values.codes])
     return keys

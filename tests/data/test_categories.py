@@ -40,6 +40,7 @@ def test_each_library_s_order_is_kept():
     assert as_table(GRADED.assign(grade=pd.Categorical(GRADES))).schema.orders == {}
 
 
+@pytest.mark.slow
 def test_every_kind_of_fit_keeps_the_order(tmp_path):
     stream = reloaded(OnlinePriorSVC().partial_fit(GRADED[:100], Y[:100]), tmp_path)
     stream.partial_fit(FULL.assign(grade=GRADES)[100:], Y[100:])
@@ -94,6 +95,7 @@ def towns():
     return rows, (rows.x + random.normal(size=len(rows)) > 0).to_numpy(int)
 
 
+@pytest.mark.slow
 def test_rare_categories_are_pooled_as_by_hand(towns, tmp_path, monkeypatch):
     rows, y = towns
     by_hand = rows.assign(town=rows.town.where(rows.town.str[1:].astype(int) < 100, "(infrequent)"))

@@ -140,9 +140,15 @@ def test_rules_evaluations_and_audits_match_columns_by_name(table, column):
     assert_frame_equal(audit(COSTS, rows, column(Y)).rules, audit(COSTS, X, Y).rules)
 
 
-def test_comparisons_match_columns_by_name(table, column):
+@pytest.fixture(scope="module")
+def folds_in_pandas():
+    return compare(PriorSVC(COSTS), X, Y, cv=KFold(2)).folds
+
+
+@pytest.mark.slow
+def test_comparisons_match_columns_by_name(table, column, folds_in_pandas):
     found = compare(PriorSVC(COSTS), table(X), column(Y), cv=KFold(2))
-    assert_frame_equal(found.folds, compare(PriorSVC(COSTS), X, Y, cv=KFold(2)).folds)
+    assert_frame_equal(found.folds, folds_in_pandas)
 
 
 DECIMALS = [Decimal("1.5"), None, Decimal("20.1"), Decimal("-3.0")]
@@ -367,9 +373,7 @@ def test_every_marker_of_a_missing_value_is_read(rows, container, mark):
     expected = fitted_scores(rows.mask(missing), missing="impute")
     model = PriorSVC(missing="impute").fit(given, Y)
     assert_allclose(model.decision_function(given), expected)
-    assert_allclose(
-        model.decision_function(given[1:2]), expected[1:2]
-    )  # a column of missing values alone
+    assert_allclose(model.decision_function(given[1:2]), expected[1:2])  # an empty column
     with pytest.raises(InputError, match="missing value .* column 'x0', row 1"):
         PriorSVC().fit(given, Y)
 

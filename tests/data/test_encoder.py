@@ -38,6 +38,7 @@ def zip_codes(count, rows):
 
 
 @pytest.mark.parametrize(("count", "kernel"), [(1001, "linear"), (1500, "rbf")])
+@pytest.mark.slow
 def test_every_one_of_many_categories_is_learned(count, kernel, tmp_path):
     rows, y = zip_codes(count, 4 * count)
     save(PriorSVC(kernel=kernel).fit(rows, y), tmp_path / "m")
@@ -48,6 +49,7 @@ def test_every_one_of_many_categories_is_learned(count, kernel, tmp_path):
 
 
 @pytest.mark.parametrize("count", [150, 1001])
+@pytest.mark.slow
 def test_tuning_learns_categories_of_a_few_rows_each(count, tmp_path):
     rows, y = zip_codes(count, 3 * count)
     rows["noise"] = np.random.default_rng(0).normal(size=len(y))

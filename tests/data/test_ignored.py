@@ -29,6 +29,7 @@ def rows(patients):
 
 
 @pytest.mark.parametrize("model", [PriorSVC(loss="logistic"), PriorSVCCV(missing="impute")])
+@pytest.mark.slow
 def test_the_probabilities_are_those_of_a_model_that_never_had_the_columns(rows, model, tmp_path):
     X, y = rows
     features = X.drop(columns=IGNORED)
@@ -82,6 +83,7 @@ def test_a_cost_column_is_never_imputed_and_is_missed_by_name(rows):
 
 
 @pytest.mark.filterwarnings("ignore:The data contradicts")
+@pytest.mark.slow
 def test_rules_monotonic_constraints_and_functions_see_ignored_columns(rows):
     X, y = rows
     X = X.assign(id=X.id.mask(X.index == 0), when=pd.date_range("2020-01-01", periods=len(X)))

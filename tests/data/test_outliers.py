@@ -291,6 +291,7 @@ LINE = X[:9].assign(x0=[-1e7, -999, -50, -1, 0, 2, 50, 999999, 1e7], x1=0.0, x2=
 
 
 @pytest.mark.parametrize("model", [PriorSVC(RISING, kernel="linear"), PriorSVCCV(RISING)], ids=str)
+@pytest.mark.slow
 def test_a_monotonic_constraint_holds_through_the_sentinels(model, tmp_path):
     save(model.fit(with_sentinels(X, 25, [999999, -999]), Y), tmp_path / "m")
     scores = load(tmp_path / "m").decision_function(LINE)
@@ -298,6 +299,7 @@ def test_a_monotonic_constraint_holds_through_the_sentinels(model, tmp_path):
 
 
 @pytest.mark.parametrize("model", [PriorSVC(RISING, loss="logistic"), PriorSVCCV(RISING)], ids=str)
+@pytest.mark.slow
 def test_a_real_level_far_along_a_monotonic_constraint_keeps_its_step(model, tmp_path):
     random = np.random.default_rng(0)
     dose = np.where(random.random(len(X)) < 0.3, 0, random.uniform(90, 110, len(X)))
@@ -336,6 +338,7 @@ def test_a_whole_region_rule_holds_however_far_its_region_reaches():
     assert not model.predict(LINE[["x0"]][:3].assign(x0=[-1e12, -1e11, 9])).any()
 
 
+@pytest.mark.slow
 def test_an_unseen_grade_of_a_stated_order_is_missing():
     rows = X.assign(x0=np.array(list("AAABCDE"))[np.digitize(X.x0, [-2, -1, 0, 0.4, 0.8, 1.2])])
     scheme = make_scheme("monotone", column="x0", order=list("ABCDE"))

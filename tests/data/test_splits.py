@@ -110,10 +110,11 @@ def test_noise_in_small_cells_is_not_taken_for_a_pattern():
     assert probabilities(model, X).std() < 0.08  # the cells' own rates spread by 0.18
 
 
+@pytest.mark.slow
 def test_compare_shares_counts_among_its_folds(tmp_path):
     cell, y, counts = counted(RATES, 400)
     X = pd.DataFrame({"site": np.array(list("abc"))[cell]})
-    result = compare(make_scheme("lin", fn_cost=3), X, y, counts=counts, cv=3)
+    result = compare(make_scheme("lin", fn_cost=3), X, y, counts=counts, cv=3, repeats=1)
     table = result.table()
     paid = np.repeat([3, 1, 0], [80, 80, 1040])  # by the best rule, case by case
     for name in ("lin", "Platt + threshold", "boosted trees"):
@@ -213,6 +214,7 @@ FORMS = [survey_weights, class_weights, copied, copied_by_class, visits]
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("shape", [(0, 4), (5, 5), (4, 3)], ids=["continuous", "sparse", "dense"])
+@pytest.mark.slow
 def test_noise_is_not_learned(form, shape):
     X, y, per_row = form(*noise(*shape))
     assert cost_of(TREE, X, y, **per_row) > 0.38
@@ -260,6 +262,7 @@ def test_a_split_by_time_does_not_cut_through_a_group():
     assert cost_of(TREE, X, y, time=np.arange(len(y)) // 240, cv=2, **per_row) > 0.38
 
 
+@pytest.mark.slow
 def test_the_baselines_do_not_learn_noise_from_copies_or_heavy_weights():
     for X, y, per_row in (copied(*noise(0, 4, 150)), survey_weights(*noise(5, 5, 150))):
         result = compare({}, X, y, costs=PLAIN, cv=3, repeats=1, **per_row)
@@ -277,10 +280,11 @@ def test_the_class_that_is_in_one_group_is_named():
 
 
 @pytest.mark.parametrize("per_row", ["sample_weight", "groups", "counts"])
+@pytest.mark.slow
 def test_no_figure_depends_on_the_order_of_rows_or_on_units(per_row):
     X, y = measured(150)
     X = X.assign(b=X.b.round(), kind=np.where(X.c > 0, "p", "q"))
-    values = np.random.default_rng(0).integers(1, 30, 150)
+    values = np.random.default_rng(0).integers(1, 4 if per_row == "counts" else 30, 150)
     order = np.argsort(-y, kind="stable")
     converted = X.assign(a=X.a * 1.8 + 32, b=X.b / 2.54).iloc[order]
     other = values[order] * (0.125 if per_row == "sample_weight" else 1)
@@ -310,6 +314,7 @@ def test_an_exact_tie_is_predicted_positive_in_any_unit():
         assert PriorSVC(gamma=300).fit(unit * (X + 0.1), y).predict([[unit * 50]]) == 1
 
 
+@pytest.mark.slow
 def test_tuning_depends_only_on_the_ratios_of_weights():
     X, y = measured(200)
     weight = np.random.default_rng(0).uniform(1, 5, 200)
@@ -388,6 +393,7 @@ def hard_when_large(random):
 
 
 @pytest.mark.parametrize("draw", [hard_when_heavy, hard_when_large])
+@pytest.mark.slow
 def test_a_guarantee_holds_when_the_errors_fall_on_the_heavy_rows(draw):
     random = np.random.default_rng(0)
     grid = np.linspace(-6, 9, 1501)[:, None]

@@ -56,6 +56,7 @@ def test_a_stream_s_range_grows():
     OnlinePriorSVC().partial_fit(rows[:1000], y[:1000]).partial_fit(rows, y).predict(rows)
 
 
+@pytest.mark.slow
 def test_folds_meshes_and_probes_are_quiet():
     with_outlier = FULL.assign(z=FULL.z.mask(FULL.index == 0, 5000))
     scheme = make_scheme("utility", region="x > 3")

@@ -43,7 +43,8 @@ GUARDED = {
 
 
 @pytest.mark.parametrize("rule", GUARDED)
-def test_guarded_rules_agree_with_pandas_and_get_a_mesh(rule):
+def test_guarded_rules_agree_with_pandas_and_get_a_mesh(rule, monkeypatch):
+    monkeypatch.setattr("priorsvm._expressions.mesh._SEARCH_STEPS", 200)  # some searches must fail
     region, inside = Region(rule), GUARDED[rule]
     for rows in (INCOMPLETE, filled(INCOMPLETE)):
         assert_array_equal(region.contains(rows), inside(INCOMPLETE))
@@ -126,6 +127,7 @@ def test_a_date_is_compared_only_with_a_date(rule):
 
 
 @pytest.mark.parametrize("form", ["nanoseconds", "zoned", "objects"])
+@pytest.mark.slow
 def test_rules_on_dates_work_in_every_kind_of_fit(form, tmp_path):
     rows = DATE_FORMS[form]
     rule = make_scheme("mangasarian_wild", region="t >= '2021-01-01'")

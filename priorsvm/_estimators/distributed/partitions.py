@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import check_sample_weight
+from priorsvm._data.columns import as_pandas
 from priorsvm._data.conversion import conform
 from priorsvm._data.diagnostics import refuse_stray_text
 from priorsvm._data.labels import Labels, as_column, distinct_labels
@@ -60,7 +61,7 @@ class Reading:
     def _checked(self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None) -> Batch:
         layout, schema = self.layout, self.layout.schema
         categories = dict.fromkeys(layout.categories, ())  # none is known before the survey
-        table = conform(X, layout.columns, categories, schema.time_types, schema.named)
+        table = conform(as_pandas(X), layout.columns, categories, schema.time_types, schema.named)
         refuse_stray_text(X, table)
         if not self.impute:
             require_complete(table)
