@@ -24,6 +24,14 @@ class UnderfittingWarning(DataWarning):
     """C is so small that the model is nearly constant."""
 
 
+class UnknownCategoryWarning(DataWarning):
+    """New rows hold a category that was not seen in training."""
+
+
+class ExtrapolationWarning(DataWarning):
+    """New rows lie far outside the training range."""
+
+
 class ContradictionWarning(KnowledgeWarning):
     """The data contradicts a term of the scheme."""
 

@@ -26,8 +26,8 @@ from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
 from priorsvm._problem.losses import Hinge, Logistic
-from priorsvm._warnings import ignore_warnings
-from priorsvm.exceptions import DataWarning, InputError
+from priorsvm._warnings import ExtrapolationWarning, ignore_warnings
+from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._limits import UnknownLimit
@@ -99,7 +99,7 @@ def plot_boundary(
     grid = _Grid.over(box, rows)
 
     own_scheme = getattr(model, "scheme_", None)
-    with ignore_warnings(DataWarning, containing="far outside the training range"):
+    with ignore_warnings(ExtrapolationWarning):
         F = _values_on(grid, model)
     best = None
     if law:

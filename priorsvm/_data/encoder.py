@@ -30,7 +30,7 @@ from priorsvm._data.table import (
     select_columns,
     with_ignored_columns,
 )
-from priorsvm._warnings import warn
+from priorsvm._warnings import UnknownCategoryWarning, warn
 from priorsvm.exceptions import DataWarning, InputError
 
 MAX_CATEGORIES = 1000  # of a column whose one-hot encoding is dense
@@ -358,7 +358,7 @@ class Encoder:
             warn(
                 f"Column {name!r} has {listing(unseen)}, not seen in training, where it had "
                 f"{listing(known, 6)}. Such rows count as {treatment}.",
-                DataWarning,
+                UnknownCategoryWarning,
             )
 
     def warn_if_out_of_range(self, table: Table) -> None:

@@ -18,8 +18,7 @@ from priorsvm._data.columns import TimeType, format_value
 from priorsvm._data.matrices import Extremes, Matrix, dense, systematic_sample
 from priorsvm._data.table import Table
 from priorsvm._parallel import batch_slices
-from priorsvm._warnings import warn
-from priorsvm.exceptions import DataWarning
+from priorsvm._warnings import ExtrapolationWarning, warn
 
 MAX_SENTINELS = 5  # distinct values, which may be outliers in many rows
 MAX_OUTLIER_SHARE = 0.1  # of the rows, if the outliers are more varied than that
@@ -134,7 +133,7 @@ class OutlierHandler:
                     f"X has values far outside the training range: column {each.column!r} has "
                     f"{format_values(values, table.schema.time_types.get(each.column))}. They are "
                     "treated as sentinel values, like the outliers in training.",
-                    DataWarning,
+                    ExtrapolationWarning,
                 )
 
     @property

@@ -15,10 +15,8 @@ from priorsvm._data.columns import format_range
 from priorsvm._data.matrices import Matrix, cache_sized_slices, dense, systematic_sample, take_rows
 from priorsvm._data.outliers import Thresholds, find_outliers, mask_outliers
 from priorsvm._data.table import Table, extremes_of
-from priorsvm._warnings import warn
-from priorsvm.exceptions import DataWarning
+from priorsvm._warnings import ExtrapolationWarning, warn
 
-OUT_OF_RANGE_WARNING = ".*far outside the training range"  # a pattern for warning filters
 MAX_SPARSE_COLUMNS = 1000  # explanations are dense, so wider sparse tables have no background
 
 _ROUNDING_OF_WEIGHT = 1e-12  # a smaller share of the total weight is left over from subtracting
@@ -187,7 +185,7 @@ class ColumnRanges:
             warn(
                 f"X has values far outside the training range: column {'; '.join(findings)}. "
                 "Check the units. Predictions for such rows rest on no data.",
-                DataWarning,
+                ExtrapolationWarning,
             )
 
     @cached_property

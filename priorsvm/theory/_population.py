@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_count, check_per_row
 from priorsvm._data.conversion import as_table
-from priorsvm._warnings import ignore_warnings
-from priorsvm.exceptions import DataWarning, InputError
+from priorsvm._warnings import ExtrapolationWarning, ignore_warnings
+from priorsvm.exceptions import InputError
 from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.theory._distributions import Distribution, Function, as_distribution
 from priorsvm.theory._targets import Target, class_factors
@@ -143,7 +143,7 @@ def _values_of_model(model: BaseEstimator, X: np.ndarray) -> np.ndarray:
         raise InputError("classifier must have been fitted on the labels -1 and 1, or 0 and 1.")
     if hasattr(model, "scheme_") or isinstance(model, Target):
         # A small sample covers little of its distribution.
-        with ignore_warnings(DataWarning, containing="far outside the training range"):
+        with ignore_warnings(ExtrapolationWarning):
             return model.decision_function(X)
     # Another library's model may move its threshold, so its predictions have the last word.
     signs = np.where(np.asarray(model.predict(X)) > 0, 1.0, -1.0)
