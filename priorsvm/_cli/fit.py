@@ -31,7 +31,7 @@ def run_fit(out: Path, loss: str, C: float | None, n_jobs: int | None, **options
             model = priorsvm.PriorSVC(data.scheme, C=C, **settings)
         model.fit(data.X, data.y, **data.fit_params)
     model._file_columns = data.file_columns
-    model._readings = data.formats
+    model._column_formats = data.formats
     priorsvm.save(model, out)
     counts = data.fit_params.get("counts")
     size, classes = f"{len(data.y):,} rows", f"there are {len(model.classes_)} classes"

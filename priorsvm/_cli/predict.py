@@ -135,7 +135,7 @@ def _savings(model: BaseEstimator, X: pd.DataFrame, costs: Scheme | None) -> np.
     if X.empty:
         return np.empty(0)
     with line_numbers(X.index):
-        policy, table, F = model._case(X, costs)
+        policy, table, F = model._policy_inputs(X, costs)
         return policy.savings(table, F)
 
 

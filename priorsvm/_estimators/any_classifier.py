@@ -16,7 +16,7 @@ from priorsvm._data.column_formats import attached_formats, with_na_values
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.table import Table
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._tuning.borrowing import Borrowed, Terms
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
@@ -25,7 +25,7 @@ from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.schemes._registry import as_scheme
 
 
-class PriorClassifier(MetaEstimatorMixin, Decider):
+class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
     """Costs, actions, caps, guarantees and bounds on the risks of any scikit-learn classifier.
 
     It takes the classifier's probabilities, the *risks*, and makes the cheapest decisions under the
@@ -119,7 +119,7 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
         roles = borrowed.intake.roles
         self._borrowed = borrowed
         self._labels = borrowed.labels
-        self._readings = attached_formats(X)
+        self._column_formats = attached_formats(X)
         self.estimator_ = borrowed.classifier
         self.scheme_ = scheme
         self.classes_ = borrowed.labels.classes
@@ -134,10 +134,10 @@ class PriorClassifier(MetaEstimatorMixin, Decider):
     def _clamp(self) -> Clamp:
         return self._borrowed.clamp
 
-    def _assess(self, X: Any, read: Collection[str] | None = ()) -> tuple[Table, np.ndarray]:
+    def _raw_predict(self, X: Any, read: Collection[str] | None = ()) -> tuple[Table, np.ndarray]:
         check_is_fitted(self)
         intake = self._borrowed.intake
-        X = with_na_values(X, self._readings, intake.roles.given)
+        X = with_na_values(X, self._column_formats, intake.roles.given)
         features = intake.features(X)
         own = self._policy.scheme.columns
         table = intake.table(X, None if own is None or read is None else [*own, *read])

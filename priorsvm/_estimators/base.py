@@ -19,20 +19,22 @@ from priorsvm._decision.policy import Policy
 from priorsvm._inspection.explanation import common_shift, explanation
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.fit import Certificate
-from priorsvm._model.panel import Panel
+from priorsvm._model.panel import MulticlassPredictor
 from priorsvm._model.predictor import Predictor
 from priorsvm._solvers.dispatch import check_convergence
 from priorsvm.kernels._standard import is_precomputed
 
 
-class KernelModel(BaseEstimator):
+class BaseKernelEstimator(BaseEstimator):
     """An estimator whose fit is a `Predictor`."""
 
     missing: str
     tol: float  # of those whose fit has a certificate
     _predictor: Predictor
     _file_columns: int | None = None  # of a training file that had no header
-    _readings: Mapping[str, ColumnFormat] = MappingProxyType({})  # of a training file's columns
+    _column_formats: Mapping[str, ColumnFormat] = MappingProxyType(
+        {}
+    )  # of a training file's columns
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_predictor")
@@ -50,7 +52,7 @@ class KernelModel(BaseEstimator):
         """The kernel terms that make up the score; with many classes, those of each fit."""
         check_is_fitted(self)
         predictor = self._predictor
-        if isinstance(predictor, Panel):
+        if isinstance(predictor, MulticlassPredictor):
             members = predictor.members.values()
             return [KernelExpansion._of(member, self._sign) for member in members]
         return KernelExpansion._of(predictor, self._sign)
@@ -78,10 +80,10 @@ class KernelModel(BaseEstimator):
         check_is_fitted(self)
         predictor = self._predictor
         if not hasattr(self, "coef_"):
-            return self._sign * predictor.offsets
-        at_zero = predictor.offsets - predictor.raw_weights() @ predictor.encoder.centre
+            return self._sign * predictor.intercepts
+        at_zero = predictor.intercepts - predictor.raw_weights() @ predictor.encoder.centre
         policy: Policy | None = getattr(self, "_policy", None)
-        if policy is not None and not isinstance(predictor, Panel):
+        if policy is not None and not isinstance(predictor, MulticlassPredictor):
             at_zero += common_shift(policy, predictor.encoder.typical_row())
         return self._sign * at_zero
 
@@ -139,6 +141,6 @@ class KernelModel(BaseEstimator):
         """New rows. `read` are further columns that a rule or a cost needs; None stands for all."""
         check_is_fitted(self)
         encoder = self._predictor.encoder.with_ignored(read)
-        table = encoder.read_new(encoder.apply_formats(X, self._readings))
+        table = encoder.read_new(encoder.apply_formats(X, self._column_formats))
         encoder.warn_if_out_of_range(table.features)
         return table

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._estimators.base import KernelModel
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.base import BaseKernelEstimator
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._model.fit import Fit
 from priorsvm.schemes._bounds.clamp import Clamp
 
 
-class Classifier(Decider, KernelModel):
+class BaseKernelClassifier(BasePolicyClassifier, BaseKernelEstimator):
     """A fitted function F, which is larger for the positive class, and a policy to decide by."""
 
     __metadata_request__fit: ClassVar = {"sample_weight": True, "confidence": True}
@@ -27,7 +27,7 @@ class Classifier(Decider, KernelModel):
     def _clamp(self) -> Clamp:
         return self._predictor.clamp
 
-    def _assess(self, X: Any, read: Collection[str] | None = ()) -> tuple[Table, np.ndarray]:
+    def _raw_predict(self, X: Any, read: Collection[str] | None = ()) -> tuple[Table, np.ndarray]:
         table = self._read(X, read)
         return table, self._predictor(table)
 

@@ -18,8 +18,8 @@ from priorsvm._data.outliers import MAX_SENTINELS, find_outliers
 from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table, extremes_of
 from priorsvm._data.unique_rows import UniqueRows
-from priorsvm._estimators.base import KernelModel
-from priorsvm._model.components import Cores
+from priorsvm._estimators.base import BaseKernelEstimator
+from priorsvm._model.components import CorePoints
 from priorsvm._model.fit import Certificate
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
@@ -38,7 +38,7 @@ _FAR = 4  # kernel widths
 _A_GROUP = 5  # rows
 
 
-class SupportVectorClustering(ClusterMixin, KernelModel):
+class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
     """Clusters of any shape, as the connected parts of the region where the rows lie.
 
     A one-class SVM with a Gaussian kernel draws a contour around all but a share `nu` of the rows.
@@ -74,7 +74,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
     [0, 0, 0, 1, 1]
     """
 
-    _cores: Cores
+    _cores: CorePoints
 
     def __init__(
         self,
@@ -122,7 +122,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
             least_f = -solution.b * (1 - settings.tol)
             f = solution.f(points)
             is_core = f >= min(least_f, f.max())
-            cores = Cores.of(
+            cores = CorePoints.of(
                 dense(points[np.flatnonzero(is_core)]),
                 distinct.weight[is_core],
                 lambda tried: solution.f(tried) >= least_f,
@@ -139,7 +139,7 @@ class SupportVectorClustering(ClusterMixin, KernelModel):
         self.outliers_ = self._predictor(filled) - solution.b < least_f
         self.support_ = np.flatnonzero(multipliers)
         self.dual_coef_ = multipliers[None, self.support_]
-        self._readings = attached_formats(X)
+        self._column_formats = attached_formats(X)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -165,7 +165,7 @@ def _encoder(settings: Settings, table: Table, weight: np.ndarray) -> Encoder:
     return encoder.with_background(table, weight)
 
 
-def _warn_of_strays(cores: Cores, outside: np.ndarray, width: float) -> None:
+def _warn_of_strays(cores: CorePoints, outside: np.ndarray, width: float) -> None:
     """A group of less than the share nu may lie wholly outside the contour, however far away."""
     if len(outside) < _A_GROUP:
         return

@@ -26,14 +26,14 @@ from priorsvm.schemes._bounds.clamp import Clamp
 from priorsvm.schemes._registry import as_compiled, make_scheme
 
 
-def _gives_risks(model: Decider) -> bool:
+def _gives_risks(model: BasePolicyClassifier) -> bool:
     is_hinge = getattr(model, "loss", "logistic") != "logistic"
     if not (model._policy.has_proba if model.__sklearn_is_fitted__() else not is_hinge):
         raise AttributeError('The hinge loss gives no probabilities. Fit with loss="logistic".')
     return True
 
 
-class Decider(ClassifierMixin, BaseEstimator):
+class BasePolicyClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that decides by a policy."""
 
     __metadata_request__score: ClassVar = {"sample_weight": True}
@@ -75,7 +75,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         """
         if is_dask(X):
             return self._lazily("decision_function", X, costs=costs)
-        policy, table, F = self._case(X, costs)
+        policy, table, F = self._policy_inputs(X, costs)
         return policy.scores(table, F) * self._labels.orientation
 
     def predict(self, X: Any, *, costs: Scheme | None = None) -> np.ndarray:
@@ -95,7 +95,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         """
         if is_dask(X):
             return self._lazily("predict", X, costs=costs)
-        policy, table, F = self._case(X, costs)
+        policy, table, F = self._policy_inputs(X, costs)
         return self._labels.outcomes[policy.predictions(table, F)]
 
     def decide(
@@ -123,7 +123,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         if is_dask(X):
             raise InputError("decide needs the rows in memory. Call X.compute(), or use predict.")
         X = as_pandas(X)
-        policy, table, F = self._case(X, costs)
+        policy, table, F = self._policy_inputs(X, costs)
         if capacity is not None:
             self._require_positive()
         actions, expected = policy.decide(table, F, capacity)
@@ -136,12 +136,12 @@ class Decider(ClassifierMixin, BaseEstimator):
         """The probability of each of `classes_`. These are risks: the costs do not enter."""
         if is_dask(X):
             return self._lazily("predict_proba", X)
-        table, F = self._assess(X)
+        table, F = self._raw_predict(X)
         risks = self._policy.risks(F)
         risks[:, -1] = self._clamp.pinned(table, risks[:, -1])
         return np.ascontiguousarray(risks[:, :: self._labels.orientation])
 
-    def _assess(self, X: Any, read: Collection[str] | None = ()) -> tuple[Table, np.ndarray]:
+    def _raw_predict(self, X: Any, read: Collection[str] | None = ()) -> tuple[Table, np.ndarray]:
         """New rows, and F at them. `read` are further columns to take; None stands for all."""
         raise NotImplementedError
 
@@ -161,10 +161,10 @@ class Decider(ClassifierMixin, BaseEstimator):
                 "the fit was not told. Refit with pos_label."
             )
 
-    def _case(self, X: Any, costs: Scheme | None) -> tuple[Policy, Table, np.ndarray]:
+    def _policy_inputs(self, X: Any, costs: Scheme | None) -> tuple[Policy, Table, np.ndarray]:
         """The policy under these costs, and what it is to be given."""
         stated = None if costs is None else as_compiled(costs)
-        table, F = self._assess(X, () if stated is None else stated.columns)
+        table, F = self._raw_predict(X, () if stated is None else stated.columns)
         policy = self._policy
         if stated is not None:
             if stated.needs_pos_label:
@@ -173,7 +173,7 @@ class Decider(ClassifierMixin, BaseEstimator):
             warn_of_new_costs(self._policy, stated, policy, table)
         reads_rows = policy.has_proba or policy.pledges or policy.scheme.formulas
         if reads_rows and has_imputed_values(table):
-            doubts.warn_of_imputed_rules(policy.scheme, table)
+            doubts.warn_of_imputed_values(policy.scheme, table)
         return policy, table, F
 
     def _lazily(self, method: str, X: Any, **arguments: Scheme | None) -> Any:

@@ -13,14 +13,14 @@ from priorsvm._data.checks import check_bool
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
-from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.extensible import Extensible
 from priorsvm._model import doubts
 from priorsvm._model.data_checks import warn_if_contradicted
 from priorsvm._model.model import Model
 from priorsvm._model.panel import fit_pairs
 from priorsvm._model.plan import Plan
-from priorsvm._model.review import Review
+from priorsvm._model.review import KnowledgeRecord
 from priorsvm._model.settings import LossFunction, Settings, read_loss, read_own_loss
 from priorsvm._model.training import Training, read_training
 from priorsvm._problem.definition import Solution
@@ -33,7 +33,7 @@ from priorsvm.schemes._monotone.constraint import MonotonicConstraint
 from priorsvm.schemes._registry import as_compiled
 
 
-class PriorSVC(Classifier, Extensible):
+class PriorSVC(BaseKernelClassifier, Extensible):
     """A kernel classifier that uses a scheme's costs, confidences and rules.
 
     It is one SVM at the settings that you give, like scikit-learn's `SVC`, with the scaling and the
@@ -226,7 +226,7 @@ class PriorSVC(Classifier, Extensible):
                 plan = Plan.of(settings, training)
                 warn_if_contradicted(settings.scheme, training)
                 self._fit_two_classes(settings, plan)
-        self._readings = attached_formats(X)
+        self._column_formats = attached_formats(X)
         return self
 
     def formulate(
@@ -259,7 +259,7 @@ class PriorSVC(Classifier, Extensible):
             penalty=self.penalty,
             pos_label=self.pos_label,
             C=self.C,
-            kernel=self._kernel(),
+            kernel=self._effective_kernel(),
             gamma=self.gamma,
             degree=self.degree,
             coef0=self.coef0,
@@ -274,7 +274,7 @@ class PriorSVC(Classifier, Extensible):
             verbose=self.verbose,
         )
 
-    def _kernel(self) -> KernelLike:
+    def _effective_kernel(self) -> KernelLike:
         if not (isinstance(self.kernel, str) and self.kernel == "auto"):
             return self.kernel
         has_directions = as_compiled(self.scheme).all(MonotonicConstraint)
@@ -313,7 +313,7 @@ class PriorSVC(Classifier, Extensible):
         self._warm = (_fingerprint(plan), solution) if self.warm_start else None
 
     def _fitted_copy(
-        self, plan: Plan, solution: Solution, C: float, reviews: list[Review]
+        self, plan: Plan, solution: Solution, C: float, reviews: list[KnowledgeRecord]
     ) -> PriorSVC:
         """What `Model.solve` returns."""
         fitted = clone(self).set_params(C=C)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
-from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._model.data_checks import warn_if_contradicted
 from priorsvm._model.plan import Plan
 from priorsvm._model.settings import Settings, read_loss
@@ -31,7 +31,7 @@ from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 
 
-class PriorSVCCV(Classifier):
+class PriorSVCCV(BaseKernelClassifier):
     """A classifier that tunes its kernel, C and the weight of rules by the scheme's own costs.
 
     Start with this estimator: it needs no settings. Under the logistic loss, the default, it learns
@@ -162,7 +162,7 @@ class PriorSVCCV(Classifier):
         self.best_params_ = tuned.best._asdict() | {"C": as_given(tuned.best.C)}
         self.best_score_ = tuned.utility
         self.n_splits_ = len(folds)
-        self._readings = attached_formats(X)
+        self._column_formats = attached_formats(X)
         return self
 
     def _candidates(self, plan: Plan) -> Candidates:

@@ -10,13 +10,13 @@ from sklearn.base import RegressorMixin, clone
 
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.column_formats import attached_formats
-from priorsvm._estimators.base import KernelModel
+from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._estimators.extensible import Extensible
 from priorsvm._model.data_checks import warn_if_contradicted
 from priorsvm._model.fit import Certificate
 from priorsvm._model.model import Model
 from priorsvm._model.regression import RegressionPlan
-from priorsvm._model.review import Review
+from priorsvm._model.review import KnowledgeRecord
 from priorsvm._model.settings import Settings
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Hinge
@@ -25,7 +25,7 @@ from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 
 
-class PriorSVR(RegressorMixin, KernelModel, Extensible):
+class PriorSVR(RegressorMixin, BaseKernelEstimator, Extensible):
     """Kernel regression that uses what you know about the number, such as directions and bounds.
 
     The prediction is f + b, where f is a sum of kernel terms and b is the intercept. The fit
@@ -111,7 +111,7 @@ class PriorSVR(RegressorMixin, KernelModel, Extensible):
         with settings.controls() as controls:
             plan, solution = plan.solve(settings.C, lambda p: solve(p, settings.solver, controls))
         self._adopt_solution(plan, solution, settings.C)
-        self._readings = attached_formats(X)
+        self._column_formats = attached_formats(X)
         return self
 
     def formulate(
@@ -179,7 +179,7 @@ class PriorSVR(RegressorMixin, KernelModel, Extensible):
         self.support_ = np.flatnonzero(plan.multipliers(solution.multipliers))
 
     def _fitted_copy(
-        self, plan: RegressionPlan, solution: Solution, C: float, reviews: list[Review]
+        self, plan: RegressionPlan, solution: Solution, C: float, reviews: list[KnowledgeRecord]
     ) -> PriorSVR:
         """What `Model.solve` returns."""
         fitted = clone(self).set_params(C=self.C if C == plan.settings.C else C)

@@ -15,7 +15,7 @@ from priorsvm._data.table import TableLike, as_given
 from priorsvm._decision.choice import places_for, within
 from priorsvm._decision.policy import Policy
 from priorsvm._estimators.any_classifier import PriorClassifier
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.baselines import (
     FLAG_ALL,
@@ -27,7 +27,7 @@ from priorsvm._evaluation.baselines import (
 from priorsvm._evaluation.encoded import Encoded
 from priorsvm._evaluation.entries import Entries
 from priorsvm._evaluation.scorers import innermost
-from priorsvm._model.review import Review
+from priorsvm._model.review import KnowledgeRecord
 from priorsvm._model.routing import fit_params
 from priorsvm._warnings import (
     ContradictionWarning,
@@ -57,7 +57,7 @@ class Answer:
     actions: np.ndarray  # positions among the judge's
     F: np.ndarray | None = None  # log-odds, or for many classes the log of each risk
     policy: Policy | None = None
-    reviews: list[Review] = field(default_factory=list)
+    reviews: list[KnowledgeRecord] = field(default_factory=list)
 
     @classmethod
     def joined(cls, answers: list[Answer]) -> Answer:
@@ -92,7 +92,9 @@ class Round:
                     answers[name] = self._of_ours(*self.fitted(self._under_the_costs(model), scale))
         return answers
 
-    def fitted(self, model: BaseEstimator, weight_unit: float = 1.0) -> tuple[Decider, TableLike]:
+    def fitted(
+        self, model: BaseEstimator, weight_unit: float = 1.0
+    ) -> tuple[BasePolicyClassifier, TableLike]:
         """Our model from inside this one, once fitted, and the test rows as they reach it."""
         entries = self.entries
         train, test = self._rows
@@ -103,10 +105,10 @@ class Round:
         model = clone(model).fit(as_given(table[train]), entries.y[train], **per_row)
         return innermost(model, as_given(table[test]))
 
-    def _of_ours(self, model: Decider, rows: TableLike) -> Answer:
+    def _of_ours(self, model: BasePolicyClassifier, rows: TableLike) -> Answer:
         """Its own decisions. If its actions are not the judge's, its predictions stand for them."""
         judge = self.entries.judge
-        policy, table, F = model._case(rows, None)
+        policy, table, F = model._policy_inputs(rows, None)
         positions = judge.positions_of(policy.action_names)
         if policy.has_proba and (positions >= 0).all():
             actions = positions[policy.decide(table, F, self.capacity)[0]]
@@ -143,7 +145,9 @@ class Round:
         inner = getattr(model, "estimator", None)
         features = self.entries.table.features
         is_awkward = features.categories or features.schema.time_types or self.entries.has_gaps
-        reads_raw_rows = any(isinstance(step, Decider | Pipeline) for step in (model, inner))
+        reads_raw_rows = any(
+            isinstance(step, BasePolicyClassifier | Pipeline) for step in (model, inner)
+        )
         return "numbers" if is_awkward and not reads_raw_rows else "raw"
 
     def _urgency(self, model: Encoded, rows: TableLike) -> np.ndarray | None:

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 
 from priorsvm._data.checks import listing
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._model.routing import is_search, keyword_for
 from priorsvm.exceptions import InputError
@@ -45,7 +45,10 @@ def judging_scheme(named: dict[str, Entrant], costs: Scheme | None) -> Scheme:
     """The stated costs, or else the only scheme among the models."""
     if costs is not None:
         return as_scheme(costs)
-    stated = [model.scheme if isinstance(model, Decider) else model for model in named.values()]
+    stated = [
+        model.scheme if isinstance(model, BasePolicyClassifier) else model
+        for model in named.values()
+    ]
     schemes = [as_scheme(scheme) for scheme in stated if isinstance(scheme, str | Scheme)]
     if len(schemes) != 1:
         raise InputError(
@@ -66,10 +69,10 @@ def as_estimator(name: str, model: Entrant, loss: str) -> BaseEstimator:
     return clone(model)
 
 
-def our_own(model: BaseEstimator) -> Decider | None:
+def our_own(model: BaseEstimator) -> BasePolicyClassifier | None:
     """The model if it is one of ours, or the one of ours inside its searches and pipelines."""
     *_, last = layers(model)
-    return last if isinstance(last, Decider) else None
+    return last if isinstance(last, BasePolicyClassifier) else None
 
 
 def layers(model: BaseEstimator) -> list[BaseEstimator]:
@@ -79,7 +82,7 @@ def layers(model: BaseEstimator) -> list[BaseEstimator]:
     return [model, *layers(model.estimator)] if is_search(model) else [model]
 
 
-def common_positive(ours: list[Decider], pos_label: object) -> object:
+def common_positive(ours: list[BasePolicyClassifier], pos_label: object) -> object:
     """The positive label on which the caller and the models agree, or None if none states one."""
     stated = {pos_label, *(model.pos_label for model in ours)} - {None}
     if len(stated) > 1:
@@ -94,7 +97,7 @@ def is_piped(model: BaseEstimator) -> bool:
 
 
 def uses_confidence(model: BaseEstimator) -> bool:
-    return isinstance(model, Decider) and as_scheme(model.scheme).uses_confidence
+    return isinstance(model, BasePolicyClassifier) and as_scheme(model.scheme).uses_confidence
 
 
 def require_weights(models: dict[str, BaseEstimator]) -> None:

@@ -18,12 +18,13 @@ from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
 from priorsvm._data.splits import Subset
 from priorsvm._data.table import Table, TableLike, first_missing, missing_columns, require_complete
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.judge import Judge, as_judged, labels_for
 from priorsvm._model.cost_checks import check_costs
-from priorsvm._model.doubts import warn_of_imputed_rules
-from priorsvm._model.training import read_weights, require_all_classes
+from priorsvm._model.doubts import warn_of_imputed_values
+from priorsvm._model.fit_input import require_all_classes
+from priorsvm._model.training import read_weights
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._compiled import CompiledScheme
@@ -135,7 +136,7 @@ def read_entries(
     judged = as_judged(table, units.total_weight, "impute")
     judge = Judge.of(costs, labels, judged)
     check_costs(judge.policy, judged, outcome == POSITIVE)
-    warn_of_imputed_rules(costs, judged)
+    warn_of_imputed_values(costs, judged)
     return models, Entries(
         table=table,
         judged=judged,
@@ -148,7 +149,7 @@ def read_entries(
     )
 
 
-def _tell_of_columns(model: Decider, X: TableLike, table: Table, missing: str) -> None:
+def _tell_of_columns(model: BasePolicyClassifier, X: TableLike, table: Table, missing: str) -> None:
     """Tell one of our models what to do with gaps, and which of the table's columns to ignore."""
     model.set_params(missing=missing)
     unlearned = {*ignored_names(X, getattr(model, "ignore", None)), *table.schema.ignored}
@@ -161,13 +162,13 @@ def _tell_of_columns(model: Decider, X: TableLike, table: Table, missing: str) -
         )
 
 
-def _ignored(X: TableLike, ignore: Ignore, ours: list[Decider]) -> list[str]:
+def _ignored(X: TableLike, ignore: Ignore, ours: list[BasePolicyClassifier]) -> list[str]:
     """The columns that nobody learns from. A baseline must not see what all our models ignore."""
     own = [set(ignored_names(X, getattr(model, "ignore", None))) for model in ours]
     return [*ignored_names(X, ignore), *(set.intersection(*own) if own else ())]
 
 
-def _read_by(costs: CompiledScheme, ours: list[Decider]) -> list[str] | None:
+def _read_by(costs: CompiledScheme, ours: list[BasePolicyClassifier]) -> list[str] | None:
     """The columns that any rule or cost reads, or None if that cannot be told."""
     read = []
     for scheme in (costs, *(as_compiled(model.scheme) for model in ours)):

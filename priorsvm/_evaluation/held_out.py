@@ -11,7 +11,7 @@ from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
 from priorsvm._evaluation.answers import Answer
 from priorsvm._evaluation.holding import Rounds
-from priorsvm._model.review import Review
+from priorsvm._model.review import KnowledgeRecord
 from priorsvm.schemes._compiled import CompiledScheme
 
 
@@ -27,7 +27,9 @@ class HeldOut:
     actions: np.ndarray  # that the model took, as positions in a policy's `action_names`
     capacity: float | None = None  # as a share of the rows
     importances: pd.Series | None = None  # of its columns, if it can explain itself
-    reviews: list[list[Review]] = field(default_factory=list)  # its `knowledge_`, in each fold
+    reviews: list[list[KnowledgeRecord]] = field(
+        default_factory=list
+    )  # its `knowledge_`, in each fold
     gains: pd.DataFrame | None = None  # as from `check_knowledge`, if that was run
     notes: list[str] = field(default_factory=list)  # on how the rows were split and filled in
 

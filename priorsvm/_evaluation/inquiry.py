@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from priorsvm._data.splits import Split, Subset
-from priorsvm._estimators.classifier import Classifier
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.classifier import BaseKernelClassifier
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.answers import Round, expected_in_folds
 from priorsvm._evaluation.holding import Rounds
@@ -37,7 +37,7 @@ class Inquiry:
     @cached_property
     def importances(self) -> pd.Series | None:
         """Of the columns, on some of the last round's test rows."""
-        if not isinstance(entrants.our_own(self.model), Classifier):
+        if not isinstance(entrants.our_own(self.model), BaseKernelClassifier):
             return None
         train, test = self.rounds.splits[-1]
         some = np.random.default_rng(0).permutation(len(test.rows))[:_MOST_ROWS_EXPLAINED]
@@ -50,7 +50,9 @@ class Inquiry:
     def gains(self) -> pd.DataFrame | None:
         """As from `check_knowledge`, if the model has any knowledge."""
         model = self.model
-        if not (isinstance(model, Decider) and knowledge_in(as_compiled(model.scheme))):
+        if not (
+            isinstance(model, BasePolicyClassifier) and knowledge_in(as_compiled(model.scheme))
+        ):
             return None
         with ignore_warnings(KnowledgeWarning):  # the comparison has given them
             return gains_of(model, self.rounds, self.capacity, self.n_jobs, self.verbose)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.ignored import Ignore
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.answers import Answer, Round
 from priorsvm._evaluation.entries import read_entries
@@ -80,7 +80,7 @@ def check_knowledge(
     >>> check_knowledge(PriorSVC(falling, kernel="linear", loss="logistic"), X, y).verdict.iloc[0]
     'hurts'
     """
-    if not isinstance(model, str | Scheme | Decider):
+    if not isinstance(model, str | Scheme | BasePolicyClassifier):
         raise InputError(f"model must be a scheme, a PriorSVC or a PriorSVCCV; got {model!r}.")
     named: dict[str, entrants.Entrant] = {_WHOLE: model}
     scheme = as_compiled(entrants.judging_scheme(named, None))
@@ -120,7 +120,11 @@ def require_knowledge(scheme: CompiledScheme) -> None:
 
 
 def gains_of(
-    model: Decider, rounds: Rounds, capacity: float | None, n_jobs: int | None, verbose: bool
+    model: BasePolicyClassifier,
+    rounds: Rounds,
+    capacity: float | None,
+    n_jobs: int | None,
+    verbose: bool,
 ) -> pd.DataFrame:
     """The table of `check_knowledge`, on these rounds."""
     reduced = _without_each(as_compiled(model.scheme))

@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from priorsvm._data.checks import check_choice
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import TableLike
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._evaluation.metrics import evaluate
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
@@ -91,7 +91,7 @@ class _UtilityScorer(_Scorer):
     ) -> float:
         model, rows = innermost(estimator, X)
         scheme, pos_label = self.scheme, self.pos_label
-        if not isinstance(model, Decider):
+        if not isinstance(model, BasePolicyClassifier):
             if scheme is None:
                 raise InputError(
                     f"{type(model).__name__} has no scheme of its own. Use utility_scorer(scheme)."
@@ -104,7 +104,7 @@ class _UtilityScorer(_Scorer):
             compiled = as_compiled(scheme)
             predicted = _decisions(model, rows, scheme)
             if is_its_own_view:
-                X, _ = model._assess(rows, compiled.columns)
+                X, _ = model._raw_predict(rows, compiled.columns)
         return evaluate(
             scheme, X, y, predicted, pos_label=pos_label, sample_weight=sample_weight
         ).utility
@@ -145,13 +145,13 @@ class _RiskScorer(_Scorer):
 
 def _stated_positive(model: BaseEstimator) -> object:
     """The model's positive class, unless that is only the label that sorts last."""
-    if not isinstance(model, Decider):
+    if not isinstance(model, BasePolicyClassifier):
         return None
     is_known = model._labels.are_conventional or model._policy.scheme.needs_pos_label
     return model.pos_label_ if is_known else model.pos_label
 
 
-def _decisions(model: Decider, rows: TableLike, scheme: Scheme) -> ArrayLike:
+def _decisions(model: BasePolicyClassifier, rows: TableLike, scheme: Scheme) -> ArrayLike:
     """The model's own, unless only the scorer has a table of actions to choose from."""
     if as_compiled(scheme).actions is None:
         return model.predict(rows)

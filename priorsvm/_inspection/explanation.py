@@ -15,7 +15,7 @@ from priorsvm._decision.policy import Policy
 from priorsvm._inspection.exact import Game, Split, split_exactly
 from priorsvm._inspection.reference import Reference, owners_of
 from priorsvm._inspection.sampled import split_by_sampling
-from priorsvm._model.panel import Panel
+from priorsvm._model.panel import MulticlassPredictor
 from priorsvm._model.predictor import Predictor
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
@@ -65,7 +65,7 @@ def own_name(name: str, columns: Collection[str]) -> str:
 
 
 def _require_explainable(predictor: Predictor) -> None:
-    if isinstance(predictor, Panel):
+    if isinstance(predictor, MulticlassPredictor):
         raise InputError(
             "An explanation splits one score, and so needs two classes. Fit the class that you "
             "want explained against the rest."
@@ -118,7 +118,7 @@ def _split(predictor: Predictor, table: Table) -> tuple[Split, str]:
     with single_threaded_blas_for(len(table)):
         for at in batch_slices(len(table), row_batch_size(len(owners), is_sparse=False)):
             game = Game(dense(encoder(table[at])), background, reference.shares, owners)
-            total = replace(game.nothing(), base=predictor.offset)
+            total = replace(game.nothing(), base=predictor.intercept)
             left_over = []
             for part in parts:
                 if split := split_exactly(part, game):

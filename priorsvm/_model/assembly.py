@@ -13,7 +13,7 @@ from priorsvm._data.matrices import Matrix, take_rows
 from priorsvm._data.table import Table
 from priorsvm._expressions.region import RegionIndicator
 from priorsvm._model.landmarks import choose_landmarks, mass_by_stratum, strata_of
-from priorsvm._model.settings import MOST_LANDMARKS, Settings
+from priorsvm._model.settings import MAX_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, ProblemRows
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel
@@ -127,7 +127,7 @@ class Assembly:
         if np.ndim(landmarks) == 0:
             return take_rows(X, choose_landmarks(strata, mass, landmarks))
         points = self.encoder(self.encoder.read(landmarks, "landmarks"))
-        check_count("The number of landmarks", points.shape[0], at_most=MOST_LANDMARKS)
+        check_count("The number of landmarks", points.shape[0], at_most=MAX_LANDMARKS)
         return points
 
     def problem(self, part: Part) -> Problem:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from priorsvm._model.predictor import Predictor
-from priorsvm._model.review import Review
+from priorsvm._model.review import KnowledgeRecord
 from priorsvm._problem.constraints import ConvexTerm, SavedValues, is_satisfied
 from priorsvm.schemes._bounds.bound import TargetBound
 from priorsvm.schemes._bounds.clamp import Clamp
@@ -35,7 +35,7 @@ def for_drawn_points(predictor: Predictor) -> Predictor:
     return replace(predictor, clamp=replace(predictor.clamp, strict=False))
 
 
-def review_bounds(sample: Sample, predictor: Predictor) -> list[Review]:
+def review_bounds(sample: Sample, predictor: Predictor) -> list[KnowledgeRecord]:
     """A record for each bound, with figures on the training rows."""
     if not predictor.clamp.implied_regions:
         return []
@@ -44,7 +44,7 @@ def review_bounds(sample: Sample, predictor: Predictor) -> list[Review]:
     def share(marked: np.ndarray, among: np.ndarray) -> float | None:
         return float(np.average(marked, weights=sample.weight * among)) if among.any() else None
 
-    reviews: list[Review] = []
+    reviews: list[KnowledgeRecord] = []
     for reach in predictor.clamp.implied_regions:
         bound = reach.bound
         inside = bound.covers(sample.X)

@@ -27,14 +27,16 @@ _MOST_PARTS_PAIRED = 200  # beyond this the width is far too small, and near pai
 
 
 @dataclass(frozen=True, eq=False)
-class Cores:
+class CorePoints:
     """The points in the set, and the number of each one's part."""
 
     points: np.ndarray
     labels: np.ndarray
 
     @classmethod
-    def of(cls, points: np.ndarray, weight: np.ndarray, is_inside: Inside, width: float) -> Cores:
+    def of(
+        cls, points: np.ndarray, weight: np.ndarray, is_inside: Inside, width: float
+    ) -> CorePoints:
         """The heaviest part gets the number 0. `width` is the kernel's, in the points' units."""
         everyone = np.arange(len(points))
         links = _Links(points, is_inside, width)

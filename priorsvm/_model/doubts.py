@@ -55,7 +55,7 @@ def warn_of_confidence(scheme: CompiledScheme, given: bool) -> None:
         )
 
 
-def warn_of_imputed_rules(scheme: CompiledScheme, table: Table) -> None:
+def warn_of_imputed_values(scheme: CompiledScheme, table: Table) -> None:
     """Warn if a rule or a formula reads a column with gaps, and does not guard against them."""
     table = table.features
     for region in scheme.regions():

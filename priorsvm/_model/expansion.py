@@ -31,7 +31,7 @@ class KernelExpansion:
     @classmethod
     def _of(cls, predictor: Predictor, sign: int) -> KernelExpansion:
         """The predictor's function, multiplied by the sign."""
-        return cls(predictor.encoder, predictor.expansions, sign, sign * predictor.offset)
+        return cls(predictor.encoder, predictor.expansions, sign, sign * predictor.intercept)
 
     def __repr__(self) -> str:
         kernels = ", ".join(repr(part.kernel) for part in self._parts)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from priorsvm._data.labels import Labels
 from priorsvm._decision.policy import Policy
 from priorsvm._model.predictor import Predictor
-from priorsvm._model.review import Review
+from priorsvm._model.review import KnowledgeRecord
 from priorsvm._problem.definition import Solution
 from priorsvm.schemes._base import Scheme
 
@@ -37,4 +37,4 @@ class Fit:
     predictor: Predictor
     policy: Policy
     certificate: Certificate | None = None
-    reviews: list[Review] | None = None
+    reviews: list[KnowledgeRecord] | None = None

@@ -11,7 +11,7 @@ from priorsvm._data.checks import is_count, listing, suggestion
 from priorsvm._data.table import Table
 from priorsvm._model import description
 from priorsvm._model.plan import Plan
-from priorsvm._model.review import Review, review_term
+from priorsvm._model.review import KnowledgeRecord, review_term
 from priorsvm._model.settings import read_C
 from priorsvm._problem.constraints import ConvexTerm, conflicting_names
 from priorsvm._problem.definition import Problem, Solution
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
     from priorsvm._solvers.cvxpy_forms import PrimalForm
 
-Finish = Callable[[Any, Solution, float, list[Review]], Any]  # the fitted estimator, from its plan
+Finish = Callable[
+    [Any, Solution, float, list[KnowledgeRecord]], Any
+]  # the fitted estimator, from its plan
 
 
 class Model:

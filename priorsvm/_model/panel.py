@@ -33,7 +33,7 @@ Sides = tuple[int, int]  # positions among the classes. F is larger for the firs
 
 
 @dataclass(frozen=True, eq=False)
-class Panel(Predictor):
+class MulticlassPredictor(Predictor):
     """A column of F for each class: the log of its risk, or else its votes. Only members expand."""
 
     members: dict[Sides, Predictor] = field(default_factory=dict)
@@ -57,8 +57,8 @@ class Panel(Predictor):
         return np.array([member.raw_weights() for member in self.members.values()])
 
     @property
-    def offsets(self) -> np.ndarray:
-        return np.array([member.offset for member in self.members.values()])
+    def intercepts(self) -> np.ndarray:
+        return np.array([member.intercept for member in self.members.values()])
 
     def _at(self, X: Matrix) -> np.ndarray:
         return np.array([member._at(X) for member in self.members.values()])
@@ -103,7 +103,7 @@ def panel_fit(
     )
     members = {sides: settings.for_new_rows(member) for sides, member in members.items()}
     encoder = next(iter(members.values())).encoder
-    panel = Panel(encoder, [], 0.0, members=members, has_proba=gives_risks)
+    panel = MulticlassPredictor(encoder, [], 0.0, members=members, has_proba=gives_risks)
     policy = policy_for(settings.scheme, gives_risks, training.labels, None)
     sample = training.sample
     copies = [mesh for mesh in settings.scheme.meshes(sample) if isinstance(mesh, VirtualSamples)]

@@ -19,6 +19,7 @@ from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
 from priorsvm._model.bounding import for_drawn_points, is_broken_by_clamp, review_bounds
 from priorsvm._model.fit import Certificate, Fit
+from priorsvm._model.fit_input import require_all_classes
 from priorsvm._model.kernel_learning.layout import Layout
 from priorsvm._model.kernel_learning.lesson import Course
 from priorsvm._model.knowledge import decision_for, has_constraints, holds_at, with_knowledge
@@ -26,7 +27,7 @@ from priorsvm._model.predictor import Predictor
 from priorsvm._model.reserve import pledging
 from priorsvm._model.review import review_knowledge, review_meshes
 from priorsvm._model.settings import Settings
-from priorsvm._model.training import Training, require_all_classes
+from priorsvm._model.training import Training
 from priorsvm._problem.constraints import ConvexTerm
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._warnings import warn

@@ -86,4 +86,4 @@ class Precomputed:
         (f,) = on_numbers.expansions
         picks = sparse.eye_array(len(self.kernel.gram), format="csr")[row_numbers(f.centres)]
         linear = Expansion(Linear(), picks, f.coef)
-        return Predictor(self.encoder, [linear], on_numbers.offset, f.squared_norm())
+        return Predictor(self.encoder, [linear], on_numbers.intercept, f.squared_norm())

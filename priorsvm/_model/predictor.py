@@ -22,7 +22,7 @@ class Predictor:
 
     encoder: Encoder
     expansions: list[Expansion]
-    offset: float
+    intercept: float
     precomputed_norm: float | None = None  # ‖f‖², if rows are kernel values and cannot tell it
     clamp: Clamp = field(default_factory=Clamp)
 
@@ -35,9 +35,9 @@ class Predictor:
         return self._values(table)
 
     @property
-    def offsets(self) -> np.ndarray:
+    def intercepts(self) -> np.ndarray:
         """The offset b of each fit."""
-        return np.array([self.offset])
+        return np.array([self.intercept])
 
     def _values(self, table: Table) -> np.ndarray:
         """What `_at` gives for the encoded rows, which are made a block at a time."""
@@ -54,7 +54,7 @@ class Predictor:
         return values
 
     def _at(self, X: Matrix) -> np.ndarray:
-        return sum((f(X) for f in self.expansions), start=np.full(X.shape[0], self.offset))
+        return sum((f(X) for f in self.expansions), start=np.full(X.shape[0], self.intercept))
 
     def raw_weights(self) -> np.ndarray:
         """The slope of a linear F along each encoded column, per raw unit."""

@@ -21,12 +21,12 @@ from priorsvm._decision.policy import Policy
 from priorsvm._decision.two_classes import BySign
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, Part
-from priorsvm._model.batch import Batch
 from priorsvm._model.bounding import for_drawn_points, review_bounds
+from priorsvm._model.fit_input import FitInput
 from priorsvm._model.landmarks import strata_of
 from priorsvm._model.plan import Plan, warn_of_opposed_directions
 from priorsvm._model.predictor import Predictor
-from priorsvm._model.review import Review, review_copies, review_knowledge
+from priorsvm._model.review import KnowledgeRecord, review_copies, review_knowledge
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import (
     Training,
@@ -167,7 +167,7 @@ class RegressionPlan(Plan):
                 UnderfittingWarning,
             )
 
-    def regression(self, solution: Solution) -> tuple[Predictor, list[Review]]:
+    def regression(self, solution: Solution) -> tuple[Predictor, list[KnowledgeRecord]]:
         """The fitted function within its bounds, and a record of each piece of knowledge."""
         predictor = replace(self.predictor(solution), clamp=self.clamp)
         reviewed = for_drawn_points(predictor)
@@ -235,11 +235,11 @@ def _read_training(
     counts = read_counts(counts, rows)
     weight = read_weights(sample_weight, rows, counts)
     weight = _without_outlying_targets(table, targets, weight, sets_scale)
-    given = Batch(table, targets, weight, read_confidence(scheme, confidence, rows))
-    merged, distinct = given.merged()
+    given = FitInput(table, targets, weight, read_confidence(scheme, confidence, rows))
+    merged, distinct = given.unique()
     encoder = encoder_for(settings, merged)
     warn_of_suspect_categories(table)
-    sample = merged.as_sample(encoder, positive_share=np.nan)
+    sample = merged.as_sample(encoder.filled(merged.table), positive_share=np.nan)
     warn_of_regions(scheme, encoder, table, weight, sample)
-    doubts.warn_of_imputed_rules(scheme, table)
+    doubts.warn_of_imputed_values(scheme, table)
     return Training(given, sample, distinct, encoder, _SIDES, False, [], counts)

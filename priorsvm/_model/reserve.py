@@ -15,7 +15,7 @@ from priorsvm._data.splits import Splitter, Subset
 from priorsvm._data.table import Table
 from priorsvm._decision.pledges import DecisionThreshold, require_compatible
 from priorsvm._decision.policy import Policy
-from priorsvm._model.review import Review
+from priorsvm._model.review import KnowledgeRecord
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._rate_constraints import Guarantee
 
@@ -38,7 +38,7 @@ class CalibrationSet:
         """From F on these rows."""
         return DecisionThreshold.of(self.promise, F, self.weight, self.mistakes / self.size)
 
-    def review(self, pledge: DecisionThreshold, gives_risks: bool) -> Review:
+    def review(self, pledge: DecisionThreshold, gives_risks: bool) -> KnowledgeRecord:
         """The promise's record in `knowledge_`."""
         return {
             "name": self.promise.get_name(),
@@ -85,7 +85,7 @@ def pledging(
     reserves: list[CalibrationSet],
     F: Callable[[np.ndarray], np.ndarray],
     trained: Table,
-) -> tuple[Policy, list[Review]]:
+) -> tuple[Policy, list[KnowledgeRecord]]:
     """The policy with a pledge for each reserve, and their records. F takes positions of rows."""
     pledges = [reserve.pledge(F(reserve.held.rows)) for reserve in reserves]
     require_compatible(pledges, trained)

@@ -20,7 +20,7 @@ from priorsvm.schemes._monotone.signs import holds_everywhere
 from priorsvm.schemes._rate_constraints import RateLimitKnowledge
 from priorsvm.schemes._rules.whole_region import WholeRegionKnowledge
 
-Review = dict[str, object]
+KnowledgeRecord = dict[str, object]
 
 EVERYWHERE = "everywhere"
 NEAR_THE_DATA = "near the data"
@@ -29,7 +29,7 @@ ON_THE_TRAINING_ROWS = "on the training rows"
 
 def review_meshes(
     meshes: list[MeshPart], v: np.ndarray, sample: Sample, predictor: Predictor, policy: Policy
-) -> list[Review]:
+) -> list[KnowledgeRecord]:
     """A record for each mesh. `v` holds the learned slopes, one mesh's after another's."""
 
     def share_obeyed(table: Table, label: int, weight: np.ndarray | None = None) -> float | None:
@@ -38,7 +38,7 @@ def review_meshes(
         flagged = policy.flags(table, predictor(table))
         return float(np.average(flagged == (label > 0), weights=weight))
 
-    reviews: list[Review] = []
+    reviews: list[KnowledgeRecord] = []
     for part in meshes:
         mesh = part.mesh
         if mesh.margin is not None:  # its bound has the record
@@ -68,13 +68,13 @@ def review_meshes(
     return reviews
 
 
-def review_copies(copies: VirtualSamples) -> Review:
+def review_copies(copies: VirtualSamples) -> KnowledgeRecord:
     return {"name": copies.name, "holds": NEAR_THE_DATA, "points": len(copies.points)}
 
 
 def review_decisions_on(
     copies: VirtualSamples, sample: Sample, predictor: Predictor, policy: Policy
-) -> Review:
+) -> KnowledgeRecord:
     """With the share of rows that get the same decision as their copy."""
     tables = sample.X, predictor.encoder.filled(copies.points)
     own, copied = (policy.predictions(rows, predictor(rows)) for rows in tables)
@@ -84,7 +84,7 @@ def review_decisions_on(
 
 def review_knowledge(
     knowledge: Knowledge, predictor: Predictor, policy: Policy, held_out: ScoredSample | None
-) -> Review:
+) -> KnowledgeRecord:
     """The record of one constraint or penalty, with any figures of its own."""
     holds = ON_THE_TRAINING_ROWS if isinstance(knowledge, RateLimitKnowledge) else NEAR_THE_DATA
     if isinstance(knowledge, WholeRegionKnowledge):
@@ -93,7 +93,7 @@ def review_knowledge(
         assert isinstance(knowledge, MonotonicKnowledge)
         holds = EVERYWHERE
         knowledge = replace(knowledge, review=knowledge.spot_check)
-    review: Review = {
+    review: KnowledgeRecord = {
         "name": knowledge.name,
         "holds": holds,
         "points": len(predictor.encoder.read(knowledge.points)),
@@ -109,9 +109,9 @@ def review_knowledge(
     return review
 
 
-def review_term(term: ConvexTerm) -> Review:
+def review_term(term: ConvexTerm) -> KnowledgeRecord:
     """The record of an addition to a `Model`, whose variables have their fitted values."""
-    review: Review = {
+    review: KnowledgeRecord = {
         "name": term.name,
         "holds": NEAR_THE_DATA,
         "points": sum(len(probe.functionals) for probe in term.linked_variables),

@@ -25,7 +25,7 @@ from priorsvm.schemes._registry import as_scheme
 
 LossFunction = Callable[[Any], Any]  # from a cvxpy vector of margins to their losses
 
-MOST_LANDMARKS = 10_000
+MAX_LANDMARKS = 10_000
 _MOST_SLACK_POWER = 20
 
 
@@ -91,7 +91,7 @@ class Settings:
             compiled.check_loss("hinge")
         landmarks = as_pandas(landmarks, "landmarks")
         if landmarks is not None and np.ndim(landmarks) == 0:
-            check_count("landmarks, unless the points,", landmarks, at_most=MOST_LANDMARKS)
+            check_count("landmarks, unless the points,", landmarks, at_most=MAX_LANDMARKS)
         precomputed = None
         if ignore is not None and (is_precomputed(kernel) or is_dask(X)):
             raise InputError('ignore= works neither on Dask data nor with kernel="precomputed".')

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import check_per_row, check_sample_weight, listing, require_rows
+from priorsvm._data.checks import check_per_row, check_sample_weight, require_rows
 from priorsvm._data.conversion import as_table
 from priorsvm._data.diagnostics import (
     outliers_follow_trend,
@@ -33,8 +33,8 @@ from priorsvm._data.unique_rows import UniqueRows
 from priorsvm._decision import policy_for
 from priorsvm._expressions.region import Region, RegionIndicator
 from priorsvm._model import doubts
-from priorsvm._model.batch import Batch
 from priorsvm._model.cost_checks import check_costs
+from priorsvm._model.fit_input import FitInput, require_all_classes
 from priorsvm._model.kernel_learning.layout import flags_for
 from priorsvm._model.reserve import CalibrationSet, set_aside
 from priorsvm._model.settings import Settings
@@ -51,7 +51,7 @@ from priorsvm.schemes._rules.whole_region import WholeRegionRule
 class Training:
     """A classifier's training data."""
 
-    given: Batch  # in the caller's order
+    given: FitInput  # in the caller's order
     sample: Sample  # its distinct rows
     distinct: UniqueRows  # the map between the two
     encoder: Encoder
@@ -68,7 +68,9 @@ class Training:
         return _units_of(self.given, self.counts, self.groups)
 
 
-def _units_of(given: Batch, counts: np.ndarray | None, groups: np.ndarray | None) -> SamplingUnits:
+def _units_of(
+    given: FitInput, counts: np.ndarray | None, groups: np.ndarray | None
+) -> SamplingUnits:
     weight = given.weight if counts is None else given.weight / np.maximum(counts, 1)
     outcome = outcomes_of(given.y)
     return SamplingUnits.of(given.table, outcome, weight, counts, groups, given.confidence)
@@ -106,7 +108,7 @@ def read_training(
         policy_for(scheme, settings.loss.has_proba, labels, None)
     counts, groups = read_counts(counts, len(y)), read_groups(groups, len(y))
     weight = read_weights(sample_weight, len(y), counts)
-    given = Batch(table, labels.targets(y), weight, read_confidence(scheme, confidence, len(y)))
+    given = FitInput(table, labels.targets(y), weight, read_confidence(scheme, confidence, len(y)))
     require_all_classes("sample_weight", labels, given.y, weight)
     if not tunes:
         doubts.warn_of_heavy_weights(weight, counts, settings.C)
@@ -124,7 +126,7 @@ def read_training(
         if tunes:
             weight_of_a_case = splitter.units.weight_of_a_case
         given = replace(given, weight=splitter.units.weight * counts)
-    merged, distinct = given.merged()
+    merged, distinct = given.unique()
     given, merged = (
         replace(each, weight=each.weight / weight_of_a_case) for each in (given, merged)
     )
@@ -138,14 +140,16 @@ def read_training(
     if is_for_learning:
         flags = flags_for(merged.table.features, merged.weight, scheme.all(MonotonicConstraint))
         encoder = encoder.with_indicators(flags)
-    sample = merged.as_sample(encoder, merged.positive_weight / merged.weight.sum())
+    sample = merged.as_sample(
+        encoder.filled(merged.table), merged.positive_weight / merged.weight.sum()
+    )
 
     warn_of_regions(scheme, encoder, table, weight, sample)
     if scheme.actions or not scheme.has_plain_costs:
         filled = encoder.filled(table)
         policy = policy_for(scheme, settings.loss.has_proba, labels, filled)
         check_costs(policy, filled, given.y > 0)
-    doubts.warn_of_imputed_rules(scheme, table)
+    doubts.warn_of_imputed_values(scheme, table)
     if not labels.is_multiclass:
         doubts.warn_of_weightings(settings, sample)
         doubts.require_positive(settings.scheme, settings.pos_label, labels, sample)
@@ -220,7 +224,7 @@ def read_confidence(scheme: CompiledScheme, confidence: ArrayLike | None, rows: 
     return confidence
 
 
-def encoder_for(settings: Settings, rows: Batch, explains: bool = True) -> Encoder:
+def encoder_for(settings: Settings, rows: FitInput, explains: bool = True) -> Encoder:
     """The scaling and the categories that these rows give, with a background if it `explains`."""
     table, weight = rows.table.features, rows.weight
     directions = settings.scheme.all(MonotonicConstraint)
@@ -270,14 +274,3 @@ def _sides(settings: Settings, features: Table) -> list[Indicator]:
     return [
         RegionIndicator(region) for region in settings.scheme.regions() if reads_features(region)
     ]
-
-
-def require_all_classes(name: str, labels: Labels, y: np.ndarray, weight: np.ndarray) -> None:
-    """Refuse a weight, which the message calls `name`, that leaves out a whole class."""
-    totals = np.bincount(outcomes_of(y), weight, len(labels.classes))
-    if not totals.all():
-        left = "" if labels.is_multiclass else ", which leaves one class"
-        raise InputError(
-            f"{name} is zero in every row of class {listing(labels.outcomes[totals == 0])}{left}. "
-            "Give some weight to each."
-        )

@@ -39,18 +39,21 @@ class ProblemRows:
     cost: np.ndarray  # C times the row's weight, above 0: LIBSVM's per-row C
     margin: np.ndarray
     G: np.ndarray  # a column for each slope, of which there may be none
+    strata: np.ndarray | None = None  # from which landmarks are drawn; no solver reads them
 
     @classmethod
     def stacked(cls, parts: list[ProblemRows]) -> ProblemRows:
         """One part after another. Each keeps its own slopes."""
         if len(parts) == 1:
             return parts[0]
+        strata = [part.strata for part in parts if part.strata is not None]
         return cls(
             stack_rows([part.X for part in parts]),
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.cost for part in parts]),
             np.concatenate([part.margin for part in parts]),
             block_diag(*(part.G for part in parts)),
+            np.concatenate(strata) if len(strata) == len(parts) else None,
         )
 
     def __len__(self) -> int:
@@ -58,7 +61,12 @@ class ProblemRows:
 
     def take(self, rows: np.ndarray | slice) -> ProblemRows:
         return ProblemRows(
-            take_rows(self.X, rows), self.y[rows], self.cost[rows], self.margin[rows], self.G[rows]
+            take_rows(self.X, rows),
+            self.y[rows],
+            self.cost[rows],
+            self.margin[rows],
+            self.G[rows],
+            None if self.strata is None else self.strata[rows],
         )
 
     def shortfall(self, f: np.ndarray, b: float, v: np.ndarray) -> np.ndarray:

@@ -24,10 +24,11 @@ from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model import doubts
 from priorsvm._model.borrowed import Intake, borrowed_F, take
 from priorsvm._model.cost_checks import check_costs
+from priorsvm._model.fit_input import require_all_classes
 from priorsvm._model.reserve import CalibrationSet, pledging, set_aside
-from priorsvm._model.review import EVERYWHERE, ON_THE_TRAINING_ROWS, Review
+from priorsvm._model.review import EVERYWHERE, ON_THE_TRAINING_ROWS, KnowledgeRecord
 from priorsvm._model.routing import MetadataAdapter, fit_params
-from priorsvm._model.training import read_weights, require_all_classes
+from priorsvm._model.training import read_weights
 from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.schemes._bounds.bound import Bound
 from priorsvm.schemes._bounds.clamp import Clamp
@@ -142,7 +143,7 @@ class Terms:
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None,
         counts: ArrayLike | None,
-    ) -> tuple[Borrowed, Policy, list[Review]]:
+    ) -> tuple[Borrowed, Policy, list[KnowledgeRecord]]:
         """The function, its policy, and the records of `knowledge_`."""
         scheme = self.scheme
         intake = Intake.of(X, self.ignore, scheme.columns, self.impute)
@@ -179,7 +180,7 @@ class Terms:
         policy, promised = pledging(
             policy, reserves, lambda at: borrowed(take(given.features, at), table[at]), table
         )
-        bounded: list[Review] = [
+        bounded: list[KnowledgeRecord] = [
             {"name": b.get_name(), "holds": EVERYWHERE} for b in scheme.all(Bound)
         ]
         return borrowed, policy, capped + bounded + promised
@@ -188,7 +189,7 @@ class Terms:
         for region in self.scheme.regions():
             doubts.warn_of_region(region, sample.X, int(region.contains(sample.X).sum()))
         check_costs(policy, sample.X, sample.y > 0)
-        doubts.warn_of_imputed_rules(self.scheme, sample.X)
+        doubts.warn_of_imputed_values(self.scheme, sample.X)
         if not labels.is_multiclass:
             doubts.require_positive(self.scheme, self.pos_label, labels, sample)
 
@@ -226,7 +227,9 @@ class Terms:
                 "a pipeline that encodes it, or name those columns in ignore=."
             ) from error
 
-    def _capped(self, policy: Policy, fitted: Borrowed, rows: _Rows) -> tuple[Policy, list[Review]]:
+    def _capped(
+        self, policy: Policy, fitted: Borrowed, rows: _Rows
+    ) -> tuple[Policy, list[KnowledgeRecord]]:
         """Meet the caps on held-out risks too, since a forest fits its own rows perfectly."""
         caps = self.scheme.all(RateLimit)
         if not caps:
@@ -249,7 +252,7 @@ class Terms:
             mistaken = policy.flags(rows.table, F) != (cap.label > 0)
             return float(np.average(mistaken, weights=sample.weight * cap.at_risk(sample)))
 
-        reviews: list[Review] = [
+        reviews: list[KnowledgeRecord] = [
             {
                 "name": cap.get_name(),
                 "holds": ON_THE_TRAINING_ROWS,

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 
 from priorsvm._data.checks import suggestion
-from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._warnings import EmptyRegionWarning, ignore_warnings
 from priorsvm.exceptions import InputError
@@ -62,7 +62,7 @@ def seeded(model: BaseEstimator, seed: int) -> BaseEstimator:
 
 def fit(model: BaseEstimator, X: np.ndarray, y: np.ndarray, confidence: np.ndarray) -> None:
     """Fit with the confidences if the scheme uses them. A small sample may well miss a region."""
-    takes_confidence = isinstance(model, Classifier) or follows_schedule(model)
+    takes_confidence = isinstance(model, BaseKernelClassifier) or follows_schedule(model)
     arguments = {}
     if takes_confidence and as_scheme(model.scheme).uses_confidence:
         arguments["confidence"] = confidence

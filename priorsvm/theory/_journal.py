@@ -109,7 +109,7 @@ def described(value: object, probe: np.ndarray) -> Any:
     if isinstance(value, BaseEstimator):
         parameters = value.get_params(deep=False)
         if isinstance(value, PriorSVC):
-            parameters["kernel"] = value._kernel()  # what "auto" stands for
+            parameters["kernel"] = value._effective_kernel()  # what "auto" stands for
         return {"class": type(value).__name__} | described(parameters, probe)
     if isinstance(value, dict):
         return {key: _described_parameter(key, item, probe) for key, item in value.items()}

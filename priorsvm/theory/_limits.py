@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import check_number
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
-from priorsvm._estimators.decider import Decider
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._standard import (
@@ -66,7 +66,7 @@ def threshold_of_model(
     model: BaseEstimator, distribution: Distribution, X: np.ndarray
 ) -> np.ndarray:
     """The same for a classifier, under its own scheme and loss."""
-    if not isinstance(model, Decider):
+    if not isinstance(model, BasePolicyClassifier):
         raise UnknownLimit(f"{type(model).__name__} has no scheme")
     if model.pos_label not in (None, 1) or getattr(model, "ignore", None) is not None:
         raise UnknownLimit("the classifier sets pos_label or ignores columns")
@@ -88,7 +88,7 @@ def can_reach_any_rule(model: BaseEstimator) -> bool:
     """Whether the classifier's functions are known to come as near as one likes to any target."""
     if not hasattr(model, "kernel") or getattr(model, "landmarks", None) is not None:
         return False
-    kernel = model._kernel() if isinstance(model, PriorSVC) else model.kernel
+    kernel = model._effective_kernel() if isinstance(model, PriorSVC) else model.kernel
     return type(as_kernel(kernel)) in _UNIVERSAL
 
 

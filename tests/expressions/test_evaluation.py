@@ -87,7 +87,7 @@ def test_costs_follow_the_missing_values_in_every_kind_of_fit(tmp_path):
     stream = OnlinePriorSVC(loss="logistic", **settings).fit(INCOMPLETE[:100], Y[:100])
     stream = reloaded(stream, tmp_path).partial_fit(INCOMPLETE[100:], Y[100:])
     assert_array_equal(
-        missing_mask(stream._stream.opening.table).sum(axis=0), INCOMPLETE.isna().sum()
+        missing_mask(stream._stream.initial_rows.table).sum(axis=0), INCOMPLETE.isna().sum()
     )
     for model in (
         stream,

@@ -41,10 +41,10 @@ from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, with_C
 from priorsvm._model.bounding import for_drawn_points, review_bounds
 from priorsvm._model.fit import Certificate, Fit
+from priorsvm._model.fit_input import require_all_classes
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import review_meshes
 from priorsvm._model.settings import Settings
-from priorsvm._model.training import require_all_classes
 from priorsvm._parallel import single_threaded_blas
 from priorsvm._solvers.dispatch import solve_row_blocks
 from priorsvm._solvers.options import LOW_RANK
@@ -165,7 +165,9 @@ def _survey(
     )
     encoder = replace(encoder, labels=reading.layout.schema.labels)
     encoder = encoder.with_background(survey.pool.table, survey.pool.weight)
-    sample = survey.pool.as_sample(encoder, survey.by_class[1] / survey.by_class.sum())
+    sample = survey.pool.as_sample(
+        encoder.filled(survey.pool.table), survey.by_class[1] / survey.by_class.sum()
+    )
     doubts.warn_of_weightings(settings, sample)
     doubts.require_positive(settings.scheme, settings.pos_label, reading.labels, sample)
     return encoder, sample, survey.summary.total

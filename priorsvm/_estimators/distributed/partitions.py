@@ -20,7 +20,7 @@ from priorsvm._data.outliers import Histogram, OutlierThreshold
 from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table, extremes_of, require_complete
 from priorsvm._model.assembly import Assembly, Part, with_C
-from priorsvm._model.batch import Batch
+from priorsvm._model.fit_input import FitInput
 from priorsvm._model.landmarks import rank_within
 from priorsvm._model.training import read_confidence
 from priorsvm._parallel import single_threaded_blas
@@ -49,16 +49,18 @@ class Reading:
 
     def __call__(
         self, number: int, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None
-    ) -> tuple[Batch, np.ndarray]:
+    ) -> tuple[FitInput, np.ndarray]:
         """The partition's distinct rows in hash order, and their hashes."""
         try:
             batch = self._checked(X, y, weight, confidence)
         except InputError as error:
             raise InputError(f"In partition {number}: {error}") from None
-        merged, distinct = batch.merged(self.extremes)
+        merged, distinct = batch.unique(self.extremes)
         return merged, distinct.keys
 
-    def _checked(self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None) -> Batch:
+    def _checked(
+        self, X: Piece, y: Piece, weight: Piece | None, confidence: Piece | None
+    ) -> FitInput:
         layout, schema = self.layout, self.layout.schema
         categories = dict.fromkeys(layout.categories, ())  # none is known before the survey
         table = conform(as_pandas(X), layout.columns, categories, schema.time_types, schema.named)
@@ -70,7 +72,7 @@ class Reading:
         certainty = np.ones(rows)
         if confidence is not None:
             certainty = read_confidence(self.scheme, confidence, rows)
-        return Batch(table, signs, check_sample_weight(weight, rows), certainty)
+        return FitInput(table, signs, check_sample_weight(weight, rows), certainty)
 
 
 def extremes_in(reading: Reading, *partition: Any) -> Extremes:
@@ -108,7 +110,7 @@ class Survey:
 
     summary: TableSummary
     by_class: np.ndarray
-    pool: Batch  # the rows that come first in hash order, from which meshes start
+    pool: FitInput  # the rows that come first in hash order, from which meshes start
     keys: np.ndarray
     pool_size: int
 
@@ -147,7 +149,7 @@ class Share:
         cls, reading: Reading, assembly: Assembly, positive_share: float, *partition: Any
     ) -> Share:
         batch, keys = reading(*partition)
-        sample = batch.as_sample(assembly.encoder, positive_share)
+        sample = batch.as_sample(assembly.encoder.filled(batch.table), positive_share)
         part, kept = assembly.rows(sample).costly()
         matches = [region.contains(sample.X).sum() for region in reading.scheme.regions()]
         largest = assembly.kernel._diagonal(part.rows.X).max() if len(kept) else 0.0

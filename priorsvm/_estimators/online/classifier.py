@@ -11,20 +11,20 @@ from priorsvm._data.checks import check_count, check_number, check_sample_weight
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.table import Table, require_complete
-from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.online.learning import Learner
-from priorsvm._estimators.online.state import Stream
+from priorsvm._estimators.online.state import StreamState
 from priorsvm._model import doubts
-from priorsvm._model.batch import Batch
 from priorsvm._model.fit import Fit
-from priorsvm._model.settings import MOST_LANDMARKS, Settings, read_loss
+from priorsvm._model.fit_input import FitInput
+from priorsvm._model.settings import MAX_LANDMARKS, Settings, read_loss
 from priorsvm._model.training import read_confidence, read_features, read_training
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 
 
-class OnlinePriorSVC(Classifier):
+class OnlinePriorSVC(BaseKernelClassifier):
     """Learn from a stream by one gradient step per row on the scheme's loss, in bounded memory.
 
     Use it for rows that arrive in batches, or that do not fit in memory. The model has kernel terms
@@ -56,7 +56,7 @@ class OnlinePriorSVC(Classifier):
 
     __metadata_request__partial_fit: ClassVar = {"sample_weight": True, "confidence": True}
 
-    _stream: Stream
+    _stream: StreamState
 
     def __init__(
         self,
@@ -101,11 +101,11 @@ class OnlinePriorSVC(Classifier):
         settings = self._settings()
         training = read_training(settings, X, y, sample_weight, confidence)
         sample = training.sample
-        batch = Batch(sample.X, sample.y, sample.weight, sample.confidence)
+        batch = FitInput(sample.X, sample.y, sample.weight, sample.confidence)
         doubts.warn_of_light_weights(sample.weight.mean(), settings.C)
         learner = self._learner(settings, training.labels)
         self._adopt_stream(*learner.start(batch, training.encoder))
-        self._readings = attached_formats(X)
+        self._column_formats = attached_formats(X)
         return self
 
     def partial_fit(
@@ -128,20 +128,20 @@ class OnlinePriorSVC(Classifier):
         labels = self._read_labels(y, classes)
         weight = check_sample_weight(sample_weight, len(y))
         certainty = read_confidence(settings.scheme, confidence, len(y))
-        batch = Batch(table, labels.signs(y), weight, certainty)[weight > 0]
+        batch = FitInput(table, labels.signs(y), weight, certainty)[weight > 0]
         if not len(batch):
             if started:
                 return self
             raise InputError("sample_weight is zero in every row of the first batch.")
-        doubts.warn_of_imputed_rules(settings.scheme, table)
+        doubts.warn_of_imputed_values(settings.scheme, table)
 
         learner = self._learner(settings, labels)
         if not started:
             self._adopt_stream(*learner.start_unseen(batch))
-            self._readings = attached_formats(X)
+            self._column_formats = attached_formats(X)
             return self
-        if self._stream.opening is not None:
-            all_rows = self._stream.opening + batch
+        if self._stream.initial_rows is not None:
+            all_rows = self._stream.initial_rows + batch
             return self._adopt_stream(*learner.start_unseen(all_rows, self._predictor.encoder))
         if settings.loss.has_proba != self._policy.has_proba:
             raise InputError(
@@ -155,7 +155,7 @@ class OnlinePriorSVC(Classifier):
 
     def _settings(self) -> Settings:
         check_number("C", self.C, above=0)
-        check_count("landmarks", self.landmarks, at_most=MOST_LANDMARKS)
+        check_count("landmarks", self.landmarks, at_most=MAX_LANDMARKS)
         settings = Settings.of(
             scheme=self.scheme,
             loss=read_loss(self.loss),
@@ -179,7 +179,7 @@ class OnlinePriorSVC(Classifier):
     def _read_batch(self, X: Any) -> Table:
         """Later rows, with their gaps still in them."""
         encoder = self._predictor.encoder
-        table = encoder.read_unimputed(encoder.apply_formats(X, self._readings))
+        table = encoder.read_unimputed(encoder.apply_formats(X, self._column_formats))
         if not encoder.impute:
             require_complete(table)
         return table
@@ -199,7 +199,7 @@ class OnlinePriorSVC(Classifier):
             )
         return self._labels
 
-    def _adopt_stream(self, fit: Fit, stream: Stream) -> OnlinePriorSVC:
+    def _adopt_stream(self, fit: Fit, stream: StreamState) -> OnlinePriorSVC:
         self._adopt_fit(fit)
         self._stream = stream
         self.n_iter_ = stream.steps

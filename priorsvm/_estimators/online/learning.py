@@ -14,11 +14,11 @@ from priorsvm._data.outliers import MIN_GAP, Histogram, OutlierThreshold, mask_o
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
-from priorsvm._estimators.online.state import Stream
+from priorsvm._estimators.online.state import StreamState
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly
-from priorsvm._model.batch import Batch
 from priorsvm._model.fit import Fit
+from priorsvm._model.fit_input import FitInput
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.settings import Settings
 from priorsvm._model.training import encoder_for
@@ -46,13 +46,15 @@ class Learner:
     rate: float
     labels: Labels
 
-    def start(self, batch: Batch, encoder: Encoder) -> tuple[Fit, Stream]:
+    def start(self, batch: FitInput, encoder: Encoder) -> tuple[Fit, StreamState]:
         """Learn from scratch, from rows that have been checked as a whole."""
         with single_threaded_blas():
             stream = self._open(batch, Assembly(self.settings, encoder))
         return self.go_on(stream, batch, encoder)
 
-    def start_unseen(self, batch: Batch, earlier: Encoder | None = None) -> tuple[Fit, Stream]:
+    def start_unseen(
+        self, batch: FitInput, earlier: Encoder | None = None
+    ) -> tuple[Fit, StreamState]:
         """Learn from scratch, with the encoding and the checks that the first rows allow.
 
         `earlier` is the encoder that read the rows, unless they are the stream's first.
@@ -74,8 +76,12 @@ class Learner:
         return self.start(batch, encoder)
 
     def go_on(
-        self, stream: Stream, batch: Batch, encoder: Encoder, menu: ActionCosts | None = None
-    ) -> tuple[Fit, Stream]:
+        self,
+        stream: StreamState,
+        batch: FitInput,
+        encoder: Encoder,
+        menu: ActionCosts | None = None,
+    ) -> tuple[Fit, StreamState]:
         """Take a step on each row of the batch. `menu` has the actions of the model so far."""
         settings = self.settings
         categories = _new_categories(encoder, batch.table)
@@ -98,7 +104,7 @@ class Learner:
                 "The steps overflowed on this batch, so it was not learned. Check its scale."
             )
         encoder = encoder.widened(batch.table, batch.weight)
-        predictor = Predictor(encoder, [stream.basis.expansion(stream.theta)], stream.offset)
+        predictor = Predictor(encoder, [stream.basis.expansion(stream.theta)], stream.intercept)
         clamp = Clamp.of(settings.scheme, batch.table, encoder.orders)
         predictor = replace(predictor, clamp=clamp)
         policy = self._policy(encoder.filled(batch.table[:OPENING]), menu)
@@ -114,7 +120,7 @@ class Learner:
             return policy
         return replace(policy, menu=replace(policy.menu, mildest=earlier.mildest))
 
-    def _open(self, batch: Batch, assembly: Assembly) -> Stream:
+    def _open(self, batch: FitInput, assembly: Assembly) -> StreamState:
         """Choose the first landmarks, and take the steps on any mesh."""
         first = batch[np.arange(min(len(batch), OPENING))]  # a copy, since it may be kept
         sample = _sample(first, assembly.encoder)
@@ -130,7 +136,7 @@ class Learner:
         require_mercer(assembly.kernel, candidates)
         places = max(int(_OPENING_LANDMARKS * self.settings.landmarks), 1)
         basis = NystromBasis.spanning(assembly.kernel, candidates, most=places, cutoff=_RANK_CUTOFF)
-        stream = Stream.at_zero(basis, opening=first if len(first) < OPENING else None)
+        stream = StreamState.at_zero(basis, initial_rows=first if len(first) < OPENING else None)
         for rows in meshes:
             stream = stream.after(rows, np.zeros(len(rows)), self.settings, self.rate)
         return stream
@@ -147,7 +153,7 @@ def _new_categories(encoder: Encoder, table: Table) -> dict[str, list[str]]:
 
 
 def _new_wild_values(
-    encoder: Encoder, batch: Batch, weight_before: float
+    encoder: Encoder, batch: FitInput, weight_before: float
 ) -> tuple[OutlierThreshold, ...]:
     """Those that the batch is the first to have, in columns that have varied so far."""
     ranges = encoder.ranges
@@ -167,7 +173,9 @@ def _new_wild_values(
     return tuple(found)
 
 
-def _wanted_as_landmarks(encoder: Encoder, stream: Stream, table: Table, most: int) -> list[int]:
+def _wanted_as_landmarks(
+    encoder: Encoder, stream: StreamState, table: Table, most: int
+) -> list[int]:
     """Rows of the late categories that have too few landmarks for F to tell them from others."""
     indicators = sum(map(len, encoder.categories.values()))
     quota = min(most // (2 * indicators or 1), _LANDMARKS_PER_CATEGORY) or 1
@@ -186,9 +194,9 @@ def _wanted_as_landmarks(encoder: Encoder, stream: Stream, table: Table, most: i
 
 
 def _sample(
-    batch: Batch, encoder: Encoder, positives_before: float = 0.0, weight_before: float = 0.0
+    batch: FitInput, encoder: Encoder, positives_before: float = 0.0, weight_before: float = 0.0
 ) -> Sample:
     positives = positives_before + batch.positive_weight
     total = weight_before + batch.weight.sum()
     # Half a row of each class keeps the share off 0 and 1 while only one class has been seen.
-    return batch.as_sample(encoder, (positives + 0.5) / (total + 1))
+    return batch.as_sample(encoder.filled(batch.table), (positives + 0.5) / (total + 1))

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.linalg import cholesky
 
 from priorsvm._data.matrices import Matrix, stack_rows, take_rows
-from priorsvm._model.batch import Batch
+from priorsvm._model.fit_input import FitInput
 from priorsvm._model.settings import Settings
 from priorsvm._parallel import batch_slices
 from priorsvm._problem.definition import ProblemRows
@@ -23,7 +23,7 @@ _AVERAGE = 1  # the row of `iterates` that holds the model
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class StreamState:
     """The landmarks so far, and the coordinates of F on them.
 
     The rows of `iterates` are the current point, its running average and its summed squared
@@ -35,27 +35,29 @@ class Stream:
     steps: int = 0
     weight: float = 0.0  # of the training rows so far
     positive_weight: float = 0.0
-    opening: Batch | None = None  # all rows so far, while they are too few to fix the encoding
+    initial_rows: FitInput | None = (
+        None  # all rows so far, while they are too few to fix the encoding
+    )
 
     @classmethod
-    def at_zero(cls, basis: NystromBasis, opening: Batch | None) -> Stream:
+    def at_zero(cls, basis: NystromBasis, initial_rows: FitInput | None) -> StreamState:
         """The state before any step."""
-        return cls(basis, np.zeros((3, len(basis) + 1)), opening=opening)
+        return cls(basis, np.zeros((3, len(basis) + 1)), initial_rows=initial_rows)
 
     @property
-    def offset(self) -> float:
+    def intercept(self) -> float:
         return float(self.iterates[_AVERAGE, 0])
 
     @property
     def theta(self) -> np.ndarray:
         return self.iterates[_AVERAGE, 1:]
 
-    def widened(self, places: np.ndarray, width: int) -> Stream:
+    def widened(self, places: np.ndarray, width: int) -> StreamState:
         """The state for rows with further columns, which are 0 at all landmarks so far."""
         centres = self.basis.centres @ sparse.eye_array(width, format="csr")[places]
         return replace(self, basis=replace(self.basis, centres=centres))
 
-    def with_landmarks(self, X: Matrix, most: int) -> Stream:
+    def with_landmarks(self, X: Matrix, most: int) -> StreamState:
         """The state with these rows as landmarks too, in place of those that F needs least."""
         stream = self
         if (excess := len(self.basis) + X.shape[0] - most) > 0:
@@ -68,7 +70,7 @@ class Stream:
                 stream = stream._with_landmark(centre, np.append(features, np.sqrt(missed)))
         return stream
 
-    def _without_landmarks(self, count: int) -> Stream:
+    def _without_landmarks(self, count: int) -> StreamState:
         """Project f on the other landmarks. Alone, landmark j takes c_j²/(K⁻¹)_jj of ‖f‖² away."""
         basis = self.basis
         inverse_diagonal = squared_norms(basis.coefficients(np.eye(len(basis))))
@@ -86,7 +88,7 @@ class Stream:
 
     def after(
         self, rows: ProblemRows, weight: np.ndarray, settings: Settings, rate: float
-    ) -> Stream:
+    ) -> StreamState:
         """The state after a step on each row. `weight` is what each adds to the sample's size."""
         stream = self
         for at in batch_slices(len(rows), _ROWS_AT_A_TIME):
@@ -95,7 +97,7 @@ class Stream:
 
     def _after_chunk(
         self, rows: ProblemRows, weight: np.ndarray, settings: Settings, rate: float
-    ) -> Stream:
+    ) -> StreamState:
         """Step up to each novel row, make it a landmark, and go on from there."""
         kernel = self.basis.kernel
         features = self.basis.features(rows.X)
@@ -120,7 +122,7 @@ class Stream:
         at = slice(done, None)
         return stream._stepped(features[at], rows.take(at), weight[at], settings, rate)
 
-    def _with_landmark(self, centre: Matrix, coordinates: np.ndarray) -> Stream:
+    def _with_landmark(self, centre: Matrix, coordinates: np.ndarray) -> StreamState:
         """One more row of the Cholesky factor leaves the earlier coordinates as they are."""
         factor = np.pad(self.basis.factor, (0, 1))
         factor[-1] = coordinates
@@ -134,7 +136,7 @@ class Stream:
         weight: np.ndarray,
         settings: Settings,
         rate: float,
-    ) -> Stream:
+    ) -> StreamState:
         from priorsvm._estimators.online.adagrad import adagrad_steps
 
         seen = np.cumsum(np.append(self.weight, weight))

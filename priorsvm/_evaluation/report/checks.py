@@ -10,7 +10,7 @@ import pandas as pd
 from priorsvm._evaluation.report.estimates import Estimate
 from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import percent, quoted
-from priorsvm._model.review import EVERYWHERE, NEAR_THE_DATA, ON_THE_TRAINING_ROWS, Review
+from priorsvm._model.review import EVERYWHERE, NEAR_THE_DATA, ON_THE_TRAINING_ROWS, KnowledgeRecord
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._bounds.bound import LOWER, Bound
 from priorsvm.schemes._invariance import Invariance
@@ -86,7 +86,7 @@ def _check(trial: Trial, record: Scheme) -> Check:
     )
 
 
-def _holds(reviews: list[Review]) -> str:
+def _holds(reviews: list[KnowledgeRecord]) -> str:
     """The weakest claim that any fold makes."""
     if not reviews:
         return "The reported model has no record of keeping this."
@@ -95,7 +95,7 @@ def _holds(reviews: list[Review]) -> str:
     return _HOLDS.get(weakest, f"The model keeps this {weakest}.")
 
 
-def _finding(trial: Trial, record: Scheme, reviews: list[Review]) -> tuple[str, bool]:
+def _finding(trial: Trial, record: Scheme, reviews: list[KnowledgeRecord]) -> tuple[str, bool]:
     """What the held-out rows show, and whether that speaks against it."""
     if isinstance(record, RateConstraint):
         return _of_limit(trial, record)
@@ -139,7 +139,7 @@ def _of_rule(trial: Trial, rule: Rule) -> tuple[str, bool]:
     return f"{_covered(trial, rate)}, and {percent(flagged)} were flagged.", is_refuted
 
 
-def _of_direction(reviews: list[Review]) -> tuple[str, bool]:
+def _of_direction(reviews: list[KnowledgeRecord]) -> tuple[str, bool]:
     figures = (review.get("fresh_pairs_broken") for review in reviews)
     broken = [figure for figure in figures if isinstance(figure, float)]
     if not broken:

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import is_count
-from priorsvm._estimators.base import KernelModel
+from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._estimators.clustering import SupportVectorClustering
 from priorsvm._estimators.online.classifier import OnlinePriorSVC
 from priorsvm._estimators.svc import PriorSVC
@@ -33,7 +33,7 @@ _ESTIMATORS = {
 }
 
 
-def save(model: KernelModel, path: PathLike) -> None:
+def save(model: BaseKernelEstimator, path: PathLike) -> None:
     """Write a fitted model, with its rules, costs and encoding, to one file.
 
     An existing file is replaced only once the new one is complete. The file holds the support
@@ -79,7 +79,7 @@ def _is_fitted_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _parameters(model: KernelModel) -> Fields:
+def _parameters(model: BaseKernelEstimator) -> Fields:
     """The parameters, less any code that predictions do not need."""
     parameters = model.get_params(deep=False)
     if isinstance(model, PriorSVCCV) and not is_count(model.cv):
@@ -131,9 +131,11 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
         return stream.read(member.file_size + 1)  # reaching the end checks the checksum
 
 
-def _model_of(manifest: Fields, arrays: list[np.ndarray]) -> KernelModel:
+def _model_of(manifest: Fields, arrays: list[np.ndarray]) -> BaseKernelEstimator:
     read = Reader(arrays, format1.KERNEL_TYPES)
-    model: KernelModel = _ESTIMATORS[manifest["estimator"]](**read.members(manifest["parameters"]))
+    model: BaseKernelEstimator = _ESTIMATORS[manifest["estimator"]](
+        **read.members(manifest["parameters"])
+    )
     require(all(map(_is_fitted_attribute, manifest["fitted"])))
     model.__dict__.update(read.members(manifest["fitted"]))
     if manifest["version"] == 1:

@@ -24,19 +24,19 @@ from priorsvm._decision import policy_for
 from priorsvm._decision.pledges import DecisionThreshold
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.tolls import LagrangeMultiplier
-from priorsvm._estimators.base import KernelModel
-from priorsvm._estimators.classifier import Classifier
+from priorsvm._estimators.base import BaseKernelEstimator
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.clustering import SupportVectorClustering
 from priorsvm._estimators.online.classifier import OnlinePriorSVC
-from priorsvm._estimators.online.state import Stream
+from priorsvm._estimators.online.state import StreamState
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._expressions.region import Region
 from priorsvm._io.models import source
 from priorsvm._io.models.format1 import Format1Encoder
 from priorsvm._io.models.values import Fields, require
-from priorsvm._model.batch import Batch
-from priorsvm._model.components import Cores
-from priorsvm._model.panel import REST, Panel
+from priorsvm._model.components import CorePoints
+from priorsvm._model.fit_input import FitInput
+from priorsvm._model.panel import REST, MulticlassPredictor
 from priorsvm._model.predictor import Predictor
 from priorsvm.exceptions import FileError
 from priorsvm.kernels._expansion import VALUE, Expansion, NystromBasis
@@ -47,7 +47,7 @@ from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
 from priorsvm.schemes._registry import as_scheme
 
 
-def fields_of(model: KernelModel) -> Fields:
+def fields_of(model: BaseKernelEstimator) -> Fields:
     """The model's private state. Its parameters and fitted attributes go by their public names."""
     predictor = model._predictor
     fields = {
@@ -55,10 +55,10 @@ def fields_of(model: KernelModel) -> Fields:
         **_function_fields(predictor),
         **source.fields_of(model),
     }
-    if isinstance(predictor, Panel):
+    if isinstance(predictor, MulticlassPredictor):
         members = predictor.members.items()
         fields["members"] = [{"sides": sides, **_function_fields(f)} for sides, f in members]
-    if isinstance(model, Classifier):
+    if isinstance(model, BaseKernelClassifier):
         fields["classes"] = model._labels.classes
         fields["positive"] = model._labels.positive
         fields["gives_risks"] = model._policy.has_proba
@@ -74,7 +74,7 @@ def fields_of(model: KernelModel) -> Fields:
     return fields
 
 
-def restore(model: KernelModel, fields: Fields) -> None:
+def restore(model: BaseKernelEstimator, fields: Fields) -> None:
     """Give the private state back to a model that has its public attributes already."""
     encoder = _encoder(fields["encoder"])
     require(len(encoder.given) == model.n_features_in_)
@@ -85,8 +85,10 @@ def restore(model: KernelModel, fields: Fields) -> None:
     source.restore(model, fields)
     row = encoder.typical_row()
     model._predictor(row)  # whatever else is wrong with the stored function shows now
-    if isinstance(model, Classifier):
-        classes = model._predictor.classes if isinstance(model._predictor, Panel) else 2
+    if isinstance(model, BaseKernelClassifier):
+        classes = (
+            model._predictor.classes if isinstance(model._predictor, MulticlassPredictor) else 2
+        )
         require(fields["classes"].shape == (classes,) and fields["positive"] in (classes > 2, 1))
         require(isinstance(fields["gives_risks"], bool))
         model._labels = Labels(fields["classes"], fields["positive"])
@@ -245,7 +247,7 @@ def _background(encoder: Fields) -> Background | None:
 def _function_fields(predictor: Predictor) -> Fields:
     return {
         "expansions": [_expansion_fields(expansion) for expansion in predictor.expansions],
-        "offset": predictor.offset,
+        "offset": predictor.intercept,
         "precomputed_norm": predictor.precomputed_norm,
     }
 
@@ -255,13 +257,13 @@ def _function(fields: Fields, encoder: Encoder) -> Predictor:
     return Predictor(encoder, expansions, fields["offset"], fields["precomputed_norm"])
 
 
-def _panel(fields: Fields, encoder: Encoder) -> Panel:
+def _panel(fields: Fields, encoder: Encoder) -> MulticlassPredictor:
     members = {stored["sides"]: _function(stored, encoder) for stored in fields["members"]}
     classes = range(len(fields["classes"]))
     if len(classes) > MAX_CLASSES:
         raise FileError(f"it has {len(classes):,} classes; the limit is {MAX_CLASSES}.")
     require(list(members) in (list(combinations(classes, 2)), [(at, REST) for at in classes]))
-    return Panel(encoder, [], 0.0, members=members, has_proba=fields["gives_risks"])
+    return MulticlassPredictor(encoder, [], 0.0, members=members, has_proba=fields["gives_risks"])
 
 
 def _expansion_fields(expansion: Expansion) -> Fields:
@@ -320,14 +322,14 @@ def _toll(fields: Fields) -> LagrangeMultiplier:
     return LagrangeMultiplier(cap, fields["amount"], fields["log_odds"])
 
 
-def _cores(fields: Fields, width: int) -> Cores:
+def _cores(fields: Fields, width: int) -> CorePoints:
     points, labels = fields["points"], fields["labels"]
     require(len(labels) and labels.ndim == 1 and labels.dtype.kind == "i")
     _require_floats(points, len(labels), width)
-    return Cores(points, labels)
+    return CorePoints(points, labels)
 
 
-def _stream_fields(stream: Stream) -> Fields:
+def _stream_fields(stream: StreamState) -> Fields:
     return {
         "kernel": stream.basis.kernel,
         "centres": stream.basis.centres,
@@ -336,11 +338,11 @@ def _stream_fields(stream: Stream) -> Fields:
         "steps": stream.steps,
         "weight": stream.weight,
         "positive_weight": stream.positive_weight,
-        "opening": stream.opening and _opening_fields(stream.opening),
+        "opening": stream.initial_rows and _opening_fields(stream.initial_rows),
     }
 
 
-def _stream(fields: Fields, encoder: Encoder) -> Stream:
+def _stream(fields: Fields, encoder: Encoder) -> StreamState:
     width = len(encoder.scale)
     basis = NystromBasis(
         fields["kernel"]._resolved(1.0, width), fields["centres"], fields["factor"]
@@ -353,17 +355,17 @@ def _stream(fields: Fields, encoder: Encoder) -> Stream:
     require((basis.factor.diagonal() > 0).all())
     require(is_count(fields["steps"]) and fields["steps"] >= 0)
     require(all(0 <= fields[total] < np.inf for total in ("weight", "positive_weight")))
-    return Stream(
+    return StreamState(
         basis,
         iterates,
         steps=fields["steps"],
         weight=fields["weight"],
         positive_weight=fields["positive_weight"],
-        opening=None if fields["opening"] is None else _opening(fields["opening"], encoder),
+        initial_rows=None if fields["opening"] is None else _opening(fields["opening"], encoder),
     )
 
 
-def _opening_fields(batch: Batch) -> Fields:
+def _opening_fields(batch: FitInput) -> Fields:
     return {
         **table_to_fields(batch.table),
         "signs": batch.y,
@@ -372,7 +374,7 @@ def _opening_fields(batch: Batch) -> Fields:
     }
 
 
-def _opening(fields: Fields, encoder: Encoder) -> Batch:
+def _opening(fields: Fields, encoder: Encoder) -> FitInput:
     table = table_from_fields(fields, encoder.labels)
     require(table.columns == encoder.columns and table.schema.time_types == encoder.time_types)
     require(table.categories.keys() == encoder.categories.keys())
@@ -380,4 +382,4 @@ def _opening(fields: Fields, encoder: Encoder) -> Batch:
     for name in ("signs", "weight", "confidence"):
         _require_floats(fields[name], len(table))
     require(np.isin(fields["signs"], (-1, 1)).all() and (fields["weight"] > 0).all())
-    return Batch(table, fields["signs"], fields["weight"], fields["confidence"])
+    return FitInput(table, fields["signs"], fields["weight"], fields["confidence"])

@@ -3,14 +3,14 @@
 from dataclasses import asdict
 
 from priorsvm._data.column_formats import CODE, CONVENTIONS, DATE, NUMBER, TEXT, ColumnFormat
-from priorsvm._estimators.base import KernelModel
+from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._io.models.values import Fields, require
 
 
-def fields_of(model: KernelModel) -> Fields:
+def fields_of(model: BaseKernelEstimator) -> Fields:
     return {
         "file_columns": model._file_columns,
-        "readings": {name: asdict(how) for name, how in model._readings.items()},
+        "readings": {name: asdict(how) for name, how in model._column_formats.items()},
     }
 
 
@@ -20,9 +20,9 @@ def from_format_2(fields: Fields) -> Fields:
     return fields | {"readings": {name: how | added for name, how in fields["readings"].items()}}
 
 
-def restore(model: KernelModel, fields: Fields) -> None:
+def restore(model: BaseKernelEstimator, fields: Fields) -> None:
     model._file_columns = fields["file_columns"]
-    model._readings = {name: _reading(stored) for name, stored in fields["readings"].items()}
+    model._column_formats = {name: _reading(stored) for name, stored in fields["readings"].items()}
 
 
 def _reading(stored: Fields) -> ColumnFormat:

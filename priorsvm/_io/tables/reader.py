@@ -23,7 +23,7 @@ from priorsvm._data.column_formats import (
 )
 from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.encoder import were_fractions
-from priorsvm._estimators.base import KernelModel
+from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._io.filesystem import PathLike, open_binary
 from priorsvm._io.tables.columns import CellError, ColumnParser, make_parsers
 from priorsvm._io.tables.formats import (
@@ -66,7 +66,7 @@ def read_table(
     text_columns: Collection[str] | Callable[[str], bool] = (),
     na_values: object = None,
     dates: bool | str = True,
-    like: KernelModel | None = None,
+    like: BaseKernelEstimator | None = None,
 ) -> pd.DataFrame:
     """Read delimited text (also gzipped), xlsx, ARFF, Parquet, Stata, SAS or LIBSVM format.
 
@@ -192,16 +192,19 @@ class PredictionReader:
     """
 
     def __init__(
-        self, model: KernelModel, options: ReaderOptions, extra_columns: Collection[str] = ()
+        self,
+        model: BaseKernelEstimator,
+        options: ReaderOptions,
+        extra_columns: Collection[str] = (),
     ) -> None:
-        if not (isinstance(model, KernelModel) and model.__sklearn_is_fitted__()):
+        if not (isinstance(model, BaseKernelEstimator) and model.__sklearn_is_fitted__()):
             raise InputError(f"like= takes one of priorsvm's models, once fitted; got {model!r}.")
         self._encoder = encoder = model._predictor.encoder
         self._training_width = model._file_columns
         self._options = options
         ignored = encoder.roles.ignored_in_use if encoder.roles else ()
         self._formats = {
-            name: self._training_format(name, model._readings.get(name, ColumnFormat()))
+            name: self._training_format(name, model._column_formats.get(name, ColumnFormat()))
             for name in (*encoder.columns, *ignored, *extra_columns)
         }
         self._categories = {name: set(known) for name, known in encoder.categories.items()}
