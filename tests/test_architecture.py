@@ -63,7 +63,7 @@ def test_only_schemes_know_their_classes_and_only_losses_theirs():
     ("instance", "owner"), [(as_table([[0]]), "_data"), (Region("x0 > 0"), "_expressions")]
 )
 def test_private_members_are_used_only_by_their_own_package(instance, owner):
-    private = {name for name in dir(instance) if re.match("_[a-z]", name)} - {"_guarded"}
+    private = {name for name in dir(instance) if re.match("_[a-z]", name)}
     names = "|".join(private)
     used = re.compile(rf"(?<!\bself)\.({names})\b|[(, ]({names})=")
     assert [

@@ -1,19 +1,22 @@
 """Each command's options and help, and the checks of them that need no table.
 
 A command imports its module only once the options have passed, so that help and usage errors do
-not wait for scikit-learn and pandas to load.
+not wait for scikit-learn and pandas to load. That module gets the options as one namespace.
 """
 
-from __future__ import annotations
-
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import click
+from click import Choice, argument, option
 
+from priorsvm import __version__
+from priorsvm._cli.messages import CommandGroup
 from priorsvm.exceptions import FileError, InputError
 
 _Command = Callable[..., None]
@@ -21,7 +24,9 @@ _Decorator = Callable[[_Command], _Command]
 
 _SCHEME_PARAMS = ("region", "region_cost", "side", "fn_cost", "fp_cost", "tp_cost", "tn_cost")
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".out", "")
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_LOSS = Choice(["logistic", "hinge"])
+_TABLE_SUFFIXES = (".csv", ".xlsx", ".md", ".tex")
 # A model file is in none of these formats.
 _NON_MODEL_SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet", ".json", ".toml", ".md", ".html"),
@@ -32,346 +37,267 @@ _CONNECT_TIMEOUT = 10  # seconds
 
 def _combine(*options: _Decorator) -> _Decorator:
     """One decorator for several options, which the help lists in this order."""
-
-    def decorate(command: _Command) -> _Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(options), command)
 
 
-table_options = _combine(
-    click.option(
-        "--header/--no-header", default=None, help="Whether the first row names the columns."
-    ),
-    click.option("--separator", help="Between values; 'tab' for a tab."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option(
-        "--date-order", type=click.Choice(["day-first", "month-first"]), help="For 01/02/2024."
-    ),
-    click.option(
+def _repeatable(*names: str, help: str, metavar: str = "COL") -> _Decorator:
+    return option(*names, metavar=metavar, multiple=True, help=f"{help} Repeatable.")
+
+
+def share(text: str) -> float:
+    """The type of a count such as 200, or a share such as 0.1 or 10%."""
+    try:
+        if (text := text.strip()).endswith("%"):
+            return float(text[:-1]) / 100
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        message = f"{text!r} is neither a count such as 200 nor a share such as 10%."
+        raise click.BadParameter(message) from None
+
+
+_table_options = _combine(
+    option("--header/--no-header", default=None, help="Whether the first row names the columns."),
+    option("--separator", help="Between values; 'tab' for a tab."),
+    option("--decimal", type=Choice([".", ","]), help="The decimal mark."),
+    option("--date-order", type=Choice(["day-first", "month-first"]), help="For 01/02/2024."),
+    _repeatable(
         "--na-values",
         metavar="[COL=]VALUES",
-        multiple=True,
-        help="Values that mean missing, such as -9,999999 or age=0. Repeatable.",
+        help="Values that mean missing, such as -9,999999 or age=0.",
     ),
-    click.option("--encoding", help="Such as cp1250."),
-    click.option("--sheet", help="Of a workbook."),
+    option("--encoding", help="Such as cp1250."),
+    option("--sheet", help="Of a workbook."),
 )
-training_options = _combine(
-    click.argument("data", type=_FILE),
-    click.option(
+_training_options = _combine(
+    argument("data", type=_FILE),
+    option(
         "--target",
         required=True,
         metavar="COL",
         help="The label column, or a rule such as 'quality >= 7'.",
     ),
-    click.option(
-        "--positive", metavar="LABEL", help="The class that costs and rules call positive."
+    option("--positive", metavar="LABEL", help="The class that costs and rules call positive."),
+    option("--scheme", metavar="NAME", help="By default the one that the other options imply."),
+    option("--region", metavar="RULE", help="Such as 'age > 40 and bmi > 30'."),
+    option("--region-cost", type=float, help="The factor on an error's cost in the region."),
+    option("--side", type=Choice(["positive", "negative"]), help="The class of the region."),
+    option("--fn-cost", metavar="COST", help="Of a false negative: a number, or a formula."),
+    option("--fp-cost", metavar="COST", help="Of a false positive."),
+    option("--tp-cost", metavar="COST", help="Of a true positive; below 0 for a gain."),
+    option("--tn-cost", metavar="COST", help="Of a true negative."),
+    option("--knowledge", type=_FILE, help="A TOML file, in place of the eight options above."),
+    _repeatable("--ignore", help="Learn nothing from a column; rules and costs still see it."),
+    _repeatable("--text", help="Read a column as categorical."),
+    _repeatable("--number", help="Read 007 as 7 in a column."),
+    option("--weight", metavar="COL", help="A column of sample weights, as in a survey."),
+    option("--count", metavar="COL", help="A column of how many cases each row stands for."),
+    option("--confidence", metavar="COL", help="A column of label confidences in (0, 1]."),
+    option("--group", metavar="COL", help="A column whose equal values stay in one fold."),
+    option(
+        "--missing", type=Choice(["error", "impute"]), default="error", help="For missing values."
     ),
-    click.option(
-        "--scheme", metavar="NAME", help="By default the one that the other options imply."
-    ),
-    click.option("--region", metavar="RULE", help="Such as 'age > 40 and bmi > 30'."),
-    click.option("--region-cost", type=float, help="The factor on an error's cost in the region."),
-    click.option(
-        "--side",
-        type=click.Choice(["positive", "negative"]),
-        help="The class that the region is about.",
-    ),
-    click.option(
-        "--fn-cost",
-        metavar="COST",
-        help="Of a false negative: a number, or a formula of columns.",
-    ),
-    click.option("--fp-cost", metavar="COST", help="Of a false positive."),
-    click.option("--tp-cost", metavar="COST", help="Of a true positive; below 0 for a gain."),
-    click.option("--tn-cost", metavar="COST", help="Of a true negative."),
-    click.option(
-        "--knowledge",
-        type=_FILE,
-        help="A TOML file of costs and rules, in place of the eight options above.",
-    ),
-    click.option(
-        "--ignore",
-        metavar="COL",
-        multiple=True,
-        help="Learn nothing from a column; rules and costs still see it. Repeatable.",
-    ),
-    click.option(
-        "--text", metavar="COL", multiple=True, help="Read a column as categorical. Repeatable."
-    ),
-    click.option(
-        "--number", metavar="COL", multiple=True, help="Read 007 as 7 in a column. Repeatable."
-    ),
-    click.option("--weight", metavar="COL", help="A column of sample weights, as in a survey."),
-    click.option("--count", metavar="COL", help="A column of how many cases each row stands for."),
-    click.option("--confidence", metavar="COL", help="A column of label confidences in (0, 1]."),
-    click.option("--group", metavar="COL", help="A column whose equal values stay in one fold."),
-    click.option(
-        "--missing",
-        type=click.Choice(["error", "impute"]),
-        default="error",
-        help="For missing values.",
-    ),
-    table_options,
+    _table_options,
 )
-
-
-class _CountOrFraction(click.ParamType):
-    """A count such as 200, or a share such as 0.1 or 10%."""
-
-    name = "share"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        text = str(value).strip()
-        try:
-            if text.endswith("%"):
-                return float(text[:-1]) / 100
-            return int(text) if text.isdecimal() else float(text)
-        except ValueError:
-            self.fail(f"{text!r} is neither a count such as 200 nor a share such as 10%.")
-
-
-_COUNT_OR_FRACTION = _CountOrFraction()
-capacity_option = click.option(
+_capacity_option = option(
     "--capacity",
-    type=_COUNT_OR_FRACTION,
+    type=share,
     metavar="N",
     help="Act on at most N rows, or a share such as 10%: those that save most.",
 )
-worker_options = _combine(
-    click.option("--jobs", type=int, help="Worker processes; -1 for one per core."),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+_worker_options = _combine(
+    option("--jobs", type=int, help="Worker processes; -1 for one per core."),
+    option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
 )
 
 
-@click.command()
-@training_options
-@click.option("--out", type=_FILE, required=True, help="The model file to write.")
-@click.option(
-    "--loss",
-    type=click.Choice(["logistic", "hinge"]),
-    default="logistic",
-    help="Logistic also gives probabilities.",
-)
-@click.option("--C", "C", type=float, help="Fit once with this C, without tuning.")
-@worker_options
-def fit(jobs: int | None, scheduler: str | None, **options: Any) -> None:
+@click.group(cls=CommandGroup, context_settings={"show_default": True})
+@click.version_option(__version__, prog_name="priorsvm")
+def main() -> None:
+    """Kernel classifiers that use what experts know: costs, confidences and rules."""
+
+
+@main.command()
+@_training_options
+@option("--out", type=_FILE, required=True, help="The model file to write.")
+@option("--loss", type=_LOSS, default="logistic", help="Logistic also gives probabilities.")
+@option("--C", "C", type=float, help="Fit once with this C, without tuning.")
+@_worker_options
+def fit(**given: Any) -> None:
     """Tune and fit a model on the table DATA, and save it."""
-    options["scheme_params"] = _scheme_params(options)
-    _check_files(inputs=[options["data"], options["knowledge"]], outputs=[options["out"]])
-    _check_model_name(options["out"])
-    from priorsvm._cli.fit import run_fit
+    options = SimpleNamespace(scheme_params=_scheme_params(given), **given)
+    _check_files(given, out=())
+    if options.out.suffix.lower() in _NON_MODEL_SUFFIXES:
+        raise InputError(
+            f"--out names a model file, which is no {options.out.suffix} file. "
+            f"Call it {options.out.stem}.priorsvm."
+        )
+    from priorsvm._cli.training import run_fit
 
-    with _workers(jobs, scheduler) as n_jobs:
-        run_fit(n_jobs=n_jobs, **options)
+    with _workers(options) as n_jobs:
+        run_fit(options, n_jobs)
 
 
-@click.command()
-@click.argument("model_file", metavar="MODEL", type=_FILE)
-@click.argument("data", type=_FILE)
-@click.option(
-    "--keep",
-    metavar="COL",
-    multiple=True,
-    help="Copy a column, such as an id, to the output. Repeatable.",
-)
-@click.option("--knowledge", type=_FILE, help="Decide under this TOML file's costs, with no refit.")
-@click.option(
+@main.command()
+@argument("model", type=_FILE)
+@argument("data", type=_FILE)
+@_repeatable("--keep", help="Copy a column, such as an id, to the output.")
+@option("--knowledge", type=_FILE, help="Decide under this TOML file's costs, with no refit.")
+@option(
     "--reasons",
     metavar="N",
     type=click.IntRange(min=1),
     help="Add the N columns that contribute most to each prediction.",
 )
-@capacity_option
-@click.option("--out", type=_FILE, help="Write a .csv, .tsv or .xlsx file, and print nothing.")
-@table_options
-def predict(**options: Any) -> None:
+@_capacity_option
+@option("--out", type=_FILE, help="Write a .csv, .tsv or .xlsx file, and print nothing.")
+@_table_options
+def predict(**given: Any) -> None:
     """Print CSV with a prediction for each row of DATA, and its probability if there is one."""
-    inputs = [options["model_file"], options["data"], options["knowledge"]]
-    _check_files(inputs, outputs=[options["out"]])
-    _check_suffix("--out", options["out"], (".xlsx", *_TEXT_SUFFIXES))
+    _check_files(given, out=(".xlsx", ".csv", ".tsv", ".txt", ".dat", ".out", ""))
     from priorsvm._cli.predict import run_predict
 
-    run_predict(**options)
+    run_predict(SimpleNamespace(**given))
 
 
-@click.command()
-@training_options
-@click.option("--folds", default=5, help="Outer folds.")
-@click.option("--repeats", default=2, help="How often to reshuffle them.")
-@click.option(
-    "--holdout", type=_COUNT_OR_FRACTION, help="Test once on this share, such as 0.3 or 30%."
+@main.command()
+@_training_options
+@option("--folds", default=5, help="Outer folds.")
+@option("--repeats", default=2, help="How often to reshuffle them.")
+@option("--holdout", type=share, help="Test once on this share, such as 0.3 or 30%.")
+@option("--time", metavar="COL", help="Test only on rows that are later by this column.")
+@_capacity_option
+@option("--loss", type=_LOSS, help="Compare only this loss, not both.")
+@option("--published", is_flag=True, help="Compare the five published hinge models.")
+@option("--baselines/--no-baselines", default=True, help="Whether to add standard baselines.")
+@option("--reference", metavar="NAME", help="The model from which differences are taken.")
+@option("--report", type=_FILE, help="Write an HTML page for a domain expert.")
+@option("--out", type=_FILE, help="Write the table as .csv, .xlsx, .md or .tex.")
+@option("--risks", type=_FILE, help="Write each model's held-out probabilities as .csv or .xlsx.")
+@option(
+    "--check-knowledge", is_flag=True, help="Also print the gain from each constraint and rule."
 )
-@click.option("--time", metavar="COL", help="Test only on rows that are later by this column.")
-@capacity_option
-@click.option(
-    "--loss", type=click.Choice(["logistic", "hinge"]), help="Compare only this loss, not both."
-)
-@click.option("--published", is_flag=True, help="Compare the five published hinge models.")
-@click.option("--baselines/--no-baselines", default=True, help="Whether to add standard baselines.")
-@click.option("--reference", metavar="NAME", help="The model from which differences are taken.")
-@click.option("--report", type=_FILE, help="Write an HTML page for a domain expert.")
-@click.option("--out", type=_FILE, help="Write the table as .csv, .xlsx, .md or .tex.")
-@click.option(
-    "--risks", type=_FILE, help="Write each model's held-out probabilities as .csv or .xlsx."
-)
-@click.option(
-    "--check-knowledge",
-    is_flag=True,
-    help="Also print the gain from each monotonic constraint, bound and rule.",
-)
-@worker_options
-def compare(jobs: int | None, scheduler: str | None, **options: Any) -> None:
+@_worker_options
+def compare(**given: Any) -> None:
     """Compare the model with standard baselines on DATA, by nested cross-validation."""
-    options["scheme_params"] = _scheme_params(options)
-    _check_compare_options(options)
-    outputs = [options["report"], options["out"], options["risks"]]
-    _check_files([options["data"], options["knowledge"]], outputs)
-    from priorsvm._cli.compare import run_compare
+    options = SimpleNamespace(scheme_params=_scheme_params(given), **given)
+    if options.published and options.report and not options.baselines:
+        raise InputError(
+            "--report needs probabilities, which hinge models lack. Keep the baselines."
+        )
+    if options.published and options.loss == "logistic":
+        raise InputError("The published models have the hinge loss. Drop --loss or --published.")
+    _check_files(given, report=(".html", ".htm", ""), out=_TABLE_SUFFIXES, risks=_TABLE_SUFFIXES)
+    from priorsvm._cli.training import run_compare
 
-    with _workers(jobs, scheduler) as n_jobs:
-        run_compare(n_jobs=n_jobs, **options)
+    with _workers(options) as n_jobs:
+        run_compare(options, n_jobs)
 
 
-@click.command()
-@click.argument("distribution", default="vee")
-@click.option(
-    "--scheme", "schemes", metavar="NAME", multiple=True, help="Repeatable. All six by default."
-)
-@click.option("--sizes", default="100,400,1600,6400", help="Sample sizes.")
-@click.option("--seeds", default=10, help="Samples of each size.")
-@click.option(
+@main.command()
+@argument("distribution", default="vee")
+@_repeatable("--scheme", "schemes", metavar="NAME", help="All six by default.")
+@option("--sizes", default="100,400,1600,6400", help="Sample sizes.")
+@option("--seeds", default=10, help="Samples of each size.")
+@option(
     "--kernel",
-    type=click.Choice(["rbf", "region", "laplacian", "spline", "poly", "linear"]),
+    type=Choice(["rbf", "region", "laplacian", "spline", "poly", "linear"]),
     default="rbf",
     help="region lets F jump at the edge of a scheme's region.",
 )
-@click.option(
+@option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=_FOLDER,
     help="Folder for the results. [default: study-DISTRIBUTION, then -KERNEL unless rbf]",
 )
-@worker_options
-def study(sizes: str, jobs: int | None, scheduler: str | None, **options: Any) -> None:
+@_worker_options
+def study(sizes: str, **given: Any) -> None:
     """Show which rule each scheme converges to. Run it again to resume.
 
     DISTRIBUTION is vee, wave, disc, ring, gaussians or checkerboard.
     """
-    counts = _parse_sizes(sizes)
-    from priorsvm._cli.study import run_study
+    try:
+        options = SimpleNamespace(sizes=[int(size) for size in sizes.split(",")], **given)
+    except ValueError:
+        message = f"--sizes must be whole numbers with commas, such as 100,400; got {sizes!r}."
+        raise InputError(message) from None
+    from priorsvm._cli.experiments import run_study
 
-    with _workers(jobs, scheduler) as n_jobs:
-        run_study(sizes=counts, n_jobs=n_jobs, **options)
+    with _workers(options) as n_jobs:
+        run_study(options, n_jobs)
 
 
-@click.command()
-@click.option("--out", type=_FILE, default="priorsvm-demo.png", help="The figure to write.")
+@main.command()
+@option("--out", type=_FILE, default="priorsvm-demo.png", help="The figure to write.")
 def demo(out: Path) -> None:
     """Fit the five schemes on breast-cancer data, print a table and draw their boundaries."""
-    _check_files(inputs=[], outputs=[out])
-    _check_suffix("--out", out, (".png", ".pdf", ".svg"))
-    from priorsvm._cli.demo import run_demo
+    _check_files({"out": out}, out=(".png", ".pdf", ".svg"))
+    from priorsvm._cli.experiments import run_demo
 
     run_demo(out)
 
 
-COMMANDS = [compare, demo, fit, predict, study]
+def _check_files(given: dict[str, Any], **outputs: Sequence[str]) -> None:
+    """The inputs must exist, and each output must be writable and overwrite no other file named.
 
-
-def _check_suffix(option: str, path: Path | None, suffixes: Sequence[str]) -> None:
-    """A file's suffix must match the format that it will hold."""
-    if path and path.suffix.lower() not in suffixes:
-        *others, last = filter(None, suffixes)
-        raise InputError(f"{option} must end in {', '.join(others)} or {last}; got {path.name!r}.")
-
-
-def _check_model_name(path: Path) -> None:
-    if path.suffix.lower() in _NON_MODEL_SUFFIXES:
-        raise InputError(
-            f"--out names a model file, which is no {path.suffix} file. "
-            f"Call it {path.with_suffix('.priorsvm').name}."
-        )
-
-
-def _check_files(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
-    """The inputs must exist, and each output must be writable and overwrite no other file named."""
-    sources = list(filter(None, inputs))
-    for path in sources:
+    `outputs` has the suffixes that each option allows, or none if it allows any.
+    """
+    inputs = [given[name] for name in ("model", "data", "knowledge") if given.get(name)]
+    for path in inputs:
         try:
             path.stat()
         except OSError as error:
             raise FileError(f"Cannot read {path}: {error.strerror}") from None
     taken = set()
-    for path in filter(None, outputs):
+    for name, suffixes in outputs.items():
+        if (path := given[name]) is None:
+            continue
         target = path.resolve()
         if not target.parent.is_dir():
             raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
         if not os.access(target.parent, os.W_OK):
             raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
-        if path.exists() and any(map(path.samefile, sources)):
+        if path.exists() and any(map(path.samefile, inputs)):
             raise InputError(
                 f"{path} is one of the inputs, and writing would destroy it. Name another file."
+            )
+        if suffixes and path.suffix.lower() not in suffixes:
+            *others, last = filter(None, suffixes)
+            raise InputError(
+                f"--{name} must end in {', '.join(others)} or {last}; got {path.name!r}."
             )
         if target in taken:
             raise InputError(f"Two outputs would both go to {path}. Give each its own file.")
         taken.add(target)
 
 
-def _scheme_params(options: dict[str, Any]) -> dict[str, Any]:
+def _scheme_params(given: dict[str, Any]) -> dict[str, Any]:
     """The scheme's parameters that were given as options, which a knowledge file excludes."""
-    given = {key: options[key] for key in _SCHEME_PARAMS if options[key] is not None}
-    if options["knowledge"] and (given or options["scheme"] is not None):
+    params = {key: given[key] for key in _SCHEME_PARAMS if given[key] is not None}
+    if given["knowledge"] and (params or given["scheme"] is not None):
         raise InputError("Give the costs and rules either in --knowledge or as options, not both.")
-    return given
-
-
-def _check_compare_options(options: dict[str, Any]) -> None:
-    """The options that only `compare` has."""
-    for option in ("out", "risks"):
-        _check_suffix(f"--{option}", options[option], (".csv", ".xlsx", ".md", ".tex"))
-    _check_suffix("--report", options["report"], (".html", ".htm", ""))
-    if options["published"] and options["report"] and not options["baselines"]:
-        raise InputError(
-            "--report needs probabilities, which hinge models lack. Keep the baselines."
-        )
-    if options["published"] and options["loss"] == "logistic":
-        raise InputError("The published models have the hinge loss. Drop --loss or --published.")
-
-
-def _parse_sizes(text: str) -> list[int]:
-    try:
-        return [int(size) for size in text.split(",")]
-    except ValueError:
-        raise InputError(
-            f"--sizes must be whole numbers with commas, such as 100,400; got {text!r}."
-        ) from None
+    return params
 
 
 @contextmanager
-def _workers(jobs: int | None, scheduler: str | None) -> Iterator[int | None]:
+def _workers(options: SimpleNamespace) -> Iterator[int | None]:
     """The `n_jobs` to use, with joblib pointed at the cluster if one is named."""
-    if scheduler is None:
-        yield jobs
+    if (address := options.scheduler) is None:
+        yield options.jobs
         return
     import joblib
 
     try:
         from distributed import Client
+
+        client = Client(address, timeout=_CONNECT_TIMEOUT)
     except ImportError:
         raise InputError(
             "--scheduler needs Dask. Install priorsvm with its [dask] extra."
         ) from None
-    try:
-        client = Client(scheduler, timeout=_CONNECT_TIMEOUT)
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
     with client:
         if not client.nthreads():
-            raise InputError(f"The Dask scheduler at {scheduler} has no workers. Start some.")
+            raise InputError(f"The Dask scheduler at {address} has no workers. Start some.")
         with joblib.parallel_config(backend="dask"):
-            yield jobs or -1
+            yield options.jobs or -1

@@ -1,9 +1,13 @@
-"""Reword the library's messages for the shell: options for arguments, and lines for rows."""
+"""Show the library's errors and warnings in the shell: options for arguments, lines for rows."""
 
+import io
 import re
+import sys
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
+
+import click
 
 from priorsvm.exceptions import PriorSVMError
 
@@ -20,37 +24,58 @@ _SHELL_WORDING = {
     "fit PriorSVC without tuning": "give --C to fit without tuning",
     "Drop it": "Drop it with --ignore",
 }
-_line_numbers: ContextVar[Sequence[int] | None] = ContextVar("line_numbers", default=None)
 
 
-def for_shell(message: str) -> str:
-    """The message with options in place of Python's arguments, and lines in place of rows."""
-    text = re.sub(r" \(\w+=(True or False)?\)", "", _rows_to_lines(message).strip())
-    for python, shell in _SHELL_WORDING.items():
-        if text.startswith(python):
-            text = shell + text.removeprefix(python)
-        else:
-            text = text.replace(f" {python}", f" {shell}")
-    return text
+class CommandGroup(click.Group):
+    """Shows errors without a traceback, and each warning once."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        context.meta["arguments"] = list(args)  # from which an error builds a command that works
+        return super().parse_args(context, args)
+
+    def invoke(self, context: click.Context) -> object:
+        shown: set[str] = set()
+
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            text = _for_shell(" ".join(str(message).split()), context.meta.get("lines"))
+            template = re.sub(r"(?<![\w'])[-\d.,]+", "", text)  # batches differ in their counts
+            if template not in shown:
+                shown.add(template)
+                click.echo(f"Warning: {text}", err=True)
+
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a pipe may be cp1252
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", append=True)
+            warnings.showwarning = show
+            try:
+                return super().invoke(context)
+            except PriorSVMError as error:
+                message = _for_shell(str(error).strip(), context.meta.get("lines"))
+            except BrokenPipeError:
+                raise  # the pipe was closed early, and click exits quietly
+            except OSError as error:
+                message = f"{error.strerror or error}."
+                with suppress(OSError):
+                    sys.stdout.flush()
+        raise click.ClickException(message)
 
 
 @contextmanager
 def line_numbers(lines: Sequence[int]) -> Iterator[None]:
     """In errors and warnings from this block, row i of the frame is called line `lines[i]`."""
-    token = _line_numbers.set(lines)
-    try:
-        yield
-    except PriorSVMError as error:
-        error.args = (_rows_to_lines(str(error)),)
-        raise
-    finally:
-        _line_numbers.reset(token)
+    meta = click.get_current_context().meta
+    meta["lines"] = lines
+    yield
+    del meta["lines"]  # after an error they stay, for its message
 
 
-def _rows_to_lines(message: str) -> str:
-    lines = _line_numbers.get()
-    if lines is None:
-        return message
-    return re.sub(
-        r"row (\d+) \(counting from 0\)", lambda row: f"line {lines[int(row[1])]}", message
-    )
+def _for_shell(text: str, lines: Sequence[int] | None) -> str:
+    if lines is not None:
+        text = re.sub(
+            r"row (\d+) \(counting from 0\)", lambda at: f"line {lines[int(at[1])]}", text
+        )
+    text = re.sub(r" \(\w+=(True or False)?\)", "", text)
+    for python, shell in _SHELL_WORDING.items():
+        text = re.sub(rf"(?<!\S){re.escape(python)}", shell, text)
+    return text

@@ -6,7 +6,9 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -15,9 +17,9 @@ from sklearn.base import BaseEstimator, is_classifier
 from tqdm import tqdm
 
 import priorsvm
-from priorsvm._cli.diagnostics import require_column
 from priorsvm._cli.messages import line_numbers
-from priorsvm._cli.training_data import reader_options
+from priorsvm._cli.training_data import reader_options, require_column
+from priorsvm._data.column_formats import CODE, ColumnFormat
 from priorsvm._decision.choice import places_for, within
 from priorsvm._inspection.words import reasons_in_words
 from priorsvm._io.filesystem import atomic_write
@@ -32,41 +34,26 @@ from priorsvm.schemes._registry import as_compiled
 _SECONDS_BEFORE_PROGRESS = 2
 
 
-def run_predict(
-    model_file: Path,
-    data: Path,
-    keep: tuple[str, ...],
-    knowledge: Path | None,
-    reasons: int | None,
-    capacity: float | None,
-    out: Path | None,
-    **options: Any,
-) -> None:
+def run_predict(options: SimpleNamespace) -> None:
     """Write a row of results for each row of the file."""
-    model = priorsvm.load(model_file)
-    costs = read_knowledge(knowledge) if knowledge else None
-    if reasons and isinstance(model, priorsvm.SupportVectorClustering):
+    model = priorsvm.load(options.model)
+    costs = read_knowledge(options.knowledge) if options.knowledge else None
+    if options.reasons and isinstance(model, priorsvm.SupportVectorClustering):
         raise InputError("A clustering has no reasons to give. Leave out --reasons.")
-    if not is_classifier(model) and (knowledge or capacity is not None):
-        raise InputError(
-            "A regression model or a clustering has no use for --knowledge or --capacity."
-        )
-    extra_columns = as_compiled(costs).columns or [] if costs else []
-    batches = PredictionReader(model, reader_options(options), extra_columns).batches(data, keep)
-    allocation: Iterable[tuple[PredictionBatch, int | None]] = (
-        (rows, None) for rows in _with_progress("Predicting", batches)
-    )
-    if capacity is not None:
-        allocation = _allocate_capacity(capacity, batches, model, costs)
-
-    tables = (
-        _join_kept_columns(
-            _results(model, _rows_to_predict(model, rows), costs, places, reasons), rows, keep
-        )
-        for rows, places in allocation
-    )
-    suffix = out.suffix.lower() if out else ""
-    with _open_output(out) as stream:
+    if not is_classifier(model) and (costs or options.capacity is not None):
+        raise InputError("Only a classifier has a use for --knowledge or --capacity.")
+    reader = reader_options(options)
+    reader.expected = dict.fromkeys(options.keep, ColumnFormat(CODE))
+    cost_columns = as_compiled(costs).columns if costs else None
+    batches = PredictionReader(model, reader, cost_columns or ()).batches(options.data)
+    places: Iterable[int | None] = repeat(None)
+    suffix = options.out.suffix.lower() if options.out else ""
+    with tempfile.TemporaryFile() as spool, _open_output(options.out) as stream:
+        if options.capacity is not None:
+            places = _allocate_capacity(model, batches, costs, options.capacity, spool)
+            batches = (pickle.load(spool) for _ in places)  # a pipe cannot be read twice
+        pairs = zip(_with_progress("Predicting", batches), places, strict=False)
+        tables = (_results(model, batch, costs, capacity, options) for batch, capacity in pairs)
         if suffix == ".xlsx":
             write_workbook(tables, stream)
             return
@@ -99,77 +86,64 @@ def _with_progress(label: str, batches: Iterable[PredictionBatch]) -> Iterator[P
             bar.update(len(rows.cells))
 
 
-def _rows_to_predict(model: BaseEstimator, rows: PredictionBatch) -> pd.DataFrame:
-    """The rows to predict. Only a model that imputes can predict an empty one."""
-    if model._predictor.encoder.impute or not rows.is_empty.any():
-        return rows.values
-    message = (
-        f"Line {rows.cells.index[rows.is_empty][0]} is empty, and so is its row of the output."
-    )
-    warn(message, DataWarning)
-    return rows.values[~rows.is_empty]
+def _rows_to_predict(model: BaseEstimator, batch: PredictionBatch) -> pd.DataFrame:
+    """Only a model that imputes can predict an empty row."""
+    if model._predictor.encoder.impute or not batch.is_empty.any():
+        return batch.values
+    line = batch.cells.index[batch.is_empty][0]
+    warn(f"Line {line} is empty, and so is its row of the output.", DataWarning)
+    return batch.values[~batch.is_empty]
 
 
 def _allocate_capacity(
-    capacity: float, batches: Iterable[PredictionBatch], model: BaseEstimator, costs: Scheme | None
-) -> Iterator[tuple[PredictionBatch, int]]:
-    """Each batch, with how many of its rows are among those that save most in the whole file."""
+    model: BaseEstimator,
+    batches: Iterable[PredictionBatch],
+    costs: Scheme | None,
+    capacity: float,
+    spool: IO[bytes],
+) -> list[int]:
+    """How many rows of each batch are among the best of the file. The batches go to `spool`."""
     savings = []
-    with tempfile.TemporaryFile() as spool:  # a pipe cannot be read twice
-        for rows in _with_progress("Ranking", batches):
-            pickle.dump(rows, spool)
-            savings.append(_savings(model, _rows_to_predict(model, rows), costs))
-        ends = np.cumsum([len(part) for part in savings])
-        all_savings = np.concatenate(savings)
-        is_chosen = within(
-            places_for(capacity, len(all_savings)), all_savings > -np.inf, all_savings, False
-        )
-        best = np.flatnonzero(is_chosen)
-        spool.seek(0)
-        places = np.bincount(np.searchsorted(ends, best, "right"), minlength=len(ends))
-        spooled = _with_progress("Predicting", (pickle.load(spool) for _ in ends))
-        yield from zip(spooled, places.tolist(), strict=True)
-
-
-def _savings(model: BaseEstimator, X: pd.DataFrame, costs: Scheme | None) -> np.ndarray:
-    if X.empty:
-        return np.empty(0)
-    with line_numbers(X.index):
-        policy, table, F = model._policy_inputs(X, costs)
-        return policy.savings(table, F)
+    for batch in _with_progress("Ranking", batches):
+        pickle.dump(batch, spool)
+        if (X := _rows_to_predict(model, batch)).empty:
+            savings.append(np.empty(0))
+            continue
+        with line_numbers(X.index):
+            policy, table, F = model._policy_inputs(X, costs)
+            savings.append(policy.savings(table, F))
+    spool.seek(0)
+    joined = np.concatenate(savings)
+    is_chosen = within(places_for(capacity, len(joined)), joined > -np.inf, joined, False)
+    return [int(part.sum()) for part in np.split(is_chosen, np.cumsum([*map(len, savings)])[:-1])]
 
 
 def _results(
     model: BaseEstimator,
-    X: pd.DataFrame,
+    batch: PredictionBatch,
     costs: Scheme | None,
-    places: int | None,
-    reasons: int | None,
+    capacity: int | None,
+    options: SimpleNamespace,
 ) -> pd.DataFrame:
+    """The kept columns, as they were typed, and then the results of each row."""
+    X = _rows_to_predict(model, batch)
     with line_numbers(X.index):
-        results = (
-            _decisions(model, X, costs, places)
-            if is_classifier(model)
-            else {"prediction": model.predict(X)}
-        )
-        if reasons:
-            results |= _reasons(model, X, results["prediction"], reasons)
-    return pd.DataFrame(results, X.index)
-
-
-def _join_kept_columns(
-    results: pd.DataFrame, rows: PredictionBatch, keep: tuple[str, ...]
-) -> pd.DataFrame:
-    """Put the kept columns, as they were typed, before the results of each row."""
-    for name in keep:
-        require_column("--keep", name, rows.cells)
-        if name in results:
+        if is_classifier(model):
+            columns = _decisions(model, X, costs, capacity)
+        else:
+            columns = {"prediction": model.predict(X)}
+        if options.reasons:
+            columns |= _reasons(model, X, columns["prediction"], options.reasons)
+    for name in options.keep:
+        require_column("--keep", name, batch.cells)
+        if name in columns:
             raise InputError(
-                f"--keep {name} would clash with the output column of that name. Rename it."
+                f"--keep {name} would clash with that column of the output. Rename it."
             )
-    if len(results) < len(rows.cells):
+    results = pd.DataFrame(columns, X.index)
+    if len(X) < len(batch.cells):
         results = results.convert_dtypes()  # or missing values would turn 1 into 1.0
-    return raw_to_categorical(rows.cells[list(dict.fromkeys(keep))]).join(results)
+    return raw_to_categorical(batch.cells[list(dict.fromkeys(options.keep))]).join(results)
 
 
 def _decisions(

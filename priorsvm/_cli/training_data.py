@@ -1,190 +1,274 @@
-"""The training data and the scheme that the options of `fit` and `compare` describe."""
+"""Read the table of `fit` and `compare`, and report all of its problems in one run."""
 
-from __future__ import annotations
-
-import inspect
+import re
+import shlex
 from contextlib import suppress
-from dataclasses import dataclass, fields
-from typing import Any
+from types import SimpleNamespace
+from typing import NamedTuple
 
+import click
 import numpy as np
 import pandas as pd
 
-from priorsvm._cli.diagnostics import (
-    Diagnostic,
-    check_features,
-    check_regions,
-    report,
-    require_column,
-)
 from priorsvm._cli.messages import line_numbers
-from priorsvm._data.checks import listing
-from priorsvm._data.column_formats import CODE, DATE, NUMBER, ColumnFormat
-from priorsvm._data.diagnostics import warn_of_sentinels
+from priorsvm._data.checks import listing, suggestion
+from priorsvm._data.column_formats import CODE, DATE, NUMBER, ColumnFormat, as_na_values
+from priorsvm._data.columns import holds_categories, time_type_of
+from priorsvm._data.diagnostics import identifier_warning, looks_like_identifier, warn_of_sentinels
+from priorsvm._data.encoder import has_too_many_categories
 from priorsvm._data.labels import conventional_positive, matches_label
-from priorsvm._expressions.region import Region
-from priorsvm._io.knowledge import read_knowledge
-from priorsvm._io.tables.columns import CellError
-from priorsvm._io.tables.formats import ReaderOptions
+from priorsvm._expressions.region import Region, guarded_columns
+from priorsvm._io.tables.columns import COMPACT_DATE, CellError, ReaderOptions
+from priorsvm._io.tables.grid import TOTAL
 from priorsvm._io.tables.reader import ParsedTable, parse_table
-from priorsvm.exceptions import InputError
+from priorsvm._warnings import warn
+from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_compiled, make_scheme, scheme_class
+from priorsvm.schemes._registry import as_compiled
 
-Options = dict[str, Any]  # as click passes them, by name
-
-_CLASS_COSTS = ("fn_cost", "fp_cost", "tp_cost", "tn_cost")
-_FIT_PARAMS = {  # and their names in `fit`
+_FIT_PARAMS = {
     "weight": "sample_weight",
     "count": "counts",
     "confidence": "confidence",
     "group": "groups",
 }
+_RULE_OPERATOR = re.compile("[<>=≤≥]| in ")
+_NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|no|nr|number|key|index)$)|[a-z]I[Dd]$")
 _FEW_CATEGORIES = 20
 _FEW_TYPOS = 5
-_RULE_OPERATORS = ("<", ">", "=", "≤", "≥", " in ")
+_MIN_ROWS = 20  # so few may differ or rise by chance
 _LABELS_LISTED = 6
 _MAX_INTEGER_CLASSES = 20  # with more distinct integers, the target counts as continuous
 
 
-@dataclass(frozen=True, eq=False)
+class Diagnostic(NamedTuple):
+    """A problem with the table, and the options that solve it, if any do."""
+
+    message: str
+    remedy: tuple[str, ...] = ()
+    is_fatal: bool = True  # or else the fit can go on, with a warning
+
+
 class TrainingData:
-    """A table's columns in their roles, and the scheme."""
+    """A table's columns in their roles. The index holds the line numbers.
 
-    X: pd.DataFrame
-    y: pd.Series
-    pos_label: object  # None if there are more than two classes
-    scheme: Scheme
-    fit_params: dict[str, pd.Series]  # further arguments of `fit`
-    file_columns: int | None  # their number, if the file has no header
-    ignored: list[str]  # the columns of X that only rules and costs may read
-    time: pd.Series | None
-    formats: dict[str, ColumnFormat]  # of the columns of X
-
-    @classmethod
-    def from_options(cls, options: Options, time: str | None = None) -> TrainingData:
-        """`time` names a column that orders the rows, and is not learned from.
-
-        The index of X holds the line numbers. All problems of the table are raised as one error.
-        """
-        scheme = _make_scheme(options)
-        used = as_compiled(scheme).columns
-        not_features = list(dict.fromkeys([*options["ignore"], *([time] if time else [])]))
-        ignored = [name for name in not_features if used is None or name in used]
-        needed = {*(used or []), *filter(None, [time, options["weight"], options["count"]])}
-        parsed, diagnostics = _read_training_table(
-            options, set(not_features) - {*ignored, time}, needed, time
-        )
-        table = parsed.frame
-        if time:
-            require_column("--time", time, table)
-            if table[time].hasnans:
-                line = table[time].isna().idxmax()
-                diagnostics.append(
-                    Diagnostic(f"The time {time!r} is missing in line {line}. Drop that row.")
-                )
-        y, target_columns = _read_labels(options["target"], table)
-        fit_params = {
-            argument: table[options[option]]
-            for option, argument in _FIT_PARAMS.items()
-            if options[option]
-        }
-        param_columns = [column.name for column in fit_params.values()]
-        dropped = {*not_features, *param_columns}.difference(ignored).union(target_columns)
-        _require_features(used or [], dropped)
-        X = table.drop(columns=list(dropped))
-
-        unparsed = [each.column for each in diagnostics if "--text" not in each.remedy]
-        features = X.drop(columns=[*ignored, *unparsed], errors="ignore")
-        diagnostics += check_features(
-            features, options["text"], imputes=options["missing"] == "impute"
-        )
-        pos_label, of_target = _find_pos_label(options["positive"], y)
-        diagnostics += of_target
-        # The fit would find these too, but only once the rest had been corrected.
-        if any(each.is_fatal for each in diagnostics) and not needed.intersection(unparsed):
-            diagnostics += check_regions(scheme.regions(), X)
-        report(diagnostics)
-        return cls(
-            X=X,
-            y=pd.Series(np.array(y.tolist()), y.index, name=y.name),
-            pos_label=pos_label,
-            scheme=scheme,
-            fit_params=fit_params,
-            file_columns=table.shape[1] if parsed.is_unnamed else None,
-            ignored=[name for name in ignored if name not in target_columns],
-            time=table[time] if time else None,
-            formats={name: parsed.formats[name] for name in X if name in parsed.formats},
-        )
-
-
-def reader_options(options: Options) -> ReaderOptions:
-    """The values of the options for reading a table."""
-    given = {
-        field.name: options[field.name] for field in fields(ReaderOptions) if field.name in options
-    }
-    if given["separator"] in ("tab", r"\t"):
-        given["separator"] = "\t"
-    given["na_values"] = {}
-    for text in options["na_values"]:
-        name, values = text.split("=", 1) if "=" in text else (None, text)
-        given["na_values"].setdefault(name, []).extend(values.split(","))
-    return ReaderOptions(**given)
-
-
-def _read_training_table(
-    options: Options, unread: set[str], needed: set[str], time: str | None
-) -> tuple[ParsedTable, list[Diagnostic]]:
-    """The table, and a diagnostic for each column that cannot be parsed.
-
-    Those are read again with the remedies applied, so that other problems show in the same run.
-    No remedy helps with a column that is `needed` as it stands.
+    `time` names a column that orders the rows. Like those in `ignored`, it is not learned from.
     """
-    named = {name: option for option in ("ignore", "text", "number") for name in options[option]}
-    named |= {options[option]: option for option in _FIT_PARAMS if options[option]}
-    named |= {name: "na-values" for name in reader_options(options).na_values if name}
-    kinds = dict.fromkeys([*options["number"], options["weight"], options["count"]], NUMBER)
-    kinds |= dict.fromkeys([*unread, *options["text"], options["group"]], CODE)
-    targets = _target_columns(options["target"])
-    expected = {*named, *needed, *targets}
-    diagnostics: list[Diagnostic] = []
-    guesses: dict[str, str] = {}
-    while True:
-        reader = reader_options(options)
-        parsed = parse_table(
-            options["data"], reader, lambda name: ColumnFormat(kinds.get(name)), expected
-        )
-        for name, option in named.items():
-            require_column(f"--{option}", name, parsed.frame)
-        if time and time in parsed.frame and time not in kinds and _is_text(parsed, time):
-            kinds[time] = DATE  # so that Feb-21 is a month
-            continue
-        if not parsed.errors:
-            return parsed, diagnostics
 
-        for name, error in parsed.errors.items():
-            remedy: tuple[str, ...] = ()
-            if error.guess:
-                option, value = error.guess
-                options = options | {option: guesses.setdefault(option, value)}
-                remedy = (f"--{option.replace('_', '-')}", guesses[option])
-            elif name in targets:
-                report([*diagnostics, Diagnostic(str(error))])  # raises: the labels are needed
-            elif name != time and _has_typos(parsed.frame[name], error):
-                remedy = ("--na-values", f"{name}={','.join(error.cells)}")
-                options = options | {"na_values": (*options["na_values"], remedy[1])}
-            else:
-                kinds[name] = CODE
-                if name not in needed:
-                    are_few = parsed.frame[name].nunique() <= _FEW_CATEGORIES
-                    remedy = ("--text" if are_few or error.cells == ["NA"] else "--ignore", name)
-            diagnostics.append(
-                Diagnostic(str(error), remedy, column=name if kinds.get(name) == CODE else None)
+    def __init__(self, options: SimpleNamespace, scheme: Scheme, time: str | None = None) -> None:
+        self._diagnostics: list[Diagnostic] = []
+        self._unparsed: list[str] = []
+        used = as_compiled(scheme).columns
+        not_features = list(dict.fromkeys(filter(None, [*options.ignore, time])))
+        ignored = [name for name in not_features if used is None or name in used]
+        needed = {*(used or []), *filter(None, [time, options.weight, options.count])}
+        unread = set(not_features) - {*ignored, time}
+        table, formats, _, is_unnamed = self._read(options, unread, needed, time)
+        self.file_columns = table.shape[1] if is_unnamed else None
+        self.time = table[time] if time else None
+        if self.time is not None:
+            self._require_complete(self.time, "time")
+        y, target_columns = _read_labels(options.target, table)
+        columns = {param: getattr(options, option) for option, param in _FIT_PARAMS.items()}
+        self.fit_params = {param: table[name] for param, name in columns.items() if name}
+        dropped = {*not_features, *filter(None, columns.values())} - {*ignored} | {*target_columns}
+        for name in filter(dropped.__contains__, used or []):
+            raise InputError(
+                f"A rule or a cost uses the column {name!r}, which is not a feature: it is the "
+                "target, or holds weights, counts, confidences or groups."
             )
+        self.X = table.drop(columns=list(dropped))
+        self.ignored = [name for name in ignored if name not in target_columns]
+        self.formats = {name: formats[name] for name in self.X if name in formats}
+
+        features = self.X.drop(columns=[*ignored, *self._unparsed], errors="ignore")
+        self._check_features(features, options)
+        self._require_complete(y, "target")
+        self.pos_label = self._find_pos_label(y, options.positive)
+        # The fit would find these too, but only once the rest had been corrected.
+        if self._has_failed and needed.isdisjoint(self._unparsed):
+            self._check_regions(scheme.regions())
+        self._report()
+        self.y = pd.Series(np.array(y.tolist()), y.index, name=y.name)
+
+    def _read(
+        self, options: SimpleNamespace, unread: set[str], needed: set[str], time: str | None
+    ) -> ParsedTable:
+        """Columns that cannot be parsed are read again with the remedies, so that the rest shows.
+
+        No remedy helps with a column that is `needed` as it stands.
+        """
+        reader = reader_options(options)
+        named = {
+            name: key for key in ("ignore", "text", "number") for name in getattr(options, key)
+        }
+        named |= {name: key for key in _FIT_PARAMS if (name := getattr(options, key))}
+        named |= {name: "na-values" for name in reader.na_values if name}
+        named |= {time: "time"} if time else {}
+        kinds = dict.fromkeys([*options.number, options.weight, options.count], NUMBER)
+        kinds |= dict.fromkeys([*unread, *options.text, options.group], CODE)
+        targets = _target_columns(options.target)
+        reader.expected = {key: ColumnFormat(kinds.get(key)) for key in (*named, *needed, *targets)}
+        while True:
+            parsed = parse_table(options.data, reader)
+            for name, option in named.items():
+                require_column(f"--{option}", name, parsed.frame)
+            is_inferred = time in parsed.formats and not reader.expected[time].kind
+            if time and is_inferred and parsed.frame[time].dtype.kind not in "iufmM":
+                reader.expected[time] = ColumnFormat(DATE)  # so that Feb-21 is a month
+                continue
+            if not parsed.errors:
+                return parsed
+            for name, error in parsed.errors.items():
+                cells, remedy = parsed.frame[name], tuple[str, ...]()
+                if error.guess:
+                    option, value = error.guess
+                    setattr(reader, option, getattr(reader, option) or value)
+                    remedy = (f"--{option.replace('_', '-')}", getattr(reader, option))
+                elif name in targets:
+                    self._note(str(error))
+                    self._report()  # which raises: the labels are needed
+                elif name != time and _has_typos(cells, error):
+                    reader.na_values[name] = [
+                        *as_na_values(reader.na_values.get(name)),
+                        *error.cells,
+                    ]
+                    remedy = ("--na-values", f"{name}={','.join(error.cells)}")
+                else:
+                    reader.expected[name] = ColumnFormat(CODE)
+                    is_categorical = cells.nunique() <= _FEW_CATEGORIES or error.cells == ["NA"]
+                    if name not in needed:
+                        remedy = ("--text" if is_categorical else "--ignore", name)
+                    if "--text" not in remedy:
+                        self._unparsed.append(name)
+                self._note(str(error), *remedy)
+
+    def _require_complete(self, column: pd.Series, role: str) -> None:
+        if column.hasnans:
+            line = column.isna().idxmax()
+            self._note(f"The {role} {column.name!r} is missing in line {line}. Drop that row.")
+
+    def _check_features(self, features: pd.DataFrame, options: SimpleNamespace) -> None:
+        incomplete = []
+        for name, column in features.items():
+            found = _diagnose(name, column)
+            if found and (found.remedy or name not in options.text):
+                self._diagnostics.append(found)
+            if column.hasnans and not (found and found.remedy):
+                incomplete.append(name)
+        if incomplete and options.missing != "impute":
+            line = features[incomplete[0]].isna().idxmax()
+            message = f"Values are missing in {listing(incomplete)}, as in line {line}."
+            self._note(f"{message} Fill them in, or give --missing impute.", "--missing", "impute")
+
+    def _find_pos_label(self, y: pd.Series, given: str | None) -> object:
+        """The label that --positive names, or 1, true or yes. None for more than two classes."""
+        counts = pd.Series(y.dropna().tolist()).value_counts()
+        labels, kind = sorted(counts.index.tolist()), y.dtype.kind
+        is_continuous = kind == "f" or (kind == "i" and len(labels) > _MAX_INTEGER_CLASSES)
+        if len(labels) > 2 and given is None and not is_continuous:
+            return None
+        if len(labels) != 2:
+            self._note(
+                f"The target has {len(labels)} different value(s): "
+                f"{listing(labels, _LABELS_LISTED)}. {'With --positive it' if given else 'It'} "
+                "needs two; --target may also be a rule, such as 'quality >= 7'."
+            )
+        elif given is None:
+            if (conventional := conventional_positive(labels)) is not None:
+                return labels[conventional]
+            message = f"Say which label is positive with --positive: {listing(labels)}."
+            self._note(message, "--positive", str(counts.idxmin()))
+        elif matching := [label for label in labels if matches_label(given, label)]:
+            return matching[0]
+        else:
+            self._note(f"--positive {given!r} is not among the target's labels: {listing(labels)}.")
+        return None
+
+    def _check_regions(self, regions: list[Region]) -> None:
+        """Find rules that do not suit their columns, as one complete row shows."""
+        for region in regions:
+            rows = self.X.dropna(subset=[name for name in region.columns if name in self.X])
+            try:
+                if len(rows):
+                    region.contains(rows.head(1))
+            except InputError as error:
+                self._note(str(error))
+
+    def _note(self, message: str, *remedy: str) -> None:
+        self._diagnostics.append(Diagnostic(message, remedy))
+
+    @property
+    def _has_failed(self) -> bool:
+        return any(each.is_fatal for each in self._diagnostics)
+
+    def _report(self) -> None:
+        """Raise the diagnostics as one error if any is fatal, and else warn of each."""
+        lines = [each.message for each in self._diagnostics]
+        if not self._has_failed:
+            for line in lines:
+                warn(line, DataWarning)
+            return
+        if len(lines) > 1:
+            lines = [f"The table has {len(lines)} problems.", *(f"- {line}" for line in lines)]
+        if remedies := dict.fromkeys(each.remedy for each in self._diagnostics if each.remedy):
+            typed = click.get_current_context().meta["arguments"]
+            command = ["priorsvm", *typed, *(word for remedy in remedies for word in remedy)]
+            is_enough = all(each.remedy for each in self._diagnostics if each.is_fatal)
+            opening = "This would work" if is_enough else "With the rest corrected, this would work"
+            lines += [f"{opening}, if its choices are yours:", f"  {shlex.join(command)}"]
+        raise InputError("\n".join(lines))
 
 
-def _is_text(parsed: ParsedTable, name: str) -> bool:
-    return name not in parsed.errors and parsed.frame[name].dtype.kind not in "iufmM"
+def reader_options(options: SimpleNamespace) -> ReaderOptions:
+    """The options for reading a table, which `predict` has too."""
+    separator = "\t" if options.separator in ("tab", r"\t") else options.separator
+    reader = ReaderOptions(
+        options.header,
+        separator,
+        options.decimal,
+        options.encoding,
+        options.sheet,
+        options.date_order,
+    )
+    for text in options.na_values:
+        name, values = text.split("=", 1) if "=" in text else (None, text)
+        reader.na_values[name] = [*as_na_values(reader.na_values.get(name)), *values.split(",")]
+    return reader
+
+
+def require_column(option: str, name: str, table: pd.DataFrame) -> None:
+    if name not in table:
+        hint = suggestion(name, list(table))
+        raise InputError(f"{option} names {name!r}, which is not a column. {hint}")
+
+
+def _target_columns(target: str) -> list[str]:
+    """The columns that --target may mean."""
+    with suppress(InputError):
+        if _RULE_OPERATOR.search(target):
+            return [target, *Region(target).columns]
+    return [target]
+
+
+def _read_labels(target: str, table: pd.DataFrame) -> tuple[pd.Series, tuple[str, ...]]:
+    """The labels from a column or a rule, and the columns that they come from."""
+    if target in table or not _RULE_OPERATOR.search(target):
+        require_column("--target", target, table)
+        return table[target], (target,)
+    rule = Region(target)
+    columns = table.filter(items=rule.columns)
+    for name, column in columns.items():
+        if column.hasnans and name not in guarded_columns(rule):
+            raise InputError(
+                f"--target needs {name!r}, which is missing in line {column.isna().idxmax()}. "
+                "Drop that row."
+            )
+        if column.dtype.kind in "iuf":
+            warn_of_sentinels(f"The target's column {name!r}", column.to_numpy(float))
+    with line_numbers(table.index):  # if a column is absent, the error lists all of the table's
+        is_inside = rule.contains(columns if set(columns) == set(rule.columns) else table)
+    return pd.Series(is_inside.astype(int), table.index, name=f"({target})"), rule.columns
 
 
 def _has_typos(cells: pd.Series, error: CellError) -> bool:
@@ -194,129 +278,36 @@ def _has_typos(cells: pd.Series, error: CellError) -> bool:
     return can_be_named and are_few and cells.nunique() > _FEW_CATEGORIES
 
 
-def _require_features(used: list[str], dropped: set[str]) -> None:
-    for name in used:
-        if name in dropped:
-            raise InputError(
-                f"A rule or a cost uses the column {name!r}, which is not a feature: it is the "
-                "target, or holds weights, counts, confidences or groups."
-            )
-
-
-# The scheme
-
-
-def _make_scheme(options: Options) -> Scheme:
-    """From the knowledge file or from the options. --confidence adds a scheme that uses it."""
-    given = dict(options["scheme_params"])
-    given |= {key: _parse_cost(given[key]) for key in _CLASS_COSTS if key in given}
-    if options["knowledge"]:
-        scheme = read_knowledge(options["knowledge"])
-    else:
-        scheme = _named_scheme(options["scheme"] or _implied_scheme(given), given)
-    if options["confidence"] and not scheme.uses_confidence:
-        return scheme + make_scheme("wu_srihari")
-    return scheme
-
-
-def _parse_cost(typed: str) -> float | str:
-    """A number if it is one, and else a formula."""
+def _diagnose(name: str, column: pd.Series) -> Diagnostic | None:
+    """Why a feature is unusable, or may mislead. Without a remedy, it is only a remark."""
+    ignore, n_samples = ("--ignore", name), len(column)
+    if column.isna().all():
+        return Diagnostic(f"Column {name!r} has no values at all. Drop it.", ignore)
     try:
-        return float(typed)
-    except ValueError:
-        return typed
-
-
-def _implied_scheme(given: Options) -> str:
-    """The simplest scheme that takes all these options."""
-    if not given:
-        return "original"
-    if all(key in _CLASS_COSTS for key in given):
-        return "lin"
-    return "utility"
-
-
-def _named_scheme(name: str, given: Options) -> Scheme:
-    """The named scheme, plus class costs if it has no parameters of its own for them."""
-    accepted = inspect.signature(scheme_class(name)).parameters
-    own = {key: value for key, value in given.items() if key in accepted}
-    added = {key: value for key, value in given.items() if key not in accepted}
-    for key in added:
-        # Class costs can be added to any scheme, except the one that is defined by having none.
-        if key not in _CLASS_COSTS or name == "original":
-            raise InputError(
-                f"The scheme {name!r} has no use for --{key.replace('_', '-')}. Leave out either "
-                "that option, or --scheme to get the scheme that the options imply."
+        is_categorical = not time_type_of(column) and holds_categories(column, name, "the table")
+    except InputError as error:
+        return Diagnostic(str(error), ignore)
+    distinct = pd.Series(column.dropna().unique())
+    count, is_integer = len(distinct), column.dtype.kind in "iu"
+    texts = (distinct if is_categorical else distinct.head(_MIN_ROWS)).astype(str)
+    is_padded = is_categorical and texts.str.isdecimal().all() and texts.str.match(r"0\d").any()
+    hint = " If it holds amounts, name it with --number." * bool(is_padded)
+    if is_categorical and looks_like_identifier(count, n_samples):
+        message = identifier_warning(name, count, n_samples) + hint  # the fit's, so shown once
+        return Diagnostic(message, ignore, has_too_many_categories(count, n_samples))
+    if is_integer and count == n_samples >= _MIN_ROWS:
+        counts_rows = column.max() - column.min() == count - 1 and column.is_monotonic_increasing
+        if counts_rows or _NAMED_AS_ID.search(name):
+            message = (
+                f"Column {name!r} looks like a running number or an identifier, which can give "
             )
-    for key, parameter in accepted.items():
-        if parameter.default is parameter.empty and key not in own:
-            needed = "--region" if key == "region" else f"{key}, so state it in --knowledge"
-            raise InputError(f"The scheme {name!r} needs {needed}.")
-    scheme = make_scheme(name, **own)
-    if added:
-        return scheme + make_scheme("lin", **added)
-    return scheme
-
-
-# The target
-
-
-def _target_columns(target: str) -> list[str]:
-    """The columns that --target may mean."""
-    with suppress(InputError):
-        if any(operator in target for operator in _RULE_OPERATORS):
-            return [target, *Region(target).columns]
-    return [target]
-
-
-def _read_labels(target: str, table: pd.DataFrame) -> tuple[pd.Series, tuple[str, ...]]:
-    """The labels from a column or a rule, and the columns that they come from."""
-    if target in table:
-        return table[target], (target,)
-    if not any(operator in target for operator in _RULE_OPERATORS):
-        require_column("--target", target, table)
-    rule = Region(target)
-    has_its_columns = set(rule.columns) <= set(table)  # or else its error lists the table's
-    for name, column in table.filter(items=rule.columns).items():
-        if column.hasnans and name not in rule._guarded:
-            raise InputError(
-                f"--target needs {name!r}, which is missing in line {column.isna().idxmax()}. "
-                "Drop that row."
-            )
-        if column.dtype.kind in "iuf":
-            warn_of_sentinels(f"The target's column {name!r}", column.to_numpy(float))
-    with line_numbers(table.index):
-        is_inside = rule.contains(table[list(rule.columns)] if has_its_columns else table)
-    return pd.Series(is_inside.astype(int), table.index, name=f"({target})"), rule.columns
-
-
-def _find_pos_label(given: str | None, y: pd.Series) -> tuple[object, list[Diagnostic]]:
-    """The label that --positive names. It may be left out if that is 1, true or yes."""
-    diagnostics = []
-    if y.hasnans:
-        message = f"The target {y.name!r} is missing in line {y.isna().idxmax()}. Drop that row."
-        diagnostics.append(Diagnostic(message))
-    counts = pd.Series(y.dropna().tolist()).value_counts()
-    labels = sorted(counts.index.tolist())
-    kind = y.dtype.kind
-    is_continuous = kind == "f" or (kind == "i" and len(labels) > _MAX_INTEGER_CLASSES)
-    if len(labels) > 2 and given is None and not is_continuous:
-        return None, diagnostics
-    if len(labels) != 2:
-        message = (
-            f"The target has {len(labels)} different value(s): {listing(labels, _LABELS_LISTED)}. "
-            f"{'With --positive it' if given else 'It'} needs two; --target may also be a rule, "
-            "such as 'quality >= 7'."
-        )
-        return None, [*diagnostics, Diagnostic(message)]
-    if given is None and (conventional := conventional_positive(labels)) is not None:
-        return labels[conventional], diagnostics
-    for label in labels:
-        if given is not None and matches_label(given, label):
-            return label, diagnostics
-    if given is not None:
-        message = f"--positive {given!r} is not among the target's labels: {listing(labels)}."
-        return None, [*diagnostics, Diagnostic(message)]
-    message = f"Say which label is positive with --positive: {listing(labels)}."
-    rarer = str(counts.idxmin())
-    return None, [*diagnostics, Diagnostic(message, ("--positive", rarer))]
+            return Diagnostic(f"{message}the label away. Drop it if it is one.", ignore, False)
+    if column.dtype.kind == "M" or (is_integer and texts.str.fullmatch(COMPACT_DATE).all()):
+        remark = "holds dates. Drop it unless its trend will go on: new rows are usually later."
+    elif sums := [text for text in texts if TOTAL.fullmatch(text)]:
+        remark = f"has {sums[0]!r}. If such rows sum up others, remove them."
+    elif is_padded:
+        remark = f"has leading zeros, so it counts as categories.{hint}"
+    else:
+        return None
+    return Diagnostic(f"Column {name!r} {remark}", is_fatal=False)

@@ -6,6 +6,7 @@ days, and datetimes count from the start of 1970 in UTC.
 
 import datetime
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from numbers import Real
 from typing import Any, TypeAlias
@@ -16,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 from narwhals.exceptions import DuplicateError
 
-from priorsvm._data.categories import BOOLEANS_TO_DIGITS, MAX_INTERVALS, parse_interval
+from priorsvm._data.categories import BOOLEANS_TO_DIGITS, are_interval_labels, parse_interval
 from priorsvm.exceptions import InputError
 
 # What a column's days stand for: DURATION, NAIVE_DATETIME, or the name of a time zone.
@@ -29,9 +30,8 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # where Arrow keeps an unnam
 _TOO_WIDE_FOR_NUMPY = (nw.Int128, nw.UInt128)
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
 
-# A column counts as numeric with stray text if few of its rows, or of its values, are text.
-_MAX_STRAY_SHARE = 0.2
-_NUMBERS_PER_STRAY_TEXT = 5
+_ROWS_PER_STRAY_ROW = 4  # at least so many rows with numbers for each row with a word
+_NUMBERS_PER_STRAY_TEXT = 3  # or so many distinct numbers for each distinct word
 
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64(0, "us")
@@ -130,21 +130,29 @@ def holds_categories(values: pd.Series, column: str, name: str) -> bool:
     )
 
 
+def has_stray_text(texts: Collection[str], counts: np.ndarray, is_number: np.ndarray) -> bool:
+    """Whether a column is one of numbers with stray words, given its distinct texts.
+
+    It is if few of its rows, or few of its distinct texts, are words. Interval labels are none.
+    """
+    is_word = ~is_number & (counts > 0)
+    if not (is_number.any() and is_word.any()):
+        return False
+    in_few_rows = counts @ is_word <= max(counts @ is_number / _ROWS_PER_STRAY_ROW, 1)
+    among_many_numbers = is_number.sum() >= _NUMBERS_PER_STRAY_TEXT * is_word.sum()
+    return bool(in_few_rows or among_many_numbers) and not are_interval_labels(texts)
+
+
 def first_stray_text(values: pd.Categorical) -> int | None:
-    """The first row with text, if the column is mostly numbers. Interval labels do not count."""
-    categories = values.categories.to_numpy(object)
-    is_text = pd.isna(pd.to_numeric(categories, errors="coerce"))
-    has_text = np.append(is_text, False)[values.codes]  # a missing value's code is −1
-    if is_text.all() or not has_text.any():
+    """A row with a stray word, if the column has any. A word is named before an interval."""
+    texts = values.categories.to_numpy(object)
+    is_number = pd.notna(pd.to_numeric(texts, errors="coerce"))
+    counts = np.bincount(values.codes[values.codes >= 0], minlength=len(texts))
+    if not has_stray_text(texts, counts, is_number):
         return None
-    in_few_rows = has_text.mean() <= _MAX_STRAY_SHARE
-    among_many_numbers = (~is_text).sum() >= _NUMBERS_PER_STRAY_TEXT * is_text.sum()
-    if not (in_few_rows or among_many_numbers):
-        return None
-    if len(categories) <= MAX_INTERVALS:
-        is_stray = is_text & np.array([parse_interval(label) is None for label in categories])
-        has_text = np.append(is_stray, False)[values.codes]
-    return int(np.argmax(has_text)) if has_text.any() else None
+    words = texts[~is_number & (counts > 0)]
+    culprits = [word for word in words if not parse_interval(word)] or words
+    return int(np.argmax(values.isin(culprits)))
 
 
 def as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:

@@ -45,16 +45,19 @@ def looks_like_identifier(categories: int, rows: int) -> bool:
     return categories > max(rows / 2, _FEW_CATEGORIES)
 
 
+def identifier_warning(name: str, categories: int, rows: int) -> str:
+    return (
+        f"Column {name!r} has {categories} different texts in {rows} rows, so few of them repeat. "
+        "Drop it if it is an identifier or a date."
+    )
+
+
 def warn_of_suspect_categories(table: Table) -> None:
     """Point out spellings that are similar, and columns that look like identifiers."""
     for name, categories in table.categories.items():
         warn_of_similar_spellings(f"Column {name!r}", categories)
         if looks_like_identifier(len(categories), len(table)):
-            warn(
-                f"Column {name!r} has {len(categories)} different texts in {len(table)} "
-                f"rows, so few of them repeat. Drop it if it is an identifier or a date.",
-                DataWarning,
-            )
+            warn(identifier_warning(name, len(categories), len(table)), DataWarning)
 
 
 def warn_of_similar_spellings(subject: str, categories: pd.Index) -> None:

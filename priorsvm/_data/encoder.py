@@ -462,10 +462,6 @@ class Encoder:
         return np.column_stack([indicator(table) for indicator in self.indicators])
 
 
-def were_fractions(percentages: pd.Series, encoder: Encoder) -> bool:
-    return bool(encoder.was_in_fractions(percentages))
-
-
 def has_too_many_categories(count: int, rows: float) -> bool:
     return count > max(MAX_CATEGORIES, _IDENTIFIER_SHARE * rows)
 

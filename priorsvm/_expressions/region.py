@@ -124,10 +124,6 @@ class Region:
     def _missing_checks(self) -> dict[str, bool]:
         return missing_checks(self.rule) if isinstance(self.rule, str) else {}
 
-    @property
-    def _guarded(self) -> list[str]:
-        return guarded_columns(self)
-
     def _g(self, table: Table) -> np.ndarray:
         """Like `g`, but NaN or infinite where that would refuse."""
         if not self._tree:

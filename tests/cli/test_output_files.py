@@ -23,7 +23,7 @@ def model(tmp_path, monkeypatch):
 
 
 def test_predictions_as_a_workbook_or_with_tabs(monkeypatch):
-    monkeypatch.setattr("priorsvm._io.tables.layout.BATCH_CELLS", 30)
+    monkeypatch.setattr("priorsvm._io.tables.grid.BATCH_CELLS", 30)
     expected = predictions("m", "t.csv")
     run("predict", "m", "t.csv", "--keep", "=note", "--out", "o.xlsx")
     notes = next(openpyxl.load_workbook("o.xlsx").active.columns)

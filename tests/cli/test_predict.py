@@ -28,9 +28,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("priorsvm._io.tables.delimited._BLOCK_SIZE", 500)
-    monkeypatch.setattr("priorsvm._io.tables.formats.BATCH_CELLS", 28)
-    monkeypatch.setattr("priorsvm._io.tables.layout.BATCH_CELLS", 28)
+    monkeypatch.setattr("priorsvm._io.tables.grid._BLOCK_SIZE", 500)
+    monkeypatch.setattr("priorsvm._io.tables.grid.BATCH_CELLS", 28)
 
 
 def write(content, name="new"):

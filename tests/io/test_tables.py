@@ -322,8 +322,8 @@ def test_text_that_starts_like_another_format(read, name):
 
 @pytest.mark.parametrize("block", [700, 1000, 2**22])
 def test_a_file_of_many_blocks_is_what_pandas_wrote(read, monkeypatch, block):
-    monkeypatch.setattr("priorsvm._io.tables.delimited._BLOCK_SIZE", block)
-    monkeypatch.setattr("priorsvm._io.tables.layout.BATCH_CELLS", block)
+    monkeypatch.setattr("priorsvm._io.tables.grid._BLOCK_SIZE", block)
+    monkeypatch.setattr("priorsvm._io.tables.grid.BATCH_CELLS", block)
     random = np.random.default_rng(0)
     notes = ["plain", "a, b", 'say "hi"', "two\nlines\nor, three"]
     table = pd.DataFrame(
@@ -342,7 +342,7 @@ def test_a_file_of_many_blocks_is_what_pandas_wrote(read, monkeypatch, block):
 @pytest.mark.parametrize("oddity", ["", "\n", "x,note\n", '7, "a, b"\n', '7,"two\nlines"\n'])
 @pytest.mark.parametrize("block", [3000, 2**22])
 def test_an_odd_line_among_plain_ones_changes_no_other(read, monkeypatch, block, oddity):
-    monkeypatch.setattr("priorsvm._io.tables.delimited._BLOCK_SIZE", block)
+    monkeypatch.setattr("priorsvm._io.tables.grid._BLOCK_SIZE", block)
     rows = [f'{number} ,"n, {number % 3}"\n' for number in range(2000)]
     text = "".join(["Title\n\nx,note\n", *rows[:900], oddity, *rows[900:]])
     found = read(f"{text}{sum(range(2000)) + 7},Total\n" + ",\n" * 300)

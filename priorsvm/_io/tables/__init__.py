@@ -1,1 +1,1 @@
-"""Read tables: `formats` yields rows of text cells, `columns` parses them, `reader` does both."""
+"""Read tables: `formats` and `grid` yield cells, `columns` parses them, and `reader` does both."""

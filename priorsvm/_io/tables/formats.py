@@ -1,44 +1,27 @@
-"""Detect a file's format from its content, and read its rows in batches.
-
-A batch is a frame. From text and workbooks its columns have `RAW_DTYPE`, and its index holds the
-line numbers. The other formats have types of their own, and their rows are numbered from 1.
-"""
+"""Detect a file's format from its content, and open it with that format's reader."""
 
 import io
 import re
 import unicodedata
 import zipfile
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
-from itertools import chain, islice, tee
+from itertools import islice
 from typing import IO, Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.column_formats import (
-    CODE,
-    NUMBER,
-    TEXT,
-    ColumnFormat,
-    as_na_values,
-    mask_na_values,
-)
+from priorsvm._data.column_formats import CODE, NUMBER, TEXT, mask_na_values
 from priorsvm._io.filesystem import MAX_BYTES, decode, peek
-from priorsvm._io.tables.delimited import read_batches, read_blocks, sniff_dialect, split_lines
-from priorsvm._io.tables.layout import (
-    BATCH_CELLS,
-    SNIFF_LINES,
-    UNCALCULATED,
-    Line,
-    batch_lines,
-    find_header,
-)
+from priorsvm._io.tables import grid
+from priorsvm._io.tables.columns import EXACT_DECIMAL, UNCALCULATED, ReaderOptions
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, FileError
+
+_T = TypeVar("_T")
 
 _MAX_CELLS = 200_000_000
 _MAX_COLUMNS = 100_000
@@ -46,8 +29,7 @@ _SIGNATURES = {
     "xlsx": rb"PK\x03\x04",
     "Parquet": rb"PAR1\x15",
     "Stata": rb"<stata_dta>|[f-s][\x01\x02]\x01\x00",
-    "xport": rb"HEADER RECORD\*{7}LIB",
-    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "SAS": rb"HEADER RECORD\*{7}LIB|\x00{12}\xc2\xea\x81\x60",
     "an SPSS file": rb"\$FL[23]@",
     "an old .xls workbook, or has a password": rb"\xd0\xcf\x11\xe0",
 }
@@ -64,101 +46,28 @@ _LIBSVM = re.compile(
     r"[ \t]*[-+.\w]+(?:,[0-9]+)*(?:[ \t]+(?:qid|[0-9]+):\S+)+[ \t]*(?:#.*)?(?:\n|$)"
 )
 
-T = TypeVar("T")
-FormatLookup = Callable[
-    [str], ColumnFormat
-]  # what is known of a column, by name, before it is read
 
-
-@dataclass(frozen=True)
-class ReaderOptions:
-    """The user's options for reading a file. None means that it is detected."""
-
-    header: bool | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    date_order: str | None = None
-    na_values: Mapping[str | None, object] = field(default_factory=dict)  # None for all columns
-    detect_dates: bool = True
-
-    def apply_to(self, format_of: ColumnFormat, name: str) -> ColumnFormat:
-        """The format of this column, with the missing-value codes and the sheet added."""
-        given = (as_na_values(self.na_values.get(key)) for key in (None, name))
-        codes = tuple(sorted({*chain(format_of.na_values, *given)}))
-        return replace(format_of, na_values=codes, sheet=self.sheet or format_of.sheet)
-
-
-@dataclass(frozen=True)
-class RawTable:
-    """An open file's batches of unparsed rows."""
-
-    batches: Iterator[pd.DataFrame]
-    names: list[str] | None = None  # of a grid's columns, with "" where there is none
-    default_decimal: str | None = "."  # the decimal mark that goes with the separator
-    is_sparse: bool = False  # so that a column that is absent holds zeros
-
-    @property
-    def is_unnamed(self) -> bool:
-        return self.names is not None and not any(self.names)
-
-
-def open_table(
-    stream: IO[bytes],
-    options: ReaderOptions,
-    expected: Collection[str],
-    format_of: FormatLookup,
-    categories: Collection[str] | None = None,
-) -> RawTable:
-    """`expected` are names that the table should have. New rows come with a model's categories."""
+def open_table(stream: IO[bytes], options: ReaderOptions) -> grid.RawTable:
     opening = peek(stream, 32)
     kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, opening)), None)
-    if kind == "Parquet":
-        return _typed_table(kind, _read_parquet(stream, in_batches=categories is not None))
-    if kind == "Stata":
-        return _typed_table(kind, _read_stata(stream.read(), options, format_of))
-    if kind in ("xport", "sas7bdat"):
-        return _typed_table(kind, _read_sas(kind, stream.read(), options.encoding, format_of))
+    readers = {"Parquet": _read_parquet, "Stata": _read_stata, "SAS": _read_sas}
+    if kind in readers:
+        return grid.RawTable(_numbered(kind, readers[kind](stream, options)))
     if kind == "xlsx":
-        training_sheet = next(
-            (sheet for name in expected if (sheet := format_of(name).sheet)), None
-        )
-        lines = _wrap_errors(kind, _read_workbook(stream, options.sheet, expected, training_sheet))
-        top = list(islice(lines, SNIFF_LINES))
-        names, above = find_header(top, options.header, expected)
-        rows = (line for line in chain(top, lines) if line[0] > above)
-        return RawTable(batch_lines(rows, names, categories or ()), names)
+        return grid.read_grid(_wrap_errors(kind, _read_workbook(stream, options)), options)
     if kind:
         raise FileError(f"it is {kind}. Save it as xlsx or CSV.")
-    blocks = read_blocks(decode(stream, options.encoding))
+    blocks = grid.read_blocks(decode(stream, options.encoding))
     first = next(blocks, "")
     if _ARFF.match(first):
-        return _typed_table("ARFF", _read_arff("".join([first, *blocks])))
+        return grid.RawTable(_numbered("ARFF", _read_arff("".join([first, *blocks]))))
     if options.separator is None and _LIBSVM.match(first):
-        return _typed_table("LIBSVM", _read_libsvm("".join([first, *blocks])))
-    has_one_column = first[: first.find("\n")] in expected  # whose values may hold commas
-    first, dialect = sniff_dialect(first, options.separator or "\t" * has_one_column)
-    blocks, ahead = tee(chain([first], blocks))
-    top = list(islice(split_lines(ahead, dialect), SNIFF_LINES))
-    names, above = find_header(top, options.header, expected)
-    start = next((number for number, _ in top if number > above), above + 1)
-    batches = read_batches(start, blocks, dialect, names, categories or ())
-    return RawTable(batches, names, {",": ".", " ": ".", ";": ","}.get(dialect["delimiter"]))
+        frames = _read_libsvm("".join([first, *blocks]))
+        return grid.RawTable(_numbered("LIBSVM", frames), is_sparse=True)
+    return grid.read_delimited(first, blocks, options)
 
 
-def match_names(cells: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:
-    """Rename the columns that differ from an expected name only in case."""
-    absent = {name.strip("'").casefold(): name for name in expected if name not in cells}
-    cells = cells.rename(
-        columns=lambda own: own if own in expected else absent.get(own.casefold(), own)
-    )
-    for name in cells.columns[cells.columns.duplicated()]:
-        raise FileError(f"the header has the name {name!r} twice. Rename one.")
-    return cells
-
-
-def _wrap_errors(kind: str, items: Iterator[T]) -> Iterator[T]:
+def _wrap_errors(kind: str, items: Iterator[_T]) -> Iterator[_T]:
     """Turn any error of another library's reader into a `FileError`."""
     try:
         yield from items
@@ -170,64 +79,59 @@ def _wrap_errors(kind: str, items: Iterator[T]) -> Iterator[T]:
         raise FileError(f"it is not a valid {kind} file ({cause[:200]}).") from None
 
 
-def _typed_table(kind: str, frames: Iterator[pd.DataFrame]) -> RawTable:
-    def numbered(first: int = 1) -> Iterator[pd.DataFrame]:
-        for frame in _wrap_errors(kind, frames):
-            yield frame.set_axis(range(first, first + len(frame))).rename(columns=str)
-            first += len(frame)
-        if first == 1:
-            raise FileError("it has no rows.")
-
-    return RawTable(numbered(), is_sparse=kind == "LIBSVM")
+def _numbered(kind: str, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    first = 1
+    for frame in _wrap_errors(kind, frames):
+        yield frame.set_axis(range(first, first + len(frame))).rename(columns=str)
+        first += len(frame)
+    if first == 1:
+        raise FileError("it has no rows.")
 
 
-def _read_sas(
-    kind: str, content: bytes, encoding: str | None, format_of: FormatLookup
-) -> Iterator[pd.DataFrame]:
+def _read_sas(stream: IO[bytes], options: ReaderOptions) -> Iterator[pd.DataFrame]:
     """Dates are dates unless numbers are expected, and times of day are seconds."""
     import pyreadstat
 
-    read = pyreadstat.read_xport if kind == "xport" else pyreadstat.read_sas7bdat
+    content, encoding = stream.read(), options.encoding
+    read = pyreadstat.read_xport if content.startswith(b"HEADER") else pyreadstat.read_sas7bdat
     frame, _ = read(io.BytesIO(content), encoding=encoding, disable_datetime_conversion=True)
     dated, _ = read(io.BytesIO(content), encoding=encoding, dates_as_pandas_datetime=True)
-    days = [name for name in dated.select_dtypes("datetime") if format_of(name).kind != NUMBER]
+    days = [key for key in dated.select_dtypes("datetime") if options.format_of(key).kind != NUMBER]
     yield frame.assign(**dated[days]).replace("", None)
 
 
-def _read_stata(
-    content: bytes, options: ReaderOptions, format_of: FormatLookup
-) -> Iterator[pd.DataFrame]:
+def _read_stata(stream: IO[bytes], options: ReaderOptions) -> Iterator[pd.DataFrame]:
     """Only pandas knows all of Stata's dates, and only pyreadstat maps labels to columns."""
     import pyreadstat
 
+    content = stream.read()
     frame = pd.read_stata(io.BytesIO(content), convert_categoricals=False).replace("", None)
     _, metadata = pyreadstat.read_dta(io.BytesIO(content), metadataonly=True)
     for name, labels in metadata.variable_value_labels.items():
-        column_format = options.apply_to(format_of(name), name)
-        frame[name] = mask_na_values(frame[name], column_format.na_values)
+        known = options.format_of(name)
+        frame[name] = mask_na_values(frame[name], known.na_values)
         texts = {value: labels.get(value, value) for value in sorted(frame[name].dropna().unique())}
         labelled = [f"{value:g} = {text}" for value, text in texts.items() if value in labels]
-        if column_format.kind in (TEXT, CODE) or (
-            column_format.kind is None and len(labelled) == len(texts)
-        ):
+        if known.kind in (TEXT, CODE) or (known.kind is None and len(labelled) == len(texts)):
             order = pd.CategoricalDtype(list(dict.fromkeys(texts.values())), ordered=True)
             frame[name] = frame[name].map(texts).astype(order)
-        elif labelled and column_format.kind is None:
+        elif labelled and known.kind is None:
             message = f"Column {name!r} is read as numbers, with {listing(labelled, 4)}. Give any "
             warn(message + "that means missing to --na-values (na_values=).", DataWarning)
     yield frame
 
 
-def _read_parquet(stream: IO[bytes], in_batches: bool) -> Iterator[pd.DataFrame]:
+def _read_parquet(stream: IO[bytes], options: ReaderOptions) -> Iterator[pd.DataFrame]:
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(stream, buffer_size=2**20)
+    are_new = options.categories is not None
     indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
     # A RangeIndex is stored as its two ends, which fit only the whole table.
     has_range_index = any(isinstance(index, dict) and index["name"] for index in indexes)
-    rows = BATCH_CELLS // len(file.schema_arrow) + 1
-    for part in file.iter_batches(rows) if in_batches and not has_range_index else [file.read()]:
-        frame = part.to_pandas(integer_object_nulls=in_batches)  # floats would round long codes
+    n_rows = grid.BATCH_CELLS // len(file.schema_arrow) + 1
+    for part in file.iter_batches(n_rows) if are_new and not has_range_index else [file.read()]:
+        frame = part.to_pandas(integer_object_nulls=are_new)  # floats would round long codes
         named = [name for name in frame.index.names if name and name not in frame]
         yield frame.reset_index(named) if named else frame
 
@@ -263,35 +167,26 @@ def _read_libsvm(text: str) -> Iterator[pd.DataFrame]:
     yield frame
 
 
-EXACT_DECIMAL = (
-    r"^(-?[0-9]+\.[0-9]{3})e0$"  # 1.234 gets an exponent, so that it is not read as 1234
-)
-
-
-def _read_workbook(
-    stream: IO[bytes], sheet: str | None, expected: Collection[str], training_sheet: str | None
-) -> Iterator[Line]:
+def _read_workbook(stream: IO[bytes], options: ReaderOptions) -> Iterator[grid.Line]:
     """The rows of the named or detected sheet, with cells as a CSV file would hold them."""
     from openpyxl import load_workbook
 
     if sum(item.file_size for item in zipfile.ZipFile(stream).infolist()) > MAX_BYTES:
         raise FileError(f"it unpacks to more than {MAX_BYTES:,} bytes, which is the limit.")
     book = load_workbook(stream, read_only=True, data_only=True)
-    for worksheet in book.worksheets:
-        worksheet.reset_dimensions()  # some writers state a wrong size, which would cut rows off
-    heads = {
-        worksheet.title: list(islice(worksheet.values, SNIFF_LINES))
-        for worksheet in book.worksheets
-    }
-    name = _find_sheet(heads, expected, training_sheet) if sheet is None else sheet
+    heads = {}
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some writers state a wrong size, which would cut rows off
+        heads[sheet.title] = list(islice(sheet.values, grid.SNIFF_LINES))
+    name = _find_sheet(heads, options) if options.sheet is None else options.sheet
     if name not in heads:
         raise FileError(f"it has no sheet {name!r}. {suggestion(name, list(heads))}")
 
     @cache
     def formulas() -> set[str]:
-        worksheet = load_workbook(stream, read_only=True)[name]
-        worksheet.reset_dimensions()
-        return {cell.coordinate for row in worksheet.rows for cell in row if cell.data_type == "f"}
+        sheet = load_workbook(stream, read_only=True)[name]
+        sheet.reset_dimensions()
+        return {cell.coordinate for row in sheet.rows for cell in row if cell.data_type == "f"}
 
     def cell_text(cell: Any) -> str:
         is_unset = cell.value is None and cell.data_type == "n" and hasattr(cell, "coordinate")
@@ -303,21 +198,18 @@ def _read_workbook(
             yield number, [cell_text(cell) for cell in row] + [""] * (width - len(row))
 
 
-def _find_sheet(
-    heads: dict[str, list[tuple]], expected: Collection[str], training_sheet: str | None
-) -> str:
+def _find_sheet(heads: dict[str, list[tuple]], options: ReaderOptions) -> str:
     """Of those with most of the expected names in one row, the training sheet or the only table."""
-    folded = {name.casefold() for name in expected}
+    folded = {name.casefold() for name in options.expected}
     found = {
         name: max((len(folded & {str(cell).casefold() for cell in row}) for row in rows), default=0)
         for name, rows in heads.items()
     }
     best = [name for name in heads if found[name] == max(found.values())]
-    if training_sheet in best:
-        return training_sheet
-    tables = [
-        name for name in best if sum(len(row) - row.count(None) > 1 for row in heads[name]) > 1
-    ]
+    for known in options.expected.values():
+        if known.sheet in best:
+            return known.sheet
+    tables = [key for key in best if sum(len(row) - row.count(None) > 1 for row in heads[key]) > 1]
     if len(tables) > 1:
         raise FileError(
             f"it has tables in the sheets {listing(tables)}. Choose one with --sheet (sheet=)."

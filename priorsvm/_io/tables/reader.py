@@ -5,7 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,19 +23,20 @@ from priorsvm._data.column_formats import (
     attach_formats,
 )
 from priorsvm._data.columns import DURATION, as_times
-from priorsvm._data.encoder import were_fractions
 from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._io.filesystem import PathLike, open_binary
-from priorsvm._io.tables.columns import CellError, ColumnParser, make_parsers
-from priorsvm._io.tables.formats import (
-    FormatLookup,
-    RawTable,
+from priorsvm._io.tables.columns import (
+    NA_MARKERS,
+    RAW_DTYPE,
+    CellError,
+    ColumnParser,
     ReaderOptions,
-    match_names,
-    open_table,
+    fullmatch,
+    make_parsers,
+    parse_numbers,
 )
-from priorsvm._io.tables.layout import RAW_DTYPE, empty_rows
-from priorsvm._io.tables.parsing import NA_MARKERS, fullmatch, parse_numbers
+from priorsvm._io.tables.formats import open_table
+from priorsvm._io.tables.grid import RawTable, empty_rows
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, FileError, InputError
 
@@ -43,16 +45,6 @@ _MIN_FRACTION = 0.01  # of the training mean; a thousands mark taken for a decim
 _DOTTED = r"[0-9]+\..*"  # as dates are written where the day comes first
 # What programs add to a value that they take for a number or a time: 2.0 for 2, or midnight.
 _PADDING = re.compile(r"(?<=[0-9])(\.0+| 00:00:00)$")
-
-
-@dataclass(frozen=True, eq=False)
-class ParsedTable:
-    """A table, with line numbers as its index. A column that has an error is left as text."""
-
-    frame: pd.DataFrame
-    formats: dict[str, ColumnFormat]
-    errors: dict[str, CellError]
-    is_unnamed: bool  # the file has no header
 
 
 def read_table(
@@ -112,54 +104,58 @@ def read_table(
     if decimal is not None:
         check_choice("decimal", decimal, CONVENTIONS[NUMBER])
     order = None if isinstance(dates, bool) else check_choice("dates", dates, CONVENTIONS[DATE])
-    by_column = na_values if isinstance(na_values, Mapping) else {None: na_values}
+    by_name = dict(na_values) if isinstance(na_values, Mapping) else {None: na_values}
     options = ReaderOptions(
-        header, separator, decimal, encoding, sheet, order, by_column, bool(dates)
+        header, separator, decimal, encoding, sheet, order, by_name, bool(dates)
     )
     if like is not None:
-        return PredictionReader(like, options).read_all(path)
+        reader = PredictionReader(like, options)
+        parts = [batch.cells.assign(**batch.values) for batch in reader.batches(path)]
+        frame = raw_to_categorical(pd.concat(parts, ignore_index=True))
+        return frame.astype(dict.fromkeys(reader.categories, "category"))
 
     listed = [text_columns] if isinstance(text_columns, str) else text_columns
-    is_text = listed if callable(listed) else listed.__contains__
-    parsed = parse_table(
-        path, options, lambda name: ColumnFormat(CODE if is_text(name) else None), ()
-    )
-    errors = [str(error) for error in parsed.errors.values()]
-    for name in [*by_column, *(() if callable(listed) else listed)]:
-        if name is not None and name not in parsed.frame:
-            hint = suggestion(str(name), list(parsed.frame))
-            errors.append(f"It has no column {name!r}. {hint}")
-    if errors:
-        raise FileError(f"Cannot read {path}: " + "\n".join(errors))
-    frame = parsed.frame.reset_index(drop=True)
-    attach_formats(frame, parsed.formats)
+    options.is_text = listed if callable(listed) else listed.__contains__
+    frame, formats, errors, _ = parse_table(path, options)
+    problems = [str(error) for error in errors.values()]
+    for name in [*by_name, *(() if callable(listed) else listed)]:
+        if name is not None and name not in frame:
+            problems.append(f"It has no column {name!r}. {suggestion(str(name), list(frame))}")
+    if problems:
+        raise FileError(f"Cannot read {path}: " + "\n".join(problems))
+    frame = frame.reset_index(drop=True)
+    attach_formats(frame, formats)
     return frame
 
 
-def parse_table(
-    path: PathLike, options: ReaderOptions, format_of: FormatLookup, expected: Collection[str]
-) -> ParsedTable:
-    """Read and parse a whole file. `expected` are names that the table should have."""
+class ParsedTable(NamedTuple):
+    """A table, with line numbers as its index. A column that has an error is left as text."""
+
+    frame: pd.DataFrame
+    formats: dict[str, ColumnFormat]
+    errors: dict[str, CellError]
+    is_unnamed: bool  # the file has no header
+
+
+def parse_table(path: PathLike, options: ReaderOptions) -> ParsedTable:
+    """Read and parse a whole file."""
     with open_binary(path) as stream:
-        raw = open_table(stream, options, expected, format_of)
+        raw = open_table(stream, options)
         cells = pd.concat(raw.batches)
         if raw.names:
             cells = _name_columns(cells[~empty_rows(cells)], raw.names)
         if cells.empty:
             raise FileError("it has no values.")
-        cells = match_names(cells, expected)
+        cells = _match_names(cells, options.expected)
     if raw.is_unnamed:
-        message = f"There is no header row, so the columns are called {listing(cells, 3)}."
-        warn(message, DataWarning)
-    columns = make_parsers(cells, format_of, options)
-    required = set().union(*(column.required for column in columns.values()))
-    usual = {"."} & {raw.default_decimal}  # semicolons are too weak a sign of decimal commas
+        warn(f"There is no header row, so the columns are called {listing(cells, 3)}.", DataWarning)
+    parsers, proven = make_parsers(cells, options)
+    usual = {"."} & {raw.usual_decimal}  # semicolons are too weak a sign of decimal commas
     values, formats, errors = dict(cells.items()), {}, {}
-    for name, column in columns.items():
-        both = column.conventions
+    for name, parser in parsers.items():
         try:
-            values[name] = column.parse(both & required or both & usual)
-            formats[name] = column.format
+            values[name] = parser.parse(parser.candidates & proven or parser.candidates & usual)
+            formats[name] = parser.format
         except CellError as error:
             errors[name] = error
     return ParsedTable(pd.DataFrame(values, copy=False), formats, errors, raw.is_unnamed)
@@ -176,8 +172,16 @@ def _name_columns(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return cells[kept].set_axis([names[at] or f"x{at - used[0]}" for at in kept], axis=1)
 
 
-@dataclass(frozen=True, eq=False)
-class PredictionBatch:
+def _match_names(cells: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:
+    """Rename the columns that differ from an expected name only in case."""
+    absent = {name.strip("'").casefold(): name for name in expected if name not in cells}
+    names = pd.Index([own if own in expected else absent.get(own.casefold(), own) for own in cells])
+    for name in names[names.duplicated()]:
+        raise FileError(f"the header has the name {name!r} twice. Rename one.")
+    return cells.set_axis(names, axis=1)
+
+
+class PredictionBatch(NamedTuple):
     """A batch of new rows, with line numbers as the index."""
 
     cells: pd.DataFrame  # all columns, as the file has them
@@ -186,7 +190,7 @@ class PredictionBatch:
 
 
 class PredictionReader:
-    """Reads new rows as a model's training file was read.
+    """Reads one file of new rows as a model's training file was read.
 
     `extra_columns` are further columns that new costs need.
     """
@@ -201,67 +205,47 @@ class PredictionReader:
             raise InputError(f"like= takes one of priorsvm's models, once fitted; got {model!r}.")
         self._encoder = encoder = model._predictor.encoder
         self._training_width = model._file_columns
-        self._options = options
+        self.categories = {name: set(known) for name, known in encoder.categories.items()}
+        statistics = zip(encoder.ranges.low, encoder.fill, encoder.ranges.high, strict=True)
+        self._ranges = dict(zip(encoder.numeric_columns, statistics, strict=True))
         ignored = encoder.roles.ignored_in_use if encoder.roles else ()
-        self._formats = {
-            name: self._training_format(name, model._column_formats.get(name, ColumnFormat()))
-            for name in (*encoder.columns, *ignored, *extra_columns)
-        }
-        self._categories = {name: set(known) for name, known in encoder.categories.items()}
-        self._ranges = {}  # the minimum, mean and maximum of each column of numbers or dates
-        if encoder.ranges is not None:
-            numeric = [name for name in encoder.columns if name not in encoder.categories]
-            statistics = zip(encoder.ranges.low, encoder.fill, encoder.ranges.high, strict=True)
-            self._ranges = dict(zip(numeric, statistics, strict=True))
+        self._trained, expected = {}, dict(options.expected)
+        for name in (*encoder.columns, *ignored, *extra_columns):
+            stored = model._column_formats.get(name, ColumnFormat())
+            if name in self._ranges:  # the model may have learned it as another kind
+                time_type = encoder.time_types.get(name)
+                kind = CODE if time_type == DURATION else DATE if time_type else NUMBER
+                if kind != stored.kind:
+                    stored = ColumnFormat(kind, na_values=stored.na_values)
+            self._trained[name] = stored
+            read_as = CODE if name in self.categories else stored.kind  # "NA" may be a category
+            expected[name] = replace(stored, kind=read_as, convention=None, unit=None)
+        categories = set().union(*self.categories.values())
+        self._options = replace(options, expected=expected, categories=categories)
+        self._options.is_text = lambda name: True
 
-    def batches(
-        self, path: PathLike, extra_names: Collection[str] = ()
-    ) -> Iterator[PredictionBatch]:
-        """Read the file in bounded memory. `extra_names` are further names to expect."""
-        expected = {*extra_names, *self._formats}
-        known = defaultdict(lambda: ColumnFormat(CODE))  # the first batch fixes it for the rest
-        for name, stored in self._formats.items():  # "NA" may be a category
-            kind = CODE if name in self._categories else stored.kind
-            known[name] = replace(stored, kind=kind, convention=None, unit=None)
+    def batches(self, path: PathLike) -> Iterator[PredictionBatch]:
+        """Read the file in bounded memory."""
         with open_binary(path, None) as stream:
-            categories = set().union(*self._categories.values())
-            raw = open_table(stream, self._options, expected, known.__getitem__, categories)
+            raw = open_table(stream, self._options)
             for cells in raw.batches:
                 is_empty = empty_rows(cells) if raw.names else np.zeros(len(cells), bool)
                 if raw.names:
                     cells.columns = [name or f"x{at}" for at, name in enumerate(raw.names)]
-                cells = match_names(cells, expected)
-                yield PredictionBatch(cells, self._parse(cells, raw, known), is_empty)
+                cells = _match_names(cells, self._options.expected)
+                yield PredictionBatch(cells, self._parse(cells, raw), is_empty)
 
-    def read_all(self, path: PathLike) -> pd.DataFrame:
-        """All rows and columns at once."""
-        parts = [rows.cells.assign(**rows.values) for rows in self.batches(path)]
-        frame = pd.concat(parts, ignore_index=True)
-        return raw_to_categorical(frame).astype(dict.fromkeys(self._encoder.categories, "category"))
-
-    def _parse(
-        self, cells: pd.DataFrame, raw: RawTable, known: dict[str, ColumnFormat]
-    ) -> pd.DataFrame:
-        """The model's columns of one batch. Updates `known` with the formats that it finds."""
-        columns = make_parsers(self._select_features(cells, raw), known.__getitem__, self._options)
-        required = set().union(*(column.required for column in columns.values()))
+    def _parse(self, cells: pd.DataFrame, raw: RawTable) -> pd.DataFrame:
+        """The model's columns of one batch. The formats that it finds hold for later batches."""
+        parsers, proven = make_parsers(self._select_features(cells, raw), self._options)
         values = {}
-        for name, column in columns.items():
-            possible = self._possible_conventions(name, column, required, raw.default_decimal)
-            parsed = column.parse(possible, self._possible_years(name))
-            values[name] = self._match_training(parsed, column.format.unit, bool(raw.names))
-            known[name] = column.format
+        for name, parser in parsers.items():
+            possible = self._possible_conventions(name, parser, proven, raw.usual_decimal)
+            parsed = parser.parse(possible, self._possible_years(name))
+            values[name] = self._match_training(parsed, parser.format.unit, bool(raw.names))
+            self._options.expected[name] = parser.format
         # A model without names goes by position, so even ignored columns count.
-        names = None if self._encoder.named else list(self._encoder.given)
-        return pd.DataFrame(values, columns=names)
-
-    def _training_format(self, name: str, stored: ColumnFormat) -> ColumnFormat:
-        """The stored format, unless the model learned numbers or dates of another kind."""
-        if name in self._encoder.categories or name not in self._encoder.columns:
-            return stored
-        time_type = self._encoder.time_types.get(name)
-        kind = CODE if time_type == DURATION else DATE if time_type else NUMBER
-        return stored if stored.kind == kind else ColumnFormat(kind, na_values=stored.na_values)
+        return pd.DataFrame(values, columns=None if self._encoder.named else self._encoder.given)
 
     def _select_features(self, cells: pd.DataFrame, raw: RawTable) -> pd.DataFrame:
         """The columns that the model reads, renamed if only their positions identify them."""
@@ -283,28 +267,26 @@ class PredictionReader:
                 f"it lacks the column(s) {listing(absent)} of the training data. It has "
                 f"{listing(cells)}. Add or rename them."
             )
-        return cells[[name for name in self._formats if name in cells]]
+        return cells[[name for name in self._trained if name in cells]]
 
     def _possible_conventions(
-        self, name: str, column: ColumnParser, required: set[str], usual: str | None
+        self, name: str, parser: ColumnParser, proven: set[str], usual: str | None
     ) -> set[str]:
         """The conventions that training, the other columns and the separator leave possible."""
-        if not (both := column.conventions):
+        if not (both := parser.candidates):
             return both
-        cells, trained, fitting = column.ambiguous, self._formats[name], both
-        if column.format.kind == DATE:
+        cells, trained, fitting = parser.ambiguous, self._trained[name], both
+        if parser.format.kind == DATE:
             usual = DAY_FIRST if trained.convention and fullmatch(cells, _DOTTED).any() else None
         else:
-            fitting = {
-                mark for mark in both if self._in_training_range(name, parse_numbers(cells, mark))
-            }
-        suggested = (both & required or both & {usual}) | (both & {trained.convention})
-        if both & required and len(suggested) == 1:
+            fitting = {mark for mark in both if self._is_in_range(name, parse_numbers(cells, mark))}
+        suggested = (both & proven or both & {usual}) | (both & {trained.convention})
+        if both & proven and len(suggested) == 1:
             return suggested
         were_whole = trained.unit is not None and not trained.convention
         return fitting if were_whole and fitting else suggested & (fitting or both)
 
-    def _in_training_range(self, name: str, values: np.ndarray) -> bool:
+    def _is_in_range(self, name: str, values: np.ndarray) -> bool:
         """Whether the median size of the values is like the sizes in training."""
         sizes = abs(values[abs(values) > 0])
         if not (len(sizes) and name in self._ranges):
@@ -324,17 +306,17 @@ class PredictionReader:
 
     def _match_training(self, values: pd.Series, unit: str | None, is_text_file: bool) -> pd.Series:
         """Convert categories, durations and percentages to their form in training."""
-        name, trained = str(values.name), self._formats[values.name]
-        if name in self._categories:
+        name, trained = str(values.name), self._trained[values.name]
+        if name in self.categories:
             missing_markers = NA_MARKERS if is_text_file and trained.kind != CODE else set()
-            return _match_categories(values, self._categories[name], missing_markers)
+            return _match_categories(values, self.categories[name], missing_markers)
         if self._encoder.time_types.get(name) == DURATION:
             with suppress(ValueError, TypeError):  # then the model names the cell
                 return pd.to_timedelta(values.astype(object))
         if values.dtype.kind not in "iuf" or not values.any() or unit == trained.unit:
             return values
         if unit == "%" and not trained.unit:
-            divisor = 100 if were_fractions(values, self._encoder) else 1
+            divisor = 100 if self._encoder.was_in_fractions(values) else 1
             message = f"Column {name!r} has percent signs. To match the training values, "
             warn(f"{message}12% is read as {12 / divisor:g}.", DataWarning)
             return values / divisor
@@ -369,6 +351,6 @@ def _unpadded(text: str) -> str:
 
 def raw_to_categorical(frame: pd.DataFrame) -> pd.DataFrame:
     """Turn the unparsed columns into categories, exactly as they were typed."""
-    unread = [name for name in frame if frame[name].dtype == RAW_DTYPE]
-    columns = make_parsers(frame[unread], lambda name: ColumnFormat(CODE), ReaderOptions())
-    return frame.assign(**{name: column.parse() for name, column in columns.items()})
+    unparsed = [name for name in frame if frame[name].dtype == RAW_DTYPE]
+    parsers, _ = make_parsers(frame[unparsed], ReaderOptions(is_text=lambda name: True))
+    return frame.assign(**{name: parser.parse() for name, parser in parsers.items()})

@@ -1,0 +1,152 @@
+"""The `fit` and `compare` commands."""
+
+import inspect
+import sys
+from contextlib import suppress
+from types import SimpleNamespace
+
+import click
+
+import priorsvm
+from priorsvm._cli.messages import line_numbers
+from priorsvm._cli.training_data import TrainingData
+from priorsvm._evaluation.knowledge_check import require_knowledge
+from priorsvm._io.filesystem import write_text
+from priorsvm._io.table_writer import format_cell
+from priorsvm.exceptions import InputError
+from priorsvm.files import read_knowledge, write_table
+from priorsvm.metrics import published_models
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import as_compiled, make_scheme, scheme_class
+
+_CLASS_COSTS = {"fn_cost", "fp_cost", "tp_cost", "tn_cost"}
+_MODEL_NAMES = {"logistic": "priorsvm", "hinge": "priorsvm, hinge loss"}
+_MANY_ROWS = 10_000
+
+
+def run_fit(options: SimpleNamespace, n_jobs: int | None) -> None:
+    """Fit, save, and print a summary."""
+    scheme = _make_scheme(options)
+    data = TrainingData(options, scheme)
+    tuned = priorsvm.PriorSVCCV(scheme, n_jobs=n_jobs)
+    model = tuned if options.C is None else priorsvm.PriorSVC(scheme, C=options.C)
+    model.set_params(loss=options.loss, missing=options.missing, verbose=sys.stderr.isatty())
+    model.set_params(pos_label=data.pos_label, ignore=data.ignored or None)
+    with line_numbers(data.X.index):
+        model.fit(data.X, data.y, **data.fit_params)
+    model._file_columns = data.file_columns
+    model._column_formats = data.formats
+    priorsvm.save(model, options.out)
+
+    size, is_positive = f"{len(data.y):,} rows", data.y == data.pos_label
+    classes = f"{is_positive.sum():,} rows are {data.pos_label!r}"
+    if (counts := data.fit_params.get("counts")) is not None:
+        size += f" ({counts.sum():,.0f} cases)"
+        classes = f"{counts[is_positive].sum():,.0f} cases are {data.pos_label!r}"
+    if data.pos_label is None:
+        classes = f"there are {len(model.classes_)} classes"
+    click.echo(f"Fitted on {size} and {data.X.shape[1] - len(data.ignored)} columns; {classes}.")
+    for term in model.knowledge_:
+        if "rows_held_out" in term:
+            click.echo(f"Promised: {term['name']}. That rests on {term['rows_held_out']:,} rows.")
+    if model is tuned:
+        cost = -tuned.best_score_ * as_compiled(scheme).unit
+        click.echo(
+            f"Cost per row while tuning: {cost:.4g}. That is optimistic; `priorsvm compare` is not."
+        )
+    click.echo(f"Saved {options.out}. It holds training rows, so guard it like the data.")
+
+
+def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
+    """Print the comparison, and write the files that were asked for."""
+    scheme = _make_scheme(options)
+    data = TrainingData(options, scheme, options.time)
+    if options.check_knowledge:
+        require_knowledge(as_compiled(scheme))
+    if options.report and data.pos_label is None:
+        raise InputError("--report needs two classes. Give --target a rule that picks one out.")
+    if len(data.y) > _MANY_ROWS and not (options.holdout and options.loss):
+        click.echo("On so many rows, --holdout 0.3 --loss logistic is far quicker.", err=True)
+    comparison = priorsvm.compare(
+        published_models(scheme) if options.published else _tuned_models(scheme, options.loss),
+        data.X.reset_index(drop=True),  # --risks counts rows from 0, and not the file's lines
+        data.y.reset_index(drop=True),
+        costs=scheme,
+        pos_label=data.pos_label,
+        cv=options.folds,
+        repeats=options.repeats,
+        holdout=options.holdout,
+        time=data.time,
+        capacity=options.capacity,
+        baselines=options.baselines,
+        reference=options.reference,
+        ignore=data.ignored,
+        missing=options.missing,
+        n_jobs=n_jobs,
+        verbose=sys.stderr.isatty(),
+        **data.fit_params,
+    )
+    click.echo(str(comparison))
+    for_a_paper = {".tex": comparison.to_latex, ".md": comparison.to_markdown}
+    if options.out and (to_text := for_a_paper.get(options.out.suffix.lower())):
+        write_text(options.out, to_text())
+    elif options.out:
+        write_table(comparison.table(), options.out)
+    if options.risks:
+        proba = comparison.risks
+        if proba.columns.nlevels > 1:  # one for each class, as in "priorsvm: setosa"
+            proba = proba.set_axis([f"{model}: {label}" for model, label in proba], axis=1)
+        write_table(proba, options.risks)
+    if options.check_knowledge and (gains := comparison._inquiry.gains) is not None:
+        click.echo("\nGain per held-out row from each direction, bound and rule")
+        click.echo(gains.rename_axis(None).to_string(float_format=format_cell, na_rep=""))
+    if options.report:
+        comparison.save_report(options.report)
+        click.echo(f"\nWrote {options.report}.")
+
+
+def _tuned_models(scheme: Scheme, given: str | None) -> dict[str, priorsvm.PriorSVCCV]:
+    """The tuned model under the given loss, or else under each loss that the scheme supports."""
+    losses = [given] if given else []
+    for loss in () if given else _MODEL_NAMES:
+        with suppress(InputError):
+            as_compiled(scheme).check_loss(loss)
+            losses.append(loss)
+    # If it supports neither, the fit says why.
+    return {
+        _MODEL_NAMES[loss]: priorsvm.PriorSVCCV(scheme, loss=loss) for loss in losses or ["hinge"]
+    }
+
+
+def _make_scheme(options: SimpleNamespace) -> Scheme:
+    """From the knowledge file or from the options. --confidence adds a scheme that uses it."""
+    if options.knowledge:
+        scheme = read_knowledge(options.knowledge)
+    else:
+        scheme = _named_scheme(options.scheme, dict(options.scheme_params))
+    if options.confidence and not scheme.uses_confidence:
+        return scheme + make_scheme("wu_srihari")
+    return scheme
+
+
+def _named_scheme(name: str | None, params: dict) -> Scheme:
+    """The named scheme, or the simplest that takes the parameters, plus any class costs left."""
+    for key in params.keys() & _CLASS_COSTS:
+        with suppress(ValueError):  # then it is a formula
+            params[key] = float(params[key])
+    name = name or ("utility" if params.keys() - _CLASS_COSTS else "lin" if params else "original")
+    accepted = inspect.signature(scheme_class(name)).parameters
+    own = {key: params.pop(key) for key in accepted if key in params}
+    for key in params:
+        # Class costs can be added to any scheme, except the one that is defined by having none.
+        if key not in _CLASS_COSTS or name == "original":
+            raise InputError(
+                f"The scheme {name!r} has no use for --{key.replace('_', '-')}. Leave out either "
+                "that option, or --scheme to get the scheme that the options imply."
+            )
+    for key, parameter in accepted.items():
+        if parameter.default is parameter.empty and key not in own:
+            needed = "--region" if key == "region" else f"{key}, so state it in --knowledge"
+            raise InputError(f"The scheme {name!r} needs {needed}.")
+    scheme = make_scheme(name, **own)
+    return scheme + make_scheme("lin", **params) if params else scheme
