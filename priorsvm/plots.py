@@ -3,10 +3,7 @@
 Colours are Okabe and Ito's, and each series also has its own marker or dashes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
@@ -30,10 +27,9 @@ from priorsvm._warnings import ExtrapolationWarning, ignore_warnings
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
-from priorsvm.theory._limits import UnknownLimit
-from priorsvm.theory._population import Rule, decision_values
+from priorsvm.theory._risks import ClassifierLike, decision_values
 from priorsvm.theory._study import Study
-from priorsvm.theory._targets import Target
+from priorsvm.theory._targets import Target, UnknownLimitError
 
 __all__ = ["plot_boundary", "plot_convergence", "plot_effects", "plot_losses"]
 
@@ -43,30 +39,18 @@ _GREY = "#DDDDDD"
 _MID_GREY = "#888888"
 _DARK_GREY = "#555555"
 _COLOURS = ["#000000", "#E69F00", "#009E73", "#CC79A7", _ORANGE, _BLUE, "#56B4E9"]
-_LOSS_COLOURS = _COLOURS[-2::-1]  # from blue backwards
 _MARKERS = "os^Dvp*"
 _DASHES = ["-", "--", "-.", ":"]
 
-_GRID_STEPS = {1: 3000, 2: 300}  # along each axis, by the number of dimensions
-_MANY_ROWS = 200  # beyond this, their markers are drawn small
-_ROW_HEIGHT = 1.25  # in one dimension, rows stand just outside the margins at ±1
-
-_NO_LIMIT = 1e-9  # a limit of 0, up to rounding, has no place on a logarithmic axis
-_DEEPEST_BAND = 10  # nor has a band that reaches 0, so it ends this factor below its mean
 _MEASURES = {"excess_utility": "excess utility", "distance_own": "disagreement with own target"}
-
-_MARGIN_RANGE = (-2, 2.5)
-_MARGIN_STEPS = 901  # which puts points on the corners at 0 and 1
-
-_MOST_PANELS = 12
-_PANELS_ACROSS = 3
-_PANEL_INCHES = (3.4, 2.6)
-_MOST_CATEGORIES = 12  # in a panel; rarer ones share a place
-_LONGEST_LABEL = 18
+_MAX_PANELS = 12
+_PANELS_PER_ROW = 3
+_MAX_CATEGORIES = 12  # in a panel; rarer ones are pooled
+_MAX_LABEL_LENGTH = 18
 
 
 def plot_boundary(
-    model: Rule,
+    model: ClassifierLike,
     distribution: str | Distribution | None = None,
     *,
     target: str | Scheme | None = None,
@@ -75,50 +59,67 @@ def plot_boundary(
     scheme: Scheme | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A model's boundary in one or two dimensions, against a target, with the region shaded.
+    """Plot a decision boundary in one or two dimensions, against a target, with regions shaded.
 
     In one dimension the whole decision function is drawn.
 
     Parameters
     ----------
-    model : fitted classifier
-    distribution : str or Distribution, optional
-        Gives the box and the target. Without it, `X` gives the box.
-    target : str or Scheme, optional
-        A rule as for `Target`; by default the model's own scheme, if its limit is known. For a
-        model without a scheme, it is the rule of greatest utility.
-    X, y : optional
-        Rows to show, and their labels.
-    scheme : Scheme, optional
-        Whose regions to shade; by default the distribution's, or else the model's.
-    ax : Axes, optional
+    model : fitted classifier, Target or callable
+        A function takes X and returns the decision values.
+    distribution : str or Distribution, default=None
+        Gives the range of the plot and the target. Without it, `X` gives the range.
+    target : str or Scheme, default=None
+        A rule as for `Target`. None means the model's own scheme, if its limit is known, or f_q for
+        a model without a scheme.
+    X : array-like or DataFrame of shape (n_samples, n_features), default=None
+        Rows with one or two numeric columns.
+    y : array-like of shape (n_samples,), default=None
+        Their labels. If given, the rows are drawn.
+    scheme : Scheme, default=None
+        Whose regions to shade. None means the distribution's, or else the model's.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
-    law = None if distribution is None else as_distribution(distribution)
-    rows = _rows_to_draw(law, X)
-    box = law.bounds if law else [(rows[name].min(), rows[name].max()) for name in rows.columns]
-    grid = _Grid.over(box, rows)
+    if distribution is not None:
+        distribution = as_distribution(distribution)
+        rows = as_table(np.transpose(distribution.bounds) if X is None else X)
+    elif X is not None:
+        rows = as_table(X)
+    else:
+        raise InputError("Give a distribution or the rows X, so that the plot has a range.")
+    names = rows.columns
+    if len(names) > 2 or rows.categories:
+        raise InputError(
+            f"A boundary needs one or two numeric columns; there are {len(names)} columns."
+        )
+    box = distribution.bounds if distribution else [(rows[n].min(), rows[n].max()) for n in names]
+    is_line = len(box) == 1
+    grid = np.meshgrid(*(np.linspace(low, high, 3000 if is_line else 300) for low, high in box))
+    points = np.column_stack([values.ravel() for values in grid])
+    table = rows[np.zeros(len(points), int)].assign(**dict(zip(names, points.T, strict=True)))
 
     own_scheme = getattr(model, "scheme_", None)
-    with ignore_warnings(ExtrapolationWarning):
-        F = _values_on(grid, model)
+    F = _oriented_values(model, table.to_frame() if table.schema.named else points)
     best = None
-    if law:
+    if distribution:
         try:
-            best = Target(law, target or own_scheme or "f_q").decision_function(grid.points)
-        except UnknownLimit:
+            best = Target(distribution, target or own_scheme or "f_q").decision_function(points)
+        except UnknownLimitError:
             if target:
                 raise
-        scheme = scheme or law.scheme
-    inside = _in_any_region(grid, scheme or own_scheme)
+        scheme = scheme or distribution.scheme
+    inside = np.zeros(len(points), bool)
+    for region in (scheme or own_scheme or Scheme()).regions():
+        inside |= region.contains(table)
 
-    ax = _given_or_new(ax)
-    if len(box) == 1:
-        _draw_line(ax, grid, F, best, inside)
-        vertical = "decision value"
-    else:
-        _draw_plane(ax, grid, F, best, inside)
-        vertical = rows.columns[1]
-
+    ax = ax or _new_axes()
+    (_draw_line if is_line else _draw_plane)(ax, grid, F, best, inside)
     handles: list[Artist] = [Line2D([], [], color=_BLUE, lw=2, label="fitted")]
     if best is not None:
         handles.append(Line2D([], [], color="black", ls="--", label="target"))
@@ -126,85 +127,39 @@ def plot_boundary(
         handles.append(Patch(color=_GREY, label="region"))
     if X is not None and y is not None:
         handles += _draw_rows(ax, rows, np.asarray(y) == _positive_label(model))
-    ax.set_xlabel(rows.columns[0], parse_math=False)
-    ax.set_ylabel(vertical, parse_math=False)
+    ax.set_xlabel(names[0], parse_math=False)
+    ax.set_ylabel("decision value" if is_line else names[1], parse_math=False)
     ax.set_xlim(box[0])
     ax.locator_params(nbins=5)
-    ax.legend(
-        handles=handles, fontsize="small", loc="lower right" if len(box) == 1 else "upper right"
-    )
+    ax.legend(handles=handles, fontsize="small", loc="lower right" if is_line else "upper right")
     return ax
 
 
-@dataclass(frozen=True, eq=False)
-class _Grid:
-    """Evenly spaced points in a box, in three forms."""
-
-    coordinates: Sequence[np.ndarray]  # as `meshgrid` gives them
-    points: np.ndarray
-    table: Table
-
-    @classmethod
-    def over(cls, box: Sequence[tuple[float, float]], like: Table) -> _Grid:
-        """The table has the columns of `like`."""
-        steps = _GRID_STEPS[len(box)]
-        coordinates = np.meshgrid(*(np.linspace(low, high, steps) for low, high in box))
-        points = np.column_stack([values.ravel() for values in coordinates])
-        blank = like[np.zeros(len(points), int)]
-        table = blank.assign(**dict(zip(like.columns, points.T, strict=True)))
-        return cls(coordinates, points, table)
-
-    def shaped(self, values: np.ndarray) -> np.ndarray:
-        """A value for each point, laid out like the coordinates."""
-        return values.reshape(self.coordinates[0].shape)
+def _new_axes() -> Axes:
+    return plt.subplots(layout="constrained")[1]
 
 
-def _given_or_new(ax: Axes | None) -> Axes:
-    if ax is None:
-        _, ax = plt.subplots(layout="constrained")
-    return ax
+def _positive_label(model: ClassifierLike) -> object:
+    return getattr(model, "pos_label_", getattr(model, "classes_", [-1, 1])[1])
 
 
-def _rows_to_draw(law: Distribution | None, X: Any) -> Table:
-    """X or, just to give the columns, two points of the distribution."""
-    if X is None:
-        if law is None:
-            raise InputError("Give a distribution or the rows X, so that the plot has a range.")
-        X = law._spread(2)
-    rows = as_table(X)
-    if len(rows.columns) > 2 or rows.categories:
-        raise InputError(
-            f"A boundary needs one or two numeric columns; there are {len(rows.columns)} columns."
-        )
-    return rows
+def _orientation(model: BaseEstimator) -> int:
+    """The factor that makes `decision_function` and `explain` rise towards the positive class."""
+    return -1 if hasattr(model, "classes_") and _positive_label(model) == model.classes_[0] else 1
 
 
-def _values_on(grid: _Grid, model: BaseEstimator) -> np.ndarray:
-    """F, with the positive class on the positive side."""
-    X = grid.table.to_frame() if grid.table.schema.named else grid.points
-    if getattr(model, "scheme_", None) is None:
-        return decision_values(model, X)
-    return model.decision_function(X) * model._labels.orientation
-
-
-def _in_any_region(grid: _Grid, scheme: Scheme | None) -> np.ndarray:
-    inside = np.zeros(len(grid.points), bool)
-    if scheme is not None:
-        for region in scheme.regions():
-            inside |= region.contains(grid.table)
-    return inside
-
-
-def _positive_label(model: Rule) -> object:
-    classes = getattr(model, "classes_", [-1, 1])
-    return getattr(model, "pos_label_", classes[1])
+def _oriented_values(model: BaseEstimator, X: Any) -> np.ndarray:
+    with ignore_warnings(ExtrapolationWarning):
+        if getattr(model, "scheme_", None) is None:
+            return decision_values(model, X)
+        return model.decision_function(X) * _orientation(model)
 
 
 def _draw_line(
-    ax: Axes, grid: _Grid, F: np.ndarray, best: np.ndarray | None, inside: np.ndarray
+    ax: Axes, grid: Sequence[np.ndarray], F: np.ndarray, best: np.ndarray | None, inside: np.ndarray
 ) -> None:
-    """F and the target as curves, over the shaded region."""
-    (x,) = grid.coordinates
+    """Draw F and the target as curves, over the shaded region."""
+    (x,) = grid
     full_height = ax.get_xaxis_transform()
     ax.fill_between(x, 0, 1, where=inside.tolist(), color=_GREY, lw=0, transform=full_height)
     ax.axhline(0, color=_MID_GREY, lw=0.6)
@@ -214,55 +169,52 @@ def _draw_line(
 
 
 def _draw_plane(
-    ax: Axes, grid: _Grid, F: np.ndarray, best: np.ndarray | None, inside: np.ndarray
+    ax: Axes, grid: Sequence[np.ndarray], F: np.ndarray, best: np.ndarray | None, inside: np.ndarray
 ) -> None:
-    """Shade the region and the flagged side, and draw where F and the target change sign."""
-
-    def draw_boundary(values: np.ndarray, **style: Any) -> None:
-        if values.min() < 0 < values.max():
-            ax.contour(*grid.coordinates, grid.shaped(values), [0], zorder=3, **style)
-
-    where_true = [0.5, 1.5]
-    where_flagged = [0, np.abs(F).max() + 1]
-    ax.contourf(*grid.coordinates, grid.shaped(inside), where_true, colors=[_GREY])
-    ax.contourf(*grid.coordinates, grid.shaped(F), where_flagged, colors=[_BLUE], alpha=0.13)
-    draw_boundary(F, colors=_BLUE, linestyles="solid", linewidths=2)
-    if best is not None:
-        draw_boundary(best, colors="black", linestyles="dashed", linewidths=1.2)
+    """Shade the region and the positive side, and draw where F and the target change sign."""
+    shape = grid[0].shape
+    ax.contourf(*grid, inside.reshape(shape), [0.5, 1.5], colors=[_GREY])
+    ax.contourf(*grid, F.reshape(shape), [0, np.abs(F).max() + 1], colors=[_BLUE], alpha=0.13)
+    for values, colour, dashes, width in (F, _BLUE, "solid", 2), (best, "black", "dashed", 1.2):
+        if values is not None and values.min() < 0 < values.max():
+            Z = values.reshape(shape)
+            ax.contour(*grid, Z, [0], colors=colour, linestyles=dashes, linewidths=width, zorder=3)
 
 
 def _draw_rows(ax: Axes, rows: Table, positive: np.ndarray) -> list[Artist]:
-    """Mark the rows of each class. Returns the legend's handles."""
-    across = rows[rows.columns[0]]
-    if len(rows.columns) == 2:
-        up = rows[rows.columns[1]]
-    else:
-        up = np.where(positive, _ROW_HEIGHT, -_ROW_HEIGHT)
-    size = 18 if len(rows) > _MANY_ROWS else 45
-
-    def draw(chosen: np.ndarray, colour: str, marker: str, label: str) -> Artist:
-        return ax.scatter(
-            across[chosen], up[chosen], size, colour, marker=marker, lw=0.7, alpha=0.6, label=label
-        )
-
-    return [draw(positive, _ORANGE, "+", "positive"), draw(~positive, _DARK_GREY, ".", "negative")]
+    """Mark the rows of each class, in one dimension just outside the margins at ±1."""
+    x = rows[rows.columns[0]]
+    y = rows[rows.columns[1]] if len(rows.columns) == 2 else np.where(positive, 1.25, -1.25)
+    size = 18 if len(rows) > 200 else 45
+    classes = (positive, _ORANGE, "+", "positive"), (~positive, _DARK_GREY, ".", "negative")
+    return [
+        ax.scatter(x[at], y[at], size, colour, marker=marker, lw=0.7, alpha=0.6, label=label)
+        for at, colour, marker, label in classes
+    ]
 
 
 def plot_convergence(
     study: Study, measure: str = "excess_utility", *, ax: Axes | None = None
 ) -> Axes:
-    """Each scheme's mean against the sample size, in a band of one standard error.
+    """Plot each scheme's mean against the sample size, in a band of one standard error.
 
     Parameters
     ----------
     study : Study
-    measure : str
+        The result of `convergence_study`.
+    measure : str, default="excess_utility"
         "excess_utility", for which dotted lines mark each scheme's limit, or a `distance_` column.
-    ax : Axes, optional
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     summary = study.summary()
     check_choice("measure", measure, [name for name in summary if f"{name}_se" in summary])
-    ax = _given_or_new(ax)
+    ax = ax or _new_axes()
     lines = []
     by_scheme = summary.groupby("scheme", sort=False)
     for (name, rows), colour, marker in zip(by_scheme, cycle(_COLOURS), cycle(_MARKERS)):
@@ -270,10 +222,11 @@ def plot_convergence(
         mean = rows[measure]
         error = rows[f"{measure}_se"].fillna(0)
         lines += ax.plot(m, mean, color=colour, marker=marker, ms=5, label=str(name))
-        lower = np.maximum(mean - error, mean / _DEEPEST_BAND)
+        # The axis is logarithmic, so neither a band nor a limit can be drawn at 0.
+        lower = np.maximum(mean - error, mean / 10)
         ax.fill_between(m, lower, mean + error, color=colour, alpha=0.2, lw=0)
         limit = rows["limit"].iloc[0]
-        if measure == "excess_utility" and limit > _NO_LIMIT:
+        if measure == "excess_utility" and limit > 1e-9:
             ax.axhline(limit, color=colour, ls=":", lw=1)
     label = _MEASURES.get(measure, measure.replace("distance_", "disagreement with "))
     ax.set(xscale="log", yscale="log", xlabel="training rows m")
@@ -288,12 +241,24 @@ def plot_convergence(
 def plot_losses(
     slack_powers: Sequence[float] = (1, 2), *, logistic: bool = True, ax: Axes | None = None
 ) -> Axes:
-    """The losses against the margin y·F (label times score), over the mistake that they bound.
+    """Plot the losses against the margin y·F, over the zero-one loss that they bound.
 
-    The logistic loss is drawn in bits, so that it too passes through (0, 1).
+    Parameters
+    ----------
+    slack_powers : sequence of float, default=(1, 2)
+        The exponents of the hinge losses to draw, each at least 1.
+    logistic : bool, default=True
+        Whether to draw the logistic loss. It is in bits, so that it too passes through (0, 1).
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
-    ax = _given_or_new(ax)
-    margin = np.linspace(*_MARGIN_RANGE, _MARGIN_STEPS)
+    ax = ax or _new_axes()
+    margin = np.linspace(-2, 2.5, 901)  # includes the corners at 0 and 1
     curves = {}
     for given in slack_powers:
         power = check_number("Each of slack_powers", given, at_least=1)
@@ -301,15 +266,16 @@ def plot_losses(
     if logistic:
         curves["logistic"] = Logistic().value(-margin) / np.log(2)
     ax.fill_between(margin, margin < 0, color=_GREY, label="mistake")
-    for (name, values), colour, dashes in zip(curves.items(), cycle(_LOSS_COLOURS), cycle(_DASHES)):
+    colours = cycle(_COLOURS[-2::-1])  # from blue backwards
+    for (name, values), colour, dashes in zip(curves.items(), colours, cycle(_DASHES)):
         ax.plot(margin, values, color=colour, ls=dashes, lw=2, label=name)
-    ax.set(xlabel="y·F", ylabel="loss", xlim=_MARGIN_RANGE, ylim=(-0.03, 4))
+    ax.set(xlabel="y·F", ylabel="loss", xlim=(-2, 2.5), ylim=(-0.03, 4))
     ax.legend()
     return ax
 
 
 def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = None) -> list[Axes]:
-    """Each column's term in `model.explain(X)` against its value, in panels of a new figure.
+    """Plot each column's Shapley value in `model.explain(X)` against its value, in a new figure.
 
     A dot is a row. Dots spread at one value where the effect depends on other columns. Rows with a
     missing value are drawn as crosses, beside the rest.
@@ -317,15 +283,26 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     Parameters
     ----------
     model : fitted estimator
-    X : array, data frame or sparse matrix
-    columns : list of str, optional
-        By default the 12 most important, in that order.
+        A priorsvm classifier of two classes, or a regressor.
+    X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+        The rows to explain.
+    columns : list of str, default=None
+        The columns to draw. None means the 12 most important, in that order.
+
+    Returns
+    -------
+    list of matplotlib.axes.Axes
+        A panel for each column.
+
+    References
+    ----------
+    .. [1] S. M. Lundberg and S.-I. Lee, "A Unified Approach to Interpreting Model Predictions",
+       Advances in Neural Information Processing Systems 30, 2017.
     """
-    explained = model.explain(X) * model._sign  # upwards is towards the positive class
+    explained = model.explain(X) * _orientation(model)
     table = model._predictor.encoder.read(X).features
     if columns is None:
-        sizes = explained[list(table.columns)].abs().mean()
-        columns = sizes.nlargest(_MOST_PANELS).index
+        columns = explained[list(table.columns)].abs().mean().nlargest(_MAX_PANELS).index
     names = [columns] if isinstance(columns, str) else list(columns)
     if not names:
         raise InputError("columns is empty. Name at least one, or leave it out.")
@@ -333,19 +310,17 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
         if name not in table.columns:
             raise InputError(f"There is no column {name!r}. {suggestion(name, table.columns)}")
 
-    across = min(len(names), _PANELS_ACROSS)
-    down = -(-len(names) // across)
-    size = np.multiply(_PANEL_INCHES, (across, down))
-    figure = plt.figure(figsize=tuple(size), layout="constrained")
+    n_cols = min(len(names), _PANELS_PER_ROW)
+    n_rows = -(-len(names) // n_cols)
+    figure = plt.figure(figsize=(3.4 * n_cols, 2.6 * n_rows), layout="constrained")
     panels: list[Axes] = []
-    for place, name in enumerate(names, start=1):
-        ax = figure.add_subplot(down, across, place, sharey=panels[0] if panels else None)
-        draw = _draw_category_effect if name in table.categories else _draw_number_effect
+    for position, name in enumerate(names, start=1):
+        ax = figure.add_subplot(n_rows, n_cols, position, sharey=panels[0] if panels else None)
+        draw = _draw_categorical if name in table.categories else _draw_numeric
         draw(ax, table, name, explained[name].to_numpy())
         ax.axhline(0, color=_MID_GREY, lw=0.8, zorder=0)
-        ax.set_xlabel(
-            name + " (days)" * (table.schema.time_types.get(name) == DURATION), parse_math=False
-        )
+        is_duration = table.schema.time_types.get(name) == DURATION
+        ax.set_xlabel(f"{name} (days)" if is_duration else name, parse_math=False)
         panels.append(ax)
     label = "effect on the prediction"
     if hasattr(model, "classes_"):
@@ -354,48 +329,44 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     return panels
 
 
-def _draw_number_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
-    gaps = table.is_missing(name)
-    values: Any = table[name][~gaps]
-    if (clock := table.schema.time_types.get(name, DURATION)) != DURATION:
-        values = as_times(values, clock).tz_localize(None).to_numpy()
+def _draw_numeric(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
+    missing = table.is_missing(name)
+    values: Any = table[name][~missing]
+    if (time_type := table.schema.time_types.get(name, DURATION)) != DURATION:
+        values = as_times(values, time_type).tz_localize(None).to_numpy()
         locator = AutoDateLocator(minticks=3, maxticks=6)
         ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     else:
         ax.locator_params(axis="x", nbins=4)
-    ax.plot(values, terms[~gaps], ".", color=_BLUE, alpha=0.4)
-    if gaps.any():
+    ax.plot(values, terms[~missing], ".", color=_BLUE, alpha=0.4)
+    if missing.any():
         edge = ax.get_yaxis_transform()  # x is a share of the panel's width
         ax.margins(x=0.1)
-        at_edge = np.full(gaps.sum(), 0.03)
-        ax.plot(at_edge, terms[gaps], "x", color=_ORANGE, transform=edge, label="missing")
+        at_edge = np.full(missing.sum(), 0.03)
+        ax.plot(at_edge, terms[missing], "x", color=_ORANGE, transform=edge, label="missing")
         ax.legend(fontsize="small")
 
 
-def _draw_category_effect(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
-    gaps = table.is_missing(name)
+def _draw_categorical(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
+    missing = table.is_missing(name)
     values = table[name]
-    common = pd.Series(values[~gaps]).value_counts().index[:_MOST_CATEGORIES]
+    common = pd.Series(values[~missing]).value_counts().index[:_MAX_CATEGORIES]
     order = [value for value in table.schema.orders.get(name, ()) if value in common]
     if len(order) < len(common):
-        order = sorted(common, key=lambda value: terms[~gaps & (values == value)].mean())
-    groups = [(value, ~gaps & (values == value)) for value in order]
-    groups += [("(the rest)", ~gaps & ~np.isin(values, order)), ("(missing)", gaps)]
+        order = sorted(common, key=lambda value: terms[~missing & (values == value)].mean())
+    groups = [(value, ~missing & (values == value)) for value in order]
+    groups += [("(the rest)", ~missing & ~np.isin(values, order)), ("(missing)", missing)]
     groups = [(label, rows) for label, rows in groups if rows.any()]
 
-    for place, (_, rows) in enumerate(groups):
-        spread = np.linspace(place - 0.25, place + 0.25, rows.sum() + 2)[1:-1]
-        marker, colour = ("x", _ORANGE) if rows is gaps else (".", _BLUE)
-        ax.plot(spread, terms[rows], marker, color=colour, alpha=0.4)
+    for position, (_, rows) in enumerate(groups):
+        jitter = np.linspace(position - 0.25, position + 0.25, rows.sum() + 2)[1:-1]
+        marker, colour = ("x", _ORANGE) if rows is missing else (".", _BLUE)
+        ax.plot(jitter, terms[rows], marker, color=colour, alpha=0.4)
+    positions = range(len(groups))
     labels = [
-        label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+        label if len(label) <= _MAX_LABEL_LENGTH else label[: _MAX_LABEL_LENGTH - 1] + "…"
         for label, _ in groups
     ]
     ax.set_xticks(
-        range(len(groups)),
-        labels,
-        rotation=50,
-        ha="right",
-        rotation_mode="anchor",
-        parse_math=False,
+        positions, labels, rotation=50, ha="right", rotation_mode="anchor", parse_math=False
     )

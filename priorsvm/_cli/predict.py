@@ -21,7 +21,7 @@ from priorsvm._cli.messages import line_numbers
 from priorsvm._cli.training_data import reader_options, require_column
 from priorsvm._data.column_formats import CODE, ColumnFormat
 from priorsvm._decision.choice import places_for, within
-from priorsvm._inspection.words import reasons_in_words
+from priorsvm._inspection.explanation import reason_codes
 from priorsvm._io.filesystem import atomic_write
 from priorsvm._io.table_writer import to_csv, write_workbook
 from priorsvm._io.tables.reader import PredictionBatch, PredictionReader, raw_to_categorical
@@ -177,4 +177,4 @@ def _reasons(
     else:
         is_high = predictions == model.classes_[1]
     count = min(count, len(encoder.columns))
-    return reasons_in_words(explained, encoder, encoder.read(X), np.where(is_high, 1, -1), count)
+    return reason_codes(explained, encoder, encoder.read(X), np.where(is_high, 1, -1), count)

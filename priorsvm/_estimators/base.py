@@ -16,7 +16,7 @@ from priorsvm._data.column_formats import ColumnFormat
 from priorsvm._data.columns import as_pandas
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._inspection.explanation import common_shift, explanation
+from priorsvm._inspection.explanation import common_shift, explain_scores
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.fit import Certificate
 from priorsvm._model.panel import MulticlassPredictor
@@ -102,7 +102,7 @@ class BaseKernelEstimator(BaseEstimator):
         X = as_pandas(X)
         table = self._read(X)
         policy: Policy | None = getattr(self, "_policy", None)
-        frame = explanation(self._predictor, policy, table, self._sign)
+        frame = explain_scores(self._predictor, policy, table, self._sign)
         if isinstance(X, pd.DataFrame):
             frame.index = X.index
         return frame

@@ -1,1 +1,1 @@
-"""Reasons: each row's score, split among the caller's columns."""
+"""Explanations of predictions, by Shapley values."""

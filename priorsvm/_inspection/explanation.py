@@ -1,6 +1,4 @@
-"""The frame that `explain` returns: a base, a term for each column, and the rest of the score."""
-
-from __future__ import annotations
+"""The frame that `explain` returns, and the reason codes that put it into words."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,63 +6,70 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from priorsvm._data.columns import DURATION, as_times
+from priorsvm._data.encoder import Encoder
 from priorsvm._data.matrices import dense
-from priorsvm._data.summary import MAX_SPARSE_COLUMNS, is_too_wide
+from priorsvm._data.summary import MAX_SPARSE_COLUMNS, Background, is_too_wide
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._inspection.exact import Game, Split, split_exactly
-from priorsvm._inspection.reference import Reference, owners_of
-from priorsvm._inspection.sampled import split_by_sampling
+from priorsvm._inspection.shapley import SEVERAL_COLUMNS, ExactExplainer, sampled_shapley_values
 from priorsvm._model.panel import MulticlassPredictor
 from priorsvm._model.predictor import Predictor
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._expansion import Expansion, row_batch_size
+from priorsvm.kernels._expansion import row_batch_size
 
-BOUNDS = "(bounds)"
-_COSTS = "(costs)"
-_ROUNDING = 1e-9  # of the sizes that were summed
+_BOUNDS = "(bounds)"
+_ROUNDING = 1e-9
+_PRINT_IN_FULL = 1e4  # from here on, six digits would cut off the cents
 
 
-def explanation(
+def explain_scores(
     predictor: Predictor, policy: Policy | None, table: Table, sign: int
 ) -> pd.DataFrame:
-    """The parts of each row's score, times `sign`. A regression has no policy."""
-    _require_explainable(predictor)
+    """Each row's score times `sign`, as a base value, a term for each column, and the rest."""
+    background = _check_explainable(predictor)
     unclamped = predictor.unclamped(table)
-    split, method = _split(predictor, table.features)
-    terms = _summing_to(unclamped, split, predictor)
+    values, method = _shapley_values(predictor, table.features, background)
+    terms, base = values[:, :-1], values[:, -1]
 
-    base = np.full(len(table), split.base)
+    # Large coefficients that nearly cancel leave a visible rounding error. Spread it by size.
+    error = unclamped - values.sum(axis=1)
+    totals = np.abs(terms).sum(axis=1)
+    scale = 1 + np.abs(base) + totals + sum(np.abs(f.coef).sum() for f in predictor.expansions)
+    if not (is_exact := np.abs(error) <= _ROUNDING * scale).all():
+        raise InputError(
+            f"The terms of row {np.argmin(is_exact)} (counting from 0) do not sum to its score. "
+            "The kernel must give the same value for a pair of rows each time, in double precision."
+        )
+    terms += np.abs(terms) * (error / np.where(totals > 0, totals, 1))[:, None]
+
     extras = {}
     F = predictor.clamp(table, unclamped)
     if predictor.clamp.implied_regions:
-        extras[BOUNDS] = F - unclamped
-    if policy is not None:
-        if _shifts_all_alike(policy):
-            base += policy.scores(table, np.zeros(len(table)))
-        else:
-            extras[_COSTS] = policy.scores(table, F) - F
+        extras[_BOUNDS] = F - unclamped
+    if policy is not None and _has_constant_shift(policy):
+        base += policy.scores(table, np.zeros(len(table)))
+    elif policy is not None:
+        extras["(costs)"] = policy.scores(table, F) - F
 
     columns = predictor.encoder.columns
-    names = [own_name("base", columns), *columns, *(own_name(name, columns) for name in extras)]
-    values = sign * np.column_stack([base, terms, *extras.values()]) + 0.0  # no zero has a sign
+    names = [_unused("base", columns), *columns, *(_unused(name, columns) for name in extras)]
+    values = sign * np.column_stack([base, terms, *extras.values()]) + 0.0  # no negative zeros
     frame = pd.DataFrame(values, columns=names)
     frame.attrs["method"] = method
-    background = predictor.encoder.background
-    assert background
     frame.attrs["background"] = "means" if background.n_bins == 1 else "distributions"
     return frame
 
 
-def own_name(name: str, columns: Collection[str]) -> str:
+def _unused(name: str, columns: Collection[str]) -> str:
     """The name, in as many parentheses as it takes to differ from all of the caller's."""
     while name in columns:
         name = f"({name})"
     return name
 
 
-def _require_explainable(predictor: Predictor) -> None:
+def _check_explainable(predictor: Predictor) -> Background:
     if isinstance(predictor, MulticlassPredictor):
         raise InputError(
             "An explanation splits one score, and so needs two classes. Fit the class that you "
@@ -75,25 +80,27 @@ def _require_explainable(predictor: Predictor) -> None:
             'An explanation needs the columns, which kernel="precomputed" hides. Fit on the rows '
             "themselves, with a function or a Kernel subclass as kernel."
         )
-    columns = predictor.encoder.columns
-    if is_too_wide(columns, predictor.encoder.is_sparse):
+    encoder = predictor.encoder
+    if is_too_wide(encoder.columns, encoder.is_sparse):
         raise InputError(
-            f"An explanation has a term for every column, so sparse rows may have at most "
-            f"{MAX_SPARSE_COLUMNS:,} columns; these have {len(columns):,}. For a linear kernel, "
-            "see coef_."
+            "An explanation has a term for every column, so sparse rows may have at most "
+            f"{MAX_SPARSE_COLUMNS:,} columns; these have {len(encoder.columns):,}. For a linear "
+            "kernel, see coef_."
         )
+    assert encoder.background
+    return encoder.background
 
 
 def common_shift(policy: Policy, row: Table) -> float:
     """What the policy adds to F in every row, or 0 if that differs between rows."""
-    prices = policy.scheme.costs_only()
-    if (policy.has_proba and prices.columns != []) or not _shifts_all_alike(policy):
+    reads_columns = policy.has_proba and policy.scheme.costs_only().columns != []
+    if reads_columns or not _has_constant_shift(policy):
         return 0.0
     return float(policy.scores(row, np.zeros(1))[0])
 
 
-def _shifts_all_alike(policy: Policy) -> bool:
-    """Whether the costs and tolls are the same for any rows, and not merely for these."""
+def _has_constant_shift(policy: Policy) -> bool:
+    """Whether costs and Lagrange multipliers are the same for any rows, not merely for these."""
     if policy.menu or not policy.scheme.has_plain_costs:
         return False
     if any(pledge.promise.region is not None for pledge in policy.pledges):
@@ -105,52 +112,116 @@ def _shifts_all_alike(policy: Policy) -> bool:
     )
 
 
-def _split(predictor: Predictor, table: Table) -> tuple[Split, str]:
-    """F before any bounds, and the method: exact for each part that allows it, else sampled."""
+def _shapley_values(
+    predictor: Predictor, table: Table, background: Background
+) -> tuple[np.ndarray, str]:
+    """The values of F before any bounds, and the method: exact for each kernel that allows it."""
     encoder = predictor.encoder
-    reference = Reference.of(encoder)
-    background = dense(encoder(reference.table))
-    owners = owners_of(encoder)
-    parts = [part for f in predictor.expansions for part in _parts(f)]
+    background_rows, shares = _background_rows(encoder, background)
+    encoded_background = dense(encoder(background_rows))
+    raw_columns = _raw_columns(encoder)
+    parts = [
+        replace(f, kernel=kernel, coef=weight * f.coef)
+        for f in predictor.expansions
+        for weight, kernel in f.kernel._parts()
+    ]
 
-    blocks = []
+    values = np.zeros((len(table), len(encoder.columns) + 1))
+    values[:, -1] = predictor.intercept
     method = "exact"
     with single_threaded_blas_for(len(table)):
-        for at in batch_slices(len(table), row_batch_size(len(owners), is_sparse=False)):
-            game = Game(dense(encoder(table[at])), background, reference.shares, owners)
-            total = replace(game.nothing(), base=predictor.intercept)
-            left_over = []
+        for at in batch_slices(len(table), row_batch_size(len(raw_columns), is_sparse=False)):
+            rows = dense(encoder(table[at]))
+            explainer = ExactExplainer(rows, encoded_background, shares, raw_columns)
+            remaining = []
             for part in parts:
-                if split := split_exactly(part, game):
-                    total += split
+                if (exact := explainer.shapley_values(part)) is None:
+                    remaining.append(part)
                 else:
-                    left_over.append(part)
-            if left_over:
-                rest = Predictor(encoder, left_over, 0.0)
-                total += split_by_sampling(rest.unclamped, table[at], reference)
+                    values[at] += exact
+            if remaining:
+                rest = Predictor(encoder, remaining, 0.0).unclamped
+                values[at] += sampled_shapley_values(rest, table[at], background_rows, shares)
                 method = "sampled"
-            blocks.append(total)
-    return Split(blocks[0].base, np.vstack([block.terms for block in blocks])), method
+    return values, method
 
 
-def _parts(f: Expansion) -> list[Expansion]:
-    """A function for each kernel of a sum."""
-    return [replace(f, kernel=kernel, coef=weight * f.coef) for weight, kernel in f.kernel._parts()]
+def _background_rows(encoder: Encoder, background: Background) -> tuple[Table, np.ndarray]:
+    """Rows that hold each column's background values, and the probability of each cell."""
+    numeric = encoder.numeric_columns
+    by_name = dict(zip(numeric, background.shares, strict=True)) | background.category_shares
+    n_rows = max(map(len, by_name.values()))
+
+    # Columns are padded with their most frequent value, so that every row can be encoded.
+    shares = np.zeros((n_rows, len(encoder.columns)))
+    bins = {}
+    for column, name in enumerate(encoder.columns):
+        used = np.flatnonzero(by_name[name])
+        shares[: len(used), column] = by_name[name][used]
+        bins[name] = np.append(used, np.full(n_rows - len(used), np.argmax(by_name[name])))
+
+    numbers = np.empty((n_rows, len(numeric)))
+    for position, name in enumerate(numeric):
+        numbers[:, position] = background.values[position, bins[name]]
+    categoricals = {}
+    for name, known in encoder.categories.items():
+        codes = np.where(bins[name] < len(known), bins[name], -1)
+        categoricals[name] = pd.Categorical.from_codes(codes, pd.Index(known, dtype=object))
+    return encoder.filled(encoder.table_of(numbers, categoricals)), shares
 
 
-def _summing_to(F: np.ndarray, split: Split, predictor: Predictor) -> np.ndarray:
-    """The terms, with the rounding error of their sum spread over them by size.
+def _raw_columns(encoder: Encoder) -> np.ndarray:
+    """For each encoded feature, the position of the raw column that it comes from."""
+    position = {name: index for index, name in enumerate(encoder.columns)}
+    numeric = [position[name] for name in encoder.numeric_columns]
+    one_hot = [position[name] for name, known in encoder.categories.items() for _ in known]
+    read = [indicator.columns for indicator in encoder.indicators]
+    indicators = [position[names[0]] if len(names) == 1 else SEVERAL_COLUMNS for names in read]
+    return np.array(numeric + one_hot + indicators)
 
-    Large coefficients that nearly cancel can make that error visible.
+
+def reason_codes(
+    explained: pd.DataFrame, encoder: Encoder, table: Table, towards: np.ndarray, count: int
+) -> dict[str, list[str]]:
+    """The columns reason_1, reason_2, …: the terms that most support each row's prediction.
+
+    `towards` is +1 where a higher score supports it, and else −1. Unused entries are empty.
     """
-    error = F - split.base - split.terms.sum(axis=1)
-    sizes = np.abs(split.terms)
-    totals = sizes.sum(axis=1)
-    summed = 1 + abs(split.base) + totals + sum(np.abs(f.coef).sum() for f in predictor.expansions)
-    is_right = np.abs(error) <= _ROUNDING * summed
-    if not is_right.all():
-        raise InputError(
-            f"The terms of row {np.argmin(is_right)} (counting from 0) do not sum to its score. "
-            "The kernel must give the same value for a pair of rows each time, in double precision."
-        )
-    return split.terms + sizes * (error / np.where(totals > 0, totals, 1))[:, None]
+    # A bound can overrule all the columns, so its effect must not be credited to them.
+    bounds = _unused(_BOUNDS, encoder.columns)
+    names = [name for name in (*encoder.columns, bounds) if name in explained]
+    support = explained[names].to_numpy() * towards[:, None]
+    ranked = np.argsort(-support, axis=1, kind="stable")[:, :count]
+    is_reason = np.take_along_axis(support, ranked, axis=1) > _ROUNDING
+
+    reasons = np.full((len(table), count), "", dtype=object)
+    for column, name in enumerate(names):
+        rows, ranks = np.nonzero(is_reason & (ranked == column))
+        if name == bounds:
+            reasons[rows, ranks] = "a stated rule limits the risk in such cases"
+        elif len(rows):
+            chosen = table[rows]
+            cells = zip(_format_column(name, encoder, chosen), chosen.is_missing(name), strict=True)
+            reasons[rows, ranks] = [
+                f"{name} is {'not given' if is_missing else value}" for value, is_missing in cells
+            ]
+    return {f"reason_{rank + 1}": reasons[:, rank].tolist() for rank in range(count)}
+
+
+def _format_column(name: str, encoder: Encoder, table: Table) -> list[str]:
+    values = table[name]
+    if name in encoder.categories:
+        return values.tolist()
+    if (time_type := encoder.time_types.get(name)) == DURATION:
+        return [f"{days:g} days" for days in values]
+    if time_type:
+        datetimes = as_times(values, time_type).strftime("%Y-%m-%d %H:%M")
+        return [text.removesuffix(" 00:00") for text in datetimes]
+
+    position = table.numeric_columns.index(name)
+    texts = [f"{x:.15g}" if abs(x) >= _PRINT_IN_FULL else f"{x:.6g}" for x in values]
+    if (encoder.ranges.low[position], encoder.ranges.high[position]) == (0, 1):  # yes or no
+        return texts
+    mean = encoder.fill[position]
+    average = f"{mean:.0f}" if abs(mean) >= 100 else f"{mean:.3g}"
+    return [f"{text} (the average is {average})" for text in texts]

@@ -4,8 +4,6 @@ Here C is the papers': the estimator's C times the number of rows m. β is the l
 max(1, fn_cost/fp_cost, region_cost·fn_cost/fp_cost), and κ is the largest √K(x, x).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import log, sqrt
 
@@ -15,18 +13,31 @@ from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import check_count, check_number, check_per_row, require_rows
-from priorsvm._data.conversion import as_table
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
-from priorsvm.theory._population import DEFAULT_POINTS, Quadrature, Rule, decision_values
-from priorsvm.theory._targets import class_factors
+from priorsvm.theory._risks import DEFAULT_POINTS, ClassifierLike, SobolQuadrature, decision_values
 
 
 def projection(values: ArrayLike) -> np.ndarray:
-    """The paper's π: scores, cut off at −1 and 1. It keeps signs and never adds to a hinge loss.
+    """Clip decision values to [−1, 1]. This π keeps signs, and never adds to a hinge loss.
+
+    Parameters
+    ----------
+    values : array-like
+        Finite decision values.
+
+    Returns
+    -------
+    ndarray
+        Of the same shape.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Definition 6.
 
     Examples
     --------
@@ -44,10 +55,32 @@ def pointwise_minimiser(
     margins: tuple[float, float] = (1, 1),
     slack_power: float = 1,
 ) -> np.ndarray:
-    """The score t with the least expected loss, at a point where P(y = +1) is `eta`.
+    """Find the decision value t with the least expected loss at a point.
 
-    The loss is weight·max(0, margin − y·t)^slack_power. `weights` and `margins` are pairs: for the
-    negative class, then the positive.
+    The loss is weight·max(0, margin − y·t)^slack_power.
+
+    Parameters
+    ----------
+    eta : float or array-like of shape (n_samples,)
+        P(y = +1 | x) at each point.
+    weights : pair of float or of array-like, default=(1, 1)
+        For the negative class, then the positive. Above 0.
+    margins : pair of float, default=(1, 1)
+        For the negative class, then the positive. Above 0.
+    slack_power : float, default=1
+        The exponent of the hinge loss, at least 1.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        The minimiser at each point.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Theorem 9.
+    .. [2] Q. Wu and D.-X. Zhou, "Analysis of Support Vector Machine Classification", slides,
+       Theorem 1.
 
     Examples
     --------
@@ -69,19 +102,56 @@ def pointwise_minimiser(
 
 
 def comparison_inequality(
-    classifier: Rule, distribution: str | Distribution, *, points: int = DEFAULT_POINTS
+    classifier: ClassifierLike, distribution: str | Distribution, *, points: int = DEFAULT_POINTS
 ) -> tuple[float, float]:
-    """A classifier's excess utility, and its excess hinge risk, which is never smaller.
+    """Compute both sides of U(f_q) − U(sign F) ≤ E(F) − E(f_q).
 
-    These are the two sides of U(f_q) − U(sgn F) ≤ E(F) − E(f_q), where sgn F is the sign of F.
+    Parameters
+    ----------
+    classifier : fitted classifier, Target or callable
+        A function takes X and returns F, or True where it predicts +1.
+    distribution : str or Distribution
+        The distribution of the data, with its costs.
+    points : int, default=2**18
+        The number of quadrature points.
+
+    Returns
+    -------
+    excess_utility : float
+        The left-hand side.
+    excess_hinge_risk : float
+        The right-hand side, which is never smaller.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Theorem 12.
+    .. [2] Q. Wu and D.-X. Zhou, "Analysis of Support Vector Machine Classification", slides,
+       Theorem 1.
     """
-    quadrature = Quadrature(as_distribution(distribution), points)
-    risks = quadrature.risks(decision_values(classifier, quadrature.X))
-    return risks.excess_utility, risks.hinge_risk - quadrature.least_hinge_risk
+    quadrature = SobolQuadrature(distribution, points)
+    F = decision_values(classifier, quadrature.X)
+    return quadrature.risks(F).excess_utility, quadrature.excess_hinge_risk(F)
 
 
 def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
-    """‖f‖ of a fitted `PriorSVC` or `PriorSVR`: its norm in the kernel's Hilbert space (RKHS)."""
+    """Compute the norm of a fitted function in the reproducing kernel Hilbert space.
+
+    Parameters
+    ----------
+    model : PriorSVC or PriorSVR
+        A fitted model.
+
+    Returns
+    -------
+    float
+        The norm ‖f‖, in which the intercept plays no part.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Definition 2.
+    """
     check_is_fitted(model)
     expansions = model._predictor.expansions
     if len(expansions) != 1:
@@ -92,14 +162,14 @@ def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
 
 @dataclass(frozen=True)
 class ErrorSplit:
-    """The outcome of `error_split`: excess_hinge_risk ≤ sample_error + regularisation_error.
+    """The result of `error_split`: excess_hinge_risk ≤ sample_error + regularisation_error.
 
     Attributes
     ----------
     excess_hinge_risk : float
         E(F) − E(f_q), for the fitted F.
     sample_error : float
-        How much better the sample makes F look, compared with the trial function.
+        The hinge risk of F less its training loss, minus the same for the trial function.
     regularisation_error : float
         E(trial) − E(f_q) + ‖trial‖²/(2C), which is at least the function `regularisation_error`,
         and equal to it if the trial is `population_solution`.
@@ -125,64 +195,95 @@ def error_split(
     ----------
     model : PriorSVC
         Fitted on X and y under the distribution's scheme, with the plain hinge loss.
-    X, y : array
-        Its training sample, with labels ±1.
+    X : array-like of shape (n_samples, dimension)
+        Its training points.
+    y : array-like of shape (n_samples,)
+        Their labels, ±1.
     distribution : str or Distribution
+        The distribution of the data, with its costs.
     trial : PriorSVC
-        Any model with the same kernel. The best is `population_solution` at the model's C times
-        m. Both need `standardize=False`.
+        Any fitted model with the same kernel. The best is `population_solution` at the model's C
+        times m. Both need `standardize=False`.
+    points : int, default=2**18
+        The number of quadrature points.
+
+    Returns
+    -------
+    ErrorSplit
+        The excess hinge risk, and the two terms that bound it.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Theorem 15.
     """
     distribution = as_distribution(distribution)
-    same_kernel = _kernel_of(model) == _kernel_of(trial)
-    if model.standardize or trial.standardize or not same_kernel:
+    kernels = {repr(fit._predictor.expansions[0].kernel) for fit in (model, trial)}
+    if model.standardize or trial.standardize or len(kernels) > 1:
         raise InputError(
             "model and trial must share one kernel: set standardize=False and a numeric gamma."
         )
-    quadrature = Quadrature(distribution, points)
     signs = np.where(np.asarray(y) > 0, 1, -1)
-    weight = _utility_weights(distribution, X, signs > 0)
+    fp, fn = distribution._error_costs(X) / compile_scheme(distribution.scheme).unit
+    weight = np.where(signs > 0, fn, fp)
 
-    def true_risk(fitted: PriorSVC) -> float:
-        return quadrature.risks(decision_values(fitted, quadrature.X)).hinge_risk
+    def training_loss(fit: PriorSVC) -> float:
+        return float(np.mean(weight * np.maximum(1 - signs * fit.decision_function(X), 0)))
 
-    def sample_risk(fitted: PriorSVC) -> float:
-        return float(np.mean(weight * np.maximum(1 - signs * fitted.decision_function(X), 0)))
-
-    model_risk = true_risk(model)
-    trial_risk = true_risk(trial)
-    least_risk = quadrature.least_hinge_risk
-    trial_penalty = rkhs_norm(trial) ** 2 / (2 * model.C * len(signs))
+    quadrature = SobolQuadrature(distribution, points)
+    excess = quadrature.excess_hinge_risk(decision_values(model, quadrature.X))
+    trial_excess = quadrature.excess_hinge_risk(decision_values(trial, quadrature.X))
     return ErrorSplit(
-        excess_hinge_risk=model_risk - least_risk,
-        sample_error=(model_risk - sample_risk(model)) - (trial_risk - sample_risk(trial)),
-        regularisation_error=trial_risk - least_risk + trial_penalty,
+        excess_hinge_risk=excess,
+        sample_error=(excess - training_loss(model)) - (trial_excess - training_loss(trial)),
+        regularisation_error=trial_excess + rkhs_norm(trial) ** 2 / (2 * model.C * len(signs)),
     )
 
 
-def _kernel_of(model: PriorSVC) -> str:
-    return repr(model._predictor.expansions[0].kernel)
-
-
-def _utility_weights(distribution: Distribution, X: ArrayLike, positive: np.ndarray) -> np.ndarray:
-    """Each row's weight in the hinge risk: what a mistake on it costs, in the population."""
-    scheme = compile_scheme(distribution.scheme)
-    at_stake = scheme.cost_matrix(as_table(X)).error_costs(positive) / scheme.unit
-    of_negatives, of_positives = class_factors(distribution)
-    return at_stake * np.where(positive, of_positives, of_negatives)
-
-
 def norm_bound(C: float, mean_weight: float = 1.0) -> float:
-    """The largest ‖f‖ that a hinge fit can have: √(C·mean_weight), with the papers' C.
+    """Bound the norm ‖f‖ of a fit under the hinge loss.
 
-    `mean_weight` is that of the training rows. The bound is √2 tighter than the paper's.
+    Parameters
+    ----------
+    C : float
+        The papers' C, which is m times an estimator's.
+    mean_weight : float, default=1.0
+        The mean weight of the training rows.
+
+    Returns
+    -------
+    float
+        √(C·mean_weight), which is √2 tighter than the bound of [1]_.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Lemma 21.
     """
     return sqrt(check_number("C", C, above=0) * check_number("mean_weight", mean_weight, above=0))
 
 
 def offset_bound(C: float, mean_weight: float = 1.0, *, kappa: float = 1.0) -> float:
-    """The largest size of a hinge fit's offset b, if both classes are present: 1 + kappa·‖f‖.
+    """Bound the size of the intercept b of a fit under the hinge loss, on rows of both classes.
 
-    ‖f‖ is from `norm_bound`, with the papers' C. `kappa` is the largest √K(x, x).
+    Parameters
+    ----------
+    C : float
+        The papers' C, which is m times an estimator's.
+    mean_weight : float, default=1.0
+        The mean weight of the training rows.
+    kappa : float, default=1.0
+        The largest √K(x, x), called κ.
+
+    Returns
+    -------
+    float
+        1 + κ·‖f‖, with ‖f‖ from `norm_bound`.
+
+    References
+    ----------
+    .. [1] Q. Wu and D.-X. Zhou, "Analysis of Support Vector Machine Classification", slides, the
+       lemma on the offset.
     """
     return 1 + check_number("kappa", kappa, above=0) * norm_bound(C, mean_weight)
 
@@ -197,12 +298,37 @@ def finite_sample_bound(
     offset: bool = True,
     regularisation_error: float = 0.0,
 ) -> float:
-    """A bound on the excess utility that holds with probability 1 − delta, with the papers' C.
+    """Bound the excess utility of a fit, with probability 1 − δ.
 
-    It is D(C) + 2βM/√m + 2β(1 + M)·√(ln(2/δ)/(2m)), where M = κ√(βC) without offset and 1 + 2κ√(βC)
-    with one. Here β (`beta`) is the largest weight of a row, κ (`kappa`) the largest √K(x, x), and
-    δ is `delta`. Pass D(C), from `regularisation_error`; with the default 0 this is the sampling
-    part alone. It is very loose: a bound, never an estimate.
+    The bound is D(C) + 2βM/√m + 2β(1 + M)·√(ln(2/δ)/(2m)), where M is the largest size of F: κ√(βC)
+    without an intercept, and 1 + 2κ√(βC) with one. It is very loose, and is no estimate.
+
+    Parameters
+    ----------
+    m : int
+        The number of training rows.
+    C : float
+        The papers' C, which is m times an estimator's.
+    beta : float, default=1.0
+        The largest weight β of a row.
+    kappa : float, default=1.0
+        The largest √K(x, x), called κ.
+    delta : float, default=0.05
+        The probability δ with which the bound may fail.
+    offset : bool, default=True
+        Whether F has an intercept b.
+    regularisation_error : float, default=0.0
+        D(C), from `regularisation_error`. With 0, the result bounds the sample error alone.
+
+    Returns
+    -------
+    float
+        The bound.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Lemma 20, and Theorems 22 and 24.
 
     Examples
     --------
@@ -213,22 +339,41 @@ def finite_sample_bound(
     beta = check_number("beta", beta, at_least=1)
     delta = check_number("delta", delta, above=0, below=1)
     largest_f = check_number("kappa", kappa, above=0) * norm_bound(C, beta)
-    M = largest_f  # the largest |F|
-    if offset:
-        M = 1 + 2 * largest_f
+    M = 1 + 2 * largest_f if offset else largest_f
     D = check_number("regularisation_error", regularisation_error, at_least=0)
-    complexity = 2 * beta * M / sqrt(m)
-    deviation = 2 * beta * (1 + M) * sqrt(log(2 / delta) / (2 * m))
-    return D + complexity + deviation
+    return D + 2 * beta * M / sqrt(m) + 2 * beta * (1 + M) * sqrt(log(2 / delta) / (2 * m))
 
 
 def separable_bound(
     m: int, C: float, margin: float, *, kappa: float = 1.0, delta: float = 0.05
 ) -> float:
-    """A bound on the error, with probability 1 − delta, if the classes are separable by margin Δ.
+    """Bound the error of a fit, with probability 1 − δ, if the classes are separable.
 
-    It is 1/(2CΔ²) + 2(1 + 2κ/Δ)/√m + √(ln(1/δ)/(2m)), with the papers' C, which may be infinite. Δ
-    is `margin`, κ (`kappa`) is the largest √K(x, x), and δ is `delta`.
+    The bound is 1/(2CΔ²) + 2(1 + 2κ/Δ)/√m + √(ln(1/δ)/(2m)). Its terms bound the training loss, the
+    complexity and the deviation.
+
+    Parameters
+    ----------
+    m : int
+        The number of training rows.
+    C : float
+        The papers' C, which is m times an estimator's. It may be infinite.
+    margin : float
+        The margin Δ by which the classes are separable.
+    kappa : float, default=1.0
+        The largest √K(x, x), called κ.
+    delta : float, default=0.05
+        The probability δ with which the bound may fail.
+
+    Returns
+    -------
+    float
+        The bound.
+
+    References
+    ----------
+    .. [1] Q. Wu and D.-X. Zhou, "Analysis of Support Vector Machine Classification", slides,
+       Theorem 3.
     """
     m = check_count("m", m)
     margin = check_number("margin", margin, above=0)

@@ -2,53 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from joblib import delayed
+from sklearn.base import BaseEstimator, clone, is_classifier
 
-from priorsvm._data.checks import check_choice, check_count, check_number
+from priorsvm._data.checks import check_choice, check_count, check_number, listing, suggestion
+from priorsvm._estimators.classifier import BaseKernelClassifier
+from priorsvm._estimators.svc import PriorSVC
 from priorsvm._io.filesystem import PathLike
-from priorsvm._io.table_writer import PaperTable
+from priorsvm._io.table_writer import PaperTable, decimals_for
 from priorsvm._parallel import run_jobs
+from priorsvm._warnings import EmptyRegionWarning, ignore_warnings
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._standard import KernelLike
-from priorsvm.theory._distributions import Distribution, as_distribution
-from priorsvm.theory._entrants import (
-    RULES,
-    Models,
-    Schemes,
-    fit,
-    follows_schedule,
-    models_of,
-    seeded,
+from priorsvm.kernels._standard import (
+    Gaussian,
+    GaussianMixture,
+    KernelLike,
+    Laplacian,
+    Regional,
+    Spline,
+    as_kernel,
 )
-from priorsvm.theory._journal import Cell, Journal, Record, cell_of, described
-from priorsvm.theory._limits import UnknownLimit, can_reach_any_rule
-from priorsvm.theory._population import Quadrature, decision_values
-from priorsvm.theory._tables import table_of_means, table_of_rates
-from priorsvm.theory._targets import Target
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import as_scheme
+from priorsvm.theory._checkpoint import FitKey, JSONObject, StudyCheckpoint, fingerprint, fit_key
+from priorsvm.theory._distributions import Distribution, as_distribution
+from priorsvm.theory._risks import SobolQuadrature, decision_values
+from priorsvm.theory._targets import BAYES_RULES, Target, UnknownLimitError, standard_schemes
 
-_Targets = dict[str, np.ndarray | None]  # values at the points of a quadrature, if they are known
+_Schemes = Sequence[str] | Mapping[str, Scheme | BaseEstimator] | None
 
-_LEAST_SIZE = 10
-_SAME_LIMIT = 1e-6  # machines differ in rounding
-_PROBED_POINTS = 64  # at which a journal compares two laws or regions
-
-# gamma is factor·(m/_BASE_SIZE)^power. By default the factor is one of these over the total
-# variance of x, which gives 10 on [−1, 1] and 3 on [−1, 1]².
-_BASE_SIZE = 100
-_GAMMA_ON_A_LINE = 10 / 3
-_GAMMA_ELSEWHERE = 2
-_GAMMA_POWER = 1 / 3
-_POINTS_FOR_VARIANCE = 2**14
+_UNIVERSAL_KERNELS = (Gaussian, GaussianMixture, Laplacian, Regional, Spline)
+_PUBLISHED_NAMES = {
+    "original": "Original",
+    "lin": "Lin",
+    "wu_srihari": "Wu–Srihari",
+    "mangasarian_wild": "Mangasarian–Wild",
+    "utility_printed": "Utility, as printed",
+    "utility": "Utility",
+}
+_RATE_HEADINGS: dict[Hashable, str] = {
+    "excess_utility_rate": "Rate of excess utility",
+    "distance_own_rate": "Rate of disagreement",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The outcome of `convergence_study`.
+    """The result of `convergence_study`.
 
     Attributes
     ----------
@@ -65,83 +71,123 @@ class Study:
 
     @classmethod
     def load(cls, folder: PathLike) -> Study:
-        """The fits finished so far in a study's folder."""
-        journal = Journal(folder)
-        journal.settings()  # checks the format
-        rows = journal.rows()
-        return cls(_as_frame([rows[cell] for cell in sorted(rows)]))
-
-    def summary(self) -> pd.DataFrame:
-        """Means over the seeds for each scheme and size, with standard errors in `<column>_se`."""
-        distances = [name for name in self.results if name.startswith("distance_")]
-        measures = ["excess_utility", *distances]
-        groups = self.results.groupby(["scheme", "m"], sort=False)
-        means = groups[["limit", *measures]].mean()
-        errors = groups[measures].sem().add_suffix("_se")
-        columns = ["limit"]
-        for measure in measures:
-            columns += [measure, f"{measure}_se"]
-        return means.join(errors)[columns]
-
-    def rates(self) -> pd.DataFrame:
-        """For each scheme, the exponents p in m^p that best fit two means, with jackknife errors.
-
-        They are for the excess utility, which tends to 0 only if the target is f_q, and for the
-        distance to the scheme's own target.
-        """
-        rows = {}
-        for scheme, fits in self.results.groupby("scheme", sort=False):
-            row = {}
-            for measure in ("excess_utility", "distance_own"):
-                by_seed = fits.pivot(index="seed", columns="m", values=measure)
-                row[f"{measure}_rate"] = _rate(by_seed)
-                row[f"{measure}_rate_se"] = _jackknife_error(by_seed)
-            rows[scheme] = row
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("scheme")
-
-    def to_latex(self, measure: str = "excess_utility", *, decimals: int | None = None) -> str:
-        """A `tabular` of mean ± standard error, by scheme and size. It needs the package booktabs.
+        """Read the fits that a study has finished so far.
 
         Parameters
         ----------
-        measure : str
+        folder : str or path-like
+            The `folder` of `convergence_study`.
+
+        Returns
+        -------
+        Study
+            Sorted by scheme, size and seed.
+        """
+        fits = StudyCheckpoint(folder).read(settings={})
+        return cls(_as_frame([fits[key] for key in sorted(fits)]))
+
+    def summary(self) -> pd.DataFrame:
+        """Average the results over the seeds.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by `scheme` and `m`. It has `limit`, and the means of `excess_utility` and of
+            each distance, with their standard errors in `<column>_se`.
+        """
+        groups = self.results.groupby(["scheme", "m"], sort=False)
+        columns = {"limit": groups["limit"].mean()}
+        for name in ["excess_utility", *self.results.filter(regex="^distance_")]:
+            columns |= {name: groups[name].mean(), f"{name}_se": groups[name].sem()}
+        return pd.DataFrame(columns)
+
+    def rates(self) -> pd.DataFrame:
+        """Estimate each scheme's rates of convergence: the exponents p that best fit m^p.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by `scheme`. `excess_utility_rate` is for the mean excess utility, which tends
+            to 0 only if the target is f_q, and `distance_own_rate` for the mean distance to the
+            scheme's own target. `<column>_se` is the jackknife standard error over the seeds.
+        """
+        rows: dict[Hashable, dict[str, float]] = {}
+        for scheme, fits in self.results.groupby("scheme", sort=False):
+            row = rows[scheme] = {}
+            for measure in ("excess_utility", "distance_own"):
+                by_seed = fits.pivot(index="seed", columns="m", values=measure)
+                jackknife = [_log_log_slope(by_seed.drop(seed).mean()) for seed in by_seed.index]
+                row[f"{measure}_rate"] = _log_log_slope(by_seed.mean())
+                row[f"{measure}_rate_se"] = np.sqrt((len(jackknife) - 1) * np.var(jackknife))
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("scheme")
+
+    def to_latex(self, measure: str = "excess_utility", *, decimals: int | None = None) -> str:
+        """Write mean ± standard error, by scheme and size, as a LaTeX table.
+
+        Parameters
+        ----------
+        measure : str, default="excess_utility"
             "excess_utility", which is followed by its limit; a `distance_` column; or "rates".
-        decimals : int, optional
-            By default, enough for two digits of a typical standard error.
+        decimals : int, default=None
+            None gives enough for two digits of a typical standard error.
+
+        Returns
+        -------
+        str
+            A `tabular`, which needs the package booktabs.
         """
         return self._table(measure, decimals).latex()
 
     def to_markdown(self, measure: str = "excess_utility", *, decimals: int | None = None) -> str:
-        """The table of `to_latex`, in Markdown."""
+        """Write mean ± standard error, by scheme and size, as a Markdown table.
+
+        Parameters
+        ----------
+        measure : str, default="excess_utility"
+            "excess_utility", which is followed by its limit; a `distance_` column; or "rates".
+        decimals : int, default=None
+            None gives enough for two digits of a typical standard error.
+
+        Returns
+        -------
+        str
+            The table.
+        """
         return self._table(measure, decimals).markdown()
 
     def _table(self, measure: str, decimals: int | None) -> PaperTable:
         summary = self.summary()
         measures = [name for name in summary if f"{name}_se" in summary]
         if check_choice("measure", measure, [*measures, "rates"]) == "rates":
-            return table_of_rates(self.rates(), decimals)
-        return table_of_means(summary, measure, decimals)
+            return PaperTable.of(self.rates().rename(_PUBLISHED_NAMES), _RATE_HEADINGS, decimals)
+        means, errors = summary[measure], summary[f"{measure}_se"]
+        table = pd.DataFrame(index=summary.index.unique("scheme"))
+        for m in sorted(summary.index.unique("m")):
+            table[f"m = {m:,}"] = means.xs(m, level="m")
+            table[f"m = {m:,}_se"] = errors.xs(m, level="m")
+        if measure == "excess_utility":
+            table["limit"] = summary["limit"].groupby("scheme").first()
+        if decimals is None:
+            decimals = decimals_for(means, errors)  # one measure, so one precision
+        return PaperTable.of(table.rename(_PUBLISHED_NAMES), decimals=decimals)
 
 
-def _rate(by_seed: pd.DataFrame) -> float:
-    """The slope of log mean against log m, from a row for each seed and a column for each m."""
-    means = by_seed.mean()
+def _log_log_slope(means: pd.Series) -> float:
     means = means[means > 0]
     if len(means) < 2:
         return np.nan
-    slope, _ = np.polyfit(np.log(means.index.astype(float)), np.log(means), 1)
-    return slope
+    return np.polyfit(np.log(means.index.astype(float)), np.log(means), 1)[0]
 
 
-def _jackknife_error(by_seed: pd.DataFrame) -> float:
-    """The standard error of `_rate`, from leaving out one seed at a time."""
-    rates = [_rate(by_seed.drop(seed)) for seed in by_seed.index]
-    return float(np.sqrt((len(rates) - 1) * np.var(rates)))
+def _as_frame(fits: list[JSONObject]) -> pd.DataFrame:
+    """The fits, with NaN for what is unknown. JSON has only null for that."""
+    frame = pd.DataFrame(fits)
+    return frame.astype(dict.fromkeys(frame.filter(regex="^(limit$|distance_)"), float))
 
 
 def convergence_study(
     distribution: str | Distribution,
-    schemes: Schemes = None,
+    schemes: _Schemes = None,
     *,
     sizes: Sequence[int] = (100, 400, 1600, 6400),
     seeds: int = 10,
@@ -160,193 +206,211 @@ def convergence_study(
     Parameters
     ----------
     distribution : str or Distribution
-    schemes : list of str, or dict, optional
-        Names from `standard_schemes`, which is the default; or a dict from your own names to
+        The distribution of the data, with its costs.
+    schemes : list of str or dict, default=None
+        Names from `standard_schemes`, all of them by default; or a dict from your own names to
         schemes or scikit-learn classifiers. `C` and `gamma`, below, replace those of a `PriorSVC`
         or an `OnlinePriorSVC`. Other classifiers are fitted as given, on the labels ±1.
-    sizes : sequence of int
-    seeds : int
-    C : (factor, power)
+    sizes : sequence of int, default=(100, 400, 1600, 6400)
+        The sample sizes m, each at least 10.
+    seeds : int, default=10
+        The number of samples of each size.
+    C : (factor, power), default=(2.0, 0.75)
         The papers' C is factor·m^power; the estimator gets that divided by m. Convergence needs a
         power between 0 and 1.
-    gamma : (factor, power), optional
-        gamma is factor·(m/100)^power, on unscaled x. The default power is 1/3, and the default
-        factor 10 on [−1, 1] and 3 on [−1, 1]², adjusted to the spread of x elsewhere.
-    kernel : str or Kernel
+    gamma : (factor, power), default=None
+        The kernel's gamma is factor·(m/100)^power, on unscaled x. By default the power is 1/3, and
+        the factor 10 on [−1, 1] and 3 on [−1, 1]², adjusted to the variance of x elsewhere.
+    kernel : str or Kernel, default="rbf"
         For the schemes, as in `PriorSVC`. With "region", each sees its own regions, if it has any.
         A `Kernel` keeps its own gamma.
-    points : int
-        For the integrals.
-    folder : path, optional
-        Keep each finished fit there. Running again resumes, also with more sizes or seeds.
-    n_jobs : int, optional
-        Workers for joblib; -1 is all cores.
-    verbose : bool
-        Show progress.
+    points : int, default=2**16
+        The number of quadrature points.
+    folder : str or path-like, default=None
+        Store each finished fit there. Running again resumes, also with more sizes or seeds.
+    n_jobs : int, default=None
+        The number of joblib workers. None means 1, and -1 all cores.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Returns
+    -------
+    Study
+        The risks of every fit.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Definition 5 and Corollary 25.
     """
     distribution = as_distribution(distribution)
-    models = models_of(distribution, schemes, kernel)
-    sizes = sorted({check_count("Each of sizes", size, at_least=_LEAST_SIZE) for size in sizes})
+    estimators = _check_estimators(distribution, schemes, kernel)
+    sizes = sorted({check_count("Each of sizes", size, at_least=10) for size in sizes})
     if not sizes:
         raise InputError("sizes is empty. Give at least one sample size.")
-    design = _Design(
-        distribution,
-        models,
-        C=_factor_and_power("C", C),
-        gamma=_factor_and_power("gamma", gamma or _default_gamma(distribution)),
-        points=points,
-    )
-    seeds = check_count("seeds", seeds)
-    cells = [(name, m, seed) for name in models for m in sizes for seed in range(seeds)]
+    C = _check_schedule("C", C)
+    gamma = _check_schedule("gamma", gamma or _default_gamma(distribution))
+    experiment = _Experiment(distribution, estimators, C, gamma, points)
+    samples = list(product(sizes, range(check_count("seeds", seeds))))
 
-    journal = None
-    done: dict[Cell, Record] = {}
-    if folder is not None:
-        journal = Journal(folder)
-        journal.begin(design.settings())
-        done = _still_right(journal.rows(), design)
-
-    # One job draws a sample, and fits every scheme that still lacks it.
-    waiting: dict[tuple[int, int], list[str]] = {}
-    for name, m, seed in cells:
-        if (name, m, seed) not in done:
-            waiting.setdefault((m, seed), []).append(name)
-    jobs = [delayed(_fit_sample)(design, names, m, seed) for (m, seed), names in waiting.items()]
-    for rows in run_jobs(jobs, n_jobs, "Samples" if verbose else None):
-        for row in rows:
-            done[cell_of(row)] = row
-            if journal:
-                journal.add(row)
-    return Study(_as_frame([done[cell] for cell in cells]))
+    checkpoint = None if folder is None else StudyCheckpoint(folder)
+    done = experiment.resume(checkpoint) if checkpoint else {}
+    jobs = [
+        delayed(experiment.run)(names, m, seed)
+        for m, seed in samples
+        if (names := [name for name in estimators if (name, m, seed) not in done])
+    ]
+    for fits in run_jobs(jobs, n_jobs, "Samples" if verbose else None):
+        for fit in fits:
+            done[fit_key(fit)] = fit
+            if checkpoint:
+                checkpoint.add(fit)
+    return Study(_as_frame([done[name, m, seed] for name in estimators for m, seed in samples]))
 
 
-def _as_frame(rows: list[Record]) -> pd.DataFrame:
-    """The rows, with NaN for what is unknown. JSON has only null for that."""
-    frame = pd.DataFrame(rows)
-    may_be_unknown = [name for name in frame if name == "limit" or name.startswith("distance_")]
-    return frame.astype(dict.fromkeys(may_be_unknown, float))
+def _check_estimators(
+    distribution: Distribution, schemes: _Schemes, kernel: KernelLike
+) -> dict[str, BaseEstimator]:
+    """An unfitted classifier under each name."""
+    if not isinstance(schemes, Mapping):
+        known = standard_schemes(distribution)
+        names = known if schemes is None else [schemes] if isinstance(schemes, str) else schemes
+        for name in names:
+            if not isinstance(name, str) or name not in known:
+                raise InputError(
+                    f"{name!r} is not a standard scheme of this distribution. "
+                    f"{suggestion(name, list(known))} Give schemes of your own as a dict of names."
+                )
+        schemes = {name: known[name] for name in names}
+    reserved = ("own", *BAYES_RULES)  # they name columns of distances already
+    if not schemes or not all(isinstance(name, str) and name not in reserved for name in schemes):
+        raise InputError(
+            f"schemes needs at least one entry, under text names other than {listing(reserved)}."
+        )
+
+    regionless = kernel
+    if isinstance(resolved := as_kernel(kernel), Regional):  # which is then just the Gaussian
+        regionless = "rbf" if isinstance(kernel, str) else Gaussian(resolved.gamma)
+    estimators = dict(schemes)
+    for name, given in schemes.items():
+        if isinstance(given, Scheme):
+            estimators[name] = PriorSVC(given, kernel=kernel if given.regions() else regionless)
+        elif not (isinstance(given, BaseEstimator) and is_classifier(given)):
+            raise InputError(
+                f"schemes[{name!r}] must be a Scheme or a scikit-learn classifier; got {given!r}."
+            )
+    return estimators
 
 
-def _still_right(rows: dict[Cell, Record], design: _Design) -> dict[Cell, Record]:
-    """The stored fits, less all on a sample where an earlier release stored a wrong limit."""
-    if not rows:
-        return rows
-    quadrature = Quadrature(design.distribution, design.points)
-    limits = design.limits(quadrature, design.targets(quadrature))
+def _check_schedule(name: str, schedule: tuple[float, float]) -> tuple[float, float]:
+    if np.shape(schedule) != (2,):
+        raise InputError(f"{name} must be a pair (factor, power); got {schedule!r}.")
+    factor = check_number(f"The factor of {name}", schedule[0], above=0)
+    return factor, check_number(f"The power of {name}", schedule[1])
 
-    def is_right(row: Record) -> bool:
-        stored = row.get("limit")
-        limit = limits.get(row["scheme"])
-        if stored is None or limit is None:
-            return stored is limit
-        return abs(stored - limit) <= _SAME_LIMIT
 
-    outdated = {(m, seed) for (_, m, seed), row in rows.items() if not is_right(row)}
-    return {cell: row for cell, row in rows.items() if cell[1:] not in outdated}
+def _default_gamma(distribution: Distribution) -> tuple[float, float]:
+    """The factor is inverse to the total variance of x, and 10 on [−1, 1] and 3 on [−1, 1]²."""
+    X = distribution._sobol_points(2**14)
+    variance = np.trace(np.atleast_2d(np.cov(X.T, aweights=distribution._density(X))))
+    factor = (10 / 3 if distribution.dimension == 1 else 2) / variance
+    return float(f"{factor:.2g}"), 1 / 3
+
+
+def _follows_schedule(estimator: BaseEstimator) -> bool:
+    """Whether the study sets its C and gamma. Other classifiers are fitted as they were given."""
+    return hasattr(estimator, "scheme") and hasattr(estimator, "C")
 
 
 @dataclass(frozen=True, eq=False)
-class _Design:
-    """All that decides a fit's result, except its size and seed."""
+class _Experiment:
+    """All that decides the result of a study's fit, except its sample size and seed."""
 
     distribution: Distribution
-    models: Models
+    estimators: dict[str, BaseEstimator]
     C: tuple[float, float]
     gamma: tuple[float, float]
     points: int
 
-    def C_at(self, m: int) -> float:
-        """The estimator's C, which is the papers' divided by m."""
-        factor, power = self.C
-        return factor * m ** (power - 1)
-
-    def gamma_at(self, m: int) -> float:
-        factor, power = self.gamma
-        return factor * (m / _BASE_SIZE) ** power
-
-    def targets(self, quadrature: Quadrature) -> _Targets:
-        """The three best rules, and what each model aims at."""
-        targets: _Targets = {}
-        for name, rule in ({rule: rule for rule in RULES} | self.models).items():
-            try:
-                targets[name] = Target(self.distribution, rule).decision_function(quadrature.X)
-            except UnknownLimit:
-                targets[name] = None
-        return targets
-
-    def limits(self, quadrature: Quadrature, targets: _Targets) -> dict[str, float]:
-        """The excess utility of the target, for each model that is known to reach it."""
-        _, power_of_C = self.C
-        return {
-            name: quadrature.risks(target).excess_utility
-            for name, model in self.models.items()
-            if (target := targets[name]) is not None
-            and follows_schedule(model)
-            and can_reach_any_rule(model)
-            and 0 < power_of_C < 1
+    def run(self, names: list[str], m: int, seed: int) -> list[JSONObject]:
+        """Draw one sample, and give a row of `Study.results` for each of the named estimators."""
+        quadrature = SobolQuadrature(self.distribution, self.points)
+        targets, limits = self._targets_and_limits(quadrature)
+        X, y, confidence = self.distribution.sample(m, seed=[m, seed])
+        schedule = {
+            "C": self.C[0] * m ** (self.C[1] - 1),  # the papers' C, divided by m
+            "gamma": self.gamma[0] * (m / 100) ** self.gamma[1],
         }
 
-    def settings(self) -> Record:
-        """What a journal keeps, to know this study again."""
-        probe = self.distribution._spread(_PROBED_POINTS)
-        models = sorted(self.models.items())
-        return {
+        fits = []
+        for name in names:
+            model = clone(self.estimators[name])
+            for key, value in model.get_params().items():
+                if key.rpartition("__")[2] == "random_state" and value is None:
+                    model.set_params(**{key: seed})
+            if is_scheduled := _follows_schedule(model):
+                model.set_params(**schedule, standardize=False)
+            if len(set(y)) == 1:  # every minimiser then predicts that class
+                F = np.full(len(quadrature.X), float(y[0]))
+            else:
+                takes_confidence = is_scheduled or isinstance(model, BaseKernelClassifier)
+                uses_confidence = takes_confidence and as_scheme(model.scheme).uses_confidence
+                with ignore_warnings(EmptyRegionWarning):  # a small sample may miss a region
+                    model.fit(X, y, **{"confidence": confidence} if uses_confidence else {})
+                F = decision_values(model, quadrature.X)
+            fit = {"scheme": name, "m": m, "seed": seed}
+            fit |= schedule if is_scheduled else dict.fromkeys(schedule)
+            fit["duality_gap"] = getattr(model, "duality_gap_", None)
+            fit |= asdict(quadrature.risks(F))
+            fit["limit"] = limits.get(name)
+            for label, target in {"own": targets[name], **targets}.items():
+                distance = None if target is None else quadrature.mean((F >= 0) != (target >= 0))
+                fit[f"distance_{label}"] = distance
+            fits.append(fit)
+        return fits
+
+    def resume(self, checkpoint: StudyCheckpoint) -> dict[FitKey, JSONObject]:
+        """The stored fits, less all on a sample where an earlier release stored a wrong limit."""
+        settings = {
             "distribution": self.distribution.name,
-            "law": described(self.distribution, probe),
+            "law": self.distribution,
             "points": int(self.points),
-            "schemes": [[name, described(model, probe)] for name, model in models],
-            "C": list(self.C),
-            "gamma": list(self.gamma),
+            "schemes": sorted(self.estimators.items()),
+            "C": self.C,
+            "gamma": self.gamma,
         }
+        settings = fingerprint(settings, self.distribution._sobol_points(64))
+        checkpoint.start(settings)
+        if not (fits := checkpoint.read(settings)):
+            return fits
+        _, limits = self._targets_and_limits(SobolQuadrature(self.distribution, self.points))
+        outdated = set()
+        for (name, m, seed), fit in fits.items():
+            stored, limit = np.array([fit.get("limit"), limits.get(name)], float)  # None is NaN
+            if not np.isclose(stored, limit, rtol=0, atol=1e-6, equal_nan=True):
+                outdated.add((m, seed))
+        return {key: fit for key, fit in fits.items() if key[1:] not in outdated}
+
+    def _targets_and_limits(
+        self, quadrature: SobolQuadrature
+    ) -> tuple[dict[str, np.ndarray | None], dict[str, float]]:
+        """Each target's values, if known, and its excess utility if the fits must reach it."""
+        targets: dict[str, np.ndarray | None] = {}
+        limits = {}
+        for name, rule in ({rule: rule for rule in BAYES_RULES} | self.estimators).items():
+            try:
+                F = targets[name] = Target(self.distribution, rule).decision_function(quadrature.X)
+            except UnknownLimitError:
+                targets[name] = None
+                continue
+            if _follows_schedule(rule) and _is_universal(rule) and 0 < self.C[1] < 1:
+                limits[name] = quadrature.risks(F).excess_utility
+        return targets, limits
 
 
-def _factor_and_power(name: str, schedule: tuple[float, float]) -> tuple[float, float]:
-    if np.shape(schedule) != (2,):
-        raise InputError(f"{name} must be a pair (factor, power); got {schedule!r}.")
-    factor = check_number(f"The factor of {name}", schedule[0], above=0)
-    power = check_number(f"The power of {name}", schedule[1])
-    return factor, power
-
-
-def _default_gamma(distribution: Distribution) -> tuple[float, float]:
-    X = distribution._spread(_POINTS_FOR_VARIANCE)
-    covariance = np.atleast_2d(np.cov(X.T, aweights=distribution._density(X)))
-    at_unit_variance = _GAMMA_ON_A_LINE if distribution.dimension == 1 else _GAMMA_ELSEWHERE
-    factor = at_unit_variance / np.trace(covariance)
-    return float(f"{factor:.2g}"), _GAMMA_POWER
-
-
-def _fit_sample(design: _Design, names: list[str], m: int, seed: int) -> list[Record]:
-    """Draw one sample, and give a row of `Study.results` for each of the named models."""
-    distribution = design.distribution
-    quadrature = Quadrature(distribution, design.points)
-    targets = design.targets(quadrature)
-    limits = design.limits(quadrature, targets)
-    X, y, confidence = distribution.sample(m, seed=[m, seed])
-    schedule = {"C": design.C_at(m), "gamma": design.gamma_at(m)}
-
-    rows = []
-    for name in names:
-        model = seeded(design.models[name], seed)
-        is_scheduled = follows_schedule(model)
-        if is_scheduled:
-            model.set_params(**schedule, standardize=False)
-        if len(set(y)) == 1:  # every minimiser then answers that class
-            F = np.full(len(quadrature.X), float(y[0]))
-        else:
-            fit(model, X, y, confidence)
-            F = decision_values(model, quadrature.X)
-        row = {
-            "scheme": name,
-            "m": m,
-            "seed": seed,
-            **(schedule if is_scheduled else dict.fromkeys(schedule)),
-            "duality_gap": getattr(model, "duality_gap_", None),
-            **asdict(quadrature.risks(F)),
-            "limit": limits.get(name),
-        }
-        for label, target in {"own": targets[name], **targets}.items():
-            distance = None if target is None else quadrature.mean((F >= 0) != (target >= 0))
-            row[f"distance_{label}"] = distance
-        rows.append(row)
-    return rows
+def _is_universal(estimator: BaseEstimator) -> bool:
+    """Whether the classifier's functions are known to approximate any target."""
+    if not hasattr(estimator, "kernel") or getattr(estimator, "landmarks", None) is not None:
+        return False
+    kernel = estimator._effective_kernel() if isinstance(estimator, PriorSVC) else estimator.kernel
+    return type(as_kernel(kernel)) in _UNIVERSAL_KERNELS

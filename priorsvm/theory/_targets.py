@@ -1,32 +1,43 @@
-"""The rule that each scheme tends to, as a classifier."""
+"""The rule that each scheme tends to with unlimited data, or why that is not known.
+
+The expected loss at x is convex in F(x), so its minimiser has the sign towards which the loss falls
+at F(x) = 0. There the loss of a row with weight w and margin r > 0 has a slope proportional to
+w·r^(q−1), where q is the slack power. With r < 0 the slope is 0.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
 from priorsvm._data.unique_rows import row_keys
+from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme, Scheme
-from priorsvm.schemes._compiled import compile_scheme
+from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._confidence import WuSrihari
-from priorsvm.schemes._cost_matrix import CostMatrix
 from priorsvm.schemes._costs import Lin, Original
 from priorsvm.schemes._knowledge import AuditEntry, Mesh, Sample, label_of
+from priorsvm.schemes._rate_constraints import Guarantee
 from priorsvm.schemes._registry import as_scheme
+from priorsvm.schemes._rules.mesh import MeshRule
 from priorsvm.theory._distributions import Distribution, as_distribution
-from priorsvm.theory._limits import (
-    hinge_threshold,
-    threshold_of_model,
-)
 
-_ROWS_FOR_A_SEED = 4
+BAYES_RULES = ("f_c", "f_q'", "f_q")
+
+
+class UnknownLimitError(InputError):
+    """The limit does not follow from what is known of a scheme or a classifier."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The limit is unknown: {reason}.")
 
 
 class Target(ClassifierMixin, BaseEstimator):
@@ -35,11 +46,17 @@ class Target(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     distribution : str or Distribution
-    rule : {"f_c", "f_q'", "f_q"}, str, Scheme or classifier
-        The best rule for the error, for the distribution's class costs, or for its utility. Or the
-        limit of a scheme under the hinge loss, which may be a sum or a plug-in. Or what a
-        priorsvm classifier aims at under its own scheme and loss. A limit that no formula gives is
-        refused.
+        The distribution of the data.
+    rule : {"f_c", "f_q'", "f_q"}, str, Scheme or classifier, default="f_q"
+        The Bayes rule for the error, for the distribution's class costs, or for its utility. Or the
+        limit of a scheme under the hinge loss, which may be a sum or a plug-in. Or the limit of a
+        priorsvm classifier under its own scheme and loss. A limit that no formula gives raises
+        `InputError` when it is used.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", Definition 5, equation (13), and Sections 4.1 and 4.2.
 
     Examples
     --------
@@ -57,73 +74,184 @@ class Target(ClassifierMixin, BaseEstimator):
         return True
 
     def fit(self, X: Any = None, y: Any = None) -> Target:
-        """Does nothing, so that a target can stand wherever a classifier can."""
+        """Do nothing, so that a target can stand wherever a classifier can.
+
+        Parameters
+        ----------
+        X, y : array-like, default=None
+            Ignored.
+
+        Returns
+        -------
+        Target
+            This object.
+        """
         return self
 
     def threshold(self, X: Any) -> np.ndarray:
-        """The value of P(y = +1 | x) from which each row is flagged."""
+        """Compute the value of P(y = +1 | x) from which the prediction is +1.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, dimension)
+            The points.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The threshold at each point.
+        """
         distribution = as_distribution(self.distribution)
         if self.rule == "f_c":
-            return np.full(len(X), 0.5)
-        if self.rule == "f_q'":
-            class_costs = compile_scheme(distribution.scheme).class_costs()
-            return _break_even(distribution, CostMatrix.binary(len(X), 0.0, *class_costs, 0.0))
-        if self.rule == "f_q":
-            return _break_even(
-                distribution, compile_scheme(distribution.scheme).cost_matrix(as_table(X))
-            )
-        return _limit_of(self.rule, distribution, np.asarray(X, dtype=float))
+            fp, fn = 1, 1
+        elif self.rule == "f_q'":
+            fp, fn = distribution._class_weights() * distribution.scheme.class_costs()
+        elif self.rule == "f_q":
+            fp, fn = distribution._error_costs(X)
+        else:
+            return _limit_threshold(self.rule, distribution, np.asarray(X, dtype=float))
+        return np.full(len(X), fp / (fp + fn))
 
-    def predict(self, X: Any) -> np.ndarray:
-        """+1 or −1 for each row."""
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict the label of each point.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, dimension)
+            The points.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels, ±1.
+        """
         distribution = as_distribution(self.distribution)
         X = np.asarray(X, dtype=float)
-        if X.ndim != 2 or X.shape[1] != distribution.dimension:
+        if X.shape[1:] != (distribution.dimension,):
             raise InputError(f"X must have shape (rows, {distribution.dimension}); got {X.shape}.")
         return np.where(distribution._eta(X) >= self.threshold(X), 1, -1)
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The same as `predict`: these values also minimise the hinge risk."""
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Compute the decision values that minimise the hinge risk, which equal the labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, dimension)
+            The points.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The values of `predict`, as floats.
+        """
         return self.predict(X).astype(float)
 
 
-def _break_even(distribution: Distribution, costs: CostMatrix) -> np.ndarray:
-    """The P(y = +1 | x) at which flagging costs as much as not flagging."""
-    of_negatives, of_positives = class_factors(distribution)
-    false_alarm = of_negatives * costs.fp
-    miss = of_positives * costs.fn
-    return false_alarm / (false_alarm + miss)
+def _scheme_and_slack_power(rule: str | BaseEstimator) -> tuple[Scheme, float | None]:
+    """The power is None for a classifier that estimates probabilities."""
+    if isinstance(rule, Scheme) or not isinstance(rule, BaseEstimator):
+        return as_scheme(rule), 1
+    if not isinstance(rule, BasePolicyClassifier):
+        raise UnknownLimitError(f"{type(rule).__name__} has no scheme")
+    if rule.pos_label not in (None, 1) or getattr(rule, "ignore", None) is not None:
+        raise UnknownLimitError("the classifier sets pos_label or ignores columns")
+    loss = getattr(rule, "loss", "logistic")  # a wrapped classifier gives probabilities too
+    if loss not in ("hinge", "logistic"):
+        raise UnknownLimitError("the loss is neither the hinge nor the logistic")
+    power = check_number("slack_power", getattr(rule, "slack_power", 1), at_least=1)
+    return as_scheme(rule.scheme), power if loss == "hinge" else None
 
 
-def _limit_of(rule: str | BaseEstimator, distribution: Distribution, X: np.ndarray) -> np.ndarray:
-    """The threshold that a scheme or a classifier aims at, on samples from the distribution."""
-    if isinstance(rule, BaseEstimator) and not isinstance(rule, Scheme):
-        return threshold_of_model(rule, distribution, X)
-    return hinge_threshold(as_scheme(rule), distribution, X)
+def _limit_threshold(
+    rule: str | BaseEstimator, distribution: Distribution, X: np.ndarray
+) -> np.ndarray:
+    """The P(y = +1 | x) at which the slopes of the losses and of the meshes cancel at F = 0."""
+    given, power = _scheme_and_slack_power(rule)
+    confidence, share = distribution._confidence_nodes(X), distribution._positive_share
+    if type(given).threshold is not Scheme.threshold and power == 1:  # a plug-in states its own
+        return given.threshold(X, confidence=confidence, positive_share=share)
+    scheme = compile_scheme(given)
+    table = as_table(X)
+    meshes = _mesh_slope(scheme, distribution, table)
+    if power is None and meshes.any():
+        raise UnknownLimitError("a growing mesh biases the probabilities")
+    ones = np.ones(len(X))
+
+    def slope(label: int, confidence: np.ndarray | float) -> np.ndarray:
+        sample = Sample(table, label * ones, ones, confidence * ones, share)
+        if power is None:  # probabilities follow the frequency weights, and decisions the costs
+            costs = scheme.cost_matrix(table).error_costs(sample.y > 0)
+            return scheme.frequency_weights(sample) * np.maximum(costs, 0)
+        weight, margin = scheme.weights(sample), scheme.margins(sample)
+        if power == 1 and np.any((margin == 0) & (weight > 0)):
+            raise UnknownLimitError("a margin of 0 can hold F at 0, where it has no sign")
+        return np.where(margin > 0, weight * np.abs(margin) ** (power - 1), 0)
+
+    negative, positive = (
+        np.mean([slope(label, u) for u in (nodes if scheme.uses_confidence else [1.0])], axis=0)
+        for label, nodes in zip((-1, 1), confidence, strict=True)
+    )
+    if np.any((negative + positive == 0) & (meshes == 0)):
+        raise UnknownLimitError("at some x the expected loss is flat, so the kernel decides there")
+    with np.errstate(divide="ignore"):
+        return (negative - meshes) / (negative + positive)
 
 
-def class_factors(distribution: Distribution) -> tuple[float, float]:
-    """How much commoner negatives and positives are in the population than in the samples."""
-    if (prevalence := compile_scheme(distribution.scheme).prevalence) is None:
-        return 1.0, 1.0
-    share = distribution._positive_share
-    return (1 - prevalence) / (1 - share), prevalence / share
+def _mesh_slope(scheme: CompiledScheme, distribution: Distribution, table: Table) -> np.ndarray:
+    """The signed weight of the meshes per training row. All other knowledge is refused."""
+    if scheme.actions is not None:
+        raise UnknownLimitError("a table of actions has no single threshold")
+    for term in scheme.terms:
+        if not _has_known_limit(term):
+            raise UnknownLimitError(f"no formula says what {term.get_name()!r} does to it")
+    slope = np.zeros(len(table)) + scheme._mesh_density(table)
+    if not slope.any():
+        return slope
+
+    def unit(rows: Table, weight: np.ndarray) -> float:
+        ones = np.ones(len(rows))
+        return scheme._cost_unit(Sample(rows, ones, weight, ones, positive_share=1.0))
+
+    # Costs that are formulas count in units of their mean over the rows at hand, and meshes do not.
+    X = distribution._sobol_points(2**14)
+    return slope * unit(as_table(X), distribution._density(X)) / unit(table, np.ones(len(table)))
+
+
+def _has_known_limit(term: Scheme) -> bool:
+    if term._defines("knowledge") or isinstance(term, Guarantee):
+        return False
+    if term._defines("meshes"):
+        has_fixed_size = isinstance(term, MeshRule)
+        return has_fixed_size or type(term)._mesh_density is not Scheme._mesh_density
+    return all(map(_has_known_limit, term.get_parts()))
 
 
 class GrowingMesh(ElementaryScheme):
-    """Mangasarian–Wild with a mesh that grows with the sample, and so never fades.
+    """Mangasarian and Wild's rule on a mesh that grows with the sample, and so keeps its effect.
 
-    The mesh is the made-up rows by which a rule joins the training data. For m training rows it
-    draws `rate`·m points from the distribution and keeps those in the region. The threshold there
-    moves from ½ to (1 − rate·weight)/2, or for the negative side to (1 + rate·weight)/2.
+    The mesh is the set of labelled points by which a rule joins the training data. For m training
+    rows it draws `rate`·m points from the distribution and keeps those in the region. The threshold
+    there moves from ½ to (1 − rate·weight)/2, or for the negative side to (1 + rate·weight)/2.
 
     Parameters
     ----------
     distribution : str or Distribution
+        The source of the points.
     region : str, Region or callable
-    rate : float
-    side : {"positive", "negative"}
-    weight : float
+        Where the rule applies.
+    rate : float, default=0.4
+        The number of points drawn per training row.
+    side : {"positive", "negative"}, default="positive"
+        The class that the rule asserts.
+    weight : float, default=1
+        The weight of each point.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", equation (10) and Section 4.2.
+    .. [2] O. L. Mangasarian and E. W. Wild, "Nonlinear Knowledge-Based Classification", IEEE
+       Transactions on Neural Networks 19, 2008.
     """
 
     def __init__(
@@ -153,10 +281,9 @@ class GrowingMesh(ElementaryScheme):
         return AuditEntry(region, self.side, asserts=label_of(self.side))
 
     def meshes(self, sample: Sample) -> list[Mesh]:
-        seed = row_keys(sample.X[:_ROWS_FOR_A_SEED])  # a new mesh for each new sample
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(row_keys(sample.X[:4]))  # a new mesh for each new sample
         count = max(round(self.rate * sample.weight.sum()), 1)
-        points = as_distribution(self.distribution)._draw(count, random)
+        points = as_distribution(self.distribution)._random_points(count, random)
         points = points[self.covers(as_table(points))]
         if not len(points):
             return []
@@ -167,23 +294,36 @@ class GrowingMesh(ElementaryScheme):
 
 
 def standard_schemes(distribution: str | Distribution) -> dict[str, Scheme]:
-    """The five schemes and the printed utility SVM, with the distribution's costs and region.
+    """Make the five published schemes and the printed utility SVM, for a distribution.
 
-    Those that need a region are left out if the distribution has none.
+    Parameters
+    ----------
+    distribution : str or Distribution
+        Gives the costs and the region.
+
+    Returns
+    -------
+    dict of str to Scheme
+        "original", "lin", "wu_srihari", "mangasarian_wild", "utility_printed" and "utility". The
+        last three need a region, and are left out if the distribution has none.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization", equations (3), (5), (7), (10) and (15).
     """
     distribution = as_distribution(distribution)
-    stated = distribution.scheme
-    scheme = compile_scheme(stated)
+    scheme = distribution.scheme
     schemes = {
         "original": Original(),
-        "lin": Lin(*stated.class_costs(), prevalence=scheme.prevalence),
+        "lin": Lin(*scheme.class_costs(), prevalence=compile_scheme(scheme).prevalence),
         "wu_srihari": WuSrihari(),
     }
-    parameters = stated.get_params(deep=False)
-    if "as_printed" in parameters:  # the paper's own scheme, with one region
-        mesh = GrowingMesh(distribution, parameters["region"], side=parameters["side"])
+    params = scheme.get_params(deep=False)
+    if "as_printed" in params:  # the paper's own scheme, with one region
+        mesh = GrowingMesh(distribution, params["region"], side=params["side"])
         schemes["mangasarian_wild"] = mesh
-        schemes["utility_printed"] = clone(stated).set_params(as_printed=True)
-    if stated.regions():
-        schemes["utility"] = stated
+        schemes["utility_printed"] = clone(scheme).set_params(as_printed=True)
+    if scheme.regions():
+        schemes["utility"] = scheme
     return schemes

@@ -151,9 +151,9 @@ def test_tuning_and_comparing_through_joblib(client):
 
 
 def test_a_study_from_the_command_line_survives_a_killed_worker(client, tmp_path, monkeypatch):
-    from priorsvm.theory._journal import Journal
+    from priorsvm.theory._checkpoint import StudyCheckpoint
 
-    was_killed = killing_a_worker(client, monkeypatch, Journal, "add", 2)
+    was_killed = killing_a_worker(client, monkeypatch, StudyCheckpoint, "add", 2)
     options = ["--scheme", "utility", "--sizes", "60,120", "--seeds", "8", "--out", tmp_path]
     result = CliRunner().invoke(
         main, ["study", "vee", *options, "--scheduler", client.scheduler.address]

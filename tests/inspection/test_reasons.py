@@ -16,7 +16,7 @@ from scipy import sparse
 import priorsvm
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
 from priorsvm._cli import main
-from priorsvm._inspection.exact import product_values
+from priorsvm._inspection.shapley import product_shapley_values
 from priorsvm._io.models.format1 import Format1Additive, Format1Warped
 from priorsvm.exceptions import InputError
 from priorsvm.kernels import (
@@ -131,7 +131,7 @@ def test_sampled_values_are_close_and_still_sum(coarse, kernel):
 
 def test_many_factors_get_enough_nodes():
     factors = np.stack([np.full((200, 1), 0.99), np.full((200, 1), 0.501)])
-    values = product_values(factors, np.full((200, 1), 0.5))
+    values = product_shapley_values(factors, np.full((200, 1), 0.5))
     np.testing.assert_allclose(values[0], 0.99**200 / 200, rtol=1e-10)  # by symmetry
 
 

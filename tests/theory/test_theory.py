@@ -14,7 +14,7 @@ from priorsvm.theory import (
     population_risks,
     standard_schemes,
 )
-from priorsvm.theory._population import Quadrature
+from priorsvm.theory._risks import SobolQuadrature
 
 # Error, cost and utility of each scheme's target, by adaptive quadrature. The schemes are
 # original, lin, wu_srihari, mangasarian_wild, utility_printed and utility.
@@ -59,7 +59,7 @@ def test_exact_values_of_the_targets(name):
 )
 def test_the_stated_accuracy_covers_the_error_and_is_not_far_above_it(dimension, flags, share):
     """With negatives alone, the hinge risk of F = ±1 is twice the flagged share."""
-    nodes = Quadrature(Distribution(lambda X: 0, [(0, 1)] * dimension), 2**10)
+    nodes = SobolQuadrature(Distribution(lambda X: 0, [(0, 1)] * dimension), 2**10)
     ratios = []
     for t in np.random.default_rng(0).random(200):
         risks = nodes.risks(np.where(flags(nodes.X, t), 1.0, -1.0))

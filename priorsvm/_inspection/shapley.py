@@ -1,0 +1,238 @@
+"""Shapley values of a fitted function, with one player for each raw column.
+
+They are exact for sums of products of one factor per column. Let a_k be a product's factor on
+column k at the row, and b_k its mean over the background. Then column j gets
+(a_j − b_j)·∫₀¹ Π_{k≠j} (t·a_k + (1 − t)·b_k) dt. With d columns the integrand is a polynomial of
+degree d − 1, which Gauss–Legendre quadrature integrates exactly on ⌈d/2⌉ nodes. For other functions
+they are estimated by permutation sampling.
+
+Results have the shape (n_samples, n_features + 1). The last column is the base value, the mean of
+the function over the background, so that each row sums to the function's value.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from scipy.special import roots_legendre
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
+
+from priorsvm._data.matrices import Matrix, dense
+from priorsvm._data.table import Table, concat_tables, select_columns, take_cells
+from priorsvm._parallel import batch_slices
+from priorsvm.kernels._base import TransformedKernel
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._learned import ROOT, SoftBoxKernel, WarpedKernel, warp_inputs
+from priorsvm.kernels._standard import Gaussian, Laplacian, Linear
+
+SEVERAL_COLUMNS = -1  # the raw column of an indicator that reads more than one
+
+_VALUES_PER_BATCH = 2**15  # stay in the cache
+_FACTORS_PER_BATCH = 2**20
+_CENTRES_PER_BATCH = 512
+_MAX_DENSE_INDICATORS = 100  # of one column; less any one row of them, they are nearly all 0
+_MIN_MEAN = 1e-200  # in place of 0, so that a factor can be divided out of its product
+_INITIAL_NODES = 12  # exact for 24 columns. With more, the nodes double until the sum is right
+_QUADRATURE_TOLERANCE = 1e-13
+_N_PERMUTATIONS = 32  # each is also used in reverse
+
+
+@dataclass(frozen=True, eq=False)
+class ExactExplainer:
+    """The rows to explain and the background, in the features that a kernel sees.
+
+    Raw column j takes its value from row i of the background with probability shares[i, j],
+    independently of the other columns.
+    """
+
+    rows: np.ndarray
+    background: np.ndarray
+    shares: np.ndarray
+    raw_columns: np.ndarray  # from which each feature comes
+
+    def shapley_values(self, f: Expansion) -> np.ndarray | None:
+        """The exact values, or None if f is not a sum of products over the raw columns."""
+        kernel = f.kernel
+        if isinstance(kernel, SoftBoxKernel):
+            axes = self._warped(lambda X: warp_inputs(X, kernel.mix, kernel.knots).T, kernel.mix)
+            return axes._boxes(kernel, f.coef @ f.functionals.box_features(kernel))
+        if f.along is not None:
+            return None
+        if not len(f.coef):
+            return self._zeros()
+        if isinstance(kernel, TransformedKernel):
+            mix = kernel.mix if isinstance(kernel, WarpedKernel) else None
+            inner = Expansion(kernel.kernel, kernel.warp(f.centres), f.coef)
+            return self._warped(kernel.warp, mix).shapley_values(inner)
+        if SEVERAL_COLUMNS in self.raw_columns:
+            return None
+        if isinstance(kernel, Linear):
+            return self._linear(f.centres.T @ f.coef)
+        if isinstance(kernel, Gaussian | Laplacian):
+            return self._radial(kernel, dense(f.centres), f.coef)
+        return None
+
+    def _zeros(self) -> np.ndarray:
+        return np.zeros((len(self.rows), self.shares.shape[1] + 1))
+
+    def _warped(self, warp: Callable[[Matrix], Matrix], mix: Matrix | None) -> ExactExplainer:
+        """In new features. Each reads one old one, or those of one raw column that `mix` names."""
+        sources = slice(None) if mix is None else np.ravel(abs(mix).argmax(axis=1))
+        raw_columns = self.raw_columns[sources]
+        return ExactExplainer(warp(self.rows), warp(self.background), self.shares, raw_columns)
+
+    def _linear(self, slopes: np.ndarray) -> np.ndarray:
+        values = self._zeros()
+        for feature, column in enumerate(self.raw_columns):
+            mean = self.shares[:, column] @ (slopes[feature] * self.background[:, feature])
+            values[:, column] += slopes[feature] * self.rows[:, feature] - mean
+            values[:, -1] += mean
+        return values
+
+    def _radial(
+        self, kernel: Gaussian | Laplacian, centres: np.ndarray, coef: np.ndarray
+    ) -> np.ndarray:
+        """Each centre gives a product, with a factor for each raw column."""
+        columns = np.unique(self.raw_columns)
+        features = [np.flatnonzero(self.raw_columns == column) for column in columns]
+        values = self._zeros()
+        for batch in batch_slices(len(coef), _CENTRES_PER_BATCH):
+            Y = centres[batch]
+            means = np.empty((len(columns), len(Y)))
+            for mean, shares, own in zip(means, self.shares.T[columns], features, strict=True):
+                used = shares > 0
+                mean[:] = shares[used] @ _radial_factor(kernel, self.background[used], Y, own)
+            values[:, -1] += means.prod(axis=0) @ coef[batch]
+            for at in batch_slices(len(self.rows), _FACTORS_PER_BATCH // means.size):
+                factors = [_radial_factor(kernel, self.rows[at], Y, own) for own in features]
+                by_centre = product_shapley_values(np.stack(factors, axis=1), means)
+                values[at, columns] += by_centre @ coef[batch]
+        return values
+
+    def _boxes(self, kernel: SoftBoxKernel, theta: np.ndarray) -> np.ndarray | None:
+        """Each box is a product of a few ramps. Those on one raw column make one factor."""
+        values = self._zeros()
+        weights = theta @ kernel.loadings
+        boxes = np.flatnonzero(weights)
+        if not len(boxes):
+            return values
+
+        # `paths` has a column for each box: itself, its parent, and so on, padded with the root.
+        ancestors = [boxes]
+        while (parents := kernel.parent[ancestors[-1]]).any():
+            ancestors.append(parents)
+        paths = np.array(ancestors)
+        columns = np.where(paths == ROOT, 0, self.raw_columns[kernel.axis[paths]])  # its ramp is 1
+        if SEVERAL_COLUMNS in columns:
+            return None
+        slots = (columns[:, None] == columns).argmax(axis=1)  # the first step on the same column
+
+        def factors(axes: np.ndarray) -> np.ndarray:
+            ramps = kernel.ramps(axes.T).T
+            products = np.ones((len(axes), *paths.shape))
+            for step, slot in zip(paths, slots, strict=True):
+                products[:, slot, np.arange(len(boxes))] *= ramps[:, step]
+            return products
+
+        batch_size = _FACTORS_PER_BATCH // paths.size
+        means = np.zeros(paths.shape)
+        for at in batch_slices(len(self.background), batch_size):
+            means += (self.shares[at][:, columns] * factors(self.background[at])).sum(axis=0)
+        to_columns = sparse.csr_array(
+            (np.tile(weights[boxes], len(paths)), (np.arange(paths.size), columns.ravel())),
+            (paths.size, values.shape[1]),
+        )
+        for at in batch_slices(len(self.rows), batch_size):
+            by_factor = product_shapley_values(factors(self.rows[at]), means)
+            values[at] = by_factor.reshape(-1, paths.size) @ to_columns
+        values[:, -1] = means.prod(axis=0) @ weights[boxes]
+        return values
+
+
+def _radial_factor(
+    kernel: Gaussian | Laplacian, X: np.ndarray, Y: np.ndarray, features: np.ndarray
+) -> np.ndarray:
+    """The kernel matrix on the features of one raw column."""
+    X, Y = X[:, features], Y[:, features]
+    is_gaussian = isinstance(kernel, Gaussian)
+    if len(features) > _MAX_DENSE_INDICATORS:
+        pairwise = rbf_kernel if is_gaussian else laplacian_kernel
+        return pairwise(sparse.csr_array(X - Y[0]), sparse.csr_array(Y - Y[0]), kernel.gamma)
+    return np.exp(-kernel.gamma * cdist(X, Y, "sqeuclidean" if is_gaussian else "cityblock"))
+
+
+def product_shapley_values(factors: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The Shapley value of each factor in [0, 1]. The axes are rows, factors and products."""
+    means = np.maximum(means, _MIN_MEAN)
+    exact_nodes = math.ceil(len(means) / 2)
+    values = np.empty_like(factors)
+    for at in batch_slices(len(factors), _VALUES_PER_BATCH // means.size):
+        values[at] = _by_quadrature(factors[at], means, min(_INITIAL_NODES, exact_nodes))
+    nodes = _INITIAL_NODES
+    while nodes < exact_nodes:
+        nodes = min(2 * nodes, exact_nodes)
+        errors = values.sum(axis=1) - (factors.prod(axis=1) - means.prod(axis=0))
+        inexact = np.flatnonzero(np.abs(errors).max(axis=1) > _QUADRATURE_TOLERANCE)
+        if not len(inexact):
+            break
+        values[inexact] = _by_quadrature(factors[inexact], means, nodes)
+    return values
+
+
+def _by_quadrature(factors: np.ndarray, means: np.ndarray, nodes: int) -> np.ndarray:
+    change = factors - means
+    integral = np.zeros_like(change)
+    blend = np.empty_like(change)
+    for t, weight in zip(*_gauss_legendre(nodes), strict=True):
+        np.multiply(change, t, out=blend)
+        blend += means
+        product = weight * blend.prod(axis=1, keepdims=True)
+        integral += np.divide(product, blend, out=blend)
+    return change * integral
+
+
+@lru_cache
+def _gauss_legendre(nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points and weights on [0, 1]."""
+    points, weights = roots_legendre(nodes)
+    return (points + 1) / 2, weights / 2
+
+
+def sampled_shapley_values(
+    f: Callable[[Table], np.ndarray], table: Table, background: Table, shares: np.ndarray
+) -> np.ndarray:
+    """Estimate the values of any function by antithetic permutation sampling.
+
+    A path starts at a row drawn from the background, and gives its columns the explained row's
+    values one by one. Each column is credited with the change at its step, so every path sums
+    exactly. All rows use the same draws, which are stratified within each column.
+    """
+    # Unlike a Generator's, the draws of a RandomState are the same in every release of numpy.
+    random = np.random.RandomState(0)
+    d = len(table.columns)
+    pool = select_columns(concat_tables([background, table]), table.columns)  # makes it dense
+    rows = len(background) + np.arange(len(table))  # their positions in the pool
+    quantiles = (np.arange(_N_PERMUTATIONS) + 0.5) / _N_PERMUTATIONS
+    draws = [random.permutation(np.searchsorted(np.cumsum(own), quantiles)) for own in shares.T]
+    starts = np.column_stack(draws)
+    at_starts = f(take_cells(pool, starts))
+
+    path = np.empty((len(table), d + 1))
+    path[:, -1] = f(table)
+    terms = np.zeros((len(table), d))
+    for start, at_start in zip(starts, at_starts, strict=True):
+        path[:, 0] = at_start
+        permutation = random.permutation(d)
+        for steps in (permutation, d - 1 - permutation):  # at which each column changes
+            has_changed = steps <= np.arange(d - 1)[:, None]
+            for at in batch_slices(len(table), _FACTORS_PER_BATCH // d**2) if d > 1 else ():
+                sources = np.where(has_changed, rows[at, None, None], start).reshape(-1, d)
+                path[at, 1:-1] = f(take_cells(pool, sources)).reshape(-1, d - 1)
+            terms += np.diff(path)[:, steps]
+    return np.column_stack([terms / (2 * _N_PERMUTATIONS), np.full(len(table), at_starts.mean())])
