@@ -19,7 +19,7 @@ def ax():
     plt.close(figure)
 
 
-def test_the_drawn_boundary_is_where_the_model_changes_its_mind(ax, patients):
+def test_the_drawn_boundary_is_where_the_prediction_changes(ax, patients):
     X, y = patients[0][["age", "bmi"]], patients[1]
     model = PriorSVC(make_scheme("utility", region="age > 60"), pos_label="ill").fit(X, y)
     assert plot_boundary(model, X=X, y=y, ax=ax) is ax

@@ -20,9 +20,9 @@ FEW = {"points": 2**10}
 
 # vee, written out on the midpoints of 360 cells. f_q jumps at −1/3, 0 and 1/9, between cells.
 x = (np.arange(360) + 0.5) / 180 - 1
-ALARM = 1 - abs(x)
-MISS = abs(x) * np.where(x >= 0, 8, 2)
-F_Q = np.where(MISS >= ALARM, 1, -1)
+FP_COST = 1 - abs(x)
+FN_COST = abs(x) * np.where(x >= 0, 8, 2)
+F_Q = np.where(FN_COST >= FP_COST, 1, -1)
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -47,25 +47,25 @@ def function(x=x, offset=True, edge=0):
 
 
 def hinge_risk(F):
-    return (ALARM @ cp.pos(1 + F) + MISS @ cp.pos(1 - F)) / len(x)
+    return (FP_COST @ cp.pos(1 + F) + FN_COST @ cp.pos(1 - F)) / len(x)
 
 
-def least(objective, *constraints):
+def minimum(objective, *constraints):
     return cp.Problem(cp.Minimize(objective), list(constraints)).solve("CLARABEL")
 
 
 def test_the_projection_turns_the_excess_hinge_risk_into_a_weighted_distance():
     """The paper's (18)."""
 
-    def wild(X):
+    def unbounded(X):
         return 3 * np.sin(5 * X[:, 0])
 
     def projected(X):
-        return theory.projection(wild(X))
+        return theory.projection(unbounded(X))
 
-    before = theory.comparison_inequality(wild, VEE, points=2**14)
+    before = theory.comparison_inequality(unbounded, VEE, points=2**14)
     after = theory.comparison_inequality(projected, VEE, points=2**14)
-    distance = np.mean((MISS - ALARM) * (F_Q - np.clip(3 * np.sin(5 * x), -1, 1)))
+    distance = np.mean((FN_COST - FP_COST) * (F_Q - np.clip(3 * np.sin(5 * x), -1, 1)))
     assert after == pytest.approx((before[0], distance), rel=1e-3) and after[1] < before[1]
     assert theory.projection([[2, -0.5]]).tolist() == [[1, -0.5]]
 
@@ -74,7 +74,7 @@ def test_the_projection_turns_the_excess_hinge_risk_into_a_weighted_distance():
 @pytest.mark.parametrize(("C", "offset"), [(3, False), (300, True)])
 def test_f_K_C_and_D_against_a_transcription(kernel, edge, C, offset):
     F, norm = function(offset=offset, edge=edge)
-    D = least(hinge_risk(F) + norm**2 / (2 * C)) - hinge_risk(F_Q).value
+    D = minimum(hinge_risk(F) + norm**2 / (2 * C)) - hinge_risk(F_Q).value
     assert theory.regularisation_error(VEE, kernel, C, offset=offset, **FEW) == pytest.approx(
         D, abs=5e-4
     )
@@ -92,7 +92,7 @@ def test_D_and_the_k_functional_of_a_step_in_closed_form(C):
     assert theory.k_functional(STEP, "linear", 1 / (2 * C), **FEW) == pytest.approx(K, abs=1e-3)
 
 
-class Distracted(Scheme):
+class UnweightedCosts(Scheme):
     """Its weights do not follow its costs, and so are no part of the hinge risk."""
 
     def costs(self, X):
@@ -107,15 +107,15 @@ class Distracted(Scheme):
     [
         (make_scheme("utility", region="x0 >= 0", region_cost=4, fn_cost=2, as_printed=True), 1),
         (VEE.scheme + make_scheme("mangasarian_wild", region="x0 < 0", weight=100), 1),
-        (Distracted(), 1),
+        (UnweightedCosts(), 1),
         # Negatives are 1.6 times as common as in the sample, and positives 0.4 times.
         (VEE.scheme + make_scheme("lin", fn_cost=4, prevalence=0.2), 1.6),
         (VEE.scheme + make_scheme("lin", fp_cost="3 + 0 * x0", fn_cost=3), 3),
     ],
 )
 def test_only_the_costs_of_a_distribution_decide_D(scheme, scale):
-    law = Distribution(VEE.eta, VEE.bounds, scheme)
-    assert theory.regularisation_error(law, KERNEL, 30 / scale, **FEW) == pytest.approx(
+    distribution = Distribution(VEE.eta, VEE.bounds, scheme)
+    assert theory.regularisation_error(distribution, KERNEL, 30 / scale, **FEW) == pytest.approx(
         scale * theory.regularisation_error(VEE, KERNEL, 30, **FEW), rel=1e-3
     )
 
@@ -131,6 +131,7 @@ def test_D_falls_with_C_and_obeys_theorem_26(name, beta, slack):
         assert D[0] == pytest.approx(bound[0], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_fits_approach_f_K_C_and_split_their_error_at_D():
     C = 30
     solution = theory.population_solution(VEE, KERNEL, C)
@@ -139,8 +140,8 @@ def test_fits_approach_f_K_C_and_split_their_error_at_D():
         for seed in range(4):
             X, y, _ = VEE.sample(m, seed)
             fit = PriorSVC(VEE.scheme, C=C / m, gamma=10, standardize=False).fit(X, y)
-            gap = fit.decision_function(x[:, None]) - solution.decision_function(x[:, None])
-            found.append(np.abs(gap).mean())
+            difference = fit.decision_function(x[:, None]) - solution.decision_function(x[:, None])
+            found.append(np.abs(difference).mean())
     small, middle, large = map(np.mean, distances.values())
     assert small > 2 * middle > 4 * large and large < 0.04
     split = theory.error_split(fit, X, y, VEE, trial=solution, points=2**14)
@@ -152,11 +153,11 @@ def test_fits_approach_f_K_C_and_split_their_error_at_D():
 @pytest.mark.parametrize(("kernel", "edge"), [(KERNEL, 0), (Regional(10), 2)])
 def test_k_functional_and_approximation_error_against_transcriptions(kernel, edge):
     F, norm = function(edge=edge)
-    K = least(cp.norm1(F - F_Q) / len(x) + 0.01 * norm**2)
+    K = minimum(cp.norm1(F - F_Q) / len(x) + 0.01 * norm**2)
     assert theory.k_functional(VEE, kernel, 0.01, **FEW) == pytest.approx(K, abs=2e-3)
     f, norm = function(offset=False, edge=edge)
     for radius in (0.5, 20):
-        error = least(cp.norm(f - F_Q), norm <= radius) / np.sqrt(len(x))
+        error = minimum(cp.norm(f - F_Q), norm <= radius) / np.sqrt(len(x))
         assert theory.approximation_error(VEE, kernel, radius) == pytest.approx(error, abs=2e-3)
 
 
@@ -189,7 +190,7 @@ def test_minimising_in_a_ball_against_a_transcription(radius):
     counts = 1 + np.arange(60) % 3
     weight = counts * np.where(y > 0, np.where(X[:, 0] >= 0, 8, 2), 1)
     F, norm = function(X[:, 0])
-    best = least(weight @ cp.pos(1 - cp.multiply(y, F)), norm <= radius)
+    best = minimum(weight @ cp.pos(1 - cp.multiply(y, F)), norm <= radius)
     model = PriorSVC(VEE.scheme, gamma=10, standardize=False)
     fit = theory.minimise_in_ball(model, X, y, radius, sample_weight=counts)
     assert weight @ np.maximum(1 - y * fit.decision_function(X), 0) == pytest.approx(best, rel=1e-4)
@@ -205,7 +206,7 @@ def test_a_ball_with_room_holds_the_least_squares_line():
 
 def test_the_best_function_in_a_ball():
     F, norm = function()
-    best = least(hinge_risk(F), norm <= 2)
+    best = minimum(hinge_risk(F), norm <= 2)
     for C in (np.inf, 1000):
         solution = theory.population_solution(VEE, KERNEL, C, radius=2, points=2**7)
         risk = theory.population_risks(solution, VEE, points=2**14).hinge_risk

@@ -33,9 +33,10 @@ SMALL = {
 }
 
 
+@pytest.mark.slow
 def test_each_scheme_tends_to_its_own_target():
-    study = convergence_study("vee", sizes=[100, 6400], seeds=3, points=2**13)
-    last = study.summary().xs(6400, level="m")
+    study = convergence_study("vee", sizes=[100, 3200], seeds=3, points=2**13)
+    last = study.summary().xs(3200, level="m")
     assert last.excess_utility["utility"] < 0.003 and last.excess_utility["utility_printed"] > 0.025
     nearest = last[[f"distance_{name}" for name in last.index]].to_numpy().argmin(axis=1)
     assert nearest.tolist() == list(range(6)) and last.distance_own.max() < 0.04
@@ -45,21 +46,23 @@ def test_each_scheme_tends_to_its_own_target():
 def test_any_classifier_joins_a_study_and_resumes(tmp_path):
     vee = make_distribution("vee")
     neighbours = KNeighborsClassifier(25)
-    entrants = {
+    estimators = {
         "neighbours": neighbours,
         "with costs": PriorClassifier(neighbours, vee.scheme),
         "SVC": SVC(C=7),
         "forest": make_pipeline(SimpleImputer(), RandomForestClassifier(3)),
     }
     settings = {"sizes": [300], "seeds": 1, "points": 2**12}
-    fits = convergence_study(vee, entrants, folder=tmp_path, **settings).results
-    again = convergence_study(vee, entrants, folder=tmp_path, **settings).results
-    assert fits.equals(again) and fits.equals(convergence_study(vee, entrants, **settings).results)
+    fits = convergence_study(vee, estimators, folder=tmp_path, **settings).results
+    again = convergence_study(vee, estimators, folder=tmp_path, **settings).results
+    assert fits.equals(again) and fits.equals(
+        convergence_study(vee, estimators, **settings).results
+    )
 
     fits = fits.set_index("scheme")
     X, y, _ = vee.sample(300, seed=[300, 0])
     for name in ("neighbours", "SVC"):
-        by_hand = population_risks(entrants[name].fit(X, y), vee, points=2**12)
+        by_hand = population_risks(estimators[name].fit(X, y), vee, points=2**12)
         assert fits.excess_utility[name] == by_hand.excess_utility
     assert fits.limit.isna().all() and fits.C.isna().all()
     assert fits.distance_own.dropna().to_dict() == {"with costs": fits.distance_f_q["with costs"]}
@@ -93,6 +96,7 @@ def test_summary_and_rates_on_known_numbers():
     assert study.rates().loc["s"].tolist() == pytest.approx([-0.5, 0, -1, 0], abs=1e-9)
 
 
+@pytest.mark.slow
 def test_workers_change_no_number():
     own = Distribution(
         lambda X: X[:, 0] ** 2, [(0, 1)], make_scheme("utility", region=lambda X: X[:, 0] - 0.5)
@@ -102,6 +106,7 @@ def test_workers_change_no_number():
     )
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes(tmp_path):
     code = (
         f"from priorsvm.theory import *; convergence_study('vee', folder={str(tmp_path)!r}, "

@@ -9,7 +9,15 @@ import pytest
 from priorsvm import PriorSVC, Scheme, make_scheme
 from priorsvm.exceptions import InputError
 from priorsvm.schemes import Mesh
-from priorsvm.theory import GrowingMesh, Study, Target, convergence_study, make_distribution
+from priorsvm.theory import (
+    GrowingMesh,
+    Study,
+    Target,
+    convergence_study,
+    disagreement,
+    make_distribution,
+    standard_schemes,
+)
 
 VEE = make_distribution("vee")
 NORMALISED = make_scheme("wu_srihari", margin_power=1)
@@ -42,7 +50,7 @@ class Mirrored(Scheme):
         return [Mesh(positives.assign(x0=-positives["x0"]), 1)]
 
 
-class MirroredAndSure(Mirrored):
+class MirroredWithThreshold(Mirrored):
     def threshold(self, X, **_):
         return np.full(len(X), 1 / 3)
 
@@ -53,7 +61,7 @@ def study_of(model, m=50, **settings):
 
 
 def excess(left, right):
-    """The excess utility on vee of flagging where |x| reaches these, by integration."""
+    """The excess utility on vee of predicting +1 where |x| reaches these, by integration."""
     lost = (left**2 + (1 - left) ** 2 / 2 + 4 * right**2 + (1 - right) ** 2 / 2) / 2
     return lost - 7 / 18
 
@@ -66,7 +74,7 @@ def excess(left, right):
         (PriorSVC(Margins(positive=2) + GrowingMesh(VEE, "x0 > 0"), slack_power=2), 1 / 3, 1 / 5),
         (PriorSVC(LenientOnTheLeft()), 1, 1 / 2),
         (PriorSVC(VEE.scheme + make_scheme("wu_srihari"), loss="logistic"), 9 / 19, 9 / 49),
-        (PriorSVC(MirroredAndSure()), 1 / 3, 1 / 3),
+        (PriorSVC(MirroredWithThreshold()), 1 / 3, 1 / 3),
     ],
 )
 def test_the_limit_follows_the_loss_and_fits_tend_to_it(model, left, right):
@@ -76,12 +84,12 @@ def test_the_limit_follows_the_loss_and_fits_tend_to_it(model, left, right):
 
 
 def test_weights_may_read_the_share_of_positives():
-    law = make_distribution("gaussians")
-    assert Target(law, Balanced()).threshold([[0, 0]]) == pytest.approx(0.4, abs=1e-3)
+    distribution = make_distribution("gaussians")
+    assert Target(distribution, Balanced()).threshold([[0, 0]]) == pytest.approx(0.4, abs=1e-3)
 
 
 def test_a_mesh_is_weighed_against_the_mean_of_a_cost_formula():
-    """False alarms cost 2 on average, so at x = 1 the classes weigh 3/2 and 1/2."""
+    """False positives cost 2 on average, so at x = 1 the classes weigh 3/2 and 1/2."""
     scheme = make_scheme("lin", fp_cost="2 + x0") + GrowingMesh(VEE, "x0 > 0", rate=0.5)
     assert Target(VEE, scheme).threshold([[1]]) == pytest.approx((1.5 - 0.5) / 2, abs=1e-4)
 
@@ -125,9 +133,34 @@ def test_an_unknown_target_is_refused():
         Target(VEE, Mirrored()).threshold([[0.5]])
 
 
-def test_a_guess_stored_earlier_is_replaced_on_resuming(tmp_path):
+def test_a_wrong_stored_limit_is_replaced_on_resuming(tmp_path):
     right = study_of(Mirrored(), folder=tmp_path).results
     path = next(tmp_path.glob("fit-*"))
     assert "NaN" not in path.read_text() and Study.load(tmp_path).results.equals(right)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"limit": 0.361}))
     assert study_of(Mirrored(), folder=tmp_path).results.equals(right)
+
+
+def test_named_rules_are_the_schemes_targets():
+    for rule, scheme in (("f_c", "original"), ("f_q'", "lin"), ("f_q", "utility")):
+        assert (
+            disagreement(
+                Target("ring", rule), Target("ring", standard_schemes("ring")[scheme]), "ring"
+            )
+            == 0
+        )
+    assert disagreement(Target("vee", "f_c"), Target("vee", "f_q'"), "vee") == pytest.approx(
+        1 / 6, abs=1e-4
+    )
+
+
+def test_the_target_of_a_sum():
+    scheme = (
+        make_scheme("lin", fn_cost=2)
+        + make_scheme("wu_srihari")
+        + GrowingMesh(VEE, "x0 >= 0", rate=0.2)
+    )
+    assert Target(VEE, scheme).threshold([[-1], [1]]) == pytest.approx([0.9 / 1.9, 0.7 / 1.9])
+    assert Target(VEE, make_scheme("wu_srihari", margin_power=1)).threshold([[0]]) == pytest.approx(
+        0.5
+    )

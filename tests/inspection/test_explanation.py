@@ -36,7 +36,7 @@ BEND = [np.array([[-2.0, 0, 2], [0, 1, 1.5]])]
 
 @pytest.fixture
 def coarse():
-    """Columns with so few values that the background holds them all, and some gaps."""
+    """Columns with so few values that the background holds them all, and some missing values."""
     random = np.random.default_rng(0)
     X = pd.DataFrame(
         {
@@ -61,10 +61,10 @@ def brute_force(score, X, rows):
     subsets = [known for size in range(width + 1) for known in combinations(X, size)]
     values = np.zeros((len(rows), width))
     for at, (_, row) in enumerate(rows.iterrows()):
-        worth = {frozenset(s): weight @ score(grid.assign(**row[list(s)])) for s in subsets}
-        for (column, name), known in product(enumerate(X), worth):
+        payoff = {frozenset(s): weight @ score(grid.assign(**row[list(s)])) for s in subsets}
+        for (column, name), known in product(enumerate(X), payoff):
             if name not in known:
-                gain = worth[known | {name}] - worth[known]
+                gain = payoff[known | {name}] - payoff[known]
                 values[at, column] += gain / (width * comb(width - 1, len(known)))
     return weight @ score(grid), values
 
@@ -110,7 +110,10 @@ def test_exact_values_equal_those_over_all_subsets(coarse, kernel):
 @pytest.mark.parametrize(
     "model",
     [
-        PriorSVCCV(make_scheme("lin", fn_cost=4), missing="impute", pos_label=False),
+        pytest.param(
+            PriorSVCCV(make_scheme("lin", fn_cost=4), missing="impute", pos_label=False),
+            marks=pytest.mark.slow,
+        ),
         PriorSVR(missing="impute"),
         OnlinePriorSVC(missing="impute"),
     ],
@@ -172,9 +175,9 @@ def test_costs_and_bounds_stay_out_of_the_columns_terms(patients, scheme, extras
     assert explained.columns.tolist() == ["base", *X, *extras]
     assert model.explain(X[:1]).columns.equals(explained.columns)
     assert explained.base.nunique() == 1
-    risks = model.predict_proba(X)
-    of_risk = explained.drop(columns=["base", "(costs)"], errors="ignore").sum(axis=1)
-    assert np.ptp(np.log(risks[:, 1] / risks[:, 0]) - of_risk) < 1e-9
+    proba = model.predict_proba(X)
+    log_odds = explained.drop(columns=["base", "(costs)"], errors="ignore").sum(axis=1)
+    assert np.ptp(np.log(proba[:, 1] / proba[:, 0]) - log_odds) < 1e-9
 
 
 def test_the_callers_names_are_never_taken(patients):
@@ -185,7 +188,13 @@ def test_the_callers_names_are_never_taken(patients):
 
 
 @pytest.mark.parametrize(
-    "model", [PriorSVC(kernel=Boxes()), PriorSVC(kernel="linear"), PriorSVCCV()], ids=repr
+    "model",
+    [
+        PriorSVC(kernel=Boxes()),
+        PriorSVC(kernel="linear"),
+        pytest.param(PriorSVCCV(), marks=pytest.mark.slow),
+    ],
+    ids=repr,
 )
 def test_a_monotone_columns_term_never_falls(patients, model):
     X, y = patients
@@ -198,7 +207,7 @@ def test_a_monotone_columns_term_never_falls(patients, model):
 
 @pytest.mark.parametrize("region", ["c > 0.5", "c > 0.5 and kind == 'p'"])
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
-def test_a_directions_region_is_credited_to_its_columns(coarse, region):
+def test_a_monotonic_constraints_region_is_credited_to_its_columns(coarse, region):
     scheme = make_scheme("monotone", column="a", region=region)
     model = PriorSVC(scheme, kernel=Boxes(), loss="logistic", missing="impute").fit(*coarse)
     assert_shapley(model, coarse[0], *(("sampled", 0.3) if "and" in region else ("exact", 1e-9)))
@@ -254,7 +263,8 @@ def test_format_1_models_fall_back_on_means(name):
     assert explained.attrs["background"] == "means"
 
 
-def test_refusals_name_their_cause():
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.DataWarning")
+def test_errors_name_their_cause():
     y = np.arange(40) % 2
     X = sparse_table((40, 1001), density=0.1)
     with pytest.raises(InputError, match="at most 1,000 columns; these have 1,001"):
@@ -314,7 +324,9 @@ def test_the_command_gives_reasons_for_the_predicted_class(patients, positive, t
     assert found.iloc[1, 1:].tolist() == [f"age is 21 {age}", f"bmi is 24 {bmi}", ""]
 
 
-def test_the_command_names_gaps_and_bounds_and_takes_regressions(coarse, patients, tmp_path):
+def test_the_command_names_missing_values_and_bounds_and_takes_regressions(
+    coarse, patients, tmp_path
+):
     X, y = coarse
     model = PriorSVC(kernel=Boxes(), missing="impute").fit(X, y)
     found = printed_reasons(model, X[X.b.isna()], tmp_path, 1)
