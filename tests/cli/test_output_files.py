@@ -7,16 +7,13 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from priorsvm.exceptions import FileError
-from priorsvm.files import write_table
-from tests.cli.test_cli import predictions, run
+from tests.cli.shell import predictions, run
 
 NOTES = ["=1+1", "#REF!", "007", "@home"]
 
 
 @pytest.fixture(autouse=True)
-def model(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def model(folder):
     x = np.arange(40) + 0.5
     pd.DataFrame({"x": x, "=note": NOTES * 10, "y": (x > 20) * 1}).to_csv("t.csv", index=False)
     run("fit", "t.csv", "--target", "y", "--ignore", "=note", "--C", 1, "--out", "m")
@@ -53,14 +50,8 @@ def test_a_name_of_another_format_is_refused(command):
     assert not Path(name).exists()
 
 
-def test_a_workbook_keeps_every_value_or_is_not_written(monkeypatch):
-    table = pd.DataFrame({"id": [2**60, 1], "gain": [np.inf, np.nan], "ill": [True, False]})
-    write_table(table, "t.xlsx")
-    rows = [*openpyxl.load_workbook("t.xlsx").active.values]
-    assert rows[1:] == [(str(2**60), "inf", True), (1, None, False)]
-    with pytest.raises(FileError, match="cannot hold"):
-        write_table(pd.DataFrame({"note": ["a\x01"]}), "o.xlsx")
-    monkeypatch.setattr("priorsvm._io.table_writer._MAX_SHEET_ROWS", 2)
-    with pytest.raises(FileError, match="at most 2 rows"):
-        write_table(table, "o.xlsx")
-    assert not Path("o.xlsx").exists()
+def test_two_outputs_on_one_path_are_refused():
+    result = run(
+        "compare", "t.csv", "--target", "y", "--out", "r.csv", "--risks", "./r.csv", succeeds=False
+    )
+    assert "Two outputs" in result.stderr

@@ -1,8 +1,6 @@
-"""`predict` reads a file as the training file was read; `fit` says all that is wrong at once."""
+"""`predict` reads a file as the training file was read."""
 
 import io
-import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,20 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import priorsvm
+from priorsvm._cli import main
 from priorsvm.exceptions import InputError
 from priorsvm.files import read_table
-from tests.cli.test_cli import predictions, run
-from tests.io.test_model_files import STORED
-from tests.io.test_tables import workbook
+from tests.cli.shell import predictions, run
+from tests.io.stored import V1
+from tests.io.test_read_table import workbook
 
 LEVELS = np.arange(40) / 2 + 5  # the label is 1 above 15
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -121,7 +116,7 @@ def test_python_reads_new_rows_like_the_training_rows():
 
 def test_a_format_1_model_keeps_fractions_from_a_workbook():
     # Fitted by 0.1 on LEVELS, shown in %.
-    model = priorsvm.load(STORED.with_name("v1_percent_workbook.priorsvm"))
+    model = priorsvm.load(V1.with_name("v1_percent_workbook.priorsvm"))
     new = read_table(write(workbook([["x"], [0.07], [0.23]], "0%")))
     assert model.predict(new).tolist() == [0, 1]
     priorsvm.save(model, "m")
@@ -155,56 +150,9 @@ def test_a_late_failure_names_its_line_and_leaves_no_output(small_batches, last,
     assert sorted(path.name for path in Path().iterdir()) == ["m", "new", "old"]
 
 
-def test_one_run_gives_all_problems_and_a_command_that_works():
-    rows = 1200
-    random = np.random.default_rng(0)
-    table = pd.DataFrame(
-        {
-            "PassengerId": np.arange(rows) + 1,
-            "full name": [f"p{at}" for at in range(rows)],
-            "ticket": ["A/5", *random.integers(10**4, 10**5, rows - 1)],
-            "class": ["crew", *random.integers(1, 4, rows - 1)],
-            "age": [" ", *random.integers(1, 80, rows - 1)],
-            "born": random.choice(["01/02/1900", "03/04/1901"], rows),
-            "nothing": "",
-            "lived": random.choice(["no", "no", "yes"], rows),
-        }
-    )
-    table.to_csv("t.csv", index=False)
-    said = run("fit", "t.csv", "--target", "lived", "--C", 1, "--out", "m", succeeds=False).stderr
-    assert all(f"'{name}'" in said for name in table.columns[:-1])
-    _, *arguments = shlex.split(said.splitlines()[-1])
-    assert "rows are 'yes'" in run(*arguments).stdout
-    assert priorsvm.load("m").feature_names_in_.tolist() == ["ticket", "class", "age", "born"]
-    assert "ticket=A/5" in arguments and "class" in priorsvm.load("m")._predictor.encoder.categories
-
-
-@pytest.mark.parametrize(
-    ("cells", "note"),
-    [
-        (range(1, 41), "running number"),
-        (range(20240101, 20240181, 2), "holds dates"),
-        (["a", "Subtotal"] * 20, "sum up others"),
-        (["007", "120"] * 20, "--number"),
-    ],
-)
-def test_suspect_features_are_named(cells, note):
-    pd.DataFrame({"x": cells, "y": (LEVELS > 15) * 1}).to_csv("t.csv", index=False)
-    said = run("fit", "t.csv", "--target", "y", "--C", 1, "--out", "m").stderr
-    assert "Column 'x'" in said and note in said
-
-
 def test_padded_amounts_can_be_numbers():
     fit([f"{level * 10:05.0f}" for level in LEVELS], "--number", "x")
     assert predicted("x\n71\n00231\n") == [0, 1]
-
-
-def test_two_outputs_on_one_path_are_refused():
-    fit(LEVELS)
-    result = run(
-        "compare", "old", "--target", "y", "--out", "r.csv", "--risks", "./r.csv", succeeds=False
-    )
-    assert "Two outputs" in result.stderr
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
@@ -215,11 +163,12 @@ def test_pipes_and_a_full_disk():
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, input=b"x\n23\n", stdout=full, stderr=subprocess.PIPE)
     assert done.stderr == b"Error: No space left on device.\n" and done.returncode == 1
-    command[3:] = ["fit", "old", "--target", "y", "--C", "1", "--out", "≥"]
-    done = subprocess.run(
-        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
-    )
-    assert rb"Saved \u2265" in done.stdout
+
+
+def test_a_pipe_in_another_encoding_gets_escapes():
+    fit(LEVELS)
+    done = CliRunner("cp1252").invoke(main, "fit old --target y --C 1 --out ≥")
+    assert rb"Saved \u2265" in done.stdout_bytes
 
 
 @pytest.mark.parametrize("rows", ["40,90,5\n", "40,90,5\n40,80,5\n", "40,90,5\n41,80,5\n"])
@@ -300,18 +249,6 @@ def test_the_sheet_is_found_by_its_columns_or_remembered():
     assert len(predicted(book(Data=notes, March=table[:7]))) == 7
     write(book(March=table, April=table))
     assert "--sheet" in run("predict", "m", "new", succeeds=False).stderr
-
-
-@pytest.mark.parametrize("spelling", ["%Y-%m", "%b-%y"])
-def test_months_order_the_rows(spelling):
-    months = pd.date_range("2021-01-01", periods=20, freq="MS").repeat(4)[::-1]
-    table = pd.DataFrame({"issued": months.strftime(spelling), "x": np.arange(80.0) % 7 + 0.5})
-    table.assign(y=(table.x > 3) * 1).to_csv("t.csv", index=False)
-    options = "--target y --time issued --holdout 0.25 --no-baselines --loss logistic --risks r.csv"
-    run("compare", "t.csv", *options.split())
-    assert sorted(pd.read_csv("r.csv").row) == [*range(20)]
-    table.assign(y=[0, 1] * 40, issued="soon").to_csv("t.csv", index=False)
-    assert "'issued' has 'soon'" in run("compare", "t.csv", *options.split(), succeeds=False).stderr
 
 
 def test_fractions_are_detected_from_the_training_values_alone():

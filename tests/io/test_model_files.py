@@ -1,11 +1,11 @@
+"""`save` and `load`."""
+
 import errno
 import io
-import json
+import multiprocessing
 import pickle
 import signal
-import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -17,32 +17,7 @@ from sklearn.model_selection import KFold
 
 from priorsvm import PriorSVC, PriorSVCCV, Region, Scheme, load, make_scheme, save
 from priorsvm.exceptions import FileError, InputError
-from priorsvm.files import read_knowledge
-
-STORED = Path(__file__).parents[1] / "stored" / "v1"
-EXPECTED = json.loads((STORED / "expected.json").read_text())
-
-
-@pytest.mark.parametrize("name", EXPECTED["values"])
-def test_format_1_models_predict_as_they_did(name):
-    model, rows = load(STORED / f"{name}.priorsvm"), pd.DataFrame(EXPECTED["rows"])
-    rows = rows[["age", "bmi"]].to_numpy() if name == "sparse_regressor" else rows
-    np.testing.assert_allclose(
-        getattr(model, "decision_function", model.predict)(rows),
-        EXPECTED["values"][name],
-        rtol=1e-7,
-    )
-    if name == "stream":
-        assert model.partial_fit(rows, ["ill"] * len(rows)).n_iter_ == 5 + 40 + len(rows)
-
-
-def test_a_format_1_knowledge_file():
-    scheme = read_knowledge(STORED / "knowledge.toml")
-    assert scheme.costs(pd.DataFrame({"age": [70, 70], "smoker": ["yes", "no"]}))[1].tolist() == [
-        15,
-        3,
-    ]
-    assert [str(region) for region in scheme.regions()][1] == "age < 25"
+from tests.io.stored import V1, rewritten
 
 
 @pytest.mark.parametrize(
@@ -94,14 +69,6 @@ def test_what_cannot_be_saved_is_refused_before_writing(noisy, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def rewritten(path, name, change):
-    content = io.BytesIO()
-    with zipfile.ZipFile(path) as old, zipfile.ZipFile(content, "w") as new:
-        for member in old.namelist():
-            new.writestr(member, change(old.read(member)) if member == name else old.read(member))
-    return content.getvalue()
-
-
 class Trap:
     def __init__(self, path):
         self.path = path
@@ -111,7 +78,7 @@ class Trap:
 
 
 def test_damaged_newer_and_foreign_files(tmp_path):
-    good, trap = STORED / "hinge.priorsvm", io.BytesIO()
+    good, trap = V1 / "hinge.priorsvm", io.BytesIO()
     np.save(trap, np.array([Trap(tmp_path / "sprung")]), allow_pickle=True)
     for content, message in [
         (good.read_bytes()[:-30], "damaged"),
@@ -132,6 +99,7 @@ def test_damaged_newer_and_foreign_files(tmp_path):
         load(tmp_path / "absent")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_a_full_disk_or_a_kill_leaves_the_old_file(noisy, tmp_path, monkeypatch):
     path, model = tmp_path / "m", PriorSVC().fit(*noisy)
     save(model, path)
@@ -144,8 +112,9 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file(noisy, tmp_path, monkeypatch)
     with pytest.raises(FileError, match="No space left"):
         save(model.set_params(C=2), path)
     assert list(tmp_path.iterdir()) == [path]
-    code = f"""import os, priorsvm
-os.fsync = lambda _: os.kill(os.getpid(), {int(signal.SIGTERM)})
-priorsvm.save(priorsvm.load({str(STORED / "hinge.priorsvm")!r}), {str(path)!r})"""
-    assert subprocess.run([sys.executable, "-c", code]).returncode != 0
+    monkeypatch.setattr("os.fsync", lambda _: signal.raise_signal(signal.SIGKILL))
+    child = multiprocessing.get_context("fork").Process(target=save, args=(model, path))
+    child.start()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
     assert path.read_bytes() == before

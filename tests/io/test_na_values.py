@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 import priorsvm
 from priorsvm.exceptions import DataWarning, FileError
 from priorsvm.files import read_table
-from tests.cli.test_cli import predictions, run
+from tests.cli.shell import predictions, run
 
 CODED = pd.DataFrame(
     {

@@ -7,11 +7,12 @@ import subprocess
 
 import markdown
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 from priorsvm._io.table_writer import PaperTable, decimals_for
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import FileError, InputError
 from priorsvm.files import write_table
 from priorsvm.theory import Study
 
@@ -140,3 +141,17 @@ def test_text_stays_text_in_every_output(tmp_path):
         in (tmp_path / "t.md").read_text()
     )
     assert r"\textbackslash{}input\{x\} 5\% a\textbar{}b" in (tmp_path / "t.tex").read_text()
+
+
+def test_a_workbook_keeps_every_value_or_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame({"id": [2**60, 1], "gain": [np.inf, np.nan], "ill": [True, False]})
+    write_table(table, "t.xlsx")
+    rows = [*openpyxl.load_workbook("t.xlsx").active.values]
+    assert rows[1:] == [(str(2**60), "inf", True), (1, None, False)]
+    with pytest.raises(FileError, match="cannot hold"):
+        write_table(pd.DataFrame({"note": ["a\x01"]}), "o.xlsx")
+    monkeypatch.setattr("priorsvm._io.table_writer._MAX_SHEET_ROWS", 2)
+    with pytest.raises(FileError, match="at most 2 rows"):
+        write_table(table, "o.xlsx")
+    assert not (tmp_path / "o.xlsx").exists()

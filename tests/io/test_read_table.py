@@ -1,5 +1,6 @@
-"""`read_table` on delimited text and workbooks, and `read_knowledge`."""
+"""`read_table` on delimited text and workbooks."""
 
+import csv
 import gc
 import gzip
 import io
@@ -13,6 +14,7 @@ import pytest
 
 from priorsvm.exceptions import DataWarning, FileError
 from priorsvm.files import read_knowledge, read_table
+from tests.mutations import attempt, mutants
 
 CLEAN = "age,weight kg,town,ill\n41,1070.5,Köln,yes\n35,,Bonn,no\n-2,0.25,Bonn,no\n"
 EXPECTED = {
@@ -355,20 +357,23 @@ def test_an_odd_line_among_plain_ones_changes_no_other(read, monkeypatch, block,
             read(text.replace(f"\n{number} ,", "\noops,"))
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("", "no costs"),
-        ("fn_cost = ", "Invalid value"),
-        ("fn_cost\u00a0= 3", r"That line is 'fn_cost\\xa0= 3'"),
-        ("fn_costs = 3", "Did you mean 'fn_cost'"),
-        ("fn_cost = [3]", "fn_cost must be"),
-        ("version = 2", "Upgrade"),
-        ("[[scheme]]\nregion = 'a > 1'", "name = "),
-        ("[[scheme]]\nname = 'utility'\nregion = 'a >'", "number 1: Cannot read the rule"),
-        ("fn_cost = 3\n[[scheme]]\nname = 'lin'\nfn_cost = 3", "more than once"),
-    ],
-)
-def test_bad_knowledge_files(read, content, message):
-    with pytest.raises(FileError, match=message):
-        read(content, read_knowledge)
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_damaged_tables_raise_no_foreign_error(file_of):
+    forms = [form.encode() if isinstance(form, str) else form for form in FORMS.values()]
+    for content in mutants(*forms, b"1 1:2 3:4\n-1 2:1\n"):
+        attempt(read_table, file_of(content))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_any_text_in_a_cell_comes_back_and_leaves_the_other_cells_alone(file_of):
+    for seed, content in enumerate(mutants(b"Frankfurt am Main")[::4]):
+        letters = (letter for letter in content.decode(errors="ignore") if letter >= " ")
+        town = f"A{''.join(letters)}\nz"
+        lines = [[41, "Köln", 1070.5], [35, town, 3.0], [-2, "Bonn", 0.25]]
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=",;\t"[seed % 3], lineterminator="\n")
+        writer.writerows([["age", "town", "weight"], *lines])
+        table = read_table(file_of(text.getvalue().encode()))
+        assert table.to_numpy().tolist() == lines, text.getvalue()

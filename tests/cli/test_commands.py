@@ -11,24 +11,14 @@ from click.testing import CliRunner
 
 import priorsvm
 from priorsvm._cli import main
+from tests.cli.shell import predictions, run
 
 SCHEME_OPTIONS = ["--region", "age > 60", "--region-cost", "5", "--fn-cost", "3"]
 FIT = ["fit", "t.csv", "--target", "state", "--out", "m"]
 
 
-def run(*arguments, succeeds=True):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert (result.exit_code == 0) == succeeds, result.output
-    return result
-
-
-def predictions(*arguments):
-    return pd.read_csv(io.StringIO(run("predict", *arguments).stdout), converters={"risk": float})
-
-
 @pytest.fixture(autouse=True)
-def table(patients, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def table(patients, folder):
     table = patients[0].assign(state=patients[1])
     table.to_csv("t.csv", index=False)
     return table
@@ -206,7 +196,7 @@ def test_demo(tmp_path):
     ],
 )
 def test_files_in_their_publishers_formats(data, file, rows, options):
-    run("fit", data / "raw" / file, *options, "--fn-cost", 3, "--out", "m")
+    run("fit", data / "raw" / file, *options, "--fn-cost", 3, "--C", 1, "--out", "m")
     found = predictions("m", data / "raw" / file)
     assert len(found) == rows and found.prediction.nunique() == 2
 

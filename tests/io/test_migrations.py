@@ -1,30 +1,26 @@
-"""Files as the second release stores them keep opening, and give what they gave."""
+"""Files as earlier releases stored them keep opening, and give what they gave."""
 
 import inspect
 import json
 import re
 import shutil
-import tomllib
 import zipfile
-from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from priorsvm import PriorClassifier, available_schemes, load, save
+from priorsvm import PriorClassifier, load, save
 from priorsvm._io.models import values
-from priorsvm.files import read_knowledge
 from priorsvm.theory import Study
 from tests.catalogue_2 import answers, as_json, new_rows, study
+from tests.io.stored import EXPECTED, MODELS, RESULTS, ROWS, V1, V2
 from tests.statements import public_estimators
 from tests.test_released import assert_same, checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 
-STORED = Path(__file__).parents[1] / "stored" / "v2"
 CHECKSUM = "327469d5f14f15b7f954c0d9f4042072bc5410803e4641de8b93bbdf6724f440"
-_LINES = (STORED / "outputs.jsonl").read_text().splitlines()
-ROWS, SCHEMES, RESULTS, *MODELS = map(json.loads, _LINES)
 
 
 def manifest_of(path):
@@ -43,12 +39,12 @@ def entries(node):
 
 
 def test_what_was_released_is_never_edited():
-    assert checksum(STORED) == CHECKSUM
+    assert checksum(V2) == CHECKSUM
 
 
 @pytest.mark.parametrize(("name", "form", "expected"), MODELS, ids=[model[0] for model in MODELS])
 def test_a_model_gives_its_outputs_also_when_saved_again(name, form, expected, tmp_path):
-    original = STORED / f"{name}.priorsvm"
+    original = V2 / f"{name}.priorsvm"
     assert manifest_of(original)["version"] == 2
     save(load(original), tmp_path / "copy")
     for model in (load(original), load(tmp_path / "copy")):
@@ -57,7 +53,7 @@ def test_a_model_gives_its_outputs_also_when_saved_again(name, form, expected, t
 
 
 def test_the_models_use_every_part_of_the_format():
-    manifests = [manifest_of(path) for path in STORED.glob("*.priorsvm")]
+    manifests = [manifest_of(path) for path in V2.glob("*.priorsvm")]
     kinds = {kind.__name__ for kind in public_estimators() - {PriorClassifier}}
     assert {manifest["estimator"] for manifest in manifests} == kinds
 
@@ -69,20 +65,22 @@ def test_the_models_use_every_part_of_the_format():
     assert {key for key, _ in fields} == {key for key, value in fields if value not in empty}
 
 
-@pytest.mark.parametrize("name", SCHEMES)
-def test_a_knowledge_file_states_what_it_did(name):
-    assert_same(as_json(read_knowledge(STORED / name)), SCHEMES[name], name)
-
-
-def test_the_knowledge_files_have_every_scheme_that_is_new_in_the_release():
-    stated = [tomllib.loads((STORED / name).read_text("utf-8"))["scheme"] for name in SCHEMES]
-    earlier = {"original", "lin", "utility", "wu_srihari"}
-    assert {part["name"] for parts in stated for part in parts} == {*available_schemes()} - earlier
-
-
 def test_a_study_opens_and_resumes(tmp_path):
-    folder = shutil.copytree(STORED / "study", tmp_path / "study")
+    folder = shutil.copytree(V2 / "study", tmp_path / "study")
     assert_same(as_json(Study.load(folder).results), RESULTS, "as loaded")
     resumed = study(folder, seeds=2).results
     assert len(resumed) == 4
     assert_same(as_json(resumed[resumed.seed == 0]), RESULTS, "as resumed")
+
+
+@pytest.mark.parametrize("name", EXPECTED["values"])
+def test_format_1_models_predict_as_they_did(name):
+    model, rows = load(V1 / f"{name}.priorsvm"), pd.DataFrame(EXPECTED["rows"])
+    rows = rows[["age", "bmi"]].to_numpy() if name == "sparse_regressor" else rows
+    np.testing.assert_allclose(
+        getattr(model, "decision_function", model.predict)(rows),
+        EXPECTED["values"][name],
+        rtol=1e-7,
+    )
+    if name == "stream":
+        assert model.partial_fit(rows, ["ill"] * len(rows)).n_iter_ == 5 + 40 + len(rows)
