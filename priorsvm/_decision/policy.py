@@ -1,87 +1,264 @@
 """The one place where values of F become decisions.
 
-Prediction, tuning, the knowledge records, the baselines and the report all ask a policy.
+Prediction, tuning, the records of `knowledge_`, the baselines and the report all ask a policy.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import expit, softmax
 
-from priorsvm._data.checks import listing
+from priorsvm._data.checks import is_count, listing
 from priorsvm._data.table import Table
-from priorsvm._decision.choice import places_for, savings, within
-from priorsvm._decision.pledges import DecisionThreshold, keeping, require_compatible
-from priorsvm._decision.tolls import LagrangeMultiplier, ScoredSample, find_tolls
+from priorsvm._decision.thresholds import (
+    DecisionThreshold,
+    LagrangeMultiplier,
+    fit_multipliers,
+    multiplier_for_signs,
+    require_compatible,
+    with_multipliers,
+)
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
 from priorsvm.schemes._actions import ActionCosts
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._cost_matrix import PASS, CostMatrix
+from priorsvm.schemes._cost_matrix import PREDICT_NEGATIVE, CostMatrix
+from priorsvm.schemes._knowledge import ScoredSample
 from priorsvm.schemes._rate_constraints import RateLimit
-from priorsvm.schemes._rules.whole_region import WholeRegionRule
+from priorsvm.schemes._rules import WholeRegionRule
 
+TIE = 1e-13  # a score so near 0 has its sign from rounding
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Policy(ABC):
-    """A way to decide. With two classes, the last axis of F runs over the rows of the table.
+class Policy:
+    """The decision rule of a binary classifier. The last axis of F runs over a table's rows.
 
-    Outcomes and actions are given as positions in `outcomes` and `action_names`.
+    With probabilities, F is the log-odds, and the action of least expected cost is taken. Without,
+    the costs were weights in the fit, and the sign of F decides, as in the published models.
+    Outcomes and actions are positions in `outcomes` and `action_names`.
     """
 
     scheme: CompiledScheme
-    tolls: list[LagrangeMultiplier] = field(default_factory=list)
-    pledges: list[DecisionThreshold] = field(default_factory=list)
+    has_proba: bool = False
     outcomes: Sequence[Hashable] = (False, True)  # of two classes, the negative one first
-    menu: ActionCosts | None = None  # without one, the actions are to pass and to flag
+    action_costs: ActionCosts | None = None  # without these, the actions are the two predictions
+    multipliers: list[LagrangeMultiplier] = field(default_factory=list)
+    thresholds: list[DecisionThreshold] = field(default_factory=list)
     score_constraints: tuple[str, ...] = ()  # of the fit; they hold only under the fitted costs
-    capacity_first: bool = False  # a capacity overrules the caps, as in files of formats 1 and 2
+    capacity_first: bool = False  # whether a capacity overrules the constraints, with a warning
 
-    has_proba = False
+    @staticmethod
+    def of(
+        scheme: CompiledScheme, has_proba: bool, outcomes: Sequence[Hashable], rows: Table | None
+    ) -> Policy:
+        """The policy for these classes. The rows show which of several actions suits a negative."""
+        if len(outcomes) <= 2:
+            costs = scheme.actions and ActionCosts.of(scheme.actions, outcomes, rows)
+            return Policy(scheme, has_proba, outcomes, costs)
+        if binary := [term.get_name() for term in scheme.binary_terms]:
+            raise InputError(  # scikit-learn's checks look for the first words
+                f"Only binary classification is supported. {listing(binary)} needs a "
+                f"positive and a negative class, but y has {len(outcomes)} labels: "
+                f"{listing(outcomes, 6)}. Recode it to two, or state costs as a table of actions."
+            )
+        costs = scheme.actions and ActionCosts.of(scheme.actions, outcomes, None)
+        return MulticlassPolicy(
+            scheme, has_proba, outcomes, costs or ActionCosts.zero_one(outcomes)
+        )
+
+    # Decisions
 
     def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
-        """Values that are at least 0 exactly where a row is flagged."""
-        return self._pledged(table, F, self._by_costs(table, F))
+        """Values that are at least 0 exactly where a row is predicted positive."""
+        if self.action_costs is not None:
+            # If each class has an action of its own name, the prediction is the cheaper of those.
+            own = self.action_costs.class_actions
+            return self._scores_of(table, F, self._other_actions if own is None else own[1:])
+        if self.scheme.has_plain_costs and not self.has_proba:
+            return self._constrained(table, F, np.where(np.abs(F) < TIE, 0.0, F))
+        stated = self.costs(table)
+        if not self.has_proba and stated.is_reversed.any():
+            raise InputError(
+                f"In row {np.argmax(stated.is_reversed)} (counting from 0), both errors cost less "
+                'than the right decisions. Check the signs, or use loss="logistic".'
+            )
+        costs = with_multipliers(stated, self.multipliers, table)
+        return self._constrained(table, F, costs.scores(F) if self.has_proba else costs.override(F))
 
-    def flags(self, table: Table, F: np.ndarray) -> np.ndarray:
-        """Whether each row is flagged. A tie is."""
+    def predicts_positive(self, table: Table, F: np.ndarray) -> np.ndarray:
+        """Whether each row is predicted positive. A tie is."""
         return self.scores(table, F) >= 0
 
     def predictions(self, table: Table, F: np.ndarray) -> np.ndarray:
-        """The outcome that each row is taken for."""
-        return self.flags(table, F).astype(np.intp)
+        """The predicted outcome of each row."""
+        return self.predicts_positive(table, F).astype(np.intp)
 
     def actions(self, table: Table, F: np.ndarray) -> np.ndarray:
-        """What is done with each row."""
-        return self.predictions(table, F)
+        """The action for each row, with no regard to a capacity."""
+        if self.action_costs is None:
+            return self.predictions(table, F)
+        others = self._other_actions
+        best_other = np.take(others, self.expected_costs(table, F)[..., others].argmin(axis=-1))
+        return np.where(self._scores_of(table, F, others) >= 0, best_other, self.negative_action)
 
     @property
     def action_names(self) -> Sequence[Hashable]:
-        """Without a menu, each action is called after the class that it suits."""
-        return self.outcomes if self.menu is None else self.menu.names
+        """Without a table of actions, each is named after the class that it predicts."""
+        return self.outcomes if self.action_costs is None else self.action_costs.names
+
+    @property
+    def negative_action(self) -> int:
+        """Of two classes, the action for a row that is predicted negative."""
+        return PREDICT_NEGATIVE if self.action_costs is None else self.action_costs.negative_action
 
     @property
     def default_action(self) -> int:
         """The action that takes up no capacity."""
-        return PASS
+        stated = None if self.action_costs is None else self.action_costs.default
+        if stated is None and len(self.outcomes) > 2:
+            raise InputError(
+                "With several classes, a capacity needs to know what is done with the other rows. "
+                'Name that action as default, beside the table of the scheme "actions".'
+            )
+        return self.negative_action if stated is None else stated
+
+    @property
+    def _other_actions(self) -> list[int]:
+        return [at for at in range(len(self.action_names)) if at != self.negative_action]
+
+    def _scores_of(self, table: Table, F: np.ndarray, actions: list[int]) -> np.ndarray:
+        """At least 0 where one of these actions is preferred to the negative action."""
+        values = self.costs(table).values
+        pairs = (CostMatrix(values[:, :, [self.negative_action, action]]) for action in actions)
+        return self._constrained(table, F, np.max([pair.scores(F) for pair in pairs], axis=0))
+
+    def _constrained(self, table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The scores, raised or lowered where a rule or a threshold needs the other decision."""
+        require_compatible(self.thresholds, table)
+        # F keeps a whole-region rule up to the solver's tolerance, which a far row magnifies.
+        for rule in self.scheme.all(WholeRegionRule):
+            is_violated = rule.covers(table) & (rule.label * scores < 0)
+            scores = np.where(is_violated, rule.label * _ROUNDING, scores)
+        for each in self.thresholds:
+            clip = np.maximum if each.constraint.label > 0 else np.minimum
+            inside = each.constraint.covers(table)
+            scores = np.where(inside, clip(scores, F - each.threshold), scores)
+        return scores
+
+    # Costs
 
     def costs(self, table: Table) -> CostMatrix:
         """What each action costs in each row, for each outcome."""
-        return self.scheme.cost_matrix(table) if self.menu is None else self.menu.costs(table)
+        if self.action_costs is None:
+            return self.scheme.cost_matrix(table)
+        return self.action_costs.costs(table)
 
-    def risks(self, F: np.ndarray) -> np.ndarray:
-        """The probability of each outcome, along a new last axis."""
-        raise InputError('The hinge loss gives no risks to decide by. Fit with loss="logistic".')
+    def proba(self, F: np.ndarray) -> np.ndarray:
+        """The probability of each outcome, along the last axis."""
+        if not self.has_proba:
+            raise InputError(
+                'The hinge loss gives no probabilities to decide by. Fit with loss="logistic".'
+            )
+        if len(self.outcomes) > 2:
+            return softmax(F, axis=-1)
+        return np.stack([expit(-F), expit(F)], axis=-1)
 
     def expected_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
         """The expected cost of each action, along the last axis."""
-        return np.einsum("...ro,roa->...ra", self.risks(F), self.costs(table).values)
+        return np.einsum("...ro,roa->...ra", self.proba(F), self.costs(table).values)
+
+    def utility(
+        self, table: Table, F: np.ndarray, outcome: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """Minus the mean cost of the actions on these rows, in the scheme's unit."""
+        incurred = self.costs(table).incurred(outcome, self.actions(table, F))
+        return -incurred @ self.scheme.population_shares(outcome, weight) / self.scheme.unit
+
+    def with_costs(self, costs: CompiledScheme, rows: Table) -> Policy:
+        """The policy under other costs. It keeps the fitted rate constraints and rules."""
+        self._check_needs_no_refit(costs)
+        if costs.has_same_costs(self.scheme):
+            return replace(self, scheme=self.scheme.with_costs_of(costs))
+        if not self.has_proba:
+            raise InputError('A hinge model has its costs built in. Refit, or use loss="logistic".')
+        if self.score_constraints:
+            raise InputError(
+                f"{listing(self.score_constraints)} was imposed on the scores under the fitted "
+                "costs, and would not hold under others. Refit with the new costs."
+            )
+        policy = Policy.of(costs.costs_only(), True, self.outcomes, rows)
+        # A rate limit without a multiplier rests on the scores, which must not move against it.
+        for limit in [] if self.multipliers else self.scheme.all(RateLimit):
+            zeros = np.zeros(len(rows))
+            shift = policy.scores(rows, zeros) - self.scores(rows, zeros)
+            if (limit.label * shift < 0)[limit.covers(rows)].any():
+                raise InputError(
+                    f"{limit.get_name()!r} is part of this model's fit, and the new costs would "
+                    "break it. Refit with them."
+                )
+        return replace(policy, thresholds=self._sufficient_thresholds)
+
+    def _check_needs_no_refit(self, costs: CompiledScheme) -> None:
+        if costs.prevalence not in (None, self.scheme.prevalence):
+            raise InputError(
+                "costs states another prevalence, which changes the probabilities. Refit with it."
+            )
+
+        def key(term: Scheme) -> object:
+            """Equal for terms that may say the same. What a plug-in's methods read is unknown."""
+            return type(term) if term.get_columns() is None else term.get_name()
+
+        fitted = set(map(key, self.scheme.fitted_terms))
+        if new := [term.get_name() for term in costs.fitted_terms if key(term) not in fitted]:
+            raise InputError(
+                f"Only costs can change after the fit, but the new ones also state {listing(new)}, "
+                "which the model was not fitted with. Refit with that, or leave it out."
+            )
+
+    # Rate constraints
+
+    def with_rate_limits(self, limits: list[RateLimit], samples: list[ScoredSample]) -> Policy:
+        """The policy that meets these limits on each sample. The first is the training rows."""
+        if self.has_proba:
+            return replace(self, multipliers=fit_multipliers(self.scheme, limits, samples))
+        if self.scheme.has_plain_costs:  # then nothing overrides F, which was fitted to the limits
+            return self
+        multipliers = [multiplier_for_signs(self.scheme, limit, samples[0]) for limit in limits]
+        return replace(self, multipliers=multipliers)
+
+    def check_rate_limits(self, limits: list[RateLimit], trained: ScoredSample) -> None:
+        """Refuse if a guarantee's threshold breaks a rate limit on the training rows."""
+        guarantees = [each.constraint for each in self.thresholds]
+        for limit in limits:
+            if opposed := [each.get_name() for each in guarantees if each.label != limit.label]:
+                is_positive = self.predicts_positive(trained.sample.X, trained.F)
+                rate = limit.error_rate(trained.sample, is_positive) or 0.0
+                if rate > limit.cap + _ROUNDING:
+                    raise InfeasibleError(
+                        f"Keeping {listing(opposed)} breaks {limit.get_name()!r}: the rate is "
+                        f"{rate:.3g}. Loosen or drop one of them."
+                    )
+
+    @property
+    def _sufficient_thresholds(self) -> list[DecisionThreshold]:
+        """Thresholds on F that keep the rate constraints and whole-region rules under any costs."""
+        thresholds = list(self.thresholds)
+        for each in self.multipliers:
+            margin = each.constraint.label * each.log_odds
+            thresholds.append(DecisionThreshold(each.constraint, margin))
+        for rule in self.scheme.all(WholeRegionRule):
+            fp_cost, fn_cost = self.scheme.class_costs() if self.has_proba else (1, 1)
+            thresholds.append(DecisionThreshold(rule, rule.label * np.log(fp_cost / fn_cost)))
+        return thresholds
+
+    # A capacity
 
     def decide(
         self, table: Table, F: np.ndarray, capacity: float | None = None
@@ -90,129 +267,115 @@ class Policy(ABC):
         expected = self.expected_costs(table, F)
         actions = self.actions(table, F)
         if capacity is not None:
-            places = places_for(capacity, len(table))
-            actions = within(places, actions, self.savings(table, F), self.default_action)
-            self.require_limits(table, F, is_left_out=actions == self.default_action)
+            actions = apply_capacity(actions, capacity, self.savings(table, F), self.default_action)
+            self.check_capacity(table, F, actions == self.default_action)
         return actions, expected[np.arange(len(table)), actions]
 
-    def require_limits(self, table: Table, F: np.ndarray, is_left_out: np.ndarray) -> None:
-        """Refuse a capacity that leaves out rows which a guarantee, a cap or a rule needs."""
-        needs = self._needs(table, F)
-        if broken := [name for name, rows in needs.items() if is_left_out[rows].any()]:
-            needed = np.any([*needs.values()], axis=0).sum()
+    def savings(self, table: Table, F: np.ndarray) -> np.ndarray:
+        """Each row's priority under a capacity: what its action saves over the default one.
+
+        It is −∞ where the action is the default, and +∞ where a constraint requires it.
+        """
+        actions, expected = self.actions(table, F), self.expected_costs(table, F)
+        saved = expected[:, self.default_action] - expected[np.arange(len(actions)), actions]
+        saved[actions == self.default_action] = -np.inf
+        if not self.capacity_first:
+            for rows in self._required_rows(table, F).values():
+                saved[rows] = np.inf
+        return saved
+
+    def check_capacity(self, table: Table, F: np.ndarray, is_left_out: np.ndarray) -> None:
+        """Refuse a capacity that leaves out rows which a rate constraint or a rule requires."""
+        required = self._required_rows(table, F)
+        if broken := [name for name, rows in required.items() if is_left_out[rows].any()]:
+            n_required = np.any([*required.values()], axis=0).sum()
             conflict = (
                 f"The capacity of {np.sum(~is_left_out):,} breaks {listing(broken)}. The model's "
-                f"limits need action on {needed:,} of these {len(table):,} rows. Raise the "
+                f"limits need action on {n_required:,} of these {len(table):,} rows. Raise the "
                 "capacity, or refit with looser limits."
             )
             if not self.capacity_first:
                 raise InfeasibleError(conflict)
             warn(conflict, KnowledgeWarning)
 
-    def savings(self, table: Table, F: np.ndarray) -> np.ndarray:
-        """The claim of each row to a place under a capacity."""
-        actions = self.actions(table, F)
-        claims = savings(actions, self.expected_costs(table, F), self.default_action)
-        if not self.capacity_first:
-            for rows in self._needs(table, F).values():
-                claims[rows] = np.inf
-        return claims
-
-    def utility(
-        self, table: Table, F: np.ndarray, outcome: np.ndarray, weight: np.ndarray
-    ) -> np.ndarray:
-        """Minus the mean cost of the actions on these rows, in the statement's unit."""
-        paid = self.costs(table).paid(outcome, self.actions(table, F))
-        return -paid @ self.scheme.population_shares(outcome, weight) / self.scheme.unit
-
-    def meeting(self, caps: list[RateLimit], evidence: list[ScoredSample]) -> Policy:
-        """The policy with the tolls that meet these caps."""
-        return replace(self, tolls=find_tolls(self.scheme, caps, evidence))
-
-    def require_caps(self, caps: list[RateLimit], trained: ScoredSample) -> None:
-        """Refuse if a guarantee's threshold breaks a cap on the training rows."""
-        sample = trained.sample
-        for cap in caps:
-            opposed = [p.promise.get_name() for p in self.pledges if p.promise.label != cap.label]
-            if opposed:
-                mistaken = self.flags(sample.X, trained.F) != (cap.label > 0)
-                rate = np.average(mistaken, weights=sample.weight * cap.at_risk(sample))
-                if rate > cap.cap + _ROUNDING:
-                    raise InfeasibleError(
-                        f"Keeping {listing(opposed)} breaks {cap.get_name()!r}: the rate is "
-                        f"{rate:.3g}. Loosen or drop one of them."
-                    )
-
-    def under(self, costs: CompiledScheme, rows: Table) -> Policy:
-        """The policy under other costs. It keeps the fitted guarantees, caps and rules."""
-        self._require_no_refit(costs)
-        if costs.has_same_costs(self.scheme):
-            return replace(self, scheme=self.scheme.with_costs_of(costs))
-        return self._repriced(costs.costs_only(), rows)
-
-    def _repriced(self, costs: CompiledScheme, rows: Table) -> Policy:
-        """The policy under costs that differ from the fitted ones."""
-        raise InputError('A hinge model has its costs built in. Refit, or use loss="logistic".')
-
-    @abstractmethod
-    def _by_costs(self, table: Table, F: np.ndarray) -> np.ndarray:
-        """The scores, were there no pledges."""
-
-    def _pledged(self, table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        require_compatible(self.pledges, table)
-        # F keeps a whole-region rule up to the solver's tolerance, which a far row magnifies.
-        for rule in self.scheme.all(WholeRegionRule):
-            is_broken = rule.covers(table) & (rule.label * scores < 0)
-            scores = np.where(is_broken, rule.label * _ROUNDING, scores)
-        return keeping(self.pledges, table, F, scores)
-
-    def _require_no_refit(self, costs: CompiledScheme) -> None:
-        if costs.prevalence not in (None, self.scheme.prevalence):
-            raise InputError(
-                "costs states another prevalence, which changes the risks. Refit with it."
-            )
-        fitted = {_family(term) for term in self.scheme.fitted_terms}
-        new = [term.get_name() for term in costs.fitted_terms if _family(term) not in fitted]
-        if new:
-            raise InputError(
-                f"Only costs can change after the fit, but the new ones also state {listing(new)}, "
-                "which the model was not fitted with. Refit with that, or leave it out."
-            )
-
-    @property
-    def _thresholds(self) -> list[DecisionThreshold]:
-        """Thresholds on F that keep the guarantees, caps and whole-region rules under any costs."""
-        thresholds = [
-            DecisionThreshold(toll.cap, toll.cap.label * toll.log_odds) for toll in self.tolls
-        ]
-        for rule in self.scheme.all(WholeRegionRule):
-            false_alarm, miss = self.scheme.class_costs() if self.has_proba else (1, 1)
-            thresholds.append(DecisionThreshold(rule, rule.label * np.log(false_alarm / miss)))
-        return [*self.pledges, *thresholds]
-
-    def _needs(self, table: Table, F: np.ndarray) -> dict[str, np.ndarray]:
-        """For each guarantee, cap and rule, the rows in which the default action would break it."""
-        side = 1 if self.default_action == self.mildest else -1
-        needs = {
-            limit.promise.get_name(): limit.promise.covers(table)
-            & (side * (F - limit.threshold) >= 0)
-            for limit in self._thresholds
-            if limit.promise.label == side
-        }
+    def _required_rows(self, table: Table, F: np.ndarray) -> dict[str, np.ndarray]:
+        """For each rate constraint and rule, the rows where the default action would break it."""
+        side = 1 if self.default_action == self.negative_action else -1
+        required = {}
+        for each in self._sufficient_thresholds:
+            if each.constraint.label == side:
+                is_past = side * (F - each.threshold) >= 0
+                required[each.constraint.get_name()] = each.constraint.covers(table) & is_past
         scheme = self.scheme
-        shares_a_threshold = self.tolls and scheme.has_constant_costs and not scheme.regions()
-        for cap in scheme.all(RateLimit):
-            if cap.label == side and not shares_a_threshold:
-                needs[cap.get_name()] = cap.covers(table)  # it rests on every action in its region
+        if not (self.multipliers and scheme.has_constant_costs and not scheme.regions()):
+            # The rows share no threshold, so a limit rests on every action in its region.
+            for limit in scheme.all(RateLimit):
+                if limit.label == side:
+                    required[limit.get_name()] = limit.covers(table)
         is_acted_on = self.actions(table, F) != self.default_action
-        return {name: rows & is_acted_on for name, rows in needs.items()}
+        return {name: rows & is_acted_on for name, rows in required.items()}
 
-    @property
-    def mildest(self) -> int:
-        """Of two classes, the action for a row that is taken for negative."""
-        return PASS if self.menu is None else self.menu.mildest
+    risks = proba  # OLD
+    mildest = negative_action  # OLD
 
 
-def _family(term: Scheme) -> object:
-    """Equal for terms that may well say the same. What a method reads of a plug-in is unknown."""
-    return type(term) if term.get_columns() is None else term.get_name()
+class MulticlassPolicy(Policy):
+    """The decision rule for three or more classes, along which the last axis of F runs.
+
+    F is the log of the probabilities, or without those, the one-vs-one votes as in `SVC`.
+    """
+
+    action_costs: ActionCosts
+
+    def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
+        """Minus the expected cost of each class's own action if such are stated, and else F."""
+        if self.scheme.actions is None or self.action_costs.class_actions is None:
+            return F
+        return -self.expected_costs(table, F)[..., self.action_costs.class_actions]
+
+    def predictions(self, table: Table, F: np.ndarray) -> np.ndarray:
+        # Rounding leaves the votes, since the rest of F is below 1/3. A tie goes to the first.
+        return (self.scores(table, F) if self.has_proba else np.rint(F)).argmax(axis=-1)
+
+    def actions(self, table: Table, F: np.ndarray) -> np.ndarray:
+        if not self.has_proba:
+            return self.predictions(table, F)
+        return self.expected_costs(table, F).argmin(axis=-1)
+
+
+def capacity_in_rows(capacity: float, n_samples: int) -> int:
+    """How many rows may be acted on, from a whole number or a share, which is rounded down."""
+    if is_count(capacity) and capacity >= 0:
+        return int(capacity)
+    if isinstance(capacity, float | np.floating) and 0 <= capacity <= 1:
+        return math.floor(capacity * n_samples + _ROUNDING)
+    raise InputError(
+        f"capacity must be a whole number of rows, or a share from 0.0 to 1.0; got {capacity!r}."
+    )
+
+
+def apply_capacity(
+    actions: np.ndarray,
+    capacity: float | None,
+    priority: np.ndarray | None = None,
+    default: int = PREDICT_NEGATIVE,
+) -> np.ndarray:
+    """Keep the actions of the rows of highest priority, and give the others the default.
+
+    Ties are broken at random. By position, a table that is sorted by label would leak its labels.
+    """
+    if capacity is None:
+        return actions
+    ranked = np.random.default_rng(0).permutation(np.flatnonzero(actions != default))
+    if priority is not None:
+        ranked = ranked[np.argsort(-priority[ranked], kind="stable")]
+    actions = actions.copy()
+    actions[ranked[capacity_in_rows(capacity, len(actions)) :]] = default
+    return actions
+
+
+def within(places: int, actions: np.ndarray, claims: np.ndarray, default: int) -> np.ndarray:  # OLD
+    return apply_capacity(actions, places, claims, default)  # OLD
+
+
+two_class_policy = Policy.of  # OLD

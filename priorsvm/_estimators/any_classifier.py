@@ -20,7 +20,7 @@ from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._tuning.borrowing import Borrowed, Terms
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.schemes._registry import as_scheme
 

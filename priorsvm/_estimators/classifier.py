@@ -11,7 +11,7 @@ from priorsvm._data.table import Table
 from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._model.fit import Fit
-from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._clamp import Clamp
 
 
 class BaseKernelClassifier(BasePolicyClassifier, BaseKernelEstimator):

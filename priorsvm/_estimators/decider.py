@@ -22,7 +22,7 @@ from priorsvm._model import doubts
 from priorsvm._model.cost_checks import warn_of_new_costs
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._registry import as_compiled, make_scheme
 
 
@@ -169,9 +169,9 @@ class BasePolicyClassifier(ClassifierMixin, BaseEstimator):
         if stated is not None:
             if stated.needs_pos_label:
                 self._require_positive()
-            policy = policy.under(stated, table)
+            policy = policy.with_costs(stated, table)
             warn_of_new_costs(self._policy, stated, policy, table)
-        reads_rows = policy.has_proba or policy.pledges or policy.scheme.formulas
+        reads_rows = policy.has_proba or policy.thresholds or policy.scheme.formulas
         if reads_rows and has_imputed_values(table):
             doubts.warn_of_imputed_values(policy.scheme, table)
         return policy, table, F

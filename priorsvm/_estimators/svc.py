@@ -29,7 +29,7 @@ from priorsvm.exceptions import InputError
 from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._registry import as_compiled
 
 

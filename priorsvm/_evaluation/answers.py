@@ -12,8 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from priorsvm._data.splits import Split
 from priorsvm._data.table import TableLike, as_given
-from priorsvm._decision.choice import places_for, within
-from priorsvm._decision.policy import Policy
+from priorsvm._decision.policy import Policy, capacity_in_rows, within
 from priorsvm._estimators.any_classifier import PriorClassifier
 from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._evaluation import entrants
@@ -42,7 +41,7 @@ from priorsvm.exceptions import (
     PriorSVMError,
 )
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._cost_matrix import FLAG
+from priorsvm.schemes._cost_matrix import PREDICT_POSITIVE
 from priorsvm.schemes._costs import Prevalence
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
 
@@ -115,7 +114,7 @@ class Round:
         else:
             actions = self._by_class(policy.predictions(table, F), policy.scores(table, F))
             if self.capacity is not None and not judge.has_many_classes:
-                policy.require_limits(table, F, actions == judge.policy.default_action)
+                policy.check_capacity(table, F, actions == judge.policy.default_action)
         if not policy.has_proba:
             return Answer(actions)
         return Answer(actions, F, policy, getattr(model, "knowledge_", []))
@@ -173,9 +172,9 @@ class Round:
         entries = self.entries
         train, test = self._rows
         policy = entries.judge.policy
-        if policy.menu is None:
+        if policy.action_costs is None:
             in_region = flag_the_region(entries.costs, entries.judged[test]).astype(np.intp)
-            chosen = {FLAG_ALL: np.full(len(test), FLAG), FLAG_REGION: in_region}
+            chosen = {FLAG_ALL: np.full(len(test), PREDICT_POSITIVE), FLAG_REGION: in_region}
         else:
             costs = policy.costs(entries.judged[train]).values
             totals = (
@@ -195,7 +194,7 @@ class Round:
         if self.capacity is None:
             return actions
         claims = np.zeros(len(actions)) if urgency is None else urgency
-        places = places_for(self.capacity, len(actions))
+        places = capacity_in_rows(self.capacity, len(actions))
         return within(places, actions, claims, self.entries.judge.policy.default_action)
 
     @property

@@ -26,7 +26,7 @@ _ROUNDING = 1e-12  # by which a row's cost ratio may differ from the classes' an
 
 
 def names_of_baselines(table: Table, policy: Policy) -> list[str]:
-    without_a_model = [FLAG_ALL, FLAG_REGION] if policy.menu is None else [ONE_ACTION]
+    without_a_model = [FLAG_ALL, FLAG_REGION] if policy.action_costs is None else [ONE_ACTION]
     return [*without_a_model, *risk_models(table)]
 
 

@@ -8,8 +8,8 @@ from scipy.special import expit, logit
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.table import Table
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._bounds.bound import LOWER, Bound
-from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._bounds import LOWER, Bound
+from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._compiled import CompiledScheme
 
 _UNLIKELY = 0.01  # rows disagree clearly if a true bound would give their like less often

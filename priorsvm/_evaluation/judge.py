@@ -32,14 +32,14 @@ class Judge:
     @classmethod
     def of(cls, scheme: CompiledScheme, labels: Labels, rows: Table) -> Judge:
         policy = policy_for(scheme, True, labels, rows)
-        menu = policy.menu
+        menu = policy.action_costs
         if menu is None:
             return cls(policy, np.arange(2))
-        if menu.verdicts is not None:
-            return cls(policy, np.array(menu.verdicts))
+        if menu.class_actions is not None:
+            return cls(policy, np.array(menu.class_actions))
         suited = menu.costs(rows).values.mean(axis=0).argmin(axis=1)
         if not labels.is_multiclass:
-            suited[NEGATIVE] = menu.mildest
+            suited[NEGATIVE] = menu.negative_action
         return cls(policy, suited)
 
     @property
@@ -67,7 +67,7 @@ class Judge:
         """Of two classes, any action but the mildest is a flag. Of more, one may abstain."""
         if self.has_many_classes:
             return (actions != self.suited[outcome]) & np.isin(actions, self.suited)
-        return (actions != self.policy.mildest) != (outcome == POSITIVE)
+        return (actions != self.policy.negative_action) != (outcome == POSITIVE)
 
     def promised_mistakes(
         self, table: Table, outcome: np.ndarray, actions: np.ndarray

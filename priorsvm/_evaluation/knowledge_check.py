@@ -20,12 +20,12 @@ from priorsvm._evaluation.noise import Losses
 from priorsvm._parallel import run_jobs
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._bounds.bound import Bound
+from priorsvm.schemes._bounds import Bound
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._invariance import Invariance
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._registry import as_compiled
-from priorsvm.schemes._rules.base import Rule
+from priorsvm.schemes._rules import Rule
 
 _WHOLE = "the model"
 _TOGETHER = "all together"

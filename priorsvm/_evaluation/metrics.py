@@ -92,7 +92,7 @@ def evaluate(
     share = compiled.population_shares(outcome == 1, weight)
     cost = float(share @ judge.paid(table, outcome, actions))
     class_cost = cost
-    if judge.policy.menu is None:
+    if judge.policy.action_costs is None:
         class_cost = float(share @ compiled.costs_outside_regions(table).paid(outcome, actions))
     return Evaluation(
         error=float(share @ judge.is_wrong(outcome, actions)),

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import check_bool, check_choice, is_count, listing
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.labels import Labels
-from priorsvm._decision.choice import places_for
+from priorsvm._decision.policy import capacity_in_rows
 from priorsvm._evaluation import entrants
 from priorsvm._evaluation.answers import WITH_THRESHOLD, Answer, Round
 from priorsvm._evaluation.audit import audit_of
@@ -194,7 +194,7 @@ def _as_share(capacity: float | None, rounds: Rounds) -> float | None:
     if (rounds.entries.weight_of(rounds.tested) != 1).any():
         raise InputError("A capacity counts rows, so it does not go with sample_weight or counts.")
     tested = len(np.unique(rounds.rows))
-    places = places_for(capacity, tested)
+    places = capacity_in_rows(capacity, tested)
     return min(places / tested, 1.0) if is_count(capacity) else float(capacity)
 
 

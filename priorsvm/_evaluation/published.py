@@ -10,7 +10,7 @@ from priorsvm.schemes._confidence import WuSrihari
 from priorsvm.schemes._costs import ClassCosts, Lin, Original, RegionCost, Utility
 from priorsvm.schemes._knowledge import side_of
 from priorsvm.schemes._registry import as_compiled
-from priorsvm.schemes._rules.mesh import MangasarianWild
+from priorsvm.schemes._rules import MangasarianWild
 
 
 def published_models(costs: Scheme) -> dict[str, PriorSVCCV]:

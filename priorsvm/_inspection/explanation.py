@@ -101,14 +101,14 @@ def common_shift(policy: Policy, row: Table) -> float:
 
 def _has_constant_shift(policy: Policy) -> bool:
     """Whether costs and Lagrange multipliers are the same for any rows, not merely for these."""
-    if policy.menu or not policy.scheme.has_plain_costs:
+    if policy.action_costs or not policy.scheme.has_plain_costs:
         return False
-    if any(pledge.promise.region is not None for pledge in policy.pledges):
+    if any(pledge.promise.region is not None for pledge in policy.thresholds):
         return False
     if not policy.has_proba:
         return True
     return policy.scheme.has_constant_costs and all(
-        toll.cap.region is None for toll in policy.tolls
+        toll.cap.region is None for toll in policy.multipliers
     )
 
 

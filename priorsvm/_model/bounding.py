@@ -9,8 +9,8 @@ import numpy as np
 from priorsvm._model.predictor import Predictor
 from priorsvm._model.review import KnowledgeRecord
 from priorsvm._problem.constraints import ConvexTerm, SavedValues, is_satisfied
-from priorsvm.schemes._bounds.bound import TargetBound
-from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._bounds import TargetBound
+from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._knowledge import Sample
 
 

@@ -9,13 +9,18 @@ from sklearn.metrics import roc_auc_score
 
 from priorsvm._data.diagnostics import warn_of_sentinels
 from priorsvm._data.table import Table
-from priorsvm._decision.choice import idle_actions
 from priorsvm._decision.policy import Policy
 from priorsvm._expressions.region import region_warnings
 from priorsvm._warnings import RowCostWarning, warn
 from priorsvm.exceptions import KnowledgeWarning
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._cost_matrix import FLAG, NEGATIVE, PASS, POSITIVE
+from priorsvm.schemes._cost_matrix import (
+    NEGATIVE,
+    POSITIVE,
+    PREDICT_NEGATIVE,
+    PREDICT_POSITIVE,
+    dominated_actions,
+)
 from priorsvm.schemes._costs import RegionCost
 
 _ROWS_THAT_SHOULD_MATCH = 50  # among fewer, a sound rule may well match none
@@ -30,7 +35,7 @@ def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
     for name in table.schema.ignored:
         if table[name].dtype.kind == "f":
             warn_of_sentinels(f"Column {name!r}", table[name])
-    if policy.menu is None:
+    if policy.action_costs is None:
         policy.scores(table, np.zeros(len(table)))  # refuses costs that it cannot decide by
         _warn_of_slips(policy.scheme, table)
     if len(policy.outcomes) == 2:
@@ -50,7 +55,10 @@ def _warn_of_slips(scheme: CompiledScheme, table: Table) -> None:
             RowCostWarning,
         )
     usual = scheme.costs_outside_regions(table).values
-    stated = {"fp_cost": usual[:, NEGATIVE, FLAG], "fn_cost": usual[:, POSITIVE, PASS]}
+    stated = {
+        "fp_cost": usual[:, NEGATIVE, PREDICT_POSITIVE],
+        "fn_cost": usual[:, POSITIVE, PREDICT_NEGATIVE],
+    }
     for name, other in permutations(stated):
         if (stated[name] == 1).all() and (typical := np.median(stated[other])) > _LOPSIDED:
             warn(
@@ -88,9 +96,9 @@ def _warn_of_hindsight(scheme: CompiledScheme, table: Table, positive: np.ndarra
 
 def warn_of_idle_actions(policy: Policy, table: Table) -> None:
     """Warn of each action that the costs rule out at every risk."""
-    for action in idle_actions(policy.costs(table)):
+    for action in dominated_actions(policy.costs(table)):
         name = repr(policy.action_names[action])
-        subject = f"Deciding on {name}" if policy.menu is None else f"The action {name}"
+        subject = f"Deciding on {name}" if policy.action_costs is None else f"The action {name}"
         where = " in any of these rows" if policy.scheme.formulas else ""
         warn(
             f"{subject} can never be best{where}, whatever the risk. Check the costs.",
@@ -109,7 +117,7 @@ def warn_of_new_costs(fitted: Policy, stated: CompiledScheme, new: Policy, table
     has_enough_rows = not stated.formulas or len(table) >= _ROWS_THAT_SHOULD_MATCH
     if has_enough_rows and (stated.actions or not stated.has_plain_costs):
         warn_of_idle_actions(new, table)
-    if new.menu is None:
+    if new.action_costs is None:
         _warn_of_slips(stated, table)
 
     names = {record.get_name() for record in fitted.scheme.fitted_terms}

@@ -15,9 +15,8 @@ from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVa
 from priorsvm._problem.definition import Problem
 from priorsvm.kernels._expansion import Functionals
 from priorsvm.schemes._knowledge import Decision, Inequalities, Knowledge
-from priorsvm.schemes._monotone.constraint import MonotonicKnowledge
-from priorsvm.schemes._monotone.signs import holds_everywhere, sign_constraints
-from priorsvm.schemes._rules.whole_region import WholeRegionKnowledge, whole_rule_term
+from priorsvm.schemes._monotone import MonotonicKnowledge, holds_everywhere, sign_constraints
+from priorsvm.schemes._rules import WholeRegionKnowledge, whole_rule_term
 
 
 def with_knowledge(
@@ -43,7 +42,7 @@ def with_knowledge(
         if not isinstance(stated, Inequalities):
             terms.append(_term(item, sites, points, shift))
         else:
-            floor = stated.floor - stated.matrix @ shift
+            floor = stated.lower_bound - stated.matrix @ shift
             constraints.append(LinearConstraint(item.name, sites, stated.matrix, floor))
     return replace(problem, constraints=tuple(constraints), terms=tuple(terms))
 

@@ -12,7 +12,7 @@ from priorsvm._data.labels import Labels
 from priorsvm._data.matrices import Matrix
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
-from priorsvm._decision.two_classes import TIE
+from priorsvm._decision.policy import TIE
 from priorsvm._model.assembly import Assembly, at_C
 from priorsvm._model.fit import Certificate, Fit
 from priorsvm._model.plan import Plan

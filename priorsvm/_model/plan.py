@@ -14,7 +14,6 @@ from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, MeshPart, Part, at_C
 from priorsvm._model.bounding import for_drawn_points, is_broken_by_clamp, review_bounds
@@ -35,18 +34,19 @@ from priorsvm.exceptions import InfeasibleError, KnowledgeWarning
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._standard import Linear
-from priorsvm.schemes._bounds.clamp import Clamp, bounds_as_constraints, checked_clamp
+from priorsvm.schemes._clamp import Clamp, bounds_as_constraints, checked_clamp
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._invariance import VirtualSamples
-from priorsvm.schemes._knowledge import Knowledge
-from priorsvm.schemes._monotone.constraint import (
+from priorsvm.schemes._knowledge import Knowledge, ScoredSample
+from priorsvm.schemes._monotone import (
     MonotonicConstraint,
     MonotonicKnowledge,
+    holds_everywhere,
     opposed_columns,
+    with_exact_signs,
 )
-from priorsvm.schemes._monotone.signs import holds_everywhere, with_exact_signs
 from priorsvm.schemes._rate_constraints import RateLimit, RateLimitKnowledge
-from priorsvm.schemes._rules.whole_region import WholeRegionKnowledge, warn_of_silenced_columns
+from priorsvm.schemes._rules import WholeRegionKnowledge, warn_of_silenced_columns
 
 _MOST_REFITS = 50
 _ROWS_TO_TELL_CONSTANT = 2000
@@ -194,10 +194,10 @@ class Plan:
             return self.policy
         sample = self.training.sample
         trained = ScoredSample(sample, predictor(sample.X))
-        policy = self.policy.meeting(caps, [trained])
+        policy = self.policy.with_rate_limits(caps, [trained])
         if held_out is not None:
             try:
-                policy = self.policy.meeting(caps, [trained, held_out])
+                policy = self.policy.with_rate_limits(caps, [trained, held_out])
             except InfeasibleError:
                 warn(
                     "The caps hold together on the training rows, but cannot on the held-out rows. "
@@ -242,7 +242,7 @@ class Plan:
 
         def is_constant() -> bool:
             rows = sample.X[:_ROWS_TO_TELL_CONSTANT]
-            return len(np.unique(fit.policy.flags(rows, fit.predictor(rows)))) == 1
+            return len(np.unique(fit.policy.predicts_positive(rows, fit.predictor(rows)))) == 1
 
         cost = self.bare.rows.cost
         pull = C * cost.mean() * self.bare.largest_kernel_value
@@ -259,14 +259,14 @@ class Plan:
     def _refuse_knowledge_that_costs_overrule(self, predictor: Predictor) -> None:
         """Knowledge about the decisions was imposed as if the costs only ever shifted F."""
         policy = self.policy
-        if policy.menu is None and policy.scheme.has_plain_costs:
+        if policy.action_costs is None and policy.scheme.has_plain_costs:
             return
         for item in self.imposed:
             if not item.about_risk:
                 points = self.training.encoder.read(item.points)
                 F = predictor(points)
                 assumed = F + policy.scores(points, np.zeros(len(F)))
-                if overruled := np.sum((assumed >= 0) != policy.flags(points, F)):
+                if overruled := np.sum((assumed >= 0) != policy.predicts_positive(points, F)):
                     raise InfeasibleError(
                         f"The costs overrule {item.name!r} at {overruled} of its {len(F)} points, "
                         "where a mistake costs no more than the right decision. Change the costs, "
@@ -277,10 +277,10 @@ class Plan:
         """The final policy, unless its thresholds break a cap or a constraint on the scores."""
         sample = self.training.sample
         caps = [item.cap for item in self.knowledge if isinstance(item, RateLimitKnowledge)]
-        if caps and policy.pledges:
-            policy.require_caps(caps, ScoredSample(sample, predictor(sample.X)))
-        limits = [toll.cap.get_name() for toll in policy.tolls if toll.amount]
-        limits += [pledge.promise.get_name() for pledge in policy.pledges]
+        if caps and policy.thresholds:
+            policy.check_rate_limits(caps, ScoredSample(sample, predictor(sample.X)))
+        limits = [toll.cap.get_name() for toll in policy.multipliers if toll.amount]
+        limits += [pledge.promise.get_name() for pledge in policy.thresholds]
         names = []
         for item in self.imposed:
             if item.about_risk or isinstance(item, WholeRegionKnowledge):
@@ -290,7 +290,9 @@ class Plan:
                 continue
             names.append(item.name)
             F = predictor(points)
-            reversed_ = np.sum(policy.flags(points, F) != self.policy.flags(points, F))
+            reversed_ = np.sum(
+                policy.predicts_positive(points, F) != self.policy.predicts_positive(points, F)
+            )
             if reversed_ and not holds_at(item, policy.scores(points, F)):
                 raise InfeasibleError(
                     f"Keeping {listing(limits)} reverses the decision at {reversed_} of the "

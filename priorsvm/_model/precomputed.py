@@ -23,7 +23,7 @@ from priorsvm.kernels._base import PrecomputedKernel, numbered_rows, require_sym
 from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._monotone import MonotonicConstraint
 
 _ROW_NUMBER = "the row's number in the precomputed kernel"
 

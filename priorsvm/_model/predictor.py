@@ -13,7 +13,7 @@ from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._expansion import Expansion, row_batch_size
 from priorsvm.kernels._standard import Linear
-from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._clamp import Clamp
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,6 @@ from priorsvm._data.outliers import MAX_OUTLIER_SHARE, MAX_SENTINELS, Histogram,
 from priorsvm._data.sampling import read_counts
 from priorsvm._data.table import Table, TableLike
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.two_classes import BySign
 from priorsvm._model import doubts
 from priorsvm._model.assembly import Assembly, Part
 from priorsvm._model.bounding import for_drawn_points, review_bounds
@@ -41,7 +40,7 @@ from priorsvm._problem.definition import Problem, ProblemRows, Solution
 from priorsvm._solvers.target_scaling import TargetScaling
 from priorsvm._warnings import UnderfittingWarning, warn
 from priorsvm.exceptions import DataWarning, InputError
-from priorsvm.schemes._bounds.clamp import checked_clamp
+from priorsvm.schemes._clamp import checked_clamp
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._invariance import VirtualSamples
 from priorsvm.schemes._knowledge import Sample
@@ -127,7 +126,7 @@ class RegressionPlan(Plan):
     @cached_property
     def policy(self) -> Policy:
         """One that leaves F as it is."""
-        return BySign(CompiledScheme())
+        return Policy(CompiledScheme())
 
     def solve(
         self, C: float, solver: Callable[[Problem], Solution], added: Sequence[ConvexTerm] = ()

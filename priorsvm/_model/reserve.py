@@ -13,8 +13,8 @@ from scipy.special import bdtr, expit
 
 from priorsvm._data.splits import Splitter, Subset
 from priorsvm._data.table import Table
-from priorsvm._decision.pledges import DecisionThreshold, require_compatible
 from priorsvm._decision.policy import Policy
+from priorsvm._decision.thresholds import DecisionThreshold, require_compatible
 from priorsvm._model.review import KnowledgeRecord
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._rate_constraints import Guarantee
@@ -93,7 +93,7 @@ def pledging(
         reserve.review(pledge, policy.has_proba)
         for reserve, pledge in zip(reserves, pledges, strict=True)
     ]
-    return replace(policy, pledges=pledges), reviews
+    return replace(policy, thresholds=pledges), reviews
 
 
 def _worth_of_a_unit(weights: np.ndarray, cap: float) -> float:

@@ -8,17 +8,15 @@ import numpy as np
 
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model.assembly import MeshPart
 from priorsvm._model.knowledge import decision_for
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.constraints import ConvexTerm
 from priorsvm.schemes._invariance import VirtualSamples
-from priorsvm.schemes._knowledge import Knowledge, Sample, side_of
-from priorsvm.schemes._monotone.constraint import MonotonicKnowledge
-from priorsvm.schemes._monotone.signs import holds_everywhere
+from priorsvm.schemes._knowledge import Knowledge, Sample, ScoredSample, side_of
+from priorsvm.schemes._monotone import MonotonicKnowledge, holds_everywhere
 from priorsvm.schemes._rate_constraints import RateLimitKnowledge
-from priorsvm.schemes._rules.whole_region import WholeRegionKnowledge
+from priorsvm.schemes._rules import WholeRegionKnowledge
 
 KnowledgeRecord = dict[str, object]
 
@@ -35,7 +33,7 @@ def review_meshes(
     def share_obeyed(table: Table, label: int, weight: np.ndarray | None = None) -> float | None:
         if not len(table):
             return None
-        flagged = policy.flags(table, predictor(table))
+        flagged = policy.predicts_positive(table, predictor(table))
         return float(np.average(flagged == (label > 0), weights=weight))
 
     reviews: list[KnowledgeRecord] = []
@@ -102,9 +100,9 @@ def review_knowledge(
         figures = knowledge.review(decision_for(knowledge, predictor, policy))
         review |= {name: float(figure) for name, figure in figures.items()}
     if isinstance(knowledge, RateLimitKnowledge) and held_out is not None:
-        rows = held_out.take(np.flatnonzero(knowledge.cap.at_risk(held_out.sample)))
+        rows = held_out.take(np.flatnonzero(knowledge.cap.applies_to(held_out.sample)))
         if len(rows.F):
-            mistaken = policy.flags(rows.sample.X, rows.F) != (knowledge.cap.label > 0)
+            mistaken = policy.predicts_positive(rows.sample.X, rows.F) != (knowledge.cap.label > 0)
             review["held_out_rate"] = float(np.average(mistaken, weights=rows.sample.weight))
     return review
 

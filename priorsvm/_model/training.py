@@ -42,9 +42,9 @@ from priorsvm.exceptions import InputError
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._invariance import Invariance, transformed
 from priorsvm.schemes._knowledge import Sample
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._rate_constraints import Guarantee
-from priorsvm.schemes._rules.whole_region import WholeRegionRule
+from priorsvm.schemes._rules import WholeRegionRule
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,6 @@ from priorsvm._data.table import Table, TableLike, extremes_of
 from priorsvm._data.unique_rows import row_keys
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model import doubts
 from priorsvm._model.borrowed import Intake, borrowed_F, take
 from priorsvm._model.cost_checks import check_costs
@@ -30,11 +29,11 @@ from priorsvm._model.review import EVERYWHERE, ON_THE_TRAINING_ROWS, KnowledgeRe
 from priorsvm._model.routing import MetadataAdapter, fit_params
 from priorsvm._model.training import read_weights
 from priorsvm.exceptions import InfeasibleError, InputError
-from priorsvm.schemes._bounds.bound import Bound
-from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._bounds import Bound
+from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._costs import Prevalence
-from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._knowledge import Sample, ScoredSample
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint, RateLimit
 
 _FOLDS = 5  # for calibration, and for the risks on which caps are met
@@ -244,13 +243,13 @@ class Terms:
             on_fold = replace(fitted, classifier=self._fitted(seen, fitted.labels))
             held_out[test] = on_fold(take(rows.features, test), rows.table[test])
         trained = fitted(rows.features, rows.table)
-        policy = policy.meeting(
+        policy = policy.with_rate_limits(
             caps, [ScoredSample(sample, trained), ScoredSample(sample, held_out)]
         )
 
         def rate(cap: RateLimit, F: np.ndarray) -> float:
-            mistaken = policy.flags(rows.table, F) != (cap.label > 0)
-            return float(np.average(mistaken, weights=sample.weight * cap.at_risk(sample)))
+            mistaken = policy.predicts_positive(rows.table, F) != (cap.label > 0)
+            return float(np.average(mistaken, weights=sample.weight * cap.applies_to(sample)))
 
         reviews: list[KnowledgeRecord] = [
             {

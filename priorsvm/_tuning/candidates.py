@@ -27,8 +27,8 @@ from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._standard import Gaussian, KernelLike, Linear, Regional, as_kernel
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint, MonotonicKnowledge
-from priorsvm.schemes._rules.whole_region import WholeRegionRule
+from priorsvm.schemes._monotone import MonotonicConstraint, MonotonicKnowledge
+from priorsvm.schemes._rules import WholeRegionRule
 
 Item = TypeVar("Item")
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from joblib import delayed
 
-from priorsvm._decision.tolls import ScoredSample
 from priorsvm._model.fit import Fit
 from priorsvm._model.plan import Plan
 from priorsvm._parallel import Job, run_jobs
@@ -20,6 +19,7 @@ from priorsvm._tuning.grid import Grid
 from priorsvm._tuning.paths import Path, exact_path, logistic_path
 from priorsvm._tuning.scoring import HeldOut
 from priorsvm._tuning.stacking import stack
+from priorsvm.schemes._knowledge import ScoredSample
 
 _UTILITY_DIGITS = 12  # utilities that agree this far are equal
 

@@ -1,4 +1,4 @@
-"""Several things that can be done with a row, and what each costs for each class."""
+"""A table of actions, and what each costs for each class."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme
 from priorsvm.schemes._cost_matrix import NEGATIVE, CostMatrix
 
-MOST_ACTIONS = 100
+_MAX_ACTIONS = 100
 
 
 class Actions(ElementaryScheme):
@@ -25,7 +25,7 @@ class Actions(ElementaryScheme):
     ----------
     table : dict
         For each action, a dict with its cost for each class: a number or a formula of columns.
-    default : optional
+    default : hashable, default=None
         The action for the rows that the `capacity` of `decide` leaves out. With two classes it need
         not be given, and is then the action that is cheapest on a negative.
 
@@ -52,7 +52,7 @@ class Actions(ElementaryScheme):
                 f"{{'wait': {{'well': 0, 'ill': 20}}, 'treat': {{'well': 4, 'ill': 0}}}}; "
                 f"got {table!r}."
             )
-        check_count("The number of actions", len(table), at_least=2, at_most=MOST_ACTIONS)
+        check_count("The number of actions", len(table), at_least=2, at_most=_MAX_ACTIONS)
         if self.default is not None and self.default not in list(table):
             raise InputError(f"default must be one of {listing(table)}; got {self.default!r}.")
         self._amounts()
@@ -90,7 +90,9 @@ class Actions(ElementaryScheme):
             )
 
     def _require_two_actions(self, caller: str) -> None:
-        raise InputError(f"{caller} knows only misses and false alarms, not {self.get_name()}.")
+        raise InputError(
+            f"{caller} supports only the costs of the two errors, not {self.get_name()}."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,44 +101,42 @@ class ActionCosts:
 
     names: list[Hashable]
     amounts: Sequence[Sequence[Amount]]  # by outcome and action
-    verdicts: list[int] | None  # the action that is named after each outcome, if each has one
-    stated_default: int | None
-    mildest: int = 0  # of two classes, the action for a row that is taken for negative
+    class_actions: list[int] | None  # the action that is named after each outcome, if each has one
+    default: int | None  # if one was stated
+    negative_action: int = 0  # of two classes, the action for a row that is predicted negative
 
     @classmethod
     def of(cls, actions: Actions, outcomes: Sequence[Hashable], rows: Table | None) -> ActionCosts:
-        """The table for these classes. The rows show which action suits a negative."""
+        """The table for these classes.
+
+        The negative action is the negative class's own, or else the cheapest on it in these rows.
+        """
         names = list(actions.table)
         amounts = [_by_class(*action, outcomes) for action in actions._amounts().items()]
-        own = [
-            [at for at, name in enumerate(names) if matches_label(name, label)]
-            for label in outcomes
-        ]
+        own = [[at for at, name in enumerate(names) if matches_label(name, y)] for y in outcomes]
         costs = cls(
             names=names,
             amounts=list(zip(*amounts, strict=True)),
-            verdicts=[found[0] for found in own] if all(own) else None,
-            stated_default=None if actions.default is None else names.index(actions.default),
+            class_actions=[found[0] for found in own] if all(own) else None,
+            default=None if actions.default is None else names.index(actions.default),
         )
-        return costs if rows is None else costs.judged_on(rows)
+        if rows is None:
+            return costs
+        if all(own):
+            return replace(costs, negative_action=own[NEGATIVE][0])
+        on_negatives, on_others, *_ = costs.costs(rows).values.mean(axis=0)
+        return replace(costs, negative_action=int(np.lexsort((on_others, on_negatives))[0]))
 
     @classmethod
-    def of_errors(cls, outcomes: Sequence[Hashable]) -> ActionCosts:
-        """An action for each class, where every mistake costs 1."""
-        count = len(outcomes)
-        return cls(list(outcomes), (1 - np.eye(count)).tolist(), list(range(count)), None)
+    def zero_one(cls, outcomes: Sequence[Hashable]) -> ActionCosts:
+        """An action for each class, where every error costs 1."""
+        n_classes = len(outcomes)
+        return cls(list(outcomes), (1 - np.eye(n_classes)).tolist(), list(range(n_classes)), None)
 
     def costs(self, table: Table) -> CostMatrix:
         """What each action costs in each of these rows."""
         entries = [[amount_in(table, amount) for amount in row] for row in self.amounts]
         return CostMatrix.of(len(table), entries)
-
-    def judged_on(self, rows: Table) -> ActionCosts:
-        """The menu with its mildest action: the negative class's own, or the cheapest on it."""
-        if self.verdicts is not None:
-            return replace(self, mildest=self.verdicts[NEGATIVE])
-        on_negatives, on_others, *_ = self.costs(rows).values.mean(axis=0)
-        return replace(self, mildest=int(np.lexsort((on_others, on_negatives))[0]))
 
 
 def _by_class(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any, cast
@@ -24,13 +24,20 @@ from priorsvm.schemes._cost_matrix import CostMatrix, OutcomeCosts
 from priorsvm.schemes._hypothesis_test import HypothesisTest
 from priorsvm.schemes._knowledge import AuditEntry, Knowledge, Mesh, Sample
 
-MOST_PARTS = 1000
+MAX_PARTS = 1000
 # Copying and saving a sum recurse as deep as it is nested, so longer ones are regrouped.
 _LONGEST_CHAIN = 101  # the parts of the largest knowledge file
 
 COST_METHODS = ("class_costs", "costs", "outcome_costs")
 _METHODS_THAT_READ_ROWS = ("costs", "outcome_costs", "weights", "margins", "meshes", "knowledge")
-_METHODS = (*_METHODS_THAT_READ_ROWS, "class_costs", "regions", "check_data", "describe")
+_METHODS = (
+    *_METHODS_THAT_READ_ROWS,
+    "class_costs",
+    "regions",
+    "check_loss",
+    "check_data",
+    "describe",
+)
 
 
 class Scheme(BaseEstimator):
@@ -68,7 +75,8 @@ class Scheme(BaseEstimator):
         """Get the schemes of which this one is the sum.
 
         This is how a scheme includes others, such as a `Monotone` or a `Guarantee`. Any other
-        method that you override answers in place of the parts, whose answer `super()` gives.
+        method that you override answers in place of the parts, whose answer `super()` gives. An
+        override of `meshes` or `knowledge` that leaves out an item of theirs is refused.
 
         Returns
         -------
@@ -77,7 +85,7 @@ class Scheme(BaseEstimator):
         """
         return []
 
-    # Its share of the problem
+    # Its part of the problem
 
     def class_costs(self) -> tuple[float, float]:
         """Compute the costs of the two errors outside every region.
@@ -188,7 +196,7 @@ class Scheme(BaseEstimator):
         list of Mesh
             By default there are none.
         """
-        return [mesh for part in self.get_parts() for mesh in part.meshes(sample)]
+        return self._collect("meshes", sample, lambda mesh: (mesh.name, mesh.region, mesh.label))
 
     def knowledge(self, sample: Sample) -> list[Knowledge]:
         """Make convex constraints or penalties on the decision function.
@@ -203,7 +211,7 @@ class Scheme(BaseEstimator):
         list of Knowledge
             By default there are none.
         """
-        return [item for part in self.get_parts() for item in part.knowledge(sample)]
+        return self._collect("knowledge", sample, lambda item: item.name)
 
     # What it reads
 
@@ -326,18 +334,12 @@ class Scheme(BaseEstimator):
         self.check_params()
         self._require_two_actions("Scheme.threshold")
         table = as_table(X)
-        ones = np.ones(len(table))
-        schemes = list(self._walk())
-        share = positive_share or next((s._prevalence for s in schemes if s._prevalence), 0.5)
-        if confidence is None or not any(scheme.uses_confidence for scheme in schemes):
-            confidence = [1.0], [1.0]
+        share = positive_share or next((s._prevalence for s in self._walk() if s._prevalence), 0.5)
 
-        def mean_weight(label: int, values: ArrayLike) -> np.ndarray:
-            samples = [Sample(table, label * ones, ones, ones * u, share) for u in np.array(values)]
-            weights = [self._error_costs(each) * self._weight_factors(each) for each in samples]
-            return np.mean(weights, axis=0)
+        def weights(sample: Sample) -> np.ndarray:
+            return self._error_costs(sample) * self._weight_factors(sample)
 
-        negative, positive = mean_weight(-1, confidence[0]), mean_weight(+1, confidence[1])
+        negative, positive = mean_by_label(self, weights, table, confidence, share)
         with np.errstate(invalid="ignore"):
             return np.nan_to_num((negative - self._mesh_density(table)) / (negative + positive))
 
@@ -348,7 +350,7 @@ class Scheme(BaseEstimator):
         parts = total.get_parts()
         return total if len(parts) <= _LONGEST_CHAIN else _balanced_sum(parts)
 
-    # The rest follows from the methods above.
+    # The rest is derived from the methods above.
 
     def _walk(self) -> Iterator[Scheme]:
         """The scheme, its parts, their parts, and so on."""
@@ -369,6 +371,20 @@ class Scheme(BaseEstimator):
     def _is_term(self) -> bool:
         """Whether it is more than the sum of its parts."""
         return self._defines(*_METHODS)
+
+    def _collect(self, method: str, sample: Sample, key: Callable[[Any], object]) -> list[Any]:
+        """The parts' meshes or knowledge. No part may drop those of its own parts."""
+        collected = []
+        for part in self.get_parts():
+            items = list(getattr(part, method)(sample))
+            inherited = part._collect(method, sample, key) if part._defines(method) else []
+            if any(key(item) not in map(key, items) for item in inherited):
+                raise InputError(
+                    f"{type(part).__name__}.{method} leaves out what its parts state. Return "
+                    f"super().{method}(sample) as well, or take that part out of get_parts."
+                )
+            collected += items
+        return collected
 
     def _regions(self) -> list[Region]:
         return [rule if isinstance(rule, Region) else Region(rule) for rule in self.regions()]
@@ -431,7 +447,7 @@ class Scheme(BaseEstimator):
 
         own = remainder(sample)
         rarer = replace(sample, positive_share=sample.positive_share / 2)
-        # Beside costs, what favours one label is a preference, and must not bend the probabilities.
+        # Beside costs, what favours one label is a preference, and must not bias the probabilities.
         # Weights that follow the classes' shares correct the sampling instead, and a row that only
         # one label leaves out was dropped on purpose.
         if has_proba and np.allclose(own, remainder(rarer)):
@@ -449,6 +465,11 @@ class Scheme(BaseEstimator):
         """The signed weight of mesh points per training row near each row, with unlimited data."""
         return sum(part._mesh_density(table) for part in self.get_parts())
 
+    def _has_known_limit(self) -> bool:
+        """Whether its effect with unlimited data is known, its parts aside."""
+        has_density = type(self)._mesh_density is not Scheme._mesh_density
+        return not self._defines("knowledge") and (has_density or not self._defines("meshes"))
+
     def _affects_fit(self) -> bool:
         """Whether it does more, its parts aside, than state costs, which can change later."""
         has_own_weights = self._defines("weights") and not self._uses(*COST_METHODS)
@@ -461,7 +482,7 @@ class Scheme(BaseEstimator):
         )
 
     def _require_two_actions(self, caller: str) -> None:
-        """Refuse a table of actions, for something that knows only the two errors."""
+        """Refuse a table of actions, for something that supports only the two errors."""
         for part in self.get_parts():
             part._require_two_actions(caller)
 
@@ -510,6 +531,30 @@ class Scheme(BaseEstimator):
         return [line for part in self.get_parts() for line in part._notation(factor)]
 
 
+def mean_by_label(
+    scheme: Scheme,
+    function: Callable[[Sample], np.ndarray],
+    table: Table,
+    confidence: Any,
+    positive_share: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A function's mean over the confidences, if the rows were negative and if they were positive.
+
+    `confidence` is as in `Scheme.threshold`.
+    """
+    if confidence is None or not any(part.uses_confidence for part in scheme._walk()):
+        confidence = [1.0], [1.0]
+    ones = np.ones(len(table))
+
+    def mean(label: int, values: ArrayLike) -> np.ndarray:
+        samples = (
+            Sample(table, label * ones, ones, ones * u, positive_share) for u in np.array(values)
+        )
+        return np.mean([function(sample) for sample in samples], axis=0)
+
+    return mean(-1, confidence[0]), mean(+1, confidence[1])
+
+
 @cache
 def _overridden(kind: type) -> frozenset[str]:
     return frozenset(name for name in _METHODS if getattr(kind, name) is not getattr(Scheme, name))
@@ -522,6 +567,8 @@ def _range(values: np.ndarray) -> str:
 class ElementaryScheme(Scheme):
     """A scheme without parts, which reads rows only through its `region`, if any, and formulas."""
 
+    is_belief = False  # whether it is a claim about the target, and not a preference
+
     def regions(self) -> list[Region]:
         region = getattr(self, "region", None)
         return [] if region is None else [Region(region)]
@@ -533,7 +580,18 @@ class ElementaryScheme(Scheme):
         return []
 
     def covers(self, table: Table) -> np.ndarray:
-        """Whether each row is in the region."""
+        """Find the rows in the scheme's region.
+
+        Parameters
+        ----------
+        table : Table
+            The rows, in raw units.
+
+        Returns
+        -------
+        ndarray of bool of shape (n_samples,)
+            All True if the scheme has no region.
+        """
         regions = self.regions()
         return regions[0].contains(table) if regions else np.ones(len(table), bool)
 
@@ -577,9 +635,9 @@ class SchemeSum(Scheme):
             if not isinstance(scheme, Scheme):
                 raise InputError(f"Each part of a sum must be a Scheme; got {scheme!r}.")
             parts += summands(scheme)
-        if len(parts) > MOST_PARTS:
+        if len(parts) > MAX_PARTS:
             raise InputError(
-                f"A sum may have {MOST_PARTS:,} schemes, and this one has more. Join rules that "
+                f"A sum may have {MAX_PARTS:,} schemes, and this one has more. Join rules that "
                 "say the same with `or`, and give monotone its columns as one list."
             )
         return parts

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 
+from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.table import Table
 from priorsvm._expressions.evaluation import Formula
+from priorsvm._expressions.notation import Line
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._actions import Actions
-from priorsvm.schemes._base import COST_METHODS, Scheme, SchemeSum
+from priorsvm.schemes._base import COST_METHODS, ElementaryScheme, Scheme, SchemeSum
 from priorsvm.schemes._cost_matrix import CostMatrix
 from priorsvm.schemes._costs import ClassCosts, CostsOf, GeneralCosts, Prevalence, RegionCost
-from priorsvm.schemes._knowledge import Sample
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint, require_one_order
+from priorsvm.schemes._hypothesis_test import HypothesisTest, level_for, sample_of
+from priorsvm.schemes._knowledge import AuditEntry, Sample
+from priorsvm.schemes._monotone import MonotonicConstraint, require_one_order
 from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
 
 Kind = TypeVar("Kind", bound=Scheme)
@@ -31,15 +35,26 @@ def compile_scheme(scheme: Scheme) -> CompiledScheme:
     waiting = [scheme]
     while waiting:
         current = waiting.pop()
-        uses_confidence |= bool(current.uses_confidence)
-        if current._is_term or type(current).check_params is not Scheme.check_params:
-            current.check_params()
-        if current._is_term:
-            terms.append(current)
-            uses_confidence |= any(part.uses_confidence for part in current._walk())
+        is_term = current._is_term
+        for each in current._walk() if is_term else [current]:
+            uses_confidence |= bool(each.uses_confidence)
+            if type(each).check_params is not Scheme.check_params:
+                each.check_params()
+        if is_term:
+            terms.append(_map_parts(current, lambda part: part))
         else:
             waiting += reversed(current.get_parts())
     return CompiledScheme(tuple(terms), uses_confidence)
+
+
+def _map_parts(scheme: Scheme, change: Callable[[Scheme], Scheme | None]) -> Scheme:
+    """A copy with fixed parts, each changed or, for None, left out; and so on for their parts."""
+    if not (parts := scheme.get_parts()):
+        return scheme
+    changed = [_map_parts(part, change) for part in map(change, parts) if part is not None]
+    scheme = copy.copy(scheme)
+    object.__setattr__(scheme, "get_parts", partial(list, changed))
+    return scheme
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +68,11 @@ class CompiledScheme(Scheme):
         if len(self.all(Prevalence)) > 1:
             raise InputError("Several parts of the scheme give a prevalence. Give it once.")
         if (actions := self.actions) is not None:
-            rivals = [*self.all(Actions)[1:], *self.cost_terms, *self.all(RateLimit)]
-            if rivals:
+            conflicting = [*self.all(Actions)[1:], *self.cost_terms, *self.all(RateLimit)]
+            if conflicting:
                 raise InputError(
-                    f"{rivals[0].get_name()} cannot be combined with {actions.get_name()}, whose "
-                    "table must hold all the costs. A guarantee can."
+                    f"{conflicting[0].get_name()} cannot be combined with {actions.get_name()}, "
+                    "whose table must hold all the costs. A guarantee can."
                 )
         require_one_order(self.all(MonotonicConstraint))
 
@@ -66,6 +81,9 @@ class CompiledScheme(Scheme):
 
     def __add__(self, other: Scheme) -> CompiledScheme:
         return compile_scheme(SchemeSum(self, other))
+
+    def __sklearn_clone__(self) -> CompiledScheme:
+        return self  # it is immutable, and a clone of a term would lose its fixed parts
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         """Its terms of one class, and their parts of that class, in the stated order."""
@@ -78,6 +96,20 @@ class CompiledScheme(Scheme):
     def only(self, is_kept: Callable[[Scheme], object]) -> CompiledScheme:
         """The sum of some of its terms."""
         return CompiledScheme(tuple(filter(is_kept, self.terms)), self.uses_confidence)
+
+    def without(self, schemes: Sequence[Scheme]) -> CompiledScheme:
+        """The sum without these terms, or parts of terms."""
+
+        def unless_dropped(part: Scheme) -> Scheme | None:
+            return None if part in schemes else part
+
+        kept = (_map_parts(term, unless_dropped) for term in self.terms if term not in schemes)
+        return replace(self, terms=tuple(kept))
+
+    @property
+    def beliefs(self) -> list[Scheme]:
+        """Its monotonic constraints, bounds, rules and invariances, each once."""
+        return list(dict.fromkeys(each for each in self.all(ElementaryScheme) if each.is_belief))
 
     @cached_property
     def _schemes(self) -> list[Scheme]:
@@ -188,6 +220,10 @@ class CompiledScheme(Scheme):
 
     # Weights
 
+    def cost_unit(self, sample: Sample) -> float:
+        """The cost that a weight of 1 stands for."""
+        return self._cost_unit(sample)
+
     def frequency_weights(self, sample: Sample) -> np.ndarray:
         """How many observations each row stands for, in a model of the probabilities."""
         return np.ones(len(sample.y)) * self._weight_factors(sample, has_proba=True)
@@ -202,10 +238,61 @@ class CompiledScheme(Scheme):
         def ignores_costs(term: Scheme) -> bool:
             costs = term._cost_matrix(sample.X)
             swapped = replace(sample, y=-sample.y)
-            is_blind = np.allclose(term._checked_weights(sample), term._checked_weights(swapped))
-            return is_blind and not np.allclose(costs.fn, costs.fp)
+            is_symmetric = np.allclose(
+                term._checked_weights(sample), term._checked_weights(swapped)
+            )
+            return is_symmetric and not np.allclose(costs.fn, costs.fp)
 
         return [t for t in self.defining("weights") if t._uses(*COST_METHODS) and ignores_costs(t)]
+
+    # Checks and descriptions
+
+    def check_loss(self, loss: str) -> None:
+        for scheme in self.defining("check_loss"):
+            scheme.check_loss(loss)
+
+    def find_contradictions(
+        self,
+        rows: Sample | Table,
+        units: SamplingUnits,
+        label: str,
+        inverse: np.ndarray | None = None,
+        cut: float = 0.0,
+    ) -> list[tuple[Scheme, str]]:
+        """Run each `check_data`, and list the terms that the rows contradict, with the evidence.
+
+        `units` are those of the caller's rows. Give these as a table with no missing values, or as
+        a sample with each one's position in it. `label` names the positive class, which in a
+        regression is y > `cut`.
+        """
+        tested = self.defining("check_data")
+        terms = [term for at, term in enumerate(tested) if term not in tested[:at]]
+        if not terms:
+            return []
+        if isinstance(rows, Table):
+            rows, inverse = sample_of(rows, units)
+        assert inverse is not None
+        test = HypothesisTest(rows, level_for(len(terms)), inverse, units, cut, label, self)
+        return [(term, evidence) for term in terms if (evidence := term.check_data(test))]
+
+    def audit_entries(self, table: Table) -> list[AuditEntry]:
+        """What it says of each of its regions."""
+        return self._audit_entries(table)
+
+    def notation(self, factor: str) -> list[Line]:
+        """Its "cost", "weight" or "margin" as factors in the papers' symbols."""
+        return self._notation(factor)
+
+    # With unlimited data
+
+    def mesh_density(self, table: Table) -> np.ndarray:
+        """The signed weight of mesh points per training row near each row."""
+        return np.zeros(len(table)) + self._mesh_density(table)
+
+    @property
+    def terms_without_known_limit(self) -> list[Scheme]:
+        """The terms whose effect no formula gives."""
+        return [t for t in self.terms if not all(each._has_known_limit() for each in t._walk())]
 
     # Where it can be used
 
@@ -217,20 +304,28 @@ class CompiledScheme(Scheme):
     @property
     def binary_terms(self) -> list[Scheme]:
         """The terms that have no meaning for three or more classes."""
-        return [term for term in self.terms if "multiclass" not in term.target_types]
+        return [s for s in self._schemes if s._is_term and "multiclass" not in s.target_types]
 
     @property
     def needs_pos_label(self) -> bool:
         """Whether it matters to its costs or its knowledge which class is the positive one."""
-        sided = [*self.defining("meshes", "knowledge"), *self.all(Guarantee), *self.all(Prevalence)]
-        if self.actions or any("multiclass" not in term.target_types for term in sided):
+        asymmetric = [
+            *self.defining("meshes", "knowledge"),
+            *self.all(Guarantee),
+            *self.all(Prevalence),
+        ]
+        if self.actions or any("multiclass" not in term.target_types for term in asymmetric):
             return True
         fp, fn = self.class_costs()
         return not (self.has_plain_costs and self.has_constant_costs and fp == fn)
 
     def for_regression(self) -> CompiledScheme:
         """The scheme as a regression reads it. Whatever speaks of classes is refused."""
-        return replace(self, terms=tuple(term._for_regression() for term in self.terms))
+
+        def convert(part: Scheme) -> Scheme:
+            return part._for_regression() if part._is_term else part
+
+        return replace(self, terms=tuple(_map_parts(convert(t), convert) for t in self.terms))
 
     def check_batches(self, has_proba: bool, where: str) -> None:
         """Refuse what needs all the rows at once. `where` names the way of fitting."""

@@ -16,22 +16,27 @@ _ROUNDING = 1e-12
 
 
 class WuSrihari(ElementaryScheme):
-    """Doubtful labels count for less. This is Wu and Srihari's model, equation (7).
+    """Uncertain labels count for less. This is Wu and Srihari's model, equation (7).
 
     Pass `confidence` to `fit`, with a number u in (0, 1] for each row. By default u is the row's
     weight. If both classes have the same mean weight among similar rows, the model still tends to
     predict the likelier class. Otherwise the threshold shifts, as under unequal costs.
 
-    In general a row has the loss h(u)·max(0, 1 − s(u)·y·F), for its label y = ±1 and the score F.
-    That is the weight h·s and the margin 1/s.
+    In general a row has the loss h(u)·max(0, 1 − s(u)·y·F), for its label y = ±1 and the score F
+    [1]_. That is the weight h·s and the margin 1/s.
 
     Parameters
     ----------
-    power : float or callable
-        h(u) = u^power, or an increasing function of an array of confidences.
-    margin_power : float
-        s(u) = u^(−margin_power). 0 is the paper's form. At 1, a row need only reach the margin u.
-        This option is the library's own convention.
+    power : float or callable, default=1
+        The exponent in h(u) = u^power, or h itself, an increasing function of an array.
+    margin_power : float, default=0
+        The exponent in s(u) = u^(−margin_power). 0 is the paper's form. At 1, a row need only reach
+        the margin u. This option is the library's own convention.
+
+    References
+    ----------
+    .. [1] X. Wu and R. Srihari, "Incorporating prior knowledge with weighted margin support vector
+       machines", Proceedings of the 10th ACM SIGKDD Conference, 2004.
     """
 
     uses_confidence = True
@@ -44,6 +49,7 @@ class WuSrihari(ElementaryScheme):
 
     @property
     def target_types(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The kinds of target that it suits. A regression has no margins."""
         classes = "binary", "multiclass"
         return classes if self.margin_power or self._has_own_margins else (*classes, "continuous")
 

@@ -19,26 +19,44 @@ from priorsvm.schemes._knowledge import AuditEntry, Sample, label_of
 
 
 class Original(Scheme):
-    """No knowledge: the original SVM, equation (3). It tends to predict the likelier class."""
+    """No knowledge: the original SVM, equation (3) of [1]_.
+
+    It tends to predict the likelier class.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge integrated classifier design based on utility
+       optimization".
+    """
 
 
 class Lin(Scheme):
-    """What each kind of mistake costs. This is the model of Lin, Lee and Wahba, equation (5).
+    """What each kind of error costs. This is the model of Lin, Lee and Wahba, equation (5).
 
     Under the hinge loss, negatives weigh 1 and positives `fn_cost / fp_cost`. With unlimited data,
-    the model predicts positive where P(positive | x) ≥ fp_cost / (fp_cost + fn_cost). The paper's
-    weights are `fp_cost` times these, which only rescales C.
+    the model predicts positive where P(positive | x) ≥ fp_cost / (fp_cost + fn_cost). The weights
+    of [1]_ are `fp_cost` times these, which only rescales C.
 
     Parameters
     ----------
-    fp_cost, fn_cost : float or str
-        The costs of a false alarm (false positive) and of a miss (false negative), in any one unit.
-        Each is a number of at least 0, or a formula of columns such as `"0.75 * amount"`.
-    prevalence : float, optional
+    fp_cost, fn_cost : float or str, default=1
+        The costs of a false positive (a false alarm) and of a false negative (a miss), in any one
+        unit. Each is a number of at least 0, or a formula of columns such as `"0.75 * amount"`.
+    prevalence : float, default=None
         The positives' share in the population, if the data over- or under-samples them.
-    tp_cost, tn_cost : float or str
+    tp_cost, tn_cost : float or str, default=0
         The costs of the right decisions: a true positive and a true negative. Below 0 they are
         gains.
+
+    References
+    ----------
+    .. [1] Y. Lin, Y. Lee and G. Wahba, "Support vector machines for classification in nonstandard
+       situations", Machine Learning 46, 2002.
+
+    Examples
+    --------
+    >>> Lin(fn_cost=3).threshold([[0]]).tolist()
+    [0.25]
     """
 
     def __init__(
@@ -70,7 +88,7 @@ class Lin(Scheme):
 
 
 class Utility(Scheme):
-    """Chen and Gao's utility SVM, equation (16): a mistake costs more inside a region.
+    """Chen and Gao's utility SVM, equation (16) of [1]_: an error costs more inside a region.
 
     Let k(x) be `fn_cost / fp_cost`, times `region_cost` if the row x is in the region. Under the
     hinge loss, negatives weigh 1 and positives k(x). With unlimited data, the model makes the
@@ -79,15 +97,21 @@ class Utility(Scheme):
     Parameters
     ----------
     region : str, Region or callable
-    region_cost : float
-        The factor on the mistake's cost inside the region.
-    fp_cost, fn_cost : float or str
-        The costs of a false alarm and of a miss, as in `Lin`.
-    side : {"positive", "negative"}
-        The true class whose mistakes get the factor: misses, or false alarms.
-    as_printed : bool
+        Where the error costs more.
+    region_cost : float, default=2
+        The factor on the error's cost inside the region.
+    fp_cost, fn_cost : float or str, default=1
+        The costs of a false positive and of a false negative, as in `Lin`.
+    side : {"positive", "negative"}, default="positive"
+        The true class whose errors get the factor.
+    as_printed : bool, default=False
         Give negatives the paper's weight `fn_cost / fp_cost`. That cancels the class costs, so
-        the model no longer tends to the cheapest decisions. It is here for comparison.
+        the model does not tend to the cheapest decisions. It is here for comparison.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge integrated classifier design based on utility
+       optimization".
     """
 
     def __init__(
@@ -203,9 +227,8 @@ class RegionCost(ElementaryScheme):
     def _notation(self, factor: str) -> list[Line]:
         label = MathText(f"y_i = {self.label:+d}")
         where = " and ", MathText("x_i"), f" is in the region {self.region}"
-        return (
-            [(MathText(f"ĉ = {self.factor:g}"), " if ", label, *where)] if factor == "cost" else []
-        )
+        line = MathText(f"ĉ = {self.factor:g}"), " if ", label, *where
+        return [line] if factor == "cost" else []
 
 
 @dataclass(frozen=True)

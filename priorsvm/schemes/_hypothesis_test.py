@@ -15,12 +15,12 @@ from priorsvm._expressions.region import Region
 from priorsvm.schemes._knowledge import Sample
 
 _FAMILY_WISE_LEVEL = 0.01  # the chance of any warning on a true scheme, shared among its terms
-_HARMLESS_EXCESS = 0.1  # in log-odds, past a bound: enough rows would expose any error
+_TOLERANCE = 0.1  # in log-odds, past a bound; without it, enough rows would reject any error
 
 
 @dataclass(frozen=True, eq=False)
 class HypothesisTest:
-    """Labelled rows against which `Scheme.check_data` holds a scheme.
+    """Labelled rows against which `Scheme.check_data` tests a scheme.
 
     Attributes
     ----------
@@ -58,8 +58,8 @@ class HypothesisTest:
         bool
             Whether the rows clearly break it.
         """
-        least_share = expit(side * (logit(probability) + self._oversampling) - _HARMLESS_EXCESS)
-        return self._rejects(region, self.sample.y != side, 1 - least_share)
+        min_share = expit(side * (logit(probability) + self._oversampling) - _TOLERANCE)
+        return self._rejects(region, self.sample.y != side, 1 - min_share)
 
     def describe_rate(self, region: Region | None) -> str:
         """Say how many of a region's rows are positive.
@@ -83,60 +83,62 @@ class HypothesisTest:
             f"a risk of {self._percent(logit(min(share, 1)))}"
         )
 
-    def _rejects(self, region: Region | None, opposes: np.ndarray, most_share: float) -> bool:
-        """Whether too many rows of the sample oppose. A doubtful label opposes only in part."""
+    def _rejects(self, region: Region | None, opposes: np.ndarray, max_share: float) -> bool:
+        """Whether too many rows of the sample oppose. An uncertain label opposes only in part."""
         weight = self._units.total_weight * self._inside(region)
-        opposing = weight * self._spread(opposes * self.sample.confidence)
-        return self._units.binomial_test(weight, opposing, most_share) < self.level
+        opposing = weight * self._per_row(opposes * self.sample.confidence)
+        return self._units.binomial_test(weight, opposing, max_share) < self.level
 
-    def _spread(self, values: np.ndarray) -> np.ndarray:
+    def _per_row(self, values: np.ndarray) -> np.ndarray:
         """From the rows of the sample to the caller's."""
         return np.append(values, 0)[self._inverse]
 
     def _inside(self, region: Region | None) -> np.ndarray:
         table = self.sample.X
         inside = np.ones(len(table), bool) if region is None else region.contains(table)
-        return self._spread(inside) > 0
+        return self._per_row(inside) > 0
 
     @cached_property
     def _oversampling(self) -> float:
         """The log-odds in these rows, less those in the population."""
-        prevalence = self._scheme.prevalence
-        return 0.0 if prevalence is None else logit(self.sample.positive_share) - logit(prevalence)
+        prevalence, share = self._scheme.prevalence, self.sample.positive_share
+        return logit(share) - logit(prevalence) if prevalence and 0 < share < 1 else 0.0
 
     def _percent(self, log_odds: float) -> str:
         """The probability in the population, for these log-odds in the rows."""
         return f"{100 * expit(log_odds - self._oversampling):.3g}%"
 
-    def _effective_sample(self, region: Region | None) -> EffectiveSample:
-        """The region's rows and features. The class with the heavier units sets the scale."""
+    def _effective_sample(self, region: Region | None) -> tuple[Table, np.ndarray, np.ndarray]:
+        """The region's features, whether each row is positive, and its effective sample size.
+
+        The class with the heavier units sets the weight that counts as one observation.
+        """
         sample, units = self.sample, self._units
         by_class = [units.total_weight * (units.outcome == outcome) for outcome in (0, 1)]
         inflation = max(each.sum() / units.effective_size(each) for each in by_class if each.any())
-        weight = sample.weight * sample.confidence
-        rows = EffectiveSample(sample.X.features, sample.y > self._cut, weight, inflation)
-        return rows if region is None else rows[region.contains(sample.X)]
+        counts = sample.weight * sample.confidence / inflation
+        rows = slice(None) if region is None else region.contains(sample.X)
+        return sample.X.features[rows], sample.y[rows] > self._cut, counts[rows]
 
 
-@dataclass(frozen=True, eq=False)
-class EffectiveSample:
-    """Distinct rows in a shuffled order, and how many independent observations each is worth."""
+def sample_of(table: Table, units: SamplingUnits) -> tuple[Sample, np.ndarray]:
+    """The rows that have a weight, shuffled, and each row's position among them, or −1."""
+    rows = np.argsort(units.rank)
+    rows = rows[units.total_weight[rows] > 0]
+    inverse = np.full(len(table), -1)
+    inverse[rows] = np.arange(len(rows))
+    positive, weight = units.outcome[rows] > 0, units.total_weight[rows]
+    share = float(np.average(positive, weights=weight))
+    y = np.where(positive, 1.0, -1.0)
+    return Sample(table[rows], y, weight, np.ones(len(rows)), share), inverse
 
-    table: Table
-    positive: np.ndarray
-    weight: np.ndarray
-    inflation: float  # the weight that counts as one independent observation
 
-    def __len__(self) -> int:
-        return len(self.weight)
-
-    def __getitem__(self, rows: np.ndarray | slice) -> EffectiveSample:
-        table, positive, weight = self.table[rows], self.positive[rows], self.weight[rows]
-        return EffectiveSample(table, positive, weight, self.inflation)
-
-    @property
-    def counts(self) -> np.ndarray:
-        return self.weight / self.inflation
+def median_cut(sample: Sample) -> float:
+    """The value above which a regression's target counts as positive: about its median."""
+    cut = np.quantile(sample.y, 0.5, weights=sample.weight, method="inverted_cdf")
+    if cut == sample.y.max():
+        cut = sample.y.max(where=sample.y < cut, initial=sample.y.min())
+    return float(cut)
 
 
 def level_for(tests: int) -> float:

@@ -13,25 +13,31 @@ from priorsvm._expressions.evaluation import Formula
 from priorsvm._expressions.syntax import parse_formula
 from priorsvm.exceptions import InputError, RuleError
 from priorsvm.schemes._base import ElementaryScheme
-from priorsvm.schemes._knowledge import Mesh, Sample
+from priorsvm.schemes._knowledge import NEAR_THE_DATA, Mesh, Review, ReviewContext, Sample
 
 
 class Invariance(ElementaryScheme):
     """A stated change to a row leaves its label as it is.
 
-    The model learns from a changed copy of each training row, a *virtual sample*, as well as from
-    the row. That draws it towards the invariance, without guaranteeing it.
+    The model learns from a transformed copy of each training row, a *virtual sample* [1]_, as well
+    as from the row. That draws it towards the invariance, without guaranteeing it.
 
     Parameters
     ----------
     transform : dict
         For each column that changes, a formula of the unchanged row, such as `{"x0": "-x0"}` or
-        `{"left": "right", "right": "left"}`. A column of text can only take another such column.
-    weight : float
+        `{"left": "right", "right": "left"}`. A categorical column can only take another such.
+    weight : float, default=1.0
         Of each copy, where its row has 1.
+
+    References
+    ----------
+    .. [1] P. Niyogi, F. Girosi and T. Poggio, "Incorporating prior information in machine learning
+       by creating virtual examples", Proceedings of the IEEE 86(11), 1998.
     """
 
     target_types = ("binary", "multiclass", "continuous")
+    is_belief = True
 
     def __init__(self, transform: Mapping[str, str], weight: float = 1.0) -> None:
         self.transform = transform
@@ -50,11 +56,8 @@ class Invariance(ElementaryScheme):
 
     def meshes(self, sample: Sample) -> list[Mesh]:
         changed = transformed(self, sample.X)
-        return [
-            VirtualSamples(
-                changed, 0, self.weight, name=self.get_name(), of=replace(sample, X=changed)
-            )
-        ]
+        copies = replace(sample, X=changed)
+        return [VirtualSamples(changed, 0, self.weight, name=self.get_name(), copies=copies)]
 
     def get_name(self) -> str:
         return f"invariance under {self._in_symbols}"
@@ -74,11 +77,25 @@ class Invariance(ElementaryScheme):
 class VirtualSamples(Mesh):
     """A changed copy of each training row, with that row's own label, weight and confidence."""
 
-    of: Sample
+    copies: Sample
+
+    @property
+    def virtual_sample(self) -> Sample:
+        return self.copies
+
+    def record(self, context: ReviewContext, *_: object, **__: object) -> Review:
+        record: Review = {"name": self.name, "holds": NEAR_THE_DATA, "points": len(self.points)}
+        if context.is_classifier:
+            rows, copies = context.sample, context.encoder.filled(self.points)
+            is_alike = context.predict(rows.X) == context.predict(copies)
+            record["rows_decided_alike"] = float(np.average(is_alike, weights=rows.weight))
+        return record
+
+    of = virtual_sample  # OLD
 
 
 def transformed(invariance: Invariance, rows: Table) -> Table:
-    """The changed copies of rows whose gaps have been filled."""
+    """The transformed copies of imputed rows."""
     features = rows.features
     values = {
         name: _new_values(name, Formula(text), features)
@@ -88,7 +105,7 @@ def transformed(invariance: Invariance, rows: Table) -> Table:
 
 
 def _new_values(name: str, formula: Formula, rows: Table) -> np.ndarray:
-    """The column after the change, with a gap wherever the formula reads one."""
+    """The column after the change, missing wherever the formula reads a missing value."""
     if name not in rows.columns:
         raise RuleError(
             f"transform names {name!r}, which is not a column that the model learns from. "
@@ -98,7 +115,7 @@ def _new_values(name: str, formula: Formula, rows: Table) -> np.ndarray:
         source = formula.bare_column
         if source not in rows.categories:
             raise RuleError(
-                f"{name!r} holds text, so transform can only give it another column of text."
+                f"{name!r} is categorical, so transform can only give it another such column."
             )
         return np.where(rows.is_missing(source), np.nan, rows[source])
     values = formula(rows)

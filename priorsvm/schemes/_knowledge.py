@@ -1,22 +1,38 @@
-"""What a scheme is given, and what it returns: the sample, meshes and convex knowledge."""
+"""What a scheme is given, and what it returns: the sample, meshes and convex knowledge.
+
+The methods of `Mesh` and `Knowledge` serve the estimators. A kind of knowledge overrides them to
+say how it enters the problem, where it holds, and what its record in `knowledge_` is.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from priorsvm._data.checks import check_choice
+from priorsvm._data.encoder import Encoder
 from priorsvm._data.matrices import Matrix
 from priorsvm._data.table import Table, concat_tables
 from priorsvm._expressions.region import Region
+from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable, is_satisfied
+from priorsvm._problem.definition import Problem
+from priorsvm._warnings import warn
+from priorsvm.exceptions import KnowledgeWarning
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._expansion import Functionals
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 Decision = Callable[[Any], np.ndarray]  # the fitted F, as a function of raw rows
+Review = dict[str, object]  # a record of `knowledge_`
+
+EVERYWHERE = "everywhere"
+NEAR_THE_DATA = "near the data"
+ON_THE_TRAINING_ROWS = "on the training rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +42,12 @@ class Sample:
     Attributes
     ----------
     X : Table
-    y : ndarray
-        +1 for the positive class and −1 for the other.
-    weight : ndarray
+        The rows, in raw units.
+    y : ndarray of shape (n_samples,)
+        +1 for the positive class and −1 for the other. In a regression, the target.
+    weight : ndarray of shape (n_samples,)
         The sample weight, summed over repeats. The estimator applies it; a scheme need not.
-    confidence : ndarray
+    confidence : ndarray of shape (n_samples,)
         In (0, 1]; all 1 if none were given.
     positive_share : float
         The positives' share of the weight in all the training data, of which this may be a part.
@@ -42,42 +59,92 @@ class Sample:
     confidence: np.ndarray
     positive_share: float
 
-    def _take(self, rows: np.ndarray, weight: np.ndarray) -> Sample:
-        """Some of the rows, with other weights."""
-        return Sample(
-            self.X[rows], self.y[rows], weight, self.confidence[rows], self.positive_share
-        )
+    def _take(self, rows: np.ndarray, weight: np.ndarray) -> Sample:  # OLD
+        return subsample(self, rows, weight)  # OLD
 
-    def _with_copies(self, copies: list[Table]) -> Sample:
-        """The rows, followed by changed copies of them."""
-        if not copies:
-            return self
-        rows = np.tile(np.arange(len(self.y)), 1 + len(copies))
-        return replace(self._take(rows, self.weight[rows]), X=concat_tables([self.X, *copies]))
+    def _with_copies(self, copies: list[Table]) -> Sample:  # OLD
+        return with_copies(self, copies)  # OLD
+
+
+def subsample(sample: Sample, rows: np.ndarray, weight: np.ndarray | None = None) -> Sample:
+    """Some of the rows, by default with their own weights."""
+    weight = sample.weight[rows] if weight is None else weight
+    share = sample.positive_share
+    return Sample(sample.X[rows], sample.y[rows], weight, sample.confidence[rows], share)
+
+
+def with_copies(sample: Sample, copies: list[Table]) -> Sample:
+    """The rows, followed by transformed copies of them."""
+    if not copies:
+        return sample
+    rows = np.tile(np.arange(len(sample.y)), 1 + len(copies))
+    return replace(subsample(sample, rows), X=concat_tables([sample.X, *copies]))
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredSample:
+    """Labelled rows, and the values of F there."""
+
+    sample: Sample
+    F: np.ndarray
+
+    def take(self, rows: np.ndarray) -> ScoredSample:
+        return ScoredSample(subsample(self.sample, rows), self.F[rows])
+
+
+class DecisionRule(Protocol):
+    """What knowledge needs of a `Policy`, which is defined in a higher layer."""
+
+    @property
+    def scheme(self) -> Any: ...
+
+    @property
+    def has_proba(self) -> bool: ...
+
+    def scores(self, table: Table, F: np.ndarray) -> np.ndarray: ...
+
+    def predictions(self, table: Table, F: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ReviewContext:
+    """A fitted model and its rows, from which the records of `knowledge_` are made."""
+
+    F: Decision
+    encoder: Encoder
+    kernels: Sequence[Kernel]
+    policy: DecisionRule
+    sample: Sample
+    held_out: ScoredSample | None = None
+    is_classifier: bool = True
+
+    def predict(self, table: Table) -> np.ndarray:
+        """The predicted outcome of each row."""
+        return self.policy.predictions(table, self.F(table))
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Made-up rows of one class, by which a rule joins the training data.
+    """Synthetic rows of one class, by which a rule joins the training data.
 
     At each point t it asks for label·F(t) + v·g(t) ≥ 1, and charges for a shortfall as on any row.
     F is the model's score, v is the `slope`, and g is `Region.g`.
 
-    Attributes
+    Parameters
     ----------
-    points : Table, data frame or array
+    points : Table, DataFrame or array-like
         In raw units, with the training data's columns.
-    label : int
-        +1 or −1.
-    weight : float
+    label : {1, -1}
+        The class of the points.
+    weight : float, default=1.0
         Of each point, where a training row has 1.
-    region : Region, optional
-        Gives g, and the rows on which obedience is recorded.
-    slope : float, array or "learn"
+    region : Region, default=None
+        Gives g, and the rows on which `knowledge_` records how far the rule is obeyed.
+    slope : float, array-like or "learn", default=0.0
         The vector v. At 0, g plays no part.
-    margin : float, optional
+    margin : float, default=None
         Ask for this value in place of 1. Such points bound F, and assert no class.
-    name : str, optional
+    name : str, default=None
         For `print(model)`.
     """
 
@@ -89,25 +156,83 @@ class Mesh:
     margin: float | None = None
     name: str | None = None
 
+    @property
+    def virtual_sample(self) -> Sample | None:
+        """If the points are copies of the training rows, the sample that they form."""
+        return None
+
+    def record(
+        self,
+        context: ReviewContext,
+        points: Table | None = None,
+        shortfall: np.ndarray | float = 0.0,
+        learned_slope: np.ndarray | None = None,
+    ) -> Review | None:
+        """Its record, from its points as they were read. A bound has the record of its mesh."""
+        if self.margin is not None:
+            return None
+
+        def share_obeyed(table: Table, weight: np.ndarray | None = None) -> float | None:
+            if not len(table):
+                return None
+            return float(np.average(context.predict(table) == (self.label > 0), weights=weight))
+
+        sample = context.sample
+        inside = points = context.encoder.read(self.points) if points is None else points
+        covered = np.zeros(len(sample.y), bool)
+        if self.region is not None:
+            inside, covered = points[self.region.contains(points)], self.region.contains(sample.X)
+        is_learned = learned_slope is not None and len(learned_slope)
+        return {
+            "name": f"{self.region or 'mesh'} implies {side_of(self.label)}",
+            "holds": NEAR_THE_DATA,
+            "points": len(points),
+            "points_obeyed": share_obeyed(inside),
+            "rows_obeyed": share_obeyed(sample.X[covered], sample.weight[covered]),
+            "mean_slack": float(np.maximum(shortfall, 0).mean()),
+            "slope": np.array(learned_slope if is_learned else self.slope, float, ndmin=1).tolist(),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Inequalities:
+    """The constraints `matrix @ F >= lower_bound`, as the `impose` of a `Knowledge`.
+
+    Unlike a function, this can be read by the native solvers, with no need of cvxpy.
+
+    Parameters
+    ----------
+    matrix : ndarray or sparse array of shape (n_constraints, n_points)
+        The coefficients of F at the points.
+    lower_bound : ndarray of shape (n_constraints,)
+        The right-hand side.
+    """
+
+    matrix: Matrix
+    lower_bound: np.ndarray
+
+    def __call__(self, F: cp.Expression) -> cp.Constraint:
+        return self.matrix @ F >= self.lower_bound
+
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
     """Any convex constraint or penalty on the model's score F at some points.
 
-    Attributes
+    Parameters
     ----------
     name : str
         For error messages and the model's `knowledge_`.
-    points : Table, data frame or array
+    points : Table, DataFrame or array-like
         In raw units. The model gets a kernel term for each.
-    impose : callable
+    impose : callable or Inequalities
         Takes F at the points as a cvxpy expression, larger for the positive class. Returns a
         constraint, a convex scalar to add to the objective, or a list of those.
-    review : callable, optional
+    review : callable, default=None
         Takes the fitted F, a function of rows, and returns figures for `knowledge_`.
-    refine : callable, optional
+    refine : callable, default=None
         Takes the fitted F and returns knowledge to refit with in place of this, or None.
-    about_risk : bool
+    about_risk : bool, default=False
         Under the logistic loss, F is then the log-odds without the shift that applies the costs.
     """
 
@@ -118,21 +243,83 @@ class Knowledge:
     refine: Callable[[Decision], Knowledge | None] | None = None
     about_risk: bool = False
 
+    def warn_if_ineffective(self, encoder: Encoder) -> None:
+        """Warn, before the fit, if it cannot have the effect that was meant."""
+        if not len(self._read_points(encoder)):
+            warn(f"{self.name!r} has no points, so it has no effect.", KnowledgeWarning)
 
-@dataclass(frozen=True, eq=False)
-class Inequalities:
-    """matrix @ F ≥ floor: an `impose` that a native solver can read, with no need of cvxpy."""
+    def as_imposed(self, has_proba: bool) -> Knowledge | None:
+        """The form in which it constrains the fit, or None if it is left to the policy."""
+        return self
 
-    matrix: Matrix
-    floor: np.ndarray
+    def formulate(
+        self, problem: Problem, encoder: Encoder, policy: DecisionRule
+    ) -> LinearConstraint | ConvexTerm | None:
+        """What it adds to the problem, in the plainest form that holds it."""
+        points = self._read_points(encoder)
+        if not len(points):
+            return None
+        functionals = Functionals.at(encoder(points))
+        shift = np.zeros(len(points))
+        if not self.about_risk:
+            shift = policy.scores(points, shift)
+        if isinstance(self.impose, Inequalities):
+            matrix = self.impose.matrix
+            lower_bound = self.impose.lower_bound - matrix @ shift
+            return LinearConstraint(self.name, functionals, matrix, lower_bound)
 
-    def __call__(self, F: cp.Expression) -> cp.Constraint:
-        return self.matrix @ F >= self.floor
+        import cvxpy as cp
+
+        linked = LinkedVariable(functionals, cp.Variable(len(points), name="F"), points)
+        F = linked.variable + shift if shift.any() else linked.variable
+        return ConvexTerm.of(self.name, (linked,), self.impose(F))
+
+    def holds(self, kernels: Sequence[Kernel]) -> str:
+        """Where a model with these kernels keeps it."""
+        return NEAR_THE_DATA
+
+    def decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
+        """The fitted function that it speaks of: F itself, or the score that includes the costs."""
+
+        def decision(X: Any) -> np.ndarray:
+            table = encoder.read(X)
+            return F(table) if self.about_risk else policy.scores(table, F(table))
+
+        return decision
+
+    def constrains_scores(self, encoder: Encoder) -> bool:
+        """Whether it is more than a penalty, and holds only under the fitted costs."""
+        n_points = 0 if self.about_risk else len(self._read_points(encoder))
+        return n_points > 0 and bool(self._term_at(np.zeros(n_points)).constraints)
+
+    def is_satisfied_by(self, values: np.ndarray) -> bool:
+        """Whether its constraints are seen to hold, with these values at its points."""
+        return is_satisfied(self._term_at(values))
+
+    def record(self, context: ReviewContext) -> Review:
+        """Its record, with any figures of its own."""
+        record: Review = {
+            "name": self.name,
+            "holds": self.holds(context.kernels),
+            "points": len(self._read_points(context.encoder)),
+        }
+        if self.review is not None:
+            decision = self.decision_function(context.F, context.encoder, context.policy)
+            record |= {name: float(figure) for name, figure in self.review(decision).items()}
+        return record
+
+    def _read_points(self, encoder: Encoder) -> Table:
+        return encoder.read(self.points, f"the points of {self.name!r}")
+
+    def _term_at(self, values: np.ndarray) -> ConvexTerm:
+        import cvxpy as cp
+
+        return ConvexTerm.of(self.name, (), self.impose(cp.Variable(len(values), value=values)))
 
 
 @dataclass(frozen=True)
 class AuditEntry:
-    """What a scheme says of one region, in the form that the audit holds against the data."""
+    """What a scheme says of one region, in the form that the audit compares with the data."""
 
     region: Region
     says: str

@@ -1,13 +1,9 @@
-"""Constraints on the rate of one kind of error: on the training rows, or on new ones.
-
-For new rows, take n rows of the class that the fit has never seen, and put the threshold so that
-just k of them are wrong. The rate on new rows then exceeds α with probability at most
-P(Bin(n, α) ≤ k), whatever the model and the distribution (the Neyman–Pearson umbrella algorithm).
-"""
+"""Constraints on the rate of one kind of error: on the training rows, or on new ones."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,13 +11,21 @@ import numpy as np
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._expressions.region import RegionLike
 from priorsvm.exceptions import InputError
+from priorsvm.kernels._base import Kernel
 from priorsvm.schemes._base import ElementaryScheme
-from priorsvm.schemes._knowledge import Decision, Knowledge, Sample
+from priorsvm.schemes._knowledge import (
+    ON_THE_TRAINING_ROWS,
+    Decision,
+    Knowledge,
+    Review,
+    ReviewContext,
+    Sample,
+)
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
-_SMALLEST_CAP = 1e-7  # which already takes tens of millions of rows
+_MIN_GUARANTEED_RATE = 1e-7  # which already takes tens of millions of rows
 
 
 class RateConstraint(ElementaryScheme):
@@ -39,17 +43,12 @@ class RateConstraint(ElementaryScheme):
 
     @property
     def _key(self) -> tuple[object, ...]:
-        return (
-            type(self),
-            self.mistake,
-            self.cap,
-            getattr(self, "confidence", None),
-            *self.regions(),
-        )
+        confidence = getattr(self, "confidence", None)
+        return type(self), self.mistake, self.cap, confidence, *self.regions()
 
     @property
     def label(self) -> int:
-        """The class on which the error is made."""
+        """The class, +1 or −1, on which the error is made."""
         return 1 if self.mistake == "miss" else -1
 
     @property
@@ -60,9 +59,40 @@ class RateConstraint(ElementaryScheme):
         check_choice("mistake", self.mistake, ["false_alarm", "miss"])
         self.regions()
 
-    def at_risk(self, sample: Sample) -> np.ndarray:
-        """Whether each row could make the mistake that is capped."""
+    def applies_to(self, sample: Sample) -> np.ndarray:
+        """Find the rows on which the error could be made.
+
+        Parameters
+        ----------
+        sample : Sample
+            Labelled rows.
+
+        Returns
+        -------
+        ndarray of bool of shape (n_samples,)
+            Whether each is of the error's class, and in the region.
+        """
         return (sample.y == self.label) & self.covers(sample.X)
+
+    def error_rate(self, sample: Sample, is_positive: np.ndarray) -> float | None:
+        """Compute the weighted rate of the error.
+
+        Parameters
+        ----------
+        sample : Sample
+            Labelled rows.
+        is_positive : ndarray of bool of shape (n_samples,)
+            Whether each is predicted positive.
+
+        Returns
+        -------
+        float or None
+            None if the error could be made on no row.
+        """
+        weight = sample.weight * self.applies_to(sample)
+        if not weight.any():
+            return None
+        return float(np.average(is_positive != (self.label > 0), weights=weight))
 
     def _affects_fit(self) -> bool:
         return True
@@ -70,22 +100,31 @@ class RateConstraint(ElementaryScheme):
     def _needs_all_rows(self, has_proba: bool) -> bool:
         return True
 
+    def _has_known_limit(self) -> bool:
+        return False
+
 
 class RateLimit(RateConstraint):
-    """A cap on the false-alarm or miss rate on the training data.
+    """A limit on the false positive or false negative rate on the training data.
 
-    Under the logistic loss the cap moves the threshold, just as far as it must, and the risks stay
-    as they are. Under the hinge loss it caps the mean hinge loss over the rows of that class. That
-    loss is at least 1 on every mistake, so the cap is usually met with much to spare. For a cap on
-    new rows, use `Guarantee`.
+    Under the logistic loss it moves the threshold just as far as it must, and the probabilities
+    stay as they are. Under the hinge loss it limits the mean hinge loss over the rows of that
+    class. That loss is at least 1 on every error, so the limit is usually met with much to spare.
+    For a limit on new rows, use `Guarantee`.
 
     Parameters
     ----------
     mistake : {"false_alarm", "miss"}
+        The kind of error: a false positive or a false negative.
     cap : float
-        The largest share of negatives flagged, or of positives missed.
-    region : str, Region or callable, optional
+        The largest rate of that error, in [0, 1).
+    region : str, Region or callable, default=None
         Count only rows in this region.
+
+    Examples
+    --------
+    >>> RateLimit("miss", cap=0.05).get_name()
+    'miss rate at most 0.05'
     """
 
     def __init__(self, mistake: str, cap: float, region: RegionLike | None = None) -> None:
@@ -98,11 +137,10 @@ class RateLimit(RateConstraint):
         check_number("cap", self.cap, at_least=0, below=1)
 
     def knowledge(self, sample: Sample) -> list[Knowledge]:
-        """The cap as a convex constraint, which a model with risks has no need to impose."""
-        counted = self.at_risk(sample)
+        counted = self.applies_to(sample)
         if not counted.any():
             raise InputError(
-                f"No training row can make the mistake in {self.get_name()!r}. Widen the region."
+                f"No training row can have the error in {self.get_name()!r}. Widen the region."
             )
         points = sample.X[counted]
         shares = sample.weight[counted] / sample.weight[counted].sum()
@@ -110,46 +148,72 @@ class RateLimit(RateConstraint):
         def impose(F: cp.Expression) -> cp.Constraint:
             import cvxpy as cp
 
-            # The hinge is at least 1 on every mistake, so its mean bounds the rate.
             return shares @ cp.pos(1 - self.label * F) <= self.cap
 
         def review(decision: Decision) -> dict[str, float]:
-            mistaken = (decision(points) >= 0) != (self.label > 0)
-            return {"training_rate": float(shares @ mistaken), "cap": self.cap}
+            is_error = (decision(points) >= 0) != (self.label > 0)
+            return {"training_rate": float(shares @ is_error), "cap": self.cap}
 
-        return [RateLimitKnowledge(self.get_name(), points, impose, review, cap=self)]
+        return [RateLimitKnowledge(self.get_name(), points, impose, review, constraint=self)]
 
     def get_name(self) -> str:
         return f"{self._rate}{self._where}"
 
     def describe(self, positive: str, negative: str) -> list[str]:
-        rows = positive if self.label > 0 else negative
-        fate = "missed" if self.label > 0 else "flagged"
-        return [f"At most {self.cap:.1%} of the {rows} training rows{self._where} may be {fate}."]
+        rows, error = (positive, "missed") if self.label > 0 else (negative, "flagged")
+        return [f"At most {self.cap:.1%} of the {rows} training rows{self._where} may be {error}."]
 
 
 @dataclass(frozen=True, eq=False)
 class RateLimitKnowledge(Knowledge):
-    """The constraint that stands for a cap."""
+    """The convex surrogate of a rate limit: a bound on the mean hinge loss."""
 
-    cap: RateLimit = field(kw_only=True)
+    constraint: RateLimit = field(kw_only=True)
+
+    def as_imposed(self, has_proba: bool) -> Knowledge | None:
+        # It binds F itself. Where the costs would override F, a Lagrange multiplier stops them.
+        return None if has_proba else replace(self, about_risk=True)
+
+    def holds(self, kernels: Sequence[Kernel]) -> str:
+        return ON_THE_TRAINING_ROWS
+
+    def record(self, context: ReviewContext) -> Review:
+        record = super().record(context)
+        if context.held_out is not None:
+            rows = context.held_out.take(self.constraint.applies_to(context.held_out.sample))
+            if len(rows.F):
+                is_positive = context.policy.scores(rows.sample.X, rows.F) >= 0
+                record["held_out_rate"] = self.constraint.error_rate(rows.sample, is_positive)
+        return record
+
+    @property  # OLD
+    def cap(self) -> RateLimit:  # OLD
+        return self.constraint  # OLD
 
 
 class Guarantee(RateConstraint):
-    """A cap on the miss or false-alarm rate on new rows, which holds with a stated confidence.
+    """A limit on the false negative or false positive rate on new rows, with a stated confidence.
 
-    Some training rows are kept from the fit and the tuning, and set a threshold. New rows must come
-    from the same population as those.
+    This is the Neyman–Pearson umbrella algorithm [1]_. Of the error's class, n rows are kept from
+    the fit and the tuning, as a calibration set. The threshold is put so that just k of them are
+    misclassified. The rate on new rows then exceeds `cap` with probability at most
+    P(Bin(n, cap) ≤ k), whatever the model. New rows must come from the same population.
 
     Parameters
     ----------
     mistake : {"miss", "false_alarm"}
+        The kind of error: a false negative or a false positive.
     cap : float
-        The largest share of positives missed, or of negatives flagged.
-    confidence : float
-        The share of training sets for which the model will keep the cap.
-    region : str, Region or callable, optional
+        The largest rate of that error, from 1e-7 to below 1.
+    confidence : float, default=0.9
+        The share of training sets for which the model will keep the limit.
+    region : str, Region or callable, default=None
         Count only rows in this region.
+
+    References
+    ----------
+    .. [1] X. Tong, Y. Feng and J. J. Li, "Neyman-Pearson classification algorithms and NP receiver
+       operating characteristics", Science Advances 4(2), 2018.
     """
 
     def __init__(
@@ -162,16 +226,15 @@ class Guarantee(RateConstraint):
 
     def check_params(self) -> None:
         super().check_params()
-        check_number("cap", self.cap, at_least=_SMALLEST_CAP, below=1)
+        check_number("cap", self.cap, at_least=_MIN_GUARANTEED_RATE, below=1)
         check_number("confidence", self.confidence, above=0, below=1)
 
     def get_name(self) -> str:
         return f"{self._rate} on new rows{self._where}, with confidence {self.confidence:g}"
 
     def describe(self, positive: str, negative: str) -> list[str]:
-        rows = positive if self.label > 0 else negative
-        fate = "missed" if self.label > 0 else "flagged"
+        rows, error = (positive, "missed") if self.label > 0 else (negative, "flagged")
         return [
             f"With {100 * self.confidence:g}% confidence, at most {100 * self.cap:g}% of new "
-            f"{rows} rows{self._where} will be {fate}."
+            f"{rows} rows{self._where} will be {error}."
         ]

@@ -11,14 +11,14 @@ from priorsvm._data.checks import listing, suggestion
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme, summands
-from priorsvm.schemes._bounds.bound import Bounded, Risk
+from priorsvm.schemes._bounds import Bounded, Risk
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._confidence import WuSrihari
 from priorsvm.schemes._costs import Lin, Original, Utility
 from priorsvm.schemes._invariance import Invariance
-from priorsvm.schemes._monotone.constraint import Monotone
+from priorsvm.schemes._monotone import Monotone
 from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
-from priorsvm.schemes._rules.mesh import MangasarianWild
+from priorsvm.schemes._rules import MangasarianWild
 
 _signature = cache(inspect.signature)  # reading one takes a good part of a small fit
 _GROUP = "priorsvm.schemes"
@@ -39,7 +39,19 @@ _BUILT_IN: dict[str, type[Scheme]] = {
 
 
 def available_schemes() -> list[str]:
-    """The names that `make_scheme` knows, plug-ins included."""
+    """List the names that `make_scheme` knows.
+
+    Returns
+    -------
+    list of str
+        The built-in schemes, and then those that installed packages register under the entry point
+        group "priorsvm.schemes".
+
+    Examples
+    --------
+    >>> available_schemes()[:2]
+    ['original', 'lin']
+    """
     return [*_BUILT_IN, *sorted(entry_points(group=_GROUP).names - set(_BUILT_IN))]
 
 
@@ -49,6 +61,18 @@ def make_scheme(name: str, /, **parameters: Any) -> Scheme:
     The names are those of `available_schemes`. Each stands for a class in `priorsvm.schemes`, which
     describes the parameters: "lin" for `Lin`, "rate_limit" for `RateLimit`, "bound" for `Bounded`,
     and so on. Give the result to an estimator, and join several with `+`.
+
+    Parameters
+    ----------
+    name : str
+        One of `available_schemes()`.
+    **parameters : dict
+        The parameters of that scheme's class.
+
+    Returns
+    -------
+    Scheme
+        An instance of that class.
 
     Examples
     --------
@@ -110,7 +134,7 @@ def title_of(scheme: Scheme) -> str:
 
 
 def as_compiled(scheme: str | Scheme) -> CompiledScheme:
-    """What a scheme, or the scheme of this name, says."""
+    """The compiled form of a copy of a scheme, or of the scheme of this name."""
     return compile_scheme(as_scheme(scheme))
 
 

@@ -27,7 +27,7 @@ from priorsvm.schemes._costs import Lin, Original
 from priorsvm.schemes._knowledge import AuditEntry, Mesh, Sample, label_of
 from priorsvm.schemes._rate_constraints import Guarantee
 from priorsvm.schemes._registry import as_scheme
-from priorsvm.schemes._rules.mesh import MeshRule
+from priorsvm.schemes._rules import MeshRule
 from priorsvm.theory._distributions import Distribution, as_distribution
 
 BAYES_RULES = ("f_c", "f_q'", "f_q")

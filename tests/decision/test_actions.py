@@ -157,5 +157,5 @@ def test_what_does_not_go_together_is_refused(patients, model, message):
 
 
 def test_a_hinge_model_cannot_decide(noisy):
-    with pytest.raises(InputError, match="no risks"):
+    with pytest.raises(InputError, match="no probabilities"):
         PriorSVC().fit(*noisy).decide(noisy[0])

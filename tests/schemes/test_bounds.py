@@ -17,11 +17,10 @@ from priorsvm._expressions.region import membership
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning, RuleError
 from priorsvm.files import read_knowledge
 from priorsvm.metrics import audit
-from priorsvm.schemes._bounds.bound import LOWER, UPPER, Bound
-from priorsvm.schemes._bounds.clamp import Clamp
-from priorsvm.schemes._bounds.implied_region import implied_region
+from priorsvm.schemes._bounds import LOWER, UPPER, Bound
+from priorsvm.schemes._clamp import Clamp, implied_region
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._monotone import MonotonicConstraint
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values far outside")  # on purpose
 
@@ -190,7 +189,7 @@ def test_what_cannot_be_followed_exactly_is_refused(table):
 
     with pytest.raises(InputError, match=r"at least 0.6.*as a rises.*is a function"):
         fit(risk(lambda X: 1 - X.a, at_least=0.6) + rising("a"))
-    with pytest.raises(InputError, match=r"a \+ b > 1.*rises where a < 2.*has a direction"):
+    with pytest.raises(InputError, match=r"a \+ b > 1.*rises where a < 2.*has a monotonic"):
         fit(risk("a + b > 1", at_least=0.6) + rising("a", region="a < 2"))
     with pytest.raises(InputError, match="more rows than follow"):
         fit(risk("b < a < 2 * b", at_least=0.6) + rising("a"))

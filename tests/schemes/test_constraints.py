@@ -141,7 +141,7 @@ def test_conflicts_name_just_the_parts_that_conflict(noisy):
 def test_bad_knowledge_is_named(patients, noisy):
     with pytest.raises(InputError, match="'concave'.*neither"):
         PriorSVC(Stated("concave", lambda F: cp.square(F[0]) >= 1)).fit(*noisy)
-    for column, message in (("smoker", "is text"), ("bmy", "Did you mean 'bmi'")):
+    for column, message in (("smoker", "is categorical"), ("bmy", "Did you mean 'bmi'")):
         with pytest.raises(InputError, match=message):
             PriorSVC(make_scheme("monotone", column=column), pos_label="ill").fit(*patients)
 

@@ -30,7 +30,7 @@ def logistic(scheme="original", **settings):
     return PriorSVC(scheme, kernel="linear", loss="logistic", **settings)
 
 
-@pytest.mark.filterwarnings("ignore:.*both mistakes cost less")
+@pytest.mark.filterwarnings("ignore:.*both (mistakes|errors) cost less")
 @pytest.mark.parametrize("seed", range(12))
 def test_predictions_are_the_brute_force_minimum_for_costs_of_any_sign(seed):
     random = np.random.default_rng(seed)
@@ -128,9 +128,9 @@ def test_bad_formulas_are_refused(loans, formula, message):
 
 def test_swapped_signs_are_announced_or_refused(loans):
     scheme = make_scheme("lin", tp_cost="amount", tn_cost="amount")
-    with pytest.warns(KnowledgeWarning, match="both mistakes cost less"):
+    with pytest.warns(KnowledgeWarning, match="both (mistakes|errors) cost less"):
         logistic(scheme).fit(*loans)
-    with pytest.raises(InputError, match="both mistakes cost less"):
+    with pytest.raises(InputError, match="both (mistakes|errors) cost less"):
         PriorSVC(scheme).fit(*loans)
 
 

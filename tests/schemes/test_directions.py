@@ -169,7 +169,7 @@ def test_sparse_rows_keep_a_direction_too(noisy):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"column": "plan"}, r"is text.*order=\['basic', 'plus', 'premium'\]"),
+        ({"column": "plan"}, r"is categorical.*order=\['basic', 'plus', 'premium'\]"),
         ({"column": "plan", "order": ["basic", "Plus", "premium"]}, "leaves out 'plus'"),
         ({"column": "plan", "order": ["basic", "basic"]}, "different values"),
         ({"column": "a", "order": ["low", "high"]}, "holds numbers"),

@@ -52,7 +52,7 @@ from priorsvm._solvers.row_blocks import LocalRowBlocks
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import require_mercer
 from priorsvm.kernels._expansion import NystromBasis
-from priorsvm.schemes._bounds.clamp import checked_clamp
+from priorsvm.schemes._clamp import checked_clamp
 from priorsvm.schemes._knowledge import Sample
 
 Partition = tuple[int, Delayed, Delayed | None, Delayed | None, Delayed | None]  # for `Reading`
@@ -102,7 +102,7 @@ def fit_on_workers(
     policy = policy_for(scheme, settings.loss.has_proba, labels, sample.X)
     if not doubts.warn_of_light_weights(total_weight / census.rows, settings.C):
         pull = settings.C * census.by_class.sum() / census.rows * largest
-        flags = policy.flags(sample.X, predictor(sample.X))
+        flags = policy.predicts_positive(sample.X, predictor(sample.X))
         doubts.warn_of_small_C(settings.C, pull, census.rows, lambda: len(np.unique(flags)) == 1)
     reviews = review_meshes(meshes, solution.v, sample, for_drawn_points(predictor), policy)
     reviews += review_bounds(sample, predictor)

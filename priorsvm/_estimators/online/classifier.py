@@ -148,7 +148,9 @@ class OnlinePriorSVC(BaseKernelClassifier):
                 "loss cannot change in the middle of a stream. Start a new one with fit."
             )
         encoder = self._predictor.encoder
-        return self._adopt_stream(*learner.go_on(self._stream, batch, encoder, self._policy.menu))
+        return self._adopt_stream(
+            *learner.go_on(self._stream, batch, encoder, self._policy.action_costs)
+        )
 
     def _takes_many_classes(self) -> bool:
         return False

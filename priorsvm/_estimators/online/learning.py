@@ -27,7 +27,7 @@ from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import require_mercer
 from priorsvm.kernels._expansion import NystromBasis
 from priorsvm.schemes._actions import ActionCosts
-from priorsvm.schemes._bounds.clamp import Clamp, checked_clamp
+from priorsvm.schemes._clamp import Clamp, checked_clamp
 from priorsvm.schemes._knowledge import Sample
 
 OPENING = 1000  # rows that fix the scaling and the first landmarks
@@ -82,7 +82,7 @@ class Learner:
         encoder: Encoder,
         menu: ActionCosts | None = None,
     ) -> tuple[Fit, StreamState]:
-        """Take a step on each row of the batch. `menu` has the actions of the model so far."""
+        """Take a step on each row of the batch. `action_costs` has the actions of the model so far."""
         settings = self.settings
         categories = _new_categories(encoder, batch.table)
         weight_before = stream.weight or batch.weight[:OPENING].sum()
@@ -114,11 +114,17 @@ class Learner:
         """The first rows settle which action is the mildest, or one odd batch could change it."""
         settings = self.settings
         policy = policy_for(settings.scheme, settings.loss.has_proba, self.labels, rows)
-        if earlier is None or policy.menu is None:
+        if earlier is None or policy.action_costs is None:
             return policy
-        if policy.menu.amounts != earlier.amounts or policy.menu.names != earlier.names:
+        if (
+            policy.action_costs.amounts != earlier.amounts
+            or policy.action_costs.names != earlier.names
+        ):
             return policy
-        return replace(policy, menu=replace(policy.menu, mildest=earlier.mildest))
+        return replace(
+            policy,
+            action_costs=replace(policy.action_costs, negative_action=earlier.negative_action),
+        )
 
     def _open(self, batch: FitInput, assembly: Assembly) -> StreamState:
         """Choose the first landmarks, and take the steps on any mesh."""

@@ -8,11 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from priorsvm._data.table import Table
-from priorsvm._decision.choice import winning_risks
-from priorsvm._decision.pledges import DecisionThreshold
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import with_tolls
-from priorsvm.schemes._cost_matrix import CostMatrix
+from priorsvm._decision.thresholds import DecisionThreshold, with_multipliers
+from priorsvm.schemes._cost_matrix import CostMatrix, optimal_interval
 
 _ROUNDING = 1e-12
 
@@ -26,7 +24,7 @@ class Band:
 
     @classmethod
     def cheapest(cls, costs: CostMatrix, action: int) -> Band:
-        low, high = winning_risks(costs, action)
+        low, high = optimal_interval(costs, action)
         return cls(low.clip(0, 1), high.clip(0, 1))
 
     @property
@@ -63,20 +61,22 @@ class Band:
 def typical(policies: list[Policy]) -> Policy:
     """The folds' policies differ in what caps and promises force. This one has the median."""
     first = policies[0]
-    amounts = np.median([[toll.amount for toll in policy.tolls] for policy in policies], axis=0)
-    margins = np.median([[one.margin for one in policy.pledges] for policy in policies], axis=0)
-    tolls = [replace(toll, amount=a) for toll, a in zip(first.tolls, amounts, strict=True)]
-    pledges = [replace(one, margin=m) for one, m in zip(first.pledges, margins, strict=True)]
-    return replace(first, tolls=tolls, pledges=pledges)
+    amounts = np.median(
+        [[toll.amount for toll in policy.multipliers] for policy in policies], axis=0
+    )
+    margins = np.median([[one.margin for one in policy.thresholds] for policy in policies], axis=0)
+    tolls = [replace(toll, amount=a) for toll, a in zip(first.multipliers, amounts, strict=True)]
+    pledges = [replace(one, margin=m) for one, m in zip(first.thresholds, margins, strict=True)]
+    return replace(first, multipliers=tolls, thresholds=pledges)
 
 
 def bands_of(policy: Policy, table: Table) -> list[Band]:
     """A band for each action, with caps and promises kept, and no regard to a capacity."""
-    costs = with_tolls(policy.costs(table), policy.tolls, table)
-    mildest = policy.mildest
+    costs = with_multipliers(policy.costs(table), policy.multipliers, table)
+    mildest = policy.negative_action
     flag_from = np.ones(len(table))
     pass_until = np.zeros(len(table))
-    for pledge in policy.pledges:
+    for pledge in policy.thresholds:
         inside = pledge.promise.covers(table)
         if pledge.promise.label > 0:
             flag_from[inside] = np.minimum(flag_from[inside], risk_of(pledge))

@@ -12,11 +12,11 @@ from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import percent, quoted
 from priorsvm._model.review import EVERYWHERE, NEAR_THE_DATA, ON_THE_TRAINING_ROWS, KnowledgeRecord
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._bounds.bound import LOWER, Bound
+from priorsvm.schemes._bounds import LOWER, Bound
 from priorsvm.schemes._invariance import Invariance
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
-from priorsvm.schemes._rules.base import Rule
+from priorsvm.schemes._rules import Rule
 
 _TOGETHER = "all together"
 _HALF = 0.5  # a rule is in doubt if it is surely wrong about most of its rows

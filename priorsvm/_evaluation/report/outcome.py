@@ -93,5 +93,5 @@ def best_without_a_model(trial: Trial, costs: CostMatrix) -> NoModel:
 def _keeps_limits(trial: Trial, action: int, is_rationed: bool) -> bool:
     """Acting on every row misses none, and acting on none raises no false alarm."""
     limits = trial.held.costs.all(RateConstraint)
-    acts = action != trial.mildest
+    acts = action != trial.negative_action
     return all(not is_rationed and acts == (limit.label > 0) for limit in limits)

@@ -61,7 +61,7 @@ def render(comparison: Comparison) -> str:
         negative=negative,
         has_menu=trial.has_menu,
         actions=trial.action_names,
-        mildest=trial.action_names[trial.mildest],
+        mildest=trial.action_names[trial.negative_action],
         capacity=held.capacity,
         prevalence=held.costs.prevalence,
         rule=rule,

@@ -12,9 +12,9 @@ from priorsvm._evaluation.report.bands import Band, bands_of, risk_of, typical
 from priorsvm._evaluation.report.trial import Trial, names_of_actions
 from priorsvm._evaluation.report.wording import percent, quoted, span
 from priorsvm._expressions.region import Region
-from priorsvm.schemes._cost_matrix import FLAG
+from priorsvm.schemes._cost_matrix import PREDICT_POSITIVE
 from priorsvm.schemes._rate_constraints import RateConstraint
-from priorsvm.schemes._rules.whole_region import WholeRegionRule
+from priorsvm.schemes._rules import WholeRegionRule
 
 _MOST_PLACES = 12
 _DECIMALS = 9  # thresholds that agree to so many are the same
@@ -94,11 +94,13 @@ def rule_of(trial: Trial) -> Rule:
     kept = {limit.get_name() for limit in _limits(policy)}
     stated = held.costs.all(RateConstraint)
     return Rule(
-        threshold=_threshold(trial, policy, bands[FLAG]) if policy.menu is None else None,
-        steps=[] if policy.menu is None else _steps(trial, actions, bands),
+        threshold=_threshold(trial, policy, bands[PREDICT_POSITIVE])
+        if policy.action_costs is None
+        else None,
+        steps=[] if policy.action_costs is None else _steps(trial, actions, bands),
         costs_vary=bool((costs != costs[0]).any()),
-        forced=[_forced(trial, policy, at) for at in range(len(policy.pledges))],
-        caps=[line for toll in policy.tolls for line in toll.cap.describe(*names)],
+        forced=[_forced(trial, policy, at) for at in range(len(policy.thresholds))],
+        caps=[line for toll in policy.multipliers for line in toll.cap.describe(*names)],
         unkept=[
             line for one in stated if one.get_name() not in kept for line in one.describe(*names)
         ],
@@ -109,7 +111,7 @@ def rule_of(trial: Trial) -> Rule:
 
 
 def _limits(policy: Policy) -> list[RateConstraint | WholeRegionRule]:
-    return [*(toll.cap for toll in policy.tolls), *(one.promise for one in policy.pledges)]
+    return [*(toll.cap for toll in policy.multipliers), *(one.promise for one in policy.thresholds)]
 
 
 def _deciding_regions(policy: Policy) -> list[Region]:
@@ -169,12 +171,12 @@ def _steps(trial: Trial, names: list[str], bands: list[Band]) -> list[Step]:
 
 
 def _forced(trial: Trial, policy: Policy, at: int) -> Forced:
-    promise = policy.pledges[at].promise
-    risks = np.array([risk_of(own.pledges[at]) for own in trial.held.policies])
+    promise = policy.thresholds[at].promise
+    risks = np.array([risk_of(own.thresholds[at]) for own in trial.held.policies])
     return Forced(
         promise=" ".join(promise.describe(*map(quoted, trial.held.names))),
         flags=promise.label > 0,
         is_regional=promise.region is not None,
-        risk=risk_of(policy.pledges[at]),
+        risk=risk_of(policy.thresholds[at]),
         over_folds=span(risks, percent) if len(risks) > 1 else "",
     )

@@ -10,7 +10,7 @@ from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import amount, quoted, span
 from priorsvm._expressions.evaluation import Amount, Formula, format_amount
 from priorsvm.schemes._actions import ActionCosts, Actions
-from priorsvm.schemes._cost_matrix import FLAG, NEGATIVE, PASS, POSITIVE
+from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, PREDICT_NEGATIVE, PREDICT_POSITIVE
 from priorsvm.schemes._costs import GeneralCosts, RegionCost
 
 _USUAL = (0.05, 0.95)  # a formula's extremes would each give away one row's value
@@ -30,7 +30,7 @@ class Stated:
 
 
 def stated_in(trial: Trial) -> Stated:
-    menu = trial.judge.menu
+    menu = trial.judge.action_costs
     rest = trial.held.costs.only(lambda record: not isinstance(record, Actions))
     return Stated(
         costs=_outcome_costs(trial) if menu is None else _action_costs(trial, menu),
@@ -68,20 +68,20 @@ def _outcome_costs(trial: Trial) -> list[StatedCost]:
         _cost(
             f"A false alarm (flagging a row that is {negative})",
             _factors(false_alarm, [one.fp for one in written]),
-            values[:, NEGATIVE, FLAG],
+            values[:, NEGATIVE, PREDICT_POSITIVE],
         ),
         _cost(
             f"A miss (not flagging a row that is {positive})",
             _factors(miss, [one.fn for one in written]),
-            values[:, POSITIVE, PASS],
+            values[:, POSITIVE, PREDICT_NEGATIVE],
         ),
     ]
     if hits := [one.tp for one in written if one.tp]:
         subject = f"Flagging a row that is {positive}"
-        costs.append(_cost(subject, hits, values[:, POSITIVE, FLAG], "+"))
+        costs.append(_cost(subject, hits, values[:, POSITIVE, PREDICT_POSITIVE], "+"))
     if all_clears := [one.tn for one in written if one.tn]:
         subject = f"Not flagging a row that is {negative}"
-        costs.append(_cost(subject, all_clears, values[:, NEGATIVE, PASS], "+"))
+        costs.append(_cost(subject, all_clears, values[:, NEGATIVE, PREDICT_NEGATIVE], "+"))
     return costs
 
 

@@ -9,8 +9,7 @@ from scipy.special import expit
 
 from priorsvm._data.sampling import LEVEL
 from priorsvm._data.table import Table
-from priorsvm._decision.policy import Policy
-from priorsvm._decision.two_classes import two_class_policy
+from priorsvm._decision.policy import Policy, two_class_policy
 from priorsvm._evaluation.held_out import HeldOut
 from priorsvm._evaluation.noise import Losses
 from priorsvm._evaluation.report.estimates import Estimate
@@ -48,7 +47,7 @@ class Trial:
     @property
     def has_menu(self) -> bool:
         """Whether the actions are the expert's own, and not just to flag and to pass."""
-        return self.judge.menu is not None
+        return self.judge.action_costs is not None
 
     @property
     def action_names(self) -> list[str]:
@@ -66,12 +65,12 @@ class Trial:
         return [self.judge] * len(own) if self.has_other_actions else own
 
     @property
-    def mildest(self) -> int:
-        return self.judge.mildest
+    def negative_action(self) -> int:
+        return self.judge.negative_action
 
     def flagged(self, actions: np.ndarray) -> np.ndarray:
         """Whether each action is any but the mildest."""
-        return actions != self.mildest
+        return actions != self.negative_action
 
     def rate(self, marked: np.ndarray, among: np.ndarray, level: float = LEVEL) -> Estimate | None:
         """The share that is marked, among entries of one class; None if there are no such."""
@@ -104,6 +103,6 @@ class Trial:
 
 
 def names_of_actions(policy: Policy) -> list[str]:
-    if policy.menu is None:
+    if policy.action_costs is None:
         return ["Not flagged", "Flagged"]
     return [quoted(name) for name in policy.action_names]

@@ -8,15 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from priorsvm._data.table import Table
-from priorsvm._decision.choice import places_for, within
-from priorsvm._decision.policy import Policy
+from priorsvm._decision.policy import Policy, capacity_in_rows, within
 from priorsvm._evaluation.report.bands import bands_of, typical
 from priorsvm._evaluation.report.outcome import best_without_a_model
 from priorsvm._evaluation.report.trial import Trial
 from priorsvm._evaluation.report.wording import in_thousand, per_thousand, percent, span
 from priorsvm._expressions.evaluation import Amount, Formula
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._cost_matrix import FLAG
+from priorsvm.schemes._cost_matrix import PREDICT_POSITIVE
 from priorsvm.schemes._costs import ClassCosts, RegionCost
 from priorsvm.schemes._rate_constraints import RateLimit
 
@@ -99,7 +98,7 @@ def _threshold(trial: Trial, changed: Callable[[Policy], Policy], rows: Table) -
     """The risk from which these rows are flagged, if a threshold is all that decides."""
     if trial.has_menu or trial.held.capacity is not None or not len(rows):
         return {}
-    band = bands_of(changed(typical(trial.policies)), rows)[FLAG]
+    band = bands_of(changed(typical(trial.policies)), rows)[PREDICT_POSITIVE]
     return {"Flag from a risk of": span(band.turning_point, percent)}
 
 
@@ -122,22 +121,22 @@ def _decided_again(
         F = held.log_odds[entries]
         wanted = policy.actions(table, F)
         if held.capacity is not None:
-            places = places_for(held.capacity, len(entries))
+            places = capacity_in_rows(held.capacity, len(entries))
             wanted = within(places, wanted, policy.savings(table, F), policy.default_action)
         actions[entries] = wanted
     return actions
 
 
 def _with_dearer_positives(policy: Policy, ratio: float, rows: Table) -> Policy:
-    if policy.menu is None:
+    if policy.action_costs is None:
         return _with_price(policy, ClassCosts(1, ratio), rows)
-    on_negatives, on_positives = policy.menu.amounts
+    on_negatives, on_positives = policy.action_costs.amounts
     amounts = [on_negatives, [_times(ratio, amount) for amount in on_positives]]
-    return replace(policy, menu=replace(policy.menu, amounts=amounts))
+    return replace(policy, action_costs=replace(policy.action_costs, amounts=amounts))
 
 
 def _with_price(policy: Policy, price: Scheme, rows: Table) -> Policy:
-    return policy.under(policy.scheme + price, rows)
+    return policy.with_costs(policy.scheme + price, rows)
 
 
 def _times(ratio: float, amount: Amount) -> Amount:

@@ -21,9 +21,8 @@ from priorsvm._data.outliers import OutlierHandler
 from priorsvm._data.summary import Background, ColumnRanges
 from priorsvm._data.table import numeric_matrix, table_from_fields, table_to_fields
 from priorsvm._decision import policy_for
-from priorsvm._decision.pledges import DecisionThreshold
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.tolls import LagrangeMultiplier
+from priorsvm._decision.thresholds import DecisionThreshold, LagrangeMultiplier
 from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.clustering import SupportVectorClustering
@@ -41,7 +40,7 @@ from priorsvm._model.predictor import Predictor
 from priorsvm.exceptions import FileError
 from priorsvm.kernels._expansion import VALUE, Expansion, NystromBasis
 from priorsvm.kernels._learned import SoftBoxKernel
-from priorsvm.schemes._bounds.clamp import Clamp
+from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
 from priorsvm.schemes._registry import as_scheme
@@ -62,11 +61,13 @@ def fields_of(model: BaseKernelEstimator) -> Fields:
         fields["classes"] = model._labels.classes
         fields["positive"] = model._labels.positive
         fields["gives_risks"] = model._policy.has_proba
-        fields["tolls"] = [_toll_fields(toll) for toll in model._policy.tolls]
-        fields["pledges"] = [pledge.margin for pledge in model._policy.pledges]
+        fields["tolls"] = [_toll_fields(toll) for toll in model._policy.multipliers]
+        fields["pledges"] = [pledge.margin for pledge in model._policy.thresholds]
         fields["score_constraints"] = model._policy.score_constraints
         fields["capacity_first"] = model._policy.capacity_first
-        fields["mildest_action"] = model._policy.menu and model._policy.menu.mildest
+        fields["mildest_action"] = (
+            model._policy.action_costs and model._policy.action_costs.negative_action
+        )
     if isinstance(model, OnlinePriorSVC):
         fields["stream"] = _stream_fields(model._stream)
     if isinstance(model, SupportVectorClustering):
@@ -294,13 +295,18 @@ def _policy(scheme: CompiledScheme, labels: Labels, fields: Fields) -> Policy:
     promises = dict.fromkeys(scheme.all(Guarantee))
     require(np.isfinite(fields["pledges"]).all())
     pledges = [DecisionThreshold(*pair) for pair in zip(promises, fields["pledges"], strict=True)]
-    policy = replace(policy, tolls=[_toll(stored) for stored in fields["tolls"]], pledges=pledges)
+    policy = replace(
+        policy, multipliers=[_toll(stored) for stored in fields["tolls"]], thresholds=pledges
+    )
     names, capacity_first = tuple(fields["score_constraints"]), bool(fields["capacity_first"])
     policy = replace(policy, score_constraints=names, capacity_first=capacity_first)
-    if policy.menu is None:
+    if policy.action_costs is None:
         return policy
-    require(fields["mildest_action"] in range(len(policy.menu.names)))
-    return replace(policy, menu=replace(policy.menu, mildest=int(fields["mildest_action"])))
+    require(fields["mildest_action"] in range(len(policy.action_costs.names)))
+    return replace(
+        policy,
+        action_costs=replace(policy.action_costs, negative_action=int(fields["mildest_action"])),
+    )
 
 
 def _toll_fields(toll: LagrangeMultiplier) -> Fields:

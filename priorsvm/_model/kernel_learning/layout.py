@@ -19,7 +19,7 @@ from priorsvm._data.encoder import Encoder, Indicator
 from priorsvm._data.table import Table, numeric_matrix
 from priorsvm._expressions.region import ConditionIndicator, MissingIndicator, stated_range
 from priorsvm.schemes._knowledge import Sample
-from priorsvm.schemes._monotone.constraint import MonotonicConstraint
+from priorsvm.schemes._monotone import MonotonicConstraint
 
 FREE = 0
 FORBIDDEN = 2  # both directions were asked, so F must not move along the axis at all

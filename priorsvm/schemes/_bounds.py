@@ -1,11 +1,10 @@
 """Bounds: "in this region the probability, or the target, is at least or at most so much".
 
-A bound informs the fit by one-sided rows. `clamp` then keeps it exactly.
+A bound informs the fit through a mesh with a one-sided loss. `Clamp` then keeps it exactly.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from scipy.special import expit, logit
@@ -22,28 +21,16 @@ from priorsvm.schemes._knowledge import AuditEntry, Mesh, Sample
 LOWER = 1
 UPPER = -1
 
-_HAIR = 1e-12  # of log-odds, by which a bound is overshot so that rounding cannot break it
-_POINTS = 50
-# Of all points, in training rows, for a bound at a risk of one half. Much more overshoots where
-# the true risk lies just at the bound.
+_OVERSHOOT = 1e-12  # of log-odds, by which a bound is exceeded so that rounding cannot break it
+_N_POINTS = 50
+# Of all points, in training rows, for a bound at a probability of one half. Much more overshoots
+# where the true probability lies just at the bound.
 _TOTAL_WEIGHT = 20.0
-_LEEWAY = 2.0  # how far past the bound, in log-odds, a point pulls with half of its weight
+_SLACK = 2.0  # how far past the bound, in log-odds, a point's gradient is half of its weight
 
 
-class Risk(Scheme):
-    """The risk, or probability of the positive class, is at least or at most so much in a region.
-
-    The bound informs the fit, and `predict_proba` obeys it at every point of the region, however
-    far from the data. Beside `Monotone` it also holds wherever the directions imply it. It needs
-    the logistic loss.
-
-    Parameters
-    ----------
-    region : str, Region or callable, optional
-        By default, everywhere. Beside directions it must be a rule, and not a function.
-    at_least, at_most : float, optional
-        Probabilities of the positive class, above 0 and below 1. Give one or both.
-    """
+class _RangeScheme(Scheme):
+    """A lower bound, an upper bound or both, in a region."""
 
     def __init__(
         self,
@@ -55,14 +42,42 @@ class Risk(Scheme):
         self.at_least = at_least
         self.at_most = at_most
 
-    def get_parts(self) -> list[Scheme]:
+    def _bounds(self, kind: type[Bound], if_neither: str) -> list[Scheme]:
         region = None if self.region is None else Region(self.region)
-        neither = "The scheme 'risk' needs at_least, at_most or both, such as 0.6."
-        ends = _sides(self.at_least, self.at_most, _probability, neither)
-        return [Bound(side, value, region) for side, value in ends.items()]
+        stated = [(LOWER, "at_least", self.at_least), (UPPER, "at_most", self.at_most)]
+        ends = {side: kind.check_value(name, v) for side, name, v in stated if v is not None}
+        if not ends:
+            raise InputError(if_neither)
+        if len(ends) == 2 and ends[LOWER] > ends[UPPER]:
+            raise InfeasibleError(
+                f"at_least={ends[LOWER]!r} contradicts at_most={ends[UPPER]!r}, which is lower. "
+                "Swap them, or loosen one."
+            )
+        return [kind(side, value, region) for side, value in ends.items()]
 
 
-class Bounded(Scheme):
+class Risk(_RangeScheme):
+    """The probability of the positive class is at least, or at most, so much in a region.
+
+    The bound informs the fit, and `predict_proba` obeys it at every point of the region, however
+    far from the data. Beside `Monotone` it also holds wherever the monotonic constraints imply it.
+    It needs the logistic loss.
+
+    Parameters
+    ----------
+    region : str, Region or callable, default=None
+        None stands for everywhere. Beside `Monotone` it must be a rule, and not a function.
+    at_least, at_most : float, default=None
+        Probabilities of the positive class, above 0 and below 1. Give one or both.
+    """
+
+    def get_parts(self) -> list[Scheme]:
+        return self._bounds(
+            Bound, "The scheme 'risk' needs at_least, at_most or both, such as 0.6."
+        )
+
+
+class Bounded(_RangeScheme):
     """The quantity that `PriorSVR` predicts is at least, or at most, so much in a region.
 
     It is to regression what `Risk` is to classification: the bound informs the fit, and `predict`
@@ -70,52 +85,14 @@ class Bounded(Scheme):
 
     Parameters
     ----------
-    region : str, Region or callable, optional
-        By default, everywhere.
-    at_least, at_most : float, optional
+    region : str, Region or callable, default=None
+        None stands for everywhere.
+    at_least, at_most : float, default=None
         In the units of y. Give one or both.
     """
 
-    def __init__(
-        self,
-        region: RegionLike | None = None,
-        at_least: float | None = None,
-        at_most: float | None = None,
-    ) -> None:
-        self.region = region
-        self.at_least = at_least
-        self.at_most = at_most
-
     def get_parts(self) -> list[Scheme]:
-        region = None if self.region is None else Region(self.region)
-        neither = "The scheme 'bound' needs at_least, at_most or both."
-        ends = _sides(self.at_least, self.at_most, check_number, neither)
-        return [TargetBound(side, value, region) for side, value in ends.items()]
-
-
-def _sides(
-    at_least: object, at_most: object, check: Callable[[str, object], float], if_neither: str
-) -> dict[int, float]:
-    """The checked value for each side that was given, the floor first."""
-    stated = [(LOWER, "at_least", at_least), (UPPER, "at_most", at_most)]
-    ends = {side: check(name, value) for side, name, value in stated if value is not None}
-    if not ends:
-        raise InputError(if_neither)
-    if len(ends) == 2 and ends[LOWER] > ends[UPPER]:
-        raise InfeasibleError(
-            f"at_least={ends[LOWER]!r} contradicts at_most={ends[UPPER]!r}, which is lower. "
-            "Swap them, or loosen one."
-        )
-    return ends
-
-
-def _probability(name: str, value: object) -> float:
-    try:
-        return check_number(f"{name}, a probability,", value, above=0, below=1)
-    except InputError as error:
-        raise InputError(
-            f'{error} To bound what PriorSVR predicts, use the scheme "bound".'
-        ) from None
+        return self._bounds(TargetBound, "The scheme 'bound' needs at_least, at_most or both.")
 
 
 @dataclass(frozen=True)
@@ -126,24 +103,34 @@ class Bound(ElementaryScheme):
     value: float
     region: Region | None
 
+    is_belief = True
+
+    @staticmethod
+    def check_value(name: str, value: object) -> float:
+        try:
+            return check_number(f"{name}, a probability,", value, above=0, below=1)
+        except InputError as error:
+            advice = 'To bound what PriorSVR predicts, use the scheme "bound".'
+            raise InputError(f"{error} {advice}") from None
+
     @property
     def limit(self) -> float:
         """The bound on F, which leaves the computed probability on the stated one's right side."""
         exact = float(logit(self.value))
-        hair = _HAIR
-        while self.side * (expit(exact + self.side * hair) - self.value) < 0:
-            hair *= 2
-        return exact + self.side * hair
+        overshoot = _OVERSHOOT
+        while self.side * (expit(exact + self.side * overshoot) - self.value) < 0:
+            overshoot *= 2
+        return exact + self.side * overshoot
 
     def meshes(self, sample: Sample) -> list[Mesh]:
-        """Rows that draw F towards a bound that it would break.
+        """Points that draw F towards a bound that it would break.
 
-        Their pull fades exponentially as F clears the bound. Their weight goes with the information
+        Their gradient decays exponentially past the bound. Their weight goes with the information
         in a row at that probability, so that a bound near 0 or 1 does not outweigh the data.
         """
         points = self._points(sample)
         weight = _TOTAL_WEIGHT * 4 * self.value * (1 - self.value) / len(points)
-        margin = self.side * float(logit(self.value)) - _LEEWAY
+        margin = self.side * float(logit(self.value)) - _SLACK
         return [Mesh(points, self.side, weight, self.region, margin=margin, name=self.get_name())]
 
     def check_loss(self, loss: str) -> None:
@@ -169,8 +156,8 @@ class Bound(ElementaryScheme):
 
     def _points(self, sample: Sample) -> Table:
         if self.region is None:
-            return sample.X[:_POINTS]
-        return draw_mesh(self.region, sample.X, _POINTS, both_sides=False)
+            return sample.X[:_N_POINTS]
+        return draw_mesh(self.region, sample.X, _N_POINTS, both_sides=False)
 
     def _audit_entry(self, region: Region, table: Table) -> AuditEntry:
         return AuditEntry(region, f"risk {self._phrase}")
@@ -183,6 +170,10 @@ class TargetBound(Bound):
     """A bound on what a regression predicts, in the units of y."""
 
     target_types = ("continuous",)
+
+    @staticmethod
+    def check_value(name: str, value: object) -> float:
+        return check_number(name, value)
 
     @property
     def limit(self) -> float:
@@ -203,7 +194,7 @@ class TargetBound(Bound):
         if not test._rejects(self.region, is_beyond, 0.5):
             return None
         counts = test._units.counts * test._inside(self.region)
-        beyond = counts @ (test._spread(is_beyond) > 0)
+        beyond = counts @ (test._per_row(is_beyond) > 0)
         return f"y is beyond that in {beyond:,} of its {counts.sum():,} rows"
 
     def get_name(self) -> str:

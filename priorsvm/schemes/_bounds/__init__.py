@@ -1,1 +1,0 @@
-"""Bounds on the probability or the target, and the clamp that keeps them at any row."""

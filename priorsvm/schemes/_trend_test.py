@@ -1,0 +1,243 @@
+"""The trend of the probability in one column, with the others held fixed.
+
+One logistic regression serves all monotonic constraints of a region. Each ordered column enters by
+its rank, and by nonlinear terms that are uncorrelated with the rank. The rank's coefficient is then
+the trend of the column's whole effect, and a monotonic effect of any shape gives it the right sign.
+The nonlinear terms keep one column's curvature from being attributed to another that is correlated
+with it, and a few interaction terms do the same for the joint effect of two.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from priorsvm._data.columns import as_times
+from priorsvm._data.table import Table, categorical_column
+
+Hypothesis = tuple[str, int, tuple[str, ...] | None]  # a column, its sign, and any order
+
+_MAX_WIDTH = 400  # columns and categories; more are too slow to test at every fit
+_MAX_ROWS = 20_000
+_MAX_FLOPS = 4e8  # rows × terms², the work of one Newton step
+_MAX_NONLINEAR_COLUMNS = 50
+_NONLINEAR_TERMS = 4  # at most, for one column
+_PRIOR_STD = 1.5  # of a coefficient, in log-odds for a standard deviation of its term
+_COLLINEAR = 0.98  # ranks that correlate so well are collinear
+_CONFOUNDED = 0.3  # the correlation at which a column might stand in for a product of two others
+_CLIP = 5.0  # standard deviations, at which a raw value is clipped
+_ROUNDING = 1e-6
+_MAX_ITER = 50
+_TOL = 1e-3  # in log-likelihood
+_QUANTILES = (0.1, 0.9)  # the quantiles between which a trend is described
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The effect of a constrained column, and an example of it in the caller's units."""
+
+    slope: float  # in log-odds, for a standard deviation of the rank
+    error: float
+    values: tuple[str, str]  # a low and a high one
+    log_odds: tuple[float, float]  # of the mean probability, if every row had that value
+
+
+def trends(
+    stated: list[Hypothesis], table: Table, positive: np.ndarray, weight: np.ndarray
+) -> dict[str, Trend]:
+    """The trend of each stated column that can be estimated. `weight` counts observations."""
+    width = len(table.columns) + sum(map(len, table.categories.values()))
+    if width > _MAX_WIDTH:
+        return {}
+    is_nonlinear = len(table.numeric_columns) <= _MAX_NONLINEAR_COLUMNS
+    if is_nonlinear:
+        width += _NONLINEAR_TERMS * len(table.numeric_columns)
+    rows = slice(min(_MAX_ROWS, int(_MAX_FLOPS / width**2)))
+    table, positive, weight = table[rows], positive[rows], weight[rows]
+    if positive.all() or not positive.any():
+        return {}
+    orders = {name: order for name, _, order in stated if order}
+    columns = _ordered_columns(table, weight, orders)
+    proxy = _proxies([each for each in stated if each[0] in columns], columns, weight)
+    if not proxy:
+        return {}
+    kept = [name for name in columns if proxy.get(name, name) == name]
+
+    terms = [columns[name].rank for name in kept]
+    if is_nonlinear:
+        terms += [term for name in kept for term in columns[name].nonlinear_terms(weight)]
+        terms += _interactions({name: columns[name] for name in kept}, set(proxy), weight)
+    terms += _indicators(table, orders)
+    design = np.column_stack([*terms, np.ones(len(table))])
+    coefficients, covariance = _ridge_logistic(design, positive, weight)
+    fitted = design @ coefficients
+
+    found = {}
+    for name in proxy:
+        column = columns[name]
+        place = kept.index(proxy[name])
+        slope = float(coefficients[place] * np.sign(weight @ (column.rank * design[:, place])))
+        error = float(np.sqrt(covariance[place, place]))
+        ends = column.low_and_high(weight)
+        low, high = (_format_cell(table, name, row) for row in ends)
+        at_low, at_high = (
+            _mean_log_odds(fitted + slope * (column.rank[row] - column.rank), weight)
+            for row in ends
+        )
+        found[name] = Trend(slope, error, (low, high), (at_low, at_high))
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _RankedColumn:
+    """The values of an ordered column that is not constant, and their ranks."""
+
+    values: np.ndarray
+    rank: np.ndarray  # standardised; ties share theirs
+
+    def raw(self, weight: np.ndarray) -> np.ndarray:
+        """The standardised values, with outliers clipped."""
+        unit_values = self.values / np.abs(self.values).max()  # whose squares cannot overflow
+        return np.clip(_standardised(unit_values, weight), -_CLIP, _CLIP)
+
+    def nonlinear_terms(self, weight: np.ndarray) -> list[np.ndarray]:
+        """What the rank leaves unexplained of some powers of itself and of the raw value."""
+        raw = self.raw(weight)
+        square = self.rank**2
+        terms = []
+        for curve in (square, square * self.rank, raw, raw**2):
+            term = curve - np.average(curve, weights=weight)
+            term -= self.rank * np.average(term * self.rank, weights=weight)
+            if np.abs(term).max() > _ROUNDING:
+                terms.append(term)
+        return terms
+
+    def low_and_high(self, weight: np.ndarray) -> np.ndarray:
+        """Two rows with different values: typical ones, or else the extremes."""
+        rising = np.argsort(self.values)
+        shares = np.cumsum(weight[rising]) / weight.sum()
+        low, high = typical = rising[np.searchsorted(shares, _QUANTILES)]
+        return typical if self.values[low] < self.values[high] else rising[[0, -1]]
+
+
+def _ordered_columns(
+    table: Table, weight: np.ndarray, orders: dict[str, tuple[str, ...]]
+) -> dict[str, _RankedColumn]:
+    """The numeric columns and the categorical ones with these orders, unless they are constant."""
+    numbers = {name: table[name].astype(float) for name in table.numeric_columns}
+    for name, order in orders.items():
+        numbers[name] = categorical_column(table, name).set_categories(list(order)).codes * 1.0
+    columns = {}
+    for name, values in numbers.items():
+        levels, level = np.unique(values, return_inverse=True)
+        if len(levels) > 1:
+            at_level = np.bincount(level, weight)
+            middle = (np.cumsum(at_level) - at_level / 2) / at_level.sum()
+            columns[name] = _RankedColumn(values, _standardised(middle[level], weight))
+    return columns
+
+
+def _proxies(
+    hypotheses: list[Hypothesis], columns: dict[str, _RankedColumn], weight: np.ndarray
+) -> dict[str, str]:
+    """The column that stands for each tested one: itself, or an earlier one collinear with it.
+
+    Collinear columns would hide each other's effect. That is right if one of them is unconstrained
+    and may have the effect, but not if their constraints say the same.
+    """
+    proxy: dict[str, str] = {}
+    stated: dict[str, np.ndarray] = {}  # each proxy's rank, times its stated sign
+    for name, sign, _ in hypotheses:
+        if name in proxy:
+            continue
+        rank = sign * columns[name].rank
+        collinear = (c for c in stated if np.average(rank * stated[c], weights=weight) > _COLLINEAR)
+        proxy[name] = next(collinear, name)
+        if proxy[name] == name:
+            stated[name] = rank
+    return proxy
+
+
+def _interactions(
+    columns: dict[str, _RankedColumn], tested: set[str], weight: np.ndarray
+) -> list[np.ndarray]:
+    """For each tested column, the product of two others that it most resembles, if it does."""
+    listed = list(columns.values())
+    ranks = np.column_stack([column.rank for column in listed])
+    share = weight / weight.sum()
+    sizes = np.sqrt((ranks.T**2 * share) @ ranks**2 + _ROUNDING)  # of each pair's product
+    pairs = set()
+    for place, name in enumerate(columns):
+        if name in tested:
+            correlation = np.triu(np.abs((ranks.T * share * ranks[:, place]) @ ranks) / sizes, 1)
+            correlation[place] = correlation[:, place] = 0
+            if correlation.max() > _CONFOUNDED:
+                pairs.add(np.unravel_index(correlation.argmax(), correlation.shape))
+    products = []
+    for first, second in sorted(pairs):
+        products.append(listed[first].rank * listed[second].rank)
+        products.append(listed[first].raw(weight) * listed[second].raw(weight))
+    return products
+
+
+def _indicators(table: Table, orders: dict[str, tuple[str, ...]]) -> list[np.ndarray]:
+    """A term for each category that has no order, and for each column's missing values."""
+    indicators = [table.is_missing(name) for name in table.columns]
+    for name in table.categories:
+        if name not in orders:
+            codes = categorical_column(table, name).codes
+            indicators += [codes == code for code in np.unique(codes)]
+    return [indicator for indicator in indicators if indicator.any()]
+
+
+def _ridge_logistic(
+    design: np.ndarray, positive: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and their posterior covariance, by Newton's method.
+
+    The posterior, unlike the sampling variance, stays wide where collinear terms leave a
+    coefficient open. The last term is the intercept, which is all but free.
+    """
+    precision = np.full(design.shape[1], _PRIOR_STD**-2)
+    precision[-1] = _ROUNDING
+    signs = np.where(positive, 1.0, -1.0)
+
+    def objective(trial: np.ndarray) -> float:
+        return float(counts @ np.logaddexp(0, -signs * (design @ trial)) + precision @ trial**2 / 2)
+
+    coefficients = np.zeros(design.shape[1])
+    for _ in range(_MAX_ITER):
+        proba = expit(design @ coefficients)
+        gradient = design.T @ (counts * (proba - positive)) + precision * coefficients
+        scaled = design * np.sqrt(counts * proba * (1 - proba))[:, None]
+        hessian = scaled.T @ scaled + np.diag(precision)
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < _TOL:
+            break
+        before = objective(coefficients)
+        while objective(coefficients - step) > before:
+            step /= 2
+        coefficients -= step
+    return coefficients, np.linalg.inv(hessian)
+
+
+def _standardised(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    centred = values - np.average(values, weights=weight)
+    return centred / (np.sqrt(np.average(centred**2, weights=weight)) or 1.0)
+
+
+def _mean_log_odds(log_odds: np.ndarray, weight: np.ndarray) -> float:
+    """The log-odds of the mean probability."""
+    return float(np.log(weight @ expit(log_odds)) - np.log(weight @ expit(-log_odds)))
+
+
+def _format_cell(table: Table, name: str, row: int) -> str:
+    """One cell, as the caller would write it."""
+    value = table[name][row]
+    if name in table.categories:
+        return repr(str(value))
+    if name in table.schema.time_types:
+        return str(as_times(np.array([value]), table.schema.time_types[name])[0])
+    return f"{value:.6g}"
