@@ -103,13 +103,12 @@ def _has_constant_shift(policy: Policy) -> bool:
     """Whether costs and Lagrange multipliers are the same for any rows, not merely for these."""
     if policy.action_costs or not policy.scheme.has_plain_costs:
         return False
-    if any(pledge.promise.region is not None for pledge in policy.thresholds):
-        return False
-    if not policy.has_proba:
-        return True
-    return policy.scheme.has_constant_costs and all(
-        toll.cap.region is None for toll in policy.multipliers
-    )
+    constraints = [threshold.constraint for threshold in policy.thresholds]
+    if policy.has_proba:
+        if not policy.scheme.has_constant_costs:
+            return False
+        constraints += [multiplier.constraint for multiplier in policy.multipliers]
+    return all(constraint.region is None for constraint in constraints)
 
 
 def _shapley_values(

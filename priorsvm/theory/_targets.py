@@ -20,14 +20,12 @@ from priorsvm._data.unique_rows import row_keys
 from priorsvm._estimators.decider import BasePolicyClassifier
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._base import ElementaryScheme, Scheme
+from priorsvm.schemes._base import ElementaryScheme, Scheme, mean_by_label
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._confidence import WuSrihari
 from priorsvm.schemes._costs import Lin, Original
 from priorsvm.schemes._knowledge import AuditEntry, Mesh, Sample, label_of
-from priorsvm.schemes._rate_constraints import Guarantee
 from priorsvm.schemes._registry import as_scheme
-from priorsvm.schemes._rules import MeshRule
 from priorsvm.theory._distributions import Distribution, as_distribution
 
 BAYES_RULES = ("f_c", "f_q'", "f_q")
@@ -171,14 +169,22 @@ def _limit_threshold(
     if type(given).threshold is not Scheme.threshold and power == 1:  # a plug-in states its own
         return given.threshold(X, confidence=confidence, positive_share=share)
     scheme = compile_scheme(given)
-    table = as_table(X)
-    meshes = _mesh_slope(scheme, distribution, table)
-    if power is None and meshes.any():
-        raise UnknownLimitError("a growing mesh biases the probabilities")
-    ones = np.ones(len(X))
+    if scheme.actions is not None:
+        raise UnknownLimitError("a table of actions has no single threshold")
+    if unknown := scheme.terms_without_known_limit:
+        raise UnknownLimitError(f"no formula says what {unknown[0].get_name()!r} does to it")
 
-    def slope(label: int, confidence: np.ndarray | float) -> np.ndarray:
-        sample = Sample(table, label * ones, ones, confidence * ones, share)
+    table = as_table(X)
+    meshes = scheme.mesh_density(table)
+    if meshes.any():
+        if power is None:
+            raise UnknownLimitError("a growing mesh biases the probabilities")
+        # Cost formulas count in units of their mean over the rows at hand, and meshes do not.
+        points = distribution._sobol_points(2**14)
+        meshes *= _cost_unit(scheme, points, distribution._density(points))
+        meshes /= _cost_unit(scheme, X, np.ones(len(X)))
+
+    def slope(sample: Sample) -> np.ndarray:
         if power is None:  # probabilities follow the frequency weights, and decisions the costs
             costs = scheme.cost_matrix(table).error_costs(sample.y > 0)
             return scheme.frequency_weights(sample) * np.maximum(costs, 0)
@@ -187,43 +193,16 @@ def _limit_threshold(
             raise UnknownLimitError("a margin of 0 can hold F at 0, where it has no sign")
         return np.where(margin > 0, weight * np.abs(margin) ** (power - 1), 0)
 
-    negative, positive = (
-        np.mean([slope(label, u) for u in (nodes if scheme.uses_confidence else [1.0])], axis=0)
-        for label, nodes in zip((-1, 1), confidence, strict=True)
-    )
+    negative, positive = mean_by_label(scheme, slope, table, confidence, share)
     if np.any((negative + positive == 0) & (meshes == 0)):
         raise UnknownLimitError("at some x the expected loss is flat, so the kernel decides there")
     with np.errstate(divide="ignore"):
         return (negative - meshes) / (negative + positive)
 
 
-def _mesh_slope(scheme: CompiledScheme, distribution: Distribution, table: Table) -> np.ndarray:
-    """The signed weight of the meshes per training row. All other knowledge is refused."""
-    if scheme.actions is not None:
-        raise UnknownLimitError("a table of actions has no single threshold")
-    for term in scheme.terms:
-        if not _has_known_limit(term):
-            raise UnknownLimitError(f"no formula says what {term.get_name()!r} does to it")
-    slope = np.zeros(len(table)) + scheme._mesh_density(table)
-    if not slope.any():
-        return slope
-
-    def unit(rows: Table, weight: np.ndarray) -> float:
-        ones = np.ones(len(rows))
-        return scheme._cost_unit(Sample(rows, ones, weight, ones, positive_share=1.0))
-
-    # Costs that are formulas count in units of their mean over the rows at hand, and meshes do not.
-    X = distribution._sobol_points(2**14)
-    return slope * unit(as_table(X), distribution._density(X)) / unit(table, np.ones(len(table)))
-
-
-def _has_known_limit(term: Scheme) -> bool:
-    if term._defines("knowledge") or isinstance(term, Guarantee):
-        return False
-    if term._defines("meshes"):
-        has_fixed_size = isinstance(term, MeshRule)
-        return has_fixed_size or type(term)._mesh_density is not Scheme._mesh_density
-    return all(map(_has_known_limit, term.get_parts()))
+def _cost_unit(scheme: CompiledScheme, X: np.ndarray, weight: np.ndarray) -> float:
+    ones = np.ones(len(X))
+    return scheme.cost_unit(Sample(as_table(X), ones, weight, ones, positive_share=1.0))
 
 
 class GrowingMesh(ElementaryScheme):
