@@ -20,7 +20,7 @@ import priorsvm
 from priorsvm._cli.messages import line_numbers
 from priorsvm._cli.training_data import reader_options, require_column
 from priorsvm._data.column_formats import CODE, ColumnFormat
-from priorsvm._decision.policy import capacity_in_rows, within
+from priorsvm._decision.policy import apply_capacity
 from priorsvm._inspection.explanation import reason_codes
 from priorsvm._io.filesystem import atomic_write
 from priorsvm._io.table_writer import to_csv, write_workbook
@@ -114,7 +114,7 @@ def _allocate_capacity(
             savings.append(policy.savings(table, F))
     spool.seek(0)
     joined = np.concatenate(savings)
-    is_chosen = within(capacity_in_rows(capacity, len(joined)), joined > -np.inf, joined, False)
+    is_chosen = apply_capacity(joined > -np.inf, capacity, joined)
     return [int(part.sum()) for part in np.split(is_chosen, np.cumsum([*map(len, savings)])[:-1])]
 
 

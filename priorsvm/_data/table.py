@@ -463,23 +463,26 @@ def table_to_fields(table: Table) -> dict[str, Any]:
         "columns": table.columns,
         "named": table.schema.named,
         "numbers": table._numbers,
-        "texts": table._categoricals,
-        "filled": table._imputed,
+        "categoricals": table._categoricals,
+        "imputed": table._imputed,
         "orders": table.schema.orders,
-        "clocks": table.schema.time_types,
-        "dtypes": table.schema.narrow_dtypes,
+        "time_types": table.schema.time_types,
+        "narrow_dtypes": table.schema.narrow_dtypes,
+        "labels": table.schema.labels,
     }
 
 
-def table_from_fields(fields: Mapping[str, Any], labels: tuple[str, ...]) -> Table:
+def table_from_fields(fields: Mapping[str, Any]) -> Table:
     """The inverse of `table_to_fields`. It raises ValueError if the fields are inconsistent."""
-    orders, dtypes = fields["orders"], fields["dtypes"]
-    schema = TableSchema(fields["named"], orders, fields["clocks"], dtypes, labels)
-    table = Table(fields["columns"], fields["numbers"], fields["texts"], schema, fields["filled"])
+    orders, dtypes = fields["orders"], fields["narrow_dtypes"]
+    schema = TableSchema(fields["named"], orders, fields["time_types"], dtypes, fields["labels"])
+    values = fields["numbers"], fields["categoricals"]
+    table = Table(fields["columns"], *values, schema, fields["imputed"])
     columns, mask = table._categoricals.values(), table._imputed_mask
     if not (
         set(dtypes.values()) <= {"float16", "float32"}
         and all(isinstance(order, tuple) for order in orders.values())
+        and all(isinstance(level, str) for order in orders.values() for level in order)
         and all(isinstance(own, pd.Categorical) and len(own) == len(table) for own in columns)
         and all(isinstance(category, str) for own in columns for category in own.categories)
         and (mask.shape, mask.dtype) == ((len(table), len(table.columns)), bool)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from priorsvm import PriorSVC, PriorSVCCV
 from priorsvm._data.categories import as_categorical, category_name
-from priorsvm._io.models.format1 import rounded_category_name
+from priorsvm._io.models.migrations import rounded_category_name
 from priorsvm.exceptions import DataWarning
 from priorsvm.kernels._learned import InputWarping
 

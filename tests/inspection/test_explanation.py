@@ -17,7 +17,7 @@ import priorsvm
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
 from priorsvm._cli import main
 from priorsvm._inspection.shapley import product_shapley_values
-from priorsvm._io.models.format1 import Format1Additive, Format1Warped
+from priorsvm._io.models.migrations import Format1Additive, Format1Warped
 from priorsvm.exceptions import InputError
 from priorsvm.kernels import (
     Boxes,

@@ -5,12 +5,13 @@ import json
 import random
 import zipfile
 import zlib
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from priorsvm import load
+from priorsvm import load, save
 from tests.catalogue_2 import in_form
 from tests.io.stored import EXPECTED, MODELS, ROWS, V1, V2, rewritten
 from tests.mutations import SEEDS, attempt, mutants
@@ -146,12 +147,13 @@ def use(path, X):
 
 
 @pytest.mark.parametrize("name", NEW_ROWS)
-def test_edited_models_are_refused_or_give_sound_answers(name, file_of):
+def test_edited_models_are_refused_or_give_sound_answers(name, file_of, tmp_path):
     path = V2 / f"{name}.priorsvm"
-    parts = members(path.read_bytes())
+    save(load(path), tmp_path / "current")
+    formats = cycle([members(each.read_bytes()) for each in (path, tmp_path / "current")])
     expected = use(path, NEW_ROWS[name])
     for seed in SEEDS[::40]:
-        content, keys = edited(parts, f"{name} {seed}")
+        content, keys = edited(next(formats), f"{name} {seed}")
         scores = attempt(use, file_of(content), NEW_ROWS[name])
         if scores is not None and keys[0] == "parameters":  # which only a refit reads
             assert scores == pytest.approx(expected), keys

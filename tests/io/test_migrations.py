@@ -1,8 +1,6 @@
 """Files as earlier releases stored them keep opening, and give what they gave."""
 
-import inspect
 import json
-import re
 import shutil
 import zipfile
 
@@ -11,7 +9,7 @@ import pandas as pd
 import pytest
 
 from priorsvm import PriorClassifier, load, save
-from priorsvm._io.models import values
+from priorsvm._io.models import migrations, schema
 from priorsvm.theory import Study
 from tests.catalogue_2 import answers, as_json, new_rows, study
 from tests.io.stored import EXPECTED, MODELS, RESULTS, ROWS, V1, V2
@@ -57,8 +55,9 @@ def test_the_models_use_every_part_of_the_format():
     kinds = {kind.__name__ for kind in public_estimators() - {PriorClassifier}}
     assert {manifest["estimator"] for manifest in manifests} == kinds
 
-    tags = {*values._COMPONENTS, *re.findall(r'case "(\w+)"', inspect.getsource(values.Reader))}
-    assert tags - {key for key, _ in entries(manifests)} == {"wild"}  # new in format 3
+    tags = {*schema._COMPONENTS, *schema._CODECS, "dict", "array", "scheme"}
+    used = {migrations.OLD_TAGS.get(key, key) for key, _ in entries(manifests)}
+    assert tags - used <= {"outlier_threshold", "rows"}  # new in format 3
 
     fields = list(entries([manifest["state"] for manifest in manifests]))
     empty = (None, False, [], {"dict": {}}, {"tuple": []})

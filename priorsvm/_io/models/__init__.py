@@ -1,5 +1,5 @@
 """Model files: a zip archive of `model.json` and numbered `.npy` arrays.
 
-`archive` packs and unpacks the file, and `values` spells plain values in JSON. `schema` names every
-stored field of today's format, and `format1` turns release 0.1's fields into those.
+`archive` packs and unpacks the file, `schema` says what it holds, and `migrations` restates older
+formats as today's.
 """

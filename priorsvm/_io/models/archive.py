@@ -1,7 +1,5 @@
 """Write a fitted estimator to one file, and read it back from any release's format."""
 
-from __future__ import annotations
-
 import io
 import json
 import zipfile
@@ -18,14 +16,14 @@ from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._io.filesystem import MAX_BYTES, PathLike, atomic_write, open_binary
-from priorsvm._io.models import format1, format2, schema
-from priorsvm._io.models.values import Fields, Reader, Writer, require
+from priorsvm._io.models.migrations import OLD_TAGS, Fields, migrate
+from priorsvm._io.models.schema import ValueReader, ValueWriter, require, restore, state_of
 from priorsvm.exceptions import FileError, InputError
 
-FORMAT = "priorsvm-model"
-VERSION = 3
+_FORMAT = "priorsvm-model"
+_VERSION = 3
 _MANIFEST = "model.json"
-_MOST_JSON_BYTES = 2**27
+_MAX_JSON_BYTES = 2**27
 _ARRAY_HEADER_BYTES = 512  # at most
 _ESTIMATORS = {
     kind.__name__: kind
@@ -38,6 +36,24 @@ def save(model: BaseKernelEstimator, path: PathLike) -> None:
 
     An existing file is replaced only once the new one is complete. The file holds the support
     vectors, which are training rows: guard it as you guard the data.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A `PriorSVC`, `PriorSVCCV`, `OnlinePriorSVC`, `PriorSVR` or `SupportVectorClustering`. A
+        `cv` splitter is stored as its number of folds.
+    path : str or path-like
+        The file to write: a zip archive of `model.json` and plain `.npy` arrays.
+
+    Raises
+    ------
+    InputError
+        If the model holds code: a Python function, a kernel class of your own, or a scheme that
+        has no entry point. Nothing is written then.
+
+    See Also
+    --------
+    load : Read the model back.
     """
     if type(model) not in _ESTIMATORS.values():
         raise InputError(
@@ -45,22 +61,49 @@ def save(model: BaseKernelEstimator, path: PathLike) -> None:
             "file holds no other library's objects; pickle those, as with joblib.dump."
         )
     check_is_fitted(model)
-    write = Writer()
+    write = ValueWriter()
+    parameters = model.get_params(deep=False)  # less any code, which predictions do not need
+    if isinstance(model, PriorSVCCV) and not is_count(model.cv):
+        parameters["cv"] = model.n_splits_
+    if callable(parameters.get("loss")):
+        parameters["loss"] = "custom"
     fitted = {name: value for name, value in vars(model).items() if _is_fitted_attribute(name)}
     manifest = {
-        "format": FORMAT,
-        "version": VERSION,
+        "format": _FORMAT,
+        "version": _VERSION,
         "estimator": type(model).__name__,
-        "parameters": write.members(_parameters(model)),
+        "parameters": write.members(parameters),
         "fitted": write.members(fitted),
-        "state": write.members(schema.fields_of(model)),
+        "state": write.members(state_of(model)),
         "arrays": len(write.arrays),
     }
     _pack(json.dumps(manifest, allow_nan=False), write.arrays, path)
 
 
 def load(path: PathLike) -> Any:
-    """Read a model written by `save` in this or any earlier release. No code in the file is run."""
+    """Read a model that `save` wrote in this or any earlier release.
+
+    No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model file.
+
+    Returns
+    -------
+    estimator
+        The fitted model, of the class that was saved.
+
+    Raises
+    ------
+    FileError
+        If the file is damaged, comes from a newer release, or needs a scheme that is not installed.
+
+    See Also
+    --------
+    save : Write a model file.
+    """
     with open_binary(path) as stream:
         content = stream.read()
     try:
@@ -79,27 +122,16 @@ def _is_fitted_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _parameters(model: BaseKernelEstimator) -> Fields:
-    """The parameters, less any code that predictions do not need."""
-    parameters = model.get_params(deep=False)
-    if isinstance(model, PriorSVCCV) and not is_count(model.cv):
-        parameters["cv"] = model.n_splits_
-    if callable(parameters.get("loss")):
-        parameters["loss"] = "custom"
-    return parameters
-
-
 def _pack(manifest: str, arrays: list[np.ndarray], path: PathLike) -> None:
     size = len(manifest) + sum(array.nbytes + _ARRAY_HEADER_BYTES for array in arrays)
-    if size > MAX_BYTES or len(manifest) > _MOST_JSON_BYTES:
+    if size > MAX_BYTES or len(manifest) > _MAX_JSON_BYTES:
         raise InputError(
             f"The model takes {size:,} bytes, more than a file may hold. Fit it with landmarks=."
         )
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
         for number, array in enumerate(arrays):
-            content = io.BytesIO()
-            np.save(content, array, allow_pickle=False)
+            np.save(content := io.BytesIO(), array, allow_pickle=False)
             member = zipfile.ZipInfo(f"{number}.npy")
             archive.writestr(member, content.getvalue(), zipfile.ZIP_DEFLATED, compresslevel=1)
 
@@ -108,19 +140,17 @@ def _unpack(content: bytes) -> tuple[Fields, list[np.ndarray]]:
     """The manifest and the arrays of a file whose format this release knows."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_BYTES or archive.getinfo(_MANIFEST).file_size > _MOST_JSON_BYTES:
+        if size > MAX_BYTES or archive.getinfo(_MANIFEST).file_size > _MAX_JSON_BYTES:
             raise FileError(f"it unpacks to {size:,} bytes, which is above the limit for a model.")
         manifest = json.loads(_member(archive, _MANIFEST))
-        require(manifest["format"] == FORMAT and manifest["version"] >= 1)
-        if manifest["version"] > VERSION:
+        require(manifest["format"] == _FORMAT and manifest["version"] >= 1)
+        if manifest["version"] > _VERSION:
             raise FileError(
                 f"it has format version {manifest['version']}, from a newer release, and this one "
-                f"reads up to {VERSION}. Upgrade priorsvm."
+                f"reads up to {_VERSION}. Upgrade priorsvm."
             )
-        members = (_member(archive, f"{number}.npy") for number in range(manifest["arrays"]))
-        return manifest, [
-            np.lib.format.read_array(io.BytesIO(member), allow_pickle=False) for member in members
-        ]
+        members = (io.BytesIO(_member(archive, f"{at}.npy")) for at in range(manifest["arrays"]))
+        return manifest, [np.lib.format.read_array(each, allow_pickle=False) for each in members]
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -132,18 +162,13 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _model_of(manifest: Fields, arrays: list[np.ndarray]) -> BaseKernelEstimator:
-    read = Reader(arrays, format1.KERNEL_TYPES)
-    model: BaseKernelEstimator = _ESTIMATORS[manifest["estimator"]](
-        **read.members(manifest["parameters"])
-    )
-    require(all(map(_is_fitted_attribute, manifest["fitted"])))
-    model.__dict__.update(read.members(manifest["fitted"]))
-    if manifest["version"] == 1:
-        state = format1.upgraded(Reader(arrays, format1.TYPES).members(manifest["state"]))
-    else:
-        state = read.members(manifest["state"])
-    if manifest["version"] <= 2:
-        state = format2.upgraded(state)
-        del model.__dict__["intercept_"]  # it follows from the function
-    schema.restore(model, state)
+    read = ValueReader(arrays, OLD_TAGS)
+    estimator: type = _ESTIMATORS[manifest["estimator"]]
+    model = estimator(**read.members(manifest["parameters"]))
+    require(*map(_is_fitted_attribute, manifest["fitted"]))
+    vars(model).update(read.members(manifest["fitted"]))
+    state = read.members(manifest["state"])
+    if manifest["version"] < _VERSION:
+        state = migrate(model, state, manifest["version"])
+    restore(model, state)
     return model

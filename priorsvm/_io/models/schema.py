@@ -1,25 +1,29 @@
-"""What a model file holds of a fitted estimator, field by field.
+"""What a model file holds of a fitted estimator, and how its values are spelt in JSON.
 
-The quoted names are the file format. The attributes beside them may be renamed freely. Reading
-checks every shape, since the compiled loops check no bounds.
+The quoted tags and field names are the file format. Only the types named here can be written or
+rebuilt. Reading checks every shape, since the compiled loops check no bounds.
 """
 
-from __future__ import annotations
-
-from dataclasses import replace
+import datetime
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.checks import is_count
-from priorsvm._data.columns import as_times
+from priorsvm import kernels
+from priorsvm._data.column_formats import CODE, CONVENTIONS, DATE, NUMBER, TEXT, ColumnFormat
+from priorsvm._data.columns import as_pandas, as_times
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.ignored import ColumnRoles, IgnoredColumnTypes
 from priorsvm._data.labels import MAX_CLASSES, Labels
-from priorsvm._data.outliers import OutlierHandler
+from priorsvm._data.outliers import OutlierHandler, OutlierThreshold
 from priorsvm._data.summary import Background, ColumnRanges
-from priorsvm._data.table import numeric_matrix, table_from_fields, table_to_fields
+from priorsvm._data.table import Table, numeric_matrix, table_from_fields, table_to_fields
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.thresholds import DecisionThreshold, LagrangeMultiplier
@@ -29,363 +33,521 @@ from priorsvm._estimators.clustering import SupportVectorClustering
 from priorsvm._estimators.online.classifier import OnlinePriorSVC
 from priorsvm._estimators.online.state import StreamState
 from priorsvm._estimators.svr import PriorSVR
-from priorsvm._expressions.region import Region
-from priorsvm._io.models import source
-from priorsvm._io.models.format1 import Format1Encoder
-from priorsvm._io.models.values import Fields, require
+from priorsvm._expressions.region import (
+    ConditionIndicator,
+    MissingIndicator,
+    Region,
+    RegionIndicator,
+)
+from priorsvm._io.models.migrations import Fields, Format1Encoder
 from priorsvm._model.components import CorePoints
 from priorsvm._model.fit_input import FitInput
 from priorsvm._model.panel import REST, MulticlassPredictor
 from priorsvm._model.predictor import Predictor
-from priorsvm.exceptions import FileError
+from priorsvm.exceptions import FileError, InputError
+from priorsvm.kernels._base import Kernel, Product, Scaled, Sum
 from priorsvm.kernels._expansion import VALUE, Expansion, NystromBasis
-from priorsvm.kernels._learned import SoftBoxKernel
+from priorsvm.kernels._learned import SoftBoxKernel, WarpedKernel
+from priorsvm.kernels._standard import Regional, RegionIndicatorKernel
+from priorsvm.schemes._base import Scheme, SchemeSum
 from priorsvm.schemes._clamp import Clamp
-from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
+from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
-from priorsvm.schemes._registry import as_scheme
+from priorsvm.schemes._registry import name_of, scheme_class
 
 
-def fields_of(model: BaseKernelEstimator) -> Fields:
+def require(*conditions: object) -> None:
+    """Stop reading a file that is damaged."""
+    if not all(conditions):
+        raise ValueError("its parts do not fit together")
+
+
+# Records: each field is named once, with what it must hold.
+
+
+@dataclass(frozen=True)
+class _Array:
+    """An array or a sparse matrix. Axes of the same name have one length within a record."""
+
+    axes: str
+    dtypes: tuple[type, ...] = (np.float64,)
+    is_finite: bool = True
+
+
+@dataclass(frozen=True)
+class _Optional:
+    spec: object
+
+
+@dataclass(frozen=True)
+class _Record:
+    """The stored fields of a class. Each is an attribute, and an argument of `build`.
+
+    A field holds a type, one of a set of values, an `_Array`, a `_Record`, an `_Optional` one of
+    these, or a list of them. To rename an attribute, keep its field and add it to `attributes`.
+    """
+
+    build: Callable[..., Any]
+    fields: dict[str, object]
+    check: Callable[[Any], None] = lambda built: None  # of what the fields must have in common
+    attributes: dict[str, str] = field(default_factory=dict)  # where they differ from the fields
+
+
+def _dump(value: Any, spec: object) -> Any:
+    match spec:
+        case _Record(fields=fields, attributes=attributes):
+            own = {key: getattr(value, attributes.get(key, key)) for key in fields}
+            return {key: _dump(own[key], fields[key]) for key in fields}
+        case _Optional(inner) if value is not None:
+            return _dump(value, inner)
+        case [inner]:
+            return [_dump(item, inner) for item in value]
+    return value
+
+
+def _load(stored: Any, spec: Any, sizes: dict[str, int] | None = None) -> Any:
+    """The inverse of `_dump`. `sizes` has the lengths of the axes that are known so far."""
+    sizes = {} if sizes is None else sizes
+    match spec:
+        case _Record(build, fields, check, attributes):
+            sizes = dict(sizes)  # its own axes are no concern of the next record
+            own = {
+                attributes.get(key, key): _load(stored[key], fields[key], sizes) for key in fields
+            }
+            check(built := build(**own))
+            return built
+        case _Optional(inner):
+            return None if stored is None else _load(stored, inner, sizes)
+        case [inner]:
+            return [_load(item, inner, sizes) for item in stored]
+        case _Array(axes, dtypes, is_finite):
+            entries = stored.data if sparse.issparse(stored) else stored
+            require(entries.dtype in dtypes, not is_finite or np.isfinite(entries).all())
+            for axis, length in zip(axes.split(), stored.shape, strict=True):
+                require(sizes.setdefault(axis, length) == length)
+        case _:
+            require(stored in spec if isinstance(spec, set) else isinstance(stored, spec))
+    return stored._resolved(1.0, sizes["n_encoded"]) if spec is Kernel else stored
+
+
+def _check_encoder(encoder: Encoder) -> None:
+    columns, categories, roles = encoder.columns, encoder.categories, encoder.roles
+    n_one_hot = sum(map(len, categories.values()))
+    require(
+        len(encoder.scale) == len(encoder.fill) + n_one_hot + len(encoder.indicators),
+        (encoder.scale > 0).all(),
+        len(columns) == len(encoder.fill) + len(categories),
+        set(columns) >= {*categories, *encoder.time_types},
+        len(encoder.labels) in (0, len(columns)),
+        *(pool in categories[name] for name, pool in encoder.pooled.items()),
+        *(each in encoder.indicators for each in encoder.outliers.indicated),
+    )
+    for name, order in encoder.orders.items():
+        require(isinstance(order, tuple), set(order) >= set(categories[name]))
+    if background := encoder.background:
+        shapes = {name: shares.shape for name, shares in background.category_shares.items()}
+        require(shapes == {name: (len(known) + 1,) for name, known in categories.items()})
+        require(np.isfinite(background.values[:, :-1]).all())
+        for shares in (*background.shares, *background.category_shares.values()):
+            require(shares.min() >= 0, abs(shares.sum() - 1) < 1e-6)
+    if roles:
+        require(
+            (roles.learned, roles.named) == (columns, encoder.named),
+            set(roles.given) >= {*columns, *roles.ignored_in_use},
+            len(roles.labels) in (0, len(roles.given)),
+        )
+        for known in roles.ignored_types.categories.values():
+            require(*(isinstance(category, str) for category in known))
+    time_types = encoder.time_types | (roles.ignored_types.time_types if roles else {})
+    for time_type in time_types.values():
+        as_times(np.zeros(1), time_type)  # fails if there is no such time zone
+
+
+def _check_expansion(expansion: Expansion) -> None:
+    kernel, along = expansion.kernel, expansion.along
+    end = len(kernel.signed) if isinstance(kernel, SoftBoxKernel) else expansion.centres.shape[1]
+    require(along is None or ((along >= VALUE) & (along < end)).all())
+
+
+def _check_stream(stream: StreamState) -> None:
+    basis, rows = stream.basis, stream.initial_rows
+    require(stream.iterates.shape == (3, len(basis) + 1), (basis.factor.diagonal() > 0).all())
+    require(
+        *(0 <= total < np.inf for total in (stream.steps, stream.weight, stream.positive_weight))
+    )
+    if rows is not None:
+        require(
+            len(rows.table) == len(rows), np.isin(rows.y, (-1, 1)).all(), (rows.weight > 0).all()
+        )
+
+
+def _check_table(table: Table, encoder: Encoder) -> None:
+    require(table.columns == encoder.columns, table.schema.time_types == encoder.time_types)
+    require(table.categories.keys() == encoder.categories.keys())
+    numbers = _Array("n_samples n_numeric", is_finite=False)
+    _load(numeric_matrix(table), numbers, {"n_numeric": len(encoder.fill)})
+
+
+def _check_labels(labels: Labels) -> None:
+    (n_classes,) = labels.classes.shape
+    if n_classes > MAX_CLASSES:
+        raise FileError(f"it has {n_classes:,} classes; the limit is {MAX_CLASSES}.")
+    require(n_classes == 2 or (n_classes > 2 and labels.positive == 1))
+
+
+def _check_format(stored: ColumnFormat) -> None:
+    require(stored.convention in (None, *CONVENTIONS.get(stored.kind or "", ())))
+    require(*(isinstance(text, str) for text in stored.na_values))
+
+
+_NUMBER = int | float
+_RANGE = _Array("n_numeric", is_finite=False)
+_BINS = _Array("n_numeric n_bins", is_finite=False)
+_CENTRES = _Array("n_centres n_encoded")
+_INTEGERS = _Array("n_centres", (np.int32, np.int64))
+_PER_ROW = _Array("n_samples")
+_RANGES = _Record(ColumnRanges, {"low": _RANGE, "high": _RANGE, "is_sparse": bool})
+_OUTLIERS = _Record(OutlierHandler, {"thresholds": tuple, "indicated": tuple, "clipped": tuple})
+_BACKGROUND = _Record(Background, {"values": _BINS, "shares": _BINS, "category_shares": dict})
+_ROLES = _Record(
+    ColumnRoles,
+    {
+        "given": tuple,
+        "learned": tuple,
+        "ignored_in_use": tuple,
+        "named": bool,
+        "ignored_types": _Record(IgnoredColumnTypes, {"categories": dict, "time_types": dict}),
+        "labels": tuple,
+    },
+)
+_ENCODER = _Record(
+    Encoder,
+    {
+        "columns": tuple,
+        "labels": tuple,
+        "named": bool,
+        "is_sparse": bool,
+        "impute": bool,
+        "fill": _Array("n_numeric"),
+        "categories": dict,
+        "handle_unknown": {"match", "ignore"},
+        "orders": dict,
+        "time_types": dict,
+        "pooled": dict,
+        "ranges": _RANGES,
+        "centre": _Array("n_encoded"),
+        "scale": _Array("n_encoded"),
+        "gamma": _NUMBER,
+        "indicators": tuple,
+        "outliers": _OUTLIERS,
+        "background": _Optional(_BACKGROUND),
+        "roles": _Optional(_ROLES),
+    },
+    _check_encoder,
+)
+_COLUMN_FORMAT = _Record(
+    ColumnFormat,
+    {
+        "kind": {None, NUMBER, DATE, TEXT, CODE},
+        "convention": str | None,
+        "unit": str | None,
+        "na_values": tuple,
+        "sheet": str | None,
+    },
+    _check_format,
+)
+_EXPANSION = _Record(
+    Expansion,
+    {
+        "kernel": Kernel,
+        "centres": _CENTRES,
+        "coefficients": _Array("n_centres"),
+        "along": _Optional(_INTEGERS),
+    },
+    _check_expansion,
+    attributes={"coefficients": "coef"},
+)
+_FUNCTION = _Record(
+    dict, {"expansions": [_EXPANSION], "intercept": _NUMBER, "precomputed_norm": _NUMBER | None}
+)
+_LABELS = _Record(Labels, {"classes": np.ndarray, "positive": {0, 1}}, _check_labels)
+_MULTIPLIER = _Record(
+    LagrangeMultiplier,
+    {"constraint": RateLimit, "amount": _NUMBER, "log_odds": _NUMBER},
+    lambda each: require(0 <= each.amount < np.inf, np.isfinite(each.log_odds)),
+)
+_THRESHOLD = _Record(dict, {"margin": _NUMBER}, lambda each: require(np.isfinite(each["margin"])))
+_POLICY = _Record(
+    dict,
+    {
+        "has_proba": bool,
+        "multipliers": [_MULTIPLIER],
+        "thresholds": [_THRESHOLD],
+        "score_constraints": tuple,
+        "capacity_first": bool,
+        "negative_action": int,
+    },
+)
+_CORE_POINTS = _Record(
+    CorePoints,
+    {"points": _CENTRES, "labels": _INTEGERS},
+    lambda cores: require(len(cores.labels)),
+)
+_BASIS = _Record(
+    NystromBasis, {"kernel": Kernel, "centres": _CENTRES, "factor": _Array("n_centres n_centres")}
+)
+_ROWS = _Record(
+    FitInput, {"table": Table, "y": _PER_ROW, "weight": _PER_ROW, "confidence": _PER_ROW}
+)
+_STREAM = _Record(
+    StreamState,
+    {
+        "basis": _BASIS,
+        "iterates": _Array("n_iterates n_coordinates"),
+        "steps": int,
+        "weight": _NUMBER,
+        "positive_weight": _NUMBER,
+        "initial_rows": _Optional(_ROWS),
+    },
+    _check_stream,
+)
+
+
+def state_of(model: BaseKernelEstimator) -> Fields:
     """The model's private state. Its parameters and fitted attributes go by their public names."""
-    predictor = model._predictor
-    fields = {
-        "encoder": _encoder_fields(predictor.encoder),
-        **_function_fields(predictor),
-        **source.fields_of(model),
+    predictor, formats = model._predictor, model._column_formats
+    state = {
+        "encoder": _dump(predictor.encoder, _ENCODER),
+        "rounds_categories": isinstance(predictor.encoder, Format1Encoder),
+        "function": _dump(predictor, _FUNCTION),
+        "file_columns": model._file_columns,
+        "column_formats": {name: _dump(each, _COLUMN_FORMAT) for name, each in formats.items()},
     }
     if isinstance(predictor, MulticlassPredictor):
-        members = predictor.members.items()
-        fields["members"] = [{"sides": sides, **_function_fields(f)} for sides, f in members]
+        state["members"] = {pair: _dump(f, _FUNCTION) for pair, f in predictor.members.items()}
     if isinstance(model, BaseKernelClassifier):
-        fields["classes"] = model._labels.classes
-        fields["positive"] = model._labels.positive
-        fields["gives_risks"] = model._policy.has_proba
-        fields["tolls"] = [_toll_fields(toll) for toll in model._policy.multipliers]
-        fields["pledges"] = [pledge.margin for pledge in model._policy.thresholds]
-        fields["score_constraints"] = model._policy.score_constraints
-        fields["capacity_first"] = model._policy.capacity_first
-        fields["mildest_action"] = (
-            model._policy.action_costs and model._policy.action_costs.negative_action
-        )
+        state |= {"labels": _dump(model._labels, _LABELS), "policy": _dump(model._policy, _POLICY)}
     if isinstance(model, OnlinePriorSVC):
-        fields["stream"] = _stream_fields(model._stream)
+        state["stream"] = _dump(model._stream, _STREAM)
     if isinstance(model, SupportVectorClustering):
-        fields["cores"] = {"points": model._cores.points, "labels": model._cores.labels}
-    return fields
+        state["core_points"] = _dump(model._cores, _CORE_POINTS)
+    return state
 
 
-def restore(model: BaseKernelEstimator, fields: Fields) -> None:
+def restore(model: BaseKernelEstimator, state: Fields) -> None:
     """Give the private state back to a model that has its public attributes already."""
-    encoder = _encoder(fields["encoder"])
+    encoder_class = Format1Encoder if _load(state["rounds_categories"], bool) else Encoder
+    encoder = _load(state["encoder"], replace(_ENCODER, build=encoder_class))
     require(len(encoder.given) == model.n_features_in_)
-    width = len(encoder.scale)
-    model._predictor = (
-        _panel(fields, encoder) if "members" in fields else _function(fields, encoder)
-    )
-    source.restore(model, fields)
-    row = encoder.typical_row()
-    model._predictor(row)  # whatever else is wrong with the stored function shows now
+    sizes, row = {"n_encoded": len(encoder.scale)}, encoder.typical_row()
+    predictor = Predictor(encoder, **_load(state["function"], _FUNCTION, sizes))
+    clamp = predictor.clamp
     if isinstance(model, BaseKernelClassifier):
-        classes = (
-            model._predictor.classes if isinstance(model._predictor, MulticlassPredictor) else 2
-        )
-        require(fields["classes"].shape == (classes,) and fields["positive"] in (classes > 2, 1))
-        require(isinstance(fields["gives_risks"], bool))
-        model._labels = Labels(fields["classes"], fields["positive"])
-        model._policy = _policy(compile_scheme(model.scheme_), model._labels, fields)
+        model._labels = _load(state["labels"], _LABELS)
+        model._policy = _policy(model.scheme_, model._labels, _load(state["policy"], _POLICY))
         clamp = Clamp.of(model._policy.scheme, row, encoder.orders)
-        model._predictor = replace(model._predictor, clamp=clamp)
+        if model._labels.is_multiclass:
+            classes, members = range(len(model._labels.classes)), state["members"]
+            require([*members] in ([*combinations(classes, 2)], [(at, REST) for at in classes]))
+            for pair, stored in members.items():
+                members[pair] = Predictor(encoder, **_load(stored, _FUNCTION, sizes))
+            has_proba = model._policy.has_proba
+            predictor = MulticlassPredictor(encoder, [], 0.0, members=members, has_proba=has_proba)
+    require(("members" in state) == isinstance(predictor, MulticlassPredictor))
+    predictor(row)  # whatever else is wrong with the stored function shows now
     if isinstance(model, PriorSVR):
-        if not hasattr(model, "scheme_"):  # format 1 had no knowledge in regressions
-            model.scheme_ = as_scheme(model.scheme)
-            model.knowledge_ = []
         clamp = Clamp.of(compile_scheme(model.scheme_).for_regression(), row, encoder.orders)
-        model._predictor = replace(model._predictor, clamp=clamp)
+    model._predictor = replace(predictor, clamp=clamp)
+    model._file_columns = _load(state["file_columns"], int | None)
+    formats = state["column_formats"].items()
+    model._column_formats = {name: _load(each, _COLUMN_FORMAT) for name, each in formats}
     if isinstance(model, SupportVectorClustering):
-        model._cores = _cores(fields["cores"], width)
+        model._cores = _load(state["core_points"], _CORE_POINTS, sizes)
     if isinstance(model, OnlinePriorSVC):
-        model._stream = _stream(fields["stream"], encoder)
+        model._stream = _load(state["stream"], _STREAM, sizes)
+        if model._stream.initial_rows is not None:
+            _check_table(model._stream.initial_rows.table, encoder)
 
 
-def _require_floats(values: object, *shape: int, finite: bool = True) -> None:
-    """Stop unless it is an array or a sparse matrix of floats, of this shape."""
-    if not isinstance(values, np.ndarray | sparse.csr_array):
-        raise ValueError("an array is missing")
-    require(values.shape == shape and values.dtype == np.float64)
-    entries = values if isinstance(values, np.ndarray) else values.data
-    require(not finite or np.isfinite(entries).all())
+def _policy(scheme: Scheme, labels: Labels, stored: Fields) -> Policy:
+    """All that was not learned follows from the scheme."""
+    policy = policy_for(compile_scheme(scheme), stored.pop("has_proba"), labels, None)
+    pairs = zip(dict.fromkeys(policy.scheme.all(Guarantee)), stored["thresholds"], strict=True)
+    stored["thresholds"] = [DecisionThreshold(guarantee, **own) for guarantee, own in pairs]
+    action = stored.pop("negative_action")
+    if policy.action_costs is not None:
+        require(action in range(len(policy.action_costs.names)))
+        stored["action_costs"] = replace(policy.action_costs, negative_action=action)
+    return replace(policy, **stored)
 
 
-def _encoder_fields(encoder: Encoder) -> Fields:
-    return {
-        "columns": encoder.columns,
-        "named": encoder.named,
-        "sparse": encoder.is_sparse,
-        "impute": encoder.impute,
-        "fill": encoder.fill,
-        "categories": encoder.categories,
-        "rounds_categories": isinstance(encoder, Format1Encoder),
-        "literal": encoder.handle_unknown == "ignore",
-        "orders": encoder.orders,
-        "clocks": encoder.time_types,
-        "pooled": encoder.pooled,
-        "ranges": _ranges_fields(encoder.ranges),
-        "centre": encoder.centre,
-        "scale": encoder.scale,
-        "gamma": encoder.gamma,
-        "flags": encoder.indicators,
-        "background": encoder.background and _background_fields(encoder.background),
-        "roles": encoder.roles and _roles_fields(encoder.roles),
-        "labels": encoder.labels,
-        "wild": encoder.outliers.thresholds,
-        "clipped": encoder.outliers.clipped,
-    }
+# Values: JSON, with a tag for each type that it lacks, and arrays by their numbers.
 
 
-def _encoder(fields: Fields) -> Encoder:
-    require(isinstance(fields["rounds_categories"], bool))
-    indicated = tuple(each for each in fields["wild"] if each in fields["flags"])
-    encoder = (Format1Encoder if fields["rounds_categories"] else Encoder)(
-        columns=fields["columns"],
-        named=fields["named"],
-        is_sparse=fields["sparse"],
-        impute=fields["impute"],
-        fill=fields["fill"],
-        categories=fields["categories"],
-        handle_unknown="ignore" if fields["literal"] else "match",
-        orders=fields["orders"],
-        time_types=fields["clocks"],
-        pooled=fields["pooled"],
-        ranges=_ranges(fields),
-        centre=fields["centre"],
-        scale=fields["scale"],
-        gamma=fields["gamma"],
-        indicators=fields["flags"],
-        background=_background(fields),
-        roles=_roles(fields),
-        labels=fields["labels"],
-        outliers=OutlierHandler(fields["wild"], indicated, fields["clipped"]),
-    )
-    require(isinstance(encoder.impute, bool))
-    require(all(isinstance(order, tuple) for order in encoder.orders.values()))
-    require(
-        all(set(order) >= set(encoder.categories[name]) for name, order in encoder.orders.items())
-    )
-    require(all(pool in encoder.categories[name] for name, pool in encoder.pooled.items()))
-    require(len(encoder.labels) in (0, len(encoder.columns)))
-    width = len(encoder.fill) + sum(map(len, encoder.categories.values())) + len(encoder.indicators)
-    _require_floats(encoder.fill, len(encoder.fill))
-    _require_floats(encoder.centre, width)
-    _require_floats(encoder.scale, width)
-    require((encoder.scale > 0).all())
-    require(len(encoder.columns) == len(encoder.fill) + len(encoder.categories))
-    require(set(encoder.columns) >= {*encoder.categories, *encoder.time_types})
-    for clock in encoder.time_types.values():
-        as_times(np.zeros(1), clock)  # fails if there is no such time zone
-    return encoder
+def _sparse_parts(matrix: sparse.sparray) -> list[object]:
+    matrix = sparse.csr_array(matrix)
+    return [matrix.data, matrix.indices, matrix.indptr, list(matrix.shape)]
 
 
-def _roles_fields(roles: ColumnRoles) -> Fields:
-    return {
-        "given": roles.given,
-        "carried": roles.ignored_in_use,
-        "ignored_categories": roles.ignored_types.categories,
-        "ignored_clocks": roles.ignored_types.time_types,
-        "labels": roles.labels,
-    }
+def _sparse_matrix(parts: list) -> sparse.csr_array:
+    matrix = sparse.csr_array(tuple(parts[:3]), shape=tuple(parts[3]))
+    matrix.check_format(full_check=True)
+    return matrix
 
 
-def _roles(encoder: Fields) -> ColumnRoles | None:
-    stored = encoder["roles"]
-    if stored is None:
-        return None
-    require(set(stored["given"]) >= {*encoder["columns"], *stored["carried"]})
-    forms = IgnoredColumnTypes(stored["ignored_categories"], stored["ignored_clocks"])
-    require(all(isinstance(text, str) for texts in forms.categories.values() for text in texts))
-    for clock in forms.time_types.values():
-        as_times(np.zeros(1), clock)  # fails if there is no such time zone
-    given, labels = stored["given"], stored["labels"]
-    require(len(labels) in (0, len(given)))
-    return ColumnRoles(
-        given, encoder["columns"], stored["carried"], encoder["named"], forms, labels
-    )
+def _frame_columns(frame: pd.DataFrame) -> list[list[object]]:
+    """Categories and nullable types go as objects, or missing values would make integers floats."""
+    return [
+        [name, own.to_numpy() if isinstance(own.dtype, np.dtype) else np.array([*own], object)]
+        for name, own in frame.items()
+    ]
 
 
-def _ranges_fields(ranges: ColumnRanges) -> Fields:
-    return {"low": ranges.low, "high": ranges.high, "sparse": ranges.is_sparse}
+_MICROSECOND = datetime.timedelta(microseconds=1)
+# For each tag: the type, how to take a value apart, and how to put it together.
+_CODECS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "float": (float, repr, float),  # only if it is not finite
+    "date": (datetime.date, lambda date: date.isoformat(), pd.Timestamp),
+    "microseconds": (
+        datetime.timedelta,
+        lambda span: span // _MICROSECOND,
+        lambda count: pd.Timedelta(count, "us"),
+    ),
+    "tuple": (tuple, list, tuple),
+    "pairs": (Mapping, lambda mapping: [list(pair) for pair in mapping.items()], dict),
+    "objects": (
+        np.ndarray,  # `tolist` would make integers of some times
+        lambda array: list(array) if array.dtype.kind in "mM" else array.tolist(),
+        lambda items: np.array(items, object),
+    ),
+    "sparse": (sparse.sparray | sparse.spmatrix, _sparse_parts, _sparse_matrix),
+    "categories": (
+        pd.Categorical,
+        lambda values: [values.codes, values.categories.tolist()],
+        lambda parts: pd.Categorical.from_codes(parts[0], pd.Index(parts[1], dtype=object)),
+    ),
+    "frame": (pd.DataFrame, _frame_columns, lambda columns: pd.DataFrame(dict(columns))),
+    "rows": (Table, table_to_fields, table_from_fields),
+    "region": (Region, lambda region: region.rule, Region),
+    "region_indicator": (RegionIndicator, lambda each: each.region, RegionIndicator),
+    "missing_indicator": (MissingIndicator, lambda each: each.column, MissingIndicator),
+    "condition_indicator": (
+        ConditionIndicator,
+        lambda each: [each.region, each.column],
+        lambda parts: ConditionIndicator(*parts),
+    ),
+    "outlier_threshold": (
+        OutlierThreshold,
+        lambda each: [each.column, each.side, each.limit],
+        lambda parts: OutlierThreshold(*parts),
+    ),
+}
+# These go by their parameters, as does any registered scheme.
+_COMPONENTS: dict[str, type] = {
+    "gaussian": kernels.Gaussian,
+    "gaussian_mixture": kernels.GaussianMixture,
+    "laplacian": kernels.Laplacian,
+    "linear": kernels.Linear,
+    "polynomial": kernels.Polynomial,
+    "power_series": kernels.PowerSeries,
+    "spline": kernels.Spline,
+    "boxes": kernels.Boxes,
+    "column_scales": kernels.ColumnScales,
+    "soft_boxes": SoftBoxKernel,
+    "regional": Regional,
+    "region_indicator_kernel": RegionIndicatorKernel,
+    "warped_kernel": WarpedKernel,
+    "kernel_sum": Sum,
+    "kernel_product": Product,
+    "kernel_multiple": Scaled,
+    "scheme_sum": SchemeSum,
+}
+_COMPONENT_TAGS = {kind: tag for tag, kind in _COMPONENTS.items()}
 
 
-def _ranges(encoder: Fields) -> ColumnRanges:
-    stored = encoder["ranges"]
-    for end in ("low", "high"):
-        _require_floats(stored[end], len(encoder["fill"]), finite=False)
-    return ColumnRanges(stored["low"], stored["high"], stored["sparse"])
+class ValueWriter:
+    """Spells values as JSON, and collects their arrays."""
+
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+
+    def members(self, values: Fields, where: str = "") -> Fields:
+        """`where` is the path to these values, for error messages."""
+        return {key: self(value, f"{where}.{key}".lstrip(".")) for key, value in values.items()}
+
+    def __call__(self, value: Any, where: str) -> Any:
+        if isinstance(value, np.datetime64 | np.timedelta64):  # `item` makes integers of some
+            value = pd.Timestamp(value) if value.dtype.kind == "M" else pd.Timedelta(value)
+        elif isinstance(value, np.generic):
+            value = value.item()
+        if value is None or value is pd.NA or value is pd.NaT:
+            return None
+        if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+            return value
+        if isinstance(value, list | range):
+            return [self(item, where) for item in value]
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {"dict": self.members(value, where)}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fiubU":
+            self.arrays.append(value)
+            return {"array": len(self.arrays) - 1}
+        if tag := _COMPONENT_TAGS.get(type(value)):
+            return {tag: self.members(value.get_params(deep=False), where)}
+        if isinstance(value, Scheme) and (name := name_of(value)):
+            return {"scheme": [name, self.members(value.get_params(deep=False), where)]}
+        value = as_pandas(value, where)
+        for tag, (kind, take_apart, _) in _CODECS.items():
+            if isinstance(value, kind):
+                return {tag: self(take_apart(value), where)}
+        raise InputError(f"Cannot save {where}: {_remedy(value)} Nothing was written.")
 
 
-def _background_fields(background: Background) -> Fields:
-    return {
-        "values": background.values,
-        "shares": background.shares,
-        "text_shares": background.category_shares,
-    }
+def _remedy(value: object) -> str:
+    name = type(value).__name__
+    if isinstance(value, Scheme):
+        return f"{name} has no name. Register it in the 'priorsvm.schemes' entry-point group."
+    if isinstance(value, Kernel):
+        return "a model file holds no Python code, so it takes only the built-in kernels."
+    if callable(value):
+        return "a model file holds no Python function. Use a rule, a number or a built-in kernel."
+    return f"a model file cannot hold a {name}."
 
 
-def _background(encoder: Fields) -> Background | None:
-    stored = encoder["background"]
-    if stored is None:
-        return None
-    values, shares, text_shares = stored["values"], stored["shares"], stored["text_shares"]
-    require(values.ndim == 2 and values.shape == shares.shape)
-    require(len(values) == len(encoder["fill"]) and np.isfinite(values[:, :-1]).all())
-    shapes = {name: (len(known) + 1,) for name, known in encoder["categories"].items()}
-    require({name: own.shape for name, own in text_shares.items()} == shapes)
-    for own in (*shares, *text_shares.values()):
-        require(own.min() >= 0 and abs(own.sum() - 1) < 1e-6)
-    return Background(values, shares, text_shares)
+@dataclass(frozen=True)
+class ValueReader:
+    """The inverse of `ValueWriter`."""
+
+    arrays: list[np.ndarray]
+    old_tags: Mapping[str, str | type]  # for each, today's tag or a class that goes by parameters
+
+    def members(self, values: Fields) -> Fields:
+        return {name: self(value) for name, value in values.items()}
+
+    def __call__(self, stored: Any) -> Any:
+        if isinstance(stored, list):
+            return [self(item) for item in stored]
+        if not isinstance(stored, dict):
+            return stored
+        ((tag, content),) = stored.items()
+        match self.old_tags.get(tag, tag):
+            case "dict":
+                return self.members(content)
+            case "array":
+                return self.arrays[content]
+            case "scheme":
+                name, parameters = content
+                return _installed_scheme(name)(**self.members(parameters))
+            case str(tag) if tag in _CODECS:
+                _, _, put_together = _CODECS[tag]
+                return put_together(self(content))
+            case tag:
+                return (_COMPONENTS[tag] if isinstance(tag, str) else tag)(**self.members(content))
 
 
-def _function_fields(predictor: Predictor) -> Fields:
-    return {
-        "expansions": [_expansion_fields(expansion) for expansion in predictor.expansions],
-        "offset": predictor.intercept,
-        "precomputed_norm": predictor.precomputed_norm,
-    }
-
-
-def _function(fields: Fields, encoder: Encoder) -> Predictor:
-    expansions = [_expansion(stored, len(encoder.scale)) for stored in fields["expansions"]]
-    return Predictor(encoder, expansions, fields["offset"], fields["precomputed_norm"])
-
-
-def _panel(fields: Fields, encoder: Encoder) -> MulticlassPredictor:
-    members = {stored["sides"]: _function(stored, encoder) for stored in fields["members"]}
-    classes = range(len(fields["classes"]))
-    if len(classes) > MAX_CLASSES:
-        raise FileError(f"it has {len(classes):,} classes; the limit is {MAX_CLASSES}.")
-    require(list(members) in (list(combinations(classes, 2)), [(at, REST) for at in classes]))
-    return MulticlassPredictor(encoder, [], 0.0, members=members, has_proba=fields["gives_risks"])
-
-
-def _expansion_fields(expansion: Expansion) -> Fields:
-    return {
-        "kernel": expansion.kernel,
-        "centres": expansion.centres,
-        "coefficients": expansion.coef,
-        "along": expansion.along,
-    }
-
-
-def _expansion(fields: Fields, width: int) -> Expansion:
-    centres = fields["centres"]
-    coef = fields["coefficients"]
-    _require_floats(coef, len(coef))
-    _require_floats(centres, len(coef), width)
-    along = fields["along"]
-    if along is not None:
-        kernel = fields["kernel"]
-        entries = len(kernel.signed) if isinstance(kernel, SoftBoxKernel) else width
-        require(along.shape == coef.shape and along.dtype.kind == "i")
-        require(((along >= VALUE) & (along < entries)).all())
-    return Expansion(fields["kernel"]._resolved(1.0, width), centres, coef, along)
-
-
-def _policy(scheme: CompiledScheme, labels: Labels, fields: Fields) -> Policy:
-    policy = policy_for(scheme, fields["gives_risks"], labels, None)
-    promises = dict.fromkeys(scheme.all(Guarantee))
-    require(np.isfinite(fields["pledges"]).all())
-    pledges = [DecisionThreshold(*pair) for pair in zip(promises, fields["pledges"], strict=True)]
-    policy = replace(
-        policy, multipliers=[_toll(stored) for stored in fields["tolls"]], thresholds=pledges
-    )
-    names, capacity_first = tuple(fields["score_constraints"]), bool(fields["capacity_first"])
-    policy = replace(policy, score_constraints=names, capacity_first=capacity_first)
-    if policy.action_costs is None:
-        return policy
-    require(fields["mildest_action"] in range(len(policy.action_costs.names)))
-    return replace(
-        policy,
-        action_costs=replace(policy.action_costs, negative_action=int(fields["mildest_action"])),
-    )
-
-
-def _toll_fields(toll: LagrangeMultiplier) -> Fields:
-    return {
-        "label": toll.cap.label,
-        "share": toll.cap.cap,
-        "region": next(iter(toll.cap.regions()), None),
-        "amount": toll.amount,
-        "log_odds": toll.log_odds,
-    }
-
-
-def _toll(fields: Fields) -> LagrangeMultiplier:
-    require(fields["label"] in (-1, 1) and isinstance(fields["region"], Region | None))
-    require(0 <= fields["amount"] < np.inf and np.isfinite(fields["log_odds"]))
-    cap = RateLimit(
-        "miss" if fields["label"] > 0 else "false_alarm", float(fields["share"]), fields["region"]
-    )
-    return LagrangeMultiplier(cap, fields["amount"], fields["log_odds"])
-
-
-def _cores(fields: Fields, width: int) -> CorePoints:
-    points, labels = fields["points"], fields["labels"]
-    require(len(labels) and labels.ndim == 1 and labels.dtype.kind == "i")
-    _require_floats(points, len(labels), width)
-    return CorePoints(points, labels)
-
-
-def _stream_fields(stream: StreamState) -> Fields:
-    return {
-        "kernel": stream.basis.kernel,
-        "centres": stream.basis.centres,
-        "factor": stream.basis.factor,
-        "iterates": stream.iterates,
-        "steps": stream.steps,
-        "weight": stream.weight,
-        "positive_weight": stream.positive_weight,
-        "opening": stream.initial_rows and _opening_fields(stream.initial_rows),
-    }
-
-
-def _stream(fields: Fields, encoder: Encoder) -> StreamState:
-    width = len(encoder.scale)
-    basis = NystromBasis(
-        fields["kernel"]._resolved(1.0, width), fields["centres"], fields["factor"]
-    )
-    iterates = fields["iterates"]
-    rank = len(basis)
-    _require_floats(basis.centres, rank, width)
-    _require_floats(basis.factor, rank, rank)
-    _require_floats(iterates, 3, rank + 1)
-    require((basis.factor.diagonal() > 0).all())
-    require(is_count(fields["steps"]) and fields["steps"] >= 0)
-    require(all(0 <= fields[total] < np.inf for total in ("weight", "positive_weight")))
-    return StreamState(
-        basis,
-        iterates,
-        steps=fields["steps"],
-        weight=fields["weight"],
-        positive_weight=fields["positive_weight"],
-        initial_rows=None if fields["opening"] is None else _opening(fields["opening"], encoder),
-    )
-
-
-def _opening_fields(batch: FitInput) -> Fields:
-    return {
-        **table_to_fields(batch.table),
-        "signs": batch.y,
-        "weight": batch.weight,
-        "confidence": batch.confidence,
-    }
-
-
-def _opening(fields: Fields, encoder: Encoder) -> FitInput:
-    table = table_from_fields(fields, encoder.labels)
-    require(table.columns == encoder.columns and table.schema.time_types == encoder.time_types)
-    require(table.categories.keys() == encoder.categories.keys())
-    _require_floats(numeric_matrix(table), len(table), len(encoder.fill), finite=False)
-    for name in ("signs", "weight", "confidence"):
-        _require_floats(fields[name], len(table))
-    require(np.isin(fields["signs"], (-1, 1)).all() and (fields["weight"] > 0).all())
-    return FitInput(table, fields["signs"], fields["weight"], fields["confidence"])
+def _installed_scheme(name: str) -> type[Scheme]:
+    try:
+        return scheme_class(name)
+    except InputError as error:
+        raise FileError(
+            f"it needs the package that provides the scheme {name!r}. {error}"
+        ) from None
