@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from priorsvm._estimators.svc import PriorSVC
     from priorsvm._estimators.svc_cv import PriorSVCCV
     from priorsvm._estimators.svr import PriorSVR
-    from priorsvm._evaluation.nested import compare
+    from priorsvm._evaluation.comparison import compare
     from priorsvm._expressions.region import Region
     from priorsvm._io.models.archive import load, save
     from priorsvm._model.model import Model
@@ -48,7 +48,7 @@ _HOMES = {
     "Scheme": "schemes._base",
     "SupportVectorClustering": "_estimators.clustering",
     "available_schemes": "schemes._registry",
-    "compare": "_evaluation.nested",
+    "compare": "_evaluation.comparison",
     "load": "_io.models.archive",
     "make_scheme": "schemes._registry",
     "save": "_io.models.archive",

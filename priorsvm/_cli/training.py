@@ -10,7 +10,7 @@ import click
 import priorsvm
 from priorsvm._cli.messages import line_numbers
 from priorsvm._cli.training_data import TrainingData
-from priorsvm._evaluation.knowledge_check import require_knowledge
+from priorsvm._evaluation.results import require_knowledge
 from priorsvm._io.filesystem import write_text
 from priorsvm._io.table_writer import format_cell
 from priorsvm.exceptions import InputError
@@ -97,7 +97,7 @@ def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
         if proba.columns.nlevels > 1:  # one for each class, as in "priorsvm: setosa"
             proba = proba.set_axis([f"{model}: {label}" for model, label in proba], axis=1)
         write_table(proba, options.risks)
-    if options.check_knowledge and (gains := comparison._inquiry.gains) is not None:
+    if options.check_knowledge and (gains := comparison._results.gains) is not None:
         click.echo("\nGain per held-out row from each direction, bound and rule")
         click.echo(gains.rename_axis(None).to_string(float_format=format_cell, na_rep=""))
     if options.report:

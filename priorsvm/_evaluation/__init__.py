@@ -1,1 +1,1 @@
-"""Metrics, the rule audit, and comparisons under one statement of costs."""
+"""Metrics, the audit of rules, and cross-validated comparisons under the costs of one scheme."""

@@ -1,4 +1,4 @@
-"""Hold a scheme's rules against the data, and against each other."""
+"""Check a scheme's rules against the data, and against each other."""
 
 from __future__ import annotations
 
@@ -10,30 +10,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import check_sample_weight
 from priorsvm._data.conversion import as_table
-from priorsvm._data.labels import as_column, distinct_labels
-from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
+from priorsvm._data.labels import Labels, as_column
+from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
-from priorsvm._evaluation.bound_audit import findings_on_bounds
-from priorsvm._evaluation.judge import as_judged, labels_for
+from priorsvm._evaluation.metrics import impute, infer_labels
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._expressions.region import Region, is_function, region_warnings
+from priorsvm._model.fit_input import read_fit_input
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._clamp import bound_findings
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import POSITIVE
-from priorsvm.schemes._knowledge import AuditEntry
+from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._registry import as_compiled
 
-_FEW_ROWS = 10
-_POINTS_SOUGHT = 20  # in two regions at once
+_MIN_ROWS = 10  # with which a rule can be checked
+_INTERSECTION_POINTS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """The outcome of `audit`.
+    """The result of `audit`.
 
     Attributes
     ----------
@@ -62,10 +62,34 @@ def audit(
     counts: ArrayLike | None = None,
     groups: ArrayLike | None = None,
 ) -> Audit:
-    """What each of the scheme's rules covers, and where rules clash with the data or each other.
+    """Count what each rule covers, and find rules that conflict with the data or with each other.
 
-    `missing` is as in `evaluate`, and the last three as in `fit`. The tables count cases, and the
-    findings go by their weights.
+    The tables count cases. Rules and bounds are tested against the weighted rows by the same
+    hypothesis test as in `fit`.
+
+    Parameters
+    ----------
+    scheme : str or Scheme
+        The rules, bounds and regions to audit.
+    X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+        The rows.
+    y : array-like of shape (n_samples,)
+        The class labels.
+    pos_label : int, str or bool, default=None
+        The positive class. By default the label that sorts last.
+    missing : {"error", "impute"}, default="error"
+        With "impute", rules take a column's mean or most frequent category for a missing value.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How much each row matters.
+    counts : array-like of shape (n_samples,), default=None
+        How many separate cases each row stands for.
+    groups : array-like of shape (n_samples,), default=None
+        Rows of one group are not taken to be independent.
+
+    Returns
+    -------
+    Audit
+        The rules' coverage, their overlaps, and the findings.
 
     Examples
     --------
@@ -77,119 +101,69 @@ def audit(
     compiled = as_compiled(scheme)
     table = as_table(X)
     y = as_column(y, len(table))
-    labels = labels_for(compiled, [distinct_labels(y)], pos_label)
-    weight = check_sample_weight(sample_weight, len(y))
-    counts, groups = read_counts(counts, len(y)), read_groups(groups, len(y))
-    units = SamplingUnits.of(table, labels.codes(y), weight, counts, groups)
-    table = as_judged(table, units.total_weight, missing)
-    policy_for(compiled, True, labels, table)  # refuses a statement that these classes do not suit
-    return audit_of(compiled, table, units)
+    labels = infer_labels(compiled, [y], pos_label)
+    data = read_fit_input(table, y, sample_weight, groups=groups, counts=counts, target=labels)
+    table = impute(table, data.total_weight, missing)
+    policy_for(compiled, True, labels, table)  # refuses a scheme that does not suit these classes
+    return audit_table(compiled, table, data.units, labels)
 
 
-def audit_of(scheme: CompiledScheme, table: Table, units: SamplingUnits) -> Audit:
-    """`audit` of checked rows."""
-    covers = [_Cover.of(claim, table, units) for claim in scheme._audit_entries(table)]
-    pairs = [_Pair.of(first, second, table, units) for first, second in combinations(covers, 2)]
-    overlaps = [pair for pair in pairs if pair.rows or pair.contradict]
-    findings = [finding for cover in covers for finding in cover.findings(table)]
-    findings += [finding for pair in overlaps for finding in pair.findings()]
-    findings = list(dict.fromkeys(findings + findings_on_bounds(scheme, table, units)))
-    return Audit(_table_of_rules(covers), _table_of_overlaps(overlaps), findings)
-
-
-def _table_of_rules(covers: list[_Cover]) -> pd.DataFrame:
-    lines = [
-        (str(cover.claim.region), cover.claim.says, cover.rows, cover.positives, cover.against)
-        for cover in covers
-    ]
-    return pd.DataFrame(lines, columns=["rule", "says", "rows", "positives", "disagreeing"])
-
-
-def _table_of_overlaps(pairs: list[_Pair]) -> pd.DataFrame:
-    lines = [
-        (str(pair.first.region), str(pair.second.region), pair.rows, pair.contradict)
-        for pair in pairs
-    ]
-    return pd.DataFrame(lines, columns=["first", "second", "rows", "contradict"])
-
-
-@dataclass(frozen=True, eq=False)
-class _Cover:
-    """The rows that one claim speaks of."""
-
-    claim: AuditEntry
-    inside: np.ndarray
-    rows: int
-    positives: int
-    positive_share: float  # of their weight
-    is_all: bool
-
-    @classmethod
-    def of(cls, claim: AuditEntry, table: Table, units: SamplingUnits) -> _Cover:
-        inside = claim.region.contains(table)
-        positive = inside & (units.outcome == POSITIVE)
-        rows = int(units.counts @ inside)
-        share = (units.total_weight @ positive) / (units.total_weight @ inside or 1)
-        is_all = rows == units.counts.sum()
-        return cls(claim, inside, rows, int(units.counts @ positive), share, is_all)
-
-    @property
-    def against(self) -> float:
-        """The rows that are not of the asserted class, or NaN if none is asserted."""
-        by_assertion = {1: self.rows - self.positives, -1: self.positives, 0: np.nan}
-        return float(by_assertion[self.claim.asserts])
-
-    def findings(self, table: Table) -> list[str]:
-        rule = self.claim.region
-        findings = region_warnings(rule, table, self.rows)
-        if self.rows and self.claim.asserts * (self.positive_share - 0.5) < 0:
+def audit_table(
+    scheme: CompiledScheme, table: Table, units: SamplingUnits, labels: Labels
+) -> Audit:
+    """`audit` of checked and imputed rows."""
+    entries = [(entry, entry.region.contains(table)) for entry in scheme.audit_entries(table)]
+    rules, overlaps, findings = [], [], []
+    for entry, inside in entries:
+        n_rows = int(units.counts @ inside)
+        n_positive = int(units.counts @ (inside & (units.outcome == POSITIVE)))
+        n_disagreeing = {1: n_rows - n_positive, -1: n_positive, 0: np.nan}[entry.asserts]
+        rules.append((str(entry.region), entry.says, n_rows, n_positive, float(n_disagreeing)))
+        findings += region_warnings(entry.region, table, n_rows)
+        if n_rows == units.counts.sum():
+            findings.append(f"'{entry.region}' covers every row, so it singles out nothing.")
+        elif 0 < n_rows < _MIN_ROWS:
             findings.append(
-                f"The data disagrees with '{rule}' implying {self.claim.says}: "
-                f"{self.against:.0f} of its {self.rows} rows are not."
+                f"'{entry.region}' covers only {n_rows} row(s), too few to check it against the "
+                "data."
             )
-        if self.is_all:
-            findings.append(f"'{rule}' covers every row, so it singles out nothing.")
-        elif 0 < self.rows < _FEW_ROWS:
+
+    for (first, in_first), (second, in_second) in combinations(entries, 2):
+        n_rows = int(units.counts @ (in_first & in_second))
+        are_opposed = first.asserts * second.asserts < 0
+        contradict = are_opposed and (n_rows > 0 or _intersect(first.region, second.region, table))
+        if n_rows or contradict:
+            overlaps.append((str(first.region), str(second.region), n_rows, contradict))
+        both = f"'{first.region}' and '{second.region}'"
+        if contradict:
             findings.append(
-                f"'{rule}' covers only {self.rows} row(s), too few to check it against the data."
-            )
-        return findings
-
-
-@dataclass(frozen=True, eq=False)
-class _Pair:
-    """Two claims, and the rows that both speak of."""
-
-    first: AuditEntry
-    second: AuditEntry
-    rows: int
-    contradict: bool
-
-    @classmethod
-    def of(cls, first: _Cover, second: _Cover, table: Table, units: SamplingUnits) -> _Pair:
-        rows = int(units.counts @ (first.inside & second.inside))
-        opposed = first.claim.asserts * second.claim.asserts < 0
-        meet = opposed and (rows > 0 or _can_meet(first.claim.region, second.claim.region, table))
-        return cls(first.claim, second.claim, rows, meet)
-
-    def findings(self) -> list[str]:
-        both = f"'{self.first.region}' and '{self.second.region}'"
-        if self.contradict:
-            return [
                 f"{both} contradict each other: they assert opposite classes where both hold, "
-                f"as in {self.rows} row(s) of the data."
-            ]
-        if self.first.error and self.first.error == self.second.error:
-            return [f"{both} share {self.rows} row(s), where their factors multiply."]
-        return []
+                f"as in {n_rows} row(s) of the data."
+            )
+        elif n_rows and first.error and first.error == second.error:
+            findings.append(f"{both} share {n_rows} row(s), where their factors multiply.")
+
+    findings += [
+        f"The data disagrees with {term.get_name()!r}: {evidence}."
+        for term, evidence in scheme.find_contradictions(table, units, repr(labels.positive_label))
+        if not isinstance(term, MonotonicConstraint)
+    ]
+    findings += bound_findings(scheme, table)
+    return Audit(
+        pd.DataFrame(rules, columns=["rule", "says", "rows", "positives", "disagreeing"]),
+        pd.DataFrame(overlaps, columns=["first", "second", "rows", "contradict"]),
+        list(dict.fromkeys(findings)),
+    )
 
 
-def _can_meet(first: Region, second: Region, table: Table) -> bool:
-    """Whether a search finds a point in both, which a new row might be."""
+def _intersect(first: Region, second: Region, table: Table) -> bool:
+    """Whether a search finds a point in both regions, where a new row might lie."""
     if is_function(first) or is_function(second):
         return False
     try:
-        draw_mesh(Region(f"({first}) and ({second})"), table, _POINTS_SOUGHT, both_sides=False)
+        draw_mesh(
+            Region(f"({first}) and ({second})"), table, _INTERSECTION_POINTS, both_sides=False
+        )
     except RuleError:
         return False
     return True

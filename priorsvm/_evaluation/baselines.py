@@ -1,17 +1,38 @@
-"""Usual practice, which any new method has to beat."""
+"""The models that a comparison measures against: its baselines, and the published schemes."""
 
 from __future__ import annotations
 
-import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.linear_model import LogisticRegression
+import operator
+from collections.abc import Iterator
+from functools import reduce
+from typing import Literal, Self
 
-from priorsvm._data.table import Table
-from priorsvm._decision.policy import Policy
-from priorsvm._evaluation.boosted import BoostedTrees
-from priorsvm._evaluation.encoded import Encoded
-from priorsvm._evaluation.platt import CalibratedSVM
-from priorsvm.schemes._compiled import CompiledScheme
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
+
+from priorsvm._data.conversion import as_table
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.matrices import Matrix, dense
+from priorsvm._data.sampling import SamplingUnits
+from priorsvm._data.splits import IndexPair, Split, Splitter, Subset
+from priorsvm._data.table import Table, TableLike, numeric_matrix
+from priorsvm._estimators.svc import PriorSVC
+from priorsvm._estimators.svc_cv import PriorSVCCV
+from priorsvm._evaluation.inputs import Dataset
+from priorsvm._model.routing import fit_params
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._confidence import WuSrihari
+from priorsvm.schemes._costs import ClassCosts, Lin, Original, RegionCost, Utility
+from priorsvm.schemes._knowledge import side_of
+from priorsvm.schemes._registry import as_compiled
+from priorsvm.schemes._rules import MangasarianWild
 
 FLAG_ALL = "flag all"
 FLAG_REGION = "flag the region"
@@ -20,33 +41,278 @@ LOGISTIC = "logistic regression"
 PLATT = "Platt + threshold"
 BOOSTED = "boosted trees"
 
-_LOGISTIC_ITERATIONS = 2000  # the default of 100 can be too few on correlated columns
-_MOST_COLUMNS_MADE_DENSE = 1000  # scikit-learn's trees take no sparse rows
-_ROUNDING = 1e-12  # by which a row's cost ratio may differ from the classes' and be the same
+_N_FOLDS = 4  # of the baselines' own tuning
+_LOGISTIC_MAX_ITER = 2000  # the default of 100 can be too few on correlated columns
+_MAX_DENSE_COLUMNS = 1000  # scikit-learn's histogram boosting takes no sparse input
+_COST_RATIO_TOL = 1e-12
+
+_GAMMA_FACTORS = (0.03, 0.2, 1, 4)  # multiples of gamma="scale"
+_CS = (0.5, 3, 20, 150)
+_SVM_TOL = 1e-3  # scores on held-out rows are far noisier than this
+_SCORE_SCALE = 10  # which makes the default penalty of the sigmoid's fit negligible
+_MAX_TUNING_ROWS = 5000  # the grid takes 64 fits
+_MIN_TUNING_ROWS = 200  # of a rare class, when the table is subsampled
+
+_MAX_LEAF_NODES = (3, 8, 31)
+_MAX_TREES = 500
+_MAX_CATEGORIES = 250  # the trees take 255; rarer ones count as missing
+_MAX_REPEATED_ROWS = 20_000
+_MIN_SAMPLES_LEAF = 20
+_MIN_LEAVES = 10  # on a small table, `min_samples_leaf` is lowered to allow this many
 
 
-def names_of_baselines(table: Table, policy: Policy) -> list[str]:
-    without_a_model = [FLAG_ALL, FLAG_REGION] if policy.action_costs is None else [ONE_ACTION]
-    return [*without_a_model, *risk_models(table)]
+def baseline_names(dataset: Dataset) -> list[str]:
+    dummies = (
+        [FLAG_ALL, FLAG_REGION] if dataset.scorer.policy.action_costs is None else [ONE_ACTION]
+    )
+    return [*dummies, *baseline_classifiers(dataset.table)]
 
 
-def risk_models(table: Table) -> dict[str, BaseEstimator]:
-    """The baselines that give risks, for the statement's policy to decide by."""
-    models = {
-        LOGISTIC: Encoded(LogisticRegression(max_iter=_LOGISTIC_ITERATIONS), "scaled"),
-        PLATT: Encoded(CalibratedSVM(), "scaled"),
+def baseline_classifiers(table: Table) -> dict[str, BaseEstimator]:
+    """The baselines that give probabilities, which the scheme's policy turns into decisions."""
+    logistic = LogisticRegression(max_iter=_LOGISTIC_MAX_ITER)
+    classifiers: dict[str, BaseEstimator] = {
+        LOGISTIC: EncodedClassifier(logistic, "scaled"),
+        PLATT: EncodedClassifier(CalibratedSVM(), "scaled"),
     }
-    if not table.is_sparse or len(table.columns) <= _MOST_COLUMNS_MADE_DENSE:
-        models[BOOSTED] = Encoded(BoostedTrees(), "raw")
-    return models
+    if not table.is_sparse or len(table.columns) <= _MAX_DENSE_COLUMNS:
+        classifiers[BOOSTED] = BoostedTrees()
+    return classifiers
 
 
-def flag_the_region(costs: CompiledScheme, table: Table) -> np.ndarray:
-    """Flag the regions where misses are made dearer or a rule asserts the positive class."""
-    outside = costs.costs_outside_regions(table)
-    flagged = costs.cost_matrix(table).log_ratio > outside.log_ratio + _ROUNDING
-    flagged &= np.any([region.contains(table) for region in costs.regions()], axis=0)
-    for claim in costs._audit_entries(table):
-        if claim.asserts > 0:
-            flagged |= claim.region.contains(table)
-    return flagged
+def dummy_actions(dataset: Dataset, split: Split) -> dict[str, np.ndarray]:
+    """The actions on the test rows of the baselines that need no model."""
+    scheme, policy = dataset.scheme, dataset.scorer.policy
+    train, n_test = split.train.rows, len(split.test.rows)
+    if policy.action_costs is not None:
+        costs = policy.costs(dataset.imputed[train]).values
+        by_action = costs[np.arange(len(train)), dataset.units.outcome[train]]
+        cheapest = np.argmin(dataset.population_shares(split.train) @ by_action)
+        return {ONE_ACTION: np.full(n_test, cheapest)}
+
+    # The regions where a false negative costs more, or where a rule asserts the positive class.
+    table = dataset.imputed[split.test.rows]
+    usual_ratio = scheme.costs_outside_regions(table).log_ratio
+    inside = scheme.cost_matrix(table).log_ratio > usual_ratio + _COST_RATIO_TOL
+    inside &= np.any([region.contains(table) for region in scheme.regions()], axis=0)
+    for entry in scheme.audit_entries(table):
+        if entry.asserts > 0:
+            inside |= entry.region.contains(table)
+    return {FLAG_ALL: np.ones(n_test, np.intp), FLAG_REGION: inside.astype(np.intp)}
+
+
+class EncodedClassifier(ClassifierMixin, BaseEstimator):
+    """Another library's classifier, on a table with categories, datetimes or missing values.
+
+    The "numeric" encoding has the imputed numbers in their own units, and then an indicator for
+    each category. "scaled" is the same, standardised. With None, X is passed on unchanged.
+    """
+
+    def __init__(
+        self, estimator: BaseEstimator, encoding: Literal["numeric", "scaled"] | None
+    ) -> None:
+        self.estimator = estimator
+        self.encoding = encoding
+
+    def fit(
+        self,
+        X: TableLike,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
+    ) -> Self:
+        if self.encoding is not None:
+            weight = np.ones(len(y)) if sample_weight is None else sample_weight
+            weight = weight if counts is None else weight * counts
+            self.encoder_ = Encoder.imputing(as_table(X), weight, self.encoding == "scaled")
+        params = fit_params(self.estimator, sample_weight, counts, groups)
+        self.estimator_ = clone(self.estimator).fit(self._encode(X), y, **params)
+        self.classes_ = np.asarray(getattr(self.estimator_, "classes_", np.unique(y)))
+        return self
+
+    def predict(self, X: TableLike) -> np.ndarray:
+        return self.estimator_.predict(self._encode(X))
+
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        return self.estimator_.predict_proba(self._encode(X))
+
+    def ranking_scores(self, X: TableLike) -> np.ndarray | float:
+        """Scores that rise with the probability of `classes_[1]`, or 0 if it offers none."""
+        if hasattr(self.estimator_, "decision_function"):
+            return self.estimator_.decision_function(self._encode(X))
+        return self.predict_proba(X)[:, 1] if hasattr(self.estimator_, "predict_proba") else 0.0
+
+    def _encode(self, X: TableLike) -> TableLike:
+        return X if self.encoding is None else self.encoder_(self.encoder_.read(X))
+
+
+class CalibratedSVM(ClassifierMixin, BaseEstimator):
+    """A Gaussian SVM with Platt scaling, whose C and gamma minimise the held-out log loss."""
+
+    def fit(
+        self,
+        X: Matrix,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
+    ) -> Self:
+        self.classes_, y = np.unique(y, return_inverse=True)
+        table = as_table(X)
+        units = SamplingUnits.of(table, y, sample_weight, counts, groups)
+        gamma = Encoder.imputing(table, units.total_weight).gamma
+        listed, splits = Splitter(units, self.classes_).expanded_folds(_N_FOLDS)
+        X, y = X[listed.rows], y[listed.rows]
+        weight = units.weight[listed.rows] * listed.counts
+        data = X, y, weight, _subsample_splits(y, splits)
+        grid = [each for factor in _GAMMA_FACTORS for each in _svm_path(factor * gamma, *data)]
+        _, svm = min(grid, key=operator.itemgetter(0))
+        self.calibrated_ = CalibratedClassifierCV(svm, cv=splits, ensemble=False)
+        self.calibrated_.fit(X, y, sample_weight=weight)
+        return self
+
+    def predict_proba(self, X: Matrix) -> np.ndarray:
+        return self.calibrated_.predict_proba(X)
+
+
+def _subsample_splits(y: np.ndarray, splits: list[IndexPair]) -> list[IndexPair]:
+    """The splits, restricted to a random sample of the rows if the table is large."""
+    share = np.maximum(_MAX_TUNING_ROWS / len(y), _MIN_TUNING_ROWS / np.bincount(y))
+    is_kept = np.random.default_rng(0).random(len(y)) < share[y]
+    kept = [(train[is_kept[train]], test[is_kept[test]]) for train, test in splits]
+    return [(train, test) for train, test in kept if len(test)]
+
+
+def _svm_path(
+    gamma: float, X: Matrix, y: np.ndarray, weight: np.ndarray, splits: list[IndexPair]
+) -> Iterator[tuple[float, PriorSVC]]:
+    """For each C, the held-out log loss and the unfitted SVM. Each fold is warm-started."""
+    rows = np.concatenate([test for _, test in splits])
+    template = PriorSVC(gamma=gamma, standardize=False, tol=_SVM_TOL)
+    svms = [clone(template).set_params(warm_start=True) for _ in splits]
+    for C in _CS:
+        by_fold = [
+            svm.set_params(C=C).fit(X[train], y[train], weight[train]).decision_function(X[test])
+            for svm, (train, test) in zip(svms, splits, strict=True)
+        ]
+        scores = _SCORE_SCALE * np.concatenate(by_fold).reshape(len(rows), -1)
+        sigmoid = LogisticRegression(max_iter=_LOGISTIC_MAX_ITER).fit(scores, y[rows], weight[rows])
+        loss = log_loss(y[rows], sigmoid.predict_proba(scores), sample_weight=weight[rows])
+        yield loss, clone(template).set_params(C=C)
+
+
+class BoostedTrees(ClassifierMixin, BaseEstimator):
+    """The mean of one gradient-boosting model per fold, each stopped early on its held-out rows.
+
+    The tree size is chosen on the first fold. The trees handle missing values and categories.
+    """
+
+    def fit(
+        self,
+        X: TableLike,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
+    ) -> Self:
+        self.classes_, y = np.unique(y, return_inverse=True)
+        table = as_table(X)
+        units = SamplingUnits.of(table, y, sample_weight, counts, groups)
+        self.encoder_ = Encoder.imputing(table, units.total_weight)
+        encoded = self._encode(X)
+
+        def fit_fold(max_leaf_nodes: int, split: Split) -> HistGradientBoostingClassifier:
+            (train, weight), (test, test_weight) = (_repeat_rows(part, units) for part in split)
+            weights = {}
+            if (units.total_weight != 1).any():
+                weights = {"sample_weight": weight, "sample_weight_val": test_weight}
+            trees = HistGradientBoostingClassifier(
+                max_iter=_MAX_TREES,
+                max_leaf_nodes=max_leaf_nodes,
+                min_samples_leaf=int(np.clip(len(train) // _MIN_LEAVES, 1, _MIN_SAMPLES_LEAF)),
+                categorical_features=np.arange(encoded.shape[1]) >= len(self.encoder_.fill),
+                early_stopping=True,
+                random_state=0,
+            )
+            # A column that is all missing in this fold cannot be binned, but zeros can.
+            X_train = np.where(np.isnan(encoded[train]).all(axis=0), 0, encoded[train])
+            return trees.fit(X_train, y[train], X_val=encoded[test], y_val=y[test], **weights)
+
+        first, *others = Splitter(units, self.classes_).folds(_N_FOLDS)
+        with threadpool_limits(1, "openmp"):  # its threads stall when the cores are shared
+            candidates = (fit_fold(size, first) for size in _MAX_LEAF_NODES)
+            best = max(candidates, key=lambda trees: trees.validation_score_.max())
+            self.estimators_ = [best, *(fit_fold(best.max_leaf_nodes, split) for split in others)]
+        return self
+
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        encoded = self._encode(X)
+        with threadpool_limits(1, "openmp"):
+            return np.mean([trees.predict_proba(encoded) for trees in self.estimators_], axis=0)
+
+    def _encode(self, X: TableLike) -> np.ndarray:
+        """The numeric columns, and then the ordinal code of each categorical column."""
+        table = self.encoder_.read_unimputed(X)
+        columns = [dense(numeric_matrix(table))]
+        for name, known in self.encoder_.categories.items():
+            codes = pd.Index(known[:_MAX_CATEGORIES], dtype=object).get_indexer(table[name])
+            columns.append(np.where(codes < 0, np.nan, codes))
+        return np.column_stack(columns)
+
+
+def _repeat_rows(part: Subset, units: SamplingUnits) -> tuple[np.ndarray, np.ndarray]:
+    """The rows repeated by their counts, and their weights, since a leaf's size is in rows."""
+    scale = min(_MAX_REPEATED_ROWS / part.counts.sum(), 1)
+    repeats = np.ceil(scale * part.counts).astype(int)
+    weight = units.weight[part.rows] * part.counts / repeats
+    return part.rows.repeat(repeats), weight.repeat(repeats)
+
+
+def published_models(costs: Scheme) -> dict[str, PriorSVCCV]:
+    """Make the five published schemes, as tuned hinge models for `compare(..., costs=costs)`.
+
+    "original" gets none of the costs, and "wu_srihari" only the confidences given to `compare`.
+    "lin" gets the class costs, "mangasarian_wild" takes each region as a rule for the class whose
+    errors cost more there, and "utility" gets both the class costs and the regions' factors.
+
+    Parameters
+    ----------
+    costs : Scheme
+        A utility scheme, or a sum of them.
+
+    Returns
+    -------
+    dict of str to PriorSVCCV
+        The unfitted models, by the name of their scheme.
+
+    References
+    ----------
+    Chen, S. and Gao, C. Knowledge Integrated Classifier Design Based on Utility Optimization.
+
+    Examples
+    --------
+    >>> published_models(Utility("age > 60", region_cost=5, fn_cost=3))["lin"].scheme
+    Lin(fn_cost=3.0, fp_cost=1.0)
+    """
+    compiled = as_compiled(costs)
+    for term in compiled.terms:
+        is_confidence = isinstance(term, WuSrihari) and not term.margin_power
+        if not (is_confidence or isinstance(term, ClassCosts | RegionCost)):
+            raise InputError(
+                f"The published schemes have no place for {term.get_name()!r}. They take two "
+                "numbers as class costs, and regions with a factor."
+            )
+    terms = compiled.all(RegionCost)
+    if not terms:
+        raise InputError('The published schemes need a region, as the scheme "utility" has.')
+    rules: list[Scheme] = [MangasarianWild(t.region, side_of(t.label), points=100) for t in terms]
+    factors = [Utility(t.region, t.factor, side=side_of(t.label)) for t in terms]
+    schemes = {
+        "original": Original(),
+        "lin": Lin(*compiled.class_costs()),
+        "wu_srihari": WuSrihari(),
+        "mangasarian_wild": reduce(operator.add, rules),
+        "utility": reduce(operator.add, factors, Lin(*compiled.class_costs())),
+    }
+    return {name: PriorSVCCV(scheme, loss="hinge") for name, scheme in schemes.items()}

@@ -1,28 +1,49 @@
-"""The outcome of a comparison, and the statistics on it."""
+"""Nested cross-validation of schemes and other classifiers, scored by one set of costs."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from priorsvm._data.checks import check_choice
-from priorsvm._evaluation.audit import Audit
-from priorsvm._evaluation.baselines import FLAG_REGION
-from priorsvm._evaluation.held_out import HeldOut
-from priorsvm._evaluation.inquiry import Inquiry
-from priorsvm._evaluation.judge import OVERALL
-from priorsvm._evaluation.noise import Losses
+from priorsvm._data.checks import check_bool, check_choice, listing
+from priorsvm._data.columns import as_pandas
+from priorsvm._data.ignored import Ignore, columns_of, ignored_names
+from priorsvm._data.table import missing_columns
+from priorsvm._estimators.decider import BasePolicyClassifier
+from priorsvm._evaluation.audit import Audit, audit_table
+from priorsvm._evaluation.baselines import FLAG_REGION, PLATT, baseline_names
+from priorsvm._evaluation.cross_validation import CrossValidation, make_splits
+from priorsvm._evaluation.inputs import (
+    Dataset,
+    Models,
+    only_scheme,
+    policy_classifier,
+    read_dataset,
+    read_estimators,
+)
+from priorsvm._evaluation.out_of_fold import WITH_THRESHOLD
+from priorsvm._evaluation.report.page import render_report
+from priorsvm._evaluation.results import CVResults, require_knowledge
 from priorsvm._io.filesystem import PathLike, write_text
 from priorsvm._io.table_writer import PaperTable, format_cell
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._cost_matrix import POSITIVE
+from priorsvm.schemes._registry import as_compiled
+
+_MAX_COLUMNS_NAMED = 200  # sparse data can have millions
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The outcome of `compare`. Printing it gives the table.
+    """The result of `compare`. Printing it gives the table.
 
     Attributes
     ----------
@@ -31,79 +52,101 @@ class Comparison:
     mistakes : DataFrame
         As in `Evaluation`, for each model, counted over one pass through the held-out rows.
     audit : Audit
+        The audit of the scheme that gives the costs, on all rows.
+    notes : list of str
+        How the rows were split and imputed, and whatever may mislead.
     """
 
     folds: pd.DataFrame
     mistakes: pd.DataFrame
     audit: Audit
-    _costs: Losses = field(repr=False)
+    notes: list[str] = field(repr=False)
+    _results: CVResults = field(repr=False)
     _reference: str = field(repr=False)
-    _breakers: list[str] = field(repr=False)
-    _risks: pd.DataFrame = field(repr=False)
-    _notes: list[str] = field(repr=False)
-    _held_out: HeldOut | None = field(repr=False)  # only with two classes, and some risks
-    _inquiry: Inquiry = field(repr=False)
 
-    @property
+    @cached_property
     def risks(self) -> pd.DataFrame:
-        """The held-out risks, with a column for each model that gives any.
+        """The out-of-fold probabilities of the positive class, for each model that gives any.
 
-        The index is (`fold`, `row`), where `row` is from the index of X. With more than two
-        classes, the columns are (`model`, `class`).
+        Returns
+        -------
+        DataFrame
+            The index is (`fold`, `row`), where `row` is from the index of X. There is a column for
+            each model, or with more than two classes for each (`model`, `class`).
         """
-        return self._risks
-
-    @property
-    def notes(self) -> list[str]:
-        """How the rows were split and filled in, and whatever may mislead."""
-        return self._notes
+        cv, labels = self._results.cv, self._results.cv.dataset.labels
+        order = np.lexsort((cv.rows, cv.fold))
+        rows = cv.dataset.index[cv.rows[order]]
+        index = pd.MultiIndex.from_arrays([cv.fold, rows], names=["fold", "row"])
+        proba = {
+            name: pd.DataFrame(own.policies[0].proba(own.F[order]), index, labels.outcomes)
+            for name, own in self._results.predictions.items()
+            if own.F is not None
+        }
+        if labels.is_multiclass and proba:
+            return pd.concat(proba, axis=1, names=["model", "class"])
+        return pd.DataFrame({name: own.iloc[:, POSITIVE] for name, own in proba.items()}, index)
 
     def table(self, reference: str | None = None) -> pd.DataFrame:
-        """Each model's cost per row, and its paired difference from the reference; cheapest first.
+        """Give each model's cost per row, and its paired difference from the reference.
 
-        By default the reference is that of `compare`, or else "Platt + threshold", or else the
-        first model. Standard errors carry Nadeau and Bengio's correction, since folds share
-        training rows. They are never below those from the spread among rows or groups. The verdict
-        is "within noise" unless the 95% interval of the difference excludes 0. Models that
-        clearly break a stated promise come last, whatever they cost.
+        Standard errors carry Nadeau and Bengio's correction, since folds share training rows. They
+        are never below those from the variance among rows or groups.
+
+        Parameters
+        ----------
+        reference : str, default=None
+            The model or baseline from which differences are taken. By default that of `compare`,
+            or else "Platt + threshold", or else the first model.
+
+        Returns
+        -------
+        DataFrame
+            A row for each model, cheapest first, with `cost`, `difference`, their standard errors,
+            a `verdict` and the error counts. The verdict is "within noise" unless the 95% interval
+            of the difference excludes 0. Models that clearly break a stated guarantee come last,
+            whatever they cost.
         """
-        if reference is None:
-            reference = self._reference
-        check_choice("reference", reference, list(self.folds))
-        differences = self._costs.less(reference)
-        table = pd.DataFrame({"cost": self._costs.mean, "cost_se": self._costs.error})
-        table["difference"] = differences.mean
-        table["difference_se"] = differences.error
-
-        noise = self._quantile * table.difference_se
-        table["verdict"] = "within noise"
-        table.loc[table.difference < -noise, "verdict"] = "cheaper"
-        table.loc[table.difference > noise, "verdict"] = "dearer"
-        table.loc[reference, "verdict"] = "reference"
-        table.loc[self._breakers, "verdict"] = "breaks a promise"
-
-        overall = self.mistakes.xs(OVERALL, level=("region", "where"))
-        if self._inquiry.rounds.entries.labels.is_multiclass:
-            table["mistakes"] = overall.misses
-        else:
-            table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]
-        order = np.lexsort((table.cost, table.index.isin(self._breakers)))
-        return table.rename_axis("model").iloc[order]
+        reference = self._reference if reference is None else reference
+        return self._results.summary(check_choice("reference", reference, list(self.folds)))
 
     def to_latex(self, reference: str | None = None, *, decimals: int | None = None) -> str:
-        """`table` as a `tabular` of mean ± standard error. It needs the package booktabs.
+        """Format `table` as a LaTeX `tabular` of mean ± standard error.
 
-        By default the decimals show two digits of a typical standard error.
+        Parameters
+        ----------
+        reference : str, default=None
+            As in `table`.
+        decimals : int, default=None
+            By default, enough to show two digits of a typical standard error.
+
+        Returns
+        -------
+        str
+            The source, which needs the package booktabs.
         """
-        return self._for_a_paper(reference, decimals).latex()
+        return self._paper_table(reference, decimals).latex()
 
     def to_markdown(self, reference: str | None = None, *, decimals: int | None = None) -> str:
-        """The table of `to_latex`, in Markdown."""
-        return self._for_a_paper(reference, decimals).markdown()
+        """Format `table` as a Markdown table of mean ± standard error.
 
-    def _for_a_paper(self, reference: str | None, decimals: int | None) -> PaperTable:
-        table = self.table(reference)
+        Parameters
+        ----------
+        reference : str, default=None
+            As in `table`.
+        decimals : int, default=None
+            By default, enough to show two digits of a typical standard error.
+
+        Returns
+        -------
+        str
+            The source.
+        """
+        return self._paper_table(reference, decimals).markdown()
+
+    def _paper_table(self, reference: str | None, decimals: int | None) -> PaperTable:
         reference = self._reference if reference is None else reference
+        table = self.table(reference)
         table.loc[reference, ["difference", "difference_se"]] = np.nan
         headings: dict[Hashable, str] = {
             "cost": "Cost per row",
@@ -114,46 +157,311 @@ class Comparison:
     def save_report(self, path: PathLike, *, check_knowledge: bool = True) -> None:
         """Write one self-contained HTML page for a domain expert. It holds no row of the data.
 
-        To say whether each direction, bound and rule helped, it refits the model without each of
-        them in every fold. `check_knowledge=False` saves that time.
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        check_knowledge : bool, default=True
+            Whether to measure if each monotonic constraint, bound and rule helped, which refits
+            the model without each of them in every fold.
         """
-        from priorsvm._evaluation.report.page import render
-
-        if self._held_out is None:
-            raise InputError(
-                "The report is about the risk of one class against another. It needs two classes, "
-                'and the baselines or a model with loss="logistic".'
-            )
-        held_out = self._held_out
-        if self._inquiry.is_of_the_reported:
-            gains = self._inquiry.gains if check_knowledge else None
-            held_out = replace(held_out, importances=self._inquiry.importances, gains=gains)
-        write_text(path, render(replace(self, _held_out=held_out)))
+        page = render_report(
+            self._results, self._reference, self.audit, self.notes, check_knowledge
+        )
+        write_text(path, page)
 
     def __str__(self) -> str:
         table = self.table()
-        names = {FLAG_REGION: "flag none"} if self._flags_none(FLAG_REGION) else {}
-        rounds = len(self.folds)
-        where = f"over {rounds} held-out folds" if rounds > 1 else "on the held-out rows"
-        parts = [f"Cost per row {where}", _text(table.rename(names))]
+        n_folds = len(self.folds)
+        where = f"over {n_folds} held-out folds" if n_folds > 1 else "on the held-out rows"
+        parts = [f"Cost per row {where}", self._format(table)]
         inside = self.mistakes.query("where == 'inside'").misses.droplevel("where")
         if len(inside):
-            by_region = inside.unstack().loc[table.index].rename(names).rename_axis(columns=None)
-            parts += ["\nMisses inside each region", _text(by_region)]
+            parts += [
+                "\nMisses inside each region",
+                self._format(inside.unstack().loc[table.index]),
+            ]
         parts += [f"\nNote: {note}" for note in (*self.notes, *self.audit.findings)]
         return "\n".join(parts)
 
-    def _flags_none(self, name: str) -> bool:
-        if name not in self.folds:
-            return False
-        counts = self.mistakes.loc[(name, *OVERALL)]
-        return not counts.false_alarms and counts.misses == counts.positives
-
-    @property
-    def _quantile(self) -> float:
-        """How many standard errors a 95% interval reaches each way."""
-        return self._costs.quantile
+    def _format(self, table: pd.DataFrame) -> str:
+        if self._results.is_region_baseline_empty:
+            table = table.rename({FLAG_REGION: "flag none"})
+        return table.rename_axis(index=None, columns=None).to_string(float_format=format_cell)
 
 
-def _text(table: pd.DataFrame) -> str:
-    return table.rename_axis(None).to_string(float_format=format_cell)
+def compare(
+    models: Models,
+    X: Any,
+    y: ArrayLike,
+    *,
+    costs: Scheme | None = None,
+    pos_label: object = None,
+    sample_weight: ArrayLike | None = None,
+    confidence: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    cv: Any = 5,
+    repeats: int = 2,
+    missing: str = "error",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    ignore: Ignore = None,
+    holdout: float | None = None,
+    time: str | ArrayLike | None = None,
+    capacity: float | None = None,
+    loss: str = "logistic",
+    baselines: bool = True,
+    reference: str | None = None,
+    counts: ArrayLike | None = None,
+) -> Comparison:
+    """Cross-validate models, to find which makes the cheapest decisions on held-out rows.
+
+    It adds five baselines. Two need no model: they predict positive for every row ("flag all"), or
+    in the scheme's regions ("flag the region"). Three apply your costs, rate constraints and
+    guarantees to the probabilities of logistic regression, of a tuned SVM with Platt scaling, and
+    of gradient-boosted trees.
+
+    Parameters
+    ----------
+    models : scheme, classifier, or list or dict of them
+        A scheme stands for `PriorSVCCV(scheme)`, which tunes itself inside each fold. Another
+        library's classifier is scored by its `predict`, and as "NAME + threshold" by the cheapest
+        decisions on its probabilities. Unless it is a pipeline, categorical columns and missing
+        values are encoded for it.
+    X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+        The rows.
+    y : array-like of shape (n_samples,)
+        The class labels.
+    costs : Scheme, default=None
+        The costs by which all models are scored. By default those of the only scheme among them.
+    pos_label : int, str or bool, default=None
+        The positive class. By default that of the models, or else the label that sorts last.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How much each row matters, in the fits and in the costs. A row stays whole in one fold.
+    confidence : array-like of shape (n_samples,), default=None
+        The confidence in each label, in (0, 1]. It is passed to the schemes that use it.
+    groups : array-like of shape (n_samples,), default=None
+        Rows of one group stay in one fold, in the inner folds too.
+    cv : int, cross-validation splitter or iterable of splits, default=5
+        The outer splits. A number gives stratified folds.
+    repeats : int, default=2
+        How many times to shuffle and split, if `cv` is a number.
+    missing : {"error", "impute"}, default="error"
+        Whether to refuse or to impute missing values. It is set on this library's models too.
+    random_state : int, default=0
+        The seed of the splits.
+    n_jobs : int, default=None
+        The number of joblib workers, over which the folds are spread. -1 means all processors.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    ignore : list of str or int, default=None
+        Columns that rules and costs may read, but that no model or baseline learns from. Those
+        that all of this library's models ignore are added.
+    holdout : float, default=None
+        Test once, on this share of the rows, in place of folds.
+    time : str or array-like of shape (n_samples,), default=None
+        A column, which is then ignored, or a number or date for each row. Models are tested only
+        on later rows: the last `holdout` share, or each of the last `cv` of `cv` + 1 periods.
+    capacity : int or float, default=None
+        Act on at most this many of the held-out rows, or with a float this share of them.
+    loss : {"logistic", "hinge"}, default="logistic"
+        The loss of the models that are given as schemes.
+    baselines : bool, default=True
+        Whether to add the baselines.
+    reference : str, default=None
+        The model or baseline from which differences are taken. By default "Platt + threshold".
+    counts : array-like of shape (n_samples,), default=None
+        How many separate cases each row stands for. These are shared among the folds.
+
+    Returns
+    -------
+    metrics.Comparison
+        The costs, error counts and out-of-fold probabilities. Print it to see the table.
+
+    References
+    ----------
+    Nadeau, C. and Bengio, Y. (2003). Inference for the generalization error. Machine Learning, 52,
+    239-281.
+    """
+    estimators = read_estimators(models, loss)
+    scheme = as_compiled(only_scheme(estimators) if costs is None else costs)
+    X = as_pandas(X)
+    if isinstance(time, str) and time in columns_of(X)[0]:
+        ignore = [*ignored_names(X, ignore), time]
+    dataset = read_dataset(
+        estimators,
+        scheme,
+        X,
+        y,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        confidence=confidence,
+        groups=groups,
+        counts=counts,
+        missing=missing,
+        ignore=ignore,
+        has_capacity=capacity is not None,
+    )
+    names = _model_names(estimators, dataset, check_bool("baselines", baselines))
+    if reference is not None:
+        check_choice("reference", reference, names)
+    audit = audit_table(scheme, dataset.imputed, dataset.units, dataset.labels)
+
+    splits, notes = make_splits(dataset, X, cv, repeats, random_state, holdout, time)
+    outer = CrossValidation(dataset, splits, capacity, n_jobs, verbose)
+    results = CVResults(outer, estimators, outer.predict(estimators, "Folds", baselines))
+    return Comparison(
+        folds=outer.mean_by(results.costs, outer.fold).rename_axis("fold"),
+        mistakes=results.error_counts,
+        audit=audit,
+        notes=notes + _notes(results, names),
+        _results=results,
+        _reference=next(name for name in (reference, PLATT, *names) if name in results.predictions),
+    )
+
+
+def _model_names(
+    estimators: dict[str, BaseEstimator], dataset: Dataset, baselines: bool
+) -> list[str]:
+    """The names of all rows of the table, checked before anything is fitted."""
+    names = list(estimators)
+    for name, estimator in estimators.items():
+        if policy_classifier(estimator) is None and hasattr(estimator, "predict_proba"):
+            names.append(WITH_THRESHOLD.format(name))
+    if baselines:
+        names += baseline_names(dataset)
+    if taken := sorted({name for name in names if names.count(name) > 1}):
+        raise InputError(
+            f"{listing(taken)} is the name of a baseline. Call your model something else."
+        )
+    if not names:
+        raise InputError("There is nothing to compare. Give a model, or keep the baselines.")
+    return names
+
+
+def _notes(results: CVResults, names: list[str]) -> list[str]:
+    """Notes on missing values, absent baselines and the capacity. The report shows them too."""
+    cv, features = results.cv, results.cv.dataset.table.features
+    notes = []
+    if cv.dataset.has_missing:
+        columns = listing(missing_columns(features, features.columns[:_MAX_COLUMNS_NAMED]))
+        notes.append(
+            f"Missing values{f' in {columns}' if columns else ''} were filled in with the "
+            "column's mean or most frequent text. Models may also learn from where they were."
+        )
+    notes += [
+        f"{name!r} is left out, since in some fold it could not keep all caps and promises."
+        for name in names
+        if name not in results.predictions
+    ]
+    if cv.capacity is not None:
+        notes.append(
+            f"Each method acted on at most {100 * cv.capacity:.3g}% of the held-out rows. One "
+            "without risks chose them by its score, or else by lot."
+        )
+    return notes
+
+
+def check_knowledge(
+    model: Scheme | BaseEstimator,
+    X: Any,
+    y: ArrayLike,
+    *,
+    pos_label: object = None,
+    sample_weight: ArrayLike | None = None,
+    confidence: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    cv: Any = 5,
+    repeats: int = 2,
+    holdout: float | None = None,
+    time: str | ArrayLike | None = None,
+    ignore: Ignore = None,
+    missing: str = "error",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    counts: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """Measure by ablation what each monotonic constraint, bound and rule gains on held-out rows.
+
+    In each fold the model is fitted with everything, without each one in turn, and without all of
+    them. Costs, rate constraints and whatever else the scheme states stay in every fit.
+
+    Parameters
+    ----------
+    model : Scheme, PriorSVC or PriorSVCCV
+        A scheme stands for `PriorSVCCV(scheme)`.
+    X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+        The rows.
+    y : array-like of shape (n_samples,)
+        The class labels.
+    pos_label : int, str or bool, default=None
+        The positive class. By default the model's, or else the label that sorts last.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How much each row matters, in the fits and in the losses.
+    confidence : array-like of shape (n_samples,), default=None
+        The confidence in each label, for a scheme that uses it.
+    groups : array-like of shape (n_samples,), default=None
+        Rows of one group stay in one fold.
+    cv : int, cross-validation splitter or iterable of splits, default=5
+        The outer splits. A number gives stratified folds.
+    repeats : int, default=2
+        How many times to shuffle and split, if `cv` is a number.
+    holdout : float, default=None
+        Test once, on this share of the rows, in place of folds.
+    time : str or array-like of shape (n_samples,), default=None
+        Test only on later rows, as in `compare`.
+    ignore : list of str or int, default=None
+        Columns that rules and costs may read, but that the model does not learn from.
+    missing : {"error", "impute"}, default="error"
+        Whether to refuse or to impute missing values.
+    random_state : int, default=0
+        The seed of the splits.
+    n_jobs : int, default=None
+        The number of joblib workers, over which the folds are spread. -1 means all processors.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    counts : array-like of shape (n_samples,), default=None
+        How many separate cases each row stands for.
+
+    Returns
+    -------
+    DataFrame
+        A row for each monotonic constraint, bound and rule, and a last one for "all together".
+        `log_loss_gain` and `cost_gain` are the loss per row without it, less that with it, so
+        above 0 is good. `log_loss_se` and `cost_se` are their standard errors. The log loss is NaN
+        for a model without probabilities. The `verdict` is "helps" or "hurts" if the 95% interval
+        of the gain excludes 0, and otherwise "within noise". It uses the log loss if there is one.
+
+    Examples
+    --------
+    >>> from priorsvm import PriorSVC, make_scheme
+    >>> X, y = [[x] for x in range(40)], [0] * 20 + [1] * 20
+    >>> falling = make_scheme("monotone", column="x0", increasing=False)
+    >>> check_knowledge(PriorSVC(falling, kernel="linear", loss="logistic"), X, y).verdict.iloc[0]
+    'hurts'
+    """
+    if not isinstance(model, str | Scheme | BasePolicyClassifier):
+        raise InputError(f"model must be a scheme, a PriorSVC or a PriorSVCCV; got {model!r}.")
+    require_knowledge(as_compiled(model if isinstance(model, str | Scheme) else model.scheme))
+    return compare(
+        {"the model": model},
+        X,
+        y,
+        baselines=False,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        confidence=confidence,
+        groups=groups,
+        counts=counts,
+        cv=cv,
+        repeats=repeats,
+        holdout=holdout,
+        time=time,
+        ignore=ignore,
+        missing=missing,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )._results.gains

@@ -21,38 +21,54 @@ from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_compiled, as_scheme
 
-_RANKINGS = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}
+_RANKING_METRICS = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}
 
 
 def utility_scorer(scheme: str | Scheme | None = None, *, pos_label: object = None) -> Any:
-    """A `scoring=` for scikit-learn's searches that judges decisions by your costs.
+    """Make a scikit-learn scorer that scores decisions by your costs.
 
-    The score is the utility, equation (12): minus the mean cost, in false alarms. Higher is better.
+    The score is the utility, equation (12): minus the mean cost, in units of one false positive.
+    Higher is better.
 
     Parameters
     ----------
-    scheme : str or Scheme, optional
+    scheme : str or Scheme, default=None
         Whose costs to use; by default the fitted model's own. Give one when the search varies the
-        costs or the scheme, or its scores would be in different currencies. It sees the rows as
-        the scorer gets them, while a model's own scheme sees what a pipeline hands to the model.
-    pos_label : optional
-        By default the model's.
+        costs or the scheme, or its scores would be in different units. It sees the rows as the
+        scorer gets them, while a model's own scheme sees what a pipeline passes to the model.
+    pos_label : int, str or bool, default=None
+        The positive class. By default the model's.
+
+    Returns
+    -------
+    callable
+        A value for `scoring=`, called as `scorer(estimator, X, y, sample_weight=None)`.
     """
     return _UtilityScorer(None if scheme is None else as_scheme(scheme), pos_label)
 
 
 def risk_scorer(metric: str = "roc_auc", *, pos_label: object = None) -> Any:
-    """A `scoring=` for how well the risks rank the rows: "roc_auc" or "average_precision".
+    """Make a scikit-learn scorer of how well the predicted probabilities score_func the rows.
 
-    scikit-learn's scorers of those names read `decision_function`, in which the costs play a part.
-    With more than two classes, this is the mean over each class against the rest. `pos_label`
-    is by default the model's.
+    scikit-learn's scorers of the same names read `decision_function`, which depends on the costs.
+
+    Parameters
+    ----------
+    metric : {"roc_auc", "average_precision"}, default="roc_auc"
+        With more than two classes, the score is the mean of its one-vs-rest values.
+    pos_label : int, str or bool, default=None
+        The positive class. By default the model's.
+
+    Returns
+    -------
+    callable
+        A value for `scoring=`, called as `scorer(estimator, X, y, sample_weight=None)`.
     """
-    return _RiskScorer(check_choice("metric", metric, list(_RANKINGS)), pos_label)
+    return _RankingScorer(check_choice("metric", metric, list(_RANKING_METRICS)), pos_label)
 
 
-class _Scorer:
-    """Takes the rows' weights, with or without metadata routing."""
+class _BaseScorer:
+    """Accepts sample weights, with or without metadata routing."""
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=type(self).__name__)
@@ -66,19 +82,19 @@ class _Scorer:
 
     @property
     def _score_func(self) -> NoReturn:
-        raise _NeedsRows(
+        raise _ScorerNeedsXError(
             "This scorer needs the rows X, and a threshold tuner gives its scorer only labels. "
             'None is needed: with loss="logistic", predict already takes the cheapest threshold '
             "for each row."
         )
 
 
-class _NeedsRows(InputError, AttributeError):
+class _ScorerNeedsXError(InputError, AttributeError):
     """Also an AttributeError, so that `hasattr` and `inspect` still work on the scorer."""
 
 
 @dataclass(frozen=True)
-class _UtilityScorer(_Scorer):
+class _UtilityScorer(_BaseScorer):
     scheme: Scheme | None
     pos_label: object
 
@@ -89,7 +105,7 @@ class _UtilityScorer(_Scorer):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
     ) -> float:
-        model, rows = innermost(estimator, X)
+        model, rows = unwrap_fitted(estimator, X)
         scheme, pos_label = self.scheme, self.pos_label
         if not isinstance(model, BasePolicyClassifier):
             if scheme is None:
@@ -98,20 +114,19 @@ class _UtilityScorer(_Scorer):
                 )
             predicted = estimator.predict(X)
         else:
-            pos_label = _stated_positive(model) if pos_label is None else pos_label
-            is_its_own_view = scheme is None or rows is X
+            pos_label = _known_pos_label(model) if pos_label is None else pos_label
+            uses_model_input = scheme is None or rows is X
             scheme = scheme or model.scheme_
-            compiled = as_compiled(scheme)
             predicted = _decisions(model, rows, scheme)
-            if is_its_own_view:
-                X, _ = model._raw_predict(rows, compiled.columns)
+            if uses_model_input:
+                X, _ = model._raw_predict(rows, as_compiled(scheme).columns)
         return evaluate(
             scheme, X, y, predicted, pos_label=pos_label, sample_weight=sample_weight
         ).utility
 
 
 @dataclass(frozen=True)
-class _RiskScorer(_Scorer):
+class _RankingScorer(_BaseScorer):
     metric: str
     pos_label: object
 
@@ -122,28 +137,28 @@ class _RiskScorer(_Scorer):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
     ) -> float:
-        model, _ = innermost(estimator, X)
+        model, _ = unwrap_fitted(estimator, X)
         if not hasattr(model, "predict_proba"):
-            raise InputError(f'{type(model).__name__} gives no risks. Fit with loss="logistic".')
+            raise InputError(f'{type(model).__name__} gives no probabilities. Use loss="logistic".')
         classes = model.classes_.tolist()
-        risks = dict(zip(classes, estimator.predict_proba(X).T, strict=True))
-        positives = classes if len(classes) > 2 else [self._positive_of(model)]
-        rank = _RANKINGS[self.metric]
+        proba = dict(zip(classes, estimator.predict_proba(X).T, strict=True))
+        positives = classes if len(classes) > 2 else [self._positive_label(model)]
+        score_func = _RANKING_METRICS[self.metric]
         scores = [
-            rank(np.ravel(y) == label, risks[label], sample_weight=sample_weight)
+            score_func(np.ravel(y) == label, proba[label], sample_weight=sample_weight)
             for label in positives
         ]
         return float(np.mean(scores))
 
-    def _positive_of(self, model: BaseEstimator) -> object:
-        stated = _stated_positive(model) if self.pos_label is None else self.pos_label
+    def _positive_label(self, model: BaseEstimator) -> object:
+        stated = _known_pos_label(model) if self.pos_label is None else self.pos_label
         labels = Labels.of(model.classes_, stated)
         if self.metric != "roc_auc":
             labels.require_positive(stated)
         return labels.positive_label
 
 
-def _stated_positive(model: BaseEstimator) -> object:
+def _known_pos_label(model: BaseEstimator) -> object:
     """The model's positive class, unless that is only the label that sorts last."""
     if not isinstance(model, BasePolicyClassifier):
         return None
@@ -155,16 +170,18 @@ def _decisions(model: BasePolicyClassifier, rows: TableLike, scheme: Scheme) -> 
     """The model's own, unless only the scorer has a table of actions to choose from."""
     if as_compiled(scheme).actions is None:
         return model.predict(rows)
-    takes_the_table = model._policy.scheme.actions is None
-    if takes_the_table and not model._policy.has_proba:
-        return model.predict(rows)  # which will do if each class has an action of its name
-    return model.decide(rows, costs=scheme if takes_the_table else None).action
+    lacks_actions = model._policy.scheme.actions is None
+    if lacks_actions and not model._policy.has_proba:
+        return model.predict(rows)  # valid if each class has an action of its name
+    return model.decide(rows, costs=scheme if lacks_actions else None).action
 
 
-def innermost(estimator: BaseEstimator, X: TableLike) -> tuple[BaseEstimator, TableLike]:
+def unwrap_fitted(estimator: BaseEstimator, X: TableLike) -> tuple[BaseEstimator, TableLike]:
     """The model inside fitted pipelines and searches, and the rows as they reach it."""
     if isinstance(estimator, Pipeline):
-        return innermost(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+        return unwrap_fitted(
+            estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X
+        )
     if hasattr(estimator, "best_estimator_"):
-        return innermost(estimator.best_estimator_, X)
+        return unwrap_fitted(estimator.best_estimator_, X)
     return estimator, X

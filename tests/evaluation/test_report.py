@@ -1,7 +1,7 @@
 """The report, as a reader meets it in Chromium. Expected figures are worked out afresh here."""
 
 import re
-import shutil
+from copy import copy
 from dataclasses import replace
 from functools import cache
 
@@ -12,10 +12,10 @@ from scipy.stats import binomtest, t
 from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit
 
 from priorsvm import PriorSVC, compare, make_scheme
-from priorsvm._evaluation.report import wording
+from priorsvm._evaluation.report import formatting
 from priorsvm.exceptions import InfeasibleError
 
-pytestmark = pytest.mark.xdist_group("report")  # one worker makes the shared comparisons
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("untuned_baselines")]
 
 ROWS = 600
 PHONE = {"width": 390, "height": 800}
@@ -73,27 +73,34 @@ def compared(case):
 
 
 @cache
-def risks(case="plain"):
-    """Each row's risk, from a model that has not seen it."""
-    risk = np.empty(ROWS)
+def probabilities(case="plain"):
+    """Each row's probability, from a model that has not seen it."""
+    proba = np.empty(ROWS)
     for train, test in SPLITS:
         fitted = model(SCHEMES[case]).fit(X.iloc[train], Y[train])
-        risk[test] = fitted.predict_proba(X.iloc[test])[:, list(fitted.classes_).index("bad")]
-    return risk
+        proba[test] = fitted.predict_proba(X.iloc[test])[:, list(fitted.classes_).index("bad")]
+    return proba
 
 
-def with_held_out(comparison, **fields):
-    """With these fields, which saving will not overwrite."""
-    inquiry = replace(comparison._inquiry, is_of_the_reported=False)
-    return replace(comparison, _held_out=replace(comparison._held_out, **fields), _inquiry=inquiry)
+def with_results(comparison, **statistics):
+    """The comparison with these statistics in place of those that it would compute."""
+    results = copy(comparison._results)
+    vars(results).update(statistics)
+    return replace(comparison, _results=results)
+
+
+def with_shifted_log_odds(comparison, shift):
+    predictions = comparison._results.predictions
+    ours = replace(predictions["ours"], F=predictions["ours"].F + shift)
+    return with_results(comparison, predictions=predictions | {"ours": ours})
 
 
 def dearer_by(comparison, differences):
     """As if our model had cost so much more than usual practice on each held-out row."""
-    losses = comparison._costs
-    ours = losses.values["Platt + threshold"] + differences
-    costs = replace(losses, values=losses.values.assign(ours=ours))
-    return replace(comparison, folds=costs.folds, _costs=costs)
+    costs = comparison._results.costs
+    return with_results(
+        comparison, costs=costs.assign(ours=costs["Platt + threshold"] + differences)
+    )
 
 
 def numbers(text):
@@ -107,53 +114,61 @@ def rounded(expected):
 
 
 def cells(page, table):
-    rows = page.locator(f"{table} tbody tr").all()
-    return [row.locator("th, td").all_inner_texts() for row in rows]
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.innerText))"
+    return page.locator(f"{table} tbody tr").evaluate_all(script)
 
 
 def stops_of(slider):
     """The factor and the figures at each position, as the keyboard moves the slider along."""
-    handle = slider.locator("input")
+    script = """slider => ["label .factor", "dt", "dd"].map(
+        selector => [...slider.querySelectorAll(selector)].map(part => part.innerText))"""
+    handle, element = slider.locator("input"), slider.element_handle()
     handle.press("Home")
     for _ in range(int(handle.get_attribute("max")) + 1):
-        headings = slider.locator("dt").all_inner_texts()
-        figures = map(numbers, slider.locator("dd").all_inner_texts())
-        factor = float(slider.locator("label .factor").inner_text())
-        yield factor, dict(zip(headings, figures, strict=True))
-        handle.press("ArrowRight")
+        (factor,), headings, figures = element.evaluate(script)
+        yield float(factor), dict(zip(headings, map(numbers, figures), strict=True))
+        slider.page.keyboard.press("ArrowRight")
 
 
 @pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    programs = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
-    chromium = next(filter(None, programs), None)
-    if chromium is None:
-        pytest.skip("needs Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+def report_url(tmp_path_factory):
+    """Saves each comparison's report once."""
+
+    @cache
+    def saved(comparison):
+        path = tmp_path_factory.mktemp("report") / "report.html"
+        comparison.save_report(path)
+        return path.as_uri()
+
+    return saved
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    return browser.new_page(viewport=PHONE)
 
 
 @pytest.fixture
-def read(browser, tmp_path):
-    """Opens a comparison's report on a phone. No page may fetch anything, or raise an error."""
-    pages = []
-    faults = []
+def read(tab, report_url):
+    """Shows a comparison's report on a phone. No page may fetch anything, or raise an error."""
+    urls, requests, errors = [], [], []
+    listeners = {
+        "request": lambda r: requests.append(r.url),
+        "pageerror": lambda e: errors.append(e),
+    }
 
-    def opened(comparison, **options):
-        path = tmp_path / f"report{len(pages)}.html"
-        comparison.save_report(path)
-        page = browser.new_page(viewport=PHONE, **options)
-        page.on("request", lambda asked: asked.url == path.as_uri() or faults.append(asked.url))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.goto(path.as_uri())
-        pages.append(page)
-        return page
+    def show(comparison):
+        urls.append(report_url(comparison))
+        tab.goto(urls[-1])
+        return tab
 
-    yield opened
-    for page in pages:
-        page.close()
-    assert not faults
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield show
+    tab.emulate_media(media="screen")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert requests == urls and not errors
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -168,8 +183,9 @@ def test_every_report_leads_with_the_rule_fits_a_phone_and_prints_its_slider(rea
     assert slider.locator("input").is_hidden() and slider.locator("table").is_visible()
 
 
-def test_without_scripts_a_table_stands_in_for_the_slider(read):
-    page = read(compared("plain"), java_script_enabled=False)
+def test_without_scripts_a_table_stands_in_for_the_slider(browser, report_url):
+    page = browser.new_page(viewport=PHONE, java_script_enabled=False)
+    page.goto(report_url(compared("plain")))
     assert page.locator("input").is_hidden() and page.locator(".slider table").is_visible()
 
 
@@ -196,7 +212,7 @@ def test_costs_that_differ_by_row_are_shown_as_they_were_stated(read):
 
 def test_the_outcome_is_that_of_the_held_out_rows(read):
     page = read(compared("plain"))
-    flagged = risks() >= 0.2
+    flagged = probabilities() >= 0.2
     for name, right, among in [("sensitivity", flagged, BAD), ("specificity", ~flagged, ~BAD)]:
         test = binomtest(int(right[among].sum()), int(among.sum()))
         expected = 100 * np.array([test.statistic, *test.proportion_ci(method="wilson")])
@@ -218,7 +234,7 @@ def test_the_slider_for_the_cost_ratio(read, case, false_alarm, miss):
     assert (min(stops), max(stops)) == (0.1, 10)
     for factor, shown in stops.items():
         threshold = np.asarray(false_alarm / (false_alarm + factor * miss))
-        flagged = risks(case) >= threshold
+        flagged = probabilities(case) >= threshold
         cost = np.where(BAD, factor * miss * ~flagged, false_alarm * flagged).mean()
         no_model = min((factor * miss * BAD).mean(), (false_alarm * ~BAD).mean())
         extremes = 100 * np.unique([threshold.min(), threshold.max()])
@@ -236,17 +252,17 @@ def test_the_slider_for_a_region(read):
     stops = dict(stops_of(read(compared("region")).locator(".slider").last))
     assert (min(stops), max(stops)) == (0.5, 100)
     for factor, shown in stops.items():
-        flagged = risks("region") >= np.where(LARGE, 1 / (1 + 4 * factor), 0.2)
+        flagged = probabilities("region") >= np.where(LARGE, 1 / (1 + 4 * factor), 0.2)
         assert shown["Flag from a risk of"] == pytest.approx([100 / (1 + 4 * factor)], rel=0.005)
         assert shown["Missed there"] == rounded([1000 * (~flagged & BAD & LARGE).mean()])
         assert shown["False alarms in all"] == rounded([1000 * (flagged & ~BAD).mean()])
 
 
 def test_the_slider_among_three_actions(read):
-    risk = risks("actions")[:, None]
+    proba = probabilities("actions")[:, None]
     for factor, shown in stops_of(read(compared("actions")).locator(".slider")):
         costs = np.array([[0, 1, 5], [20 * factor, 6 * factor, 0]])
-        chosen = ((1 - risk) * costs[0] + risk * costs[1]).argmin(axis=1)
+        chosen = ((1 - proba) * costs[0] + proba * costs[1]).argmin(axis=1)
         for at, name in enumerate(["“lend”", "“check”", "“refuse”"]):
             assert shown[name] == rounded([1000 * (chosen == at).mean()])
         assert shown["Cost"] == rounded([1000 * costs[BAD.astype(int), chosen].mean()])
@@ -260,20 +276,20 @@ def test_the_slider_among_three_actions(read):
     ],
 )
 def test_a_model_with_other_actions_than_those_stated(read, own, stated, rule, last, threshold):
-    entrant = model(SCHEMES[own])
-    page = read(compare(entrant, X, Y, costs=SCHEMES[stated], cv=SPLITS, baselines=False))
+    estimator = model(SCHEMES[own])
+    page = read(compare(estimator, X, Y, costs=SCHEMES[stated], cv=SPLITS, baselines=False))
     assert rule in page.inner_text("#rule") and "costs of its own" in page.inner_text("#rule")
     shown = dict(stops_of(page.locator(".slider")))[1]
-    assert shown[last] == rounded([1000 * (risks(own) >= threshold).mean()])
+    assert shown[last] == rounded([1000 * (probabilities(own) >= threshold).mean()])
 
 
 def test_the_slider_keeps_a_capacity(read):
     page = read(compared("capacity"))
     assert "at most 100 of every 1,000 rows" in page.inner_text(".headline")
     assert "60 of the 600 rows" in page.inner_text("#rule")
-    risk = risks("formula")
+    proba = probabilities("formula")
     for factor, shown in stops_of(page.locator(".slider")):
-        saving = risk * factor * LOSS - (1 - risk) * INTEREST
+        saving = proba * factor * LOSS - (1 - proba) * INTEREST
         flagged = np.zeros(ROWS, bool)
         for _, test in SPLITS:
             best = test[np.argsort(-saving[test])[: len(test) // 10]]
@@ -283,13 +299,13 @@ def test_the_slider_keeps_a_capacity(read):
 
 
 @pytest.mark.parametrize("case", ["guarantee", "cap"])
-def test_cheaper_misses_do_not_undo_a_limit_on_them(read, case):
+def test_cheaper_false_negatives_do_not_undo_a_rate_constraint(read, case):
     page = read(compared(case))
     stops = dict(stops_of(page.locator(".slider")))
     assert stops[0.1]["Missed"] == stops[1]["Missed"]
-    assert stops[1]["Missed"][0] < 0.7 * 1000 * (BAD & (risks() < 0.5)).mean()
+    assert stops[1]["Missed"][0] < 0.7 * 1000 * (BAD & (probabilities() < 0.5)).mean()
     missed = compared(case).table().misses["ours"] / BAD.sum()
-    assert f"On held-out rows, {wording.percent(missed)} (likely" in page.inner_text("#checks")
+    assert f"On held-out rows, {formatting.percent(missed)} (likely" in page.inner_text("#checks")
 
 
 @pytest.mark.parametrize(
@@ -305,30 +321,36 @@ def test_whole_rules_and_invariances_are_checked_too(read, knowledge, holds):
     assert holds in check and "Helped?" in check and "Not measured" not in check
 
 
-def test_a_capacity_that_breaks_a_promise_is_refused():
+def test_a_model_with_its_own_actions_is_reported_under_a_stated_rate_limit(read):
+    ours = model(SCHEMES["actions"])
+    page = read(compare(ours, X, Y, costs=SCHEMES["cap"], cv=SPLITS, baselines=False))
+    assert "not made to keep what you asked for" in page.inner_text("#rule")
+    shown = dict(stops_of(page.locator(".slider")))[0.5]
+    assert shown["Flagged"] == rounded([1000 * (probabilities("actions") >= 2 / 3).mean()])
+
+
+def test_a_capacity_that_breaks_a_guarantee_is_refused():
     with pytest.raises(InfeasibleError, match="capacity of .* breaks 'miss rate"):
         compare(model(SCHEMES["guarantee"]), X, Y, cv=SPLITS, capacity=60, baselines=False)
 
 
 def test_calibration_by_tenths(read):
     page = read(compared("plain"))
-    tenths = np.argsort(risks()).reshape(10, -1)
+    tenths = np.argsort(probabilities()).reshape(10, -1)
     shown = np.array([numbers(" ".join(row))[:2] for row in cells(page, "#calibration")])
-    expected = np.column_stack([risks()[tenths].mean(axis=1), BAD[tenths].mean(axis=1)])
+    expected = np.column_stack([probabilities()[tenths].mean(axis=1), BAD[tenths].mean(axis=1)])
     np.testing.assert_allclose(shown, 100 * expected, rtol=0.005)
     assert "risks are off" not in page.inner_text("#verdict")
 
 
-def test_risks_that_do_not_come_true_are_said_at_the_top(read):
-    plain = compared("plain")
-    page = read(with_held_out(plain, log_odds=plain._held_out.log_odds - 2))
+def test_miscalibration_is_said_at_the_top(read):
+    page = read(with_shifted_log_odds(compared("plain"), -2))
     assert "risks are off" in page.inner_text("#verdict")
     assert "too low" in page.inner_text("#calibration")
 
 
 def test_a_slight_drift_shows_in_the_average(read):
-    plain = compared("plain")
-    page = read(with_held_out(plain, log_odds=plain._held_out.log_odds + 0.27))
+    page = read(with_shifted_log_odds(compared("plain"), 0.27))
     assert "On average they are too high" in page.inner_text("#calibration")
     assert "risks are off" in page.inner_text("#verdict")
 
@@ -340,33 +362,33 @@ def test_the_decision_curve(read):
         percent, ours, everyone, _ = numbers(" ".join(row))
         odds = percent / (100 - percent)
         worth = 1000 * np.where(BAD, 1, -odds)
-        assert ours == rounded((worth * (risks() >= percent / 100)).mean())
+        assert ours == rounded((worth * (probabilities() >= percent / 100)).mean())
         assert everyone == rounded(worth.mean())
 
 
-def test_the_column_that_drives_the_risk_comes_first(read):
+def test_the_most_important_column_comes_first(read):
     rows = cells(read(compared("plain")), "#drivers")
     assert [row[0] for row in rows] == ["debt", "years", "amount"]
     assert sum(numbers(row[-1])[0] for row in rows) == pytest.approx(100, abs=0.2)
 
 
-def test_each_statement_is_said_to_hold_and_to_help_or_not(read):
+def test_each_belief_is_said_to_hold_and_to_help_or_not(read):
     comparison = compared("knowledge")
-    names = [review["name"] for review in comparison._held_out.reviews[0]]
-    direction = next(name for name in names if "rises" in name)
+    names = [record["name"] for record in comparison._results.predictions["ours"].records]
+    monotone = next(name for name in names if "rises" in name)
     bound = next(name for name in names if "at most" in name)
     gains = pd.DataFrame(
-        {"cost_gain": [0.02, -0.3], "verdict": ["within noise", "hurts"]}, [direction, bound]
+        {"cost_gain": [0.02, -0.3], "verdict": ["within noise", "hurts"]}, [monotone, bound]
     )
-    page = read(with_held_out(comparison, gains=gains))
+    page = read(with_results(comparison, gains=gains))
     rising, capped, rule = page.locator(".check").all_inner_texts()
     assert "The model" in rising and "cannot tell" in rising and "cost 20 less" in rising
     assert "keeps this everywhere" in capped and "surely worse" in capped
-    assert wording.percent(BAD[X.debt > 45].mean()) in capped and "goes against it" in capped
+    assert formatting.percent(BAD[X.debt > 45].mean()) in capped and "goes against it" in capped
     assert "near the data" in rule and "Not measured" in rule
-    assert "surely worse" in read(comparison).locator(".check").nth(1).inner_text()  # measured
     warnings = page.locator("#verdict .warning").all_inner_texts()
     assert sum("data goes against" in one and "debt > 45" in one for one in warnings) == 1
+    assert "surely worse" in read(comparison).locator(".check").nth(1).inner_text()  # measured
 
 
 @pytest.mark.parametrize(
@@ -384,13 +406,8 @@ def test_a_winner_is_named_only_beyond_noise(read, differences, said):
 
 
 def test_folds_that_agree_by_chance_name_no_winner(read):
-    plain = compared("plain")
-    mistakes = plain.mistakes.copy()
-    usual = mistakes.loc[("Platt + threshold", "all", "all")]
-    mistakes.loc[("ours", "all", "all")] = usual - [0, 0, 0, 3]  # a false alarm in each fold
-    lucky = dearer_by(
-        replace(plain, mistakes=mistakes), -1.0 * (np.arange(ROWS) % (ROWS // 3) == 0)
-    )
+    one_per_fold = np.arange(ROWS) % (ROWS // 3) == 0
+    lucky = dearer_by(compared("plain"), -1.0 * one_per_fold)
     assert "cannot tell" in read(lucky).inner_text("#standing strong")
 
 
@@ -428,9 +445,9 @@ def test_reshuffles_add_no_evidence(read):
     assert read(twice).inner_text("#outcome") == read(compared("plain")).inner_text("#outcome")
 
 
-def test_a_single_hold_out_with_gaps(read):
-    gappy = X.assign(debt=X.debt.mask(X.index % 10 == 0))
-    page = read(compare(model(PLAIN), gappy, Y, holdout=0.25, missing="impute"))
+def test_a_single_hold_out_with_missing_values(read):
+    incomplete = X.assign(debt=X.debt.mask(X.index % 10 == 0))
+    page = read(compare(model(PLAIN), incomplete, Y, holdout=0.25, missing="impute"))
     basis = page.inner_text("#basis")
     assert "in 1 round." in basis and "Only 150 rows" in basis and "filled in" in basis
     assert "nan" not in page.inner_text("main")
@@ -443,7 +460,7 @@ def test_the_page_holds_no_row(tmp_path):
     )
     comparison.save_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "person" not in page and wording.amount(LOSS.max()) not in page
+    assert "person" not in page and formatting.number(LOSS.max()) not in page
 
 
 def test_the_users_text_stays_text(read):
@@ -451,8 +468,8 @@ def test_the_users_text_stays_text(read):
     scheme += make_scheme("monotone", column=MARKUP)
     rows = X.rename(columns={"amount": MARKUP})
     labels = np.where(BAD, MARKUP, "good")
-    entrant = model(scheme).set_params(pos_label=MARKUP)
-    comparison = compare({MARKUP: entrant}, rows, labels, cv=2, repeats=1)
+    estimator = model(scheme).set_params(pos_label=MARKUP)
+    comparison = compare({MARKUP: estimator}, rows, labels, cv=2, repeats=1)
     comparison.notes.append(MARKUP)
     page = read(comparison)
     for part in ["h1", "#thresholds", "#drivers", "#statement", "#checks", "#costs", "#basis"]:
@@ -464,12 +481,12 @@ def test_the_users_text_stays_text(read):
 @pytest.mark.parametrize(
     ("show", "value", "text"),
     [
-        (wording.amount, 1234567.8, "1,234,568"),
-        (wording.amount, -0.000012345, "−0.0000123"),
-        (wording.amount, -1e-17, "0"),
-        (wording.percent, 0.99999, "over 99.9%"),
-        (wording.percent, 1e-9, "under 0.001%"),
-        (wording.in_thousand, 0.00042, "0.42"),
+        (formatting.number, 1234567.8, "1,234,568"),
+        (formatting.number, -0.000012345, "−0.0000123"),
+        (formatting.number, -1e-17, "0"),
+        (formatting.percent, 0.99999, "over 99.9%"),
+        (formatting.percent, 1e-9, "under 0.001%"),
+        (formatting.in_thousand, 0.00042, "0.42"),
     ],
 )
 def test_numbers_in_words(show, value, text):

@@ -1,1 +1,1 @@
-"""The page that explains a comparison to a domain expert."""
+"""The HTML page that explains a comparison to a domain expert."""

@@ -1,91 +1,71 @@
-"""Put the sections together. The templates lay them out, and escape every value."""
+"""Render the report.
 
-from __future__ import annotations
+Each section's figures are computed as a dict. The templates lay them out, and escape every value.
+"""
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from priorsvm._data.sampling import SamplingUnits
-from priorsvm._evaluation.comparison import Comparison
-from priorsvm._evaluation.report import wording
-from priorsvm._evaluation.report.benefit import curve_of
-from priorsvm._evaluation.report.calibration import calibration_of
-from priorsvm._evaluation.report.checks import checks_of
-from priorsvm._evaluation.report.drivers import drivers_of
-from priorsvm._evaluation.report.methods import ranking_of
-from priorsvm._evaluation.report.outcome import outcome_of
-from priorsvm._evaluation.report.rule import rule_of
-from priorsvm._evaluation.report.stated import stated_in
-from priorsvm._evaluation.report.trial import Trial
-from priorsvm._evaluation.report.what_if import sliders_of
+from priorsvm._evaluation.audit import Audit
+from priorsvm._evaluation.report import decision_rule, formatting, knowledge, performance
+from priorsvm._evaluation.results import ALL_TOGETHER, CVResults
+from priorsvm.exceptions import InputError
 
-_FILTERS = (
-    wording.amount,
-    wording.count,
-    wording.in_thousand,
-    wording.per_thousand,
-    wording.percent,
-    wording.signed,
-)
+_FILTERS = ("count", "in_thousand", "number", "per_thousand", "percent", "quoted", "signed")
 
 
-@dataclass(frozen=True)
-class Census:
-    """How many cases."""
-
-    rows: float
-    positives: float
-    weight: float
-
-    @classmethod
-    def of(cls, units: SamplingUnits) -> Census:
-        return cls(units.counts.sum(), units.counts @ units.outcome, units.total_weight.sum())
-
-
-def render(comparison: Comparison) -> str:
-    """The whole page, with its styles and its script inside it."""
-    held = comparison._held_out
-    assert held is not None
-    trial = Trial.of(held)
-    units = held.rounds.entries.units
-    rule = rule_of(trial)
-    threshold = rule.threshold.least if rule.threshold and rule.threshold.is_fixed else None
-    ranking = ranking_of(comparison, held.model)
-    positive, negative = map(wording.quoted, held.names)
+def render_report(
+    results: CVResults, reference: str, audit: Audit, notes: list[str], check_knowledge: bool
+) -> str:
+    """The whole page, with its styles and its script inline."""
+    cv, name = results.cv, results.reported
+    if name is None or cv.dataset.labels.is_multiclass:
+        raise InputError(
+            "The report is about the probability of one class against another. It needs two "
+            'classes, and the baselines or a model with loss="logistic".'
+        )
+    data = performance.BinaryPredictions(cv, results.predictions[name])
+    gains = {}
+    if check_knowledge and name in results.estimators and results.gains is not None:
+        gains = results.gains.to_dict("index")
+    rule = decision_rule.describe_rule(data)
+    cut = rule["threshold"]
+    threshold = cut["min"] if cut and cut["is_fixed"] else None
+    units = cv.dataset.units
     template = _environment().get_template("page.html")
     return template.render(
-        positive=positive,
-        negative=negative,
-        has_menu=trial.has_menu,
-        actions=trial.action_names,
-        mildest=trial.action_names[trial.negative_action],
-        capacity=held.capacity,
-        prevalence=held.costs.prevalence,
+        positive=data.class_names[0],
+        negative=data.class_names[1],
+        has_actions=data.has_actions,
+        has_other_actions=data.has_other_actions,
+        actions=data.action_names,
+        negative_action=data.action_names[data.policy.negative_action],
+        capacity=cv.capacity,
+        prevalence=cv.dataset.scheme.prevalence,
         rule=rule,
         threshold=threshold,
-        outcome=outcome_of(trial),
-        ranking=ranking,
-        reference="usual practice"
-        if ranking.has_usual_reference
-        else wording.quoted(ranking.reference.name),
-        sliders=sliders_of(trial),
-        has_other_actions=trial.has_other_actions,
-        calibration=calibration_of(trial),
-        curve=curve_of(trial, threshold),
-        drivers=drivers_of(held.importances),
-        stated=stated_in(trial),
-        checks=checks_of(trial),
-        audit=comparison.audit,
-        whole=Census.of(units),
-        tested=Census.of(held.rounds.units),
-        is_weighted=bool((units.weight != 1).any()),
-        groups=None if units.groups is None else len(np.unique(units.groups[units.counts > 0])),
-        is_repeated=held.rounds.passes > 1,
-        rounds=len(comparison.folds),
-        notes=held.notes,
+        sliders=decision_rule.cost_sliders(data),
+        outcome=performance.outcome(data),
+        calibration=performance.calibration(data),
+        curve=performance.decision_curve(data, threshold),
+        ranking=performance.ranking(results, name, reference),
+        importances=performance.importance_shares(results.importances),
+        stated=knowledge.describe_scheme(data),
+        checks=knowledge.check_terms(data, gains),
+        total_gain=gains.get(ALL_TOGETHER),
+        audit=audit,
+        notes=notes,
+        n_rows=units.counts.sum(),
+        n_positive=units.counts @ units.outcome,
+        n_tested=cv.units.counts.sum(),
+        n_tested_positive=cv.units.counts @ units.outcome,
+        n_groups=None if units.groups is None else len(np.unique(units.groups[units.counts > 0])),
+        n_folds=len(cv.splits),
+        total_weight=units.total_weight.sum(),
+        is_weighted=(units.weight != 1).any(),
+        is_repeated=cv.n_passes > 1,
     )
 
 
@@ -98,5 +78,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {function.__name__: function for function in _FILTERS}
+    environment.filters |= {name: getattr(formatting, name) for name in _FILTERS}
     return environment

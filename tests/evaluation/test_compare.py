@@ -1,4 +1,4 @@
-"""`compare` and `evaluate` under each kind of statement, against the same steps done by hand."""
+"""`compare` and `check_knowledge` under each kind of scheme, against the same steps by hand."""
 
 from pathlib import Path
 
@@ -10,78 +10,74 @@ from click.testing import CliRunner
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
-from priorsvm import PriorClassifier, PriorSVC, compare, make_scheme
+from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, compare, make_scheme
 from priorsvm._cli import main
-from priorsvm._evaluation.platt import CalibratedSVM
-from priorsvm.exceptions import InputError, RuleError
+from priorsvm._evaluation.baselines import CalibratedSVM
+from priorsvm.exceptions import InputError
 from priorsvm.metrics import (
     audit,
     check_knowledge,
     evaluate,
     published_models,
-    risk_scorer,
     utility_scorer,
 )
-
-FOLDS = KFold(3)
-LIN = make_scheme("lin", fn_cost=4)
-MONEY = make_scheme("lin", fn_cost="0.5 * amount", fp_cost=20, tp_cost=20)
-PRICES = {"wait": {0: 0, 1: 20}, "test": {0: 1, 1: 3}, "treat": {0: 4, 1: 0}}
-ACTIONS = make_scheme("actions", table=PRICES)
+from tests.evaluation.loans import (
+    ACTION_COSTS,
+    ACTIONS,
+    COSTS,
+    FOLDS,
+    FORMULA_COSTS,
+    LIN,
+    X,
+    Y,
+    compare_one,
+    linear,
+    loans,
+    out_of_fold_proba,
+)
 
 
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
+def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def loans(rows=300, seed=0):
-    random = np.random.default_rng(seed)
-    X = pd.DataFrame({"a": random.normal(size=rows), "b": random.normal(size=rows)})
-    y = (2 * X.a - 1 > random.logistic(size=rows)).to_numpy().astype(int)
-    return X.assign(amount=random.uniform(10, 300, rows)), y
-
-
-X, Y = loans()
-
-
-def linear(scheme, **more):
-    return PriorSVC(scheme, kernel="linear", loss="logistic", **more)
-
-
-def alone(model, rows=X, y=Y, **settings):
-    return compare({"m": model}, rows, y, **({"cv": FOLDS, "baselines": False} | settings))
-
-
-def held_out_risks(model, rows=X):
-    return cross_val_predict(model, rows, Y, cv=FOLDS, method="predict_proba")[:, 1]
-
-
 @pytest.mark.filterwarnings("ignore:.*class away")
-def test_formulas_on_a_column_that_nobody_learns_from():
-    telltale = X.assign(amount=X.amount + 1000 * Y, id=[f"L{n}" for n in range(300)])
-    result = alone(linear(MONEY, ignore=["amount", "id"]), telltale, baselines=True)
-    risk = held_out_risks(make_pipeline(StandardScaler(), LogisticRegression()), X[["a", "b"]])
-    paid = np.where(risk * 0.5 * telltale.amount >= 20, 20, 0.5 * telltale.amount * Y)
+@pytest.mark.usefixtures("untuned_baselines")
+def test_cost_formulas_on_an_ignored_column():
+    leaky = X.assign(amount=X.amount + 1000 * Y, id=[f"L{n}" for n in range(300)])
+    result = compare_one(linear(FORMULA_COSTS, ignore=["amount", "id"]), leaky, baselines=True)
+    proba = out_of_fold_proba(make_pipeline(StandardScaler(), LogisticRegression()), X[["a", "b"]])
+    paid = np.where(proba * 0.5 * leaky.amount >= 20, 20, 0.5 * leaky.amount * Y)
     assert result.table().cost["logistic regression"] == pytest.approx(paid.mean())
     assert all(roc_auc_score(Y, risks) < 0.95 for _, risks in result.risks.items())
-    assert alone(linear(MONEY), telltale, ignore=["amount", "id"]).folds.m.equals(result.folds.m)
+    assert compare_one(linear(FORMULA_COSTS), leaky, ignore=["amount", "id"]).folds.m.equals(
+        result.folds.m
+    )
 
 
+@pytest.mark.usefixtures("untuned_baselines")
 def test_actions_are_charged_by_their_table():
-    result = alone(linear(ACTIONS), baselines=True)
-    risk = held_out_risks(linear(ACTIONS))
-    table = pd.DataFrame(PRICES).to_numpy()
-    chosen = (np.column_stack([1 - risk, risk]) @ table).argmin(axis=1)
+    result = compare_one(linear(ACTIONS), baselines=True)
+    proba = out_of_fold_proba(linear(ACTIONS))
+    table = pd.DataFrame(ACTION_COSTS).to_numpy()
+    chosen = (np.column_stack([1 - proba, proba]) @ table).argmin(axis=1)
     cost = result.table().cost
     assert cost["m"] == pytest.approx(table[Y, chosen].mean())
     assert cost["one action for all"] == pytest.approx(table[Y].mean(axis=0).min())
@@ -92,27 +88,22 @@ def test_actions_are_charged_by_their_table():
 
 def test_a_model_without_the_actions_takes_the_one_that_suits_its_prediction():
     predicted = cross_val_predict(PriorSVC(), X, Y, cv=FOLDS)
-    paid = pd.DataFrame(PRICES).to_numpy()[Y, 2 * predicted]
-    assert alone(PriorSVC(), costs=ACTIONS).table().cost["m"] == pytest.approx(paid.mean())
-
-
-def test_evaluate_takes_actions_and_says_so():
-    found = evaluate(ACTIONS, [[0]] * 3, [1, 1, 0], ["wait", "test", "treat"])
-    assert (found.cost, found.error) == pytest.approx((9, 2 / 3))
-    assert evaluate(ACTIONS, [[0]], [1], ["test"]).cost == 3
-    with pytest.raises(InputError, match=r"decide\(X"):
-        evaluate(ACTIONS, [[0]] * 2, [1, 0], [1, 0])
+    paid = pd.DataFrame(ACTION_COSTS).to_numpy()[Y, 2 * predicted]
+    assert compare_one(PriorSVC(), costs=ACTIONS).table().cost["m"] == pytest.approx(paid.mean())
 
 
 @pytest.mark.parametrize("capacity", [30, 0.1])
+@pytest.mark.usefixtures("untuned_baselines")
 def test_a_capacity_binds_every_method(capacity):
     models = {
-        "m": linear(MONEY),
-        "hinge": PriorSVC(MONEY),
+        "m": linear(FORMULA_COSTS),
+        "hinge": PriorSVC(FORMULA_COSTS),
         "svc": make_pipeline(StandardScaler(), SVC()),
     }
-    result = compare(models, X, Y, costs=MONEY, cv=FOLDS, capacity=capacity)
-    saving = (held_out_risks(linear(MONEY)) * 0.5 * X.amount - 20).to_numpy().reshape(3, 100)
+    result = compare(models, X, Y, costs=FORMULA_COSTS, cv=FOLDS, capacity=capacity)
+    saving = (
+        (out_of_fold_proba(linear(FORMULA_COSTS)) * 0.5 * X.amount - 20).to_numpy().reshape(3, 100)
+    )
     called = (saving >= np.sort(saving)[:, [-10]]).ravel()
     paid = np.where(called, 20, 0.5 * X.amount * Y)
     table = result.table().drop("flag the region")
@@ -121,10 +112,10 @@ def test_a_capacity_binds_every_method(capacity):
     assert table.false_alarms["svc"] < 12 < table.false_alarms["flag all"]
 
 
-def test_the_baselines_keep_the_promise_too():
+def test_the_baselines_meet_the_guarantee_too():
     rows, y = loans(1200)
-    promise = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.9)
-    result = compare({"lr": LogisticRegression()}, rows, y, costs=promise, cv=2, repeats=1)
+    guarantee = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.9)
+    result = compare({"lr": LogisticRegression()}, rows, y, costs=guarantee, cv=2, repeats=1)
     result.save_report("r.html")
     assert "for flagging every row" in " ".join(Path("r.html").read_text("utf-8").split())
     table = result.table()
@@ -156,11 +147,11 @@ def test_the_platt_baseline_is_scikit_learns_calibration():
 
 def test_a_single_holdout_has_the_error_of_its_rows():
     result = compare({"m": linear(LIN), "hinge": PriorSVC()}, X, Y, costs=LIN, holdout=0.4)
-    risk = result.risks["m"].droplevel("fold")
-    y = Y[risk.index]
-    paid = np.where(risk >= 0.2, 1 - y, 4 * y)
+    proba = result.risks["m"].droplevel("fold")
+    y = Y[proba.index]
+    paid = np.where(proba >= 0.2, 1 - y, 4 * y)
     row = result.table("flag all").loc["m"]
-    assert len(risk) == 120 and row.cost == pytest.approx(paid.mean())
+    assert len(proba) == 120 and row.cost == pytest.approx(paid.mean())
     assert row.cost_se == pytest.approx(paid.std(ddof=1) / np.sqrt(120))
     assert row.difference_se == pytest.approx((paid - (1 - y)).std(ddof=1) / np.sqrt(120))
 
@@ -168,22 +159,24 @@ def test_a_single_holdout_has_the_error_of_its_rows():
 def test_copies_in_a_group_add_no_certainty():
     rows = pd.concat([X] * 4, ignore_index=True)
     groups = np.tile(np.arange(300), 4)
-    result = alone(linear(LIN), rows, np.tile(Y, 4), cv=5, holdout=0.4, groups=groups)
-    risk = result.risks["m"].droplevel("fold")[:120]
-    paid = np.where(risk >= 0.2, 1 - Y[risk.index], 4 * Y[risk.index])
+    result = compare_one(linear(LIN), rows, np.tile(Y, 4), cv=5, holdout=0.4, groups=groups)
+    proba = result.risks["m"].droplevel("fold")[:120]
+    paid = np.where(proba >= 0.2, 1 - Y[proba.index], 4 * Y[proba.index])
     assert result.table().cost_se["m"] == pytest.approx(paid.std(ddof=1) / np.sqrt(120))
 
 
 def test_a_holdout_from_a_table_of_counts():
     rows = pd.DataFrame({"site": list("aabb")})
-    result = alone(linear(LIN), rows, [0, 1, 0, 1], cv=5, holdout=0.25, counts=[900, 100, 500, 500])
+    result = compare_one(
+        linear(LIN), rows, [0, 1, 0, 1], cv=5, holdout=0.25, counts=[900, 100, 500, 500]
+    )
     paid = np.repeat([0, 4, 1, 0], [900, 100, 500, 500])
     row = result.table().loc["m"]
     assert row.cost_se == pytest.approx(paid.std() / np.sqrt(500), rel=0.1)
     assert abs(row.cost - paid.mean()) < 3 * row.cost_se
 
 
-class Witness(ClassifierMixin, BaseEstimator):
+class BeyondTraining(ClassifierMixin, BaseEstimator):
     """Predicts 1 for a row whose first column is beyond all that it has seen."""
 
     def fit(self, X, y):
@@ -201,7 +194,7 @@ def test_a_split_by_time_tests_only_on_later_rows(holdout, tested, spelling):
     number = np.random.default_rng(0).permutation(np.repeat(np.arange(20), 15))
     day = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(number, "D"))
     rows = pd.DataFrame({"day": spelling(day), "number": number})
-    result = alone(Witness(), rows, costs=LIN, cv=3, time="day", holdout=holdout)
+    result = compare_one(BeyondTraining(), rows, costs=LIN, cv=3, time="day", holdout=holdout)
     counts = result.mistakes.loc[("m", "all", "all")]
     assert counts.rows == tested and counts.misses == 0
     assert counts.false_alarms == tested - counts.positives
@@ -225,34 +218,34 @@ def test_a_split_by_time_tests_only_on_later_rows(holdout, tested, spelling):
 )
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
-        alone(linear(LIN), **settings)
+        compare_one(linear(LIN), **settings)
 
 
-def test_held_out_risks_go_by_the_callers_index():
+def test_out_of_fold_probabilities_have_the_callers_index():
     rows = X.set_axis([f"L{number}" for number in range(300)])
-    risks = alone(linear(LIN, pos_label=0), rows).risks
+    risks = compare_one(linear(LIN, pos_label=0), rows).risks
     assert risks.index.get_level_values("row").equals(rows.index)
-    np.testing.assert_allclose(risks["m"], 1 - held_out_risks(linear(LIN, pos_label=0)))
+    np.testing.assert_allclose(risks["m"], 1 - out_of_fold_proba(linear(LIN, pos_label=0)))
 
 
-def test_another_librarys_risks_get_the_threshold():
+def test_another_librarys_probabilities_get_the_threshold():
     model = LogisticRegression(max_iter=1000)
-    cost = alone(model, costs=LIN).table().cost
-    risk = held_out_risks(model)
+    cost = compare_one(model, costs=LIN).table().cost
+    proba = out_of_fold_proba(model)
     for name, threshold in {"m": 0.5, "m + threshold": 0.2}.items():
-        assert cost[name] == pytest.approx(np.where(risk >= threshold, 1 - Y, 4 * Y).mean())
-    assert alone(PriorClassifier(model, LIN)).table().cost["m"] == pytest.approx(
+        assert cost[name] == pytest.approx(np.where(proba >= threshold, 1 - Y, 4 * Y).mean())
+    assert compare_one(PriorClassifier(model, LIN)).table().cost["m"] == pytest.approx(
         cost["m + threshold"]
     )
 
 
-def test_numbers_stay_as_given_beside_text():
-    class Cutoff(Witness):
+def test_numeric_columns_are_not_scaled_beside_categorical_ones():
+    class Cutoff(BeyondTraining):
         def predict(self, X):
             return (X[:, 0] > 140).astype(int)
 
     rows = pd.DataFrame({"amount": X.amount, "site": ["a", "b"] * 150})
-    assert alone(Cutoff(), rows, (X.amount > 140) * 1, costs=LIN).table().cost["m"] == 0
+    assert compare_one(Cutoff(), rows, (X.amount > 140) * 1, costs=LIN).table().cost["m"] == 0
 
 
 def test_the_positive_label_reaches_wrapped_models():
@@ -270,34 +263,35 @@ def test_a_routed_search_gets_groups_only_if_it_wants_them():
     search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": [1]}, cv=2)
     settings = {"costs": LIN, "groups": np.arange(300) // 4, "cv": 2, "repeats": 1}
     with sklearn.config_context(enable_metadata_routing=True):
-        routed = alone(search, **settings)
-    assert routed.folds.equals(alone(search.estimator, **settings).folds)
+        routed = compare_one(search, **settings)
+    assert routed.folds.equals(compare_one(search.estimator, **settings).folds)
 
 
 def test_a_failing_model_is_named():
     with pytest.raises(InputError, match="'m' failed on a fold of 200 training rows: .*n_neigh"):
-        alone(KNeighborsClassifier(250), costs=LIN)
+        compare_one(KNeighborsClassifier(250), costs=LIN)
 
 
-def test_copies_that_a_splitter_parts_are_tested_once_and_together():
+def test_duplicates_that_a_splitter_separates_are_tested_once_and_together():
     rows, y = pd.concat([X] * 3, ignore_index=True), np.tile(Y, 3)
-    tested = alone(linear(LIN), rows, y).risks.index.to_frame(index=False)
+    tested = compare_one(linear(LIN), rows, y).risks.index.to_frame(index=False)
     assert sorted(tested.row) == list(range(900))
     assert (tested.groupby(tested.row % 300).fold.nunique() == 1).all()
     assert tested.fold.value_counts().between(230, 370).all()
 
 
-def test_many_classes():
+@pytest.mark.usefixtures("untuned_baselines")
+def test_multiclass():
     flowers, species = (np.delete(part, 142, 0) for part in load_iris(return_X_y=True))  # a copy
     folds = KFold(3, shuffle=True, random_state=0)
-    prices = {kind: {true: abs(true - kind) for true in range(3)} for kind in range(3)}
-    scheme = make_scheme("actions", table=prices | {"ask": dict.fromkeys(range(3), 0.2)})
+    action_costs = {kind: {true: abs(true - kind) for true in range(3)} for kind in range(3)}
+    scheme = make_scheme("actions", table=action_costs | {"ask": dict.fromkeys(range(3), 0.2)})
     result = compare(
         {"m": linear(scheme), "hinge": PriorSVC()}, flowers, species, costs=scheme, cv=folds
     )
     risks = cross_val_predict(linear(scheme), flowers, species, cv=folds, method="predict_proba")
     np.testing.assert_allclose(result.risks["m"].droplevel("fold").sort_index(), risks)
-    table = np.column_stack([pd.DataFrame(prices), np.full(3, 0.2)])
+    table = np.column_stack([pd.DataFrame(action_costs), np.full(3, 0.2)])
     paid = table[species, (risks @ table).argmin(axis=1)]
     assert result.table().cost["m"] == pytest.approx(paid.mean())
 
@@ -313,44 +307,25 @@ def test_many_classes():
         audit(LIN, flowers, species)
 
 
-def test_the_risk_scorer_leaves_the_costs_out():
-    model = linear(MONEY, pos_label=0).fit(X, Y)
-    risk = model.predict_proba(X)[:, 0]
-    assert risk_scorer()(model, X, Y) == roc_auc_score(Y == 0, risk)
-    assert risk_scorer("average_precision")(model, X, Y) == average_precision_score(Y == 0, risk)
-    assert roc_auc_score(Y, model.decision_function(X)) < roc_auc_score(Y == 0, risk) - 0.03
-
-
-def test_a_wrapper_that_averages_risks_gets_the_costs_back():
+def test_a_wrapper_that_averages_probabilities_gets_the_costs_back():
     bagged = BaggingClassifier(linear("original"), 3, random_state=0)
     model = PriorClassifier(bagged, LIN).fit(X, Y)
     assert (model.predict(X) == (bagged.fit(X, Y).predict_proba(X)[:, 1] >= 0.2)).all()
-
-
-def test_the_advice_on_gaps_can_be_followed():
-    scheme = make_scheme("utility", region="x0 > 1", region_cost=5)
-    rows = [[0], [4], [np.nan]]
-    for judge in (evaluate, lambda *given, **more: audit(*given[:3], **more)):
-        with pytest.raises(RuleError, match='missing="impute"'):
-            judge(scheme, rows, [0, 1, 1], [0, 1, 0])
-    assert evaluate(scheme, rows, [0, 1, 1], [0, 1, 0], missing="impute").cost == pytest.approx(
-        5 / 3
-    )
-    assert audit(scheme, rows, [0, 1, 1], missing="impute").rules.rows[0] == 2
 
 
 def test_knowledge_is_checked_under_actions_on_the_future():
     wrong = make_scheme("monotone", column="a", increasing=False)
     gains = check_knowledge(linear(ACTIONS + wrong), X, Y, time="amount", holdout=0.5)
     with_it, without = (
-        alone(linear(scheme), cv=5, time="amount", holdout=0.5).table().cost["m"]
+        compare_one(linear(scheme), cv=5, time="amount", holdout=0.5).table().cost["m"]
         for scheme in (ACTIONS + wrong, ACTIONS)
     )
     assert gains.verdict.iloc[0] == "hurts"
     assert gains.cost_gain.iloc[0] == pytest.approx(without - with_it)
 
 
-def test_the_command_splits_by_time_and_writes_the_risks():
+@pytest.mark.usefixtures("untuned_baselines")
+def test_the_command_splits_by_time_and_writes_the_probabilities():
     X.assign(bad=Y, day=np.arange(300)).to_csv("t.csv", index=False)
     command = "compare t.csv --target bad --fn-cost amount --ignore amount --time day --holdout 30%"
     result = CliRunner().invoke(main, [*command.split(), "--capacity", "9", "--risks", "r.csv"])
@@ -370,7 +345,7 @@ def test_the_published_models_against_a_chosen_reference():
     result = compare(schemes, X, Y, holdout=0.5, **settings)
     assert list(result.folds) == ["original", "lin", "wu_srihari", "mangasarian_wild", "utility"]
     assert result.table().verdict["lin"] == "reference" and result.risks.empty
-    by_hand = alone(costs, loss="hinge", cv=5, holdout=0.5).folds["m"]
+    by_hand = compare_one(costs, loss="hinge", cv=5, holdout=0.5).folds["m"]
     assert result.folds["utility"].equals(by_hand.rename("utility"))
     row = result.table().loc["original"]
     assert rf"{row.cost:.2f} \pm {row.cost_se:.2f}$" in result.to_latex(decimals=2)
@@ -384,13 +359,13 @@ def test_the_published_models_against_a_chosen_reference():
     CliRunner().invoke(main, command.split())
     written = pd.read_csv("t2.csv", index_col="model")
     np.testing.assert_allclose(written.difference, result.table().difference, atol=1e-9)
-    for unsuited, message in {LIN: "need a region", costs + MONEY: "no place for"}.items():
+    for unsuited, message in {LIN: "need a region", costs + FORMULA_COSTS: "no place for"}.items():
         with pytest.raises(InputError, match=message):
             published_models(unsuited)
 
 
 def test_folds_that_agree_on_a_row_each_name_no_winner():
-    class Reader(Witness):
+    class ColumnClassifier(BeyondTraining):
         def __init__(self, column):
             self.column = column
 
@@ -398,7 +373,7 @@ def test_folds_that_agree_on_a_row_each_name_no_winner():
             return X[self.column].to_numpy()
 
     rows = pd.DataFrame({"right": Y, "nearly": Y ^ (np.arange(300) % 100 == 0), "a": X.a})
-    models = {name: Reader(name) for name in ("right", "nearly")}
+    models = {name: ColumnClassifier(name) for name in ("right", "nearly")}
     table = compare(models, rows, Y, costs="original", cv=FOLDS, baselines=False).table()
     assert table.difference_se["nearly"] == pytest.approx(np.sqrt(0.01 * 0.99 / 299))
     assert table.verdict["nearly"] == "within noise"
@@ -410,3 +385,70 @@ def test_the_advice_on_an_option_that_the_scheme_lacks_can_be_followed():
     refused = CliRunner().invoke(main, [*command, "--scheme", "lin"])
     assert "Leave out either that option, or --scheme" in refused.output
     assert CliRunner().invoke(main, command).exit_code == 0
+
+
+@pytest.mark.usefixtures("untuned_baselines")
+def test_compare_against_plain_cross_validation(patients):
+    X, y = patients
+    models = {
+        "svm": PriorSVC(COSTS),
+        "always": DummyClassifier(strategy="constant", constant="ill"),
+        "never": DummyClassifier(strategy="constant", constant="well"),
+        "tree": DecisionTreeClassifier(random_state=0),
+    }
+    result = compare(models, X, y, pos_label="ill", cv=KFold(4))
+    expected = -2 * cross_val_score(
+        PriorSVC(COSTS, pos_label="ill"), X, y, cv=KFold(4), scoring=utility_scorer()
+    )
+    np.testing.assert_allclose(result.folds["svm"], expected)
+
+    table = result.table(reference="flag all")
+    assert set(table.index) == {
+        *models,
+        *(f"{name} + threshold" for name in ("always", "never", "tree")),
+        "boosted trees",
+        "flag all",
+        "flag the region",
+        "logistic regression",
+        "Platt + threshold",
+    }
+    assert table.cost["flag all"] == pytest.approx(2 * np.mean(y == "well"))
+    assert table.difference_se["svm"] == pytest.approx(
+        np.sqrt((1 / 4 + 1 / 3) * np.var(expected - result.folds["flag all"], ddof=1))
+    )
+    assert table.verdict[["always", "flag all", "never"]].tolist() == [
+        "within noise",
+        "reference",
+        "dearer",
+    ]
+    misses = result.mistakes.misses["flag the region"]["age > 60"]
+    assert misses.tolist() == [0, np.sum((y == "ill") & (X.age <= 60))]
+    assert "Misses inside each region" in str(result)
+
+
+def test_compare_routes_confidences_groups_and_missing_values(patients):
+    X, y = patients
+    X.loc[3, "bmi"] = np.nan
+    extra = {
+        "confidence": np.linspace(0.2, 1, 240),
+        "groups": np.arange(240) // 3,
+        "missing": "impute",
+        "cv": 2,
+        "repeats": 1,
+    }
+    models = [COSTS + make_scheme("wu_srihari"), "original", PriorSVCCV(loss="hinge")]
+    first, second = (
+        compare(models, X, y, costs=COSTS, pos_label="ill", n_jobs=n, **extra) for n in (None, 2)
+    )
+    assert first.folds.equals(second.folds)
+    assert first.table().cost["utility + wu_srihari"] < first.table().cost["original"]
+
+
+def test_compare_refuses_ambiguity(patients):
+    for models, message in (
+        ([COSTS, "lin"], "costs="),
+        ({"flag all": COSTS}, "baseline"),
+        ([COSTS, 3], "classifier"),
+    ):
+        with pytest.raises(InputError, match=message):
+            compare(models, *patients, pos_label="ill")

@@ -1,0 +1,191 @@
+"""Fit estimators on the training rows of one split, and record their decisions on its test rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+
+from priorsvm._data.splits import Split
+from priorsvm._data.table import TableLike, as_given
+from priorsvm._decision.policy import Policy, apply_capacity
+from priorsvm._estimators.any_classifier import PriorClassifier
+from priorsvm._estimators.decider import BasePolicyClassifier
+from priorsvm._evaluation.baselines import EncodedClassifier, baseline_classifiers, dummy_actions
+from priorsvm._evaluation.inputs import Dataset, has_transformer, policy_classifier, uses_confidence
+from priorsvm._evaluation.scorers import unwrap_fitted
+from priorsvm._model.review import KnowledgeRecord
+from priorsvm._model.routing import fit_params
+from priorsvm._warnings import (
+    ContradictionWarning,
+    ExtrapolationWarning,
+    RowCostWarning,
+    UnknownCategoryWarning,
+    ignore_warnings,
+)
+from priorsvm.exceptions import (
+    DataWarning,
+    InfeasibleError,
+    InputError,
+    KnowledgeWarning,
+    PriorSVMError,
+)
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._costs import Prevalence
+from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
+
+WITH_THRESHOLD = "{} + threshold"
+
+# Splits separate rare categories and hold out extreme values. The other two are reported once, for
+# the whole table.
+EXPECTED_IN_FOLDS = (
+    UnknownCategoryWarning,
+    ExtrapolationWarning,
+    ContradictionWarning,
+    RowCostWarning,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One model's out-of-fold predictions. A model without probabilities has only `actions`."""
+
+    actions: np.ndarray  # indices into the actions of the data set's scorer
+    F: np.ndarray | None = None  # log-odds, or with more than two classes log-probabilities
+    policies: list[Policy] = field(default_factory=list)  # one for each fold
+    records: list[KnowledgeRecord] = field(default_factory=list)  # the `knowledge_` of all folds
+
+    @classmethod
+    def concatenate(cls, folds: list[Predictions]) -> Predictions:
+        values = [fold.F for fold in folds if fold.F is not None]
+        return cls(
+            np.concatenate([fold.actions for fold in folds]),
+            np.concatenate(values) if values else None,
+            [policy for fold in folds for policy in fold.policies],
+            [record for fold in folds for record in fold.records],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class OuterFold:
+    """One split of the outer cross-validation."""
+
+    dataset: Dataset
+    split: Split
+    capacity: float | None = None  # as a share of the test rows
+
+    def predict(
+        self, estimators: dict[str, BaseEstimator], baselines: bool
+    ) -> dict[str, Predictions]:
+        """The predictions by name. A baseline that cannot meet the rate constraints is absent."""
+        predictions: dict[str, Predictions] = {}
+        for name, estimator in estimators.items():
+            with self._fitting(name):
+                if policy_classifier(estimator) is None:
+                    predictions |= self._predict_third_party(name, estimator)
+                else:
+                    predictions[name] = self._decide(*self.fit(estimator))
+        if baselines:
+            for name, actions in dummy_actions(self.dataset, self.split).items():
+                predictions[name] = Predictions(self._limit_to_capacity(actions))
+            unit = self.dataset.units.weight_of_a_case  # their penalties suit a weight of 1
+            for name, classifier in baseline_classifiers(self.dataset.table).items():
+                with self._fitting(name), suppress(InfeasibleError):
+                    predictions[name], _ = self._predict_with_policy(classifier, unit)
+        return predictions
+
+    def fit(
+        self, estimator: BaseEstimator, weight_unit: float = 1.0
+    ) -> tuple[BaseEstimator, TableLike]:
+        """Fit a clone. Returns its final classifier, and the test rows as they reach that."""
+        dataset, units = self.dataset, self.dataset.units
+        train, counts = self.split.train
+        groups = None if units.groups is None else units.groups[train]
+        params = fit_params(estimator, units.weight[train] / weight_unit, counts, groups)
+        if dataset.confidence is not None and uses_confidence(estimator):
+            params["confidence"] = dataset.confidence[train]
+        reads_ignored = policy_classifier(estimator) is not None and not has_transformer(estimator)
+        table = dataset.table if reads_ignored else dataset.table.features
+        y = dataset.labels.outcomes[units.outcome[train]]
+        fitted = clone(estimator).fit(as_given(table[train]), y, **params)
+        return unwrap_fitted(fitted, as_given(table[self.split.test.rows]))
+
+    def _decide(self, model: BasePolicyClassifier, X: TableLike) -> Predictions:
+        """The model's actions, or if they are not the scorer's, those that suit its predictions."""
+        scorer = self.dataset.scorer
+        policy, table, F = model._policy_inputs(X, None)
+        indices = scorer.action_indices(policy.action_names)
+        if policy.has_proba and (indices >= 0).all():
+            actions = indices[policy.decide(table, F, self.capacity)[0]]
+        else:
+            actions = scorer.best_action[policy.predictions(table, F)]
+            actions = self._limit_to_capacity(actions, policy.scores(table, F))
+            if self.capacity is not None and not scorer.is_multiclass:
+                policy.check_capacity(table, F, actions == scorer.policy.default_action)
+        if not policy.has_proba:
+            return Predictions(actions)
+        return Predictions(actions, F, [policy], getattr(model, "knowledge_", []))
+
+    def _predict_third_party(self, name: str, estimator: BaseEstimator) -> dict[str, Predictions]:
+        """Its own predictions, and the scheme's decisions on its probabilities if it has any."""
+        dataset, features = self.dataset, self.dataset.table.features
+        outer = estimator, getattr(estimator, "estimator", None)
+        reads_tables = any(isinstance(each, BasePolicyClassifier | Pipeline) for each in outer)
+        is_numeric = not (features.categories or features.schema.time_types or dataset.has_missing)
+        model = EncodedClassifier(estimator, None if reads_tables or is_numeric else "numeric")
+
+        predictions = {}
+        if hasattr(estimator, "predict_proba"):
+            predictions[WITH_THRESHOLD.format(name)], model = self._predict_with_policy(model)
+        if not predictions or dataset.scheme.all(Guarantee):  # which holds out a calibration set
+            model, _ = self.fit(model)
+        X = as_given(features[self.split.test.rows])
+        predicted = dataset.labels.codes(np.asarray(model.predict(X)), "Its prediction")
+        actions = dataset.scorer.best_action[predicted]
+        if self.capacity is not None:
+            scores = dataset.labels.orientation * model.ranking_scores(X)
+            actions = self._limit_to_capacity(actions, scores)
+        return {name: Predictions(actions), **predictions}
+
+    def _predict_with_policy(
+        self, classifier: BaseEstimator, weight_unit: float = 1.0
+    ) -> tuple[Predictions, BaseEstimator]:
+        """Its decisions under the scheme's costs and rate constraints, and its fitted clone."""
+        dataset, scheme = self.dataset, self.dataset.scheme
+        others = CompiledScheme((*scheme.all(RateConstraint), *scheme.all(Prevalence)))
+        wrapper = PriorClassifier(
+            classifier,
+            scheme.costs_only() + others,
+            ignore=dataset.table.schema.ignored or None,
+            missing="impute" if dataset.has_missing else "error",
+            pos_label=dataset.labels.positive_label,
+        )
+        with ignore_warnings(KnowledgeWarning, DataWarning):  # the caller's models issue them
+            fitted, X = self.fit(wrapper, weight_unit)
+            return self._decide(fitted, X), fitted.estimator_
+
+    def _limit_to_capacity(
+        self, actions: np.ndarray, scores: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        """Keep the actions on the rows with the highest scores. Ties are broken at random."""
+        if self.capacity is None:
+            return actions
+        scorer = self.dataset.scorer
+        priority = np.broadcast_to(0.0 if scorer.is_multiclass else scores, len(actions))
+        return apply_capacity(actions, self.capacity, priority, scorer.policy.default_action)
+
+    @contextmanager
+    def _fitting(self, name: str) -> Iterator[None]:
+        """Ignore the expected warnings, and name the model and the fold's size in any error."""
+        try:
+            with ignore_warnings(*EXPECTED_IN_FOLDS):
+                yield
+        except (PriorSVMError, ValueError, TypeError, ArithmeticError, RuntimeError) as error:
+            kind = type(error) if isinstance(error, PriorSVMError) else InputError
+            n_rows = len(self.split.train.rows)
+            cause = str(error).replace("(counting from 0)", "of that fold")
+            raise kind(f"{name!r} failed on a fold of {n_rows:,} training rows: {cause}") from error

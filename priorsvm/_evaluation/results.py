@@ -1,0 +1,184 @@
+"""Statistics on the out-of-fold predictions of a comparison, and the ablation of knowledge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+
+from priorsvm._data.splits import Split, Subset
+from priorsvm._estimators.classifier import BaseKernelClassifier
+from priorsvm._estimators.decider import BasePolicyClassifier
+from priorsvm._evaluation.baselines import FLAG_REGION, PLATT
+from priorsvm._evaluation.cross_validation import CrossValidation
+from priorsvm._evaluation.inputs import policy_classifier
+from priorsvm._evaluation.metrics import OVERALL
+from priorsvm._evaluation.out_of_fold import (
+    EXPECTED_IN_FOLDS,
+    WITH_THRESHOLD,
+    OuterFold,
+    Predictions,
+)
+from priorsvm._warnings import ignore_warnings
+from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import POSITIVE
+from priorsvm.schemes._rate_constraints import Guarantee
+from priorsvm.schemes._registry import as_compiled
+
+ALL_TOGETHER = "all together"
+
+_GUARANTEE_LEVEL = 0.01  # of the binomial test by which a model is said to break a guarantee
+_MAX_ROWS_EXPLAINED = 300
+_GAIN_DECIMALS = 15  # so that gains which cancel show as 0
+_NEGLIGIBLE_GAIN = 1e-4  # relative to the model's loss; solvers differ consistently by as much
+
+
+@dataclass(frozen=True, eq=False)
+class CVResults:
+    """The out-of-fold predictions of every model and baseline. Statistics are computed lazily."""
+
+    cv: CrossValidation
+    estimators: dict[str, BaseEstimator]  # the caller's, unfitted
+    predictions: dict[str, Predictions]
+
+    @cached_property
+    def costs(self) -> pd.DataFrame:
+        return self.cv.costs(self.predictions)
+
+    @cached_property
+    def error_counts(self) -> pd.DataFrame:
+        """The table that `Comparison.mistakes` describes."""
+        cv, dataset = self.cv, self.cv.dataset
+        table = dataset.imputed[cv.rows]
+        counts = {
+            name: dataset.scorer.error_counts(table, cv.outcome, own.actions, cv.weight)
+            for name, own in self.predictions.items()
+        }
+        return pd.concat(counts, names=["model"])
+
+    def summary(self, reference: str) -> pd.DataFrame:
+        """The table that `Comparison.table` describes."""
+        cv = self.cv
+        differences = self.costs.sub(self.costs[reference], axis=0)
+        table = pd.DataFrame({"cost": cv.share @ self.costs})
+        table["cost_se"] = cv.standard_error(self.costs)
+        table["difference"] = cv.share @ differences
+        table["difference_se"] = cv.standard_error(differences)
+
+        margin = cv.critical_value * table.difference_se
+        is_violating = table.index.isin(self._guarantee_violators)
+        table["verdict"] = "within noise"
+        table.loc[table.difference < -margin, "verdict"] = "cheaper"
+        table.loc[table.difference > margin, "verdict"] = "dearer"
+        table.loc[reference, "verdict"] = "reference"
+        table.loc[is_violating, "verdict"] = "breaks a promise"
+
+        overall = self.error_counts.xs(OVERALL, level=("region", "where"))
+        if cv.dataset.labels.is_multiclass:
+            table["mistakes"] = overall.misses
+        else:
+            table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]
+        return table.rename_axis("model").iloc[np.lexsort((table.cost, is_violating))]
+
+    @cached_property
+    def _guarantee_violators(self) -> list[str]:
+        cv, dataset = self.cv, self.cv.dataset
+        names = []
+        for guarantee in dataset.scheme.all(Guarantee):
+            is_of_class = (cv.outcome == POSITIVE) == (guarantee.label > 0)
+            weight = cv.weight * (guarantee.covers(dataset.imputed[cv.rows]) & is_of_class)
+            for name, own in self.predictions.items():
+                errors = cv.sum_by_row(weight * dataset.scorer.is_error(cv.outcome, own.actions))
+                p_value = cv.units.binomial_test(cv.sum_by_row(weight), errors, guarantee.cap)
+                if p_value < _GUARANTEE_LEVEL:
+                    names.append(name)
+        return names
+
+    @property
+    def is_region_baseline_empty(self) -> bool:
+        """Whether the baseline "flag the region" predicts no row positive."""
+        return FLAG_REGION in self.predictions and not self.predictions[FLAG_REGION].actions.any()
+
+    @property
+    def reported(self) -> str | None:
+        """The subject of the report: the first model with probabilities, the caller's if any."""
+        thresholded = map(WITH_THRESHOLD.format, self.estimators)
+        with_proba = [name for name, own in self.predictions.items() if own.F is not None]
+        candidates = (*self.estimators, *thresholded, PLATT, *with_proba)
+        return next((name for name in candidates if name in with_proba), None)
+
+    @cached_property
+    def importances(self) -> pd.Series | None:
+        """The reported model's feature importances, on a sample of the last fold's test rows."""
+        estimator = self.estimators.get(self.reported or "")
+        if not isinstance(policy_classifier(estimator), BaseKernelClassifier):
+            return None
+        train, test = self.cv.splits[-1]
+        sample = np.random.default_rng(0).permutation(len(test.rows))[:_MAX_ROWS_EXPLAINED]
+        split = Split(train, Subset(test.rows[sample], test.counts[sample]))
+        with ignore_warnings(KnowledgeWarning, *EXPECTED_IN_FOLDS):
+            model, X = OuterFold(self.cv.dataset, split).fit(estimator)
+            return model.importances(X)
+
+    @cached_property
+    def gains(self) -> pd.DataFrame | None:
+        """The table of `check_knowledge` for the reported model, or else for the caller's first."""
+        name = next((n for n in (self.reported, *self.estimators) if n in self.estimators), "")
+        estimator = self.estimators.get(name)
+        if not isinstance(estimator, BasePolicyClassifier):
+            return None
+        schemes = _ablated_schemes(as_compiled(estimator.scheme))
+        if not schemes:
+            return None
+        ablated = {key: clone(estimator).set_params(scheme=rest) for key, rest in schemes.items()}
+        with ignore_warnings(KnowledgeWarning):  # the full model has issued them
+            predictions = self.cv.predict(ablated, "Knowledge")
+
+        full = self.predictions[name]
+        log_losses = pd.DataFrame({key: self._log_loss(own) for key, own in predictions.items()})
+        by_log_loss = self._paired_gains(log_losses, self._log_loss(full))
+        by_cost = self._paired_gains(self.cv.costs(predictions), self.costs[name].to_numpy())
+        parts = [by_log_loss.add_prefix("log_loss_"), by_cost.add_prefix("cost_")]
+        table = pd.concat(parts, axis=1).drop(columns=["log_loss_verdict", "cost_verdict"])
+        table["verdict"] = (by_cost if full.F is None else by_log_loss).verdict
+        if ALL_TOGETHER not in schemes:
+            table.loc[ALL_TOGETHER] = table.iloc[0]
+        return table.rename_axis("knowledge")
+
+    def _log_loss(self, predictions: Predictions) -> np.ndarray:
+        if predictions.F is None:
+            return np.full(len(predictions.actions), np.nan)
+        return np.logaddexp(0, -(2 * self.cv.outcome - 1) * predictions.F)
+
+    def _paired_gains(self, ablated: pd.DataFrame, full: np.ndarray) -> pd.DataFrame:
+        """How much lower the full model's loss is than each ablated model's."""
+        cv = self.cv
+        differences = ablated.sub(full, axis=0)
+        gain = (cv.share @ differences).round(_GAIN_DECIMALS)
+        error = cv.standard_error(differences)
+        margin = np.maximum(cv.critical_value * error, _NEGLIGIBLE_GAIN * abs(cv.share @ full))
+        verdict = np.select([gain > margin, gain < -margin], ["helps", "hurts"], "within noise")
+        return pd.DataFrame({"gain": gain, "se": error, "verdict": verdict})
+
+
+def require_knowledge(scheme: CompiledScheme) -> None:
+    if not scheme.beliefs:
+        raise InputError(
+            "The scheme states no monotonic constraint, bound or rule, so there is nothing to "
+            'check. They come from "monotone", "risk", "mangasarian_wild" and "invariance".'
+        )
+
+
+def _ablated_schemes(scheme: CompiledScheme) -> dict[str, CompiledScheme]:
+    """The scheme without each of its beliefs in turn, and if there are several, without all."""
+    schemes = {}
+    for position, belief in enumerate(scheme.beliefs, start=1):
+        name = belief.get_name()
+        schemes[f"{name} ({position})" if name in schemes else name] = scheme.without([belief])
+    if len(schemes) > 1:
+        schemes[ALL_TOGETHER] = scheme.without(scheme.beliefs)
+    return schemes
