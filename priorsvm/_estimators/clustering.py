@@ -1,13 +1,21 @@
-"""Support vector clustering."""
+"""Support vector clustering: the connected components of a one-class SVM's positive set.
+
+Two points are linked if the segment between them stays in that set. Testing all pairs would take
+quadratic time, so near ones are tested first, and then only those that could join two components.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.base import ClusterMixin
 from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.neighbors import NearestNeighbors
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.column_formats import attached_formats
@@ -16,56 +24,82 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.matrices import dense
 from priorsvm._data.outliers import MAX_SENTINELS, find_outliers
 from priorsvm._data.summary import TableSummary
-from priorsvm._data.table import Table, extremes_of
-from priorsvm._data.unique_rows import UniqueRows
+from priorsvm._data.table import Table, TableLike, extremes_of
 from priorsvm._estimators.base import BaseKernelEstimator
-from priorsvm._model.components import CorePoints
-from priorsvm._model.fit import Certificate
-from priorsvm._model.predictor import Predictor
+from priorsvm._model.fit_input import read_fit_input, read_X
+from priorsvm._model.predictor import Predictor, SolverStats
 from priorsvm._model.settings import Settings
-from priorsvm._model.training import read_features, read_weights
-from priorsvm._parallel import single_threaded_blas_for
+from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm._problem.definition import Problem
-from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.options import SolverOptions
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.kernels._standard import Gaussian
 
-_TIGHTER = 8
+Membership = Callable[[np.ndarray], np.ndarray]  # whether each point is in the set
+
+_DEFAULT_GAMMA = 8  # times "scale"
 _FAR = 4  # kernel widths
-_A_GROUP = 5  # rows
+_MIN_GROUP_SIZE = 5  # rows
+_N_NEIGHBOURS = 8
+_STEPS_PER_WIDTH = 10  # along a segment; the function cannot change much within one
+_STEP_LIMITS = (3, 200)
+_BATCH_SIZE = 2000  # segments
+_MAX_COMPONENTS_PAIRED = 200  # beyond this the width is far too small, and near pairs must do
 
 
 class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
-    """Clusters of any shape, as the connected parts of the region where the rows lie.
+    """Clusters of any shape, as the connected components of the region where the rows lie.
 
     A one-class SVM with a Gaussian kernel draws a contour around all but a share `nu` of the rows.
-    Two rows inside it are in one cluster if segments between rows link them without leaving it.
-    A row outside joins the cluster of the nearest row inside.
+    Two rows inside it are in one cluster if segments between rows link them without leaving it
+    [1]_. A row outside joins the cluster of the nearest row inside.
 
     Parameters
     ----------
-    gamma : float or "scale", optional
+    gamma : float or "scale", default=None
         Of the kernel exp(−gamma·distance²). A larger one gives a tighter contour and more clusters.
         By default it is 8 times "scale", since at "scale" most tables would be a single cluster.
-    nu : float
+    nu : float, default=0.3
         In (0, 1]: at most this share of the rows is left outside. Raise it if noise joins clusters.
-    standardize, missing, tol
-        As in `PriorSVC`. With `standardize=False`, the contour is that of `OneClassSVM`.
+    standardize : bool, default=True
+        Scale numeric columns to mean 0 and variance 1. Without that, the contour is that of
+        scikit-learn's `OneClassSVM`.
+    missing : {"error", "impute"}, default="error"
+        "impute" replaces a missing value by the training mean, or the most frequent category.
+    tol : float, default=1e-4
+        The largest `duality_gap_` accepted without a `ConvergenceWarning`.
 
     Attributes
     ----------
-    labels_ : ndarray
+    labels_ : ndarray of shape (n_samples,)
         Each training row's cluster. The largest is number 0.
     n_clusters_ : int
-    outliers_ : ndarray
+        The number of clusters.
+    outliers_ : ndarray of shape (n_samples,)
         Whether each training row lies outside the contour.
-    support_, dual_coef_, intercept_ : ndarray
-        As in `OneClassSVM`.
-    objective_, duality_gap_ : float
-        Of the one-class problem.
+    support_ : ndarray of shape (n_support,)
+        The positions in X of the support vectors.
+    dual_coef_ : ndarray of shape (1, n_support)
+        Their dual variables, scaled as in `OneClassSVM`.
+    objective_ : float
+        The value that was minimised.
+    duality_gap_ : float
+        The optimum is within this share of `objective_`.
+    solver_ : str
+        The solver that gave the answer.
+    n_iter_ : int
+        Its number of iterations.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had any.
+
+    References
+    ----------
+    .. [1] A. Ben-Hur, D. Horn, H. T. Siegelmann and V. Vapnik, "Support Vector Clustering", Journal
+       of Machine Learning Research 2, 2001.
 
     Examples
     --------
@@ -92,87 +126,173 @@ class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
         self.tol = tol
 
     def fit(
-        self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
+        self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> SupportVectorClustering:
-        """Find the clusters among the rows of X. y is ignored."""
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The training rows, in raw units. Columns may be categorical.
+        y : object, default=None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row matters.
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+        """
         nu = check_number("nu", self.nu, above=0)
         if nu > 1:
             raise InputError(f"nu is a share of the rows, so it must be at most 1; got {nu!r}.")
-        settings = Settings.of(
-            loss=Hinge(1.0),
-            gamma="scale" if self.gamma is None else self.gamma,
-            standardize=self.standardize,
-            missing=self.missing,
-            tol=self.tol,
-        )
-        table = read_features(settings, X)
-        weight = read_weights(sample_weight, len(table))
-        distinct = UniqueRows.of(table, weight)
-        encoder = _encoder(settings, table[distinct.first], distinct.weight)
-        points = encoder(encoder.filled(table[distinct.first]))
-        scale = encoder.gamma * (_TIGHTER if self.gamma is None else 1)
+        settings = Settings.of(self, gamma="scale" if self.gamma is None else self.gamma)
+        table, _ = read_X(X, settings.impute)
+        data = read_fit_input(table, np.zeros(len(table)), sample_weight, target="continuous")
+        rows, unique_rows = data.unique()
+        encoder = _fit_encoder(settings, rows.table, rows.weight)
+        points = encoder(encoder.filled(rows.table))
+        scale = encoder.gamma * (_DEFAULT_GAMMA if self.gamma is None else 1)
         kernel = settings.kernel._resolved(scale, points.shape[1])
         assert isinstance(kernel, Gaussian)
         width = float(kernel.gamma) ** -0.5
 
         with single_threaded_blas_for(len(table)):
-            problem = Problem.one_class(points, distinct.weight, kernel, nu)
+            problem = Problem.one_class(points, rows.weight, kernel, nu)
             solution = solve(problem, "auto", SolverOptions(settings.tol))
             # Rows on the contour are as far from it as the solver's tolerance lets them be.
-            least_f = -solution.b * (1 - settings.tol)
+            level = -solution.b * (1 - settings.tol)
             f = solution.f(points)
-            is_core = f >= min(least_f, f.max())
-            cores = CorePoints.of(
-                dense(points[np.flatnonzero(is_core)]),
-                distinct.weight[is_core],
-                lambda tried: solution.f(tried) >= least_f,
-                width,
-            )
+            is_core = f >= min(level, f.max())
+            inside, outside = (dense(points[np.flatnonzero(m)]) for m in (is_core, ~is_core))
+            labels = _components(inside, lambda tried: solution.f(tried) >= level, width)
+        by_weight = np.argsort(-np.bincount(labels, rows.weight[is_core]), kind="stable")
 
-        _warn_of_strays(cores, dense(points[np.flatnonzero(~is_core)]), width)
-        self._adopt(Predictor(encoder, [solution.f], solution.b), Certificate.of(solution))
-        self._cores = cores
-        filled = encoder.filled(table)
-        multipliers = distinct.spread(solution.multipliers / distinct.weight) * weight
-        self.labels_ = self._clusters_of(filled)
-        self.n_clusters_ = int(cores.labels.max()) + 1
-        self.outliers_ = self._predictor(filled) - solution.b < least_f
-        self.support_ = np.flatnonzero(multipliers)
-        self.dual_coef_ = multipliers[None, self.support_]
+        _warn_of_far_outliers(inside, outside, width)
+        self._set_function(Predictor(encoder, [solution.f], solution.b), SolverStats.of(solution))
+        self._cores = CorePoints(inside, np.argsort(by_weight)[labels])
+        imputed = encoder.filled(table)
+        dual_coef = unique_rows.spread(solution.multipliers / rows.weight) * data.weight
+        self.labels_ = self._nearest_cluster(imputed)
+        self.n_clusters_ = len(by_weight)
+        self.outliers_ = self._predictor(imputed) - solution.b < level
+        self.support_ = np.flatnonzero(dual_coef)
+        self.dual_coef_ = dual_coef[None, self.support_]
         self._column_formats = attached_formats(X)
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The one-class function, which is above 0 inside the contour, and about 0 on it."""
-        table = self._read(X)
-        return self._predictor(table)
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """Compute the one-class SVM's function.
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The cluster of the nearest training row that lies inside the contour."""
-        return self._clusters_of(self._read(X))
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
 
-    def _clusters_of(self, table: Table) -> np.ndarray:
-        return self._cores.nearest(dense(self._predictor.encoder(table)))
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Above 0 inside the contour, and about 0 on it.
+        """
+        return self._raw_predict(X)[1]
+
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Assign rows to clusters.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The cluster of the nearest training row that lies inside the contour.
+        """
+        return self._nearest_cluster(self._read(X))
+
+    def _nearest_cluster(self, table: Table) -> np.ndarray:
+        X = dense(self._predictor.encoder(table))
+        index = NearestNeighbors(n_neighbors=1).fit(self._cores.points)
+        return self._cores.labels[index.kneighbors(X, return_distance=False)[:, 0]]
 
 
-def _encoder(settings: Settings, table: Table, weight: np.ndarray) -> Encoder:
-    """Only a few distinct far values count as wild. More are a cluster to be found."""
+@dataclass(frozen=True, eq=False)
+class CorePoints:
+    """The encoded training rows inside the contour, and each one's cluster."""
+
+    points: np.ndarray
+    labels: np.ndarray
+
+
+def _fit_encoder(settings: Settings, table: Table, weight: np.ndarray) -> Encoder:
+    """Only a few distinct far values count as sentinels. More are a cluster to be found."""
     far = find_outliers(table, weight, extremes_of(table, weight))
-    codes = [each for each in far if len(np.unique(each.outliers_in(table))) <= MAX_SENTINELS]
-    summary = TableSummary.of(table, weight, tuple(codes))
+    sentinels = [each for each in far if len(np.unique(each.outliers_in(table))) <= MAX_SENTINELS]
+    summary = TableSummary.of(table, weight, tuple(sentinels))
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
     warn_of_outliers(table, summary)
     return encoder.with_background(table, weight)
 
 
-def _warn_of_strays(cores: CorePoints, outside: np.ndarray, width: float) -> None:
+def _warn_of_far_outliers(inside: np.ndarray, outside: np.ndarray, width: float) -> None:
     """A group of less than the share nu may lie wholly outside the contour, however far away."""
-    if len(outside) < _A_GROUP:
+    if len(outside) < _MIN_GROUP_SIZE:
         return
-    _, distances = pairwise_distances_argmin_min(outside, cores.points)
-    if (strays := np.sum(distances > _FAR * width)) >= _A_GROUP:
+    _, distances = pairwise_distances_argmin_min(outside, inside)
+    if (n_far := np.sum(distances > _FAR * width)) >= _MIN_GROUP_SIZE:
         warn(
-            f"{strays:,} outliers lie far from every cluster, and only join the nearest. If they "
+            f"{n_far:,} outliers lie far from every cluster, and only join the nearest. If they "
             "form a group of their own, lower nu to less than its share of the rows.",
             DataWarning,
         )
+
+
+def _components(points: np.ndarray, is_inside: Membership, width: float) -> np.ndarray:
+    """The number of each point's component. `width` is the kernel's, in the points' units."""
+
+    def merge(labels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        for at in batch_slices(pairs.shape[1], _BATCH_SIZE):
+            first, second = pairs[:, at][:, labels[pairs[0, at]] != labels[pairs[1, at]]]
+            if len(first):
+                linked = _stay_inside(points[first], points[second], is_inside, width)
+                edges = (np.ones(linked.sum()), (labels[first[linked]], labels[second[linked]]))
+                graph = sparse.coo_array(edges, shape=(labels.max() + 1,) * 2)
+                labels = connected_components(graph, directed=False)[1][labels]
+        return labels
+
+    rows = np.arange(len(points))
+    labels = merge(rows, _near_pairs(points, rows, rows))
+    while 1 < (count := labels.max() + 1) <= _MAX_COMPONENTS_PAIRED:
+        pairs = [_near_pairs(points, rows[labels == k], rows[labels != k]) for k in range(count)]
+        labels = merge(labels, np.hstack(pairs))
+        if labels.max() + 1 == count:
+            break
+    return labels
+
+
+def _near_pairs(points: np.ndarray, starts: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Each start with each of its nearest candidates, as two rows. The very nearest come first."""
+    count = min(_N_NEIGHBOURS, len(candidates))
+    index = NearestNeighbors(n_neighbors=count).fit(points[candidates])
+    ends = candidates[index.kneighbors(points[starts], return_distance=False)]
+    return np.array([np.tile(starts, count), ends.T.ravel()])
+
+
+def _stay_inside(
+    first: np.ndarray, second: np.ndarray, is_inside: Membership, width: float
+) -> np.ndarray:
+    """Whether each segment does. Its middle is likeliest to fail, and is tried first."""
+    holds = is_inside((first + second) / 2)
+    if not holds.any():
+        return holds
+    first, second = first[holds], second[holds]
+    widths = np.linalg.norm(second - first, axis=1) / width
+    steps = np.clip(np.ceil(_STEPS_PER_WIDTH * widths), *_STEP_LIMITS).astype(int)
+    segment = np.repeat(np.arange(len(steps)), steps)
+    starts = np.cumsum(steps) - steps
+    along = (np.arange(len(segment)) - starts[segment] + 0.5) / steps[segment]
+    tried = first[segment] + along[:, None] * (second - first)[segment]
+    holds[holds] = np.logical_and.reduceat(is_inside(tried), starts)
+    return holds

@@ -12,20 +12,19 @@ from numpy.typing import ArrayLike
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
-from priorsvm._estimators.classifier import BaseKernelClassifier
-from priorsvm._model.data_checks import warn_if_contradicted
-from priorsvm._model.plan import Plan
-from priorsvm._model.settings import Settings, read_loss
-from priorsvm._model.training import read_training
+from priorsvm._data.table import TableLike
+from priorsvm._estimators.base import BaseKernelClassifier
+from priorsvm._model.formulation import Formulation
+from priorsvm._model.settings import Settings
+from priorsvm._model.training_set import TrainingSet
 from priorsvm._tuning.candidates import (
-    C_for_given_weights,
-    Candidates,
+    SearchSpace,
+    check_kernels,
     learns_kernels,
-    sees_regions,
+    needs_region_indicators,
 )
 from priorsvm._tuning.folds import make_folds
-from priorsvm._tuning.many_classes import tune_panel
-from priorsvm._tuning.search import tune
+from priorsvm._tuning.search import tune, tune_multiclass
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
@@ -37,43 +36,77 @@ class PriorSVCCV(BaseKernelClassifier):
     Start with this estimator: it needs no settings. Under the logistic loss, the default, it learns
     several kernels inside each fold, and fits each on all rows. It then averages their log-odds,
     favouring those with a low held-out loss. Under the hinge loss it refits the setting with the
-    lowest held-out cost.
+    lowest held-out cost. Each fit solves the problem of `PriorSVC` [1]_.
 
     With the default kernels, `monotone` holds everywhere. Constraints and penalties from a scheme
-    of your own are left out of the search, and the best setting is refitted with them. Parameters
-    not listed are those of `PriorSVC`.
+    of your own are left out of the search, and the best setting is refitted with them.
 
     Parameters
     ----------
-    loss : {"logistic", "hinge"}
-    Cs : sequence of float, optional
+    scheme : str or Scheme, default="original"
+        What you know; see `make_scheme`. "original" is the plain SVM.
+    loss : {"logistic", "hinge"}, default="logistic"
+        The logistic loss learns probabilities, and applies the costs in `predict`.
+    Cs : sequence of float, default=None
         The values of C to try. The default ones do not depend on the unit of the weights or costs.
-    kernels : sequence of Kernel or str, optional
+    kernels : sequence of Kernel or str, default=None
         The kernels to try, in place of the default ones.
-    rule_weights : sequence of float
+    rule_weights : sequence of float, default=(0, 0.1, 1)
         How far to trust rules, bounds and invariances: factors to try on their stated weight, where
         0 learns nothing from them. Two to four rules are also tried one by one.
-    cv : int, splitter or list of splits
+    cv : int, cross-validation splitter or list of splits, default=4
         A number gives stratified folds. A row, its copies and its group are never on both sides of
         a split: copies that a splitter parts are moved to one side.
-    n_jobs : int, optional
+    fit_intercept : bool, default=True
+        Whether to fit the intercept b.
+    standardize : bool, default=True
+        Scale numeric columns to mean 0 and variance 1. Mostly-zero sparse columns are not centred.
+    missing : {"error", "impute"}, default="error"
+        "impute" replaces a missing value by the training mean, or the most frequent category.
+    pos_label : int, float, bool or str, default=None
+        The class that costs and rules call positive. They need it, unless the labels are 0 and 1,
+        −1 and 1, false and true, or no and yes.
+    tol : float, default=1e-4
+        The largest `duality_gap_` accepted without a `ConvergenceWarning`.
+    n_jobs : int, default=None
         Workers for joblib, a fold or a kernel each. By default they share this process's threads.
+    verbose : bool, default=False
+        Show progress.
+    ignore : list of str or int, default=None
+        Columns that rules and costs may read, but that the model does not learn from.
 
     Attributes
     ----------
     cv_results_ : DataFrame
         For each setting that was tried: `kernel`, `C`, `rule_weights`, the held-out `utility` and
-        `loss`, and its `share` in the average. `loss` leaves out caps, and constraints that need a
-        refit.
+        `loss`, and its `share` in the average. `loss` leaves out rate limits, and constraints that
+        need a refit.
     best_params_ : dict
         The `kernel`, `C` and `rule_weights` of the setting with the largest share.
     best_score_ : float
-        The held-out utility of the model's decisions, with its caps and constraints: minus their
-        mean cost, in false alarms. The same folds chose the model, so it is optimistic.
+        The held-out utility of the model's decisions, with its rate limits and constraints: minus
+        their mean cost, in false positives. The same folds chose the model, so it is optimistic.
     duality_gap_ : float
         The largest among the fits that make up the model, each in its own feature space.
     n_splits_ : int
+        The number of folds.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in sorted order.
+    pos_label_ : int, float, bool or str
+        The positive class, or None if there are more than two.
+    scheme_ : Scheme
+        A copy of the scheme that was fitted.
     knowledge_ : list of dict
+        How far the model obeys each rule or constraint. `holds` says where it can be relied on.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had any.
+
+    References
+    ----------
+    .. [1] S. Chen and C. Gao, "Knowledge Integrated Classifier Design Based on Utility
+       Optimization".
 
     Examples
     --------
@@ -120,7 +153,7 @@ class PriorSVCCV(BaseKernelClassifier):
 
     def fit(
         self,
-        X: Any,
+        X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -128,56 +161,60 @@ class PriorSVCCV(BaseKernelClassifier):
         groups: ArrayLike | None = None,
         counts: ArrayLike | None = None,
     ) -> PriorSVCCV:
-        """Tune and fit. The arguments are those of `PriorSVC.fit`."""
+        """Tune and fit the classifier.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The training rows, in raw units. Columns may be categorical.
+        y : array-like of shape (n_samples,)
+            The class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row matters. Only the ratios count, and a weight is no more evidence.
+        confidence : array-like of shape (n_samples,), default=None
+            The certainty of each y, in (0, 1], for schemes that use it.
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same value are not independent, and are held out together.
+        counts : array-like of shape (n_samples,), default=None
+            How many separate cases each row stands for, as in a frequency table.
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+        """
         if is_dask(X):
             raise InputError(
                 "PriorSVCCV needs the rows in memory. Call X.compute(), "
                 "or use PriorSVC(landmarks=...)."
             )
-        settings = self._settings()
-        training = read_training(
-            settings,
-            X,
-            y,
-            sample_weight,
-            confidence,
-            groups,
-            counts,
-            learns=lambda table: learns_kernels(settings, table, self.kernels),
-            many=True,
-            tunes=True,
+        settings = Settings.of(self, verbose=bool(self.verbose))
+        kernels = check_kernels(self.kernels)
+        settings = replace(settings, region_indicators=needs_region_indicators(settings, kernels))
+        data = settings.read_input(
+            X, y, sample_weight, confidence=confidence, groups=groups, counts=counts
         )
+        learns_kernel = learns_kernels(settings, data.table.features, kernels)
+        training = TrainingSet.of(settings, data, tuning=True, learns_kernel=learns_kernel)
         folds = make_folds(self.cv, X, training)
-        if training.labels.is_multiclass:
-            tuned = tune_panel(settings, training, self._candidates, folds, self.n_jobs)
+        space_for = partial(
+            SearchSpace.of, kernels=kernels, rule_weights=self.rule_weights, Cs=self.Cs
+        )
+        if data.labels.is_multiclass:
+            search = tune_multiclass(settings, training, space_for, folds, self.n_jobs)
         else:
-            plan = Plan.of(settings, training)
-            candidates = self._candidates(plan)
-            warn_if_contradicted(settings.scheme, training)
-            tuned = tune(plan, candidates, folds, self.n_jobs)
+            formulation = Formulation.of(settings, training)
+            space = space_for(formulation)
+            training.warn_if_contradicted(settings)
+            search = tune(formulation, space, folds, self.n_jobs)
 
-        self._adopt_fit(tuned.fit)
-        as_given = partial(C_for_given_weights, training=training)
-        self.cv_results_ = tuned.results.assign(C=tuned.results.C.map(as_given))
-        self.best_params_ = tuned.best._asdict() | {"C": as_given(tuned.best.C)}
-        self.best_score_ = tuned.utility
+        def for_given_weights(C: float) -> float:
+            return float(f"{C / training.weight_unit:.12g}")
+
+        self._set_result(search.result)
+        self.cv_results_ = search.cv_results.assign(C=search.cv_results.C.map(for_given_weights))
+        self.best_params_ = search.best._asdict() | {"C": for_given_weights(search.best.C)}
+        self.best_score_ = search.utility
         self.n_splits_ = len(folds)
         self._column_formats = attached_formats(X)
         return self
-
-    def _candidates(self, plan: Plan) -> Candidates:
-        return Candidates.of(plan, self.kernels, self.rule_weights, self.Cs)
-
-    def _settings(self) -> Settings:
-        settings = Settings.of(
-            scheme=self.scheme,
-            loss=read_loss(self.loss),
-            fit_intercept=self.fit_intercept,
-            standardize=self.standardize,
-            missing=self.missing,
-            ignore=self.ignore,
-            pos_label=self.pos_label,
-            tol=self.tol,
-            verbose=bool(self.verbose),
-        )
-        return replace(settings, sees_regions=sees_regions(settings, self.kernels))

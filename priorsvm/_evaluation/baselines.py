@@ -22,10 +22,10 @@ from priorsvm._data.matrices import Matrix, dense
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import IndexPair, Split, Splitter, Subset
 from priorsvm._data.table import Table, TableLike, numeric_matrix
+from priorsvm._estimators.metadata import fit_params
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._evaluation.inputs import Dataset
-from priorsvm._model.routing import fit_params
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._confidence import WuSrihari

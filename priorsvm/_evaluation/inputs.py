@@ -18,13 +18,12 @@ from priorsvm._data.labels import Labels
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import Subset
 from priorsvm._data.table import Table, TableLike, first_missing
-from priorsvm._estimators.decider import BasePolicyClassifier
+from priorsvm._estimators.base import BasePolicyClassifier
+from priorsvm._estimators.metadata import is_search
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._evaluation.metrics import DecisionScorer, impute
-from priorsvm._model.cost_checks import check_costs
-from priorsvm._model.doubts import warn_of_imputed_values
+from priorsvm._model.diagnostics import check_costs, warn_of_imputed_values
 from priorsvm._model.fit_input import read_fit_input, read_X
-from priorsvm._model.routing import is_search
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._base import Scheme

@@ -14,12 +14,12 @@ from priorsvm._data.splits import Split
 from priorsvm._data.table import TableLike, as_given
 from priorsvm._decision.policy import Policy, apply_capacity
 from priorsvm._estimators.any_classifier import PriorClassifier
-from priorsvm._estimators.decider import BasePolicyClassifier
+from priorsvm._estimators.base import BasePolicyClassifier
+from priorsvm._estimators.metadata import fit_params
 from priorsvm._evaluation.baselines import EncodedClassifier, baseline_classifiers, dummy_actions
 from priorsvm._evaluation.inputs import Dataset, has_transformer, policy_classifier, uses_confidence
 from priorsvm._evaluation.scorers import unwrap_fitted
-from priorsvm._model.review import KnowledgeRecord
-from priorsvm._model.routing import fit_params
+from priorsvm._model.predictor import KnowledgeRecord
 from priorsvm._warnings import (
     ContradictionWarning,
     ExtrapolationWarning,

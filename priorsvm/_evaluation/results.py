@@ -10,8 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.splits import Split, Subset
-from priorsvm._estimators.classifier import BaseKernelClassifier
-from priorsvm._estimators.decider import BasePolicyClassifier
+from priorsvm._estimators.base import BaseKernelClassifier, BasePolicyClassifier
 from priorsvm._evaluation.baselines import FLAG_REGION, PLATT
 from priorsvm._evaluation.cross_validation import CrossValidation
 from priorsvm._evaluation.inputs import policy_classifier

@@ -13,8 +13,7 @@ from priorsvm._data.summary import MAX_SPARSE_COLUMNS, Background, is_too_wide
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
 from priorsvm._inspection.shapley import SEVERAL_COLUMNS, ExactExplainer, sampled_shapley_values
-from priorsvm._model.panel import MulticlassPredictor
-from priorsvm._model.predictor import Predictor
+from priorsvm._model.predictor import MulticlassPredictor, Predictor
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._expansion import row_batch_size

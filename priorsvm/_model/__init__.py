@@ -1,1 +1,11 @@
-"""What is learned: from settings and rows to one convex problem, and on to a predictor."""
+"""From an estimator's parameters and rows to one convex problem, and on to a fitted function.
+
+A fit takes these steps:
+
+    settings = Settings.of(estimator, X)                    # the parameters, checked
+    data = settings.read_input(X, y, sample_weight)         # the rows, checked: a `FitInput`
+    training = TrainingSet.of(settings, data)               # the distinct rows and their encoder
+    formulation = Formulation.of(settings, training)        # the problem and its knowledge
+    formulation, solution = formulation.solve(settings.C)
+    result = formulation.result(solution)                   # the predictor and its policy
+"""

@@ -1,15 +1,14 @@
-"""A fitted function as its user sees it: `expansion_`."""
+"""The public view of a fitted function: `expansion_`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.matrices import Matrix, dense, stack_rows
-from priorsvm._model.predictor import Predictor
+from priorsvm._data.table import TableLike
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._expansion import Expansion, Functionals, gram
 
@@ -20,18 +19,18 @@ class KernelExpansion:
 
     K is the kernel, and x is a row as `encode` gives it. With `intercept` added, f is
     `decision_function`, or under the logistic loss the log-odds of `classes_[1]`. Bounds on the
-    risk are applied afterwards, and are no part of f.
+    probability are applied afterwards, and are no part of f. An estimator's `expansion_` is one.
+
+    Attributes
+    ----------
+    intercept : float
+        The intercept b. Each of `parts` has 0.
     """
 
     _encoder: Encoder
     _parts: list[Expansion]
     _sign: int
-    intercept: float  # the offset b. Each of `parts` has none
-
-    @classmethod
-    def _of(cls, predictor: Predictor, sign: int) -> KernelExpansion:
-        """The predictor's function, multiplied by the sign."""
-        return cls(predictor.encoder, predictor.expansions, sign, sign * predictor.intercept)
+    intercept: float
 
     def __repr__(self) -> str:
         kernels = ", ".join(repr(part.kernel) for part in self._parts)
@@ -70,14 +69,36 @@ class KernelExpansion:
 
     @property
     def columns(self) -> list[str]:
-        """The names of the encoded columns: the numeric ones, "column=category", and any flags."""
+        """The names of the encoded columns: numeric ones, "column=category", then indicators."""
         return self._encoder.outputs
 
-    def encode(self, X: Any) -> Matrix:
-        """Raw rows in the kernel's coordinates: filled in, scaled, and with text as indicators."""
+    def encode(self, X: TableLike) -> Matrix:
+        """Impute, scale and one-hot encode rows, as the training rows were.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
+
+        Returns
+        -------
+        {ndarray, sparse array} of shape (n_samples, n_columns)
+            The rows in the kernel's coordinates, which `columns` names.
+        """
         return self._encoder(self._encoder.read(X))
 
-    def sections(self, X: Any) -> np.ndarray:
-        """K between raw rows and the centres, so that f is `sections(X) @ coefficients`."""
+    def sections(self, X: TableLike) -> np.ndarray:
+        """Compute the kernel between rows and the centres.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_centres)
+            The matrix for which f is `sections(X) @ coefficients`.
+        """
         rows = Functionals.at(self.encode(X))
         return np.hstack([gram(part.kernel, rows, part.functionals) for part in self._parts])

@@ -1,4 +1,4 @@
-"""The open model: an estimator's convex problem, to read, extend and solve."""
+"""`Model`: an estimator's convex problem, to read, extend and solve."""
 
 from __future__ import annotations
 
@@ -8,26 +8,24 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from priorsvm._data.checks import is_count, listing, suggestion
-from priorsvm._data.table import Table
-from priorsvm._model import description
-from priorsvm._model.plan import Plan
-from priorsvm._model.review import KnowledgeRecord, review_term
-from priorsvm._model.settings import read_C
+from priorsvm._data.table import TableLike
+from priorsvm._expressions.notation import Line, as_latex, as_text
+from priorsvm._model.description import describe
+from priorsvm._model.formulation import Formulation
+from priorsvm._model.predictor import KnowledgeRecord
+from priorsvm._model.settings import check_C
 from priorsvm._problem.constraints import ConvexTerm, conflicting_names
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.span import SolverCache
 from priorsvm.exceptions import InfeasibleError, InputError
-from priorsvm.kernels._expansion import Functionals, require_derivative
+from priorsvm.kernels._expansion import VALUE, Functionals, require_derivative
+from priorsvm.schemes._knowledge import NEAR_THE_DATA
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
+    from priorsvm._model.variables import ModelVariables
     from priorsvm._solvers.cvxpy_forms import PrimalForm
-
-Finish = Callable[
-    [Any, Solution, float, list[KnowledgeRecord]], Any
-]  # the fitted estimator, from its plan
 
 
 class Model:
@@ -47,32 +45,35 @@ class Model:
     [-1.0, 4.0]
     """
 
+    _formulation: Formulation
+    _make_estimator: Callable[[Formulation, Solution, float], Any]
+    _cache: SolverCache
+    _variables: ModelVariables
+    _additions: dict[str, ConvexTerm]
+    _is_refined = False  # whether the scheme's knowledge has seen a fit with the additions
+    _solution: Solution | None = None
+    _primal: PrimalForm | None = None
+
     def __init__(self) -> None:
         raise InputError("A Model comes from an estimator: PriorSVC(...).formulate(X, y).")
 
     @classmethod
-    def _of(cls, plan: Plan, finish: Finish) -> Model:
+    def _of(cls, formulation: Formulation, make_estimator: Callable[..., Any]) -> Model:
+        from priorsvm._model.variables import ModelVariables
+
         model = object.__new__(cls)
-        model._open(plan, finish)
+        model._formulation = formulation
+        model._make_estimator = make_estimator
+        model._cache = SolverCache()
+        model._variables = ModelVariables(formulation)
+        model._additions = {}
         return model
-
-    def _open(self, plan: Plan, finish: Finish) -> None:
-        from priorsvm._model.unknowns import Unknowns
-
-        self._plan = plan
-        self._finish = finish
-        self._cache = SolverCache()
-        self._unknowns = Unknowns(plan)
-        self._additions: dict[str, ConvexTerm] = {}
-        self._is_refined = False  # whether the scheme's knowledge has seen a fit with them
-        self._solution: Solution | None = None
-        self._primal: PrimalForm | None = None
 
     def __copy__(self) -> Model:
         """A model to try other additions on. The two share the expressions made so far."""
-        twin = object.__new__(Model)
-        vars(twin).update(vars(self), _additions=dict(self._additions), _primal=None)
-        return twin
+        other = object.__new__(Model)
+        vars(other).update(vars(self), _additions=dict(self._additions), _primal=None)
+        return other
 
     def __deepcopy__(self, memo: object) -> Model:
         return self.__copy__()  # copies of cvxpy's objects would be mistaken for the originals
@@ -82,26 +83,57 @@ class Model:
 
     # Expressions
 
-    def F(self, X: Any) -> cp.Expression:
-        """F at these rows, which are in raw units. It has a `value` once the model is solved.
+    def F(self, X: TableLike) -> cp.Expression:
+        """Make an expression for F at some rows.
 
         It is the score before any stated bound is applied. If applying one would break a
         constraint, the bound becomes a constraint too, at that constraint's rows.
-        """
-        return self._probe(X, "F")
 
-    def slope(self, X: Any, column: str | int) -> cp.Expression:
-        """The exact derivative of F along a numeric column at these rows, per raw unit.
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
+
+        Returns
+        -------
+        cvxpy.Expression of shape (n_samples,)
+            It has a `value` once the model is solved.
+        """
+        return self._link(X, "F", VALUE)
+
+    def slope(self, X: TableLike, column: str | int) -> cp.Expression:
+        """Make an expression for the exact derivative of F along a numeric column.
 
         The linear, polynomial, Gaussian and spline kernels have one, as do their sums and products.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
+        column : str or int
+            The column's name or position.
+
+        Returns
+        -------
+        cvxpy.Expression of shape (n_samples,)
+            The derivative per raw unit of the column.
         """
-        if self._plan.settings.precomputed is not None:
+        base, encoder = self._formulation.base, self._formulation.training.encoder
+        if self._formulation.settings.precomputed:
             raise InputError('kernel="precomputed" has no columns, so F has no slope.')
-        encoder = self._plan.training.encoder
-        name = self._numeric_column(column)
-        along = encoder.outputs.index(name)
-        require_derivative(self._plan.bare.kernel, self._plan.bare.rows.X, along)
-        return self._probe(X, f"dF/d{name}", along)
+        if is_count(column) and 0 <= int(column) < len(encoder.columns):
+            column = encoder.columns[int(column)]
+        if not isinstance(column, str) or column not in encoder.columns:
+            hint = suggestion(str(column), encoder.columns)
+            raise InputError(f"slope names {column!r}, which is not a column. {hint}")
+        if column in encoder.categories:
+            raise InputError(
+                f"slope needs a numeric column, but {column!r} is categorical. "
+                "Compare F at rows that differ in it."
+            )
+        along = encoder.outputs.index(column)
+        require_derivative(base.kernel, base.rows.X, along)
+        return self._link(X, f"dF/d{column}", along)
 
     @property
     def slack(self) -> cp.Expression:
@@ -111,73 +143,101 @@ class Model:
         another loss than the hinge, the slack is the margin minus y·F, and may be negative. A row
         of weight 0 gets 0. In a regression it is how far the error exceeds epsilon.
         """
-        return self._unknowns.slack
+        return self._variables.slack
 
     # Additions
 
     def add(self, addition: Any, name: str | None = None) -> str:
-        """Add a cvxpy constraint, a convex scalar penalty, or a list of those.
+        """Add a constraint or a penalty to the problem.
 
         f gets a kernel term for each row in any `F` or `slope` that it uses. It may also use
         `slack` and cvxpy variables and parameters of your own. C does not multiply a penalty.
 
+        Parameters
+        ----------
+        addition : cvxpy.Constraint, cvxpy.Expression or list of those
+            An expression must be a convex scalar, and is added to the objective.
+        name : str, default=None
+            What errors, `knowledge_` and `remove` call it. By default, its formula.
+
         Returns
         -------
-        name : str
-            What errors, `knowledge_` and `remove` call it: `name`, or else its formula.
+        str
+            The name.
         """
-        name = self._free_name(self._unknowns.readable(addition), name)
-        self._additions[name] = self._unknowns.term(name, addition)
-        self._forget()
+        formula = self._variables.format(addition)
+        taken = {*self._additions, *(item.name for item in self._formulation.knowledge)}
+        if name is None:
+            names = (formula, *(f"{formula} ({n})" for n in range(2, len(taken) + 3)))
+            name = next(each for each in names if each not in taken)
+        if not isinstance(name, str):
+            raise InputError("add takes one addition and a name. Put several additions in a list.")
+        if name in taken:
+            raise InputError(f"The model already has {name!r}. Remove it, or use another name.")
+        self._additions[name] = self._variables.term(name, addition)
+        self._invalidate()
         return name
 
     def remove(self, name: str) -> None:
-        """Take an addition out again."""
+        """Take an addition out again.
+
+        Parameters
+        ----------
+        name : str
+            What `add` returned.
+        """
         if not isinstance(name, str) or name not in self._additions:
             known = listing(self._additions) if self._additions else "none"
             raise InputError(f"remove takes a name that add returned. The model has {known}.")
         del self._additions[name]
-        self._forget()
+        self._invalidate()
 
     # Solving
 
     def solve(self, C: float | None = None) -> Any:
-        """A fitted, certified `PriorSVC` or `PriorSVR`. The model stays open.
+        """Solve the problem. The model can still be changed and solved again.
 
         If the additions cannot all hold, the error names those that conflict, and the latest of
         them is removed.
 
         Parameters
         ----------
-        C : float, optional
-            For this solve alone. It reuses the kernel's matrix and the last solution.
+        C : float, default=None
+            For this solve alone. It reuses the kernel's matrix and the last solution. By default,
+            the estimator's.
+
+        Returns
+        -------
+        PriorSVC or PriorSVR
+            A new fitted estimator, with its duality gap.
         """
-        settings = self._plan.settings
-        C = settings.C if C is None else read_C(C, settings.loss)
+        settings = self._formulation.settings
+        C = settings.C if C is None else check_C(C, settings.loss)
         self._require_parameter_values()
         additions = list(self._additions.values())
         try:
-            plan, solution = self._solved(C, additions)
-            self._unknowns.settle(solution, additions)
+            solution = self._solve(C, additions)
+            self._variables.set_values(solution, additions)
         except InputError as error:
-            raise self._after_withdrawing(error, C) from None
+            raise self._remove_conflict(error, C) from None
         self._solution = solution
         if self._primal is not None:
-            self._primal.theta.value = None  # an earlier solve by hand is no longer the latest
-        fitted = self._finish(plan, solution, C, [review_term(term) for term in additions])
+            self._primal.theta.value = None  # an earlier solve by hand is not the latest
+        fitted = self._make_estimator(self._formulation, solution, C)
+        fitted.knowledge_ += map(_addition_record, additions)
         fitted.additions_ = list(self._additions)
         return fitted
 
     @property
     def multipliers(self) -> np.ndarray | None:
-        """The multiplier of each training row in your order, or None before solving.
+        """The dual variable of each training row in your order, or None before solving.
 
         It says how hard the row pulls on F, and repeated rows share theirs. An added constraint has
         its own `dual_value`. In a regression it is above 0 where the row pulls F up, and below 0
         where it pulls F down.
         """
-        latest = self._latest()
-        return None if latest is None else self._plan.multipliers(latest.multipliers)
+        latest = self._latest_solution()
+        return None if latest is None else self._formulation.multipliers(latest)
 
     # Other views
 
@@ -189,164 +249,140 @@ class Model:
         of any rule's points. A regression has two for each row. `theta` are coordinates of f in
         which ‖f‖ = ‖theta‖.
         """
-        return self._stated().problem
+        from priorsvm._model.variables import register
+        from priorsvm._solvers.cvxpy_forms import FeatureCoordinates, primal
+
+        if self._primal is None:
+            variables = self._variables
+            # An empty term links every expression that was handed out, so each gets its value.
+            problem = self._final_problem(ConvexTerm("", tuple(variables.linked_variables), (), ()))
+            coordinates = FeatureCoordinates(self._cache.span_of(problem), problem.one_norm)
+            self._primal = primal(
+                problem, coordinates, order=variables.order, xi=variables.all_slacks()
+            )
+            register(self._primal.theta, self._primal.b, self._primal.v)
+        return self._primal.problem
 
     def dual(self) -> cp.Problem:
-        """The dual problem in cvxpy, which has the same optimal value.
+        """Build the dual problem in cvxpy, which has the same optimal value as `problem`.
 
-        Its variable `a` holds the multipliers, ordered as the margins are in `problem`. With
-        additions or a loss of your own, it is the dual of cvxpy's cone form, in a variable `z`.
+        Returns
+        -------
+        cvxpy.Problem
+            Its variable `a` holds the multipliers, ordered as the margins are in `problem`. With
+            additions or a loss of your own, it is the dual of cvxpy's cone form, in a variable `z`.
         """
         from priorsvm._solvers.cvxpy_forms import conic_dual, dual, has_closed_dual
 
         self._require_parameter_values()
-        problem = self._as_formulated()
+        problem = self._final_problem()
         if not has_closed_dual(problem):
             return conic_dual(self.problem)
-        return dual(problem, self._cache.span_of(problem), self._order).problem
+        return dual(problem, self._cache.span_of(problem), self._variables.order).problem
 
     def latex(self) -> str:
-        """The problem in the papers' notation, as an `aligned` block for LaTeX's maths mode."""
-        return description.as_latex_block(self._lines())
+        """Write the problem in the papers' notation.
 
-    def __str__(self) -> str:
-        return description.as_text_block(self._lines())
+        Returns
+        -------
+        str
+            An `aligned` block for LaTeX's maths mode.
+        """
+        rows = [rf"&\text{{{heading}}} && {as_latex(line)}" for heading, line in self._lines()]
+        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return "\n".join(f"{heading:<12}{as_text(line)}" for heading, line in self._lines())
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
 
-    # The rest is private.
+    def _lines(self) -> list[tuple[str, Line]]:
+        added = {name: self._variables.formulas(term) for name, term in self._additions.items()}
+        return describe(self._formulation, added)
 
-    @property
-    def _order(self) -> np.ndarray:
-        return self._unknowns.order
-
-    def _lines(self) -> list[description.Entry]:
-        added = {name: self._unknowns.formulas(term) for name, term in self._additions.items()}
-        return description.entries(self._plan, added)
-
-    def _read(self, X: Any) -> Table:
-        if (precomputed := self._plan.settings.precomputed) is not None:
-            return precomputed.find(X)
-        return self._plan.training.encoder.read_new(X, "The table given to F or slope")
-
-    def _numeric_column(self, column: str | int) -> str:
-        encoder = self._plan.training.encoder
-        if is_count(column) and 0 <= int(column) < len(encoder.columns):
-            column = encoder.columns[int(column)]
-        if not isinstance(column, str) or column not in encoder.columns:
-            hint = suggestion(str(column), encoder.columns)
-            raise InputError(f"slope names {column!r}, which is not a column. {hint}")
-        if column in encoder.categories:
-            raise InputError(
-                f"slope needs a numeric column, but {column!r} is text. "
-                "Compare F at rows that differ in it."
-            )
-        return column
-
-    def _probe(self, X: Any, function: str, along: int | None = None) -> cp.Expression:
-        encoder = self._plan.training.encoder
-        points = self._read(X)
-        sites = (
-            Functionals.at(encoder(points))
-            if along is None
-            else Functionals.at(encoder(points), along)
-        )
-        unit = 1.0 if along is None else encoder.scale[along]
-        self._solution = self._latest()
+    def _link(self, X: TableLike, function: str, along: int) -> cp.Expression:
+        encoder = self._formulation.training.encoder
+        if precomputed := self._formulation.settings.precomputed:
+            points = precomputed.find(X)
+        else:
+            points = encoder.read_new(X, "The table given to F or slope")
+        functionals = Functionals.at(encoder(points), along)
+        unit = 1.0 if along == VALUE else encoder.scale[along]
+        self._solution = self._latest_solution()
         self._primal = None  # it has to link the new variable
-        return self._unknowns.probe(sites, points, function, unit, self._solution)
+        return self._variables.link(functionals, points, function, unit, self._solution)
 
-    def _latest(self) -> Solution | None:
-        """The answer of `solve`, unless `problem` has been solved by hand since."""
+    def _latest_solution(self) -> Solution | None:
+        """That of `solve`, unless `problem` has been solved by hand since."""
         if self._primal is None or self._primal.theta.value is None:
             return self._solution
-        return self._primal.uncertified(np.argsort(self._order))
+        return self._primal.uncertified(np.argsort(self._variables.order))
 
-    def _free_name(self, formula: str, name: str | None) -> str:
-        taken = {*self._additions, *(item.name for item in self._plan.knowledge)}
-        if name is None:
-            names = (formula, *(f"{formula} ({n})" for n in range(2, len(taken) + 3)))
-            return next(name for name in names if name not in taken)
-        if not isinstance(name, str):
-            raise InputError("add takes one addition and a name. Put several additions in a list.")
-        if name in taken:
-            raise InputError(f"The model already has {name!r}. Remove it, or use another name.")
-        return name
-
-    def _forget(self) -> None:
-        """The problem has changed, so no earlier value holds."""
-        self._solution = None
-        self._primal = None
+    def _invalidate(self) -> None:
+        self._solution = self._primal = None
         self._is_refined = False
-        self._unknowns.settle(None, [])
+        self._variables.set_values(None, [])
 
     def _require_parameter_values(self) -> None:
         for name, term in self._additions.items():
             if any(parameter.value is None for parameter in term.parameters):
                 raise InputError(f"{name!r} has a cvxpy Parameter without a value. Set its value.")
 
-    def _solved(self, C: float, additions: list[ConvexTerm]) -> tuple[Plan, Solution]:
-        solver = self._plan.settings.solver
-        with self._plan.settings.controls() as controls:
-            plan, solution = self._plan.solve(
-                C, lambda problem: solve(problem, solver, controls, self._cache), additions
-            )
-        if plan is not self._plan:
+    def _solve(self, C: float, additions: list[ConvexTerm]) -> Solution:
+        refined, solution = self._formulation.solve(C, additions, cache=self._cache)
+        if refined is not self._formulation:
             self._primal = None
-        self._plan = plan  # later solves start from the knowledge that this one refined
+        self._formulation = refined  # later solves start from the constraints generated so far
         self._is_refined = True
-        return plan, self._unknowns.with_slack_multipliers(solution, additions)
+        return self._variables.with_slack_multipliers(solution, additions)
 
-    def _after_withdrawing(self, error: InputError, C: float) -> InputError:
+    def _remove_conflict(self, error: InputError, C: float) -> InputError:
         """Remove the latest addition that is to blame, and return an error that says so."""
-        culprits = [name for name in self._additions if name in conflicting_names(error)]
+        blamed = [name for name in self._additions if name in conflicting_names(error)]
         message = str(error)
         if np.isinf(C) and isinstance(error, InfeasibleError) and not conflicting_names(error):
-            culprits = self._against_the_hard_margin()
-            message = f"The hard margin (C=inf) cannot be met together with {listing(culprits)}."
-        self._forget()
-        if not culprits:
+            blamed = self._first_to_break_hard_margin()
+            message = f"The hard margin (C=inf) cannot be met together with {listing(blamed)}."
+        self._invalidate()
+        if not blamed:
             return error
         # Another C, or another value of a parameter, may yet suit the addition.
-        if C == self._plan.settings.C and not any(self._additions[n].parameters for n in culprits):
-            self.remove(culprits[-1])
-            message += f" {culprits[-1]!r} has been removed, so the model can be solved again."
+        has_parameters = any(self._additions[name].parameters for name in blamed)
+        if C == self._formulation.settings.C and not has_parameters:
+            self.remove(blamed[-1])
+            message += f" {blamed[-1]!r} has been removed, so the model can be solved again."
         return type(error)(message)
 
-    def _against_the_hard_margin(self) -> list[str]:
+    def _first_to_break_hard_margin(self) -> list[str]:
         """The first addition with which the rows cannot be separated, if they can without any."""
         additions = list(self._additions.values())
         for count in range(len(additions)):
             try:
-                self._solved(np.inf, additions[:count])
+                self._solve(np.inf, additions[:count])
             except InfeasibleError:
                 return [term.name for term in additions[:count][-1:]]
         return [term.name for term in additions[-1:]]
 
-    def _as_formulated(self, *more: ConvexTerm) -> Problem:
-        """The whole problem at the estimator's C, once no knowledge has more to ask."""
-        C = self._plan.settings.C
-        may_be_bounded = self._plan.clamp.implied_regions and (
-            self._additions or self._plan.knowledge
-        )
-        may_grow = may_be_bounded or any(item.refine for item in self._plan.knowledge)
-        if may_grow and not self._is_refined:
-            self._solved(C, list(self._additions.values()))
-        return self._plan.problem(C, [*self._additions.values(), *more])
+    def _final_problem(self, *more: ConvexTerm) -> Problem:
+        """The whole problem at the estimator's C, once all its constraints have been generated."""
+        C, knowledge = self._formulation.settings.C, self._formulation.knowledge
+        additions = list(self._additions.values())
+        may_be_bounded = self._formulation.clamp.implied_regions and (additions or knowledge)
+        if (may_be_bounded or any(item.refine for item in knowledge)) and not self._is_refined:
+            self._solve(C, additions)
+        return self._formulation.problem(C, [*additions, *more])
 
-    def _stated(self) -> PrimalForm:
-        from priorsvm._model.unknowns import hand_out
-        from priorsvm._solvers.cvxpy_forms import FeatureCoordinates, primal
 
-        if self._primal is None:
-            # An empty term links every expression that was handed out, so each gets its value.
-            linked = ConvexTerm("", tuple(self._unknowns.linked_variables), (), ())
-            problem = self._as_formulated(linked)
-            coordinates = FeatureCoordinates(self._cache.span_of(problem), problem.one_norm)
-            xi = self._unknowns.with_mesh_slack()
-            self._primal = primal(problem, coordinates, order=self._order, xi=xi)
-            hand_out(self._primal.theta, self._primal.b, self._primal.v)
-        return self._primal
+def _addition_record(term: ConvexTerm) -> KnowledgeRecord:
+    """Its variables must have their fitted values."""
+    record: KnowledgeRecord = {
+        "name": term.name,
+        "holds": NEAR_THE_DATA,
+        "points": sum(len(linked.functionals) for linked in term.linked_variables),
+    }
+    if term.constraints:
+        record["worst_violation"] = max(float(np.max(c.violation())) for c in term.constraints)
+    if term.penalties:
+        record["penalty"] = sum(float(penalty.value) for penalty in term.penalties)
+    return record

@@ -4,29 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_bool, check_choice, check_count, check_number
 from priorsvm._data.columns import as_pandas, is_dask
+from priorsvm._data.conversion import as_table
+from priorsvm._data.encoder import Encoder
 from priorsvm._data.ignored import Ignore
-from priorsvm._model.precomputed import Precomputed
+from priorsvm._data.summary import ColumnRanges, TableSummary
+from priorsvm._data.table import Table, TableLike, numeric_matrix, numeric_table, require_complete
+from priorsvm._model.fit_input import FitInput, TargetType, read_fit_input, read_X
 from priorsvm._model.predictor import Predictor
 from priorsvm._problem.losses import Hinge, Logistic, Loss
 from priorsvm._solvers.options import SolverOptions
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._base import Kernel
-from priorsvm.kernels._standard import KernelLike, Regional, as_kernel, is_precomputed
+from priorsvm.kernels._base import (
+    Kernel,
+    PrecomputedKernel,
+    numbered_rows,
+    require_symmetric,
+    row_numbers,
+)
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._standard import Linear, Regional, as_kernel, is_precomputed
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
+from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._registry import as_scheme
 
 LossFunction = Callable[[Any], Any]  # from a cvxpy vector of margins to their losses
 
 MAX_LANDMARKS = 10_000
-_MOST_SLACK_POWER = 20
+_MAX_SLACK_POWER = 20
+_ROW_NUMBER = "the row's number in the precomputed kernel"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,99 +53,100 @@ class Settings:
     given_scheme: Scheme  # a copy of the parameter, for `scheme_`
     scheme: CompiledScheme
     loss: Loss
+    epsilon: float | None  # the half-width of a regression's tube; None for a classifier
     C: float  # infinite for the hard margin
     kernel: Kernel  # its gamma may still be "scale"
+    precomputed: KernelMatrix | None
+    region_indicators: bool  # whether the encoded rows say which regions they lie in
     one_norm: bool  # penalise ‖c‖₁, as the LP-SVM does, and not ½‖f‖²
     fit_intercept: bool
     landmarks: Any  # None, a count, or points in raw units
     standardize: bool
     impute: bool
+    ignore: Ignore
     pos_label: object
     solver: str
     tol: float
     max_iter: int | None
     verbose: bool
-    precomputed: Precomputed | None
-    ignore: Ignore
-    sees_regions: bool  # whether a kernel is to be told which regions hold a row
 
     @classmethod
-    def of(
-        cls,
-        *,
-        loss: Loss,
-        scheme: str | Scheme = "original",
-        C: float = 1.0,
-        kernel: KernelLike = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        penalty: str = "l2",
-        fit_intercept: bool = True,
-        landmarks: Any = None,
-        standardize: bool = True,
-        missing: str = "error",
-        pos_label: object = None,
-        solver: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        verbose: bool = False,
-        ignore: Ignore = None,
-        X: Any = None,
-        is_regression: bool = False,
-    ) -> Settings:
-        """Check parameters that have the names and meanings of `PriorSVC`'s.
+    def of(cls, estimator: BaseEstimator, X: Any = None, **overrides: Any) -> Settings:
+        """Check the parameters that the estimator shares with `PriorSVC`, and default the others.
 
-        An estimator that takes a precomputed kernel gives the training data as `X`.
+        An estimator that takes a precomputed kernel or a custom loss gives its training data `X`.
         """
-        scheme = as_scheme(scheme)
-        compiled = compile_scheme(scheme)
-        if is_regression:
-            compiled = compiled.for_regression()
-        elif loss.has_proba:
-            compiled.check_loss("logistic")
+        param = (vars(estimator) | overrides).get
+        in_memory = X is not None and not is_dask(X)
+        loss = _check_loss(param("loss", "hinge"), param("slack_power", 1.0), in_memory)
+        given_scheme = as_scheme(param("scheme", "original"))
+        scheme = compile_scheme(given_scheme)
+        if param("epsilon") is None:
+            scheme.check_loss("logistic" if loss.has_proba else "hinge")
         else:
-            compiled.check_loss("hinge")
-        landmarks = as_pandas(landmarks, "landmarks")
+            scheme = scheme.for_regression()
+        landmarks = as_pandas(param("landmarks"), "landmarks")
         if landmarks is not None and np.ndim(landmarks) == 0:
             check_count("landmarks, unless the points,", landmarks, at_most=MAX_LANDMARKS)
-        precomputed = None
-        if ignore is not None and (is_precomputed(kernel) or is_dask(X)):
+
+        kernel, precomputed = param("kernel", "rbf"), None
+        if param("ignore") is not None and (is_precomputed(kernel) or is_dask(X)):
             raise InputError('ignore= works neither on Dask data nor with kernel="precomputed".')
-        if is_precomputed(kernel) and X is not None and not is_dask(X):
-            precomputed = Precomputed.of(X, compiled, landmarks)
+        if is_precomputed(kernel) and in_memory:
+            precomputed = KernelMatrix.of(X, scheme, landmarks)
             kernel = precomputed.kernel
-            standardize = False
-        kernel = as_kernel(kernel, gamma, degree, coef0)
+        kernel = as_kernel(kernel, param("gamma", "scale"), param("degree", 3), param("coef0", 0.0))
+        max_iter, verbose = param("max_iter"), param("verbose", False)
         return cls(
-            sees_regions=isinstance(kernel, Regional),
-            precomputed=precomputed,
-            ignore=ignore,
-            given_scheme=scheme,
-            scheme=compiled,
+            given_scheme=given_scheme,
+            scheme=scheme,
             loss=loss,
-            C=read_C(C, loss),
+            epsilon=param("epsilon"),
+            C=check_C(param("C", 1.0), loss),
             kernel=kernel,
-            one_norm=check_choice("penalty", penalty, ["l2", "l1"]) == "l1",
-            fit_intercept=check_bool("fit_intercept", fit_intercept),
+            precomputed=precomputed,
+            region_indicators=isinstance(kernel, Regional),
+            one_norm=check_choice("penalty", param("penalty", "l2"), ["l2", "l1"]) == "l1",
+            fit_intercept=check_bool("fit_intercept", param("fit_intercept", True)),
             landmarks=landmarks,
-            standardize=check_bool("standardize", standardize),
-            impute=check_choice("missing", missing, ["error", "impute"]) == "impute",
-            pos_label=pos_label,
-            solver=solver,
-            tol=check_number("tol", tol, above=0, below=1),
+            standardize=not precomputed and check_bool("standardize", param("standardize", True)),
+            impute=check_choice("missing", param("missing"), ["error", "impute"]) == "impute",
+            ignore=param("ignore"),
+            pos_label=param("pos_label"),
+            solver=param("solver", "auto"),
+            tol=check_number("tol", param("tol", 1e-4), above=0, below=1),
             max_iter=None if max_iter is None else check_count("max_iter", max_iter),
             # scikit-learn's users often write verbose=1.
             verbose=bool(verbose) if isinstance(verbose, int) else check_bool("verbose", verbose),
         )
 
+    @property
+    def is_regression(self) -> bool:
+        return self.epsilon is not None
+
+    def read_input(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        target: TargetType = "multiclass",
+        **metadata: Any,
+    ) -> FitInput:
+        """The arguments of `fit`, checked. `metadata` are the confidences, groups and counts."""
+        if self.precomputed:
+            table, roles = self.precomputed.rows, None
+        else:
+            table, roles = read_X(X, self.impute, self.ignore, self.scheme.columns)
+        metadata |= {"target": target, "pos_label": self.pos_label, "scheme": self.scheme}
+        return replace(read_fit_input(table, y, sample_weight, **metadata), roles=roles)
+
     def for_new_rows(self, fitted: Predictor) -> Predictor:
         """The fitted function as one of what `predict` is given."""
-        return fitted if self.precomputed is None else self.precomputed.predictor(fitted)
+        return self.precomputed.predictor(fitted) if self.precomputed else fitted
 
     @contextmanager
-    def controls(self) -> Iterator[SolverOptions]:
-        """What a solver is told, with a progress bar if one was asked for."""
+    def solver_options(self) -> Iterator[SolverOptions]:
+        """The stopping criteria, with a progress bar if one was asked for."""
         if not self.verbose:
             yield SolverOptions(self.tol, self.max_iter)
             return
@@ -138,7 +156,7 @@ class Settings:
             yield SolverOptions(self.tol, self.max_iter, progress_bar=bar)
 
 
-def read_C(C: float, loss: Loss) -> float:
+def check_C(C: float, loss: Loss) -> float:
     """C, which may be infinite if the loss has slacks to forbid."""
     C = check_number("C", C, above=0, infinite=True)
     if np.isinf(C) and not loss.has_slack:
@@ -146,28 +164,85 @@ def read_C(C: float, loss: Loss) -> float:
     return C
 
 
-def read_loss(loss: str | LossFunction, slack_power: float = 1.0) -> Loss:
-    """A classifier's built-in loss."""
-    power = check_number("slack_power", slack_power, at_least=1, below=_MOST_SLACK_POWER)
-    if callable(loss):
+def _check_loss(loss: str | LossFunction, slack_power: float, allow_custom: bool) -> Loss:
+    power = check_number("slack_power", slack_power, at_least=1, below=_MAX_SLACK_POWER)
+    if callable(loss) and not allow_custom:
         raise InputError(
             "A loss of your own works in PriorSVC, on rows in memory. "
             "Tune it with scikit-learn's GridSearchCV."
         )
-    if check_choice("loss", loss, ["hinge", "logistic"]) == "hinge":
+    if not callable(loss) and check_choice("loss", loss, ["hinge", "logistic"]) == "hinge":
         return Hinge(power)
-    _require_no_power(power)
-    return Logistic()
-
-
-def read_own_loss(function: LossFunction, slack_power: float) -> Loss:
-    """A loss that is written in cvxpy."""
+    if power != 1:
+        raise InputError("slack_power belongs to the hinge loss. Leave it at 1 with any other.")
+    if not callable(loss):
+        return Logistic()
     from priorsvm._problem.custom_loss import CustomLoss
 
-    _require_no_power(slack_power)
-    return CustomLoss(function)
+    return CustomLoss(loss)
 
 
-def _require_no_power(slack_power: float) -> None:
-    if slack_power != 1:
-        raise InputError("slack_power belongs to the hinge loss. Leave it at 1 with any other.")
+@dataclass(frozen=True, eq=False)
+class KernelMatrix:
+    """What X is under kernel="precomputed".
+
+    The fit sees each row as its number, and looks the kernel up. The fitted function is then linear
+    in what `predict` is given: each new row's kernel values against the training rows.
+    """
+
+    kernel: PrecomputedKernel
+    encoder: Encoder  # reads new rows of the matrix, and leaves them as they are
+
+    @classmethod
+    def of(cls, X: TableLike, scheme: CompiledScheme, landmarks: Any) -> KernelMatrix:
+        """Check the matrix, and refuse what would need the rows themselves."""
+        reads_columns = scheme.regions() or scheme.formulas
+        if reads_columns or scheme.defining("meshes") or scheme.all(MonotonicConstraint):
+            raise InputError(
+                "Regions, rules and monotonic constraints need the columns, which "
+                'kernel="precomputed" hides. Give the rows themselves, with a function or a Kernel '
+                "subclass as kernel."
+            )
+        if np.ndim(landmarks):
+            raise InputError('With kernel="precomputed", landmarks must be a number of rows.')
+        table = as_table(X)
+        gram = numeric_matrix(table)
+        if table.categories or sparse.issparse(gram):
+            raise InputError(
+                'With kernel="precomputed", X must be dense numbers, and not sparse or text.'
+            )
+        require_complete(table)
+        if gram.shape[0] != gram.shape[1]:
+            raise InputError(
+                'With kernel="precomputed", X must be the square matrix of K between the training '
+                f"rows, but it has the shape {gram.shape}."
+            )
+        require_symmetric(gram)
+        summary = TableSummary.of(table, np.ones(len(table)), thresholds=())
+        encoder = Encoder.of(table, summary, standardize=False, impute=False)
+        unknown = np.full(len(gram), np.nan)  # kernel values have no units to warn of
+        ranges = ColumnRanges(unknown, unknown, is_sparse=False)
+        return cls(PrecomputedKernel(gram), replace(encoder, ranges=ranges))
+
+    @cached_property
+    def rows(self) -> Table:
+        """What the fit is given in place of X."""
+        return numeric_table((_ROW_NUMBER,), numbered_rows(len(self.kernel.gram)))
+
+    def find(self, X: TableLike) -> Table:
+        """The training rows of which X holds the kernel values."""
+        numbers = {row.tobytes(): number for number, row in enumerate(self.kernel.gram)}
+        wanted = [row.tobytes() for row in self.encoder(self.encoder.read(X))]
+        if not all(row in numbers for row in wanted):
+            raise InputError(
+                'With kernel="precomputed", F takes only rows of the training matrix, since the '
+                "kernel between other rows is not known. Add them to it, with a sample_weight of 0."
+            )
+        return self.rows[np.array([numbers[row] for row in wanted])]
+
+    def predictor(self, on_numbers: Predictor) -> Predictor:
+        """The fitted function, taking kernel values in place of row numbers."""
+        (f,) = on_numbers.expansions
+        centres = sparse.eye_array(len(self.kernel.gram), format="csr")[row_numbers(f.centres)]
+        linear = Expansion(Linear(), centres, f.coef)
+        return Predictor(self.encoder, [linear], on_numbers.intercept, f.squared_norm())

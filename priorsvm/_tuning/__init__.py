@@ -1,5 +1,5 @@
 """Choose and combine kernels, C and the weight of rules by cross-validation.
 
-`search` runs the three steps: `candidates` says what to try, `paths` fits each on the `folds` and
-`scoring` judges it there, and `combination` makes one model of the best.
+`candidates` says what to try, and `folds` on which rows. `paths` fits a given kernel over the grid,
+and `stacking` the default, learned ones. `search` runs them, and makes one model of the best.
 """

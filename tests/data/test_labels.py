@@ -54,7 +54,7 @@ def test_a_model_without_one_refuses_asymmetric_uses():
     ):
         with pytest.raises(InputError, match="pos_label"):
             use()
-    with pytest.raises(InputError, match="Refit with pos_label"):
+    with pytest.raises(InputError, match="Set pos_label"):
         model.set_params(pos_label="bad").predict(X, costs=COSTS)
     model.set_params(pos_label=None)
     assert utility_scorer()(model, X, WORDS) == pytest.approx(model.score(X, WORDS) - 1)

@@ -74,7 +74,7 @@ def test_the_rows_that_set_the_threshold_reach_neither_fit_nor_tuning(groups, mo
     X, y = draw(0)
     model = PriorSVCCV(promise()).fit(X, y, groups=groups)
     training = plans[0].training
-    is_held = np.isin(np.arange(400), training.reserves[0].held.rows)
+    is_held = np.isin(np.arange(400), training.calibration_sets[0].held.rows)
     is_seen = np.isin(X[:, 0], training.sample.X["x0"])
     units = np.arange(400) if groups is None else groups
     assert not np.isin(units[is_held], units[is_seen]).any()

@@ -54,7 +54,7 @@ def test_costs_bounds_and_a_capacity_on_boosted_trees(patients):
 
 def test_calibration_gives_risks_to_a_classifier_without_any():
     X, y = draw(0, 6000)
-    with pytest.raises(InputError, match="gives no risks"):
+    with pytest.raises(InputError, match="gives no probabilities"):
         PriorClassifier(LinearSVC()).fit(X, y)
     model = PriorClassifier(LinearSVC(), calibration="sigmoid").fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], expit(X[:, 0] - 0.5), atol=0.02)

@@ -83,7 +83,7 @@ def test_no_block_of_rows_travels_unless_dask_steals_work():
         logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
     keys = [key for log in logs.values() for entry in log for key in entry["keys"]]
     moved = set(map(dask.utils.key_split, keys))
-    assert "ask" in moved and "block" not in moved
+    assert "evaluate" in moved and "block" not in moved
 
 
 def test_frames_with_text_gaps_weights_and_rules(client):

@@ -1,10 +1,10 @@
-"""Dask collections as aligned partitions, and sums over those."""
+"""Dask collections as aligned partitions, and sums and predictions over those."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import dask
@@ -12,22 +12,23 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
+from sklearn.base import BaseEstimator
 
 from priorsvm._data.columns import as_times, holds_categories, is_dask, time_type_of
 from priorsvm._data.conversion import as_frame, as_table
 from priorsvm._data.table import Table
 from priorsvm.exceptions import InputError
 
-Collection = Any  # a Dask array, data frame or series; they have no common type
+DaskCollection = Any  # a Dask array, data frame or series; they have no common type
 
-_ADDED_AT_A_TIME = 8
+_SPLIT_EVERY = 8
 
 
 def total(answers: Sequence[Delayed]) -> Any:
     """The sum of the tasks' results, taken on the workers in a fixed order."""
     while len(answers) > 1:
-        starts = range(0, len(answers), _ADDED_AT_A_TIME)
-        answers = [dask.delayed(_add)(*answers[at : at + _ADDED_AT_A_TIME]) for at in starts]
+        starts = range(0, len(answers), _SPLIT_EVERY)
+        answers = [dask.delayed(_add)(*answers[at : at + _SPLIT_EVERY]) for at in starts]
     return answers[0].compute()
 
 
@@ -35,14 +36,14 @@ def _add(*answers: Any) -> Any:
     return reduce(operator.add, answers)
 
 
-def by_rows(X: Collection) -> Collection:
+def by_rows(X: DaskCollection) -> DaskCollection:
     """X with whole rows in each partition."""
     if X.ndim != 2:
         raise InputError(f"X must have two dimensions; it has {X.ndim}.")
     return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
 
 
-def pieces(collection: Collection) -> list[Delayed]:
+def partitions_of(collection: DaskCollection) -> list[Delayed]:
     """A task for each partition."""
     if isinstance(collection, da.Array):
         return list(collection.to_delayed().ravel())
@@ -50,8 +51,8 @@ def pieces(collection: Collection) -> list[Delayed]:
     return collection.to_delayed(optimize_graph=False)
 
 
-def aligned(name: str, values: Collection | None, X: Collection) -> list[Delayed | None]:
-    """The pieces of a column, one for each partition of X."""
+def aligned(name: str, values: DaskCollection | None, X: DaskCollection) -> list[Delayed | None]:
+    """The partitions of a column, one for each partition of X."""
     if values is None:
         return [None] * X.npartitions
     knows_sizes = isinstance(X, da.Array) and np.isfinite(X.chunks[0]).all()
@@ -61,11 +62,11 @@ def aligned(name: str, values: Collection | None, X: Collection) -> list[Delayed
         values = values.rechunk(X.chunks[:1])
     if not is_dask(values) or values.ndim != 1 or values.npartitions != X.npartitions:
         raise InputError(f"{name} must be one Dask column with the same rows and partitions as X.")
-    return list(pieces(values))
+    return list(partitions_of(values))
 
 
-def layout_of(X: Collection) -> Table:
-    """One made-up row with X's columns. One that is text in any partition is text in all."""
+def template_of(X: DaskCollection) -> Table:
+    """One made-up row with X's columns. One that is categorical in any partition is so in all."""
     if isinstance(X, da.Array):
         dtypes = [X.dtype] * X.shape[1]
         names = range(X.shape[1])
@@ -74,7 +75,9 @@ def layout_of(X: Collection) -> Table:
         names = X.columns
     # Objects, and an array's strings, may be numbers, text or times: only their values tell.
     if any(isinstance(dtype, np.dtype) and dtype.kind in "OU" for dtype in dtypes):
-        found = total([dask.delayed(_examples_in)(piece) for piece in pieces(by_rows(X))])
+        found = total(
+            [dask.delayed(_examples_in)(partition) for partition in partitions_of(by_rows(X))]
+        )
     else:
         found = _examples_for(
             pd.Series(dtype=dtype, name=name) for name, dtype in zip(names, dtypes, strict=True)
@@ -84,18 +87,44 @@ def layout_of(X: Collection) -> Table:
     return as_table(pd.DataFrame([row], columns=names))
 
 
-def _examples_in(piece: np.ndarray | pd.DataFrame) -> list[tuple[int, object]]:
-    if not len(piece):
+def _examples_in(partition: np.ndarray | pd.DataFrame) -> list[tuple[int, object]]:
+    if not len(partition):
         return []
-    return _examples_for(values for _, values in as_frame(piece).items())
+    return _examples_for(values for _, values in as_frame(partition).items())
 
 
 def _examples_for(columns: Iterable[pd.Series]) -> list[tuple[int, object]]:
-    """The position of each column of text or times, with a made-up value of its kind."""
+    """The position of each categorical or datetime column, with a made-up value of its kind."""
     examples: list[tuple[int, object]] = []
     for position, values in enumerate(columns):
-        if clock := time_type_of(values):
-            examples.append((position, as_times(np.zeros(1), clock)[0]))
+        if time_type := time_type_of(values):
+            examples.append((position, as_times(np.zeros(1), time_type)[0]))
         elif holds_categories(values, values.name, "X"):
             examples.append((position, ""))
     return examples
+
+
+def map_method(
+    model: BaseEstimator, name: str, X: DaskCollection, arguments: dict[str, Any]
+) -> DaskCollection:
+    """A fitted classifier's method on each partition, as a lazy collection."""
+    X, classes = by_rows(X), model.classes_
+    is_by_class = name == "predict_proba" or len(classes) > 2
+    empty = classes[:0] if name == "predict" else np.empty((0, len(classes)) if is_by_class else 0)
+    apply = partial(_apply, partial(getattr(model, name), **arguments), name, classes, empty)
+    if not isinstance(X, da.Array):
+        return X.map_partitions(apply, meta=apply(pd.DataFrame()))
+    if empty.ndim == 1:
+        return X.map_blocks(apply, drop_axis=1, dtype=empty.dtype, meta=empty)
+    return X.map_blocks(apply, chunks=(X.chunks[0], empty.shape[1:]), dtype=empty.dtype, meta=empty)
+
+
+def _apply(
+    method: Callable[[Any], np.ndarray], name: str, classes: np.ndarray, empty: np.ndarray, X: Any
+) -> np.ndarray | pd.Series | pd.DataFrame:
+    values = method(X) if len(X) else empty
+    if not isinstance(X, pd.DataFrame):
+        return values
+    if values.ndim == 1:
+        return pd.Series(values, X.index, name=name)
+    return pd.DataFrame(values, X.index, classes)

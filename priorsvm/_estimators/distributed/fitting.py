@@ -1,4 +1,4 @@
-"""A fit on landmarks, in three passes over the partitions: survey, assemble, and then solve."""
+"""A fit on landmarks, in passes over the partitions: summarise, encode, and then solve."""
 
 from __future__ import annotations
 
@@ -15,101 +15,125 @@ from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.diagnostics import warn_of_column_outliers
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, distinct_labels
-from priorsvm._data.outliers import Histogram, OutlierThreshold, columns_to_search
+from priorsvm._data.outliers import columns_to_search
 from priorsvm._data.table import numeric_matrix
 from priorsvm._decision import policy_for
 from priorsvm._estimators.distributed.collections import (
-    Collection,
+    DaskCollection,
     aligned,
     by_rows,
-    layout_of,
-    pieces,
+    partitions_of,
+    template_of,
     total,
 )
 from priorsvm._estimators.distributed.partitions import (
-    Census,
-    Reading,
-    Share,
-    Survey,
-    ask,
-    extremes_in,
-    histograms_in,
+    EncodedPartition,
+    EncodedSummary,
+    PartitionReader,
+    RawSummary,
     labels_in,
 )
 from priorsvm._expressions.mesh import POOL
-from priorsvm._model import doubts
-from priorsvm._model.assembly import Assembly, MeshPart, Part, with_C
-from priorsvm._model.bounding import for_drawn_points, review_bounds
-from priorsvm._model.fit import Certificate, Fit
-from priorsvm._model.fit_input import require_all_classes
-from priorsvm._model.predictor import Predictor
-from priorsvm._model.review import review_meshes
+from priorsvm._model.diagnostics import (
+    check_class_weights,
+    warn_of_region,
+    warn_of_small_C,
+    warn_of_small_weights,
+)
+from priorsvm._model.fit_input import confidence_for, require_all_classes
+from priorsvm._model.predictor import FitResult, Predictor, SolverStats
+from priorsvm._model.rows import (
+    MeshRows,
+    drop_zero_costs,
+    landmarks_for,
+    mesh_records,
+    mesh_rows,
+    resolve_kernel,
+    stratum_costs,
+    with_C,
+)
 from priorsvm._model.settings import Settings
 from priorsvm._parallel import single_threaded_blas
+from priorsvm._problem.definition import ProblemRows
 from priorsvm._solvers.dispatch import solve_row_blocks
 from priorsvm._solvers.options import LOW_RANK
-from priorsvm._solvers.row_blocks import LocalRowBlocks
+from priorsvm._solvers.row_blocks import LocalRowBlocks, RowBlock
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import require_mercer
 from priorsvm.kernels._expansion import NystromBasis
 from priorsvm.schemes._clamp import checked_clamp
-from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._knowledge import ReviewContext
 
-Partition = tuple[int, Delayed, Delayed | None, Delayed | None, Delayed | None]  # for `Reading`
+Partitions = list[tuple[Any, ...]]  # for each, the arguments of `PartitionReader.read`
 
 _ROWS_FOR_CHECKS = 500  # and for the background. They travel to the client if no mesh needs more
-_CLASSES = np.array([-1, 1])
+_SIGNS = np.array([-1, 1])
 
 
 def fit_on_workers(
     settings: Settings,
-    X: Collection,
-    y: Collection,
-    sample_weight: Collection | None,
-    confidence: Collection | None,
-) -> Fit:
+    X: DaskCollection,
+    y: DaskCollection,
+    sample_weight: DaskCollection | None,
+    confidence: DaskCollection | None,
+    counts: object,
+) -> FitResult:
     """The fit that one machine would make on the same landmarks."""
-    scheme = settings.scheme
-    _require_distributable(settings)
-    doubts.warn_of_confidence(scheme, given=confidence is not None)
-    if not scheme.uses_confidence:
-        confidence = None
-    partitions, classes = _partitions_with_rows(X, y, sample_weight, confidence)
+    scheme, loss = settings.scheme, settings.loss
+    _require_distributable(settings, counts)
+    partitions, classes = _align(X, y, sample_weight, confidence_for(scheme, confidence))
     labels = Labels.of(classes, settings.pos_label)
-    reading = Reading(layout_of(X), labels, scheme, settings.impute)
-    lows, highs = zip(
-        *dask.compute(*(dask.delayed(extremes_in)(reading, *p) for p in partitions)), strict=True
-    )
-    reading = replace(reading, extremes=(np.min(lows, axis=0), np.max(highs, axis=0)))
+    reader = PartitionReader(settings, template_of(X), labels)
+    lows, highs = zip(*dask.compute(*_tasks(partitions, reader.find_extremes)), strict=True)
+    reader = replace(reader, extremes=(np.min(lows, axis=0), np.max(highs, axis=0)))
 
-    encoder, sample, total_weight = _survey(settings, reading, partitions)
-    assembly = Assembly(settings, encoder)
-    meshes = assembly.meshes(sample)
+    raw = _summarise(reader, partitions)
+    pool = raw.pool
+    encoder = Encoder.of(pool.table, raw.table, settings.standardize, settings.impute, True)
+    encoder = replace(encoder, labels=reader.template.schema.labels)
+    encoder = encoder.with_background(pool.table, pool.weight)
+    positive_share = raw.class_weights[1] / raw.class_weights.sum()
+    sample = pool.as_sample(encoder.filled(pool.table), positive_share)
+    check_class_weights(settings, labels, sample)
+    meshes = mesh_rows(settings, encoder, sample)
     clamp = checked_clamp(scheme, encoder, sample.X)
-    assemble = dask.delayed(partial(Share.of, reading, assembly, sample.positive_share))
-    shares = list(dask.persist(*(assemble(*partition) for partition in partitions)))
-    census = _census(settings, shares, labels, sample)
 
-    with single_threaded_blas(), settings.controls() as controls:
-        basis = _basis(assembly, census, meshes)
-        largest = max(census.largest_kernel_value, basis.kernel._diagonal(basis.centres).max())
+    encoded = list(dask.persist(*_tasks(partitions, reader.encode, encoder, positive_share)))
+    count = settings.landmarks if np.ndim(settings.landmarks) == 0 else 0
+    summary = total([dask.delayed(EncodedPartition.summarise)(each, count) for each in encoded])
+    require_all_classes("The scheme's weight", labels, _SIGNS, summary.class_costs)
+    for region, n_matches in zip(scheme.regions(), summary.head.matches, strict=True):
+        if not n_matches:
+            warn_of_region(region, sample.X, 0)
+
+    with single_threaded_blas(), settings.solver_options() as options:
+        basis, local = _basis_and_mesh(settings, encoder, summary, meshes)
+        largest = max(
+            summary.head.largest_kernel_value, basis.kernel._diagonal(basis.centres).max()
+        )
         kappa = largest**0.5 if settings.fit_intercept else None
-        blocks = _WorkerRowBlocks.of(settings, basis, shares, census.rows, meshes)
-        shares.clear()  # the blocks have all that is needed, so the workers may free these
-        solution = solve_row_blocks(blocks, basis, settings.loss, kappa, blocks.slopes, controls)
+        n_slopes = sum(part.rows.G.shape[1] for part in meshes)
+        build = partial(EncodedPartition.block, settings=settings, basis=basis, n_slopes=n_slopes)
+        remote = dask.persist(*map(dask.delayed(build), encoded))
+        encoded.clear()  # the blocks have all that is needed, so the workers may free these
+        blocks = _WorkerRowBlocks(remote, local, summary.n_samples + local.n_samples)
+        solution = solve_row_blocks(blocks, basis, loss, kappa, n_slopes, options)
 
     predictor = Predictor(encoder, [solution.f], solution.b, clamp=clamp)
-    policy = policy_for(scheme, settings.loss.has_proba, labels, sample.X)
-    if not doubts.warn_of_light_weights(total_weight / census.rows, settings.C):
-        pull = settings.C * census.by_class.sum() / census.rows * largest
-        flags = policy.predicts_positive(sample.X, predictor(sample.X))
-        doubts.warn_of_small_C(settings.C, pull, census.rows, lambda: len(np.unique(flags)) == 1)
-    reviews = review_meshes(meshes, solution.v, sample, for_drawn_points(predictor), policy)
-    reviews += review_bounds(sample, predictor)
-    return Fit(settings.given_scheme, labels, predictor, policy, Certificate.of(solution), reviews)
+    policy = policy_for(scheme, loss.has_proba, labels, sample.X)
+    context = ReviewContext(predictor.lenient(), encoder, [basis.kernel], policy, sample)
+    records = mesh_records(meshes, solution.v, context) + clamp.records(sample, predictor.unclamped)
+    stats = SolverStats.of(solution)
+    result = FitResult(settings.given_scheme, labels, predictor, policy, stats, records)
+    if not warn_of_small_weights(raw.table.total / summary.n_samples, settings.C):
+        effect = settings.C * summary.class_costs.sum() / summary.n_samples * largest
+        warn_of_small_C(settings.C, effect, summary.n_samples, result, sample.X)
+    return result
 
 
-def _require_distributable(settings: Settings) -> None:
+def _require_distributable(settings: Settings, counts: object) -> None:
+    if counts is not None:
+        raise InputError("A fit on Dask data holds out no rows. Give counts as sample_weight.")
     if settings.landmarks is None:
         raise InputError(
             "A fit on Dask data needs landmarks=, such as 500. Or call X.compute() first."
@@ -120,125 +144,82 @@ def _require_distributable(settings: Settings) -> None:
     settings.scheme.check_batches(settings.loss.has_proba, "on Dask data")
 
 
-def _partitions_with_rows(
-    X: Collection, y: Collection, weight: Collection | None, confidence: Collection | None
-) -> tuple[list[Partition], np.ndarray]:
+def _align(
+    X: DaskCollection, y: Any, weight: Any, confidence: Any
+) -> tuple[Partitions, np.ndarray]:
     """The partitions that have something to learn from, and the classes in them."""
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
     X = by_rows(X)
-    rows = pieces(X)
-    labels = aligned("y", y, X)
-    weights = aligned("sample_weight", weight, X)
-    confidences = aligned("confidence", confidence, X)
+    rows, labels = partitions_of(X), aligned("y", y, X)
+    weights, confidences = aligned("sample_weight", weight, X), aligned("confidence", confidence, X)
     seen = dask.compute(*map(dask.delayed(labels_in), labels, weights))
     kept = [at for at, found in enumerate(seen) if found is not None]
     if not kept:
         raise InputError("X has no rows, or sample_weight is zero in all of them.")
-    partitions = [(at, rows[at], labels[at], weights[at], confidences[at]) for at in kept]
+    partitions: Partitions = [(k, rows[k], labels[k], weights[k], confidences[k]) for k in kept]
     return partitions, distinct_labels(np.concatenate([seen[at] for at in kept]))
 
 
-def _survey(
-    settings: Settings, reading: Reading, partitions: list[Partition]
-) -> tuple[Encoder, Sample, float]:
-    """The encoding that all rows give, a few of them for meshes and checks, and their weight."""
-    pool_size = POOL if settings.scheme.defining("meshes") else _ROWS_FOR_CHECKS
-
-    def surveyed(wild: tuple[OutlierThreshold, ...]) -> Survey:
-        look = dask.delayed(partial(Survey.of, reading, pool_size, wild))
-        return total([look(*partition) for partition in partitions])
-
-    survey = surveyed(())
-    require_all_classes("sample_weight", reading.labels, _CLASSES, survey.by_class)
-    if histograms := _of_suspect_columns(reading, partitions, survey):
-        found = tuple(wild for name, own in histograms.items() for wild in own.thresholds(name))
-        survey = surveyed(found) if found else survey
-        for wild in found:
-            values = histograms[wild.column].values
-            warn_of_column_outliers(
-                reading.layout, survey.summary.ranges, wild.column, values[wild.is_outlier(values)]
-            )
-    summary = survey.summary
-    encoder = Encoder.of(
-        survey.pool.table, summary, settings.standardize, settings.impute, keep_dense=True
-    )
-    encoder = replace(encoder, labels=reading.layout.schema.labels)
-    encoder = encoder.with_background(survey.pool.table, survey.pool.weight)
-    sample = survey.pool.as_sample(
-        encoder.filled(survey.pool.table), survey.by_class[1] / survey.by_class.sum()
-    )
-    doubts.warn_of_weightings(settings, sample)
-    doubts.require_positive(settings.scheme, settings.pos_label, reading.labels, sample)
-    return encoder, sample, survey.summary.total
+def _tasks(partitions: Partitions, method: Callable[..., Any], *arguments: Any) -> list[Delayed]:
+    task = dask.delayed(partial(method, *arguments))
+    return [task(*partition) for partition in partitions]
 
 
-def _of_suspect_columns(
-    reading: Reading, partitions: list[Partition], survey: Survey
-) -> dict[str, Histogram]:
-    """A histogram of each column that may have outliers. Most tables need no such pass."""
-    table, ranges = survey.pool.table, survey.summary.ranges
-    found = columns_to_search(numeric_matrix(table), survey.pool.weight, (ranges.low, ranges.high))
-    names = [table.numeric_columns[at] for at in found]
+def _summarise(reader: PartitionReader, partitions: Partitions) -> RawSummary:
+    """Of all rows, without their outliers. Only suspect columns need further passes."""
+    pool_size = POOL if reader.settings.scheme.defining("meshes") else _ROWS_FOR_CHECKS
+    raw: RawSummary = total(_tasks(partitions, reader.summarise, pool_size, ()))
+    require_all_classes("sample_weight", reader.labels, _SIGNS, raw.class_weights)
+    table, ranges = raw.pool.table, raw.table.ranges
+    suspect = columns_to_search(numeric_matrix(table), raw.pool.weight, (ranges.low, ranges.high))
+    names = [table.numeric_columns[at] for at in suspect]
     if not names:
-        return {}
-    count = dask.delayed(partial(histograms_in, reading, names))
-    return dict(zip(names, total([count(*partition) for partition in partitions]), strict=True))
+        return raw
+    histograms = dict(zip(names, total(_tasks(partitions, reader.histograms, names)), strict=True))
+    thresholds = tuple(each for name, own in histograms.items() for each in own.thresholds(name))
+    if thresholds:
+        raw = total(_tasks(partitions, reader.summarise, pool_size, thresholds))
+    for each in thresholds:
+        values = histograms[each.column].values
+        outliers = values[each.is_outlier(values)]
+        warn_of_column_outliers(reader.template, raw.table.ranges, each.column, outliers)
+    return raw
 
 
-def _census(settings: Settings, shares: list[Delayed], labels: Labels, sample: Sample) -> Census:
-    """Totals over the assembled rows, checked as they would be on one machine."""
-    count = settings.landmarks if np.ndim(settings.landmarks) == 0 else 0
-    census: Census = total([dask.delayed(Share.census)(share, count) for share in shares])
-    require_all_classes("The scheme's weight", labels, _CLASSES, census.by_class)
-    for region, matches in zip(settings.scheme.regions(), census.matches, strict=True):
-        if not matches:
-            doubts.warn_of_region(region, sample.X, matches=0)
-    return census
-
-
-def _basis(assembly: Assembly, census: Census, meshes: list[MeshPart]) -> NystromBasis:
-    active = [part for part in meshes if part.mesh.weight]
-    X = np.vstack([census.X, *(part.rows.X for part in active)])
-    strata = np.concatenate([census.strata, *(part.strata for part in active)])
-    mass: dict[int, float] = dict(census.mass)
-    for part in active:
-        mass |= part.mass
-    landmarks = assembly.landmarks(X, strata, mass)
-    require_mercer(assembly.kernel, landmarks)
-    return NystromBasis.spanning(assembly.kernel, landmarks)
+def _basis_and_mesh(
+    settings: Settings, encoder: Encoder, summary: EncodedSummary, meshes: list[MeshRows]
+) -> tuple[NystromBasis, LocalRowBlocks]:
+    """The landmarks' basis, and the meshes' rows, which stay on the client."""
+    active = [part.rows for part in meshes if part.mesh.weight]
+    costs = sum(map(stratum_costs, active), summary.stratum_costs)
+    candidates = ProblemRows.stacked([summary.head.rows, *active])
+    kernel = resolve_kernel(settings.kernel, encoder)
+    landmarks = landmarks_for(settings, encoder, candidates, costs)
+    require_mercer(kernel, landmarks)
+    basis = NystromBasis.spanning(kernel, landmarks)
+    if not active:
+        return basis, LocalRowBlocks([])
+    rows, _ = drop_zero_costs(ProblemRows.stacked([part.rows for part in meshes]))
+    return basis, LocalRowBlocks.streamed(basis, with_C(rows, settings.C), settings.loss)
 
 
 @dataclass(eq=False)
 class _WorkerRowBlocks:
-    """The workers' blocks, and the mesh rows, which are kept here."""
+    """The workers' blocks and the client's, as one sum for the solver."""
 
-    blocks: Sequence[Delayed]
-    mesh: LocalRowBlocks
+    remote: Sequence[Delayed]
+    local: LocalRowBlocks
     n_samples: int
-    slopes: int
 
-    @classmethod
-    def of(
-        cls,
-        settings: Settings,
-        basis: NystromBasis,
-        shares: list[Delayed],
-        rows: int,
-        meshes: list[MeshPart],
-    ) -> _WorkerRowBlocks:
-        mesh = LocalRowBlocks([])
-        if any(part.mesh.weight for part in meshes):
-            joined, _ = Part.joined([*meshes]).costly()
-            mesh = LocalRowBlocks.streamed(basis, with_C(joined.rows, settings.C), settings.loss)
-        slopes = sum(part.rows.G.shape[1] for part in meshes)
-        build = partial(Share.block, basis=basis, loss=settings.loss, C=settings.C, slopes=slopes)
-        blocks = dask.persist(*map(dask.delayed(build), shares))
-        return cls(blocks, mesh, rows + mesh.n_samples, slopes)
-
-    def total(self, question: Callable[..., Any], *arguments: Any) -> Any:
+    def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """The sum over all blocks of a method of `RowBlock`."""
         # As a second dependency, the arguments would draw blocks to the worker that holds them.
-        task = dask.delayed(partial(ask, question, arguments))
-        answer = total([task(block) for block in self.blocks])
-        return answer + self.mesh.total(question, *arguments) if self.mesh.n_samples else answer
+        task = dask.delayed(partial(evaluate, method, arguments))
+        answer = total([task(block) for block in self.remote])
+        return answer + self.local.total(method, *arguments) if self.local.n_samples else answer
+
+
+def evaluate(method: Callable[..., Any], arguments: tuple[Any, ...], block: RowBlock) -> Any:
+    with single_threaded_blas():
+        return method(block, *arguments)

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import check_count, check_number, check_sample_weight, listing
+from priorsvm._data.checks import check_count, check_number, listing
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.labels import Labels, as_column, distinct_labels
-from priorsvm._data.table import Table, require_complete
-from priorsvm._estimators.classifier import BaseKernelClassifier
-from priorsvm._estimators.online.learning import Learner
-from priorsvm._estimators.online.state import StreamState
-from priorsvm._model import doubts
-from priorsvm._model.fit import Fit
-from priorsvm._model.fit_input import FitInput
-from priorsvm._model.settings import MAX_LANDMARKS, Settings, read_loss
-from priorsvm._model.training import read_confidence, read_features, read_training
+from priorsvm._data.table import Table, TableLike, require_complete
+from priorsvm._estimators.base import BaseKernelClassifier
+from priorsvm._estimators.online.stream import (
+    StreamState,
+    initial_encoder,
+    initial_state,
+    learn_batch,
+)
+from priorsvm._model.diagnostics import warn_of_imputed_values, warn_of_small_weights
+from priorsvm._model.fit_input import FitInput, read_fit_input, read_X
+from priorsvm._model.predictor import FitResult
+from priorsvm._model.settings import MAX_LANDMARKS, Settings
+from priorsvm._model.training_set import TrainingSet
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
@@ -31,19 +35,58 @@ class OnlinePriorSVC(BaseKernelClassifier):
     for only a few rows, the *landmarks*, and is the average over its steps. The first 1,000 rows
     fix the scaling and up to three quarters of the landmarks; later rows far from all landmarks, or
     with a new category, supply the rest. There is no duality gap, since the rows are not kept.
-    Parameters not listed are those of `PriorSVC`.
 
     Parameters
     ----------
-    landmarks : int
+    scheme : str or Scheme, default="original"
+        What you know; see `make_scheme`. "original" is the plain SVM.
+    C : float, default=1.0
+        Regularisation parameter; larger values fit the data more closely. It is scikit-learn's, and
+        the papers' C is this times the number of rows.
+    kernel : str, Kernel or callable, default="rbf"
+        One of "rbf", "linear", "poly", "laplacian", "spline" and "region", a `Kernel`, or a
+        function of two matrices of rows.
+    gamma : float or {"scale", "auto"}, default="scale"
+        Coefficient of a kernel that is given by name, as in scikit-learn's `SVC`.
+    degree : int, default=3
+        Degree of the "poly" kernel.
+    coef0 : float, default=0.0
+        Constant term of the "poly" kernel.
+    loss : {"hinge", "logistic"}, default="hinge"
+        The logistic loss learns probabilities, and applies the costs in `predict`.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept b.
+    landmarks : int, default=300
         The most landmarks to keep. Memory and the time per row grow with their square.
-    learning_rate : float
-        The size of the first step in each coordinate. Later steps shrink, as in AdaGrad.
+    learning_rate : float, default=1.0
+        The size of the first step in each coordinate. Later steps shrink, as in AdaGrad [1]_.
+    standardize : bool, default=True
+        Scale numeric columns to mean 0 and variance 1. Mostly-zero sparse columns are not centred.
+    missing : {"error", "impute"}, default="error"
+        "impute" replaces a missing value by the training mean, or the most frequent category.
+    pos_label : int, float, bool or str, default=None
+        The class that costs and rules call positive. They need it, unless the labels are 0 and 1,
+        −1 and 1, false and true, or no and yes.
 
     Attributes
     ----------
     n_iter_ : int
         The steps taken so far.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in sorted order.
+    pos_label_ : int, float, bool or str
+        The positive class, or None if there are more than two.
+    scheme_ : Scheme
+        A copy of the scheme that was fitted.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had any.
+
+    References
+    ----------
+    .. [1] J. Duchi, E. Hazan and Y. Singer, "Adaptive Subgradient Methods for Online Learning and
+       Stochastic Optimization", Journal of Machine Learning Research 12, 2011.
 
     Examples
     --------
@@ -91,26 +134,44 @@ class OnlinePriorSVC(BaseKernelClassifier):
 
     def fit(
         self,
-        X: Any,
+        X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
     ) -> OnlinePriorSVC:
-        """Start afresh, and make one pass over the distinct rows in a fixed shuffled order."""
-        settings = self._settings()
-        training = read_training(settings, X, y, sample_weight, confidence)
-        sample = training.sample
-        batch = FitInput(sample.X, sample.y, sample.weight, sample.confidence)
-        doubts.warn_of_light_weights(sample.weight.mean(), settings.C)
-        learner = self._learner(settings, training.labels)
-        self._adopt_stream(*learner.start(batch, training.encoder))
+        """Start afresh, and make one pass over the distinct rows in a fixed shuffled order.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The training rows, in raw units. Columns may be categorical.
+        y : array-like of shape (n_samples,)
+            Labels of two classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row matters.
+        confidence : array-like of shape (n_samples,), default=None
+            The certainty of each y, in (0, 1], for schemes that use it.
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+        """
+        settings, rate = self._settings()
+        data = settings.read_input(X, y, sample_weight, "binary", confidence=confidence)
+        training = TrainingSet.of(settings, data)
+        sample, encoder = training.sample, training.encoder
+        warn_of_small_weights(sample.weight.mean(), settings.C)
+        batch = FitInput(sample.X, sample.y, sample.weight, sample.confidence, labels=data.labels)
+        state = initial_state(settings, rate, encoder, batch)
+        self._set_stream(*learn_batch(settings, rate, encoder, state, batch))
         self._column_formats = attached_formats(X)
         return self
 
     def partial_fit(
         self,
-        X: Any,
+        X: TableLike,
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
@@ -119,67 +180,68 @@ class OnlinePriorSVC(BaseKernelClassifier):
     ) -> OnlinePriorSVC:
         """Take a step on each row, in order. A batch that is refused changes nothing.
 
-        `classes` lists both labels, and is needed only if the first batch lacks one.
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The training rows, in raw units. Columns may be categorical.
+        y : array-like of shape (n_samples,)
+            The class labels.
+        classes : array-like of shape (2,), default=None
+            Both labels. They are needed only if the first batch lacks one.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row matters.
+        confidence : array-like of shape (n_samples,), default=None
+            The certainty of each y, in (0, 1], for schemes that use it.
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
         """
-        settings = self._settings()
-        started = self.__sklearn_is_fitted__()
-        table = self._read_batch(X) if started else read_features(settings, X)
+        settings, rate = self._settings()
+        is_first = not self.__sklearn_is_fitted__()
+        table = read_X(X, settings.impute)[0] if is_first else self._read_batch(X)
         y = as_column(y, len(table))
         labels = self._read_labels(y, classes)
-        weight = check_sample_weight(sample_weight, len(y))
-        certainty = read_confidence(settings.scheme, confidence, len(y))
-        batch = FitInput(table, labels.signs(y), weight, certainty)[weight > 0]
-        if not len(batch):
-            if started:
-                return self
-            raise InputError("sample_weight is zero in every row of the first batch.")
-        doubts.warn_of_imputed_values(settings.scheme, table)
-
-        learner = self._learner(settings, labels)
-        if not started:
-            self._adopt_stream(*learner.start_unseen(batch))
-            self._column_formats = attached_formats(X)
-            return self
-        if self._stream.initial_rows is not None:
-            all_rows = self._stream.initial_rows + batch
-            return self._adopt_stream(*learner.start_unseen(all_rows, self._predictor.encoder))
-        if settings.loss.has_proba != self._policy.has_proba:
-            raise InputError(
-                "loss cannot change in the middle of a stream. Start a new one with fit."
-            )
-        encoder = self._predictor.encoder
-        return self._adopt_stream(
-            *learner.go_on(self._stream, batch, encoder, self._policy.action_costs)
+        batch = read_fit_input(
+            table, y, sample_weight, confidence=confidence, target=labels, scheme=settings.scheme
         )
+        batch = batch[batch.weight > 0]
+        if not len(batch):
+            if is_first:
+                raise InputError("sample_weight is zero in every row of the first batch.")
+            return self
+        warn_of_imputed_values(settings.scheme, table)
 
-    def _takes_many_classes(self) -> bool:
+        policy = None
+        if is_first:
+            encoder = initial_encoder(settings, batch, None)
+            state = initial_state(settings, rate, encoder, batch)
+        elif self._stream.initial_rows is not None:  # too few to fix the encoding, so start again
+            batch = self._stream.initial_rows + batch
+            encoder = initial_encoder(settings, batch, self._predictor.encoder)
+            state = initial_state(settings, rate, encoder, batch)
+        elif settings.loss.has_proba == self._policy.has_proba:
+            encoder, state, policy = self._predictor.encoder, self._stream, self._policy
+        else:
+            raise InputError("loss cannot change in the middle of a stream. Start anew with fit.")
+        self._set_stream(*learn_batch(settings, rate, encoder, state, batch, policy))
+        if is_first:
+            self._column_formats = attached_formats(X)
+        return self
+
+    def _supports_multiclass(self) -> bool:
         return False
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> tuple[Settings, float]:
         check_number("C", self.C, above=0)
         check_count("landmarks", self.landmarks, at_most=MAX_LANDMARKS)
-        settings = Settings.of(
-            scheme=self.scheme,
-            loss=read_loss(self.loss),
-            pos_label=self.pos_label,
-            C=self.C,
-            kernel=self.kernel,
-            gamma=self.gamma,
-            degree=self.degree,
-            coef0=self.coef0,
-            fit_intercept=self.fit_intercept,
-            landmarks=self.landmarks,
-            standardize=self.standardize,
-            missing=self.missing,
-        )
+        settings = Settings.of(self)
         settings.scheme.check_batches(settings.loss.has_proba, "on a stream")
-        return settings
+        return settings, check_number("learning_rate", self.learning_rate, above=0)
 
-    def _learner(self, settings: Settings, labels: Labels) -> Learner:
-        return Learner(settings, check_number("learning_rate", self.learning_rate, above=0), labels)
-
-    def _read_batch(self, X: Any) -> Table:
-        """Later rows, with their gaps still in them."""
+    def _read_batch(self, X: TableLike) -> Table:
+        """Later rows, with their missing values still in them."""
         encoder = self._predictor.encoder
         table = encoder.read_unimputed(encoder.apply_formats(X, self._column_formats))
         if not encoder.impute:
@@ -187,22 +249,21 @@ class OnlinePriorSVC(BaseKernelClassifier):
         return table
 
     def _read_labels(self, y: np.ndarray, classes: ArrayLike | None) -> Labels:
-        stated = distinct_labels(y if classes is None else np.asarray(classes))
+        found = distinct_labels(y if classes is None else np.asarray(classes))
         if not self.__sklearn_is_fitted__():
-            if len(stated) < 2:
+            if len(found) < 2:
                 raise InputError(
-                    f"The first batch has only one class, {listing(stated)}. "
+                    f"The first batch has only one class, {listing(found)}. "
                     "Name both with classes=."
                 )
-            return Labels.of(stated, self.pos_label)
-        if classes is not None and stated.tolist() != self.classes_.tolist():
+            return Labels.of(found, self.pos_label)
+        if classes is not None and found.tolist() != self.classes_.tolist():
             raise InputError(
-                f"classes is {listing(stated)}, but the stream began with {listing(self.classes_)}."
+                f"classes is {listing(found)}, but the stream began with {listing(self.classes_)}."
             )
         return self._labels
 
-    def _adopt_stream(self, fit: Fit, stream: StreamState) -> OnlinePriorSVC:
-        self._adopt_fit(fit)
-        self._stream = stream
-        self.n_iter_ = stream.steps
-        return self
+    def _set_stream(self, result: FitResult, state: StreamState) -> None:
+        self._set_result(result)
+        self._stream = state
+        self.n_iter_ = state.steps

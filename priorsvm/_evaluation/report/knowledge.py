@@ -7,7 +7,7 @@ import numpy as np
 from priorsvm._evaluation.report.formatting import number, percent, value_range
 from priorsvm._evaluation.report.performance import BinaryPredictions, ConfidenceInterval, Context
 from priorsvm._expressions.evaluation import Amount, Formula, format_amount
-from priorsvm._model.review import KnowledgeRecord
+from priorsvm._model.predictor import KnowledgeRecord
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import ElementaryScheme, Scheme
 from priorsvm.schemes._bounds import Bound

@@ -27,11 +27,10 @@ from priorsvm._data.table import Table, numeric_matrix, table_from_fields, table
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.thresholds import DecisionThreshold, LagrangeMultiplier
-from priorsvm._estimators.base import BaseKernelEstimator
-from priorsvm._estimators.classifier import BaseKernelClassifier
-from priorsvm._estimators.clustering import SupportVectorClustering
+from priorsvm._estimators.base import BaseKernelClassifier, BaseKernelEstimator
+from priorsvm._estimators.clustering import CorePoints, SupportVectorClustering
 from priorsvm._estimators.online.classifier import OnlinePriorSVC
-from priorsvm._estimators.online.state import StreamState
+from priorsvm._estimators.online.stream import StreamState
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._expressions.region import (
     ConditionIndicator,
@@ -40,10 +39,8 @@ from priorsvm._expressions.region import (
     RegionIndicator,
 )
 from priorsvm._io.models.migrations import Fields, Format1Encoder
-from priorsvm._model.components import CorePoints
 from priorsvm._model.fit_input import FitInput
-from priorsvm._model.panel import REST, MulticlassPredictor
-from priorsvm._model.predictor import Predictor
+from priorsvm._model.predictor import REST, MulticlassPredictor, Predictor
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels._base import Kernel, Product, Scaled, Sum
 from priorsvm.kernels._expansion import VALUE, Expansion, NystromBasis

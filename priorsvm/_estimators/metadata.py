@@ -1,4 +1,4 @@
-"""Hand weights, counts and groups to any scikit-learn estimator, in the form that it takes."""
+"""Pass weights, counts and groups to any scikit-learn estimator, in the form that it takes."""
 
 from __future__ import annotations
 

@@ -1,0 +1,237 @@
+"""Warnings of schemes, costs and weights that are usable, but probably not what was meant."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from priorsvm._data.checks import listing
+from priorsvm._data.diagnostics import warn_of_sentinels
+from priorsvm._data.labels import Labels
+from priorsvm._data.table import Table
+from priorsvm._decision.policy import Policy
+from priorsvm._expressions.region import Region, guarded_columns, region_warnings
+from priorsvm._model.fit_input import FitInput
+from priorsvm._model.predictor import FitResult
+from priorsvm._model.settings import Settings
+from priorsvm._warnings import EmptyRegionWarning, RowCostWarning, UnderfittingWarning, warn
+from priorsvm.exceptions import DataWarning, KnowledgeWarning
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._cost_matrix import (
+    NEGATIVE,
+    POSITIVE,
+    PREDICT_NEGATIVE,
+    PREDICT_POSITIVE,
+    dominated_actions,
+)
+from priorsvm.schemes._costs import RegionCost
+from priorsvm.schemes._knowledge import Sample
+
+_MAX_COLUMNS_SEARCHED = 200  # for missing values, when a region is a function and names none
+_LARGE_WEIGHT = 20  # a weight, and C times a weight, above which the fit is hardly regularised
+_SMALL_WEIGHT = 0.1  # a weight, or C times a weight, below which the rows hardly count
+_MIN_RANGE = 3.0  # F has to be able to span the margins at −1 and 1
+_ROWS_TO_TELL_CONSTANT = 2000
+_MIN_ROWS_TO_MATCH = 50  # among fewer, a sound rule may well match none
+_SUSPECT_COST_RATIO = 100  # suggests a forgotten cost
+_LEAKAGE_AUC = 0.98  # of a cost as a predictor of the class
+_MIN_ROWS_FOR_AUC = 10  # of each class
+
+
+def warn_of_region(region: Region, rows: Table, n_matches: int) -> None:
+    """Warn if a rule matches no training row, or mentions a value that never occurs."""
+    for message in region_warnings(region, rows, n_matches):
+        warn(message, KnowledgeWarning if n_matches else EmptyRegionWarning)
+
+
+def warn_of_opposed_constraints(columns: list[str]) -> None:
+    """Warn of columns whose opposite monotonic constraints hold only if F ignores them."""
+    for column in columns:
+        warn(
+            f"{column!r} has opposite directions that the model cannot keep apart, so it has no "
+            "effect where they meet. For a U shape, use PriorSVCCV or Boxes, and state each region "
+            "by limits on that column, or by columns that have no monotonic constraint themselves.",
+            KnowledgeWarning,
+        )
+
+
+def warn_of_imputed_values(scheme: CompiledScheme, table: Table) -> None:
+    """Warn if a rule or a formula reads missing values, and does not guard against them."""
+    table = table.features
+
+    def incomplete(names: tuple[str, ...]) -> list[str]:
+        return [name for name in names if name in table.columns and table.is_missing(name).any()]
+
+    for region in scheme.regions():
+        read = incomplete(region.columns or table.columns[:_MAX_COLUMNS_SEARCHED])
+        if names := [name for name in read if name not in guarded_columns(region)]:
+            warn(
+                f"The region {str(region)!r} is judged on imputed values in the rows where "
+                f"{listing(names)} is missing: the training mean, or the most frequent category.",
+                KnowledgeWarning,
+            )
+    for formula in scheme.formulas:
+        if names := incomplete(formula.columns):
+            warn(
+                f"The formula {formula.text!r} takes the training mean in the rows where "
+                f"{listing(names)} is missing, as in row {np.argmax(table.is_missing(names[0]))} "
+                "(counting from 0).",
+                RowCostWarning,
+            )
+
+
+def warn_of_small_weights(mean_weight: float, C: float) -> bool:
+    """Warn if the weights look like shares, which C does not make up for. Say whether they do."""
+    are_small = max(mean_weight, C * mean_weight) < _SMALL_WEIGHT
+    if are_small:
+        warn(
+            f"sample_weight averages {mean_weight:.2g}. A weight is a number of repeats, so the "
+            "rows count for little and the model is probably underfitted. Divide the weights by "
+            "their mean.",
+            DataWarning,
+        )
+    return are_small
+
+
+def warn_of_large_weights(data: FitInput, C: float) -> None:
+    """Warn if the cases' weights look like a survey's, which C does not make up for."""
+    n_cases = np.count_nonzero(data.weight) if data.counts is None else data.counts.sum()
+    mean_weight = data.total_weight.sum() / n_cases
+    if min(mean_weight, C * mean_weight) > _LARGE_WEIGHT:
+        warn(
+            f"sample_weight averages {mean_weight:,.0f}. C multiplies the weights, so the model is "
+            "probably overfitted. Divide the weights by their mean, or let PriorSVCCV choose C. "
+            "If they count cases, pass them as counts=.",
+            DataWarning,
+        )
+
+
+def warn_of_small_C(C: float, effect: float, n_rows: int, result: FitResult, table: Table) -> None:
+    """Warn if C leaves the rows too weak to move F.
+
+    `effect` is the mean of a row's cost times K(x, x): the most that one row adds to F.
+    """
+    if not 0 < effect < _SMALL_WEIGHT:
+        return
+    table = table[:_ROWS_TO_TELL_CONSTANT]
+    is_positive = result.policy.predicts_positive(table, result.predictor(table))
+    if effect * n_rows < _MIN_RANGE or len(np.unique(is_positive)) == 1:
+        warn(
+            f"With C={C:g} and these weights, a row moves the scores by about {effect:.2g} at "
+            "most, so the model is constant or nearly so. Raise C, or let PriorSVCCV choose it.",
+            UnderfittingWarning,
+        )
+
+
+def check_class_weights(settings: Settings, labels: Labels, sample: Sample) -> None:
+    """Warn of weights that hide the costs, and require `pos_label` if the two classes differ."""
+    scheme = settings.scheme
+    for term in () if settings.loss.has_proba else scheme.weights_that_ignore_costs(sample):
+        warn(
+            f"{type(term).__name__}.weights treats both classes alike, but its costs do not, "
+            "and a hinge model follows the weights alone. Leave out the method `weights`, so "
+            'that they follow from the costs, or use loss="logistic".',
+            KnowledgeWarning,
+        )
+    if settings.pos_label is None and not labels.are_conventional:
+        swapped = replace(sample, y=-sample.y, positive_share=1 - sample.positive_share)
+        weights = scheme.weights
+        if scheme.needs_pos_label or not np.allclose(weights(sample), weights(swapped)):
+            labels.require_positive(None)
+
+
+def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
+    """Work out the costs in the caller's order, so that an error or a warning names their row."""
+    _warn_of_dominated_actions(policy, table)
+    for name in table.schema.ignored:
+        if table[name].dtype.kind == "f":
+            warn_of_sentinels(f"Column {name!r}", table[name])
+    if policy.action_costs is None:
+        policy.scores(table, np.zeros(len(table)))  # refuses costs that it cannot decide by
+        _warn_of_suspect_costs(policy.scheme, table)
+    if len(policy.outcomes) == 2 and min(positive.sum(), (~positive).sum()) >= _MIN_ROWS_FOR_AUC:
+        _warn_of_target_leakage(policy.scheme, table, positive)
+
+
+def warn_of_new_costs(fitted: Policy, costs: CompiledScheme, new: Policy, table: Table) -> None:
+    """Give the warnings of `fit` about costs that came later, and say what they cannot change."""
+    is_small = len(table) < _MIN_ROWS_TO_MATCH
+    for region in costs.regions():
+        if region not in fitted.scheme.regions():
+            may_match = is_small or region.contains(table).any()
+            for message in region_warnings(region, table, int(may_match)):
+                warn(message.replace("no training row", "none of these rows"), KnowledgeWarning)
+    if not (costs.formulas and is_small) and (costs.actions or not costs.has_plain_costs):
+        _warn_of_dominated_actions(new, table)
+    if new.action_costs is None:
+        _warn_of_suspect_costs(costs, table)
+    known = {term.get_name() for term in fitted.scheme.fitted_terms}
+    for name in (term.get_name() for term in costs.fitted_terms):
+        if name not in known:
+            warn(
+                f"Only costs can change after the fit, so {name} stays as it was fitted.",
+                KnowledgeWarning,
+            )
+
+
+def _warn_of_dominated_actions(policy: Policy, table: Table) -> None:
+    for action in dominated_actions(policy.costs(table)):
+        name = repr(policy.action_names[action])
+        subject = f"Deciding on {name}" if policy.action_costs is None else f"The action {name}"
+        where = " in any of these rows" if policy.scheme.formulas else ""
+        warn(
+            f"{subject} can never be best{where}, whatever the risk. Check the costs.",
+            KnowledgeWarning,
+        )
+
+
+def _warn_of_suspect_costs(scheme: CompiledScheme, table: Table) -> None:
+    """Of reversed signs, a cost that was left at its default, and a factor on a cost of 0."""
+    if scheme.has_plain_costs:
+        return
+    is_reversed = scheme.cost_matrix(table).is_reversed
+    if is_reversed.any():
+        warn(
+            f"In {is_reversed.sum():,} rows, such as row {np.argmax(is_reversed)} (counting from "
+            "0), both errors cost less than the right decisions, so low probabilities are "
+            "predicted positive there. Check the signs: a gain is a cost below 0.",
+            RowCostWarning,
+        )
+    usual = scheme.costs_outside_regions(table).values
+    costs = {
+        "fp_cost": usual[:, NEGATIVE, PREDICT_POSITIVE],
+        "fn_cost": usual[:, POSITIVE, PREDICT_NEGATIVE],
+    }
+    for name, other in permutations(costs):
+        if (costs[name] == 1).all() and (typical := np.median(costs[other])) > _SUSPECT_COST_RATIO:
+            warn(
+                f"{name} is 1, which is its default, while {other} is about {typical:,.0f}. "
+                "State both in the same unit.",
+                KnowledgeWarning,
+            )
+    for term in scheme.all(RegionCost):
+        name = "fn_cost" if term.label > 0 else "fp_cost"
+        if not costs[name].any():
+            warn(
+                f"{term.get_name()!r} has no effect, since it multiplies {name}, which is 0. State "
+                f"what that error forgoes as {name}, and not as a gain from the right decision.",
+                KnowledgeWarning,
+            )
+
+
+def _warn_of_target_leakage(scheme: CompiledScheme, table: Table, positive: np.ndarray) -> None:
+    """A cost that gives the class away, as a realised loss does, makes decisions look too good."""
+    for formula in scheme.formulas:
+        if set(formula.columns).isdisjoint(table.schema.ignored):  # the model sees as much itself
+            continue
+        auc = roc_auc_score(positive, formula(table))
+        if max(auc, 1 - auc) > _LEAKAGE_AUC:
+            warn(
+                f"The cost {formula.text!r} all but gives each row's class away. If it is known "
+                "only after the outcome, the decisions will look far better than they can be. "
+                "State what each outcome would cost, from what is known beforehand.",
+                KnowledgeWarning,
+            )

@@ -1,0 +1,350 @@
+"""The formulation: a training set's convex problem, and the way from its solution to a result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, compress, count
+
+import numpy as np
+
+from priorsvm._data.checks import listing
+from priorsvm._data.table import Table
+from priorsvm._decision import policy_for
+from priorsvm._decision.policy import Policy
+from priorsvm._model.axes import AxisLayout
+from priorsvm._model.calibration_set import with_guarantees
+from priorsvm._model.diagnostics import warn_of_opposed_constraints
+from priorsvm._model.fit_input import require_all_classes
+from priorsvm._model.kernel_learning import TreeKernelLearner
+from priorsvm._model.predictor import FitResult, Predictor, SolverStats
+from priorsvm._model.rows import (
+    MeshRows,
+    at_C,
+    build_problem,
+    drop_zero_costs,
+    mesh_records,
+    mesh_rows,
+    training_rows,
+)
+from priorsvm._model.settings import Settings
+from priorsvm._model.training_set import TrainingSet
+from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, SavedValues, is_satisfied
+from priorsvm._problem.definition import Problem, ProblemRows, Solution
+from priorsvm._solvers.dispatch import solve
+from priorsvm._solvers.options import SolverOptions
+from priorsvm._solvers.span import SolverCache
+from priorsvm._solvers.target_scaling import TargetScaling
+from priorsvm._warnings import warn
+from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._standard import Linear
+from priorsvm.schemes._clamp import Clamp, bounds_as_constraints, checked_clamp
+from priorsvm.schemes._knowledge import (
+    EVERYWHERE,
+    Knowledge,
+    ReviewContext,
+    ScoredSample,
+    with_copies,
+)
+from priorsvm.schemes._monotone import (
+    MonotonicConstraint,
+    monotonic_constraints,
+    opposed_columns,
+    sign_constraints,
+    with_exact_signs,
+)
+from priorsvm.schemes._rate_constraints import RateLimit
+
+_MAX_REFINEMENTS = 50
+_MIN_OBJECTIVE = 1e-2  # by which a regression's gap is divided where a constant fits all of y
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation:
+    """A classifier's or a regression's problem, and what its rows came from."""
+
+    settings: Settings
+    training: TrainingSet
+    base: Problem  # at C = 1, and without the knowledge
+    origin: np.ndarray  # for each of its rows, the position in the sample followed by the meshes
+    meshes: list[MeshRows]
+    knowledge: list[Knowledge]
+    clamp: Clamp
+    # For each term that the clamp broke, by position: its points, where the bounds are constraints.
+    bounded: dict[int, list[Table]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, settings: Settings, training: TrainingSet) -> Formulation:
+        """Build all that the scheme asks of these rows."""
+        scheme, sample, encoder = settings.scheme, training.sample, training.encoder
+        own = training_rows(settings, encoder, sample)
+        if not settings.is_regression:
+            require_all_classes("The scheme's weight", training.labels, sample.y, own.cost)
+        elif not own.cost.any():
+            raise InputError(
+                "The scheme's weight is zero in every row, so there is nothing to fit."
+            )
+        meshes = mesh_rows(settings, encoder, sample)
+        rows, kept = drop_zero_costs(ProblemRows.stacked([own, *(part.rows for part in meshes)]))
+        n_samples = len(sample.y)  # a regression has two rows for each
+        origin = np.where(kept < n_samples, kept, kept - (len(own) - n_samples))
+        base = build_problem(settings, encoder, rows)
+        if base.one_norm and base.landmarks is None:
+            # The LP-SVM's centres are the training rows, and not the mesh.
+            base = replace(base, landmarks=drop_zero_costs(own)[0].X)
+        knowledge = scheme.knowledge(sample)
+        for item in knowledge:
+            item.warn_if_ineffective(encoder)
+        clamp = checked_clamp(scheme, encoder, sample.X)
+        formulation = cls(settings, training, base, origin, meshes, knowledge, clamp)
+        if training.learns_kernel:
+            return replace(formulation, base=replace(base, kernel=formulation.learn(base.kernel)))
+        is_line = isinstance(base.kernel, Linear)  # which has one slope, whatever the regions say
+        overlapping = [c for c in scheme.all(MonotonicConstraint) if is_line or c.region is None]
+        warn_of_opposed_constraints(opposed_columns(overlapping))
+        return formulation
+
+    # The problem's rows
+
+    @property
+    def is_training_row(self) -> np.ndarray:
+        """Whether each row of the problem is from the sample, and not from a mesh."""
+        return self.origin < len(self.training.sample.y)
+
+    def per_row(self, on_sample: np.ndarray, on_meshes: Sequence[np.ndarray | float]) -> np.ndarray:
+        """A value for each row of the problem, from those for the sample and for each mesh."""
+        pairs = zip(on_meshes, self.meshes, strict=True)
+        on_points = (np.broadcast_to(values, len(part.rows)) for values, part in pairs)
+        return np.concatenate([on_sample, *on_points])[self.origin]
+
+    def to_sample_rows(self, values: np.ndarray) -> np.ndarray:
+        """From the problem's rows to the sample's, which sum their own."""
+        own = self.is_training_row
+        return np.bincount(self.origin[own], values[own], len(self.training.sample.y))
+
+    def multipliers(self, solution: Solution) -> np.ndarray:
+        """The dual variable of each of the caller's rows. A regression's has the error's sign."""
+        sign = self.base.rows.y if self.settings.is_regression else 1
+        return self.training.to_input_rows(self.to_sample_rows(sign * solution.multipliers))
+
+    @cached_property
+    def kernel_learner(self) -> TreeKernelLearner:
+        """For all rows. A rule's mesh is no evidence, but virtual samples are."""
+        sample = self.training.sample
+        are_virtual = [part.mesh.virtual_sample is not None for part in self.meshes]
+        augmented = with_copies(sample, [p.points for p in compress(self.meshes, are_virtual)])
+        monotonic = monotonic_constraints(self.knowledge)
+        layout = AxisLayout.of(self.training.encoder, augmented, monotonic)
+        warn_of_opposed_constraints(layout.flattened)
+        is_evidence = self.per_row(np.ones(len(sample.y)), are_virtual)
+        return TreeKernelLearner.of(layout, self.base, is_evidence, float(sample.weight.mean()))
+
+    def learn(self, kernel: Kernel, factor: np.ndarray | float = 1.0) -> Kernel:
+        """The kernel, learned if need be from the rows with their costs times this factor."""
+        if kernel._needs_learning():
+            return kernel._learned(self.kernel_learner.weighted(factor))
+        return kernel
+
+    # Solving
+
+    @cached_property
+    def policy(self) -> Policy:
+        """How F will decide, as far as that is known before the fit. A regression's leaves F be."""
+        training = self.training
+        has_proba = self.settings.loss.has_proba
+        return policy_for(self.settings.scheme, has_proba, training.labels, training.sample.X)
+
+    @property
+    def imposed(self) -> list[Knowledge]:
+        """The knowledge that constrains the fit, and is not left to the policy."""
+        has_proba = self.settings.loss.has_proba
+        return list(filter(None, (item.as_imposed(has_proba) for item in self.knowledge)))
+
+    def problem(self, C: float, added: Sequence[ConvexTerm] = ()) -> Problem:
+        """The whole problem at this C, with any terms that the caller has added."""
+        problem, imposed, encoder = at_C(self.base, C), self.imposed, self.training.encoder
+        constraints = sign_constraints(imposed, problem.kernel, encoder, problem.rows.X)
+        parts = [item.formulate(problem, encoder, self.policy) for item in imposed]
+        constraints += [part for part in parts if isinstance(part, LinearConstraint)]
+        for points in chain(*self.bounded.values()):
+            constraints += bounds_as_constraints(self.clamp, points, encoder)
+        terms = [part for part in parts if isinstance(part, ConvexTerm)]
+        return replace(problem, constraints=tuple(constraints), terms=(*terms, *added))
+
+    def solve(
+        self,
+        C: float,
+        added: Sequence[ConvexTerm] = (),
+        start: Solution | None = None,
+        cache: SolverCache | None = None,
+    ) -> tuple[Formulation, Solution]:
+        """Solve, and again for as long as constraints are generated.
+
+        The formulation that is returned has those of the last round.
+        """
+        current = replace(self, bounded={}) if self.bounded else self
+        with self.settings.solver_options() as options:
+            for n_rounds in count():
+                problem = current.problem(C, added)
+                solution = self._solve_once(problem, replace(options, start=start), cache)
+                refined = current._refined(solution) if n_rounds < _MAX_REFINEMENTS else None
+                refined = refined or current._with_bounds_imposed(problem.terms, solution)
+                if refined is None:
+                    break
+                current = refined
+        return current, solution
+
+    def _solve_once(
+        self, problem: Problem, options: SolverOptions, cache: SolverCache | None
+    ) -> Solution:
+        """In a regression, the solver sees targets of a size near 1."""
+        solver, epsilon, sample = self.settings.solver, self.settings.epsilon, self.training.sample
+        if epsilon is None:
+            return solve(problem, solver, options, cache)
+        level = (sample.y.min() + sample.y.max()) / 2 if problem.fit_intercept else 0.0
+        spread = np.sqrt(np.average((sample.y - level) ** 2, weights=sample.weight))
+        scaling = TargetScaling(spread or 1.0, level, problem.loss.power)
+        solution = solve(scaling.transform(problem), solver, options, cache)
+        if np.ptp(sample.y) <= 2 * epsilon:  # a relative gap fails at an optimum of 0
+            share = min(abs(solution.objective) / _MIN_OBJECTIVE, 1)
+            solution = replace(solution, gap=share * solution.gap)
+        return scaling.inverse_transform(solution)
+
+    def _refined(self, solution: Solution) -> Formulation | None:
+        """With what the knowledge asks after seeing this fit, or None if that is all."""
+        knowledge = list(self.knowledge)
+        for at, item in enumerate(self.knowledge):
+            if item.refine and item.holds([solution.f.kernel]) != EVERYWHERE:
+                F = self.predictor(solution)
+                decision = item.decision_function(F, F.encoder, self.policy)
+                knowledge[at] = item.refine(decision) or item
+        return None if knowledge == self.knowledge else replace(self, knowledge=knowledge)
+
+    def _with_bounds_imposed(
+        self, terms: Sequence[ConvexTerm], solution: Solution
+    ) -> Formulation | None:
+        """With the bounds as constraints wherever clamping breaks a term, or None if nowhere."""
+        if not (terms and self.clamp.implied_regions):
+            return None
+        predictor = replace(self.predictor(solution), clamp=self.clamp).lenient()
+        found = {
+            at: [linked.points for linked in term.linked_variables if linked.points is not None]
+            for at, term in enumerate(terms)
+            if at not in self.bounded and _is_broken_by_clamp(term, predictor)
+        }
+        return replace(self, bounded=self.bounded | found) if found else None
+
+    # The result
+
+    def predictor(self, solution: Solution) -> Predictor:
+        """The solution as a function of raw rows, before it is clamped."""
+        encoder = self.training.encoder
+        f = with_exact_signs(solution.f, self.knowledge, encoder)
+        return Predictor(encoder, [f], solution.b)
+
+    def result(self, solution: Solution) -> FitResult:
+        """The fitted model that one solution gives."""
+        return self.result_of(self.predictor(solution), solution.v, SolverStats.of(solution))
+
+    def result_of(
+        self,
+        unclamped: Predictor,
+        slopes: np.ndarray,
+        stats: SolverStats,
+        held_out: ScoredSample | None = None,
+    ) -> FitResult:
+        """Clamp the function, fit its policy, and record how far it obeys the knowledge."""
+        training, sample, encoder = self.training, self.training.sample, unclamped.encoder
+        self._require_costs_to_agree(unclamped)
+        predictor = replace(unclamped, clamp=self.clamp)
+        lenient = predictor.lenient()
+        policy, guarantee_records = with_guarantees(
+            self._with_rate_limits(lenient, held_out),
+            training.calibration_sets,
+            lambda rows: predictor(encoder.filled(training.data.table[rows])),
+            sample.X,
+        )
+        policy = self._check_thresholds(policy, lenient)
+        kernels = [f.kernel for f in predictor.expansions]
+        is_classifier = not self.settings.is_regression
+        context = ReviewContext(lenient, encoder, kernels, policy, sample, held_out, is_classifier)
+        records = [
+            *mesh_records(self.meshes, slopes, context),
+            *(item.record(context) for item in self.knowledge),
+            *self.clamp.records(sample, unclamped),
+            *guarantee_records,
+        ]
+        scheme = self.settings.given_scheme
+        return FitResult(scheme, training.labels, predictor, policy, stats, records)
+
+    def _with_rate_limits(self, predictor: Predictor, held_out: ScoredSample | None) -> Policy:
+        """The policy that meets the rate limits on the training rows and any held-out ones."""
+        limits, sample = self.settings.scheme.all(RateLimit), self.training.sample
+        if not limits:
+            return self.policy
+        trained = ScoredSample(sample, predictor(sample.X))
+        policy = self.policy.with_rate_limits(limits, [trained])
+        try:
+            return self.policy.with_rate_limits(limits, [trained, held_out]) if held_out else policy
+        except InfeasibleError:
+            warn(
+                "The rate limits hold together on the training rows, but cannot on the held-out "
+                "rows. Expect new rows to break one of them.",
+                KnowledgeWarning,
+            )
+            return policy
+
+    def _require_costs_to_agree(self, predictor: Predictor) -> None:
+        """Knowledge about the decisions was imposed as if the costs only ever shifted F."""
+        policy = self.policy
+        if policy.action_costs is None and policy.scheme.has_plain_costs:
+            return
+        for item in self.imposed:
+            if not item.about_risk:
+                points = predictor.encoder.read(item.points)
+                F = predictor(points)
+                assumed = F + policy.scores(points, np.zeros(len(F))) >= 0
+                if overruled := np.sum(assumed != policy.predicts_positive(points, F)):
+                    raise InfeasibleError(
+                        f"The costs overrule {item.name!r} at {overruled} of its {len(F)} points, "
+                        "where an error costs no more than the right decision. Change the costs, "
+                        "or leave those points out."
+                    )
+
+    def _check_thresholds(self, policy: Policy, predictor: Predictor) -> Policy:
+        """The final policy, unless its thresholds break a rate limit or a constraint on scores."""
+        limits, sample = self.settings.scheme.all(RateLimit), self.training.sample
+        if limits and policy.thresholds:
+            policy.check_rate_limits(limits, ScoredSample(sample, predictor(sample.X)))
+        active = [each.constraint.get_name() for each in policy.multipliers if each.amount]
+        active += [each.constraint.get_name() for each in policy.thresholds]
+        on_scores = [item for item in self.imposed if item.constrains_scores(predictor.encoder)]
+        for item in on_scores:
+            points = predictor.encoder.read(item.points)
+            F = predictor(points)
+            before, after = (each.predicts_positive(points, F) for each in (self.policy, policy))
+            if (before != after).any() and not item.is_satisfied_by(policy.scores(points, F)):
+                raise InfeasibleError(
+                    f"Keeping {listing(active)} reverses the decision at {np.sum(before != after)} "
+                    f"of the {len(points)} points of {item.name!r}, which then does not hold. "
+                    "Loosen or drop one of them."
+                )
+        return replace(policy, score_constraints=tuple(item.name for item in on_scores))
+
+
+def _is_broken_by_clamp(term: ConvexTerm, predictor: Predictor) -> bool:
+    """Whether the solved term's constraints fail once the function is clamped."""
+    saved = SavedValues([term])
+    is_moved = False
+    for linked in term.linked_variables:
+        if linked.points is not None and linked.variable.value is not None:
+            F = predictor.unclamped(linked.points)
+            clamped = predictor.clamp(linked.points, F)
+            is_moved |= bool((clamped != F).any())
+            seen = np.where(linked.functionals.is_value, clamped, 0)  # a clamped function is flat
+            linked.variable.value = np.where(clamped == F, linked.variable.value, seen)
+    is_broken = is_moved and not is_satisfied(term)
+    saved.restore()
+    return is_broken

@@ -1,1 +1,0 @@
-"""Learn kernels from labelled rows: axes, then trees, then soft boxes or a scale for each axis."""

@@ -1,0 +1,98 @@
+"""Three or more classes, as an ensemble of binary subproblems."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import combinations, repeat
+
+import numpy as np
+
+from priorsvm._decision import policy_for
+from priorsvm._model.fit_input import SIGNS
+from priorsvm._model.formulation import Formulation
+from priorsvm._model.predictor import (
+    REST,
+    ClassPair,
+    FitResult,
+    MulticlassPredictor,
+    Predictor,
+    SolverStats,
+)
+from priorsvm._model.rows import at_C, build_problem, training_rows
+from priorsvm._model.settings import Settings
+from priorsvm._model.training_set import TrainingSet
+from priorsvm._parallel import single_threaded_blas_for
+from priorsvm._problem.definition import Problem
+from priorsvm._solvers.dispatch import solve, solve_one_vs_one
+from priorsvm.schemes._actions import Actions
+from priorsvm.schemes._invariance import Invariance
+from priorsvm.schemes._knowledge import ReviewContext, subsample
+
+
+def binary_subproblem(
+    settings: Settings, training: TrainingSet, pair: ClassPair
+) -> tuple[Formulation, np.ndarray]:
+    """The formulation of one class against another or the rest, and its rows in the sample."""
+    sample = training.sample
+    rows = np.flatnonzero(np.isin(sample.y, pair) | (pair[1] == REST))
+    sample = subsample(sample, rows)
+    is_first = sample.y == pair[0]
+    share = float(np.average(is_first, weights=sample.weight))
+    sample = replace(sample, y=2.0 * is_first - 1, positive_share=share)
+    scheme = settings.scheme.without(settings.scheme.all(Actions))
+    binary = replace(training, sample=sample, labels=SIGNS)
+    return Formulation.of(replace(settings, scheme=scheme), binary), rows
+
+
+def fit_one_vs_one(settings: Settings, training: TrainingSet) -> tuple[FitResult, np.ndarray]:
+    """The ensemble, and each pair's signed dual variable for each row of the sample."""
+    y = training.sample.y
+    pairs = list(combinations(range(len(training.labels.classes)), 2))
+    dual_coef = np.zeros((len(pairs), len(y)))
+    members, stats = {}, []
+    with single_threaded_blas_for(len(y)), settings.solver_options() as options:
+        joint = _joint_problem(settings, training)
+        shared = solve_one_vs_one(joint, pairs, settings.tol) if joint else repeat(None)
+        for number, pair in enumerate(pairs):
+            if solved := next(shared):
+                solution, rows = solved
+                multipliers = solution.multipliers
+            else:
+                formulation, rows = binary_subproblem(settings, training, pair)
+                problem = formulation.problem(settings.C)
+                solution = solve(problem, settings.solver, replace(options, polish=False))
+                multipliers = formulation.to_sample_rows(solution.multipliers)
+            members[pair] = Predictor(training.encoder, [solution.f], solution.b)
+            stats.append(SolverStats.of(solution))
+            dual_coef[number, rows] = np.where(y[rows] == pair[0], 1, -1) * multipliers
+    return multiclass_result(settings, training, members, stats), dual_coef
+
+
+def _joint_problem(settings: Settings, training: TrainingSet) -> Problem | None:
+    """One problem with class indices as labels, if each pair's is a subset of its rows."""
+    is_default = settings.solver == "auto" and not settings.max_iter and settings.landmarks is None
+    if not is_default or training.learns_kernel or settings.scheme.all(Invariance):
+        return None
+    rows = training_rows(settings, training.encoder, training.sample)
+    if not rows.cost.all():
+        return None
+    return at_C(build_problem(settings, training.encoder, rows), settings.C)
+
+
+def multiclass_result(
+    settings: Settings,
+    training: TrainingSet,
+    members: dict[ClassPair, Predictor],
+    stats: list[SolverStats],
+) -> FitResult:
+    """The classifier that these binary fits make."""
+    has_proba, labels, sample = settings.loss.has_proba, training.labels, training.sample
+    members = {pair: settings.for_new_rows(member) for pair, member in members.items()}
+    encoder = next(iter(members.values())).encoder
+    predictor = MulticlassPredictor(encoder, [], 0.0, members=members, has_proba=has_proba)
+    policy = policy_for(settings.scheme, has_proba, labels, None)
+    context = ReviewContext(predictor, encoder, [], policy, sample)
+    meshes = [mesh for mesh in settings.scheme.meshes(sample) if mesh.virtual_sample is not None]
+    records = [record for mesh in meshes if (record := mesh.record(context))]
+    combined = SolverStats.combined(stats)
+    return FitResult(settings.given_scheme, labels, predictor, policy, combined, records)

@@ -1,0 +1,209 @@
+"""The training set: the distinct rows as a scheme sees them, and the encoder fitted on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from priorsvm._data.diagnostics import (
+    outliers_follow_trend,
+    warn_of_outliers,
+    warn_of_similar_spellings,
+    warn_of_suspect_categories,
+)
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.labels import Labels
+from priorsvm._data.splits import Splitter
+from priorsvm._data.summary import TableSummary
+from priorsvm._data.table import Table, concat_tables
+from priorsvm._data.unique_rows import UniqueRows
+from priorsvm._decision import policy_for
+from priorsvm._expressions.region import Region, RegionIndicator
+from priorsvm._model.axes import indicators_for
+from priorsvm._model.calibration_set import CalibrationSet, hold_out_calibration_sets
+from priorsvm._model.diagnostics import (
+    check_class_weights,
+    check_costs,
+    warn_of_imputed_values,
+    warn_of_large_weights,
+    warn_of_region,
+)
+from priorsvm._model.fit_input import FitInput, require_all_classes
+from priorsvm._model.settings import Settings
+from priorsvm._warnings import ContradictionWarning, warn
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._hypothesis_test import median_cut
+from priorsvm.schemes._invariance import Invariance, transformed
+from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._monotone import MonotonicConstraint
+from priorsvm.schemes._rate_constraints import Guarantee
+from priorsvm.schemes._rules import WholeRegionRule
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The rows that a problem is built on."""
+
+    data: FitInput  # in the caller's order, with a count of 0 for what is held out
+    sample: Sample  # its distinct rows, imputed
+    unique_rows: UniqueRows  # the map between the two
+    encoder: Encoder
+    labels: Labels
+    calibration_sets: list[CalibrationSet]
+    weight_unit: float  # by which the sample's weights were divided
+    learns_kernel: bool  # if so, the encoder has the indicators that learned kernels use
+
+    @classmethod
+    def of(
+        cls, settings: Settings, data: FitInput, tuning: bool = False, learns_kernel: bool = False
+    ) -> TrainingSet:
+        """Merge repeats, fit the encoder, and check the scheme against the rows.
+
+        For `tuning`, the weights are scaled to sum to their effective number, so only their ratios
+        count. A search says if it `learns_kernel`, since its kernels are not in the settings.
+        """
+        scheme, labels, features = settings.scheme, data.labels, data.table.features
+        if labels.is_multiclass:
+            policy_for(scheme, settings.loss.has_proba, labels, None)  # refuses binary knowledge
+            warn_of_similar_spellings("y", pd.Index(labels.classes))
+        _require_monotonic_features(settings, data)
+        if not (tuning or settings.is_regression):
+            warn_of_large_weights(data, settings.C)
+            learns_kernel = settings.kernel._needs_learning()
+
+        train, calibration_sets = _hold_out(settings, data)
+        weight_unit = data.units.weight_of_a_case if tuning else 1.0
+        rows, unique_rows = train.unique()
+        rows = replace(rows, weight=rows.weight / weight_unit)
+        encoder = fit_encoder(settings, rows, with_background=not labels.is_multiclass)
+        encoder = replace(encoder, roles=data.roles)
+        warn_of_suspect_categories(features)
+        if learns_kernel:
+            indicators = indicators_for(rows.table.features, rows.weight, scheme)
+            encoder = encoder.with_indicators(indicators)
+        positive_share = np.nan if settings.is_regression else None
+        sample = rows.as_sample(encoder.filled(rows.table), positive_share)
+        _check_scheme(settings, data, encoder, sample)
+        return cls(
+            train,
+            sample,
+            unique_rows,
+            encoder,
+            labels,
+            calibration_sets,
+            weight_unit,
+            learns_kernel,
+        )
+
+    def to_input_rows(self, values: np.ndarray) -> np.ndarray:
+        """From the distinct rows to the caller's, on the last axis. Repeats share by weight."""
+        inverse = self.unique_rows.inverse  # −1 only where the weight is 0
+        return (values / self.sample.weight)[..., inverse] * self.data.total_weight
+
+    def warn_if_contradicted(self, settings: Settings) -> None:
+        """Run each `Scheme.check_data`. A regression is tested on whether y is above its median."""
+        if not settings.scheme.defining("check_data"):
+            return
+        data, cut, label = self.data, 0.0, repr(self.labels.positive_label)
+        advice = (
+            "Check it, and which class is positive. "
+            "priorsvm.metrics.check_knowledge measures what it costs."
+        )
+        if settings.is_regression:
+            cut = median_cut(self.sample)
+            data = replace(data, y=np.where(data.y > cut, 1.0, -1.0))
+            label, advice = f"y > {cut:g}", "It is kept all the same."
+        units = replace(data.units, weight=data.weight / self.weight_unit)
+        inverse = self.unique_rows.inverse
+        found = settings.scheme.find_contradictions(self.sample, units, label, inverse, cut)
+        for term, evidence in found:
+            message = f"The data contradicts {term.get_name()!r}: {evidence}. {advice}"
+            warn(message, ContradictionWarning)
+
+
+def _require_monotonic_features(settings: Settings, data: FitInput) -> None:
+    ignored = set(data.roles.given) - set(data.roles.learned) if data.roles else ()
+    for constraint in settings.scheme.all(MonotonicConstraint):
+        if constraint.column in ignored:
+            raise InputError(
+                f"monotone names {constraint.column!r}, which is ignored, so the model cannot "
+                "depend on it. Drop the constraint, or learn from the column."
+            )
+
+
+def _hold_out(settings: Settings, data: FitInput) -> tuple[FitInput, list[CalibrationSet]]:
+    """The rows without the calibration sets of any guarantees, and those sets."""
+    if not settings.scheme.all(Guarantee):
+        return data, []
+    splitter = Splitter(data.units, data.labels.outcomes)
+    imputed = Encoder.imputing(data.table.features, data.total_weight).filled(data.table)
+    kept, calibration_sets = hold_out_calibration_sets(settings.scheme, splitter, imputed)
+    train = replace(data, counts=np.bincount(kept.rows, kept.counts, len(data)).astype(np.int64))
+    name = "What the guarantee leaves of the weight"
+    require_all_classes(name, data.labels, data.y, train.total_weight)
+    return train, calibration_sets
+
+
+def _check_scheme(settings: Settings, data: FitInput, encoder: Encoder, sample: Sample) -> None:
+    """Try regions and costs on the rows in the caller's order, so that an error names their row."""
+    scheme = settings.scheme
+    has_row_costs = scheme.actions or not scheme.has_plain_costs
+    if scheme.regions() or has_row_costs:
+        table = encoder.filled(data.table)
+        for region in scheme.regions():
+            n_matches = int(np.count_nonzero(data.total_weight[region.contains(table)]))
+            warn_of_region(region, sample.X, n_matches)
+        if has_row_costs:
+            policy = policy_for(scheme, settings.loss.has_proba, data.labels, table)
+            check_costs(policy, table, data.y > 0)
+    warn_of_imputed_values(scheme, data.table)
+    if not data.labels.is_multiclass:
+        check_class_weights(settings, data.labels, sample)
+
+
+def fit_encoder(settings: Settings, rows: FitInput, with_background: bool = True) -> Encoder:
+    """The scaling and the categories that these rows give. `explain` needs the background."""
+    scheme, table, weight = settings.scheme, rows.table.features, rows.weight
+    monotonic = scheme.all(MonotonicConstraint)
+    augmented, augmented_weight = _with_virtual_samples(scheme.all(Invariance), table, weight)
+    summary = TableSummary.of(augmented, augmented_weight)
+    for constraint in monotonic:
+        # The constraint must also hold for values of its order that no training row has.
+        for value in constraint.order_in(table) or ():
+            summary.categories[constraint.column].setdefault(value, 0)
+    encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
+    orders = {each.column: each.order_in(table) for each in monotonic}
+    on_trend = tuple(
+        threshold
+        for each, threshold in product(monotonic, encoder.outliers.thresholds)
+        if each.column == threshold.column
+        and outliers_follow_trend(threshold, table, weight, each.sign * rows.y)
+    )
+    in_rules = {name for rule in scheme.all(WholeRegionRule) for name in rule.region.columns}
+    encoder = encoder.constrained(orders, on_trend, in_rules)
+    warn_of_outliers(augmented, summary)
+
+    def reads_only_features(region: Region) -> bool:
+        if callable(region.rule):
+            return settings.ignore is None
+        return set(region.columns) <= set(table.columns)
+
+    if settings.region_indicators:
+        regions = filter(reads_only_features, scheme.regions())
+        encoder = encoder.with_indicators([RegionIndicator(region) for region in regions])
+    return encoder.with_background(table, weight) if with_background else encoder
+
+
+def _with_virtual_samples(
+    invariances: list[Invariance], table: Table, weight: np.ndarray
+) -> tuple[Table, np.ndarray]:
+    """The rows and their virtual samples, which may vary in a column where the rows hardly do."""
+    active = [invariance for invariance in invariances if invariance.weight]
+    if not active:
+        return table, weight
+    imputed = Encoder.imputing(table, weight).filled(table)
+    tables = [table, *(transformed(invariance, imputed) for invariance in active)]
+    return concat_tables(tables), np.concatenate([weight, *(i.weight * weight for i in active)])
