@@ -44,13 +44,13 @@ class RowCostWarning(KnowledgeWarning):
     """The costs of some rows are suspect. The message names one row by its position."""
 
 
-_ignored: ContextVar[tuple[tuple[type[Warning], str], ...]] = ContextVar("ignored", default=())
+_ignored: ContextVar[tuple[type[Warning], ...]] = ContextVar("ignored", default=())
 _collected: ContextVar[list[WarningRecord] | None] = ContextVar("collected", default=None)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the line from which the library was entered."""
-    if any(issubclass(category, kind) and text in message for kind, text in _ignored.get()):
+    if issubclass(category, _ignored.get()):
         return
     if (collected := _collected.get()) is not None:
         collected.append((message, category))
@@ -64,9 +64,9 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 @contextmanager
-def ignore_warnings(*categories: type[Warning], containing: str = "") -> Iterator[None]:
+def ignore_warnings(*categories: type[Warning]) -> Iterator[None]:
     """Drop the warnings of these categories that this thread gives to `warn`."""
-    token = _ignored.set((*_ignored.get(), *((category, containing) for category in categories)))
+    token = _ignored.set(_ignored.get() + categories)
     try:
         yield
     finally:

@@ -12,6 +12,7 @@ import pytest
 from priorsvm import PriorSVC, PriorSVCCV, PriorSVR, compare, make_scheme
 from priorsvm._warnings import (
     UnderfittingWarning,
+    UnknownCategoryWarning,
     collect_warnings,
     ignore_third_party_warning,
     ignore_warnings,
@@ -54,9 +55,9 @@ def test_a_warning_points_at_the_caller(call, tmp_path):
 def test_only_the_named_warning_is_ignored_and_only_inside_the_block():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
-        with ignore_warnings(UnderfittingWarning), ignore_warnings(DataWarning, containing="rare"):
+        with ignore_warnings(UnderfittingWarning), ignore_warnings(UnknownCategoryWarning):
             warn("flat", UnderfittingWarning)
-            warn("a rare value", DataWarning)
+            warn("a rare value", UnknownCategoryWarning)
             warn("a common value", DataWarning)
             warn("a rare overflow", RuntimeWarning)
         warn("flat", UnderfittingWarning)
