@@ -129,7 +129,7 @@ class MonotonicConstraint(ElementaryScheme):
         return 1 if self.increasing else -1
 
     def order_in(self, table: Table) -> tuple[str, ...] | None:
-        """The column's values from low to high if it is categorical, or None if it holds numbers."""
+        """The column's values from low to high if it is categorical, or None if it is numeric."""
         if self.column not in table.columns:
             raise InputError(
                 f"monotone names {self.column!r}, which is not a column. "

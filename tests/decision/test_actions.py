@@ -9,6 +9,7 @@ import pytest
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, load, make_scheme, save
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.files import read_knowledge
+from priorsvm.schemes._cost_matrix import CostMatrix, dominated_actions
 
 TABLE = {
     "treat": {"well": 4, "ill": 0},
@@ -23,18 +24,18 @@ def logistic(scheme="original", **settings):
 
 
 @pytest.mark.filterwarnings("error")
-def test_three_actions_take_over_at_their_break_even_risks(patients, tmp_path):
+def test_three_actions_take_over_at_their_break_even_probabilities(patients, tmp_path):
     X, y = patients
     X = X.set_axis(X.index + 100)
     save(logistic(CLINIC, pos_label="ill").fit(X, y), tmp_path / "model")
     model = load(tmp_path / "model")
-    risk = model.predict_proba(X)[:, 0]
+    proba = model.predict_proba(X)[:, 0]
     decided = model.decide(X)
-    expected = np.select([risk < 1 / 18, risk < 1 / 2], ["discharge", "test"], "treat")
+    expected = np.select([proba < 1 / 18, proba < 1 / 2], ["discharge", "test"], "treat")
     assert set(expected) == set(TABLE)
     assert list(decided) == ["action", "expected_cost"] and decided.index.equals(X.index)
     assert (decided.action == expected).all()
-    least = np.min([4 - 4 * risk, 20 * risk, 1 + 2 * risk], axis=0)
+    least = np.min([4 - 4 * proba, 20 * proba, 1 + 2 * proba], axis=0)
     np.testing.assert_allclose(decided.expected_cost, least)
     assert ((model.predict(X) == "well") == (expected == "discharge")).all()
 
@@ -71,16 +72,16 @@ def test_decisions_are_the_brute_force_minimum_under_any_capacity(seed):
         assert decided.expected_cost.sum() == pytest.approx(best)
 
 
-def test_a_capacity_goes_by_the_saving_and_not_by_the_risk(patients):
+def test_a_capacity_goes_by_the_saving_and_not_by_the_probability(patients):
     X, y = patients
     model = logistic(make_scheme("lin", fn_cost="100 - age", fp_cost=10), pos_label="ill").fit(X, y)
-    risk = model.predict_proba(X)[:, 0]
-    saving = risk * (100 - X.age) - (1 - risk) * 10
+    proba = model.predict_proba(X)[:, 0]
+    saving = proba * (100 - X.age) - (1 - proba) * 10
     assert (model.decide(X).action == model.predict(X)).all()
     for capacity in (24, 0.1):
         called = model.decide(X, capacity).action == "ill"
         assert set(X.index[called]) == set(saving.nlargest(24).index)
-    assert set(saving.nlargest(24).index) != set(np.argsort(-risk)[:24])
+    assert set(saving.nlargest(24).index) != set(np.argsort(-proba)[:24])
     assert (model.decide(X, 1.0).action == "ill").sum() == (saving >= 0).sum() < len(X)
 
 
@@ -97,9 +98,9 @@ def test_abstaining_leaves_predict_to_choose_between_the_classes(noisy, tmp_path
         "0 = {0 = 0, 1 = 3}\n1 = {0 = 1, 1 = 0}\nask = {0 = 0.4, 1 = 0.4}\n"
     )
     model = PriorSVCCV(read_knowledge(tmp_path / "k.toml")).fit(X, y)
-    risk = model.predict_proba(X)[:, 1]
-    assert (model.predict(X) == (risk >= 1 / 4)).all()
-    expected = np.select([risk < 0.4 / 3, risk < 0.6], ["0", "ask"], "1")
+    proba = model.predict_proba(X)[:, 1]
+    assert (model.predict(X) == (proba >= 1 / 4)).all()
+    expected = np.select([proba < 0.4 / 3, proba < 0.6], ["0", "ask"], "1")
     assert (model.decide(X).action == expected).all()
     assert -0.75 < model.best_score_ < -0.2  # a quarter costs 0.75 undecided; asking costs 0.4
 
@@ -113,8 +114,10 @@ def test_labels_that_are_numbers_survive_saving(noisy, tmp_path):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize(("price", "is_idle"), [(0.99, False), (1.01, True)])
-def test_an_action_that_only_a_mixture_of_others_beats_is_named(classes, price, is_idle, recwarn):
+@pytest.mark.parametrize(("price", "is_dominated"), [(0.99, False), (1.01, True)])
+def test_an_action_that_only_a_mixture_of_others_beats_is_named(
+    classes, price, is_dominated, recwarn
+):
     table = {label: {y: int(y != label) for y in range(classes)} for label in range(classes)}
     table["ask"] = dict.fromkeys(range(classes), price * (1 - 1 / classes))
     X = np.arange(30.0)[:, None]
@@ -122,19 +125,22 @@ def test_an_action_that_only_a_mixture_of_others_beats_is_named(classes, price, 
     said = [str(w.message) for w in recwarn if w.category is KnowledgeWarning]
     assert (
         said
-        == ["The action 'ask' can never be best, whatever the risk. Check the costs."] * is_idle
+        == ["The action 'ask' can never be best, whatever the risk. Check the costs."]
+        * is_dominated
     )
 
 
-@pytest.mark.parametrize(("last_price", "is_idle"), [(0.4, False), (0.6, True)])
-def test_one_row_in_thousands_keeps_an_action_from_being_idle(last_price, is_idle, recwarn):
+@pytest.mark.parametrize(("last_price", "is_dominated"), [(0.4, False), (0.6, True)])
+def test_one_row_in_thousands_keeps_an_action_from_being_dominated(
+    last_price, is_dominated, recwarn
+):
     X = pd.DataFrame({"x": np.arange(2500.0), "price": np.append(np.ones(2499), last_price)})
     table = {"no": {0: 0, 1: 1}, "yes": {0: 1, 1: 0}, "ask": {0: "price", 1: "price"}}
     logistic(make_scheme("actions", table=table)).fit(X, np.arange(2500) % 2)
-    assert any("'ask' can never be best" in str(w.message) for w in recwarn) == is_idle
+    assert any("'ask' can never be best" in str(w.message) for w in recwarn) == is_dominated
 
 
-def test_a_free_false_alarm_is_allowed_and_pointed_out(noisy):
+def test_a_free_false_positive_is_allowed_and_pointed_out(noisy):
     with pytest.warns(KnowledgeWarning, match="Deciding on 0 can never be best"):
         assert logistic(make_scheme("lin", fp_cost=0)).fit(*noisy).predict(noisy[0]).all()
 
@@ -159,3 +165,11 @@ def test_what_does_not_go_together_is_refused(patients, model, message):
 def test_a_hinge_model_cannot_decide(noisy):
     with pytest.raises(InputError, match="no probabilities"):
         PriorSVC().fit(*noisy).decide(noisy[0])
+
+
+@pytest.mark.parametrize("prohibitive", [1e3, 1e12, 1e30])
+def test_a_prohibitive_cost_makes_no_other_action_look_dominated(prohibitive):
+    """Each of the first three actions suits one class. The fourth is never best."""
+    table = np.array([[0, 1, prohibitive, 2], [1, 0, 1, 2], [1, 1, 0, 2]])
+    assert set(dominated_actions(CostMatrix(table[None]))) <= {3}
+    assert dominated_actions(CostMatrix(np.minimum(table, 1e12)[None])) == [3]

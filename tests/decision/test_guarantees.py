@@ -1,4 +1,4 @@
-"""Promises about new rows, held against rates that are known in closed form."""
+"""Guarantees about new rows, against rates that are known in closed form."""
 
 import numpy as np
 import pandas as pd
@@ -37,14 +37,15 @@ def assert_fails_about_one_time_in_five(failed):
 
 
 @pytest.mark.parametrize(("mistake", "label"), [("miss", 1), ("false_alarm", 0)])
-def test_a_promise_fails_as_rarely_as_stated_though_the_model_overfits(mistake, label):
+@pytest.mark.slow
+def test_a_guarantee_fails_as_rarely_as_stated_though_the_model_overfits(mistake, label):
     model = PriorSVC(promise(mistake, confidence=0.8), gamma=50, C=100)
     assert_fails_about_one_time_in_five(
         [true_rate(model.fit(*draw(seed)), label) > 0.1 for seed in range(150)]
     )
 
 
-def test_a_promise_in_a_region_leaves_the_rest_to_the_costs():
+def test_a_guarantee_in_a_region_leaves_the_rest_to_the_costs():
     model = logistic(promise(confidence=0.8, region="x0 < 1"))
     inside = GRID[:, 0] < 1
     failed = [true_rate(model.fit(*draw(seed)), 1, inside) > 0.1 for seed in range(100)]
@@ -84,15 +85,15 @@ def test_the_rows_that_set_the_threshold_reach_neither_fit_nor_tuning(groups, mo
     assert record["holds"] == "on new rows, with the stated confidence"
     assert n == len(set(units[is_held])) and record["rows_held_out"] == is_held.sum()
     assert binom.cdf(k, n, 0.1) <= 0.1 < binom.cdf(k + 1, n, 0.1)
-    risks = np.sort(model.predict_proba(X[is_held])[:, 1])
-    assert record["threshold"] == pytest.approx(risks[k * len(risks) // n])
+    probas = np.sort(model.predict_proba(X[is_held])[:, 1])
+    assert record["threshold"] == pytest.approx(probas[k * len(probas) // n])
 
 
-def test_the_risks_stay_true_and_the_order_of_rows_has_no_say():
+def test_the_probabilities_stay_true_and_the_order_of_rows_has_no_say():
     X, y = draw(0, 20_000)
     model = logistic(promise(cap=0.01)).fit(X, y)
-    risks = model.predict_proba([[-0.5], [0.5], [1.5]])[:, 1]
-    np.testing.assert_allclose(risks, 1 / (1 + np.exp([1, 0, -1])), atol=0.02)
+    probas = model.predict_proba([[-0.5], [0.5], [1.5]])[:, 1]
+    np.testing.assert_allclose(probas, 1 / (1 + np.exp([1, 0, -1])), atol=0.02)
     assert logistic(model.scheme).fit(X[::-1], y[::-1]).knowledge_ == model.knowledge_
 
 
@@ -105,15 +106,15 @@ def test_a_table_of_counts_is_held_out_observation_by_observation():
     np.testing.assert_allclose(repeated.predict_proba(X), model.predict_proba(X))
 
 
-def test_a_promise_forbids_the_mildest_action_and_survives_saving(tmp_path):
+def test_a_guarantee_forbids_the_negative_action_and_survives_saving(tmp_path):
     table = {"home": {0: 0, 1: 2}, "test": {0: 1, 1: 1.2}, "treat": {0: 3, 1: 0}}
     actions = make_scheme("actions", table=table)
     save(logistic(promise()).fit(*draw(0)), tmp_path / "model")
     model = load(tmp_path / "model")
-    risk = model.predict_proba(GRID)[:, 1]
+    proba = model.predict_proba(GRID)[:, 1]
     threshold = model.knowledge_[0]["threshold"]
     assert threshold < 0.4
-    expected = np.select([risk < threshold, risk < 2 / 3.2], ["home", "test"], "treat")
+    expected = np.select([proba < threshold, proba < 2 / 3.2], ["home", "test"], "treat")
     assert (model.decide(GRID, costs=actions + promise()).action == expected).all()
     assert (logistic(actions + promise()).fit(*draw(0)).decide(GRID).action == expected).all()
     assert (model.decide(GRID, costs=actions).action == expected).all()
@@ -129,7 +130,7 @@ def test_too_few_rows_are_counted():
         logistic(promise()).fit(*draw(0), groups=np.arange(400) // 20)
 
 
-def test_what_cannot_be_promised_is_refused():
+def test_what_cannot_be_guaranteed_is_refused():
     X, y = draw(0)
     with pytest.raises(InfeasibleError, match="keeps 'miss rate .* 'false-alarm rate"):
         logistic(promise() + promise("false_alarm")).fit(X, y)

@@ -1,4 +1,4 @@
-"""Guarantees, caps and rules hold under costs that come after the fit, and under a capacity."""
+"""Rate constraints and rules hold under costs that come after the fit, and under a capacity."""
 
 import cvxpy as cp
 import numpy as np
@@ -62,7 +62,7 @@ def test_a_limit_holds_under_any_costs(estimator, name):
     assert model.predict(NEW, costs=make_scheme("lin", fn_cost=1e6)).all()
 
 
-def test_caps_on_both_mistakes_hold_under_any_costs():
+def test_rate_limits_on_both_errors_hold_under_any_costs():
     caps = limit("rate_limit", cap=0.4) + limit("rate_limit", "false_alarm", 0.4)
     model = line(caps).fit(X, y)
     assert miss_rate(model.predict(X, costs=LENIENT)) == pytest.approx(0.395, abs=0.005)
@@ -70,7 +70,7 @@ def test_caps_on_both_mistakes_hold_under_any_costs():
     assert flagged[y == 0].mean() == pytest.approx(0.395, abs=0.005)
 
 
-def test_a_whole_rule_holds_under_any_costs():
+def test_a_whole_region_rule_holds_under_any_costs():
     model = line(COSTS + RULE).fit(X, y)
     inside = NEW.a.between(0, 3) & NEW.b.between(-3, 3)
     cheapest = model.predict_proba(NEW)[:, 1] >= 30 / 31
@@ -115,7 +115,7 @@ def test_a_capacity_serves_a_guarantee_first_or_is_refused():
 
 
 @pytest.mark.parametrize("costs", ["9", "9 * exp(b)"])
-def test_a_capacity_never_breaks_a_cap(costs):
+def test_a_capacity_never_breaks_a_rate_limit(costs):
     fn_cost = 9 if costs == "9" else costs
     model = line(make_scheme("lin", fn_cost=fn_cost) + limit("rate_limit", cap=0.2)).fit(X, y)
     kept = []
@@ -137,7 +137,7 @@ def test_a_comparison_breaks_no_guarantee_of_a_hinge_model():
     assert roomy.folds.equals(compare(model, X, y, **options).folds)
 
 
-def test_a_guarantee_that_breaks_a_cap_is_refused():
+def test_a_guarantee_that_breaks_a_rate_limit_is_refused():
     both = limit("guarantee") + limit("rate_limit", "false_alarm", 0.1)
     with pytest.raises(InfeasibleError, match="on new rows.*breaks 'false-alarm rate at most 0.1'"):
         line(both).fit(X, y)

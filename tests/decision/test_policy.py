@@ -1,4 +1,4 @@
-"""Decisions from risks: caps, and costs that change after the fit."""
+"""Decisions from probabilities: rate limits, and costs that change after the fit."""
 
 import warnings
 
@@ -23,7 +23,8 @@ def fitted(scheme, table):
 
 @pytest.mark.parametrize("kind", [lambda scheme: PriorSVC(scheme, loss="logistic"), PriorSVCCV])
 @pytest.mark.parametrize(("mistake", "label"), [("miss", 1), ("false_alarm", 0)])
-def test_a_cap_moves_decisions_and_leaves_risks_alone(noisy, kind, mistake, label):
+@pytest.mark.slow
+def test_a_rate_limit_moves_decisions_and_leaves_probabilities_alone(noisy, kind, mistake, label):
     X, y = noisy
     free = kind(COSTS).fit(X, y)
     capped = kind(COSTS + cap(mistake, 0.05)).fit(X, y)
@@ -33,24 +34,26 @@ def test_a_cap_moves_decisions_and_leaves_risks_alone(noisy, kind, mistake, labe
     assert capped.knowledge_[0]["training_rate"] == pytest.approx(rates[0])
 
 
-def test_a_cap_that_is_already_met_changes_nothing(noisy):
+def test_a_rate_limit_that_is_already_met_changes_nothing(noisy):
     free = fitted(COSTS, noisy).decision_function(noisy[0])
     capped = fitted(COSTS + cap("miss", 0.95), noisy).decision_function(noisy[0])
     np.testing.assert_array_equal(capped, free)
 
 
-def test_capped_decisions_are_the_cheapest_that_catch_as_much_risk(noisy):
+def test_capped_decisions_are_the_cheapest_that_catch_as_much_probability(noisy):
     X, y = noisy
     model = fitted(COSTS + cap("miss", 0.1), noisy)
-    risk = model.predict_proba(X)[:, 1]
-    flagged = model.predict(X)
-    assert np.sum(flagged[y == 1] == 0) == int(0.1 * y.sum())
-    cost_of_flagging = (1 - risk) - risk * np.where(X[:, 2] > 0, 2, 0.5)
-    best = linprog(cost_of_flagging, A_ub=[-risk], b_ub=[-risk @ flagged], bounds=(0, 1))
-    assert cost_of_flagging @ flagged == pytest.approx(best.fun)
+    proba = model.predict_proba(X)[:, 1]
+    predicted_positive = model.predict(X)
+    assert np.sum(predicted_positive[y == 1] == 0) == int(0.1 * y.sum())
+    cost_of_flagging = (1 - proba) - proba * np.where(X[:, 2] > 0, 2, 0.5)
+    best = linprog(
+        cost_of_flagging, A_ub=[-proba], b_ub=[-proba @ predicted_positive], bounds=(0, 1)
+    )
+    assert cost_of_flagging @ predicted_positive == pytest.approx(best.fun)
 
 
-def test_several_caps_hold_together_or_are_named(noisy):
+def test_several_rate_limits_hold_together_or_are_named(noisy):
     X, y = noisy
     caps = cap("miss", 0.3) + cap("miss", 0, "x1 > 1") + cap("false_alarm", 0.1, "x1 < 0")
     wrong = fitted(COSTS + caps, noisy).predict(X) != y
@@ -60,7 +63,7 @@ def test_several_caps_hold_together_or_are_named(noisy):
         fitted(cap("miss", 0.02) + cap("false_alarm", 0.02), noisy)
 
 
-def test_a_tuned_cap_roughly_holds_on_new_rows_and_enters_the_score():
+def test_a_tuned_rate_limit_roughly_holds_on_new_rows_and_enters_the_score():
     random = np.random.default_rng(0)
     X = random.normal(size=(6000, 6))
     y = (X[:, 0] * X[:, 1] + X[:, 2] + random.logistic(size=6000) > 0).astype(int)
@@ -71,7 +74,7 @@ def test_a_tuned_cap_roughly_holds_on_new_rows_and_enters_the_score():
     assert model.knowledge_[0]["held_out_rate"] == pytest.approx(0.05, abs=0.01)
 
 
-def test_a_saved_model_keeps_its_cap_also_under_other_costs(noisy, tmp_path):
+def test_a_saved_model_keeps_its_rate_limit_also_under_other_costs(noisy, tmp_path):
     X, y = noisy
     limit = cap("miss", 0.1, "x1 > -1")
     model = fitted(COSTS + limit, noisy)
@@ -117,7 +120,7 @@ def test_new_costs_get_the_warnings_of_fit(patients):
         )
 
 
-def test_the_score_under_a_cap_describes_predict_where_many_rows_tie():
+def test_the_score_under_a_rate_limit_describes_predict_where_many_rows_tie():
     X, y, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [9000, 1000, 7000, 3000]
     model = PriorSVCCV(cap("miss", 0.1)).fit(X, y, counts=counts)
     assert model.predict(X).all() and model.best_score_ == pytest.approx(-0.8)
@@ -131,7 +134,7 @@ class NeverFlag(Scheme):
         return [Knowledge("never", sample.X[sample.X["x1"] > self.above], lambda F: F <= -0.1)]
 
 
-def test_a_cap_that_overrules_other_knowledge_is_refused(noisy):
+def test_a_rate_limit_that_overrules_other_knowledge_is_refused(noisy):
     with pytest.raises(InfeasibleError, match=r"reverses the decision at \d+ of .* 'never'"):
         fitted(NeverFlag(0.5) + cap("miss", 0.05), noisy)
 

@@ -1,4 +1,4 @@
-"""Bounds on the risk: they hold at every point, keep the directions, and inform the fit."""
+"""Bounds on the probability: they hold at every point, keep F monotonic, and inform the fit."""
 
 import pickle
 from itertools import product
@@ -85,13 +85,13 @@ def random_directions(random):
 def ordered_pairs(directions):
     """For each two rows of the grid, whether a direction makes the second at least as risky."""
     pairs = np.zeros((len(GRID), len(GRID)), bool)
-    for direction in directions:
-        level = GRID[direction.column]
-        if direction.order:
-            level = level.map({value: at for at, value in enumerate(direction.order)})
-        level = level.to_numpy(float) * (1 if direction.increasing else -1)
-        line = GRID.groupby([c for c in GRID if c != direction.column]).ngroup().to_numpy()
-        inside = direction.region.contains(GRID) if direction.region else np.ones(len(GRID), bool)
+    for constraint in directions:
+        level = GRID[constraint.column]
+        if constraint.order:
+            level = level.map({value: at for at, value in enumerate(constraint.order)})
+        level = level.to_numpy(float) * (1 if constraint.increasing else -1)
+        line = GRID.groupby([c for c in GRID if c != constraint.column]).ngroup().to_numpy()
+        inside = constraint.region.contains(GRID) if constraint.region else np.ones(len(GRID), bool)
         pairs |= (line[:, None] == line) & (level[:, None] < level) & np.outer(inside, inside)
     return pairs
 
@@ -112,6 +112,7 @@ def covered(bound, directions):
 # Where a bound applies
 
 
+@pytest.mark.slow
 def test_intervals_never_rule_out_a_box_with_a_row_inside():
     random = np.random.default_rng(0)
     rows = as_table(GRID)
@@ -131,7 +132,8 @@ def test_intervals_never_rule_out_a_box_with_a_row_inside():
     assert ruled_out > 1500
 
 
-def test_plain_rules_reach_exactly_the_rows_that_the_directions_imply():
+@pytest.mark.slow
+def test_plain_rules_reach_exactly_the_rows_that_the_constraints_imply():
     random = np.random.default_rng(1)
     grown = 0
     for _ in range(150):
@@ -164,7 +166,8 @@ def test_formulas_reach_exactly_if_they_name_each_column_once(rule, side):
         assert (covered(bound, directions) == implied(bound, directions)).all()
 
 
-def test_any_formula_reaches_a_set_that_no_direction_leaves():
+@pytest.mark.slow
+def test_any_formula_reaches_a_set_that_no_monotonic_constraint_leaves():
     random = np.random.default_rng(2)
     directions = [MonotonicConstraint("a", True, None), MonotonicConstraint("b", False, None)]
     safer, riskier = np.nonzero(ordered_pairs(directions))
@@ -198,17 +201,18 @@ def test_what_cannot_be_followed_exactly_is_refused(table):
 # Contradictions
 
 
+@pytest.mark.slow
 def test_contradictions_of_plain_rules_are_found_exactly():
     random = np.random.default_rng(3)
     rows = as_table(GRID.iloc[:4])  # which show every text, but hardly any numbers
     verdicts = []
     for _ in range(100):
-        floor = Bound(LOWER, 0.6, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
+        lower = Bound(LOWER, 0.6, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
         ceiling = Bound(UPPER, 0.4, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
         directions = random_directions(random)
-        clamp = Clamp.of(CompiledScheme((floor, ceiling, *directions)), rows, {})
-        verdicts.append((implied(floor, directions) & implied(ceiling, directions)).any())
-        assert bool(clamp.contradictions(rows)) == verdicts[-1], (floor, ceiling, directions)
+        clamp = Clamp.of(CompiledScheme((lower, ceiling, *directions)), rows, {})
+        verdicts.append((implied(lower, directions) & implied(ceiling, directions)).any())
+        assert bool(clamp.contradictions(rows)) == verdicts[-1], (lower, ceiling, directions)
     assert 20 < sum(verdicts) < 80
 
 
@@ -240,7 +244,7 @@ def test_a_contradiction_that_the_fit_cannot_see_is_an_error_at_its_row(table):
         model.predict(X[:2].assign(a=2, c=[0, 60]))
 
 
-def test_equal_bounds_fix_the_risk(table):
+def test_equal_bounds_fix_the_probability(table):
     X, y = table
     model = logistic(risk("a > 0", at_least=0.3, at_most=0.3)).fit(X, y)
     assert (model.predict_proba(X[X.a > 0])[:, 1] == 0.3).all()
@@ -251,7 +255,8 @@ def test_equal_bounds_fix_the_risk(table):
 
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 @pytest.mark.parametrize("seed", range(24))
-def test_no_bound_is_broken_and_no_risk_falls(seed):
+@pytest.mark.slow
+def test_no_bound_is_broken_and_no_probability_falls(seed):
     random = np.random.default_rng(seed)
     X = draw(random, random.integers(30, 120))
     y = random.permutation(len(X)) % 2
@@ -274,17 +279,17 @@ def test_no_bound_is_broken_and_no_risk_falls(seed):
 
     new = GRID[GRID.grade != "other"].assign(c=0.5)
     new = pd.concat([new, *(draw(random, 500, spread) for spread in (1, 5, 1e6))])
-    risks = model.predict_proba(new)[:, model.pos_label_]
+    probas = model.predict_proba(new)[:, model.pos_label_]
     for region, side, level in stated:
-        inside = risks[region.contains(new)]
+        inside = probas[region.contains(new)]
         assert (inside >= level if side == "at_least" else inside <= level).all()
     for name, sign in signs.items():
         step = sign * 10 ** random.uniform(-3, 3, len(new))
         moved = model.predict_proba(new.assign(**{name: new[name] + step}))[:, model.pos_label_]
-        assert (risks - moved).max() <= 1e-9
+        assert (probas - moved).max() <= 1e-9
 
 
-def test_a_floor_is_carried_up_a_direction_and_not_down(table):
+def test_a_lower_bound_is_propagated_up_a_monotonic_constraint_and_not_down(table):
     X, y = table
     model = logistic(risk("-1 < a < 0", at_least=0.9) + rising("a"), kernel="linear").fit(X, y)
     below, inside, above = model.predict_proba(X[:3].assign(a=[-1, -0.5, 0.5], b=9))[:, 1]
@@ -317,6 +322,7 @@ def test_the_record_counts_rows_against_the_unclamped_function(table):
     assert len(model.knowledge_) == 2 and 0 < model.knowledge_[-1]["rows_active"] < 1
 
 
+@pytest.mark.slow
 def test_a_true_bound_helps_even_outside_its_region_and_a_slack_one_does_no_harm():
     def bounds(level):
         return risk("x0 > 1", at_least=level) + risk("x0 < -1", at_most=1 - level)
@@ -328,15 +334,15 @@ def test_a_true_bound_helps_even_outside_its_region_and_a_slack_one_does_no_harm
         truth = expit(1.5 * X[:, 0])
         y = random.random(60) < truth[:60]
         schemes = ["original", bounds(0.8), bounds(0.1)]
-        risks = np.array([logistic(s).fit(X[:60], y).predict_proba(X[60:])[:, 1] for s in schemes])
-        loss = -truth[60:] * np.log(risks) - (1 - truth[60:]) * np.log1p(-risks)
+        probas = np.array([logistic(s).fit(X[:60], y).predict_proba(X[60:])[:, 1] for s in schemes])
+        loss = -truth[60:] * np.log(probas) - (1 - truth[60:]) * np.log1p(-probas)
         losses.append([loss.mean(axis=1), loss[:, abs(X[60:, 0]) < 1].mean(axis=1)])
     (plain, true, slack), (plain_outside, true_outside, _) = np.mean(losses, axis=0)
     assert true < plain - 0.03 and true_outside < plain_outside - 0.005
     assert slack < plain + 0.001
 
 
-def test_gaps_are_filled_before_a_bound_is_judged(table):
+def test_missing_values_are_filled_before_a_bound_is_judged(table):
     X, y = table
     with pytest.warns(KnowledgeWarning, match="imputed"):
         model = logistic(risk("-1 < a < 1", at_least=0.9), missing="impute")
@@ -344,7 +350,7 @@ def test_gaps_are_filled_before_a_bound_is_judged(table):
     assert model.predict_proba(X.assign(a=np.nan))[:, 1].min() >= 0.9
 
 
-def test_a_test_for_gaps_is_not_carried_along_a_direction(table, tmp_path):
+def test_a_test_for_missing_values_is_not_propagated_along_a_monotonic_constraint(table, tmp_path):
     X, y = table
     scheme = risk("missing(a) or 1 < a < 2", at_least=0.9) + rising("a")
     model = logistic(scheme, kernel="linear", missing="impute")
@@ -354,7 +360,7 @@ def test_a_test_for_gaps_is_not_carried_along_a_direction(table, tmp_path):
         assert usual < 0.5 and min(gap, above) >= 0.9
 
 
-def test_a_bound_on_dates_is_carried_to_later_ones(table, tmp_path):
+def test_a_bound_on_datetimes_is_propagated_to_later_ones(table, tmp_path):
     X, y = table
     X = X.assign(a=pd.Timestamp("2020-01-01") + pd.to_timedelta((100 * X.a).round(), "D"))
     scheme = risk("'2020-02-01' <= a < '2020-03-01'", at_least=0.9) + rising("a")
@@ -458,6 +464,7 @@ def test_the_audit_allows_for_a_stated_prevalence(table):
     assert len(audit(rare + risk(at_least=0.2), *table).findings) == 1
 
 
+@pytest.mark.slow
 def test_the_printed_model_and_the_report_show_the_bound(table, tmp_path):
     model = logistic(risk(at_most=0.2))
     assert "clamped to  risk is at most 0.2" in str(model.formulate(*table))

@@ -40,16 +40,16 @@ def test_predictions_are_the_brute_force_minimum_for_costs_of_any_sign(seed):
     )
     y = X.x > random.logistic(size=200)
     model = logistic(make_scheme("lin", **{f"{name}_cost": name for name in names})).fit(X, y)
-    risk = model.predict_proba(X)[:, 1]
-    passing = (1 - risk) * X.tn + risk * X.fn
-    flagging = (1 - risk) * X.fp + risk * X.tp
+    proba = model.predict_proba(X)[:, 1]
+    passing = (1 - proba) * X.tn + proba * X.fn
+    flagging = (1 - proba) * X.fp + proba * X.tp
     np.testing.assert_allclose(
         np.where(model.predict(X), flagging, passing), np.minimum(passing, flagging), atol=1e-12
     )
     np.testing.assert_allclose(model.explain(X).sum(axis=1), model.decision_function(X))
 
 
-def test_formulas_leave_the_risks_alone(loans):
+def test_formulas_leave_the_probabilities_alone(loans):
     plain = PriorSVCCV().fit(*loans)
     costly = PriorSVCCV(make_scheme("lin", **MONEY)).fit(*loans)
     X = loans[0]
@@ -59,7 +59,7 @@ def test_formulas_leave_the_risks_alone(loans):
 
 
 @pytest.mark.parametrize("currency", [1, 1000])
-def test_a_hinge_model_weighs_each_row_by_its_loss_in_mean_false_alarms(loans, currency):
+def test_a_hinge_model_weighs_each_row_by_its_loss_in_mean_false_positives(loans, currency):
     X, y = loans
     costs = {name: f"{currency} * {formula}" for name, formula in MONEY.items()}
     scheme = make_scheme("lin", **costs, tp_cost=-20 * currency)
@@ -74,7 +74,7 @@ def test_a_hinge_model_weighs_each_row_by_its_loss_in_mean_false_alarms(loans, c
 
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
-def test_where_a_miss_is_free_nothing_is_flagged_however_risky(loans, loss):
+def test_where_a_false_negative_is_free_nothing_is_predicted_positive_however_probable(loans, loss):
     X, y = loans
     scheme = make_scheme("lin", fn_cost="max(amount - 1000, 0)", fp_cost="100 * (years - 1)")
     model = PriorSVC(scheme, kernel="linear", loss=loss).fit(X, y)
@@ -82,7 +82,7 @@ def test_where_a_miss_is_free_nothing_is_flagged_however_risky(loans, loss):
     assert model.predict(rows).tolist() == [0, 1, 1]
 
 
-def test_a_cap_is_met_where_mistakes_are_free(loans):
+def test_a_rate_limit_is_met_where_errors_are_free(loans):
     X, y = loans
     free = make_scheme("lin", fn_cost="max(amount - 3000, 0)", fp_cost="max(amount - 2000, 0)")
     for mistake, label in (("miss", 1), ("false_alarm", 0)):
@@ -136,18 +136,18 @@ def test_swapped_signs_are_announced_or_refused(loans):
 
 def test_evaluate_charges_all_four_outcomes_and_a_region(loans):
     X, y = loans
-    flagged = X.score > 0
+    predicted_positive = X.score > 0
     scheme = make_scheme("lin", **MONEY, tp_cost=5, tn_cost="-years") + make_scheme(
         "utility", region="years > 3", region_cost=2
     )
     paid = np.where(
-        flagged,
+        predicted_positive,
         np.where(y, 5, 0.04 * X.amount * X.years),
         np.where(y, 0.75 * X.amount, -X.years),
     )
-    result = evaluate(scheme, X, y, flagged.astype(int))
+    result = evaluate(scheme, X, y, predicted_positive.astype(int))
     assert result.class_cost == pytest.approx(paid.mean())
-    doubled = (y == 1) & ~flagged & (X.years > 3)
+    doubled = (y == 1) & ~predicted_positive & (X.years > 3)
     assert result.cost == pytest.approx(np.mean(paid * (1 + doubled)))
 
 
@@ -156,15 +156,15 @@ def test_formulas_come_from_a_file_and_are_saved(loans, tmp_path):
     (tmp_path / "k.toml").write_text('fn_cost = "0.75 * amount"\nfp_cost = 400\ntp_cost = -50\n')
     save(logistic(read_knowledge(tmp_path / "k.toml")).fit(X, y), tmp_path / "model")
     model = load(tmp_path / "model")
-    risk = model.predict_proba(X)[:, 1]
-    assert (model.predict(X) == (risk * (0.75 * X.amount + 50) >= (1 - risk) * 400)).all()
+    proba = model.predict_proba(X)[:, 1]
+    assert (model.predict(X) == (proba * (0.75 * X.amount + 50) >= (1 - proba) * 400)).all()
 
 
 def test_a_stream_takes_formulas_under_the_logistic_loss_alone(loans):
     X, y = loans
     scheme = make_scheme("lin", **MONEY)
     model = OnlinePriorSVC(scheme, loss="logistic").partial_fit(X, y)
-    risk = model.predict_proba(X)[:, 1]
-    assert (model.predict(X) == (risk * 0.75 >= (1 - risk) * 0.04 * X.years)).all()
+    proba = model.predict_proba(X)[:, 1]
+    assert (model.predict(X) == (proba * 0.75 >= (1 - proba) * 0.04 * X.years)).all()
     with pytest.raises(InputError, match=r"0\.75 \* amount.* on a stream"):
         OnlinePriorSVC(scheme, loss="hinge").partial_fit(X, y)

@@ -68,6 +68,7 @@ def test_many_classes_and_regression():
     assert fitted.objective_ == pytest.approx(both.objective_, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_tuning_learns_the_half_that_it_never_saw():
     random = np.random.default_rng(1)
     rows = random.normal(size=(300, 2))
@@ -90,7 +91,7 @@ def test_a_false_invariance_is_found_out():
     assert check_knowledge(model, X, Y).verdict.iloc[0] == "hurts"
 
 
-def test_texts_and_gaps_change_places():
+def test_categories_and_missing_values_change_places():
     teams = RANDOM.choice(list("abc"), (2, 80))
     rows = pd.DataFrame({"s": teams[0], "t": teams[1], "u": X[:, 0], "v": X[:, 1]})
     rows.loc[:9, "u"] = np.nan

@@ -7,12 +7,23 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.naive_bayes import GaussianNB
 
 import priorsvm
-from priorsvm import PriorSVC, PriorSVCCV, Scheme, compare, make_scheme
+from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, PriorSVR, Scheme, compare, make_scheme
 from priorsvm.exceptions import FileError, InputError, KnowledgeWarning
 from priorsvm.metrics import audit, evaluate
-from priorsvm.schemes import Guarantee, Knowledge, Lin, Monotone, Utility
+from priorsvm.schemes import (
+    Guarantee,
+    Inequalities,
+    Knowledge,
+    Lin,
+    Mesh,
+    Monotone,
+    RateLimit,
+    Risk,
+    Utility,
+)
 
 MODULE = """
 import numpy as np
@@ -41,6 +52,7 @@ assert (priorsvm.load("model").predict(X) == same.fit(X, y).predict(X)).all()
 """
 
 
+@pytest.mark.slow
 def test_plug_in_reaches_workers_targets_and_files(tmp_path):
     (tmp_path / "recent_scheme.py").write_text(MODULE)
     info = tmp_path / "recent_scheme-1.dist-info"
@@ -75,6 +87,7 @@ class Triage(Scheme):
         ]
 
 
+@pytest.mark.slow
 def test_a_scheme_with_its_own_costs_and_constraint_works_everywhere(patients, tmp_path):
     X, y = patients
     stated = make_scheme("utility", region="age < 40", region_cost=4, fn_cost=2)
@@ -101,7 +114,7 @@ def test_a_scheme_with_its_own_costs_and_constraint_works_everywhere(patients, t
     pd.testing.assert_series_equal(result.table().cost, expected.table().cost)
 
 
-class Policy(Scheme):
+class Screening(Scheme):
     """Built-in schemes as parts, beside costs of its own for all four outcomes."""
 
     def get_parts(self):
@@ -116,7 +129,7 @@ def test_a_plug_in_can_state_all_that_the_built_in_schemes_do(patients):
     built_in = Lin(2, "bmi / 10", tp_cost=-1) + Monotone("age") + Guarantee("miss", 0.3, 0.8)
     own, expected = (
         PriorSVC(scheme, loss="logistic", pos_label="ill").fit(X, y)
-        for scheme in (Policy(), built_in)
+        for scheme in (Screening(), built_in)
     )
     assert own.knowledge_ == expected.knowledge_
     assert own.knowledge_[0]["holds"] == "everywhere"
@@ -154,3 +167,119 @@ def test_a_subclass_of_a_built_in_scheme_answers_in_place_of_its_parts(noisy):
         PriorSVC(scheme).fit(*noisy) for scheme in (Doubled("x0 > 0"), Utility("x0 > 0", fn_cost=2))
     )
     assert own.objective_ == pytest.approx(expected.objective_)
+
+
+class Composite(Scheme):
+    """Some schemes as parts, beside a cost of its own."""
+
+    def __init__(self, parts):
+        self.parts = parts
+
+    def get_parts(self):
+        return list(self.parts)
+
+    def class_costs(self):
+        return 1.0, 3.0
+
+
+BELIEFS = Monotone("x0"), Risk("x0 > 1", at_least=0.6)
+LINEAR = {"kernel": "linear", "loss": "logistic"}
+
+
+def composite_and_sum(parts):
+    return Composite(parts), sum(parts, Lin(1, 3))
+
+
+@pytest.mark.parametrize(
+    ("make", "parts"),
+    [
+        (lambda scheme: PriorSVCCV(scheme, cv=2), BELIEFS),
+        (lambda scheme: PriorSVCCV(scheme, cv=2), [RateLimit("miss", 0.05)]),
+        (
+            lambda scheme: PriorClassifier(GaussianNB(), scheme),
+            [BELIEFS[1], RateLimit("miss", 0.05)],
+        ),
+    ],
+)
+@pytest.mark.slow
+def test_parts_are_fitted_as_their_sum_is(noisy, make, parts):
+    X, y = noisy
+    own, expected = (make(scheme).fit(X, y) for scheme in composite_and_sum(parts))
+    assert own.knowledge_ == expected.knowledge_
+    np.testing.assert_allclose(own.decision_function(X), expected.decision_function(X))
+
+
+@pytest.mark.parametrize("method", ["knowledge", "meshes"])
+def test_an_override_that_drops_what_a_part_states_is_refused(noisy, method):
+    kind = type("Forgetful", (Composite,), {method: lambda self, sample: []})
+    with pytest.raises(InputError, match=f"Forgetful.{method} leaves out what its parts state"):
+        PriorSVC(kind(BELIEFS), **LINEAR).fit(*noisy)
+
+
+def test_an_override_adds_to_its_parts_through_super(noisy):
+    class Extended(Composite):
+        def knowledge(self, sample):
+            at_least_1 = Inequalities(np.eye(1), np.ones(1))
+            own = Knowledge("origin", np.zeros((1, 3)), at_least_1, about_risk=True)
+            return [*super().knowledge(sample), own]
+
+        def meshes(self, sample):
+            return [*super().meshes(sample), Mesh(np.ones((1, 3)), 1)]
+
+    model = PriorSVC(Extended(BELIEFS), **LINEAR).fit(*noisy)
+    names = {record["name"] for record in model.knowledge_}
+    assert {"origin", "mesh implies positive", "risk does not fall as x0 rises"} < names
+    assert model.predict_proba(np.zeros((1, 3)))[0, 1] > 0.73
+
+
+def test_a_scheme_and_its_parts_check_their_parameters_and_the_loss(noisy):
+    class Strict(Scheme):
+        def __init__(self, cap=0.1):
+            self.cap = cap
+
+        def get_parts(self):
+            return [RateLimit("miss", self.cap)]
+
+        def check_params(self):
+            if self.cap == 0:
+                raise InputError("Strict needs a positive cap.")
+
+        def check_loss(self, loss):
+            if loss == "hinge":
+                raise InputError("Strict needs probabilities.")
+
+    for cap, message in ((0, "positive cap"), (2, "cap must"), (0.1, "needs probabilities")):
+        with pytest.raises(InputError, match=message):
+            PriorSVC(Strict(cap)).fit(*noisy)
+
+
+def test_target_types_admit_a_scheme_and_its_parts_to_regression(noisy):
+    class Rising(Scheme):
+        target_types = ("multiclass", "continuous")
+
+        def get_parts(self):
+            return [Monotone("x0")]
+
+        def describe(self, positive, negative):
+            return ["It rises."]
+
+    X, y = noisy
+    own, expected = (
+        PriorSVR(s, kernel="linear").fit(X, X[:, 0] + y) for s in (Rising(), Monotone("x0"))
+    )
+    assert own.knowledge_ == expected.knowledge_
+    with pytest.raises(InputError, match="Only binary.*does not fall"):
+        PriorSVC(Rising()).fit(X, np.arange(len(X)) % 3)
+
+
+def test_get_columns_names_the_ignored_columns_that_new_rows_need(patients):
+    class ByBmi(Scheme):
+        def costs(self, X):
+            return 1.0, X["bmi"] / 10
+
+        def get_columns(self):
+            return ["bmi"]
+
+    X, y = patients
+    model = PriorSVC(ByBmi(), ignore=["bmi", "smoker"], pos_label="ill", **LINEAR).fit(X, y)
+    assert (model.predict(X[["age", "bmi"]]) == model.predict(X)).all()

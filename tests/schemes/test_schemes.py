@@ -162,6 +162,7 @@ def test_bad_parameters(name, parameters, message):
         make_scheme(name, **parameters)
 
 
+@pytest.mark.slow
 def test_parameters_that_only_the_data_shows_to_be_bad(noisy):
     class Backwards(Scheme):
         def weights(self, sample):

@@ -1,4 +1,4 @@
-"""Holding a statement against the data: the warning at fit, and `check_knowledge`."""
+"""Testing a scheme against the data: the warning at fit, and `check_knowledge`."""
 
 import re
 import warnings
@@ -53,7 +53,7 @@ def objections(model, X, y, **per_row):
 
 
 @pytest.mark.parametrize("make", [linear, lambda s: PriorSVCCV(s, kernels=["linear"], Cs=[1])])
-def test_the_reversed_direction_among_several_is_named_at_the_callers_line(make):
+def test_the_reversed_monotonic_constraint_among_several_is_named_at_the_callers_line(make):
     X, y = people()
     assert X.dose.corr(pd.Series(y)) > 0.2  # taken alone, the column agrees with the statement
     with pytest.warns(KnowledgeWarning, match="contradicts.*as dose rises") as caught:
@@ -66,19 +66,19 @@ def test_the_evidence_is_in_the_callers_units():
     X, y = people(3000)
     (evidence,) = objections(linear(rises("dose")), X, y).values()
     shown = re.search(r"about (\S+)% to (\S+)% as dose goes from (\S+) to (\S+)", evidence)
-    *risks, low, high = map(float, shown.groups())
+    *probas, low, high = map(float, shown.groups())
     np.testing.assert_allclose([low, high], X.dose.quantile([0.1, 0.9]), atol=0.02)
     true = [100 * expit(0.3 * (X.age - 50) - 1.5 * (dose - 5)).mean() for dose in (low, high)]
-    np.testing.assert_allclose(risks, true, atol=4)
+    np.testing.assert_allclose(probas, true, atol=4)
 
 
-def test_the_positive_class_turns_a_direction():
+def test_the_positive_class_turns_a_monotonic_constraint():
     X, y = people()
     assert objections(linear(rises("age"), pos_label=0), X, y)
     assert not objections(linear(falls("age"), pos_label=0), X, y)
 
 
-def test_a_direction_is_tested_within_its_region():
+def test_a_monotonic_constraint_is_tested_within_its_region():
     X, _ = people()
     y = np.random.default_rng(1).random(len(X)) < expit(2 * X.noise * np.sign(X.age - 50))
     scheme = rises("noise", region="age > 50") + rises("noise", region="age < 50")
@@ -87,7 +87,7 @@ def test_a_direction_is_tested_within_its_region():
     ]
 
 
-def test_text_goes_by_its_order_and_dates_are_shown_as_dates():
+def test_categories_go_by_their_order_and_datetimes_are_shown_as_datetimes():
     X, y = people()
     order = ["young", "middle", "old"]
     banded = X.assign(age=pd.qcut(X.age, 3, order).astype(str))
@@ -98,7 +98,7 @@ def test_text_goes_by_its_order_and_dates_are_shown_as_dates():
     assert "from 2020-02-0" in objections(linear(falls("age")), dated, y).popitem()[1]
 
 
-def test_twins_are_contradicted_only_if_neither_can_carry_the_effect():
+def test_collinear_columns_are_contradicted_only_if_neither_can_carry_the_effect():
     X, y = people()
     X["born"] = 2020 - X.age
     assert not objections(linear(falls("age")), X, y)
@@ -120,7 +120,8 @@ def test_the_joint_effect_of_two_columns_is_not_blamed_on_a_third():
     assert not objections(linear(rises("x0")), np.c_[first * second + own, first, second], y)
 
 
-def test_columns_without_any_effect_are_rarely_objected_to():
+@pytest.mark.slow
+def test_columns_without_any_effect_are_rarely_rejected():
     model = linear(rises(["noise", "dose"]))
     tables = (people(150, seed) for seed in range(100))
     warned = [objections(model, X.assign(dose=X.dose.to_numpy()[::-1]), y) for X, y in tables]
@@ -175,12 +176,13 @@ def test_heavy_weights_and_groups_add_no_evidence():
         ("mangasarian_wild", {"side": "negative"}, {"fn_cost": 20}, False),
     ],
 )
-def test_bounds_and_rules_where_the_risk_is_a_fifth(name, options, beside, is_contradicted):
+def test_bounds_and_rules_where_the_probability_is_a_fifth(name, options, beside, is_contradicted):
     scheme = make_scheme(name, region="x > 0.5", **options) + make_scheme("lin", **beside)
     found = objections(linear(scheme), *COUNTS, counts=[100, 100, 160, 40])
     assert bool(found) == is_contradicted
 
 
+@pytest.mark.slow
 def test_the_folds_of_compare_are_quiet():
     with warnings.catch_warnings(action="error", category=KnowledgeWarning):
         compare(linear(falls("age")), *people(200), cv=2, repeats=1)
@@ -189,6 +191,7 @@ def test_the_folds_of_compare_are_quiet():
 # The check on request
 
 
+@pytest.mark.slow
 def test_each_part_gets_a_verdict_and_the_folds_are_quiet():
     bound = make_scheme("risk", region="noise > 1", at_most=0.01)
     rule = make_scheme("mangasarian_wild", region="age > 60", weight=0)
@@ -233,12 +236,12 @@ def test_gains_and_errors_are_those_of_a_loop_by_hand():
 
 def test_true_knowledge_helps_an_underfitted_model():
     X, y = people(3000)
-    floor = make_scheme("risk", region="age > 57", at_least=0.85)
-    table = check_knowledge(linear(floor, C=0.0003), X, y)
+    lower = make_scheme("risk", region="age > 57", at_least=0.85)
+    table = check_knowledge(linear(lower, C=0.0003), X, y)
     assert list(table.verdict) == ["helps", "helps"]
 
 
-def test_without_risks_the_cost_decides():
+def test_without_probabilities_the_cost_decides():
     table = check_knowledge(linear(falls(["age", "dose"]), loss="hinge"), *people(300), repeats=1)
     assert table.log_loss_gain.isna().all()
     assert table.verdict["risk does not rise as age rises"] == "hurts"
@@ -250,6 +253,7 @@ def test_a_table_of_counts_is_shared_among_the_folds():
     assert table.log_loss_gain.iloc[0] == pytest.approx(np.dot(entropy, [0.5, 0.5, -1]), rel=0.1)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_table_and_confidence_reaches_every_fit():
     X, y = people(200)
     model = linear(rises("dose") + make_scheme("wu_srihari"))
@@ -268,6 +272,7 @@ def test_nothing_to_check_is_refused(model, message):
         check_knowledge(model, *people(50))
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_check(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = people(120)

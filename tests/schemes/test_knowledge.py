@@ -59,7 +59,7 @@ def test_the_hook_reaches_the_true_optimum(noisy, offset, solver):
     ids=str,
 )
 @pytest.mark.parametrize(("mistake", "label"), [("miss", 1), ("false_alarm", 0)])
-def test_rate_limit_meets_its_cap(noisy, settings, mistake, label):
+def test_rate_limit_meets_its_rate_limit(noisy, settings, mistake, label):
     X, y = noisy
     against = make_scheme("lin", fn_cost=0.3 if label else 3)
     counted = (y == label) & (X[:, 1] > -0.5)
@@ -101,7 +101,7 @@ def test_monotone_everywhere_and_in_a_region(noisy):
     )
 
 
-def test_monotone_is_about_the_risk_and_survives_tuning(noisy):
+def test_monotone_is_about_the_probability_and_survives_tuning(noisy):
     scheme = make_scheme("monotone", column="x1") + make_scheme(
         "utility", region="x1 < 0", region_cost=9
     )
@@ -146,7 +146,7 @@ def test_bad_knowledge_is_named(patients, noisy):
             PriorSVC(make_scheme("monotone", column=column), pos_label="ill").fit(*patients)
 
 
-def test_the_record_of_a_direction_describes_rows_that_the_fit_never_saw():
+def test_the_record_of_a_monotonic_constraint_describes_rows_that_the_fit_never_saw():
     random = np.random.default_rng(0)
     X = random.normal(size=(5200, 8))
     y = X[:, 1] + np.sin(2 * X[:, 0]) + random.normal(size=5200) > 0

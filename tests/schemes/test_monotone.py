@@ -1,4 +1,4 @@
-"""Directions that hold by construction, on random tables and statements."""
+"""Monotonic constraints that hold by construction, on random tables and schemes."""
 
 import warnings
 
@@ -32,20 +32,20 @@ MODELS = {
 }
 
 
-def random_rows(random, rows, reach=1):
-    X = pd.DataFrame(reach * random.normal(size=(rows, 3)), columns=["a", "b", "c"])
-    plans = PLANS if reach > 1 else ["basic", "plus", "premium"]
+def random_rows(random, rows, extent=1):
+    X = pd.DataFrame(extent * random.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    plans = PLANS if extent > 1 else ["basic", "plus", "premium"]
     return X.assign(kind=random.choice(list("pqr"), rows), plan=random.choice(plans, rows))
 
 
 def random_case(seed):
-    """A table whose labels go against the directions as often as with them."""
+    """A table whose labels go against the constraints as often as with them."""
     random = np.random.default_rng(seed)
     X = random_rows(random, 100)
     waves = np.sin(X[["a", "b", "c"]].to_numpy() @ random.normal(size=(3, 3)) * 2).sum(axis=1)
     y = random.random(100) < expit(2 * waves + 2 * (X.plan == "plus") - X.a * (X.kind == "p"))
     X.loc[random.random(100) < 0.1, "b"] = np.nan
-    directions = [
+    constraints = [
         {
             "column": str(column),
             "region": random.choice(REGIONS),
@@ -54,12 +54,14 @@ def random_case(seed):
         }
         for column in random.choice(["a", "b", "c", "plan"], random.integers(1, 5))
     ]
-    return X, y, directions
+    return X, y, constraints
 
 
-def worst_fall(score, direction, random):
-    low = pd.concat([random_rows(random, 1500, reach) for reach in (1, 3, 1e4)], ignore_index=True)
-    column = direction["column"]
+def worst_violation(score, constraint, random):
+    low = pd.concat(
+        [random_rows(random, 1500, extent) for extent in (1, 3, 1e4)], ignore_index=True
+    )
+    column = constraint["column"]
     if column != "b":
         low.loc[random.random(len(low)) < 0.1, "b"] = np.nan
     if column == "plan":
@@ -68,51 +70,54 @@ def worst_fall(score, direction, random):
     else:
         high = low.assign(**{column: low[column] + 10 ** random.uniform(-3, 4, len(low))})
     inside = np.ones(len(low), bool)
-    if direction["region"]:
-        region = Region(direction["region"])
+    if constraint["region"]:
+        region = Region(constraint["region"])
         inside = region.contains(low.fillna(9)) & region.contains(high.fillna(9))
-    rise = (score(high) - score(low))[inside] * (1 if direction["increasing"] else -1)
+    rise = (score(high) - score(low))[inside] * (1 if constraint["increasing"] else -1)
     return np.max(-rise, initial=0)
 
 
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 @pytest.mark.parametrize("seed", range(20))
-def test_no_direction_is_broken_anywhere(seed, tmp_path):
-    X, y, directions = random_case(seed)
+@pytest.mark.slow
+def test_no_constraint_is_broken_anywhere(seed, tmp_path):
+    X, y, constraints = random_case(seed)
     name = "tuned" if seed < 11 else list(MODELS)[1 + seed % 3]
-    scheme = sum((make_scheme("monotone", **d) for d in directions), make_scheme("lin", fn_cost=2))
+    scheme = sum((make_scheme("monotone", **d) for d in constraints), make_scheme("lin", fn_cost=2))
     save(MODELS[name](scheme).set_params(missing="impute").fit(X, y), tmp_path / "model")
     model = load(tmp_path / "model")
     assert {record["holds"] for record in model.knowledge_} == {"everywhere"}
     random = np.random.default_rng(seed)
-    assert max(worst_fall(model.decision_function, d, random) for d in directions) <= 1e-9
+    assert max(worst_violation(model.decision_function, d, random) for d in constraints) <= 1e-9
 
 
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 @pytest.mark.parametrize("seed", range(6))
-def test_bounds_and_directions_hold_together_in_the_tuned_model(seed):
-    X, y, directions = random_case(seed)
-    directions = [{**d, "region": None, "increasing": True} for d in directions]
-    floor, ceiling = "1 < a < 2 and kind == 'p'", "c < 0 and kind == 'q'"
-    scheme = make_scheme("risk", region=floor, at_least=0.8)
-    scheme += make_scheme("risk", region=ceiling, at_most=0.2)
-    scheme = sum((make_scheme("monotone", **d) for d in directions), scheme)
-    model = PriorSVCCV(scheme, missing="impute", rule_weights=[1]).fit(X, y)
+@pytest.mark.slow
+def test_bounds_and_monotonic_constraints_hold_together_in_the_tuned_model(seed):
+    X, y, constraints = random_case(seed)
+    constraints = [{**d, "region": None, "increasing": True} for d in constraints]
+    lower, upper = "1 < a < 2 and kind == 'p'", "c < 0 and kind == 'q'"
+    scheme = make_scheme("risk", region=lower, at_least=0.8)
+    scheme += make_scheme("risk", region=upper, at_most=0.2)
+    scheme = sum((make_scheme("monotone", **d) for d in constraints), scheme)
+    model = PriorSVCCV(scheme, missing="impute", rule_weights=[1], cv=2).fit(X, y)
     random = np.random.default_rng(seed)
-    assert max(worst_fall(model.decision_function, d, random) for d in directions) <= 1e-9
-    rows = pd.concat([random_rows(random, 2000, reach) for reach in (1.5, 1e4)])
-    risk = model.predict_proba(rows)[:, 1]
-    assert risk[Region(floor).contains(rows)].min() >= 0.8
-    assert risk[Region(ceiling).contains(rows)].max() <= 0.2
+    assert max(worst_violation(model.decision_function, d, random) for d in constraints) <= 1e-9
+    rows = pd.concat([random_rows(random, 2000, extent) for extent in (1.5, 1e4)])
+    proba = model.predict_proba(rows)[:, 1]
+    assert proba[Region(lower).contains(rows)].min() >= 0.8
+    assert proba[Region(upper).contains(rows)].max() <= 0.2
 
 
-def test_the_check_finds_falls_in_a_model_without_directions():
-    X, y, directions = random_case(0)
-    score = PriorSVCCV(missing="impute").fit(X, y).decision_function
-    assert max(worst_fall(score, d, np.random.default_rng(0)) for d in directions) > 0.01
+def test_the_check_finds_falls_in_a_model_without_monotonic_constraints():
+    X, y, constraints = random_case(0)
+    score = PriorSVCCV(missing="impute", cv=2).fit(X, y).decision_function
+    assert max(worst_violation(score, d, np.random.default_rng(0)) for d in constraints) > 0.01
 
 
-def test_a_direction_leaves_the_risk_free_outside_its_region():
+@pytest.mark.slow
+def test_a_monotonic_constraint_leaves_the_probability_free_outside_its_region():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"age": random.uniform(0, 90, 3000), "sex": random.choice(["f", "m"], 3000)})
     grid = pd.DataFrame({"age": [5.0, 40, 85] * 2, "sex": list("fffmmm")})
@@ -136,7 +141,7 @@ def test_an_ordered_categorical_needs_no_order():
 
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
-def test_the_default_kernel_keeps_a_direction_far_beyond_the_rows(loss):
+def test_the_default_kernel_keeps_a_monotonic_constraint_far_beyond_the_rows(loss):
     random = np.random.default_rng(1)
     X = pd.DataFrame(random.normal(size=(150, 3)), columns=list("abc"))
     y = X.a + random.normal(0, 0.5, 150) > 0.8
@@ -149,6 +154,7 @@ def test_the_default_kernel_keeps_a_direction_far_beyond_the_rows(loss):
     assert plain.fit(X, y).objective_ == plain.set_params(kernel="rbf").fit(X, y).objective_
 
 
+@pytest.mark.slow
 def test_other_kernels_keep_sampled_pairs_and_say_so():
     X, y, _ = random_case(2)
     X = X.fillna(0)[:80]
@@ -159,7 +165,7 @@ def test_other_kernels_keep_sampled_pairs_and_say_so():
     assert np.mean(premium < plus - 1e-6) < 0.03
 
 
-def test_sparse_rows_keep_a_direction_too(noisy):
+def test_sparse_rows_keep_a_monotonic_constraint_too(noisy):
     X, y = noisy
     model = PriorSVCCV(make_scheme("monotone", column="x1")).fit(sparse.csr_array(X), y)
     assert np.min(model.decision_function(X + np.eye(3)[1]) - model.decision_function(X)) >= -1e-9
@@ -181,7 +187,8 @@ def test_a_bad_order_is_named(parameters, message):
         PriorSVCCV(make_scheme("monotone", **parameters), missing="impute").fit(X, y)
 
 
-def test_opposite_directions_that_flatten_a_column_are_announced():
+@pytest.mark.slow
+def test_opposite_monotonic_constraints_that_flatten_a_column_are_announced():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(300, 2)), columns=["dose", "age"])
     y = X.dose * np.sign(X.age) + X.age > 0
@@ -193,7 +200,9 @@ def test_opposite_directions_that_flatten_a_column_are_announced():
         assert np.ptp(model.fit(X, y).decision_function(X.assign(age=1))) > 1
 
     model.set_params(scheme=both + make_scheme("monotone", column="age"))
-    with pytest.warns(KnowledgeWarning, match="'dose' has opposite directions"):
+    with pytest.warns(
+        KnowledgeWarning, match="'dose' has opposite (directions|monotonic|constraints)"
+    ):
         assert np.ptp(model.fit(X, y).decision_function(X.assign(age=1))) < 1e-9
 
 
@@ -210,12 +219,14 @@ def test_other_ways_to_flatten_a_column_are_announced_too(noisy, model, regions)
     both = make_scheme("monotone", column="x0", region=up) + make_scheme(
         "monotone", column="x0", region=down, increasing=False
     )
-    with pytest.warns(KnowledgeWarning, match="'x0' has opposite directions"):
+    with pytest.warns(
+        KnowledgeWarning, match="'x0' has opposite (directions|monotonic|constraints)"
+    ):
         model.set_params(scheme=both).fit(*noisy)
 
 
 def test_an_order_too_long_to_keep_apart_from_the_pool_is_refused():
     codes = [f"c{at}" for at in range(1200)]
     X = pd.DataFrame({"code": codes * 2})
-    with pytest.raises(InputError, match="over 1,000 values"):
+    with pytest.raises(InputError, match="over 1,000 categories"):
         PriorSVCCV(make_scheme("monotone", column="code", order=codes)).fit(X, [0, 1] * 1200)

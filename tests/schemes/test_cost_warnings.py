@@ -1,4 +1,4 @@
-"""Costs that are probably not what was meant get a warning that names the slip."""
+"""Costs that are probably not what was meant get a warning that says why."""
 
 import numpy as np
 import pandas as pd
@@ -43,14 +43,14 @@ def test_a_realised_loss_gives_the_class_away():
         ),
     ],
 )
-def test_slips_are_named_at_the_fit_and_after_it(costs, message):
+def test_suspect_costs_are_named_at_the_fit_and_after_it(costs, message):
     with pytest.warns(KnowledgeWarning, match=message):
         linear(costs).fit(X, Y)
     with pytest.warns(KnowledgeWarning, match=message):
         linear("original").fit(X, Y).decide(X, costs=costs)
 
 
-def test_the_mildest_action_rests_on_the_positive_class():
+def test_the_negative_action_rests_on_the_positive_class():
     with pytest.raises(InputError, match="Set pos_label"):
         linear(OFFERS).fit(X, WORDS)
 
@@ -64,7 +64,7 @@ def test_compare_names_the_callers_row():
         linear(make_scheme("lin", fn_cost="amount / 100"), ignore="amount").fit(gappy, Y)
 
 
-def test_abstaining_is_no_mistake():
+def test_abstaining_is_no_error():
     flowers, species = load_iris(return_X_y=True)
     table = {kind: {true: int(true != kind) for true in range(3)} for kind in range(3)}
     scheme = make_scheme("actions", table=table | {"ask": dict.fromkeys(range(3), 0.1)})

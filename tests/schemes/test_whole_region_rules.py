@@ -53,7 +53,7 @@ def test_polyhedra(region, vertices, rays):
 
 
 @pytest.mark.filterwarnings("ignore:.*not seen in training")
-def test_conditions_on_text_also_hold_for_categories_yet_to_come(tmp_path):
+def test_conditions_on_categories_also_hold_for_categories_yet_to_come(tmp_path):
     random = np.random.default_rng(1)
     rows = X[["a"]].assign(s=random.choice(list("pqr"), 60), t=random.choice(list("uv"), 60))
     model = PriorSVC(whole("0 <= a <= 1 and s in ['p', 'q']"), kernel="linear", tol=1e-7)
@@ -68,7 +68,7 @@ def test_conditions_on_text_also_hold_for_categories_yet_to_come(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [PriorSVC, PriorSVCCV])
-def test_a_model_of_risks_decides_as_the_rule_says_however_far_out(kind):
+def test_a_model_of_probabilities_decides_as_the_rule_says_however_far_out(kind):
     scheme = whole("a <= 2 and b >= 0.5", "negative") + make_scheme("lin", fn_cost=4)
     settings = {"kernel": "linear"} if kind is PriorSVC else {}
     model = kind(scheme, loss="logistic", **settings).fit(X, Y)
@@ -105,7 +105,7 @@ def test_rules_that_no_line_can_keep_are_named():
         PriorSVC(both, kernel="linear").fit(X, Y)
 
 
-def test_a_mesh_reaches_a_rule_of_many_texts():
+def test_a_mesh_reaches_a_rule_of_many_categories():
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.choice(list("acgt"), (60, 30))).add_prefix("p")
     motifs = (" and ".join(f"p{at + start} == 'a'" for at in range(20)) for start in (0, 10))
