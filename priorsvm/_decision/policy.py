@@ -315,9 +315,6 @@ class Policy:
         is_acted_on = self.actions(table, F) != self.default_action
         return {name: rows & is_acted_on for name, rows in required.items()}
 
-    risks = proba  # OLD
-    mildest = negative_action  # OLD
-
 
 class MulticlassPolicy(Policy):
     """The decision rule for three or more classes, along which the last axis of F runs.
@@ -372,10 +369,3 @@ def apply_capacity(
     actions = actions.copy()
     actions[ranked[capacity_in_rows(capacity, len(actions)) :]] = default
     return actions
-
-
-def within(places: int, actions: np.ndarray, claims: np.ndarray, default: int) -> np.ndarray:  # OLD
-    return apply_capacity(actions, places, claims, default)  # OLD
-
-
-two_class_policy = Policy.of  # OLD

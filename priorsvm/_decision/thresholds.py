@@ -53,10 +53,6 @@ class DecisionThreshold:
         """The value of F from which rows are predicted positive, or up to which negative."""
         return self.constraint.label * self.margin
 
-    @property  # OLD
-    def promise(self) -> RateConstraint | WholeRegionRule:  # OLD
-        return self.constraint  # OLD
-
 
 def require_compatible(thresholds: list[DecisionThreshold], table: Table) -> None:
     """Refuse if, among rows like these, some value of F would have to get both predictions."""
@@ -77,10 +73,6 @@ class LagrangeMultiplier:
     constraint: RateLimit
     amount: float  # in the unit of the stated costs
     log_odds: float  # getting every row right from here on meets the limit, under any costs
-
-    @property  # OLD
-    def cap(self) -> RateLimit:  # OLD
-        return self.constraint  # OLD
 
 
 def with_multipliers(

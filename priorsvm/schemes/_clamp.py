@@ -130,8 +130,6 @@ class Clamp:
         pairs = product(self._on(LOWER), self._on(UPPER))
         return [(lower, upper) for lower, upper in pairs if lower.bound.value > upper.bound.value]
 
-    doubts = inexact_bounds  # OLD
-
 
 def checked_clamp(scheme: CompiledScheme, encoder: Encoder, rows: Table) -> Clamp:
     """The clamp, unless the bounds contradict each other or their implied regions are inexact."""

@@ -20,7 +20,7 @@ from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import COST_METHODS, ElementaryScheme, Scheme, SchemeSum
 from priorsvm.schemes._cost_matrix import CostMatrix
 from priorsvm.schemes._costs import ClassCosts, CostsOf, GeneralCosts, Prevalence, RegionCost
-from priorsvm.schemes._hypothesis_test import HypothesisTest, level_for, sample_of
+from priorsvm.schemes._hypothesis_test import FAMILY_WISE_LEVEL, HypothesisTest, sample_of
 from priorsvm.schemes._knowledge import AuditEntry, Sample
 from priorsvm.schemes._monotone import MonotonicConstraint, require_one_order
 from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
@@ -78,6 +78,10 @@ class CompiledScheme(Scheme):
 
     def get_parts(self) -> list[Scheme]:
         return list(self.terms)
+
+    @property
+    def _is_term(self) -> bool:
+        return False  # whatever it overrides, it is only the sum of its terms
 
     def __add__(self, other: Scheme) -> CompiledScheme:
         return compile_scheme(SchemeSum(self, other))
@@ -272,7 +276,8 @@ class CompiledScheme(Scheme):
         if isinstance(rows, Table):
             rows, inverse = sample_of(rows, units)
         assert inverse is not None
-        test = HypothesisTest(rows, level_for(len(terms)), inverse, units, cut, label, self)
+        level = FAMILY_WISE_LEVEL / len(terms)  # Bonferroni's correction
+        test = HypothesisTest(rows, level, inverse, units, cut, label, self)
         return [(term, evidence) for term in terms if (evidence := term.check_data(test))]
 
     def audit_entries(self, table: Table) -> list[AuditEntry]:

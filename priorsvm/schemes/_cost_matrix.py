@@ -107,8 +107,6 @@ class CostMatrix:
         rows = np.arange(len(self.values))
         return self.values[rows, outcomes.astype(np.intp), actions.astype(np.intp)]
 
-    paid = incurred  # OLD
-
 
 def optimal_interval(costs: CostMatrix, action: int) -> tuple[np.ndarray, np.ndarray]:
     """For two classes, the least and greatest probability at which an action is best in each row.

@@ -14,7 +14,7 @@ from priorsvm._data.table import Table
 from priorsvm._expressions.region import Region
 from priorsvm.schemes._knowledge import Sample
 
-_FAMILY_WISE_LEVEL = 0.01  # the chance of any warning on a true scheme, shared among its terms
+FAMILY_WISE_LEVEL = 0.01  # the chance of any warning on a true scheme, shared among its terms
 _TOLERANCE = 0.1  # in log-odds, past a bound; without it, enough rows would reject any error
 
 
@@ -139,8 +139,3 @@ def median_cut(sample: Sample) -> float:
     if cut == sample.y.max():
         cut = sample.y.max(where=sample.y < cut, initial=sample.y.min())
     return float(cut)
-
-
-def level_for(tests: int) -> float:
-    """The significance level of each of so many tests, by Bonferroni's correction."""
-    return _FAMILY_WISE_LEVEL / tests

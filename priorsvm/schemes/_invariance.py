@@ -91,8 +91,6 @@ class VirtualSamples(Mesh):
             record["rows_decided_alike"] = float(np.average(is_alike, weights=rows.weight))
         return record
 
-    of = virtual_sample  # OLD
-
 
 def transformed(invariance: Invariance, rows: Table) -> Table:
     """The transformed copies of imputed rows."""

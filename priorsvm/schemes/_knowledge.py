@@ -59,12 +59,6 @@ class Sample:
     confidence: np.ndarray
     positive_share: float
 
-    def _take(self, rows: np.ndarray, weight: np.ndarray) -> Sample:  # OLD
-        return subsample(self, rows, weight)  # OLD
-
-    def _with_copies(self, copies: list[Table]) -> Sample:  # OLD
-        return with_copies(self, copies)  # OLD
-
 
 def subsample(sample: Sample, rows: np.ndarray, weight: np.ndarray | None = None) -> Sample:
     """Some of the rows, by default with their own weights."""

@@ -263,16 +263,6 @@ class MonotonicKnowledge(Knowledge):
             replace(self, review=self.spot_check) if is_exact else self, context
         )
 
-    @property  # OLD
-    def direction(self) -> MonotonicConstraint:  # OLD
-        return self.constraint  # OLD
-
-
-def holds_everywhere(knowledge: Knowledge, kernels: list[Kernel]) -> bool:  # OLD
-    return (
-        isinstance(knowledge, MonotonicKnowledge) and knowledge.holds(kernels) == EVERYWHERE
-    )  # OLD
-
 
 def monotonic_constraints(knowledge: list[Knowledge]) -> list[MonotonicConstraint]:
     """The monotonic constraints among this knowledge, with their orders filled in."""

@@ -186,10 +186,6 @@ class RateLimitKnowledge(Knowledge):
                 record["held_out_rate"] = self.constraint.error_rate(rows.sample, is_positive)
         return record
 
-    @property  # OLD
-    def cap(self) -> RateLimit:  # OLD
-        return self.constraint  # OLD
-
 
 class Guarantee(RateConstraint):
     """A limit on the false negative or false positive rate on new rows, with a stated confidence.

@@ -250,11 +250,6 @@ class WholeRegionKnowledge(Knowledge):
         return False  # the policy keeps it under any costs
 
     def formulate(self, problem: Problem, encoder: Encoder, policy: DecisionRule) -> ConvexTerm:
-        return self._term(problem, encoder, policy.scheme, policy.has_proba)  # OLD
-
-    def _term(
-        self, problem: Problem, encoder: Encoder, scheme: CompiledScheme, has_proba: bool
-    ) -> ConvexTerm:  # OLD
         import cvxpy as cp
 
         if not isinstance(problem.kernel, Linear):
@@ -289,7 +284,7 @@ class WholeRegionKnowledge(Knowledge):
             lowest = cp.Variable(sums.shape[1], name="t")
             constraints.append(lowest[owners] <= indicators @ w)
             least += sums @ lowest - encoder.centre[numbers:] @ w[numbers:]
-        constraints.append(least >= self._margin(scheme, has_proba))
+        constraints.append(least >= self._margin(policy.scheme, policy.has_proba))
         return ConvexTerm.of(self.name, (linked,), constraints)
 
     def _margin(self, scheme: CompiledScheme, has_proba: bool) -> float:
@@ -314,14 +309,6 @@ class WholeRegionKnowledge(Knowledge):
                     'points="all" cannot go with it. Loosen the bound, or give a number of points.'
                 )
         return margin
-
-
-def whole_rule_term(item: WholeRegionKnowledge, *arguments: Any) -> ConvexTerm:  # OLD
-    return item._term(*arguments)  # OLD
-
-
-def warn_of_silenced_columns(item: WholeRegionKnowledge, encoder: Encoder) -> None:  # OLD
-    item.warn_if_ineffective(encoder)  # OLD
 
 
 def _encoded_limits(piece: Polyhedron, names: list[str], encoder: Encoder) -> np.ndarray:

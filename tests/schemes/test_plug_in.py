@@ -12,7 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 import priorsvm
 from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, PriorSVR, Scheme, compare, make_scheme
 from priorsvm.exceptions import FileError, InputError, KnowledgeWarning
-from priorsvm.metrics import audit, evaluate
+from priorsvm.metrics import audit, check_knowledge, evaluate
 from priorsvm.schemes import (
     Guarantee,
     Inequalities,
@@ -207,6 +207,26 @@ def test_parts_are_fitted_as_their_sum_is(noisy, make, parts):
     own, expected = (make(scheme).fit(X, y) for scheme in composite_and_sum(parts))
     assert own.knowledge_ == expected.knowledge_
     np.testing.assert_allclose(own.decision_function(X), expected.decision_function(X))
+
+
+@pytest.mark.slow
+def test_parts_are_compared_and_reported_as_their_sum_is(noisy, tmp_path):
+    own, expected = (
+        compare({"m": PriorSVC(scheme, **LINEAR)}, *noisy, costs=scheme, cv=2, repeats=1)
+        for scheme in composite_and_sum(BELIEFS)
+    )
+    pd.testing.assert_series_equal(own.table().cost, expected.table().cost)
+    own.save_report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "does not fall as x0 rises" in page and "The model keeps this everywhere" in page
+
+
+def test_check_knowledge_leaves_out_each_part(noisy):
+    own, expected = (
+        check_knowledge(PriorSVC(scheme, **LINEAR), *noisy, cv=2, repeats=1)
+        for scheme in composite_and_sum(BELIEFS)
+    )
+    pd.testing.assert_frame_equal(own, expected)
 
 
 @pytest.mark.parametrize("method", ["knowledge", "meshes"])
