@@ -12,7 +12,7 @@ import pandas as pd
 
 from priorsvm._cli.messages import line_numbers
 from priorsvm._data.checks import listing, suggestion
-from priorsvm._data.column_formats import CODE, DATE, NUMBER, ColumnFormat, as_na_values
+from priorsvm._data.column_formats import CODE, DATE, NUMBER, ColumnFormat
 from priorsvm._data.columns import holds_categories, time_type_of
 from priorsvm._data.diagnostics import identifier_warning, looks_like_identifier, warn_of_sentinels
 from priorsvm._data.encoder import has_too_many_categories
@@ -99,10 +99,9 @@ class TrainingData:
         No remedy helps with a column that is `needed` as it stands.
         """
         reader = reader_options(options)
-        named = {
-            name: key for key in ("ignore", "text", "number") for name in getattr(options, key)
-        }
-        named |= {name: key for key in _FIT_PARAMS if (name := getattr(options, key))}
+        given = vars(options)
+        named = {name: option for option in ("ignore", "text", "number") for name in given[option]}
+        named |= {given[option]: option for option in _FIT_PARAMS if given[option]}
         named |= {name: "na-values" for name in reader.na_values if name}
         named |= {time: "time"} if time else {}
         kinds = dict.fromkeys([*options.number, options.weight, options.count], NUMBER)
@@ -129,10 +128,7 @@ class TrainingData:
                     self._note(str(error))
                     self._report()  # which raises: the labels are needed
                 elif name != time and _has_typos(cells, error):
-                    reader.na_values[name] = [
-                        *as_na_values(reader.na_values.get(name)),
-                        *error.cells,
-                    ]
+                    reader.add_na_values(name, error.cells)
                     remedy = ("--na-values", f"{name}={','.join(error.cells)}")
                 else:
                     reader.expected[name] = ColumnFormat(CODE)
@@ -233,7 +229,7 @@ def reader_options(options: SimpleNamespace) -> ReaderOptions:
     )
     for text in options.na_values:
         name, values = text.split("=", 1) if "=" in text else (None, text)
-        reader.na_values[name] = [*as_na_values(reader.na_values.get(name)), *values.split(",")]
+        reader.add_na_values(name, values.split(","))
     return reader
 
 

@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm import kernels
 from priorsvm._data.column_formats import CODE, CONVENTIONS, DATE, NUMBER, TEXT, ColumnFormat
 from priorsvm._data.columns import as_pandas, as_times
 from priorsvm._data.encoder import Encoder
@@ -42,6 +41,17 @@ from priorsvm._io.models.migrations import Fields, Format1Encoder
 from priorsvm._model.fit_input import FitInput
 from priorsvm._model.predictor import REST, MulticlassPredictor, Predictor
 from priorsvm.exceptions import FileError, InputError
+from priorsvm.kernels import (
+    Boxes,
+    ColumnScales,
+    Gaussian,
+    GaussianMixture,
+    Laplacian,
+    Linear,
+    Polynomial,
+    PowerSeries,
+    Spline,
+)
 from priorsvm.kernels._base import Kernel, Product, Scaled, Sum
 from priorsvm.kernels._expansion import VALUE, Expansion, NystromBasis
 from priorsvm.kernels._learned import SoftBoxKernel, WarpedKernel
@@ -441,15 +451,15 @@ _CODECS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 # These go by their parameters, as does any registered scheme.
 _COMPONENTS: dict[str, type] = {
-    "gaussian": kernels.Gaussian,
-    "gaussian_mixture": kernels.GaussianMixture,
-    "laplacian": kernels.Laplacian,
-    "linear": kernels.Linear,
-    "polynomial": kernels.Polynomial,
-    "power_series": kernels.PowerSeries,
-    "spline": kernels.Spline,
-    "boxes": kernels.Boxes,
-    "column_scales": kernels.ColumnScales,
+    "gaussian": Gaussian,
+    "gaussian_mixture": GaussianMixture,
+    "laplacian": Laplacian,
+    "linear": Linear,
+    "polynomial": Polynomial,
+    "power_series": PowerSeries,
+    "spline": Spline,
+    "boxes": Boxes,
+    "column_scales": ColumnScales,
     "soft_boxes": SoftBoxKernel,
     "regional": Regional,
     "region_indicator_kernel": RegionIndicatorKernel,

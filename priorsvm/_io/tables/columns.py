@@ -100,15 +100,18 @@ class ReaderOptions:
     encoding: str | None = None
     sheet: str | None = None
     date_order: str | None = None
-    na_values: dict[str | None, object] = field(default_factory=dict)  # None for all columns
+    na_values: dict[str | None, tuple[str, ...]] = field(default_factory=dict)  # None: any column
     detect_dates: bool = True
     expected: dict[str, ColumnFormat] = field(default_factory=dict)  # columns that it should have
     is_text: Callable[[str], bool] = lambda name: False  # whether any other is kept as typed
     categories: set[str] | None = None  # all of a model's, if the rows are new ones for it
 
+    def add_na_values(self, name: str | None, values: object) -> None:
+        self.na_values[name] = self.na_values.get(name, ()) + as_na_values(values)
+
     def format_of(self, name: str) -> ColumnFormat:
         known = self.expected.get(name) or ColumnFormat(CODE if self.is_text(name) else None)
-        given = as_na_values(self.na_values.get(None)) + as_na_values(self.na_values.get(name))
+        given = self.na_values.get(None, ()) + self.na_values.get(name, ())
         na_values = tuple(sorted({*known.na_values, *given}))
         return replace(known, na_values=na_values, sheet=self.sheet or known.sheet)
 

@@ -104,10 +104,10 @@ def read_table(
     if decimal is not None:
         check_choice("decimal", decimal, CONVENTIONS[NUMBER])
     order = None if isinstance(dates, bool) else check_choice("dates", dates, CONVENTIONS[DATE])
-    by_name = dict(na_values) if isinstance(na_values, Mapping) else {None: na_values}
-    options = ReaderOptions(
-        header, separator, decimal, encoding, sheet, order, by_name, bool(dates)
-    )
+    options = ReaderOptions(header, separator, decimal, encoding, sheet, order, {}, bool(dates))
+    by_name = na_values if isinstance(na_values, Mapping) else {None: na_values}
+    for name, values in by_name.items():
+        options.add_na_values(name, values)
     if like is not None:
         reader = PredictionReader(like, options)
         parts = [batch.cells.assign(**batch.values) for batch in reader.batches(path)]
