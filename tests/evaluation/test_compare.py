@@ -60,6 +60,7 @@ def in_tmp_path(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*class away")
 @pytest.mark.usefixtures("untuned_baselines")
+@pytest.mark.slow
 def test_cost_formulas_on_an_ignored_column():
     leaky = X.assign(amount=X.amount + 1000 * Y, id=[f"L{n}" for n in range(300)])
     result = compare_one(linear(FORMULA_COSTS, ignore=["amount", "id"]), leaky, baselines=True)
@@ -112,6 +113,8 @@ def test_a_capacity_binds_every_method(capacity):
     assert table.false_alarms["svc"] < 12 < table.false_alarms["flag all"]
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_the_baselines_meet_the_guarantee_too():
     rows, y = loans(1200)
     guarantee = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.9)
@@ -126,6 +129,7 @@ def test_the_baselines_meet_the_guarantee_too():
     assert (missed[["lr + threshold", "Platt + threshold", "boosted trees"]] < 0.13).all()
 
 
+@pytest.mark.slow
 def test_boosted_trees_learn_what_a_line_cannot():
     random = np.random.default_rng(0)
     rows = pd.DataFrame({"x": random.normal(size=600), "site": random.choice(list("abc"), 600)})
@@ -136,6 +140,7 @@ def test_boosted_trees_learn_what_a_line_cannot():
     assert "Missing values in 'x' were filled in" in str(result)
 
 
+@pytest.mark.slow
 def test_the_platt_baseline_is_scikit_learns_calibration():
     rows = StandardScaler().fit_transform(X)
     ours = CalibratedSVM().fit(rows, Y)
@@ -281,6 +286,7 @@ def test_duplicates_that_a_splitter_separates_are_tested_once_and_together():
 
 
 @pytest.mark.usefixtures("untuned_baselines")
+@pytest.mark.slow
 def test_multiclass():
     flowers, species = (np.delete(part, 142, 0) for part in load_iris(return_X_y=True))  # a copy
     folds = KFold(3, shuffle=True, random_state=0)
@@ -337,6 +343,7 @@ def test_the_command_splits_by_time_and_writes_the_probabilities():
     np.testing.assert_allclose(risks["logistic regression"], expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_published_models_against_a_chosen_reference():
     costs = make_scheme("utility", region="b > 0.5", region_cost=5, fn_cost=3)
     schemes = published_models(costs)
@@ -388,6 +395,7 @@ def test_the_advice_on_an_option_that_the_scheme_lacks_can_be_followed():
 
 
 @pytest.mark.usefixtures("untuned_baselines")
+@pytest.mark.slow
 def test_compare_against_plain_cross_validation(patients):
     X, y = patients
     models = {
@@ -426,6 +434,7 @@ def test_compare_against_plain_cross_validation(patients):
     assert "Misses inside each region" in str(result)
 
 
+@pytest.mark.slow
 def test_compare_routes_confidences_groups_and_missing_values(patients):
     X, y = patients
     X.loc[3, "bmi"] = np.nan

@@ -1,5 +1,7 @@
 """`evaluate`, `audit` and the scorers."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 
 from priorsvm import PriorSVC, make_scheme
-from priorsvm.exceptions import InputError, RuleError
+from priorsvm.exceptions import InputError, KnowledgeWarning, RuleError
 from priorsvm.metrics import (
     audit,
     evaluate,
@@ -56,6 +58,25 @@ def test_audit_finds_disagreement_overlap_and_contradiction():
         sum(word in line for line in found.findings)
         for word in ("disagrees", "contradict", "too few")
     ] == [2, 1, 1]
+
+
+def test_audit_and_fit_agree_on_whether_the_data_contradicts_a_rule():
+    rows = np.arange(60.0)[:, None]
+    rule = make_scheme("mangasarian_wild", region="x0 < 30", points=5)
+    slightly_wrong, clearly_wrong = np.arange(60) >= 17, np.arange(60) >= 27
+    assert audit(rule, rows, slightly_wrong).findings == []
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "The data contradicts")
+        PriorSVC(rule).fit(rows, slightly_wrong)
+    (finding,) = audit(rule, rows, clearly_wrong).findings
+    assert "3 of its 30 rows" in finding
+    with pytest.warns(KnowledgeWarning, match="3 of its 30 rows"):
+        PriorSVC(rule).fit(rows, clearly_wrong)
+
+
+def test_audit_takes_rows_of_one_class():
+    scheme = make_scheme("lin", prevalence=0.1) + make_scheme("risk", at_most=0.5)
+    assert audit(scheme, np.arange(20.0)[:, None], [0] * 20).findings == []
 
 
 def test_the_advice_on_missing_values_can_be_followed():

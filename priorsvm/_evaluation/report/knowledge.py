@@ -30,10 +30,9 @@ _NO_ROWS = "No held-out row could test it."
 def describe_scheme(data: BinaryPredictions) -> Context:
     """The stated costs as (subject, formula, values), and a sentence on each other term."""
     scheme = data.policy.scheme
-    others = scheme.without(scheme.all(Actions)).terms
     return {
         "costs": _action_costs(data) if data.has_actions else _binary_costs(data),
-        "sentences": [text for term in others for text in term.describe(*data.class_names)],
+        "sentences": scheme.without(scheme.all(Actions)).describe(*data.class_names),
     }
 
 
