@@ -28,7 +28,7 @@ from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.kernels._expansion import Functionals
 from priorsvm.schemes._bounds import LOWER, UPPER, Bound, TargetBound
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._knowledge import EVERYWHERE, Decision, Review, Sample
+from priorsvm.schemes._knowledge import EVERYWHERE, Decision, KnowledgeRecord, Sample
 from priorsvm.schemes._monotone import MonotonicConstraint
 
 _MAX_BOXES = 20_000  # that are bisected at once
@@ -96,7 +96,7 @@ class Clamp:
             if not implied.is_exact(rows)
         ]
 
-    def records(self, sample: Sample, unclamped: Decision) -> list[Review]:
+    def records(self, sample: Sample, unclamped: Decision) -> list[KnowledgeRecord]:
         """A record of `knowledge_` for each bound, with figures on the training rows."""
         if not self.implied_regions:
             return []
@@ -105,14 +105,14 @@ class Clamp:
         def share(marked: np.ndarray, among: np.ndarray) -> float | None:
             return float(np.average(marked, weights=sample.weight * among)) if among.any() else None
 
-        records: list[Review] = []
+        records: list[KnowledgeRecord] = []
         for implied in self.implied_regions:
             bound = implied.bound
             inside = bound.covers(sample.X)
             key, observed = "observed_rate", sample.y > 0
             if isinstance(bound, TargetBound):
                 key, observed = "targets_within", bound.side * (sample.y - bound.value) >= 0
-            record: Review = {
+            record: KnowledgeRecord = {
                 "name": bound.get_name(),
                 "holds": EVERYWHERE,
                 "rows": float(sample.weight @ inside),

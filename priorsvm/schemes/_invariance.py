@@ -13,7 +13,7 @@ from priorsvm._expressions.evaluation import Formula
 from priorsvm._expressions.syntax import parse_formula
 from priorsvm.exceptions import InputError, RuleError
 from priorsvm.schemes._base import ElementaryScheme
-from priorsvm.schemes._knowledge import NEAR_THE_DATA, Mesh, Review, ReviewContext, Sample
+from priorsvm.schemes._knowledge import NEAR_THE_DATA, KnowledgeRecord, Mesh, ReviewContext, Sample
 
 
 class Invariance(ElementaryScheme):
@@ -83,8 +83,12 @@ class VirtualSamples(Mesh):
     def virtual_sample(self) -> Sample:
         return self.copies
 
-    def record(self, context: ReviewContext, *_: object, **__: object) -> Review:
-        record: Review = {"name": self.name, "holds": NEAR_THE_DATA, "points": len(self.points)}
+    def record(self, context: ReviewContext, *_: object, **__: object) -> KnowledgeRecord:
+        record: KnowledgeRecord = {
+            "name": self.name,
+            "holds": NEAR_THE_DATA,
+            "points": len(self.points),
+        }
         if context.is_classifier:
             rows, copies = context.sample, context.encoder.filled(self.points)
             is_alike = context.predict(rows.X) == context.predict(copies)

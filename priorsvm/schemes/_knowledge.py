@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 Decision = Callable[[Any], np.ndarray]  # the fitted F, as a function of raw rows
-Review = dict[str, object]  # a record of `knowledge_`
+KnowledgeRecord = dict[str, object]  # a record of `knowledge_`
 
 EVERYWHERE = "everywhere"
 NEAR_THE_DATA = "near the data"
@@ -161,7 +161,7 @@ class Mesh:
         points: Table | None = None,
         shortfall: np.ndarray | float = 0.0,
         learned_slope: np.ndarray | None = None,
-    ) -> Review | None:
+    ) -> KnowledgeRecord | None:
         """Its record, from its points as they were read. A bound has the record of its mesh."""
         if self.margin is not None:
             return None
@@ -290,9 +290,9 @@ class Knowledge:
         """Whether its constraints are seen to hold, with these values at its points."""
         return is_satisfied(self._term_at(values))
 
-    def record(self, context: ReviewContext) -> Review:
+    def record(self, context: ReviewContext) -> KnowledgeRecord:
         """Its record, with any figures of its own."""
-        record: Review = {
+        record: KnowledgeRecord = {
             "name": self.name,
             "holds": self.holds(context.kernels),
             "points": len(self._read_points(context.encoder)),

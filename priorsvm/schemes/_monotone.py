@@ -37,7 +37,7 @@ from priorsvm.schemes._knowledge import (
     DecisionRule,
     Inequalities,
     Knowledge,
-    Review,
+    KnowledgeRecord,
     ReviewContext,
     Sample,
 )
@@ -257,7 +257,7 @@ class MonotonicKnowledge(Knowledge):
     def decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
         return F  # its pairs come from the sample, and need no reading
 
-    def record(self, context: ReviewContext) -> Review:
+    def record(self, context: ReviewContext) -> KnowledgeRecord:
         is_exact = self.holds(context.kernels) == EVERYWHERE
         return Knowledge.record(
             replace(self, review=self.spot_check) if is_exact else self, context

@@ -17,7 +17,7 @@ from priorsvm.schemes._knowledge import (
     ON_THE_TRAINING_ROWS,
     Decision,
     Knowledge,
-    Review,
+    KnowledgeRecord,
     ReviewContext,
     Sample,
 )
@@ -177,7 +177,7 @@ class RateLimitKnowledge(Knowledge):
     def holds(self, kernels: Sequence[Kernel]) -> str:
         return ON_THE_TRAINING_ROWS
 
-    def record(self, context: ReviewContext) -> Review:
+    def record(self, context: ReviewContext) -> KnowledgeRecord:
         record = super().record(context)
         if context.held_out is not None:
             rows = context.held_out.take(self.constraint.applies_to(context.held_out.sample))
