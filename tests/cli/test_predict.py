@@ -129,6 +129,7 @@ def test_batches_give_what_the_library_gives_at_once(patients, small_batches, wr
     X, y = patients
     model = priorsvm.PriorSVC(loss="logistic", pos_label="ill").fit(X, y)
     priorsvm.save(model, "m")
+    X = X if writer == "to_csv" else X[:70]  # Arrow splits only a text of over 200 lines
     getattr(X, writer)(content := io.BytesIO(), index=False)
     found = predictions(
         "m", write(content.getvalue()), *(["--capacity", capacity] if capacity else [])

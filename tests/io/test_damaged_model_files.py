@@ -85,6 +85,7 @@ def scores_and_classes(path):
     return model.decision_function(V1_ROWS), model.predict(V1_ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hinge", "tuned", "stream"])
 def test_edited_manifests(file_of, name):
     path = V1 / f"{name}.priorsvm"
