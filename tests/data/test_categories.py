@@ -1,5 +1,7 @@
 """Ordered categories, interval labels, and columns with very many categories."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,8 +10,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVR, make_scheme
+from priorsvm._data.categories import as_categorical, category_name
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import concat_tables
+from priorsvm._io.models.migrations import rounded_category_name
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.files import read_table
 from tests.data.tables import (
@@ -153,3 +157,27 @@ def test_other_open_intervals_leave_their_end_out(interval):
     model = PriorSVC().fit(pd.DataFrame({"visits": [interval, "1-3"] * 30}), [1, 0] * 30)
     with pytest.warns(DataWarning, match="'4', not seen"):
         model.predict(pd.DataFrame({"visits": [4]}))
+
+
+_WORDS = ["b", None, "é", "", "b"]
+_CODES = [7, None, 2**60 + 1, 0, 7]
+_SHARES = [0.1, None, 2.0, -0.0, 0.1]
+COLUMNS_OF_EVERY_DTYPE = [
+    *(pd.Series(_WORDS, dtype=kind) for kind in (object, "string", pd.ArrowDtype(pa.string()))),
+    *(pd.Series(_CODES, dtype=kind) for kind in (object, "Int64", pd.ArrowDtype(pa.int64()))),
+    *(pd.Series(_SHARES, dtype=kind) for kind in (float, "float32", "Float32", "float[pyarrow]")),
+    *(pd.Series([True, None, False], dtype=kind) for kind in (object, "boolean")),
+    pd.Series([Decimal("1.50"), pd.NA, Decimal("2.00"), np.nan, pd.NaT]),
+]
+COLUMNS_OF_EVERY_DTYPE += [column.astype("category") for column in COLUMNS_OF_EVERY_DTYPE]
+COLUMNS_OF_EVERY_DTYPE.append(
+    pd.Series(pd.arrays.ArrowExtensionArray(pa.array(_WORDS).dictionary_encode()))
+)
+
+
+@pytest.mark.parametrize("spelling", [category_name, rounded_category_name])
+@pytest.mark.parametrize("column", COLUMNS_OF_EVERY_DTYPE, ids=lambda column: str(column.dtype))
+def test_a_cell_is_the_same_category_in_a_short_column_and_a_long_one(column, spelling):
+    long = pd.concat([column] * 20)
+    expected = pd.Series(as_categorical(long, ["known"], spelling)[: len(column)])
+    pd.testing.assert_series_equal(pd.Series(as_categorical(column, ["known"], spelling)), expected)

@@ -1,4 +1,4 @@
-"""The policy on other libraries' risks."""
+"""The policy on other libraries' probabilities."""
 
 import pickle
 
@@ -52,7 +52,7 @@ def test_costs_bounds_and_a_capacity_on_boosted_trees(patients):
         model.set_params(missing="impute").fit(rows, y)
 
 
-def test_calibration_gives_risks_to_a_classifier_without_any():
+def test_calibration_gives_probabilities_to_a_classifier_without_any():
     X, y = draw(0, 6000)
     with pytest.raises(InputError, match="gives no probabilities"):
         PriorClassifier(LinearSVC()).fit(X, y)
@@ -60,15 +60,16 @@ def test_calibration_gives_risks_to_a_classifier_without_any():
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], expit(X[:, 0] - 0.5), atol=0.02)
 
 
-def test_a_prevalence_shifts_the_risks():
+def test_a_prevalence_shifts_the_probabilities():
     X, y = draw(0, 6000)
     model = PriorClassifier(LogisticRegression(), make_scheme("lin", prevalence=0.1)).fit(X, y)
     np.testing.assert_allclose(model.predict_proba([[2.7]])[0, 1], 0.5, atol=0.03)  # log 9 + ½
 
 
+@pytest.mark.slow
 def test_a_guarantee_holds_for_a_classifier_that_memorises():
-    promise = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.8)
-    model = PriorClassifier(KNeighborsClassifier(25, weights="distance"), promise)
+    guarantee = make_scheme("guarantee", mistake="miss", cap=0.1, confidence=0.8)
+    model = PriorClassifier(KNeighborsClassifier(25, weights="distance"), guarantee)
     grid = np.linspace(-4, 6, 1001)
     rates = [
         np.average(model.fit(*draw(seed)).predict(grid[:, None]) == 0, weights=norm.pdf(grid, 1))
@@ -77,7 +78,7 @@ def test_a_guarantee_holds_for_a_classifier_that_memorises():
     assert 5 <= np.sum(np.greater(rates, 0.1)) <= binom.ppf(0.999, 100, 0.2)
 
 
-def test_a_cap_is_met_on_held_out_risks():
+def test_a_rate_limit_is_met_on_held_out_probabilities():
     cap = make_scheme("rate_limit", mistake="miss", cap=0.2)
     model = PriorClassifier(RandomForestClassifier(30, random_state=0), cap).fit(*draw(0, 1500))
     X, y = draw(1, 4000)

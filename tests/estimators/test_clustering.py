@@ -63,7 +63,7 @@ def test_the_defaults_find_familiar_shapes(shapes):
     assert adjusted_rand_score(y, SupportVectorClustering().fit_predict(X)) > 0.95
 
 
-def test_order_repeats_text_and_saving(tmp_path):
+def test_order_repeats_categories_and_saving(tmp_path):
     X = load_iris(as_frame=True).data.assign(site=np.repeat(["north", "south"], 75))
     X.iloc[3, 0] = np.nan
     weight = np.arange(150) % 3

@@ -1,3 +1,5 @@
+"""`OnlinePriorSVC`."""
+
 import pickle
 
 import numpy as np
@@ -7,6 +9,8 @@ import pytest
 from priorsvm import OnlinePriorSVC, PriorSVC, load, make_scheme, save
 from priorsvm.exceptions import InputError
 from priorsvm.theory import make_distribution, population_risks
+from tests.estimators import batches
+from tests.statements import STATEMENTS
 
 VEE = make_distribution("vee")
 
@@ -70,7 +74,7 @@ def test_odd_batches_are_fine_and_refused_ones_change_nothing(patients, copies):
     assert pickle.dumps(model) == before
 
 
-def test_one_odd_batch_does_not_change_which_action_is_the_mildest():
+def test_one_odd_batch_does_not_change_which_action_is_the_one_for_negatives():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"x": random.normal(size=1001), "fee": [1.0] * 1000 + [9.0]})
     y = (X.x + random.logistic(size=1001) > 0).astype(int)
@@ -80,3 +84,25 @@ def test_one_odd_batch_does_not_change_which_action_is_the_mildest():
     new = pd.DataFrame({"x": [-2.0, 2.0], "fee": 1.0})
     assert model.decide(new).action.tolist() == ["wait", "treat"]
     assert model.predict(new).tolist() == [0, 1]
+
+
+def fit_on_stream(scheme, loss, y=batches.Y, **settings):
+    model = OnlinePriorSVC(scheme, loss=loss, **batches.SETTINGS | settings)
+    for at in (slice(1100), slice(1100, None)):
+        sure = batches.SURE[at] if scheme.uses_confidence else None
+        model.partial_fit(batches.X[at], y[at], confidence=sure)
+    return model
+
+
+def test_the_manual_has_every_scheme():
+    assert sorted(batches.MANUAL) == sorted(STATEMENTS)
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+@pytest.mark.parametrize("name", STATEMENTS)
+def test_each_scheme_gives_the_fit_in_memory_or_is_refused_by_name(name):
+    batches.assert_matches_fit_in_memory_or_is_refused(fit_on_stream, name, "stream", 0.25)
+
+
+def test_many_classes_and_learned_kernels_are_refused():
+    batches.assert_refuses_many_classes_and_learned_kernels(fit_on_stream)

@@ -1,3 +1,5 @@
+"""scikit-learn's estimator checks, searches and metadata routing."""
+
 import numpy as np
 import pytest
 import sklearn
@@ -43,8 +45,10 @@ def test_every_estimator_is_checked():
 
 
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_estimator_checks(name):
+def test_estimator_checks(name, monkeypatch):
+    monkeypatch.setattr("priorsvm._model.kernel_learning._MAX_TREES", 4)  # enough for these tables
     results = check_estimator(ESTIMATORS[name], on_fail=None, on_skip=None)
     failures = {
         r["check_name"]: r["exception"] for r in results if r["status"] not in ("passed", "skipped")
@@ -60,6 +64,7 @@ def asks_pos_label(error):
 
 
 @pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.slow
 def test_confidences_and_weights_reach_parallel_searches(patients, routing):
     X, y = patients
     u, w = np.random.default_rng(0).uniform(0.1, 1, (2, len(y)))

@@ -1,17 +1,14 @@
-"""`expansion_`, `coef_` and precomputed kernels."""
+"""`expansion_`, and `coef_`: `X @ coef_.T + intercept_` is the score of a linear model."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import cross_val_score
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVC
 
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, load, make_scheme, save
-from priorsvm.exceptions import InputError
 from priorsvm.kernels import Linear
-from priorsvm.theory import rkhs_norm
 
 
 @pytest.mark.parametrize(
@@ -25,6 +22,7 @@ from priorsvm.theory import rkhs_norm
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_centres_and_coefficients_rebuild_the_scores(patients, model):
     X, y = patients
     model.set_params(gamma=0.3, pos_label="ill").fit(X[:150], y[:150])
@@ -79,67 +77,50 @@ def test_coef_is_that_of_svc_and_of_the_true_line(noisy):
     assert line.intercept_ == pytest.approx(-0.21, abs=1e-5)
 
 
-@pytest.mark.parametrize("solver", ["auto", "low_rank", "interior_point", "clarabel"])
-def test_a_precomputed_kernel_agrees_with_svc(noisy, solver, tmp_path):
-    X, y = noisy
-    K = rbf_kernel(X, X[:90])
-    weight = np.arange(90) % 3
-    peer = SVC(kernel="precomputed", class_weight={1: 3}, tol=1e-9)
-    kept = np.flatnonzero(weight)
-    peer.fit(K[np.ix_(kept, kept)], y[kept], weight[kept])
-    scheme = make_scheme("lin", fn_cost=3)
-    model = PriorSVC(scheme, kernel="precomputed", solver=solver).fit(K[:90], y[:90], weight)
-    save(model, tmp_path / "model")
-    loaded = load(tmp_path / "model")
-    np.testing.assert_allclose(
-        loaded.decision_function(K), peer.decision_function(K[:, kept]), atol=1e-4
-    )
-    direct = PriorSVC(scheme, gamma=1 / 3, standardize=False).fit(X[:90], y[:90], weight)
-    assert rkhs_norm(loaded) == pytest.approx(rkhs_norm(direct), rel=1e-4)
-    assert not hasattr(model, "coef_")
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal([50, -3, 0], [10, 1, 0.1], (400, 3))
+SIGNAL = (X[:, 0] - 50) / 5 + RANDOM.logistic(size=400)
+COSTS = make_scheme("lin", fn_cost=5)
+MODELS = {
+    "hinge": PriorSVC(COSTS),
+    "no intercept": PriorSVC(fit_intercept=False),
+    "logistic": PriorSVC(COSTS, loss="logistic"),
+    "first class positive": PriorSVC(COSTS, loss="logistic", pos_label=0),
+    "cap": PriorSVC(make_scheme("rate_limit", mistake="miss", cap=0.05), loss="logistic"),
+    "guarantee": PriorSVC(make_scheme("guarantee", mistake="miss", cap=0.1)),
+    "ignored region": PriorSVC(make_scheme("utility", region="x0 > 55", region_cost=3), ignore=[0]),
+    "tuned": PriorSVCCV(COSTS, kernels=["linear"], Cs=[1]),
+    "online": OnlinePriorSVC(COSTS, loss="logistic"),
+}
 
 
-def test_a_precomputed_kernel_serves_regression_searches_and_models(noisy):
-    X, y = noisy
-    K = rbf_kernel(X)
-    direct = PriorSVC(gamma=1 / 3, standardize=False)
-    np.testing.assert_allclose(
-        PriorSVR(kernel="precomputed", C=1, epsilon=0.1).fit(K, X[:, 0]).predict(K),
-        SVR(kernel="precomputed", tol=1e-9).fit(K, X[:, 0]).predict(K),
-        atol=1e-4,
-    )
-    np.testing.assert_array_equal(
-        cross_val_score(PriorSVC(kernel="precomputed"), K, y), cross_val_score(direct, X, y)
-    )
-    scores = []
-    for svc, rows in [(PriorSVC(kernel="precomputed"), K), (direct, X)]:
-        model = svc.formulate(rows, y)
-        model.add(model.F(rows[3:6]) >= 2)
-        scores.append(model.solve().decision_function(rows))
-    np.testing.assert_allclose(*scores, atol=1e-5)
+@pytest.mark.parametrize("name", MODELS)
+def test_classifiers(name, tmp_path):
+    model = MODELS[name] if name == "tuned" else MODELS[name].set_params(kernel="linear")
+    model.fit(X, (SIGNAL > 0).astype(int))
+    save(model, tmp_path / "m")
+    for each in (model, load(tmp_path / "m")):
+        scores = X[:, -each.coef_.size :] @ each.coef_[0] + each.intercept_
+        np.testing.assert_allclose(scores, each.decision_function(X), atol=1e-8)
 
 
-def test_what_a_precomputed_kernel_cannot_do_is_refused(noisy):
-    X, y = noisy
-    K = rbf_kernel(X)
-    region = make_scheme("utility", region="x0 > 0")
-    for model, rows, message in [
-        (PriorSVC(kernel="precomputed"), X, r"square.*\(120, 3\)"),
-        (PriorSVC(kernel="precomputed"), np.tril(K), "not symmetric"),
-        (PriorSVC(kernel="precomputed"), 1 - K, "indefinite"),
-        (PriorSVC(region, kernel="precomputed"), K, "need the columns"),
-        (PriorSVCCV(kernels=["precomputed"]), K, "GridSearchCV"),
-        (OnlinePriorSVC(kernel="precomputed"), K, "works in PriorSVC"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            model.fit(rows, y)
-    with pytest.raises(InputError, match="expecting 120 features"):
-        PriorSVC(kernel="precomputed").fit(K, y).predict(X)
+def test_regression():
+    model = PriorSVR(kernel="linear").fit(X, SIGNAL)
+    np.testing.assert_allclose(X @ model.coef_[0] + model.intercept_, model.predict(X), atol=1e-8)
 
 
-def test_a_kernel_matrix_in_single_precision_is_accepted(noisy):
-    X, y = noisy
-    rows = X.astype(np.float32)
-    model = PriorSVC(kernel="precomputed").fit(rows @ rows.T, y)
-    expected = PriorSVC(kernel="linear", standardize=False).fit(X, y).objective_
-    assert model.objective_ == pytest.approx(expected, rel=1e-4)
+def test_many_classes_as_svc():
+    y = np.digitize(SIGNAL, [-1, 1])
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    peer = SVC(kernel="linear", tol=1e-8, decision_function_shape="ovo").fit(scaled, y)
+    model = PriorSVC(kernel="linear").fit(X, y)
+    pairwise = X @ model.coef_.T + model.intercept_
+    np.testing.assert_allclose(pairwise, peer.decision_function(scaled), atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore:.*outliers")
+def test_the_outlier_indicator_has_no_coefficient():
+    rows = np.where((np.arange(400) < 5)[:, None], [999999, -3, 0], X)
+    model = PriorSVC(kernel="linear").fit(rows, SIGNAL > 0)
+    scores = X @ model.coef_[0] + model.intercept_
+    np.testing.assert_allclose(scores, model.decision_function(X), atol=1e-8)

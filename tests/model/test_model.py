@@ -65,6 +65,7 @@ UNITS = np.array([1, 3.0, 200])
 
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("rows", [60, 200])
+@pytest.mark.slow
 def test_a_constraint_a_slope_penalty_and_a_loss_match_a_transcription(name, rows):
     random = np.random.default_rng(rows)
     X = random.normal(size=(rows, 3))
@@ -338,7 +339,7 @@ def test_the_model_reads_as_the_paper_prints_it():
 
 
 @pytest.mark.parametrize(
-    "statement",
+    "addition",
     [
         lambda model, rows, unit: model.slope(rows, 1) >= 0,
         lambda model, rows, unit: model.slope(rows[:10], 1) == 0,
@@ -348,12 +349,13 @@ def test_the_model_reads_as_the_paper_prints_it():
     ],
 )
 @pytest.mark.parametrize("unit", [1e4, 1e9, 1e-6])
-def test_the_unit_of_a_column_changes_nothing(noisy, statement, unit):
+@pytest.mark.slow
+def test_the_unit_of_a_column_changes_nothing(noisy, addition, unit):
     objectives = []
     for size in (1, unit):
         X = noisy[0][:90] * [1, size, 1]
         model = PriorSVC(C=3).formulate(X, noisy[1][:90])
-        model.add(statement(model, X, size))
+        model.add(addition(model, X, size))
         objectives.append(model.solve().objective_)
     assert objectives[0] > 1.005 * PriorSVC(C=3).fit(X, noisy[1][:90]).objective_
     assert objectives[1] == pytest.approx(objectives[0], rel=1e-4)

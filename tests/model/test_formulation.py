@@ -1,4 +1,4 @@
-"""Additions to a `Model`, and a plug-in's constraints, survive refits and bounds or are refused."""
+"""Additions, and a plug-in's constraints, survive refits and bounds or are refused."""
 
 import pickle
 
@@ -98,6 +98,7 @@ class AtHigh(Scheme):
 
 
 @pytest.mark.parametrize("estimator", [bounded, lambda s: PriorSVCCV(s, kernels=["rbf"], Cs=[10])])
+@pytest.mark.slow
 def test_a_plug_in_constraint_and_a_bound_hold_together_or_are_refused(estimator):
     with pytest.raises(InfeasibleError, match="(?=.*at most 0.6).*'mine'"):
         estimator(CEILING + AtHigh(lambda F: F >= 2)).fit(X, y)

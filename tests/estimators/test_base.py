@@ -12,7 +12,7 @@ from priorsvm.theory import make_distribution
 
 ESTIMATORS = {
     "hinge": PriorSVC(),
-    "squared, no offset": PriorSVC(slack_power=2, fit_intercept=False, kernel="laplacian"),
+    "squared, no intercept": PriorSVC(slack_power=2, fit_intercept=False, kernel="laplacian"),
     "logistic": PriorSVC(loss="logistic"),
     "landmarks": PriorSVC(landmarks=15),
     "cvxpy": PriorSVC(solver="clarabel", kernel="poly"),
@@ -22,10 +22,11 @@ ESTIMATORS = {
     "regressor": PriorSVR(),
 }
 pytestmark = pytest.mark.parametrize("seed", range(2))
-every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
+NAMES = [pytest.param(name, marks=[pytest.mark.slow] * (name == "tuned")) for name in ESTIMATORS]
+every_estimator = pytest.mark.parametrize("name", NAMES)
 
 
-def statement(unit=1, side="positive", costs=(1, 3)):
+def scheme_for(unit=1, side="positive", costs=(1, 3)):
     scheme = make_scheme(
         "utility",
         region="a > 0 or kind == 'q'",
@@ -65,7 +66,7 @@ class Case:
             return clone(self.model).fit(X, y, w)
         return (
             clone(self.model)
-            .set_params(scheme=scheme or statement(), **settings)
+            .set_params(scheme=scheme or scheme_for(), **settings)
             .fit(X, y, w, confidence=self.u[rows])
         )
 
@@ -105,21 +106,22 @@ def test_units_and_swapped_labels(case):
         np.testing.assert_allclose(case.values(case.fit(y=-case.y)), -expected, atol=1e-4)
         return
     np.testing.assert_allclose(
-        case.values(case.fit(scheme=statement(unit=0.01))), expected, atol=1e-4
+        case.values(case.fit(scheme=scheme_for(unit=0.01))), expected, atol=1e-4
     )
     np.testing.assert_allclose(
         case.values(case.fit(y=1 - case.y, pos_label=0)), -expected, atol=1e-12
     )
 
 
-@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "regressor"])
+@pytest.mark.parametrize("name", [each for each in NAMES if each.values != ("regressor",)])
 def test_swapping_the_costs_along_with_the_labels(case):
     # Weights are in units of one false alarm, so the class costs are equal here and C stays.
-    expected = case.values(case.fit(scheme=statement(costs=(2, 2))))
-    swapped = case.fit(y=1 - case.y, scheme=statement(side="negative", costs=(2, 2)))
+    expected = case.values(case.fit(scheme=scheme_for(costs=(2, 2))))
+    swapped = case.fit(y=1 - case.y, scheme=scheme_for(side="negative", costs=(2, 2)))
     np.testing.assert_allclose(case.values(swapped), -expected, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_swapping_unequal_class_costs_only_rescales_C(seed):
     X, y, _ = make_distribution("disc").sample(80, seed)
     expected = PriorSVC(make_scheme("lin", fn_cost=3)).fit(X, y).decision_function(X)

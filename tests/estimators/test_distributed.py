@@ -1,4 +1,4 @@
-"""A real cluster of two processes on this machine."""
+"""Fits and predictions on Dask data, most on a real cluster of two local processes."""
 
 import os
 import signal
@@ -8,17 +8,27 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from sklearn.linear_model import LogisticRegression
 
-from priorsvm import PriorSVC, PriorSVCCV, compare, make_scheme
+from priorsvm import (
+    OnlinePriorSVC,
+    PriorClassifier,
+    PriorSVC,
+    PriorSVCCV,
+    PriorSVR,
+    SupportVectorClustering,
+    compare,
+    make_scheme,
+)
 from priorsvm._cli import main
 from priorsvm._solvers.options import SolverOptions
 from priorsvm.exceptions import InputError
 from priorsvm.theory import Study, convergence_study
+from tests.estimators import batches
+from tests.statements import STATEMENTS
 
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
-pytestmark = pytest.mark.xdist_group("dask")
-
 COSTS = make_scheme("utility", region="x1 > 0.5", region_cost=5, fn_cost=2)
 KNOWLEDGE = make_scheme("monotone", column="x0") + make_scheme(
     "risk", region="x0 > 1", at_least=0.6
@@ -29,15 +39,15 @@ Y = (X[:, 0] + np.sin(2 * X[:, 1]) + RANDOM.normal(size=4000) > 0.5).astype(int)
 STUDY = {"schemes": ["utility"], "sizes": [60, 120], "seeds": 8}
 
 
-def two_workers():
-    return distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
-    )
-
-
 @pytest.fixture(scope="module")
 def client():
-    with two_workers() as cluster, distributed.Client(cluster) as client:
+    """Without work stealing, so that only our own graphs decide what moves between workers."""
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
         yield client
 
 
@@ -56,6 +66,18 @@ def killing_a_worker(client, monkeypatch, owner, method, call):
     return lambda: len(calls) > call
 
 
+@pytest.mark.slow
+def test_no_block_of_rows_moves_between_workers(client):
+    client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
+    rows, labels = da.from_array(X, (500, -1)), da.from_array(Y, 500)
+    PriorSVC(landmarks=40, loss="logistic").fit(rows, labels)
+    logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
+    keys = [key for log in logs.values() for entry in log for key in entry["keys"]]
+    moved = set(map(dask.utils.key_split, keys))
+    assert "evaluate" in moved and "block" not in moved
+
+
+@pytest.mark.slow
 def test_arrays_sorted_by_class_with_empty_partitions(client, monkeypatch):
     order, chunks = np.argsort(Y), (1000, 0, 1, 1499, 1500, 0)
     rows, labels = da.from_array(X[order], (chunks, 2)), da.from_array(Y[order], 777)
@@ -72,21 +94,8 @@ def test_arrays_sorted_by_class_with_empty_partitions(client, monkeypatch):
     assert was_killed()
 
 
-def test_no_block_of_rows_travels_unless_dask_steals_work():
-    with (
-        dask.config.set({"distributed.scheduler.work-stealing": False}),
-        two_workers() as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        rows, labels = da.from_array(X, (500, -1)), da.from_array(Y, 500)
-        PriorSVC(landmarks=40, loss="logistic").fit(rows, labels)
-        logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
-    keys = [key for log in logs.values() for entry in log for key in entry["keys"]]
-    moved = set(map(dask.utils.key_split, keys))
-    assert "evaluate" in moved and "block" not in moved
-
-
-def test_frames_with_text_gaps_weights_and_rules(client):
+@pytest.mark.slow
+def test_frames_with_categories_missing_values_weights_and_rules(client):
     frame = (
         pd.DataFrame(X)
         .add_prefix("x")
@@ -118,6 +127,7 @@ def test_frames_with_text_gaps_weights_and_rules(client):
     )
 
 
+@pytest.mark.slow
 def test_columns_read_from_parquet_stay_aligned(client, tmp_path):
     dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=Y), npartitions=5).to_parquet(tmp_path)
     table = dd.read_parquet(tmp_path)
@@ -127,6 +137,7 @@ def test_columns_read_from_parquet_stay_aligned(client, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_refusals(client):
     rows, labels = da.from_array(X, (1000, 4)), da.from_array(Y, 1000)
     with pytest.raises(InputError, match="needs landmarks"):
@@ -137,6 +148,7 @@ def test_refusals(client):
         PriorSVC(landmarks=5).fit(da.where(rows == X[2000, 0], np.nan, rows), labels)
 
 
+@pytest.mark.slow
 def test_tuning_and_comparing_through_joblib(client):
     def results():
         tuned = PriorSVCCV(COSTS + KNOWLEDGE, n_jobs=-1).fit(X[:150], Y[:150])
@@ -150,6 +162,7 @@ def test_tuning_and_comparing_through_joblib(client):
         assert remote == results() and stream.data
 
 
+@pytest.mark.slow
 def test_a_study_from_the_command_line_survives_a_killed_worker(client, tmp_path, monkeypatch):
     from priorsvm.theory._checkpoint import StudyCheckpoint
 
@@ -168,3 +181,34 @@ def test_lazy_scores_have_a_column_for_each_of_three_classes():
     for lazy in (da.from_array(rows.to_numpy(), (25, 2)), dd.from_pandas(rows, npartitions=3)):
         scores = model.decision_function(lazy).compute(scheduler="sync")
         np.testing.assert_allclose(scores, model.decision_function(rows))
+
+
+def fit_on_partitions(scheme, loss, y=batches.Y, **settings):
+    rows = dd.from_pandas(batches.X.assign(y=y, sure=batches.SURE), 2)
+    sure = rows.sure if scheme.uses_confidence else None
+    model = PriorSVC(scheme, loss=loss, **batches.SETTINGS | settings)
+    with dask.config.set(scheduler="synchronous"):
+        return model.fit(rows[list(batches.X)], rows.y, confidence=sure)
+
+
+def test_other_estimators_refuse_dask_data_or_gather_it():
+    X_small, y_small = batches.X[:60], batches.Y[:60]
+    rows = dd.from_pandas(X_small.assign(y=y_small), 2)
+    with pytest.raises(InputError, match="PriorSVCCV needs the rows in memory"):
+        PriorSVCCV().fit(rows[list(batches.X)], rows.y)
+    with pytest.raises(InputError, match="PriorClassifier needs the rows in memory"):
+        PriorClassifier(LogisticRegression()).fit(rows[list(batches.X)], rows.y)
+    for kind in (OnlinePriorSVC, PriorSVR, SupportVectorClustering):
+        gathered = kind(missing="impute").fit(rows[list(batches.X)], rows.y)
+        expected = kind(missing="impute").fit(X_small, y_small).predict(X_small)
+        assert gathered.predict(X_small).tolist() == expected.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+@pytest.mark.parametrize("name", STATEMENTS)
+def test_each_scheme_gives_the_fit_in_memory_or_is_refused_by_name(name):
+    batches.assert_matches_fit_in_memory_or_is_refused(fit_on_partitions, name, "dask", 0.05)
+
+
+def test_many_classes_and_learned_kernels_are_refused():
+    batches.assert_refuses_many_classes_and_learned_kernels(fit_on_partitions)

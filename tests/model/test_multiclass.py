@@ -15,7 +15,7 @@ NAMES = np.array(["low", "mid", "top"])
 
 
 def grades(rows, seed=0):
-    """A multinomial logit, and its true risks."""
+    """A multinomial logit, and its true probabilities."""
     random = np.random.default_rng(seed)
     X = pd.DataFrame(random.normal(size=(rows, 2)), columns=["a", "b"])
     logits = np.column_stack([-2 * X.a, 0.5 + X.b, 2 * X.a])
@@ -32,9 +32,9 @@ def test_the_hinge_model_agrees_with_svc(loader):
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-3)
 
-    duels = theirs.set_params(decision_function_shape="ovo").decision_function(X)
+    pairwise = theirs.set_params(decision_function_shape="ovo").decision_function(X)
     K = rbf_kernel(X, X[::2][ours.support_], gamma=1 / (X.shape[1] * X[::2].var()))
-    np.testing.assert_allclose(K @ ours.dual_coef_.T + ours.intercept_, duels, atol=1e-3)
+    np.testing.assert_allclose(K @ ours.dual_coef_.T + ours.intercept_, pairwise, atol=1e-3)
 
 
 def test_linear_and_precomputed_kernels_agree_with_svc():
@@ -52,23 +52,26 @@ def test_linear_and_precomputed_kernels_agree_with_svc():
 
 
 @pytest.mark.parametrize("model", [PriorSVC(kernel="linear", loss="logistic"), PriorSVCCV()])
-def test_risks_are_near_the_true_ones_and_a_cost_table_decides(model, tmp_path):
+@pytest.mark.slow
+def test_probabilities_are_near_the_true_ones_and_a_cost_table_decides(model, tmp_path):
     X, y, _ = grades(3000)
-    new, _, risks = grades(2000, seed=1)
+    new, _, probabilities = grades(2000, seed=1)
     prices = np.array([[0, 1, 2], [4, 0, 1], [9, 3, 0]])  # by true class and decision
     table = {
         action: dict(zip(NAMES, prices[:, at], strict=True)) for at, action in enumerate(NAMES)
     }
     save(model.set_params(scheme=make_scheme("actions", table=table)).fit(X, y), tmp_path / "model")
     model = load(tmp_path / "model")
-    assert np.abs(model.predict_proba(new) - risks).mean() < 0.025
+    assert np.abs(model.predict_proba(new) - probabilities).mean() < 0.025
     expected = model.predict_proba(new) @ prices
     assert (model.predict(new) == NAMES[expected.argmin(axis=1)]).all()
     assert (model.decide(new).action == model.predict(new)).all()
     likeliest = NAMES[model.predict_proba(new).argmax(axis=1)]
     assert (model.predict(new, costs=make_scheme("original")) == likeliest).all()
     if isinstance(model, PriorSVCCV):
-        assert -model.best_score_ == pytest.approx((risks @ prices).min(axis=1).mean(), rel=0.1)
+        assert -model.best_score_ == pytest.approx(
+            (probabilities @ prices).min(axis=1).mean(), rel=0.1
+        )
 
 
 def test_the_tuned_hinge_model_is_the_best_setting_refitted():

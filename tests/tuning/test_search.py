@@ -1,0 +1,77 @@
+"""`PriorSVCCV`: its folds, its held-out scores and its choices."""
+
+import numpy as np
+import pytest
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
+
+from priorsvm import PriorSVC, PriorSVCCV, make_scheme
+from priorsvm.exceptions import InputError
+from priorsvm.kernels import Gaussian
+from priorsvm.metrics import evaluate
+from priorsvm.theory import make_distribution, population_risks
+
+COSTS = make_scheme("utility", region="x0 >= 0", region_cost=4, fn_cost=2)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_held_out_scores_equal_plain_cross_validation(noisy, loss):
+    X, y = noisy
+    shared = {"loss": loss, "standardize": False}
+    model = PriorSVCCV(
+        COSTS, Cs=[0.1, 3], kernels=[Gaussian(0.4)], cv=KFold(3), tol=1e-9, **shared
+    ).fit(X, y)
+    for C, utility in zip(model.cv_results_.C, model.cv_results_.utility, strict=True):
+        predicted = cross_val_predict(PriorSVC(COSTS, C=C, gamma=0.4, **shared), X, y, cv=KFold(3))
+        assert utility == pytest.approx(
+            evaluate(COSTS, X, y, predicted).utility, abs=1e-9 if loss == "logistic" else 0.02
+        )
+    members = [
+        PriorSVC(COSTS, C=C, gamma=0.4, **shared).fit(X, y).decision_function(X)
+        for C in model.cv_results_.C
+    ]
+    np.testing.assert_allclose(
+        model.decision_function(X), model.cv_results_.share @ np.array(members), atol=1e-3
+    )
+
+
+@pytest.mark.slow
+def test_the_tuned_model_follows_the_jump_in_the_best_rule():
+    ring = make_distribution("ring")
+    X, y, _ = ring.sample(1500, seed=0)
+    logistic, hinge, smooth = (
+        population_risks(
+            PriorSVCCV(ring.scheme, **how).fit(X, y), ring, points=2**14
+        ).excess_utility
+        for how in ({}, {"loss": "hinge"}, {"loss": "hinge", "kernels": ["rbf"]})
+    )
+    assert max(logistic, hinge) < 0.005 < smooth
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_a_wrong_rule_is_tuned_away(noisy, loss):
+    wrong = make_scheme(
+        "mangasarian_wild", region="x0 > 0.5", side="negative", points=100, weight=5
+    )
+    right = make_scheme("mangasarian_wild", region="x0 < -1", side="negative", points=10)
+    model = PriorSVCCV(wrong + right, loss=loss).fit(*noisy)
+    assert model.best_params_["rule_weights"][0] == 0 and model.knowledge_[0]["rows_obeyed"] < 0.4
+
+
+@pytest.mark.slow
+def test_groups_stop_near_copies_from_leaking():
+    random = np.random.default_rng(0)
+    groups = np.arange(60).repeat(4)
+    X, y = random.normal(size=(60, 6))[groups] + 0.01 * random.normal(size=(240, 6)), groups % 2
+    assert PriorSVCCV().fit(X, y).best_score_ > -0.1
+    assert PriorSVCCV().fit(X, y, groups=groups).best_score_ < -0.3
+    assert PriorSVCCV(cv=GroupKFold(3)).fit(X, y, groups=groups).best_score_ < -0.3
+    with pytest.raises(InputError, match="one group on both sides"):
+        PriorSVCCV(cv=KFold(3, shuffle=True, random_state=0)).fit(X, y, groups=np.arange(240) // 10)
+
+
+@pytest.mark.slow
+def test_workers_change_no_number(patients):
+    fits = [
+        PriorSVCCV(n_jobs=n_jobs).fit(*patients).predict_proba(patients[0]) for n_jobs in (None, 2)
+    ]
+    assert fits[0].tolist() == fits[1].tolist()

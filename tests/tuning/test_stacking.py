@@ -1,0 +1,65 @@
+"""The default search, which learns kernels inside the folds and stacks them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from priorsvm import PriorSVCCV
+from priorsvm.exceptions import DataWarning
+from priorsvm.kernels import Boxes, ColumnScales
+from tests.model.test_kernel_learning import thresholds
+
+
+@pytest.mark.parametrize("kernels", [None, [Boxes()], [ColumnScales()]], ids=str)
+def test_held_out_scores_find_nothing_in_noise(kernels):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(200, 30)), random.integers(0, 2, 200)
+    model = PriorSVCCV(kernels=kernels).fit(X, y)
+    assert model.cv_results_.loss.min() > 0.95 * 200 * np.log(2)
+
+
+def test_the_tuned_model_finds_thresholds_and_drops_what_is_clearly_worse():
+    X, y, _ = thresholds(2500)
+    new, _, risk = thresholds(2000, seed=1)
+    model = PriorSVCCV().fit(X, y)
+    assert np.abs(model.predict_proba(new)[:, 1] - risk).mean() < 0.05
+    assert model.best_params_["kernel"] == "boxes" and "lines" not in set(model.cv_results_.kernel)
+    assert model.cv_results_.share.sum() == pytest.approx(1) and model.duality_gap_ <= 1e-4
+
+
+def test_probabilities_level_off_beyond_the_data():
+    random = np.random.default_rng(1)
+    X = pd.DataFrame({"ratio": random.random(300), "age": random.normal(size=300)})
+    model = PriorSVCCV().fit(X, random.random(300) < 0.1 + 0.5 * X.ratio)
+    with pytest.warns(DataWarning, match="ratio"):
+        edge, far = model.predict_proba(pd.DataFrame({"ratio": [1.0, 5000], "age": 0.0}))[:, 1]
+    assert far == pytest.approx(edge) and edge < 0.75
+
+
+@pytest.mark.parametrize("present", ["done", 3.0])
+def test_the_tuned_model_learns_from_missing_values(present):
+    random = np.random.default_rng(0)
+    tested = random.random(400) < 0.5
+    X = pd.DataFrame(
+        {"test": [present if t else None for t in tested], "age": random.normal(size=400)}
+    )
+    model = PriorSVCCV(missing="impute").fit(X, random.random(400) < np.where(tested, 0.8, 0.2))
+    risk = model.predict_proba(X)[:, 1]
+    np.testing.assert_allclose([risk[tested].mean(), risk[~tested].mean()], [0.8, 0.2], atol=0.07)
+
+
+def table(rows):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"a": random.normal(size=rows), "n": random.integers(0, 9, rows)})
+    X["kind"] = pd.Series(random.choice(["u", "v", "w"], rows)).mask(X.index % 7 == 0)
+    X["grade"] = pd.Categorical(random.choice(["low", "high"], rows), ["low", "high"], ordered=True)
+    return X, X.a + (X.kind == "u") + random.normal(size=rows) > 0.5
+
+
+def test_a_tuned_model_gives_each_row_alone_the_probability_it_has_in_a_batch():
+    X, y = table(150)
+    model = PriorSVCCV(missing="impute").fit(X, y)
+    alone = np.vstack([model.predict_proba(X[row : row + 1]) for row in range(40)])
+    np.testing.assert_allclose(alone, model.predict_proba(X)[:40], atol=1e-12)
+    with pytest.warns(DataWarning, match="'x', not seen in training"):
+        model.predict(X[:1].assign(kind="x"))
