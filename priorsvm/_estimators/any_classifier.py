@@ -44,14 +44,18 @@ from priorsvm._model.diagnostics import (
     warn_of_region,
 )
 from priorsvm._model.fit_input import FitInput, read_fit_input
-from priorsvm._model.predictor import KnowledgeRecord
 from priorsvm._model.settings import Settings
 from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._bounds import Bound
 from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._costs import Prevalence
-from priorsvm.schemes._knowledge import EVERYWHERE, ON_THE_TRAINING_ROWS, ScoredSample
+from priorsvm.schemes._knowledge import (
+    EVERYWHERE,
+    ON_THE_TRAINING_ROWS,
+    KnowledgeRecord,
+    ScoredSample,
+)
 from priorsvm.schemes._rate_constraints import RateConstraint, RateLimit
 from priorsvm.schemes._registry import as_compiled
 

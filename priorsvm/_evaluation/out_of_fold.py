@@ -19,7 +19,6 @@ from priorsvm._estimators.metadata import fit_params
 from priorsvm._evaluation.baselines import EncodedClassifier, baseline_classifiers, dummy_actions
 from priorsvm._evaluation.inputs import Dataset, has_transformer, policy_classifier, uses_confidence
 from priorsvm._evaluation.scorers import unwrap_fitted
-from priorsvm._model.predictor import KnowledgeRecord
 from priorsvm._warnings import (
     ContradictionWarning,
     ExtrapolationWarning,
@@ -36,6 +35,7 @@ from priorsvm.exceptions import (
 )
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._costs import Prevalence
+from priorsvm.schemes._knowledge import KnowledgeRecord
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
 
 WITH_THRESHOLD = "{} + threshold"

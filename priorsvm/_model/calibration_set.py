@@ -19,9 +19,9 @@ from priorsvm._data.splits import Splitter, Subset
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.thresholds import DecisionThreshold, require_compatible
-from priorsvm._model.predictor import KnowledgeRecord
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._knowledge import KnowledgeRecord
 from priorsvm.schemes._rate_constraints import Guarantee
 
 _HELD_OUT_SHARE = 0.4  # of the rows that the guarantee speaks of, unless it needs more

@@ -12,14 +12,13 @@ from priorsvm._data.table import TableLike
 from priorsvm._expressions.notation import Line, as_latex, as_text
 from priorsvm._model.description import describe
 from priorsvm._model.formulation import Formulation
-from priorsvm._model.predictor import KnowledgeRecord
 from priorsvm._model.settings import check_C
 from priorsvm._problem.constraints import ConvexTerm, conflicting_names
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._solvers.span import SolverCache
 from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.kernels._expansion import VALUE, Functionals, require_derivative
-from priorsvm.schemes._knowledge import NEAR_THE_DATA
+from priorsvm.schemes._knowledge import NEAR_THE_DATA, KnowledgeRecord
 
 if TYPE_CHECKING:
     import cvxpy as cp

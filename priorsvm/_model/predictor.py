@@ -21,8 +21,8 @@ from priorsvm.kernels._expansion import Expansion, row_batch_size
 from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._clamp import Clamp
+from priorsvm.schemes._knowledge import KnowledgeRecord
 
-KnowledgeRecord = dict[str, object]  # an entry of `knowledge_`
 ClassPair = tuple[int, int]  # the classes of a binary subproblem; F is larger for the first
 
 REST = -1  # as the second of a pair: all classes but the first

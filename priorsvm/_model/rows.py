@@ -15,7 +15,6 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.matrices import Matrix, stack_rows, take_rows
 from priorsvm._data.table import Table
 from priorsvm._expressions.region import RegionIndicator
-from priorsvm._model.predictor import KnowledgeRecord
 from priorsvm._model.settings import MAX_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, ProblemRows
 from priorsvm.exceptions import InputError
@@ -23,7 +22,7 @@ from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._standard import Regional, RegionIndicatorKernel
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._knowledge import Mesh, ReviewContext, Sample
+from priorsvm.schemes._knowledge import KnowledgeRecord, Mesh, ReviewContext, Sample
 
 # The power of the costs in the logistic loss's weights. Any value gives true probabilities.
 COST_EXPONENT = 0.5

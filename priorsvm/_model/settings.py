@@ -71,17 +71,20 @@ class Settings:
     verbose: bool
 
     @classmethod
-    def of(cls, estimator: BaseEstimator, X: Any = None, **overrides: Any) -> Settings:
+    def of(
+        cls, estimator: BaseEstimator, X: Any = None, epsilon: float | None = None, **overrides: Any
+    ) -> Settings:
         """Check the parameters that the estimator shares with `PriorSVC`, and default the others.
 
         An estimator that takes a precomputed kernel or a custom loss gives its training data `X`.
+        A regressor gives `epsilon`.
         """
         param = (vars(estimator) | overrides).get
         in_memory = X is not None and not is_dask(X)
         loss = _check_loss(param("loss", "hinge"), param("slack_power", 1.0), in_memory)
         given_scheme = as_scheme(param("scheme", "original"))
         scheme = compile_scheme(given_scheme)
-        if param("epsilon") is None:
+        if epsilon is None:
             scheme.check_loss("logistic" if loss.has_proba else "hinge")
         else:
             scheme = scheme.for_regression()
@@ -101,7 +104,7 @@ class Settings:
             given_scheme=given_scheme,
             scheme=scheme,
             loss=loss,
-            epsilon=param("epsilon"),
+            epsilon=epsilon,
             C=check_C(param("C", 1.0), loss),
             kernel=kernel,
             precomputed=precomputed,

@@ -136,9 +136,8 @@ def _screen(
     best = np.array([_best_values(path, validation) for path in paths.values()])
     row_losses = validation.row_losses(best)
     behind = row_losses - row_losses[np.argmin(row_losses.sum(axis=1))]
-    is_dropped = behind.sum(axis=1) > _MAX_STANDARD_ERRORS * behind.std(axis=1) * np.sqrt(
-        len(validation.rows)
-    )
+    standard_error = behind.std(axis=1) * np.sqrt(len(validation.rows))
+    is_dropped = behind.sum(axis=1) > _MAX_STANDARD_ERRORS * standard_error
     if len(validation.rows) >= _MIN_ROWS_TO_STACK:
         is_dropped |= _stacking_weights(best, validation) < _MIN_SCREENING_WEIGHT
     is_dropped[0] = False  # the first family always has an answer, so it is kept to fall back on
@@ -182,9 +181,8 @@ def _shares(F: np.ndarray, validation: ValidationSet) -> np.ndarray:
     within = softmax(-losses[tried] / TEMPERATURE, axis=(1, 2))
     within[within < _MIN_RELATIVE_SHARE * within.max(axis=(1, 2), keepdims=True)] = 0
     within /= within.sum(axis=(1, 2), keepdims=True)
-    between = _stacking_weights(
-        np.einsum("frc,frci->fi", within, np.nan_to_num(F[tried])), validation
-    )
+    by_family = np.einsum("frc,frci->fi", within, np.nan_to_num(F[tried]))
+    between = _stacking_weights(by_family, validation)
     between[between < _MIN_FAMILY_SHARE] = 0
     shares = np.zeros(losses.shape)
     shares[tried] = within * between[:, None, None] / between.sum()
@@ -245,7 +243,7 @@ class _FoldBoxes:
 
 
 class BoxFamily(KernelFamily):
-    """Soft boxes. Each fold's boxes get a fit of their own, so the average is also bagging."""
+    """Soft boxes. Each fold's boxes get a fit of their own, so they are also bagged."""
 
     name = "boxes"
 
@@ -288,11 +286,9 @@ class BoxFamily(KernelFamily):
             for rule, C in shares
         ]
         theta, b, v = solver.parts(np.array(list(shares.values())) @ [step.z for step in steps])
-        gap = max(step.gap for step in steps)
+        gap, n_iter = max(step.gap for step in steps), max(step.steps for step in steps)
         f = Expansion.from_box_weights(learned.kernel, theta)
-        return WeightedFit(
-            f, b, v, SolverStats(None, gap, solver.name, max(s.steps for s in steps))
-        )
+        return WeightedFit(f, b, v, SolverStats(None, gap, solver.name, n_iter))
 
     def _feature_matrix(
         self, grid: ProblemGrid, kernel: SoftBoxKernel, max_in_double: int

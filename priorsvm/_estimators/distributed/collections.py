@@ -52,7 +52,7 @@ def partitions_of(collection: DaskCollection) -> list[Delayed]:
 
 
 def aligned(name: str, values: DaskCollection | None, X: DaskCollection) -> list[Delayed | None]:
-    """The partitions of a column, one for each partition of X."""
+    """A task for the part of a column that goes with each partition of X."""
     if values is None:
         return [None] * X.npartitions
     knows_sizes = isinstance(X, da.Array) and np.isfinite(X.chunks[0]).all()

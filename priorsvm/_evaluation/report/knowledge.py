@@ -7,13 +7,17 @@ import numpy as np
 from priorsvm._evaluation.report.formatting import number, percent, value_range
 from priorsvm._evaluation.report.performance import BinaryPredictions, ConfidenceInterval, Context
 from priorsvm._expressions.evaluation import Amount, Formula, format_amount
-from priorsvm._model.predictor import KnowledgeRecord
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import ElementaryScheme, Scheme
 from priorsvm.schemes._bounds import Bound
 from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, PREDICT_NEGATIVE, PREDICT_POSITIVE
 from priorsvm.schemes._costs import GeneralCosts, RegionCost
-from priorsvm.schemes._knowledge import EVERYWHERE, NEAR_THE_DATA, ON_THE_TRAINING_ROWS
+from priorsvm.schemes._knowledge import (
+    EVERYWHERE,
+    NEAR_THE_DATA,
+    ON_THE_TRAINING_ROWS,
+    KnowledgeRecord,
+)
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
 from priorsvm.schemes._rules import Rule
 
