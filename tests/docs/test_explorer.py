@@ -52,7 +52,7 @@ def drawn_for(page, key):
             const spans = selector => [...card.querySelectorAll(selector)].map(
                 rect => ['x', 'width'].map(name => parseFloat(rect.getAttribute(name))));
             const thresholds = card.querySelector('.thresholds').innerText;
-            return [thresholds, spans('.flagged'), spans('.wrong')];
+            return [thresholds, spans('.positive'), spans('.wrong')];
         }""",
         key,
     )
