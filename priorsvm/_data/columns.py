@@ -6,7 +6,6 @@ days, and datetimes count from the start of 1970 in UTC.
 
 import datetime
 import re
-from collections.abc import Collection
 from contextlib import suppress
 from numbers import Real
 from typing import Any, TypeAlias
@@ -17,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 from narwhals.exceptions import DuplicateError
 
-from priorsvm._data.categories import BOOLEANS_TO_DIGITS, are_interval_labels, parse_interval
+from priorsvm._data.categories import BOOLEANS_TO_DIGITS
 from priorsvm.exceptions import InputError
 
 # What a column's days stand for: DURATION, NAIVE_DATETIME, or the name of a time zone.
@@ -29,9 +28,6 @@ NAIVE_DATETIME: TimeType = "date"  # with no time zone, and so taken as UTC
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # where Arrow keeps an unnamed pandas index
 _TOO_WIDE_FOR_NUMPY = (nw.Int128, nw.UInt128)
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
-
-_ROWS_PER_STRAY_ROW = 4  # at least so many rows with numbers for each row with a word
-_NUMBERS_PER_STRAY_TEXT = 3  # or so many distinct numbers for each distinct word
 
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64(0, "us")
@@ -130,29 +126,16 @@ def holds_categories(values: pd.Series, column: str, name: str) -> bool:
     )
 
 
-def has_stray_text(texts: Collection[str], counts: np.ndarray, is_number: np.ndarray) -> bool:
-    """Whether a column is one of numbers with stray words, given its distinct texts.
+def has_stray_text(
+    is_number: np.ndarray, counts: np.ndarray, max_rows: float, numbers_per_word: int
+) -> bool:
+    """Whether a column is one of numbers with stray words, given its distinct texts' counts.
 
-    It is if few of its rows, or few of its distinct texts, are words. Interval labels are none.
+    It is if words fill at most `max_rows` rows, or if there are so many distinct numbers for each.
     """
-    is_word = ~is_number & (counts > 0)
-    if not (is_number.any() and is_word.any()):
-        return False
-    in_few_rows = counts @ is_word <= max(counts @ is_number / _ROWS_PER_STRAY_ROW, 1)
-    among_many_numbers = is_number.sum() >= _NUMBERS_PER_STRAY_TEXT * is_word.sum()
-    return bool(in_few_rows or among_many_numbers) and not are_interval_labels(texts)
-
-
-def first_stray_text(values: pd.Categorical) -> int | None:
-    """A row with a stray word, if the column has any. A word is named before an interval."""
-    texts = values.categories.to_numpy(object)
-    is_number = pd.notna(pd.to_numeric(texts, errors="coerce"))
-    counts = np.bincount(values.codes[values.codes >= 0], minlength=len(texts))
-    if not has_stray_text(texts, counts, is_number):
-        return None
-    words = texts[~is_number & (counts > 0)]
-    culprits = [word for word in words if not parse_interval(word)] or words
-    return int(np.argmax(values.isin(culprits)))
+    word_rows = counts @ ~is_number
+    among_many_numbers = is_number.sum() >= numbers_per_word * (~is_number).sum()
+    return bool(is_number.any() and word_rows and (word_rows <= max_rows or among_many_numbers))
 
 
 def as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.stats import binom
 from sklearn.metrics.pairwise import euclidean_distances
 
-from priorsvm._data.categories import normalised
+from priorsvm._data.categories import MAX_INTERVALS, normalised, parse_interval
 from priorsvm._data.checks import listing
-from priorsvm._data.columns import as_pandas, first_stray_text, format_range, has_categorical_dtype
+from priorsvm._data.columns import as_pandas, format_range, has_categorical_dtype, has_stray_text
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.outliers import MAX_SENTINELS, Histogram, OutlierThreshold, format_values
 from priorsvm._data.summary import ColumnRanges, TableSummary
@@ -18,6 +18,9 @@ from priorsvm._data.unique_rows import UniqueRows
 from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 
+# A frame's text was declared as such, so these are more lenient than the limits for a file.
+_MAX_STRAY_SHARE = 0.2  # of all rows
+_NUMBERS_PER_STRAY_WORD = 5
 _FEW_CATEGORIES = 20  # so few are no sign of an identifier, however short the table
 _MAX_OUTLIERS_TESTED = 200
 _SIGNIFICANCE = 1e-4
@@ -27,13 +30,28 @@ _ROUNDING = 1e-9
 def refuse_stray_text(X: TableLike, table: Table) -> None:
     """A column of numbers with stray text in it must not silently become categories."""
     for name, values in table._categoricals.items():
-        row = first_stray_text(values)
+        row = _first_stray_word(values)
         if row is not None and not _is_declared_categorical(X, table.columns.index(name)):
             raise InputError(
                 f"Column {name!r} holds numbers, but also {values[row]!r} in row {row} (counting "
                 "from 0). Correct that value or make it NaN; if the column is meant as categories, "
                 'give it a categorical type, as with .astype("category") in pandas.'
             )
+
+
+def _first_stray_word(values: pd.Categorical) -> int | None:
+    """Its row, if there is one. Among a few categories, an interval label is no stray word."""
+    texts = values.categories.to_numpy(object)
+    is_number = pd.notna(pd.to_numeric(texts, errors="coerce"))
+    counts = np.bincount(values.codes[values.codes >= 0], minlength=len(texts))
+    max_rows = _MAX_STRAY_SHARE * len(values)
+    if not has_stray_text(is_number, counts, max_rows, _NUMBERS_PER_STRAY_WORD):
+        return None
+    has_many = len(texts) > MAX_INTERVALS
+    is_stray = values.isin(
+        [word for word in texts[~is_number] if has_many or not parse_interval(word)]
+    )
+    return int(np.argmax(is_stray)) if is_stray.any() else None
 
 
 def _is_declared_categorical(X: TableLike, position: int) -> bool:

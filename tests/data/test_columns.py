@@ -1,5 +1,7 @@
 """Datetimes, durations and stray text in numeric columns."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 import priorsvm
 from priorsvm import PriorSVC, make_scheme
 from priorsvm._data.conversion import as_table
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import FileError, InputError
+from priorsvm.files import read_table
 from tests.data.tables import DATED, DATES, DAYS, FULL, INCOMPLETE, ROWS, TIME_FORMS, Y, reloaded
 
 pytestmark = pytest.mark.filterwarnings(
@@ -62,3 +65,27 @@ def test_compare_takes_dates_and_missing_values():
 def test_a_stray_text_value_is_refused(values, stray):
     with pytest.raises(InputError, match=f"holds numbers, but also '{stray}'"):
         PriorSVC().fit(FULL.assign(n=np.resize(values, ROWS)), Y)
+
+
+@pytest.mark.parametrize(
+    ("values", "frame_is_refused", "file_is_refused"),
+    [
+        ([*"123x"] * 5, False, True),  # three distinct numbers for a word
+        ([*"12345", *"xxx"] * 5, True, True),  # five
+        ([*"121x"], False, True),  # a single row with a word
+        ([*"1212x"] * 4, True, True),  # words in a fifth of the rows
+        ([*"12x"] * 5, False, False),
+        ([*"12x", None, None] * 4, True, False),  # a frame's missing values count among its rows
+        ([*"12345", "6+"] * 4, False, False),  # interval labels
+        ([*"12345", "1e1", "20+"] * 4, False, True),
+    ],
+)
+def test_frames_and_files_have_their_own_limits_for_stray_text(
+    values, frame_is_refused, file_is_refused, tmp_path
+):
+    X = pd.DataFrame({"x": np.arange(len(values)), "grade": values})
+    X.to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match="holds numbers") if frame_is_refused else nullcontext():
+        PriorSVC(missing="impute").fit(X, X["x"] % 2)
+    with pytest.raises(FileError, match="among numbers") if file_is_refused else nullcontext():
+        read_table(tmp_path / "rows.csv")

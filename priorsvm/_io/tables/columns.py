@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from priorsvm._data.categories import are_interval_labels
 from priorsvm._data.column_formats import (
     CODE,
     CONVENTIONS,
@@ -43,6 +44,9 @@ EXACT_DECIMAL = r"^(-?[0-9]+\.[0-9]{3})e0$"  # with an exponent, 1.234 is not re
 _SPREADSHEET_ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|FORMULA!)"
 _MEASURE = r"^[-+]?[0-9][0-9.,]* ?(\pL{1,8})$"  # such as "5 kg"
 _SAMPLE_SIZE = 1000  # cells, which nearly always determine the decimal mark
+# Typed text is more suspect than a data frame's, so fewer numbers make a word stray.
+_ROWS_PER_STRAY_ROW = 4  # at least so many rows with numbers for each row with a word
+_NUMBERS_PER_WORD = 3  # or so many distinct numbers for each distinct word
 _MAX_MEASURES = 10  # more distinct ones are not categories
 _BOOLEANS = NA_MARKERS | {"true", "false"}
 _REGION = "[A-Z]{2}|EMEA|APAC|LATAM"  # among which NA is North America or Namibia
@@ -217,7 +221,9 @@ class ColumnParser:
         if detect_dates and counts @ dates > 3 / 4 * (counts @ present):
             return DATE
         # Numbers with stray words, or all with one unit, are numbers. Parsing will name the words.
-        if has_stray_text(texts[present], counts[present], numbers[present]):
+        max_rows = max(counts @ (present & numbers) / _ROWS_PER_STRAY_ROW, 1)
+        is_stray = has_stray_text(numbers[present], counts[present], max_rows, _NUMBERS_PER_WORD)
+        if is_stray and not are_interval_labels(texts[present]):
             return NUMBER
         if numbers.any() or words.sum() <= _MAX_MEASURES:
             return TEXT
