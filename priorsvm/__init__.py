@@ -37,7 +37,7 @@ __all__ = [
 ]
 
 # Each name is imported when it is first used, so that the command's help does not wait for it.
-_HOMES = {
+_DEFINED_IN = {
     "Model": "_model.model",
     "OnlinePriorSVC": "_estimators.online.classifier",
     "PriorClassifier": "_estimators.any_classifier",
@@ -60,9 +60,9 @@ if not TYPE_CHECKING:  # or a checker would take any misspelt name for a lazy on
     def __getattr__(name: str) -> object:
         if name in _MODULES:
             return import_module(f"priorsvm.{name}")
-        if name not in _HOMES:
+        if name not in _DEFINED_IN:
             raise AttributeError(f"module 'priorsvm' has no attribute {name!r}")
-        return getattr(import_module(f"priorsvm.{_HOMES[name]}"), name)
+        return getattr(import_module(f"priorsvm.{_DEFINED_IN[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -11,6 +11,7 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+pytest.register_assert_rewrite("tests.io.stored")
 
 CVXPY_SOLVERS = ["clarabel", "osqp", *(["ecos"] if find_spec("ecos") else [])]
 SOLVERS = ["auto", "working_set", "low_rank", *CVXPY_SOLVERS]

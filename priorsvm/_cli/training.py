@@ -48,7 +48,7 @@ def run_fit(options: SimpleNamespace, n_jobs: int | None) -> None:
     click.echo(f"Fitted on {size} and {data.X.shape[1] - len(data.ignored)} columns; {classes}.")
     for term in model.knowledge_:
         if "rows_held_out" in term:
-            click.echo(f"Promised: {term['name']}. That rests on {term['rows_held_out']:,} rows.")
+            click.echo(f"Guaranteed: {term['name']}. That rests on {term['rows_held_out']:,} rows.")
     if model is tuned:
         cost = -tuned.best_score_ * as_compiled(scheme).unit
         click.echo(
@@ -98,7 +98,7 @@ def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
             proba = proba.set_axis([f"{model}: {label}" for model, label in proba], axis=1)
         write_table(proba, options.risks)
     if options.check_knowledge and (gains := comparison._results.gains) is not None:
-        click.echo("\nGain per held-out row from each direction, bound and rule")
+        click.echo("\nGain per held-out row from each constraint and rule")
         click.echo(gains.rename_axis(None).to_string(float_format=format_cell, na_rep=""))
     if options.report:
         comparison.save_report(options.report)

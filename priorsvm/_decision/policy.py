@@ -92,6 +92,25 @@ class Policy:
         costs = with_multipliers(stated, self.multipliers, table)
         return self._constrained(table, F, costs.scores(F) if self.has_proba else costs.override(F))
 
+    @property
+    def has_constant_shift(self) -> bool:
+        """Whether costs and Lagrange multipliers are the same for any rows, not merely for some."""
+        if self.action_costs or not self.scheme.has_plain_costs:
+            return False
+        constraints = [threshold.constraint for threshold in self.thresholds]
+        if self.has_proba:
+            if not self.scheme.has_constant_costs:
+                return False
+            constraints += [multiplier.constraint for multiplier in self.multipliers]
+        return all(constraint.region is None for constraint in constraints)
+
+    def common_shift(self, row: Table) -> float:
+        """What `scores` adds to F in every row, or 0 if that differs between rows."""
+        reads_columns = self.has_proba and self.scheme.costs_only().columns != []
+        if reads_columns or not self.has_constant_shift:
+            return 0.0
+        return float(self.scores(row, np.zeros(1))[0])
+
     def predicts_positive(self, table: Table, F: np.ndarray) -> np.ndarray:
         """Whether each row is predicted positive. A tie is."""
         return self.scores(table, F) >= 0

@@ -22,7 +22,7 @@ from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table, TableLike, has_imputed_values
 from priorsvm._decision.policy import Policy
-from priorsvm._inspection.explanation import common_shift, explain_scores
+from priorsvm._inspection.explanation import explain_scores
 from priorsvm._model.diagnostics import warn_of_imputed_values, warn_of_new_costs
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.formulation import Formulation
@@ -110,7 +110,7 @@ class BaseKernelEstimator(BasePriorEstimator):
         at_zero = predictor.intercepts - predictor.raw_weights() @ predictor.encoder.centre
         policy: Policy | None = getattr(self, "_policy", None)
         if policy is not None and not isinstance(predictor, MulticlassPredictor):
-            at_zero += common_shift(policy, predictor.encoder.typical_row())
+            at_zero += policy.common_shift(predictor.encoder.typical_row())
         return self._sign * at_zero
 
     def explain(self, X: TableLike) -> pd.DataFrame:

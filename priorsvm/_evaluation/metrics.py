@@ -109,7 +109,9 @@ def evaluate(
         and y.dtype.kind != "f"
         and (predicted != predicted.round()).any()
     ):
-        raise InputError("predicted holds fractions. Give decisions, as from predict, not risks.")
+        raise InputError(
+            "predicted holds fractions. Give decisions, as from predict, not probabilities."
+        )
     labels = infer_labels(compiled, [y] if compiled.actions else [y, predicted], pos_label)
     scorer = DecisionScorer(compiled, labels, table)
     outcome = labels.codes(y)

@@ -167,8 +167,8 @@ class CVResults:
 def require_knowledge(scheme: CompiledScheme) -> None:
     if not scheme.beliefs:
         raise InputError(
-            "The scheme states no direction, bound or rule, so there is nothing to check. "
-            'They come from "monotone", "risk", "mangasarian_wild" and "invariance".'
+            "The scheme states no monotonic constraint, bound or rule, so there is nothing to "
+            'check. They come from "monotone", "risk", "mangasarian_wild" and "invariance".'
         )
 
 

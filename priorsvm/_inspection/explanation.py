@@ -47,7 +47,7 @@ def explain_scores(
     F = predictor.clamp(table, unclamped)
     if predictor.clamp.implied_regions:
         extras[_BOUNDS] = F - unclamped
-    if policy is not None and _has_constant_shift(policy):
+    if policy is not None and policy.has_constant_shift:
         base += policy.scores(table, np.zeros(len(table)))
     elif policy is not None:
         extras["(costs)"] = policy.scores(table, F) - F
@@ -88,26 +88,6 @@ def _check_explainable(predictor: Predictor) -> Background:
         )
     assert encoder.background
     return encoder.background
-
-
-def common_shift(policy: Policy, row: Table) -> float:
-    """What the policy adds to F in every row, or 0 if that differs between rows."""
-    reads_columns = policy.has_proba and policy.scheme.costs_only().columns != []
-    if reads_columns or not _has_constant_shift(policy):
-        return 0.0
-    return float(policy.scores(row, np.zeros(1))[0])
-
-
-def _has_constant_shift(policy: Policy) -> bool:
-    """Whether costs and Lagrange multipliers are the same for any rows, not merely for these."""
-    if policy.action_costs or not policy.scheme.has_plain_costs:
-        return False
-    constraints = [threshold.constraint for threshold in policy.thresholds]
-    if policy.has_proba:
-        if not policy.scheme.has_constant_costs:
-            return False
-        constraints += [multiplier.constraint for multiplier in policy.multipliers]
-    return all(constraint.region is None for constraint in constraints)
 
 
 def _shapley_values(

@@ -99,17 +99,17 @@ def with_guarantees(
     return replace(policy, thresholds=thresholds), records
 
 
-def _efficiency(weights: np.ndarray, cap: float) -> float:
+def _efficiency(weights: np.ndarray, max_rate: float) -> float:
     """What a unit is worth as evidence about an error rate, in independent rows of equal weight.
 
-    At worst the errors fall on the heaviest units, of which few make up the cap's share of the
-    weight. Kish's formula takes errors to be unrelated to weights, and would break the guarantee.
+    At worst the errors fall on the heaviest units, of which few make up `max_rate` of the weight.
+    Kish's formula takes errors to be unrelated to weights, and would break the guarantee.
     """
     if not len(weights):
         return 1.0
     shares = np.cumsum(np.append(0, np.sort(weights)[::-1])) / weights.sum()
-    heaviest = np.interp(cap, shares, np.arange(len(shares)))
-    return float(np.round(heaviest / (cap * len(weights)), 9))
+    heaviest = np.interp(max_rate, shares, np.arange(len(shares)))
+    return float(np.round(heaviest / (max_rate * len(weights)), 9))
 
 
 def _size(guarantee: Guarantee, n_units: int, efficiency: float, grouped: bool) -> tuple[int, int]:

@@ -51,9 +51,10 @@ def warn_of_opposed_constraints(columns: list[str]) -> None:
     """Warn of columns whose opposite monotonic constraints hold only if F ignores them."""
     for column in columns:
         warn(
-            f"{column!r} has opposite directions that the model cannot keep apart, so it has no "
-            "effect where they meet. For a U shape, use PriorSVCCV or Boxes, and state each region "
-            "by limits on that column, or by columns that have no monotonic constraint themselves.",
+            f"{column!r} has opposite monotonic constraints that the model cannot keep apart, so "
+            "it has no effect where they meet. For a U shape, use PriorSVCCV or Boxes, and state "
+            "each region by limits on that column, or by columns that have no monotonic "
+            "constraint themselves.",
             KnowledgeWarning,
         )
 
@@ -69,7 +70,7 @@ def warn_of_imputed_values(scheme: CompiledScheme, table: Table) -> None:
         read = incomplete(region.columns or table.columns[:_MAX_COLUMNS_SEARCHED])
         if names := [name for name in read if name not in guarded_columns(region)]:
             warn(
-                f"The region {str(region)!r} is judged on imputed values in the rows where "
+                f"The region {str(region)!r} is evaluated on imputed values in the rows where "
                 f"{listing(names)} is missing: the training mean, or the most frequent category.",
                 KnowledgeWarning,
             )
@@ -183,7 +184,7 @@ def _warn_of_dominated_actions(policy: Policy, table: Table) -> None:
         subject = f"Deciding on {name}" if policy.action_costs is None else f"The action {name}"
         where = " in any of these rows" if policy.scheme.formulas else ""
         warn(
-            f"{subject} can never be best{where}, whatever the risk. Check the costs.",
+            f"{subject} can never be best{where}, at any probability. Check the costs.",
             KnowledgeWarning,
         )
 

@@ -106,7 +106,7 @@ class TreeKernelLearner:
         return scaled_kernel(Laplacian(1.0), self.layout, self.scales())
 
     def scales(self) -> np.ndarray:
-        """How steeply F changes along each axis, judged by what the trees gained on it."""
+        """How steeply F changes along each axis, estimated from the trees' split gains."""
         spread = self._spread
         axes = [split.axis for split in self._splits]
         gain = np.bincount(axes, [split.gain for split in self._splits], len(spread))

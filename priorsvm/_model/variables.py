@@ -131,9 +131,9 @@ class ModelVariables:
         if not any(map(self._uses_slack, terms)):
             return solution
         multipliers = solution.multipliers.copy()
-        carried = self._slack_definition[1].dual_value
-        is_noise = np.abs(carried) < _NOISE * np.abs(multipliers).max()
-        multipliers[self._training_order] += np.where(is_noise, 0, carried)
+        from_terms = self._slack_definition[1].dual_value
+        is_noise = np.abs(from_terms) < _NOISE * np.abs(multipliers).max()
+        multipliers[self._training_order] += np.where(is_noise, 0, from_terms)
         return replace(solution, multipliers=multipliers)
 
     def set_values(self, solution: Solution | None, solved: list[ConvexTerm]) -> None:

@@ -145,7 +145,7 @@ class Scheme(BaseEstimator):
         return 0.0, fp, fn, 0.0
 
     def weights(self, sample: Sample) -> Any:
-        """Compute the weight of each row's loss. Judge each row by itself.
+        """Compute the weight of each row's loss. It must depend on that row alone.
 
         By default it is the cost of an error on that row. In a scheme without costs, the logistic
         loss takes the weights for frequencies, which shifts its probabilities.

@@ -41,7 +41,7 @@ class Distribution:
     bounds : sequence of (low, high)
         The box, one pair per dimension. Rules call the dimensions `x0`, `x1`, and so on.
     scheme : Scheme, default=Original()
-        States the costs and the region by which classifiers are judged.
+        States the costs and the region by which classifiers are evaluated.
     density : callable, default=None
         The density of x, up to a constant factor. None means uniform.
     confidence : pair of (low, high) or callable, default=((0.8, 1.0), (0.2, 0.8))

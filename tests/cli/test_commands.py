@@ -162,10 +162,10 @@ def test_demo(tmp_path):
         [float(cell) for cell in rows[name] if cell != "±"]
         for name in ("original", "lin", "utility")
     )
-    error, error_se, cost, _, mean_utility, _, _, _, in_region, misses, false_alarms = original
-    assert error == pytest.approx((misses + false_alarms) / 569, abs=1e-3)
+    error, error_se, cost, _, mean_utility, _, _, _, in_region, fn, fp = original
+    assert error == pytest.approx((fn + fp) / 569, abs=1e-3)
     assert error_se == pytest.approx((error * (1 - error) / 569) ** 0.5, abs=1e-3)
-    assert cost == pytest.approx((3 * misses + false_alarms) / 569, abs=1e-3)
+    assert cost == pytest.approx((3 * fn + fp) / 569, abs=1e-3)
     assert mean_utility == pytest.approx(-cost - 12 * in_region / 569, abs=2e-3)
     assert utility[8] < in_region / 4 and lin[6] == pytest.approx(lin[4] - utility[4], abs=2e-3)
     assert "utility: lin, mangasarian_wild." in printed and "illustrative" in printed
@@ -222,9 +222,9 @@ def test_ignored_costs_dates_a_capacity_and_actions(tmp_path, patients):
     command("predict", model, data, "--capacity", "10%", "--keep", "id", "--out", out)
     decided = pd.read_csv(out)
     features = table[[*X, "seen"]]
-    risk = priorsvm.PriorSVC(loss="logistic").fit(features, y).predict_proba(features)[:, 0]
-    np.testing.assert_allclose(decided.risk, risk, atol=1e-6)
-    saving = risk * 2 * table.loss - (1 - risk)
+    proba = priorsvm.PriorSVC(loss="logistic").fit(features, y).predict_proba(features)[:, 0]
+    np.testing.assert_allclose(decided.risk, proba, atol=1e-6)
+    saving = proba * 2 * table.loss - (1 - proba)
     assert set(decided.id[decided.action == "ill"]) == set(table.id[saving.nlargest(24).index])
 
     command(*shared, "--target", "smoker")

@@ -45,8 +45,8 @@ def test_predictions_as_a_workbook_or_with_tabs(monkeypatch):
     ],
 )
 def test_a_name_of_another_format_is_refused(command):
-    *_, flag, name = command.split()
-    assert flag in run(*command.split(), succeeds=False).stderr
+    *_, option, name = command.split()
+    assert option in run(*command.split(), succeeds=False).stderr
     assert not Path(name).exists()
 
 

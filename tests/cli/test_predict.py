@@ -188,7 +188,7 @@ def test_another_notation_is_matched_to_the_training_values(fraction):
     )
 
 
-def test_a_notation_in_doubt_is_refused():
+def test_an_ambiguous_notation_is_refused():
     fit(LEVELS * 100 + 0.25)
     assert "--decimal" in run("predict", "m", write("x,id\n2.300,a\n"), succeeds=False).stderr
     assert predicted("x,id\n2.300,a\n", "--decimal", ",") == [1]

@@ -125,7 +125,7 @@ def test_an_action_that_only_a_mixture_of_others_beats_is_named(
     said = [str(w.message) for w in recwarn if w.category is KnowledgeWarning]
     assert (
         said
-        == ["The action 'ask' can never be best, whatever the risk. Check the costs."]
+        == ["The action 'ask' can never be best, at any probability. Check the costs."]
         * is_dominated
     )
 

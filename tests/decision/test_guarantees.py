@@ -11,7 +11,7 @@ from priorsvm.exceptions import InfeasibleError, InputError
 GRID = np.linspace(-6, 7, 2601)[:, None]
 
 
-def promise(mistake="miss", cap=0.1, **more):
+def guarantee(mistake="miss", cap=0.1, **more):
     return make_scheme("guarantee", mistake=mistake, cap=cap, **more)
 
 
@@ -33,20 +33,20 @@ def true_rate(model, label, where=True):
 
 def assert_fails_about_one_time_in_five(failed):
     low, high = binom.interval(0.999, len(failed), 0.2)
-    assert low / 2 <= sum(failed) <= high  # and not by flagging everything
+    assert low / 2 <= sum(failed) <= high  # and not by predicting all positive
 
 
 @pytest.mark.parametrize(("mistake", "label"), [("miss", 1), ("false_alarm", 0)])
 @pytest.mark.slow
 def test_a_guarantee_fails_as_rarely_as_stated_though_the_model_overfits(mistake, label):
-    model = PriorSVC(promise(mistake, confidence=0.8), gamma=50, C=100)
+    model = PriorSVC(guarantee(mistake, confidence=0.8), gamma=50, C=100)
     assert_fails_about_one_time_in_five(
         [true_rate(model.fit(*draw(seed)), label) > 0.1 for seed in range(150)]
     )
 
 
 def test_a_guarantee_in_a_region_leaves_the_rest_to_the_costs():
-    model = logistic(promise(confidence=0.8, region="x0 < 1"))
+    model = logistic(guarantee(confidence=0.8, region="x0 < 1"))
     inside = GRID[:, 0] < 1
     failed = [true_rate(model.fit(*draw(seed)), 1, inside) > 0.1 for seed in range(100)]
     assert_fails_about_one_time_in_five(failed)
@@ -55,7 +55,7 @@ def test_a_guarantee_in_a_region_leaves_the_rest_to_the_costs():
 
 
 def test_rows_of_one_group_count_once():
-    model = logistic(promise(confidence=0.8))
+    model = logistic(guarantee(confidence=0.8))
     failed = []
     for seed in range(100):
         X, y = (np.repeat(part, 8, axis=0) for part in draw(seed, 200))
@@ -73,7 +73,7 @@ def test_the_rows_that_set_the_threshold_reach_neither_fit_nor_tuning(groups, mo
     tune = svc_cv.tune
     monkeypatch.setattr(svc_cv, "tune", lambda plan, *rest: plans.append(plan) or tune(plan, *rest))
     X, y = draw(0)
-    model = PriorSVCCV(promise()).fit(X, y, groups=groups)
+    model = PriorSVCCV(guarantee()).fit(X, y, groups=groups)
     training = plans[0].training
     is_held = np.isin(np.arange(400), training.calibration_sets[0].held.rows)
     is_seen = np.isin(X[:, 0], training.sample.X["x0"])
@@ -91,7 +91,7 @@ def test_the_rows_that_set_the_threshold_reach_neither_fit_nor_tuning(groups, mo
 
 def test_the_probabilities_stay_true_and_the_order_of_rows_has_no_say():
     X, y = draw(0, 20_000)
-    model = logistic(promise(cap=0.01)).fit(X, y)
+    model = logistic(guarantee(cap=0.01)).fit(X, y)
     probas = model.predict_proba([[-0.5], [0.5], [1.5]])[:, 1]
     np.testing.assert_allclose(probas, 1 / (1 + np.exp([1, 0, -1])), atol=0.02)
     assert logistic(model.scheme).fit(X[::-1], y[::-1]).knowledge_ == model.knowledge_
@@ -100,23 +100,23 @@ def test_the_probabilities_stay_true_and_the_order_of_rows_has_no_say():
 def test_a_table_of_counts_is_held_out_observation_by_observation():
     X = pd.DataFrame({"grade": list("aabbcc")})
     y, counts = [0, 1] * 3, [900, 10, 300, 90, 100, 400]  # a has 2% of the positives, b 18%
-    model = logistic(promise()).fit(X, y, counts=counts)
+    model = logistic(guarantee()).fit(X, y, counts=counts)
     assert model.predict(X[::2]).tolist() == [0, 1, 1]
-    repeated = logistic(promise()).fit(X.loc[X.index.repeat(counts)], np.repeat(y, counts))
+    repeated = logistic(guarantee()).fit(X.loc[X.index.repeat(counts)], np.repeat(y, counts))
     np.testing.assert_allclose(repeated.predict_proba(X), model.predict_proba(X))
 
 
 def test_a_guarantee_forbids_the_negative_action_and_survives_saving(tmp_path):
     table = {"home": {0: 0, 1: 2}, "test": {0: 1, 1: 1.2}, "treat": {0: 3, 1: 0}}
     actions = make_scheme("actions", table=table)
-    save(logistic(promise()).fit(*draw(0)), tmp_path / "model")
+    save(logistic(guarantee()).fit(*draw(0)), tmp_path / "model")
     model = load(tmp_path / "model")
     proba = model.predict_proba(GRID)[:, 1]
     threshold = model.knowledge_[0]["threshold"]
     assert threshold < 0.4
     expected = np.select([proba < threshold, proba < 2 / 3.2], ["home", "test"], "treat")
-    assert (model.decide(GRID, costs=actions + promise()).action == expected).all()
-    assert (logistic(actions + promise()).fit(*draw(0)).decide(GRID).action == expected).all()
+    assert (model.decide(GRID, costs=actions + guarantee()).action == expected).all()
+    assert (logistic(actions + guarantee()).fit(*draw(0)).decide(GRID).action == expected).all()
     assert (model.decide(GRID, costs=actions).action == expected).all()
     with pytest.raises(InfeasibleError, match="capacity of 5 breaks 'miss rate at most 0.1"):
         model.decide(GRID, 5)
@@ -125,16 +125,16 @@ def test_a_guarantee_forbids_the_negative_action_and_survives_saving(tmp_path):
 def test_too_few_rows_are_counted():
     # 0.95^44 > 0.1 > 0.95^45
     with pytest.raises(InputError, match="needs 55 positive rows: 45 to hold out.* There are 50"):
-        logistic(promise(cap=0.05)).fit(*draw(0, 100))
+        logistic(guarantee(cap=0.05)).fit(*draw(0, 100))
     with pytest.raises(InputError, match="needs 32 positive groups.* There are 20"):
-        logistic(promise()).fit(*draw(0), groups=np.arange(400) // 20)
+        logistic(guarantee()).fit(*draw(0), groups=np.arange(400) // 20)
 
 
 def test_what_cannot_be_guaranteed_is_refused():
     X, y = draw(0)
     with pytest.raises(InfeasibleError, match="keeps 'miss rate .* 'false-alarm rate"):
-        logistic(promise() + promise("false_alarm")).fit(X, y)
+        logistic(guarantee() + guarantee("false_alarm")).fit(X, y)
     with pytest.raises(InputError, match="on a stream"):
-        OnlinePriorSVC(promise()).fit(X, y)
+        OnlinePriorSVC(guarantee()).fit(X, y)
     with pytest.raises(InputError, match="not fitted with"):
-        logistic("original").fit(X, y).predict(X, costs=promise())
+        logistic("original").fit(X, y).predict(X, costs=guarantee())

@@ -43,31 +43,31 @@ def wrapped(scheme):
     return PriorClassifier(LogisticRegression(), scheme)
 
 
-def miss_rate(flagged, truth=y):
-    return 1 - np.mean(np.asarray(flagged)[truth == 1])
+def fn_rate(predicted, truth=y):
+    return 1 - np.mean(np.asarray(predicted)[truth == 1])
 
 
 @pytest.mark.parametrize("estimator", [line, wrapped])
 @pytest.mark.parametrize("name", ["guarantee", "rate_limit"])
 def test_a_limit_holds_under_any_costs(estimator, name):
     model = estimator(COSTS + limit(name)).fit(X, y)
-    judged, truth = (NEW, TRUTH) if name == "guarantee" else (X, y)
+    rows, truth = (NEW, TRUTH) if name == "guarantee" else (X, y)
     for same in (COSTS, model.scheme, COSTS + make_scheme("lin")):
         np.testing.assert_array_equal(
             model.decision_function(NEW, costs=same), model.decision_function(NEW)
         )
-    assert miss_rate(estimator(LENIENT).fit(X, y).predict(judged), truth) > 0.5
-    assert 0 < miss_rate(model.predict(judged, costs=LENIENT), truth) <= 0.05
-    assert 0 < miss_rate(model.decide(judged, costs=ACTIONS).action != "wait", truth) <= 0.05
+    assert fn_rate(estimator(LENIENT).fit(X, y).predict(rows), truth) > 0.5
+    assert 0 < fn_rate(model.predict(rows, costs=LENIENT), truth) <= 0.05
+    assert 0 < fn_rate(model.decide(rows, costs=ACTIONS).action != "wait", truth) <= 0.05
     assert model.predict(NEW, costs=make_scheme("lin", fn_cost=1e6)).all()
 
 
 def test_rate_limits_on_both_errors_hold_under_any_costs():
-    caps = limit("rate_limit", cap=0.4) + limit("rate_limit", "false_alarm", 0.4)
-    model = line(caps).fit(X, y)
-    assert miss_rate(model.predict(X, costs=LENIENT)) == pytest.approx(0.395, abs=0.005)
-    flagged = model.predict(X, costs=make_scheme("lin", fn_cost=30))
-    assert flagged[y == 0].mean() == pytest.approx(0.395, abs=0.005)
+    limits = limit("rate_limit", cap=0.4) + limit("rate_limit", "false_alarm", 0.4)
+    model = line(limits).fit(X, y)
+    assert fn_rate(model.predict(X, costs=LENIENT)) == pytest.approx(0.395, abs=0.005)
+    predicted = model.predict(X, costs=make_scheme("lin", fn_cost=30))
+    assert predicted[y == 0].mean() == pytest.approx(0.395, abs=0.005)
 
 
 def test_a_whole_region_rule_holds_under_any_costs():
@@ -121,7 +121,7 @@ def test_a_capacity_never_breaks_a_rate_limit(costs):
     kept = []
     for places in range(0, 601, 20):
         try:
-            kept.append(miss_rate(model.decide(X, capacity=places).action))
+            kept.append(fn_rate(model.decide(X, capacity=places).action))
         except InfeasibleError:
             assert not kept and places < model.predict(X).sum()
     assert max(kept) <= 0.2
@@ -149,7 +149,7 @@ class OnScores(Scheme):
 
     def knowledge(self, sample):
         impose = {
-            "flag": lambda F: F >= 0.01,
+            "positive": lambda F: F >= 0.01,
             "parity": lambda F: cp.mean(F[:50]) == cp.mean(F[50:]),
             "penalty": cp.sum_squares,
         }
@@ -158,14 +158,14 @@ class OnScores(Scheme):
 
 
 def test_a_plug_in_constraint_on_the_scores_is_kept_or_refused():
-    model = line(COSTS + OnScores("flag")).fit(X, y)
+    model = line(COSTS + OnScores("positive")).fit(X, y)
     np.testing.assert_array_equal(model.predict(NEW, costs=COSTS), model.predict(NEW))
-    with pytest.raises(InputError, match="'flag' was imposed on the scores"):
+    with pytest.raises(InputError, match="'positive' was imposed on the scores"):
         model.predict(NEW, costs=LENIENT)
     assert not line(OnScores("penalty")).fit(X, y).predict(X, costs=LENIENT).any()
     for name in ("rate_limit", "guarantee"):
-        few_alarms = limit(name, "false_alarm")
-        with pytest.raises(InfeasibleError, match="'flag', which then does not hold"):
-            line(OnScores("flag") + few_alarms).fit(X, y)
+        few_false_positives = limit(name, "false_alarm")
+        with pytest.raises(InfeasibleError, match="'positive', which then does not hold"):
+            line(OnScores("positive") + few_false_positives).fit(X, y)
     parity = line(OnScores("parity") + limit("rate_limit", "false_alarm")).fit(X, y)
     assert parity.predict(X)[y == 0].mean() <= 0.05

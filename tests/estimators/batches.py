@@ -11,7 +11,7 @@ from priorsvm import (
 from priorsvm.exceptions import InputError
 from priorsvm.kernels import Boxes
 from tests.conftest import ROOT
-from tests.statements import stated, table
+from tests.schemes.examples import make_example, table
 
 X, QUANTITY = table(1200, seed=0)
 Y = (QUANTITY > 0).astype(int)
@@ -44,7 +44,7 @@ WORDS = {
 
 
 def assert_matches_fit_in_memory_or_is_refused(fit, name, mode, tolerance):
-    scheme, supported = stated(name), MANUAL[name][mode]
+    scheme, supported = make_example(name), MANUAL[name][mode]
     for loss in ("hinge", "logistic"):
         if supported not in ("yes", loss):
             with pytest.raises(InputError, match=WORDS[name]):
@@ -59,6 +59,6 @@ def assert_matches_fit_in_memory_or_is_refused(fit, name, mode, tolerance):
 
 def assert_refuses_many_classes_and_learned_kernels(fit):
     with pytest.raises(InputError, match="More classes need .* rows in memory"):
-        fit(stated("original"), "logistic", y=np.arange(len(Y)) % 3)
+        fit(make_example("original"), "logistic", y=np.arange(len(Y)) % 3)
     with pytest.raises(InputError, match=r"Boxes\(\) is learned .* rows in memory"):
-        fit(stated("original"), "logistic", kernel=Boxes())
+        fit(make_example("original"), "logistic", kernel=Boxes())

@@ -35,10 +35,10 @@ def test_costs_bounds_and_a_capacity_on_boosted_trees(patients):
     model = PriorClassifier(trees, scheme, ignore=["id", "loss"], pos_label="ill").fit(rows, y)
     model = pickle.loads(pickle.dumps(model))
 
-    risk = trees.fit(X, y).predict_proba(X)[:, 0]
-    risk = np.where(X.age < 30, np.maximum(risk, 0.3), risk)
-    np.testing.assert_allclose(model.predict_proba(rows.iloc[:, ::-1])[:, 0], risk)
-    saving = risk * rows.loss - (1 - risk)
+    proba = trees.fit(X, y).predict_proba(X)[:, 0]
+    proba = np.where(X.age < 30, np.maximum(proba, 0.3), proba)
+    np.testing.assert_allclose(model.predict_proba(rows.iloc[:, ::-1])[:, 0], proba)
+    saving = proba * rows.loss - (1 - proba)
     assert ((model.predict(rows) == "ill") == (saving >= 0)).all()
     called = model.decide(rows, capacity=10).action == "ill"
     assert saving[called].sum() == pytest.approx(saving.nlargest(10).sum())

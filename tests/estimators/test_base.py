@@ -115,7 +115,7 @@ def test_units_and_swapped_labels(case):
 
 @pytest.mark.parametrize("name", [each for each in NAMES if each.values != ("regressor",)])
 def test_swapping_the_costs_along_with_the_labels(case):
-    # Weights are in units of one false alarm, so the class costs are equal here and C stays.
+    # Weights are relative to a false positive, so the class costs are equal here and C stays.
     expected = case.values(case.fit(scheme=scheme_for(costs=(2, 2))))
     swapped = case.fit(y=1 - case.y, scheme=scheme_for(side="negative", costs=(2, 2)))
     np.testing.assert_allclose(case.values(swapped), -expected, atol=2e-3)

@@ -25,7 +25,7 @@ from priorsvm._solvers.options import SolverOptions
 from priorsvm.exceptions import InputError
 from priorsvm.theory import Study, convergence_study
 from tests.estimators import batches
-from tests.statements import STATEMENTS
+from tests.schemes.examples import EXAMPLES
 
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -205,7 +205,7 @@ def test_other_estimators_refuse_dask_data_or_gather_it():
 
 
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
-@pytest.mark.parametrize("name", STATEMENTS)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_each_scheme_gives_the_fit_in_memory_or_is_refused_by_name(name):
     batches.assert_matches_fit_in_memory_or_is_refused(fit_on_partitions, name, "dask", 0.05)
 

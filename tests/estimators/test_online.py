@@ -10,7 +10,7 @@ from priorsvm import OnlinePriorSVC, PriorSVC, load, make_scheme, save
 from priorsvm.exceptions import InputError
 from priorsvm.theory import make_distribution, population_risks
 from tests.estimators import batches
-from tests.statements import STATEMENTS
+from tests.schemes.examples import EXAMPLES
 
 VEE = make_distribution("vee")
 
@@ -95,11 +95,11 @@ def fit_on_stream(scheme, loss, y=batches.Y, **settings):
 
 
 def test_the_manual_has_every_scheme():
-    assert sorted(batches.MANUAL) == sorted(STATEMENTS)
+    assert sorted(batches.MANUAL) == sorted(EXAMPLES)
 
 
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
-@pytest.mark.parametrize("name", STATEMENTS)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_each_scheme_gives_the_fit_in_memory_or_is_refused_by_name(name):
     batches.assert_matches_fit_in_memory_or_is_refused(fit_on_stream, name, "stream", 0.25)
 

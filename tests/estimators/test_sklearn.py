@@ -20,7 +20,7 @@ from priorsvm import (
     make_scheme,
 )
 from priorsvm.metrics import evaluate, utility_scorer
-from tests.statements import public_estimators
+from tests.schemes.examples import public_estimators
 
 ESTIMATORS = {
     "original": PriorSVC(),

@@ -73,7 +73,7 @@ def test_huge_costs_are_certified_or_loud(solver, C):
     if fit_or_fail_loudly(model, DENSE, EVERY_THIRD):
         F = model.decision_function(DENSE)
         loss = C * np.where(EVERY_THIRD, 30 * np.maximum(1 - F, 0), np.maximum(1 + F, 0)).sum()
-        assert loss <= model.objective_ * (1 + 1e-6) <= 80 * C  # flagging all costs 80·C
+        assert loss <= model.objective_ * (1 + 1e-6) <= 80 * C  # all positive costs 80·C
         assert model.objective_ == pytest.approx(
             PriorSVC(**settings).fit(DENSE, EVERY_THIRD).objective_, rel=2e-4
         )

@@ -67,7 +67,7 @@ def test_cost_formulas_on_an_ignored_column():
     proba = out_of_fold_proba(make_pipeline(StandardScaler(), LogisticRegression()), X[["a", "b"]])
     paid = np.where(proba * 0.5 * leaky.amount >= 20, 20, 0.5 * leaky.amount * Y)
     assert result.table().cost["logistic regression"] == pytest.approx(paid.mean())
-    assert all(roc_auc_score(Y, risks) < 0.95 for _, risks in result.risks.items())
+    assert all(roc_auc_score(Y, proba) < 0.95 for _, proba in result.risks.items())
     assert compare_one(linear(FORMULA_COSTS), leaky, ignore=["amount", "id"]).folds.m.equals(
         result.folds.m
     )
@@ -122,11 +122,11 @@ def test_the_baselines_meet_the_guarantee_too():
     result.save_report("r.html")
     assert "for flagging every row" in " ".join(Path("r.html").read_text("utf-8").split())
     table = result.table()
-    missed = table.misses / y.sum()
-    assert missed["lr"] > 0.3 and table.cost.idxmin() == "lr"
+    fn_rate = table.misses / y.sum()
+    assert fn_rate["lr"] > 0.3 and table.cost.idxmin() == "lr"
     assert list(table.index[table.verdict == "breaks a promise"]) == list(table.index[-2:])
     assert set(table.index[-2:]) == {"lr", "flag the region"}
-    assert (missed[["lr + threshold", "Platt + threshold", "boosted trees"]] < 0.13).all()
+    assert (fn_rate[["lr + threshold", "Platt + threshold", "boosted trees"]] < 0.13).all()
 
 
 @pytest.mark.slow
@@ -228,9 +228,9 @@ def test_bad_settings_are_named(settings, message):
 
 def test_out_of_fold_probabilities_have_the_callers_index():
     rows = X.set_axis([f"L{number}" for number in range(300)])
-    risks = compare_one(linear(LIN, pos_label=0), rows).risks
-    assert risks.index.get_level_values("row").equals(rows.index)
-    np.testing.assert_allclose(risks["m"], 1 - out_of_fold_proba(linear(LIN, pos_label=0)))
+    proba = compare_one(linear(LIN, pos_label=0), rows).risks
+    assert proba.index.get_level_values("row").equals(rows.index)
+    np.testing.assert_allclose(proba["m"], 1 - out_of_fold_proba(linear(LIN, pos_label=0)))
 
 
 def test_another_librarys_probabilities_get_the_threshold():
@@ -295,10 +295,10 @@ def test_multiclass():
     result = compare(
         {"m": linear(scheme), "hinge": PriorSVC()}, flowers, species, costs=scheme, cv=folds
     )
-    risks = cross_val_predict(linear(scheme), flowers, species, cv=folds, method="predict_proba")
-    np.testing.assert_allclose(result.risks["m"].droplevel("fold").sort_index(), risks)
+    proba = cross_val_predict(linear(scheme), flowers, species, cv=folds, method="predict_proba")
+    np.testing.assert_allclose(result.risks["m"].droplevel("fold").sort_index(), proba)
     table = np.column_stack([pd.DataFrame(action_costs), np.full(3, 0.2)])
-    paid = table[species, (risks @ table).argmin(axis=1)]
+    paid = table[species, (proba @ table).argmin(axis=1)]
     assert result.table().cost["m"] == pytest.approx(paid.mean())
 
     predicted = cross_val_predict(PriorSVC(), flowers, species, cv=folds)
@@ -336,11 +336,11 @@ def test_the_command_splits_by_time_and_writes_the_probabilities():
     command = "compare t.csv --target bad --fn-cost amount --ignore amount --time day --holdout 30%"
     result = CliRunner().invoke(main, [*command.split(), "--capacity", "9", "--risks", "r.csv"])
     assert "at most 10% of the held-out rows" in result.output
-    risks = pd.read_csv("r.csv")
-    assert risks.row.tolist() == list(range(210, 300))
+    proba = pd.read_csv("r.csv")
+    assert proba.row.tolist() == list(range(210, 300))
     line = make_pipeline(StandardScaler(), LogisticRegression()).fit(X[["a", "b"]][:210], Y[:210])
     expected = line.predict_proba(X[["a", "b"]][210:])[:, 1]
-    np.testing.assert_allclose(risks["logistic regression"], expected, atol=1e-6)
+    np.testing.assert_allclose(proba["logistic regression"], expected, atol=1e-6)
 
 
 @pytest.mark.slow
@@ -429,8 +429,8 @@ def test_compare_against_plain_cross_validation(patients):
         "reference",
         "dearer",
     ]
-    misses = result.mistakes.misses["flag the region"]["age > 60"]
-    assert misses.tolist() == [0, np.sum((y == "ill") & (X.age <= 60))]
+    false_negatives = result.mistakes.misses["flag the region"]["age > 60"]
+    assert false_negatives.tolist() == [0, np.sum((y == "ill") & (X.age <= 60))]
     assert "Misses inside each region" in str(result)
 
 

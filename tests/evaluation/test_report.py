@@ -51,7 +51,7 @@ SCHEMES = {
         },
     ),
     "guarantee": make_scheme("lin") + make_scheme("guarantee", mistake="miss", cap=0.2),
-    "cap": make_scheme("lin") + make_scheme("rate_limit", mistake="miss", cap=0.1),
+    "rate_limit": make_scheme("lin") + make_scheme("rate_limit", mistake="miss", cap=0.1),
     "knowledge": PLAIN
     + make_scheme("monotone", column="debt")
     + make_scheme("risk", region="debt > 45", at_most=0.2)
@@ -68,7 +68,7 @@ def model(scheme):
 def compared(case):
     if case == "capacity":
         return compare({"ours": model(SCHEMES["formula"])}, X, Y, cv=SPLITS, capacity=0.1)
-    baselines = case not in ("guarantee", "cap", "knowledge")  # which take most of the time
+    baselines = case not in ("guarantee", "rate_limit", "knowledge")  # which take most of the time
     return compare({"ours": model(SCHEMES[case])}, X, Y, cv=SPLITS, baselines=baselines)
 
 
@@ -205,19 +205,19 @@ def test_the_rule_gives_the_thresholds_that_the_costs_imply(read):
 def test_costs_that_differ_by_row_are_shown_as_they_were_stated(read):
     page = read(compared("formula"))
     assert "from 5.06% to 21.1%" in page.inner_text(".headline")  # at 1 and at 5 years
-    false_alarm, miss = page.locator("#statement li").all_inner_texts()
-    assert "costs 0.04 * amount * years" in false_alarm and "costs 0.75 * amount" in miss
-    assert numbers(miss)[1:] == rounded(np.quantile(LOSS, [0.05, 0.95]))
+    fp_cost, fn_cost = page.locator("#statement li").all_inner_texts()
+    assert "costs 0.04 * amount * years" in fp_cost and "costs 0.75 * amount" in fn_cost
+    assert numbers(fn_cost)[1:] == rounded(np.quantile(LOSS, [0.05, 0.95]))
 
 
 def test_the_outcome_is_that_of_the_held_out_rows(read):
     page = read(compared("plain"))
-    flagged = probabilities() >= 0.2
-    for name, right, among in [("sensitivity", flagged, BAD), ("specificity", ~flagged, ~BAD)]:
+    positive = probabilities() >= 0.2
+    for name, right, among in [("sensitivity", positive, BAD), ("specificity", ~positive, ~BAD)]:
         test = binomtest(int(right[among].sum()), int(among.sum()))
         expected = 100 * np.array([test.statistic, *test.proportion_ci(method="wilson")])
         assert numbers(page.inner_text(f"#{name} dd")) == pytest.approx(expected, abs=0.051)
-    saved = 1000 * (1.0 * ~BAD - np.where(BAD, 4 * ~flagged, flagged))  # against flagging all
+    saved = 1000 * (1.0 * ~BAD - np.where(BAD, 4 * ~positive, positive))  # against all positive
     by_fold = [saved[test].mean() for _, test in SPLITS]
     variance = max(saved.var(ddof=1) / ROWS, np.var(by_fold, ddof=1) * (1 / 3 + 1 / 2))
     margin = t.ppf(0.975, 2) * np.sqrt(variance)
@@ -226,23 +226,23 @@ def test_the_outcome_is_that_of_the_held_out_rows(read):
 
 
 @pytest.mark.parametrize(
-    ("case", "false_alarm", "miss"),
+    ("case", "fp_cost", "fn_cost"),
     [("plain", 1, 4), ("region", 1, np.where(LARGE, 12, 4)), ("formula", INTEREST, LOSS)],
 )
-def test_the_slider_for_the_cost_ratio(read, case, false_alarm, miss):
+def test_the_slider_for_the_cost_ratio(read, case, fp_cost, fn_cost):
     stops = dict(stops_of(read(compared(case)).locator(".slider").first))
     assert (min(stops), max(stops)) == (0.1, 10)
     for factor, shown in stops.items():
-        threshold = np.asarray(false_alarm / (false_alarm + factor * miss))
-        flagged = probabilities(case) >= threshold
-        cost = np.where(BAD, factor * miss * ~flagged, false_alarm * flagged).mean()
-        no_model = min((factor * miss * BAD).mean(), (false_alarm * ~BAD).mean())
+        threshold = np.asarray(fp_cost / (fp_cost + factor * fn_cost))
+        positive = probabilities(case) >= threshold
+        cost = np.where(BAD, factor * fn_cost * ~positive, fp_cost * positive).mean()
+        no_model = min((factor * fn_cost * BAD).mean(), (fp_cost * ~BAD).mean())
         extremes = 100 * np.unique([threshold.min(), threshold.max()])
         assert shown.pop("Flag from a risk of") == pytest.approx(extremes, rel=0.005)
         assert shown == {
-            "Flagged": rounded([1000 * flagged.mean()]),
-            "False alarms": rounded([1000 * (flagged & ~BAD).mean()]),
-            "Missed": rounded([1000 * (~flagged & BAD).mean()]),
+            "Flagged": rounded([1000 * positive.mean()]),
+            "False alarms": rounded([1000 * (positive & ~BAD).mean()]),
+            "Missed": rounded([1000 * (~positive & BAD).mean()]),
             "Cost": rounded([1000 * cost]),
             "Saved against no model": rounded([1000 * (no_model - cost)]),
         }
@@ -252,10 +252,10 @@ def test_the_slider_for_a_region(read):
     stops = dict(stops_of(read(compared("region")).locator(".slider").last))
     assert (min(stops), max(stops)) == (0.5, 100)
     for factor, shown in stops.items():
-        flagged = probabilities("region") >= np.where(LARGE, 1 / (1 + 4 * factor), 0.2)
+        positive = probabilities("region") >= np.where(LARGE, 1 / (1 + 4 * factor), 0.2)
         assert shown["Flag from a risk of"] == pytest.approx([100 / (1 + 4 * factor)], rel=0.005)
-        assert shown["Missed there"] == rounded([1000 * (~flagged & BAD & LARGE).mean()])
-        assert shown["False alarms in all"] == rounded([1000 * (flagged & ~BAD).mean()])
+        assert shown["Missed there"] == rounded([1000 * (~positive & BAD & LARGE).mean()])
+        assert shown["False alarms in all"] == rounded([1000 * (positive & ~BAD).mean()])
 
 
 def test_the_slider_among_three_actions(read):
@@ -290,22 +290,22 @@ def test_the_slider_keeps_a_capacity(read):
     proba = probabilities("formula")
     for factor, shown in stops_of(page.locator(".slider")):
         saving = proba * factor * LOSS - (1 - proba) * INTEREST
-        flagged = np.zeros(ROWS, bool)
+        positive = np.zeros(ROWS, bool)
         for _, test in SPLITS:
             best = test[np.argsort(-saving[test])[: len(test) // 10]]
-            flagged[best] = saving[best] >= 0
-        assert shown["Flagged"] == rounded([1000 * flagged.mean()])
-        assert shown["Missed"] == rounded([1000 * (~flagged & BAD).mean()])
+            positive[best] = saving[best] >= 0
+        assert shown["Flagged"] == rounded([1000 * positive.mean()])
+        assert shown["Missed"] == rounded([1000 * (~positive & BAD).mean()])
 
 
-@pytest.mark.parametrize("case", ["guarantee", "cap"])
+@pytest.mark.parametrize("case", ["guarantee", "rate_limit"])
 def test_cheaper_false_negatives_do_not_undo_a_rate_constraint(read, case):
     page = read(compared(case))
     stops = dict(stops_of(page.locator(".slider")))
     assert stops[0.1]["Missed"] == stops[1]["Missed"]
     assert stops[1]["Missed"][0] < 0.7 * 1000 * (BAD & (probabilities() < 0.5)).mean()
-    missed = compared(case).table().misses["ours"] / BAD.sum()
-    assert f"On held-out rows, {formatting.percent(missed)} (likely" in page.inner_text("#checks")
+    fn_rate = compared(case).table().misses["ours"] / BAD.sum()
+    assert f"On held-out rows, {formatting.percent(fn_rate)} (likely" in page.inner_text("#checks")
 
 
 @pytest.mark.parametrize(
@@ -323,7 +323,7 @@ def test_whole_rules_and_invariances_are_checked_too(read, knowledge, holds):
 
 def test_a_model_with_its_own_actions_is_reported_under_a_stated_rate_limit(read):
     ours = model(SCHEMES["actions"])
-    page = read(compare(ours, X, Y, costs=SCHEMES["cap"], cv=SPLITS, baselines=False))
+    page = read(compare(ours, X, Y, costs=SCHEMES["rate_limit"], cv=SPLITS, baselines=False))
     assert "not made to keep what you asked for" in page.inner_text("#rule")
     shown = dict(stops_of(page.locator(".slider")))[0.5]
     assert shown["Flagged"] == rounded([1000 * (probabilities("actions") >= 2 / 3).mean()])
@@ -381,10 +381,10 @@ def test_each_belief_is_said_to_hold_and_to_help_or_not(read):
         {"cost_gain": [0.02, -0.3], "verdict": ["within noise", "hurts"]}, [monotone, bound]
     )
     page = read(with_results(comparison, gains=gains))
-    rising, capped, rule = page.locator(".check").all_inner_texts()
+    rising, bounded, rule = page.locator(".check").all_inner_texts()
     assert "The model" in rising and "cannot tell" in rising and "cost 20 less" in rising
-    assert "keeps this everywhere" in capped and "surely worse" in capped
-    assert formatting.percent(BAD[X.debt > 45].mean()) in capped and "goes against it" in capped
+    assert "keeps this everywhere" in bounded and "surely worse" in bounded
+    assert formatting.percent(BAD[X.debt > 45].mean()) in bounded and "goes against it" in bounded
     assert "near the data" in rule and "Not measured" in rule
     warnings = page.locator("#verdict .warning").all_inner_texts()
     assert sum("data goes against" in one and "debt > 45" in one for one in warnings) == 1
@@ -427,7 +427,7 @@ def test_a_model_that_knows_nothing_is_not_recommended(read):
     assert "not shown to cost less" not in read(compared("plain")).inner_text("#rule")
 
 
-def test_flagging_the_region_needs_a_region(read):
+def test_the_region_baseline_needs_a_region(read):
     assert "flag the region" in read(compared("region")).inner_text("main")
     assert "flag the region" not in read(compared("formula")).inner_text("main")
 

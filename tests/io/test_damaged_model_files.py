@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from priorsvm import load, save
-from tests.catalogue_2 import in_form
+from tests.io.fixtures_v2 import in_form
 from tests.io.stored import EXPECTED, MODELS, ROWS, V1, V2, rewritten
 from tests.mutations import SEEDS, attempt, mutants
 

@@ -1,8 +1,10 @@
 """Files as earlier releases stored them keep opening, and give what they gave."""
 
+import hashlib
 import json
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,14 +13,22 @@ import pytest
 from priorsvm import PriorClassifier, load, save
 from priorsvm._io.models import migrations, schema
 from priorsvm.theory import Study
-from tests.catalogue_2 import answers, as_json, new_rows, study
-from tests.io.stored import EXPECTED, MODELS, RESULTS, ROWS, V1, V2
-from tests.statements import public_estimators
-from tests.test_released import assert_same, checksum
+from tests.io.fixtures_v1 import as_input, outputs
+from tests.io.fixtures_v2 import answers, as_json, new_rows, study
+from tests.io.stored import EXPECTED, MODELS, RESULTS, ROWS, V1, V1_MODELS, V1_ROWS, V2, assert_same
+from tests.schemes.examples import public_estimators
 
 pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 
-CHECKSUM = "327469d5f14f15b7f954c0d9f4042072bc5410803e4641de8b93bbdf6724f440"
+V1_CHECKSUM = "7949775ca733cb165d3aef9bafe3b5b24a6efb9f598ff22f7ea0a412e0d8bbcb"
+V2_CHECKSUM = "327469d5f14f15b7f954c0d9f4042072bc5410803e4641de8b93bbdf6724f440"
+
+
+def checksum(folder):
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.*"), key=Path.as_posix):
+        digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()
 
 
 def manifest_of(path):
@@ -37,7 +47,8 @@ def entries(node):
 
 
 def test_what_was_released_is_never_edited():
-    assert checksum(V2) == CHECKSUM
+    assert checksum(V1) == V1_CHECKSUM
+    assert checksum(V2) == V2_CHECKSUM
 
 
 @pytest.mark.parametrize(("name", "form", "expected"), MODELS, ids=[model[0] for model in MODELS])
@@ -83,3 +94,21 @@ def test_format_1_models_predict_as_they_did(name):
     )
     if name == "stream":
         assert model.partial_fit(rows, ["ill"] * len(rows)).n_iter_ == 5 + 40 + len(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "expected"), V1_MODELS, ids=[model[0] for model in V1_MODELS]
+)
+def test_a_format_1_model_gives_its_outputs_also_when_saved_again(name, form, expected, tmp_path):
+    original, copy = V1 / "catalogue" / f"{name}.priorsvm", tmp_path / "copy"
+    save(load(original), copy)
+    for path in (original, copy):
+        assert_same(outputs(load(path), as_input(pd.DataFrame(V1_ROWS), form)), expected, name)
+
+
+def test_a_released_model_knows_no_bands():
+    """Release 0.1 gave this model's probability for an unseen "5" as 0.20155404."""
+    model = load(V1.parent / "v1_bands.priorsvm")
+    with pytest.warns(UserWarning, match="'5', not seen"):
+        proba = model.predict_proba(pd.DataFrame({"kids": ["5"]}))[0, 1]
+    assert proba == pytest.approx(0.20155404)

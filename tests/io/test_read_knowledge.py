@@ -10,10 +10,9 @@ import pytest
 from priorsvm import available_schemes
 from priorsvm.exceptions import FileError
 from priorsvm.files import read_knowledge
-from tests.catalogue_2 import as_json
-from tests.io.stored import SCHEMES, V1, V2
+from tests.io.fixtures_v2 import as_json
+from tests.io.stored import SCHEMES, V1, V2, assert_same
 from tests.mutations import SEEDS, attempt, mutants
-from tests.test_released import assert_same
 
 
 def test_a_format_1_knowledge_file():

@@ -218,7 +218,7 @@ def test_two_digit_years_get_their_century(read, name, first, last):
 
 
 @pytest.mark.parametrize(("name", "first", "last"), [("due", -2, 30), ("born", -100, -1)])
-def test_a_century_in_doubt_is_refused(read, name, first, last):
+def test_an_ambiguous_century_is_refused(read, name, first, last):
     with pytest.raises(FileError, match=f"'{name}' .* century is in doubt"):
         read(short_years(name, range(date.today().year + first, date.today().year + last + 1)))
 
@@ -333,7 +333,7 @@ def test_a_file_of_many_blocks_is_what_pandas_wrote(read, monkeypatch, block):
             "x": random.normal(size=1500),
             "note": random.choice(notes, 1500, p=[0.7, 0.15, 0.05, 0.1]),
             "late": np.r_[np.arange(1499), 0.5],
-            "gappy": np.where(random.random(1500) < 0.1, np.nan, 3),
+            "incomplete": np.where(random.random(1500) < 0.1, np.nan, 3),
         }
     )
     found = read(table.to_csv(index=False))
@@ -341,14 +341,14 @@ def test_a_file_of_many_blocks_is_what_pandas_wrote(read, monkeypatch, block):
 
 
 @pytest.mark.filterwarnings("ignore:.*taken for sums")
-@pytest.mark.parametrize("oddity", ["", "\n", "x,note\n", '7, "a, b"\n', '7,"two\nlines"\n'])
+@pytest.mark.parametrize("odd_line", ["", "\n", "x,note\n", '7, "a, b"\n', '7,"two\nlines"\n'])
 @pytest.mark.parametrize("block", [3000, 2**22])
-def test_an_odd_line_among_plain_ones_changes_no_other(read, monkeypatch, block, oddity):
+def test_an_odd_line_among_plain_ones_changes_no_other(read, monkeypatch, block, odd_line):
     monkeypatch.setattr("priorsvm._io.tables.grid._BLOCK_SIZE", block)
     rows = [f'{number} ,"n, {number % 3}"\n' for number in range(2000)]
-    text = "".join(["Title\n\nx,note\n", *rows[:900], oddity, *rows[900:]])
+    text = "".join(["Title\n\nx,note\n", *rows[:900], odd_line, *rows[900:]])
     found = read(f"{text}{sum(range(2000)) + 7},Total\n" + ",\n" * 300)
-    extra = [7] * oddity.startswith("7")
+    extra = [7] * odd_line.startswith("7")
     assert found.x.tolist() == [*range(900), *extra, *range(900, 2000)]
     assert found.note.iloc[-1] == "n, 1"
     for number in (500, 1500):

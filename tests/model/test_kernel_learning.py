@@ -14,8 +14,8 @@ def thresholds(rows, seed=0):
     """Two columns and two thresholds decide, beside ten columns of noise."""
     random = np.random.default_rng(seed)
     X = random.normal(size=(rows, 12))
-    risk = np.where((X[:, 0] > 0.3) & (X[:, 1] < 0.5), 0.9, 0.1)
-    return X, random.random(rows) < risk, risk
+    proba = np.where((X[:, 0] > 0.3) & (X[:, 1] < 0.5), 0.9, 0.1)
+    return X, random.random(rows) < proba, proba
 
 
 @pytest.mark.parametrize("kernel", [Boxes(), ColumnScales(), Boxes() + 0.1 * Linear()], ids=repr)

@@ -71,16 +71,16 @@ def test_a_constraint_a_slope_penalty_and_a_loss_match_a_transcription(name, row
     X = random.normal(size=(rows, 3))
     y = (X[:, 0] + np.sin(2 * X[:, 1]) + random.normal(size=rows) > 0).astype(int)
     X *= UNITS
-    miss = 1 if name == "logistic" else 3
+    fn_cost = 1 if name == "logistic" else 3
     loss = name if name in ("hinge", "logistic") else LOSSES[name]
-    model = PriorSVC(make_scheme("lin", fn_cost=miss), gamma=GAMMA, loss=loss).formulate(X, y)
+    model = PriorSVC(make_scheme("lin", fn_cost=fn_cost), gamma=GAMMA, loss=loss).formulate(X, y)
     F = model.F(Z)
     constraint = F[1] >= F[0] + 1
     model.add(constraint)
     model.add(10 * cp.sum_squares(model.slope(X[:15], "x1")))
     for C in (1, 20):
         fitted = model.solve(C=C)
-        weight = C * np.where(y, miss, 1)
+        weight = C * np.where(y, fn_cost, 1)
         optimum, values, price = transcription(X, y, weight, LOSSES[name], X[:15])
         assert fitted.objective_ == pytest.approx(optimum, rel=1e-5) and fitted.C == C
         assert fitted.duality_gap_ < 1e-4

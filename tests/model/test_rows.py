@@ -90,7 +90,7 @@ def test_the_intercept_is_fitted_even_if_the_kernel_is_zero():
 
 
 class Money(Scheme):
-    """A miss costs 9, and the weights may say something else."""
+    """A false negative costs 9, and the weights may say something else."""
 
     def __init__(self, positive_weight):
         self.positive_weight = positive_weight

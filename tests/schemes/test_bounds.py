@@ -73,19 +73,21 @@ def formula(random, depth=2):
     return random.choice(shapes).format(formula(random, depth - 1), formula(random, depth - 1))
 
 
-def random_directions(random):
-    directions = []
+def random_constraints(random):
+    constraints = []
     for column in random.choice(["a", "b", "grade"], random.integers(1, 5)):
         region = Region(plain_rule(random, 1)) if random.random() < 0.6 else None
         order = GRADES if column == "grade" else None
-        directions.append(MonotonicConstraint(str(column), bool(random.integers(2)), region, order))
-    return directions
+        constraints.append(
+            MonotonicConstraint(str(column), bool(random.integers(2)), region, order)
+        )
+    return constraints
 
 
-def ordered_pairs(directions):
-    """For each two rows of the grid, whether a direction makes the second at least as risky."""
+def ordered_pairs(constraints):
+    """For each two rows of the grid, whether monotonicity forces F(first) ≤ F(second)."""
     pairs = np.zeros((len(GRID), len(GRID)), bool)
-    for constraint in directions:
+    for constraint in constraints:
         level = GRID[constraint.column]
         if constraint.order:
             level = level.map({value: at for at, value in enumerate(constraint.order)})
@@ -96,17 +98,17 @@ def ordered_pairs(directions):
     return pairs
 
 
-def implied(bound, directions):
+def implied(bound, constraints):
     """The rows of the grid at which the bound follows, by a search of the graph of pairs."""
-    pairs = ordered_pairs(directions)
+    pairs = ordered_pairs(constraints)
     graph = np.pad(pairs if bound.side == LOWER else pairs.T, (0, 1))
     graph[-1, :-1] = bound.region.contains(GRID)
     found = breadth_first_order(sparse.csr_array(graph), len(GRID), return_predecessors=False)
     return np.isin(np.arange(len(GRID)), found)
 
 
-def covered(bound, directions):
-    return implied_region(bound, directions, as_table(GRID)).covers(as_table(GRID), {})
+def covered(bound, constraints):
+    return implied_region(bound, constraints, as_table(GRID)).covers(as_table(GRID), {})
 
 
 # Where a bound applies
@@ -138,9 +140,9 @@ def test_plain_rules_reach_exactly_the_rows_that_the_constraints_imply():
     grown = 0
     for _ in range(150):
         bound = Bound(random.choice([LOWER, UPPER]), 0.5, Region(plain_rule(random)))
-        directions = random_directions(random)
-        expected = implied(bound, directions)
-        assert (covered(bound, directions) == expected).all(), (bound, directions)
+        constraints = random_constraints(random)
+        expected = implied(bound, constraints)
+        assert (covered(bound, constraints) == expected).all(), (bound, constraints)
         grown += expected.sum() > bound.region.contains(GRID).sum()
     assert grown > 40
 
@@ -158,24 +160,24 @@ def test_plain_rules_reach_exactly_the_rows_that_the_constraints_imply():
 def test_formulas_reach_exactly_if_they_name_each_column_once(rule, side):
     bound = Bound(side, 0.5, Region(rule))
     upper = Region("b > 0")
-    for directions in (
+    for constraints in (
         [MonotonicConstraint("a", True, None), MonotonicConstraint("grade", True, None, GRADES)],
         [MonotonicConstraint("a", True, upper), MonotonicConstraint("a", False, Region("b < -1"))],
         [MonotonicConstraint("grade", False, upper, GRADES), MonotonicConstraint("a", False, None)],
     ):
-        assert (covered(bound, directions) == implied(bound, directions)).all()
+        assert (covered(bound, constraints) == implied(bound, constraints)).all()
 
 
 @pytest.mark.slow
 def test_any_formula_reaches_a_set_that_no_monotonic_constraint_leaves():
     random = np.random.default_rng(2)
-    directions = [MonotonicConstraint("a", True, None), MonotonicConstraint("b", False, None)]
-    safer, riskier = np.nonzero(ordered_pairs(directions))
+    constraints = [MonotonicConstraint("a", True, None), MonotonicConstraint("b", False, None)]
+    first, second = np.nonzero(ordered_pairs(constraints))
     for _ in range(300):
         region = Region(f"{formula(random)} > {formula(random, 1)} and a + b != 9")
-        reached = covered(Bound(LOWER, 0.5, region), directions)
+        reached = covered(Bound(LOWER, 0.5, region), constraints)
         assert reached[membership(region, as_table(GRID)) == 1].all(), region
-        assert (reached[safer] <= reached[riskier]).all(), region
+        assert (reached[first] <= reached[second]).all(), region
 
 
 def test_an_ordered_categorical_stands_in_for_the_order():
@@ -205,15 +207,15 @@ def test_what_cannot_be_followed_exactly_is_refused(table):
 def test_contradictions_of_plain_rules_are_found_exactly():
     random = np.random.default_rng(3)
     rows = as_table(GRID.iloc[:4])  # which show every text, but hardly any numbers
-    verdicts = []
+    conflicts = []
     for _ in range(100):
         lower = Bound(LOWER, 0.6, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
         ceiling = Bound(UPPER, 0.4, Region(f"{plain_rule(random)} and {plain_rule(random, 0)}"))
-        directions = random_directions(random)
-        clamp = Clamp.of(CompiledScheme((lower, ceiling, *directions)), rows, {})
-        verdicts.append((implied(lower, directions) & implied(ceiling, directions)).any())
-        assert bool(clamp.contradictions(rows)) == verdicts[-1], (lower, ceiling, directions)
-    assert 20 < sum(verdicts) < 80
+        constraints = random_constraints(random)
+        clamp = Clamp.of(CompiledScheme((lower, ceiling, *constraints)), rows, {})
+        conflicts.append((implied(lower, constraints) & implied(ceiling, constraints)).any())
+        assert bool(clamp.contradictions(rows)) == conflicts[-1], (lower, ceiling, constraints)
+    assert 20 < sum(conflicts) < 80
 
 
 @pytest.mark.filterwarnings("ignore:The region")
@@ -300,7 +302,7 @@ def test_the_tuned_model_is_bounded_and_scored_so(table):
     X, y = table
     model = PriorSVCCV(risk(at_least=0.7), kernels=["rbf"], Cs=[1]).fit(X, y)
     assert model.predict_proba(X)[:, 1].min() >= 0.7
-    assert model.best_score_ == pytest.approx(y.mean() - 1)  # of flagging every row
+    assert model.best_score_ == pytest.approx(y.mean() - 1)  # of predicting all positive
     assert model.cv_results_.utility.to_numpy() == pytest.approx([y.mean() - 1] * 3)
 
 
@@ -342,7 +344,7 @@ def test_a_true_bound_helps_even_outside_its_region_and_a_slack_one_does_no_harm
     assert slack < plain + 0.001
 
 
-def test_missing_values_are_filled_before_a_bound_is_judged(table):
+def test_missing_values_are_filled_before_a_bound_is_evaluated(table):
     X, y = table
     with pytest.warns(KnowledgeWarning, match="imputed"):
         model = logistic(risk("-1 < a < 1", at_least=0.9), missing="impute")
@@ -356,8 +358,8 @@ def test_a_test_for_missing_values_is_not_propagated_along_a_monotonic_constrain
     model = logistic(scheme, kernel="linear", missing="impute")
     save(model.fit(X.assign(a=X.a.where(X.index > 3)), y), tmp_path / "model")
     for copy in (model, load(tmp_path / "model")):
-        gap, usual, above = copy.predict_proba(X[:3].assign(a=[np.nan, 0, 3], b=9))[:, 1]
-        assert usual < 0.5 and min(gap, above) >= 0.9
+        missing, usual, above = copy.predict_proba(X[:3].assign(a=[np.nan, 0, 3], b=9))[:, 1]
+        assert usual < 0.5 and min(missing, above) >= 0.9
 
 
 def test_a_bound_on_datetimes_is_propagated_to_later_ones(table, tmp_path):
@@ -421,10 +423,10 @@ def test_new_costs_keep_the_bounds_and_cannot_add_any(table):
     X, y = table
     bound = risk(at_least=0.3)
     model = logistic(bound, C=100).fit(X, y)
-    dear = make_scheme("lin", fn_cost=2.4)  # flags from a risk of 0.294
-    assert model.predict(X, costs=dear).all() and model.predict(X, costs=dear + bound).all()
+    costs = make_scheme("lin", fn_cost=2.4)  # its threshold is 0.294
+    assert model.predict(X, costs=costs).all() and model.predict(X, costs=costs + bound).all()
     with pytest.raises(InputError, match=r"'risk is at least 0.3000001', which"):
-        model.predict(X, costs=dear + risk(at_least=0.3000001))
+        model.predict(X, costs=costs + risk(at_least=0.3000001))
 
 
 def test_from_a_knowledge_file_to_a_model_file(table, tmp_path):

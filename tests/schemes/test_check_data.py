@@ -20,7 +20,7 @@ from priorsvm.metrics import check_knowledge
 
 
 def people(rows=600, seed=0):
-    """Risk rises with age and falls with dose, but the old get higher doses."""
+    """The probability rises with age and falls with dose, but the old get higher doses."""
     random = np.random.default_rng(seed)
     age, own, noise = random.normal(size=(3, rows))
     dose = 0.8 * age + 0.6 * own
@@ -40,7 +40,7 @@ def linear(scheme, **options):
     return PriorSVC(scheme, **{"kernel": "linear", "loss": "logistic", **options})
 
 
-def objections(model, X, y, **per_row):
+def contradictions(model, X, y, **per_row):
     """The evidence against each contradicted part, by name."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         model.fit(X, y, **per_row)
@@ -55,16 +55,16 @@ def objections(model, X, y, **per_row):
 @pytest.mark.parametrize("make", [linear, lambda s: PriorSVCCV(s, kernels=["linear"], Cs=[1])])
 def test_the_reversed_monotonic_constraint_among_several_is_named_at_the_callers_line(make):
     X, y = people()
-    assert X.dose.corr(pd.Series(y)) > 0.2  # taken alone, the column agrees with the statement
+    assert X.dose.corr(pd.Series(y)) > 0.2  # taken alone, the column agrees with the constraint
     with pytest.warns(KnowledgeWarning, match="contradicts.*as dose rises") as caught:
         make(rises(["age", "dose", "noise"])).fit(X, y)
     assert [warning.filename for warning in caught] == [__file__]
-    assert not objections(make(rises(["age", "noise"]) + falls("dose")), X, y)
+    assert not contradictions(make(rises(["age", "noise"]) + falls("dose")), X, y)
 
 
 def test_the_evidence_is_in_the_callers_units():
     X, y = people(3000)
-    (evidence,) = objections(linear(rises("dose")), X, y).values()
+    (evidence,) = contradictions(linear(rises("dose")), X, y).values()
     shown = re.search(r"about (\S+)% to (\S+)% as dose goes from (\S+) to (\S+)", evidence)
     *probas, low, high = map(float, shown.groups())
     np.testing.assert_allclose([low, high], X.dose.quantile([0.1, 0.9]), atol=0.02)
@@ -74,15 +74,15 @@ def test_the_evidence_is_in_the_callers_units():
 
 def test_the_positive_class_turns_a_monotonic_constraint():
     X, y = people()
-    assert objections(linear(rises("age"), pos_label=0), X, y)
-    assert not objections(linear(falls("age"), pos_label=0), X, y)
+    assert contradictions(linear(rises("age"), pos_label=0), X, y)
+    assert not contradictions(linear(falls("age"), pos_label=0), X, y)
 
 
 def test_a_monotonic_constraint_is_tested_within_its_region():
     X, _ = people()
     y = np.random.default_rng(1).random(len(X)) < expit(2 * X.noise * np.sign(X.age - 50))
     scheme = rises("noise", region="age > 50") + rises("noise", region="age < 50")
-    assert list(objections(linear(scheme), X, y)) == [
+    assert list(contradictions(linear(scheme), X, y)) == [
         "risk does not fall as noise rises where age < 50"
     ]
 
@@ -91,48 +91,48 @@ def test_categories_go_by_their_order_and_datetimes_are_shown_as_datetimes():
     X, y = people()
     order = ["young", "middle", "old"]
     banded = X.assign(age=pd.qcut(X.age, 3, order).astype(str))
-    assert not objections(linear(rises("age", order=order)), banded, y)
-    (evidence,) = objections(linear(rises("age", order=order[::-1])), banded, y).values()
+    assert not contradictions(linear(rises("age", order=order)), banded, y)
+    (evidence,) = contradictions(linear(rises("age", order=order[::-1])), banded, y).values()
     assert "from 'old' to 'young'" in evidence
     dated = X.assign(age=pd.Timestamp("2020-01-01") + pd.to_timedelta(X.age.round(), "D"))
-    assert "from 2020-02-0" in objections(linear(falls("age")), dated, y).popitem()[1]
+    assert "from 2020-02-0" in contradictions(linear(falls("age")), dated, y).popitem()[1]
 
 
 def test_collinear_columns_are_contradicted_only_if_neither_can_carry_the_effect():
     X, y = people()
     X["born"] = 2020 - X.age
-    assert not objections(linear(falls("age")), X, y)
-    assert not objections(linear(falls(["age", "born"])), X, y)
-    assert len(objections(linear(falls("age") + rises("born")), X, y)) == 2
+    assert not contradictions(linear(falls("age")), X, y)
+    assert not contradictions(linear(falls(["age", "born"])), X, y)
+    assert len(contradictions(linear(falls("age") + rises("born")), X, y)) == 2
 
 
 def test_the_curve_of_another_column_is_not_blamed_on_this_one():
     random = np.random.default_rng(0)
     own, other = random.normal(size=(2, 3000))
     y = random.random(3000) < expit(1 - other**2)
-    assert not objections(linear(rises("x0")), np.c_[other**2 + own / 2, other], y)
+    assert not contradictions(linear(rises("x0")), np.c_[other**2 + own / 2, other], y)
 
 
 def test_the_joint_effect_of_two_columns_is_not_blamed_on_a_third():
     random = np.random.default_rng(0)
     own, first, second = random.normal(size=(3, 3000))
     y = random.random(3000) < expit(-first * second)
-    assert not objections(linear(rises("x0")), np.c_[first * second + own, first, second], y)
+    assert not contradictions(linear(rises("x0")), np.c_[first * second + own, first, second], y)
 
 
 @pytest.mark.slow
 def test_columns_without_any_effect_are_rarely_rejected():
     model = linear(rises(["noise", "dose"]))
     tables = (people(150, seed) for seed in range(100))
-    warned = [objections(model, X.assign(dose=X.dose.to_numpy()[::-1]), y) for X, y in tables]
+    warned = [contradictions(model, X.assign(dose=X.dose.to_numpy()[::-1]), y) for X, y in tables]
     assert sum(map(bool, warned)) <= 3
 
 
 def test_sparse_constant_and_incomplete_columns_are_tested():
     X, y = people()
-    assert objections(linear(falls("x0")), sparse.csr_array(X.to_numpy()), y)
+    assert contradictions(linear(falls("x0")), sparse.csr_array(X.to_numpy()), y)
     X = X.assign(one=1.0, age=X.age.mask(X.noise > 1))
-    found = objections(linear(falls(["one", "age"]), missing="impute"), X, y)
+    found = contradictions(linear(falls(["one", "age"]), missing="impute"), X, y)
     assert list(found) == ["risk does not rise as age rises"]
 
 
@@ -143,11 +143,11 @@ def test_counts_are_repeats():
     X, y = COUNTS
     weight = np.array([50, 50, 80, 20])
     model = linear(rises("x") + make_scheme("risk", region="x == 1", at_least=0.5))
-    found = objections(model, X, y, counts=weight)
+    found = contradictions(model, X, y, counts=weight)
     assert len(found) == 2
     assert "20 of its 100 rows are 1, a risk of 20%" in found["risk is at least 0.5 where x == 1"]
-    assert found == objections(model, X.loc[X.index.repeat(weight)], y.repeat(weight))
-    assert not objections(model, X, y, sample_weight=weight)
+    assert found == contradictions(model, X.loc[X.index.repeat(weight)], y.repeat(weight))
+    assert not contradictions(model, X, y, sample_weight=weight)
 
 
 def test_heavy_weights_and_groups_add_no_evidence():
@@ -156,10 +156,10 @@ def test_heavy_weights_and_groups_add_no_evidence():
     rows = np.arange(60).repeat(20)
     visits = X.iloc[rows] + np.random.default_rng(0).normal(0, 1e-3, (len(rows), 3))
     tuned = [PriorSVCCV(scheme, kernels=["linear"], Cs=[1]) for scheme in either_way]
-    assert any(objections(model, visits, y[rows]) for model in tuned)
-    assert not any(objections(model, visits, y[rows], groups=rows) for model in tuned)
+    assert any(contradictions(model, visits, y[rows]) for model in tuned)
+    assert not any(contradictions(model, visits, y[rows], groups=rows) for model in tuned)
     heavy = np.full(60, 1000)
-    assert not any(objections(linear(s), X, y, sample_weight=heavy) for s in either_way)
+    assert not any(contradictions(linear(s), X, y, sample_weight=heavy) for s in either_way)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_heavy_weights_and_groups_add_no_evidence():
 )
 def test_bounds_and_rules_where_the_probability_is_a_fifth(name, options, beside, is_contradicted):
     scheme = make_scheme(name, region="x > 0.5", **options) + make_scheme("lin", **beside)
-    found = objections(linear(scheme), *COUNTS, counts=[100, 100, 160, 40])
+    found = contradictions(linear(scheme), *COUNTS, counts=[100, 100, 160, 40])
     assert bool(found) == is_contradicted
 
 
@@ -265,7 +265,7 @@ def test_workers_give_the_same_table_and_confidence_reaches_every_fit():
 
 @pytest.mark.parametrize(
     ("model", "message"),
-    [("lin", "no direction, bound or rule"), (LogisticRegression(), "must be a scheme")],
+    [("lin", "no monotonic constraint, bound or rule"), (LogisticRegression(), "must be a scheme")],
 )
 def test_nothing_to_check_is_refused(model, message):
     with pytest.raises(InputError, match=message):

@@ -59,9 +59,9 @@ def test_compare_names_the_callers_row():
     rows = X.assign(amount=X.amount.where(X.index != 100, 0))
     with pytest.raises(RuleError, match="in row 100 "):
         compare(linear(make_scheme("lin", fn_cost="900 / amount")), rows, Y, **QUICK)
-    gappy = X.assign(amount=X.amount.where(X.index != 100))
+    incomplete = X.assign(amount=X.amount.where(X.index != 100))
     with pytest.raises(RuleError, match=r"row 100 .* Fill that in"):
-        linear(make_scheme("lin", fn_cost="amount / 100"), ignore="amount").fit(gappy, Y)
+        linear(make_scheme("lin", fn_cost="amount / 100"), ignore="amount").fit(incomplete, Y)
 
 
 def test_abstaining_is_no_error():
@@ -90,7 +90,7 @@ def test_scorers_on_models_that_were_told_less():
 def test_misplaced_arguments_are_named():
     with pytest.raises(InputError, match="not a name"):
         compare(PriorSVC(), X, Y, groups="a")
-    with pytest.raises(InputError, match="not risks"):
+    with pytest.raises(InputError, match="not probabilities"):
         evaluate("original", X, Y, np.full(120, 0.3))
     with pytest.raises(InputError, match="a pipeline that encodes it"):
         PriorClassifier(LogisticRegression()).fit(X.assign(site="north"), Y)

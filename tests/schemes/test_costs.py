@@ -30,7 +30,7 @@ def logistic(scheme="original", **settings):
     return PriorSVC(scheme, kernel="linear", loss="logistic", **settings)
 
 
-@pytest.mark.filterwarnings("ignore:.*both (mistakes|errors) cost less")
+@pytest.mark.filterwarnings("ignore:.*both errors cost less")
 @pytest.mark.parametrize("seed", range(12))
 def test_predictions_are_the_brute_force_minimum_for_costs_of_any_sign(seed):
     random = np.random.default_rng(seed)
@@ -41,10 +41,12 @@ def test_predictions_are_the_brute_force_minimum_for_costs_of_any_sign(seed):
     y = X.x > random.logistic(size=200)
     model = logistic(make_scheme("lin", **{f"{name}_cost": name for name in names})).fit(X, y)
     proba = model.predict_proba(X)[:, 1]
-    passing = (1 - proba) * X.tn + proba * X.fn
-    flagging = (1 - proba) * X.fp + proba * X.tp
+    if_negative = (1 - proba) * X.tn + proba * X.fn
+    if_positive = (1 - proba) * X.fp + proba * X.tp
     np.testing.assert_allclose(
-        np.where(model.predict(X), flagging, passing), np.minimum(passing, flagging), atol=1e-12
+        np.where(model.predict(X), if_positive, if_negative),
+        np.minimum(if_negative, if_positive),
+        atol=1e-12,
     )
     np.testing.assert_allclose(model.explain(X).sum(axis=1), model.decision_function(X))
 
@@ -64,8 +66,8 @@ def test_a_hinge_model_weighs_each_row_by_its_loss_in_mean_false_positives(loans
     costs = {name: f"{currency} * {formula}" for name, formula in MONEY.items()}
     scheme = make_scheme("lin", **costs, tp_cost=-20 * currency)
     ours = PriorSVC(scheme, gamma=0.3).fit(X, y)
-    false_alarm = 0.04 * X.amount * X.years
-    weight = np.where(y, 0.75 * X.amount + 20, false_alarm) / false_alarm.mean()
+    fp_cost = 0.04 * X.amount * X.years
+    weight = np.where(y, 0.75 * X.amount + 20, fp_cost) / fp_cost.mean()
     scaled = (X - X.mean()) / X.std(ddof=0)
     theirs = SVC(gamma=0.3, tol=1e-8).fit(scaled, y, weight)
     np.testing.assert_allclose(
@@ -128,9 +130,9 @@ def test_bad_formulas_are_refused(loans, formula, message):
 
 def test_swapped_signs_are_announced_or_refused(loans):
     scheme = make_scheme("lin", tp_cost="amount", tn_cost="amount")
-    with pytest.warns(KnowledgeWarning, match="both (mistakes|errors) cost less"):
+    with pytest.warns(KnowledgeWarning, match="both errors cost less"):
         logistic(scheme).fit(*loans)
-    with pytest.raises(InputError, match="both (mistakes|errors) cost less"):
+    with pytest.raises(InputError, match="both errors cost less"):
         PriorSVC(scheme).fit(*loans)
 
 

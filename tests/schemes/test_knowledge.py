@@ -29,14 +29,14 @@ def constraint_and_penalty(F):
     return [F[1] >= F[0] + 2, 5 * cp.square(F[0] - 1)]
 
 
-@pytest.mark.parametrize("offset", [True, False])
+@pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("solver", ["auto", "osqp"])
-def test_the_hook_reaches_the_true_optimum(noisy, offset, solver):
+def test_the_hook_reaches_the_true_optimum(noisy, fit_intercept, solver):
     X, y = noisy
     sites = np.vstack([X, POINTS])
     values, vectors = np.linalg.eigh(np.exp(-0.5 * cdist(sites, sites, "sqeuclidean")))
     theta = cp.Variable(len(sites))
-    F = vectors * np.sqrt(values.clip(0)) @ theta + offset * cp.Variable()
+    F = vectors * np.sqrt(values.clip(0)) @ theta + fit_intercept * cp.Variable()
     constraint, penalty = constraint_and_penalty(F[-2:])
     objective = (
         cp.sum_squares(theta) / 2 + cp.sum(cp.pos(1 - cp.multiply(2 * y - 1, F[:-2]))) + penalty
@@ -46,7 +46,7 @@ def test_the_hook_reaches_the_true_optimum(noisy, offset, solver):
         Stated("both", constraint_and_penalty),
         gamma=0.5,
         standardize=False,
-        fit_intercept=offset,
+        fit_intercept=fit_intercept,
         solver=solver,
     ).fit(X, y)
     assert model.objective_ == pytest.approx(expected, rel=1e-5) and model.duality_gap_ < 1e-5
@@ -131,11 +131,11 @@ def test_conflicts_name_just_the_parts_that_conflict(noisy):
     )
     with pytest.raises(InfeasibleError, match="meets 'high', 'low' together"):
         PriorSVC(scheme).fit(*noisy)
-    caps = make_scheme("rate_limit", mistake="miss", cap=0.05) + make_scheme(
+    limits = make_scheme("rate_limit", mistake="miss", cap=0.05) + make_scheme(
         "rate_limit", mistake="false_alarm", cap=0.05
     )
     with pytest.raises(InfeasibleError, match="miss rate at most 0.05.*false-alarm rate"):
-        PriorSVC(caps, kernel="linear").fit(*noisy)
+        PriorSVC(limits, kernel="linear").fit(*noisy)
 
 
 def test_bad_knowledge_is_named(patients, noisy):

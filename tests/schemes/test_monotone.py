@@ -200,7 +200,7 @@ def test_opposite_monotonic_constraints_that_flatten_a_column_are_announced():
         assert np.ptp(model.fit(X, y).decision_function(X.assign(age=1))) > 1
 
     model.set_params(scheme=both + make_scheme("monotone", column="age"))
-    with pytest.warns(KnowledgeWarning, match="'dose' has opposite directions"):
+    with pytest.warns(KnowledgeWarning, match="'dose' has opposite monotonic constraints"):
         assert np.ptp(model.fit(X, y).decision_function(X.assign(age=1))) < 1e-9
 
 
@@ -217,7 +217,7 @@ def test_other_ways_to_flatten_a_column_are_announced_too(noisy, model, regions)
     both = make_scheme("monotone", column="x0", region=up) + make_scheme(
         "monotone", column="x0", region=down, increasing=False
     )
-    with pytest.warns(KnowledgeWarning, match="'x0' has opposite directions"):
+    with pytest.warns(KnowledgeWarning, match="'x0' has opposite monotonic constraints"):
         model.set_params(scheme=both).fit(*noisy)
 
 

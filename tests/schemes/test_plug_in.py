@@ -70,7 +70,7 @@ def test_plug_in_reaches_workers_targets_and_files(tmp_path):
 
 
 class Triage(Scheme):
-    """Misses cost more the younger the patient, and the oldest are always flagged."""
+    """False negatives cost more the younger the patient, and the oldest are always positive."""
 
     def __init__(self, young=40):
         self.young = young
@@ -83,7 +83,7 @@ class Triage(Scheme):
 
     def knowledge(self, sample):
         return [
-            Knowledge("the oldest are flagged", sample.X[sample.X["age"] >= 76], lambda F: F >= 2)
+            Knowledge("the oldest are positive", sample.X[sample.X["age"] >= 76], lambda F: F >= 2)
         ]
 
 
@@ -108,7 +108,7 @@ def test_a_scheme_with_its_own_costs_and_constraint_works_everywhere(patients, t
     result = compare({"triage": fitted}, X, y, costs=Triage(), pos_label="ill", cv=2, repeats=1)
     result.save_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "Misses cost more the younger" in page and "age &lt; 40" in page
+    assert "False negatives cost more the younger" in page and "age &lt; 40" in page
     assert "“ill”) costs 2." in page
     expected = compare({"triage": fitted}, X, y, costs=stated, pos_label="ill", cv=2, repeats=1)
     pd.testing.assert_series_equal(result.table().cost, expected.table().cost)

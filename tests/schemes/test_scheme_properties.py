@@ -18,7 +18,7 @@ from priorsvm import (
     load,
     save,
 )
-from tests.statements import STATEMENTS, public_estimators, scheme_name, stated, table
+from tests.schemes.examples import EXAMPLES, make_example, public_estimators, scheme_name, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 
@@ -28,13 +28,13 @@ ESTIMATORS = {
     "logistic": PriorSVC(loss="logistic"),
     "tuned": PriorSVCCV(Cs=[3], rule_weights=[1], cv=2),
     "online": OnlinePriorSVC(loss="logistic", landmarks=20),
-    "borrowed": PriorClassifier(
+    "wrapped": PriorClassifier(
         LogisticRegression(solver="newton-cholesky", tol=1e-12), ignore=["a", "kind"]
     ),
     "regressor": PriorSVR(kernel="linear"),
     "clustering": SupportVectorClustering(),
 }
-TAKEN = {
+SUPPORTED = {
     "hinge": [
         "original",
         "lin",
@@ -57,23 +57,23 @@ TAKEN = {
     ],
     "tuned": ["monotone + risk + invariance + actions + guarantee"],
     "online": ["lin, formulas", "actions + risk"],
-    "borrowed": ["lin, prevalence", "actions + risk + guarantee"],
+    "wrapped": ["lin, prevalence", "actions + risk + guarantee"],
     "regressor": ["bound", "monotone + invariance + wu_srihari"],
 }
-CASES = [(kind, statement, 2) for kind, statements in TAKEN.items() for statement in statements]
+CASES = [(kind, example, 2) for kind, examples in SUPPORTED.items() for example in examples]
 CASES += [
     ("hinge", "invariance", 3),
     ("logistic", "actions", 3),
-    ("borrowed", "actions", 3),
+    ("wrapped", "actions", 3),
     ("clustering", "", 2),
 ]
 
 
 class Case:
-    def __init__(self, kind, statement, classes):
+    def __init__(self, kind, example, classes):
         self.X, quantity = table(ROWS, seed=0)
         self.estimator = clone(ESTIMATORS[kind]).set_params(missing="impute")
-        self.scheme = statement
+        self.scheme = example
         self.labels = tuple(range(classes))
         self.y = np.digitize(quantity, [0] if classes == 2 else [-0.7, 0.5])
         if is_regressor(self.estimator):
@@ -83,14 +83,14 @@ class Case:
         self.weight = random.integers(0, 4, ROWS)
         self.order = random.permutation(ROWS)
 
-    def fit(self, rows=slice(None), weighted=True, swapped=False, settings=None, **telling):
+    def fit(self, rows=slice(None), weighted=True, swapped=False, settings=None, **variant):
         model = clone(self.estimator).set_params(**settings or {})
         y, labels = self.y, self.labels
         if swapped:
             y, labels = -y if is_regressor(model) else labels[-1] - y, labels[::-1]
         given = {"sample_weight": self.weight[rows] if weighted else None}
         if self.scheme:
-            model.set_params(scheme=stated(self.scheme, labels=labels, **telling))
+            model.set_params(scheme=make_example(self.scheme, labels=labels, **variant))
             if model.scheme.uses_confidence:
                 given["confidence"] = self.sure[rows]
         return model.fit(self.X.iloc[rows], y[rows], **given)
@@ -108,8 +108,8 @@ class Case:
         elif not is_classifier(model) and not is_regressor(model):
             assert model.predict(self.X).tolist() == expected.predict(self.X).tolist()
 
-    def miss_in_false_alarms(self):
-        """Weights are in false alarms, so a statement about the other class needs another C."""
+    def cost_ratio(self):
+        """Weights are relative to the false-positive cost, so a mirrored scheme needs another C."""
         ratios = {
             "lin": 3,
             "lin, gains": (3 + 1) / 2,
@@ -125,8 +125,8 @@ def fitted(request):
 
 
 def test_no_scheme_and_no_estimator_is_left_out():
-    assert {scheme_name(statement) for statement in STATEMENTS} == set(available_schemes())
-    assert {part for _, whole, _ in CASES if whole for part in whole.split(" + ")} == {*STATEMENTS}
+    assert {scheme_name(example) for example in EXAMPLES} == set(available_schemes())
+    assert {part for _, whole, _ in CASES if whole for part in whole.split(" + ")} == {*EXAMPLES}
     assert {type(ESTIMATORS[kind]) for kind, _, _ in CASES} == public_estimators()
 
 
@@ -151,8 +151,8 @@ def test_another_unit_of_cost_with_the_labels_swapped(fitted):
         renamed = case.fit(swapped=True, unit=0.01, settings={"pos_label": 0})
         case.assert_same(renamed, model, swapped=True, atol=1e-5)
         if "actions" in case.scheme:
-            return  # scores and promises refer to the action that suits the negative class
+            return  # scores and guarantees refer to the action that suits the negative class
     is_hinge = getattr(model, "loss", None) == "hinge"
-    settings = {"C": case.miss_in_false_alarms()} if is_hinge else {}
+    settings = {"C": case.cost_ratio()} if is_hinge else {}
     mirrored = case.fit(swapped=True, unit=100, mirrored=True, settings=settings)
     case.assert_same(mirrored, model, swapped=bool(case.scheme), atol=1e-3)

@@ -12,10 +12,10 @@ def values(scheme, X, y, confidence=None, **settings):
     return PriorSVC(scheme, **settings).fit(X, y, confidence=confidence).decision_function(X)
 
 
-@pytest.mark.parametrize("offset", [True, False])
-def test_reductions(noisy, offset):
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_reductions(noisy, fit_intercept):
     def fitted(name, C=1.0, **parameters):
-        return values(make_scheme(name, **parameters), *noisy, C=C, fit_intercept=offset)
+        return values(make_scheme(name, **parameters), *noisy, C=C, fit_intercept=fit_intercept)
 
     np.testing.assert_allclose(
         fitted("utility", region="x0 > 0", region_cost=1, fn_cost=3), fitted("lin", fn_cost=3)
@@ -109,7 +109,7 @@ def test_a_true_rule_does_not_outweigh_the_rows(loss):
     assert errors(make_scheme("mangasarian_wild", region=region, points=100)) > 1.3 * plain
 
 
-def test_a_rule_teaches_where_there_is_no_data():
+def test_a_rule_decides_where_there_is_no_data():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(200, 30))).add_prefix("c")
     y = (X.c0 > 0.5).astype(int)

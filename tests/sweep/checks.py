@@ -285,7 +285,11 @@ def rate_constraint(
     model: Any, X: pd.DataFrame, label: object, weight: np.ndarray, share: float
 ) -> Failure:
     rate = error_rate(model, X, label, weight)
-    return None if rate <= share + ROUNDING else f"a rate of {rate:.4f} breaks a cap of {share:.4f}"
+    return (
+        None
+        if rate <= share + ROUNDING
+        else f"a rate of {rate:.4f} exceeds the limit of {share:.4f}"
+    )
 
 
 def guarantee_failure_rate(broken: int, given: int, confidence: float) -> Failure:

@@ -123,11 +123,11 @@ def tuned(random: np.random.Generator) -> SweepProblem:
 def probabilities(random: np.random.Generator) -> SweepProblem:
     """One logistic fit. Costs, rate constraints and a prevalence must not bias probabilities."""
     sampler = ProblemSampler(random)
-    stated = sampler.pick("nothing", "costs", "cap", "prevalence")
+    stated = sampler.pick("nothing", "costs", "rate_limit", "prevalence")
     scheme = make_scheme("original")
     if stated == "costs":
         scheme = class_costs(sampler.population, sampler.train.X).scheme
-    elif stated == "cap":
+    elif stated == "rate_limit":
         scheme = make_scheme(
             "rate_limit", mistake=sampler.pick(*ERROR_TYPES), cap=random.uniform(0, 0.3)
         )
@@ -525,13 +525,13 @@ def _costs_and_errors(comparison: ComparisonEstimator) -> np.ndarray:
 FAMILIES = {
     "plain": (plain, 4),
     "tuned": (tuned, 1),
-    "risks": (probabilities, 6),
-    "directions": (monotonic_constraints, 3),
+    "probabilities": (probabilities, 6),
+    "monotone": (monotonic_constraints, 3),
     "bounds": (probability_bounds, 3),
     "rules": (rules, 2),
     "invariances": (invariances, 3),
     "policies": (policies, 4),
-    "caps": (rate_constraints, 3),
+    "rate_limits": (rate_constraints, 3),
     "guarantees": (guarantees, 6),
     "classes": (multiclass, 3),
     "numbers": (regression, 2),

@@ -55,7 +55,7 @@ def _condition(population: Population, X: pd.DataFrame, guarded: bool) -> Refere
     name = str(random.choice(population.names))
     edge = float(random.choice(X[name].dropna()))
     sign, compare = [(">=", np.greater_equal), ("<=", np.less_equal)][random.integers(2)]
-    guard = f"not missing({name}) and " if guarded and "gappy" in population.traits else ""
+    guard = f"not missing({name}) and " if guarded and "missing" in population.traits else ""
     return ReferenceRegion(
         f"{guard}{name} {sign} {edge!r}", lambda X: compare(X[name].to_numpy(), edge)
     )

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-# "gappy" tables have missing values, and "wild" ones have sentinel values.
-KINDS = ["smooth", "discrete", "skewed", "gappy", "rare", "wild", "sorted"]
+KINDS = ["smooth", "discrete", "skewed", "missing", "rare", "sentinels", "sorted"]
 KINDS += ["survey weights", "class weights", "counts", "copies", "groups"]
 SENTINEL = 999_999_999_999.0  # a code for "unknown"
 CHANCE_OF_ANOTHER_KIND = 0.08  # for each of the others, so that they also meet in one table
@@ -138,7 +137,7 @@ class Population:
         steps = {
             "survey weights": self._survey_sampled,
             "class weights": self._undersampled,
-            "wild": self._with_sentinels,
+            "sentinels": self._with_sentinels,
             "counts": self._aggregated,
             "groups": self._with_repeated_measurements,
             "copies": self._duplicated,
@@ -201,7 +200,7 @@ class Population:
 
     def _duplicated(self, rows: LabelledSample) -> LabelledSample:
         """Among few distinct rows, copies of only some could not be told from further cases."""
-        may_be_uneven = "gappy" not in self.traits and not all(c.levels for c in self.columns)
+        may_be_uneven = "missing" not in self.traits and not all(c.levels for c in self.columns)
         if may_be_uneven and self.random.random() < 0.5:
             return _repeated(rows, self.random.integers(1, 5, len(rows.X)))
         return _repeated(rows, self.random.integers(2, 4))
@@ -224,7 +223,7 @@ class Population:
             levels=int(random.integers(2, 6)) if is_discrete else 0,
             skew=random.uniform(0.7, 2.5) if "skewed" in self.traits else 0,
             unit=1 if is_discrete else 10 ** random.uniform(-2, 4),
-            missing_share=random.choice([0.02, 0.2, 0.5]) if "gappy" in self.traits else 0,
+            missing_share=random.choice([0.02, 0.2, 0.5]) if "missing" in self.traits else 0,
         )
 
     def _labels(self, classes: int) -> np.ndarray:

@@ -152,7 +152,7 @@ class ProblemSampler:
             return self.kernel_model(scheme)
         tree = DecisionTreeClassifier(max_depth=self.pick(2, 5, None), random_state=0)
         forest = RandomForestClassifier(3, random_state=0)
-        other = forest if "gappy" in self.population.traits else GaussianNB()
+        other = forest if "missing" in self.population.traits else GaussianNB()
         categorical = ["grade"] if len(self.population.grades) else []
         settings = self._settings() | {"ignore": self.ignored + categorical or None}
         calibration = self.pick(*[None] * 4, "sigmoid", "isotonic")
@@ -205,7 +205,7 @@ class ProblemSampler:
 
     def _settings(self) -> dict[str, Any]:
         return {
-            "missing": "impute" if "gappy" in self.population.traits else "error",
+            "missing": "impute" if "missing" in self.population.traits else "error",
             "pos_label": self.labels.tolist()[1] if len(self.labels) == 2 else None,
             "ignore": self.ignored or None,
         }

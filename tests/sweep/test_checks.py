@@ -161,15 +161,17 @@ def test_minimum_cost(model, corrupt, failure):
 
 
 def test_rate_constraint(model):
-    capped = fitted(LIN + make_scheme("rate_limit", mistake="miss", cap=0))
-    assert checks.rate_constraint(capped, X, 1, y, 0) is None
-    assert "breaks a cap" in checks.rate_constraint(model, X, 1, y, 0)
-    assert checks.minimum_cost_unless_protected(capped, LABELS, COSTS, X, EVERYWHERE, 1) is None
-    assert "not the cheapest" in checks.minimum_cost_unless_protected(
-        capped, LABELS, COSTS, X, EVERYWHERE, 0
+    constrained = fitted(LIN + make_scheme("rate_limit", mistake="miss", cap=0))
+    assert checks.rate_constraint(constrained, X, 1, y, 0) is None
+    assert "exceeds the limit" in checks.rate_constraint(model, X, 1, y, 0)
+    assert (
+        checks.minimum_cost_unless_protected(constrained, LABELS, COSTS, X, EVERYWHERE, 1) is None
     )
     assert "not the cheapest" in checks.minimum_cost_unless_protected(
-        capped, LABELS, COSTS, X, HIGH, 1
+        constrained, LABELS, COSTS, X, EVERYWHERE, 0
+    )
+    assert "not the cheapest" in checks.minimum_cost_unless_protected(
+        constrained, LABELS, COSTS, X, HIGH, 1
     )
 
 

@@ -66,7 +66,7 @@ class PositiveClaim(Scheme):
 
     def knowledge(self, sample):
         point = pd.DataFrame({"a": [-1.0], "amount": self.amount})
-        return [Knowledge("flag it", point, lambda F: F >= 1)]
+        return [Knowledge("positive", point, lambda F: F >= 1)]
 
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
@@ -74,7 +74,7 @@ def test_a_constraint_that_the_costs_overrule_is_refused(claims, loss):
     X, y = claims
     model = PriorSVC(CHECKING + PositiveClaim(8), loss=loss).fit(X, y)
     assert model.predict(pd.DataFrame({"a": [-1.0], "amount": 8})) == 1
-    with pytest.raises(InfeasibleError, match="The costs overrule 'flag it' at 1 of its 1"):
+    with pytest.raises(InfeasibleError, match="The costs overrule 'positive' at 1 of its 1"):
         PriorSVC(CHECKING + PositiveClaim(2), loss=loss).fit(X, y)
 
 

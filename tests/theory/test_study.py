@@ -184,7 +184,7 @@ def test_bad_settings(setting):
         convergence_study("vee", **SMALL | setting)
 
 
-def test_what_a_study_cannot_judge_is_refused():
+def test_what_a_study_cannot_evaluate_is_refused():
     vee = make_distribution("vee")
     with pytest.raises(InputError, match="classifier"):
         convergence_study(vee, {"a": PriorSVR()}, sizes=[50], seeds=2)

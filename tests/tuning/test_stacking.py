@@ -20,9 +20,9 @@ def test_held_out_scores_find_nothing_in_noise(kernels):
 
 def test_the_tuned_model_finds_thresholds_and_drops_what_is_clearly_worse():
     X, y, _ = thresholds(2500)
-    new, _, risk = thresholds(2000, seed=1)
+    new, _, proba = thresholds(2000, seed=1)
     model = PriorSVCCV().fit(X, y)
-    assert np.abs(model.predict_proba(new)[:, 1] - risk).mean() < 0.05
+    assert np.abs(model.predict_proba(new)[:, 1] - proba).mean() < 0.05
     assert model.best_params_["kernel"] == "boxes" and "lines" not in set(model.cv_results_.kernel)
     assert model.cv_results_.share.sum() == pytest.approx(1) and model.duality_gap_ <= 1e-4
 
@@ -44,8 +44,8 @@ def test_the_tuned_model_learns_from_missing_values(present):
         {"test": [present if t else None for t in tested], "age": random.normal(size=400)}
     )
     model = PriorSVCCV(missing="impute").fit(X, random.random(400) < np.where(tested, 0.8, 0.2))
-    risk = model.predict_proba(X)[:, 1]
-    np.testing.assert_allclose([risk[tested].mean(), risk[~tested].mean()], [0.8, 0.2], atol=0.07)
+    proba = model.predict_proba(X)[:, 1]
+    np.testing.assert_allclose([proba[tested].mean(), proba[~tested].mean()], [0.8, 0.2], atol=0.07)
 
 
 def table(rows):

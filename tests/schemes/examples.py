@@ -1,6 +1,6 @@
-"""A statement of each scheme, and of each form of it that takes another path, on one small table.
+"""An example of each scheme, and of each form of it that takes another path, on one small table.
 
-Each can be told in another unit of cost, and mirrored: told of the other class.
+Each can be stated in another unit of cost, and mirrored: stated for the other class.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from priorsvm import make_scheme
 
 
 def table(rows, seed):
-    """Columns with ties, text and a gap, and a noisy quantity whose sign is the class."""
+    """Ties, categories and a missing value, and a noisy quantity whose sign is the class."""
     random = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
@@ -28,7 +28,7 @@ def table(rows, seed):
 
 
 @dataclass(frozen=True)
-class Telling:
+class Variant:
     """`labels` are those of the classes, from the low quantities to the high."""
 
     unit: float = 1.0
@@ -51,11 +51,11 @@ class Telling:
 
     def costs(self, fp, fn, tp=0):
         names = self.pick(("fp_cost", "fn_cost", "tp_cost"), ("fn_cost", "fp_cost", "tn_cost"))
-        stated = zip(names, (fp, fn, tp), strict=True)
-        return {name: self.cost(amount) for name, amount in stated if amount}
+        pairs = zip(names, (fp, fn, tp), strict=True)
+        return {name: self.cost(amount) for name, amount in pairs if amount}
 
     def actions(self, **costs):
-        """Each action has three costs. That of the middle class is idle if there are two."""
+        """Each action has three costs. That of the middle class is unused if there are two."""
         step = 2 if len(self.labels) == 2 else 1
         return {
             action: dict(zip(self.labels, map(self.cost, amounts[::step]), strict=True))
@@ -63,41 +63,43 @@ class Telling:
         }
 
 
-def _parameters(told):
-    rule = {"region": "b > 1", "side": told.side}
+def _parameters(variant):
+    rule = {"region": "b > 1", "side": variant.side}
     return {
         "original": {},
-        "lin": told.costs(1, 3),
-        "lin, prevalence": {"prevalence": told.pick(0.25, 0.75)},
-        "lin, gains": told.costs(2, 3, tp=-1),
-        "lin, formulas": told.costs(2, "amount"),
+        "lin": variant.costs(1, 3),
+        "lin, prevalence": {"prevalence": variant.pick(0.25, 0.75)},
+        "lin, gains": variant.costs(2, 3, tp=-1),
+        "lin, formulas": variant.costs(2, "amount"),
         "wu_srihari": {},
         "wu_srihari, margins": {"margin_power": 1},
-        "utility": {"region": "a > 0 or kind == 'q'", "side": told.side, **told.costs(2, 2)},
+        "utility": {"region": "a > 0 or kind == 'q'", "side": variant.side, **variant.costs(2, 2)},
         "mangasarian_wild": {**rule, "points": 8},
         "mangasarian_wild, learned slope": {**rule, "points": 8, "slope": "learn"},
         "mangasarian_wild, whole region": {**rule, "points": "all"},
-        "monotone": {"column": ["b", "amount"], "increasing": not told.mirrored},
-        "rate_limit": {"mistake": told.mistake, "cap": 0.15},
-        "risk": {"region": "b > 0", **told.pick({"at_least": 0.75}, {"at_most": 0.25})},
-        "actions": {"table": told.actions(wait=(0, 4, 9), test=(1, 2, "amount"), treat=(5, 3, 0))},
-        "guarantee": {"mistake": told.mistake, "cap": 0.25, "confidence": 0.8},
+        "monotone": {"column": ["b", "amount"], "increasing": not variant.mirrored},
+        "rate_limit": {"mistake": variant.mistake, "cap": 0.15},
+        "risk": {"region": "b > 0", **variant.pick({"at_least": 0.75}, {"at_most": 0.25})},
+        "actions": {
+            "table": variant.actions(wait=(0, 4, 9), test=(1, 2, "amount"), treat=(5, 3, 0))
+        },
+        "guarantee": {"mistake": variant.mistake, "cap": 0.25, "confidence": 0.8},
         "invariance": {"transform": {"a": "-a"}},
-        "bound": {"region": "b > 0", **told.pick({"at_least": 0.5}, {"at_most": -0.5})},
+        "bound": {"region": "b > 0", **variant.pick({"at_least": 0.5}, {"at_most": -0.5})},
     }
 
 
-STATEMENTS = list(_parameters(Telling()))
+EXAMPLES = list(_parameters(Variant()))
 
 
-def scheme_name(statement):
-    return statement.partition(",")[0]
+def scheme_name(example):
+    return example.partition(",")[0]
 
 
-def stated(statement, **telling):
-    """The scheme that goes by one of the names in STATEMENTS, or by several joined with " + "."""
-    parameters = _parameters(Telling(**telling))
-    parts = [make_scheme(scheme_name(part), **parameters[part]) for part in statement.split(" + ")]
+def make_example(example, **variant):
+    """The scheme that goes by one of the names in EXAMPLES, or by several joined with " + "."""
+    parameters = _parameters(Variant(**variant))
+    parts = [make_scheme(scheme_name(part), **parameters[part]) for part in example.split(" + ")]
     return sum(parts[1:], start=parts[0])
 
 

@@ -1,7 +1,7 @@
 """Files that between them use every part of model format 2, and what each must give.
 
-`python -m tests.catalogue_2 FOLDER` stores them beside the knowledge files that are in the folder.
-As with `catalogue.py`, that is done once, when the format is released.
+`python -m tests.io.fixtures_v2 FOLDER` stores them beside the knowledge files in the folder.
+As with `fixtures_v1.py`, that is done once, when the format is released.
 """
 
 import json
@@ -39,10 +39,10 @@ from priorsvm.kernels import (
     Spline,
 )
 from priorsvm.theory import convergence_study
-from tests.catalogue import as_input, offsets, patients, plain
+from tests.io.fixtures_v1 import as_input, intercepts, patients, plain
 
 ROWS = 60
-FORMAT_1 = Path(__file__).parent / "stored" / "v1"
+FORMAT_1 = Path(__file__).parents[1] / "stored" / "v1"
 GRADES = pd.CategoricalDtype(["low", "middle", "high"], ordered=True)
 CAPACITY = 2
 
@@ -98,8 +98,8 @@ def fitted_models(folder, scratch):
     rich = in_form(X, "rich")
     array = in_form(X, "array")
     knowledge = {path.stem: read_knowledge(path) for path in folder.glob("*.toml")}
-    gappy = {"missing": "impute"}
-    ill = {"loss": "logistic", "pos_label": "ill", **gappy}
+    imputing = {"missing": "impute"}
+    ill = {"loss": "logistic", "pos_label": "ill", **imputing}
 
     tuned = PriorSVCCV(knowledge["risks"], Cs=[1], rule_weights=[1], cv=2, ignore=["fee"], **ill)
     yield "tuned", "rich", tuned.fit(rich, y)
@@ -109,9 +109,9 @@ def fitted_models(folder, scratch):
     late = make_scheme("utility", region="seen > '2024-03-15' or grade == '3+'", region_cost=3)
     ignoring = PriorSVC(late, ignore=["seen", "grade"], **ill)
     yield "ignoring", "bands", ignoring.fit(in_form(X, "bands"), y)
-    whole = PriorSVC(knowledge["rules"], kernel="linear", pos_label="ill", **gappy)
+    whole = PriorSVC(knowledge["rules"], kernel="linear", pos_label="ill", **imputing)
     yield "rules", "rich", whole.fit(rich, y)
-    regressor = PriorSVR(knowledge["quantity"], kernel="linear", **gappy)
+    regressor = PriorSVR(knowledge["quantity"], kernel="linear", **imputing)
     yield "regressor", "rich", regressor.fit(rich, score)
 
     mesh = make_scheme("mangasarian_wild", region="age > 60", points=rich.dropna()[:2])
@@ -123,29 +123,29 @@ def fitted_models(folder, scratch):
     yield "stream", "rich", stream.partial_fit(rich.iloc[at], y[at])
 
     table = {"home": {0: 0, 1: 2, 2: 9}, "ward": {0: 1, 1: 0, 2: "x0 / 20"}, 7: {0: 4, 1: 2, 2: 0}}
-    menu = make_scheme("actions", table=table, default="home")
-    yield "pairs", "array", PriorSVC(**gappy).fit(array, three)
-    yield "class-risks", "array", PriorSVC(menu, loss="logistic", **gappy).fit(array, three)
-    one_against_rest = PriorSVCCV(Cs=[1], kernels=["linear"], cv=2, **gappy)
+    actions = make_scheme("actions", table=table, default="home")
+    yield "pairs", "array", PriorSVC(**imputing).fit(array, three)
+    yield "class-risks", "array", PriorSVC(actions, loss="logistic", **imputing).fit(array, three)
+    one_against_rest = PriorSVCCV(Cs=[1], kernels=["linear"], cv=2, **imputing)
     yield "tuned-classes", "array", one_against_rest.fit(array, three)
-    yield "clustering", "array", SupportVectorClustering(**gappy).fit(array)
+    yield "clustering", "array", SupportVectorClustering(**imputing).fit(array)
 
     algebra = 2 * Gaussian(0.5) * Polynomial(2, coef0=1.0) + Linear() + Laplacian() + Spline()
     algebra += GaussianMixture([0.1, 1], [1, 2]) + PowerSeries([1, 1, 0.5])
-    yield "algebra", "array", PriorSVC(kernel=algebra, **gappy).fit(array, y)
-    hard = PriorSVC(C=np.inf, gamma=30, **gappy)
+    yield "algebra", "array", PriorSVC(kernel=algebra, **imputing).fit(array, y)
+    hard = PriorSVC(C=np.inf, gamma=30, **imputing)
     yield "sparse", "sparse", hard.fit(sparse.csr_array(array[:20]), y[:20])
     ages = np.linspace(20, 80, ROWS)
     yield "gram", "gram", PriorSVC(kernel="precomputed").fit(np.outer(ages, ages) / 2500, ages > 45)
     towns = pd.DataFrame({"age": np.resize(X.age, 2400)})
     towns["town"] = [f"t{row % (60 if row < 1200 else 1200)}" for row in towns.index]
     yield "pooled", "towns", PriorSVC(kernel="linear").fit(towns, np.resize(y, 2400))
-    model = PriorSVC(**gappy).formulate(array, y)
+    model = PriorSVC(**imputing).formulate(array, y)
     model.add(model.slope(array[:1], "x0") <= -0.1)
     yield "slope", "array", model.solve()
 
     from_file = read_table(as_file(X, scratch / "rows.csv"), dates=True, text_columns=["smoker"])
-    yield "read", "file", PriorSVC(kernel="linear", **gappy).fit(from_file, y)
+    yield "read", "file", PriorSVC(kernel="linear", **imputing).fit(from_file, y)
     bare = without_a_header(X, three > 0, scratch / "bare.csv")
     command = ["fit", bare, "--target", "x0", "--C", "1", "--out", scratch / "m"]
     subprocess.run([sys.executable, "-m", "priorsvm", *command], check=True)
@@ -164,7 +164,7 @@ def new_rows(model, X, form, scratch):
 def answers(model, X):
     """The parameters, fitted attributes and answers. A stream is also taken one batch further."""
     found = {name: value for name, value in vars(model).items() if not name.startswith("_")}
-    found["intercept_"] = offsets(model)
+    found["intercept_"] = intercepts(model)
     for method in ("predict", "decision_function", "predict_proba"):
         if hasattr(model, method):
             found[method] = getattr(model, method)(X)

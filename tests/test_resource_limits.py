@@ -1,4 +1,4 @@
-"""Past each stated limit comes a clear refusal, within a cap on memory and processor time."""
+"""Past each stated limit comes a clear refusal, within bounded memory and processor time."""
 
 import copy
 import os
@@ -91,7 +91,7 @@ ATTEMPTS = {
     "PriorSVC(solver='clarabel').fit(X, y)": 'too large for cvxpy.*solver="auto"',
     "PriorSVC(penalty='l1').fit(X, y)": "too large for cvxpy.*landmarks=",
     "PriorSVC().formulate(X, y).problem": "too large for cvxpy",
-    # Just below a limit, the same cap must be enough.
+    # Just below a limit, the same resources must be enough.
     "make_scheme('lin', fn_cost='max(' + '-x0,' * 4900 + '1)').costs(X)": "^accepted$",
 }
 

@@ -1,7 +1,7 @@
 """A model of every estimator, loss and scheme, and all that a user can read off one.
 
-`python -m tests.catalogue FOLDER` stores them with the installed release. A folder is made once,
-when a file format is released, and never again.
+`python -m tests.io.fixtures_v1 FOLDER` stores them with the installed release. A folder is made
+once, when a file format is released, and never again.
 """
 
 import json
@@ -32,7 +32,7 @@ HUGE = 2**60
 
 
 def patients(rows, seed):
-    """Numbers and text with gaps in both, and categories that are booleans or huge integers."""
+    """Numeric and categorical columns with missing values, and boolean and huge categories."""
     random = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
@@ -118,7 +118,7 @@ def plain(value):
     return str(value) if isinstance(value, Region) else value
 
 
-def offsets(model):
+def intercepts(model):
     """What releases 0.1 and 0.2 called `intercept_`. It differs only for a linear kernel."""
     if not hasattr(model, "coef_"):
         return model.intercept_
@@ -128,7 +128,7 @@ def offsets(model):
 def outputs(model, X):
     """The parameters, fitted attributes and answers. A stream is also taken one batch further."""
     found = {name: value for name, value in vars(model).items() if not name.startswith("_")}
-    found["intercept_"] = offsets(model)
+    found["intercept_"] = intercepts(model)
     for method in ("predict", "decision_function", "predict_proba"):
         if hasattr(model, method):
             found[method] = getattr(model, method)(X)
