@@ -14,6 +14,7 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python -m tests.docs.validate_docstrings
 
 docs: .venv/dev
 	$(BIN)/mkdocs build --strict

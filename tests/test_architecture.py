@@ -1,6 +1,7 @@
 """The import layers."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import priorsvm
 from priorsvm import Region, Scheme
 from priorsvm._data.conversion import as_table
+from priorsvm.schemes import Knowledge, Mesh
 
 PACKAGE = Path(priorsvm.__file__).parent
 LAYERS = [
@@ -47,6 +49,32 @@ def test_imports_go_downwards():
     upwards = [edge for edge in edges if LEVEL[edge[0]] < LEVEL[edge[1]]]
     assert upwards == []
     assert not edges & {("schemes", "_solvers"), ("_solvers", "schemes")}
+
+
+def test_no_module_imports_itself_in_a_circle():
+    """Imports inside functions and for type checking count too."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    graph = {name.removesuffix(".__init__"): set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module in graph:
+                submodules = {f"{node.module}.{alias.name}" for alias in node.names} & graph.keys()
+                graph[name.removesuffix(".__init__")] |= submodules or {node.module}
+    graph["priorsvm"] = set()  # it imports each name on first use
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_a_fit_asks_no_term_or_knowledge_for_its_class():
+    def subclasses(kind):
+        return [each for child in kind.__subclasses__() for each in (child, *subclasses(child))]
+
+    names = [each.__name__ for kind in (Scheme, Knowledge, Mesh) for each in subclasses(kind)]
+    tested = re.compile(rf"isinstance\([^)]*\b({'|'.join(names)})\b")
+    paths = [*PACKAGE.glob("_model/*.py"), *PACKAGE.glob("_tuning/*.py")]
+    assert [path.name for path in paths if tested.search(path.read_text("utf-8"))] == []
 
 
 def test_only_schemes_know_their_classes_and_only_losses_theirs():

@@ -26,6 +26,7 @@ from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 
+_N_TARGET_BINS = 16  # by rank, which stand in for the classes whatever the unit of y
 _DEFAULT_EPSILON = 0.1  # in standard deviations of y
 _MIN_RANGE = 0.1  # of the range of y, that C must let the prediction span
 _ROUNDING = 1e-9
@@ -264,7 +265,9 @@ def _case_weight(training: TrainingSet) -> float:
     weight = training.sample.weight
     if (training.data.total_weight == 1).all() and (weight == 1).all():
         return 1.0
-    return min(training.data.units.weight_of_a_case, float(np.average(weight, weights=weight)))
+    targets, rank = np.unique(training.data.y, return_inverse=True)
+    binned = replace(training.data, y=rank * _N_TARGET_BINS // len(targets))
+    return min(binned.units.weight_of_a_case, float(np.average(weight, weights=weight)))
 
 
 def _without_outlying_targets(data: FitInput, sets_scale: bool) -> FitInput:

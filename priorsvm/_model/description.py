@@ -70,7 +70,7 @@ def _inequality(settings: Settings, left: str, margin: str, slack: str) -> str:
 
 def _mesh_constraint(settings: Settings, part: MeshRows, slack: str) -> Line:
     mesh = part.mesh
-    if mesh.virtual_sample is not None:
+    if mesh._virtual_sample is not None:
         return (f"the same, with the row's weight, for a copy of each row by the {mesh.name}",)
     left = "F(t_j)" if mesh.label > 0 else "−F(t_j)"
     slope = ""

@@ -96,7 +96,7 @@ class Formulation:
             base = replace(base, landmarks=drop_zero_costs(own)[0].X)
         knowledge = scheme.knowledge(sample)
         for item in knowledge:
-            item.warn_if_ineffective(encoder)
+            item._warn_if_ineffective(encoder)
         clamp = checked_clamp(scheme, encoder, sample.X)
         formulation = cls(settings, training, base, origin, meshes, knowledge, clamp)
         if training.learns_kernel:
@@ -133,7 +133,7 @@ class Formulation:
     def kernel_learner(self) -> TreeKernelLearner:
         """For all rows. A rule's mesh is no evidence, but virtual samples are."""
         sample = self.training.sample
-        are_virtual = [part.mesh.virtual_sample is not None for part in self.meshes]
+        are_virtual = [part.mesh._virtual_sample is not None for part in self.meshes]
         augmented = with_copies(sample, [p.points for p in compress(self.meshes, are_virtual)])
         monotonic = monotonic_constraints(self.knowledge)
         layout = AxisLayout.of(self.training.encoder, augmented, monotonic)
@@ -160,13 +160,13 @@ class Formulation:
     def imposed(self) -> list[Knowledge]:
         """The knowledge that constrains the fit, and is not left to the policy."""
         has_proba = self.settings.loss.has_proba
-        return list(filter(None, (item.as_imposed(has_proba) for item in self.knowledge)))
+        return list(filter(None, (item._as_imposed(has_proba) for item in self.knowledge)))
 
     def problem(self, C: float, added: Sequence[ConvexTerm] = ()) -> Problem:
         """The whole problem at this C, with any terms that the caller has added."""
         problem, imposed, encoder = at_C(self.base, C), self.imposed, self.training.encoder
         constraints = sign_constraints(imposed, problem.kernel, encoder, problem.rows.X)
-        parts = [item.formulate(problem, encoder, self.policy) for item in imposed]
+        parts = [item._formulate(problem, encoder, self.policy) for item in imposed]
         constraints += [part for part in parts if isinstance(part, LinearConstraint)]
         for points in chain(*self.bounded.values()):
             constraints += bounds_as_constraints(self.clamp, points, encoder)
@@ -216,9 +216,9 @@ class Formulation:
         """With what the knowledge asks after seeing this fit, or None if that is all."""
         knowledge = list(self.knowledge)
         for at, item in enumerate(self.knowledge):
-            if item.refine and item.holds([solution.f.kernel]) != EVERYWHERE:
+            if item.refine and item._holds([solution.f.kernel]) != EVERYWHERE:
                 F = self.predictor(solution)
-                decision = item.decision_function(F, F.encoder, self.policy)
+                decision = item._decision_function(F, F.encoder, self.policy)
                 knowledge[at] = item.refine(decision) or item
         return None if knowledge == self.knowledge else replace(self, knowledge=knowledge)
 
@@ -272,7 +272,7 @@ class Formulation:
         context = ReviewContext(lenient, encoder, kernels, policy, sample, held_out, is_classifier)
         records = [
             *mesh_records(self.meshes, slopes, context),
-            *(item.record(context) for item in self.knowledge),
+            *(item._record(context) for item in self.knowledge),
             *self.clamp.records(sample, unclamped),
             *guarantee_records,
         ]
@@ -320,12 +320,12 @@ class Formulation:
             policy.check_rate_limits(limits, ScoredSample(sample, predictor(sample.X)))
         active = [each.constraint.get_name() for each in policy.multipliers if each.amount]
         active += [each.constraint.get_name() for each in policy.thresholds]
-        on_scores = [item for item in self.imposed if item.constrains_scores(predictor.encoder)]
+        on_scores = [item for item in self.imposed if item._constrains_scores(predictor.encoder)]
         for item in on_scores:
             points = predictor.encoder.read(item.points)
             F = predictor(points)
             before, after = (each.predicts_positive(points, F) for each in (self.policy, policy))
-            if (before != after).any() and not item.is_satisfied_by(policy.scores(points, F)):
+            if (before != after).any() and not item._is_satisfied_by(policy.scores(points, F)):
                 raise InfeasibleError(
                     f"Keeping {listing(active)} reverses the decision at {np.sum(before != after)} "
                     f"of the {len(points)} points of {item.name!r}, which then does not hold. "

@@ -92,7 +92,7 @@ def multiclass_result(
     predictor = MulticlassPredictor(encoder, [], 0.0, members=members, has_proba=has_proba)
     policy = policy_for(settings.scheme, has_proba, labels, None)
     context = ReviewContext(predictor, encoder, [], policy, sample)
-    meshes = [mesh for mesh in settings.scheme.meshes(sample) if mesh.virtual_sample is not None]
-    records = [record for mesh in meshes if (record := mesh.record(context))]
+    meshes = [mesh for mesh in settings.scheme.meshes(sample) if mesh._virtual_sample is not None]
+    records = [record for mesh in meshes if (record := mesh._record(context))]
     combined = SolverStats.combined(stats)
     return FitResult(settings.given_scheme, labels, predictor, policy, combined, records)

@@ -87,9 +87,9 @@ def mesh_rows(settings: Settings, encoder: Encoder, sample: Sample) -> list[Mesh
     """The rows of each of the scheme's meshes."""
     parts = []
     for number, mesh in enumerate(settings.scheme.meshes(sample), start=1):
-        if mesh.virtual_sample is not None:  # it costs what training rows would in its place
+        if mesh._virtual_sample is not None:  # it costs what training rows would in its place
             points = encoder.filled(mesh.points)
-            rows = training_rows(settings, encoder, replace(mesh.virtual_sample, X=points))
+            rows = training_rows(settings, encoder, replace(mesh._virtual_sample, X=points))
             strata = _strata(rows.y, 1.0, 1.0, number)
             rows = replace(rows, cost=mesh.weight * rows.cost, strata=strata)
         else:
@@ -133,9 +133,9 @@ def mesh_records(
     for part in meshes:
         own, slopes = np.split(slopes, [part.rows.G.shape[1]])
         shortfall = np.zeros(0)
-        if part.mesh.margin is None and part.mesh.virtual_sample is None:
+        if part.mesh.margin is None and part.mesh._virtual_sample is None:
             shortfall = part.rows.shortfall(context.F(part.points), 0.0, own)
-        records.append(part.mesh.record(context, part.points, shortfall, own))
+        records.append(part.mesh._record(context, part.points, shortfall, own))
     return [record for record in records if record is not None]
 
 

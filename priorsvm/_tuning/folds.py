@@ -40,7 +40,7 @@ class Fold:
     def on_problem_rows(self, formulation: Formulation) -> Fold:
         """Virtual samples stay in their source's fold. A rule's mesh is always trained on."""
         share, meshes = self.train_share, [part.mesh for part in formulation.meshes]
-        on_meshes = [1.0 if mesh.virtual_sample is None else share for mesh in meshes]
+        on_meshes = [1.0 if mesh._virtual_sample is None else share for mesh in meshes]
         test_weight = formulation.per_row(self.test_weight, [0.0] * len(meshes))
         return Fold(formulation.per_row(share, on_meshes), test_weight)
 

@@ -80,10 +80,10 @@ class VirtualSamples(Mesh):
     copies: Sample
 
     @property
-    def virtual_sample(self) -> Sample:
+    def _virtual_sample(self) -> Sample:
         return self.copies
 
-    def record(self, context: ReviewContext, *_: object, **__: object) -> KnowledgeRecord:
+    def _record(self, context: ReviewContext, *_: object, **__: object) -> KnowledgeRecord:
         record: KnowledgeRecord = {
             "name": self.name,
             "holds": NEAR_THE_DATA,

@@ -1,6 +1,6 @@
 """What a scheme is given, and what it returns: the sample, meshes and convex knowledge.
 
-The methods of `Mesh` and `Knowledge` serve the estimators. A kind of knowledge overrides them to
+The private methods of `Mesh` and `Knowledge` serve the estimators. A kind of knowledge overrides them to
 say how it enters the problem, where it holds, and what its record in `knowledge_` is.
 """
 
@@ -151,11 +151,11 @@ class Mesh:
     name: str | None = None
 
     @property
-    def virtual_sample(self) -> Sample | None:
+    def _virtual_sample(self) -> Sample | None:
         """If the points are copies of the training rows, the sample that they form."""
         return None
 
-    def record(
+    def _record(
         self,
         context: ReviewContext,
         points: Table | None = None,
@@ -237,16 +237,16 @@ class Knowledge:
     refine: Callable[[Decision], Knowledge | None] | None = None
     about_risk: bool = False
 
-    def warn_if_ineffective(self, encoder: Encoder) -> None:
+    def _warn_if_ineffective(self, encoder: Encoder) -> None:
         """Warn, before the fit, if it cannot have the effect that was meant."""
         if not len(self._read_points(encoder)):
             warn(f"{self.name!r} has no points, so it has no effect.", KnowledgeWarning)
 
-    def as_imposed(self, has_proba: bool) -> Knowledge | None:
+    def _as_imposed(self, has_proba: bool) -> Knowledge | None:
         """The form in which it constrains the fit, or None if it is left to the policy."""
         return self
 
-    def formulate(
+    def _formulate(
         self, problem: Problem, encoder: Encoder, policy: DecisionRule
     ) -> LinearConstraint | ConvexTerm | None:
         """What it adds to the problem, in the plainest form that holds it."""
@@ -268,11 +268,11 @@ class Knowledge:
         F = linked.variable + shift if shift.any() else linked.variable
         return ConvexTerm.of(self.name, (linked,), self.impose(F))
 
-    def holds(self, kernels: Sequence[Kernel]) -> str:
+    def _holds(self, kernels: Sequence[Kernel]) -> str:
         """Where a model with these kernels keeps it."""
         return NEAR_THE_DATA
 
-    def decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
+    def _decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
         """The fitted function that it speaks of: F itself, or the score that includes the costs."""
 
         def decision(X: Any) -> np.ndarray:
@@ -281,24 +281,24 @@ class Knowledge:
 
         return decision
 
-    def constrains_scores(self, encoder: Encoder) -> bool:
+    def _constrains_scores(self, encoder: Encoder) -> bool:
         """Whether it is more than a penalty, and holds only under the fitted costs."""
         n_points = 0 if self.about_risk else len(self._read_points(encoder))
         return n_points > 0 and bool(self._term_at(np.zeros(n_points)).constraints)
 
-    def is_satisfied_by(self, values: np.ndarray) -> bool:
+    def _is_satisfied_by(self, values: np.ndarray) -> bool:
         """Whether its constraints are seen to hold, with these values at its points."""
         return is_satisfied(self._term_at(values))
 
-    def record(self, context: ReviewContext) -> KnowledgeRecord:
+    def _record(self, context: ReviewContext) -> KnowledgeRecord:
         """Its record, with any figures of its own."""
         record: KnowledgeRecord = {
             "name": self.name,
-            "holds": self.holds(context.kernels),
+            "holds": self._holds(context.kernels),
             "points": len(self._read_points(context.encoder)),
         }
         if self.review is not None:
-            decision = self.decision_function(context.F, context.encoder, context.policy)
+            decision = self._decision_function(context.F, context.encoder, context.policy)
             record |= {name: float(figure) for name, figure in self.review(decision).items()}
         return record
 

@@ -239,7 +239,7 @@ class MonotonicKnowledge(Knowledge):
     constraint: MonotonicConstraint = field(kw_only=True)  # with its order filled in
     spot_check: Callable[[Decision], Mapping[str, float]] = field(kw_only=True)
 
-    def holds(self, kernels: Sequence[Kernel]) -> str:
+    def _holds(self, kernels: Sequence[Kernel]) -> str:
         is_kept_by_signs = all(
             isinstance(kernel, Linear)
             or (isinstance(kernel, SoftBoxKernel) and self.name in kernel.obeys)
@@ -247,19 +247,19 @@ class MonotonicKnowledge(Knowledge):
         )
         return EVERYWHERE if is_kept_by_signs else NEAR_THE_DATA
 
-    def formulate(
+    def _formulate(
         self, problem: Problem, encoder: Encoder, policy: DecisionRule
     ) -> LinearConstraint | ConvexTerm | None:
-        if self.holds([problem.kernel]) == EVERYWHERE:  # by `sign_constraints`
+        if self._holds([problem.kernel]) == EVERYWHERE:  # by `sign_constraints`
             return None
-        return super().formulate(problem, encoder, policy)
+        return super()._formulate(problem, encoder, policy)
 
-    def decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
+    def _decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
         return F  # its pairs come from the sample, and need no reading
 
-    def record(self, context: ReviewContext) -> KnowledgeRecord:
-        is_exact = self.holds(context.kernels) == EVERYWHERE
-        return Knowledge.record(
+    def _record(self, context: ReviewContext) -> KnowledgeRecord:
+        is_exact = self._holds(context.kernels) == EVERYWHERE
+        return Knowledge._record(
             replace(self, review=self.spot_check) if is_exact else self, context
         )
 
@@ -313,7 +313,9 @@ def with_exact_signs(f: Expansion, knowledge: list[Knowledge], encoder: Encoder)
 
 
 def _kept_by_signs(knowledge: list[Knowledge], kernel: Kernel) -> list[MonotonicConstraint]:
-    return monotonic_constraints([item for item in knowledge if item.holds([kernel]) == EVERYWHERE])
+    return monotonic_constraints(
+        [item for item in knowledge if item._holds([kernel]) == EVERYWHERE]
+    )
 
 
 def _outputs(constraint: MonotonicConstraint, encoder: Encoder) -> np.ndarray:

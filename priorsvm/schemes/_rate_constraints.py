@@ -170,15 +170,15 @@ class RateLimitKnowledge(Knowledge):
 
     constraint: RateLimit = field(kw_only=True)
 
-    def as_imposed(self, has_proba: bool) -> Knowledge | None:
+    def _as_imposed(self, has_proba: bool) -> Knowledge | None:
         # It binds F itself. Where the costs would override F, a Lagrange multiplier stops them.
         return None if has_proba else replace(self, about_risk=True)
 
-    def holds(self, kernels: Sequence[Kernel]) -> str:
+    def _holds(self, kernels: Sequence[Kernel]) -> str:
         return ON_THE_TRAINING_ROWS
 
-    def record(self, context: ReviewContext) -> KnowledgeRecord:
-        record = super().record(context)
+    def _record(self, context: ReviewContext) -> KnowledgeRecord:
+        record = super()._record(context)
         if context.held_out is not None:
             rows = context.held_out.take(self.constraint.applies_to(context.held_out.sample))
             if len(rows.F):

@@ -233,7 +233,7 @@ class WholeRegionKnowledge(Knowledge):
     numeric: list[str]  # the columns of the pieces' limits
     pieces: list[Polyhedron]
 
-    def warn_if_ineffective(self, encoder: Encoder) -> None:
+    def _warn_if_ineffective(self, encoder: Encoder) -> None:
         # A column that is unbounded both ways inside the region must have a coefficient of 0.
         numeric = encoder.outputs[: len(encoder.fill)]
         if free := [name for name in numeric if name not in self.numeric]:
@@ -243,13 +243,13 @@ class WholeRegionKnowledge(Knowledge):
                 KnowledgeWarning,
             )
 
-    def holds(self, kernels: Sequence[Kernel]) -> str:
+    def _holds(self, kernels: Sequence[Kernel]) -> str:
         return EVERYWHERE
 
-    def constrains_scores(self, encoder: Encoder) -> bool:
+    def _constrains_scores(self, encoder: Encoder) -> bool:
         return False  # the policy keeps it under any costs
 
-    def formulate(self, problem: Problem, encoder: Encoder, policy: DecisionRule) -> ConvexTerm:
+    def _formulate(self, problem: Problem, encoder: Encoder, policy: DecisionRule) -> ConvexTerm:
         import cvxpy as cp
 
         if not isinstance(problem.kernel, Linear):

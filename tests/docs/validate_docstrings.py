@@ -10,8 +10,6 @@ from numpydoc.validate import validate
 
 MODULES = ["exceptions", "files", "kernels", "metrics", "plots", "schemes", "theory"]
 RETURNED = ["priorsvm._model.expansion.KernelExpansion"]  # public, but only as a fitted attribute
-# Only the fields of these are public. Their methods serve the estimators.
-DATA_ONLY = ["priorsvm.schemes.Knowledge", "priorsvm.schemes.Mesh"]
 NOT_REQUIRED = {
     "GL01",  # that the summary starts on a new line
     "GL02",  # that the closing quotes have a line of their own
@@ -31,7 +29,7 @@ def public_objects():
         module, _, last = name.rpartition(".")
         found = getattr(importlib.import_module(module), last)
         yield name, found
-        for member in dir(found) if inspect.isclass(found) and name not in DATA_ONLY else ():
+        for member in dir(found) if inspect.isclass(found) else ():
             owner = next((kind for kind in found.__mro__ if member in vars(kind)), object)
             is_generated = member.endswith("_request")  # by scikit-learn's metadata routing
             if member[0] != "_" and not is_generated and owner.__module__.startswith("priorsvm"):

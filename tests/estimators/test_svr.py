@@ -283,3 +283,12 @@ def test_unit_and_origin(loss, knowledge):
     expected = predictions(1, 0)
     for unit, origin in [(1e5, 3e6), (3e-7, -1e-4)]:
         np.testing.assert_allclose(predictions(unit, origin), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+def test_the_default_C_of_a_repeated_table_follows_the_unit_of_y(unit):
+    random = np.random.default_rng(0)
+    X = random.integers(0, 3, (90, 2)).astype(float)
+    y = X[:, 0] + random.normal(size=90)
+    thrice = PriorSVR().fit(np.tile(X, (3, 1)), np.tile(unit * y, 3))
+    assert pytest.approx(unit * y.std() / 3) == thrice.C_
