@@ -4,7 +4,7 @@ theme:
   highlightjs: false
 nav:
   - Start: index.md
-  - Jobs:
+  - Examples:
       - guides/credit.md
       - guides/screening.md
       - guides/churn.md
