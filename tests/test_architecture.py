@@ -119,7 +119,7 @@ def test_importing_loads_no_heavy_library():
     assert loaded_by(code, {"cvxpy", "numba", "matplotlib", "dask"}) == ["[]"]
 
 
-def test_help_and_mistakes_in_options_load_no_numerical_library(tmp_path):
+def test_help_and_usage_errors_load_no_numerical_library(tmp_path):
     (tmp_path / "t.csv").touch()
     answers = {
         "--help": "Commands:",

@@ -306,7 +306,7 @@ def _warn_if_constant(formulation: Formulation, C: float) -> None:
     spread = float(np.ptp(formulation.training.sample.y))
     if epsilon and 0 < spread <= 2 * epsilon:
         warn(
-            f"All of y lies within epsilon={epsilon:g} of one value, so the rows teach nothing. "
+            f"All of y lies within epsilon={epsilon:g} of one value, so a constant fits it. "
             f"y spans {spread:.3g}; choose epsilon in its units, or leave it at 'scale'.",
             DataWarning,
         )

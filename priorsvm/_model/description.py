@@ -125,7 +125,7 @@ def _weights(formulation: Formulation, has_margins: bool) -> list[Line]:
     return [
         *_product("w_i", [(MathText(f"c_i(y_i)^{{{COST_EXPONENT:g}}}"),), *factors]),
         *_product("c_i(y_i)", costs),
-        (MathText(correction), ", which keeps the risks true"),
+        (MathText(correction), ", which keeps the probabilities calibrated"),
     ]
 
 

@@ -1,7 +1,7 @@
 """What a scheme is given, and what it returns: the sample, meshes and convex knowledge.
 
-The private methods of `Mesh` and `Knowledge` serve the estimators. A kind of knowledge overrides them to
-say how it enters the problem, where it holds, and what its record in `knowledge_` is.
+The private methods of `Mesh` and `Knowledge` serve the estimators. A kind of knowledge overrides
+them to say how it enters the problem, where it holds, and what its record in `knowledge_` is.
 """
 
 from __future__ import annotations

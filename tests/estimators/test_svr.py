@@ -262,13 +262,13 @@ def test_the_defaults_are_those_of_svr_on_a_standardised_y():
 
 
 @pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared"])
-@pytest.mark.parametrize("knowledge", ["none", "bound", "direction", "constraint"])
+@pytest.mark.parametrize("knowledge", ["none", "bound", "monotone", "constraint"])
 @pytest.mark.slow
 def test_unit_and_origin(loss, knowledge):
     def predictions(unit, origin):
         scheme = {
             "bound": make_scheme("bound", region="dose > 0.5", at_least=origin + 0.6 * unit),
-            "direction": make_scheme("monotone", column="dose"),
+            "monotone": make_scheme("monotone", column="dose"),
         }.get(knowledge, "original")
         model = PriorSVR(scheme, loss=loss, kernel="rbf")
         if knowledge == "constraint":
