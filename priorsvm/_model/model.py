@@ -249,16 +249,14 @@ class Model:
         which ‖f‖ = ‖theta‖.
         """
         from priorsvm._model.variables import register
-        from priorsvm._solvers.cvxpy_forms import FeatureCoordinates, primal
+        from priorsvm._solvers.cvxpy_forms import primal
 
         if self._primal is None:
             variables = self._variables
             # An empty term links every expression that was handed out, so each gets its value.
             problem = self._final_problem(ConvexTerm("", tuple(variables.linked_variables), (), ()))
-            coordinates = FeatureCoordinates(self._cache.span_of(problem), problem.one_norm)
-            self._primal = primal(
-                problem, coordinates, order=variables.order, xi=variables.all_slacks()
-            )
+            span = self._cache.span_of(problem)
+            self._primal = primal(problem, span, order=variables.order, xi=variables.all_slacks())
             register(self._primal.theta, self._primal.b, self._primal.v)
         return self._primal.problem
 

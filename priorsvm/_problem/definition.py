@@ -93,10 +93,8 @@ class Problem:
     @classmethod
     def one_class(cls, X: Matrix, weight: np.ndarray, kernel: Kernel, nu: float) -> Problem:
         """The one-class SVM: every label is +1, every margin 0, and ν·Σ cost·b is added."""
-        n_samples = len(weight)
-        rows = ProblemRows(
-            X, np.ones(n_samples), weight, np.zeros(n_samples), np.empty((n_samples, 0))
-        )
+        n = len(weight)
+        rows = ProblemRows(X, np.ones(n), weight, np.zeros(n), np.empty((n, 0)))
         return cls(rows, kernel, Hinge(1.0), nu=nu)
 
     @property
@@ -106,9 +104,8 @@ class Problem:
     @property
     def linked_variables(self) -> list[LinkedVariable]:
         """The terms' linked variables, each once."""
-        return list(
-            {p.variable.id: p for term in self.terms for p in term.linked_variables}.values()
-        )
+        by_id = {each.variable.id: each for term in self.terms for each in term.linked_variables}
+        return list(by_id.values())
 
     @property
     def cvxpy_constraints(self) -> list[cp.Constraint]:
@@ -149,12 +146,9 @@ class Problem:
 
     @property
     def _groups(self) -> list[Functionals]:
-        of_constraints = [constraint.functionals for constraint in self.constraints]
-        return [
-            Functionals.at(self.rows.X),
-            *of_constraints,
-            *(linked.functionals for linked in self.linked_variables),
-        ]
+        of_constraints = [each.functionals for each in self.constraints]
+        of_linked = [each.functionals for each in self.linked_variables]
+        return [Functionals.at(self.rows.X), *of_constraints, *of_linked]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ For multipliers a ≥ 0 with y·a = 0 (given an intercept) and Gᵀa ≤ 0, no s
     Σ_i (margin_i·a_i − cost_i·loss*(a_i/cost_i)) − ½‖Σ_i a_i·y_i·K(x_i, ·)‖².
 
 Rounding leaves residuals in the two side conditions. They are added to the gap: for the intercept
-at the largest size an optimum can have, and for a slope at twice its useful size. Constraints and
-convex terms add their own parts to the bound.
+at the largest size an optimum can have, and for a slope at twice the size at which it moves F by
+`score_scale`. Constraints and convex terms add their own parts to the bound.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from priorsvm._solvers.span import Span
 from priorsvm.kernels._standard import Linear
 
 _TIE_TOL = 1e-12  # sums of costs that agree this far are equal
-_MIN_WINDOWED_ROWS = 1000  # rows; fewer are simply sorted
-_WINDOW = 0.05  # around an estimate of the intercept, in margins
 
 _NEGLIGIBLE_VIOLATION = 1e-7  # a smaller relative violation of a constraint does not count
 _NEGLIGIBLE_MULTIPLIER = 1e-3
@@ -85,14 +83,11 @@ class GapTerms:
         objective = penalty + self.loss
         if kappa is not None:
             # At an optimum |f| ≤ κ·‖f‖ ≤ κ·√(2·objective), and |b| need not be much larger.
-            rounding += (2 * self.score_scale + kappa * np.sqrt(2 * abs(objective))) * abs(
-                self.intercept_residual
-            )
+            max_intercept = 2 * self.score_scale + kappa * np.sqrt(2 * abs(objective))
+            rounding += max_intercept * abs(self.intercept_residual)
         if len(v):
-            useful = np.maximum(
-                v, self.score_scale / np.where(self.max_abs_G > 0, self.max_abs_G, 1)
-            )
-            rounding += 2 * float(useful @ np.maximum(self.slope_residual, 0))
+            max_slope = self.score_scale / np.where(self.max_abs_G > 0, self.max_abs_G, 1)
+            rounding += 2 * float(np.maximum(v, max_slope) @ np.maximum(self.slope_residual, 0))
         gap = abs(objective - (self.dual - dual_penalty)) + rounding
         if not np.isfinite(gap):
             return objective, np.inf
@@ -109,7 +104,7 @@ def rounding_error(problem: Problem, X: Matrix, coef: np.ndarray) -> float:
 def optimal_intercept(problem: Problem, f: np.ndarray, b: float, v: np.ndarray) -> float:
     """The middle of the hinge loss's optimal intercepts given f, so that all solvers agree on b.
 
-    The given `b` is an estimate, near which the search begins.
+    For any other loss, and under constraints, it is the solver's own `b`.
     """
     rows = problem.rows
     if not problem.fit_intercept:
@@ -119,19 +114,8 @@ def optimal_intercept(problem: Problem, f: np.ndarray, b: float, v: np.ndarray) 
     # The slope in b starts at minus the positives' cost and rises by a row's cost at its corner.
     corners = rows.y * rows.shortfall(f, 0.0, v)
     wanted = float(rows.cost @ (rows.y > 0)) * np.array([1 - _TIE_TOL, 1 + _TIE_TOL])
-    if len(rows) > _MIN_WINDOWED_ROWS:
-        is_below = corners < b - _WINDOW
-        near = np.flatnonzero((corners < b + _WINDOW) & ~is_below)
-        left = wanted - rows.cost @ is_below
-        if left[0] > 0 and left[1] < rows.cost[near].sum():
-            return _weighted_midpoint(corners[near], rows.cost[near], left)
-    return _weighted_midpoint(corners, rows.cost, wanted)
-
-
-def _weighted_midpoint(corners: np.ndarray, cost: np.ndarray, wanted: np.ndarray) -> float:
-    """Midway between the corners at which the cumulative cost reaches each of two sums."""
     order = corners.argsort()
-    reached = cost[order].cumsum().searchsorted(wanted)
+    reached = rows.cost[order].cumsum().searchsorted(wanted)
     low, high = corners[order.take(reached, mode="clip")]
     return float(low + high) / 2
 
@@ -145,10 +129,8 @@ class PrimalDualPoint:
     v: np.ndarray
     a: np.ndarray  # the rows' multipliers
     iterations: int
-    constraint_duals: list[np.ndarray] = field(
-        default_factory=list
-    )  # those of each linear constraint
-    link_duals: list[np.ndarray] = field(default_factory=list)  # those of each linked variable
+    constraint_duals: list[np.ndarray] = field(default_factory=list)  # of each linear constraint
+    link_duals: list[np.ndarray] = field(default_factory=list)  # of each linked variable
 
 
 def certify(problem: Problem, span: Span, candidate: PrimalDualPoint, solver: str) -> Solution:
@@ -166,61 +148,36 @@ def certify(problem: Problem, span: Span, candidate: PrimalDualPoint, solver: st
     F = f + b * has_intercept
     t = rows.shortfall(f[of_rows], b, v)
 
-    candidate = _dual_feasible(problem, span, candidate)
-    signed = _signed_multipliers(problem, candidate)
-    gap_terms = GapTerms.of(rows, problem.loss, f[of_rows], t, candidate.a)
-    gap_terms = replace(
-        gap_terms,
-        intercept_residual=signed @ has_intercept,
-        score_scale=max(gap_terms.score_scale, np.abs(F).max()),
-    )
-    violation = 0.0
-    for constraint, at, duals in zip(
-        problem.constraints, of_constraints, candidate.constraint_duals, strict=True
-    ):
-        gap_terms = replace(gap_terms, dual=gap_terms.dual + constraint.lower_bound @ duals)
+    # Make the multipliers feasible in the dual, so that they give a lower bound.
+    a = np.clip(candidate.a, *(slope * rows.cost for slope in problem.loss.slopes))
+    duals = [np.maximum(each, 0) for each in candidate.constraint_duals]
+    on_constraints = (c.matrix.T @ each for c, each in zip(problem.constraints, duals, strict=True))
+    signed = np.concatenate([rows.y * a, *on_constraints, *candidate.link_duals])
+    excess = span.dual_excess(signed)
+    a, signed = a / excess, signed / excess
+
+    sums = GapTerms.of(rows, problem.loss, f[of_rows], t, a)
+    loss, bound, violation = sums.loss, sums.dual, 0.0
+    for constraint, at, each in zip(problem.constraints, of_constraints, duals, strict=True):
+        bound += constraint.lower_bound @ each / excess
         missing = constraint.lower_bound - constraint.matrix @ F[at]
         violation = max(violation, missing.max() / (1 + np.abs(F[at]).max()))
     if problem.terms:
         from priorsvm._solvers.conic import evaluate_terms
 
-        values = [F[at] for at in of_linked]
-        penalty, bound, of_terms = evaluate_terms(problem, values, candidate.link_duals)
-        gap_terms = replace(gap_terms, loss=gap_terms.loss + penalty, dual=gap_terms.dual + bound)
-        violation = max(violation, of_terms)
+        link_duals = [each / excess for each in candidate.link_duals]
+        added, least, violated = evaluate_terms(problem, [F[at] for at in of_linked], link_duals)
+        loss, bound, violation = loss + added, bound + least, max(violation, violated)
+    scale = max(sums.score_scale, np.abs(F).max())
+    sums = GapTerms(loss, bound, signed @ has_intercept, sums.slope_residual, scale, sums.max_abs_G)
 
-    penalty = span.penalty(candidate.coef)
+    penalties = span.penalty(candidate.coef), span.dual_penalty(signed)
     rounding = span.rounding_error(candidate.coef, signed)
-    kappa = span.largest**0.5 if problem.fit_intercept else None
-    objective, gap = gap_terms.duality_gap(penalty, span.dual_penalty(signed), kappa, v, rounding)
+    objective, gap = sums.duality_gap(*penalties, problem.kappa, v, rounding)
     if violation > _NEGLIGIBLE_VIOLATION:
         gap = max(gap, violation)
-    a = candidate.a
     if problem.loss.has_slack:
         # An interior-point method leaves tiny multipliers on rows that clear their margin.
-        a = np.where(a * gap_terms.score_scale < -t * _NEGLIGIBLE_MULTIPLIER * a.max(), 0, a)
+        a = np.where(a * scale < -t * _NEGLIGIBLE_MULTIPLIER * a.max(), 0, a)
     function = span.function(candidate.coef)
     return Solution(function, b, v, a, objective, gap, solver, candidate.iterations, t)
-
-
-def _dual_feasible(problem: Problem, span: Span, candidate: PrimalDualPoint) -> PrimalDualPoint:
-    """The candidate with multipliers that do give a lower bound."""
-    least, most = problem.loss.slopes
-    a = np.clip(candidate.a, least * problem.rows.cost, most * problem.rows.cost)
-    constraint_duals = [np.maximum(duals, 0) for duals in candidate.constraint_duals]
-    excess = span.dual_excess(
-        _signed_multipliers(problem, replace(candidate, a=a, constraint_duals=constraint_duals))
-    )
-    return replace(
-        candidate,
-        a=a / excess,
-        constraint_duals=[duals / excess for duals in constraint_duals],
-        link_duals=[duals / excess for duals in candidate.link_duals],
-    )
-
-
-def _signed_multipliers(problem: Problem, candidate: PrimalDualPoint) -> np.ndarray:
-    """The coefficient of each functional in the dual function."""
-    pairs = zip(problem.constraints, candidate.constraint_duals, strict=True)
-    of_constraints = [constraint.matrix.T @ duals for constraint, duals in pairs]
-    return np.concatenate([problem.rows.y * candidate.a, *of_constraints, *candidate.link_duals])

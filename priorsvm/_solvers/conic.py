@@ -33,10 +33,10 @@ OPTIONS: dict[str, list[ConicOptions]] = {
     "ecos": [_ECOS | {"abstol": 1e-11, "reltol": 1e-11, "feastol": 1e-10}, _ECOS],
     "osqp": [_OSQP, _OSQP | {"adaptive_rho": False, "rho": 1.0}],
 }
-# ECOS's exit flags.
+# Exit flags.
 _ECOS_INACCURATE = 10
 _ECOS_STALLED = (-2, -3)
-_ECOS_SIGINT = -4
+_INTERRUPTED = {"ecos": -4, "osqp": osqp.SolverStatus.OSQP_SIGINT}
 
 # OSQP and ECOS swap the process's Ctrl-C handler for theirs. Two at once would never restore it.
 _handler_lock = Lock()
@@ -63,8 +63,11 @@ def run(model: cp.Problem, solver: str, options: ConicOptions) -> bool:
             else:
                 with _handler_lock:
                     result = chain.solve_via_data(model, data, solver_opts=dict(options))
-                _raise_if_interrupted(solver, result)
-                if solver == "ecos" and result["info"]["exitFlag"] in _ECOS_STALLED:
+                # OSQP and ECOS catch Ctrl-C themselves, which cvxpy reports as any other failure.
+                status = result.info.status_val if solver == "osqp" else result["info"]["exitFlag"]
+                if status == _INTERRUPTED[solver]:
+                    raise KeyboardInterrupt
+                if solver == "ecos" and status in _ECOS_STALLED:
                     result["info"]["exitFlag"] = _ECOS_INACCURATE  # or cvxpy drops its best values
             model.unpack_results(result, chain, inverse)
     except cp.SolverError:
@@ -155,13 +158,3 @@ def _solve_with_clarabel(data: dict[str, Any], options: ConicOptions) -> Any:
         return outcome.result()
     finally:
         stop.set()
-
-
-def _raise_if_interrupted(solver: str, result: Any) -> None:
-    """OSQP and ECOS catch Ctrl-C themselves, which cvxpy reports like any other failure."""
-    if solver == "osqp":
-        is_interrupted = result.info.status_val == osqp.SolverStatus.OSQP_SIGINT
-    else:
-        is_interrupted = result["info"]["exitFlag"] == _ECOS_SIGINT
-    if is_interrupted:
-        raise KeyboardInterrupt

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 
 import cvxpy as cp
@@ -11,63 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._solvers.span import FullSpan, Span
+from priorsvm._solvers.span import FullSpan, Span, ValueSpan
 from priorsvm.exceptions import InputError
-
-_RIDGE = 1e-9  # of the largest kernel value
-
-
-@dataclass(frozen=True, eq=False)
-class FeatureCoordinates:
-    """f = Φθ, with ‖f‖² = θ·θ under the kernel penalty and θ = c under the 1-norm."""
-
-    span: Span
-    one_norm: bool
-
-    @property
-    def size(self) -> int:
-        return self.span.features.shape[1]
-
-    def values(self, theta: cp.Variable, functionals: np.ndarray) -> cp.Expression:
-        """Some of the problem's functionals applied to f."""
-        return self.span.features[self.span.index[functionals]] @ theta
-
-    def penalty(self, theta: cp.Variable) -> cp.Expression:
-        return cp.norm1(theta) if self.one_norm else cp.sum_squares(theta) / 2
-
-    def coefficients(self, theta: np.ndarray) -> np.ndarray:
-        return self.span.coefficients(theta)
-
-
-@dataclass(frozen=True, eq=False)
-class ValueCoordinates(FeatureCoordinates):
-    """θ holds the values of f at the functionals, so ‖f‖² = θᵀK⁻¹θ.
-
-    That leaves one dense block for the solver to factor, which at high rank is ten times quicker.
-    The ridge that makes K invertible costs a little accuracy, as the certificate will show.
-    """
-
-    span: FullSpan
-
-    @cached_property
-    def inverse(self) -> np.ndarray:
-        gram = self.span.gram
-        values, vectors = np.linalg.eigh(gram)
-        root = vectors / np.sqrt(np.maximum(values, 0) + _RIDGE * gram.diagonal().max())
-        return root @ root.T
-
-    @property
-    def size(self) -> int:
-        return len(self.span.gram)
-
-    def values(self, theta: cp.Variable, functionals: np.ndarray) -> cp.Expression:
-        return theta[self.span.index[functionals]]
-
-    def penalty(self, theta: cp.Variable) -> cp.Expression:
-        return cp.quad_form(theta, cp.psd_wrap(self.inverse)) / 2
-
-    def coefficients(self, theta: np.ndarray) -> np.ndarray:
-        return self.inverse @ theta
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +19,7 @@ class PrimalForm:
     """The primal and its parts. `b` and `v` are None if the problem has no use for them."""
 
     problem: cp.Problem
-    coordinates: FeatureCoordinates
+    span: Span
     theta: cp.Variable
     b: cp.Variable | None
     v: cp.Variable | None
@@ -85,7 +29,7 @@ class PrimalForm:
 
     def uncertified(self, order: np.ndarray) -> Solution:
         """The values that a solver left, with the multipliers taken in this order."""
-        f = self.coordinates.span.function(self.coordinates.coefficients(self.theta.value))
+        f = self.span.function(self.span.coefficients(self.theta.value))
         b = 0.0 if self.b is None else float(self.b.value)
         v = np.empty(0) if self.v is None else self.v.value
         return Solution(f, b, v, self.margins.dual_value[order], np.nan, np.inf, "", 0)
@@ -93,7 +37,7 @@ class PrimalForm:
 
 def primal(
     problem: Problem,
-    coordinates: FeatureCoordinates,
+    span: Span,
     unit: float = 1.0,
     order: np.ndarray | slice = slice(None),
     xi: cp.Expression | None = None,
@@ -108,20 +52,23 @@ def primal(
     of_rows, of_constraints, of_linked = problem.positions()
     is_value = problem.functionals.is_value * 1.0
 
-    theta = cp.Variable(coordinates.size, name="theta")
+    theta = cp.Variable(span.features.shape[1], name="theta")
     b = cp.Variable(name="b") if problem.fit_intercept else None
     v = cp.Variable(rows.G.shape[1], name="v", nonneg=True) if rows.G.size else None
     if xi is None:
         xi = cp.Variable(len(rows), name="xi", nonneg=loss.has_slack)
 
     def F(functionals: np.ndarray) -> cp.Expression:
-        f = coordinates.values(theta, functionals)
+        f = span.features[span.index[functionals]] @ theta
         return f if b is None else f + b * is_value[functionals]
 
     achieved = cp.multiply(rows.y, F(of_rows[order]))
     if v is not None:
         achieved += rows.G @ v
-    objective = coordinates.penalty(theta)
+    if isinstance(span, ValueSpan):
+        objective = cp.quad_form(theta, cp.psd_wrap(span.inverse)) / 2
+    else:
+        objective = cp.norm1(theta) if problem.one_norm else cp.sum_squares(theta) / 2
     if problem.hard_margin:
         margins = achieved >= rows.margin
     else:
@@ -145,7 +92,7 @@ def primal(
     model = cp.Problem(
         cp.Minimize(objective), [margins, *linear_constraints, *links, *problem.cvxpy_constraints]
     )
-    return PrimalForm(model, coordinates, theta, b, v, margins, linear_constraints, links)
+    return PrimalForm(model, span, theta, b, v, margins, linear_constraints, links)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,8 +101,8 @@ class DualForm:
 
     problem: cp.Problem
     a: cp.Variable
-    intercept_condition: cp.Constraint | None  # its multiplier is b
-    slope_condition: cp.Constraint | None  # its multiplier is v
+    of_b: cp.Constraint | None  # y·a = 0, whose multiplier is b
+    of_v: cp.Constraint | None  # Gᵀa ≤ 0, whose multiplier is v
 
 
 def has_closed_dual(problem: Problem) -> bool:
@@ -184,21 +131,19 @@ def dual(problem: Problem, span: Span, order: np.ndarray | slice = slice(None)) 
     blocks = [sparse.diags_array(rows.y), *(c.matrix.T for c in problem.constraints)]
     signs = sparse.csr_array(sparse.block_diag(blocks))
 
-    objective = (
-        np.concatenate([rows.margin, *(c.lower_bound for c in problem.constraints)]) @ multipliers
-    )
+    lower_bounds = np.concatenate([rows.margin, *(c.lower_bound for c in problem.constraints)])
+    objective = lower_bounds @ multipliers
     constraints = []
-    if problem.one_norm:
-        constraints.append(
-            cp.abs((signs.T @ span.features[span.index[functionals]]).T @ multipliers) <= 1
-        )
-    elif isinstance(span, FullSpan):
-        Q = signs.T @ span.gram[np.ix_(span.index[functionals], span.index[functionals])] @ signs
+    index = span.index[functionals]
+    if isinstance(span, FullSpan):
+        Q = signs.T @ span.gram[np.ix_(index, index)] @ signs
         objective -= cp.quad_form(multipliers, cp.psd_wrap((Q + Q.T) / 2)) / 2
     else:
-        objective -= (
-            cp.sum_squares((signs.T @ span.features[span.index[functionals]]).T @ multipliers) / 2
-        )
+        correlations = (signs.T @ span.features[index]).T @ multipliers
+        if problem.one_norm:
+            constraints.append(cp.abs(correlations) <= 1)
+        else:
+            objective -= cp.sum_squares(correlations) / 2
 
     loss = problem.loss
     if not problem.hard_margin:
@@ -209,19 +154,13 @@ def dual(problem: Problem, span: Span, order: np.ndarray | slice = slice(None)) 
         if np.isfinite(loss.slopes[1]):
             constraints.append(a <= loss.slopes[1] * rows.cost)
 
-    intercept_condition = None
-    slope_condition = None
+    of_b = of_v = None
     if problem.fit_intercept:
-        intercept_condition = (
-            signs.T @ (problem.functionals.is_value[functionals] * 1.0) @ multipliers == 0
-        )
-        constraints.append(intercept_condition)
+        is_value = problem.functionals.is_value[functionals] * 1.0
+        constraints.append(of_b := signs.T @ is_value @ multipliers == 0)
     if rows.G.size:
-        slope_condition = rows.G.T @ a <= 0
-        constraints.append(slope_condition)
-    return DualForm(
-        cp.Problem(cp.Maximize(objective), constraints), a, intercept_condition, slope_condition
-    )
+        constraints.append(of_v := rows.G.T @ a <= 0)
+    return DualForm(cp.Problem(cp.Maximize(objective), constraints), a, of_b, of_v)
 
 
 def conic_dual(model: cp.Problem) -> cp.Problem:
@@ -248,15 +187,11 @@ def conic_dual(model: cp.Problem) -> cp.Problem:
     if at + 3 * (cones.exp + len(cones.p3d)) != z.size:
         raise InputError("dual cannot state semidefinite or generalised power cones.")
     if cones.exp:
-        u, v, w = _triples(z, at, cones.exp)
+        u, v, w = (z[at + k : at + 3 * cones.exp : 3] for k in range(3))
         constraints.append(cp.ExpCone(u - v, -u, w))
         at += 3 * cones.exp
     if cones.p3d:
-        u, v, w = _triples(z, at, len(cones.p3d))
+        u, v, w = (z[at + k :: 3] for k in range(3))
         power = np.array(cones.p3d)
         constraints.append(cp.PowCone3D(u / power, v / (1 - power), w, power))
     return cp.Problem(cp.Maximize(-data["b"] @ z), constraints)
-
-
-def _triples(z: cp.Variable, start: int, count: int) -> list[cp.Expression]:
-    return [z[start + member : start + 3 * count : 3] for member in range(3)]

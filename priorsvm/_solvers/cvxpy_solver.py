@@ -8,24 +8,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
 from priorsvm._data.checks import listing
+from priorsvm._parallel import single_threaded_blas
 from priorsvm._problem.constraints import SavedValues, with_conflicting_names
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge
 from priorsvm._solvers.certificate import PrimalDualPoint, certify
 from priorsvm._solvers.conic import OPTIONS, ConicOptions, minimum, run
-from priorsvm._solvers.cvxpy_forms import FeatureCoordinates, ValueCoordinates, dual, primal
+from priorsvm._solvers.cvxpy_forms import dual, primal
 from priorsvm._solvers.options import SolverOptions
-from priorsvm._solvers.span import FullSpan, Span, span_of
+from priorsvm._solvers.span import FullSpan, Span, ValueSpan, span_of
 from priorsvm.exceptions import InfeasibleError, InputError, SolverError
 
 # An inverse kernel matrix allows no more digits than this, and rescaling it slows Clarabel down.
-_VALUE_FORM_OPTIONS = {
+_VALUE_OPTIONS = {
     "tol_gap_abs": 1e-7,
     "tol_gap_rel": 1e-7,
     "tol_feas": 1e-7,
@@ -43,125 +45,92 @@ _MAX_FACTOR = 1e14
 _HOMOGENEOUS = (cp.abs, cp.max, cp.min, cp.maximum, cp.minimum, cp.norm1, cp.norm_inf, cp.Pnorm)
 
 # Diagnosing infeasibility.
-_MAX_FUNCTION_VALUE = (
-    1e5  # a function whose norm allows such values oscillates too much to count as feasible
-)
+_MAX_FUNCTION_VALUE = 1e5  # a function whose norm allows such values does not count as feasible
 _MIN_CONFLICT = 1e-7  # a smaller conflict is rounding
 
 
+@single_threaded_blas()
 def solve_cvxpy(problem: Problem, solver: str, options: SolverOptions) -> Solution:
     """This solver's best solution. The terms' variables and multipliers are left at it."""
     span = options.span_of(problem)
-    rescaled = _rescaled_constraints(problem, span)
+    rescaled = list(_rescaled_constraints(problem, span))
     new_for = {old.id: new for old, new, _ in rescaled}
     terms = tuple(
         replace(term, constraints=tuple(new_for.get(c.id, c) for c in term.constraints))
         for term in problem.terms
     )
-    solution = _best_solution(replace(problem, terms=terms), span, solver, options)
-    for old, new, factor in rescaled:
-        old.dual_variables[0].value = factor * new.dual_variables[0].value
-    return solution
+    problem = replace(problem, terms=terms)
 
-
-def _best_solution(problem: Problem, span: Span, solver: str, options: SolverOptions) -> Solution:
-    target_gap = (
-        options.target_gap(len(problem.rows)) if _is_plain_quadratic(problem) else options.tol
-    )
+    target_gap = options.target_gap(len(problem.rows)) if _is_plain_qp(problem) else options.tol
+    require_feasible = cache(partial(_require_feasible, problem))
     best = None
-    saved = SavedValues([])
-    is_feasible = False
-    for candidate in _candidates(problem, span, solver, options):
+    for candidate in _candidates(problem, span, solver, options.max_iter):
         if candidate is None:
-            if not is_feasible:  # before any more time goes into retries
-                _require_feasible(problem)
-                is_feasible = True
+            require_feasible()  # before any more time goes into retries
             continue
         solution = certify(problem, span, candidate, solver)
         options.report("gap", solution.gap)
         if best is None or solution.gap < best.gap:
-            best = solution
-            saved = SavedValues(problem.terms)
+            best, saved = solution, SavedValues(terms)
         if best.gap <= target_gap:
             break
-    if not is_feasible and (best is None or best.gap > options.tol):
-        _require_feasible(problem)
+    if best is None or best.gap > options.tol:
+        require_feasible()
     if best is None or not np.isfinite(best.objective):
         raise SolverError(
             f"{solver} returned no answer, in any scaling of the problem. Scale the columns "
             "(standardize=True) and any constraints, lower C, or try another solver."
         )
     saved.restore()
+    for old, new, factor in rescaled:
+        old.dual_variables[0].value = factor * new.dual_variables[0].value
     return best
 
 
-def _is_plain_quadratic(problem: Problem) -> bool:
+def _is_plain_qp(problem: Problem) -> bool:
     return problem.loss.dual_ridge is not None and not problem.has_knowledge
 
 
 def _candidates(
-    problem: Problem, span: Span, solver: str, options: SolverOptions
+    problem: Problem, span: Span, solver: str, max_iter: int | None
 ) -> Iterator[PrimalDualPoint | None]:
     """Solutions of one form of the problem after another, the quickest first. None is a failure."""
     size = span.kernel_values.shape[0]
     mean_cost = float(problem.rows.cost.mean())
-    limit = {} if options.max_iter is None else {_MAX_ITER_OPTION[solver]: options.max_iter}
-    # ECOS takes no quadratic objective, so it gains nothing from the dual.
-    by_dual = span.is_of_high_rank and solver != "ecos" and _is_plain_quadratic(problem)
-    by_values = (
-        span.is_of_high_rank
-        and solver == "clarabel"
-        and not by_dual
-        and size > _MAX_SIZE_FOR_FEATURES
-    )
+    limit = {} if max_iter is None else {_MAX_ITER_OPTION[solver]: max_iter}
+    # At high rank, the square kernel matrix is the quicker form. ECOS takes no quadratic
+    # objective, so it gains nothing from the dual.
+    is_high_rank = isinstance(span, FullSpan) and 3 * span.features.shape[1] > size
+    by_dual = is_high_rank and solver != "ecos" and _is_plain_qp(problem)
+    is_large = is_high_rank and size > _MAX_SIZE_FOR_FEATURES
+    by_values = is_large and solver == "clarabel" and not by_dual
 
-    if by_values:
-        assert isinstance(span, FullSpan)
-        values = ValueCoordinates(span, one_norm=False)
-        yield from _from_primal(
-            problem, values, mean_cost**0.5, solver, _VALUE_FORM_OPTIONS | limit
-        )
+    if by_values and isinstance(span, FullSpan):
+        values = ValueSpan(span.kernel, span.gram, span.index, span.centres, span.gram)
+        yield from _from_primal(problem, values, mean_cost**0.5, solver, _VALUE_OPTIONS | limit)
     for settings in OPTIONS[solver]:
-        if by_dual:
-            yield from _from_dual(problem, span, solver, settings | limit)
+        if by_dual and run((form := dual(problem, span)).problem, solver, settings | limit):
+            a = np.maximum(form.a.value, 0)
+            b = 0.0 if form.of_b is None else float(form.of_b.dual_value)
+            v = np.empty(0) if form.of_v is None else form.of_v.dual_value
+            iterations = form.problem.solver_stats.num_iters or 0
+            yield PrimalDualPoint(span.aggregate(problem.rows.y * a), b, v, a, iterations)
         if size <= _MAX_RETRIED_SIZE or not (by_dual or by_values):
-            coordinates = FeatureCoordinates(span, problem.one_norm)
             for unit in dict.fromkeys([mean_cost**0.5, mean_cost, 1.0, mean_cost * size]):
-                yield from _from_primal(problem, coordinates, unit, solver, settings | limit)
-
-
-def _from_dual(
-    problem: Problem, span: Span, solver: str, settings: ConicOptions
-) -> Iterator[PrimalDualPoint | None]:
-    form = dual(problem, span)
-    if run(form.problem, solver, settings):
-        a = np.maximum(form.a.value, 0)
-        yield PrimalDualPoint(
-            coef=span.aggregate(problem.rows.y * a),
-            b=0.0
-            if form.intercept_condition is None
-            else float(form.intercept_condition.dual_value),
-            v=np.empty(0) if form.slope_condition is None else form.slope_condition.dual_value,
-            a=a,
-            iterations=form.problem.solver_stats.num_iters or 0,
-        )
+                yield from _from_primal(problem, span, unit, solver, settings | limit)
 
 
 def _from_primal(
-    problem: Problem,
-    coordinates: FeatureCoordinates,
-    unit: float,
-    solver: str,
-    settings: ConicOptions,
+    problem: Problem, span: Span, unit: float, solver: str, settings: ConicOptions
 ) -> Iterator[PrimalDualPoint | None]:
-    form = primal(problem, coordinates, unit)
+    form = primal(problem, span, unit)
     if run(form.problem, solver, settings):
         for constraint in problem.cvxpy_constraints:  # the objective was divided by `unit`
             for multiplier in constraint.dual_variables:
                 if multiplier.value is not None:
                     multiplier.value = unit * multiplier.value
         yield PrimalDualPoint(
-            coef=coordinates.coefficients(form.theta.value),
+            coef=span.coefficients(form.theta.value),
             b=0.0 if form.b is None else float(form.b.value),
             v=np.empty(0) if form.v is None else form.v.value,
             a=unit * form.margins.dual_value,
@@ -177,28 +146,15 @@ def _from_primal(
 
 def _rescaled_constraints(
     problem: Problem, span: Span
-) -> list[tuple[cp.Constraint, cp.Constraint, float]]:
+) -> Iterator[tuple[cp.Constraint, cp.Constraint, float]]:
     """Each constraint in units too small for a solver, with an equivalent one and the factor.
 
     A slope per cent of income may be 1e-8 where it matters. Solvers, and the certificate, take so
-    small a number for 0. So it is multiplied until typical functions move it by about 1.
+    small a number for 0. So it is multiplied until random functions of the span move it by about 1.
     """
     constraints = [c for c in problem.cvxpy_constraints if isinstance(c, Equality | Inequality)]
-    return [
-        (old, type(old)(*(_times(factor, side) for side in old.args)), factor)
-        for old, size in zip(
-            constraints, _constraint_scales(problem, span, constraints), strict=True
-        )
-        if 0 < size < _MIN_CONSTRAINT_SCALE and (factor := min(1 / size, _MAX_FACTOR))
-    ]
-
-
-def _constraint_scales(
-    problem: Problem, span: Span, constraints: list[cp.Constraint]
-) -> list[float]:
-    """How much each constraint varies over random functions of the span."""
     if not constraints:
-        return []
+        return
     rng = np.random.default_rng(0)
     for term in problem.terms:
         for variable in term.variables:  # auxiliary variables keep these values
@@ -206,15 +162,18 @@ def _constraint_scales(
     _, _, of_linked = problem.positions()
     has_intercept = problem.functionals.is_value * problem.fit_intercept
     draws = []
-    for _ in range(_DRAWS):
-        f = span.features @ rng.normal(size=span.features.shape[1])
-        F = f[span.index] / np.sqrt(span.largest or 1.0) + rng.normal() * has_intercept
-        for linked, at in zip(problem.linked_variables, of_linked, strict=True):
-            linked.variable.value = F[at]
-        with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):  # outside its domain a constraint has no scale, and stays
+        for _ in range(_DRAWS):
+            f = (span.features @ rng.normal(size=span.features.shape[1]))[span.index]
+            F = f / np.sqrt(problem.largest_kernel_value or 1.0) + rng.normal() * has_intercept
+            for linked, at in zip(problem.linked_variables, of_linked, strict=True):
+                linked.variable.value = F[at]
             draws.append([np.ravel(constraint.expr.value) for constraint in constraints])
-    with np.errstate(all="ignore"):  # outside its domain a constraint has no size, and stays
-        return [float(np.std(values, axis=0).max()) for values in zip(*draws, strict=True)]
+        scales = [float(np.std(values, axis=0).max()) for values in zip(*draws, strict=True)]
+    for old, scale in zip(constraints, scales, strict=True):
+        if 0 < scale < _MIN_CONSTRAINT_SCALE:
+            factor = min(1 / scale, _MAX_FACTOR)
+            yield old, type(old)(*(_times(factor, side) for side in old.args)), factor
 
 
 def _times(factor: float, expression: cp.Expression) -> cp.Expression:
@@ -252,8 +211,8 @@ def _minimal_conflict(problem: Problem, fails: Callable[[Problem], bool]) -> lis
     """Constraints and terms with which the problem fails, but not with fewer: a deletion filter."""
     if not fails(problem):
         return []
-    stated = [*(c.name for c in problem.constraints), *(term.name for term in problem.terms)]
-    names = list(dict.fromkeys(stated))
+    every_name = [*(c.name for c in problem.constraints), *(term.name for term in problem.terms)]
+    names = list(dict.fromkeys(every_name))
     for name in reversed(names.copy()):
         rest = [other for other in names if other != name]
         if rest and fails(_keeping(problem, rest)):
@@ -271,10 +230,9 @@ def _keeping(problem: Problem, names: list[str]) -> Problem:
 
 def _is_infeasible(problem: Problem) -> bool:
     on_one_row = replace(problem, rows=problem.rows.take(slice(1)), loss=Hinge())
-    form = primal(on_one_row, FeatureCoordinates(span_of(on_one_row), problem.one_norm))
-    bounded_norm = cp.norm2(form.theta) <= _MAX_FUNCTION_VALUE / np.sqrt(
-        problem.largest_kernel_value or 1.0
-    )
+    form = primal(on_one_row, span_of(on_one_row))
+    max_norm = _MAX_FUNCTION_VALUE / np.sqrt(problem.largest_kernel_value or 1.0)
+    bounded_norm = cp.norm2(form.theta) <= max_norm
     domains = form.problem.objective.expr.domain
     test = cp.Problem(cp.Minimize(0), [*form.problem.constraints, *domains, bounded_norm])
     run(test, "clarabel", {})
@@ -283,23 +241,18 @@ def _is_infeasible(problem: Problem) -> bool:
 
     # A narrow conflict can pass that test, but shows in the least relaxation that resolves it.
     relaxation = cp.Variable(nonneg=True)
-    relaxed = [
-        _relaxed(constraint, relaxation)
-        for constraint in [*form.linear_constraints, *problem.cvxpy_constraints]
-    ]
-    least = minimum(relaxation, [*form.links, *relaxed])
+    relaxed = list(form.links)
+    for constraint in [*form.linear_constraints, *problem.cvxpy_constraints]:
+        if isinstance(constraint, Inequality):
+            constraint = constraint.expr <= relaxation
+        elif isinstance(constraint, Equality):
+            constraint = cp.abs(constraint.expr) <= relaxation
+        relaxed.append(constraint)
+    least = minimum(relaxation, relaxed)
     return least is not None and least > _MIN_CONFLICT
 
 
-def _relaxed(constraint: cp.Constraint, relaxation: cp.Variable) -> cp.Constraint:
-    if isinstance(constraint, Inequality):
-        return constraint.expr <= relaxation
-    if isinstance(constraint, Equality):
-        return cp.abs(constraint.expr) <= relaxation
-    return constraint
-
-
 def _is_unbounded(problem: Problem) -> bool:
-    test = primal(problem, FeatureCoordinates(span_of(problem), problem.one_norm)).problem
+    test = primal(problem, span_of(problem)).problem
     run(test, "clarabel", {})
     return test.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)

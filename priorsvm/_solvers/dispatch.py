@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import repeat
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from priorsvm._data.matrices import Matrix
-from priorsvm._parallel import single_threaded_blas, single_threaded_blas_for
+from priorsvm._parallel import single_threaded_blas_for
 from priorsvm._problem.definition import Problem, ProblemRows, Solution
 from priorsvm._problem.losses import Hinge, Loss
 from priorsvm._solvers.interior_point import solve_interior_point
@@ -30,16 +31,10 @@ from priorsvm._solvers.options import (
     WORKING_SET,
     SolverOptions,
     check_solver,
-    missing_capabilities,
+    unsupported_feature,
 )
 from priorsvm._solvers.projected_newton import ProjectedNewton
-from priorsvm._solvers.row_blocks import (
-    LocalRowBlocks,
-    NewtonIterate,
-    RowBlock,
-    RowBlocks,
-    StoredFeatures,
-)
+from priorsvm._solvers.row_blocks import LocalRowBlocks, NewtonIterate, RowBlock, RowBlocks
 from priorsvm._solvers.span import FullSpan, LandmarkSpan, SolverCache, is_small_enough
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, SolverError
@@ -51,16 +46,8 @@ from priorsvm.kernels._standard import Gaussian, Laplacian, Linear, Polynomial
 if TYPE_CHECKING:
     from priorsvm._solvers.dual_coordinate_ascent import DualCoordinateAscent
 
-_Attempt = Callable[[Solution | None], Solution]  # it is given the best solution so far
-
-_CHEAP_KERNELS = (
-    Gaussian,
-    Laplacian,
-    Linear,
-    Polynomial,
-    SoftBoxKernel,
-    PrecomputedKernel,
-)  # are not cached
+# The values of these are not worth caching.
+_CHEAP_KERNELS = (Gaussian, Laplacian, Linear, Polynomial, SoftBoxKernel, PrecomputedKernel)
 _MAX_GRAM_ROWS = 400
 _CVXPY_FALLBACK_ROWS = 1500
 _USABLE_GAP = 0.01
@@ -68,7 +55,6 @@ _USABLE_GAP = 0.01
 # When the working-set solver hands over to the low-rank solver.
 _FULL_RANK = 3000  # the low-rank solver is slow beyond this
 _MANY_ROWS = 20_000  # from here on, it is tried only if a sample shows a low rank
-_RANK_SAMPLE = 300
 _LOW_SAMPLED_RANK = 200
 _LOW_RANK_SETUP_WORK = 1e8  # multiply-adds
 _NEARLY_DONE = 5  # times the tolerance
@@ -163,10 +149,8 @@ def solve_path(
             start = replace(fits[-1], hessian=None)
         else:
             start = NewtonIterate.zero(features.shape[1], rows.G.shape[1])
-        blocks = LocalRowBlocks([RowBlock(StoredFeatures(features), rows, loss)])
-        fits.append(
-            replace(minimise(blocks, loss, kappa, start, tol, SolverOptions(tol)), sums=None)
-        )
+        blocks = LocalRowBlocks([RowBlock(features, rows, loss)])
+        fits.append(minimise(blocks, loss, kappa, start, tol, SolverOptions(tol)))
     return fits
 
 
@@ -214,7 +198,7 @@ def check_convergence(gap: float, solver: str, tol: float, max_iter: int | None)
 
 def _is_matrix_free(problem: Problem, solver: str) -> bool:
     """Whether the solver computes kernel values when it needs them, and does not work in a span."""
-    return solver in ("auto", WORKING_SET, LOW_RANK) and not missing_capabilities(LOW_RANK, problem)
+    return solver in ("auto", WORKING_SET, LOW_RANK) and not unsupported_feature(LOW_RANK, problem)
 
 
 def _solve_cached(
@@ -252,138 +236,95 @@ def _solve_on_features(
     def features(X: Matrix) -> np.ndarray:
         return np.ascontiguousarray(kernel.features(X).T)
 
-    linear = replace(
-        problem,
-        rows=replace(problem.rows, X=features(problem.rows.X)),
-        kernel=Linear(),
-        landmarks=None if problem.landmarks is None else features(problem.landmarks),
-    )
+    rows = replace(problem.rows, X=features(problem.rows.X))
+    landmarks = None if problem.landmarks is None else features(problem.landmarks)
+    linear = replace(problem, rows=rows, kernel=Linear(), landmarks=landmarks)
     solution = solve(linear, solver, replace(options, start=None))
-    return replace(
-        solution, f=Expansion.from_box_weights(kernel, solution.f.coef @ solution.f.centres)
-    )
+    theta = solution.f.coef @ solution.f.centres
+    return replace(solution, f=Expansion.from_box_weights(kernel, theta))
 
 
 def _solve_soft_margin(problem: Problem, solver: str, options: SolverOptions) -> Solution:
-    best = None
-    failure = None
-    for attempt in _attempts(problem, solver, options):
+    """The first solution within the tolerance, or else the one with the smallest gap."""
+    solutions = []
+    try:
+        for solution in _solutions(problem, solver, options):
+            solutions.append(solution)
+            if solution.gap <= options.tol or options.max_iter:
+                break
+    except SolverError:
+        if not solutions:
+            raise
+    return min(solutions, key=attrgetter("gap"))
+
+
+def _solutions(problem: Problem, solver: str, options: SolverOptions) -> Iterator[Solution]:
+    """The solution of one solver after another, cheapest first."""
+    if _is_matrix_free(problem, solver):
+        problem.require_computable()
+        require_mercer(problem.kernel, problem.rows.X)
+        for solution in _matrix_free_solutions(problem, solver, options):
+            require_mercer(problem.kernel, solution.f.centres)
+            yield solution
+        if len(problem.rows) > _CVXPY_FALLBACK_ROWS:
+            return
+    elif solver in ("auto", INTERIOR_POINT) and not unsupported_feature(INTERIOR_POINT, problem):
         try:
-            solution = attempt(best)
-        except SolverError as error:
-            failure = error
-            continue
-        if best is None or solution.gap < best.gap:
-            best = solution
-        if best.gap <= options.tol or options.max_iter:
-            break
-    if best is None:
-        assert failure is not None
-        raise failure
-    return best
-
-
-def _attempts(problem: Problem, solver: str, options: SolverOptions) -> Iterator[_Attempt]:
-    """Ways to solve, cheapest first."""
-
-    def through_cvxpy(_: Solution | None) -> Solution:
+            yield solve_interior_point(problem, options)
+        except SolverError:
+            if solver == INTERIOR_POINT:
+                raise
+    if solver not in NATIVE_SOLVERS:
         from priorsvm._solvers.cvxpy_solver import solve_cvxpy
 
-        with single_threaded_blas():
-            return solve_cvxpy(problem, "clarabel" if solver == "auto" else solver, options)
-
-    def interior_point(_: Solution | None) -> Solution:
-        with single_threaded_blas():
-            return solve_interior_point(problem, options)
-
-    if _is_matrix_free(problem, solver):
-        yield from _unconstrained_attempts(problem, solver, options)
-        if solver == "auto" and len(problem.rows) <= _CVXPY_FALLBACK_ROWS:
-            yield through_cvxpy
-        return
-    if solver in ("auto", INTERIOR_POINT) and not missing_capabilities(INTERIOR_POINT, problem):
-        yield interior_point
-    if solver not in NATIVE_SOLVERS:
-        yield through_cvxpy
+        yield solve_cvxpy(problem, "clarabel" if solver == "auto" else solver, options)
 
 
-def _unconstrained_attempts(
+def _matrix_free_solutions(
     problem: Problem, solver: str, options: SolverOptions
-) -> Iterator[_Attempt]:
-    """SMO on a stored Gram matrix if that succeeds, or else the two large-scale solvers."""
-    problem.require_computable()
-    require_mercer(problem.kernel, problem.rows.X)
-    if solver == LOW_RANK or missing_capabilities(WORKING_SET, problem):
-        yield _low_rank(problem, options)
-    elif solver == "auto" and is_narrow_linear(problem):
-        yield _low_rank(problem, options)
-        yield _working_set(problem, options, lambda work: work > _work_limit(problem) / 10)
-    elif (solution := _try_gram_smo(problem, options)) is not None:
-        yield lambda _: _checked(problem, solution)
-    else:
-        yield from _alternating_attempts(problem, solver, options)
+) -> Iterator[Solution]:
+    """The working-set solver runs for as long as the low-rank one would take, then hands over."""
+    n_samples = len(problem.rows)
+    max_work = 2e9 + 2000.0 * n_samples**2  # some thousands of passes over the kernel matrix
 
+    def working_set(start: Solution | None, is_over_budget: Callable[[float], bool]) -> Solution:
+        from priorsvm._solvers.working_set import solve_working_set
 
-def _alternating_attempts(
-    problem: Problem, solver: str, options: SolverOptions
-) -> Iterator[_Attempt]:
-    """The working set for as long as the low-rank solver would take, then that, then the first."""
-    rows = len(problem.rows)
-    work_limit = _work_limit(problem)
+        return solve_working_set(problem, replace(options, start=start), is_over_budget)
 
     @cache
-    def rank_to_hand_over() -> int | None:
-        """The rank at which the low-rank solver would take over, if it is to."""
-        rank = _expected_rank(problem, solver)
-        is_tried = not options.max_iter and (rows <= _MANY_ROWS or rank < _FULL_RANK)
-        return rank if is_tried else None
+    def low_rank_work() -> float | None:
+        """The low-rank solver's expected multiply-adds, or None if it is not to be tried."""
+        rank = min(n_samples, _FULL_RANK)
+        if n_samples > _MANY_ROWS:
+            if solver != "auto" or (sampled := sampled_rank(problem)) >= _LOW_SAMPLED_RANK:
+                return None
+            rank = 2 * sampled
+        gradients, hessians = 100 * n_samples * rank, n_samples * rank**2 / 4
+        return None if options.max_iter else _LOW_RANK_SETUP_WORK + gradients + hessians
 
-    def is_spent(work: float) -> bool:
-        if work <= _LOW_RANK_SETUP_WORK:  # many fits end here, and are spared the estimate
-            return False
-        rank = rank_to_hand_over()
-        return work > (work_limit if rank is None else _work_of_low_rank(rows, rank))
+    def should_hand_over(work: float) -> bool:
+        # Many fits end within the set-up work, and are spared the estimate.
+        return work > _LOW_RANK_SETUP_WORK and work > (low_rank_work() or max_work)
 
-    one_turn = _working_set(problem, options, is_spent)
-
-    def another_if_nearly_done(best: Solution | None) -> Solution:
-        return best if best and best.gap > _NEARLY_DONE * options.tol else one_turn(best)
-
-    yield one_turn
-    if rank_to_hand_over() is not None:
-        yield another_if_nearly_done  # the low-rank solver would start all over
-        yield _low_rank(problem, options)
-        yield _working_set(problem, options, lambda work: work > work_limit)
-
-
-def _work_limit(problem: Problem) -> float:
-    """The work, in multiply-adds, of some thousands of passes over the kernel matrix."""
-    return 2e9 + 2000.0 * len(problem.rows) ** 2
-
-
-def _low_rank(problem: Problem, options: SolverOptions) -> _Attempt:
-    def attempt(_: Solution | None) -> Solution:
-        with single_threaded_blas():
-            return _checked(problem, solve_low_rank(problem, options))
-
-    return attempt
-
-
-def _working_set(
-    problem: Problem, options: SolverOptions, is_spent: Callable[[float], bool]
-) -> _Attempt:
-    from priorsvm._solvers.working_set import solve_working_set
-
-    def attempt(best: Solution | None) -> Solution:
-        warm = replace(options, start=best or options.start)
-        return _checked(problem, solve_working_set(problem, warm, is_spent))
-
-    return attempt
-
-
-def _checked(problem: Problem, solution: Solution) -> Solution:
-    require_mercer(problem.kernel, solution.f.centres)
-    return solution
+    if solver == LOW_RANK or unsupported_feature(WORKING_SET, problem):
+        yield solve_low_rank(problem, options)
+    elif solver == "auto" and is_narrow_linear(problem):
+        yield (first := solve_low_rank(problem, options))
+        yield working_set(first, lambda work: work > max_work / 10)
+    elif (solution := _try_gram_smo(problem, options)) is not None:
+        yield solution
+    else:
+        tried = [working_set(options.start, should_hand_over)]
+        yield tried[-1]
+        if low_rank_work() is None:
+            return
+        if tried[-1].gap <= _NEARLY_DONE * options.tol:  # the low-rank solver would start afresh
+            tried.append(working_set(tried[-1], should_hand_over))
+            yield tried[-1]
+        tried.append(solve_low_rank(problem, options))
+        yield tried[-1]
+        yield working_set(min(tried, key=attrgetter("gap")), lambda work: work > max_work)
 
 
 def _try_gram_smo(problem: Problem, options: SolverOptions) -> Solution | None:
@@ -397,21 +338,6 @@ def _try_gram_smo(problem: Problem, options: SolverOptions) -> Solution | None:
     return solve_gram(problem, options.target_gap(n_samples))
 
 
-def _expected_rank(problem: Problem, solver: str) -> int:
-    if len(problem.rows) > _MANY_ROWS and solver == "auto":
-        sampled = sampled_rank(problem, _RANK_SAMPLE)
-        if sampled < _LOW_SAMPLED_RANK:
-            return 2 * sampled
-    return min(len(problem.rows), _FULL_RANK)
-
-
-def _work_of_low_rank(rows: int, rank: int) -> float:
-    """About what the low-rank solver would need, which is as long as the working set may take."""
-    gradients = 100 * rows * rank
-    hessians = rows * rank**2 / 4
-    return _LOW_RANK_SETUP_WORK + gradients + hessians
-
-
 def _solve_hard_margin(problem: Problem, solver: str, options: SolverOptions) -> Solution:
     """The hinge loss is an exact penalty: at a cost above every multiplier, no slack is left."""
     rows = problem.rows
@@ -423,10 +349,8 @@ def _solve_hard_margin(problem: Problem, solver: str, options: SolverOptions) ->
         soft = replace(problem, rows=replace(rows, cost=cost), loss=Hinge(), hard_margin=False)
         solution = _solve_soft_margin(soft, solver, options)
         slack = rows.shortfall(solution.f(rows.X), solution.b, solution.v).max()
-        if (
-            slack <= _NO_SLACK * max_margin
-            and solution.multipliers.max() < _MAX_SHARE_OF_COST * cost[0]
-        ):
+        is_below_cost = solution.multipliers.max() < _MAX_SHARE_OF_COST * cost[0]
+        if slack <= _NO_SLACK * max_margin and is_below_cost:
             return solution
         if solution.gap > _FAILED_GAP:
             break

@@ -14,20 +14,21 @@ and only a smooth loss stays in the objective. Each step solves one system of th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, qr
 
 from priorsvm._data.matrices import dense
+from priorsvm._parallel import single_threaded_blas
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm._problem.losses import Loss
 from priorsvm._solvers.certificate import PrimalDualPoint, certify
 from priorsvm._solvers.options import INTERIOR_POINT, SolverOptions
 from priorsvm._solvers.span import Span
 from priorsvm.exceptions import SolverError
+
+Target = np.ndarray | float
 
 _MAX_STEPS = 100
 _PATIENCE = 20  # steps without a better gap
@@ -40,17 +41,20 @@ _ROUNDING = 1e-13
 _MAX_HALVINGS = 30
 
 
+@single_threaded_blas()
 def solve_interior_point(problem: Problem, options: SolverOptions) -> Solution:
     """The best certified point on the way to the optimum."""
     span = options.span_of(problem)
-    form = _InequalityForm.of(problem, span)
+    system = _KKTSystem(problem, span)
+    point = system.start()
     best = None
-    points = islice(_central_path(form), options.max_iter or _MAX_STEPS)
     with np.errstate(all="ignore"):  # an infeasible problem diverges
-        for step, point in enumerate(points, start=1):
-            solution = certify(
-                problem, span, _candidate(problem, span, form, point, step), INTERIOR_POINT
-            )
+        for step in range(1, (options.max_iter or _MAX_STEPS) + 1):
+            try:
+                point = system.step(point)
+            except (LinAlgError, ValueError):  # the system is singular, or not finite
+                break
+            solution = certify(problem, span, system.candidate(point, step), INTERIOR_POINT)
             options.report("gap", solution.gap)
             if best is None or solution.gap < best.gap:
                 best = solution
@@ -64,86 +68,6 @@ def solve_interior_point(problem: Problem, options: SolverOptions) -> Solution:
             'interior_point could not take a step. Scale the columns, or use solver="auto".'
         )
     return best
-
-
-@dataclass(frozen=True, eq=False)
-class _SmoothRows:
-    """Rows whose loss stays in the objective. There may be none."""
-
-    A: np.ndarray
-    margin: np.ndarray
-    cost: np.ndarray
-    loss: Loss
-
-    def total(self, z: np.ndarray) -> float:
-        return float(self.cost @ self.loss.value(self.margin - self.A @ z))
-
-    def derivatives(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's multiplier and its curvature."""
-        slope, curvature = self.loss.derivatives(self.margin - self.A @ z, 1.0)
-        return self.cost * slope, self.cost * curvature
-
-
-@dataclass(frozen=True, eq=False)
-class _InequalityForm:
-    """The inequalities are the hinge rows, if any, then the constraints, then v ≥ 0."""
-
-    axes: np.ndarray | None  # of θ in the span's coordinates, if z has fewer
-    is_theta: np.ndarray  # 1 for the entries of z that the norm penalises
-    smooth: _SmoothRows
-    M: np.ndarray
-    lower_bound: np.ndarray
-    ridge: np.ndarray
-    cost: np.ndarray  # for the other inequalities, a typical size of their multipliers
-    bounded: int  # how many of the first multipliers are at most their cost
-
-    @classmethod
-    def of(cls, problem: Problem, span: Span) -> _InequalityForm:
-        rows = problem.rows
-        loss = problem.loss
-        of_rows, of_constraints, _ = problem.positions()
-        F = dense(span.features)[span.index]
-        rank = F.shape[1]
-        if problem.fit_intercept:
-            F = np.column_stack([F, problem.functionals.is_value])
-        n_slopes = rows.G.shape[1]
-        A = np.column_stack([rows.y[:, None] * F[of_rows], rows.G])
-
-        blocks = [
-            np.pad(constraint.matrix @ F[at], [(0, 0), (0, n_slopes)])
-            for constraint, at in zip(problem.constraints, of_constraints, strict=True)
-        ]
-        B = np.vstack([*blocks, np.eye(n_slopes, A.shape[1], F.shape[1])])
-        lower_bound = np.concatenate(
-            [*(c.lower_bound for c in problem.constraints), np.zeros(n_slopes)]
-        )
-
-        axes = None
-        if len(A) + len(B) < _MAX_SHARE_TO_REDUCE * rank:
-            axes, reduced = _reduce_by_qr(np.vstack([A, B]), rank)
-            A, B = np.split(reduced, [len(A)])
-            rank = axes.shape[1]
-
-        n_hinge = 0 if loss.dual_ridge is None else len(rows)
-        return cls(
-            axes=axes,
-            is_theta=(np.arange(A.shape[1]) < rank) * 1.0,
-            smooth=_SmoothRows(A[n_hinge:], rows.margin[n_hinge:], rows.cost[n_hinge:], loss),
-            M=np.vstack([A[:n_hinge], B]),
-            lower_bound=np.append(rows.margin[:n_hinge], lower_bound),
-            ridge=np.append((loss.dual_ridge or 0.0) / rows.cost[:n_hinge], np.zeros(len(B))),
-            cost=np.append(rows.cost[:n_hinge], np.full(len(B), rows.cost.mean())),
-            bounded=n_hinge if loss.is_piecewise_linear else 0,
-        )
-
-
-def _reduce_by_qr(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal axes for the rows' first `rank` columns, and the matrix on those.
-
-    The optimal θ is a combination of these rows. A constraint on a pair of points is one row.
-    """
-    axes, triangle = qr(matrix[:, :rank].T, mode="economic", check_finite=False)
-    return axes, np.hstack([triangle.T, matrix[:, rank:]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +91,8 @@ class _InteriorPoint:
         return float(self.m @ self.surplus + self.slack @ self.upper_gap) / max(pairs, 1)
 
     def moved(self, direction: _InteriorPoint, length: float) -> _InteriorPoint:
-        changes = vars(direction)
-        return _InteriorPoint(
-            **{name: current + length * changes[name] for name, current in vars(self).items()}
-        )
+        pairs = zip(vars(self).values(), vars(direction).values(), strict=True)
+        return _InteriorPoint(*(value + length * change for value, change in pairs))
 
     def max_step(self, direction: _InteriorPoint) -> float:
         """The longest step that keeps every positive part positive."""
@@ -178,100 +100,124 @@ class _InteriorPoint:
         return 1 / fastest_fall if fastest_fall else np.inf
 
 
-def _central_path(form: _InequalityForm) -> Iterator[_InteriorPoint]:
-    """One iterate after another, until the Newton system fails."""
-    size = 1 + np.abs(form.lower_bound)
-    half = form.cost / 2
-    bounded = slice(form.bounded)
-    point = _InteriorPoint(np.zeros(len(form.is_theta)), half, size, size[bounded], half[bounded])
-    while True:
-        try:
-            point = _predictor_corrector(form, point)
-        except (LinAlgError, ValueError):  # the system is singular, or no longer finite
-            return
-        yield point
+class _KKTSystem:
+    """The optimality conditions. M holds any hinge rows, then the constraints, then v ≥ 0."""
 
+    def __init__(self, problem: Problem, span: Span) -> None:
+        self.problem = problem
+        self.span = span
+        rows, loss = problem.rows, problem.loss
+        of_rows, of_constraints, _ = problem.positions()
+        F = dense(span.features)[span.index]
+        rank = F.shape[1]
+        if problem.fit_intercept:
+            F = np.column_stack([F, problem.functionals.is_value])
+        n_slopes = rows.G.shape[1]
+        A = np.column_stack([rows.y[:, None] * F[of_rows], rows.G])
+        blocks = [
+            np.pad(constraint.matrix @ F[at], [(0, 0), (0, n_slopes)])
+            for constraint, at in zip(problem.constraints, of_constraints, strict=True)
+        ]
+        matrix = np.vstack([A, *blocks, np.eye(n_slopes, A.shape[1], F.shape[1])])
 
-def _predictor_corrector(form: _InequalityForm, point: _InteriorPoint) -> _InteriorPoint:
-    """Mehrotra's predictor step, which aims the products at 0, and then the centred corrector."""
-    direction_to = _newton_system(form, point)
-    predicted = direction_to(0.0, 0.0)
-    reached = point.moved(predicted, min(point.max_step(predicted), 1)).complementarity
-    current = point.complementarity
-    target = current * (reached / current) ** 3 if current else 0.0
-    direction = direction_to(
-        target - predicted.m * predicted.surplus, target - predicted.slack * predicted.upper_gap
-    )
-    length = min(_FRACTION_TO_BOUNDARY * point.max_step(direction), 1)
-    if len(form.smooth.cost):
-        length = _backtrack(form, point, direction, length)
-    return point.moved(direction, length)
+        # The optimal θ is a combination of the matrix's rows. If they are few, as when each
+        # constraint is on a pair of points, z is in an orthonormal basis of them.
+        self.basis = None
+        if len(matrix) < _MAX_SHARE_TO_REDUCE * rank:
+            self.basis, triangle = qr(matrix[:, :rank].T, mode="economic", check_finite=False)
+            matrix = np.hstack([triangle.T, matrix[:, rank:]])
+            rank = len(triangle)
+        self.is_theta = (np.arange(matrix.shape[1]) < rank) * 1.0
 
+        n_smooth = len(rows) if loss.dual_ridge is None else 0
+        n_constraints = len(matrix) - len(rows)
+        self.smooth = rows.take(slice(n_smooth))  # the rows whose loss stays in the objective
+        self.A, self.M = np.split(matrix, [n_smooth])
+        bounds = [rows.margin[n_smooth:], *(c.lower_bound for c in problem.constraints)]
+        self.lower_bound = np.concatenate([*bounds, np.zeros(n_slopes)])
+        cost = rows.cost[n_smooth:]
+        self.ridge = np.append((loss.dual_ridge or 0.0) / cost, np.zeros(n_constraints))
+        self.typical_m = np.append(cost, np.full(n_constraints, rows.cost.mean()))
+        self.bounded = slice(len(rows) if loss.is_piecewise_linear else 0)  # m ≤ cost
 
-Products = np.ndarray | float
+    def start(self) -> _InteriorPoint:
+        size = 1 + np.abs(self.lower_bound)
+        m = self.typical_m / 2
+        z = np.zeros(len(self.is_theta))
+        return _InteriorPoint(z, m, size, size[self.bounded], m[self.bounded])
 
+    def step(self, point: _InteriorPoint) -> _InteriorPoint:
+        """Mehrotra's predictor, which aims the products at 0, and then the centred corrector."""
+        direction_to = self._factor(point)
+        predicted = direction_to(0.0, 0.0)
+        reached = point.moved(predicted, min(point.max_step(predicted), 1)).complementarity
+        current = point.complementarity
+        target = current * (reached / current) ** 3 if current else 0.0
+        direction = direction_to(
+            target - predicted.m * predicted.surplus, target - predicted.slack * predicted.upper_gap
+        )
+        length = min(_FRACTION_TO_BOUNDARY * point.max_step(direction), 1)
+        if len(self.smooth):
+            length = self._backtrack(point, direction, length)
+        return point.moved(direction, length)
 
-def _newton_system(
-    form: _InequalityForm, point: _InteriorPoint
-) -> Callable[[Products, Products], _InteriorPoint]:
-    """Factor the system once. The result takes the targets for m·surplus and for slack·spare."""
-    M = form.M
-    A = form.smooth.A
-    bounded = slice(form.bounded)
-    a, curvature = form.smooth.derivatives(point.z)
-    dual_residual = form.is_theta * point.z - M.T @ point.m - A.T @ a
-    primal_residual = M @ point.z + form.ridge * point.m - point.surplus - form.lower_bound
-    primal_residual[bounded] += point.slack
-    scaling = form.ridge + point.surplus / point.m
-    scaling[bounded] += point.slack / point.upper_gap
+    def candidate(self, point: _InteriorPoint, step: int) -> PrimalDualPoint:
+        problem = self.problem
+        rank = int(self.is_theta.sum())
+        theta, b, v = np.split(point.z, [rank, rank + problem.fit_intercept])
+        coef = self.span.coefficients(theta if self.basis is None else self.basis @ theta)
+        ends = np.cumsum([len(problem.rows), *(len(c.lower_bound) for c in problem.constraints)])
+        a, *duals, _ = np.split(np.append(self._derivatives(point.z)[0], point.m), ends)
+        return PrimalDualPoint(coef, float(b.sum()), v, a, step, duals)
 
-    root = np.vstack([M / np.sqrt(scaling)[:, None], A * np.sqrt(curvature)[:, None]])
-    hessian = root.T @ root
-    diagonal = hessian.diagonal() * (1 + _REGULARISATION * len(hessian)) + form.is_theta
-    np.fill_diagonal(hessian, diagonal)
-    factor = cho_factor(hessian.T, overwrite_a=True)
+    def _derivatives(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each smooth row's multiplier and curvature."""
+        slope, curvature = self.problem.loss.derivatives(self.smooth.margin - self.A @ z, 1.0)
+        return self.smooth.cost * slope, self.smooth.cost * curvature
 
-    def direction_to(surplus_product: Products, slack_product: Products) -> _InteriorPoint:
-        surplus_change = surplus_product / point.m - point.surplus
-        slack_change = slack_product / point.upper_gap - point.slack
-        wanted = surplus_change - primal_residual
-        wanted[bounded] -= slack_change
-        z = cho_solve(factor, M.T @ (wanted / scaling) - dual_residual, check_finite=False)
-        m = (wanted - M @ z) / scaling
-        surplus = surplus_change - m * point.surplus / point.m
-        slack = slack_change + m[bounded] * point.slack / point.upper_gap
-        return _InteriorPoint(z, m, surplus, slack, -m[bounded])
+    def _factor(self, point: _InteriorPoint) -> Callable[[Target, Target], _InteriorPoint]:
+        """The Newton direction, as a function of the targets for m·surplus and slack·upper_gap."""
+        M, A, bounded = self.M, self.A, self.bounded
+        a, curvature = self._derivatives(point.z)
+        dual_residual = self.is_theta * point.z - M.T @ point.m - A.T @ a
+        primal_residual = M @ point.z + self.ridge * point.m - point.surplus - self.lower_bound
+        primal_residual[bounded] += point.slack
+        scaling = self.ridge + point.surplus / point.m
+        scaling[bounded] += point.slack / point.upper_gap
 
-    return direction_to
+        root = np.vstack([M / np.sqrt(scaling)[:, None], A * np.sqrt(curvature)[:, None]])
+        hessian = root.T @ root
+        diagonal = hessian.diagonal() * (1 + _REGULARISATION * len(hessian)) + self.is_theta
+        np.fill_diagonal(hessian, diagonal)
+        factor = cho_factor(hessian.T, overwrite_a=True)
 
+        def direction_to(surplus_product: Target, slack_product: Target) -> _InteriorPoint:
+            surplus_change = surplus_product / point.m - point.surplus
+            slack_change = slack_product / point.upper_gap - point.slack
+            rhs = surplus_change - primal_residual
+            rhs[bounded] -= slack_change
+            z = cho_solve(factor, M.T @ (rhs / scaling) - dual_residual, check_finite=False)
+            m = (rhs - M @ z) / scaling
+            surplus = surplus_change - m * point.surplus / point.m
+            slack = slack_change + m[bounded] * point.slack / point.upper_gap
+            return _InteriorPoint(z, m, surplus, slack, -m[bounded])
 
-def _backtrack(
-    form: _InequalityForm, point: _InteriorPoint, direction: _InteriorPoint, length: float
-) -> float:
-    """Shorten the step until the Lagrangian falls, since a smooth loss is not quadratic."""
-    constraint_gradient = form.M.T @ (point.m + direction.m)
+        return direction_to
 
-    def lagrangian(z: np.ndarray) -> float:
-        return form.is_theta @ z**2 / 2 + form.smooth.total(z) - constraint_gradient @ z
+    def _backtrack(self, point: _InteriorPoint, direction: _InteriorPoint, length: float) -> float:
+        """Shorten the step until the Lagrangian falls, since a smooth loss is not quadratic."""
+        constraint_gradient = self.M.T @ (point.m + direction.m)
 
-    a, _ = form.smooth.derivatives(point.z)
-    slope = (form.is_theta * point.z - form.smooth.A.T @ a - constraint_gradient) @ direction.z
-    current = lagrangian(point.z)
-    for _ in range(_MAX_HALVINGS):
-        fall = current - lagrangian(point.z + length * direction.z)
-        if fall >= -_SUFFICIENT_DECREASE * length * slope - _ROUNDING * abs(current):
-            break
-        length /= 2
-    return length
+        def lagrangian(z: np.ndarray) -> float:
+            loss = self.smooth.cost @ self.problem.loss.value(self.smooth.margin - self.A @ z)
+            return self.is_theta @ z**2 / 2 + loss - constraint_gradient @ z
 
-
-def _candidate(
-    problem: Problem, span: Span, form: _InequalityForm, point: _InteriorPoint, step: int
-) -> PrimalDualPoint:
-    theta, b, v = np.split(point.z, np.cumsum([int(form.is_theta.sum()), problem.fit_intercept]))
-    if form.axes is not None:
-        theta = form.axes @ theta
-    of_smooth_rows, _ = form.smooth.derivatives(point.z)
-    ends = np.cumsum([len(problem.rows), *(len(c.lower_bound) for c in problem.constraints)])
-    a, *constraint_duals, _ = np.split(np.append(of_smooth_rows, point.m), ends)
-    return PrimalDualPoint(span.coefficients(theta), float(b.sum()), v, a, step, constraint_duals)
+        a, _ = self._derivatives(point.z)
+        slope = (self.is_theta * point.z - self.A.T @ a - constraint_gradient) @ direction.z
+        current = lagrangian(point.z)
+        for _ in range(_MAX_HALVINGS):
+            decrease = current - lagrangian(point.z + length * direction.z)
+            if decrease >= -_SUFFICIENT_DECREASE * length * slope - _ROUNDING * abs(current):
+                break
+            length /= 2
+        return length

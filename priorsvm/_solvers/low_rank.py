@@ -11,12 +11,13 @@ subspace's by half its squared norm. So the residual is the best function to add
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from priorsvm._data.matrices import Matrix, stack_rows, take_rows
+from priorsvm._parallel import single_threaded_blas
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._solvers.certificate import GapTerms, optimal_intercept, rounding_error
 from priorsvm._solvers.newton import minimise, newton_direction
@@ -35,6 +36,7 @@ from priorsvm.kernels._standard import Linear, squared_norms
 
 _MAX_COLUMNS = 2000  # of a linear problem; the Hessian is square in them
 _FEW_COLUMNS = 200  # so cheap that they may outnumber the rows
+_RANK_SAMPLE = 300
 _SAMPLED_RANK_CUTOFF = 1e-11
 _WARM_WIDTH = 0.25  # of the largest margin: a warm start skips the widest corners
 
@@ -67,6 +69,7 @@ _MAX_REFINED_ROWS = 5000  # beyond this, no corner gets so narrow that its multi
 _NEGLIGIBLE_GAP = 1e-9
 
 
+@single_threaded_blas()
 def solve_low_rank(problem: Problem, options: SolverOptions) -> Solution:
     """Solve in whichever subspace suits the problem."""
     if problem.landmarks is not None:
@@ -79,13 +82,13 @@ def solve_low_rank(problem: Problem, options: SolverOptions) -> Solution:
 def is_narrow_linear(problem: Problem) -> bool:
     """Whether the kernel is linear, on so few columns that they can be the features."""
     rows, columns = problem.rows.X.shape
-    most = min(_MAX_COLUMNS, max(rows, _FEW_COLUMNS))
-    return isinstance(problem.kernel, Linear) and columns <= most
+    max_columns = min(_MAX_COLUMNS, max(rows, _FEW_COLUMNS))
+    return isinstance(problem.kernel, Linear) and columns <= max_columns
 
 
-def sampled_rank(problem: Problem, sample: int) -> int:
-    """The numerical rank of the kernel's matrix on at most `sample` rows."""
-    rows = _evenly_spaced(problem.rows.X, sample)
+def sampled_rank(problem: Problem) -> int:
+    """The numerical rank of the kernel's matrix on a sample of the rows."""
+    rows = _evenly_spaced(problem.rows.X, _RANK_SAMPLE)
     return len(NystromBasis.spanning(problem.kernel, rows, cutoff=_SAMPLED_RANK_CUTOFF))
 
 
@@ -107,7 +110,7 @@ def _gains_from_single_precision(problem: Problem, basis: NystromBasis) -> bool:
     if len(rows) * len(basis) <= MAX_STORED_FEATURES:
         return False
     few = rows.X[:: len(rows) // _SAMPLED_ROWS]
-    rounded = StreamedFeatures(basis, few, float32=True).rows(np.arange(few.shape[0]))
+    rounded = StreamedFeatures(basis, few, float32=True)[np.arange(few.shape[0])]
     error = squared_norms(rounded - basis.features(few)).mean()
     # No error at all means that this kernel stayed in double precision.
     return bool(0 < error * rows.cost.sum() < _TOLERABLE_NOISE)
@@ -146,51 +149,56 @@ def _solve_linear(problem: Problem, options: SolverOptions) -> Solution:
 
 
 def _solve_growing(problem: Problem, options: SolverOptions) -> Solution:
-    """Each round adds the dual function's part outside the subspace as one more feature."""
-    rows = problem.rows
+    """Each round adds the dual function's residual, scaled to norm 1, as one more feature."""
+    rows, kernel = problem.rows, problem.kernel
     target_gap = options.target_gap(len(rows))
+    max_steps = options.max_iter or _MAX_STEPS
+    # A smooth loss at moderate costs needs few rounds, so a small basis will do. Around the
+    # hinge's corner, the rows' own kernel functions are needed.
+    is_easy = not problem.loss.needs_smoothing and rows.cost.mean() <= _HIGH_COST
+    max_rank = _SMALL_BASIS if is_easy and len(rows) > _FEW_ROWS else _LARGE_BASIS
     # Three quarters of the room for features go to the basis, and the rest to those added.
     max_features = max(_STORED_VALUES // len(rows), _MIN_FEATURES)
-    subspace = _GrowingSubspace(
-        problem.kernel, rows.X, min(_basis_size(problem), max_features * 3 // 4)
-    )
     max_added = min(max_features // 4, _MAX_ADDED)
-    max_steps = options.max_iter or _MAX_STEPS
+    basis, features, left_out = _first_basis(kernel, rows.X, min(max_rank, max_features * 3 // 4))
+    rank = len(basis)
+    centres = stack_rows([basis.centres, rows.X])
+    points = prepare(kernel, rows.X)
+    added = np.empty((centres.shape[0], 0))  # each added feature's coefficients on `centres`
 
-    iterate = _start(problem, subspace.basis, options)
+    def coefficients(theta: np.ndarray) -> np.ndarray:
+        coef = added @ theta[rank:]
+        coef[:rank] += basis.coefficients(theta[:rank])
+        return coef
+
+    iterate = _start(problem, basis, options)
     steps = 0
     while True:
-        blocks = LocalRowBlocks.stored(subspace.features, rows, problem.loss)
+        blocks = LocalRowBlocks.stored(features, rows, problem.loss)
         iterate = _minimise(problem, blocks, iterate, options)
         steps += max(iterate.steps, 1)
 
-        # `outside` bounds the residual's squared norm. At a low rank, the cheap bound will do.
-        signed = rows.y * _multipliers(blocks, iterate)
+        # `outside` bounds the residual's squared norm. At a low rank the triangle inequality will
+        # do, which takes linear time. The residual itself takes a pass over all pairs of rows.
+        signed = rows.y * blocks.multipliers(iterate)[0]
         allowed = target_gap * iterate.objective * _RESIDUAL_SHARE
-        outside = subspace.residual_bound(signed)
+        outside = float(np.abs(signed) @ np.sqrt(left_out)) ** 2
         if outside <= allowed:
             break
-        residual = subspace.residual(signed)
-        outside = residual.squared_norm
-        noise = _ABOVE_ROUNDING * rounding_error(problem, subspace.centres, residual.coef)
-        if outside <= max(allowed, noise) or subspace.n_added >= max_added or steps >= max_steps:
+        coef = -coefficients(signed @ features)
+        coef[rank:] += signed
+        residual = Expansion.of(kernel, centres, coef)
+        at_rows = points.times(points.like(residual.centres), residual.coef)
+        outside = abs(float(coef[:rank] @ residual(basis.centres) + coef[rank:] @ at_rows))
+        noise = _ABOVE_ROUNDING * rounding_error(problem, centres, coef)
+        if outside <= max(allowed, noise) or added.shape[1] >= max_added or steps >= max_steps:
             break
 
-        subspace.add(residual)
+        features = np.column_stack([features, at_rows / np.sqrt(outside)])
+        added = np.column_stack([added, coef / np.sqrt(outside)])
         iterate = NewtonIterate(np.append(iterate.theta, 0.0), iterate.b, iterate.v, iterate.width)
-    function = subspace.expansion(iterate.theta)
+    function = Expansion.of(kernel, centres, coefficients(iterate.theta))
     return _solution(problem, blocks, replace(iterate, steps=steps), function, outside)
-
-
-def _basis_size(problem: Problem) -> int:
-    """A smooth loss at moderate costs needs few rounds, so a small basis will do.
-
-    Around the hinge's corner, the rows' own kernel functions are needed.
-    """
-    rows = problem.rows
-    if problem.loss.needs_smoothing or len(rows) <= _FEW_ROWS or rows.cost.mean() > _HIGH_COST:
-        return _LARGE_BASIS
-    return _SMALL_BASIS
 
 
 def _start(problem: Problem, basis: NystromBasis, options: SolverOptions) -> NewtonIterate:
@@ -200,7 +208,7 @@ def _start(problem: Problem, basis: NystromBasis, options: SolverOptions) -> New
         return NewtonIterate.zero(len(basis), problem.rows.G.shape[1])
     theta = basis.project(previous.f(basis.centres))
     width = _WARM_WIDTH * float(np.abs(problem.rows.margin).max())
-    return NewtonIterate(theta, previous.b, previous.v, width or None)
+    return NewtonIterate(theta, previous.b, previous.v, width)
 
 
 def _minimise(
@@ -209,24 +217,6 @@ def _minimise(
     """Newton's method gets half of the target gap. The rest is for rounding and the residual."""
     target_gap = options.target_gap(blocks.n_samples) / 2
     return minimise(blocks, problem.loss, problem.kappa, start, target_gap, options)
-
-
-def _multipliers(blocks: LocalRowBlocks, iterate: NewtonIterate) -> np.ndarray:
-    return np.concatenate(blocks.each(RowBlock.multipliers, iterate.z, iterate.width))
-
-
-def _refined_multipliers(
-    problem: Problem, blocks: LocalRowBlocks, iterate: NewtonIterate
-) -> np.ndarray:
-    """The multipliers after one more Newton step, with a Hessian from every row."""
-    assert iterate.sums is not None
-    z = iterate.z
-    every_row = 1.0
-    hessian = blocks.total(RowBlock.hessian, z, iterate.width, every_row)
-    direction, _ = newton_direction(
-        z, iterate.sums, hessian, len(iterate.theta), problem.fit_intercept
-    )
-    return np.concatenate(blocks.each(RowBlock.refined_multipliers, z, direction, iterate.width))
 
 
 def _solution(
@@ -247,8 +237,7 @@ def _solution(
     penalty = function.squared_norm() / 2
     rounding = rounding_error(problem, function.centres, function.coef)
 
-    def certified_by(a: np.ndarray, outside: float) -> Solution:
-        inside = blocks.transposed_times(rows.y * a)
+    def certified_by(a: np.ndarray, inside: np.ndarray, outside: float) -> Solution:
         dual_penalty = (inside @ inside + outside) / 2
         gap_terms = GapTerms.of(rows, problem.loss, f, shortfall, a)
         objective, gap = gap_terms.duality_gap(
@@ -256,98 +245,44 @@ def _solution(
         )
         return Solution(function, b, iterate.v, a, objective, gap, LOW_RANK, iterate.steps)
 
-    a = _multipliers(blocks, iterate)
-    plain = certified_by(a, outside)
+    a, inside = blocks.multipliers(iterate)
+    plain = certified_by(a, inside, outside)
     if len(rows) > _MAX_REFINED_ROWS or plain.gap < _NEGLIGIBLE_GAP or not problem.loss.has_slack:
         return plain
 
-    # A narrow corner magnifies rounding in the multipliers, so refined ones may prove more. At
-    # worst, all of the change that they make to the dual function lies outside the subspace.
-    refined = _refined_multipliers(problem, blocks, iterate)
+    # A narrow corner magnifies rounding in the multipliers, so those after one more Newton step
+    # may prove more. At worst, all of their change to the dual function lies outside the subspace.
+    z = iterate.z
+    sums = blocks.total(RowBlock.sums, z, iterate.width)
+    hessian = blocks.total(RowBlock.hessian, z, iterate.width)
+    direction, _ = newton_direction(z, sums, hessian, len(iterate.theta), problem.fit_intercept)
+    refined, inside = blocks.multipliers(iterate, direction)
     moved = 0.0
     if problem.landmarks is None and not is_narrow_linear(problem):
         change = Expansion.of(problem.kernel, rows.X, rows.y * (refined - a))
         moved = abs(change.squared_norm())
-    second = certified_by(refined, (outside**0.5 + moved**0.5) ** 2)
+    second = certified_by(refined, inside, (outside**0.5 + moved**0.5) ** 2)
     return min(plain, second, key=lambda solution: solution.gap)
 
 
-@dataclass(frozen=True, eq=False)
-class _DualResidual:
-    """The part of a dual function outside the subspace."""
-
-    coef: np.ndarray  # on the subspace's `centres`
-    values: np.ndarray  # at the rows
-    squared_norm: float
-
-
-class _GrowingSubspace:
-    """A basis on at most `most` of the rows, followed by the residuals added since.
-
-    `features` holds the values of these orthonormal functions at the rows.
-    """
-
-    def __init__(self, kernel: Kernel, X: Matrix, most: int) -> None:
-        self.kernel = kernel
-        self.basis, self.features, self._diagonal_residual = _first_basis(kernel, X, most)
-        self.centres = stack_rows([self.basis.centres, X])
-        self._points = prepare(kernel, X)
-        self._added = np.empty((self.centres.shape[0], 0))  # coefficients on `centres`
-
-    @property
-    def n_added(self) -> int:
-        return self._added.shape[1]
-
-    def expansion(self, theta: np.ndarray) -> Expansion:
-        """The function with these coordinates."""
-        return Expansion.of(self.kernel, self.centres, self._coefficients(theta))
-
-    def residual_bound(self, signed: np.ndarray) -> float:
-        """At least the residual's squared norm, by the triangle inequality, in linear time."""
-        return float(np.abs(signed) @ np.sqrt(self._diagonal_residual)) ** 2
-
-    def residual(self, signed: np.ndarray) -> _DualResidual:
-        """Σ_i signed_i·K(x_i, ·) less its projection. This takes a pass over all pairs of rows."""
-        rank = len(self.basis)
-        coef = -self._coefficients(signed @ self.features)
-        coef[rank:] += signed
-        function = Expansion.of(self.kernel, self.centres, coef)
-        at_rows = self._points.times(self._points.like(function.centres), function.coef)
-        at_basis = function(self.basis.centres)
-        squared_norm = abs(float(coef[:rank] @ at_basis + coef[rank:] @ at_rows))
-        return _DualResidual(coef, at_rows, squared_norm)
-
-    def add(self, residual: _DualResidual) -> None:
-        """Make the residual, scaled to length 1, the last feature."""
-        norm = np.sqrt(residual.squared_norm)
-        self.features = np.column_stack([self.features, residual.values / norm])
-        self._added = np.column_stack([self._added, residual.coef / norm])
-
-    def _coefficients(self, theta: np.ndarray) -> np.ndarray:
-        rank = len(self.basis)
-        coef = self._added @ theta[rank:]
-        coef[:rank] += self.basis.coefficients(theta[:rank])
-        return coef
-
-
-def _evenly_spaced(X: Matrix, most: int) -> Matrix:
+def _evenly_spaced(X: Matrix, max_rows: int) -> Matrix:
     """At most this many rows, at equal steps through X."""
-    return X[:: math.ceil(X.shape[0] / most)]
+    return X[:: math.ceil(X.shape[0] / max_rows)]
 
 
 def _first_basis(
-    kernel: Kernel, X: Matrix, most: int
+    kernel: Kernel, X: Matrix, max_rank: int
 ) -> tuple[NystromBasis, np.ndarray, np.ndarray]:
     """A basis, its features, and how much of each row's K(x, x) it leaves out."""
     diagonal = kernel._diagonal(X)
-    candidates = _evenly_spaced(X, max(_BASIS_SAMPLE, most))
+    candidates = _evenly_spaced(X, max(_BASIS_SAMPLE, max_rank))
     # A sample misses outlying rows, so those that the basis serves worst join the next attempt.
     for _ in range(_BASIS_ATTEMPTS):
-        basis = NystromBasis.spanning(kernel, candidates, most=most)
+        basis = NystromBasis.spanning(kernel, candidates, most=max_rank)
         features = basis.features(X)
-        diagonal_residual = np.maximum(diagonal - squared_norms(features), 0)
-        if len(basis) == most or diagonal_residual.max() <= _NEGLIGIBLE_DIAGONAL * diagonal.max():
+        left_out = np.maximum(diagonal - squared_norms(features), 0)
+        if len(basis) == max_rank or left_out.max() <= _NEGLIGIBLE_DIAGONAL * diagonal.max():
             break
-        worst = np.argsort(diagonal_residual)[-_BASIS_SAMPLE // 2 :]
+        worst = np.argsort(left_out)[-_BASIS_SAMPLE // 2 :]
         candidates = stack_rows([basis.centres, take_rows(X, worst)])
-    return basis, features, diagonal_residual
+    return basis, features, left_out

@@ -83,18 +83,24 @@ def minimise(
         objective, gap = sums.gap_terms.duality_gap(theta @ theta / 2, dual @ dual / 2, kappa, v)
         options.report("gap", gap)
         if gap < best.gap or steps == 0:
-            best = NewtonIterate(theta, b, v, width, sums, objective, gap, steps, hessians.kept)
+            best = NewtonIterate(theta, b, v, width, objective, gap, steps, hessians.kept)
         if gap <= target_gap or stalled_steps > _MAX_STALLED_STEPS or not np.isfinite(objective):
             break
 
         # Head for the minimum at this width or, if that is near, at a narrower one.
         hessian = hessians.at(z, sums, width)
         direction, gain = newton_direction(z, sums, hessian, rank, fit_intercept)
-        if loss.needs_smoothing and _should_narrow(sums, width, gain, target_gap, objective):
+        is_too_smooth = sums.smoothing_gap > _CORNER_SHARE_OF_GAP * target_gap * objective
+        can_narrow = loss.needs_smoothing and width > _MIN_WIDTH * sums.gap_terms.score_scale
+        if can_narrow and is_too_smooth and gain < _LITTLE_GAIN * sums.smoothing_gap:
             width *= _NARROWING
             steps_at_this_width = 0
             if loss.is_piecewise_linear:
-                direction = _direction_after_narrowing(z, sums, hessian, rank, fit_intercept)
+                # Follow the path of solutions: step as if the same rows stayed on the corner.
+                # Their gradient and their curvature both grow as it narrows.
+                growth = (1 / _NARROWING - 1) * sums.corner_neg_gradient
+                ahead = replace(sums, neg_gradient=sums.neg_gradient + growth)
+                direction, _ = newton_direction(z, ahead, hessian / _NARROWING, rank, fit_intercept)
         else:
             steps_at_this_width += 1
             if gain < _NO_GAIN * objective and best.steps != steps:
@@ -147,43 +153,18 @@ def _bfgs_update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> n
     expected = hessian @ step
     if min(step @ expected, step @ change) <= 0:  # the update would not be positive definite
         return hessian
-    return (
-        hessian
-        - np.outer(expected, expected / (step @ expected))
-        + np.outer(change, change / (step @ change))
-    )
+    removed = np.outer(expected, expected / (step @ expected))
+    return hessian - removed + np.outer(change, change / (step @ change))
 
 
 def _first_width(blocks: RowBlocks, loss: Loss, z: np.ndarray) -> float:
     """A corner so wide that the first problem is a mildly penalised least squares."""
     if not loss.needs_smoothing:
         return 1.0  # unused
-    gap_terms = blocks.total(RowBlock.gap_terms, z)
+    gap_terms = blocks.total(RowBlock.sums, z, np.inf).gap_terms  # at zero multipliers
     score_scale = gap_terms.score_scale or 1.0
     mean_loss = gap_terms.loss / blocks.n_samples
     return score_scale * max(_MIN_FIRST_WIDTH, mean_loss / score_scale**2 / _MAX_FIRST_CURVATURE)
-
-
-def _should_narrow(
-    sums: LossSums, width: float, gain: float, target_gap: float, objective: float
-) -> bool:
-    too_smooth = sums.smoothing_gap > _CORNER_SHARE_OF_GAP * target_gap * objective
-    nearly_solved = gain < _LITTLE_GAIN * sums.smoothing_gap
-    return too_smooth and nearly_solved and width > _MIN_WIDTH * sums.gap_terms.score_scale
-
-
-def _direction_after_narrowing(
-    z: np.ndarray, sums: LossSums, hessian: np.ndarray, rank: int, fit_intercept: bool
-) -> np.ndarray:
-    """Step as if the same rows stayed on the hinge's corner, which follows the path of solutions.
-
-    Their gradient and their curvature both grow as the corner narrows.
-    """
-    ahead = replace(
-        sums, neg_gradient=sums.neg_gradient + (1 / _NARROWING - 1) * sums.corner_neg_gradient
-    )
-    direction, _ = newton_direction(z, ahead, hessian / _NARROWING, rank, fit_intercept)
-    return direction
 
 
 def newton_direction(
@@ -195,15 +176,13 @@ def newton_direction(
 
     # The penalty adds 1 to θ's curvature. b and v may have none at all, so they get a damping
     # that bounds their step and fades at the end.
-    effect_on_F = np.concatenate([[1.0], sums.gap_terms.max_abs_G]) / (
-        sums.gap_terms.score_scale or 1.0
-    )
+    effect_on_F = np.append(1.0, sums.gap_terms.max_abs_G) / (sums.gap_terms.score_scale or 1.0)
     damping = _DAMPING * np.abs(descent[rank:]) * effect_on_F
     diagonal = np.concatenate([np.ones(rank), damping])
     diagonal += hessian.diagonal()
 
     # Solve for the free variables. Hold any slope that would fall below 0, and solve again.
-    at_zero = _is_slope(z, rank) & (z <= 0)
+    at_zero = (np.arange(len(z)) > rank) & (z <= 0)
     free = (diagonal > 0) & ~(at_zero & (descent <= 0))
     free[rank] &= fit_intercept
     while True:
@@ -214,10 +193,6 @@ def newton_direction(
         if not blocked.any():
             return direction, float(descent @ direction) / 2
         free &= ~blocked
-
-
-def _is_slope(z: np.ndarray, rank: int) -> np.ndarray:
-    return np.arange(len(z)) > rank
 
 
 def _solve(hessian: np.ndarray, diagonal: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -246,7 +221,7 @@ def _step_length(
     first_slope, _ = derivatives(0.0)
     if not first_slope < 0:
         return 0.0
-    falling = _is_slope(z, rank) & (direction < 0)
+    falling = (np.arange(len(z)) > rank) & (direction < 0)
     longest = float(np.min(-z[falling] / direction[falling], initial=_LONGEST_STEP))
 
     # The objective falls at `low` and rises at `high`.
@@ -262,16 +237,9 @@ def _step_length(
             low = step
         else:
             high = step
-        step = min(_next_trial(step, slope, curvature, low, high), longest)
+        # Newton's guess if it is plausible, or else the bracket's middle, or else a longer step.
+        guess = step - slope / curvature if curvature > 0 else low
+        if not low < guess < min(high, _TRUSTED_GROWTH * step):
+            guess = (low + high) / 2 if high < np.inf else _EXPANSION * step
+        step = min(guess, longest)
     return low
-
-
-def _next_trial(step: float, slope: float, curvature: float, low: float, high: float) -> float:
-    """Newton's guess if it is plausible, or else the bracket's middle, or else a longer step."""
-    if curvature > 0:
-        guess = step - slope / curvature
-        if low < guess < min(high, _TRUSTED_GROWTH * step):
-            return guess
-    if high < np.inf:
-        return (low + high) / 2
-    return _EXPANSION * step

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
 WORKING_SET = "working_set"
 LOW_RANK = "low_rank"
 INTERIOR_POINT = "interior_point"
+NATIVE_SOLVERS = (WORKING_SET, LOW_RANK, INTERIOR_POINT)
+_CVXPY_SOLVERS = ("clarabel", "ecos", "osqp")
 
 _MAX_POLISHED_ROWS = 400  # up to here, nine digits take almost no extra time
 _POLISHED_GAP = 1e-9
@@ -48,46 +49,25 @@ class SolverOptions:
             self.progress_bar.update()
 
 
-class Capability(Enum):
-    """What a solver may support beyond the hinge loss with exponent 1 or 2, as messages name it."""
-
-    LANDMARKS = "landmarks"
-    ONE_NORM = 'penalty="l1"'
-    LINEAR_CONSTRAINTS = "constraints"
-    CONVEX_TERMS = "convex constraints and penalties"
-    SMOOTH_LOSS = "the logistic loss, or a slack_power above 2"
-    UNBOUNDED_CURVATURE = "a slack_power between 1 and 2"
-    CUSTOM_LOSS = "a loss of your own"
-
-
-_NON_QUADRATIC = {Capability.SMOOTH_LOSS, Capability.UNBOUNDED_CURVATURE, Capability.CUSTOM_LOSS}
-NATIVE_SOLVERS = {
-    WORKING_SET: set(),
-    LOW_RANK: {Capability.LANDMARKS, Capability.SMOOTH_LOSS, Capability.UNBOUNDED_CURVATURE},
-    INTERIOR_POINT: {Capability.LANDMARKS, Capability.SMOOTH_LOSS, Capability.LINEAR_CONSTRAINTS},
-}
-_CVXPY_SOLVERS = {
-    "clarabel": set(Capability),
-    "ecos": set(Capability),
-    "osqp": set(Capability) - _NON_QUADRATIC,
-}
-
-
-def missing_capabilities(solver: str, problem: Problem) -> list[Capability]:
-    """What the problem needs and the solver does not support."""
+def unsupported_feature(solver: str, problem: Problem) -> str | None:
+    """The first thing beyond the hinge or squared hinge loss that this solver cannot express."""
     loss = problem.loss
     is_general = loss.has_derivatives and loss.dual_ridge is None
-    needed = {
-        Capability.ONE_NORM: problem.one_norm,
-        Capability.LANDMARKS: problem.landmarks is not None,
-        Capability.LINEAR_CONSTRAINTS: bool(problem.constraints),
-        Capability.CONVEX_TERMS: bool(problem.terms),
-        Capability.SMOOTH_LOSS: is_general and not loss.needs_smoothing,
-        Capability.UNBOUNDED_CURVATURE: is_general and loss.needs_smoothing,
-        Capability.CUSTOM_LOSS: not loss.has_derivatives,
-    }
-    supported = (NATIVE_SOLVERS | _CVXPY_SOLVERS)[solver]
-    return [each for each, is_needed in needed.items() if is_needed and each not in supported]
+    is_smooth = is_general and not loss.needs_smoothing
+    newton = (LOW_RANK, INTERIOR_POINT)
+    conic = ("clarabel", "ecos")
+    for feature, is_needed, solvers in [
+        ('penalty="l1"', problem.one_norm, _CVXPY_SOLVERS),
+        ("landmarks", problem.landmarks is not None, (*newton, *_CVXPY_SOLVERS)),
+        ("constraints", problem.constraints, (INTERIOR_POINT, *_CVXPY_SOLVERS)),
+        ("convex constraints and penalties", problem.terms, _CVXPY_SOLVERS),
+        ("the logistic loss, or a slack_power above 2", is_smooth, (*newton, *conic)),
+        ("a slack_power between 1 and 2", is_general and not is_smooth, (LOW_RANK, *conic)),
+        ("a loss of your own", not loss.has_derivatives, conic),
+    ]:
+        if is_needed and solver not in solvers:
+            return feature
+    return None
 
 
 def check_solver(solver: str, problem: Problem) -> None:
@@ -102,8 +82,8 @@ def check_solver(solver: str, problem: Problem) -> None:
                 f"{listing(available)}."
             )
         check_choice("solver", solver, available)
-    if missing := missing_capabilities(solver, problem):
-        raise InputError(f'solver={solver!r} cannot express {missing[0].value}. Use solver="auto".')
+    if feature := unsupported_feature(solver, problem):
+        raise InputError(f'solver={solver!r} cannot express {feature}. Use solver="auto".')
 
 
 @cache

@@ -8,7 +8,7 @@ long as it works, so that a path over C costs little more than one fit. A row ma
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -83,7 +83,7 @@ class ProjectedNewton:
             t = self.rows.margin - self.rows.y * F
             a = cost * expit(t)
             neg_gradient = self._neg_gradient(a)
-            if tol is not None and (gap := self._gap(cost, F, t, a, neg_gradient)) <= tol:
+            if tol is not None and (gap := self._gap(cost, F, a, neg_gradient)) <= tol:
                 break
             if steps == _MAX_STEPS:
                 break
@@ -102,34 +102,22 @@ class ProjectedNewton:
         return ProjectedNewtonResult(self.z, F, gap, steps)
 
     def _values(self, z: np.ndarray) -> np.ndarray:
-        return (
-            z[: self.rank].astype(self.features.dtype) @ self.features
-            + z[self.rank :] @ self.others
-        )
+        theta = z[: self.rank].astype(self.features.dtype)
+        return theta @ self.features + z[self.rank :] @ self.others
 
     def _neg_gradient(self, a: np.ndarray) -> np.ndarray:
         """Minus the loss's gradient."""
         signed = self.rows.y * a
         return np.append(self.features @ signed.astype(self.features.dtype), self.others @ signed)
 
-    def _gap(
-        self,
-        cost: np.ndarray,
-        F: np.ndarray,
-        t: np.ndarray,
-        a: np.ndarray,
-        neg_gradient: np.ndarray,
-    ) -> float:
+    def _gap(self, cost: np.ndarray, F: np.ndarray, a: np.ndarray, dual: np.ndarray) -> float:
         """A sign bound's own multiplier absorbs any gradient that would take θ below 0."""
         rank = self.rank
         kept = np.flatnonzero(cost)
-        rows = self.rows
-        costly = ProblemRows(
-            np.empty((len(kept), 0)), rows.y[kept], cost[kept], rows.margin[kept], rows.G[kept]
-        )
-        gap_terms = GapTerms.of(costly, _LOSS, F[kept], t[kept], a[kept])
+        rows = replace(self.rows, X=np.empty((len(cost), 0)), cost=cost).take(kept)
+        gap_terms = GapTerms.of(rows, _LOSS, F[kept], rows.margin - rows.y * F[kept], a[kept])
         theta = self.z[:rank]
-        dual = np.where(self.signed[:rank], np.maximum(neg_gradient[:rank], 0), neg_gradient[:rank])
+        dual = np.where(self.signed[:rank], np.maximum(dual[:rank], 0), dual[:rank])
         kappa = self._longest_row if self.fit_intercept else None
         penalty = float(theta @ theta) / 2
         return gap_terms.duality_gap(penalty, float(dual @ dual) / 2, kappa, self.z[rank + 1 :])[1]
@@ -139,14 +127,14 @@ class ProjectedNewton:
         return float(np.sqrt(np.einsum("ij,ij->j", self.features, self.features).max()))
 
     def _renew_hessian(self, cost: np.ndarray, t: np.ndarray) -> None:
-        error = expit(t)
-        curvature = cost * error * (1 - error) / cost.sum()
+        slope = expit(t)
+        curvature = cost * slope * (1 - slope) / cost.sum()
         kept: np.ndarray | slice = slice(None)
         if len(t) > _ROWS_FOR_HESSIAN:  # a sample of the rows in proportion to their curvature
             marks = np.cumsum(curvature) * _ROWS_FOR_HESSIAN / curvature.sum()
             curvature = np.diff(np.floor(marks), prepend=0) * curvature.sum() / _ROWS_FOR_HESSIAN
             kept = np.flatnonzero(curvature)
-        # The Hessian only steers, so single precision will do until steps have been many.
+        # The Hessian sets only the direction, so the first few may be in single precision.
         is_quick = self.features.size > _SMALL and self._hessians < _HESSIANS_IN_SINGLE
         self._hessians += 1
         weights = np.sqrt(curvature[kept]).astype(self.features.dtype)
@@ -161,7 +149,6 @@ class ProjectedNewton:
         assert self._hessian is not None
         z = self.z
         free = ~(self.signed & (z <= 0) & (descent <= 0))
-        direction = np.zeros(len(z))
         for _ in range(_MAX_PIVOTS):
             direction = np.where(free, 0.0, -z)
             moved = np.flatnonzero(direction)
@@ -202,10 +189,8 @@ class ProjectedNewton:
         current = objective(0)
         length = 1.0
         while length > _SHORTEST_STEP:
-            if (
-                objective(length)
-                <= current - _SUFFICIENT_DECREASE * length * decrease + _ROUNDING * current
-            ):
+            required = current - _SUFFICIENT_DECREASE * length * decrease + _ROUNDING * current
+            if objective(length) <= required:
                 break
             length /= 2
         self.z = self.z + length * direction

@@ -12,6 +12,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -47,45 +48,29 @@ def split(z: np.ndarray, rank: int) -> tuple[np.ndarray, float, np.ndarray]:
     return z[:rank], float(z[rank]), z[rank + 1 :]
 
 
-class StoredFeatures:
-    """A feature matrix Φ held in memory, with a row for each training row."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        self.matrix = matrix
-
-    def times(self, theta: np.ndarray) -> np.ndarray:
-        return self.matrix @ theta
-
-    def transposed_times(self, weights: np.ndarray) -> np.ndarray:
-        return weights @ self.matrix
-
-    def rows(self, index: np.ndarray) -> Matrix:
-        return take_rows(self.matrix, index)
-
-
 class StreamedFeatures:
-    """The same as `StoredFeatures`, but recomputed from the kernel whenever it is needed."""
+    """A basis's feature matrix Φ, recomputed from the kernel for each product or index."""
+
+    __array_ufunc__ = None  # so that numpy leaves `weights @ self` to `__rmatmul__`
 
     def __init__(self, basis: NystromBasis, X: Matrix, float32: bool = False) -> None:
         self.basis = basis
-        centres = prepare(basis.kernel, basis.centres)
+        self.centres = prepare(basis.kernel, basis.centres)
         if float32:  # converted together, so that both or neither change precision
-            both = centres.like(stack_rows([basis.centres, X])).to_float32()
+            both = self.centres.like(stack_rows([basis.centres, X])).to_float32()
             self.centres = both.take(slice(len(basis)))
             self.points = both.take(slice(len(basis), None))
         else:
-            self.centres = centres
-            self.points = centres.like(X)
+            self.points = self.centres.like(X)
 
-    def times(self, theta: np.ndarray) -> np.ndarray:
+    def __matmul__(self, theta: np.ndarray) -> np.ndarray:
         return self.points.times(self.centres, self.basis.coefficients(theta))
 
-    def transposed_times(self, weights: np.ndarray) -> np.ndarray:
+    def __rmatmul__(self, weights: np.ndarray) -> np.ndarray:
         used = np.flatnonzero(weights)
-        at_centres = self.centres.times(self.points.take(used), weights[used])
-        return self.basis.project(at_centres)
+        return self.basis.project(self.centres.times(self.points.take(used), weights[used]))
 
-    def rows(self, index: np.ndarray) -> Matrix:
+    def __getitem__(self, index: np.ndarray) -> np.ndarray:
         kernel_values = self.centres.matrix(self.points.take(index))
         return self.basis.project(kernel_values.T).T
 
@@ -115,8 +100,7 @@ class NewtonIterate:
     theta: np.ndarray
     b: float
     v: np.ndarray
-    width: float | None = None
-    sums: LossSums | None = None
+    width: float = 0.0  # of the smoothed corner; 0 leaves the choice to the solver
     objective: float = np.inf
     gap: float = np.inf
     steps: int = 0
@@ -132,47 +116,33 @@ class NewtonIterate:
 
 
 class RowBlock:
-    """Some rows and their features. `width` is always that of the loss's smoothed corner."""
+    """Some rows and their features Φ. `width` is always that of the loss's smoothed corner."""
 
-    def __init__(
-        self, features: StoredFeatures | StreamedFeatures, rows: ProblemRows, loss: Loss
-    ) -> None:
+    def __init__(self, features: Matrix | StreamedFeatures, rows: ProblemRows, loss: Loss) -> None:
         self.features = features
         self.rows = rows
         self.loss = loss
+        self._theta = slice(-1 - rows.G.shape[1])  # within z
         self._cache: dict[bytes, np.ndarray] = {}  # Φθ by θ, the oldest first
 
-    def values(self, theta: np.ndarray) -> np.ndarray:
-        """Φθ. The last few are cached, since a line search asks for them repeatedly."""
-        key = theta.tobytes()
-        values = self._cache.pop(key, None)
-        if values is None:
-            values = self.features.times(theta) if theta.any() else np.zeros(len(self.rows))
-        self._store(key, values)
-        return values
+    def multipliers(
+        self, z: np.ndarray, width: float, direction: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Each row's cost times the slope of its loss.
 
-    def multipliers(self, z: np.ndarray, width: float) -> np.ndarray:
-        """Each row's cost times the slope of its loss."""
-        slope, _ = self.loss.derivatives(self._shortfall(z), width)
+        Given a Newton direction, they are those that its step predicts, without rounding noise.
+        """
+        slope, curvature = self.loss.derivatives(self.rows.margin - self._margins(z), width)
+        if direction is not None:
+            slope = np.clip(slope - curvature * self._margins(direction), *self.loss.slopes)
         return self.rows.cost * slope
-
-    def refined_multipliers(self, z: np.ndarray, direction: np.ndarray, width: float) -> np.ndarray:
-        """The multipliers that a Newton step predicts, which cancels their rounding noise."""
-        slope, curvature = self.loss.derivatives(self._shortfall(z), width)
-        predicted = slope + curvature * self._shortfall_rate(direction)
-        return self.rows.cost * np.clip(predicted, *self.loss.slopes)
-
-    def gap_terms(self, z: np.ndarray) -> GapTerms:
-        """The gap's terms at zero multipliers, which give the loss and the size of F."""
-        f = self.values(self._theta(z))
-        return GapTerms.of(self.rows, self.loss, f, self._shortfall(z), np.zeros(len(f)))
 
     def sums(self, z: np.ndarray, width: float) -> LossSums:
         """All that a Newton step needs to know at z, except the Hessian."""
         rows = self.rows
-        t = self._shortfall(z)
+        t = rows.margin - self._margins(z)
         a = rows.cost * self.loss.derivatives(t, width)[0]
-        gap_terms = GapTerms.of(rows, self.loss, self.values(self._theta(z)), t, a)
+        gap_terms = GapTerms.of(rows, self.loss, self._values(z), t, a)
         corner_neg_gradient = np.zeros(len(z))
         off_corner = a
         if self.loss.is_piecewise_linear:
@@ -184,19 +154,19 @@ class RowBlock:
         smoothing_gap = gap_terms.loss - gap_terms.dual + float(a @ (rows.margin - t))
         return LossSums(gap_terms, neg_gradient, corner_neg_gradient, smoothing_gap)
 
-    def hessian(self, z: np.ndarray, width: float, share: float) -> np.ndarray:
+    def hessian(self, z: np.ndarray, width: float, share: float = 1.0) -> np.ndarray:
         """The loss's Hessian in z, from a weighted sample of at most `share` of the rows."""
         rows = self.rows
-        curvature = rows.cost * self.loss.derivatives(self._shortfall(z), width)[1]
+        curvature = rows.cost * self.loss.derivatives(rows.margin - self._margins(z), width)[1]
         sample, weight = _sample_by_weight(curvature, max(share * len(rows), _MIN_SAMPLE))
 
         # It is Σ weight·u·uᵀ for u = (φ(x), 1, y·G). The *border* is the part for b and v.
-        rank = len(self._theta(z))
+        rank = len(z[self._theta])
         hessian = np.zeros((len(z), len(z)))
         for at in batch_slices(len(sample), _HESSIAN_ROWS_PER_BATCH):
             index = sample[at]
             root = np.sqrt(weight[at])[:, None]
-            features = self.features.rows(index)
+            features = take_rows(self.features, index)
             features = features * root.astype(features.dtype)
             border = np.hstack([root, root * rows.y[index, None] * rows.G[index]])
             hessian[:rank, :rank] += dense(features.T @ features)
@@ -209,49 +179,36 @@ class RowBlock:
         self, z: np.ndarray, direction: np.ndarray, step: float, width: float
     ) -> np.ndarray:
         """The loss's first and second derivative in `step`, at z + step·direction."""
-        t = self._shortfall(z)
-        rate = self._shortfall_rate(direction)
+        t = self.rows.margin - self._margins(z)
+        rate = -self._margins(direction)
         # The last step tried is usually the one taken, and its values are then known already.
         # They drift by rounding, which a narrow corner would magnify where Φθ is cheap anyway.
         if isinstance(self.features, StreamedFeatures) or not self.loss.needs_smoothing:
-            theta = self._theta(z)
-            d_theta = self._theta(direction)
-            values_there = self.values(theta) + step * self.values(d_theta)
-            self._store((theta + step * d_theta).tobytes(), values_there)
+            self._values(z + step * direction, self._values(z) + step * self._values(direction))
         slope, curvature = self.loss.derivatives(t + step * rate, width)
         weighted = self.rows.cost * rate
         return np.array([weighted @ slope, (weighted * rate) @ curvature])
 
-    def _store(self, key: bytes, values: np.ndarray) -> None:
-        entries = [*self._cache.items(), (key, values)]
-        self._cache = dict(entries[-_CACHE_SIZE:])
+    def _values(self, z: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+        """Φθ, which may be `known`. The last few are cached, since a line search repeats them."""
+        theta = z[self._theta]
+        key = theta.tobytes()
+        values = self._cache.pop(key, None) if known is None else known
+        if values is None:
+            values = self.features @ theta if theta.any() else np.zeros(len(self.rows))
+        self._cache = dict([*self._cache.items(), (key, values)][-_CACHE_SIZE:])
+        return values
+
+    def _margins(self, z: np.ndarray) -> np.ndarray:
+        """y·F + G·v, which is linear in z."""
+        _, b, v = split(z, self._theta.stop + len(z))
+        margins = self.rows.y * (self._values(z) + b)
+        return margins + self.rows.G @ v if len(v) else margins
 
     def _neg_gradient(self, a: np.ndarray) -> np.ndarray:
         """Minus the loss's gradient in z, given the rows' multipliers."""
         signed = self.rows.y * a
-        on_theta = self.features.transposed_times(signed)
-        return np.concatenate([on_theta, [signed.sum()], a @ self.rows.G])
-
-    def _rank(self, z: np.ndarray) -> int:
-        return len(z) - 1 - self.rows.G.shape[1]
-
-    def _theta(self, z: np.ndarray) -> np.ndarray:
-        return z[: self._rank(z)]
-
-    def _shortfall(self, z: np.ndarray) -> np.ndarray:
-        return self.rows.margin - self._achieved(z)
-
-    def _shortfall_rate(self, direction: np.ndarray) -> np.ndarray:
-        """How the shortfalls change along a direction."""
-        return 0.0 - self._achieved(direction)
-
-    def _achieved(self, z: np.ndarray) -> np.ndarray:
-        """y·F + G·v, which is linear in z."""
-        theta, b, v = split(z, self._rank(z))
-        achieved = self.rows.y * (self.values(theta) + b)
-        if len(v):
-            achieved += self.rows.G @ v
-        return achieved
+        return np.concatenate([signed @ self.features, [signed.sum()], a @ self.rows.G])
 
 
 def _sample_by_weight(weights: np.ndarray, max_rows: float) -> tuple[np.ndarray, np.ndarray]:
@@ -294,7 +251,7 @@ class LocalRowBlocks:
         worth_a_thread = min(_WORK_FOR_A_THREAD // rank**2, _ROWS_FOR_A_THREAD)
         size = max(even_share, _MIN_STORED_ROWS_PER_FEATURE * rank, worth_a_thread)
         parts = batch_slices(len(rows), size)
-        return cls([RowBlock(StoredFeatures(features[at]), rows.take(at), loss) for at in parts])
+        return cls([RowBlock(features[at], rows.take(at), loss) for at in parts])
 
     @classmethod
     def streamed(
@@ -311,25 +268,22 @@ class LocalRowBlocks:
         size = max(even_share, _MIN_STREAMED_ROWS_PER_FEATURE * len(basis))
         return cls(thread_map(block_of, [rows.take(at) for at in batch_slices(len(rows), size)]))
 
-    def each(self, method: Callable[..., Result], *arguments: object) -> list[Result]:
-        """The result of a method of `RowBlock` on each block."""
-        return thread_map(lambda block: method(block, *arguments), self.blocks)
-
     def total(self, method: Callable[..., Result], *arguments: object) -> Result:
-        """The sum of those results, of which only a few are held at a time."""
-        groups = (
-            LocalRowBlocks(self.blocks[at])
+        """The sum over the blocks of a method of `RowBlock`. Few results are held at a time."""
+        batches = (
+            thread_map(lambda block: method(block, *arguments), self.blocks[at])
             for at in batch_slices(len(self.blocks), _BLOCKS_PER_BATCH)
         )
-        results = (result for group in groups for result in group.each(method, *arguments))
-        return reduce(operator.add, results)
+        return reduce(operator.add, chain.from_iterable(batches))
 
-    def transposed_times(self, weights: np.ndarray) -> np.ndarray:
-        """Φᵀ·weights, for a weight on every row of every block."""
-        ends = np.cumsum([len(block.rows) for block in self.blocks])
-        parts = np.split(weights, ends[:-1])
+    def multipliers(
+        self, iterate: NewtonIterate, direction: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`RowBlock.multipliers` for every row, and the dual function's coordinates Φᵀ(y·a)."""
 
-        def of_block(at: int) -> np.ndarray:
-            return self.blocks[at].features.transposed_times(parts[at])
+        def of_block(block: RowBlock) -> tuple[np.ndarray, np.ndarray]:
+            a = block.multipliers(iterate.z, iterate.width, direction)
+            return a, (block.rows.y * a) @ block.features
 
-        return np.sum(thread_map(of_block, range(len(parts))), axis=0)
+        a, coordinates = zip(*thread_map(of_block, self.blocks), strict=True)
+        return np.concatenate(a), np.sum(coordinates, axis=0)

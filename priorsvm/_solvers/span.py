@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from priorsvm._data.matrices import Matrix
@@ -21,6 +22,7 @@ from priorsvm.kernels._learned import SoftBoxKernel
 from priorsvm.kernels._standard import Linear
 
 _MAX_ENTRIES = 25_000_000  # in the matrix that maps the coefficients to f at every functional
+_RIDGE = 1e-9  # of the largest kernel value
 _MIN_ROW_ENTRIES = 50  # a row costs cvxpy this much even if it is short
 
 
@@ -34,18 +36,12 @@ class Span:
     """
 
     kernel: Kernel
-    largest: float  # the largest K(x, x)
     kernel_values: Matrix  # K at each distinct functional, for each centre
     index: np.ndarray  # the row of `kernel_values` for each of the problem's functionals
 
     @property
     def features(self) -> Matrix:
         return self.kernel_values
-
-    @property
-    def is_of_high_rank(self) -> bool:
-        """Whether the features are so many that the square kernel matrix is the quicker form."""
-        return False
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         return theta
@@ -68,7 +64,7 @@ class Span:
         return np.bincount(self.index, signed, self.kernel_values.shape[0])
 
     def dual_penalty(self, signed: np.ndarray) -> float:
-        """½‖Σ signed_s·K(site_s, ·)‖², after projecting on the span."""
+        """½‖Σ signed_s·k_s‖² over the functionals' representers k_s, projected on the span."""
         theta = self.features.T @ self.aggregate(signed)
         return float(theta @ theta) / 2
 
@@ -113,7 +109,7 @@ class LandmarkSpan(Span):
         return pivoted_cholesky(self.gram)
 
     @cached_property
-    def features(self) -> np.ndarray:
+    def features(self) -> Matrix:
         chosen, factor = self._basis
         kernel_values = self.kernel_values[:, chosen]
         return solve_triangular(factor, kernel_values.T, lower=True, check_finite=False).T
@@ -137,10 +133,6 @@ class LandmarkSpan(Span):
 class FullSpan(LandmarkSpan):
     """The centres are the distinct functionals themselves."""
 
-    @property
-    def is_of_high_rank(self) -> bool:
-        return 3 * self.features.shape[1] > len(self.centres)
-
     def dual_penalty(self, signed: np.ndarray) -> float:
         return self.penalty(self.aggregate(signed))
 
@@ -149,11 +141,31 @@ class FullSpan(LandmarkSpan):
         return max(super().rounding_error(coef, signed), of_dual)
 
 
+class ValueSpan(FullSpan):
+    """The same functions, with θ the values of f at the functionals, so that ‖f‖² = θᵀK⁻¹θ.
+
+    That leaves one dense block for a solver to factor, which at high rank is ten times quicker.
+    The ridge that makes K invertible costs a little accuracy, as the certificate will show.
+    """
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        values, vectors = np.linalg.eigh(self.gram)
+        root = vectors / np.sqrt(np.maximum(values, 0) + _RIDGE * self.gram.diagonal().max())
+        return root @ root.T
+
+    @cached_property
+    def features(self) -> Matrix:
+        return sparse.eye_array(len(self.gram), format="csr")
+
+    def coefficients(self, theta: np.ndarray) -> np.ndarray:
+        return self.inverse @ theta
+
+
 def span_of(problem: Problem) -> Span:
     """The span in which the problem's optimum lies."""
     kernel = problem.kernel
     problem.require_computable()
-    largest = problem.largest_kernel_value
     functionals, index = problem.functionals.distinct()
     if problem.landmarks is not None:
         _require_small_enough(problem, len(functionals), problem.landmarks.shape[0])
@@ -161,19 +173,17 @@ def span_of(problem: Problem) -> Span:
         kernel_values = gram(kernel, functionals, centres)
         if problem.one_norm:
             require_mercer(kernel, problem.landmarks)
-            return OneNormSpan(kernel, largest, kernel_values, index, problem.landmarks)
-        return LandmarkSpan(
-            kernel, largest, kernel_values, index, centres, _checked_gram(kernel, centres)
-        )
+            return OneNormSpan(kernel, kernel_values, index, problem.landmarks)
+        return LandmarkSpan(kernel, kernel_values, index, centres, _checked_gram(kernel, centres))
     if isinstance(kernel, SoftBoxKernel):
         _require_small_enough(problem, len(functionals), len(kernel.signed))
-        return Span(kernel, largest, functionals.box_features(kernel), index)
+        return Span(kernel, functionals.box_features(kernel), index)
     if isinstance(kernel, Linear) and functionals.X.shape[1] <= len(functionals):
         _require_small_enough(problem, *functionals.X.shape)
-        return Span(kernel, largest, functionals.linear_features(), index)
+        return Span(kernel, functionals.linear_features(), index)
     _require_small_enough(problem, len(functionals), len(functionals))
     square = _checked_gram(kernel, functionals)
-    return FullSpan(kernel, largest, square, index, functionals, square)
+    return FullSpan(kernel, square, index, functionals, square)
 
 
 class SolverCache:
@@ -208,10 +218,8 @@ def is_small_enough(problem: Problem) -> bool:
 def _require_small_enough(problem: Problem, n_points: int, n_columns: int) -> None:
     n_columns = max(n_columns, _MIN_ROW_ENTRIES)
     if n_points * n_columns > _MAX_ENTRIES:
-        has_other_solvers = not problem.has_knowledge and not problem.one_norm
-        advice = "Set"
-        if has_other_solvers and problem.loss.has_derivatives:
-            advice = 'Fit with solver="auto", or set'
+        needs_span = problem.has_knowledge or problem.one_norm or not problem.loss.has_derivatives
+        advice = "Set" if needs_span else 'Fit with solver="auto", or set'
         raise InputError(
             "This problem is too large for cvxpy and the interior-point solver: "
             f"{n_points:,} points at {n_columns:,} entries each, where the limit is "

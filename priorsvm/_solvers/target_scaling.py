@@ -9,11 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
-
 from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable
 from priorsvm._problem.definition import Problem, Solution
-from priorsvm.kernels._expansion import Functionals
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -55,14 +52,9 @@ class TargetScaling:
             shortfall=None if solution.shortfall is None else unit * solution.shortfall,
         )
 
-    def _levels(self, functionals: Functionals) -> np.ndarray:
-        """The shift of each functional, which is 0 for a derivative."""
-        return self.level * functionals.is_value
-
     def _linear(self, constraint: LinearConstraint) -> LinearConstraint:
-        lower_bound = constraint.lower_bound - constraint.matrix @ self._levels(
-            constraint.functionals
-        )
+        shift = self.level * constraint.functionals.is_value  # a derivative is not shifted
+        lower_bound = constraint.lower_bound - constraint.matrix @ shift
         return replace(constraint, lower_bound=lower_bound / self.unit)
 
     def _terms(self, problem: Problem) -> tuple[ConvexTerm, ...]:
@@ -71,11 +63,11 @@ class TargetScaling:
             return ()
         import cvxpy as cp
 
-        linked_variables = {}
+        scaled = {}
         for linked in problem.linked_variables:
             variable = cp.Variable(linked.variable.shape, name=linked.variable.name())
-            linked_variables[linked.variable.id] = LinkedVariable(linked.functionals, variable)
-            substitute = self.unit * variable + self._levels(linked.functionals)
+            scaled[linked.variable.id] = LinkedVariable(linked.functionals, variable)
+            substitute = self.unit * variable + self.level * linked.functionals.is_value
             self._substitutions.append((linked.variable, substitute))
         replacements = {variable.id: substitute for variable, substitute in self._substitutions}
 
@@ -87,13 +79,11 @@ class TargetScaling:
         self._constraints.extend((old, substituted(old)) for old in problem.cvxpy_constraints)
         new_for = {old.id: new for old, new in self._constraints}
         return tuple(
-            replace(
-                term,
-                linked_variables=tuple(
-                    linked_variables[linked.variable.id] for linked in term.linked_variables
-                ),
-                constraints=tuple(new_for[constraint.id] for constraint in term.constraints),
-                penalties=tuple(substituted(each) / self.unit**2 for each in term.penalties),
+            ConvexTerm(
+                term.name,
+                tuple(scaled[linked.variable.id] for linked in term.linked_variables),
+                tuple(new_for[constraint.id] for constraint in term.constraints),
+                tuple(substituted(each) / self.unit**2 for each in term.penalties),
             )
             for term in problem.terms
         )

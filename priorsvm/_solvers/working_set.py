@@ -22,9 +22,6 @@ from priorsvm._solvers.options import WORKING_SET, SolverOptions
 from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._prepared import PreparedRows, prepare
 
-# Work is counted in kernel values.
-_STEP_WORK = 2000  # one step inside a block takes about as long as this many
-_ROUND_STEPS = 100  # and the fixed part of a round as long as this many steps
 _ROUNDS_BETWEEN_CHECKS = 25
 
 # Single-precision errors grow with the multipliers, and must stay well below the target gap.
@@ -69,9 +66,9 @@ _ONE_CLASS_MAX_ROUNDS = 10_000  # at each violation
 
 
 def solve_working_set(
-    problem: Problem, options: SolverOptions, is_spent: Callable[[float], bool]
+    problem: Problem, options: SolverOptions, is_over_budget: Callable[[float], bool]
 ) -> Solution:
-    """Solve, or stop early once the work done, counted in kernel values, `is_spent`."""
+    """Solve, or stop early once the work done, counted in kernel values, `is_over_budget`."""
     rows = problem.rows
     target_gap = options.target_gap(len(rows))
     exact = prepare(problem.kernel, rows.X)
@@ -83,20 +80,25 @@ def solve_working_set(
         state = _cold_start(problem, working, scale)
     else:
         state = ActiveSet(problem, working, _warm_start(problem, options.start))
-    _set_up_slopes(problem, state, options.start)
+    if rows.G.size:
+        state.rho = _slope_penalties(problem)
+        if options.start is not None:
+            state.v_centre = options.start.v
     max_rounds = np.inf if options.max_iter is None else options.max_iter
-    violation = _first_violation(problem, target_gap) * scale
-    check = _DoublePrecisionCheck(problem, exact)
+    violation = _FIRST_VIOLATION if len(rows) > _FEW_ROWS else _FIRST_VIOLATION_ON_FEW_ROWS
+    if len(rows) <= _FEW_ROWS and not rows.G.size:
+        violation = min(_VIOLATION_PER_GAP * target_gap, violation)
+    violation *= scale
+    error = 0.0  # the largest that any check has seen in the running values
+    has_corrected = False
 
     while True:
         # Reach the violation on the active rows.
-        remaining = _run_rounds(state, violation, max_rounds)
+        rounds = int(min(_ROUNDS_BETWEEN_CHECKS, max_rounds - state.rounds))
+        remaining = state.optimise(violation, rounds)
         options.report("violation", remaining)
-        must_stop = (
-            state.rounds >= max_rounds
-            or is_spent(state.kernel_values + _STEP_WORK * state.steps)
-            or violation < _MIN_VIOLATION * scale
-        )
+        is_at_rounding = violation < _MIN_VIOLATION * scale
+        must_stop = state.rounds >= max_rounds or is_over_budget(state.work) or is_at_rounding
         if remaining > violation and not must_stop:
             continue
 
@@ -111,43 +113,26 @@ def solve_working_set(
         # Accept a small gap only once double precision confirms it.
         *_, gap = _intercept_objective_gap(problem, state, state.f)
         if gap <= _ROOM_FOR_ROUNDING * target_gap or must_stop:
-            b, objective, gap = check.certify(state)
+            f, error = _exact_values(problem, state, exact, error)
+            rounding = rounding_error(problem, rows.X, state.c)
+            b, objective, gap = _intercept_objective_gap(problem, state, f, rounding)
             if gap <= target_gap or must_stop:
                 function = Expansion.of(problem.kernel, rows.X, state.c)
-                multipliers = np.abs(state.c)
-                return Solution(
-                    function, b, state.v, multipliers, objective, gap, WORKING_SET, state.rounds
-                )
-            check.correct(state)
+                a = np.abs(state.c)
+                return Solution(function, b, state.v, a, objective, gap, WORKING_SET, state.rounds)
+            # Go on from the exact values, which usually suffices: what is left to do is small,
+            # and so is its rounding. After a second failure, stay in double precision.
+            if state.points.is_float32:
+                state.restart(exact if has_corrected else working, None if has_corrected else f)
+                has_corrected = True
             remaining = state.violation()
 
         # The gap is too large. Either the slopes have not converged, or the violation is loose.
-        if not _recentre_slopes(state, violation):
-            violation = min(violation, max(remaining, 0)) * _tightening(gap, target_gap)
+        state.v_centre = state.v
+        if not np.abs(state.signed_G @ (state.v - state.v_centre)).max() > violation:
+            gap_factor = np.clip(_TARGET_SHARE * target_gap / gap, *_GAP_FACTORS)
+            violation = min(violation, max(remaining, 0)) * float(gap_factor**_TIGHTENING_POWER)
         state.shrink()
-
-
-def _first_violation(problem: Problem, target_gap: float) -> float:
-    rows, slopes = problem.rows.G.shape
-    if rows > _FEW_ROWS:
-        return _FIRST_VIOLATION
-    if slopes:
-        return _FIRST_VIOLATION_ON_FEW_ROWS
-    return min(_VIOLATION_PER_GAP * target_gap, _FIRST_VIOLATION_ON_FEW_ROWS)
-
-
-def _run_rounds(state: ActiveSet, violation: float, max_rounds: float) -> float:
-    """Improve until the next check, and count the work. Returns the violation left."""
-    before = state.rounds
-    remaining = state.optimise(violation, int(min(_ROUNDS_BETWEEN_CHECKS, max_rounds - before)))
-    state.steps += _ROUND_STEPS * (state.rounds - before + 1)  # the check counts as one
-    return remaining
-
-
-def _tightening(gap: float, target_gap: float) -> float:
-    """The factor on the violation that should bring this gap towards the target gap."""
-    gap_factor = np.clip(_TARGET_SHARE * target_gap / gap, *_GAP_FACTORS)
-    return float(gap_factor**_TIGHTENING_POWER)
 
 
 def _cold_start(problem: Problem, points: PreparedRows, scale: float) -> ActiveSet:
@@ -185,35 +170,15 @@ def _warm_start(problem: Problem, start: Solution) -> np.ndarray:
     return rows.y * a
 
 
-def _set_up_slopes(problem: Problem, state: ActiveSet, start: Solution | None) -> None:
-    """Give each slope its rho and its first centre."""
+def _slope_penalties(problem: Problem) -> np.ndarray:
+    """Each slope's rho: as large as the kernel, or large enough for small costs to move v."""
     rows = problem.rows
-    slopes = rows.G.shape[1]
-    if not slopes:
-        return
-    with_slopes = rows.take(np.flatnonzero(rows.G.any(axis=1)))
-    mean_square = np.ones(slopes)
-    if len(with_slopes):
-        mean_square = np.mean(with_slopes.G**2, axis=0)
-        mean_square[mean_square == 0] = 1
-
-    # As large as the kernel, or large enough for small costs to move v at all.
+    G = rows.G[rows.G.any(axis=1)]
+    count = max(len(G), 1)
+    mean_square = np.sum(G**2, axis=0) / count
     mean_diagonal = problem.kernel._diagonal(rows.X[:_DIAGONAL_SAMPLE]).mean()
-    for_small_costs = _REACHABLE_SLOPE / rows.cost.max() / max(len(with_slopes), 1)
-    rho = _RHO_SHARE * max(mean_diagonal, for_small_costs)
-    state.rho = rho / mean_square / slopes
-    if start is not None:
-        state.v_centre = start.v
-
-
-def _recentre_slopes(state: ActiveSet, violation: float) -> bool:
-    """Centre the slopes where they are. Returns whether that moves a gradient by `violation`."""
-    if not len(state.v_centre):
-        return False
-    before = state.v
-    state.v_centre = before
-    gradient_change = state.signed_G @ (state.v - before)
-    return bool(np.abs(gradient_change).max() > violation)
+    rho = _RHO_SHARE * max(mean_diagonal, _REACHABLE_SLOPE / rows.cost.max() / count)
+    return rho / np.where(mean_square, mean_square, 1) / G.shape[1]
 
 
 def _intercept_objective_gap(
@@ -228,53 +193,24 @@ def _intercept_objective_gap(
     return b, *gap_terms.duality_gap(penalty, penalty, problem.kappa, v, rounding)
 
 
-class _DoublePrecisionCheck:
-    """Certifies an iterate whose values may be in single precision."""
+def _exact_values(
+    problem: Problem, state: ActiveSet, exact: PreparedRows, error: float
+) -> tuple[np.ndarray, float]:
+    """f in double precision wherever the objective depends on it, and the largest error so far."""
+    support = np.flatnonzero(state.c)
+    centres = exact.take(support)
+    coef = state.c[support]
+    f = state.f.copy()
+    f[support] = centres.times(centres, coef)
 
-    def __init__(self, problem: Problem, exact: PreparedRows) -> None:
-        self.problem = problem
-        self.exact = exact
-        self._f = np.empty(0)  # as the last check found it
-        self._error = 0.0  # the largest that any check has seen in the running values
-        self._has_corrected = False
-
-    def certify(self, state: ActiveSet) -> tuple[float, float, float]:
-        """The intercept, objective and gap in double precision, whose rounding is in the gap."""
-        self._f = self._exact_values(state)
-        rounding = rounding_error(self.problem, self.problem.rows.X, state.c)
-        return _intercept_objective_gap(self.problem, state, self._f, rounding)
-
-    def correct(self, state: ActiveSet) -> None:
-        """After a failed check, go on from its values. After a second, stay in double precision.
-
-        The first usually suffices: what is left to do is small, and so is its rounding.
-        """
-        if not state.points.is_float32:
-            return
-        if self._has_corrected:
-            state.restart(self.exact)
-        else:
-            state.restart(state.points, self._f)
-        self._has_corrected = True
-
-    def _exact_values(self, state: ActiveSet) -> np.ndarray:
-        """f in double precision on every row that the objective depends on."""
-        support = np.flatnonzero(state.c)
-        centres = self.exact.take(support)
-        coef = state.c[support]
-        f = state.f.copy()
-        f[support] = centres.times(centres, coef)
-
-        # Any other row has no loss unless it is within the running values' error of its margin.
-        self._error = np.abs(f[support] - state.f[support]).max(initial=self._error)
-        intercept_shift = abs(
-            optimal_intercept(self.problem, f, state.intercept, state.v) - state.intercept
-        )
-        clearance = _ERROR_SAFETY * self._error + 2 * intercept_shift + _MIN_CLEARANCE
-        shortfall = self.problem.rows.shortfall(state.f, state.intercept, state.v)
-        near = np.flatnonzero((shortfall > -clearance) & (state.c == 0))
-        f[near] = self.exact.take(near).times(centres, coef)
-        return f
+    # Any other row has no loss unless it is within the running values' error of its margin.
+    error = np.abs(f[support] - state.f[support]).max(initial=error)
+    shift = abs(optimal_intercept(problem, f, state.intercept, state.v) - state.intercept)
+    clearance = _ERROR_SAFETY * error + 2 * shift + _MIN_CLEARANCE
+    shortfall = problem.rows.shortfall(state.f, state.intercept, state.v)
+    near = np.flatnonzero((shortfall > -clearance) & (state.c == 0))
+    f[near] = exact.take(near).times(centres, coef)
+    return f, error
 
 
 def solve_one_class(problem: Problem, nu: float, tol: float) -> Solution:
@@ -295,28 +231,16 @@ def solve_one_class(problem: Problem, nu: float, tol: float) -> Solution:
         mean_f = state.c @ state.f / total
         state.optimise(violation * mean_f, _ONE_CLASS_MAX_ROUNDS)
         state.unshrink()
-        rho, spread = _one_class_rho(state.f, state.c, weight)
+        # A row with any multiplier lies at or below ρ, and one below its bound at or above it.
+        at_least = state.f[state.c > 0].max()
+        at_most = state.f[state.c < weight].min() if (state.c < weight).any() else at_least
+        rho = float(at_least + at_most) / 2
         norm = float(state.c @ state.f)
         objective = norm / 2 - total * rho + float(weight @ np.maximum(rho - state.f, 0))
         gap = max(objective + norm / 2, 0) / (norm / 2)
-        if max(gap, spread / rho) <= tol or violation < _ONE_CLASS_MIN_VIOLATION:
+        if max(gap, (at_least - at_most) / rho) <= tol or violation < _ONE_CLASS_MIN_VIOLATION:
             break
         violation *= _ONE_CLASS_TIGHTENING
 
-    support = np.flatnonzero(state.c)
-    f = Expansion(kernel, X[support], state.c[support])
-    return Solution(
-        f, -rho, np.empty(0), state.c, objective, gap, "smo", state.rounds, rho - state.f
-    )
-
-
-def _one_class_rho(f: np.ndarray, c: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-    """ρ, and by how much the conditions on it still conflict.
-
-    A row with any multiplier lies at or below ρ, and one below its bound at or above it.
-    """
-    at_least = f[c > 0].max()
-    at_most = f[c < weight].min(initial=np.inf)
-    if np.isinf(at_most):
-        return float(at_least), 0.0
-    return float(at_least + at_most) / 2, float(at_least - at_most)
+    f = Expansion.of(kernel, X, state.c)
+    return Solution(f, -rho, np.empty(0), state.c, objective, gap, "smo", state.rounds)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import copy
+from functools import reduce
 from numbers import Real
 from typing import Any, ClassVar, Protocol
 
@@ -48,6 +50,8 @@ class Kernel(BaseEstimator, ABC):
     >>> (2 * Quadratic())([[1, 2]]).tolist()
     [[72.0]]
     """
+
+    _operand_names: ClassVar[tuple[str, ...]] = ()  # the parameters that are kernels themselves
 
     def __call__(self, X: Any, Y: Any = None) -> np.ndarray:
         """Compute the kernel matrix.
@@ -130,30 +134,33 @@ class Kernel(BaseEstimator, ABC):
         kind = type(self)
         if kind.__call__ is not Kernel.__call__ or kind.derivative is not Kernel.derivative:
             # Compiled code must not assume a formula that a subclass has replaced.
-            return Custom(self._copy())
+            try:  # a copy, so that later changes to the caller's kernel leave a fitted model alone
+                return Custom(clone(self))
+            except (AttributeError, RuntimeError) as error:
+                raise InputError(
+                    f"The constructor of {kind.__name__} must store each argument unchanged "
+                    f"under its own name, as in scikit-learn: {error}"
+                ) from None
         return self._with_numeric_params(scale, n_features)
 
-    def _copy(self) -> Kernel:
-        """A copy, so that later changes to the caller's kernel leave a fitted model alone."""
-        try:
-            return clone(self)
-        except (AttributeError, RuntimeError) as error:
-            raise InputError(
-                f"The constructor of {type(self).__name__} must store each argument unchanged "
-                f"under its own name, as in scikit-learn: {error}"
-            ) from None
+    def _map_operands(self, function: Callable[[Kernel], Kernel]) -> Kernel:
+        """The same kernel, with the function applied to each kernel that it is built from."""
+        mapped = copy(self) if self._operand_names else self
+        for name in self._operand_names:
+            setattr(mapped, name, function(getattr(self, name)))
+        return mapped
 
     def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
         """A validated copy in which every parameter is a number."""
-        return self
+        return self._map_operands(lambda operand: operand._resolved(scale, n_features))
 
     def _needs_learning(self) -> bool:
         """Whether some part of it has yet to be learned from labels."""
-        return False
+        return any(getattr(self, name)._needs_learning() for name in self._operand_names)
 
     def _learned(self, learner: KernelLearner) -> Kernel:
         """The kernel with every such part learned."""
-        return self
+        return self._map_operands(lambda operand: operand._learned(learner))
 
     def _diagonal(self, X: Matrix) -> np.ndarray:
         blocks = batch_slices(X.shape[0], _DIAGONAL_BLOCK)
@@ -169,48 +176,41 @@ class Kernel(BaseEstimator, ABC):
 
     def _is_mercer(self) -> bool:
         """Whether the kernel is positive semidefinite by construction."""
-        return True
+        return all(getattr(self, name)._is_mercer() for name in self._operand_names)
 
 
 def _as_rows(rows: ArrayLike) -> Matrix:
     return sparse.csr_array(rows, dtype=float) if sparse.issparse(rows) else np.asarray(rows, float)
 
 
+class WeightedSum(Kernel):
+    """A kernel that is defined by its `_parts`."""
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
+        return weighted_sum((weight, part._matrix(X, Y)) for weight, part in self._parts())
+
+    def _diagonal(self, X: Matrix) -> np.ndarray:
+        return weighted_sum((weight, part._diagonal(X)) for weight, part in self._parts())
+
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        return weighted_sum((w, part._derivative(X, Y, i, j)) for w, part in self._parts())
+
+
+def weighted_sum(terms: Iterable[tuple[float, np.ndarray]]) -> np.ndarray:
+    """Σ weight·array. One array of weight 1 is not copied."""
+    return reduce(np.add, (array if weight == 1 else weight * array for weight, array in terms))
+
+
 class _BinaryOperator(Kernel):
-    _combine: ClassVar[np.ufunc]
+    _operand_names = ("first", "second")
 
     def __init__(self, first: Kernel, second: Kernel) -> None:
         self.first = first
         self.second = second
 
-    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
-        return self._combine(self.first._matrix(X, Y), self.second._matrix(X, Y))
 
-    def _diagonal(self, X: Matrix) -> np.ndarray:
-        return self._combine(self.first._diagonal(X), self.second._diagonal(X))
-
-    def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
-        return type(self)(
-            *(part._resolved(scale, n_features) for part in (self.first, self.second))
-        )
-
-    def _is_mercer(self) -> bool:
-        return self.first._is_mercer() and self.second._is_mercer()
-
-    def _needs_learning(self) -> bool:
-        return self.first._needs_learning() or self.second._needs_learning()
-
-    def _learned(self, learner: KernelLearner) -> Kernel:
-        return type(self)(self.first._learned(learner), self.second._learned(learner))
-
-
-class Sum(_BinaryOperator):
+class Sum(_BinaryOperator, WeightedSum):
     """`first + second`."""
-
-    _combine = np.add
-
-    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
-        return self.first._derivative(X, Y, i, j) + self.second._derivative(X, Y, i, j)
 
     def _parts(self) -> list[tuple[float, Kernel]]:
         return self.first._parts() + self.second._parts()
@@ -219,7 +219,11 @@ class Sum(_BinaryOperator):
 class Product(_BinaryOperator):
     """`first * second`."""
 
-    _combine = np.multiply
+    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
+        return self.first._matrix(X, Y) * self.second._matrix(X, Y)
+
+    def _diagonal(self, X: Matrix) -> np.ndarray:
+        return self.first._diagonal(X) * self.second._diagonal(X)
 
     def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
         # The product rule: each derivative falls on one factor or on the other.
@@ -233,21 +237,14 @@ class Product(_BinaryOperator):
         return np.sum(terms, axis=0)
 
 
-class Scaled(Kernel):
+class Scaled(WeightedSum):
     """`factor * kernel`."""
+
+    _operand_names = ("kernel",)
 
     def __init__(self, kernel: Kernel, factor: float) -> None:
         self.kernel = kernel
         self.factor = factor
-
-    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
-        return self.factor * self.kernel._matrix(X, Y)
-
-    def _diagonal(self, X: Matrix) -> np.ndarray:
-        return self.factor * self.kernel._diagonal(X)
-
-    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
-        return self.factor * self.kernel._derivative(X, Y, i, j)
 
     def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
         factor = check_number("A kernel's factor", self.factor, above=0)
@@ -256,20 +253,12 @@ class Scaled(Kernel):
     def _parts(self) -> list[tuple[float, Kernel]]:
         return [(self.factor * weight, part) for weight, part in self.kernel._parts()]
 
-    def _is_mercer(self) -> bool:
-        return self.kernel._is_mercer()
-
-    def _needs_learning(self) -> bool:
-        return self.kernel._needs_learning()
-
-    def _learned(self, learner: KernelLearner) -> Kernel:
-        return Scaled(self.kernel._learned(learner), self.factor)
-
 
 class TransformedKernel(Kernel):
     """K(x, y) = kernel(warp(x), warp(y)), for a fixed map of the rows."""
 
     kernel: Kernel
+    _operand_names = ("kernel",)
 
     def warp(self, X: Matrix) -> Matrix:
         raise NotImplementedError
@@ -346,7 +335,7 @@ class PrecomputedKernel(Kernel):
 
 
 def numbered_rows(count: int) -> np.ndarray:
-    """The rows that a `PrecomputedKernel` kernel takes."""
+    """The rows that a `PrecomputedKernel` takes."""
     return np.arange(count, dtype=float)[:, None]
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -43,8 +43,8 @@ class Functionals:
     along: np.ndarray
 
     @classmethod
-    def at(cls, X: Matrix, along: int = VALUE) -> Functionals:
-        """The values, or the derivatives along one column, at these rows."""
+    def at(cls, X: Matrix, along: int | np.ndarray = VALUE) -> Functionals:
+        """The values, or the derivatives along a column, at these rows."""
         return cls(X, np.full(X.shape[0], along))
 
     @classmethod
@@ -75,11 +75,6 @@ class Functionals:
         kept = np.sort(first)
         return self.take(kept), np.searchsorted(kept, first[inverse.ravel()])
 
-    def by_column(self) -> Iterator[tuple[int | None, np.ndarray]]:
-        """Each column that derivatives are taken along, or None for values, and its functionals."""
-        for column in np.unique(self.along).tolist():
-            yield None if column == VALUE else column, np.flatnonzero(self.along == column)
-
     def linear_features(self) -> Matrix:
         """Rows x such that each functional gives w·x. For a derivative, x is a unit vector."""
         if self.is_value.all():
@@ -105,15 +100,15 @@ def gram(kernel: Kernel, left: Functionals, right: Functionals) -> np.ndarray:
     if isinstance(kernel, SoftBoxKernel):
         return left.box_features(kernel) @ right.box_features(kernel).T
     matrix = np.empty((len(left), len(right)))
-    for i, rows in left.by_column():
-        for j, columns in right.by_column():
-            X = take_rows(left.X, rows)
-            Y = take_rows(right.X, columns)
-            if i is None and j is None:
-                points = prepare(kernel, Y)
-                matrix[np.ix_(rows, columns)] = points.matrix(points.like(X))
-            else:
-                matrix[np.ix_(rows, columns)] = kernel._partial(X, Y, i, j)
+    for i, j in product(np.unique(left.along).tolist(), np.unique(right.along).tolist()):
+        rows, columns = np.flatnonzero(left.along == i), np.flatnonzero(right.along == j)
+        X, Y = take_rows(left.X, rows), take_rows(right.X, columns)
+        if i == j == VALUE:
+            points = prepare(kernel, Y)
+            block = points.matrix(points.like(X))
+        else:
+            block = kernel._partial(X, Y, None if i == VALUE else i, None if j == VALUE else j)
+        matrix[np.ix_(rows, columns)] = block
     return matrix
 
 
@@ -161,12 +156,8 @@ class Expansion:
             return cls.from_box_weights(kernel, coef @ functionals.box_features(kernel))
         used = np.flatnonzero(coef)
         functionals = functionals.take(used)
-        return cls(
-            kernel,
-            functionals.X,
-            coef[used],
-            None if functionals.is_value.all() else functionals.along,
-        )
+        along = None if functionals.is_value.all() else functionals.along
+        return cls(kernel, functionals.X, coef[used], along)
 
     @classmethod
     def of(cls, kernel: Kernel, centres: Matrix, coef: np.ndarray) -> Expansion:
@@ -184,11 +175,7 @@ class Expansion:
 
     @property
     def functionals(self) -> Functionals:
-        return (
-            Functionals.at(self.centres)
-            if self.along is None
-            else Functionals(self.centres, self.along)
-        )
+        return Functionals.at(self.centres, VALUE if self.along is None else self.along)
 
     def __call__(self, X: Matrix) -> np.ndarray:
         if self.along is not None and isinstance(self.kernel, SoftBoxKernel):

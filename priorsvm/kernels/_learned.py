@@ -125,9 +125,6 @@ class WarpedKernel(TransformedKernel):
     def _warping(self) -> InputWarping:
         return InputWarping(self.mix, self.knots)
 
-    def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
-        return WarpedKernel(self.kernel._resolved(scale, n_features), self.mix, self.knots)
-
 
 class SoftBoxKernel(Kernel):
     """The fitted form of `Boxes`: K(x, y) = φ(x)·φ(y) for a fixed list of features φ.

@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import manhattan_distances
 from priorsvm._data.checks import check_choice, check_count, check_number
 from priorsvm._data.matrices import Matrix, dense
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._base import Custom, Kernel, TransformedKernel
+from priorsvm.kernels._base import Custom, Kernel, TransformedKernel, WeightedSum
 
 _DENSE_COLUMN_SHARE = 0.9  # the share of a sparse column's entries that are not zero
 _MIN_COMPILED_WORK = 1e6  # subtractions
@@ -75,8 +75,14 @@ class _DotProductKernel(Kernel):
     """K = g(x·y)."""
 
     def _g(self, products: np.ndarray, order: int) -> np.ndarray:
-        """The first or second derivative of g."""
+        """g, or its first or second derivative."""
         raise NotImplementedError
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
+        return self._g(_products(X, Y), 0)
+
+    def _diagonal(self, X: Matrix) -> np.ndarray:
+        return self._g(squared_norms(X), 0)
 
     def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
         products = _products(X, Y)
@@ -90,16 +96,10 @@ class Linear(_DotProductKernel):
     """Linear kernel, K = x·y."""
 
     def _g(self, products: np.ndarray, order: int) -> np.ndarray:
-        return np.full_like(products, order == 1)
+        return np.full_like(products, order == 1) if order else products
 
     def _formula(self) -> str:
         return "x·x′"
-
-    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
-        return _products(X, Y)
-
-    def _diagonal(self, X: Matrix) -> np.ndarray:
-        return squared_norms(X)
 
 
 class Polynomial(_DotProductKernel):
@@ -122,17 +122,10 @@ class Polynomial(_DotProductKernel):
         self.gamma = gamma
         self.coef0 = coef0
 
-    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
-        return (self.gamma * _products(X, Y) + self.coef0) ** self.degree
-
-    def _diagonal(self, X: Matrix) -> np.ndarray:
-        return (self.gamma * squared_norms(X) + self.coef0) ** self.degree
-
     def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
         degree = check_count("degree", self.degree, at_most=100)
-        return Polynomial(
-            degree, _gamma(self.gamma, scale, n_features), check_number("coef0", self.coef0)
-        )
+        gamma = _gamma(self.gamma, scale, n_features)
+        return Polynomial(degree, gamma, check_number("coef0", self.coef0))
 
     def _is_mercer(self) -> bool:
         return self.coef0 >= 0
@@ -174,11 +167,9 @@ class Gaussian(_RadialKernel):
         def scaled_difference(column: int) -> np.ndarray:
             return 2 * self.gamma * np.subtract.outer(_column(X, column), _column(Y, column))
 
-        factor = (
-            scaled_difference(j)
-            if i is None
-            else 2 * self.gamma * (i == j) - scaled_difference(i) * scaled_difference(j)
-        )
+        factor = scaled_difference(j)
+        if i is not None:
+            factor = 2 * self.gamma * (i == j) - scaled_difference(i) * factor
         return factor * np.exp(-self.gamma * _squared_distances(X, Y))
 
     def _formula(self) -> str:
@@ -216,7 +207,7 @@ class Laplacian(_RadialKernel):
         return f"exp(−{self.gamma:.4g}·‖x − x′‖₁)"
 
 
-class GaussianMixture(Kernel):
+class GaussianMixture(WeightedSum):
     """Weighted sum of Gaussian kernels, K = Σ weights[j]·exp(−gammas[j]·‖x − y‖²).
 
     Parameters
@@ -230,13 +221,6 @@ class GaussianMixture(Kernel):
     def __init__(self, gammas: Sequence[float], weights: Sequence[float] | None = None) -> None:
         self.gammas = gammas
         self.weights = weights
-
-    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
-        return np.sum([weight * part._matrix(X, Y) for weight, part in self._parts()], axis=0)
-
-    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
-        terms = [weight * part._derivative(X, Y, i, j) for weight, part in self._parts()]
-        return np.sum(terms, axis=0)
 
     def _parts(self) -> list[tuple[float, Kernel]]:
         weights = self.weights or [1 / len(self.gammas)] * len(self.gammas)
@@ -261,9 +245,6 @@ class PowerSeries(_DotProductKernel):
 
     def __init__(self, coefficients: Sequence[float]) -> None:
         self.coefficients = coefficients
-
-    def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
-        return polynomial.polyval(_products(X, Y), self.coefficients)
 
     def _g(self, products: np.ndarray, order: int) -> np.ndarray:
         return polynomial.polyval(products, polynomial.polyder(self.coefficients, order))
@@ -337,10 +318,9 @@ class Regional(Kernel):
 
     def _with_regions(self, scale: float, n_features: int, n_regions: int) -> Kernel:
         """The kernel for rows that end in an indicator column for each region."""
-        gaussian = Gaussian(self.gamma)._with_numeric_params(scale, n_features)
-        assert isinstance(gaussian, Gaussian)
+        gamma = _gamma(self.gamma, scale, n_features)
         edge = check_number("edge", self.edge, at_least=0)
-        return RegionIndicatorKernel(gaussian, n_regions, math.sqrt(edge / float(gaussian.gamma)))
+        return RegionIndicatorKernel(Gaussian(gamma), n_regions, math.sqrt(edge / gamma))
 
 
 class RegionIndicatorKernel(TransformedKernel):
@@ -361,14 +341,6 @@ class RegionIndicatorKernel(TransformedKernel):
 
     def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
         return self.kernel._derivative(self.warp(X), self.warp(Y), i, j)
-
-    def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
-        return RegionIndicatorKernel(
-            self.kernel._resolved(scale, n_features), self.last, self.factor
-        )
-
-    def _is_mercer(self) -> bool:
-        return self.kernel._is_mercer()
 
 
 def is_precomputed(kernel: KernelLike) -> bool:
