@@ -9,7 +9,7 @@ import re
 import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
@@ -129,7 +129,7 @@ def match_categories(values: pd.Series, known: Collection[str]) -> pd.Categorica
 
 def match_spellings(values: pd.Categorical, known: Collection[str]) -> pd.Categorical:
     """Rename each new category that equals just one known category, once both are `normalised`."""
-    if len(values.categories) == len(known):
+    if len(known) in (0, len(values.categories)):
         return values
     similar = defaultdict(list)
     for name in known:
@@ -150,14 +150,23 @@ def declared_order(values: pd.Series) -> Order:
     return ()
 
 
-def order_for(categories: Collection[str], stated: Iterable[Order]) -> Order:
-    """The first stated order that includes every category, or else the order of interval labels.
+def orders_for(
+    categories: Mapping[str, Collection[str]], *stated: Mapping[str, Order]
+) -> dict[str, Order]:
+    """For each column, the first stated order that includes all its categories, if there is one.
 
-    Intervals that share more than an endpoint have no order.
+    Otherwise interval labels are ordered by their endpoints.
     """
-    for order in stated:
-        if order and set(order).issuperset(categories):
-            return order
+    orders = {}
+    for name, own in categories.items():
+        complete = (each[name] for each in stated if each.get(name) and {*each[name]} >= {*own})
+        if order := next(complete, ()) or _interval_order(own):
+            orders[name] = order
+    return orders
+
+
+def _interval_order(categories: Collection[str]) -> Order:
+    """Intervals that share more than an endpoint have no order."""
     if not are_interval_labels(categories):
         return ()
     ranked = sorted((ends, label) for label in categories if (ends := parse_interval(label)))

@@ -6,6 +6,7 @@ scikit-learn's `check_scalar` is not used, because it accepts NaN and takes True
 import difflib
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import TypeGuard
 
@@ -29,7 +30,10 @@ def check_number(
     infinite: bool = False,
 ) -> float:
     """The value as a float within the given bounds. `infinite` also admits +∞."""
-    number = _as_float(value)
+    number = math.nan
+    if isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            number = float(value)
     if (
         (math.isfinite(number) or (infinite and number == math.inf))
         and (above is None or number > above)
@@ -41,16 +45,6 @@ def check_number(
     bounds = {"above": above, "of at least": at_least, "below": below}
     limits = " and".join(f" {word} {at:g}" for word, at in bounds.items() if at is not None)
     raise InputError(f"{name} must be a {kind}{limits}; got {value!r}.")
-
-
-def _as_float(value: object) -> float:
-    """NaN for anything but a real number that a float can hold."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        return math.nan
-    try:
-        return float(value)
-    except OverflowError:
-        return math.nan
 
 
 def is_count(value: object) -> TypeGuard[int]:
@@ -83,7 +77,9 @@ def check_per_row(name: str, values: ArrayLike, rows: int) -> np.ndarray:
     """One finite float for each row. A single number stands for all rows."""
     values = as_pandas(values, name)
     try:
-        array = _as_floats(values)
+        if (cells := np.asarray(values)).dtype == object:
+            values = np.where(pd.isna(cells), np.nan, cells)
+        array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers, one for each row: {error}.") from None
     if array.ndim == 0:
@@ -94,14 +90,6 @@ def check_per_row(name: str, values: ArrayLike, rows: int) -> np.ndarray:
         )
     require_rows(name, array, np.isfinite(array), "a finite number")
     return array
-
-
-def _as_floats(values: ArrayLike) -> np.ndarray:
-    """The values as floats, with NaN for any missing value."""
-    array = np.asarray(values)
-    if array.dtype == object:
-        values = np.where(pd.isna(array), np.nan, array)
-    return np.asarray(values, dtype=np.float64)
 
 
 def require_rows(name: str, values: np.ndarray, valid: np.ndarray, expected: str) -> None:

@@ -50,8 +50,13 @@ def as_pandas(given: Any, name: str = "X") -> Any:
         return _without_string_views(given)
     if is_dask(given):
         return as_pandas(given.compute(), name)
+    # narwhals reads Arrow's tables and columns, but not the pieces that they are made of.
+    if isinstance(given, pa.RecordBatch):
+        given = pa.Table.from_batches([given])
+    elif isinstance(given, pa.Array):
+        given = pa.chunked_array([given])
     try:
-        wrapped = nw.from_native(_chunked(given), pass_through=True, allow_series=True)
+        wrapped = nw.from_native(given, pass_through=True, allow_series=True)
     except DuplicateError as error:
         raise InputError(f"{name} repeats a column name. Rename it. {error}") from None
     if isinstance(wrapped, nw.LazyFrame):
@@ -81,15 +86,6 @@ def _without_string_views(given: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.
 
 def _is_string_view(dtype: object) -> bool:
     return isinstance(dtype, pd.ArrowDtype) and pa.types.is_string_view(dtype.pyarrow_dtype)
-
-
-def _chunked(given: Any) -> Any:
-    """narwhals reads Arrow's tables and columns, but not the pieces that they are made of."""
-    if isinstance(given, pa.RecordBatch):
-        return pa.Table.from_batches([given])
-    if isinstance(given, pa.Array):
-        return pa.chunked_array([given])
-    return given
 
 
 def _series(column: nw.Series[Any]) -> pd.Series:
@@ -167,12 +163,9 @@ def text_as_floats(values: pd.Series, column: str, name: str) -> np.ndarray:
 def infer_numbers(cells: np.ndarray) -> pd.Series:
     """Numbers if all cells parse as such, since a mixed array stores its numbers as text."""
     present = pd.notna(cells)
-    values = np.full(len(cells), None)
-    texts = [str(cell) for cell in cells[present]]
-    if pd.notna(pd.to_numeric(texts, errors="coerce")).all():
+    values = np.where(present, cells, np.array(None))
+    if pd.notna(pd.to_numeric([str(cell) for cell in cells[present]], errors="coerce")).all():
         values[present] = [_exact_number(cell) for cell in cells[present]]
-    else:
-        values[present] = cells[present]
     return pd.Series(values, dtype=object)
 
 
@@ -190,16 +183,13 @@ def narrow_dtype(dtype: object) -> str | None:
 
 def time_type_of(values: pd.Series) -> TimeType | None:
     """The kind of datetimes or durations in the column, or None if it holds neither."""
-    if values.dtype == object:
-        return _time_type_of_objects(values.to_numpy())
     if values.dtype.kind == "m":
         return DURATION
     if values.dtype.kind == "M":
         return _zone_name(_without_arrow(values).dt.tz)
-    return None
-
-
-def _time_type_of_objects(cells: np.ndarray) -> TimeType | None:
+    if values.dtype != object:
+        return None
+    cells = values.to_numpy()
     cells = cells[pd.notna(cells)]
     if not len(cells):
         return None
@@ -290,29 +280,22 @@ def as_times(days: np.ndarray, time_type: TimeType) -> pd.Index:
     if time_type == DURATION:
         return pd.TimedeltaIndex(elapsed)
     timestamps = pd.DatetimeIndex(_EPOCH + elapsed)
-    return (
-        timestamps
-        if time_type == NAIVE_DATETIME
-        else timestamps.tz_localize("UTC").tz_convert(time_type)
-    )
+    if time_type == NAIVE_DATETIME:
+        return timestamps
+    return timestamps.tz_localize("UTC").tz_convert(time_type)
 
 
 def format_range(low: float, high: float, time_type: TimeType | None) -> str:
     """A range of numbers or times, for a message."""
-    if time_type is None:
-        return f"{low:g} to {high:g}"
-    if time_type == DURATION:
-        return f"{low:g} to {high:g} days"
-    first, last = (
-        as_times(np.array([low, high]), time_type).tz_localize(None).to_numpy("datetime64[D]")
-    )
-    return f"{first} to {last}"
+    if time_type is None or time_type == DURATION:
+        return f"{low:g} to {high:g}{' days' if time_type else ''}"
+    return f"{format_value(low, time_type)} to {format_value(high, time_type)}"
 
 
 def format_value(value: float, time_type: TimeType | None) -> str:
     """One number or time, for a message."""
-    return (
-        f"{value:.10g}"
-        if time_type is None
-        else format_range(value, value, time_type).split(" to ")[1]
-    )
+    if time_type is None:
+        return f"{value:.10g}"
+    if time_type == DURATION:
+        return f"{value:g} days"
+    return str(as_times(np.array([value]), time_type).tz_localize(None).to_numpy("M8[D]")[0])

@@ -1,8 +1,6 @@
 """Convert the caller's arrays, data frames and sparse matrices to a `Table`."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,14 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from priorsvm._data.categories import (
-    as_categorical,
-    category_name,
-    declared_order,
-    match_categories,
-    match_spellings,
-    order_for,
-)
+from priorsvm._data.categories import as_categorical, category_name, declared_order, orders_for
 from priorsvm._data.checks import listing
 from priorsvm._data.columns import (
     TimeType,
@@ -43,6 +34,8 @@ from priorsvm._data.table import (
 )
 from priorsvm.exceptions import InputError
 
+Converters = Mapping[str, Callable[[pd.Series], pd.Categorical]]  # for each categorical column
+
 _LARGEST = 1e150  # squares of larger values overflow, which silently makes a variance infinite
 _TIMES = "mM"  # numpy's kinds of durations and datetimes
 
@@ -58,79 +51,108 @@ def as_table(X: TableLike, name: str = "X") -> Table:
         return X
     X = as_pandas(X, name)
     if isinstance(X, pd.DataFrame):
-        table = _from_frame(X, name)
-    elif sparse.issparse(X):
+        return _from_frame(X, name)
+    if sparse.issparse(X):
         numbers = sparse.csr_array(_checked(X, name, np.float64), copy=True)
         numbers.sum_duplicates()
         numbers.eliminate_zeros()
-        table = _of_numbers(numbers, X.dtype)
+        narrow = narrow_dtype(X.dtype)
     else:
-        table = _from_array(X, name)
-    _require_finite(table, name)
-    return table
+        array = _as_array(X, name)
+        if array.dtype.kind not in NUMERIC:
+            return _from_frame(_frame_of_array(X, array), name)
+        numbers, narrow = np.ascontiguousarray(array, dtype=np.float64), narrow_dtype(array.dtype)
+    columns = default_names(numbers.shape[1])
+    schema = TableSchema(False, narrow_dtypes=dict.fromkeys(columns, narrow) if narrow else {})
+    return _check_finite(Table(columns, numbers, {}, schema), name)
+
+
+def _from_frame(frame: pd.DataFrame, name: str) -> Table:
+    named = has_names(frame)
+    columns = tuple(frame.columns.tolist()) if named else default_names(frame.shape[1])
+    dtypes = frame.dtypes.tolist()
+    if all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in dtypes):
+        numbers = np.ascontiguousarray(as_frame(frame, name).to_numpy(np.float64))
+        pairs = zip(columns, map(narrow_dtype, dtypes), strict=True)
+        schema = TableSchema(named, narrow_dtypes={column: own for column, own in pairs if own})
+        table = _check_finite(Table(columns, numbers, {}, schema), name)
+    else:
+        table = read_columns(frame, columns, {}, {}, named, name, infer_others=True)
+    return table if named else with_schema(table, labels=labels_of(frame))
 
 
 def conform(
     X: TableLike,
     columns: tuple[str, ...],
-    categories: Mapping[str, Sequence[str]],
+    converters: Converters,
     time_types: dict[str, TimeType],
     named: bool,
     name: str = "X",
-    match: Callable[[pd.Series, Sequence[str]], pd.Categorical] = match_categories,
 ) -> Table:
     """Read rows that must have known columns: by name if both sides have names, else by position.
 
-    X has been through `as_pandas`.
-    `categories` has an entry for each categorical column, to which `match` relates its values.
-    `time_types` has one for each column of datetimes or durations.
+    X has been through `as_pandas`. See `read_columns` for the columns' types.
     """
     if named and has_names(X):
         X = _by_name(X, columns, name)
     is_in_days = isinstance(X, Table) and (X.columns, X.schema.time_types) == (columns, time_types)
     if time_types and is_in_days:  # the days would be rounded on the way through a frame
-        plain = with_schema(X, time_types={})
-        table = conform(plain, columns, categories, {}, named, name, match)
+        table = conform(with_schema(X, time_types={}), columns, converters, {}, named, name)
         return with_schema(table, time_types=time_types)
-    if not (categories or time_types):
+    if not (converters or time_types):
         table = as_table(X, name)
         require_width(len(table.columns), columns, name)
         if not (table._categoricals or table.schema.time_types):
             return _renamed(table, columns, named)
+    return read_columns(X, columns, converters, time_types, named, name)
 
+
+def read_columns(
+    X: TableLike,
+    columns: tuple[str, ...],
+    converters: Converters,
+    time_types: Mapping[str, TimeType],
+    named: bool,
+    name: str,
+    infer_others: bool = False,
+) -> Table:
+    """Convert X column by column, and give the columns these names.
+
+    Those in `converters` are categorical, and those in `time_types` hold datetimes or durations.
+    The others must be numeric, unless their types are to be inferred.
+    """
     # Categories are named from the values as they came, since floats would round long integers.
     frame = as_frame(X, name)
     require_width(frame.shape[1], columns, name)
-    numbers, categoricals = [], {}
-    schema = TableSchema(named, time_types=time_types)
+    numbers, categoricals, declared = [], {}, {}
+    schema = TableSchema(named)
     for column, (_, values) in zip(columns, frame.items(), strict=True):
-        if column in time_types:
-            numbers.append(as_days(values, time_types[column], column, name))
-            continue
-        values = _without_times(values, column, name)
-        came_as_text = holds_categories(values, column, name)
-        if column in categories:
-            categoricals[column] = match(values, categories[column])
-            if order := order_for(categoricals[column].categories, [declared_order(values)]):
-                schema.orders[column] = order
-        elif came_as_text:
-            numbers.append(text_as_floats(values, column, name))
+        is_inferred = infer_others and column not in converters
+        if time_type := time_types.get(column) or time_type_of(values):
+            if is_inferred or column in time_types:
+                schema.time_types[column] = time_type
+                numbers.append(as_days(values, time_type, column, name))
+                continue
+            if values.notna().any():
+                raise InputError(
+                    f"Column {column!r} of {name} holds dates or durations, but in training it did "
+                    "not. Give it in the same form both times."
+                )
+            values = pd.Series(np.full(len(values), np.nan))
+        is_text = holds_categories(values, column, name)
+        if column in converters or (is_inferred and is_text):
+            categoricals[column] = converters.get(column, as_categorical)(values)
+            declared[column] = declared_order(values)
         else:
-            numbers.append(as_floats(values, column, name))
-            schema.narrow_dtypes.update(_narrow_dtypes([column], [values.dtype]))
-    imputed = X._imputed if isinstance(X, Table) else None
-    table = Table(columns, _side_by_side(numbers, len(frame)), categoricals, schema, imputed)
-    _require_finite(table, name)
-    return table
-
-
-def with_known_spellings(table: Table, categories: Mapping[str, Sequence[str]]) -> Table:
-    """The table after `match_spellings` in each of these columns."""
-    if not categories:
-        return table
-    own = table._categoricals
-    matched = {name: match_spellings(own[name], known) for name, known in categories.items()}
-    return replace(table, _categoricals=own | matched)
+            numbers.append((text_as_floats if is_text else as_floats)(values, column, name))
+            if narrow := narrow_dtype(values.dtype):
+                schema.narrow_dtypes[column] = narrow
+    matrix = np.column_stack(numbers) if numbers else np.empty((len(frame), 0))
+    table = Table(
+        columns, matrix, categoricals, schema, X._imputed if isinstance(X, Table) else None
+    )
+    schema.orders.update(orders_for(table.categories, declared))
+    return _check_finite(table, name)
 
 
 def _renamed(table: Table, columns: tuple[str, ...], named: bool) -> Table:
@@ -143,18 +165,6 @@ def _renamed(table: Table, columns: tuple[str, ...], named: bool) -> Table:
         dtypes = {new: dtypes[old] for new, old in pairs if old in dtypes}
     schema = replace(table.schema, named=named, narrow_dtypes=dtypes)
     return replace(table, columns=columns, schema=schema)
-
-
-def _without_times(values: pd.Series, column: str, name: str) -> pd.Series:
-    """A column that held no dates or durations in training, and so may hold none now."""
-    if not time_type_of(values):
-        return values
-    if values.notna().any():
-        raise InputError(
-            f"Column {column!r} of {name} holds dates or durations, but in training it did not. "
-            "Give it in the same form both times."
-        )
-    return pd.Series(np.full(len(values), np.nan))
 
 
 def _by_name(X: Table | pd.DataFrame, columns: tuple[str, ...], name: str) -> Table | pd.DataFrame:
@@ -187,19 +197,29 @@ def as_frame(X: TableLike, name: str = "X") -> pd.DataFrame:
     """Rows that have been through `as_pandas`, as a frame in which no value has been rounded."""
     if isinstance(X, Table) or sparse.issparse(X):
         return as_table(X, name).to_frame()
-    if isinstance(X, pd.DataFrame):
-        _require_rows_and_names(X, name)
-        return X
-    return _frame_of_array(X, _as_array(X, name))
+    if not isinstance(X, pd.DataFrame):
+        return _frame_of_array(X, _as_array(X, name))
+    if 0 in X.shape:
+        raise InputError(f"{name} is empty: it has shape {X.shape}.")
+    are_names = {isinstance(column, str) for column in X.columns.tolist()}
+    if len(are_names) > 1:
+        raise InputError(
+            f"{name} mixes text and other column names. Use {name}.rename(columns=str)."
+        )
+    if any(are_names) and not X.columns.is_unique:
+        repeated = X.columns[X.columns.duplicated()]
+        raise InputError(f"{name} repeats the column name(s) {listing(repeated)}. Rename them.")
+    return X
 
 
-def _require_finite(table: Table, name: str) -> None:
+def _check_finite(table: Table, name: str) -> Table:
     if found := find_first(table, lambda values: (values > _LARGEST) | (values < -_LARGEST)):
         column, row = found
         raise InputError(
             f"{name} has an infinite or enormous value in column {column!r}, row {row} "
             "(counting from 0). Correct it or drop the row."
         )
+    return table
 
 
 def _checked(X: TableLike, name: str, dtype: type | None) -> Matrix:
@@ -209,25 +229,6 @@ def _checked(X: TableLike, name: str, dtype: type | None) -> Matrix:
         )
     except ValueError as error:
         raise InputError(f"{name} is not a table of rows and columns. {error}") from None
-
-
-def _from_array(X: TableLike, name: str) -> Table:
-    array = _as_array(X, name)
-    if array.dtype.kind not in NUMERIC:
-        return _from_frame(_frame_of_array(X, array), name)
-    return _of_numbers(np.ascontiguousarray(array, dtype=np.float64), array.dtype)
-
-
-def _of_numbers(numbers: Matrix, given_as: np.dtype) -> Table:
-    columns = default_names(numbers.shape[1])
-    narrow = narrow_dtype(given_as)
-    dtypes = dict.fromkeys(columns, narrow) if narrow else {}
-    return Table(columns, numbers, {}, TableSchema(named=False, narrow_dtypes=dtypes))
-
-
-def _narrow_dtypes(columns: Iterable[str], dtypes: Iterable[object]) -> dict[str, str]:
-    pairs = zip(columns, map(narrow_dtype, dtypes), strict=True)
-    return {column: narrow for column, narrow in pairs if narrow}
 
 
 def _as_array(X: TableLike, name: str) -> np.ndarray:
@@ -294,45 +295,3 @@ def by_label(
 
 def _are_positions(labels: Sequence[str]) -> bool:
     return all(label == str(position) for position, label in enumerate(labels))
-
-
-def _require_rows_and_names(frame: pd.DataFrame, name: str) -> None:
-    """The frame must have cells, and either no names or a name of its own for each column."""
-    if 0 in frame.shape:
-        raise InputError(f"{name} is empty: it has shape {frame.shape}.")
-    if not has_names(frame):
-        return
-    if not all(isinstance(column, str) for column in frame.columns.tolist()):
-        raise InputError(
-            f"{name} mixes text and other column names. Use {name}.rename(columns=str)."
-        )
-    if not frame.columns.is_unique:
-        repeated = frame.columns[frame.columns.duplicated()]
-        raise InputError(f"{name} repeats the column name(s) {listing(repeated)}. Rename them.")
-
-
-def _from_frame(frame: pd.DataFrame, name: str) -> Table:
-    _require_rows_and_names(frame, name)
-    named = has_names(frame)
-    columns = tuple(frame.columns.tolist()) if named else default_names(frame.shape[1])
-    dtypes = frame.dtypes.tolist()
-    labels = () if named else labels_of(frame)
-    schema = TableSchema(named, narrow_dtypes=_narrow_dtypes(columns, dtypes), labels=labels)
-    if all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in dtypes):
-        return Table(columns, np.ascontiguousarray(frame.to_numpy(np.float64)), {}, schema)
-    numbers, categoricals = [], {}
-    for column, (_, values) in zip(columns, frame.items(), strict=True):
-        if time_type := time_type_of(values):
-            schema.time_types[column] = time_type
-            numbers.append(as_days(values, time_type, column, name))
-        elif holds_categories(values, column, name):
-            categoricals[column] = as_categorical(values)
-            if order := order_for(categoricals[column].categories, [declared_order(values)]):
-                schema.orders[column] = order
-        else:
-            numbers.append(as_floats(values, column, name))
-    return Table(columns, _side_by_side(numbers, len(frame)), categoricals, schema)
-
-
-def _side_by_side(columns: list[np.ndarray], n_samples: int) -> np.ndarray:
-    return np.column_stack(columns) if columns else np.empty((n_samples, 0))

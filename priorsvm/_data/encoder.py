@@ -5,18 +5,24 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorsvm._data.categories import Order, as_categorical, match_categories, order_for
+from priorsvm._data.categories import (
+    Order,
+    as_categorical,
+    match_categories,
+    match_spellings,
+    orders_for,
+)
 from priorsvm._data.checks import listing
 from priorsvm._data.column_formats import ColumnFormat, require_unparsed_dates, with_na_values
 from priorsvm._data.columns import TimeType, as_pandas
-from priorsvm._data.conversion import by_label, conform, has_names, labels_of, with_known_spellings
+from priorsvm._data.conversion import by_label, conform, has_names, labels_of
 from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.matrices import Matrix, dense
 from priorsvm._data.outliers import OutlierHandler, Thresholds, impute_outliers, mask_outliers
@@ -105,17 +111,12 @@ class Encoder:
         """
         _require_usable_columns(table, summary)
         limit = MAX_CATEGORIES if keep_dense else _MAX_SPARSE_CATEGORIES
-        weights, pooled, orders = {}, {}, {}
+        weights, pooled = {}, {}
         for name, counts in summary.categories.items():
-            weights[name] = Counter(
-                {value: counts[value] for value in _by_frequency(counts)[:limit]}
-            )
+            weights[name] = Counter({key: counts[key] for key in _by_frequency(counts)[:limit]})
             if len(counts) > limit:
                 pooled[name] = _pool_name(counts)
                 weights[name][pooled[name]] = counts.total() - weights[name].total()
-            # The order must hold for all rows, of which the table may be only a few.
-            if order := order_for(counts, [table.schema.orders.get(name, ())]):
-                orders[name] = order
         mean, variance = _encoded_moments(summary, weights)
         centre = np.zeros(len(mean))
         scale = np.ones(len(mean))
@@ -145,7 +146,7 @@ class Encoder:
             scale=scale,
             gamma=gamma,
             ranges=summary.ranges,
-            orders=orders,
+            orders=orders_for(summary.categories, table.schema.orders),  # for all rows' categories
             time_types=table.schema.time_types,
             pooled=pooled,
             labels=table.schema.labels,
@@ -250,13 +251,12 @@ class Encoder:
         scale = np.ones(len(is_old))
         centre[positions] = self.centre
         scale[positions] = self.scale
-        orders = {name: order_for(longer[name], [order]) for name, order in self.orders.items()}
         encoder = replace(
             self,
             categories=longer,
             centre=centre,
             scale=scale,
-            orders={name: order for name, order in orders.items() if order},
+            orders=orders_for({name: longer[name] for name in self.orders}, self.orders),
             indicators=(*thresholds, *self.indicators),
             outliers=self.outliers.with_thresholds(thresholds),
             background=self.background and self.background.with_categories(longer),
@@ -317,15 +317,15 @@ class Encoder:
             own = self.roles.features(X, name)
         else:
             own = by_label(X, self.columns, self.labels, name)
-        table = conform(
-            own, self.columns, self.categories, self.time_types, self.named, name, self._match
-        )
-        if self.handle_unknown == "match":
-            listed = {
-                key: known for key, known in self.categories.items() if key not in self.pooled
-            }
-            table = with_known_spellings(table, listed)
+        converters = {key: partial(self._convert, name=key) for key in self.categories}
+        table = conform(own, self.columns, converters, self.time_types, self.named, name)
         return self.roles.append_ignored(table, X, name) if self.roles else table
+
+    def _convert(self, values: pd.Series, name: str) -> pd.Categorical:
+        matched = self._match(values, self.categories[name])
+        if self.handle_unknown == "match" and name not in self.pooled:
+            return match_spellings(matched, self.categories[name])
+        return matched
 
     def _match(self, values: pd.Series, known: Sequence[str]) -> pd.Categorical:
         return match_categories(values, known)
@@ -387,13 +387,11 @@ class Encoder:
 
     def __call__(self, table: Table) -> Matrix:
         """The coordinates of complete rows."""
-        table = table.features
-        return self._encode(self.outliers.for_prediction(table, self.fill)._numbers, table)
+        return self._encode(table.features, self.outliers.indicated)
 
     def for_training(self, table: Table) -> Matrix:
         """The coordinates to learn from, in which no sentinel value has leverage."""
-        table = table.features
-        return self._encode(self.outliers.for_training(table, self.fill)._numbers, table)
+        return self._encode(table.features, self.outliers.sentinels)
 
     def unknown_code(self, name: str) -> int | None:
         """Which of a column's one-hot columns an unknown category sets, if any."""
@@ -418,34 +416,20 @@ class Encoder:
             for name, known in self.categories.items()
         }
 
-    def _encode(self, numbers: Matrix, table: Table) -> Matrix:
-        """`numbers` are the table's numeric columns, with outliers replaced."""
-        if self.is_sparse:
-            return self._encode_sparse(numbers, table)
-        X = numbers = dense(numbers)
-        if self.categories or self.indicators:
-            start = numbers.shape[1]
-            X = np.zeros((len(numbers), len(self.centre)))
-            X[:, :start] = numbers
-            for name, known in self.categories.items():
-                codes = self.codes(table, name)
-                X[:, start : start + len(known)] = codes[:, None] == np.arange(len(known))
-                start += len(known)
-            if self.indicators:
-                X[:, start:] = self._indicator_columns(table)
-        X = X - self.centre
-        X /= self.scale
-        return X
-
-    def _encode_sparse(self, numbers: Matrix, table: Table) -> Matrix:
-        blocks = [sparse.csr_array(numbers, copy=True)]
+    def _encode(self, table: Table, imputed: Thresholds) -> Matrix:
+        """The outliers beyond these thresholds are imputed."""
+        blocks = [self.outliers.clip(impute_outliers(table, imputed, self.fill))._numbers]
         for name, known in self.categories.items():
-            # The last row, which is empty, is where the code −1 points.
-            one_hot = sparse.eye_array(len(known) + 1, len(known), format="csr")
-            blocks.append(one_hot[self.codes(table, name)])
+            blocks.append(_one_hot(self.codes(table, name), len(known), self.is_sparse))
         if self.indicators:
-            blocks.append(sparse.csr_array(self._indicator_columns(table), dtype=float))
-        X = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
+            blocks.append(self._indicator_columns(table))
+        if not self.is_sparse:
+            X = np.hstack([*map(dense, blocks)]) if len(blocks) > 1 else dense(blocks[0])
+            X = np.subtract(X, self.centre, order="C")
+            X /= self.scale
+            return X
+        blocks = [sparse.csr_array(block, dtype=float) for block in blocks]
+        X = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else blocks[0].copy()
         if self.centre.any():
             ones = sparse.csr_array(np.ones((len(table), 1)))
             X = X - ones @ sparse.csr_array(self.centre[None])
@@ -462,25 +446,31 @@ class Encoder:
         return np.column_stack([indicator(table) for indicator in self.indicators])
 
 
+def _one_hot(codes: np.ndarray, count: int, is_sparse: bool) -> Matrix:
+    if is_sparse:  # the last row, which is empty, is where the code −1 points
+        return sparse.eye_array(count + 1, count, format="csr")[codes]
+    return codes[:, None] == np.arange(count)
+
+
 def has_too_many_categories(count: int, rows: float) -> bool:
     return count > max(MAX_CATEGORIES, _IDENTIFIER_SHARE * rows)
 
 
 def _require_usable_columns(table: Table, summary: TableSummary) -> None:
     """Each column needs a value, and none may be a long table's identifier."""
+    empty = [name for name, counts in summary.categories.items() if not counts]
+    if not summary.weight.all():
+        empty.append(table.numeric_columns[np.argmin(summary.weight)])
+    if empty:
+        raise InputError(f"Column {empty[0]!r} has no values at all. Drop it.")
+    rows = max(summary.rows, summary.total)  # repeats may have been merged into weights
     for name, counts in summary.categories.items():
-        if not counts:
-            raise InputError(f"Column {name!r} has no values at all. Drop it.")
-        rows = max(summary.rows, summary.total)  # repeats may have been merged into weights
         if has_too_many_categories(len(counts), rows):
             raise InputError(
                 f"Column {name!r} has {len(counts):,} different texts, nearly one for each row; "
                 f"for such a column the limit is {MAX_CATEGORIES:,}. Drop it if it is an "
                 "identifier, or convert it if it holds numbers or dates."
             )
-    if not summary.weight.all():
-        name = table.numeric_columns[np.argmin(summary.weight)]
-        raise InputError(f"Column {name!r} has no values at all. Drop it.")
 
 
 def _by_frequency(counts: Counter[str]) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from priorsvm._data.categories import (
     are_interval_labels,
     as_categorical,
     boolean_aliases,
+    match_categories,
+    match_spellings,
     normalised,
 )
 from priorsvm._data.checks import is_count, suggestion
@@ -23,12 +26,11 @@ from priorsvm._data.conversion import (
     as_frame,
     as_table,
     by_label,
-    conform,
     default_names,
     has_names,
     labels_of,
+    read_columns,
     require_width,
-    with_known_spellings,
 )
 from priorsvm._data.table import Table, TableLike, select_columns, with_ignored_columns
 from priorsvm.exceptions import InputError
@@ -39,70 +41,19 @@ _MIN_COUNT = 5  # rows of a category that is stored; a rarer one may be a person
 
 
 @dataclass(frozen=True)
-class IgnoredColumnTypes:
-    """The types of the ignored columns in training, so that a rule means the same on new rows."""
-
-    categories: dict[str, list[str]] = field(default_factory=dict)
-    time_types: dict[str, TimeType] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame, in_use: Collection[str]) -> IgnoredColumnTypes:
-        """The frequent categories are stored too, for the columns `in_use` by a rule or a cost."""
-        types = cls()
-        for column, values in frame.items():
-            with suppress(InputError):  # a column that nothing reads may hold anything
-                if time_type := time_type_of(values):
-                    types.time_types[column] = time_type
-                elif holds_categories(values, column, "X"):
-                    types.categories[column] = _categories_for_numbers(values) or (
-                        _frequent_categories(values) if column in in_use else []
-                    )
-        return types
-
-    def read(self, rows: Table | pd.DataFrame, name: str = "X") -> Table:
-        """The rows, with each known column in its training type and any other as it comes."""
-        table = as_table(rows, name)
-        known = {key: own for key, own in self.categories.items() if key in table.columns}
-        times = {key: own for key, own in self.time_types.items() if key in table.columns}
-        if not (known or times):
-            return table
-        categories = {**{key: () for key in table.categories if key not in times}, **known}
-        times = {
-            key: own for key, own in table.schema.time_types.items() if key not in known
-        } | times
-        table = conform(rows, table.columns, categories, times, table.schema.named, name)
-        return with_known_spellings(table, {key: own for key, own in known.items() if own})
-
-
-def _categories_for_numbers(values: pd.Series) -> list[str]:
-    """The categories, if a new number can stand for one. Others may be people's names."""
-    if values.nunique() > MAX_INTERVALS:
-        return []
-    categories = as_categorical(values).categories.tolist()
-    return (
-        categories
-        if are_interval_labels(categories)
-        else sorted({*boolean_aliases(categories).values()})
-    )
-
-
-def _frequent_categories(values: pd.Series) -> list[str]:
-    """The frequent categories that differ from all others even when normalised."""
-    counts = as_categorical(values).value_counts()
-    is_distinct = ~pd.Index(map(normalised, counts.index)).duplicated(keep=False)
-    return counts.index[is_distinct & (counts >= _MIN_COUNT)].tolist()
-
-
-@dataclass(frozen=True)
 class ColumnRoles:
-    """Which of the caller's columns are features, and which are ignored."""
+    """Which of the caller's columns are features, and which are ignored.
+
+    The types of the ignored ones are recorded, so that a rule means the same on new rows.
+    """
 
     given: tuple[str, ...]  # all of them, in the training order
     learned: tuple[str, ...]
     ignored_in_use: tuple[str, ...]  # the ignored columns that a rule or a cost reads
     named: bool
-    ignored_types: IgnoredColumnTypes = field(default_factory=IgnoredColumnTypes)
     labels: tuple[str, ...] = ()  # of all the columns, if those were not text
+    categories: dict[str, list[str]] = field(default_factory=dict)  # see `_categories_to_store`
+    time_types: dict[str, TimeType] = field(default_factory=dict)
 
     @classmethod
     def of(cls, X: TableLike, ignore: Ignore, read: Collection[str] | None) -> ColumnRoles | None:
@@ -120,10 +71,24 @@ class ColumnRoles:
 
     def with_types_of(self, X: TableLike, columns: tuple[str, ...]) -> ColumnRoles:
         """The roles with the types that these columns have in the training rows."""
-        roles = replace(self, labels=labels_of(as_pandas(X)))
-        rows = _selected(roles._with_names(X, "X"), columns)
-        return replace(
-            roles, ignored_types=IgnoredColumnTypes.of(as_frame(rows), self.ignored_in_use)
+        roles = replace(self, labels=labels_of(as_pandas(X)), categories={}, time_types={})
+        for column, values in as_frame(_selected(roles._with_names(X, "X"), columns)).items():
+            with suppress(InputError):  # a column that nothing reads may hold anything
+                if time_type := time_type_of(values):
+                    roles.time_types[column] = time_type
+                elif holds_categories(values, column, "X"):
+                    is_in_use = column in self.ignored_in_use
+                    roles.categories[column] = _categories_to_store(values, is_in_use)
+        return roles
+
+    def read(self, rows: Table | pd.DataFrame, name: str = "X") -> Table:
+        """The rows, with each recorded column in its training type and any other as it comes."""
+        if {*self.categories, *self.time_types}.isdisjoint(rows.columns):
+            return as_table(rows, name)
+        converters = {key: partial(_matched, known=own) for key, own in self.categories.items()}
+        columns, named = tuple(rows.columns), has_names(rows)
+        return read_columns(
+            rows, columns, converters, self.time_types, named, name, infer_others=True
         )
 
     def features(self, X: TableLike, name: str = "X") -> TableLike:
@@ -135,9 +100,7 @@ class ColumnRoles:
         rows = self._with_names(X, name)
         if not any(column in rows.columns for column in self.ignored_in_use):
             return features
-        return with_ignored_columns(
-            features, self.ignored_types.read(_selected(rows, self.ignored_in_use), name)
-        )
+        return with_ignored_columns(features, self.read(_selected(rows, self.ignored_in_use), name))
 
     def _with_names(self, X: TableLike, name: str) -> Table | pd.DataFrame:
         X = by_label(as_pandas(X, name), self.given, self.labels, name)
@@ -147,6 +110,28 @@ class ColumnRoles:
         frame = as_frame(X, name)
         require_width(frame.shape[1], self.given, name)
         return frame.set_axis(self.given, axis=1)
+
+
+def _categories_to_store(values: pd.Series, is_in_use: bool) -> list[str]:
+    """As few as new rows need, since they may be people's names.
+
+    Those are the ones that a number can stand for, or else the frequent ones of a column in use.
+    """
+    if values.nunique() <= MAX_INTERVALS:
+        categories = as_categorical(values).categories.tolist()
+        if are_interval_labels(categories):
+            return categories
+        if aliases := boolean_aliases(categories):
+            return sorted(aliases.values())
+    if not is_in_use:
+        return []
+    counts = as_categorical(values).value_counts()
+    is_distinct = ~pd.Index(map(normalised, counts.index)).duplicated(keep=False)
+    return counts.index[is_distinct & (counts >= _MIN_COUNT)].tolist()
+
+
+def _matched(values: pd.Series, known: list[str]) -> pd.Categorical:
+    return match_spellings(match_categories(values, known), known)
 
 
 def ignored_names(X: TableLike, ignore: Ignore) -> list[str]:

@@ -43,20 +43,14 @@ def as_column(y: ArrayLike | None, rows: int, name: str = "y") -> np.ndarray:
 def _one_dimensional(y: ArrayLike, name: str) -> np.ndarray:
     y = as_pandas(y, name)
     if isinstance(y, pd.Series):
-        y = _series_as_array(y)
+        # Categories and nullable types go by way of objects, so that integers stay integers.
+        y = (y if isinstance(y.dtype, np.dtype) else y.astype(object).infer_objects()).to_numpy()
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":
         return y  # scikit-learn's check would only cost time
     try:
         return column_or_1d(y, warn=True)
     except ValueError as error:
         raise InputError(f"{name} must be one column. {error}") from None
-
-
-def _series_as_array(series: pd.Series) -> np.ndarray:
-    """Categories and nullable types go by way of objects, so that integers stay integers."""
-    if not isinstance(series.dtype, np.dtype):
-        series = series.astype(object).infer_objects()
-    return series.to_numpy()
 
 
 def distinct_labels(y: np.ndarray) -> np.ndarray:
@@ -197,7 +191,3 @@ class Labels:
                 f"but the classes are {listing(self.classes)}."
             )
         return codes
-
-    def from_binary(self, is_positive: np.ndarray) -> np.ndarray:
-        """The positive label where true, and elsewhere the other."""
-        return self.classes[np.where(is_positive, self.positive, 1 - self.positive)]

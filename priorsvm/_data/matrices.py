@@ -50,14 +50,16 @@ def systematic_sample(weight: np.ndarray, count: int) -> np.ndarray:
 
 def column_extremes(matrix: Matrix) -> Extremes:
     """The minimum and maximum of each column, skipping NaN. Without rows they are ∞ and −∞."""
-    if sparse.issparse(matrix) and matrix.shape[0]:
-        return matrix.nanmin(axis=0).toarray().ravel(), matrix.nanmax(axis=0).toarray().ravel()
-    matrix = dense(matrix)
     return _reduce_columns(np.fmin, matrix, np.inf), _reduce_columns(np.fmax, matrix, -np.inf)
 
 
-def _reduce_columns(ufunc: np.ufunc, matrix: np.ndarray, initial: float) -> np.ndarray:
-    """numpy reduces short rows slowly, so blocks of them are first laid end to end."""
+def _reduce_columns(ufunc: np.ufunc, matrix: Matrix, initial: float) -> np.ndarray:
+    if not isinstance(matrix, np.ndarray):
+        has_zeros = np.bincount(matrix.indices, minlength=matrix.shape[1]) < matrix.shape[0]
+        reduced = np.where(has_zeros, 0, initial)
+        ufunc.at(reduced, matrix.indices, matrix.data)
+        return reduced
+    # numpy reduces short rows slowly, so blocks of them are first laid end to end.
     n_blocks, n_columns = len(matrix) // _ROWS_IN_A_BLOCK, matrix.shape[1]
     if n_blocks > _MIN_BLOCKS and n_columns < _ROWS_IN_A_BLOCK:
         end = n_blocks * _ROWS_IN_A_BLOCK

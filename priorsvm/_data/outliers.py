@@ -7,7 +7,7 @@ depend on the order of the rows, on the column's unit or origin, or on whether r
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -33,10 +33,10 @@ _GAP_FOR_RARE_VALUES = 1e4
 _RARE = 0.02  # the share of the rows that differ from the mode
 
 _ROUNDING = 1e-9
-_LAST_DIGITS = 1e-13  # values that differ by less, relative to their size, are the same
-_VALUES_AT_A_TIME = 2**18
+_RELATIVE_TOLERANCE = 1e-13  # values that differ by less, relative to their size, are the same
+_VALUES_PER_BATCH = 2**18
 _SAMPLE = 2000  # rows, which rule out most columns of a long table
-_SURE_SHARE = 0.4  # of a sample, where the inliers have half of the weight
+_MIN_SAMPLE_SHARE = 0.4  # of a sample, where the inliers have half of the weight
 _MAX_LISTED = 3
 _KEPT_WHEN_THINNED = 200
 
@@ -113,17 +113,17 @@ class OutlierHandler:
             tuple(each for each in on_trend if each.column not in raw),
         )
 
-    def for_prediction(self, table: Table, means: np.ndarray) -> Table:
-        """New rows, with the mean for each outlier that has an indicator, and others clipped."""
-        return self._clip(impute_outliers(table, self.indicated, means))
+    @property
+    def sentinels(self) -> Thresholds:
+        """The thresholds whose outliers are not learned from, with an indicator or without."""
+        return tuple(each for each in self.thresholds if each not in self.on_trend)
 
-    def for_training(self, table: Table, means: np.ndarray) -> Table:
-        """Training rows in which no sentinel value has leverage, with an indicator or without."""
-        return self._clip(impute_outliers(table, self._sentinels, means))
+    def clip(self, table: Table) -> Table:
+        return _replace_outliers(table, self.clipped, lambda each: each.limit)
 
     def mask_sentinels(self, table: Table) -> Table:
-        """The rows with NaN for the outliers that are not learned from, and the others clipped."""
-        return self._clip(mask_outliers(table, self._sentinels))
+        """The rows with NaN for the sentinel values, and the other outliers clipped."""
+        return self.clip(mask_outliers(table, self.sentinels))
 
     def warn_of_new(self, table: Table) -> None:
         """Name the values in new rows that are encoded as sentinel values."""
@@ -136,39 +136,28 @@ class OutlierHandler:
                     ExtrapolationWarning,
                 )
 
-    @property
-    def _sentinels(self) -> list[OutlierThreshold]:
-        return [each for each in self.thresholds if each not in self.on_trend]
 
-    def _clip(self, table: Table) -> Table:
-        return _replace_outliers(table, self.clipped, [each.limit for each in self.clipped])
-
-
-def impute_outliers(
-    table: Table, thresholds: Sequence[OutlierThreshold], means: np.ndarray
-) -> Table:
+def impute_outliers(table: Table, thresholds: Thresholds, means: np.ndarray) -> Table:
     """The table with its column's mean in place of each outlier."""
-    values = [means[table._positions[each.column]] for each in thresholds]
-    return _replace_outliers(table, thresholds, values)
+    return _replace_outliers(table, thresholds, lambda each: means[table._positions[each.column]])
 
 
-def mask_outliers(table: Table, thresholds: Sequence[OutlierThreshold]) -> Table:
+def mask_outliers(table: Table, thresholds: Thresholds) -> Table:
     """The table with NaN in place of each outlier."""
-    return _replace_outliers(table, thresholds, [np.nan] * len(thresholds))
+    return _replace_outliers(table, thresholds, lambda each: np.nan)
 
 
 def _replace_outliers(
-    table: Table, thresholds: Sequence[OutlierThreshold], values: Iterable[float]
+    table: Table, thresholds: Thresholds, value_for: Callable[[OutlierThreshold], float]
 ) -> Table:
-    """The table with one value in place of the outliers beyond each threshold."""
     if not thresholds:
         return table
     numbers = table._numbers
     positions = sorted({table._positions[each.column] for each in thresholds})
     columns = dense(numbers[:, positions])
-    for each, value in zip(thresholds, values, strict=True):
+    for each in thresholds:
         column = columns[:, positions.index(table._positions[each.column])]
-        column[each.is_outlier(column)] = value
+        column[each.is_outlier(column)] = value_for(each)
     if sparse.issparse(numbers):
         scatter = sparse.eye_array(numbers.shape[1], format="csr")[positions]
         others = numbers.copy()
@@ -238,22 +227,21 @@ class Histogram:
         values = self.values
         cut = np.diff(values).argmax() + 1
         gap = values[cut] - values[cut - 1]
-        if not _is_nearly_all(gap, values[-1] - values[0]):
+        if not _dominates_range(gap, values[-1] - values[0]):
             return []
         for side, inliers in ((1, values[:cut]), (-1, values[cut:])):
             span = inliers[-1] - inliers[0]
-            is_varied = len(inliers) > 2 * MAX_SENTINELS and span > _LAST_DIGITS * abs(inliers[0])
+            is_varied = len(inliers) > 2 * MAX_SENTINELS and span > _RELATIVE_TOLERANCE * abs(
+                inliers[0]
+            )
             if is_varied and len(values) - len(inliers) <= MAX_SENTINELS:
                 end = inliers[-1] if side > 0 else inliers[0]
-                return [
-                    OutlierThreshold(
-                        column, side, float(end + side * _GAP_FOR_PREVALENT_SENTINELS * span)
-                    )
-                ]
+                limit = end + side * _GAP_FOR_PREVALENT_SENTINELS * span
+                return [OutlierThreshold(column, side, float(limit))]
         return []
 
 
-def _is_nearly_all(gap: np.ndarray, span: np.ndarray) -> np.ndarray:
+def _dominates_range(gap: np.ndarray, span: np.ndarray) -> np.ndarray:
     """Whether the gap dwarfs the rest of a column's range, of which there is some."""
     return (gap < span) & (gap > _GAP_FOR_PREVALENT_SENTINELS * (span - gap) * (1 + _ROUNDING))
 
@@ -266,7 +254,7 @@ def _limits(inliers: np.ndarray, shares: np.ndarray, others: int) -> tuple[float
     """The limits beyond which the other values are outliers. Infinite if they cannot be."""
     span = inliers[-1] - inliers[0]
     max_share = 0.5 - _ROUNDING if others <= MAX_SENTINELS else MAX_OUTLIER_SHARE + _ROUNDING
-    if 1 - shares.sum() > max_share or span <= _LAST_DIGITS * abs(inliers[0]):
+    if 1 - shares.sum() > max_share or span <= _RELATIVE_TOLERANCE * abs(inliers[0]):
         return -np.inf, np.inf
     least = _min_gap(len(inliers) - 1)
     if shares.sum() - shares.max() < _RARE - _ROUNDING:
@@ -292,13 +280,19 @@ def find_outliers(table: Table, weight: np.ndarray, extremes: Extremes) -> Thres
 
 def columns_to_search(sample: np.ndarray, weight: np.ndarray, extremes: Extremes) -> np.ndarray:
     """The columns that may have outliers, given a sample of the rows and the extremes of all."""
-    _, gaps, widths = _spacings(np.vstack([sample, *extremes]), np.pad(weight, (0, 2)), _SURE_SHARE)
+    _, gaps, widths = _spacings(
+        np.vstack([sample, *extremes]), np.pad(weight, (0, 2)), _MIN_SAMPLE_SHARE
+    )
     return np.flatnonzero(np.fmax.reduce(gaps, axis=1) > MIN_GAP * np.fmin.reduce(widths, axis=1))
 
 
 def _may_have_outliers(numbers: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Whether each column has a wide gap next to a range that may hold half of the weight."""
     ordered, gaps, widths = _spacings(numbers, weight, 0.5 - _ROUNDING)
+    widest = np.fmax.reduce(gaps, axis=1, initial=0)
+    has_wide_gap = widest > MIN_GAP * np.fmin.reduce(widths, axis=1)
+    if not has_wide_gap.any():
+        return has_wide_gap
     count = widths.shape[1] - 1
     above = gaps[:, gaps.shape[1] - count :] > MIN_GAP * widths[:, :-1]
     below = gaps[:, :count] > MIN_GAP * widths[:, 1:]
@@ -306,10 +300,7 @@ def _may_have_outliers(numbers: np.ndarray, weight: np.ndarray) -> np.ndarray:
     least, greatest = ordered[:, 0], np.fmax.reduce(ordered, axis=1)
     above &= ordered[:, -1 - count : -1] > least[:, None]
     below &= ordered[:, 1 : count + 1] < greatest[:, None]
-    has_prevalent_sentinels = _is_nearly_all(
-        np.fmax.reduce(gaps, axis=1, initial=0), greatest - least
-    )
-    return (above | below).any(axis=1) | has_prevalent_sentinels
+    return (above | below).any(axis=1) | _dominates_range(widest, greatest - least)
 
 
 def _spacings(
@@ -330,10 +321,9 @@ def _dense_histograms(
     """Those of the columns that may have outliers, with their positions."""
     positions = np.arange(numbers.shape[1])
     if len(numbers) > 2 * _SAMPLE:
-        positions = columns_to_search(
-            numbers[systematic_sample(weight, _SAMPLE)], np.ones(_SAMPLE), extremes
-        )
-    for at in batch_slices(len(positions), _VALUES_AT_A_TIME // len(numbers)):
+        sample = numbers[systematic_sample(weight, _SAMPLE)]
+        positions = columns_to_search(sample, np.ones(_SAMPLE), extremes)
+    for at in batch_slices(len(positions), _VALUES_PER_BATCH // len(numbers)):
         for position in positions[at][_may_have_outliers(numbers[:, positions[at]], weight)]:
             yield position, Histogram.of(numbers[:, position], weight)
 

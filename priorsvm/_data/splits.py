@@ -64,15 +64,22 @@ class Splitter:
 
     def splits(self, cv: CV, X: TableLike, seed: int = 0) -> list[Split]:
         """What `cv` describes: a number of folds, a scikit-learn splitter or a list of splits."""
-        return (
-            self.folds(check_count("cv", cv, at_least=2), seed)
-            if is_count(cv)
-            else self._given(cv, X)
-        )
+        if is_count(cv):
+            return self.folds(check_count("cv", cv, at_least=2), seed)
+        return self._given(cv, X)
 
     def folds(self, wanted: int, seed: int = 0) -> list[Split]:
         """Stratified folds: as many as wanted, or as the rarest class can fill."""
-        fold = self._fold_of_entries(wanted, seed)
+        units_by_class = self._units_by_class
+        rarest = int(units_by_class.argmin())
+        if units_by_class[rarest] < 2:
+            noun = "distinct rows" if self.units.groups is None else "groups"
+            raise InputError(
+                f"Cross-validation needs each class in at least two {noun}, but "
+                f"{listing([self.classes[rarest]])} is in {units_by_class[rarest]}. Add data, or "
+                "fit PriorSVC without tuning."
+            )
+        fold = self._stratified_ranks(seed) % min(wanted, units_by_class[rarest])
         return self._usable([self.holding_out(fold == at) for at in range(fold.max() + 1)])
 
     def expanded_folds(self, wanted: int) -> tuple[Subset, list[IndexPair]]:
@@ -80,13 +87,10 @@ class Splitter:
         tests = [split.test for split in self.folds(wanted)]
         rows, counts = map(np.concatenate, zip(*tests, strict=True))
         fold = np.repeat(np.arange(len(tests)), [len(test.rows) for test in tests])
-        pairs = [
-            (
-                np.flatnonzero((fold != at) & ~self._are_copies(rows, test.rows)),
-                np.flatnonzero(fold == at),
-            )
-            for at, test in enumerate(tests)
-        ]
+        pairs = []
+        for at, test in enumerate(tests):
+            is_train = (fold != at) & ~self._are_copies(rows, test.rows)
+            pairs.append((np.flatnonzero(is_train), np.flatnonzero(fold == at)))
         return Subset(rows, counts), pairs
 
     def holdout(self, share: float, seed: int = 0) -> list[Split]:
@@ -119,7 +123,7 @@ class Splitter:
                 on_both = rng.permutation(np.intersect1d(units.unit[train], units.unit[test]))
                 train = train[~np.isin(units.unit[train], on_both[::2])]
                 test = test[~np.isin(units.unit[test], on_both[1::2])]
-            splits.append(self._of_whole_rows(train, test))
+            splits.append(self._split(train, test, units.counts, units.counts))
         return self._usable(splits)
 
     def holding_out(self, is_held: np.ndarray) -> Split:
@@ -127,11 +131,8 @@ class Splitter:
         entries = self.unit_entries
         held = np.zeros(len(self.units.counts), np.int64)
         np.add.at(held, entries.rows[is_held], entries.counts[is_held])
-        left = self.units.counts - held
         rows = self._shuffled_rows
-        test = rows[held[rows] > 0]
-        train = rows[(left[rows] > 0) & ~self._are_copies(rows, test)]
-        return Split(Subset(train, left[train]), Subset(test, held[test]))
+        return self._split(rows, rows, self.units.counts - held, held)
 
     @cached_property
     def unit_entries(self) -> UnitEntries:
@@ -150,18 +151,6 @@ class Splitter:
             unit = np.cumsum(is_new | np.repeat(is_divisible, number)) - 1
         return UnitEntries(np.repeat(rows, number), entry_counts, unit)
 
-    def _fold_of_entries(self, wanted: int, seed: int) -> np.ndarray:
-        units_by_class = self._units_by_class
-        rarest = int(units_by_class.argmin())
-        if units_by_class[rarest] < 2:
-            noun = "distinct rows" if self.units.groups is None else "groups"
-            raise InputError(
-                f"Cross-validation needs each class in at least two {noun}, but "
-                f"{listing([self.classes[rarest]])} is in {units_by_class[rarest]}. Add data, or "
-                "fit PriorSVC without tuning."
-            )
-        return self._stratified_ranks(seed) % min(wanted, units_by_class[rarest])
-
     def _stratified_ranks(self, seed: int) -> np.ndarray:
         """For each entry, its unit's rank in a shuffle that is sorted by class and rough weight.
 
@@ -169,7 +158,7 @@ class Splitter:
         """
         entries = self.unit_entries
         weight = np.bincount(entries.unit, self.units.weight[entries.rows] * entries.counts)
-        octave = np.floor(np.log2(weight / weight.max()) + 0.49)  # round ratios are off the edges
+        octave = np.floor(np.log2(weight / weight.max()) + 0.49)  # 0.49 avoids ties
         rarity = np.argsort(np.argsort(self._units_by_class, kind="stable"))
         stratum = np.full(len(weight), len(rarity))
         np.minimum.at(stratum, entries.unit, rarity[self.units.outcome[entries.rows]])
@@ -178,10 +167,8 @@ class Splitter:
 
     @cached_property
     def _units_by_class(self) -> np.ndarray:
-        classes = len(self.classes)
-        pairs = np.unique(
-            self.unit_entries.unit * classes + self.units.outcome[self.unit_entries.rows]
-        )
+        entries, classes = self.unit_entries, len(self.classes)
+        pairs = np.unique(entries.unit * classes + self.units.outcome[entries.rows])
         return np.bincount(pairs % classes, minlength=classes)
 
     @cached_property
@@ -215,7 +202,7 @@ class Splitter:
                 "cv puts rows of one group on both sides of a split. Use a number, or a group "
                 "splitter."
             )
-        return self._usable([self._of_whole_rows(*pair) for pair in pairs])
+        return self._usable([self._split(*pair, units.counts, units.counts) for pair in pairs])
 
     def _with_copies_together(self, pairs: list[IndexPair]) -> Iterator[IndexPair]:
         """Move a row and its copies to one side, with the odds in which the split shares them.
@@ -232,12 +219,13 @@ class Splitter:
             tested %= 1
             yield rows[~is_held], rows[is_held]
 
-    def _of_whole_rows(self, train: np.ndarray, test: np.ndarray) -> Split:
-        """The split without the training rows that are copies of its test rows."""
-        counts = self.units.counts
-        test = test[counts[test] > 0]
-        train = train[(counts[train] > 0) & ~self._are_copies(train, test)]
-        return Split(Subset(train, counts[train]), Subset(test, counts[test]))
+    def _split(
+        self, train: np.ndarray, test: np.ndarray, kept: np.ndarray, held: np.ndarray
+    ) -> Split:
+        """With so many of each row's cases on each side, and no copy of a test row in training."""
+        test = test[held[test] > 0]
+        train = train[(kept[train] > 0) & ~self._are_copies(train, test)]
+        return Split(Subset(train, kept[train]), Subset(test, held[test]))
 
     def _are_copies(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Whether each row is one of the others or a copy of one, and cannot be shared out."""

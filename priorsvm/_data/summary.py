@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from priorsvm._data.columns import format_range
 from priorsvm._data.matrices import Matrix, cache_sized_slices, dense, systematic_sample, take_rows
@@ -19,15 +20,13 @@ from priorsvm._warnings import ExtrapolationWarning, warn
 
 MAX_SPARSE_COLUMNS = 1000  # explanations are dense, so wider sparse tables have no background
 
-_ROUNDING_OF_WEIGHT = 1e-12  # a smaller share of the total weight is left over from subtracting
-
 # Distances from a column's range are in spans, the range's own length.
 _EXTREME_SPANS = 50  # one such value is enough for a warning; skewed real columns reach 20
 _FAR_SPANS = 1  # such values must make up a good part of the batch
 _FAR_SHARE = 0.25
 _MIN_FAR = 5
 # A smaller unit lands near 0, which is seldom a span away. So this times the minimum is far too.
-_SHRUNK = 0.5
+_SMALLER_UNIT = 0.5
 _MAX_COLUMNS_NAMED = 3
 
 _BINS = 32  # of the background, for each numeric column; missing values have one more
@@ -118,19 +117,10 @@ def _dense_moments(X: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _sparse_moments(X: Matrix, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """As `_dense_moments`, from the stored entries and the weight of each column's zeros."""
-    entry_weight = np.repeat(weight, np.diff(X.indptr))
-
-    def by_column(entries: np.ndarray) -> np.ndarray:
-        return np.bincount(X.indices, entry_weight * entries, X.shape[1])
-
-    total = weight.sum()
-    present = total - by_column(np.isnan(X.data))
-    mean = _ratio(by_column(np.nan_to_num(X.data)), present)
-    weight_of_zeros = total - by_column(np.ones(X.nnz))
-    weight_of_zeros[weight_of_zeros < _ROUNDING_OF_WEIGHT * total] = 0
-    deviation = np.nan_to_num(X.data - mean[X.indices])
-    return present, mean, by_column(deviation**2) + weight_of_zeros * mean**2
+    if not weight.all():  # their zeros would leave a rounding error in a constant column's variance
+        X, weight = X[weight > 0], weight[weight > 0]
+    mean, variance, present = mean_variance_axis(X, 0, weight, return_sum_weights=True)
+    return present, np.nan_to_num(mean), np.nan_to_num(variance * present)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,15 +134,10 @@ class ColumnRanges:
     @classmethod
     def of(cls, table: Table, weight: np.ndarray) -> ColumnRanges:
         """Of the rows that have weight. A sparse column's range always includes 0."""
-        if not table.is_sparse:
-            return cls(*extremes_of(table, weight), is_sparse=False)
-        numbers = table._numbers if weight.all() else table._numbers[weight > 0]
-        low = np.zeros(numbers.shape[1])
-        high = np.zeros(numbers.shape[1])
-        values = np.nan_to_num(numbers.data)
-        np.minimum.at(low, numbers.indices, values)
-        np.maximum.at(high, numbers.indices, values)
-        return cls(low, high, is_sparse=True)
+        low, high = extremes_of(table, weight)
+        if table.is_sparse:
+            low, high = np.minimum(low, 0), np.maximum(high, 0)
+        return cls(low, high, table.is_sparse)
 
     def __add__(self, other: ColumnRanges) -> ColumnRanges:
         low = np.minimum(self.low, other.low)
@@ -192,10 +177,8 @@ class ColumnRanges:
     def _far_limits(self) -> tuple[np.ndarray, np.ndarray]:
         floor, ceiling = self._limits(_FAR_SPANS)
         varies = self.low < self.high
-        floor = np.where(varies & (self.low > 0), np.maximum(floor, _SHRUNK * self.low), floor)
-        ceiling = np.where(
-            varies & (self.high < 0), np.minimum(ceiling, _SHRUNK * self.high), ceiling
-        )
+        np.maximum(floor, _SMALLER_UNIT * self.low, out=floor, where=varies & (self.low > 0))
+        np.minimum(ceiling, _SMALLER_UNIT * self.high, out=ceiling, where=varies & (self.high < 0))
         return floor, ceiling
 
     def _limits(self, spans: float) -> tuple[np.ndarray, np.ndarray]:
@@ -300,16 +283,13 @@ def is_too_wide(columns: Collection[str], is_sparse: bool) -> bool:
 def _category_shares(
     values: pd.Categorical, weight: np.ndarray, known: list[str], pool: str | None
 ) -> np.ndarray:
-    missing = len(known)
-    index_of = {category: index for index, category in enumerate(known)}
-    # Without a pool, a category is unlisted only if it has no weight.
-    unlisted = missing if pool is None else index_of[pool]
-    index_of_code = np.array(
-        [*(index_of.get(value, unlisted) for value in values.categories), missing]
-    )
-    return np.bincount(
-        index_of_code[values.codes], weight, missing + 1
-    )  # a missing value's code is −1
+    weights = _weights_of(values, weight)
+    shares: dict[str | None, float] = {category: weights.pop(category, 0) for category in known}
+    shares[None] = weight[values.codes < 0].sum()
+    shares[pool] += (
+        weights.total()
+    )  # without a pool, a category is unlisted only if it has no weight
+    return np.array([*shares.values()], float)
 
 
 def _binned(columns: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

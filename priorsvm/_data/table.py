@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from priorsvm._data.categories import Order, as_categorical, order_for
+from priorsvm._data.categories import Order, as_categorical, orders_for
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.columns import TimeType, as_days, as_times
 from priorsvm._data.matrices import (
@@ -153,7 +153,8 @@ class Table:
             if name in categoricals:
                 categoricals[name] = as_categorical(pd.Series(values), self.categories[name])
             elif self.is_sparse:
-                numbers = _with_sparse_column(numbers, self._position(name), values)
+                at, column = self._position(name), sparse.csr_array(values[:, None])
+                numbers = sparse.hstack([numbers[:, :at], column, numbers[:, at + 1 :]], "csr")
             else:
                 numbers[:, self._position(name)] = values
         imputed = self._imputed
@@ -179,10 +180,10 @@ class Table:
         for name, time_type in schema.time_types.items():
             frame[name] = as_times(self[name], time_type)
         categoricals = dict(self._categoricals)
-        for name in schema.orders.keys() & categoricals.keys():
-            if order := order_for(self.categories[name], [schema.orders[name]]):
-                levels = pd.Index(order, dtype=object)
-                categoricals[name] = categoricals[name].set_categories(levels, ordered=True)
+        ordered = {name: own for name, own in self.categories.items() if name in schema.orders}
+        for name, order in orders_for(ordered, schema.orders).items():
+            levels = pd.Index(order, dtype=object)
+            categoricals[name] = categoricals[name].set_categories(levels, ordered=True)
         return pd.concat([frame, pd.DataFrame(categoricals)], axis=1)[list(self.columns)]
 
     @property
@@ -221,9 +222,12 @@ def _masked(marks: Matrix, mask: np.ndarray) -> Matrix:
     return sparse.csr_array(entries)
 
 
-def _with_sparse_column(matrix: Matrix, position: int, values: np.ndarray) -> Matrix:
-    column = sparse.csr_array(values[:, None])
-    return sparse.hstack([matrix[:, :position], column, matrix[:, position + 1 :]], format="csr")
+def _in_column_order(table: Table, matrix: np.ndarray) -> np.ndarray:
+    """From a matrix that has the numeric columns first, and then the categorical ones."""
+    if not table._categoricals:
+        return matrix
+    positions = {name: at for at, name in enumerate([*table._positions, *table._categoricals])}
+    return matrix.take([positions[name] for name in table.columns], axis=1)
 
 
 def numeric_table(columns: tuple[str, ...], numbers: Matrix) -> Table:
@@ -312,11 +316,8 @@ def concat_tables(tables: Sequence[Table]) -> Table:
     imputed = None
     if any(table._imputed is not None for table in tables):
         imputed = stack_rows([table._imputed_mask for table in tables])
-    orders = {}
-    for name, values in categoricals.items():
-        stated = (table.schema.orders.get(name, ()) for table in tables)
-        if order := order_for(values.categories, stated):
-            orders[name] = order
+    categories = {name: values.categories for name, values in categoricals.items()}
+    orders = orders_for(categories, *(table.schema.orders for table in tables))
     dtypes = {
         name: dtype
         for name, dtype in first.schema.narrow_dtypes.items()
@@ -347,8 +348,7 @@ def mix_tables(table: Table, other: Table, takes_other: np.ndarray) -> Table:
         categoricals[name][taken] = other._categoricals[name][taken]
     imputed = None
     if table._imputed is not None or other._imputed is not None:
-        positions = pd.Index([*table._positions, *categoricals]).get_indexer(table.columns)
-        taken = takes_other[:, positions]
+        taken = _in_column_order(table, takes_other)
         imputed = _masked(table._imputed_mask, ~taken) + _masked(other._imputed_mask, taken)
     return Table(table.columns, numbers, categoricals, table.schema, imputed)
 
@@ -425,36 +425,23 @@ def fill_missing(table: Table, means: np.ndarray, modes: Mapping[str, str]) -> T
     """The table with these values imputed. It records which cells were missing."""
     numbers, imputed = table._numbers, table._imputed
     if first_missing(table):
-        imputed = table._imputed_mask + _missing_mask(table)
-    if table.is_sparse:
-        numbers = numbers.copy()
-        missing = np.isnan(numbers.data)
-        numbers.data[missing] = means[numbers.indices[missing]]
-    else:
-        numbers = np.where(np.isnan(numbers), means, numbers)
+        if table.is_sparse:
+            numbers = numbers.copy()
+            is_nan = np.isnan(numbers.data)
+            missing = sparse.csr_array((is_nan, numbers.indices, numbers.indptr), numbers.shape)
+            numbers.data[is_nan] = means[numbers.indices[is_nan]]
+        else:
+            is_nan = np.isnan(numbers)
+            others = (values.codes < 0 for values in table._categoricals.values())
+            missing = _in_column_order(table, np.column_stack([is_nan, *others]))
+            numbers = np.where(is_nan, means, numbers)
+        imputed = table._imputed_mask + missing
     categoricals = {}
     for name, values in table._categoricals.items():
         if modes[name] not in values.categories:
             values = values.set_categories(sorted({*values.categories, modes[name]}))
         categoricals[name] = values.fillna(modes[name]) if (values.codes < 0).any() else values
     return Table(table.columns, numbers, categoricals, table.schema, imputed)
-
-
-def _missing_mask(table: Table) -> Matrix:
-    """For each of the table's columns, true where a value has yet to be imputed."""
-    numbers = table._numbers
-    if table.is_sparse:
-        entries = (np.isnan(numbers.data), numbers.indices, numbers.indptr)
-        mask = sparse.csr_array(entries, shape=numbers.shape, copy=True)
-        mask.eliminate_zeros()
-        return mask
-    if not table._categoricals:
-        return np.isnan(numbers)
-    is_numeric = np.array([name in table._positions for name in table.columns])
-    mask = np.empty((len(table), len(is_numeric)), bool)
-    mask[:, is_numeric] = np.isnan(numbers)
-    mask[:, ~is_numeric] = np.column_stack([own.codes < 0 for own in table._categoricals.values()])
-    return mask
 
 
 def table_to_fields(table: Table) -> dict[str, Any]:

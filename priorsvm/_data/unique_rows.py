@@ -24,8 +24,8 @@ _LABEL_MASK = np.uint64(2**_LABEL_BITS - 1)
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64/φ, the usual multiplier for hashing
 _MISSING_CATEGORY = np.uint64(1)  # in place of a category's hash
-_NOISY_BITS = np.uint64(28)  # the last of a float's 52, which a change of unit may disturb
-_NEAR_THE_MIDDLE = 2**-1.1  # where no round value lies
+_NOISY_BITS = 28  # the last of a float's 52, which a change of unit may disturb
+_OFF_CENTRE = 2**-1.1  # where no round value lies
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +51,16 @@ class UniqueRows:
         """
         keys = row_keys(table, extremes or extremes_of(table, weight)) & ~_LABEL_MASK
         if per_row:
-            keys |= _hashed(np.column_stack(per_row)) >> np.uint64(64 - _LABEL_BITS)
+            keys |= _hashed(np.column_stack(per_row)) >> (64 - _LABEL_BITS)
         kept = np.flatnonzero(weight)
         order = kept[np.argsort(keys[kept])]
-        ties = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
         is_new = np.ones(len(order), bool)
-        is_new[ties + 1] = _differ(table, per_row, order[ties], order[ties + 1])
-        if is_new[ties + 1].any():  # rows that differ only in their last digits
-            digits = _hashed_ranks(table, kept)
-            order = kept[np.lexsort([*(key[kept] for key in per_row), digits, keys[kept]])]
+        if len(ties := np.flatnonzero(np.diff(keys[order]) == 0)):
             is_new[ties + 1] = _differ(table, per_row, order[ties], order[ties + 1])
+            if is_new[ties + 1].any():  # rows that differ only in their last digits
+                digits = _hashed_ranks(table, kept)
+                order = kept[np.lexsort([*(key[kept] for key in per_row), digits, keys[kept]])]
+                is_new[ties + 1] = _differ(table, per_row, order[ties], order[ties + 1])
         keys = keys[order]
 
         group = np.cumsum(is_new) - 1
@@ -75,10 +75,7 @@ class UniqueRows:
 
 def row_keys(table: Table, extremes: Extremes | None = None) -> np.ndarray:
     """A 64-bit hash of each row's values, or with `extremes` of their positions between those."""
-    if table.is_sparse:
-        keys = _hashed_sparse(table._numbers, extremes)
-    else:
-        keys = _hashed(table._numbers, extremes)
+    keys = (_hashed_sparse if table.is_sparse else _hashed)(table._numbers, extremes)
     for values in table._categoricals.values():
         hashes = pd.util.hash_array(np.asarray(values.categories, dtype=object), categorize=False)
         hashes = np.append(hashes, _MISSING_CATEGORY)  # where the code −1 points
@@ -98,7 +95,9 @@ def _hashed(matrix: np.ndarray, extremes: Extremes | None = None) -> np.ndarray:
     keys = np.empty(len(matrix), np.uint64)
     multipliers = _multipliers(matrix.shape[1])
     for at in cache_sized_slices(matrix):
-        keys[at] = _scrambled(np.einsum("ij,j->i", _terms(matrix[at], extremes), multipliers))
+        keys[at] = _scrambled(
+            np.einsum("ij,j->i", _hashed_entries(matrix[at], extremes), multipliers)
+        )
     return keys
 
 
@@ -106,29 +105,31 @@ def _hashed_sparse(matrix: Matrix, extremes: Extremes | None) -> np.ndarray:
     """The keys that `_hashed` gives for the dense matrix: a row of zeros, and what differs."""
     multipliers = _multipliers(matrix.shape[1])
     columns = matrix.indices
-    of_zeros = _terms(np.zeros(matrix.shape[1]), extremes)
-    of_entries = _terms(matrix.data, extremes and (extremes[0][columns], extremes[1][columns]))
+    of_zeros = _hashed_entries(np.zeros(matrix.shape[1]), extremes)
+    of_entries = _hashed_entries(
+        matrix.data, extremes and (extremes[0][columns], extremes[1][columns])
+    )
     changes = (of_entries - of_zeros[columns]) * multipliers[columns]
     running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(changes)])
     return _scrambled(np.diff(running[matrix.indptr]) + of_zeros @ multipliers)
 
 
-def _terms(values: np.ndarray, extremes: Extremes | None) -> np.ndarray:
+def _hashed_entries(values: np.ndarray, extremes: Extremes | None) -> np.ndarray:
     if extremes is None:
         return _mixed(_bits(values))
     low, high = extremes
     with np.errstate(all="ignore"):  # a constant or empty column gives NaN, which will do
         # From the nearer end, or an outlier at the other would leave the rest no digits.
-        is_high = values > low + _NEAR_THE_MIDDLE * (high - low)
+        is_high = values > low + _OFF_CENTRE * (high - low)
         bits = _bits(np.abs(values - np.where(is_high, high, low)) / (high - low))
-    bits += np.uint64(1) << (_NOISY_BITS - np.uint64(1))
-    return _mixed((bits >> _NOISY_BITS) * np.uint64(2) + is_high)
+    bits += 1 << (_NOISY_BITS - 1)  # rounds to nearest
+    return _mixed((bits >> _NOISY_BITS) * 2 + is_high)
 
 
 @lru_cache(maxsize=8)
 def _multipliers(columns: int) -> np.ndarray:
     """A number for each column. It is odd, so that multiplying by it loses no bits."""
-    return _scrambled(np.arange(1, columns + 1, dtype=np.uint64)) | np.uint64(1)
+    return _scrambled(np.arange(1, columns + 1, dtype=np.uint64)) | 1
 
 
 def _bits(values: np.ndarray) -> np.ndarray:
@@ -141,9 +142,9 @@ def _bits(values: np.ndarray) -> np.ndarray:
 def _mixed(bits: np.ndarray) -> np.ndarray:
     """One round of shifting and multiplying, in place."""
     # A round number has only high bits set, which multiplying alone would shift out.
-    bits ^= bits >> np.uint64(37)
+    bits ^= bits >> 37
     bits *= _GOLDEN_RATIO
-    bits ^= bits >> np.uint64(29)
+    bits ^= bits >> 29
     return bits
 
 
@@ -156,8 +157,6 @@ def _differ(
 ) -> np.ndarray:
     """Whether each pair of rows differs. Equal hashes almost always mean no; this makes sure."""
     differ = np.zeros(len(left), bool)
-    if not len(left):
-        return differ
     first = take_rows(table._numbers, left)
     second = take_rows(table._numbers, right)
     if sparse.issparse(first):

@@ -419,4 +419,4 @@ class _ColumnReader:
             return as_table(frame)  # so that the rule's error can suggest a name
         if not present:
             return numeric_table((), np.empty((len(frame), 0)))
-        return self.roles.ignored_types.read(frame[list(present)])
+        return self.roles.read(frame[list(present)])

@@ -17,6 +17,7 @@ from priorsvm._data.columns import DURATION, TimeType, days_of
 from priorsvm._data.table import Table
 from priorsvm._expressions.syntax import (
     COMPARISON_OPS,
+    INEQUALITY_OPS,
     MISSING_OPS,
     Constant,
     Expression,
@@ -26,7 +27,7 @@ from priorsvm.exceptions import RuleError
 
 Value = np.ndarray | Constant  # one for each row, or one for all
 
-_OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
+OPERATORS: dict[str, Callable[..., np.ndarray]] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
@@ -38,8 +39,6 @@ _OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
     "exp": np.exp,
     "min": np.minimum,
     "max": np.maximum,
-}
-_COMPARISONS: dict[str, Callable[..., np.ndarray]] = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -60,16 +59,15 @@ class ColumnValues:
 
 def evaluate_rule(node: Expression, columns: ColumnValues) -> np.ndarray:
     """1 where the rule holds, 0 where it does not, UNDEFINED where that depends on a NaN."""
-    if node.op == "and":
-        return reduce(np.minimum, (evaluate_rule(part, columns) for part in node.parts))
-    if node.op == "or":
-        return reduce(np.maximum, (evaluate_rule(part, columns) for part in node.parts))
+    if node.op in ("and", "or"):
+        combine = np.minimum if node.op == "and" else np.maximum
+        return reduce(combine, (evaluate_rule(part, columns) for part in node.parts))
     if node.op in MISSING_OPS:
         (name,) = node.columns()
         return np.where(columns.missing[name] == (node.op == "missing"), 1.0, 0.0)
     subject, *others = _operands(node, columns)
-    if node.op in _COMPARISONS:
-        holds = _COMPARISONS[node.op](subject, *others)
+    if node.op in OPERATORS:
+        holds = OPERATORS[node.op](subject, *others)
         undefined = np.logical_or(_is_nan(subject), _is_nan(*others))
     else:
         members = np.array(others, getattr(subject, "dtype", None))
@@ -97,34 +95,27 @@ def _component(comparison: Expression, columns: ColumnValues) -> np.ndarray:
     subject, *others = _operands(comparison, columns)
     if comparison.op in ("!=", "not in") or _is_text(subject):
         return 1 - evaluate_rule(comparison, columns)
+    excesses = (np.subtract(subject, other) for other in others)
     if comparison.op in ("==", "in"):
-        distances = (np.abs(np.subtract(subject, other)) for other in others)
-        return reduce(np.minimum, distances)
-    excess = np.subtract(subject, others[0])
-    if comparison.op in ("<", "<="):
-        return excess
-    return -excess
+        return reduce(np.minimum, map(np.abs, excesses))
+    return next(excesses) if comparison.op in ("<", "<=") else -next(excesses)
 
 
 def _operands(comparison: Expression, columns: ColumnValues) -> list[Value]:
     """The subject of a comparison, then its other side or each member of its list."""
     operands = [evaluate_quantity(part, columns) for part in comparison.parts]
-    operands += comparison.members
     are_text = [_is_text(operand) for operand in operands]
     if not any(are_text):
         return operands
-    subject = _describe(comparison.parts[0])
+    subject, other = map(_describe, comparison.parts[:2])
     if not all(are_text):
-        other = (
-            f"the list {list(comparison.members)}"
-            if comparison.members
-            else _describe(comparison.parts[1])
-        )
+        if comparison.op in ("in", "not in"):
+            other = f"the list {operands[1:]}"
         raise RuleError(
             f"it compares text with a number: {subject} and {other}. "
             "Put quotes around text values, and none around numbers"
         )
-    if comparison.op in ("<", "<=", ">", ">="):
+    if comparison.op in INEQUALITY_OPS:
         raise RuleError(f"{subject} is text, which has no order. Use ==, != or in")
     return operands
 
@@ -135,12 +126,10 @@ def evaluate_quantity(node: Expression, columns: ColumnValues) -> Value:
         return columns.values[str(node.value)]
     if node.op == "constant":
         return node.value
-    operation = _OPERATIONS[node.op]
+    operation = OPERATORS[node.op]
     # One at a time, since min and max may have thousands, each as long as the table.
     operands = (_numbers_for(node.op, part, columns) for part in node.parts)
-    if len(node.parts) == 1:
-        return operation(*operands)
-    return reduce(operation, operands)
+    return operation(*operands) if len(node.parts) == 1 else reduce(operation, operands)
 
 
 def _numbers_for(op: str, part: Expression, columns: ColumnValues) -> Value:
@@ -180,32 +169,24 @@ def bind_constants(node: Expression, table: Table) -> Expression:
         return _in_days(node, time_types[dated[0]])
     if all(boolean_aliases(table.categories.get(name, ())) != DIGITS_TO_BOOLEANS for name in names):
         return node
-    parts = [
-        replace(part, value=_as_boolean(part.value)) if part.op == "constant" else part
-        for part in node.parts
-    ]
-    return replace(node, parts=tuple(parts), members=tuple(map(_as_boolean, node.members)))
+    return replace(node, parts=tuple(map(_as_boolean, node.parts)))
 
 
-def _as_boolean(constant: Constant) -> Constant:
+def _as_boolean(node: Expression) -> Expression:
     """The parser has turned a bare True into 1.0."""
-    return DIGITS_TO_BOOLEANS.get(category_name(constant), constant)
+    name = DIGITS_TO_BOOLEANS.get(category_name(node.value))
+    return replace(node, value=name) if name and node.op == "constant" else node
 
 
 def _require_dates_on_both_sides(comparison: Expression, dated: list[str]) -> None:
     """Without its quotes, 2020-01-01 would pass for 2018 days, as would a year for so many."""
 
-    def has_a_date(side: Expression) -> bool:
-        return any(
-            node.value in dated if node.op == "column" else _is_quoted(node) for node in side.walk()
-        )
+    def is_dated(node: Expression) -> bool:
+        return node.op == "column" and node.value in dated
 
-    sides = [
-        *comparison.parts,
-        *(Expression("constant", value=member) for member in comparison.members),
-    ]
-    is_about_a_date = any(side.op == "column" and side.value in dated for side in sides)
-    if is_about_a_date and not all(map(has_a_date, sides)):
+    sides = comparison.parts
+    have_dates = (any(is_dated(node) or _is_quoted(node) for node in side.walk()) for side in sides)
+    if any(map(is_dated, sides)) and not all(have_dates):
         raise RuleError(
             f"the column {dated[0]!r} holds dates. Compare it with a date in quotes, such as "
             "'2020-01-31', or with another column of dates"
@@ -217,20 +198,12 @@ def _is_quoted(node: Expression) -> bool:
 
 
 def _in_days(node: Expression, time_type: TimeType) -> Expression:
-    if node.op == "constant":
-        return replace(node, value=_days(node.value, time_type))
-    parts = tuple(_in_days(part, time_type) for part in node.parts)
-    members = tuple(_days(member, time_type) for member in node.members)
-    return replace(node, parts=parts, members=members)
-
-
-def _days(constant: Constant, time_type: TimeType) -> float:
-    if not isinstance(constant, str):
-        return constant
-    days = days_of(constant, time_type)
+    if not _is_quoted(node):
+        return replace(node, parts=tuple(_in_days(part, time_type) for part in node.parts))
+    days = days_of(node.value, time_type)
     if math.isnan(days):
-        raise RuleError(f"{constant!r} is not a date such as '2020-01-31' or '2020-01-31 14:30'")
-    return days
+        raise RuleError(f"{node.value!r} is not a date such as '2020-01-31' or '2020-01-31 14:30'")
+    return replace(node, value=days)
 
 
 @dataclass(frozen=True)
@@ -259,10 +232,12 @@ class Formula:
         is_defined = np.isfinite(values)
         if not is_defined.all():
             row = int(np.argmin(is_defined))
+            cells = {name: column[row] for name, column in columns.items()}
             inputs = " and ".join(
-                _describe_value(name, column[row]) for name, column in columns.items()
+                f"{name} is missing" if np.isnan(value) else f"{name} is {value:g}"
+                for name, value in cells.items()
             )
-            has_missing = any(np.isnan(column[row]) for column in columns.values())
+            has_missing = any(map(np.isnan, cells.values()))
             remedy = "Correct or drop that row, or limit the formula with min and max."
             raise RuleError(
                 f"The formula {self.text!r} is undefined in row {row} (counting from 0), where "
@@ -312,7 +287,3 @@ def amount_in(table: Table, amount: Amount) -> np.ndarray | float:
 def format_amount(amount: Amount) -> str:
     """The amount as the caller would write it."""
     return amount.text if isinstance(amount, Formula) else f"{amount:.15g}"
-
-
-def _describe_value(name: str, value: float) -> str:
-    return f"{name} is missing" if np.isnan(value) else f"{name} is {value:g}"

@@ -10,22 +10,22 @@ cells, within which none changes its value, so trying one row of each cell gives
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from priorsvm._data.table import Table, in_given_precision, select_columns
-from priorsvm._expressions.evaluation import ColumnValues, evaluate_rule
+from priorsvm._expressions.evaluation import OPERATORS, ColumnValues, evaluate_rule
 from priorsvm._expressions.region import Region, membership
-from priorsvm._expressions.syntax import COMPARISON_OPS, MISSING_OPS, Expression
+from priorsvm._expressions.syntax import COMPARISON_OPS, INEQUALITY_OPS, MISSING_OPS, Expression
 
 MAX_CELLS = 2**18
 _OTHER_CATEGORY = "(any other text)"
-_NARROWING = ("<", "<=", ">", ">=", "==")
+_NARROWING = (*INEQUALITY_OPS, "==")
 
 
 class Interval(NamedTuple):
@@ -42,9 +42,8 @@ def may_hold(region: Region, table: Table, box: Box) -> np.ndarray:
     """For each row, whether the rule may hold at some values of the box's columns."""
     if box.keys().isdisjoint(region.columns):
         return membership(region, table) == 1
-    with region._applied_to(table) as columns:
-        holds = _may_hold(region._tree_for(table), table, columns, box)
-    return np.broadcast_to(holds, len(table))
+    with region._applied_to(table) as (tree, columns):
+        return np.broadcast_to(_may_hold(tree, table, columns, box), len(table))
 
 
 def is_exact(region: Region, table: Table, ranging: Collection[str]) -> bool:
@@ -54,7 +53,7 @@ def is_exact(region: Region, table: Table, ranging: Collection[str]) -> bool:
 
 
 def _may_hold(node: Expression, table: Table, columns: ColumnValues, box: Box) -> np.ndarray:
-    if box.keys().isdisjoint(node.columns()):
+    if node.op in MISSING_OPS or box.keys().isdisjoint(node.columns()):
         return evaluate_rule(node, columns) == 1
     if node.op == "or":
         return reduce(np.logical_or, (_may_hold(part, table, columns, box) for part in node.parts))
@@ -64,24 +63,23 @@ def _may_hold(node: Expression, table: Table, columns: ColumnValues, box: Box) -
         possible = [side.low <= side.high for side in box.values()]
         possible += [_may_hold(condition, table, columns, box) for condition in conditions]
         return reduce(np.logical_and, possible)
-    if node.op not in COMPARISON_OPS:  # it asks about the row, and not about a value
-        return evaluate_rule(node, columns) == 1
     subject, *others = (_range(part, table, box) for part in node.parts)
-    others += [_point(member) for member in node.members]
-    return _may_pass(node.op, subject, others)
-
-
-def _narrows(condition: Expression) -> bool:
-    test = condition.as_simple()
-    return test is not None and test.op in _NARROWING
+    if node.op in ("<", "<="):
+        return OPERATORS[node.op](subject.low, others[0].high)
+    if node.op in (">", ">="):
+        return OPERATORS[node.op](subject.high, others[0].low)
+    if node.op in ("==", "in"):
+        meets = ((subject.low <= other.high) & (other.low <= subject.high) for other in others)
+        return reduce(np.logical_or, meets)
+    differs = ((subject.low < other.high) | (other.low < subject.high) for other in others)
+    return reduce(np.logical_and, differs)
 
 
 def _narrowed(box: Box, condition: Expression) -> Box:
     """The part of the box in which a condition such as `age < 60` holds."""
-    test = condition.as_simple()
-    if test is None or test.op not in _NARROWING or test.columns()[0] not in box:
+    test = condition.as_simple(_NARROWING)
+    if test is None or (name := test.columns()[0]) not in box:
         return box
-    (name,) = test.columns()
     low, high = box[name]
     edge = float(test.parts[1].value)
     if test.op in (">", ">=", "=="):
@@ -96,101 +94,56 @@ def _mentions(node: Expression, name: str) -> int:
     if node.op == "or":
         return max(_mentions(part, name) for part in node.parts)
     if node.op == "and":
-        return sum(_mentions(part, name) for part in node.conjuncts() if not _narrows(part))
+        others = (part for part in node.conjuncts() if not part.as_simple(_NARROWING))
+        return sum(_mentions(part, name) for part in others)
     return node.columns().count(name) if node.op in COMPARISON_OPS else 0
-
-
-def _may_pass(test: str, subject: Interval, others: list[Interval]) -> np.ndarray:
-    match test:
-        case "<":
-            return subject.low < others[0].high
-        case "<=":
-            return subject.low <= others[0].high
-        case ">":
-            return subject.high > others[0].low
-        case ">=":
-            return subject.high >= others[0].low
-        case "==" | "in":
-            meets = ((subject.low <= other.high) & (other.low <= subject.high) for other in others)
-            return reduce(np.logical_or, meets)
-    differs = ((subject.low < other.high) | (other.low < subject.high) for other in others)
-    return reduce(np.logical_and, differs)
 
 
 def _range(node: Expression, table: Table, box: Box) -> Interval:
     """The values that a quantity takes in the box."""
-    if node.op == "column":
-        name = str(node.value)
-        return box[name] if name in box else _point(table[name])
-    if node.op == "constant":
-        return _point(node.value)
-    low, high = _OPERATIONS[node.op](*(_range(part, table, box) for part in node.parts))
+    if node.op == "column" and node.value in box:
+        return box[str(node.value)]
+    if not node.parts:
+        values = np.asarray(table[str(node.value)] if node.op == "column" else node.value, float)
+        return Interval(values, values)
+    operands = [_range(part, table, box) for part in node.parts]
+    if len(operands) == 1:
+        low, high = _unary(node.op, *operands)
+    else:
+        low, high = reduce(partial(_binary, node.op), operands)
     # Infinity less infinity could be anything.
     return Interval(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
 
 
-def _point(value: object) -> Interval:
-    values = np.asarray(value, dtype=float)
-    return Interval(values, values)
+def _unary(op: str, x: Interval) -> Interval:
+    if op == "abs":
+        return _hull([np.abs(value) for value in (*x, np.clip(0.0, *x))])
+    domain = x if op == "exp" else (np.maximum(end, 0.0) for end in x)
+    return Interval(*map(OPERATORS[op], domain))
 
 
-def _hull(values: list[np.ndarray]) -> Interval:
-    return Interval(reduce(np.fmin, values), reduce(np.fmax, values))
+def _binary(op: str, x: Interval, y: Interval) -> Interval:
+    match op:
+        case "-":
+            return Interval(x.low - y.high, x.high - y.low)
+        case "*":
+            return _hull([np.where((a == 0) | (b == 0), 0.0, a * b) for a in x for b in y])
+        case "/":
+            return _hull([a / b for a in x for b in y], unbounded=(y.low <= 0) & (y.high >= 0))
+        case "**":
+            power = float(y.low)  # the parser admits only constants
+            low, high = x if power.is_integer() else (np.maximum(end, 0.0) for end in x)
+            values = [np.power(at, power) for at in (low, high, np.clip(0.0, low, high))]
+            changes_sign_at_a_pole = power < 0 and power % 2 == 1
+            return _hull(values, unbounded=(low <= 0) & (high >= 0) & changes_sign_at_a_pole)
+    return Interval(*map(OPERATORS[op], x, y))  # +, min and max increase in both operands
 
 
-def _anything_where(unbounded: np.ndarray, otherwise: Interval) -> Interval:
-    low, high = otherwise
+def _hull(values: list[np.ndarray], unbounded: np.ndarray | None = None) -> Interval:
+    low, high = reduce(np.fmin, values), reduce(np.fmax, values)
+    if unbounded is None:
+        return Interval(low, high)
     return Interval(np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high))
-
-
-def _has_zero(x: Interval) -> np.ndarray:
-    return (x.low <= 0) & (x.high >= 0)
-
-
-def _nearest_zero(x: Interval) -> np.ndarray:
-    return np.clip(0.0, x.low, x.high)
-
-
-def _not_negative(x: Interval) -> Interval:
-    """The part on which a root or a logarithm is defined."""
-    return Interval(np.maximum(x.low, 0.0), np.maximum(x.high, 0.0))
-
-
-def _increasing(function: Callable[..., np.ndarray], *arguments: Interval) -> Interval:
-    lows, highs = zip(*arguments, strict=True)
-    return Interval(function(*lows), function(*highs))
-
-
-def _product(x: Interval, y: Interval) -> Interval:
-    return _hull([np.where((a == 0) | (b == 0), 0.0, a * b) for a in x for b in y])
-
-
-def _quotient(x: Interval, y: Interval) -> Interval:
-    return _anything_where(_has_zero(y), _hull([a / b for a in x for b in y]))
-
-
-def _power(base: Interval, exponent: Interval) -> Interval:
-    power = float(exponent.low)  # the parser admits only constants
-    if not power.is_integer():
-        base = _not_negative(base)
-    values = _hull([np.power(x, power) for x in (*base, _nearest_zero(base))])
-    changes_sign_at_a_pole = power < 0 and power % 2 == 1
-    return _anything_where(_has_zero(base) & changes_sign_at_a_pole, values)
-
-
-_OPERATIONS: dict[str, Callable[..., Interval]] = {
-    "+": lambda x, y: _increasing(np.add, x, y),
-    "-": lambda x, y: Interval(x.low - y.high, x.high - y.low),
-    "*": _product,
-    "/": _quotient,
-    "**": _power,
-    "abs": lambda x: _hull([np.abs(value) for value in (*x, _nearest_zero(x))]),
-    "sqrt": lambda x: _increasing(np.sqrt, _not_negative(x)),
-    "log": lambda x: _increasing(np.log, _not_negative(x)),
-    "exp": lambda x: _increasing(np.exp, x),
-    "min": lambda *xs: reduce(lambda x, y: _increasing(np.minimum, x, y), xs),
-    "max": lambda *xs: reduce(lambda x, y: _increasing(np.maximum, x, y), xs),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +151,7 @@ class CellGrid:
     """A grid with an axis for each column that some rules name."""
 
     edges: dict[str, np.ndarray]  # of a numeric column: where each cell but the first begins
-    categories: dict[str, list[str]]  # of a categorical column: a cell for each value
+    categories: dict[str, list[str]]  # of a categorical column: its cells, the last for any other
     in_formulas: tuple[str, ...]  # the columns of the comparisons that are not simple
     layout: Table  # one row, with only these columns
     constants: dict[str, list[float]]  # that each numeric column is compared with
@@ -209,9 +162,7 @@ class CellGrid:
     ) -> CellGrid:
         """`rows` show the columns' types. `values` are categories to add to the rules' own."""
         columns = tuple(dict.fromkeys(name for region in regions for name in region.columns))
-        edges: dict[str, list[float]] = {
-            name: [] for name in columns if name not in rows.categories
-        }
+        edges: dict[str, list[float]] = {key: [] for key in columns if key not in rows.categories}
         categories = {name: [*values.get(name, ())] for name in columns if name in rows.categories}
         compared: dict[str, list[float]] = {name: [] for name in edges}
         in_formulas = []
@@ -222,25 +173,19 @@ class CellGrid:
                 in_formulas += test.columns()
                 continue
             (name,) = simple.columns()
-            constants = simple.constants()
             if name in categories:
-                categories[name] += map(str, constants)
+                categories[name] += map(str, simple.constants())
             else:
-                numbers = [float(constant) for constant in constants]
+                numbers = [float(constant) for constant in simple.constants()]
                 compared[name] += numbers
                 edges[name] += _edges(simple.op, numbers)
         return cls(
             {name: np.unique(found) for name, found in edges.items()},
-            {name: list(dict.fromkeys(found)) for name, found in categories.items()},
+            {name: [*dict.fromkeys(found), _OTHER_CATEGORY] for name, found in categories.items()},
             tuple(dict.fromkeys(in_formulas)),
             select_columns(rows[:1], columns),
             compared,
         )
-
-    def with_other_category(self) -> CellGrid:
-        """The grid with a last cell on each categorical axis, for all values that have none."""
-        categories = {name: [*values, _OTHER_CATEGORY] for name, values in self.categories.items()}
-        return replace(self, categories=categories)
 
     @property
     def columns(self) -> list[str]:
@@ -275,22 +220,19 @@ class CellGrid:
     def rows(self, places: np.ndarray) -> Table:
         """A row in each of these cells."""
         values = {name: np.clip(0.0, *side) for name, side in self.box(places).items()}
-        for (name, categories), at in zip(
-            self.categories.items(), places[len(self.edges) :], strict=True
-        ):
-            values[name] = np.array(categories, dtype=object)[at]
+        for name, at in zip(self.categories, places[len(self.edges) :], strict=True):
+            values[name] = np.array(self.categories[name], dtype=object)[at]
         return self.layout[np.zeros(places.shape[1], int)].assign(**values)
 
     def find(self, table: Table) -> tuple[np.ndarray, ...]:
         """The cell of each row. A category without a cell gets −1, which is the last."""
-        numeric = (
-            np.searchsorted(at, self._numbers(table, name), "right")
-            for name, at in self.edges.items()
-        )
-        categories = (
-            pd.Index(at).get_indexer(pd.Index(table[name])) for name, at in self.categories.items()
-        )
-        return (*numeric, *categories)
+        cells = [
+            np.searchsorted(at, self._numbers(table, key), "right")
+            for key, at in self.edges.items()
+        ]
+        for name, categories in self.categories.items():
+            cells.append(pd.Index(categories).get_indexer(pd.Index(table[name])))
+        return tuple(cells)
 
     def _numbers(self, table: Table, name: str) -> np.ndarray:
         """The column, where a narrower float that equals a constant is that constant exactly."""

@@ -57,9 +57,7 @@ def draw_mesh(region: Region, rows: Table, count: int, both_sides: bool) -> Tabl
 
 
 def _draw(region: Region, pool: Table, count: int, both_sides: bool, nullable: list[str]) -> Table:
-    inside = np.ones(count, bool)
-    if both_sides:
-        inside[(count + 1) // 2 :] = False
+    inside = np.arange(count) < (count / 2 if both_sides else count)
     starts = pool[_starting_rows(region.contains(pool), inside)]
     sampler = _ProposalSampler(region, pool, nullable)
     if not sampler.columns:

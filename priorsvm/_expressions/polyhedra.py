@@ -92,7 +92,7 @@ def polyhedra_of(region: Region, table: Table) -> tuple[list[str], list[Polyhedr
     numeric = [name for name in region.columns if name not in table.categories]
     spreads = np.array([_spread(table[name]) for name in numeric])
     try:
-        pieces = _Decomposer(numeric).pieces(region._tree_for(table))
+        pieces = _pieces(region._tree_for(table), numeric)
         return numeric, [piece for piece in pieces if not piece.is_empty(spreads)]
     except RuleError as error:
         raise RuleError(
@@ -108,64 +108,51 @@ def _spread(values: np.ndarray) -> float:
 _Case = tuple[Polyhedron, Affine]  # a quantity is this affine function within this piece
 
 
-@dataclass(frozen=True)
-class _Decomposer:
-    numeric: list[str]
-
-    def pieces(self, node: Expression) -> list[Polyhedron]:
-        if node.op == "or":
-            return _bounded(piece for part in node.parts for piece in self.pieces(part))
-        if node.op == "and":
-            return reduce(_intersect, map(self.pieces, node.parts))
-        if node.op in MISSING_OPS:
-            raise RuleError("a linear model does not see missing values")
-        if set(node.columns()) - set(self.numeric):
-            return [self._on_categorical(node)]
-        if node.op in ("!=", "not in"):
-            return [Polyhedron()]  # its closure is everything
-        subject, *others = *node.parts, *(Expression("constant", value=m) for m in node.members)
-        signs = {"<": [1], "<=": [1], ">": [-1], ">=": [-1]}.get(node.op, [1, -1])
-        excesses = (
-            case for other in others for case in self._cases(Expression("-", (subject, other)))
-        )
-        return _bounded(
-            where & Polyhedron(tuple(s * excess for s in signs)) for where, excess in excesses
-        )
-
-    def _on_categorical(self, test: Expression) -> Polyhedron:
-        name, *more = test.columns()
+def _pieces(node: Expression, numeric: list[str]) -> list[Polyhedron]:
+    if node.op == "or":
+        return _limited_list(piece for part in node.parts for piece in _pieces(part, numeric))
+    if node.op == "and":
+        return reduce(_intersect, (_pieces(part, numeric) for part in node.parts))
+    if node.op in MISSING_OPS:
+        raise RuleError("a linear model does not see missing values")
+    is_negated = node.op in ("!=", "not in")
+    if set(node.columns()) - set(numeric):
+        name, *more = node.columns()
         if more:
             raise RuleError("it compares two columns of text")
-        return Polyhedron(
-            choices={
-                name: CategorySet(
-                    frozenset(map(str, test.constants())), test.op in ("!=", "not in")
-                )
-            }
-        )
-
-    def _cases(self, node: Expression) -> list[_Case]:
-        """A quantity, as an affine function on each of some pieces that cover all rows."""
-        units = np.eye(len(self.numeric) + 1)
-        if not node.columns():
-            return [
-                (Polyhedron(), float(evaluate_quantity(node, ColumnValues({}, {}))) * units[-1])
-            ]
-        if node.op == "column":
-            return [(Polyhedron(), units[self.numeric.index(str(node.value))])]
-        cases = []
-        for combination in _bounded(product(*map(self._cases, node.parts))):
-            where = reduce(Polyhedron.__and__, (piece for piece, _ in combination))
-            outcomes = _applied(node.op, [affine for _, affine in combination])
-            cases += [(where & piece, affine) for piece, affine in outcomes]
-        return cases
+        allowed = CategorySet(frozenset(map(str, node.constants())), is_negated)
+        return [Polyhedron(choices={name: allowed})]
+    if is_negated:
+        return [Polyhedron()]  # its closure is everything
+    subject, *others = node.parts
+    signs = {"<": [1], "<=": [1], ">": [-1], ">=": [-1]}.get(node.op, [1, -1])
+    return _limited_list(
+        where & Polyhedron(tuple(sign * excess for sign in signs))
+        for other in others
+        for where, excess in _cases(Expression("-", (subject, other)), numeric)
+    )
 
 
-def _applied(op: str, values: list[Affine]) -> list[_Case]:
+def _cases(node: Expression, numeric: list[str]) -> list[_Case]:
+    """A quantity, as an affine function on each of some pieces that cover all rows."""
+    units = np.eye(len(numeric) + 1)
+    if not node.columns():
+        return [(Polyhedron(), float(evaluate_quantity(node, ColumnValues({}, {}))) * units[-1])]
+    if node.op == "column":
+        return [(Polyhedron(), units[numeric.index(str(node.value))])]
+    cases = []
+    for combination in _limited_list(product(*(_cases(part, numeric) for part in node.parts))):
+        where = reduce(Polyhedron.__and__, (piece for piece, _ in combination))
+        outcomes = _piecewise_affine(node.op, [affine for _, affine in combination])
+        cases += [(where & piece, affine) for piece, affine in outcomes]
+    return cases
+
+
+def _piecewise_affine(op: str, values: list[Affine]) -> list[_Case]:
     """An operation on affine functions, if its result is piecewise affine."""
     first, last = values[0], values[-1]
     if op == "abs":
-        return _applied("max", [first, -first])
+        return _piecewise_affine("max", [first, -first])
     if op in ("min", "max"):
         sign = 1 if op == "max" else -1
         return [
@@ -181,10 +168,10 @@ def _applied(op: str, values: list[Affine]) -> list[_Case]:
 
 
 def _intersect(first: list[Polyhedron], second: list[Polyhedron]) -> list[Polyhedron]:
-    return _bounded(one & other for one, other in product(first, second))
+    return _limited_list(one & other for one, other in product(first, second))
 
 
-def _bounded(items: Iterable[Item]) -> list[Item]:
+def _limited_list(items: Iterable[Item]) -> list[Item]:
     listed = list(islice(items, MAX_PIECES + 1))
     if len(listed) > MAX_PIECES:
         raise RuleError(f"it falls into more than {MAX_PIECES:,} pieces")

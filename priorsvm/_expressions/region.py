@@ -23,7 +23,14 @@ from priorsvm._expressions.evaluation import (
     evaluate_rule,
     g_components,
 )
-from priorsvm._expressions.syntax import COMPARISON_OPS, Constant, Expression, missing_checks, parse
+from priorsvm._expressions.syntax import (
+    COMPARISON_OPS,
+    INEQUALITY_OPS,
+    Constant,
+    Expression,
+    missing_checks,
+    parse,
+)
 from priorsvm.exceptions import RuleError
 
 
@@ -42,6 +49,8 @@ class Region:
     ----------
     rule : str or callable
         The rule or the function.
+    columns : tuple of str
+        The columns that the rule names, in written order. Empty for a function.
 
     Examples
     --------
@@ -58,6 +67,8 @@ class Region:
             )
         self.rule: str | Callable[[TableLike], ArrayLike] = rule
         self._tree = parse(rule) if isinstance(rule, str) else None
+        self._missing_checks = missing_checks(rule) if isinstance(rule, str) else {}
+        self.columns = tuple(dict.fromkeys(self._tree.columns() if self._tree else ()))
 
     def __str__(self) -> str:
         if isinstance(self.rule, str):
@@ -72,13 +83,6 @@ class Region:
 
     def __hash__(self) -> int:
         return hash(self.rule)
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The columns that the rule names, in written order. Empty for a function."""
-        if not self._tree:
-            return ()
-        return tuple(dict.fromkeys(self._tree.columns()))
 
     def contains(self, X: TableLike) -> np.ndarray:
         """Find the rows that are in the region.
@@ -120,16 +124,12 @@ class Region:
         self._require_defined(np.isfinite(values).all(axis=1))
         return values
 
-    @property
-    def _missing_checks(self) -> dict[str, bool]:
-        return missing_checks(self.rule) if isinstance(self.rule, str) else {}
-
     def _g(self, table: Table) -> np.ndarray:
         """Like `g`, but NaN or infinite where that would refuse."""
         if not self._tree:
             return self._g_of_function(table)
-        with self._applied_to(table) as columns:
-            parts = g_components(self._tree_for(table), columns)
+        with self._applied_to(table) as (tree, columns):
+            parts = g_components(tree, columns)
         g = np.column_stack([np.broadcast_to(part, len(table)) for part in parts])
         return g.astype(float, copy=False)
 
@@ -151,18 +151,16 @@ class Region:
                 f"({len(table)},) or ({len(table)}, components). It returned {values.dtype} values "
                 f"of shape {values.shape}. For x > 3, return 3 - x."
             )
-        if values.ndim == 1:
-            values = values[:, None]
-        return values.astype(float)
+        return np.column_stack([values]).astype(float)
 
     @contextmanager
-    def _applied_to(self, table: Table) -> Iterator[ColumnValues]:
-        """The rule's columns. Within the block 0/0 is silently NaN, and errors quote the rule."""
+    def _applied_to(self, table: Table) -> Iterator[tuple[Expression, ColumnValues]]:
+        """The tree and its columns. In the block 0/0 is silently NaN, and errors quote the rule."""
         values = {name: self._column(table, name) for name in self.columns}
         missing = {name: table.is_missing(name) for name in self._missing_checks}
         try:
             with np.errstate(all="ignore"):
-                yield ColumnValues(values, missing)
+                yield self._tree_for(table), ColumnValues(values, missing)
         except RuleError as error:
             raise RuleError(f"Cannot apply the rule {self.rule!r}: {error}.") from None
 
@@ -175,7 +173,7 @@ class Region:
             raise RuleError(f"The rule {self.rule!r} names {name!r}, which is not a column. {hint}")
         values = in_given_precision(table, name)
         missing = pd.isna(values)
-        if missing.any() and name not in guarded_columns(self):
+        if missing.any() and not self._missing_checks.get(name):
             raise RuleError(
                 f"The rule {self.rule!r} needs column {name!r}, which is missing (NaN) in row "
                 f"{np.argmax(missing)} (counting from 0). Fill it in, drop the row, or guard "
@@ -194,14 +192,12 @@ class Region:
 
     def _constants(self, table: Table) -> dict[str, list[Constant]]:
         """For each column, the constants in the comparisons that mention it."""
-        if not self._tree:
-            return {}
         found: dict[str, list[Constant]] = {name: [] for name in self.columns}
-        for test in self._tree_for(table).walk():
+        for test in self._tree_for(table).walk() if self._tree else ():
             if test.op in COMPARISON_OPS:
                 constants = [node.value for node in test.walk() if node.op == "constant"]
                 for name in test.columns():
-                    found[name] += [*constants, *test.members]
+                    found[name] += constants
         return found
 
 
@@ -223,8 +219,8 @@ def membership(region: Region, table: Table) -> np.ndarray:
     if is_function(region):
         largest = region._g(table).max(axis=1)
         return np.where(np.isnan(largest), UNDEFINED, largest <= 0)
-    with region._applied_to(table) as columns:
-        return np.broadcast_to(evaluate_rule(region._tree_for(table), columns), len(table))
+    with region._applied_to(table) as (tree, columns):
+        return np.broadcast_to(evaluate_rule(tree, columns), len(table))
 
 
 def region_warnings(region: Region, table: Table, n_matches: int) -> list[str]:
@@ -264,8 +260,8 @@ def stated_range(region: Region | None, column: str) -> tuple[float, float]:
     """Limits that a column stays within throughout a region, from its simple comparisons."""
     low, high = -np.inf, np.inf
     for conjunct in region._tree.conjuncts() if region and region._tree else ():
-        simple = conjunct.as_simple()
-        if simple and simple.op in ("<", "<=", ">", ">=") and simple.columns() == [column]:
+        simple = conjunct.as_simple(INEQUALITY_OPS)
+        if simple and simple.columns() == [column]:
             limit = simple.parts[1].value
             if isinstance(limit, float) and simple.op in ("<", "<="):
                 high = min(high, limit)
@@ -324,14 +320,13 @@ class ConditionIndicator:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads. There are none if it is true in every row."""
-        kept = self._kept(self.region._tree)
-        return tuple(dict.fromkeys(name for part in kept for name in part.columns()))
+        return tuple(dict.fromkeys(self._without_column(self.region._tree).columns()))
 
     def __call__(self, table: Table) -> np.ndarray:
-        kept = self._kept(self.region._tree_for(table))
-        with self.region._applied_to(table) as columns:
-            return np.broadcast_to(evaluate_rule(Expression("and", kept), columns) == 1, len(table))
+        with self.region._applied_to(table) as (tree, columns):
+            holds = evaluate_rule(self._without_column(tree), columns) == 1
+        return np.broadcast_to(holds, len(table))
 
-    def _kept(self, rule: Expression | None) -> tuple[Expression, ...]:
-        conjuncts = rule.conjuncts() if rule else []
-        return tuple(part for part in conjuncts if self.column not in part.columns())
+    def _without_column(self, rule: Expression | None) -> Expression:
+        parts = rule.conjuncts() if rule else []
+        return Expression("and", tuple(part for part in parts if self.column not in part.columns()))

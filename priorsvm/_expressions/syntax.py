@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import lru_cache
 
 from priorsvm._data.checks import suggestion
@@ -23,35 +22,17 @@ MAX_EXPONENT = 64
 _MAX_SHOWN = 120  # characters of a rule in an error message
 
 FUNCTIONS = ("abs", "sqrt", "log", "exp", "min", "max")
-COMPARISON_OPS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
+INEQUALITY_OPS = ("<", "<=", ">", ">=")
+COMPARISON_OPS = (*INEQUALITY_OPS, "==", "!=", "in", "not in")
 MISSING_OPS = ("missing", "not missing")
-_VARIADIC = ("min", "max")
 _KEYWORDS = ("and", "or", "not", "in")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _SIGNS = {ast.UAdd: 1.0, ast.USub: -1.0}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
-_COMPARISONS = {
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.In: "in",
-    ast.NotIn: "not in",
-}
-_OPPOSITE = {
-    "<": ">=",
-    "<=": ">",
-    ">": "<=",
-    ">=": "<",
-    "==": "!=",
-    "!=": "==",
-    "in": "not in",
-    "not in": "in",
-    "and": "or",
-    "or": "and",
-}
+_AST_COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq, ast.In, ast.NotIn)
+_COMPARISONS = dict(zip(_AST_COMPARISONS, COMPARISON_OPS, strict=True))
+_NEGATED = {"<": ">=", "<=": ">", "==": "!=", "in": "not in", "and": "or"}
+_NEGATED |= {negated: op for op, negated in _NEGATED.items()}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _EXAMPLES = {"rule": "age >= 60 and sex == 'f'", "formula": "0.04 * amount * years"}
 _UNICODE_OPERATORS = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
@@ -75,9 +56,8 @@ class Expression:
     """A rule, or a part of one. There is no `not`: it is pushed down into the comparisons."""
 
     op: str  # "column", "constant", "and", "or", a comparison, an operator or a function
-    parts: tuple[Expression, ...] = ()
+    parts: tuple[Expression, ...] = ()  # of `in` and `not in`: the subject, then each member
     value: Constant = ""  # a column's name, or a constant
-    members: tuple[Constant, ...] = ()  # the list after `in` or `not in`
 
     def walk(self) -> Iterator[Expression]:
         """This node and all below it, in written order."""
@@ -97,16 +77,16 @@ class Expression:
 
     def constants(self) -> list[Constant]:
         """The constants that a comparison has as a side, or in its list."""
-        return [*self.members, *(part.value for part in self.parts if part.op == "constant")]
+        return [part.value for part in self.parts if part.op == "constant"]
 
-    def as_simple(self) -> Expression | None:
+    def as_simple(self, ops: tuple[str, ...] = COMPARISON_OPS) -> Expression | None:
         """The comparison as `column op constant` or `column in list`, if it is that simple."""
-        if self.op not in COMPARISON_OPS:
+        if self.op not in ops:
             return None
-        kinds = [part.op for part in self.parts]
-        if kinds == ["constant", "column"]:
+        first, *others = (part.op for part in self.parts)
+        if (first, others) == ("constant", ["column"]):
             return Expression(_MIRRORED[self.op], self.parts[::-1])
-        return self if kinds in (["column"], ["column", "constant"]) else None
+        return self if (first, set(others)) == ("column", {"constant"}) else None
 
 
 @lru_cache(maxsize=256)
@@ -200,10 +180,10 @@ class _Parser:
             case ast.UnaryOp(ast.Not(), operand):
                 return self.condition(operand, not negated, depth)
             case ast.BoolOp(op, values):
-                joint = "and" if isinstance(op, ast.And) else "or"
+                connective = "and" if isinstance(op, ast.And) else "or"
                 parts = [self.condition(value, negated, depth) for value in values]
             case ast.Compare(left, ops, rights):  # a < b < c is a < b and b < c
-                joint = "and"
+                connective = "and"
                 links = zip([left, *rights[:-1]], ops, rights, strict=True)
                 parts = [self.comparison(*link, negated, depth) for link in links]
             case ast.Call(ast.Name() as function, arguments, keywords=[]) if (
@@ -216,9 +196,7 @@ class _Parser:
                 )
         if len(parts) == 1:
             return parts[0]
-        if negated:
-            joint = _OPPOSITE[joint]
-        return Expression(joint, tuple(parts))
+        return Expression(_NEGATED[connective] if negated else connective, tuple(parts))
 
     def missing_check(self, arguments: list[ast.expr], negated: bool, depth: int) -> Expression:
         parts = tuple(self.quantity(argument, depth) for argument in arguments)
@@ -232,19 +210,14 @@ class _Parser:
         subject = self.quantity(left, depth)
         test = _COMPARISONS[type(op)]
         if negated:
-            test = _OPPOSITE[test]
-        if test in ("in", "not in"):
-            return Expression(test, (subject,), members=self.members(right, depth))
-        return Expression(test, (subject, self.quantity(right, depth)))
-
-    def members(self, tree: ast.expr, depth: int) -> tuple[Constant, ...]:
-        listed = [tree]
-        if isinstance(tree, ast.List | ast.Tuple | ast.Set):
-            listed = tree.elts
+            test = _NEGATED[test]
+        if test not in ("in", "not in"):
+            return Expression(test, (subject, self.quantity(right, depth)))
+        listed = right.elts if isinstance(right, ast.List | ast.Tuple | ast.Set) else [right]
         members = [self.quantity(member, depth) for member in listed]
-        if not members or any(member.op != "constant" for member in members):
+        if {member.op for member in members} != {"constant"}:
             raise self.error("`in` needs a list of values, such as colour in ['red', 'blue'].")
-        return tuple(member.value for member in members)
+        return Expression(test, (subject, *members))
 
     def quantity(self, tree: ast.expr, depth: int) -> Expression:
         """Something that has a value in each row."""
@@ -281,7 +254,7 @@ class _Parser:
             raise self.error("missing(age) is a condition in itself, as is not missing(age).")
         if name not in FUNCTIONS:
             raise self.error(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
-        if name in _VARIADIC:
+        if name in ("min", "max"):
             if len(arguments) < 2:
                 raise self.error(f"{name} takes two or more arguments.")
         elif len(arguments) != 1:
@@ -296,13 +269,12 @@ def _signed(sign: float, operand: Expression) -> Expression:
     return Expression("*", (Expression("constant", value=sign), operand))
 
 
-class _OutcomeIfMissing(Enum):
-    """What becomes of a condition in a row that lacks one column's value."""
-
-    HOLDS = auto()
-    FAILS = auto()
-    NEEDS_THE_VALUE = auto()
-    DEPENDS_ON_OTHERS = auto()
+# What a condition can be in a row that lacks one column's value; "unknown" if other columns decide.
+# A connective takes the first of its outcomes that any of its parts has.
+_PRECEDENCE = {
+    "and": ("false", "undefined", "unknown", "true"),
+    "or": ("true", "undefined", "unknown", "false"),
+}
 
 
 @lru_cache(maxsize=256)
@@ -310,26 +282,13 @@ def missing_checks(rule: str) -> dict[str, bool]:
     """For each column that the rule tests with `missing`, whether it is decided without a value."""
     tree = parse(rule)
     tested = [name for node in tree.walk() if node.op in MISSING_OPS for name in node.columns()]
-    return {
-        name: _outcome_if_missing(tree, name) != _OutcomeIfMissing.NEEDS_THE_VALUE
-        for name in tested
-    }
+    return {name: _outcome_if_missing(tree, name) != "undefined" for name in tested}
 
 
-def _outcome_if_missing(node: Expression, name: str) -> _OutcomeIfMissing:
+def _outcome_if_missing(node: Expression, name: str) -> str:
     if name not in node.columns():
-        return _OutcomeIfMissing.DEPENDS_ON_OTHERS
-    if node.op in MISSING_OPS:
-        return _OutcomeIfMissing.HOLDS if node.op == "missing" else _OutcomeIfMissing.FAILS
-    if node.op not in ("and", "or"):
-        return _OutcomeIfMissing.NEEDS_THE_VALUE
-    outcomes = {_outcome_if_missing(part, name) for part in node.parts}
-    decisive = _OutcomeIfMissing.FAILS if node.op == "and" else _OutcomeIfMissing.HOLDS
-    for outcome in (
-        decisive,
-        _OutcomeIfMissing.NEEDS_THE_VALUE,
-        _OutcomeIfMissing.DEPENDS_ON_OTHERS,
-    ):
-        if outcome in outcomes:
-            return outcome
-    return outcomes.pop()  # on which all parts agree
+        return "unknown"
+    if node.op in _PRECEDENCE:
+        outcomes = (_outcome_if_missing(part, name) for part in node.parts)
+        return min(outcomes, key=_PRECEDENCE[node.op].index)
+    return {"missing": "true", "not missing": "false"}.get(node.op, "undefined")

@@ -224,7 +224,7 @@ def implied_region(
     regions = _regions(bound, relevant)
     for region in regions:
         membership(region, rows[:1])  # refuses a rule that does not suit the columns
-    cells = CellGrid.of(regions, rows, _orders(relevant)).with_other_category()
+    cells = CellGrid.of(regions, rows, _orders(relevant))
     if not cells.in_formulas and cells.count <= MAX_CELLS:
         return _CellRegion(bound, relevant, cells, _propagate(bound, relevant, cells))
     # Intervals can follow a constraint only if no move enters or leaves its region.
@@ -424,7 +424,7 @@ def _common_point(lower: ImpliedRegion, upper: ImpliedRegion, rows: Table) -> Ta
         return None
     orders = _orders([*lower.constraints, *upper.constraints])
     known = {name: [*values, *orders.get(name, ())] for name, values in rows.categories.items()}
-    cells = CellGrid.of(regions, rows, known).with_other_category()
+    cells = CellGrid.of(regions, rows, known)
     places = cells.places()
     points, box = cells.rows(places), cells.box(places)
     moments = {name: (float(rows[name].mean()), float(rows[name].std()) or 1.0) for name in box}

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from priorsvm._data.categories import as_categorical
 from priorsvm._data.columns import as_pandas
 from priorsvm._data.conversion import conform
 from priorsvm._data.diagnostics import refuse_stray_text
@@ -54,9 +55,9 @@ class PartitionReader:
     ) -> tuple[FitInput, np.ndarray]:
         """The partition's distinct rows in hash order, and their hashes."""
         columns, schema = self.template.columns, self.template.schema
-        categories = dict.fromkeys(self.template.categories, ())  # none is known yet
+        converters = dict.fromkeys(self.template.categories, as_categorical)
         try:
-            table = conform(as_pandas(X), columns, categories, schema.time_types, schema.named)
+            table = conform(as_pandas(X), columns, converters, schema.time_types, schema.named)
             refuse_stray_text(X, table)
             if not self.settings.impute:
                 require_complete(table)

@@ -84,9 +84,9 @@ def _encoder(old: Fields) -> Fields:
         ranges = dict.fromkeys(["low", "high"], np.full(len(old["fill"]), np.nan))
         background = background or _background_of_means(old)
     if roles:
-        types = {"categories": roles["ignored_categories"], "time_types": roles["ignored_clocks"]}
-        roles = _renamed(roles, ignored_in_use="carried") | {"ignored_types": types, "labels": ()}
-        roles |= {"learned": old["columns"], "named": old["named"]}
+        roles = _renamed(roles, categories="ignored_categories", time_types="ignored_clocks")
+        roles = _renamed(roles, ignored_in_use="carried")
+        roles |= {"learned": old["columns"], "named": old["named"], "labels": ()}
     return _renamed(old, is_sparse="sparse", time_types="clocks", indicators="flags") | {
         "labels": (),
         "handle_unknown": "ignore",

@@ -18,7 +18,7 @@ from scipy import sparse
 from priorsvm._data.column_formats import CODE, CONVENTIONS, DATE, NUMBER, TEXT, ColumnFormat
 from priorsvm._data.columns import as_pandas, as_times
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.ignored import ColumnRoles, IgnoredColumnTypes
+from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.labels import MAX_CLASSES, Labels
 from priorsvm._data.outliers import OutlierHandler, OutlierThreshold
 from priorsvm._data.summary import Background, ColumnRanges
@@ -163,9 +163,9 @@ def _check_encoder(encoder: Encoder) -> None:
             set(roles.given) >= {*columns, *roles.ignored_in_use},
             len(roles.labels) in (0, len(roles.given)),
         )
-        for known in roles.ignored_types.categories.values():
+        for known in roles.categories.values():
             require(*(isinstance(category, str) for category in known))
-    time_types = encoder.time_types | (roles.ignored_types.time_types if roles else {})
+    time_types = encoder.time_types | (roles.time_types if roles else {})
     for time_type in time_types.values():
         as_times(np.zeros(1), time_type)  # fails if there is no such time zone
 
@@ -223,7 +223,8 @@ _ROLES = _Record(
         "learned": tuple,
         "ignored_in_use": tuple,
         "named": bool,
-        "ignored_types": _Record(IgnoredColumnTypes, {"categories": dict, "time_types": dict}),
+        "categories": dict,
+        "time_types": dict,
         "labels": tuple,
     },
 )
