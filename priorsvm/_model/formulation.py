@@ -35,7 +35,7 @@ from priorsvm._problem.definition import Problem, ProblemRows, Solution
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.options import SolverOptions
 from priorsvm._solvers.span import SolverCache
-from priorsvm._solvers.target_scaling import TargetScaling
+from priorsvm._solvers.target_scaling import scale_targets
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
 from priorsvm.kernels._base import Kernel
@@ -205,12 +205,12 @@ class Formulation:
             return solve(problem, solver, options, cache)
         level = (sample.y.min() + sample.y.max()) / 2 if problem.fit_intercept else 0.0
         spread = np.sqrt(np.average((sample.y - level) ** 2, weights=sample.weight))
-        scaling = TargetScaling(spread or 1.0, level, problem.loss.power)
-        solution = solve(scaling.transform(problem), solver, options, cache)
+        scaled, unscale = scale_targets(problem, spread or 1.0, level)
+        solution = solve(scaled, solver, options, cache)
         if np.ptp(sample.y) <= 2 * epsilon:  # a relative gap fails at an optimum of 0
             share = min(abs(solution.objective) / _MIN_OBJECTIVE, 1)
             solution = replace(solution, gap=share * solution.gap)
-        return scaling.inverse_transform(solution)
+        return unscale(solution)
 
     def _refined(self, solution: Solution) -> Formulation | None:
         """With what the knowledge asks after seeing this fit, or None if that is all."""

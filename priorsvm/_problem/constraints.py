@@ -70,12 +70,12 @@ class ConvexTerm:
 
     @classmethod
     def of(
-        cls, name: str, linked_variables: tuple[LinkedVariable, ...], stated: object
+        cls, name: str, linked_variables: tuple[LinkedVariable, ...], given: object
     ) -> ConvexTerm:
-        """Sort a constraint, a penalty or a list of those, and refuse what is not convex."""
+        """From a constraint, a penalty or a list of those. Refuses what does not follow DCP."""
         import cvxpy as cp
 
-        items = as_list(stated)
+        items = as_list(given)
         for item in items:
             if reason := _rejection_reason(item):
                 raise InputError(
@@ -135,9 +135,9 @@ def conflicting_names(error: InputError) -> list[str]:
     return getattr(error, "_conflicting_names", [])
 
 
-def as_list(stated: object) -> list[object]:
+def as_list(given: object) -> list[object]:
     """One thing or a list of things, as a list."""
-    return list(stated) if isinstance(stated, list | tuple) else [stated]
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _rejection_reason(item: object) -> str | None:

@@ -113,9 +113,9 @@ def optimal_intercept(problem: Problem, f: np.ndarray, b: float, v: np.ndarray) 
         return b
     # The slope in b starts at minus the positives' cost and rises by a row's cost at its corner.
     corners = rows.y * rows.shortfall(f, 0.0, v)
-    wanted = float(rows.cost @ (rows.y > 0)) * np.array([1 - _TIE_TOL, 1 + _TIE_TOL])
+    positive_cost = float(rows.cost @ (rows.y > 0)) * np.array([1 - _TIE_TOL, 1 + _TIE_TOL])
     order = corners.argsort()
-    reached = rows.cost[order].cumsum().searchsorted(wanted)
+    reached = rows.cost[order].cumsum().searchsorted(positive_cost)
     low, high = corners[order.take(reached, mode="clip")]
     return float(low + high) / 2
 
@@ -160,8 +160,8 @@ def certify(problem: Problem, span: Span, candidate: PrimalDualPoint, solver: st
     loss, bound, violation = sums.loss, sums.dual, 0.0
     for constraint, at, each in zip(problem.constraints, of_constraints, duals, strict=True):
         bound += constraint.lower_bound @ each / excess
-        missing = constraint.lower_bound - constraint.matrix @ F[at]
-        violation = max(violation, missing.max() / (1 + np.abs(F[at]).max()))
+        residual = constraint.lower_bound - constraint.matrix @ F[at]
+        violation = max(violation, residual.max() / (1 + np.abs(F[at]).max()))
     if problem.terms:
         from priorsvm._solvers.conic import evaluate_terms
 
@@ -173,7 +173,8 @@ def certify(problem: Problem, span: Span, candidate: PrimalDualPoint, solver: st
 
     penalties = span.penalty(candidate.coef), span.dual_penalty(signed)
     rounding = span.rounding_error(candidate.coef, signed)
-    objective, gap = sums.duality_gap(*penalties, problem.kappa, v, rounding)
+    kappa = span.largest**0.5 if problem.fit_intercept else None
+    objective, gap = sums.duality_gap(*penalties, kappa, v, rounding)
     if violation > _NEGLIGIBLE_VIOLATION:
         gap = max(gap, violation)
     if problem.loss.has_slack:

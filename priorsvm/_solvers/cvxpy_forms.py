@@ -62,21 +62,21 @@ def primal(
         f = span.features[span.index[functionals]] @ theta
         return f if b is None else f + b * is_value[functionals]
 
-    achieved = cp.multiply(rows.y, F(of_rows[order]))
+    signed_F = cp.multiply(rows.y, F(of_rows[order]))
     if v is not None:
-        achieved += rows.G @ v
+        signed_F += rows.G @ v
     if isinstance(span, ValueSpan):
         objective = cp.quad_form(theta, cp.psd_wrap(span.inverse)) / 2
     else:
         objective = cp.norm1(theta) if problem.one_norm else cp.sum_squares(theta) / 2
     if problem.hard_margin:
-        margins = achieved >= rows.margin
+        margins = signed_F >= rows.margin
     else:
         objective += rows.cost @ loss.expression(xi)
         if loss.slopes[0] < 0:  # a loss that also rises past the margin needs the true shortfall
-            margins = rows.margin - xi - achieved == 0
+            margins = rows.margin - xi - signed_F == 0
         else:
-            margins = achieved >= rows.margin - xi
+            margins = signed_F >= rows.margin - xi
 
     linear_constraints = [
         constraint.matrix @ F(at) >= constraint.lower_bound
@@ -106,7 +106,7 @@ class DualForm:
 
 
 def has_closed_dual(problem: Problem) -> bool:
-    """Whether `dual` can state it."""
+    """Whether the dual has a closed form, which `dual` needs."""
     return not problem.terms and problem.loss.conjugate_expression(cp.Variable(1)) is not None
 
 

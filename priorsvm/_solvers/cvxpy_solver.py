@@ -106,7 +106,9 @@ def _candidates(
     by_values = is_large and solver == "clarabel" and not by_dual
 
     if by_values and isinstance(span, FullSpan):
-        values = ValueSpan(span.kernel, span.gram, span.index, span.centres, span.gram)
+        values = ValueSpan(
+            span.kernel, span.largest, span.gram, span.index, span.centres, span.gram
+        )
         yield from _from_primal(problem, values, mean_cost**0.5, solver, _VALUE_OPTIONS | limit)
     for settings in OPTIONS[solver]:
         if by_dual and run((form := dual(problem, span)).problem, solver, settings | limit):
@@ -165,7 +167,7 @@ def _rescaled_constraints(
     with np.errstate(all="ignore"):  # outside its domain a constraint has no scale, and stays
         for _ in range(_DRAWS):
             f = (span.features @ rng.normal(size=span.features.shape[1]))[span.index]
-            F = f / np.sqrt(problem.largest_kernel_value or 1.0) + rng.normal() * has_intercept
+            F = f / np.sqrt(span.largest or 1.0) + rng.normal() * has_intercept
             for linked, at in zip(problem.linked_variables, of_linked, strict=True):
                 linked.variable.value = F[at]
             draws.append([np.ravel(constraint.expr.value) for constraint in constraints])

@@ -49,7 +49,7 @@ _INSIDE_TOL = 0.8  # so that double precision can accept the start as it is
 
 # The growing subspace.
 _STORED_VALUES = 2**26  # half a gigabyte of features
-_MIN_FEATURES = 60  # features, however many rows there are
+_MIN_FEATURES = 60  # however many rows there are
 _SMALL_BASIS = 300
 _LARGE_BASIS = 3000
 _FEW_ROWS = 600
@@ -276,9 +276,9 @@ def _first_basis(
     """A basis, its features, and how much of each row's K(x, x) it leaves out."""
     diagonal = kernel._diagonal(X)
     candidates = _evenly_spaced(X, max(_BASIS_SAMPLE, max_rank))
-    # A sample misses outlying rows, so those that the basis serves worst join the next attempt.
+    # A sample misses outlying rows, so those with the largest residual join the next attempt.
     for _ in range(_BASIS_ATTEMPTS):
-        basis = NystromBasis.spanning(kernel, candidates, most=max_rank)
+        basis = NystromBasis.spanning(kernel, candidates, max_rank=max_rank)
         features = basis.features(X)
         left_out = np.maximum(diagonal - squared_norms(features), 0)
         if len(basis) == max_rank or left_out.max() <= _NEGLIGIBLE_DIAGONAL * diagonal.max():

@@ -87,7 +87,7 @@ def minimise(
         if gap <= target_gap or stalled_steps > _MAX_STALLED_STEPS or not np.isfinite(objective):
             break
 
-        # Head for the minimum at this width or, if that is near, at a narrower one.
+        # Step towards the minimum at this width or, if that is near, at a narrower one.
         hessian = hessians.at(z, sums, width)
         direction, gain = newton_direction(z, sums, hessian, rank, fit_intercept)
         is_too_smooth = sums.smoothing_gap > _CORNER_SHARE_OF_GAP * target_gap * objective
@@ -195,16 +195,16 @@ def newton_direction(
         free &= ~blocked
 
 
-def _solve(hessian: np.ndarray, diagonal: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _solve(hessian: np.ndarray, diagonal: np.ndarray, rhs: np.ndarray) -> np.ndarray:
     """Solve with the Hessian's diagonal replaced by this one; at worst with the diagonal alone."""
     for jitter in _JITTERS:
         matrix = hessian.copy()
         np.fill_diagonal(matrix, diagonal * (1 + jitter))
         # The transpose is the same matrix, in the order that LAPACK takes without a copy.
-        _, solution, failed = dposv(matrix.T, right, lower=1, overwrite_a=1)
+        _, solution, failed = dposv(matrix.T, rhs, lower=1, overwrite_a=1)
         if not failed:
             return solution
-    return right / diagonal
+    return rhs / diagonal
 
 
 def _step_length(

@@ -20,7 +20,7 @@ from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.certificate import GapTerms
 
 _MAX_STEPS = 100
-_FAST_FALL = 0.3  # a step that predicts more than this share of the last one needs a new Hessian
+_FAST_DECREASE = 0.3  # a step that predicts more of the last one's decrease needs a new Hessian
 _ROWS_FOR_HESSIAN = 20_000
 _SMALL = 2**17  # values of features
 _HESSIANS_IN_SINGLE = 5
@@ -50,7 +50,10 @@ class ProjectedNewton:
     def __init__(
         self, features: np.ndarray, signed: np.ndarray, rows: ProblemRows, fit_intercept: bool
     ) -> None:
-        """`features` has a row for each feature. It is centred in place, given an intercept."""
+        """`features` has a row for each feature. It is centred in place, given an intercept.
+
+        `signed` marks the features whose coefficients must be nonnegative.
+        """
         self.rows = rows
         self.fit_intercept = fit_intercept
         self.mean = features.mean(axis=1) * fit_intercept
@@ -91,7 +94,7 @@ class ProjectedNewton:
             if self._hessian is None:
                 self._renew_hessian(cost, t)
             direction = self._direction(descent, cost.sum())
-            if descent @ direction > max(_FAST_FALL * decrease, gain):
+            if descent @ direction > max(_FAST_DECREASE * decrease, gain):
                 self._renew_hessian(cost, t)
                 direction = self._direction(descent, cost.sum())
             decrease = descent @ direction
@@ -135,25 +138,25 @@ class ProjectedNewton:
             curvature = np.diff(np.floor(marks), prepend=0) * curvature.sum() / _ROWS_FOR_HESSIAN
             kept = np.flatnonzero(curvature)
         # The Hessian sets only the direction, so the first few may be in single precision.
-        is_quick = self.features.size > _SMALL and self._hessians < _HESSIANS_IN_SINGLE
+        in_float32 = self.features.size > _SMALL and self._hessians < _HESSIANS_IN_SINGLE
         self._hessians += 1
         weights = np.sqrt(curvature[kept]).astype(self.features.dtype)
-        root = np.empty((len(self.z), len(weights)), np.float32 if is_quick else weights.dtype)
+        root = np.empty((len(self.z), len(weights)), np.float32 if in_float32 else weights.dtype)
         np.multiply(self.features[:, kept], weights, out=root[: self.rank], casting="same_kind")
         root[self.rank :] = self.others[:, kept] * weights
         self._hessian = root @ root.T
         self._factor = None
 
     def _direction(self, descent: np.ndarray, total_cost: float) -> np.ndarray:
-        """The Newton step, after sending to 0 each signed entry that it would take below."""
+        """The Newton step, with each nonnegative entry that it would take below 0 fixed at 0."""
         assert self._hessian is not None
         z = self.z
         free = ~(self.signed & (z <= 0) & (descent <= 0))
         for _ in range(_MAX_PIVOTS):
             direction = np.where(free, 0.0, -z)
             moved = np.flatnonzero(direction)
-            wanted = descent - total_cost * (direction[moved] @ self._hessian[moved])
-            direction[free] = self._solve_system(free, wanted[free] / total_cost, total_cost)
+            rhs = descent - total_cost * (direction[moved] @ self._hessian[moved])
+            direction[free] = self._solve_system(free, rhs[free] / total_cost, total_cost)
             crossing = self.signed & (z + direction < 0)
             if not crossing.any():
                 break
@@ -164,7 +167,7 @@ class ProjectedNewton:
         gradient_step = descent / (total_cost * self._hessian.diagonal() + 1)
         return np.where(self.signed, np.maximum(gradient_step, -z), gradient_step)
 
-    def _solve_system(self, free: np.ndarray, right: np.ndarray, total_cost: float) -> np.ndarray:
+    def _solve_system(self, free: np.ndarray, rhs: np.ndarray, total_cost: float) -> np.ndarray:
         assert self._hessian is not None
         dtype = self._hessian.dtype
         if self._factor is None or (self._factor[0] != free).any():
@@ -173,7 +176,7 @@ class ProjectedNewton:
             jitter = _JITTER * np.finfo(dtype).eps * np.sqrt(len(matrix))
             np.fill_diagonal(matrix, diagonal * (1 + jitter))
             self._factor = free.copy(), cho_factor(matrix.T, overwrite_a=True, check_finite=False)
-        return cho_solve(self._factor[1], right.astype(dtype), check_finite=False)
+        return cho_solve(self._factor[1], rhs.astype(dtype), check_finite=False)
 
     def _step(
         self, cost: np.ndarray, F: np.ndarray, direction: np.ndarray, decrease: float

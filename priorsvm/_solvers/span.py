@@ -36,6 +36,7 @@ class Span:
     """
 
     kernel: Kernel
+    largest: float  # the largest K(x, x), kept so that a cached span needs no kernel call
     kernel_values: Matrix  # K at each distinct functional, for each centre
     index: np.ndarray  # the row of `kernel_values` for each of the problem's functionals
 
@@ -166,6 +167,7 @@ def span_of(problem: Problem) -> Span:
     """The span in which the problem's optimum lies."""
     kernel = problem.kernel
     problem.require_computable()
+    largest = problem.largest_kernel_value
     functionals, index = problem.functionals.distinct()
     if problem.landmarks is not None:
         _require_small_enough(problem, len(functionals), problem.landmarks.shape[0])
@@ -173,17 +175,18 @@ def span_of(problem: Problem) -> Span:
         kernel_values = gram(kernel, functionals, centres)
         if problem.one_norm:
             require_mercer(kernel, problem.landmarks)
-            return OneNormSpan(kernel, kernel_values, index, problem.landmarks)
-        return LandmarkSpan(kernel, kernel_values, index, centres, _checked_gram(kernel, centres))
+            return OneNormSpan(kernel, largest, kernel_values, index, problem.landmarks)
+        square = _checked_gram(kernel, centres)
+        return LandmarkSpan(kernel, largest, kernel_values, index, centres, square)
     if isinstance(kernel, SoftBoxKernel):
         _require_small_enough(problem, len(functionals), len(kernel.signed))
-        return Span(kernel, functionals.box_features(kernel), index)
+        return Span(kernel, largest, functionals.box_features(kernel), index)
     if isinstance(kernel, Linear) and functionals.X.shape[1] <= len(functionals):
         _require_small_enough(problem, *functionals.X.shape)
-        return Span(kernel, functionals.linear_features(), index)
+        return Span(kernel, largest, functionals.linear_features(), index)
     _require_small_enough(problem, len(functionals), len(functionals))
     square = _checked_gram(kernel, functionals)
-    return FullSpan(kernel, square, index, functionals, square)
+    return FullSpan(kernel, largest, square, index, functionals, square)
 
 
 class SolverCache:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import product
 
@@ -146,18 +146,15 @@ class Expansion:
     along: np.ndarray | None = None  # as in `Functionals`; None if there are no derivatives
 
     @classmethod
-    def from_functionals(
-        cls, kernel: Kernel, functionals: Functionals, coef: np.ndarray
-    ) -> Expansion:
+    def from_functionals(cls, kernel: Kernel, centres: Functionals, coef: np.ndarray) -> Expansion:
         """The shortest form of a combination of these functionals' representers."""
         if isinstance(kernel, Linear):
-            return cls.of(kernel, functionals.linear_features(), coef)
+            return cls.of(kernel, centres.linear_features(), coef)
         if isinstance(kernel, SoftBoxKernel):
-            return cls.from_box_weights(kernel, coef @ functionals.box_features(kernel))
-        used = np.flatnonzero(coef)
-        functionals = functionals.take(used)
-        along = None if functionals.is_value.all() else functionals.along
-        return cls(kernel, functionals.X, coef[used], along)
+            return cls.from_box_weights(kernel, coef @ centres.box_features(kernel))
+        along = centres.along[coef != 0]
+        function = cls.of(kernel, centres.X, coef)
+        return function if (along == VALUE).all() else replace(function, along=along)
 
     @classmethod
     def of(cls, kernel: Kernel, centres: Matrix, coef: np.ndarray) -> Expansion:
@@ -228,11 +225,11 @@ class NystromBasis:
 
     @classmethod
     def spanning(
-        cls, kernel: Kernel, X: Matrix, *, most: int | None = None, cutoff: float = _RANK_CUTOFF
+        cls, kernel: Kernel, X: Matrix, *, max_rank: int | None = None, cutoff: float = _RANK_CUTOFF
     ) -> NystromBasis:
         """A basis on the rows of X that are numerically independent, by pivoted Cholesky."""
         points = prepare(kernel, X)
-        chosen, factor = pivoted_cholesky(points.matrix(points), most, cutoff)
+        chosen, factor = pivoted_cholesky(points.matrix(points), max_rank, cutoff)
         return cls(kernel, take_rows(X, chosen), factor)
 
     def __len__(self) -> int:
@@ -261,11 +258,11 @@ class NystromBasis:
 
 
 def pivoted_cholesky(
-    matrix: np.ndarray, most: int | None = None, cutoff: float = _RANK_CUTOFF
+    matrix: np.ndarray, max_rank: int | None = None, cutoff: float = _RANK_CUTOFF
 ) -> tuple[np.ndarray, np.ndarray]:
     """The numerically independent rows of a kernel matrix, and the Cholesky factor on them."""
     factor, pivots, rank, _ = dpstrf(matrix, tol=cutoff * matrix.diagonal().max(), lower=1)
     if rank == 0:  # the kernel is zero on these rows, and so is any basis function
         return np.zeros(1, np.intp), np.ones((1, 1))
-    rank = min(rank, most or rank)
+    rank = min(rank, max_rank or rank)
     return pivots[:rank].astype(np.intp) - 1, np.tril(factor[:rank, :rank])

@@ -78,7 +78,7 @@ def initial_state(
     with single_threaded_blas():
         require_mercer(kernel, X)
         limit = max(int(_INITIAL_LANDMARKS * settings.landmarks), 1)
-        basis = NystromBasis.spanning(kernel, X, most=limit, cutoff=_RANK_CUTOFF)
+        basis = NystromBasis.spanning(kernel, X, max_rank=limit, cutoff=_RANK_CUTOFF)
         kept = first if len(first) < _INITIAL_ROWS else None
         state = StreamState(basis, np.zeros((3, len(basis) + 1)), initial_rows=kept)
         for part in meshes:
