@@ -9,7 +9,7 @@ import pandas as pd
 
 from priorsvm._data.categories import category_name
 from priorsvm._data.columns import as_pandas
-from priorsvm._data.conversion import by_label, has_names
+from priorsvm._data.conversion import has_names, select_by_label
 from priorsvm._data.table import Table, TableLike
 from priorsvm.exceptions import InputError
 
@@ -104,7 +104,7 @@ def with_na_values(
     na_values = {name: how.na_values for name, how in formats.items() if how.na_values}
     if not na_values or isinstance(X, Table):
         return X
-    X = by_label(as_pandas(X), columns, (), "X")
+    X = select_by_label(as_pandas(X), columns, (), "X")
     if not has_names(X) and np.shape(X)[1:] != (len(columns),):
         return X  # for the encoder to refuse
     frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X, copy=True)

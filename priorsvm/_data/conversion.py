@@ -78,10 +78,10 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
         table = _check_finite(Table(columns, numbers, {}, schema), name)
     else:
         table = read_columns(frame, columns, {}, {}, named, name, infer_others=True)
-    return table if named else with_schema(table, labels=labels_of(frame))
+    return table if named else with_schema(table, labels=column_labels_of(frame))
 
 
-def conform(
+def as_table_like(
     X: TableLike,
     columns: tuple[str, ...],
     converters: Converters,
@@ -97,7 +97,7 @@ def conform(
         X = _by_name(X, columns, name)
     is_in_days = isinstance(X, Table) and (X.columns, X.schema.time_types) == (columns, time_types)
     if time_types and is_in_days:  # the days would be rounded on the way through a frame
-        table = conform(with_schema(X, time_types={}), columns, converters, {}, named, name)
+        table = as_table_like(with_schema(X, time_types={}), columns, converters, {}, named, name)
         return with_schema(table, time_types=time_types)
     if not (converters or time_types):
         table = as_table(X, name)
@@ -258,7 +258,7 @@ def has_names(X: TableLike) -> bool:
     return isinstance(X, pd.DataFrame) and any(isinstance(each, str) for each in X.columns.tolist())
 
 
-def labels_of(X: TableLike) -> tuple[str, ...]:
+def column_labels_of(X: TableLike) -> tuple[str, ...]:
     """The labels of a frame's columns as text, if they are not text themselves and all differ."""
     if isinstance(X, Table):
         return X.schema.labels
@@ -267,14 +267,14 @@ def labels_of(X: TableLike) -> tuple[str, ...]:
     return tuple(map(category_name, X.columns))
 
 
-def by_label(
+def select_by_label(
     X: TableLike, columns: tuple[str, ...], labels: tuple[str, ...], name: str
 ) -> TableLike:
     """A frame with the training columns in their order, where labels on either side are not text.
 
     `labels` are those of the training frame. Other rows come back as they are.
     """
-    own = labels_of(X)
+    own = column_labels_of(X)
     if not isinstance(X, pd.DataFrame) or not (labels or own):
         return X
     own = own or tuple(X.columns)

@@ -148,7 +148,7 @@ def outliers_are_clustered(table: Table, is_outlier: np.ndarray, weight: np.ndar
     rows = table[unique.first]
     is_outlier = np.bincount(unique.inverse[is_outlier], minlength=len(rows)) > 0
     encoder = Encoder.imputing(rows, unique.weight, standardize=True)
-    X = encoder(encoder.filled(rows))
+    X = encoder(encoder.imputed(rows))
     tested = np.flatnonzero(is_outlier)[:_MAX_OUTLIERS_TESTED]
     distances = euclidean_distances(X[tested], X)
     distances[np.arange(len(tested)), tested] = np.inf

@@ -22,7 +22,7 @@ from priorsvm._data.categories import (
 from priorsvm._data.checks import listing
 from priorsvm._data.column_formats import ColumnFormat, require_unparsed_dates, with_na_values
 from priorsvm._data.columns import TimeType, as_pandas
-from priorsvm._data.conversion import by_label, conform, has_names, labels_of
+from priorsvm._data.conversion import as_table_like, column_labels_of, has_names, select_by_label
 from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.matrices import Matrix, dense
 from priorsvm._data.outliers import OutlierHandler, Thresholds, impute_outliers, mask_outliers
@@ -47,7 +47,7 @@ _IDENTIFIER_SHARE = 0.9  # with this many categories for each row, there is noth
 # In standard deviations of its column: enough for a kernel to tell a few such rows from the rest.
 _OUTLIER_INDICATOR_HEIGHT = 4
 
-_UNLIKELY = 0.01
+_EMPTY_COLUMN_P_VALUE = 0.01
 _ROUNDING_OF_MEAN = 1e-13  # a column that varies by less, relative to its mean, is constant
 _WEIGHT_DECIMALS = 9  # categories tie if their weights agree this far, in whatever order summed
 _MIN_VARIANCE = 1e-300  # below this, its inverse could overflow
@@ -78,7 +78,7 @@ class Encoder:
 
     columns: tuple[str, ...]
     named: bool
-    is_sparse: bool  # whether the coordinates are
+    is_sparse: bool  # whether the encoded matrix is sparse
     impute: bool
     fill: np.ndarray  # the mean of each numeric column
     categories: dict[str, list[str]]  # the most frequent first
@@ -128,7 +128,7 @@ class Encoder:
         is_wide = any(len(known) > MAX_CATEGORIES for known in weights.values())
         is_sparse = table.is_sparse or (is_wide and not keep_dense)
         if is_sparse:
-            # Only a column that is mostly non-zero can be this far off centre, so none fills in.
+            # Only mostly non-zero columns have mean² > variance, so centring keeps the sparsity.
             centre = np.where(mean**2 > variance, centre, 0)
         thresholds = summary.thresholds if standardize else ()
         if positions := [table._positions[each.column] for each in thresholds]:
@@ -170,7 +170,7 @@ class Encoder:
         return self.roles.given if self.roles else self.columns
 
     @property
-    def outputs(self) -> list[str]:
+    def feature_names_out(self) -> list[str]:
         """The name of each encoded column. A one-hot column is called "column=category"."""
         pairs = self.categories.items()
         one_hot = [f"{name}={value}" for name, values in pairs for value in values]
@@ -294,13 +294,13 @@ class Encoder:
         table = self.read_unimputed(X, name)
         if not self.impute:
             require_complete(table, name)
-        return self.filled(table)
+        return self.imputed(table)
 
     def read_new(self, X: TableLike, name: str = "X") -> Table:
         """As `read`, with warnings of whatever had to be assumed."""
         X = as_pandas(X, name)
         table = self.read(X, name)
-        if self.named and not has_names(X) and not set(labels_of(X)) >= set(self.columns):
+        if self.named and not has_names(X) and not set(column_labels_of(X)) >= set(self.columns):
             warn(
                 f"{name} has no column names, but the training data had. Its columns are taken in "
                 "the training order.",
@@ -316,9 +316,9 @@ class Encoder:
         if self.roles:
             own = self.roles.features(X, name)
         else:
-            own = by_label(X, self.columns, self.labels, name)
+            own = select_by_label(X, self.columns, self.labels, name)
         converters = {key: partial(self._convert, name=key) for key in self.categories}
-        table = conform(own, self.columns, converters, self.time_types, self.named, name)
+        table = as_table_like(own, self.columns, converters, self.time_types, self.named, name)
         return self.roles.append_ignored(table, X, name) if self.roles else table
 
     def _convert(self, values: pd.Series, name: str) -> pd.Categorical:
@@ -330,16 +330,18 @@ class Encoder:
     def _match(self, values: pd.Series, known: Sequence[str]) -> pd.Categorical:
         return match_categories(values, known)
 
-    def filled(self, table: Table) -> Table:
+    def imputed(self, table: Table) -> Table:
         """If imputing, the table with the training mean or mode for each missing value."""
         if not self.impute:
             return table
         if ignored := table.schema.ignored:  # never imputed, so that a rule's error can name them
-            return with_ignored_columns(self.filled(table.features), select_columns(table, ignored))
+            return with_ignored_columns(
+                self.imputed(table.features), select_columns(table, ignored)
+            )
         modes = {name: known[0] for name, known in self.categories.items()}
         return fill_missing(table, self.fill, modes)
 
-    def unseen(self, table: Table, name: str) -> list[str]:
+    def unknown_categories(self, table: Table, name: str) -> list[str]:
         """The values of a categorical column that are no training category."""
         values = table._categoricals[name]
         if self._code_of[name].keys() >= set(values.categories.tolist()):
@@ -348,7 +350,7 @@ class Encoder:
 
     def warn_of_unknown_categories(self, table: Table) -> None:
         for name, known in self.categories.items():
-            if name in self.pooled or not (unseen := self.unseen(table, name)):
+            if name in self.pooled or not (unseen := self.unknown_categories(table, name)):
                 continue
             treatment = "being in none of the categories"
             if self.unknown_code(name) is not None:
@@ -376,7 +378,8 @@ class Encoder:
             missing_share |= {key: own[-1] for key, own in background.category_shares.items()}
         is_empty = table._imputed.sum(axis=0) == len(table)
         empty = [self.columns[position] for position in np.flatnonzero(is_empty)]
-        if unusual := [key for key in empty if missing_share[key] ** len(table) < _UNLIKELY]:
+        unusual = [key for key in empty if missing_share[key] ** len(table) < _EMPTY_COLUMN_P_VALUE]
+        if unusual:
             warn(
                 f"{name} has no values at all in column(s) {listing(unusual)}, unlike the training "
                 "data. All rows get the same imputed value there. Check how the table was made.",
@@ -439,7 +442,7 @@ class Encoder:
     def _indicator_columns(self, table: Table) -> np.ndarray:
         """A missing-value indicator also marks the unknown categories of an ordered column."""
         for name in self.orders if self.handle_unknown == "match" else ():
-            if unseen := self.unseen(table, name):
+            if unseen := self.unknown_categories(table, name):
                 imputed = table._imputed_mask.copy()
                 imputed[:, table.columns.index(name)] |= table._categoricals[name].isin(unseen)
                 table = replace(table, _imputed=imputed)
@@ -474,7 +477,7 @@ def _require_usable_columns(table: Table, summary: TableSummary) -> None:
 
 
 def _by_frequency(counts: Counter[str]) -> list[str]:
-    """The heaviest category first, and ties in alphabetical order."""
+    """The most frequent category first, and ties in alphabetical order."""
     return sorted(counts, key=lambda value: (-round(counts[value], _WEIGHT_DECIMALS), value))
 
 

@@ -25,12 +25,12 @@ from priorsvm._data.columns import TimeType, as_pandas, holds_categories, time_t
 from priorsvm._data.conversion import (
     as_frame,
     as_table,
-    by_label,
+    column_labels_of,
     default_names,
     has_names,
-    labels_of,
     read_columns,
     require_width,
+    select_by_label,
 )
 from priorsvm._data.table import Table, TableLike, select_columns, with_ignored_columns
 from priorsvm.exceptions import InputError
@@ -61,7 +61,7 @@ class ColumnRoles:
         ignored = ignored_names(X, ignore)
         if not ignored:
             return None
-        given, named = columns_of(X)
+        given, named = column_names_of(X)
         learned = tuple(name for name in given if name not in ignored)
         if not learned:
             raise InputError("ignore= names every column, which leaves nothing to learn from.")
@@ -71,7 +71,7 @@ class ColumnRoles:
 
     def with_types_of(self, X: TableLike, columns: tuple[str, ...]) -> ColumnRoles:
         """The roles with the types that these columns have in the training rows."""
-        roles = replace(self, labels=labels_of(as_pandas(X)), categories={}, time_types={})
+        roles = replace(self, labels=column_labels_of(as_pandas(X)), categories={}, time_types={})
         for column, values in as_frame(_selected(roles._with_names(X, "X"), columns)).items():
             with suppress(InputError):  # a column that nothing reads may hold anything
                 if time_type := time_type_of(values):
@@ -103,7 +103,7 @@ class ColumnRoles:
         return with_ignored_columns(features, self.read(_selected(rows, self.ignored_in_use), name))
 
     def _with_names(self, X: TableLike, name: str) -> Table | pd.DataFrame:
-        X = by_label(as_pandas(X, name), self.given, self.labels, name)
+        X = select_by_label(as_pandas(X, name), self.given, self.labels, name)
         is_converted = isinstance(X, Table) and set(X.columns) >= set(self.learned)
         if is_converted or (self.named and has_names(X)):
             return X
@@ -141,11 +141,11 @@ def ignored_names(X: TableLike, ignore: Ignore) -> list[str]:
         return []
     if sparse.issparse(X):
         raise InputError("ignore= needs dense rows. Leave those columns out of the matrix.")
-    given, _ = columns_of(X)
+    given, _ = column_names_of(X)
     return [_name_of(entry, given) for entry in listed]
 
 
-def columns_of(X: TableLike) -> tuple[tuple[str, ...], bool]:
+def column_names_of(X: TableLike) -> tuple[tuple[str, ...], bool]:
     """The names of the columns, and whether those are the caller's own."""
     X = as_pandas(X)
     if isinstance(X, Table):

@@ -242,7 +242,7 @@ class Histogram:
 
 
 def _dominates_range(gap: np.ndarray, span: np.ndarray) -> np.ndarray:
-    """Whether the gap dwarfs the rest of a column's range, of which there is some."""
+    """Whether the gap is far wider than the rest of a column's range, which is not empty."""
     return (gap < span) & (gap > _GAP_FOR_PREVALENT_SENTINELS * (span - gap) * (1 + _ROUNDING))
 
 

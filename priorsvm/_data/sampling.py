@@ -144,7 +144,7 @@ class SamplingUnits:
 
 
 def t_quantile(degrees_of_freedom: float) -> float:
-    """How many standard errors an interval reaches each way."""
+    """The half-width of a confidence interval, in standard errors."""
     return float(stdtrit(max(degrees_of_freedom, 1), (1 + LEVEL) / 2))
 
 
@@ -209,7 +209,7 @@ class _ContingencyTable:
         return bool(repeats_more and not _is_discrete(self.cells[self.cell[own]]))
 
     def _holds_separate_cases(self, listed: np.ndarray) -> np.ndarray:
-        """For each cell, whether its rows are alike by nature, and not copies of one case.
+        """For each cell, whether its rows are independent cases, and not copies of one.
 
         If such a cell were held out whole, no training row could predict it. In doubt, rows count
         as copies, which can only make an estimate more conservative.

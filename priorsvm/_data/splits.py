@@ -152,9 +152,9 @@ class Splitter:
         return UnitEntries(np.repeat(rows, number), entry_counts, unit)
 
     def _stratified_ranks(self, seed: int) -> np.ndarray:
-        """For each entry, its unit's rank in a shuffle that is sorted by class and rough weight.
+        """For each entry, its unit's rank in a shuffle that is sorted by class and log weight.
 
-        Taking every k-th rank then balances both. A unit goes by the rarest class in it.
+        Taking every k-th rank then balances both. A unit's stratum is its rarest class.
         """
         entries = self.unit_entries
         weight = np.bincount(entries.unit, self.units.weight[entries.rows] * entries.counts)
@@ -205,7 +205,7 @@ class Splitter:
         return self._usable([self._split(*pair, units.counts, units.counts) for pair in pairs])
 
     def _with_copies_together(self, pairs: list[IndexPair]) -> Iterator[IndexPair]:
-        """Move a row and its copies to one side, with the odds in which the split shares them.
+        """Move a row and its copies to one side, drawn in proportion to their weight on each.
 
         Systematic sampling over the splits makes folds that test each row once still do so.
         """

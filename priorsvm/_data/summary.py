@@ -25,8 +25,9 @@ _EXTREME_SPANS = 50  # one such value is enough for a warning; skewed real colum
 _FAR_SPANS = 1  # such values must make up a good part of the batch
 _FAR_SHARE = 0.25
 _MIN_FAR = 5
-# A smaller unit lands near 0, which is seldom a span away. So this times the minimum is far too.
-_SMALLER_UNIT = 0.5
+# Values given in a larger unit are near 0, which is seldom a span away. So values below this
+# multiple of a positive minimum count as far too.
+_FAR_FACTOR = 0.5
 _MAX_COLUMNS_NAMED = 3
 
 _BINS = 32  # of the background, for each numeric column; missing values have one more
@@ -119,7 +120,9 @@ def _dense_moments(X: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nd
 def _sparse_moments(X: Matrix, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not weight.all():  # their zeros would leave a rounding error in a constant column's variance
         X, weight = X[weight > 0], weight[weight > 0]
-    mean, variance, present = mean_variance_axis(X, 0, weight, return_sum_weights=True)
+    mean, variance, present = mean_variance_axis(
+        X, 0, weight.astype(float), return_sum_weights=True
+    )
     return present, np.nan_to_num(mean), np.nan_to_num(variance * present)
 
 
@@ -149,7 +152,7 @@ class ColumnRanges:
         return np.flatnonzero(_count_beyond(table._numbers, *self._limits(spans)))
 
     def warn_if_out_of_range(self, table: Table) -> None:
-        """Name the columns that have an extreme value, or in which much of the batch has moved."""
+        """Name the columns that have an extreme value, or many values outside their range."""
         far = _count_beyond(table._numbers, *self._far_limits)
         if not far.any():
             return
@@ -177,8 +180,8 @@ class ColumnRanges:
     def _far_limits(self) -> tuple[np.ndarray, np.ndarray]:
         floor, ceiling = self._limits(_FAR_SPANS)
         varies = self.low < self.high
-        np.maximum(floor, _SMALLER_UNIT * self.low, out=floor, where=varies & (self.low > 0))
-        np.minimum(ceiling, _SMALLER_UNIT * self.high, out=ceiling, where=varies & (self.high < 0))
+        np.maximum(floor, _FAR_FACTOR * self.low, out=floor, where=varies & (self.low > 0))
+        np.minimum(ceiling, _FAR_FACTOR * self.high, out=ceiling, where=varies & (self.high < 0))
         return floor, ceiling
 
     def _limits(self, spans: float) -> tuple[np.ndarray, np.ndarray]:
@@ -186,7 +189,7 @@ class ColumnRanges:
         # A column that was constant has only its size to go by.
         span = np.where(span > 0, span, np.maximum(np.abs(self.high), 1))
         if self.is_sparse:
-            span = span.max()  # the few entries of a rare word say little about its range
+            span = span.max()  # the few entries of a rare feature say little about its range
         return self.low - spans * span, self.high + spans * span
 
 
@@ -293,7 +296,7 @@ def _category_shares(
 
 
 def _binned(columns: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's mean and share. Bins weigh about alike, and never split equal values."""
+    """Each bin's mean and share. Bins are weighted quantiles, and never split equal values."""
     count, rows = columns.shape
     shape = (count, _BINS + 1)
     if not count:
@@ -318,7 +321,7 @@ def _binned(columns: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
     means = sums / np.where(shares > 0, shares, 1)
     means[:, _BINS] = np.nan
 
-    # A bin of one value keeps it to the last digit, since a rule may ask for equality.
+    # A bin of one value keeps it exactly, since a rule may test for equality.
     alone = np.bincount(bins)[bins] == 1
     means.ravel()[bins[alone]] = values[alone]
     return means, shares

@@ -253,7 +253,7 @@ def in_given_precision(table: Table, name: str) -> np.ndarray:
     return table[name].astype(dtype) if dtype else table[name]
 
 
-def as_given(table: Table) -> TableLike:
+def in_input_format(table: Table) -> TableLike:
     """The rows in the form that the caller used, for the caller's own functions."""
     if table.schema.named or table._categoricals or table.schema.time_types:
         return table.to_frame()

@@ -25,7 +25,7 @@ _LABEL_MASK = np.uint64(2**_LABEL_BITS - 1)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64/φ, the usual multiplier for hashing
 _MISSING_CATEGORY = np.uint64(1)  # in place of a category's hash
 _NOISY_BITS = 28  # the last of a float's 52, which a change of unit may disturb
-_OFF_CENTRE = 2**-1.1  # where no round value lies
+_OFF_CENTRE = 2**-1.1  # of the range; just under half, so that no round value lies on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class UniqueRows:
 
         `extremes` are those of all rows, if these are only a part.
         """
-        keys = row_keys(table, extremes or extremes_of(table, weight)) & ~_LABEL_MASK
+        keys = row_hashes(table, extremes or extremes_of(table, weight)) & ~_LABEL_MASK
         if per_row:
             keys |= _hashed(np.column_stack(per_row)) >> (64 - _LABEL_BITS)
         kept = np.flatnonzero(weight)
@@ -73,7 +73,7 @@ class UniqueRows:
         return np.append(values, 0)[self.inverse]
 
 
-def row_keys(table: Table, extremes: Extremes | None = None) -> np.ndarray:
+def row_hashes(table: Table, extremes: Extremes | None = None) -> np.ndarray:
     """A 64-bit hash of each row's values, or with `extremes` of their positions between those."""
     keys = (_hashed_sparse if table.is_sparse else _hashed)(table._numbers, extremes)
     for values in table._categoricals.values():
@@ -86,7 +86,7 @@ def row_keys(table: Table, extremes: Extremes | None = None) -> np.ndarray:
 def _hashed_ranks(table: Table, rows: np.ndarray) -> np.ndarray:
     """A hash that tells these rows apart by their last digits, in any unit if they are dense."""
     if table.is_sparse:
-        return row_keys(table)[rows]
+        return row_hashes(table)[rows]
     return _hashed(pd.DataFrame(table._numbers[rows]).rank(method="dense").to_numpy())
 
 
@@ -119,7 +119,7 @@ def _hashed_entries(values: np.ndarray, extremes: Extremes | None) -> np.ndarray
         return _mixed(_bits(values))
     low, high = extremes
     with np.errstate(all="ignore"):  # a constant or empty column gives NaN, which will do
-        # From the nearer end, or an outlier at the other would leave the rest no digits.
+        # Measured from the nearer end, so that an outlier at the other costs no precision.
         is_high = values > low + _OFF_CENTRE * (high - low)
         bits = _bits(np.abs(values - np.where(is_high, high, low)) / (high - low))
     bits += 1 << (_NOISY_BITS - 1)  # rounds to nearest
@@ -155,7 +155,7 @@ def _scrambled(keys: np.ndarray) -> np.ndarray:
 def _differ(
     table: Table, per_row: tuple[np.ndarray, ...], left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
-    """Whether each pair of rows differs. Equal hashes almost always mean no; this makes sure."""
+    """Whether each pair of rows differs. This guards against hash collisions."""
     differ = np.zeros(len(left), bool)
     first = take_rows(table._numbers, left)
     second = take_rows(table._numbers, right)

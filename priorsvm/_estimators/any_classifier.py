@@ -22,12 +22,12 @@ from priorsvm._data.column_formats import attached_formats, with_na_values
 from priorsvm._data.columns import as_pandas, is_dask
 from priorsvm._data.conversion import as_frame, as_table, has_names, require_width
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.ignored import ColumnRoles, Ignore, columns_of
+from priorsvm._data.ignored import ColumnRoles, Ignore, column_names_of
 from priorsvm._data.labels import Labels, outcomes_of
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import IndexPair, Splitter, Subset
 from priorsvm._data.table import Table, TableLike, extremes_of, numeric_table, select_columns
-from priorsvm._data.unique_rows import row_keys
+from priorsvm._data.unique_rows import row_hashes
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._estimators.base import BasePolicyClassifier
@@ -322,7 +322,7 @@ class _WrappedInput(FitInput):
             features = as_table(self.features)
         except InputError:  # another library may take values that ours does not
             features = as_table(as_frame(self.features).astype(str).astype("category"))
-        keys = row_keys(self.table, extremes_of(self.table, self.total_weight))
+        keys = row_hashes(self.table, extremes_of(self.table, self.total_weight))
         outcome = outcomes_of(self.y)
         units = SamplingUnits.of(features, outcome, self.weight, self.counts, self.groups, keys)
         return Splitter(units, self.labels.outcomes)
@@ -375,7 +375,7 @@ class _ColumnReader:
         cls, X: TableLike, ignore: Ignore, needed: Collection[str] | None, impute: bool
     ) -> _ColumnReader:
         """`needed` are the scheme's columns, or None if it may read any."""
-        given, named = columns_of(X)
+        given, named = column_names_of(X)
         roles = ColumnRoles.of(X, ignore, needed) or ColumnRoles(given, given, (), named)
         if not sparse.issparse(X):  # a classifier tells nothing of how it reads its columns
             roles = roles.with_types_of(X, given)
@@ -391,7 +391,7 @@ class _ColumnReader:
         roles = self.roles
         X = as_pandas(X)
         if not roles.named and roles.learned == roles.given:
-            require_width(len(columns_of(X)[0]), roles.given, "X")
+            require_width(len(column_names_of(X)[0]), roles.given, "X")
             return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
         frame = as_frame(roles.features(X))
         if absent := [name for name in roles.learned if name not in frame]:
@@ -410,7 +410,7 @@ class _ColumnReader:
     def _columns(self, X: TableLike, wanted: list[str]) -> Table:
         X = as_pandas(X)
         is_named = self.roles.named and has_names(X)
-        given = columns_of(X)[0] if is_named else self.roles.given
+        given = column_names_of(X)[0] if is_named else self.roles.given
         present = tuple(name for name in dict.fromkeys(wanted) if name in given)
         if sparse.issparse(X):
             return select_columns(replace(as_table(X), columns=given), present)

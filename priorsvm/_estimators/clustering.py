@@ -152,7 +152,7 @@ class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
         data = read_fit_input(table, np.zeros(len(table)), sample_weight, target="continuous")
         rows, unique_rows = data.unique()
         encoder = _fit_encoder(settings, rows.table, rows.weight)
-        points = encoder(encoder.filled(rows.table))
+        points = encoder(encoder.imputed(rows.table))
         scale = encoder.gamma * (_DEFAULT_GAMMA if self.gamma is None else 1)
         kernel = settings.kernel._resolved(scale, points.shape[1])
         assert isinstance(kernel, Gaussian)
@@ -172,7 +172,7 @@ class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
         _warn_of_far_outliers(inside, outside, width)
         self._set_function(Predictor(encoder, [solution.f], solution.b), SolverStats.of(solution))
         self._cores = CorePoints(inside, np.argsort(by_weight)[labels])
-        imputed = encoder.filled(table)
+        imputed = encoder.imputed(table)
         dual_coef = unique_rows.spread(solution.multipliers / rows.weight) * data.weight
         self.labels_ = self._nearest_cluster(imputed)
         self.n_clusters_ = len(by_weight)

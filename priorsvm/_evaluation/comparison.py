@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_bool, check_choice, listing
 from priorsvm._data.columns import as_pandas
-from priorsvm._data.ignored import Ignore, columns_of, ignored_names
+from priorsvm._data.ignored import Ignore, column_names_of, ignored_names
 from priorsvm._data.table import missing_columns
 from priorsvm._estimators.base import BasePolicyClassifier
 from priorsvm._evaluation.audit import Audit, audit_table
@@ -287,7 +287,7 @@ def compare(
     estimators = read_estimators(models, loss)
     scheme = as_compiled(only_scheme(estimators) if costs is None else costs)
     X = as_pandas(X)
-    if isinstance(time, str) and time in columns_of(X)[0]:
+    if isinstance(time, str) and time in column_names_of(X)[0]:
         ignore = [*ignored_names(X, ignore), time]
     dataset = read_dataset(
         estimators,

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import check_count, check_number, is_count, suggestion
 from priorsvm._data.columns import NAIVE_DATETIME, as_days, holds_iso_dates, time_type_of
 from priorsvm._data.conversion import as_frame
-from priorsvm._data.ignored import columns_of
+from priorsvm._data.ignored import column_names_of
 from priorsvm._data.labels import as_column
 from priorsvm._data.sampling import t_quantile
 from priorsvm._data.splits import CV, Split, Splitter, Subset
@@ -69,7 +69,7 @@ def _read_times(time: str | ArrayLike, X: TableLike, n_samples: int) -> np.ndarr
     name = "time"
     if isinstance(time, str):
         name = time
-        columns, _ = columns_of(X)
+        columns, _ = column_names_of(X)
         if name not in columns:
             raise InputError(f"time names {name!r}, not a column. {suggestion(name, columns)}")
         time = as_frame(X).iloc[:, columns.index(name)]

@@ -191,7 +191,7 @@ def impute(table: Table, weight: np.ndarray, missing: str = "impute") -> Table:
     """The rows as rules and costs see them: on request, with means and modes for missing values."""
     if check_choice("missing", missing, ["error", "impute"]) == "error":
         return table
-    return Encoder.imputing(table.features, weight).filled(table)
+    return Encoder.imputing(table.features, weight).imputed(table)
 
 
 def infer_labels(scheme: CompiledScheme, columns: list[np.ndarray], pos_label: object) -> Labels:

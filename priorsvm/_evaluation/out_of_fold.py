@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from priorsvm._data.splits import Split
-from priorsvm._data.table import TableLike, as_given
+from priorsvm._data.table import TableLike, in_input_format
 from priorsvm._decision.policy import Policy, apply_capacity
 from priorsvm._estimators.any_classifier import PriorClassifier
 from priorsvm._estimators.base import BasePolicyClassifier
@@ -111,8 +111,8 @@ class OuterFold:
         reads_ignored = policy_classifier(estimator) is not None and not has_transformer(estimator)
         table = dataset.table if reads_ignored else dataset.table.features
         y = dataset.labels.outcomes[units.outcome[train]]
-        fitted = clone(estimator).fit(as_given(table[train]), y, **params)
-        return unwrap_fitted(fitted, as_given(table[self.split.test.rows]))
+        fitted = clone(estimator).fit(in_input_format(table[train]), y, **params)
+        return unwrap_fitted(fitted, in_input_format(table[self.split.test.rows]))
 
     def _decide(self, model: BasePolicyClassifier, X: TableLike) -> Predictions:
         """The model's actions, or if they are not the scorer's, those that suit its predictions."""
@@ -143,7 +143,7 @@ class OuterFold:
             predictions[WITH_THRESHOLD.format(name)], model = self._predict_with_policy(model)
         if not predictions or dataset.scheme.all(Guarantee):  # which holds out a calibration set
             model, _ = self.fit(model)
-        X = as_given(features[self.split.test.rows])
+        X = in_input_format(features[self.split.test.rows])
         predicted = dataset.labels.codes(np.asarray(model.predict(X)), "Its prediction")
         actions = dataset.scorer.best_action[predicted]
         if self.capacity is not None:

@@ -27,7 +27,7 @@ _PATIENCE = 100  # steps, after which one point inside is enough: the rest can c
 _STATED_SHARE = 0.3  # of the jumps go to a constant of the rule, which may lie beyond the data
 _SEARCH_JUMP_SHARE = 0.5  # of the moves are jumps, and the others small steps
 _OVERSHOOTS = (0, 1e-9, 0.3)  # of a secant step: onto the boundary, just past it, or well past it
-_MAX_STRETCH = 1e6  # a longer secant step comes from a flat g, and leads nowhere
+_MAX_STRETCH = 1e6  # a longer secant step comes from a flat g, and is not taken
 _MIN_DISTANCE = 1e-300  # on the edge of a strict inequality g is 0, but the point is not inside
 
 # The spreading, which then moves the points about on their side.
@@ -217,7 +217,7 @@ class _RandomWalk:
             self._accept(proposal, misplaced)
 
     def search(self) -> None:
-        """Move the misplaced points, until all have arrived or patience runs out."""
+        """Move the misplaced points, until all are on their side or the steps run out."""
         for step in range(_SEARCH_STEPS):
             misplaced = self.distance > 0
             any_is_inside = not misplaced[self.inside].all()

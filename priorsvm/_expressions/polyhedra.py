@@ -19,8 +19,8 @@ from priorsvm._expressions.syntax import MISSING_OPS, Expression
 from priorsvm.exceptions import RuleError
 
 MAX_PIECES = 2000
-_FARTHEST = 1e19  # spreads of the data; HiGHS takes 1e20 for infinity
-_FEASIBILITY_TOLERANCE = 1e-7  # limits that miss each other by fewer spreads are taken to meet
+_MAX_LIMIT = 1e19  # in median absolute deviations; HiGHS takes 1e20 for infinity
+_FEASIBILITY_TOLERANCE = 1e-7  # in the same unit
 
 Item = TypeVar("Item")
 Affine = np.ndarray  # a factor for each of the rule's numeric columns, and then a constant
@@ -56,8 +56,8 @@ class Polyhedron:
             choices[name] = choices.get(name, CategorySet()) & choice
         return Polyhedron(self.limits + other.limits, choices)
 
-    def is_empty(self, spreads: np.ndarray) -> bool:
-        """Whether the limits contradict each other. Each numeric column is measured in its spread.
+    def is_empty(self, scales: np.ndarray) -> bool:
+        """Whether the limits contradict each other. Each numeric column is divided by its scale.
 
         linprog gives one status both to an infeasible problem and to one that HiGHS rejects. So it
         is asked how far the limits must be relaxed, which always has an answer.
@@ -66,18 +66,18 @@ class Polyhedron:
             return True
         if not self.limits:
             return False
-        limits = np.array(self.limits) * np.append(spreads, 1)
+        limits = np.array(self.limits) * np.append(scales, 1)
         sizes = np.abs(limits[:, :-1]).max(axis=1, initial=0)
         if (limits[sizes == 0, -1] > 0).any():
             return True
         limits = limits[sizes > 0] / sizes[sizes > 0, None]
-        if not (np.abs(limits[:, -1]) < _FARTHEST).all():
+        if not (np.abs(limits[:, -1]) < _MAX_LIMIT).all():
             raise RuleError("a limit lies too far from the data to compute with")
         relaxation = linprog(
-            c=np.append(np.zeros(len(spreads)), 1),
+            c=np.append(np.zeros(len(scales)), 1),
             A_ub=np.column_stack([limits[:, :-1], -np.ones(len(limits))]),
             b_ub=-limits[:, -1],
-            bounds=[*[(None, None)] * len(spreads), (0, None)],
+            bounds=[*[(None, None)] * len(scales), (0, None)],
         )
         if not relaxation.success:
             raise RuleError("its limits differ too much in size to compute with")
@@ -90,17 +90,17 @@ def polyhedra_of(region: Region, table: Table) -> tuple[list[str], list[Polyhedr
         raise RuleError('points="all" needs the region as a rule, and not as a function.')
     membership(region, table[:1])  # refuses a rule that does not suit the columns
     numeric = [name for name in region.columns if name not in table.categories]
-    spreads = np.array([_spread(table[name]) for name in numeric])
+    scales = np.array([_robust_scale(table[name]) for name in numeric])
     try:
         pieces = _pieces(region._tree_for(table), numeric)
-        return numeric, [piece for piece in pieces if not piece.is_empty(spreads)]
+        return numeric, [piece for piece in pieces if not piece.is_empty(scales)]
     except RuleError as error:
         raise RuleError(
             f'points="all" cannot take the rule {region.rule!r}: {error}. Give a number of points.'
         ) from None
 
 
-def _spread(values: np.ndarray) -> float:
+def _robust_scale(values: np.ndarray) -> float:
     """The median absolute deviation of the distinct values, or 1 if there is only one."""
     return median_abs_deviation(np.unique(values), nan_policy="omit") or 1.0
 

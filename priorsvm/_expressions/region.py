@@ -15,7 +15,7 @@ from priorsvm._data.categories import boolean_aliases
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.columns import format_range
 from priorsvm._data.conversion import as_table
-from priorsvm._data.table import Table, TableLike, as_given, in_given_precision
+from priorsvm._data.table import Table, TableLike, in_given_precision, in_input_format
 from priorsvm._expressions.evaluation import (
     UNDEFINED,
     ColumnValues,
@@ -144,7 +144,7 @@ class Region:
     def _g_of_function(self, table: Table) -> np.ndarray:
         assert callable(self.rule)
         with np.errstate(all="ignore"):
-            values = np.asarray(self.rule(as_given(table)))
+            values = np.asarray(self.rule(in_input_format(table)))
         if values.dtype.kind not in "fiu" or values.ndim not in (1, 2) or len(values) != len(table):
             raise RuleError(
                 f"A region's function must return numbers that are at most 0 inside, with shape "

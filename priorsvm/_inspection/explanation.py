@@ -145,7 +145,7 @@ def _background_rows(encoder: Encoder, background: Background) -> tuple[Table, n
     for name, known in encoder.categories.items():
         codes = np.where(bins[name] < len(known), bins[name], -1)
         categoricals[name] = pd.Categorical.from_codes(codes, pd.Index(known, dtype=object))
-    return encoder.filled(encoder.table_of(numbers, categoricals)), shares
+    return encoder.imputed(encoder.table_of(numbers, categoricals)), shares
 
 
 def _raw_columns(encoder: Encoder) -> np.ndarray:

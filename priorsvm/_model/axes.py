@@ -150,7 +150,7 @@ def _numeric_axes(
     encoder: Encoder, sample: Sample, constraints: list[MonotonicConstraint]
 ) -> list[WarpedAxis]:
     numbers = numeric_matrix(sample.X.features)
-    names = encoder.outputs[: numbers.shape[1]]
+    names = encoder.feature_names_out[: numbers.shape[1]]
     chosen = np.arange(len(names))
     if sparse.issparse(numbers):
         commonest = np.argsort(-sparse_norm(numbers, 0, axis=0), kind="stable")[:_MAX_AXES]

@@ -70,7 +70,7 @@ class KernelExpansion:
     @property
     def columns(self) -> list[str]:
         """The names of the encoded columns: numeric ones, "column=category", then indicators."""
-        return self._encoder.outputs
+        return self._encoder.feature_names_out
 
     def encode(self, X: TableLike) -> Matrix:
         """Impute, scale and one-hot encode rows, as the training rows were.

@@ -26,7 +26,7 @@ from priorsvm._data.table import (
     select_columns,
     with_schema,
 )
-from priorsvm._data.unique_rows import UniqueRows, row_keys
+from priorsvm._data.unique_rows import UniqueRows, row_hashes
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._compiled import CompiledScheme
@@ -99,7 +99,7 @@ class FitInput:
         table = self.table
         per_row = [self.y, self.confidence]
         if table.schema.ignored:  # they tell rows apart, but must not affect the order
-            per_row.append(row_keys(select_columns(table, table.schema.ignored)).astype(float))
+            per_row.append(row_hashes(select_columns(table, table.schema.ignored)).astype(float))
         unique = UniqueRows.of(table.features, self.total_weight, *per_row, extremes=extremes)
         rows = unique.first
         return FitInput(table[rows], self.y[rows], unique.weight, self.confidence[rows]), unique

@@ -263,7 +263,7 @@ class Formulation:
         policy, guarantee_records = with_guarantees(
             self._with_rate_limits(lenient, held_out),
             training.calibration_sets,
-            lambda rows: predictor(encoder.filled(training.data.table[rows])),
+            lambda rows: predictor(encoder.imputed(training.data.table[rows])),
             sample.X,
         )
         policy = self._check_thresholds(policy, lenient)

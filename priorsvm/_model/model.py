@@ -130,7 +130,7 @@ class Model:
                 f"slope needs a numeric column, but {column!r} is categorical. "
                 "Compare F at rows that differ in it."
             )
-        along = encoder.outputs.index(column)
+        along = encoder.feature_names_out.index(column)
         require_derivative(base.kernel, base.rows.X, along)
         return self._link(X, f"dF/d{column}", along)
 

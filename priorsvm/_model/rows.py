@@ -88,7 +88,7 @@ def mesh_rows(settings: Settings, encoder: Encoder, sample: Sample) -> list[Mesh
     parts = []
     for number, mesh in enumerate(settings.scheme.meshes(sample), start=1):
         if mesh._virtual_sample is not None:  # it costs what training rows would in its place
-            points = encoder.filled(mesh.points)
+            points = encoder.imputed(mesh.points)
             rows = training_rows(settings, encoder, replace(mesh._virtual_sample, X=points))
             strata = _strata(rows.y, 1.0, 1.0, number)
             rows = replace(rows, cost=mesh.weight * rows.cost, strata=strata)

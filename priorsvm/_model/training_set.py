@@ -85,7 +85,7 @@ class TrainingSet:
             indicators = indicators_for(rows.table.features, rows.weight, scheme)
             encoder = encoder.with_indicators(indicators)
         positive_share = np.nan if settings.is_regression else None
-        sample = rows.as_sample(encoder.filled(rows.table), positive_share)
+        sample = rows.as_sample(encoder.imputed(rows.table), positive_share)
         _check_scheme(settings, data, encoder, sample)
         return cls(
             train,
@@ -139,7 +139,7 @@ def _hold_out(settings: Settings, data: FitInput) -> tuple[FitInput, list[Calibr
     if not settings.scheme.all(Guarantee):
         return data, []
     splitter = Splitter(data.units, data.labels.outcomes)
-    imputed = Encoder.imputing(data.table.features, data.total_weight).filled(data.table)
+    imputed = Encoder.imputing(data.table.features, data.total_weight).imputed(data.table)
     kept, calibration_sets = hold_out_calibration_sets(settings.scheme, splitter, imputed)
     train = replace(data, counts=np.bincount(kept.rows, kept.counts, len(data)).astype(np.int64))
     name = "What the guarantee leaves of the weight"
@@ -152,7 +152,7 @@ def _check_scheme(settings: Settings, data: FitInput, encoder: Encoder, sample: 
     scheme = settings.scheme
     has_row_costs = scheme.actions or not scheme.has_plain_costs
     if scheme.regions() or has_row_costs:
-        table = encoder.filled(data.table)
+        table = encoder.imputed(data.table)
         for region in scheme.regions():
             n_matches = int(np.count_nonzero(data.total_weight[region.contains(table)]))
             warn_of_region(region, sample.X, n_matches)
@@ -204,6 +204,6 @@ def _with_virtual_samples(
     active = [invariance for invariance in invariances if invariance.weight]
     if not active:
         return table, weight
-    imputed = Encoder.imputing(table, weight).filled(table)
+    imputed = Encoder.imputing(table, weight).imputed(table)
     tables = [table, *(transformed(invariance, imputed) for invariance in active)]
     return concat_tables(tables), np.concatenate([weight, *(i.weight * weight for i in active)])

@@ -90,7 +90,7 @@ class VirtualSamples(Mesh):
             "points": len(self.points),
         }
         if context.is_classifier:
-            rows, copies = context.sample, context.encoder.filled(self.points)
+            rows, copies = context.sample, context.encoder.imputed(self.points)
             is_alike = context.predict(rows.X) == context.predict(copies)
             record["rows_decided_alike"] = float(np.average(is_alike, weights=rows.weight))
         return record

@@ -322,7 +322,7 @@ def _outputs(constraint: MonotonicConstraint, encoder: Encoder) -> np.ndarray:
     """The encoded column of a number, or the indicators of an order from low to high."""
     name = constraint.column
     outputs = [name] if constraint.order is None else [f"{name}={v}" for v in constraint.order]
-    return np.array([encoder.outputs.index(output) for output in outputs])
+    return np.array([encoder.feature_names_out.index(output) for output in outputs])
 
 
 # Constraints on sampled pairs

@@ -235,7 +235,7 @@ class WholeRegionKnowledge(Knowledge):
 
     def _warn_if_ineffective(self, encoder: Encoder) -> None:
         # A column that is unbounded both ways inside the region must have a coefficient of 0.
-        numeric = encoder.outputs[: len(encoder.fill)]
+        numeric = encoder.feature_names_out[: len(encoder.fill)]
         if free := [name for name in numeric if name not in self.numeric]:
             warn(
                 f"{self.name!r} is to hold for any value of {listing(free)}, so a linear model "
@@ -314,7 +314,7 @@ class WholeRegionKnowledge(Knowledge):
 def _encoded_limits(piece: Polyhedron, names: list[str], encoder: Encoder) -> np.ndarray:
     """The rows of [A, c], in the scaled columns. The first is 0 ≤ 0, so that there is one."""
     raw = np.array([np.zeros(len(names) + 1), *piece.limits])
-    columns = [encoder.outputs.index(name) for name in names]
+    columns = [encoder.feature_names_out.index(name) for name in names]
     limits = np.zeros((len(raw), len(encoder.fill) + 1))
     limits[:, columns] = raw[:, :-1] * encoder.scale[columns]
     limits[:, -1] = raw[:, -1] + raw[:, :-1] @ encoder.centre[columns]
@@ -339,7 +339,7 @@ def _allowed_categories(
         for name in encoder.categories
     ]
     width = len(encoder.scale)
-    place = {output: at for at, output in enumerate(encoder.outputs)}
+    place = {output: at for at, output in enumerate(encoder.feature_names_out)}
     places = []
     for name, choice in numbers:
         known = encoder.categories[name]

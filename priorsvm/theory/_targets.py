@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from priorsvm._data.checks import check_number
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
-from priorsvm._data.unique_rows import row_keys
+from priorsvm._data.unique_rows import row_hashes
 from priorsvm._estimators.base import BasePolicyClassifier
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError
@@ -260,7 +260,7 @@ class GrowingMesh(ElementaryScheme):
         return AuditEntry(region, self.side, asserts=label_of(self.side))
 
     def meshes(self, sample: Sample) -> list[Mesh]:
-        random = np.random.default_rng(row_keys(sample.X[:4]))  # a new mesh for each new sample
+        random = np.random.default_rng(row_hashes(sample.X[:4]))  # a new mesh for each new sample
         count = max(round(self.rate * sample.weight.sum()), 1)
         points = as_distribution(self.distribution)._random_points(count, random)
         points = points[self.covers(as_table(points))]

@@ -52,7 +52,7 @@ def encoder_of(model):
 
 def filled(rows):
     table = as_table(rows)
-    return Encoder.of(table, TableSummary.of(table, np.ones(len(table))), True, True).filled(table)
+    return Encoder.of(table, TableSummary.of(table, np.ones(len(table))), True, True).imputed(table)
 
 
 def missing_mask(table):

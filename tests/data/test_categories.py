@@ -104,7 +104,7 @@ def test_rare_categories_are_pooled_as_by_hand(towns, tmp_path, monkeypatch):
     rows, y = towns
     by_hand = rows.assign(town=rows.town.where(rows.town.str[1:].astype(int) < 100, "(infrequent)"))
     expected = encoder_of(PriorSVC(landmarks=10).fit(by_hand, y))
-    expected = pd.DataFrame(expected(expected.read(by_hand)), columns=expected.outputs)
+    expected = pd.DataFrame(expected(expected.read(by_hand)), columns=expected.feature_names_out)
     monkeypatch.setattr("priorsvm._data.encoder._MAX_SPARSE_CATEGORIES", 100)
     local = PriorSVC(landmarks=10).fit(rows, y)
     monkeypatch.setattr("priorsvm._data.encoder.MAX_CATEGORIES", 100)

@@ -93,7 +93,7 @@ def fit_on_workers(
     encoder = replace(encoder, labels=reader.template.schema.labels)
     encoder = encoder.with_background(pool.table, pool.weight)
     positive_share = raw.class_weights[1] / raw.class_weights.sum()
-    sample = pool.as_sample(encoder.filled(pool.table), positive_share)
+    sample = pool.as_sample(encoder.imputed(pool.table), positive_share)
     check_class_weights(settings, labels, sample)
     meshes = mesh_rows(settings, encoder, sample)
     clamp = checked_clamp(scheme, encoder, sample.X)

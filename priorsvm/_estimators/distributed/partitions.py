@@ -11,7 +11,7 @@ import pandas as pd
 
 from priorsvm._data.categories import as_categorical
 from priorsvm._data.columns import as_pandas
-from priorsvm._data.conversion import conform
+from priorsvm._data.conversion import as_table_like
 from priorsvm._data.diagnostics import refuse_stray_text
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, as_column, distinct_labels
@@ -57,7 +57,9 @@ class PartitionReader:
         columns, schema = self.template.columns, self.template.schema
         converters = dict.fromkeys(self.template.categories, as_categorical)
         try:
-            table = conform(as_pandas(X), columns, converters, schema.time_types, schema.named)
+            table = as_table_like(
+                as_pandas(X), columns, converters, schema.time_types, schema.named
+            )
             refuse_stray_text(X, table)
             if not self.settings.impute:
                 require_complete(table)
@@ -85,7 +87,7 @@ class PartitionReader:
 
     def encode(self, encoder: Encoder, positive_share: float, *partition: Any) -> EncodedPartition:
         data, keys = self.read(*partition)
-        sample = data.as_sample(encoder.filled(data.table), positive_share)
+        sample = data.as_sample(encoder.imputed(data.table), positive_share)
         rows, kept = drop_zero_costs(training_rows(self.settings, encoder, sample))
         matches = [region.contains(sample.X).sum() for region in self.settings.scheme.regions()]
         kernel = resolve_kernel(self.settings.kernel, encoder)

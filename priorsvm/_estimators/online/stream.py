@@ -116,7 +116,7 @@ def learn_batch(
     intercept, theta = state.iterates[_AVERAGE, 0], state.iterates[_AVERAGE, 1:]
     clamp = Clamp.of(settings.scheme, batch.table, encoder.orders)
     predictor = Predictor(encoder, [state.basis.expansion(theta)], float(intercept), clamp=clamp)
-    table = encoder.filled(batch.table[:_INITIAL_ROWS])
+    table = encoder.imputed(batch.table[:_INITIAL_ROWS])
     policy = policy_for(settings.scheme, settings.loss.has_proba, batch.labels, table)
     # The first rows settle which action suits a negative, or one odd batch could change it.
     old, new = earlier.action_costs if earlier else None, policy.action_costs
@@ -136,7 +136,7 @@ def _learn_rows(
 def _new_categories(encoder: Encoder, table: Table) -> dict[str, list[str]]:
     """For each categorical column, the values that are to get an indicator, while there is room."""
     new = {
-        name: encoder.unseen(table, name)[: max(MAX_CATEGORIES - len(known), 0)]
+        name: encoder.unknown_categories(table, name)[: max(MAX_CATEGORIES - len(known), 0)]
         for name, known in encoder.categories.items()
         if name not in encoder.pooled
     }
@@ -188,7 +188,7 @@ def _as_sample(batch: FitInput, encoder: Encoder, state: StreamState | None = No
     positives = batch.positive_weight + (state.positive_weight if state else 0)
     total = batch.weight.sum() + (state.weight if state else 0)
     # Half a row of each class keeps the share off 0 and 1 while only one class has been seen.
-    return batch.as_sample(encoder.filled(batch.table), (positives + 0.5) / (total + 1))
+    return batch.as_sample(encoder.imputed(batch.table), (positives + 0.5) / (total + 1))
 
 
 @dataclass(frozen=True, eq=False)
