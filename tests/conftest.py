@@ -10,20 +10,34 @@ import pandas as pd
 import pytest
 from threadpoolctl import ThreadpoolController
 
+from priorsvm._evaluation import baselines
+from priorsvm._tuning import candidates
+
 os.environ.setdefault("MPLBACKEND", "Agg")
 pytest.register_assert_rewrite("tests.io.stored")
 
 CVXPY_SOLVERS = ["clarabel", "osqp", *(["ecos"] if find_spec("ecos") else [])]
 SOLVERS = ["auto", "working_set", "low_rank", *CVXPY_SOLVERS]
 ROOT = Path(__file__).parents[1]
+LONGEST_FILES = ["test_docs", "test_lessons"]
+FILES_WITH_PROCESSES = ["test_distributed", "test_processes", "test_threads", "test_plug_in"]
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Under xdist, start with the files that have most slow tests, so that workers end together."""
-    if hasattr(config, "workerinput"):
-        n_slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
-        items.sort(key=lambda item: -n_slow[item.path])
+    """Under xdist, put long files first and quick ones last, so that the workers end together.
+
+    Files that start processes follow the other slow ones, which have filled numba's cache.
+    """
+    if not hasattr(config, "workerinput"):
+        return
+    n_slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+
+    def position(item):
+        name, count = item.path.stem, n_slow[item.path]
+        return name not in LONGEST_FILES, count == 0, name in FILES_WITH_PROCESSES, -count
+
+    items.sort(key=position)
 
 
 def pytest_collection_finish():
@@ -95,3 +109,22 @@ def file_of(tmp_path):
         return tmp_path / "mutant"
 
     return write
+
+
+@pytest.fixture
+def untuned_baselines(monkeypatch):
+    """One candidate for each baseline, since tuning them takes most of a comparison's time."""
+    monkeypatch.setattr(baselines, "_GAMMA_FACTORS", (0.2,))
+    monkeypatch.setattr(baselines, "_CS", (3,))
+    monkeypatch.setattr(baselines, "_MAX_LEAF_NODES", (3,))
+    monkeypatch.setattr(baselines, "_MAX_TREES", 15)
+    monkeypatch.setattr(baselines, "_N_FOLDS", 2)
+
+
+@pytest.fixture
+def short_search(monkeypatch):
+    """Fewer default candidates, for a `PriorSVCCV` that the test does not construct itself."""
+    monkeypatch.setattr(candidates, "_GAMMAS", (0.2,))
+    monkeypatch.setattr(candidates, "_LOGISTIC_CS", (3,))
+    monkeypatch.setattr(candidates, "_LEARNED_CS", (1,))
+    monkeypatch.setattr(candidates, "_HINGE_CS", (0.5, 3))

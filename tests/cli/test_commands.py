@@ -25,7 +25,9 @@ def table(patients, folder):
 
 
 @pytest.mark.slow
-def test_the_commands_equal_the_library_also_in_a_new_process(patients):
+def test_the_commands_equal_the_library_also_in_a_new_process(patients, table):
+    patients = [part[:80] for part in patients]
+    table[:80].to_csv("t.csv", index=False)
     run(*FIT, "--positive", "ill", "--scheme", "utility", *SCHEME_OPTIONS, "--fp-cost", "1")
     scheme = priorsvm.make_scheme("utility", region="age > 60", region_cost=5, fn_cost=3)
     model = priorsvm.PriorSVCCV(scheme, pos_label="ill").fit(*patients)
@@ -135,7 +137,8 @@ def test_missing_values_name_the_option(table):
 
 
 @pytest.mark.slow
-def test_compare_writes_its_table_and_report(tmp_path):
+def test_compare_writes_its_table_and_report(table, tmp_path):
+    table[:100].to_csv("t.csv", index=False)
     options = ["--folds", 2, "--repeats", 1, "--report", "r.html", "--out", "r.csv"]
     result = run(
         "compare", "t.csv", "--target", "state", "--positive", "ill", *SCHEME_OPTIONS, *options

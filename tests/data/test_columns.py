@@ -50,6 +50,7 @@ def test_new_dates_may_be_text_or_missing_values():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_compare_takes_dates_and_missing_values():
     rows = DATED.assign(x=INCOMPLETE.x)
     costs = make_scheme("utility", region="t >= '2021-01-01' or missing(x)")

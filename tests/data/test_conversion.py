@@ -2,6 +2,7 @@
 
 import datetime
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -140,15 +141,16 @@ def test_rules_evaluations_and_audits_match_columns_by_name(table, column):
     assert_frame_equal(audit(COSTS, rows, column(Y)).rules, audit(COSTS, X, Y).rules)
 
 
-@pytest.fixture(scope="module")
+@cache
 def folds_in_pandas():
     return compare(PriorSVC(COSTS), X, Y, cv=KFold(2)).folds
 
 
 @pytest.mark.slow
-def test_comparisons_match_columns_by_name(table, column, folds_in_pandas):
+@pytest.mark.usefixtures("untuned_baselines")
+def test_comparisons_match_columns_by_name(table, column):
     found = compare(PriorSVC(COSTS), table(X), column(Y), cv=KFold(2))
-    assert_frame_equal(found.folds, folds_in_pandas)
+    assert_frame_equal(found.folds, folds_in_pandas())
 
 
 DECIMALS = [Decimal("1.5"), None, Decimal("20.1"), Decimal("-3.0")]

@@ -28,7 +28,7 @@ def rows(patients):
     return X[["id", "age", "loss", "smoker", "branch", "bmi"]], y
 
 
-@pytest.mark.parametrize("model", [PriorSVC(loss="logistic"), PriorSVCCV(missing="impute")])
+@pytest.mark.parametrize("model", [PriorSVC(loss="logistic"), PriorSVCCV(cv=2, missing="impute")])
 @pytest.mark.slow
 def test_the_probabilities_are_those_of_a_model_that_never_had_the_columns(rows, model, tmp_path):
     X, y = rows
@@ -95,7 +95,7 @@ def test_rules_monotonic_constraints_and_functions_see_ignored_columns(rows):
     )
     with pytest.raises(InputError, match="depend on 'when', which is ignored"):
         PriorSVCCV(scheme, ignore=[*IGNORED, "when"]).fit(X, y)
-    model = PriorSVCCV(scheme.first, ignore=[*IGNORED, "when"]).fit(X, y)
+    model = PriorSVCCV(scheme.first, cv=2, rule_weights=[1], ignore=[*IGNORED, "when"]).fit(X, y)
     scrambled = X.assign(branch="south", loss=0, when=X.when[0])
     np.testing.assert_array_equal(model.predict_proba(scrambled), model.predict_proba(X))
     assert (model.predict_proba(X.assign(age=X.age + 1)) >= model.predict_proba(X))[:, 1].all()

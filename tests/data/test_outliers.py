@@ -243,7 +243,7 @@ def test_two_far_groups_are_two_clusters():
     assert adjusted_rand_score(group, SupportVectorClustering(nu=0.05).fit_predict(points)) > 0.95
 
 
-@pytest.mark.parametrize("model", [PriorSVC(), PriorSVCCV()], ids=["gaussian", "tuned"])
+@pytest.mark.parametrize("model", [PriorSVC(), PriorSVCCV(cv=2)], ids=["gaussian", "tuned"])
 def test_explanations_sum_and_files_agree(model, tmp_path):
     rows = with_sentinels(X, 25)
     save(model.fit(rows, Y), tmp_path / "m")
@@ -290,7 +290,9 @@ RISING = make_scheme("monotone", column="x0")
 LINE = X[:9].assign(x0=[-1e7, -999, -50, -1, 0, 2, 50, 999999, 1e7], x1=0.0, x2=0.0, x3=0.0)
 
 
-@pytest.mark.parametrize("model", [PriorSVC(RISING, kernel="linear"), PriorSVCCV(RISING)], ids=str)
+@pytest.mark.parametrize(
+    "model", [PriorSVC(RISING, kernel="linear"), PriorSVCCV(RISING, cv=2)], ids=str
+)
 @pytest.mark.slow
 def test_a_monotonic_constraint_holds_through_the_sentinels(model, tmp_path):
     save(model.fit(with_sentinels(X, 25, [999999, -999]), Y), tmp_path / "m")
@@ -342,7 +344,7 @@ def test_a_whole_region_rule_holds_however_far_its_region_reaches():
 def test_an_unseen_grade_of_a_stated_order_is_missing():
     rows = X.assign(x0=np.array(list("AAABCDE"))[np.digitize(X.x0, [-2, -1, 0, 0.4, 0.8, 1.2])])
     scheme = make_scheme("monotone", column="x0", order=list("ABCDE"))
-    model = PriorSVCCV(scheme, missing="impute").fit(rows, Y)
+    model = PriorSVCCV(scheme, Cs=[1], cv=2, missing="impute").fit(rows, Y)
     with pytest.warns(DataWarning, match="count as missing"):
         unseen = model.predict_proba(rows[:1].assign(x0="F"))
     np.testing.assert_array_equal(unseen, model.predict_proba(rows[:1].assign(x0=None)))

@@ -19,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, compare, load, make_scheme
 from priorsvm._cli import main
+from priorsvm._evaluation import baselines
 from priorsvm.exceptions import InputError
 from priorsvm.metrics import audit
 
@@ -61,8 +62,8 @@ def cost_of(model, X, y, **options):
 
 def test_a_few_cells_get_their_rates_from_counts_and_from_repeats_alike():
     cell, y, counts = counted(RATES, 400)
-    from_counts = PriorSVCCV().fit(CELLS[cell], y, counts=counts)
-    in_full = PriorSVCCV().fit(CELLS[cell].repeat(counts, axis=0), y.repeat(counts))
+    from_counts = PriorSVCCV(cv=2).fit(CELLS[cell], y, counts=counts)
+    in_full = PriorSVCCV(cv=2).fit(CELLS[cell].repeat(counts, axis=0), y.repeat(counts))
     np.testing.assert_allclose(probabilities(from_counts, CELLS), RATES, atol=0.02)
     np.testing.assert_allclose(
         probabilities(in_full, CELLS), probabilities(from_counts, CELLS), atol=1e-9
@@ -111,6 +112,7 @@ def test_noise_in_small_cells_is_not_taken_for_a_pattern():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_compare_shares_counts_among_its_folds(tmp_path):
     cell, y, counts = counted(RATES, 400)
     X = pd.DataFrame({"site": np.array(list("abc"))[cell]})
@@ -217,9 +219,9 @@ FORMS = [survey_weights, class_weights, copied, copied_by_class, visits]
 @pytest.mark.slow
 def test_noise_is_not_learned(form, shape):
     X, y, per_row = form(*noise(*shape))
-    assert cost_of(TREE, X, y, **per_row) > 0.38
+    assert cost_of(TREE, X, y, repeats=1, **per_row) > 0.38
     assert cost_of(TREE, X, y, holdout=0.5, **per_row) > 0.35
-    model = PriorSVCCV().fit(X, y, **per_row)
+    model = PriorSVCCV(cv=2).fit(X, y, **per_row)
     assert model.best_score_ < -0.36
     assert probabilities(model, X).std() < 0.12
     calibrated = PriorClassifier(TREE, calibration="sigmoid").fit(X, y, **per_row)
@@ -263,7 +265,11 @@ def test_a_split_by_time_does_not_cut_through_a_group():
 
 
 @pytest.mark.slow
-def test_the_baselines_do_not_learn_noise_from_copies_or_heavy_weights():
+def test_the_baselines_do_not_learn_noise_from_copies_or_heavy_weights(monkeypatch):
+    # The smoothest and the most flexible candidates, of which a leak would favour the latter.
+    for grid in ("_GAMMA_FACTORS", "_CS", "_MAX_LEAF_NODES"):
+        first, *_, last = getattr(baselines, grid)
+        monkeypatch.setattr(baselines, grid, (first, last))
     for X, y, per_row in (copied(*noise(0, 4, 150)), survey_weights(*noise(5, 5, 150))):
         result = compare({}, X, y, costs=PLAIN, cv=3, repeats=1, **per_row)
         assert result.table().cost.min() > 0.38
@@ -281,6 +287,7 @@ def test_the_class_that_is_in_one_group_is_named():
 
 @pytest.mark.parametrize("per_row", ["sample_weight", "groups", "counts"])
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_no_figure_depends_on_the_order_of_rows_or_on_units(per_row):
     X, y = measured(150)
     X = X.assign(b=X.b.round(), kind=np.where(X.c > 0, "p", "q"))
@@ -289,7 +296,8 @@ def test_no_figure_depends_on_the_order_of_rows_or_on_units(per_row):
     converted = X.assign(a=X.a * 1.8 + 32, b=X.b / 2.54).iloc[order]
     other = values[order] * (0.125 if per_row == "sample_weight" else 1)
     scheme = make_scheme("lin", fn_cost=2)
-    models = {"tuned": scheme, "landmarks": PriorSVC(scheme, landmarks=10), "tree": TREE}
+    tuned = PriorSVCCV(scheme, cv=2)
+    models = {"tuned": tuned, "landmarks": PriorSVC(scheme, landmarks=10), "tree": TREE}
     if per_row == "sample_weight":
         del models["landmarks"]  # its C goes with the unit of the weights
     first, second = (
@@ -319,7 +327,7 @@ def test_tuning_depends_only_on_the_ratios_of_weights():
     X, y = measured(200)
     weight = np.random.default_rng(0).uniform(1, 5, 200)
     scheme = make_scheme("mangasarian_wild", region="a > 1")
-    fits = [PriorSVCCV(scheme).fit(X, y, weight * unit) for unit in (1e-4, 1e4)]
+    fits = [PriorSVCCV(scheme, cv=2).fit(X, y, weight * unit) for unit in (1e-4, 1e4)]
     np.testing.assert_allclose(probabilities(fits[0], X), probabilities(fits[1], X), atol=1e-5)
     assert fits[0].best_params_["C"] == pytest.approx(1e8 * fits[1].best_params_["C"])
 

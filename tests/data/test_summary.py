@@ -57,6 +57,7 @@ def test_a_stream_s_range_grows():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_folds_meshes_and_probes_are_quiet():
     with_outlier = FULL.assign(z=FULL.z.mask(FULL.index == 0, 5000))
     scheme = make_scheme("utility", region="x > 3")

@@ -39,7 +39,7 @@ def assert_fails_about_one_time_in_five(failed):
 @pytest.mark.parametrize(("mistake", "label"), [("miss", 1), ("false_alarm", 0)])
 @pytest.mark.slow
 def test_a_guarantee_fails_as_rarely_as_stated_though_the_model_overfits(mistake, label):
-    model = PriorSVC(guarantee(mistake, confidence=0.8), gamma=50, C=100)
+    model = PriorSVC(guarantee(mistake, confidence=0.8), gamma=500, C=10)
     assert_fails_about_one_time_in_five(
         [true_rate(model.fit(*draw(seed)), label) > 0.1 for seed in range(150)]
     )

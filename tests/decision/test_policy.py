@@ -1,6 +1,7 @@
 """Decisions from probabilities: rate limits, and costs that change after the fit."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ def fitted(scheme, table):
     return PriorSVC(scheme, loss="logistic").fit(*table)
 
 
-@pytest.mark.parametrize("kind", [lambda scheme: PriorSVC(scheme, loss="logistic"), PriorSVCCV])
+@pytest.mark.parametrize("kind", [partial(PriorSVC, loss="logistic"), partial(PriorSVCCV, cv=2)])
 @pytest.mark.parametrize(("mistake", "label"), [("miss", 1), ("false_alarm", 0)])
 @pytest.mark.slow
 def test_a_rate_limit_moves_decisions_and_leaves_probabilities_alone(noisy, kind, mistake, label):

@@ -1,7 +1,10 @@
 """Fits and predictions on Dask data, most on a real cluster of two local processes."""
 
+import multiprocessing
 import os
 import signal
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -37,18 +40,40 @@ RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(4000, 4))
 Y = (X[:, 0] + np.sin(2 * X[:, 1]) + RANDOM.normal(size=4000) > 0.5).astype(int)
 STUDY = {"schemes": ["utility"], "sizes": [60, 120], "seeds": 8}
+WORKER_MODULES = [
+    "distributed",
+    "dask.array",
+    "dask.dataframe",
+    "priorsvm._estimators.distributed.fitting",
+    "priorsvm._estimators.svc_cv",
+    "priorsvm._evaluation.comparison",
+    "priorsvm._solvers.working_set",
+    "priorsvm.kernels._tiles",
+    "priorsvm.theory",
+]
 
 
 @pytest.fixture(scope="module")
 def client():
     """Without work stealing, so that only our own graphs decide what moves between workers."""
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        dask.config.set({"distributed.scheduler.work-stealing": False}),
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
+    settings = {
+        "distributed.scheduler.work-stealing": False,
+        "distributed.worker.profile.enabled": False,
+        "distributed.comm.timeouts.connect": "5s",  # the wait for a killed worker
+    }
+    # Dask sets limits on threads in this process's environment, which must not outlast it.
+    with dask.config.set(settings), patch.dict(os.environ), ExitStack() as stack:
+        if "forkserver" in multiprocessing.get_all_start_methods():
+            # The workers, and those that replace them, then share one round of imports.
+            method = {"distributed.worker.multiprocessing-method": "forkserver"}
+            stack.enter_context(dask.config.set(method))
+            distributed.utils.get_mp_context().set_forkserver_preload(WORKER_MODULES)
+        with (
+            distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+            distributed.Client(cluster) as client,
+        ):
+            yield client
 
 
 def killing_a_worker(client, monkeypatch, owner, method, call):
@@ -81,9 +106,12 @@ def test_no_block_of_rows_moves_between_workers(client):
 def test_arrays_sorted_by_class_with_empty_partitions(client, monkeypatch):
     order, chunks = np.argsort(Y), (1000, 0, 1, 1499, 1500, 0)
     rows, labels = da.from_array(X[order], (chunks, 2)), da.from_array(Y[order], 777)
-    model = PriorSVC(COSTS, landmarks=40).fit(rows, labels)
-    local = PriorSVC(COSTS, landmarks=40).fit(X, Y)
-    assert model.objective_ == pytest.approx(local.objective_, rel=2e-4)
+    # The hinge loss takes many more steps, and on a cluster each is a round trip.
+    for loss, scheduler in [("hinge", "synchronous"), ("logistic", client)]:
+        local = PriorSVC(COSTS, landmarks=40, loss=loss).fit(X, Y)
+        with dask.config.set(scheduler=scheduler):
+            model = PriorSVC(COSTS, landmarks=40, loss=loss).fit(rows, labels)
+        assert model.objective_ == pytest.approx(local.objective_, rel=2e-4)
     expected = model.decision_function(X[order])
     np.testing.assert_allclose(model.decision_function(rows).compute(), expected)
 
@@ -151,9 +179,10 @@ def test_refusals(client):
 @pytest.mark.slow
 def test_tuning_and_comparing_through_joblib(client):
     def results():
-        tuned = PriorSVCCV(COSTS + KNOWLEDGE, n_jobs=-1).fit(X[:150], Y[:150])
+        tuned = PriorSVCCV(COSTS + KNOWLEDGE, Cs=[1, 10], rule_weights=[0, 1], cv=2, n_jobs=-1)
+        tuned.fit(X[:80], Y[:80])
         return tuned.predict_proba(X[:9]).tolist(), compare(
-            PriorSVC(COSTS), X[:100], Y[:100], cv=2, repeats=1, n_jobs=-1
+            PriorSVC(COSTS), X[:60], Y[:60], cv=2, repeats=1, baselines=False, n_jobs=-1
         ).folds.to_dict()
 
     with joblib.parallel_config("dask"), distributed.get_task_stream() as stream:

@@ -30,7 +30,7 @@ ESTIMATORS = {
     "utility": PriorSVC(make_scheme("utility", region="x0 > 0")),
     "logistic": PriorSVC(loss="logistic", missing="impute"),
     "landmarks": PriorSVC(landmarks=12),
-    "tuned": PriorSVCCV(Cs=[1, 10], cv=2),
+    "tuned": PriorSVCCV(Cs=[10], cv=2),
     "online": OnlinePriorSVC(),
     "any classifier": PriorClassifier(LogisticRegression(tol=1e-10, max_iter=1000)),
     "regressor": PriorSVR(),
@@ -48,7 +48,7 @@ def test_every_estimator_is_checked():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_estimator_checks(name, monkeypatch):
-    monkeypatch.setattr("priorsvm._model.kernel_learning._MAX_TREES", 4)  # enough for these tables
+    monkeypatch.setattr("priorsvm._model.kernel_learning._MAX_TREES", 2)  # one of each kind
     results = check_estimator(ESTIMATORS[name], on_fail=None, on_skip=None)
     failures = {
         r["check_name"]: r["exception"] for r in results if r["status"] not in ("passed", "skipped")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import sklearn
 from click.testing import CliRunner
+from joblib import parallel_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
@@ -330,7 +331,7 @@ def test_knowledge_is_checked_under_actions_on_the_future():
     assert gains.cost_gain.iloc[0] == pytest.approx(without - with_it)
 
 
-@pytest.mark.usefixtures("untuned_baselines")
+@pytest.mark.usefixtures("untuned_baselines", "short_search")
 def test_the_command_splits_by_time_and_writes_the_probabilities():
     X.assign(bad=Y, day=np.arange(300)).to_csv("t.csv", index=False)
     command = "compare t.csv --target bad --fn-cost amount --ignore amount --time day --holdout 30%"
@@ -344,6 +345,7 @@ def test_the_command_splits_by_time_and_writes_the_probabilities():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_search")
 def test_the_published_models_against_a_chosen_reference():
     costs = make_scheme("utility", region="b > 0.5", region_cost=5, fn_cost=3)
     schemes = published_models(costs)
@@ -435,6 +437,7 @@ def test_compare_against_plain_cross_validation(patients):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines", "short_search")
 def test_compare_routes_confidences_groups_and_missing_values(patients):
     X, y = patients
     X.loc[3, "bmi"] = np.nan
@@ -445,10 +448,11 @@ def test_compare_routes_confidences_groups_and_missing_values(patients):
         "cv": 2,
         "repeats": 1,
     }
-    models = [COSTS + make_scheme("wu_srihari"), "original", PriorSVCCV(loss="hinge")]
-    first, second = (
-        compare(models, X, y, costs=COSTS, pos_label="ill", n_jobs=n, **extra) for n in (None, 2)
-    )
+    hinge = PriorSVCCV(loss="hinge", Cs=[1], cv=2)
+    models = [COSTS + make_scheme("wu_srihari"), "original", hinge]
+    first = compare(models, X, y, costs=COSTS, pos_label="ill", **extra)
+    with parallel_config("threading"):  # other processes would tune the baselines
+        second = compare(models, X, y, costs=COSTS, pos_label="ill", n_jobs=2, **extra)
     assert first.folds.equals(second.folds)
     assert first.table().cost["utility + wu_srihari"] < first.table().cost["original"]
 

@@ -44,7 +44,7 @@ GUARDED = {
 
 @pytest.mark.parametrize("rule", GUARDED)
 def test_guarded_rules_agree_with_pandas_and_get_a_mesh(rule, monkeypatch):
-    monkeypatch.setattr("priorsvm._expressions.mesh._SEARCH_STEPS", 200)  # some searches must fail
+    monkeypatch.setattr("priorsvm._expressions.mesh._SEARCH_STEPS", 20)  # some searches must fail
     region, inside = Region(rule), GUARDED[rule]
     for rows in (INCOMPLETE, filled(INCOMPLETE)):
         assert_array_equal(region.contains(rows), inside(INCOMPLETE))

@@ -111,7 +111,7 @@ def test_exact_values_equal_those_over_all_subsets(coarse, kernel):
     "model",
     [
         pytest.param(
-            PriorSVCCV(make_scheme("lin", fn_cost=4), missing="impute", pos_label=False),
+            PriorSVCCV(make_scheme("lin", fn_cost=4), cv=2, missing="impute", pos_label=False),
             marks=pytest.mark.slow,
         ),
         PriorSVR(missing="impute"),
@@ -192,7 +192,7 @@ def test_the_callers_names_are_never_taken(patients):
     [
         PriorSVC(kernel=Boxes()),
         PriorSVC(kernel="linear"),
-        pytest.param(PriorSVCCV(), marks=pytest.mark.slow),
+        pytest.param(PriorSVCCV(cv=2), marks=pytest.mark.slow),
     ],
     ids=repr,
 )

@@ -59,7 +59,7 @@ X = np.random.default_rng(0).normal(size=(100, 3))
 points = prepare(Gaussian(0.5), X)
 print(np.abs(points.matrix(points) - Gaussian(0.5)(X, X)).max())
 """
-    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_OPT": "0"}
     for wide in (True, False):
         assert output_of(PRETEND.format(wide=wide) + code, **settings) < 1e-12
 

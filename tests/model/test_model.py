@@ -348,17 +348,16 @@ def test_the_model_reads_as_the_paper_prints_it():
         lambda model, rows, unit: model.F(rows + np.eye(3)[1] * unit / 1000) >= model.F(rows),
     ],
 )
-@pytest.mark.parametrize("unit", [1e4, 1e9, 1e-6])
 @pytest.mark.slow
-def test_the_unit_of_a_column_changes_nothing(noisy, addition, unit):
+def test_the_unit_of_a_column_changes_nothing(noisy, addition):
     objectives = []
-    for size in (1, unit):
+    for size in (1, 1e4, 1e9, 1e-6):
         X = noisy[0][:90] * [1, size, 1]
         model = PriorSVC(C=3).formulate(X, noisy[1][:90])
         model.add(addition(model, X, size))
         objectives.append(model.solve().objective_)
     assert objectives[0] > 1.005 * PriorSVC(C=3).fit(X, noisy[1][:90]).objective_
-    assert objectives[1] == pytest.approx(objectives[0], rel=1e-4)
+    assert objectives[1:] == pytest.approx([objectives[0]] * 3, rel=1e-4)
 
 
 def test_a_faint_constraint_gets_its_own_dual_value(noisy):

@@ -148,7 +148,7 @@ try:
 except KeyboardInterrupt:
     print("\\nthen", priorsvm.PriorSVC().fit(X[:600], y[:600]).solver_)
 """
-    assert b"\nthen working_set\n" in run_in_child(50_000, code, interrupt_at=b"violation")
+    assert b"\nthen working_set\n" in run_in_child(20_000, code, interrupt_at=b"violation")
 
 
 def test_an_installation_where_no_cache_can_be_written(tmp_path):
@@ -164,11 +164,12 @@ def test_an_installation_where_no_cache_can_be_written(tmp_path):
     ]:
         path.touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
+    settings = os.environ | homes | {"NUMBA_OPT": "0"}  # which compiles sooner
     code = (
         SETUP.format(rows=50)
         + "print(priorsvm.PriorSVC(landmarks=9).fit(X, y).solver_, priorsvm.__file__)"
     )
     printed = subprocess.check_output(
-        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | homes, text=True
+        [sys.executable, "-c", code], cwd=tmp_path, env=settings, text=True
     )
     assert printed.split() == ["low_rank", str(copy / "__init__.py")]

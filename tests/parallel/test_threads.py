@@ -158,7 +158,7 @@ def test_overlapping_fits_keep_their_results_and_warnings_and_restore_all_state(
     tasks = [
         lambda: PriorSVC(nowhere).fit(X, y).decision_function(X).tolist(),
         lambda: compare(PriorSVC(nowhere), X[:60], y[:60], cv=2, baselines=False).folds.to_json(),
-        lambda: PriorSVCCV(nowhere).fit(X[:80], y[:80]).decision_function(X).tolist(),
+        lambda: PriorSVCCV(nowhere, cv=2).fit(X[:80], y[:80]).decision_function(X).tolist(),
         lambda: PriorSVC(C=1e-6, solver="clarabel").fit(X[:40], y[:40]).objective_,
     ]
 
@@ -196,7 +196,7 @@ y = X[:, 0] * X[:, 1] > 0
 
 def work():
     large = PriorSVC().fit(X, y).decision_function(X).sum()
-    tuned = PriorSVCCV().fit(X[:80], y[:80]).decision_function(X).sum()
+    tuned = PriorSVCCV(Cs=[1], cv=2).fit(X[:80], y[:80]).decision_function(X).sum()
     by_cvxpy = PriorSVC(solver="clarabel").fit(X[:40], y[:40]).objective_
     model = PriorSVC(make_scheme("lin", fn_cost=2))
     folds = compare(model, X[:60], y[:60], cv=2, repeats=1, n_jobs=JOBS).folds

@@ -1,6 +1,7 @@
 """Bounds on the probability: they hold at every point, keep F monotonic, and inform the fit."""
 
 import pickle
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -28,6 +29,7 @@ GRADES = ("low", "mid", "high")
 # Rules cut at whole numbers from −2 to 2, so this grid has a point in each of their cells.
 STEPS = np.arange(-3, 3.5, 0.5)
 GRID = pd.DataFrame(product(STEPS, STEPS, [*GRADES, "other"]), columns=["a", "b", "grade"])
+GRID_TABLE = as_table(GRID)
 
 
 def risk(region=None, **bounds):
@@ -84,17 +86,26 @@ def random_constraints(random):
     return constraints
 
 
+@cache
+def pairs_along(column, increasing, order):
+    """For each two rows of the grid, whether the second is the first moved along the column."""
+    level = GRID[column]
+    if order:
+        level = level.map({value: at for at, value in enumerate(order)})
+    level = level.to_numpy(float) * (1 if increasing else -1)
+    line = GRID.groupby([c for c in GRID if c != column]).ngroup().to_numpy()
+    return (line[:, None] == line) & (level[:, None] < level)
+
+
 def ordered_pairs(constraints):
     """For each two rows of the grid, whether monotonicity forces F(first) ≤ F(second)."""
     pairs = np.zeros((len(GRID), len(GRID)), bool)
     for constraint in constraints:
-        level = GRID[constraint.column]
-        if constraint.order:
-            level = level.map({value: at for at, value in enumerate(constraint.order)})
-        level = level.to_numpy(float) * (1 if constraint.increasing else -1)
-        line = GRID.groupby([c for c in GRID if c != constraint.column]).ngroup().to_numpy()
-        inside = constraint.region.contains(GRID) if constraint.region else np.ones(len(GRID), bool)
-        pairs |= (line[:, None] == line) & (level[:, None] < level) & np.outer(inside, inside)
+        along = pairs_along(constraint.column, constraint.increasing, constraint.order)
+        if constraint.region:
+            inside = constraint.region.contains(GRID_TABLE)
+            along = along & np.outer(inside, inside)
+        pairs |= along
     return pairs
 
 
@@ -102,13 +113,13 @@ def implied(bound, constraints):
     """The rows of the grid at which the bound follows, by a search of the graph of pairs."""
     pairs = ordered_pairs(constraints)
     graph = np.pad(pairs if bound.side == LOWER else pairs.T, (0, 1))
-    graph[-1, :-1] = bound.region.contains(GRID)
+    graph[-1, :-1] = bound.region.contains(GRID_TABLE)
     found = breadth_first_order(sparse.csr_array(graph), len(GRID), return_predecessors=False)
     return np.isin(np.arange(len(GRID)), found)
 
 
 def covered(bound, constraints):
-    return implied_region(bound, constraints, as_table(GRID)).covers(as_table(GRID), {})
+    return implied_region(bound, constraints, GRID_TABLE).covers(GRID_TABLE, {})
 
 
 # Where a bound applies
@@ -117,7 +128,7 @@ def covered(bound, constraints):
 @pytest.mark.slow
 def test_intervals_never_rule_out_a_box_with_a_row_inside():
     random = np.random.default_rng(0)
-    rows = as_table(GRID)
+    rows = GRID_TABLE
     ruled_out = 0
     for _ in range(300):
         test = random.choice(["<", "<=", ">", ">=", "==", "!="])
@@ -143,7 +154,7 @@ def test_plain_rules_reach_exactly_the_rows_that_the_constraints_imply():
         constraints = random_constraints(random)
         expected = implied(bound, constraints)
         assert (covered(bound, constraints) == expected).all(), (bound, constraints)
-        grown += expected.sum() > bound.region.contains(GRID).sum()
+        grown += expected.sum() > bound.region.contains(GRID_TABLE).sum()
     assert grown > 40
 
 
@@ -176,7 +187,7 @@ def test_any_formula_reaches_a_set_that_no_monotonic_constraint_leaves():
     for _ in range(300):
         region = Region(f"{formula(random)} > {formula(random, 1)} and a + b != 9")
         reached = covered(Bound(LOWER, 0.5, region), constraints)
-        assert reached[membership(region, as_table(GRID)) == 1].all(), region
+        assert reached[membership(region, GRID_TABLE) == 1].all(), region
         assert (reached[first] <= reached[second]).all(), region
 
 
@@ -184,8 +195,8 @@ def test_an_ordered_categorical_stands_in_for_the_order():
     stated = CompiledScheme(
         (Bound(LOWER, 0.5, Region("grade == 'mid'")), MonotonicConstraint("grade", True, None))
     )
-    (reach,) = Clamp.of(stated, as_table(GRID), {"grade": GRADES}).implied_regions
-    assert set(GRID.grade[reach.covers(as_table(GRID), {})]) == {"mid", "high"}
+    (reach,) = Clamp.of(stated, GRID_TABLE, {"grade": GRADES}).implied_regions
+    assert set(GRID.grade[reach.covers(GRID_TABLE, {})]) == {"mid", "high"}
 
 
 def test_what_cannot_be_followed_exactly_is_refused(table):
@@ -258,7 +269,8 @@ def test_equal_bounds_fix_the_probability(table):
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 @pytest.mark.parametrize("seed", range(24))
 @pytest.mark.slow
-def test_no_bound_is_broken_and_no_probability_falls(seed):
+def test_no_bound_is_broken_and_no_probability_falls(seed, monkeypatch):
+    monkeypatch.setattr("priorsvm._expressions.mesh._SEARCH_STEPS", 50)  # some regions are empty
     random = np.random.default_rng(seed)
     X = draw(random, random.integers(30, 120))
     y = random.permutation(len(X)) % 2
@@ -467,9 +479,10 @@ def test_the_audit_allows_for_a_stated_prevalence(table):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_the_printed_model_and_the_report_show_the_bound(table, tmp_path):
     model = logistic(risk(at_most=0.2))
     assert "clamped to  risk is at most 0.2" in str(model.formulate(*table))
-    compare(model, *table, cv=2).save_report(tmp_path / "report.html")
+    compare(model, *table, cv=2, repeats=1).save_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "is at most 0.2." in page and "The data disagrees with" in page

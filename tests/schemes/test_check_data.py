@@ -183,6 +183,7 @@ def test_bounds_and_rules_where_the_probability_is_a_fifth(name, options, beside
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_the_folds_of_compare_are_quiet():
     with warnings.catch_warnings(action="error", category=KnowledgeWarning):
         compare(linear(falls("age")), *people(200), cv=2, repeats=1)
@@ -273,6 +274,7 @@ def test_nothing_to_check_is_refused(model, message):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines", "short_search")
 def test_the_command_prints_the_check(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = people(120)

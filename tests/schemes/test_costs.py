@@ -52,8 +52,8 @@ def test_predictions_are_the_brute_force_minimum_for_costs_of_any_sign(seed):
 
 
 def test_formulas_leave_the_probabilities_alone(loans):
-    plain = PriorSVCCV().fit(*loans)
-    costly = PriorSVCCV(make_scheme("lin", **MONEY)).fit(*loans)
+    plain = PriorSVCCV(cv=2).fit(*loans)
+    costly = PriorSVCCV(make_scheme("lin", **MONEY), cv=2).fit(*loans)
     X = loans[0]
     np.testing.assert_allclose(costly.predict_proba(X), plain.predict_proba(X))
     assert (costly.predict(X) == plain.predict(X, costs=costly.scheme)).all()

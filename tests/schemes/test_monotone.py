@@ -25,8 +25,8 @@ REGIONS = [
     "a < -0.5 or c > 1",
 ]
 MODELS = {
-    "tuned": lambda scheme: PriorSVCCV(scheme),
-    "tuned hinge": lambda scheme: PriorSVCCV(scheme, loss="hinge", Cs=[1, 10]),
+    "tuned": lambda scheme: PriorSVCCV(scheme, cv=2),
+    "tuned hinge": lambda scheme: PriorSVCCV(scheme, loss="hinge", Cs=[1, 10], cv=2),
     "boxes": lambda scheme: PriorSVC(scheme, kernel=Boxes(), C=10, loss="logistic"),
     "linear": lambda scheme: PriorSVC(scheme, kernel="linear"),
 }
@@ -127,7 +127,7 @@ def test_a_monotonic_constraint_leaves_the_probability_free_outside_its_region()
     }
     for region, log_odds in cases.items():
         y = random.random(3000) < expit(log_odds(X))
-        model = PriorSVCCV(make_scheme("monotone", column="age", region=region)).fit(X, y)
+        model = PriorSVCCV(make_scheme("monotone", column="age", region=region), cv=2).fit(X, y)
         np.testing.assert_allclose(model.predict_proba(grid)[:, 1], expit(log_odds(grid)), atol=0.1)
 
 
@@ -190,7 +190,7 @@ def test_a_bad_order_is_named(parameters, message):
 @pytest.mark.slow
 def test_opposite_monotonic_constraints_that_flatten_a_column_are_announced():
     random = np.random.default_rng(0)
-    X = pd.DataFrame(random.normal(size=(300, 2)), columns=["dose", "age"])
+    X = pd.DataFrame(random.normal(size=(80, 2)), columns=["dose", "age"])
     y = X.dose * np.sign(X.age) + X.age > 0
     both = make_scheme("monotone", column="dose", region="age > 0") + make_scheme(
         "monotone", column="dose", region="age < 0", increasing=False

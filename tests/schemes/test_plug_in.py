@@ -38,16 +38,19 @@ class Recent(Scheme):
 """
 USER = """
 import numpy as np, priorsvm
+from joblib.externals.loky import ProcessPoolExecutor
 from sklearn.model_selection import cross_val_score
 from priorsvm.theory import Target, make_distribution
 
 X, y, _ = make_distribution("vee").sample(200, seed=0)
 assert "recent" in priorsvm.available_schemes()
+model = priorsvm.PriorSVC("recent")
 same = priorsvm.PriorSVC(priorsvm.make_scheme("utility", region="x0 > 0", region_cost=4))
-scores = cross_val_score(priorsvm.PriorSVC("recent"), X, y, n_jobs=2, error_score="raise")
+with ProcessPoolExecutor(1) as worker:
+    scores = worker.submit(cross_val_score, model, X, y, error_score="raise").result()
 assert (scores == cross_val_score(same, X, y)).all()
 assert np.allclose(Target("vee", "recent").threshold([[-1], [1]]), [0.5, 0.2])
-priorsvm.save(priorsvm.PriorSVC("recent").fit(X, y), "model")
+priorsvm.save(model.fit(X, y), "model")
 assert (priorsvm.load("model").predict(X) == same.fit(X, y).predict(X)).all()
 """
 
@@ -88,6 +91,7 @@ class Triage(Scheme):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_a_scheme_with_its_own_costs_and_constraint_works_everywhere(patients, tmp_path):
     X, y = patients
     stated = make_scheme("utility", region="age < 40", region_cost=4, fn_cost=2)
@@ -97,7 +101,7 @@ def test_a_scheme_with_its_own_costs_and_constraint_works_everywhere(patients, t
     fitted = PriorSVC(Triage(), pos_label="ill").fit(X, y)
     assert fitted.objective_ == pytest.approx(by_hand.solve().objective_, rel=1e-5)
 
-    tuned = PriorSVCCV(Triage(), pos_label="ill").fit(X, y)
+    tuned = PriorSVCCV(Triage(), Cs=[1], kernels=["rbf"], cv=2, pos_label="ill").fit(X, y)
     assert tuned.decision_function(oldest).max() <= -2 + 1e-4  # "well" sorts last
     paid = evaluate(stated, X, y, tuned.predict(X), pos_label="ill").utility
     assert tuned.best_score_ == pytest.approx(paid, abs=0.15)
@@ -193,8 +197,8 @@ def composite_and_sum(parts):
 @pytest.mark.parametrize(
     ("make", "parts"),
     [
-        (lambda scheme: PriorSVCCV(scheme, cv=2), BELIEFS),
-        (lambda scheme: PriorSVCCV(scheme, cv=2), [RateLimit("miss", 0.05)]),
+        (lambda scheme: PriorSVCCV(scheme, Cs=[3], cv=2), BELIEFS),
+        (lambda scheme: PriorSVCCV(scheme, Cs=[3], cv=2), [RateLimit("miss", 0.05)]),
         (
             lambda scheme: PriorClassifier(GaussianNB(), scheme),
             [BELIEFS[1], RateLimit("miss", 0.05)],
@@ -210,6 +214,7 @@ def test_parts_are_fitted_as_their_sum_is(noisy, make, parts):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("untuned_baselines")
 def test_parts_are_compared_and_reported_as_their_sum_is(noisy, tmp_path):
     own, expected = (
         compare({"m": PriorSVC(scheme, **LINEAR)}, *noisy, costs=scheme, cv=2, repeats=1)

@@ -163,7 +163,9 @@ def test_bad_parameters(name, parameters, message):
 
 
 @pytest.mark.slow
-def test_parameters_that_only_the_data_shows_to_be_bad(noisy):
+def test_parameters_that_only_the_data_shows_to_be_bad(noisy, monkeypatch):
+    monkeypatch.setattr("priorsvm._expressions.mesh._SEARCH_STEPS", 50)  # one region is empty
+
     class Backwards(Scheme):
         def weights(self, sample):
             return sample.y

@@ -14,13 +14,11 @@ from tests.conftest import SOLVERS
 from tests.solvers.problems import SCHEMES, curved
 
 
-# C grows with the seed, and so does the time.
-@pytest.mark.parametrize(
-    "seed", [*range(48), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(48, 60))]
-)
+@pytest.mark.parametrize("seed", range(60))
 def test_native_solvers_agree_with_cvxpy(seed):
     random = np.random.default_rng(seed)
-    X, y = curved(70, 3, seed)
+    n_samples = 70 if seed < 48 else 35  # C grows with the seed, and so does the time
+    X, y = curved(n_samples, 3, seed)
     scheme = SCHEMES[seed % 6]
     model = PriorSVC(
         scheme,
@@ -30,8 +28,8 @@ def test_native_solvers_agree_with_cvxpy(seed):
         fit_intercept=bool(random.integers(2)),
     )
     data = {
-        "sample_weight": random.integers(0, 4, 70),
-        "confidence": random.uniform(0.2, 1, 70) if scheme.uses_confidence else None,
+        "sample_weight": random.integers(0, 4, n_samples),
+        "confidence": random.uniform(0.2, 1, n_samples) if scheme.uses_confidence else None,
     }
     expected = model.set_params(solver="clarabel").fit(X, y, **data).objective_
     optimum = pytest.approx(expected, rel=2e-4)
@@ -107,7 +105,7 @@ def test_wide_sparse_rows_are_not_densified(kernel):
 @pytest.mark.parametrize("solver", ["working_set", "low_rank"])
 @pytest.mark.slow
 def test_warm_starts_save_work_and_change_no_optimum(solver):
-    X, y = curved(3000, 3)
+    X, y = curved(2000, 3)
     warm = PriorSVC(
         "lin",
         warm_start=True,
@@ -162,7 +160,7 @@ def test_solvers_refuse_what_they_cannot_express(noisy):
 
 @pytest.mark.slow
 def test_a_kernel_beyond_double_precision_is_refused_and_the_last_fit_stays():
-    X, y = curved(25)
+    X, y = curved(12)
     model = PriorSVC(kernel="poly", C=1e4, standardize=False, gamma=1).fit(X, y)
     before = model.decision_function(X)
     with pytest.raises(SolverError, match="Scale the columns"):

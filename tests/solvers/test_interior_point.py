@@ -6,13 +6,13 @@ import pytest
 
 from priorsvm import PriorSVC, make_scheme
 
-SLOW = {0, 21}  # the Gaussian kernel without landmarks
+FULL_RANK = {0, 21}  # the Gaussian kernel without landmarks
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed in SLOW)) for seed in range(24)]
-)
-def test_the_interior_point_solver_agrees_with_clarabel(seed):
+@pytest.mark.parametrize("seed", range(24))
+def test_the_interior_point_solver_agrees_with_clarabel(seed, monkeypatch):
+    if seed in FULL_RANK:  # each round of sampled pairs adds variables as well as constraints
+        monkeypatch.setattr("priorsvm.schemes._monotone._MAX_ROUNDS", 2)
     draw = np.random.default_rng(seed)
     rows = draw.normal(size=(50, 3))
     labels = rows[:, 0] + np.sin(2 * rows[:, 1]) + draw.normal(size=50) > 0

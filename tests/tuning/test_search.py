@@ -71,7 +71,6 @@ def test_groups_stop_near_copies_from_leaking():
 
 @pytest.mark.slow
 def test_workers_change_no_number(patients):
-    fits = [
-        PriorSVCCV(n_jobs=n_jobs).fit(*patients).predict_proba(patients[0]) for n_jobs in (None, 2)
-    ]
+    models = [PriorSVCCV(cv=2, n_jobs=n_jobs) for n_jobs in (None, 2)]
+    fits = [model.fit(*patients).predict_proba(patients[0]) for model in models]
     assert fits[0].tolist() == fits[1].tolist()
