@@ -97,6 +97,7 @@ ATTEMPTS = {
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+@pytest.mark.slow
 def test_refusals_are_quick_and_small(tmp_path):
     printed = subprocess.check_output(
         [sys.executable, "-X", "utf8", "-c", SCRIPT, *ATTEMPTS],

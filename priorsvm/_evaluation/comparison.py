@@ -351,7 +351,7 @@ def _notes(results: CVResults, names: list[str]) -> list[str]:
             "column's mean or most frequent text. Models may also learn from where they were."
         )
     notes += [
-        f"{name!r} is left out, since in some fold it could not keep all caps and promises."
+        f"{name!r} is left out, since in some fold it could not meet its constraints."
         for name in names
         if name not in results.predictions
     ]

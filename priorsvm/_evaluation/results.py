@@ -23,6 +23,7 @@ from priorsvm._evaluation.out_of_fold import (
 )
 from priorsvm._warnings import ignore_warnings
 from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import POSITIVE
 from priorsvm.schemes._rate_constraints import Guarantee
@@ -174,10 +175,14 @@ def require_knowledge(scheme: CompiledScheme) -> None:
 
 def _ablated_schemes(scheme: CompiledScheme) -> dict[str, CompiledScheme]:
     """The scheme without each of its beliefs in turn, and if there are several, without all."""
+
+    def without(beliefs: list[Scheme]) -> CompiledScheme:
+        return scheme.without(beliefs) + CompiledScheme(tuple(beliefs)).costs_only()
+
     schemes = {}
     for position, belief in enumerate(scheme.beliefs, start=1):
         name = belief.get_name()
-        schemes[f"{name} ({position})" if name in schemes else name] = scheme.without([belief])
+        schemes[f"{name} ({position})" if name in schemes else name] = without([belief])
     if len(schemes) > 1:
-        schemes[ALL_TOGETHER] = scheme.without(scheme.beliefs)
+        schemes[ALL_TOGETHER] = without(scheme.beliefs)
     return schemes

@@ -72,8 +72,8 @@ class Formulation:
     meshes: list[MeshRows]
     knowledge: list[Knowledge]
     clamp: Clamp
-    # For each term that the clamp broke, by position: its points, where the bounds are constraints.
-    bounded: dict[int, list[Table]] = field(default_factory=dict)
+    # The points of each constraint or term that the clamp broke. There the bounds are constraints.
+    bounded: dict[tuple[type, int], list[Table]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: Settings, training: TrainingSet) -> Formulation:
@@ -190,7 +190,7 @@ class Formulation:
                 problem = current.problem(C, added)
                 solution = self._solve_once(problem, replace(options, start=start), cache)
                 refined = current._refined(solution) if n_rounds < _MAX_REFINEMENTS else None
-                refined = refined or current._with_bounds_imposed(problem.terms, solution)
+                refined = refined or current._with_bounds_imposed(problem, solution)
                 if refined is None:
                     break
                 current = refined
@@ -222,19 +222,24 @@ class Formulation:
                 knowledge[at] = item.refine(decision) or item
         return None if knowledge == self.knowledge else replace(self, knowledge=knowledge)
 
-    def _with_bounds_imposed(
-        self, terms: Sequence[ConvexTerm], solution: Solution
-    ) -> Formulation | None:
-        """With the bounds as constraints wherever clamping breaks a term, or None if nowhere."""
-        if not (terms and self.clamp.implied_regions):
+    def _with_bounds_imposed(self, problem: Problem, solution: Solution) -> Formulation | None:
+        """With the bounds as constraints wherever clamping breaks knowledge, or None if nowhere."""
+        if not (problem.has_knowledge and self.clamp.implied_regions):
             return None
         predictor = replace(self.predictor(solution), clamp=self.clamp).lenient()
-        found = {
-            at: [linked.points for linked in term.linked_variables if linked.points is not None]
-            for at, term in enumerate(terms)
-            if at not in self.bounded and _is_broken_by_clamp(term, predictor)
-        }
-        return replace(self, bounded=self.bounded | found) if found else None
+        broken: dict[tuple[type, int], list[Table]] = {}
+        for at, constraint in enumerate(problem.constraints):
+            if (points := constraint.points) is not None:
+                F = predictor.unclamped(points)
+                clamped = predictor.clamp(points, F)
+                if (clamped != F).any() and not constraint.is_satisfied_by(clamped):
+                    broken[LinearConstraint, at] = [points]
+        for at, term in enumerate(problem.terms):
+            if _is_broken_by_clamp(term, predictor):
+                linked = term.linked_variables
+                broken[ConvexTerm, at] = [each.points for each in linked if each.points is not None]
+        is_new = broken.keys() - self.bounded.keys()
+        return replace(self, bounded=self.bounded | broken) if is_new else None
 
     # The result
 

@@ -25,7 +25,7 @@ from priorsvm._parallel import single_threaded_blas_for
 from priorsvm._problem.definition import Problem
 from priorsvm._solvers.dispatch import solve, solve_one_vs_one
 from priorsvm.schemes._actions import Actions
-from priorsvm.schemes._invariance import Invariance
+from priorsvm.schemes._base import COST_METHODS
 from priorsvm.schemes._knowledge import ReviewContext, subsample
 
 
@@ -71,7 +71,8 @@ def fit_one_vs_one(settings: Settings, training: TrainingSet) -> tuple[FitResult
 def _joint_problem(settings: Settings, training: TrainingSet) -> Problem | None:
     """One problem with class indices as labels, if each pair's is a subset of its rows."""
     is_default = settings.solver == "auto" and not settings.max_iter and settings.landmarks is None
-    if not is_default or training.learns_kernel or settings.scheme.all(Invariance):
+    reads_labels = settings.scheme.defining("weights", "margins", "meshes", *COST_METHODS)
+    if not is_default or training.learns_kernel or reads_labels:
         return None
     rows = training_rows(settings, training.encoder, training.sample)
     if not rows.cost.all():

@@ -199,7 +199,7 @@ class KernelMatrix:
     @classmethod
     def of(cls, X: TableLike, scheme: CompiledScheme, landmarks: Any) -> KernelMatrix:
         """Check the matrix, and refuse what would need the rows themselves."""
-        reads_columns = scheme.regions() or scheme.formulas
+        reads_columns = scheme.regions() or scheme.columns
         if reads_columns or scheme.defining("meshes") or scheme.all(MonotonicConstraint):
             raise InputError(
                 "Regions, rules and monotonic constraints need the columns, which "

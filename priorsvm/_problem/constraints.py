@@ -36,6 +36,7 @@ class LinearConstraint:
     functionals: Functionals
     matrix: Matrix
     lower_bound: np.ndarray
+    points: Table | None = None  # where F is evaluated, in raw units, if that is at rows
 
     @classmethod
     def sign_bounds(
@@ -48,6 +49,11 @@ class LinearConstraint:
         origins = take_rows(0 * like[:1], np.zeros(len(entries), np.intp))
         matrix = sign * sparse.eye_array(len(entries), format="csr")
         return cls(name, Functionals(origins, entries), matrix, np.zeros(len(entries)))
+
+    def is_satisfied_by(self, values: np.ndarray) -> bool:
+        """Whether it holds if its functionals have these values."""
+        violation = (self.lower_bound - self.matrix @ values).max()
+        return bool(violation <= _FEASIBILITY_TOL * (1 + np.abs(values).max()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,7 +98,7 @@ class ProblemGrid:
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedFit:
+class EnsembleMember:
     """One kernel's part of the tuned model: a weighted sum of its fits on all rows."""
 
     f: Expansion

@@ -19,7 +19,7 @@ from priorsvm._parallel import batch_slices
 from priorsvm._solvers.dispatch import solve, solve_path
 from priorsvm._solvers.options import LOW_RANK, SolverOptions
 from priorsvm._solvers.row_blocks import NewtonIterate
-from priorsvm._tuning.folds import Fold, ProblemGrid, WeightedFit
+from priorsvm._tuning.folds import EnsembleMember, Fold, ProblemGrid
 from priorsvm.kernels._base import Kernel, require_mercer
 from priorsvm.kernels._expansion import NystromBasis
 from priorsvm.kernels._standard import squared_norms
@@ -88,13 +88,13 @@ class LogisticPath:
             F.append(np.hstack(by_fold))
         return cls(np.array(F), basis, components, fits)
 
-    def weighted_sum(self, shares: np.ndarray) -> WeightedFit:
+    def weighted_sum(self, shares: np.ndarray) -> EnsembleMember:
         used = [self.fits[at] for at in np.flatnonzero(shares)]
         shares = shares[shares > 0]
         f = self.basis.expansion(self.components @ (shares @ [fit.theta for fit in used]))
         gap, steps = max(fit.gap for fit in used), max(fit.steps for fit in used)
         b, v = shares @ [fit.b for fit in used], shares @ [fit.v for fit in used]
-        return WeightedFit(f, float(b), v, SolverStats(None, float(gap), LOW_RANK, steps))
+        return EnsembleMember(f, float(b), v, SolverStats(None, float(gap), LOW_RANK, steps))
 
 
 def _principal_components(

@@ -21,7 +21,7 @@ from priorsvm._model.training_set import TrainingSet
 from priorsvm._parallel import run_jobs
 from priorsvm._problem.definition import Solution
 from priorsvm._tuning.candidates import Candidate, SearchSpace
-from priorsvm._tuning.folds import TEMPERATURE, Fold, ProblemGrid, ValidationSet, WeightedFit
+from priorsvm._tuning.folds import TEMPERATURE, EnsembleMember, Fold, ProblemGrid, ValidationSet
 from priorsvm._tuning.paths import LogisticPath, exact_path
 from priorsvm._tuning.stacking import stack
 from priorsvm.exceptions import InputError
@@ -133,7 +133,7 @@ def _refit(
     kernel: Kernel,
     rule_factor: np.ndarray,
     C: float,
-) -> tuple[Formulation, WeightedFit, np.ndarray | None]:
+) -> tuple[Formulation, EnsembleMember, np.ndarray | None]:
     """Fit one candidate exactly. If it has convex knowledge, also refit the folds with that."""
     settings = replace(formulation.settings, verbose=False)
     is_large = np.count_nonzero(rule_factor) > _MAX_EXACT_CONSTRAINED_ROWS
@@ -150,7 +150,7 @@ def _refit(
 
     fitted, solution = solve(formulation, rule_factor)
     (f,) = fitted.predictor(solution).expansions
-    fit = WeightedFit(f, solution.b, solution.v, SolverStats.of(solution))
+    fit = EnsembleMember(f, solution.b, solution.v, SolverStats.of(solution))
     if not fitted.imposed:
         return fitted, fit, None
     # The constraints that were generated hold of any rows, so they need not be sought again.

@@ -28,7 +28,7 @@ from priorsvm._model.kernel_learning import TreeKernelLearner, scaled_kernel, us
 from priorsvm._model.predictor import SolverStats
 from priorsvm._parallel import Job, batch_slices, run_jobs
 from priorsvm._solvers.dispatch import feature_path_solver, kernel_path_solver
-from priorsvm._tuning.folds import TEMPERATURE, Fold, ProblemGrid, ValidationSet, WeightedFit
+from priorsvm._tuning.folds import TEMPERATURE, EnsembleMember, Fold, ProblemGrid, ValidationSet
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._learned import SoftBoxKernel
@@ -63,7 +63,7 @@ def stack(
     validation: ValidationSet,
     families: list[KernelFamily],
     n_jobs: int | None,
-) -> tuple[np.ndarray, np.ndarray, list[WeightedFit]]:
+) -> tuple[np.ndarray, np.ndarray, list[EnsembleMember]]:
     """The held-out F, which is NaN where not tried, the candidates' shares, and the final fits."""
     learner = formulation.kernel_learner
 
@@ -84,7 +84,7 @@ def stack(
         length = min(paths[at].F.shape[1] for paths in by_fold)
         F[at, :, :length] = np.concatenate([paths[at].F[:, :length] for paths in by_fold], axis=2)
 
-    def final_fits(shares: np.ndarray) -> list[tuple[int, WeightedFit]]:
+    def final_fits(shares: np.ndarray) -> list[tuple[int, EnsembleMember]]:
         owners, jobs = [], []
         for at in np.flatnonzero(shares.any(axis=(1, 2))).tolist():
             kernels = families[at].to_refit([paths[at].learned for paths in by_fold])
@@ -230,12 +230,12 @@ class KernelFamily(ABC):
     @abstractmethod
     def fit(
         self, grid: ProblemGrid, learner: TreeKernelLearner, learned: Any, shares: Shares
-    ) -> WeightedFit:
+    ) -> EnsembleMember:
         """The fits on all rows at these grid points, summed with these weights."""
 
 
 @dataclass(frozen=True, eq=False)
-class _FoldBoxes:
+class _WarmStartedKernel:
     """A fold's kernel, and its solution at each C, for the final fit to start from."""
 
     kernel: SoftBoxKernel
@@ -247,11 +247,11 @@ class BoxFamily(KernelFamily):
 
     name = "boxes"
 
-    def learn(self, learner: TreeKernelLearner) -> _FoldBoxes:
-        return _FoldBoxes(learner.boxes())
+    def learn(self, learner: TreeKernelLearner) -> _WarmStartedKernel:
+        return _WarmStartedKernel(learner.boxes())
 
     def path_solver(
-        self, grid: ProblemGrid, learner: TreeKernelLearner, learned: _FoldBoxes, fold: Fold
+        self, grid: ProblemGrid, learner: TreeKernelLearner, learned: _WarmStartedKernel, fold: Fold
     ) -> PathSolver:
         features = self._feature_matrix(grid, learned.kernel, _SMALL_IN_DOUBLE)
         unused = feature_path_solver(grid.problem, features, learned.kernel.signed)
@@ -269,12 +269,16 @@ class BoxFamily(KernelFamily):
 
         return path
 
-    def to_refit(self, learned: list[_FoldBoxes]) -> list[_FoldBoxes]:
+    def to_refit(self, learned: list[_WarmStartedKernel]) -> list[_WarmStartedKernel]:
         return learned
 
     def fit(
-        self, grid: ProblemGrid, learner: TreeKernelLearner, learned: _FoldBoxes, shares: Shares
-    ) -> WeightedFit:
+        self,
+        grid: ProblemGrid,
+        learner: TreeKernelLearner,
+        learned: _WarmStartedKernel,
+        shares: Shares,
+    ) -> EnsembleMember:
         features = self._feature_matrix(grid, learned.kernel, _MAX_IN_DOUBLE)
         solver = feature_path_solver(grid.problem, features, learned.kernel.signed)
         _, first_C = next(iter(shares))
@@ -288,7 +292,7 @@ class BoxFamily(KernelFamily):
         theta, b, v = solver.parts(np.array(list(shares.values())) @ [step.z for step in steps])
         gap, n_iter = max(step.gap for step in steps), max(step.steps for step in steps)
         f = Expansion.from_box_weights(learned.kernel, theta)
-        return WeightedFit(f, b, v, SolverStats(None, gap, solver.name, n_iter))
+        return EnsembleMember(f, b, v, SolverStats(None, gap, solver.name, n_iter))
 
     def _feature_matrix(
         self, grid: ProblemGrid, kernel: SoftBoxKernel, max_in_double: int
@@ -303,10 +307,10 @@ class LinearFamily(BoxFamily):
 
     name = "lines"
 
-    def learn(self, learner: TreeKernelLearner) -> _FoldBoxes:
-        return _FoldBoxes(learner.lines())
+    def learn(self, learner: TreeKernelLearner) -> _WarmStartedKernel:
+        return _WarmStartedKernel(learner.lines())
 
-    def to_refit(self, learned: list[_FoldBoxes]) -> list[_FoldBoxes]:
+    def to_refit(self, learned: list[_WarmStartedKernel]) -> list[_WarmStartedKernel]:
         return learned[:1]
 
 
@@ -363,7 +367,7 @@ class ColumnScaleFamily(KernelFamily):
 
     def fit(
         self, grid: ProblemGrid, learner: TreeKernelLearner, learned: np.ndarray, shares: Shares
-    ) -> WeightedFit:
+    ) -> EnsembleMember:
         rows = grid.problem.rows
         centres = _centres(np.ones(len(rows)))
         matrix = self.matrix(self.points(grid, learner, learned)[centres])
@@ -382,7 +386,7 @@ class ColumnScaleFamily(KernelFamily):
             coef += share * own_coef
             b += share * intercept
         f = Expansion(self.final_kernel(learner, learned), take_rows(rows.X, centres), coef)
-        return WeightedFit(f, b, np.empty(0), SolverStats(None, gap, solver.name, solver.sweeps))
+        return EnsembleMember(f, b, np.empty(0), SolverStats(None, gap, solver.name, solver.sweeps))
 
 
 class GaussianFamily(ColumnScaleFamily):

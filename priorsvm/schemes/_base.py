@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any, cast
@@ -56,6 +56,7 @@ class Scheme(BaseEstimator):
         Set this to True in a subclass that reads `sample.confidence`.
     target_types : tuple of {"binary", "multiclass", "continuous"}
         The kinds of target for which the scheme has a meaning, as `type_of_target` names them.
+        `meshes` and `knowledge` speak of one score, so they rule out "multiclass".
 
     Examples
     --------
@@ -372,11 +373,23 @@ class Scheme(BaseEstimator):
         """Whether it is more than the sum of its parts."""
         return self._defines(*_METHODS)
 
+    @property
+    def _is_belief(self) -> bool:
+        """Whether it is a claim about the target, and not a preference."""
+        return self._defines("meshes", "knowledge")
+
+    @property
+    def _supports_multiclass(self) -> bool:
+        return "multiclass" in self.target_types and not self._defines("meshes", "knowledge")
+
     def _collect(self, method: str, sample: Sample, key: Callable[[Any], object]) -> list[Any]:
         """The parts' meshes or knowledge. No part may drop those of its own parts."""
         collected = []
         for part in self.get_parts():
-            items = list(getattr(part, method)(sample))
+            items = getattr(part, method)(sample)
+            if not isinstance(items, Iterable):
+                raise InputError(f"{type(part).__name__}.{method} must return a list.")
+            items = list(items)
             inherited = part._collect(method, sample, key) if part._defines(method) else []
             if any(key(item) not in map(key, items) for item in inherited):
                 raise InputError(
@@ -567,7 +580,7 @@ def _range(values: np.ndarray) -> str:
 class ElementaryScheme(Scheme):
     """A scheme without parts, which reads rows only through its `region`, if any, and formulas."""
 
-    is_belief = False  # whether it is a claim about the target, and not a preference
+    _is_belief = False
 
     def regions(self) -> list[Region]:
         region = getattr(self, "region", None)

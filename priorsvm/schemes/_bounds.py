@@ -103,7 +103,7 @@ class Bound(ElementaryScheme):
     value: float
     region: Region | None
 
-    is_belief = True
+    _is_belief = True
 
     @staticmethod
     def check_value(name: str, value: object) -> float:

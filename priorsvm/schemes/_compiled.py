@@ -17,7 +17,7 @@ from priorsvm._expressions.notation import Line
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._actions import Actions
-from priorsvm.schemes._base import COST_METHODS, ElementaryScheme, Scheme, SchemeSum
+from priorsvm.schemes._base import COST_METHODS, Scheme, SchemeSum
 from priorsvm.schemes._cost_matrix import CostMatrix
 from priorsvm.schemes._costs import ClassCosts, CostsOf, GeneralCosts, Prevalence, RegionCost
 from priorsvm.schemes._hypothesis_test import FAMILY_WISE_LEVEL, HypothesisTest, sample_of
@@ -112,8 +112,8 @@ class CompiledScheme(Scheme):
 
     @property
     def beliefs(self) -> list[Scheme]:
-        """Its monotonic constraints, bounds, rules and invariances, each once."""
-        return list(dict.fromkeys(each for each in self.all(ElementaryScheme) if each.is_belief))
+        """Its claims about the target, such as monotonic constraints and rules, each once."""
+        return list(dict.fromkeys(each for each in self._schemes if each._is_belief))
 
     @cached_property
     def _schemes(self) -> list[Scheme]:
@@ -309,7 +309,7 @@ class CompiledScheme(Scheme):
     @property
     def binary_terms(self) -> list[Scheme]:
         """The terms that have no meaning for three or more classes."""
-        return [s for s in self._schemes if s._is_term and "multiclass" not in s.target_types]
+        return [s for s in self._schemes if s._is_term and not s._supports_multiclass]
 
     @property
     def needs_pos_label(self) -> bool:
@@ -319,7 +319,7 @@ class CompiledScheme(Scheme):
             *self.all(Guarantee),
             *self.all(Prevalence),
         ]
-        if self.actions or any("multiclass" not in term.target_types for term in asymmetric):
+        if self.actions or not all(term._supports_multiclass for term in asymmetric):
             return True
         fp, fn = self.class_costs()
         return not (self.has_plain_costs and self.has_constant_costs and fp == fn)

@@ -37,7 +37,8 @@ class Invariance(ElementaryScheme):
     """
 
     target_types = ("binary", "multiclass", "continuous")
-    is_belief = True
+    _is_belief = True
+    _supports_multiclass = True  # its copies keep their own labels
 
     def __init__(self, transform: Mapping[str, str], weight: float = 1.0) -> None:
         self.transform = transform

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from priorsvm._data.checks import check_choice
 from priorsvm._data.encoder import Encoder
@@ -20,7 +21,7 @@ from priorsvm._expressions.region import Region
 from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable, is_satisfied
 from priorsvm._problem.definition import Problem
 from priorsvm._warnings import warn
-from priorsvm.exceptions import KnowledgeWarning
+from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._expansion import Functionals
 
@@ -32,6 +33,7 @@ KnowledgeRecord = dict[str, object]  # a record of `knowledge_`
 
 EVERYWHERE = "everywhere"
 NEAR_THE_DATA = "near the data"
+AT_ITS_POINTS = "at its points"
 ON_THE_TRAINING_ROWS = "on the training rows"
 
 
@@ -208,6 +210,19 @@ class Inequalities:
     def __call__(self, F: cp.Expression) -> cp.Constraint:
         return self.matrix @ F >= self.lower_bound
 
+    def _checked(self, name: str, n_points: int) -> tuple[Matrix, np.ndarray]:
+        matrix = self.matrix if sparse.issparse(self.matrix) else np.asarray(self.matrix, float)
+        lower_bound = np.asarray(self.lower_bound, float)
+        if matrix.shape[1:] != (n_points,) or lower_bound.shape not in [(), matrix.shape[:1]]:
+            raise InputError(
+                f"The Inequalities of {name!r} need a matrix with a column for each of its "
+                f"{n_points} points, and a lower bound for each row. Their shapes are "
+                f"{matrix.shape} and {lower_bound.shape}."
+            )
+        if not np.isfinite(abs(matrix).sum() + np.abs(lower_bound).sum()):
+            raise InputError(f"The Inequalities of {name!r} hold NaN or infinity.")
+        return matrix, lower_bound
+
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
@@ -258,9 +273,9 @@ class Knowledge:
         if not self.about_risk:
             shift = policy.scores(points, shift)
         if isinstance(self.impose, Inequalities):
-            matrix = self.impose.matrix
-            lower_bound = self.impose.lower_bound - matrix @ shift
-            return LinearConstraint(self.name, functionals, matrix, lower_bound)
+            matrix, lower_bound = self.impose._checked(self.name, len(points))
+            lower_bound = lower_bound - matrix @ shift
+            return LinearConstraint(self.name, functionals, matrix, lower_bound, points)
 
         import cvxpy as cp
 
@@ -270,7 +285,7 @@ class Knowledge:
 
     def _holds(self, kernels: Sequence[Kernel]) -> str:
         """Where a model with these kernels keeps it."""
-        return NEAR_THE_DATA
+        return NEAR_THE_DATA if self.refine else AT_ITS_POINTS
 
     def _decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
         """The fitted function that it speaks of: F itself, or the score that includes the costs."""

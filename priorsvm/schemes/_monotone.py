@@ -119,7 +119,7 @@ class MonotonicConstraint(ElementaryScheme):
     subject: str = "risk"
 
     target_types = ("binary", "continuous")
-    is_belief = True
+    _is_belief = True
 
     def get_name(self) -> str:
         return f"{self.subject} {self._phrase}"

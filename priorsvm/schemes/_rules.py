@@ -124,7 +124,7 @@ class Rule(ElementaryScheme):
     region: Region
     label: int
 
-    is_belief = True
+    _is_belief = True
 
     def get_name(self) -> str:
         return f"{self.region} implies {side_of(self.label)}"

@@ -21,6 +21,7 @@ UPGRADES = {
 
 
 @pytest.mark.parametrize("page", sorted(V1.glob("examples/*.md")), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_released_examples_run_once_upgraded(page, tmp_path, monkeypatch):
     released = blocks_of(page)
     if any(blocks[: len(released)] == released for blocks in TODAYS_EXAMPLES):

@@ -308,3 +308,82 @@ def test_get_columns_names_the_ignored_columns_that_new_rows_need(patients):
     X, y = patients
     model = PriorSVC(ByBmi(), ignore=["bmi", "smoker"], pos_label="ill", **LINEAR).fit(X, y)
     assert (model.predict(X[["age", "bmi"]]) == model.predict(X)).all()
+
+
+class Concave(Scheme):
+    """F is concave in x0 along one line."""
+
+    target_types = ("binary", "multiclass", "continuous")
+    points = np.linspace([-3, 0, 0], [3, 0, 0], 7)
+    matrix = -np.diff(np.eye(7), 2, axis=0)
+    lower_bound = np.zeros(5)
+
+    def get_columns(self):
+        return ["x0"]
+
+    def knowledge(self, sample):
+        inequalities = Inequalities(self.matrix, self.lower_bound)
+        return [Knowledge(self.get_name(), self.points, inequalities, about_risk=True)]
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+def test_inequalities_hold_after_a_bound_is_applied(noisy):
+    X, y = noisy
+    classifier = PriorSVC(Concave() + Risk(at_least=0.3), loss="logistic").fit(X, y)
+    regressor = PriorSVR(Concave() + make_scheme("bound", at_least=0)).fit(X, X[:, 0].clip(0))
+    for F in (classifier.decision_function(Concave.points), regressor.predict(Concave.points)):
+        assert np.diff(F, 2).max() < 1e-5
+    assert classifier.knowledge_[0]["holds"] == "at its points"
+
+
+def test_knowledge_of_one_score_needs_two_classes_and_the_positive_one(noisy):
+    X, y = noisy
+    with pytest.raises(InputError, match="Only binary.*Concave"):
+        PriorSVC(Concave()).fit(X, np.arange(len(X)) % 3)
+    with pytest.raises(InputError, match="pos_label"):
+        PriorSVC(Concave()).fit(X, np.where(y, "employed", "not working"))
+    with pytest.raises(InputError, match="need the columns"):
+        PriorSVC(Concave(), kernel="precomputed").fit(X @ X.T, y)
+
+
+def test_weights_see_signs_for_labels_in_each_pair_of_classes(noisy):
+    class FirstMatters(Scheme):
+        target_types = ("multiclass",)
+
+        def weights(self, sample):
+            return np.where(sample.y > 0, 3.0, 1.0)
+
+    X, y = noisy[0], np.arange(120) % 3
+    auto, reference = (PriorSVC(FirstMatters(), solver=s).fit(X, y) for s in ("auto", "clarabel"))
+    assert auto.objective_ == pytest.approx(reference.objective_, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"matrix": np.ones((5, 6))}, "a column for each of its 7 points"),
+        ({"lower_bound": np.zeros((5, 1))}, r"shapes are \(5, 7\) and \(5, 1\)"),
+        ({"lower_bound": np.full(5, np.nan)}, "NaN or infinity"),
+        ({"knowledge": lambda self, s: Concave.knowledge(self, s)[0]}, "must return a list"),
+    ],
+)
+def test_an_authors_mistakes_are_named(noisy, mistake, message):
+    with pytest.raises(InputError, match=message):
+        PriorSVC(type("Mistaken", (Concave,), mistake)()).fit(*noisy)
+
+
+@pytest.mark.slow
+def test_check_knowledge_removes_a_plug_in_s_constraint_and_keeps_its_costs(noisy):
+    class Costly(Concave):
+        def class_costs(self):
+            return 1.0, 9.0
+
+    X = noisy[0]
+    y = np.abs(X[:, 0]) > 0.7
+    own, expected = (
+        check_knowledge(PriorSVC(scheme, loss="logistic", C=10), X, y, cv=2, repeats=1)
+        for scheme in (Costly(), Concave() + Lin(fn_cost=9))
+    )
+    assert own.index.tolist() == ["Costly()", "all together"]
+    assert own.log_loss_gain.iloc[0] < 0  # the truth is convex
+    np.testing.assert_allclose(own.cost_gain, expected.cost_gain)

@@ -8,7 +8,7 @@ from priorsvm._evaluation.report.formatting import number, percent, value_range
 from priorsvm._evaluation.report.performance import BinaryPredictions, ConfidenceInterval, Context
 from priorsvm._expressions.evaluation import Amount, Formula, format_amount
 from priorsvm.schemes._actions import Actions
-from priorsvm.schemes._base import ElementaryScheme, Scheme
+from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._bounds import Bound
 from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, PREDICT_NEGATIVE, PREDICT_POSITIVE
 from priorsvm.schemes._costs import GeneralCosts, RegionCost
@@ -102,13 +102,13 @@ def check_terms(data: BinaryPredictions, gains: dict[str, Context]) -> list[Cont
     """A check of each belief and rate constraint, whether stated in the costs or in the model."""
     cv = data.cv
     terms: dict[str, Scheme] = {}
-    contradicted = set()
+    contradicted: dict[str, str] = {}
     for scheme in (data.policy.scheme, data.predictions.policies[0].scheme):
-        for each in scheme.all(ElementaryScheme):
-            if each.is_belief or isinstance(each, RateConstraint):
+        for each in scheme.all(Scheme):
+            if each._is_belief or isinstance(each, RateConstraint):
                 terms[each.get_name()] = each
         found = scheme.find_contradictions(cv.dataset.imputed, cv.units, data.class_names[0])
-        contradicted |= {term.get_name() for term, _ in found}
+        contradicted |= {term.get_name(): evidence for term, evidence in found}
 
     checks = []
     for name, term in terms.items():
@@ -118,6 +118,8 @@ def check_terms(data: BinaryPredictions, gains: dict[str, Context]) -> list[Cont
         elif isinstance(term, Bound | Rule):
             is_contradicted = name in contradicted
             finding = _region_finding(data, term, is_contradicted)
+        elif name in contradicted:
+            finding, is_contradicted = f"In the data, {contradicted[name]}.", True
         else:
             finding, is_contradicted = _monotonicity_finding(records), False
         holds = _holds(records)
