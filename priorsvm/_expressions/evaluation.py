@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TypeAlias
 
 import numpy as np
 
 from priorsvm._data.categories import DIGITS_TO_BOOLEANS, boolean_aliases, category_name
-from priorsvm._data.checks import check_number, suggestion
 from priorsvm._data.columns import DURATION, TimeType, days_of
 from priorsvm._data.table import Table
 from priorsvm._expressions.syntax import (
@@ -21,7 +19,6 @@ from priorsvm._expressions.syntax import (
     MISSING_OPS,
     Constant,
     Expression,
-    parse_formula,
 )
 from priorsvm.exceptions import RuleError
 
@@ -47,6 +44,8 @@ OPERATORS: dict[str, Callable[..., np.ndarray]] = {
     "!=": operator.ne,
 }
 UNDEFINED = 0.5  # between false and true, so `and` is a minimum and `or` a maximum
+OTHER_CATEGORY = "(any other text)"  # stands for the categories that no rule names
+_BOOLEAN_CATEGORIES = frozenset(DIGITS_TO_BOOLEANS.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +54,7 @@ class ColumnValues:
 
     values: dict[str, np.ndarray]  # floats, or text as objects
     missing: dict[str, np.ndarray]  # of the columns that it tests with `missing`, imputed or not
+    in_indicators: ColumnValues | None = None  # what the conditions read, if that differs
 
 
 def evaluate_rule(node: Expression, columns: ColumnValues) -> np.ndarray:
@@ -87,7 +87,8 @@ def g_components(node: Expression, columns: ColumnValues) -> list[np.ndarray]:
         return [1 - evaluate_rule(node, columns)]
     component = _component(node, columns)
     for name in columns.missing.keys() & node.columns():
-        component = np.where(_is_nan(columns.values[name]), 1.0, component)
+        lacks_value = _is_nan(columns.values[name]) & (evaluate_rule(node, columns) == UNDEFINED)
+        component = np.where(lacks_value, 1.0, component)
     return [component]
 
 
@@ -121,11 +122,14 @@ def _operands(comparison: Expression, columns: ColumnValues) -> list[Value]:
 
 
 def evaluate_quantity(node: Expression, columns: ColumnValues) -> Value:
-    """The value of a column, a constant or a calculation."""
+    """The value of a column, a constant, an indicator or a calculation."""
     if node.op == "column":
         return columns.values[str(node.value)]
     if node.op == "constant":
         return node.value
+    if node.op == "indicator":
+        holds = evaluate_rule(node.parts[0], columns.in_indicators or columns)
+        return np.where(holds == UNDEFINED, np.nan, holds)
     operation = OPERATORS[node.op]
     # One at a time, since min and max may have thousands, each as long as the table.
     operands = (_numbers_for(node.op, part, columns) for part in node.parts)
@@ -155,21 +159,56 @@ def _describe(node: Expression) -> str:
     return "a number"
 
 
-def bind_constants(node: Expression, table: Table) -> Expression:
-    """The rule, with its constants in the form in which the table holds the columns beside them.
+def needs_binding(table: Table, names: Iterable[str]) -> bool:
+    """Whether `bind_condition` or `bind_quantity` may change a tree that names these columns."""
+    return any(name in table.schema.time_types or _has_booleans(table, name) for name in names)
+
+
+def bind_condition(node: Expression, table: Table) -> Expression:
+    """The condition, with its constants in the form in which the table holds their columns.
 
     Quoted dates become days. Beside a column with the categories True and False, the constants
     True, 1 and '1' all become 'True', and likewise for False.
     """
+    if node.op in MISSING_OPS:
+        return node
     if node.op not in COMPARISON_OPS:
-        return replace(node, parts=tuple(bind_constants(part, table) for part in node.parts))
-    names, time_types = node.columns(), table.schema.time_types
+        return replace(node, parts=tuple(bind_condition(part, table) for part in node.parts))
+    names, time_types = node.columns_outside_indicators(), table.schema.time_types
     if dated := [name for name in names if time_types.get(name, DURATION) != DURATION]:
         _require_dates_on_both_sides(node, dated)
-        return _in_days(node, time_types[dated[0]])
-    if all(boolean_aliases(table.categories.get(name, ())) != DIGITS_TO_BOOLEANS for name in names):
+        node = _in_days(node, time_types[dated[0]])
+    if any(part.parts for part in node.parts):
+        return bind_quantity(node, table)
+    if any(_has_booleans(table, name) for name in names):
+        return replace(node, parts=tuple(map(_as_boolean, node.parts)))
+    return node
+
+
+def bind_quantity(node: Expression, table: Table) -> Expression:
+    """The calculation, with its conditions bound, and an indicator for each boolean column."""
+    if node.op == "indicator":
+        return replace(node, parts=(bind_condition(node.parts[0], table),))
+    if node.op == "column" and is_boolean(table, str(node.value)):
+        is_true = Expression("==", (node, Expression("constant", value="True")))
+        return Expression("indicator", (is_true,))
+    if not node.parts:
         return node
-    return replace(node, parts=tuple(map(_as_boolean, node.parts)))
+    return replace(node, parts=tuple(bind_quantity(part, table) for part in node.parts))
+
+
+def is_boolean(table: Table, name: str) -> bool:
+    """Whether a column is categorical, with no categories but True and False."""
+    return name in table.categories and all(
+        category in _BOOLEAN_CATEGORIES or category == OTHER_CATEGORY
+        for category in table.categories[name]
+    )
+
+
+def _has_booleans(table: Table, name: str) -> bool:
+    """Whether True and False name categories of a column, which may have others too."""
+    aliases = boolean_aliases(table.categories.get(name, ()))
+    return aliases == DIGITS_TO_BOOLEANS or is_boolean(table, name)
 
 
 def _as_boolean(node: Expression) -> Expression:
@@ -184,9 +223,10 @@ def _require_dates_on_both_sides(comparison: Expression, dated: list[str]) -> No
     def is_dated(node: Expression) -> bool:
         return node.op == "column" and node.value in dated
 
-    sides = comparison.parts
-    have_dates = (any(is_dated(node) or _is_quoted(node) for node in side.walk()) for side in sides)
-    if any(map(is_dated, sides)) and not all(have_dates):
+    def has_date(side: Expression) -> bool:
+        return any(is_dated(node) or _is_quoted(node) for node in side.walk_outside_indicators())
+
+    if any(map(is_dated, comparison.parts)) and not all(map(has_date, comparison.parts)):
         raise RuleError(
             f"the column {dated[0]!r} holds dates. Compare it with a date in quotes, such as "
             "'2020-01-31', or with another column of dates"
@@ -198,92 +238,11 @@ def _is_quoted(node: Expression) -> bool:
 
 
 def _in_days(node: Expression, time_type: TimeType) -> Expression:
+    if node.op == "indicator":
+        return node
     if not _is_quoted(node):
         return replace(node, parts=tuple(_in_days(part, time_type) for part in node.parts))
     days = days_of(node.value, time_type)
     if math.isnan(days):
         raise RuleError(f"{node.value!r} is not a date such as '2020-01-31' or '2020-01-31 14:30'")
     return replace(node, value=days)
-
-
-@dataclass(frozen=True)
-class Formula:
-    """A calculation on raw columns, such as "0.75 * amount". It is parsed, and never executed."""
-
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The columns that it names, in written order."""
-        return tuple(dict.fromkeys(parse_formula(self.text).columns()))
-
-    @property
-    def bare_column(self) -> str | None:
-        """The column, if the formula is nothing else."""
-        return self.columns[0] if parse_formula(self.text).op == "column" else None
-
-    def __call__(self, table: Table) -> np.ndarray:
-        """Its value in each row, which must be a finite number."""
-        columns = {name: self._column(table, name) for name in self.columns}
-        values = np.broadcast_to(self._of(columns), len(table))
-        is_defined = np.isfinite(values)
-        if not is_defined.all():
-            row = int(np.argmin(is_defined))
-            cells = {name: column[row] for name, column in columns.items()}
-            inputs = " and ".join(
-                f"{name} is missing" if np.isnan(value) else f"{name} is {value:g}"
-                for name, value in cells.items()
-            )
-            has_missing = any(map(np.isnan, cells.values()))
-            remedy = "Correct or drop that row, or limit the formula with min and max."
-            raise RuleError(
-                f"The formula {self.text!r} is undefined in row {row} (counting from 0), where "
-                f"{inputs}. {'Fill that in, or drop the row.' if has_missing else remedy}"
-            )
-        return values
-
-    def _of(self, columns: dict[str, np.ndarray]) -> np.ndarray:
-        try:
-            with np.errstate(all="ignore"):
-                value = evaluate_quantity(parse_formula(self.text), ColumnValues(columns, {}))
-        except RuleError as error:
-            raise RuleError(f"Cannot apply the formula {self.text!r}: {error}.") from None
-        if isinstance(value, str):
-            raise RuleError(f"The formula {self.text!r} is text. Write a column without quotes.")
-        return np.asarray(value, dtype=float)
-
-    def _column(self, table: Table, name: str) -> np.ndarray:
-        if name not in table.columns:
-            hint = suggestion(name, table.columns)
-            raise RuleError(
-                f"The formula {self.text!r} names {name!r}, which is not a column. {hint}"
-            )
-        if name in table.categories:
-            raise RuleError(f"The formula {self.text!r} needs numbers, but {name!r} holds text.")
-        return table[name]
-
-
-Amount: TypeAlias = float | Formula
-
-
-def as_amount(name: str, stated: object, at_least: float | None = None) -> Amount:
-    """A number or a formula. One that names no column is evaluated at once."""
-    if isinstance(stated, str):
-        formula = Formula(stated)
-        if formula.columns:
-            return formula
-        stated = float(formula._of({}))
-    return check_number(name, stated, at_least=at_least)
-
-
-def amount_in(table: Table, amount: Amount) -> np.ndarray | float:
-    """One number for each row, or one for all."""
-    return amount(table) if isinstance(amount, Formula) else amount
-
-
-def format_amount(amount: Amount) -> str:
-    """The amount as the caller would write it."""
-    return amount.text if isinstance(amount, Formula) else f"{amount:.15g}"

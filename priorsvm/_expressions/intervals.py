@@ -1,7 +1,8 @@
 """Whether a rule can hold anywhere in a set of rows: by interval arithmetic, or on a grid.
 
 In a box, "no" is always right, and a larger box never turns "yes" into "no". "Yes" may be wrong
-only if the rule names one of the box's columns several times, since each mention has its own value.
+only if the rule names one of the box's columns several times, since each mention has its own value,
+or if it depends on the gap between an indicator's 0 and 1.
 
 A simple comparison relates one column to constants. Such comparisons cut all possible rows into
 cells, within which none changes its value, so trying one row of each cell gives an exact answer.
@@ -19,13 +20,20 @@ import numpy as np
 import pandas as pd
 
 from priorsvm._data.table import Table, in_given_precision, select_columns
-from priorsvm._expressions.evaluation import OPERATORS, ColumnValues, evaluate_rule
+from priorsvm._expressions.evaluation import OPERATORS, OTHER_CATEGORY, ColumnValues, evaluate_rule
 from priorsvm._expressions.region import Region, membership
-from priorsvm._expressions.syntax import COMPARISON_OPS, INEQUALITY_OPS, MISSING_OPS, Expression
+from priorsvm._expressions.syntax import (
+    COMPARISON_OPS,
+    INEQUALITY_OPS,
+    MISSING_OPS,
+    NEGATED,
+    Expression,
+)
 
 MAX_CELLS = 2**18
-_OTHER_CATEGORY = "(any other text)"
 _NARROWING = (*INEQUALITY_OPS, "==")
+# The result of these lies between those at the ends of an operand's range, so gaps do not matter.
+_DECIDED_AT_ENDS = (*INEQUALITY_OPS, "!=", "+", "-", "*", "min", "max", "exp")
 
 
 class Interval(NamedTuple):
@@ -49,7 +57,7 @@ def may_hold(region: Region, table: Table, box: Box) -> np.ndarray:
 def is_exact(region: Region, table: Table, ranging: Collection[str]) -> bool:
     """Whether `may_hold` is right about every box of these columns."""
     rule = region._tree_for(table)
-    return all(_mentions(rule, name) <= 1 for name in ranging)
+    return all(_mentions(rule, name) <= 1 and not _has_gap(rule, name) for name in ranging)
 
 
 def _may_hold(node: Expression, table: Table, columns: ColumnValues, box: Box) -> np.ndarray:
@@ -63,12 +71,16 @@ def _may_hold(node: Expression, table: Table, columns: ColumnValues, box: Box) -
         possible = [side.low <= side.high for side in box.values()]
         possible += [_may_hold(condition, table, columns, box) for condition in conditions]
         return reduce(np.logical_and, possible)
-    subject, *others = (_range(part, table, box) for part in node.parts)
-    if node.op in ("<", "<="):
-        return OPERATORS[node.op](subject.low, others[0].high)
-    if node.op in (">", ">="):
-        return OPERATORS[node.op](subject.high, others[0].low)
-    if node.op in ("==", "in"):
+    return _may_compare(node.op, *(_range(part, table, columns, box) for part in node.parts))
+
+
+def _may_compare(op: str, subject: Interval, *others: Interval) -> np.ndarray:
+    """Whether a comparison holds at some values of its operands."""
+    if op in ("<", "<="):
+        return OPERATORS[op](subject.low, others[0].high)
+    if op in (">", ">="):
+        return OPERATORS[op](subject.high, others[0].low)
+    if op in ("==", "in"):
         meets = ((subject.low <= other.high) & (other.low <= subject.high) for other in others)
         return reduce(np.logical_or, meets)
     differs = ((subject.low < other.high) | (other.low < subject.high) for other in others)
@@ -99,25 +111,59 @@ def _mentions(node: Expression, name: str) -> int:
     return node.columns().count(name) if node.op in COMPARISON_OPS else 0
 
 
-def _range(node: Expression, table: Table, box: Box) -> Interval:
+def _has_gap(node: Expression, name: str) -> bool:
+    """Whether a "yes" may rest on an indicator of this column that lies between 0 and 1."""
+    if node.op in (*_DECIDED_AT_ENDS, "and", "or", "indicator"):
+        return any(_has_gap(part, name) for part in node.parts)
+    if node.op == "/":
+        return _has_gap(node.parts[0], name) or _has_indicator(node.parts[1], name)
+    return _has_indicator(node, name)
+
+
+def _has_indicator(node: Expression, name: str) -> bool:
+    parts = node.walk_outside_indicators()
+    return any(part.op == "indicator" and name in part.columns() for part in parts)
+
+
+def _truth_range(node: Expression, table: Table, columns: ColumnValues, box: Box) -> Interval:
+    """The least and the greatest value that `evaluate_rule` may give in the box."""
+    if node.op in MISSING_OPS or box.keys().isdisjoint(node.columns()):
+        holds = evaluate_rule(node, columns)
+        return Interval(holds, holds)
+    if node.op in ("and", "or"):
+        parts = [_truth_range(part, table, columns, box) for part in node.parts]
+        return apply_to_intervals("min" if node.op == "and" else "max", *parts)
+    operands = [_range(part, table, columns, box) for part in node.parts]
+    may_fail = _may_compare(NEGATED[node.op], *operands)
+    return Interval(1.0 - may_fail, 1.0 * _may_compare(node.op, *operands))
+
+
+def _range(node: Expression, table: Table, columns: ColumnValues, box: Box) -> Interval:
     """The values that a quantity takes in the box."""
     if node.op == "column" and node.value in box:
         return box[str(node.value)]
     if not node.parts:
         values = np.asarray(table[str(node.value)] if node.op == "column" else node.value, float)
         return Interval(values, values)
-    operands = [_range(part, table, box) for part in node.parts]
+    if node.op == "indicator":
+        low, high = _truth_range(node.parts[0], table, columns, box)
+        return hull([np.ceil(low), np.floor(high)])  # without UNDEFINED, which lies between
+    return apply_to_intervals(node.op, *(_range(part, table, columns, box) for part in node.parts))
+
+
+def apply_to_intervals(op: str, *operands: Interval) -> Interval:
+    """The values that an operator or a function takes, where it is defined."""
     if len(operands) == 1:
-        low, high = _unary(node.op, *operands)
+        low, high = _unary(op, *operands)
     else:
-        low, high = reduce(partial(_binary, node.op), operands)
+        low, high = reduce(partial(_binary, op), operands)
     # Infinity less infinity could be anything.
     return Interval(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
 
 
 def _unary(op: str, x: Interval) -> Interval:
     if op == "abs":
-        return _hull([np.abs(value) for value in (*x, np.clip(0.0, *x))])
+        return hull([np.abs(value) for value in (*x, np.clip(0.0, *x))])
     domain = x if op == "exp" else (np.maximum(end, 0.0) for end in x)
     return Interval(*map(OPERATORS[op], domain))
 
@@ -127,19 +173,19 @@ def _binary(op: str, x: Interval, y: Interval) -> Interval:
         case "-":
             return Interval(x.low - y.high, x.high - y.low)
         case "*":
-            return _hull([np.where((a == 0) | (b == 0), 0.0, a * b) for a in x for b in y])
+            return hull([np.where((a == 0) | (b == 0), 0.0, a * b) for a in x for b in y])
         case "/":
-            return _hull([a / b for a in x for b in y], unbounded=(y.low <= 0) & (y.high >= 0))
+            return hull([a / b for a in x for b in y], unbounded=(y.low <= 0) & (y.high >= 0))
         case "**":
             power = float(y.low)  # the parser admits only constants
             low, high = x if power.is_integer() else (np.maximum(end, 0.0) for end in x)
             values = [np.power(at, power) for at in (low, high, np.clip(0.0, low, high))]
             changes_sign_at_a_pole = power < 0 and power % 2 == 1
-            return _hull(values, unbounded=(low <= 0) & (high >= 0) & changes_sign_at_a_pole)
+            return hull(values, unbounded=(low <= 0) & (high >= 0) & changes_sign_at_a_pole)
     return Interval(*map(OPERATORS[op], x, y))  # +, min and max increase in both operands
 
 
-def _hull(values: list[np.ndarray], unbounded: np.ndarray | None = None) -> Interval:
+def hull(values: list[np.ndarray], unbounded: np.ndarray | None = None) -> Interval:
     low, high = reduce(np.fmin, values), reduce(np.fmax, values)
     if unbounded is None:
         return Interval(low, high)
@@ -170,7 +216,7 @@ class CellGrid:
         for test in (node for node in nodes if node.op in COMPARISON_OPS + MISSING_OPS):
             simple = test.as_simple()
             if simple is None:
-                in_formulas += test.columns()
+                in_formulas += test.columns_outside_indicators()
                 continue
             (name,) = simple.columns()
             if name in categories:
@@ -181,7 +227,7 @@ class CellGrid:
                 edges[name] += _edges(simple.op, numbers)
         return cls(
             {name: np.unique(found) for name, found in edges.items()},
-            {name: [*dict.fromkeys(found), _OTHER_CATEGORY] for name, found in categories.items()},
+            {name: [*dict.fromkeys(found), OTHER_CATEGORY] for name, found in categories.items()},
             tuple(dict.fromkeys(in_formulas)),
             select_columns(rows[:1], columns),
             compared,

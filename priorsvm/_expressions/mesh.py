@@ -108,8 +108,8 @@ def _set_categories(
         branch = random.integers(len(rule.parts), size=len(at))
         for number, part in enumerate(rule.parts):
             _set_categories(part, at if rule.op == "and" else at[branch == number], points, random)
-    elif rule.op in ("==", "in") and len(names := rule.columns()) == 1:
-        values = points[names[0]]
+    elif rule.as_simple(("==", "in")):
+        values = points[rule.columns()[0]]
         if values.dtype == object:
             values[at] = random.choice(np.array(rule.constants(), dtype=object), len(at))
 

@@ -115,6 +115,8 @@ def _pieces(node: Expression, numeric: list[str]) -> list[Polyhedron]:
         return reduce(_intersect, (_pieces(part, numeric) for part in node.parts))
     if node.op in MISSING_OPS:
         raise RuleError("a linear model does not see missing values")
+    if any(part.op == "indicator" for part in node.walk()):
+        raise RuleError("it counts conditions, which must be joined by `and` and `or` instead")
     is_negated = node.op in ("!=", "not in")
     if set(node.columns()) - set(numeric):
         name, *more = node.columns()

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from priorsvm._data.categories import boolean_aliases
 from priorsvm._data.checks import listing, suggestion
 from priorsvm._data.columns import format_range
 from priorsvm._data.conversion import as_table
@@ -19,9 +18,10 @@ from priorsvm._data.table import Table, TableLike, in_given_precision, in_input_
 from priorsvm._expressions.evaluation import (
     UNDEFINED,
     ColumnValues,
-    bind_constants,
+    bind_condition,
     evaluate_rule,
     g_components,
+    needs_binding,
 )
 from priorsvm._expressions.syntax import (
     COMPARISON_OPS,
@@ -67,7 +67,7 @@ class Region:
             )
         self.rule: str | Callable[[TableLike], ArrayLike] = rule
         self._tree = parse(rule) if isinstance(rule, str) else None
-        self._missing_checks = missing_checks(rule) if isinstance(rule, str) else {}
+        self._missing_checks = missing_checks(self._tree) if self._tree else {}
         self.columns = tuple(dict.fromkeys(self._tree.columns() if self._tree else ()))
 
     def __str__(self) -> str:
@@ -136,9 +136,8 @@ class Region:
     def _tree_for(self, table: Table) -> Expression:
         """The parsed rule, with its constants in the form that this table's columns have."""
         assert self._tree
-        categories = [table.categories[name] for name in self.columns if name in table.categories]
-        if table.schema.time_types or any(map(boolean_aliases, categories)):
-            return bind_constants(self._tree, table)
+        if needs_binding(table, self.columns):
+            return bind_condition(self._tree, table)
         return self._tree
 
     def _g_of_function(self, table: Table) -> np.ndarray:
@@ -195,8 +194,9 @@ class Region:
         found: dict[str, list[Constant]] = {name: [] for name in self.columns}
         for test in self._tree_for(table).walk() if self._tree else ():
             if test.op in COMPARISON_OPS:
-                constants = [node.value for node in test.walk() if node.op == "constant"]
-                for name in test.columns():
+                nodes = test.walk_outside_indicators()
+                constants = [node.value for node in nodes if node.op == "constant"]
+                for name in test.columns_outside_indicators():
                     found[name] += constants
         return found
 

@@ -19,20 +19,21 @@ Constant = str | float
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 100  # well within Python's recursion limit
 MAX_EXPONENT = 64
+_MAX_NODES = 2 * MAX_CHARACTERS  # a < b < c holds b twice, so nested chains double at each level
 _MAX_SHOWN = 120  # characters of a rule in an error message
 
 FUNCTIONS = ("abs", "sqrt", "log", "exp", "min", "max")
 INEQUALITY_OPS = ("<", "<=", ">", ">=")
 COMPARISON_OPS = (*INEQUALITY_OPS, "==", "!=", "in", "not in")
 MISSING_OPS = ("missing", "not missing")
+NEGATED = {"<": ">=", "<=": ">", "==": "!=", "in": "not in", "and": "or"}
+NEGATED |= {negated: op for op, negated in NEGATED.items()}
 _KEYWORDS = ("and", "or", "not", "in")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _SIGNS = {ast.UAdd: 1.0, ast.USub: -1.0}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _AST_COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 _COMPARISONS = dict(zip(_AST_COMPARISONS, COMPARISON_OPS, strict=True))
-_NEGATED = {"<": ">=", "<=": ">", "==": "!=", "in": "not in", "and": "or"}
-_NEGATED |= {negated: op for op, negated in _NEGATED.items()}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _EXAMPLES = {"rule": "age >= 60 and sex == 'f'", "formula": "0.04 * amount * years"}
 _UNICODE_OPERATORS = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
@@ -53,9 +54,13 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Expression:
-    """A rule, or a part of one. There is no `not`: it is pushed down into the comparisons."""
+    """A rule, a formula, or a part of one.
 
-    op: str  # "column", "constant", "and", "or", a comparison, an operator or a function
+    There is no `not`: it is pushed down into the comparisons. A condition that is used as a number
+    is the only part of an "indicator", which is 1 where it holds and 0 where it does not.
+    """
+
+    op: str  # "column", "constant", "indicator", "and", "or", a test, an operator or a function
     parts: tuple[Expression, ...] = ()  # of `in` and `not in`: the subject, then each member
     value: Constant = ""  # a column's name, or a constant
 
@@ -68,6 +73,16 @@ class Expression:
     def columns(self) -> list[str]:
         """The columns named here or below, once for each mention."""
         return [str(node.value) for node in self.walk() if node.op == "column"]
+
+    def walk_outside_indicators(self) -> Iterator[Expression]:
+        """Like `walk`, but without the conditions inside indicators."""
+        yield self
+        for part in () if self.op == "indicator" else self.parts:
+            yield from part.walk_outside_indicators()
+
+    def columns_outside_indicators(self) -> list[str]:
+        """The columns whose own values enter this calculation or comparison."""
+        return [str(node.value) for node in self.walk_outside_indicators() if node.op == "column"]
 
     def conjuncts(self) -> list[Expression]:
         """The conditions that must all hold, however the `and`s are bracketed."""
@@ -111,6 +126,7 @@ class _Parser:
         self.rule = rule
         self.kind = kind
         self.leaves: list[Expression] = []  # what each placeholder stands for
+        self.n_nodes = 0
 
     def error(self, problem: str) -> RuleError:
         shown = self.rule
@@ -166,11 +182,20 @@ class _Parser:
         self.leaves.append(Expression(op, value=value))
         return f"_{len(self.leaves) - 1}"
 
+    def leaf(self, placeholder: str) -> Expression:
+        return self.leaves[int(placeholder.removeprefix("_"))]
+
+    def is_missing(self, placeholder: str) -> bool:
+        return self.leaf(placeholder).value == "missing"
+
     def deeper(self, depth: int) -> int:
         if depth >= MAX_DEPTH:
             raise self.error(
                 f"it is nested more than {MAX_DEPTH} deep. Simplify it, or bracket long sums."
             )
+        self.n_nodes += 1
+        if self.n_nodes > _MAX_NODES:
+            raise self.error("it has too many chained comparisons within each other. Simplify it.")
         return depth + 1
 
     def condition(self, tree: ast.expr, negated: bool, depth: int) -> Expression:
@@ -186,9 +211,7 @@ class _Parser:
                 connective = "and"
                 links = zip([left, *rights[:-1]], ops, rights, strict=True)
                 parts = [self.comparison(*link, negated, depth) for link in links]
-            case ast.Call(ast.Name() as function, arguments, keywords=[]) if (
-                self.quantity(function, depth).value == "missing"
-            ):
+            case ast.Call(ast.Name(name), arguments, keywords=[]) if self.is_missing(name):
                 return self.missing_check(arguments, negated, depth)
             case _:
                 raise self.error(
@@ -196,7 +219,7 @@ class _Parser:
                 )
         if len(parts) == 1:
             return parts[0]
-        return Expression(_NEGATED[connective] if negated else connective, tuple(parts))
+        return Expression(NEGATED[connective] if negated else connective, tuple(parts))
 
     def missing_check(self, arguments: list[ast.expr], negated: bool, depth: int) -> Expression:
         parts = tuple(self.quantity(argument, depth) for argument in arguments)
@@ -210,7 +233,7 @@ class _Parser:
         subject = self.quantity(left, depth)
         test = _COMPARISONS[type(op)]
         if negated:
-            test = _NEGATED[test]
+            test = NEGATED[test]
         if test not in ("in", "not in"):
             return Expression(test, (subject, self.quantity(right, depth)))
         listed = right.elts if isinstance(right, ast.List | ast.Tuple | ast.Set) else [right]
@@ -224,19 +247,23 @@ class _Parser:
         depth = self.deeper(depth)
         match tree:
             case ast.Name(placeholder):
-                return self.leaves[int(placeholder.removeprefix("_"))]
+                return self.leaf(placeholder)
             case ast.UnaryOp(op, operand) if type(op) in _SIGNS:
                 return _signed(_SIGNS[type(op)], self.quantity(operand, depth))
             case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
                 return self.arithmetic(left, _ARITHMETIC[type(op)], right, depth)
-            case ast.Call(ast.Name() as function, arguments, keywords=[]):
-                return self.call(function, arguments, depth)
-        if self.kind == "formula":
-            raise self.error(
-                "it may hold only columns, numbers, + - * / ** and functions. For a cost that "
-                "depends on a condition, add the scheme utility with that region."
-            )
-        raise self.error("only columns, numbers, 'text', + - * / ** and functions can be compared.")
+            case ast.Call(ast.Name(name), arguments, keywords=[]) if not self.is_missing(name):
+                return self.call(str(self.leaf(name).value), arguments, depth)
+            case (
+                ast.Compare()
+                | ast.BoolOp()
+                | ast.UnaryOp(ast.Not())
+                | ast.Call(ast.Name(), keywords=[])
+            ):
+                return Expression("indicator", (self.condition(tree, negated=False, depth=depth),))
+        raise self.error(
+            "a value may hold only columns, numbers, 'text', + - * / **, functions and conditions."
+        )
 
     def arithmetic(self, left: ast.expr, symbol: str, right: ast.expr, depth: int) -> Expression:
         first = self.quantity(left, depth)
@@ -248,10 +275,7 @@ class _Parser:
             )
         return Expression(symbol, (first, second))
 
-    def call(self, function: ast.Name, arguments: list[ast.expr], depth: int) -> Expression:
-        name = str(self.quantity(function, depth).value)
-        if name == "missing":
-            raise self.error("missing(age) is a condition in itself, as is not missing(age).")
+    def call(self, name: str, arguments: list[ast.expr], depth: int) -> Expression:
         if name not in FUNCTIONS:
             raise self.error(f"there is no function {name!r}. {suggestion(name, FUNCTIONS)}")
         if name in ("min", "max"):
@@ -278,9 +302,8 @@ _PRECEDENCE = {
 
 
 @lru_cache(maxsize=256)
-def missing_checks(rule: str) -> dict[str, bool]:
-    """For each column that the rule tests with `missing`, whether it is decided without a value."""
-    tree = parse(rule)
+def missing_checks(tree: Expression) -> dict[str, bool]:
+    """For each column that is tested with `missing`, whether the tree is defined without it."""
     tested = [name for node in tree.walk() if node.op in MISSING_OPS for name in node.columns()]
     return {name: _outcome_if_missing(tree, name) != "undefined" for name in tested}
 
@@ -288,7 +311,9 @@ def missing_checks(rule: str) -> dict[str, bool]:
 def _outcome_if_missing(node: Expression, name: str) -> str:
     if name not in node.columns():
         return "unknown"
+    if node.op in MISSING_OPS:
+        return "true" if node.op == "missing" else "false"
+    outcomes = (_outcome_if_missing(part, name) for part in node.parts)
     if node.op in _PRECEDENCE:
-        outcomes = (_outcome_if_missing(part, name) for part in node.parts)
         return min(outcomes, key=_PRECEDENCE[node.op].index)
-    return {"missing": "true", "not missing": "false"}.get(node.op, "undefined")
+    return "undefined" if node.op == "column" or "undefined" in outcomes else "unknown"

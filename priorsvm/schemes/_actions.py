@@ -10,7 +10,7 @@ import numpy as np
 from priorsvm._data.checks import check_count, listing
 from priorsvm._data.labels import matches_label
 from priorsvm._data.table import Table
-from priorsvm._expressions.evaluation import Amount, Formula, amount_in, as_amount, format_amount
+from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, format_amount
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme
 from priorsvm.schemes._cost_matrix import NEGATIVE, CostMatrix

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import check_number, check_per_row, require_rows
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
-from priorsvm._expressions.evaluation import Formula
+from priorsvm._expressions.formula import Formula
 from priorsvm._expressions.notation import Line, MathText
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError

@@ -89,9 +89,10 @@ class Clamp:
     def inexact_bounds(self, rows: Table) -> list[str]:
         """A sentence for each bound that may be applied more widely than was stated."""
         return [
-            f"The rule of {implied.bound.get_name()!r} uses a column several times, so the bound "
-            f"may be applied at more rows than follow from {_names(implied.constraints)}. Name "
-            "each such column once in the formula, or state the region by plain comparisons."
+            f"The rule of {implied.bound.get_name()!r} uses a column several times, or counts a "
+            "condition on it inside an equation, a divisor or a function. So the bound may be "
+            f"applied at more rows than follow from {_names(implied.constraints)}. Name each such "
+            "column once in the formula, or state the region by plain comparisons."
             for implied in self.implied_regions
             if not implied.is_exact(rows)
         ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.table import Table
-from priorsvm._expressions.evaluation import Formula
+from priorsvm._expressions.formula import Formula
 from priorsvm._expressions.notation import Line
 from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError

@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsvm._data.checks import check_bool, check_number
 from priorsvm._data.table import Table
-from priorsvm._expressions.evaluation import Amount, Formula, amount_in, as_amount, format_amount
+from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, format_amount
 from priorsvm._expressions.notation import Line, MathText
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError

@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsvm._data.checks import check_number, suggestion
 from priorsvm._data.table import Table
-from priorsvm._expressions.evaluation import Formula
+from priorsvm._expressions.formula import Formula
 from priorsvm._expressions.syntax import parse_formula
 from priorsvm.exceptions import InputError, RuleError
 from priorsvm.schemes._base import ElementaryScheme
@@ -122,6 +122,6 @@ def _new_values(name: str, formula: Formula, rows: Table) -> np.ndarray:
             )
         return np.where(rows.is_missing(source), np.nan, rows[source])
     values = formula(rows)
-    for column in formula.columns:
+    for column in formula.unguarded_columns:
         values = np.where(rows.is_missing(column), np.nan, values)
     return values

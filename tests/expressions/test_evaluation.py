@@ -70,7 +70,7 @@ def test_a_guard_that_leaves_a_way_round_is_no_guard():
         PriorSVC(make_scheme("mangasarian_wild", region=rule), missing="impute").fit(INCOMPLETE, Y)
 
 
-@pytest.mark.parametrize("rule", ["missing(x + 1)", "missing('x')", "missing()", "missing(x) == 1"])
+@pytest.mark.parametrize("rule", ["missing(x + 1)", "missing('x')", "missing()"])
 def test_missing_takes_one_column(rule):
     with pytest.raises(RuleError, match=r"missing\(age\)"):
         Region(rule)

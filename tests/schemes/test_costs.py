@@ -115,7 +115,7 @@ def test_a_cost_on_an_imputed_value_is_announced(loans):
     [
         ("amout * 2", "Did you mean 'amount'"),
         ("2 *", "A formula looks like"),
-        ("5 * (years > 2)", "add the scheme utility"),
+        ("5 * (years and 2)", "must be a comparison"),
         ("'amount'", "is text"),
         ("kind * 2", "'kind' holds text"),
         ("1 - 2", "at least 0"),

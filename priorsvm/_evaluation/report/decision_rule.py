@@ -18,7 +18,7 @@ from priorsvm._evaluation.report.performance import (
     action_names,
     best_constant_policy,
 )
-from priorsvm._expressions.evaluation import Formula
+from priorsvm._expressions.formula import Formula
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._cost_matrix import PREDICT_POSITIVE, CostMatrix, optimal_interval
 from priorsvm.schemes._costs import ClassCosts, RegionCost

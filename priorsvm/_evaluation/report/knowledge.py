@@ -6,7 +6,7 @@ import numpy as np
 
 from priorsvm._evaluation.report.formatting import number, percent, value_range
 from priorsvm._evaluation.report.performance import BinaryPredictions, ConfidenceInterval, Context
-from priorsvm._expressions.evaluation import Amount, Formula, format_amount
+from priorsvm._expressions.formula import Amount, Formula, format_amount
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._bounds import Bound

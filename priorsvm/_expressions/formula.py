@@ -1,0 +1,171 @@
+"""Formulas, which give a number for each row, and amounts, which are numbers or formulas."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from priorsvm._data.checks import check_number, suggestion
+from priorsvm._data.table import Table, in_given_precision
+from priorsvm._expressions.evaluation import (
+    ColumnValues,
+    bind_quantity,
+    evaluate_quantity,
+    is_boolean,
+    needs_binding,
+)
+from priorsvm._expressions.syntax import Expression, missing_checks, parse_formula
+from priorsvm.exceptions import RuleError
+
+
+class _Parsed(NamedTuple):
+    """A formula's tree, and how it reads its columns."""
+
+    tree: Expression
+    columns: tuple[str, ...]
+    as_numbers: tuple[str, ...]  # the columns that it names outside conditions
+    missing_checks: dict[str, bool]
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> _Parsed:
+    tree = parse_formula(text)
+    columns = tuple(dict.fromkeys(tree.columns()))
+    as_numbers = tuple(dict.fromkeys(tree.columns_outside_indicators()))
+    return _Parsed(tree, columns, as_numbers, missing_checks(tree))
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A calculation on raw columns, such as "0.75 * amount". It is parsed, and never executed.
+
+    Conditions and boolean columns count as 1 or 0, as in "100 + 400 * (age > 60)".
+    """
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it names, in written order."""
+        return _parsed(self.text).columns
+
+    @property
+    def unguarded_columns(self) -> tuple[str, ...]:
+        """The columns whose values it needs, since it does not guard them with `missing`."""
+        is_guarded = _parsed(self.text).missing_checks
+        return tuple(name for name in self.columns if not is_guarded.get(name))
+
+    @property
+    def bare_column(self) -> str | None:
+        """The column, if the formula is nothing else."""
+        return self.columns[0] if _parsed(self.text).tree.op == "column" else None
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether the whole formula is a condition, and so could be a rule."""
+        return _parsed(self.text).tree.op == "indicator"
+
+    def __call__(self, table: Table) -> np.ndarray:
+        """Its value in each row, which must be a finite number."""
+        values = self._unchecked_values(table)
+        is_defined = np.isfinite(values)
+        if not is_defined.all():
+            raise self._undefined_error(table, int(np.argmin(is_defined)))
+        return values
+
+    def values(self, table: Table) -> np.ndarray:
+        """Its value in each row, with NaN where it is undefined or infinite."""
+        values = self._unchecked_values(table)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def _unchecked_values(self, table: Table) -> np.ndarray:
+        tree = self._tree_for(table)
+        parsed = _parsed(self.text)
+        values = {name: in_given_precision(table, name) for name in parsed.columns}
+        missing = {name: table.is_missing(name) for name in parsed.missing_checks}
+        # Conditions see a float32 column as a rule does. The calculation is in double precision.
+        doubles = {name: table[name] for name in values.keys() & table.schema.narrow_dtypes}
+        columns = ColumnValues(values | doubles, missing, ColumnValues(values, missing))
+        return np.broadcast_to(self._evaluate(tree, columns), len(table))
+
+    def _tree_for(self, table: Table) -> Expression:
+        """The parsed formula, in the form that this table's columns need."""
+        parsed = _parsed(self.text)
+        for name in parsed.columns:
+            if name not in table.columns:
+                hint = suggestion(name, table.columns)
+                raise RuleError(
+                    f"The formula {self.text!r} names {name!r}, which is not a column. {hint}"
+                )
+        for name in parsed.as_numbers:
+            if name in table.categories and not is_boolean(table, name):
+                raise RuleError(
+                    f"The formula {self.text!r} needs numbers, but {name!r} holds text. A "
+                    "condition on it, such as (grade == 'A'), counts as 1 or 0."
+                )
+        if not needs_binding(table, parsed.columns):
+            return parsed.tree
+        try:
+            return bind_quantity(parsed.tree, table)
+        except RuleError as error:
+            raise self._cannot_apply(error) from None
+
+    def _evaluate(self, tree: Expression, columns: ColumnValues) -> np.ndarray:
+        try:
+            with np.errstate(all="ignore"):
+                value = evaluate_quantity(tree, columns)
+        except RuleError as error:
+            raise self._cannot_apply(error) from None
+        if isinstance(value, str):
+            raise RuleError(f"The formula {self.text!r} is text. Write a column without quotes.")
+        return np.asarray(value, dtype=float)
+
+    def _cannot_apply(self, cause: RuleError) -> RuleError:
+        return RuleError(f"Cannot apply the formula {self.text!r}: {cause}.")
+
+    def _undefined_error(self, table: Table, row: int) -> RuleError:
+        cells = {name: table[name][row] for name in self.columns}
+        inputs = " and ".join(f"{name} is {_format_cell(cell)}" for name, cell in cells.items())
+        remedy = "Correct or drop that row, or limit the formula with min and max."
+        if any(pd.isna(cells[name]) for name in self.unguarded_columns):
+            remedy = "Fill that in, or drop the row."
+        return RuleError(
+            f"The formula {self.text!r} is undefined in row {row} (counting from 0), where "
+            f"{inputs}. {remedy}"
+        )
+
+
+def _format_cell(cell: str | float) -> str:
+    if pd.isna(cell):
+        return "missing"
+    return repr(cell) if isinstance(cell, str) else f"{cell:g}"
+
+
+Amount: TypeAlias = float | Formula
+
+
+def as_amount(name: str, stated: object, at_least: float | None = None) -> Amount:
+    """A number or a formula. One that names no column is evaluated at once."""
+    if isinstance(stated, str):
+        formula = Formula(stated)
+        if formula.columns:
+            return formula
+        stated = float(formula._evaluate(parse_formula(stated), ColumnValues({}, {})))
+    return check_number(name, stated, at_least=at_least)
+
+
+def amount_in(table: Table, amount: Amount) -> np.ndarray | float:
+    """One number for each row, or one for all."""
+    return amount(table) if isinstance(amount, Formula) else amount
+
+
+def format_amount(amount: Amount) -> str:
+    """The amount as the caller would write it."""
+    return amount.text if isinstance(amount, Formula) else f"{amount:.15g}"
