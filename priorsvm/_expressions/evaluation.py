@@ -24,12 +24,24 @@ from priorsvm.exceptions import RuleError
 
 Value = np.ndarray | Constant  # one for each row, or one for all
 
+
+def _divide(dividend: np.ndarray | float, divisor: np.ndarray | float) -> np.ndarray:
+    return np.divide(dividend, divisor + 0.0)  # makes −0 into 0, whose reciprocal is +∞
+
+
+def _power(base: np.ndarray | float, exponent: float) -> np.ndarray:
+    """As in `_divide`, −0 is 0. Like any other negative number, −∞ has no root."""
+    if not exponent.is_integer():
+        base = np.where(base < 0, np.nan, base)
+    return np.power(base + 0.0, exponent)
+
+
 OPERATORS: dict[str, Callable[..., np.ndarray]] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
-    "/": np.divide,
-    "**": np.power,
+    "/": _divide,
+    "**": _power,
     "abs": np.abs,
     "sqrt": np.sqrt,
     "log": np.log,

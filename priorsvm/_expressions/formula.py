@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -18,6 +19,7 @@ from priorsvm._expressions.evaluation import (
     is_boolean,
     needs_binding,
 )
+from priorsvm._expressions.monotonicity import Ranges, monotonicity
 from priorsvm._expressions.syntax import Expression, missing_checks, parse_formula
 from priorsvm.exceptions import RuleError
 
@@ -84,6 +86,23 @@ class Formula:
         """Its value in each row, with NaN where it is undefined or infinite."""
         values = self._unchecked_values(table)
         return np.where(np.isfinite(values), values, np.nan)
+
+    def monotonicity(
+        self,
+        column: str,
+        table: Table,
+        order: Sequence[object] | None = None,
+        ranges: Ranges | None = None,
+    ) -> int | None:
+        """How it moves as a column rises, wherever it is defined and whatever the others are.
+
+        That is +1 if it never falls, −1 if it never rises, 0 if it does neither, and None if none
+        of these can be shown. The table gives only the columns' types. `order` lists a categorical
+        column's values from low to high; that of a boolean one is False, True by default. `ranges`
+        are known limits of numeric columns, both included, and in days for dates.
+        """
+        self._unchecked_values(table[:0])  # refuses a formula that does not suit the columns
+        return monotonicity(self._tree_for(table), column, table, order, ranges or {})
 
     def _unchecked_values(self, table: Table) -> np.ndarray:
         tree = self._tree_for(table)

@@ -175,17 +175,19 @@ def _binary(op: str, x: Interval, y: Interval) -> Interval:
         case "*":
             return hull([np.where((a == 0) | (b == 0), 0.0, a * b) for a in x for b in y])
         case "/":
-            return hull([a / b for a in x for b in y], unbounded=(y.low <= 0) & (y.high >= 0))
+            quotients = [OPERATORS[op](a, b) for a in x for b in y]
+            return hull(quotients, unbounded=(y.low < 0) & (y.high >= 0))
         case "**":
             power = float(y.low)  # the parser admits only constants
             low, high = x if power.is_integer() else (np.maximum(end, 0.0) for end in x)
-            values = [np.power(at, power) for at in (low, high, np.clip(0.0, low, high))]
+            values = [OPERATORS[op](at, power) for at in (low, high, np.clip(0.0, low, high))]
             changes_sign_at_a_pole = power < 0 and power % 2 == 1
-            return hull(values, unbounded=(low <= 0) & (high >= 0) & changes_sign_at_a_pole)
+            return hull(values, unbounded=(low < 0) & (high >= 0) & changes_sign_at_a_pole)
     return Interval(*map(OPERATORS[op], x, y))  # +, min and max increase in both operands
 
 
 def hull(values: list[np.ndarray], unbounded: np.ndarray | None = None) -> Interval:
+    """The least interval that holds these values, or all numbers where it is `unbounded`."""
     low, high = reduce(np.fmin, values), reduce(np.fmax, values)
     if unbounded is None:
         return Interval(low, high)
