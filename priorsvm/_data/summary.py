@@ -31,6 +31,7 @@ _FAR_FACTOR = 0.5
 _MAX_COLUMNS_NAMED = 3
 
 _BINS = 32  # of the background, for each numeric column; missing values have one more
+_MIN_ROWS_IN_BIN = 5  # so that no bin gives a row's value away
 _MAX_BINNED_CELLS = 2**18  # of a larger table, a sample of the rows is binned
 _MIN_BINNED_ROWS = 512
 _ROUNDING_OF_RANK = 1e-9  # a rank on the edge of two bins goes up, however weights were summed
@@ -232,6 +233,9 @@ class Background:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Background, (self.values, self.shares, self.category_shares)
 
+    def discard_rows(self) -> None:
+        """Compute the bins now, if that was put off, so that no training row stays in memory."""
+
     def with_categories(self, categories: Mapping[str, list[str]]) -> Background:
         """The background for longer lists of categories, in which the new ones have no share."""
         category_shares = {
@@ -256,12 +260,14 @@ class Background:
             name: _category_shares(table._categoricals[name], weight, known, pools.get(name))
             for name, known in categories.items()
         }
-        numbers = table._numbers
+        rows = np.flatnonzero(weight)
         max_rows = max(_MAX_BINNED_CELLS // len(table.columns), _MIN_BINNED_ROWS)
-        if len(table) > max_rows:
-            numbers = take_rows(numbers, systematic_sample(weight, max_rows))
-            weight = np.full(max_rows, 1 / max_rows)
-        return _LazyBackground(np.array(dense(numbers)), weight, category_shares)
+        if len(rows) > max_rows:
+            rows, draws = np.unique(systematic_sample(weight, max_rows), return_counts=True)
+            weight = draws / max_rows
+        else:
+            weight = weight[rows]
+        return _LazyBackground(dense(take_rows(table._numbers, rows)), weight, category_shares)
 
 
 class _LazyBackground(Background):
@@ -270,13 +276,24 @@ class _LazyBackground(Background):
     def __init__(
         self, numbers: np.ndarray, weight: np.ndarray, category_shares: dict[str, np.ndarray]
     ) -> None:
-        self._numbers = numbers
-        self._weight = weight
+        self._rows: tuple[np.ndarray, np.ndarray] | None = (numbers, weight)
         self.category_shares = category_shares
 
-    @cached_property
-    def _bins(self) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
-        return _binned(np.ascontiguousarray(self._numbers.T), self._weight)
+    @property
+    def values(self) -> np.ndarray:
+        self.discard_rows()
+        return super().values
+
+    @property
+    def shares(self) -> np.ndarray:
+        self.discard_rows()
+        return super().shares
+
+    def discard_rows(self) -> None:
+        if rows := self._rows:  # read once, since another thread may discard them
+            numbers, weight = rows
+            self._bins = _binned(np.ascontiguousarray(numbers.T), weight)
+            self._rows = None
 
 
 def is_too_wide(columns: Collection[str], is_sparse: bool) -> bool:
@@ -296,7 +313,10 @@ def _category_shares(
 
 
 def _binned(columns: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's mean and share. Bins are weighted quantiles, and never split equal values."""
+    """Each bin's mean and share.
+
+    Bins are weighted quantiles that never split equal values. Those with few rows are merged.
+    """
     count, rows = columns.shape
     shape = (count, _BINS + 1)
     if not count:
@@ -316,6 +336,8 @@ def _binned(columns: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
     bins = np.minimum((rank + _ROUNDING_OF_RANK) * _BINS, _BINS - 1).astype(np.intp)
     bins[np.isnan(values)] = _BINS
     bins += column * (_BINS + 1)
+    sizes = np.bincount(bins, np.diff(starts, append=count * rows), count * (_BINS + 1))
+    bins = _merged(sizes.reshape(shape))[bins]
     shares = np.bincount(bins, mass, count * (_BINS + 1)).reshape(shape)
     sums = np.bincount(bins, mass * values, shares.size).reshape(shape)
     means = sums / np.where(shares > 0, shares, 1)
@@ -325,3 +347,22 @@ def _binned(columns: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
     alone = np.bincount(bins)[bins] == 1
     means.ravel()[bins[alone]] = values[alone]
     return means, shares
+
+
+def _merged(sizes: np.ndarray) -> np.ndarray:
+    """For each bin, the flat position of the one that it joins, given their numbers of rows.
+
+    From the lowest bin up, a group ends as soon as it has enough rows, if enough are left above.
+    Missing values stay in their own bin.
+    """
+    joined: list[int] = []
+    for own in sizes[:, :_BINS].tolist():
+        first, in_group, above = len(joined), 0, sum(own)
+        for size in own:
+            if in_group >= _MIN_ROWS_IN_BIN and above >= _MIN_ROWS_IN_BIN:
+                first, in_group = len(joined), 0
+            joined.append(first)
+            in_group += size
+            above -= size
+        joined.append(len(joined))
+    return np.array(joined)

@@ -1,6 +1,7 @@
 """The training ranges and background that a model keeps, for warnings and explanations."""
 
 import pickle
+from operator import methodcaller
 
 import numpy as np
 import pytest
@@ -89,6 +90,57 @@ def test_bins_keep_the_mean_the_spread_the_missing_values_and_rare_values():
     assert found.shares[0] @ values[0] ** 2 == pytest.approx(np.mean(X[:, 0] ** 2), rel=0.02)
     assert values[1, found.shares[1] > 0].tolist() == [0.1, 0.7]
     np.testing.assert_allclose(found.shares[:, -1], [0, 0, 0.2])
+
+
+def used_bins(found, column=0):
+    is_used = found.shares[column, :-1] > 0
+    return found.values[column, :-1][is_used], found.shares[column, :-1][is_used]
+
+
+@pytest.mark.parametrize("n_rows", [1, 4, 9, 10, 23, 100, 400])
+def test_each_bin_is_the_mean_of_at_least_five_rows(n_rows):
+    random = np.random.default_rng(n_rows)
+    X = random.normal(size=(n_rows + 3, 3))
+    X[:, 1] = X[:, 1].round()
+    X[1::3, 2] = np.nan
+    weight = np.append(random.lognormal(size=n_rows), [0, 0, 0])
+    found = background(X, weight)
+    for column, values in enumerate(X.T):
+        rows = np.flatnonzero((weight > 0) & ~np.isnan(values))
+        rows = rows[np.argsort(values[rows])]
+        means, shares = used_bins(found, column)
+        ends = np.searchsorted(np.cumsum(weight[rows]) / weight.sum(), np.cumsum(shares) + 1e-12)
+        assert ends[-1] == len(rows)
+        for mean, own in zip(means, np.split(rows, ends[:-1]), strict=True):
+            assert len(own) >= min(5, len(rows))
+            assert mean == pytest.approx(np.average(values[own], weights=weight[own]))
+    assert len(used_bins(found)[0]) >= min(n_rows // 10, 20)
+
+
+def test_a_heavy_row_of_a_long_table_has_no_bin_to_itself():
+    X = np.arange(300_000.0)[:, None]
+    found = background(X, np.where(X[:, 0] == 1000, 1e5, 1))
+    assert 1000 not in used_bins(found)[0]
+
+
+def test_bins_depend_on_neither_row_order_nor_units_and_a_weight_is_a_repeat():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(40, 2)), np.arange(40) % 2
+    counts = random.integers(0, 8, 40)
+    repeated = random.permutation(np.repeat(np.arange(40), counts))
+    weighted = PriorSVC().fit(X, y, sample_weight=counts)._predictor.encoder.background
+    other = PriorSVC().fit(3 * X[repeated] + 7, y[repeated])._predictor.encoder.background
+    np.testing.assert_allclose(other.shares, weighted.shares)
+    np.testing.assert_allclose(used_bins(other)[0], 3 * used_bins(weighted)[0] + 7)
+
+
+@pytest.mark.parametrize("use", [methodcaller("discard_rows"), pickle.dumps])
+def test_no_row_stays_once_the_bins_are_computed(use):
+    X = np.random.default_rng(0).normal(size=(12, 2))
+    found = background(X, np.ones(len(X)))
+    use(found)
+    held = pickle.dumps(vars(found)) + pickle.dumps(found)
+    assert not any(value.tobytes() in held for value in X.ravel())
 
 
 def test_a_long_table_is_sampled_by_weight():
