@@ -124,7 +124,4 @@ def untuned_baselines(monkeypatch):
 @pytest.fixture
 def short_search(monkeypatch):
     """Fewer default candidates, for a `PriorSVCCV` that the test does not construct itself."""
-    monkeypatch.setattr(candidates, "_GAMMAS", (0.2,))
-    monkeypatch.setattr(candidates, "_LOGISTIC_CS", (3,))
-    monkeypatch.setattr(candidates, "_LEARNED_CS", (1,))
-    monkeypatch.setattr(candidates, "_HINGE_CS", (0.5, 3))
+    monkeypatch.setattr(candidates, "_HINGE_CS_ON_BOXES", (0.08, 0.5))

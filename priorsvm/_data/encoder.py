@@ -54,7 +54,7 @@ _MIN_VARIANCE = 1e-300  # below this, its inverse could overflow
 
 
 class Indicator(Protocol):
-    """A boolean feature, computed from some columns of the raw rows."""
+    """A feature, usually boolean, that is computed from some columns of the raw rows."""
 
     @property
     def name(self) -> str: ...
@@ -201,10 +201,12 @@ class Encoder:
             outliers=outliers,
         )
 
-    def with_indicators(self, new: list[Indicator]) -> Encoder:
-        """The encoder with further indicators, which are neither centred nor scaled."""
-        centre = np.pad(self.centre, (0, len(new)))
-        scale = np.pad(self.scale, (0, len(new)), constant_values=1)
+    def with_indicators(
+        self, new: list[Indicator], centre: np.ndarray | float = 0, scale: np.ndarray | float = 1
+    ) -> Encoder:
+        """The encoder with further indicators, which by default are neither centred nor scaled."""
+        centre = np.append(self.centre, np.broadcast_to(centre, len(new)))
+        scale = np.append(self.scale, np.broadcast_to(scale, len(new)))
         return replace(self, centre=centre, scale=scale, indicators=(*self.indicators, *new))
 
     def with_background(self, table: Table, weight: np.ndarray) -> Encoder:

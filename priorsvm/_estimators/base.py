@@ -22,6 +22,7 @@ from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table, TableLike, has_imputed_values
 from priorsvm._decision.policy import Policy
+from priorsvm._expressions.formula import formula_features
 from priorsvm._inspection.explanation import explain_scores
 from priorsvm._model.diagnostics import warn_of_imputed_values, warn_of_new_costs
 from priorsvm._model.expansion import KernelExpansion
@@ -165,8 +166,7 @@ class BaseKernelEstimator(BasePriorEstimator):
             check_convergence(stats.gap, stats.solver, self.tol, getattr(self, "max_iter", None))
         self._set_predictor(predictor, predictor.encoder)
         if stats is not None:
-            if stats.objective is not None:
-                self.objective_ = stats.objective
+            self.objective_ = stats.objective
             self.duality_gap_ = stats.gap
             self.solver_ = stats.solver
             self.n_iter_ = max(int(stats.iterations), 1)
@@ -183,6 +183,8 @@ class BaseKernelEstimator(BasePriorEstimator):
         encoder = self._predictor.encoder.with_ignored(needed)
         table = encoder.read_new(encoder.apply_formats(X, self._column_formats))
         encoder.warn_if_out_of_range(table.features)
+        for feature in formula_features(encoder).values():
+            feature.check(table)
         return table
 
     def _raw_predict(
@@ -459,6 +461,15 @@ class BaseKernelClassifier(BasePolicyClassifier, BaseKernelEstimator):
     @property
     def _sign(self) -> int:
         return self._labels.orientation
+
+    def _share_fit(self, other: BaseKernelClassifier) -> None:
+        """Take on the other's fitted function, policy and records, in place of any earlier fit."""
+        self._set_predictor(other._predictor, other._predictor.encoder)
+        self._set_policy(other._policy, other._labels)
+        self._column_formats = other._column_formats
+        shared = ("scheme_", "knowledge_", "objective_", "duality_gap_", "solver_", "n_iter_")
+        for name in vars(other).keys() & shared:
+            setattr(self, name, getattr(other, name))
 
     def _set_result(self, result: FitResult) -> None:
         super()._set_result(result)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import check_bool
+from priorsvm._data.checks import check_bool, check_number
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
@@ -16,9 +17,12 @@ from priorsvm._data.table import TableLike
 from priorsvm._estimators.base import BaseKernelClassifier, BaseSVM
 from priorsvm._model.diagnostics import warn_of_small_C, warn_of_small_weights
 from priorsvm._model.formulation import Formulation
-from priorsvm._model.multiclass import fit_one_vs_one
+from priorsvm._model.multiclass import fit_multiclass
+from priorsvm._model.predictor import FitResult
+from priorsvm._model.prior import prior_beliefs
 from priorsvm._model.settings import LossFunction, Settings
 from priorsvm._model.training_set import TrainingSet
+from priorsvm._model.unlabelled import fit_without_labels
 from priorsvm._problem.definition import Solution
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._learned import Boxes
@@ -92,6 +96,8 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         Show progress.
     ignore : list of str or int, default=None
         Columns that rules and costs may read, but that the model does not learn from.
+    rule_weights : sequence of float, default=None
+        A factor on the stated weight of each rule, bound and invariance, as `PriorSVCCV` tunes it.
 
     Attributes
     ----------
@@ -120,6 +126,7 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         Its number of iterations.
     knowledge_ : list of dict
         How far the model obeys each rule or constraint. `holds` says where it can be relied on.
+        For each belief: its fitted `size`, an interval from `low` to `high`, and the `verdict`.
     additions_ : list of str
         Only from `Model.solve`: the names of its additions. A model that has any refuses to be
         cloned or refitted.
@@ -168,6 +175,7 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         warm_start: bool = False,
         verbose: bool = False,
         ignore: Ignore = None,
+        rule_weights: Sequence[float] | None = None,
     ) -> None:
         self.scheme = scheme
         self.C = C
@@ -189,11 +197,12 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         self.warm_start = warm_start
         self.verbose = verbose
         self.ignore = ignore
+        self.rule_weights = rule_weights
 
     def fit(
         self,
         X: TableLike,
-        y: ArrayLike,
+        y: ArrayLike | None,
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
@@ -209,6 +218,7 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
             Dask array or data frame.
         y : array-like of shape (n_samples,)
             The class labels. Three or more classes are fitted one-vs-one, as in `SVC`.
+            With beliefs and a prevalence it may be None, and the model is then the prior alone.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row matters, as do survey or class weights. In one fit a weight of 2 is
             the same as a repeat, but it is no more evidence than a weight of 1.
@@ -225,11 +235,13 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
             The fitted estimator.
         """
         self._require_no_additions()
-        settings = Settings.of(self, X, kernel=self._effective_kernel())
+        settings = self._settings(X)
         if is_dask(X):
             from priorsvm._estimators.distributed.fitting import fit_on_workers
 
             self._set_result(fit_on_workers(settings, X, y, sample_weight, confidence, counts))
+        elif y is None and prior_beliefs(settings):
+            self._set_result(fit_without_labels(settings, X, sample_weight, counts))
         else:
             metadata = {"confidence": confidence, "groups": groups, "counts": counts}
             data = settings.read_input(X, y, sample_weight, "multiclass", **metadata)
@@ -249,7 +261,7 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
 
     def _fit_multiclass(self, settings: Settings, training: TrainingSet) -> None:
         warn_of_small_weights(training.sample.weight.mean(), settings.C)
-        result, dual_coef = fit_one_vs_one(settings, training)
+        result, dual_coef = fit_multiclass(settings, training)
         self._set_result(result)
         dual_coef = training.to_input_rows(dual_coef)
         self.support_ = np.flatnonzero(dual_coef.any(axis=0))
@@ -260,9 +272,19 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
     ) -> Formulation:
         if is_dask(X):
             raise InputError("formulate needs the rows in memory. Call X.compute().")
-        settings = Settings.of(self, X, kernel=self._effective_kernel())
+        settings = self._settings(X)
         data = settings.read_input(X, y, sample_weight, "binary", **metadata)
         return Formulation.of(settings, TrainingSet.of(settings, data))
+
+    def _settings(self, X: TableLike) -> Settings:
+        settings = Settings.of(self, X, kernel=self._effective_kernel())
+        if self.rule_weights is None:
+            return settings
+        if is_dask(X):
+            raise InputError("rule_weights needs the rows in memory. Give each rule its weight.")
+        factors = np.ravel(self.rule_weights).tolist()
+        checked = tuple(check_number("Each of rule_weights", f, at_least=0) for f in factors)
+        return replace(settings, rule_weights=checked)
 
     def _effective_kernel(self) -> KernelLike:
         if not (isinstance(self.kernel, str) and self.kernel == "auto"):
@@ -273,12 +295,19 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
     def _set_solution(self, formulation: Formulation, solution: Solution, C: float) -> None:
         result = formulation.result(solution)
         training, cost = formulation.training, formulation.base.rows.cost
-        if not warn_of_small_weights(training.sample.weight.mean(), C):
+        if not (
+            warn_of_small_weights(training.sample.weight.mean(), C) or formulation.base.prior_mean
+        ):
             effect = C * cost.mean() * formulation.base.largest_kernel_value
             warn_of_small_C(C, effect, len(cost), result, training.sample.X)
+        self._set_binary_result(formulation, solution, result)
+
+    def _set_binary_result(
+        self, formulation: Formulation, solution: Solution, result: FitResult
+    ) -> None:
         predictor = formulation.settings.for_new_rows(result.predictor)
         self._set_result(replace(result, predictor=predictor))
-        signed = training.data.y * formulation.multipliers(solution)
+        signed = formulation.training.data.y * formulation.multipliers(solution)
         self.support_ = np.flatnonzero(signed)
         self.dual_coef_ = self._sign * signed[None, self.support_]
         self._warm = (_fingerprint(formulation), solution) if self.warm_start else None

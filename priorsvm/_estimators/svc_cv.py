@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
@@ -14,7 +13,10 @@ from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.base import BaseKernelClassifier
+from priorsvm._estimators.svc import PriorSVC
+from priorsvm._model.fit_input import FitInput
 from priorsvm._model.formulation import Formulation
+from priorsvm._model.prior import prior_beliefs
 from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
 from priorsvm._tuning.candidates import (
@@ -24,22 +26,35 @@ from priorsvm._tuning.candidates import (
     needs_region_indicators,
 )
 from priorsvm._tuning.folds import make_folds
-from priorsvm._tuning.search import tune, tune_multiclass
-from priorsvm.exceptions import InputError
+from priorsvm._tuning.search import Search, first_formulation
+from priorsvm._warnings import ignore_warnings
+from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning
+from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._knowledge import ScoredSample
+
+_SHARED_PARAMETERS = (
+    "loss",
+    "fit_intercept",
+    "standardize",
+    "missing",
+    "pos_label",
+    "tol",
+    "ignore",
+)
 
 
 class PriorSVCCV(BaseKernelClassifier):
     """A classifier that tunes its kernel, C and the weight of rules by the scheme's own costs.
 
-    Start with this estimator: it needs no settings. Under the logistic loss, the default, it learns
-    several kernels inside each fold, and fits each on all rows. It then averages their log-odds,
-    favouring those with a low held-out loss. Under the hinge loss it refits the setting with the
-    lowest held-out cost. Each fit solves the problem of `PriorSVC` [1]_.
+    Start with this estimator: it needs no settings. It chooses one problem of `PriorSVC` [1]_, and
+    solves it on all rows. By default the kernel is learned, together with the trust in any beliefs:
+    its main effects by marginal likelihood, and its interactions on the folds. That model holds no
+    training row, and `monotone` holds everywhere in it.
 
-    With the default kernels, `monotone` holds everywhere. Constraints and penalties from a scheme
-    of your own are left out of the search, and the best setting is refitted with them.
+    Constraints and penalties from a scheme of your own are left out of the search, and the best
+    setting is refitted with them.
 
     Parameters
     ----------
@@ -50,7 +65,7 @@ class PriorSVCCV(BaseKernelClassifier):
     Cs : sequence of float, default=None
         The values of C to try. The default ones do not depend on the unit of the weights or costs.
     kernels : sequence of Kernel or str, default=None
-        The kernels to try, in place of the default ones.
+        The kernels to try, in place of the learned one.
     rule_weights : sequence of float, default=(0, 0.1, 1)
         How far to trust rules, bounds and invariances: factors to try on their stated weight, where
         0 learns nothing from them. Two to four rules are also tried one by one.
@@ -77,17 +92,20 @@ class PriorSVCCV(BaseKernelClassifier):
 
     Attributes
     ----------
+    best_estimator_ : PriorSVC
+        The chosen problem, fitted on all rows. It makes this model's predictions, and a clone of it
+        can be refitted, or formulated and extended.
     cv_results_ : DataFrame
         For each setting that was tried: `kernel`, `C`, `rule_weights`, the held-out `utility` and
-        `loss`, and its `share` in the average. `loss` leaves out rate limits, and constraints that
-        need a refit.
+        `loss`, and `share`, which is 1 for the chosen one. `loss` leaves out rate limits, and
+        constraints that need a refit.
     best_params_ : dict
-        The `kernel`, `C` and `rule_weights` of the setting with the largest share.
+        The `kernel`, `C` and `rule_weights` of the chosen setting.
     best_score_ : float
         The held-out utility of the model's decisions, with its rate limits and constraints: minus
         their mean cost, in false positives. The same folds chose the model, so it is optimistic.
     duality_gap_ : float
-        The largest among the fits that make up the model, each in its own feature space.
+        That of `best_estimator_`.
     n_splits_ : int
         The number of folds.
     classes_ : ndarray of shape (n_classes,)
@@ -98,6 +116,7 @@ class PriorSVCCV(BaseKernelClassifier):
         A copy of the scheme that was fitted.
     knowledge_ : list of dict
         How far the model obeys each rule or constraint. `holds` says where it can be relied on.
+        For each belief: its fitted `size`, an interval from `low` to `high`, and the `verdict`.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -154,7 +173,7 @@ class PriorSVCCV(BaseKernelClassifier):
     def fit(
         self,
         X: TableLike,
-        y: ArrayLike,
+        y: ArrayLike | None,
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
@@ -168,7 +187,8 @@ class PriorSVCCV(BaseKernelClassifier):
         X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
             The training rows, in raw units. Columns may be categorical.
         y : array-like of shape (n_samples,)
-            The class labels.
+            The class labels. With beliefs and a prevalence it may be None. The model is then the
+            prior alone, and there are no `cv_results_`, `best_params_` or `best_score_`.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row matters. Only the ratios count, and a weight is no more evidence.
         confidence : array-like of shape (n_samples,), default=None
@@ -189,32 +209,55 @@ class PriorSVCCV(BaseKernelClassifier):
                 "or use PriorSVC(landmarks=...)."
             )
         settings = Settings.of(self, verbose=bool(self.verbose))
+        shared = {name: getattr(self, name) for name in _SHARED_PARAMETERS}
+        best = PriorSVC(settings.given_scheme, **shared)
+        if y is None and prior_beliefs(settings):
+            best.set_params(kernel=Boxes()).fit(X, None, sample_weight, counts=counts)
+            self._set_best(best)
+            return self
+
         kernels = check_kernels(self.kernels)
-        settings = replace(settings, region_indicators=needs_region_indicators(settings, kernels))
+        settings = replace(settings, region_indicators=needs_region_indicators(kernels))
         data = settings.read_input(
             X, y, sample_weight, confidence=confidence, groups=groups, counts=counts
         )
         learns_kernel = learns_kernels(settings, data.table.features, kernels)
         training = TrainingSet.of(settings, data, tuning=True, learns_kernel=learns_kernel)
         folds = make_folds(self.cv, X, training)
-        space_for = partial(
-            SearchSpace.of, kernels=kernels, rule_weights=self.rule_weights, Cs=self.Cs
-        )
+        first = first_formulation(settings, training)
+        space = SearchSpace.of(first, kernels, self.rule_weights, self.Cs)
+        if not data.labels.is_multiclass:
+            training.warn_if_contradicted(settings)
+        search = Search(settings, training, first, space, folds, self.n_jobs)
+
+        held_out = _refit(best.set_params(**search.best_params()), X, data, search)
+        self._set_best(best)
+        self.cv_results_ = search.cv_results(self._policy)
+        self.best_params_ = search.best._asdict() | {"C": best.C}
+        self.best_score_ = search.validation.utility(held_out.F, self._policy)
+        self.n_splits_ = len(folds)
+        return self
+
+    def _set_best(self, best: PriorSVC) -> None:
+        if background := best._predictor.encoder.background:
+            background.discard_rows()
+        self._share_fit(best)
+        self.best_estimator_ = best
+
+
+def _refit(best: PriorSVC, X: TableLike, data: FitInput, search: Search) -> ScoredSample:
+    """Fit as `PriorSVC` does, but meet any rate limits on the held-out rows too. Return those."""
+    settings = best._settings(X)
+    with ignore_warnings(DataWarning, KnowledgeWarning):  # the search has given them
+        training = TrainingSet.of(settings, data)
         if data.labels.is_multiclass:
-            search = tune_multiclass(settings, training, space_for, folds, self.n_jobs)
+            best._fit_multiclass(settings, training)
         else:
             formulation = Formulation.of(settings, training)
-            space = space_for(formulation)
-            training.warn_if_contradicted(settings)
-            search = tune(formulation, space, folds, self.n_jobs)
-
-        def for_given_weights(C: float) -> float:
-            return float(f"{C / training.weight_unit:.12g}")
-
-        self._set_result(search.result)
-        self.cv_results_ = search.cv_results.assign(C=search.cv_results.C.map(for_given_weights))
-        self.best_params_ = search.best._asdict() | {"C": for_given_weights(search.best.C)}
-        self.best_score_ = search.utility
-        self.n_splits_ = len(folds)
-        self._column_formats = attached_formats(X)
-        return self
+    best._column_formats = attached_formats(X)
+    if data.labels.is_multiclass:
+        return search.held_out(None)
+    formulation, solution = formulation.solve(settings.C)
+    held_out = search.held_out(formulation)
+    best._set_binary_result(formulation, solution, formulation.result(solution, held_out))
+    return held_out

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from priorsvm._data.checks import check_number, suggestion
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.outliers import Histogram
 from priorsvm._data.table import Table, in_given_precision
 from priorsvm._expressions.evaluation import (
     ColumnValues,
@@ -22,6 +25,8 @@ from priorsvm._expressions.evaluation import (
 from priorsvm._expressions.monotonicity import Ranges, monotonicity
 from priorsvm._expressions.syntax import Expression, missing_checks, parse_formula
 from priorsvm.exceptions import RuleError
+
+_MIN_PROBABILITY = 1e-4  # a score of 0 or 1 is a rounded one
 
 
 class _Parsed(NamedTuple):
@@ -159,6 +164,72 @@ class Formula:
             f"The formula {self.text!r} is undefined in row {row} (counting from 0), where "
             f"{inputs}. {remedy}"
         )
+
+
+@dataclass(frozen=True)
+class FormulaFeature:
+    """A formula as an encoded column. Two are equal if they compute the same term."""
+
+    formula: Formula
+    is_probability: bool = False  # if so, the column is its logit
+    limits: tuple[float, float] = field(default=(-np.inf, np.inf), compare=False)
+    # Columns that are clipped to [0, 1], where alone the formula is known to be monotonic.
+    binary_columns: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def name(self) -> str:
+        return f"logit({self.formula})" if self.is_probability else f"({self.formula})"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.formula.columns
+
+    def __call__(self, table: Table) -> np.ndarray:
+        """The column. A generated point may lie where it is undefined, and gets a middle value."""
+        values = np.clip(self.values(table), *self.limits)
+        is_undefined = np.isnan(values)
+        return (
+            np.where(is_undefined, sum(self.limits) / 2, values) if is_undefined.any() else values
+        )
+
+    def values(self, table: Table) -> np.ndarray:
+        """The term before it is clipped, with NaN where it is undefined."""
+        for name in self.binary_columns:
+            if ((table[name] < 0) | (table[name] > 1)).any():
+                table = table.assign(**{name: np.clip(table[name], 0, 1)})
+        values = self.formula.values(table)
+        return (
+            logit(np.clip(values, _MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+            if self.is_probability
+            else values
+        )
+
+    def check(self, table: Table) -> None:
+        """Refuse a caller's row in which it has no value."""
+        values = self.formula(table)
+        if self.is_probability and (is_outside := (values < 0) | (values > 1)).any():
+            row = int(np.argmax(is_outside))
+            raise RuleError(
+                f"The score {self.formula.text!r} is to be a probability, but is {values[row]:g} "
+                f"in row {row} (counting from 0). Divide a percentage by 100, or change scale."
+            )
+
+    def fitted(self, table: Table) -> FormulaFeature:
+        """With limits far outside these rows' values, so that an outlier has little leverage."""
+        if self.formula.is_condition:
+            return replace(self, limits=(0.0, 1.0))
+        values = self.values(table)
+        for threshold in Histogram.of(values, np.ones(len(values))).thresholds(self.name):
+            values = values[~threshold.is_outlier(values)]
+        low, high = float(values.min()), float(values.max())
+        room = high - low or max(abs(high), 1.0)
+        return replace(self, limits=(low - room / 2, high + room / 2))
+
+
+def formula_features(encoder: Encoder) -> dict[int, FormulaFeature]:
+    """The encoder's columns that are formulas, by their positions."""
+    indicators = enumerate(encoder.indicators, len(encoder.scale) - len(encoder.indicators))
+    return {at: each for at, each in indicators if isinstance(each, FormulaFeature)}
 
 
 def _format_cell(cell: str | float) -> str:

@@ -12,6 +12,7 @@ from priorsvm._data.matrices import dense
 from priorsvm._data.summary import MAX_SPARSE_COLUMNS, Background, is_too_wide
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
+from priorsvm._expressions.formula import FormulaFeature, formula_features
 from priorsvm._inspection.shapley import SEVERAL_COLUMNS, ExactExplainer, sampled_shapley_values
 from priorsvm._model.predictor import MulticlassPredictor, Predictor
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
@@ -29,11 +30,12 @@ def explain_scores(
     """Each row's score times `sign`, as a base value, a term for each column, and the rest."""
     background = _check_explainable(predictor)
     unclamped = predictor.unclamped(table)
-    values, method = _shapley_values(predictor, table.features, background)
+    predictor_of_columns, of_formulas = _without_formulas(predictor, table, unclamped)
+    values, method = _shapley_values(predictor_of_columns, table.features, background)
     terms, base = values[:, :-1], values[:, -1]
 
     # Large coefficients that nearly cancel leave a visible rounding error. Spread it by size.
-    error = unclamped - values.sum(axis=1)
+    error = unclamped - sum(of_formulas.values()) - values.sum(axis=1)
     totals = np.abs(terms).sum(axis=1)
     scale = 1 + np.abs(base) + totals + sum(np.abs(f.coef).sum() for f in predictor.expansions)
     if not (is_exact := np.abs(error) <= _ROUNDING * scale).all():
@@ -43,7 +45,7 @@ def explain_scores(
         )
     terms += np.abs(terms) * (error / np.where(totals > 0, totals, 1))[:, None]
 
-    extras = {}
+    extras = dict(of_formulas)
     F = predictor.clamp(table, unclamped)
     if predictor.clamp.implied_regions:
         extras[_BOUNDS] = F - unclamped
@@ -59,6 +61,20 @@ def explain_scores(
     frame.attrs["method"] = method
     frame.attrs["background"] = "means" if background.n_bins == 1 else "distributions"
     return frame
+
+
+def _without_formulas(
+    predictor: Predictor, table: Table, F: np.ndarray
+) -> tuple[Predictor, dict[str, np.ndarray]]:
+    """The predictor with every effect and score at its mean, and what each adds to that."""
+    added = {}
+    for at, feature in formula_features(predictor.encoder).items():
+        scale = predictor.encoder.scale.copy()
+        scale[at] = np.inf  # the encoded column is then 0
+        predictor = replace(predictor, encoder=replace(predictor.encoder, scale=scale))
+        before, F = F, predictor.unclamped(table)
+        added[feature.name] = before - F
+    return predictor, added
 
 
 def _unused(name: str, columns: Collection[str]) -> str:
@@ -153,7 +169,11 @@ def _raw_columns(encoder: Encoder) -> np.ndarray:
     position = {name: index for index, name in enumerate(encoder.columns)}
     numeric = [position[name] for name in encoder.numeric_columns]
     one_hot = [position[name] for name, known in encoder.categories.items() for _ in known]
-    read = [indicator.columns for indicator in encoder.indicators]
+    # A formula's column is constant here, so it may count as any one raw column's.
+    read = [
+        each.columns[: 1 if isinstance(each, FormulaFeature) else None]
+        for each in encoder.indicators
+    ]
     indicators = [position[names[0]] if len(names) == 1 else SEVERAL_COLUMNS for names in read]
     return np.array(numeric + one_hot + indicators)
 

@@ -29,7 +29,7 @@ from priorsvm._parallel import batch_slices
 from priorsvm.kernels._base import TransformedKernel
 from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._learned import ROOT, SoftBoxKernel, WarpedKernel, warp_inputs
-from priorsvm.kernels._standard import Gaussian, Laplacian, Linear
+from priorsvm.kernels._standard import Gaussian, Laplacian, Linear, ProjectedLinear
 
 SEVERAL_COLUMNS = -1  # the raw column of an indicator that reads more than one
 
@@ -61,7 +61,14 @@ class ExactExplainer:
         kernel = f.kernel
         if isinstance(kernel, SoftBoxKernel):
             axes = self._warped(lambda X: warp_inputs(X, kernel.mix, kernel.knots).T, kernel.mix)
-            return axes._boxes(kernel, f.coef @ f.functionals.box_features(kernel))
+            of_boxes, of_bumps = kernel.weights(f.coef @ f.functionals.box_features(kernel))
+            values = axes._boxes(kernel, of_boxes)
+            if values is not None and len(of_bumps):
+                values += axes._bumps(kernel, of_bumps)
+            return values
+        if isinstance(kernel, ProjectedLinear) and SEVERAL_COLUMNS not in self.raw_columns:
+            weights = f.functionals.linear_features().T @ f.coef
+            return self._linear(kernel.projection.T @ (kernel.projection @ weights))
         if f.along is not None:
             return None
         if not len(f.coef):
@@ -115,10 +122,16 @@ class ExactExplainer:
                 values[at, columns] += by_centre @ coef[batch]
         return values
 
-    def _boxes(self, kernel: SoftBoxKernel, theta: np.ndarray) -> np.ndarray | None:
+    def _bumps(self, kernel: SoftBoxKernel, weights: np.ndarray) -> np.ndarray:
+        assert kernel.scales is not None and kernel.centres is not None
+        used = np.flatnonzero(kernel.scales)
+        rows, background = ((X * kernel.scales)[:, used] for X in (self.rows, self.background))
+        scaled = ExactExplainer(rows, background, self.shares, self.raw_columns[used])
+        return scaled._radial(Gaussian(0.5), kernel.centres[:, used], weights)
+
+    def _boxes(self, kernel: SoftBoxKernel, weights: np.ndarray) -> np.ndarray | None:
         """Each box is a product of a few ramps. Those on one raw column make one factor."""
         values = self._zeros()
-        weights = theta @ kernel.loadings
         boxes = np.flatnonzero(weights)
         if not len(boxes):
             return values

@@ -17,31 +17,36 @@ from scipy.sparse.linalg import norm as sparse_norm
 
 from priorsvm._data.encoder import Encoder, Indicator
 from priorsvm._data.table import Table, numeric_matrix
+from priorsvm._expressions.formula import FormulaFeature, formula_features
 from priorsvm._expressions.region import ConditionIndicator, MissingIndicator, stated_range
+from priorsvm.schemes._beliefs import Belief, FormulaBelief
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._knowledge import Sample
-from priorsvm.schemes._monotone import MonotonicConstraint
+from priorsvm.schemes._monotone import MonotonicConstraint, constrained_beliefs
 
 FREE = 0
 FORBIDDEN = 2  # both signs were asked, so F must not move along the axis at all
 
 _MAX_KNOTS = 64
+_RANK_SHARE = 0.25  # of an axis; the rest goes by the value itself
 _TAIL = 0.005  # of the rows at each end, whose values count by their rank alone
 _TIE_POWER = 0.5  # a value that most rows share takes less of an axis than its share of them
-_RARE = (3, 10)  # rows that a category or a missing value needs for an axis: small table, large
+_RARE = (2, 10)  # rows that a category or a missing value needs for an axis: small table, large
 _ROWS_PER_RARE_ROW = 50
 _RECURS = 1.5  # rows: more than one, with room for unequal weights
 _NOTABLE_SHARE = 0.1
-_MAX_AXES = 400  # of numeric columns, and of indicators; the commonest are kept
+MAX_AXES = 400  # of numeric columns, and of indicators; the commonest are kept
 
 
 @dataclass(frozen=True, eq=False)
 class WarpedAxis:
     """A weighted sum of encoded columns, a map of that to [0, 1], and the constraints along it."""
 
+    source: str  # the raw column, or the name of an indicator that is more than one
     weights: dict[int, float]
     knots: np.ndarray
     constraints: tuple[MonotonicConstraint, ...] = ()
+    is_trend: bool = True  # whether it rises along its column, unlike an indicator
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,29 +66,94 @@ class AxisLayout:
     patterns: list[SignPattern]
     constraints: list[MonotonicConstraint]
     flattened: list[str]  # columns whose opposite constraints could not be kept apart
+    columns: np.ndarray  # for each axis, a number that it shares with those of the same source
+    is_column: np.ndarray  # whether it comes from one raw column, and is no belief's formula
+    is_splittable: np.ndarray  # by the trees; a formula is not, so that its effect stays apart
+    is_linear: np.ndarray  # whether it gets no steps, since its stated size is to stay linear
+    beliefs: list[Belief]
+    belief_axes: np.ndarray  # a row for each belief: 1 at the axes that add up to its term
+    belief_units: np.ndarray  # the change in a term with a size, along its whole axis
+    cost_regions: np.ndarray  # the axes that are formulas, but no belief's
 
     @classmethod
     def of(
-        cls, encoder: Encoder, sample: Sample, constraints: list[MonotonicConstraint]
+        cls,
+        encoder: Encoder,
+        sample: Sample,
+        scheme: CompiledScheme,
+        constraints: list[MonotonicConstraint],
+        beliefs: list[Belief],
     ) -> AxisLayout:
         axes = [
             *_numeric_axes(encoder, sample, constraints),
             *_categorical_axes(encoder, sample, constraints),
         ]
-        first_indicator = len(axes)
-        for column in range(len(encoder.scale) - len(encoder.indicators), len(encoder.scale)):
-            axes.append(WarpedAxis({column: 1.0}, _linear_knots(0, 1 / encoder.scale[column])))
-        axes = axes or [WarpedAxis({0: 0.0}, _linear_knots(0, 1))]  # every column is constant
+        n_own, offset = len(axes), len(encoder.scale) - len(encoder.indicators)
+        column_of = {each: each.encoded_columns(encoder)[0] for each in scheme.all(FormulaBelief)}
+        axis_of: dict[Belief, int] = {each: n_own + at - offset for each, at in column_of.items()}
+        ranked = {*axis_of.values()} - {at for each, at in axis_of.items() if each.size is not None}
+        for column, indicator in enumerate(encoder.indicators, start=offset):
+            axes.append(_indicator_axis(encoder, sample, column, indicator, len(axes) in ranked))
+        for belief in constrained_beliefs(scheme):
+            at = axis_of[belief]
+            keeps_sign = MonotonicConstraint(belief.formula.text, belief.increasing, None)
+            axes[at] = replace(axes[at], constraints=(*axes[at].constraints, keeps_sign))
+        axes = axes or [WarpedAxis("", {0: 0.0}, _linear_knots(0, 1))]  # every column is constant
 
         patterns = [SignPattern(None, _signs(axes, None))]
-        for at, indicator in enumerate(encoder.indicators, start=first_indicator):
+        for at, indicator in enumerate(encoder.indicators, start=n_own):
             if isinstance(indicator, ConditionIndicator):
                 patterns.append(SignPattern(at, _signs(axes, indicator)))
         entries = [(at, *entry) for at, axis in enumerate(axes) for entry in axis.weights.items()]
         rows, columns, weights = zip(*entries, strict=True)
         mix = sparse.csr_array((weights, (rows, columns)), (len(axes), len(encoder.scale)))
         knots = [axis.knots for axis in axes]
-        return cls(mix, knots, patterns, constraints, _flattened(axes, patterns))
+
+        sources = np.array([axis.source for axis in axes], object)
+        features = formula_features(encoder)
+        is_formula = np.isin(np.arange(len(axes)), [n_own + at - offset for at in features])
+        belief_axes, belief_units = np.zeros((len(beliefs), len(axes))), np.ones(len(beliefs))
+        for at, belief in enumerate(beliefs):
+            if belief in axis_of:
+                belief_axes[at, axis_of[belief]] = 1
+                belief_units[at] = np.ptp(features[axis_of[belief] - n_own + offset].limits)
+            else:
+                is_own = np.isin(sources, belief.get_columns() or [])
+                belief_axes[at] = is_own & [axis.is_trend for axis in axes]
+        return cls(
+            mix,
+            knots,
+            patterns,
+            constraints,
+            _flattened(axes, patterns),
+            columns=np.unique(sources, return_inverse=True)[1],
+            is_column=np.isin(sources, encoder.columns) & ~is_formula,
+            is_splittable=~is_formula,
+            is_linear=is_formula & ~np.isin(np.arange(len(axes)), [*ranked]),
+            beliefs=beliefs,
+            belief_axes=belief_axes,
+            belief_units=belief_units,
+            cost_regions=np.flatnonzero(is_formula & ~belief_axes.any(axis=0)),
+        )
+
+    def new_signs(self) -> list[tuple[SignPattern, np.ndarray]]:
+        """Each pattern, and the axes that it adds. Behind a gate, those that the gate sets free."""
+        everywhere = self.patterns[0]
+        return [(p, (p.signs != everywhere.signs) | (p is everywhere)) for p in self.patterns]
+
+
+def _indicator_axis(
+    encoder: Encoder, sample: Sample, column: int, indicator: Indicator, is_ranked: bool
+) -> WarpedAxis:
+    """Linear between the indicator's limits, or warped as a numeric column is."""
+    source, knots = indicator.name, _linear_knots(0, 1)
+    if isinstance(indicator, FormulaFeature):
+        warped = _knots(indicator(sample.X), sample.weight) if is_ranked else None
+        knots = _linear_knots(*indicator.limits) if warped is None else warped
+    elif len(indicator.columns) == 1:
+        (source,) = indicator.columns
+    knots[0] = (knots[0] - encoder.centre[column]) / encoder.scale[column]
+    return WarpedAxis(source, {column: 1.0}, knots, is_trend=False)
 
 
 def indicators_for(table: Table, weight: np.ndarray, scheme: CompiledScheme) -> list[Indicator]:
@@ -110,7 +180,7 @@ def has_many_rare_categories(encoder: Encoder, sample: Sample) -> bool:
     one_row = total / max(total, len(sample.weight))
     for name in encoder.categories:
         masses = np.sort(np.bincount(encoder.codes(sample.X, name), sample.weight))[::-1]
-        is_rare = (masses < min_weight) | (np.arange(len(masses)) >= _MAX_AXES)
+        is_rare = (masses < min_weight) | (np.arange(len(masses)) >= MAX_AXES)
         if masses[is_rare & (masses > _RECURS * one_row)].sum() > _NOTABLE_SHARE * total:
             return True
     return False
@@ -153,7 +223,7 @@ def _numeric_axes(
     names = encoder.feature_names_out[: numbers.shape[1]]
     chosen = np.arange(len(names))
     if sparse.issparse(numbers):
-        commonest = np.argsort(-sparse_norm(numbers, 0, axis=0), kind="stable")[:_MAX_AXES]
+        commonest = np.argsort(-sparse_norm(numbers, 0, axis=0), kind="stable")[:MAX_AXES]
         monotonic = [names.index(c.column) for c in constraints]
         chosen = np.union1d(commonest, monotonic).astype(int)
 
@@ -164,14 +234,14 @@ def _numeric_axes(
         raw = _knots(values[~np.isnan(values)], sample.weight[~np.isnan(values)])
         if raw is not None:
             own = [constraint for constraint in constraints if constraint.column == names[column]]
-            for axis in _pieces(WarpedAxis({column: 1.0}, raw), own):
+            for axis in _pieces(WarpedAxis(names[column], {column: 1.0}, raw), own):
                 encoded = (axis.knots[0] - encoder.centre[column]) / encoder.scale[column]
                 axes.append(replace(axis, knots=np.array([encoded, axis.knots[1]])))
     return axes
 
 
 def _knots(column: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
-    """The mean of a value's rank and its size, both on [0, 1]. None for a constant column."""
+    """A weighted mean of a value's rank and size, both on [0, 1]. None for a constant column."""
     values, position = np.unique(column, return_inverse=True)
     if len(values) < 2:
         return None
@@ -180,7 +250,7 @@ def _knots(column: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
     ranks = np.cumsum(room) - room / 2
     low, high = values[np.searchsorted(np.cumsum(mass) / mass.sum(), [_TAIL, 1 - _TAIL])]
     sizes = values if low == high else np.clip(values, low, high)
-    outputs = (_from_0_to_1(ranks) + _from_0_to_1(sizes)) / 2
+    outputs = _RANK_SHARE * _from_0_to_1(ranks) + (1 - _RANK_SHARE) * _from_0_to_1(sizes)
     wanted = np.searchsorted(outputs, np.linspace(0, 1, _MAX_KNOTS)).clip(max=len(values) - 1)
     kept = np.unique([*wanted, *(wanted - 1).clip(min=0)])  # both sides of any jump
     return np.array([values[kept], outputs[kept]])
@@ -204,7 +274,9 @@ def _pieces(whole: WarpedAxis, constraints: list[MonotonicConstraint]) -> list[W
             if low <= start and end <= high
         )
         pieces.append(
-            WarpedAxis(whole.weights, np.array([within, np.interp(within, inputs, outputs)]), own)
+            replace(
+                whole, knots=np.array([within, np.interp(within, inputs, outputs)]), constraints=own
+            )
         )
     return pieces
 
@@ -223,27 +295,33 @@ def _categorical_axes(
         own = tuple(constraint for constraint in constraints if constraint.column == name)
         order = own[0].order if own else encoder.orders.get(name)
         if order is not None:
-            ordered.append(_along_order(encoder, columns, order, own))
-        if not own:
+            ordered.append(_along_order(encoder, name, columns, order, own))
+        # Of two ordered categories, an indicator would only repeat the axis.
+        if not own and (order is None or len(order) > 2):
             masses = np.bincount(encoder.codes(sample.X, name), sample.weight, len(categories))
             # The second of two indicators would only repeat the first.
             for at in range(1 if len(categories) == 2 else len(categories)):
                 if min_weight <= masses[at] and np.count_nonzero(masses) > 1:
-                    indicators.append((masses[at], _indicator(encoder, columns, categories[at])))
+                    indicators.append(
+                        (masses[at], _indicator(encoder, name, columns, categories[at]))
+                    )
     indicators.sort(key=lambda pair: -round(pair[0], 6))
-    return ordered + [axis for _, axis in indicators[:_MAX_AXES]]
+    return ordered + [axis for _, axis in indicators[:MAX_AXES]]
 
 
-def _indicator(encoder: Encoder, columns: dict[str, int], category: str) -> WarpedAxis:
+def _indicator(encoder: Encoder, name: str, columns: dict[str, int], category: str) -> WarpedAxis:
     """1 for this category and 0 for others. Of two categories, a new value is halfway between."""
     if len(columns) == 2:
-        return _along_order(encoder, columns, tuple(reversed(columns)), ())
+        return replace(
+            _along_order(encoder, name, columns, tuple(reversed(columns)), ()), is_trend=False
+        )
     off = -encoder.centre[columns[category]]
-    return WarpedAxis({columns[category]: 1.0}, _linear_knots(off, off + 1))
+    return WarpedAxis(name, {columns[category]: 1.0}, _linear_knots(off, off + 1), is_trend=False)
 
 
 def _along_order(
     encoder: Encoder,
+    name: str,
     columns: dict[str, int],
     order: tuple[str, ...],
     own: tuple[MonotonicConstraint, ...],
@@ -252,4 +330,4 @@ def _along_order(
     steps = zip(order, np.linspace(-0.5, 0.5, len(order)), strict=True)
     weights = {columns[value]: float(step) for value, step in steps if value in columns}
     halfway = -sum(step * encoder.centre[column] for column, step in weights.items())
-    return WarpedAxis(weights, _linear_knots(halfway - 0.5, halfway + 0.5), own)
+    return WarpedAxis(name, weights, _linear_knots(halfway - 0.5, halfway + 0.5), own)

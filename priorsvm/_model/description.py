@@ -6,8 +6,10 @@ import numpy as np
 
 from priorsvm._expressions.notation import Line, MathText
 from priorsvm._model.formulation import Formulation
+from priorsvm._model.prior import prior_beliefs
 from priorsvm._model.rows import COST_EXPONENT, MeshRows
 from priorsvm._model.settings import Settings
+from priorsvm.kernels._base import Sum
 from priorsvm.schemes._rate_constraints import RateLimit
 
 
@@ -93,13 +95,15 @@ def _mesh_constraint(settings: Settings, part: MeshRows, slack: str) -> Line:
 def _function(formulation: Formulation) -> list[Line]:
     settings, problem = formulation.settings, formulation.base
     C = "∞" if np.isinf(settings.C) else f"{settings.C:g}"
-    first = f"{'F = f + b' if problem.fit_intercept else 'F = f'},  C = {C}"
+    parts = ["m"] * (problem.prior_mean is not None) + ["f"] + ["b"] * problem.fit_intercept
+    first = f"F = {' + '.join(parts)},  C = {C}"
     positive = f" for the class {formulation.training.labels.positive_label}"
     lines: list[Line] = [
         (MathText(first),)
         if settings.is_regression
         else (MathText(f"{first},  y_i = +1"), positive)
     ]
+    lines += _prior_mean(formulation)
     if problem.landmarks is not None:
         count = problem.landmarks.shape[0]
         lines.append((MathText("f = Σ_j c_j·K(·, z_j)"), f" on {count} centres ", MathText("z_j")))
@@ -109,6 +113,20 @@ def _function(formulation: Formulation) -> list[Line]:
     lines.append((MathText("K(x, x′) = "), kernel, scaled))
     if definition := problem.loss.definition():
         lines.append((MathText("φ(m) = "), definition))
+    return lines
+
+
+def _prior_mean(formulation: Formulation) -> list[Line]:
+    problem, settings = formulation.base, formulation.settings
+    if problem.prior_mean is None:
+        return []
+    sources = [belief.get_name() for belief in prior_beliefs(settings, problem.kernel)]
+    if settings.tuned and settings.scheme.cost_regions and not problem.loss.has_proba:
+        sources.append("the costs move the threshold in their regions")
+    lines: list[Line] = [(MathText("m"), " is the prior mean, from:")]
+    lines += [(MathText("  "), source) for source in sources]
+    if isinstance(problem.kernel, Sum):
+        lines.append((MathText("u(x)"), " are the terms of ", MathText("m"), ", for f to correct"))
     return lines
 
 

@@ -75,7 +75,7 @@ def warn_of_imputed_values(scheme: CompiledScheme, table: Table) -> None:
                 KnowledgeWarning,
             )
     for formula in scheme.formulas:
-        if names := incomplete(formula.columns):
+        if names := incomplete(formula.unguarded_columns):
             warn(
                 f"The formula {formula.text!r} takes the training mean in the rows where "
                 f"{listing(names)} is missing, as in row {np.argmax(table.is_missing(names[0]))} "

@@ -57,9 +57,11 @@ class KernelExpansion:
 
     @property
     def kernel(self) -> Kernel:
-        """K, with every parameter a number. An average of several kernels has `parts` instead."""
+        """K, with every parameter a number. A sum of several expansions has `parts` instead."""
         if len(self._parts) > 1:
-            raise AttributeError("This model averages several kernels. Each of `parts` has one.")
+            raise AttributeError(
+                "This model sums several expansions, such as a prior mean. Each of `parts` has one."
+            )
         return self._parts[0].kernel
 
     @property

@@ -19,6 +19,7 @@ from priorsvm._model.diagnostics import warn_of_opposed_constraints
 from priorsvm._model.fit_input import require_all_classes
 from priorsvm._model.kernel_learning import TreeKernelLearner
 from priorsvm._model.predictor import FitResult, Predictor, SolverStats
+from priorsvm._model.prior import prior_beliefs, with_prior
 from priorsvm._model.rows import (
     MeshRows,
     at_C,
@@ -34,11 +35,12 @@ from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, SavedVal
 from priorsvm._problem.definition import Problem, ProblemRows, Solution
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.options import SolverOptions
+from priorsvm._solvers.rescaling import rescale
 from priorsvm._solvers.span import SolverCache
-from priorsvm._solvers.target_scaling import scale_targets
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
 from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._learned import warp_inputs
 from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._clamp import Clamp, bounds_as_constraints, checked_clamp
 from priorsvm.schemes._knowledge import (
@@ -99,12 +101,20 @@ class Formulation:
             item._warn_if_ineffective(encoder)
         clamp = checked_clamp(scheme, encoder, sample.X)
         formulation = cls(settings, training, base, origin, meshes, knowledge, clamp)
-        if training.learns_kernel:
-            return replace(formulation, base=replace(base, kernel=formulation.learn(base.kernel)))
+        kernel = formulation.learn(base.kernel) if training.learns_kernel else base.kernel
+        formulation = formulation.with_kernel(kernel)
+        if training.learns_kernel or settings.tuned:
+            return formulation
         is_line = isinstance(base.kernel, Linear)  # which has one slope, whatever the regions say
         overlapping = [c for c in scheme.all(MonotonicConstraint) if is_line or c.region is None]
         warn_of_opposed_constraints(opposed_columns(overlapping))
         return formulation
+
+    def with_kernel(self, kernel: Kernel) -> Formulation:
+        """The formulation for a kernel that needs no more learning, with its prior mean."""
+        beliefs, base = prior_beliefs(self.settings, kernel), replace(self.base, kernel=kernel)
+        weight = self.per_row(self.training.sample.weight, [0.0] * len(self.meshes))
+        return replace(self, base=with_prior(base, beliefs, self.training.encoder, weight))
 
     # The problem's rows
 
@@ -112,6 +122,11 @@ class Formulation:
     def is_training_row(self) -> np.ndarray:
         """Whether each row of the problem is from the sample, and not from a mesh."""
         return self.origin < len(self.training.sample.y)
+
+    @property
+    def mean_cost(self) -> float:
+        """Of the training rows at C = 1, for each unit of their weight."""
+        return float(self.base.rows.cost @ self.is_training_row / self.training.sample.weight.sum())
 
     def per_row(self, on_sample: np.ndarray, on_meshes: Sequence[np.ndarray | float]) -> np.ndarray:
         """A value for each row of the problem, from those for the sample and for each mesh."""
@@ -131,15 +146,36 @@ class Formulation:
 
     @cached_property
     def kernel_learner(self) -> TreeKernelLearner:
-        """For all rows. A rule's mesh is no evidence, but virtual samples are."""
-        sample = self.training.sample
+        """For all rows. A rule's mesh is no evidence, but virtual samples are.
+
+        Kernels are learned under the logistic loss. Another loss's margins are no log-odds, and its
+        F includes the costs, so the learner then gets the rows without either.
+        """
+        settings, training, sample = self.settings, self.training, self.training.sample
+        scheme, rows = settings.scheme, self.base.rows
         are_virtual = [part.mesh._virtual_sample is not None for part in self.meshes]
         augmented = with_copies(sample, [p.points for p in compress(self.meshes, are_virtual)])
-        monotonic = monotonic_constraints(self.knowledge)
-        layout = AxisLayout.of(self.training.encoder, augmented, monotonic)
+        monotonic, beliefs = monotonic_constraints(self.knowledge), prior_beliefs(settings)
+        layout = AxisLayout.of(training.encoder, augmented, scheme, monotonic, beliefs)
         warn_of_opposed_constraints(layout.flattened)
-        is_evidence = self.per_row(np.ones(len(sample.y)), are_virtual)
-        return TreeKernelLearner.of(layout, self.base, is_evidence, float(sample.weight.mean()))
+
+        def on_evidence(values: np.ndarray) -> np.ndarray:
+            return self.per_row(
+                values, [values if is_virtual else 0.0 for is_virtual in are_virtual]
+            )
+
+        weight, shift = on_evidence(sample.weight), np.zeros(len(rows))
+        if settings.loss.has_proba:
+            cost, margin = rows.cost * (weight > 0) / self.mean_cost, rows.margin
+        else:
+            cost, margin = weight * on_evidence(scheme.frequency_weights(sample)), 0 * weight
+            if len(layout.cost_regions):
+                shift = on_evidence(
+                    np.nan_to_num(scheme.cost_matrix(sample.X).log_ratio, posinf=0, neginf=0)
+                )
+        rows = ProblemRows(rows.X, rows.y, cost, margin, np.empty((len(rows), 0)))
+        axes = warp_inputs(rows.X, layout.mix, layout.knots).astype(np.float32)
+        return TreeKernelLearner(layout, rows, axes, weight, shift, training.design_effect)
 
     def learn(self, kernel: Kernel, factor: np.ndarray | float = 1.0) -> Kernel:
         """The kernel, learned if need be from the rows with their costs times this factor."""
@@ -165,7 +201,9 @@ class Formulation:
     def problem(self, C: float, added: Sequence[ConvexTerm] = ()) -> Problem:
         """The whole problem at this C, with any terms that the caller has added."""
         problem, imposed, encoder = at_C(self.base, C), self.imposed, self.training.encoder
-        constraints = sign_constraints(imposed, problem.kernel, encoder, problem.rows.X)
+        constraints = sign_constraints(
+            self.settings.scheme, imposed, problem.kernel, encoder, problem.rows.X
+        )
         parts = [item._formulate(problem, encoder, self.policy) for item in imposed]
         constraints += [part for part in parts if isinstance(part, LinearConstraint)]
         for points in chain(*self.bounded.values()):
@@ -205,7 +243,7 @@ class Formulation:
             return solve(problem, solver, options, cache)
         level = (sample.y.min() + sample.y.max()) / 2 if problem.fit_intercept else 0.0
         spread = np.sqrt(np.average((sample.y - level) ** 2, weights=sample.weight))
-        scaled, unscale = scale_targets(problem, spread or 1.0, level)
+        scaled, unscale = rescale(problem, spread or 1.0, level)
         solution = solve(scaled, solver, options, cache)
         if np.ptp(sample.y) <= 2 * epsilon:  # a relative gap fails at an optimum of 0
             share = min(abs(solution.objective) / _MIN_OBJECTIVE, 1)
@@ -246,21 +284,16 @@ class Formulation:
     def predictor(self, solution: Solution) -> Predictor:
         """The solution as a function of raw rows, before it is clamped."""
         encoder = self.training.encoder
-        f = with_exact_signs(solution.f, self.knowledge, encoder)
-        return Predictor(encoder, [f], solution.b)
+        f, *prior_mean = solution.expansions
+        f = with_exact_signs(f, self.settings.scheme, self.knowledge, encoder)
+        return Predictor(encoder, [f, *prior_mean], solution.b)
 
-    def result(self, solution: Solution) -> FitResult:
-        """The fitted model that one solution gives."""
-        return self.result_of(self.predictor(solution), solution.v, SolverStats.of(solution))
+    def result(self, solution: Solution, held_out: ScoredSample | None = None) -> FitResult:
+        """Clamp the function, fit its policy, and record how far it obeys the knowledge.
 
-    def result_of(
-        self,
-        unclamped: Predictor,
-        slopes: np.ndarray,
-        stats: SolverStats,
-        held_out: ScoredSample | None = None,
-    ) -> FitResult:
-        """Clamp the function, fit its policy, and record how far it obeys the knowledge."""
+        Any rate limits are also met on the `held_out` rows.
+        """
+        unclamped, stats = self.predictor(solution), SolverStats.of(solution)
         training, sample, encoder = self.training, self.training.sample, unclamped.encoder
         self._require_costs_to_agree(unclamped)
         predictor = replace(unclamped, clamp=self.clamp)
@@ -276,10 +309,11 @@ class Formulation:
         is_classifier = not self.settings.is_regression
         context = ReviewContext(lenient, encoder, kernels, policy, sample, held_out, is_classifier)
         records = [
-            *mesh_records(self.meshes, slopes, context),
+            *mesh_records(self.meshes, solution.v, context),
             *(item._record(context) for item in self.knowledge),
             *self.clamp.records(sample, unclamped),
             *guarantee_records,
+            *training.belief_records(self.settings, unclamped),
         ]
         scheme = self.settings.given_scheme
         return FitResult(scheme, training.labels, predictor, policy, stats, records)

@@ -9,6 +9,7 @@ import numpy as np
 
 from priorsvm._data.checks import is_count, listing, suggestion
 from priorsvm._data.table import TableLike
+from priorsvm._expressions.formula import formula_features
 from priorsvm._expressions.notation import Line, as_latex, as_text
 from priorsvm._model.description import describe
 from priorsvm._model.formulation import Formulation
@@ -30,9 +31,9 @@ if TYPE_CHECKING:
 class Model:
     """The problem that `fit` would solve, open to additions. `formulate` makes one.
 
-    F = f + b is the fitted score, where f is a sum of kernel terms and b the intercept. It is
-    larger for the positive class, and under the logistic loss it is the log-odds. In a regression
-    it is the prediction. `print(model)` shows the problem.
+    F = m + f + b is the fitted score, where m is the prior mean from any beliefs, f a sum of kernel
+    terms and b the intercept. It is larger for the positive class, and under the logistic loss it
+    is the log-odds. In a regression it is the prediction. `print(model)` shows the problem.
 
     Examples
     --------
@@ -130,6 +131,12 @@ class Model:
                 f"slope needs a numeric column, but {column!r} is categorical. "
                 "Compare F at rows that differ in it."
             )
+        for feature in formula_features(encoder).values():
+            if column in feature.columns:
+                raise InputError(
+                    f"F has no exact slope along {column!r}, since the term {feature.name} reads "
+                    "it. Compare F at rows that differ in it."
+                )
         along = encoder.feature_names_out.index(column)
         require_derivative(base.kernel, base.rows.X, along)
         return self._link(X, f"dF/d{column}", along)

@@ -41,13 +41,17 @@ def binary_subproblem(
     sample = replace(sample, y=2.0 * is_first - 1, positive_share=share)
     scheme = settings.scheme.without(settings.scheme.all(Actions))
     binary = replace(training, sample=sample, labels=SIGNS)
-    return Formulation.of(replace(settings, scheme=scheme), binary), rows
+    kernel = settings.tuned.kernels[pair[0]] if settings.tuned else settings.kernel
+    return Formulation.of(replace(settings, scheme=scheme, kernel=kernel), binary), rows
 
 
-def fit_one_vs_one(settings: Settings, training: TrainingSet) -> tuple[FitResult, np.ndarray]:
-    """The ensemble, and each pair's signed dual variable for each row of the sample."""
-    y = training.sample.y
-    pairs = list(combinations(range(len(training.labels.classes)), 2))
+def fit_multiclass(settings: Settings, training: TrainingSet) -> tuple[FitResult, np.ndarray]:
+    """The ensemble, and each member's signed dual variable for each row of the sample.
+
+    It is one-vs-one, unless the kernel was tuned for each class against the rest.
+    """
+    y, classes = training.sample.y, range(len(training.labels.classes))
+    pairs = [(at, REST) for at in classes] if settings.tuned else list(combinations(classes, 2))
     dual_coef = np.zeros((len(pairs), len(y)))
     members, stats = {}, []
     with single_threaded_blas_for(len(y)), settings.solver_options() as options:
@@ -65,14 +69,14 @@ def fit_one_vs_one(settings: Settings, training: TrainingSet) -> tuple[FitResult
             members[pair] = Predictor(training.encoder, [solution.f], solution.b)
             stats.append(SolverStats.of(solution))
             dual_coef[number, rows] = np.where(y[rows] == pair[0], 1, -1) * multipliers
-    return multiclass_result(settings, training, members, stats), dual_coef
+    return _multiclass_result(settings, training, members, stats), dual_coef
 
 
 def _joint_problem(settings: Settings, training: TrainingSet) -> Problem | None:
     """One problem with class indices as labels, if each pair's is a subset of its rows."""
     is_default = settings.solver == "auto" and not settings.max_iter and settings.landmarks is None
     reads_labels = settings.scheme.defining("weights", "margins", "meshes", *COST_METHODS)
-    if not is_default or training.learns_kernel or reads_labels:
+    if not is_default or training.learns_kernel or settings.tuned or reads_labels:
         return None
     rows = training_rows(settings, training.encoder, training.sample)
     if not rows.cost.all():
@@ -80,7 +84,7 @@ def _joint_problem(settings: Settings, training: TrainingSet) -> Problem | None:
     return at_C(build_problem(settings, training.encoder, rows), settings.C)
 
 
-def multiclass_result(
+def _multiclass_result(
     settings: Settings,
     training: TrainingSet,
     members: dict[ClassPair, Predictor],

@@ -120,9 +120,9 @@ def couple_log_odds(scores: np.ndarray) -> np.ndarray:
 
 
 class SolverStats(NamedTuple):
-    """How near the optimum a fit came. An average of fits has no objective of its own."""
+    """How near the optimum a fit came."""
 
-    objective: float | None
+    objective: float
     gap: float
     solver: str
     iterations: int
@@ -135,9 +135,8 @@ class SolverStats(NamedTuple):
     def combined(cls, parts: Sequence[SolverStats]) -> SolverStats:
         """Of the fits that make up one model. Its gap is the worst of theirs."""
         worst = max(parts, key=lambda part: part.gap)
-        objectives = [part.objective for part in parts if part.objective is not None]
-        iterations = max(part.iterations for part in parts)
-        return cls(sum(objectives) if objectives else None, worst.gap, worst.solver, iterations)
+        objective, iterations = sum(p.objective for p in parts), max(p.iterations for p in parts)
+        return cls(objective, worst.gap, worst.solver, iterations)
 
 
 @dataclass(frozen=True, eq=False)

@@ -85,8 +85,16 @@ def _may_weight(term: Scheme, ignored: tuple[str, ...]) -> bool:
 
 def mesh_rows(settings: Settings, encoder: Encoder, sample: Sample) -> list[MeshRows]:
     """The rows of each of the scheme's meshes."""
+    meshes = settings.scheme.meshes(sample)
+    if (factors := settings.rule_weights) is not None:
+        if len(factors) != len(meshes):
+            raise InputError(
+                f"rule_weights has {len(factors)} entries, but needs one for each of the scheme's "
+                f"{len(meshes)} rules, bounds and invariances."
+            )
+        meshes = [replace(m, weight=m.weight * f) for m, f in zip(meshes, factors, strict=True)]
     parts = []
-    for number, mesh in enumerate(settings.scheme.meshes(sample), start=1):
+    for number, mesh in enumerate(meshes, start=1):
         if mesh._virtual_sample is not None:  # it costs what training rows would in its place
             points = encoder.imputed(mesh.points)
             rows = training_rows(settings, encoder, replace(mesh._virtual_sample, X=points))

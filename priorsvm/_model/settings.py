@@ -22,6 +22,7 @@ from priorsvm._data.summary import ColumnRanges, TableSummary
 from priorsvm._data.table import Table, TableLike, numeric_matrix, numeric_table, require_complete
 from priorsvm._model.fit_input import FitInput, TargetType, read_fit_input, read_X
 from priorsvm._model.predictor import Predictor
+from priorsvm._model.tuned_kernel import TunedKernel
 from priorsvm._problem.losses import Hinge, Logistic, Loss
 from priorsvm._solvers.options import SolverOptions
 from priorsvm.exceptions import InputError
@@ -56,6 +57,8 @@ class Settings:
     epsilon: float | None  # the half-width of a regression's tube; None for a classifier
     C: float  # infinite for the hard margin
     kernel: Kernel  # its gamma may still be "scale"
+    tuned: TunedKernel | None
+    rule_weights: tuple[float, ...] | None  # a factor for each mesh
     precomputed: KernelMatrix | None
     region_indicators: bool  # whether the encoded rows say which regions they lie in
     one_norm: bool  # penalise ‖c‖₁, as the LP-SVM does, and not ½‖f‖²
@@ -99,6 +102,10 @@ class Settings:
             precomputed = KernelMatrix.of(X, scheme, landmarks)
             kernel = precomputed.kernel
         kernel = as_kernel(kernel, param("gamma", "scale"), param("degree", 3), param("coef0", 0.0))
+        tuned = kernel if isinstance(kernel, TunedKernel) else None
+        if tuned:
+            tuned.check(scheme, in_memory and epsilon is None)
+            kernel = tuned.kernels[0]
         max_iter, verbose = param("max_iter"), param("verbose", False)
         return cls(
             given_scheme=given_scheme,
@@ -107,6 +114,8 @@ class Settings:
             epsilon=epsilon,
             C=check_C(param("C", 1.0), loss),
             kernel=kernel,
+            tuned=tuned,
+            rule_weights=None,
             precomputed=precomputed,
             region_indicators=isinstance(kernel, Regional),
             one_norm=check_choice("penalty", param("penalty", "l2"), ["l2", "l1"]) == "l1",
@@ -130,7 +139,7 @@ class Settings:
     def read_input(
         self,
         X: TableLike,
-        y: ArrayLike,
+        y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         target: TargetType = "multiclass",
         **metadata: Any,

@@ -32,13 +32,15 @@ from priorsvm._model.diagnostics import (
     warn_of_region,
 )
 from priorsvm._model.fit_input import FitInput, require_all_classes
+from priorsvm._model.prior import with_cost_regions, with_formula_features
 from priorsvm._model.settings import Settings
 from priorsvm._warnings import ContradictionWarning, warn
 from priorsvm.exceptions import InputError
+from priorsvm.schemes._beliefs import Belief, FormulaBelief
 from priorsvm.schemes._hypothesis_test import median_cut
 from priorsvm.schemes._invariance import Invariance, transformed
-from priorsvm.schemes._knowledge import Sample
-from priorsvm.schemes._monotone import MonotonicConstraint
+from priorsvm.schemes._knowledge import Decision, KnowledgeRecord, Sample
+from priorsvm.schemes._monotone import MonotonicBelief, MonotonicConstraint
 from priorsvm.schemes._rate_constraints import Guarantee
 from priorsvm.schemes._rules import WholeRegionRule
 
@@ -69,7 +71,6 @@ class TrainingSet:
         if labels.is_multiclass:
             policy_for(scheme, settings.loss.has_proba, labels, None)  # refuses binary knowledge
             warn_of_similar_spellings("y", pd.Index(labels.classes))
-        _require_monotonic_features(settings, data)
         if not (tuning or settings.is_regression):
             warn_of_large_weights(data, settings.C)
             learns_kernel = settings.kernel._needs_learning()
@@ -78,12 +79,19 @@ class TrainingSet:
         weight_unit = data.units.weight_of_a_case if tuning else 1.0
         rows, unique_rows = train.unique()
         rows = replace(rows, weight=rows.weight / weight_unit)
-        encoder = fit_encoder(settings, rows, with_background=not labels.is_multiclass)
-        encoder = replace(encoder, roles=data.roles)
+        _check_terms(settings, data)
+        if settings.tuned:
+            encoder = settings.tuned.encoder_for(data)
+        else:
+            encoder = fit_encoder(settings, rows, with_background=not labels.is_multiclass)
+            encoder = replace(encoder, roles=data.roles)
         warn_of_suspect_categories(features)
         if learns_kernel:
             indicators = indicators_for(rows.table.features, rows.weight, scheme)
             encoder = encoder.with_indicators(indicators)
+        if learns_kernel and tuning and not settings.loss.has_proba:
+            table = encoder.imputed(rows.table.features)
+            encoder = with_cost_regions(encoder, scheme, table, rows.weight)
         positive_share = np.nan if settings.is_regression else None
         sample = rows.as_sample(encoder.imputed(rows.table), positive_share)
         _check_scheme(settings, data, encoder, sample)
@@ -102,6 +110,26 @@ class TrainingSet:
         """From the distinct rows to the caller's, on the last axis. Repeats share by weight."""
         inverse = self.unique_rows.inverse  # −1 only where the weight is 0
         return (values / self.sample.weight)[..., inverse] * self.data.total_weight
+
+    @property
+    def design_effect(self) -> float:
+        """By what factor groups make the labels less evidence than independent rows would be."""
+        data = self.data
+        if data.groups is None:
+            return 1.0
+        weight, marked = data.total_weight, data.total_weight * (data.units.outcome == 0)
+        independent = replace(data.units, groups=None).binomial_size(weight, marked)
+        return max(independent / data.units.binomial_size(weight, marked), 1.0)
+
+    def belief_records(self, settings: Settings, F: Decision) -> list[KnowledgeRecord]:
+        """The entries of `knowledge_` for the beliefs, given the fitted function."""
+        if not settings.scheme.all(Belief):
+            return []
+        units = replace(self.data.units, weight=self.data.weight / self.weight_unit)
+        log_odds = F(self.sample.X) if settings.loss.has_proba else None
+        return settings.scheme.belief_records(
+            self.sample, units, self.unique_rows.inverse, log_odds
+        )
 
     def warn_if_contradicted(self, settings: Settings) -> None:
         """Run each `Scheme.check_data`. A regression is tested on whether y is above its median."""
@@ -124,14 +152,22 @@ class TrainingSet:
             warn(message, ContradictionWarning)
 
 
-def _require_monotonic_features(settings: Settings, data: FitInput) -> None:
-    ignored = set(data.roles.given) - set(data.roles.learned) if data.roles else ()
-    for constraint in settings.scheme.all(MonotonicConstraint):
-        if constraint.column in ignored:
+def _check_terms(settings: Settings, data: FitInput) -> None:
+    """Beliefs and monotonic constraints must read features, and have a value in each row."""
+    scheme, features = settings.scheme, data.table.features
+    ignored = set(data.roles.given) - set(data.roles.learned) if data.roles else set()
+    named = [(each, each.column) for each in scheme.all(MonotonicConstraint)]
+    named += [(each, name) for each in scheme.all(Belief) for name in each.get_columns() or ()]
+    for term, name in named:
+        if name in ignored:
             raise InputError(
-                f"monotone names {constraint.column!r}, which is ignored, so the model cannot "
-                "depend on it. Drop the constraint, or learn from the column."
+                f"{term.get_name()!r} names {name!r}, which is ignored, so the model cannot "
+                "depend on it. Drop that statement, or learn from the column."
             )
+    if beliefs := scheme.all(FormulaBelief):
+        imputed = Encoder.imputing(features, data.total_weight).imputed(features)
+        for belief in beliefs:
+            belief.feature.check(imputed)
 
 
 def _hold_out(settings: Settings, data: FitInput) -> tuple[FitInput, list[CalibrationSet]]:
@@ -170,8 +206,9 @@ def fit_encoder(settings: Settings, rows: FitInput, with_background: bool = True
     monotonic = scheme.all(MonotonicConstraint)
     augmented, augmented_weight = _with_virtual_samples(scheme.all(Invariance), table, weight)
     summary = TableSummary.of(augmented, augmented_weight)
-    for constraint in monotonic:
-        # The constraint must also hold for values of its order that no training row has.
+    believed = scheme.all(MonotonicBelief)
+    for constraint in (*monotonic, *believed):
+        # It must also hold for values of its order that no training row has.
         for value in constraint.order_in(table) or ():
             summary.categories[constraint.column].setdefault(value, 0)
     encoder = Encoder.of(table, summary, settings.standardize, settings.impute)
@@ -185,6 +222,10 @@ def fit_encoder(settings: Settings, rows: FitInput, with_background: bool = True
     in_rules = {name for rule in scheme.all(WholeRegionRule) for name in rule.region.columns}
     encoder = encoder.constrained(orders, on_trend, in_rules)
     warn_of_outliers(augmented, summary)
+    if scheme.all(Belief):
+        stated = {each.column: order for each in believed if (order := each.order_in(table))}
+        encoder = replace(encoder, orders=encoder.orders | stated)
+        encoder = with_formula_features(encoder, settings, encoder.imputed(table), weight)
 
     def reads_only_features(region: Region) -> bool:
         if callable(region.rule):

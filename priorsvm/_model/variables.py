@@ -180,4 +180,4 @@ def _cost(term: ConvexTerm) -> float:
 
 def _evaluate(solution: Solution | None, at: Functionals) -> np.ndarray | None:
     """F, or its derivative."""
-    return None if solution is None else solution.f.at(at) + solution.b * at.is_value
+    return None if solution is None else solution.at(at)

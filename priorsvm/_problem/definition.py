@@ -1,11 +1,11 @@
 """The canonical problem.
 
-    minimise    Ω(f) + Σ_i cost_i · loss(margin_i − y_i·(f(x_i) + b) − G_i·v)
+    minimise    Ω(f) + Σ_i cost_i · loss(margin_i − y_i·F(x_i) − G_i·v),   F = m + f + b
     over        f, the intercept b, and the slopes v ≥ 0
 
 Ω is ½‖f‖², or ‖c‖₁ for f = Σ c_j·K(t_j, ·). The argument of the loss is the row's *shortfall*,
-whose positive part is the slack ξ. Knowledge about F = f + b may add linear constraints, which a
-native solver can take, and convex terms written in cvxpy.
+whose positive part is the slack ξ. The prior mean m is a given function, usually 0. Knowledge about
+F may add linear constraints, which a native solver can take, and convex terms written in cvxpy.
 """
 
 from __future__ import annotations
@@ -88,6 +88,7 @@ class Problem:
     hard_margin: bool = False  # no slack is allowed, and the costs mean nothing
     constraints: tuple[LinearConstraint, ...] = ()
     terms: tuple[ConvexTerm, ...] = ()
+    prior_mean: Expansion | None = None
     nu: float | None = None  # set by `one_class` alone
 
     @classmethod
@@ -96,6 +97,11 @@ class Problem:
         n = len(weight)
         rows = ProblemRows(X, np.ones(n), weight, np.zeros(n), np.empty((n, 0)))
         return cls(rows, kernel, Hinge(1.0), nu=nu)
+
+    def prior_at(self, functionals: Functionals) -> np.ndarray:
+        """Each functional applied to the prior mean."""
+        mean = self.prior_mean
+        return np.zeros(len(functionals)) if mean is None else mean.at(functionals)
 
     @property
     def has_knowledge(self) -> bool:
@@ -164,3 +170,17 @@ class Solution:
     solver: str
     iterations: int
     shortfall: np.ndarray | None = None  # of each row, if the solver has it at hand
+    prior_mean: Expansion | None = None
+
+    @property
+    def expansions(self) -> list[Expansion]:
+        """m + f."""
+        return [self.f] if self.prior_mean is None else self.f.plus(self.prior_mean)
+
+    def at(self, functionals: Functionals) -> np.ndarray:
+        """Each functional applied to F."""
+        return sum(part.at(functionals) for part in self.expansions) + self.b * functionals.is_value
+
+    def __call__(self, X: Matrix) -> np.ndarray:
+        """F at encoded rows."""
+        return self.at(Functionals.at(X))

@@ -30,6 +30,7 @@ class Loss(ABC):
     slopes = (0.0, np.inf)  # the range of the derivative, and so of multiplier/cost
     default_margin = 1.0  # of a row about which the scheme says nothing
     power = 0.0  # the hinge's exponent, or 0 for any other loss
+    per_log_odds = 0.5  # F per unit of log-odds: exp(−hinge) gives the log-odds 2F in the margin
     overshoot = 0.0  # how far beyond its margin a row's loss still has a slope that matters
 
     @abstractmethod
@@ -125,6 +126,7 @@ class Logistic(Loss):
     has_proba = True
     slopes = (0.0, 1.0)
     default_margin = 0.0
+    per_log_odds = 1.0
     overshoot = 10.0
 
     def value(self, t: np.ndarray) -> np.ndarray:

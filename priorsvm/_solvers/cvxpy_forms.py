@@ -12,6 +12,7 @@ from scipy import sparse
 from priorsvm._problem.definition import Problem, Solution
 from priorsvm._solvers.span import FullSpan, Span, ValueSpan
 from priorsvm.exceptions import InputError
+from priorsvm.kernels._expansion import Expansion
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +27,16 @@ class PrimalForm:
     margins: cp.Constraint  # its multipliers are a
     linear_constraints: list[cp.Constraint]  # one for each linear constraint
     links: list[cp.Constraint]  # each ties a linked variable to F
+    prior_mean: Expansion | None
 
     def uncertified(self, order: np.ndarray) -> Solution:
         """The values that a solver left, with the multipliers taken in this order."""
         f = self.span.function(self.span.coefficients(self.theta.value))
         b = 0.0 if self.b is None else float(self.b.value)
         v = np.empty(0) if self.v is None else self.v.value
-        return Solution(f, b, v, self.margins.dual_value[order], np.nan, np.inf, "", 0)
+        return Solution(
+            f, b, v, self.margins.dual_value[order], np.nan, np.inf, "", 0, None, self.prior_mean
+        )
 
 
 def primal(
@@ -45,7 +49,7 @@ def primal(
     """The primal as the papers print it, on the rows in this order, divided by `unit`.
 
     minimise    ½‖f‖² + Σ cost_i·ξ_i^q
-    subject to  y_i·(f(x_i) + b) + G_i·v ≥ r_i − ξ_i,   ξ ≥ 0,   v ≥ 0
+    subject to  y_i·(m(x_i) + f(x_i) + b) + G_i·v ≥ r_i − ξ_i,   ξ ≥ 0,   v ≥ 0
     """
     rows = problem.rows.take(order)
     loss = problem.loss
@@ -60,6 +64,8 @@ def primal(
 
     def F(functionals: np.ndarray) -> cp.Expression:
         f = span.features[span.index[functionals]] @ theta
+        if problem.prior_mean is not None:
+            f += problem.prior_at(problem.functionals.take(functionals))
         return f if b is None else f + b * is_value[functionals]
 
     signed_F = cp.multiply(rows.y, F(of_rows[order]))
@@ -92,7 +98,9 @@ def primal(
     model = cp.Problem(
         cp.Minimize(objective), [margins, *linear_constraints, *links, *problem.cvxpy_constraints]
     )
-    return PrimalForm(model, span, theta, b, v, margins, linear_constraints, links)
+    return PrimalForm(
+        model, span, theta, b, v, margins, linear_constraints, links, problem.prior_mean
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +124,8 @@ def dual(problem: Problem, span: Span, order: np.ndarray | slice = slice(None)) 
     maximise    r·a − ½‖Σ a_i·y_i·K(x_i, ·)‖² − Σ cost_i·loss*(a_i/cost_i)
     subject to  a ≥ 0,   y·a = 0,   Gᵀa ≤ 0
 
-    For the plain hinge the last sum is the bound a ≤ cost. A linear constraint adds multipliers of
+    A prior mean lowers r_i by y_i·m(x_i). For the plain hinge the last
+    sum is the bound a ≤ cost. A linear constraint adds multipliers of
     its own. Under the 1-norm, no centre's correlation with the multipliers may exceed 1.
     """
     rows = problem.rows.take(order)
@@ -132,6 +141,7 @@ def dual(problem: Problem, span: Span, order: np.ndarray | slice = slice(None)) 
     signs = sparse.csr_array(sparse.block_diag(blocks))
 
     lower_bounds = np.concatenate([rows.margin, *(c.lower_bound for c in problem.constraints)])
+    lower_bounds -= signs.T @ problem.prior_at(problem.functionals.take(functionals))
     objective = lower_bounds @ multipliers
     constraints = []
     index = span.index[functionals]

@@ -1,8 +1,8 @@
 """The entry point to every solver.
 
 `solve` chooses a solver for a problem, and falls back on another where the first stalls. Its
-variants solve many related problems at once, or one whose rows are on other machines. Solvers that
-need numba or cvxpy are imported on first use.
+variants solve all pairs of classes at once, or a problem whose rows are on other machines. Solvers
+that need numba or cvxpy are imported on first use.
 """
 
 from __future__ import annotations
@@ -12,14 +12,13 @@ from dataclasses import replace
 from functools import cache
 from itertools import repeat
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from priorsvm._data.matrices import Matrix
 from priorsvm._parallel import single_threaded_blas_for
-from priorsvm._problem.definition import Problem, ProblemRows, Solution
+from priorsvm._problem.definition import Problem, Solution
 from priorsvm._problem.losses import Hinge, Loss
 from priorsvm._solvers.interior_point import solve_interior_point
 from priorsvm._solvers.low_rank import is_narrow_linear, sampled_rank, solve_low_rank
@@ -33,8 +32,9 @@ from priorsvm._solvers.options import (
     check_solver,
     unsupported_feature,
 )
-from priorsvm._solvers.projected_newton import ProjectedNewton
-from priorsvm._solvers.row_blocks import LocalRowBlocks, NewtonIterate, RowBlock, RowBlocks
+from priorsvm._solvers.projected_newton import solve_projected_newton, supports
+from priorsvm._solvers.rescaling import rescale
+from priorsvm._solvers.row_blocks import NewtonIterate, RowBlocks
 from priorsvm._solvers.span import FullSpan, LandmarkSpan, SolverCache, is_small_enough
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, SolverError
@@ -42,9 +42,6 @@ from priorsvm.kernels._base import PrecomputedKernel, numbered_rows, require_mer
 from priorsvm.kernels._expansion import Expansion, NystromBasis
 from priorsvm.kernels._learned import SoftBoxKernel
 from priorsvm.kernels._standard import Gaussian, Laplacian, Linear, Polynomial
-
-if TYPE_CHECKING:
-    from priorsvm._solvers.dual_coordinate_ascent import DualCoordinateAscent
 
 # The values of these are not worth caching.
 _CHEAP_KERNELS = (Gaussian, Laplacian, Linear, Polynomial, SoftBoxKernel, PrecomputedKernel)
@@ -80,6 +77,13 @@ def solve(
 
         return solve_one_class(problem, problem.nu, options.tol)
     check_solver(solver, problem)
+    if problem.prior_mean is not None:
+        restated, restore = rescale(problem)
+        return restore(solve(restated, solver, options, cache))
+    if solver == "auto" and supports(problem):
+        solution = solve_projected_newton(problem, options)
+        if solution.gap <= options.tol or options.max_iter:
+            return solution
     if _is_matrix_free(problem, solver):
         if cache is not None:
             return _solve_cached(problem, solver, options, cache)
@@ -123,53 +127,6 @@ def solve_row_blocks(
     best = minimise(blocks, loss, kappa, start, options.target_gap(blocks.n_samples) / 2, options)
     f = basis.expansion(best.theta)
     return Solution(f, best.b, best.v, np.empty(0), best.objective, best.gap, LOW_RANK, best.steps)
-
-
-def solve_path(
-    features: np.ndarray,
-    path: list[ProblemRows],
-    loss: Loss,
-    kappa: float | None,
-    tol: float,
-    reference: list[NewtonIterate] | None = None,
-) -> list[NewtonIterate]:
-    """A regularisation path on fixed features. `path` holds the same rows at each C.
-
-    Each fit starts from the last or, given the `reference` path of a similar problem, from that.
-    """
-    fits: list[NewtonIterate] = []
-    for at, rows in enumerate(path):
-        if reference and fits:  # this fit differs from the reference much as the last one did
-            theta = reference[at].theta + fits[-1].theta - reference[at - 1].theta
-            b = reference[at].b + fits[-1].b - reference[at - 1].b
-            start = replace(reference[at], theta=theta, b=b)
-        elif reference:
-            start = reference[0]
-        elif fits:
-            start = replace(fits[-1], hessian=None)
-        else:
-            start = NewtonIterate.zero(features.shape[1], rows.G.shape[1])
-        blocks = LocalRowBlocks([RowBlock(features, rows, loss)])
-        fits.append(minimise(blocks, loss, kappa, start, tol, SolverOptions(tol)))
-    return fits
-
-
-def feature_path_solver(
-    problem: Problem, features: np.ndarray, is_nonnegative: np.ndarray
-) -> ProjectedNewton:
-    """A warm-started logistic solver for the default search, on features with sign constraints."""
-    return ProjectedNewton(features, is_nonnegative, problem.rows, problem.fit_intercept)
-
-
-def kernel_path_solver(rows: ProblemRows, matrix: np.ndarray) -> DualCoordinateAscent:
-    """A warm-started logistic solver for the default search, on these rows' kernel matrix."""
-    from priorsvm._solvers.dual_coordinate_ascent import DualCoordinateAscent
-
-    y, cost = rows.y, rows.cost
-    weighted_odds = (cost @ (y > 0) + cost.min()) / (cost @ (y < 0) + cost.min())
-    # The costs tilt those odds, and the margins say by how much.
-    base = np.log(weighted_odds) + np.average(y * rows.margin, weights=cost)
-    return DualCoordinateAscent(matrix, y, rows.margin, float(base))
 
 
 def check_convergence(gap: float, solver: str, tol: float, max_iter: int | None) -> None:

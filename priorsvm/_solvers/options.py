@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 WORKING_SET = "working_set"
 LOW_RANK = "low_rank"
 INTERIOR_POINT = "interior_point"
+PROJECTED_NEWTON = "projected_newton"  # chosen by "auto" alone
 NATIVE_SOLVERS = (WORKING_SET, LOW_RANK, INTERIOR_POINT)
 _CVXPY_SOLVERS = ("clarabel", "ecos", "osqp")
 

@@ -1,200 +1,327 @@
-"""The logistic loss on stored features, with some coefficients kept at 0 or above.
+"""The projected Newton method: the logistic loss on stored features, with bounds on coefficients.
 
-    minimise  ½·θ·θ + Σ_i cost_i·log(1 + exp(margin_i − y_i·(θ·φ_i + b) − G_i·v))
+    minimise    ½·Σ_j θ_j²/variance_j + Σ_i cost_i·log(1 + exp(margin_i − y_i·(θ·φ_i + b) − G_i·v))
+    subject to  θ ≥ lower_bound,  v ≥ 0
 
-The variables form one vector z = (θ, b, v). This projected Newton method reuses its Hessian for as
-long as it works, so that a path over C costs little more than one fit. A row may have cost 0.
+The variables form one vector z = (θ, b, v). The loss's Hessian is reused for as long as it works.
+In the canonical problem every variance is 1. Kernel learning varies them, and reads the Laplace
+approximation of the posterior from the same Hessian.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import expit
 
-from priorsvm._problem.definition import ProblemRows
+from priorsvm._problem.definition import Problem, ProblemRows, Solution
 from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.certificate import GapTerms
+from priorsvm._solvers.options import PROJECTED_NEWTON, SolverOptions
+from priorsvm.kernels._expansion import Expansion
+from priorsvm.kernels._learned import SoftBoxKernel
 
 _MAX_STEPS = 100
 _FAST_DECREASE = 0.3  # a step that predicts more of the last one's decrease needs a new Hessian
 _ROWS_FOR_HESSIAN = 20_000
-_SMALL = 2**17  # values of features
-_HESSIANS_IN_SINGLE = 5
-_JITTER = 20  # roundings of each diagonal entry
+_MAX_IN_DOUBLE = 2**21  # values of features
+_FEW_ROWS = 0.7  # for each variable; then the system is solved in the space of the rows
+_HESSIANS_IN_SINGLE = 8
+_MIN_SIZE_IN_SINGLE = 2**17
+_JITTER = 2  # roundings of each diagonal entry, for each square root of their number
+_DAMPING = 1e-6  # of the diagonal, for the variables that have no penalty
 _MAX_PIVOTS = 4
 _SUFFICIENT_DECREASE = 1e-4
 _SHORTEST_STEP = 1e-6
 _ROUNDING = 1e-14
+_INSIDE_TOL = 0.01  # the last steps are cheap, and the probabilities converge as the gap's root
 _LOSS = Logistic()
 
 
-@dataclass(frozen=True, eq=False)
-class ProjectedNewtonResult:
-    """Where the method stopped."""
+def supports(problem: Problem) -> bool:
+    """Whether it is the logistic loss on soft boxes, with no constraints but their signs."""
+    has_only_signs = not any(each.functionals.is_value.any() for each in problem.constraints)
+    is_plain = not (problem.terms or problem.one_norm) and problem.landmarks is None
+    is_on_boxes = isinstance(problem.kernel, SoftBoxKernel)
+    return is_on_boxes and problem.loss.has_proba and is_plain and has_only_signs
 
-    z: np.ndarray
-    F: np.ndarray  # with G·v on the rows that have slopes
-    gap: float  # infinite if it was not asked for
-    steps: int
+
+def solve_projected_newton(problem: Problem, options: SolverOptions) -> Solution:
+    """A certified solution of a problem that this solver `supports`."""
+    kernel, rows = problem.kernel, problem.rows
+    assert isinstance(kernel, SoftBoxKernel)
+    lower_bound = np.full(len(kernel.signed), -np.inf)
+    for constraint in problem.constraints:
+        lower_bound[constraint.functionals.along] = constraint.lower_bound
+    is_small = len(rows) * len(lower_bound) <= _MAX_IN_DOUBLE
+    for dtype in (np.float64,) if is_small else (np.float32, np.float64):
+        solver = ProjectedNewton(kernel.features(rows.X, dtype), rows, problem.fit_intercept)
+        solver.bound(lower_bound)
+        n_steps = 0
+        for n_steps in range(1, (options.max_iter or _MAX_STEPS) + 1):  # noqa: B007
+            decrease = solver.step()
+            objective, gap = solver.duality_gap()
+            options.report("gap", gap)
+            is_stalled = decrease <= np.finfo(dtype).eps * objective
+            if gap <= _INSIDE_TOL * options.tol or (is_stalled and gap <= options.tol):
+                break
+        if gap <= options.tol or options.max_iter:
+            break
+    f = Expansion.from_box_weights(kernel, solver.theta)
+    b, v, a, t = solver.intercept, solver.slopes, solver.multipliers, solver.shortfall
+    return Solution(f, b, v, a, objective, gap, PROJECTED_NEWTON, n_steps, t)
 
 
 class ProjectedNewton:
-    """A solver for one set of features. Each call starts where the last one ended."""
+    """An iterate on one set of features and rows."""
 
-    name = "signed_newton"
-
-    def __init__(
-        self, features: np.ndarray, signed: np.ndarray, rows: ProblemRows, fit_intercept: bool
-    ) -> None:
-        """`features` has a row for each feature. It is centred in place, given an intercept.
-
-        `signed` marks the features whose coefficients must be nonnegative.
-        """
+    def __init__(self, features: np.ndarray, rows: ProblemRows, fit_intercept: bool) -> None:
+        """`features` has a row for each feature. It is centred in place, given an intercept."""
         self.rows = rows
         self.fit_intercept = fit_intercept
         self.mean = features.mean(axis=1) * fit_intercept
         features -= self.mean[:, None]
         self.features = features
-        self.others = np.vstack([np.full(len(rows), float(fit_intercept)), rows.y * rows.G.T])
         self.rank = len(features)
-        self.signed = np.concatenate([signed, [False], np.ones(rows.G.shape[1], bool)])
-        self.ridge = (np.arange(len(self.signed)) < self.rank) * 1.0
-        self.z = np.zeros(len(self.signed))
-        self._hessians = 0
-        self._hessian: np.ndarray | None = None  # of the loss, per unit of the total cost
-        self._factor: tuple[np.ndarray, tuple[np.ndarray, bool]] | None = None
+        self._others = np.vstack([np.full(len(rows), float(fit_intercept)), rows.y * rows.G.T])
+        self._lower = np.append(np.full(self.rank + 1, -np.inf), np.zeros(rows.G.shape[1]))
+        self._precision = (np.arange(len(self._lower)) < self.rank) * 1.0
+        self._z = np.zeros(len(self._lower))
+        if fit_intercept and 0 < (share := np.average(rows.y > 0, weights=rows.cost)) < 1:
+            offset = np.average(rows.y * rows.margin, weights=rows.cost)
+            self._z[self.rank] = np.log(share / (1 - share)) + offset
+        self._F = self._values(self._z)
+        self._decrease = np.inf
+        self._n_hessians = 0
+        self._hessian: _Hessian | None = None
 
-    def parts(self, z: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
-        """θ, b and v, for the features as they were given."""
-        theta = z[: self.rank]
-        return theta, float(z[self.rank] - theta @ self.mean), z[self.rank + 1 :]
+    def bound(self, lower_bound: np.ndarray) -> None:
+        """Keep θ at or above this from now on."""
+        self._lower[: self.rank] = lower_bound
+        self._z = np.maximum(self._z, self._lower)
+        self._F = self._values(self._z)
 
-    def solve(
-        self, cost: np.ndarray, *, gain: float = 0.0, tol: float | None = None
-    ) -> ProjectedNewtonResult:
-        """Go on until a step predicts less than `gain`, or the relative gap is at most `tol`."""
-        self._factor = None
-        F = self._values(self.z)
-        decrease = np.inf
-        gap = np.inf
-        steps = 0
-        while True:
-            t = self.rows.margin - self.rows.y * F
-            a = cost * expit(t)
-            neg_gradient = self._neg_gradient(a)
-            if tol is not None and (gap := self._gap(cost, F, a, neg_gradient)) <= tol:
+    @property
+    def theta(self) -> np.ndarray:
+        return self._z[: self.rank]
+
+    @property
+    def intercept(self) -> float:
+        """For the features as they were given."""
+        return float(self._z[self.rank] - self.theta @ self.mean)
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return self._z[self.rank + 1 :]
+
+    @property
+    def shortfall(self) -> np.ndarray:
+        return self.rows.margin - self.rows.y * self._F
+
+    @property
+    def multipliers(self) -> np.ndarray:
+        return self.rows.cost * expit(self.shortfall)
+
+    def minimise(self, variance: np.ndarray, tol: float) -> None:
+        """Go on with these variances, until a step gains less than this share of the objective."""
+        self._precision[: self.rank] = 1 / variance
+        self._decrease = np.inf
+        if self._hessian is not None:
+            self._hessian.penalise(self._precision)
+        for _ in range(_MAX_STEPS):
+            if self.step() <= tol * self._objective(self._z, self._F):
                 break
-            if steps == _MAX_STEPS:
+
+    def step(self) -> float:
+        """Take one step, and return the decrease that it predicted."""
+        descent = self._negative_gradient - self._precision * self._z
+        direction = None if self._hessian is None else self._direction(descent)
+        if direction is None or descent @ direction > _FAST_DECREASE * self._decrease:
+            self._renew_hessian()
+            direction = self._direction(descent)
+        self._decrease = float(descent @ direction)
+
+        change = self._values(direction)
+        current = self._objective(self._z, self._F)
+        length = 1.0
+        while length > _SHORTEST_STEP:
+            required = current * (1 + _ROUNDING) - _SUFFICIENT_DECREASE * length * self._decrease
+            if self._objective(self._z + length * direction, self._F + length * change) <= required:
                 break
-            descent = neg_gradient - self.ridge * self.z
-            if self._hessian is None:
-                self._renew_hessian(cost, t)
-            direction = self._direction(descent, cost.sum())
-            if descent @ direction > max(_FAST_DECREASE * decrease, gain):
-                self._renew_hessian(cost, t)
-                direction = self._direction(descent, cost.sum())
-            decrease = descent @ direction
-            if decrease <= gain:
-                break
-            F = self._step(cost, F, direction, decrease)
-            steps += 1
-        return ProjectedNewtonResult(self.z, F, gap, steps)
+            length /= 2
+        self._z = self._z + length * direction
+        self._F = self._F + length * change
+        vars(self).pop("_negative_gradient")
+        return self._decrease
+
+    def duality_gap(self) -> tuple[float, float]:
+        """The objective and its relative gap, at variances of 1."""
+        rows = replace(self.rows, X=np.empty((len(self.rows), 0)))
+        terms = GapTerms.of(rows, _LOSS, self._F, self.shortfall, self.multipliers)
+        # A bound's own multiplier absorbs any gradient that would take θ below it.
+        gradient = self._negative_gradient[: self.rank]
+        dual = np.maximum(gradient, self._lower[: self.rank])
+        dual_penalty = float(dual @ gradient - dual @ dual / 2)
+        kappa = self._longest_row if self.fit_intercept else None
+        penalty = float(self.theta @ self.theta) / 2
+        return terms.duality_gap(penalty, dual_penalty, kappa, self.slopes)
+
+    def leverages(self) -> np.ndarray:
+        """For each θ_j, the share of its prior variance that the rows remove, if unbounded."""
+        assert self._hessian is not None
+        return self._hessian.leverages()[: self.rank]
+
+    def sensitivities(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The derivatives of θ and b by the log-variance of each group, a column of indicators."""
+        assert self._hessian is not None
+        rhs = np.zeros((len(self._z), groups.shape[1]))
+        rhs[: self.rank] = groups * (self._precision * self._z)[: self.rank, None]
+        change = self._hessian.solve(rhs)
+        return change[: self.rank], change[self.rank] - self.mean @ change[: self.rank]
 
     def _values(self, z: np.ndarray) -> np.ndarray:
         theta = z[: self.rank].astype(self.features.dtype)
-        return theta @ self.features + z[self.rank :] @ self.others
+        return theta @ self.features + z[self.rank :] @ self._others
 
-    def _neg_gradient(self, a: np.ndarray) -> np.ndarray:
-        """Minus the loss's gradient."""
-        signed = self.rows.y * a
-        return np.append(self.features @ signed.astype(self.features.dtype), self.others @ signed)
+    def _objective(self, z: np.ndarray, F: np.ndarray) -> float:
+        rows = self.rows
+        return self._precision @ z**2 / 2 + rows.cost @ _LOSS.value(rows.margin - rows.y * F)
 
-    def _gap(self, cost: np.ndarray, F: np.ndarray, a: np.ndarray, dual: np.ndarray) -> float:
-        """A sign bound's own multiplier absorbs any gradient that would take θ below 0."""
-        rank = self.rank
-        kept = np.flatnonzero(cost)
-        rows = replace(self.rows, X=np.empty((len(cost), 0)), cost=cost).take(kept)
-        gap_terms = GapTerms.of(rows, _LOSS, F[kept], rows.margin - rows.y * F[kept], a[kept])
-        theta = self.z[:rank]
-        dual = np.where(self.signed[:rank], np.maximum(dual[:rank], 0), dual[:rank])
-        kappa = self._longest_row if self.fit_intercept else None
-        penalty = float(theta @ theta) / 2
-        return gap_terms.duality_gap(penalty, float(dual @ dual) / 2, kappa, self.z[rank + 1 :])[1]
+    @cached_property
+    def _negative_gradient(self) -> np.ndarray:
+        """Of the loss."""
+        signed = self.rows.y * self.multipliers
+        return np.append(self.features @ signed.astype(self.features.dtype), self._others @ signed)
 
     @cached_property
     def _longest_row(self) -> float:
         return float(np.sqrt(np.einsum("ij,ij->j", self.features, self.features).max()))
 
-    def _renew_hessian(self, cost: np.ndarray, t: np.ndarray) -> None:
-        slope = expit(t)
-        curvature = cost * slope * (1 - slope) / cost.sum()
+    def _renew_hessian(self) -> None:
+        slope = expit(self.shortfall)
+        curvature = self.rows.cost * slope * (1 - slope)
         kept: np.ndarray | slice = slice(None)
-        if len(t) > _ROWS_FOR_HESSIAN:  # a sample of the rows in proportion to their curvature
-            marks = np.cumsum(curvature) * _ROWS_FOR_HESSIAN / curvature.sum()
-            curvature = np.diff(np.floor(marks), prepend=0) * curvature.sum() / _ROWS_FOR_HESSIAN
+        if len(slope) > _ROWS_FOR_HESSIAN:  # a sample of the rows in proportion to their curvature
+            unit = curvature.sum() / _ROWS_FOR_HESSIAN
+            curvature = np.diff(np.floor(np.cumsum(curvature) / unit), prepend=0) * unit
             kept = np.flatnonzero(curvature)
-        # The Hessian sets only the direction, so the first few may be in single precision.
-        in_float32 = self.features.size > _SMALL and self._hessians < _HESSIANS_IN_SINGLE
-        self._hessians += 1
         weights = np.sqrt(curvature[kept]).astype(self.features.dtype)
-        root = np.empty((len(self.z), len(weights)), np.float32 if in_float32 else weights.dtype)
+        # The Hessian sets only the direction, so the first few may be in single precision.
+        is_wide = len(weights) < _FEW_ROWS * len(self._z)
+        is_large = self.features.size > _MIN_SIZE_IN_SINGLE
+        in_single = is_large and not is_wide and self._n_hessians < _HESSIANS_IN_SINGLE
+        self._n_hessians += 1
+        self._hessian = None  # frees its memory
+        root = np.empty((len(self._z), len(weights)), np.float32 if in_single else np.float64)
         np.multiply(self.features[:, kept], weights, out=root[: self.rank], casting="same_kind")
-        root[self.rank :] = self.others[:, kept] * weights
-        self._hessian = root @ root.T
-        self._factor = None
+        root[self.rank :] = self._others[:, kept] * weights
+        self._hessian = (_WideHessian if is_wide else _Hessian)(root)
+        self._hessian.penalise(self._precision)
 
-    def _direction(self, descent: np.ndarray, total_cost: float) -> np.ndarray:
-        """The Newton step, with each nonnegative entry that it would take below 0 fixed at 0."""
-        assert self._hessian is not None
-        z = self.z
-        free = ~(self.signed & (z <= 0) & (descent <= 0))
+    def _direction(self, descent: np.ndarray) -> np.ndarray:
+        """The Newton step, with each entry that it would take below its bound fixed there."""
+        hessian, room = self._hessian, self._lower - self._z
+        assert hessian is not None
+        free = ~((room >= 0) & (descent <= 0))
         for _ in range(_MAX_PIVOTS):
-            direction = np.where(free, 0.0, -z)
-            moved = np.flatnonzero(direction)
-            rhs = descent - total_cost * (direction[moved] @ self._hessian[moved])
-            direction[free] = self._solve_system(free, rhs[free] / total_cost, total_cost)
-            crossing = self.signed & (z + direction < 0)
+            fixed = np.where(free, 0.0, room)
+            hessian.restrict(free)
+            direction = fixed + hessian.solve(descent - hessian.times(fixed))
+            crossing = direction < room
             if not crossing.any():
                 break
-            free &= ~crossing
-        direction = np.where(self.signed, np.maximum(direction, -z), direction)
+            free = free & ~crossing
+        direction = np.maximum(direction, room)
         if descent @ direction > 0:
             return direction
-        gradient_step = descent / (total_cost * self._hessian.diagonal() + 1)
-        return np.where(self.signed, np.maximum(gradient_step, -z), gradient_step)
+        return np.maximum(descent / (hessian.diagonal + 1), room)
 
-    def _solve_system(self, free: np.ndarray, rhs: np.ndarray, total_cost: float) -> np.ndarray:
-        assert self._hessian is not None
-        dtype = self._hessian.dtype
-        if self._factor is None or (self._factor[0] != free).any():
-            matrix = self._hessian.copy() if free.all() else self._hessian[free][:, free]
-            diagonal = matrix.diagonal() + np.maximum(self.ridge[free], _ROUNDING) / total_cost
-            jitter = _JITTER * np.finfo(dtype).eps * np.sqrt(len(matrix))
-            np.fill_diagonal(matrix, diagonal * (1 + jitter))
-            self._factor = free.copy(), cho_factor(matrix.T, overwrite_a=True, check_finite=False)
-        return cho_solve(self._factor[1], rhs.astype(dtype), check_finite=False)
 
-    def _step(
-        self, cost: np.ndarray, F: np.ndarray, direction: np.ndarray, decrease: float
-    ) -> np.ndarray:
-        """Move along the direction, halving until the objective falls, and return the new F."""
-        change = self._values(direction)
+class _Hessian:
+    """root·rootᵀ plus the penalty's diagonal, as a system in the variables that are free."""
 
-        def objective(length: float) -> float:
-            theta = (self.z + length * direction)[: self.rank]
-            t = self.rows.margin - self.rows.y * (F + length * change)
-            return theta @ theta / 2 + cost @ _LOSS.value(t)
+    def __init__(self, root: np.ndarray) -> None:
+        self.diagonal = np.einsum("ij,ij->i", root, root).astype(float)  # of the loss
+        self._matrix = self._stored(root)
+        self._free = np.ones(len(root), bool)
 
-        current = objective(0)
-        length = 1.0
-        while length > _SHORTEST_STEP:
-            required = current - _SUFFICIENT_DECREASE * length * decrease + _ROUNDING * current
-            if objective(length) <= required:
-                break
-            length /= 2
-        self.z = self.z + length * direction
-        return F + length * change
+    def penalise(self, precision: np.ndarray) -> None:
+        self._ridge = np.where(precision > 0, precision, _DAMPING * self.diagonal + _ROUNDING)
+        vars(self).pop("_factor", None)
+
+    def restrict(self, free: np.ndarray) -> None:
+        if (free != self._free).any():
+            self._free = free
+            vars(self).pop("_factor", None)
+
+    def solve(self, rhs: np.ndarray) -> np.ndarray:
+        """The solution in the free variables, and 0 in the others."""
+        solution = np.zeros(rhs.shape)
+        solution[self._free] = self._solve_free(rhs[self._free])
+        return solution
+
+    def times(self, z: np.ndarray) -> np.ndarray:
+        """The loss's part times a vector with few entries."""
+        used = np.flatnonzero(z)
+        return z[used] @ self._matrix[used]
+
+    def leverages(self) -> np.ndarray:
+        identity = np.eye(len(self._factor), dtype=self._factor.dtype)
+        inverse = solve_triangular(self._factor, identity, lower=True, check_finite=False)
+        return np.maximum(1 - self._ridge * (inverse**2).sum(axis=0), 0)
+
+    def _stored(self, root: np.ndarray) -> np.ndarray:
+        return root @ root.T
+
+    def _solve_free(self, rhs: np.ndarray) -> np.ndarray:
+        return cho_solve((self._factor, True), rhs.astype(self._factor.dtype), check_finite=False)
+
+    @cached_property
+    def _factor(self) -> np.ndarray:
+        free = self._free
+        matrix = self._matrix.copy() if free.all() else self._matrix[free][:, free]
+        return _cholesky(matrix, self._ridge[free])
+
+
+class _WideHessian(_Hessian):
+    """With fewer rows than variables, the Woodbury identity gives a smaller system."""
+
+    def times(self, z: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(z)
+        return self._matrix @ (z[used] @ self._matrix[used]) if len(used) else z
+
+    def leverages(self) -> np.ndarray:
+        solved = solve_triangular(self._factor, self._matrix.T, lower=True, check_finite=False)
+        return (solved**2).sum(axis=0) / self._ridge
+
+    def _stored(self, root: np.ndarray) -> np.ndarray:
+        return root
+
+    def _solve_free(self, rhs: np.ndarray) -> np.ndarray:
+        factor, std = self._factor, self._ridge[self._free] ** -0.5
+        scaled = (std * rhs.T).T
+        in_rows = cho_solve((factor, True), self._scaled.T @ scaled, check_finite=False)
+        return (std * (scaled - self._scaled @ in_rows).T).T
+
+    @cached_property
+    def _factor(self) -> np.ndarray:
+        free = slice(None) if self._free.all() else self._free
+        self._scaled = self._matrix[free] * self._ridge[free, None] ** -0.5
+        return _cholesky(self._scaled.T @ self._scaled, 1.0, jitter=0)
+
+
+def _cholesky(matrix: np.ndarray, ridge: np.ndarray | float, jitter: float = _JITTER) -> np.ndarray:
+    """The lower factor of matrix + diag(ridge), with as much jitter as rounding makes necessary."""
+    rounding = np.finfo(matrix.dtype).eps * np.sqrt(len(matrix))
+    diagonal = matrix.diagonal() + ridge
+    while True:
+        np.fill_diagonal(matrix, diagonal * (1 + jitter * rounding))
+        try:
+            return cholesky(matrix.T, lower=True, check_finite=False)
+        except np.linalg.LinAlgError:
+            if jitter * rounding > 1:
+                raise
+            jitter = 10 * max(jitter, _JITTER)

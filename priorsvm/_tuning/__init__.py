@@ -1,5 +1,5 @@
-"""Choose and combine kernels, C and the weight of rules by cross-validation.
+"""Choose one problem by cross-validation: its kernel, C and the weight of rules.
 
-`candidates` says what to try, and `folds` on which rows. `paths` fits a given kernel over the grid,
-and `stacking` the default, learned ones. `search` runs them, and makes one model of the best.
+`candidates` says what to try, and `folds` on which rows. `variances` tunes the default kernel,
+`paths` fits the folds, and `search` scores every candidate and picks the best.
 """

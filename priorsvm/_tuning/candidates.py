@@ -4,45 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Table
-from priorsvm._expressions.region import RegionIndicator
-from priorsvm._model.axes import has_many_rare_categories
+from priorsvm._model.axes import MAX_AXES, has_many_rare_categories
 from priorsvm._model.formulation import Formulation
-from priorsvm._model.rows import resolve_kernel
 from priorsvm._model.settings import Settings
-from priorsvm._tuning.stacking import (
-    BoxFamily,
-    ColumnScaleFamily,
-    GaussianFamily,
-    KernelFamily,
-    LinearFamily,
-    OneHotFamily,
-)
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel
-from priorsvm.kernels._learned import Boxes
-from priorsvm.kernels._standard import Gaussian, KernelLike, Linear, Regional, as_kernel
-from priorsvm.schemes._monotone import MonotonicConstraint, monotonic_constraints
+from priorsvm.kernels._standard import KernelLike, Linear, Regional, as_kernel
 from priorsvm.schemes._rules import WholeRegionRule
 
-_LOGISTIC_CS = (0.5, 3, 20, 150, 1000)  # at a mean row weight of 1
-_LEARNED_CS = (0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
+BOXES = "boxes"  # the name of the default kernel
+
+# At a mean row weight of 1.
+_LOGISTIC_CS = (0.03, 0.15, 0.7, 3, 20, 150, 1000)
 _HINGE_CS = (0.1, 0.5, 3, 20)
-_GAMMAS = (0.03, 0.2, 1, 4)  # multiples of gamma="scale"
-_TREND = 0.25  # the linear part's size, beside a radial part of size 1
+_HINGE_CS_ON_BOXES = (0.03, 0.08, 0.2, 0.5)  # the kernel is tuned for the logistic loss at C = 1
+
 _MAX_COLUMNS_FOR_TREES = 1000
-_MAX_ROWS_FOR_GAUSSIAN = 1500
 _MAX_RULES_TRIED_ALONE = 4
 
 
 class Candidate(NamedTuple):
-    """One point of the grid."""
+    """One problem that the search tries."""
 
     kernel: str
     rule_weights: tuple[float, ...]  # a factor for each mesh
@@ -51,12 +39,11 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SearchSpace:
-    """The grid's three axes. The first is either fixed kernels or families of learned ones."""
+    """The kernels by name, the values of C for each, and the weights of the rules."""
 
-    families: list[KernelFamily]
-    kernels: dict[str, Kernel]
+    kernels: dict[str, Kernel | None]  # None for the default, which is tuned on the folds
+    Cs: dict[str, list[float]]
     rule_weights: list[tuple[float, ...]]
-    Cs: list[float]
 
     @classmethod
     def of(
@@ -67,29 +54,41 @@ class SearchSpace:
         Cs: Sequence[float] | None,
     ) -> SearchSpace:
         """The caller's choices, and the defaults for those that are None."""
-        training, problem = formulation.training, formulation.base
-        families = _default_families(formulation) if kernels is None else []
-        if kernels is None:
-            named = {} if families else _default_kernels(formulation)
-        else:
-            resolved = (resolve_kernel(kernel, training.encoder) for kernel in kernels)
-            names = (f"{at}: {kernel!r}" for at, kernel in enumerate(kernels))
-            named = dict(zip(names, resolved, strict=True))
-        if Cs is None:
-            total_cost = problem.rows.cost @ formulation.is_training_row
-            usual = _LOGISTIC_CS if problem.loss.has_proba else _HINGE_CS
-            mean_cost = total_cost / training.sample.weight.sum()
-            scaled = [C / mean_cost for C in (_LEARNED_CS if families else usual)]
-        else:
-            checked = (check_number("Each of Cs", C, above=0) for C in _as_list("Cs", Cs))
-            scaled = sorted(C * training.weight_unit for C in checked)
-        return cls(families, named, _rule_weights(rule_weights, len(formulation.meshes)), scaled)
+        training = formulation.training
+        named: dict[str, Kernel | None] = {}
+        if kernels is not None:
+            named = {f"{at}: {kernel!r}": kernel for at, kernel in enumerate(kernels)}
+        elif training.learns_kernel:
+            named = {BOXES: None}
+        # Rare categories have no axis, and so only the linear kernel can learn from them.
+        if not named or (
+            kernels is None and has_many_rare_categories(training.encoder, training.sample)
+        ):
+            named["linear"] = Linear()
+
+        def Cs_for(kernel: Kernel | None) -> list[float]:
+            if Cs is not None:
+                checked = (check_number("Each of Cs", C, above=0) for C in _as_list("Cs", Cs))
+                return sorted(C * training.weight_unit for C in checked)
+            usual: Sequence[float]
+            if formulation.base.loss.has_proba:
+                usual = (1,) if kernel is None else _LOGISTIC_CS
+            else:
+                usual = _HINGE_CS_ON_BOXES if kernel is None else _HINGE_CS
+            return [C / formulation.mean_cost for C in usual]
+
+        by_kernel = {name: Cs_for(kernel) for name, kernel in named.items()}
+        return cls(named, by_kernel, _rule_weights(rule_weights, len(formulation.meshes)))
 
     @property
     def candidates(self) -> list[Candidate]:
-        """Every combination, in the order of an array indexed by kernel, rule weights and C."""
-        names = [*self.kernels, *(family.name for family in self.families)]
-        return [Candidate(*each) for each in product(names, self.rule_weights, self.Cs)]
+        """Every combination, by kernel, then rule weights, then C."""
+        return [
+            Candidate(name, weights, C)
+            for name, Cs in self.Cs.items()
+            for weights in self.rule_weights
+            for C in Cs
+        ]
 
 
 def _as_list(name: str, values: Sequence[Any]) -> list[Any]:
@@ -117,50 +116,11 @@ def learns_kernels(settings: Settings, features: Table, kernels: list[Kernel] | 
     """Whether the search will learn kernels from labels. Trees do not suit very wide tables."""
     if kernels is not None:
         return any(kernel._needs_learning() for kernel in kernels)
-    if settings.scheme.all(WholeRegionRule):
-        return False
-    is_narrow = not features.is_sparse and len(features.columns) <= _MAX_COLUMNS_FOR_TREES
-    return bool(settings.scheme.all(MonotonicConstraint)) or (settings.loss.has_proba and is_narrow)
+    limit = MAX_AXES if features.is_sparse else _MAX_COLUMNS_FOR_TREES
+    return len(features.columns) <= limit and not settings.scheme.all(WholeRegionRule)
 
 
-def needs_region_indicators(settings: Settings, kernels: list[Kernel] | None) -> bool:
-    """Whether the search will try a `Regional` kernel, as the hinge loss's default one does."""
-    if kernels is not None:
-        is_learned = any(kernel._needs_learning() for kernel in kernels)
-        return not is_learned and any(isinstance(kernel, Regional) for kernel in kernels)
-    scheme = settings.scheme
-    needs_another_kernel = scheme.all(MonotonicConstraint) or scheme.all(WholeRegionRule)
-    return bool(scheme.cost_regions) and not (settings.loss.has_proba or needs_another_kernel)
-
-
-def _default_families(formulation: Formulation) -> list[KernelFamily]:
-    """The learned candidates, unless the loss or some knowledge needs one general fit."""
-    training, problem, imposed = formulation.training, formulation.base, formulation.imposed
-    is_only_monotonic = len(monotonic_constraints(imposed)) == len(imposed)
-    if not (training.learns_kernel and problem.loss.has_proba and is_only_monotonic):
-        return []
-    families: list[KernelFamily] = [BoxFamily(), LinearFamily()]
-    # The Laplacian kernel cannot be kept monotonic, and its solver takes no slopes.
-    if problem.fit_intercept and not imposed and not problem.rows.G.size:
-        families.append(ColumnScaleFamily())
-        if len(problem.rows) <= _MAX_ROWS_FOR_GAUSSIAN:
-            families.append(GaussianFamily())
-        if has_many_rare_categories(training.encoder, training.sample):
-            families.append(OneHotFamily(training.encoder.gamma))
-    return families
-
-
-def _default_kernels(formulation: Formulation) -> dict[str, Kernel]:
-    scheme, encoder = formulation.settings.scheme, formulation.training.encoder
-    if scheme.all(WholeRegionRule):
-        return {"linear": Linear()}
-    if scheme.all(MonotonicConstraint):
-        return {"boxes": Boxes()}
-    kernels: dict[str, Kernel] = {f"gaussian {g:g}": Gaussian(g * encoder.gamma) for g in _GAMMAS}
-    if any(isinstance(indicator, RegionIndicator) for indicator in encoder.indicators):
-        kernels |= {f"region {g:g}": Regional(g * encoder.gamma) for g in _GAMMAS}
-        return {name: resolve_kernel(kernel, encoder) for name, kernel in kernels.items()}
-    if not formulation.base.loss.has_proba or formulation.imposed:
-        return kernels
-    trend = Linear() * (_TREND * encoder.gamma)
-    return {name: gaussian + trend for name, gaussian in kernels.items()}
+def needs_region_indicators(kernels: list[Kernel] | None) -> bool:
+    """Whether the search will try a `Regional` kernel."""
+    is_learned = any(kernel._needs_learning() for kernel in kernels or ())
+    return not is_learned and any(isinstance(kernel, Regional) for kernel in kernels or ())

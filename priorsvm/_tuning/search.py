@@ -1,222 +1,216 @@
-"""The search: fit every candidate on every fold, score them, and make one model of the best."""
+"""The search: fit every candidate on every fold, score them, and choose the best."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import delayed
-from scipy.special import softmax
+from scipy.special import logit
 
-from priorsvm._data.labels import outcomes_of
-from priorsvm._data.matrices import take_rows
+from priorsvm._decision import policy_for
+from priorsvm._decision.policy import Policy
 from priorsvm._model.formulation import Formulation
-from priorsvm._model.multiclass import binary_subproblem, fit_one_vs_one, multiclass_result
-from priorsvm._model.predictor import REST, FitResult, Predictor, SolverStats, couple_log_odds
-from priorsvm._model.rows import choose_landmarks
+from priorsvm._model.multiclass import binary_subproblem
+from priorsvm._model.predictor import REST, couple_log_odds
+from priorsvm._model.rows import resolve_kernel
 from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
-from priorsvm._parallel import run_jobs
-from priorsvm._problem.definition import Solution
+from priorsvm._model.tuned_kernel import TunedKernel
+from priorsvm._parallel import Job, run_jobs
 from priorsvm._tuning.candidates import Candidate, SearchSpace
-from priorsvm._tuning.folds import TEMPERATURE, EnsembleMember, Fold, ProblemGrid, ValidationSet
-from priorsvm._tuning.paths import LogisticPath, exact_path
-from priorsvm._tuning.stacking import stack
-from priorsvm.exceptions import InputError
-from priorsvm.kernels._base import Kernel
-from priorsvm.kernels._learned import SoftBoxKernel
+from priorsvm._tuning.folds import Fold, ValidationSet, problem_folds
+from priorsvm._tuning.paths import constrained_values, multiclass_values, regularisation_path
+from priorsvm._tuning.variances import TunedBoxes, tune_boxes
+from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._knowledge import ScoredSample
+from priorsvm.schemes._monotone import kept_by_signs, monotonic_constraints
 
 _UTILITY_DIGITS = 12  # utilities that agree this far are equal
-_NEGLIGIBLE_SHARE = 1e-3  # of the largest
+_SMOOTHING = 0.2  # the scale of logistic noise on held-out scores, over their standard deviation
+_NOISE = logit((np.arange(25) + 0.5) / 25)  # its quantiles
+_LOSS_PER_LOG_C = 1.0  # a few rows of a class cannot expose too large a C, so it is charged for
 _MAX_EXACT_CONSTRAINED_ROWS = 1000  # beyond this, a fit with convex knowledge is made on landmarks
 _CONSTRAINED_LANDMARKS = 300
 
 
-@dataclass(frozen=True, eq=False)
-class SearchResult:
-    """The tuned model, and how it was chosen."""
-
-    result: FitResult
-    cv_results: pd.DataFrame  # a row for each candidate that was tried
-    best: Candidate
-    utility: float  # of the model's decisions on held-out rows
-    out_of_fold: np.ndarray  # F there, one fold after another
+def first_formulation(settings: Settings, training: TrainingSet) -> Formulation:
+    """The binary problem, or of three or more classes that of the first against the rest."""
+    if training.labels.is_multiclass:
+        return binary_subproblem(settings, training, (0, REST))[0]
+    return Formulation.of(settings, training)
 
 
-def tune(
-    formulation: Formulation, space: SearchSpace, folds: list[Fold], n_jobs: int | None
-) -> SearchResult:
-    """Search a binary problem's grid in the way that suits the candidates.
+class Search:
+    """Every candidate's held-out F, and the best candidate. Making one runs the search."""
 
-    F holds the held-out values by kernel, rule weights, C and row, and `shares` is indexed alike.
-    """
-    grid = ProblemGrid.of(formulation, space.Cs, space.rule_weights, folds)
-    validation = ValidationSet.of(formulation, grid)
-    has_proba, clamp = formulation.base.loss.has_proba, formulation.clamp
-    if space.families:
-        F, shares, fits = stack(formulation, grid, validation, space.families, n_jobs)
-        out_of_fold = np.tensordot(shares, np.nan_to_num(F), 3)
-    else:
-        unclamped, paths = _kernel_paths(formulation, grid, list(space.kernels.values()), n_jobs)
-        F = clamp(validation.sample.X, unclamped)
-        losses = validation.losses(F)
-        if paths and not formulation.imposed:
-            shares = _softmax_shares(losses, grid.Cs)
-            fits = [p.weighted_sum(own) for p, own in zip(paths, shares, strict=True) if own.any()]
-            out_of_fold = np.tensordot(shares, unclamped, 3)
-        else:  # hinge scores do not average, and constraints need a fit of their own
-            merit = np.zeros(1) if has_proba else validation.utilities(F, formulation.policy)
-            best = _best(np.broadcast_to(merit, losses.shape), losses)
-            shares = np.eye(1, losses.size, best).reshape(losses.shape)
-            at = np.unravel_index(best, losses.shape)
-            kernel, C = list(space.kernels.values())[at[0]], grid.Cs[at[2]]
-            formulation, fit, refitted = _refit(
-                formulation, grid, folds, kernel, grid.rule_factors[at[1]], C
-            )
-            fits, out_of_fold = [fit], F[at] if refitted is None else refitted
+    def __init__(
+        self,
+        settings: Settings,
+        training: TrainingSet,
+        first: Formulation,
+        space: SearchSpace,
+        folds: list[Fold],
+        n_jobs: int | None,
+    ) -> None:
+        self._settings, self._training, self._first = settings, training, first
+        self._space, self._n_jobs = space, n_jobs
+        self._folds = problem_folds(first, folds)
+        self.validation = ValidationSet.of(first, training.sample, self._folds)
+        self._boxes = self._tune_boxes() if None in space.kernels.values() else {}
+        self._F = np.concatenate([self._values(name) for name in space.kernels])
+        self._F = first.clamp(self.validation.sample.X, self._F)
+        self._losses = self.validation.losses(self._F)
+        self._best = self._choose()
 
-    encoder = formulation.training.encoder
-    held_out = ScoredSample(validation.sample, clamp(validation.sample.X, out_of_fold))
-    result = formulation.result_of(
-        Predictor(encoder, [fit.f for fit in fits], sum(fit.b for fit in fits)),
-        np.sum([fit.v for fit in fits], axis=0),
-        SolverStats.combined([fit.stats for fit in fits]),
-        held_out,
-    )
-    candidates = space.candidates
-    table = pd.DataFrame(candidates).assign(
-        rule_weights=[", ".join(f"{f:g}" for f in each.rule_weights) for each in candidates],
-        utility=validation.utilities(F, result.policy).ravel(),
-        loss=validation.losses(F).ravel(),
-        share=shares.ravel(),
-    )
-    tried = table[table.loss.notna()].reset_index(drop=True)
-    utility = float(validation.utilities(held_out.F, result.policy))
-    return SearchResult(result, tried, candidates[int(np.argmax(shares))], utility, held_out.F)
+    @property
+    def best(self) -> Candidate:
+        return self._space.candidates[self._best]
 
+    def best_params(self) -> dict[str, object]:
+        """The best candidate as parameters of `PriorSVC`, for the weights that the caller gave."""
+        best, unit = self.best, self._training.weight_unit
+        kernel = self._space.kernels[best.kernel]
+        if kernel is None:
+            kernels = [boxes.kernel for boxes in self._boxes.values()]
+            kernel = TunedKernel.of(self._settings.scheme, self._training.encoder, kernels)
+        # A virtual sample has its row's weight, but a rule's points have their own.
+        units = [unit if part.mesh._virtual_sample is None else 1 for part in self._first.meshes]
+        return {
+            "kernel": kernel,
+            "C": self._for_given_weights(best.C),
+            "rule_weights": tuple(np.multiply(best.rule_weights, units).tolist()) or None,
+            "landmarks": self._n_landmarks,
+        }
 
-def _kernel_paths(
-    formulation: Formulation, grid: ProblemGrid, kernels: list[Kernel], n_jobs: int | None
-) -> tuple[np.ndarray, list[LogisticPath]]:
-    """The held-out F, and the paths themselves if their fits can be averaged."""
-    label = "Kernels" if formulation.settings.verbose else None
-    is_learned = any(kernel._needs_learning() for kernel in kernels)
-    if grid.problem.loss.has_proba and not is_learned:
-        jobs = [delayed(LogisticPath.of)(grid, kernel) for kernel in kernels]
-        paths = list(run_jobs(jobs, n_jobs, label, threads=True))
-        return np.array([path.F for path in paths]), paths
-    learner = formulation.kernel_learner if is_learned else None
-    jobs = [delayed(exact_path)(grid, kernel, learner) for kernel in kernels]
-    return np.array(list(run_jobs(jobs, n_jobs, label, threads=True))), []
+    def held_out(self, fitted: Formulation | None) -> ScoredSample:
+        """The best candidate's held-out F. `fitted` is its formulation on all rows, if binary."""
+        sample, F = self.validation.sample, self._F[self._best]
+        if fitted is not None and self._n_left_out:
+            values = [
+                constrained_values(
+                    self._with_fold_kernel(self._first, self.best.kernel, number),
+                    fold,
+                    fitted,
+                    self._n_landmarks,
+                )
+                for number, fold in enumerate(self._weighted_folds(self.best.rule_weights))
+            ]
+            F = self._first.clamp(sample.X, np.concatenate(values))
+        return ScoredSample(sample, F)
 
-
-def _softmax_shares(losses: np.ndarray, Cs: list[float]) -> np.ndarray:
-    """The prior is in proportion to 1/√C, as a few rows of a class cannot expose too large a C."""
-    shares = softmax(-losses / TEMPERATURE - np.log(Cs) / 2)
-    shares[shares < _NEGLIGIBLE_SHARE * shares.max()] = 0
-    return shares / shares.sum()
-
-
-def _best(utilities: np.ndarray, losses: np.ndarray) -> int:
-    """Among equal utilities, as on separable data, the loss still tells the better fit."""
-    return int(np.lexsort((losses.ravel(), -utilities.ravel().round(_UTILITY_DIGITS)))[0])
-
-
-def _refit(
-    formulation: Formulation,
-    grid: ProblemGrid,
-    folds: list[Fold],
-    kernel: Kernel,
-    rule_factor: np.ndarray,
-    C: float,
-) -> tuple[Formulation, EnsembleMember, np.ndarray | None]:
-    """Fit one candidate exactly. If it has convex knowledge, also refit the folds with that."""
-    settings = replace(formulation.settings, verbose=False)
-    is_large = np.count_nonzero(rule_factor) > _MAX_EXACT_CONSTRAINED_ROWS
-
-    def solve(unsolved: Formulation, factor: np.ndarray) -> tuple[Formulation, Solution]:
-        rows, kept = grid.rows(factor)
-        own, landmarks = formulation.learn(kernel, factor), None
-        if unsolved.imposed and is_large and not isinstance(own, SoftBoxKernel | Linear):
-            landmarks = choose_landmarks(grid.problem.rows, _CONSTRAINED_LANDMARKS)
-        base = replace(grid.problem, rows=rows, kernel=own, landmarks=landmarks)
-        return replace(unsolved, settings=settings, base=base, origin=unsolved.origin[kept]).solve(
-            C
+    def cv_results(self, policy: Policy) -> pd.DataFrame:
+        """A row for each candidate, with its utility under this policy."""
+        candidates = self._space.candidates
+        return pd.DataFrame(
+            {
+                "kernel": [each.kernel for each in candidates],
+                "rule_weights": [", ".join(f"{f:g}" for f in c.rule_weights) for c in candidates],
+                "C": [self._for_given_weights(each.C) for each in candidates],
+                "utility": [self.validation.utility(F, policy) for F in self._F],
+                "loss": self._losses,
+                "share": np.eye(len(candidates))[self._best],
+            }
         )
 
-    fitted, solution = solve(formulation, rule_factor)
-    (f,) = fitted.predictor(solution).expansions
-    fit = EnsembleMember(f, solution.b, solution.v, SolverStats.of(solution))
-    if not fitted.imposed:
-        return fitted, fit, None
-    # The constraints that were generated hold of any rows, so they need not be sought again.
-    found = {item.name: replace(item, refine=None) for item in fitted.knowledge if item.refine}
-    values = []
-    try:
-        for on_sample, fold in zip(folds, grid.folds, strict=True):
-            stated = settings.scheme.knowledge(on_sample.training_sample(fitted.training.sample))
-            on_fold = replace(formulation, knowledge=[found.get(k.name, k) for k in stated])
-            _, solution = solve(on_fold, rule_factor * fold.train_share)
-            values.append(solution.f(take_rows(grid.problem.rows.X, fold.test_rows)) + solution.b)
-    except InputError as error:
-        raise InputError(
-            f"The model cannot be tuned, since its constraints fail on a fold: {error} "
-            "PriorSVC fits it without folds."
-        ) from error
-    return fitted, fit, np.concatenate(values)
+    def _for_given_weights(self, C: float) -> float:
+        return float(f"{C / self._training.weight_unit:.12g}")
 
+    def _choose(self) -> int:
+        """By the loss if it scores probabilities. Otherwise that only decides among equals."""
+        if self._settings.loss.has_proba:
+            Cs = np.array([each.C for each in self._space.candidates])
+            return int(np.argmin(self._losses + _LOSS_PER_LOG_C * np.log(Cs)))
+        validation = self.validation
+        policy = policy_for(
+            self._settings.scheme, False, self._training.labels, validation.sample.X
+        )
+        # The default kernel's candidates differ little, so a few rows near 0 must not decide.
+        noise = _SMOOTHING * _NOISE if self._boxes else [0]
+        utilities = [[validation.utility(F + z * F.std(), policy) for z in noise] for F in self._F]
+        return int(
+            np.lexsort((self._losses, -np.mean(utilities, axis=1).round(_UTILITY_DIGITS)))[0]
+        )
 
-def tune_multiclass(
-    settings: Settings,
-    training: TrainingSet,
-    space_for: Callable[[Formulation], SearchSpace],
-    folds: list[Fold],
-    n_jobs: int | None,
-) -> SearchResult:
-    """Probabilities come from tuned one-vs-rest fits, and votes from one-vs-one at one setting."""
-    classes = training.labels.classes.tolist()
-    binary = (binary_subproblem(settings, training, (at, REST))[0] for at in range(len(classes)))
-    rows = np.concatenate([fold.test_rows for fold in folds])
-    weight = np.concatenate([fold.test_weight[fold.test_rows] for fold in folds])
-    outcome = outcomes_of(training.sample.y[rows])
+    def _tune_boxes(self) -> dict[Formulation, TunedBoxes]:
+        """The default kernel: of the binary problem, or of each class against the rest."""
+        settings, training = self._settings, self._training
+        others = range(1, len(training.labels.classes) if training.labels.is_multiclass else 0)
+        members = [self._first]
+        members += [binary_subproblem(settings, training, (at, REST))[0] for at in others]
+        arguments = self._folds, settings.fit_intercept
+        jobs = [delayed(tune_boxes)(member.kernel_learner, *arguments) for member in members]
+        return dict(zip(members, self._run(jobs, "Kernels"), strict=True))
 
-    if settings.loss.has_proba:
-        tuned = [tune(each, space_for(each), folds, n_jobs) for each in binary]
-        members = {(at, REST): each.result.predictor for at, each in enumerate(tuned)}
-        stats = [each.result.stats for each in tuned if each.result.stats]
-        result = multiclass_result(settings, training, members, stats)
-        F = couple_log_odds(np.column_stack([each.out_of_fold for each in tuned])[..., None])
-        utility = float(result.policy.utility(training.sample.X[rows], F, outcome, weight))
-        table = pd.concat([each.cv_results for each in tuned], keys=classes, names=["class", None])
-        best = max(tuned, key=lambda each: each.cv_results.share.max()).best
-        return SearchResult(result, table.reset_index(0).reset_index(drop=True), best, utility, F)
+    def _values(self, name: str) -> np.ndarray:
+        """One kernel's held-out F, by candidate, row, and class if there are more than two."""
+        first, has_proba = self._first, self._settings.loss.has_proba
+        kernel, Cs = self._space.kernels[name], self._space.Cs[name]
+        is_multiclass = self._training.labels.is_multiclass
+        if kernel is not None and not is_multiclass:
+            return self._paths(first, name)
+        if kernel is not None:
+            settings = replace(self._settings, kernel=kernel, verbose=False)
+            grid = product(self._space.rule_weights, Cs)
+            each = (replace(settings, rule_weights=weights, C=C) for weights, C in grid)
+            folds = [fold.on_sample_rows(first) for fold in self._folds]
+            jobs = [delayed(multiclass_values)(own, self._training, folds) for own in each]
+            return np.array(self._run(jobs, name))
+        if has_proba and not first.meshes and Cs == [1 / first.mean_cost]:
+            by_member = [boxes.F[None] for boxes in self._boxes.values()]  # already fitted
+        else:
+            by_member = [self._paths(member, name) for member in self._boxes]
+        if not is_multiclass:
+            return by_member[0]
+        scores = np.stack(by_member, axis=-1)
+        return couple_log_odds(scores[..., None]) if has_proba else scores
 
-    space = space_for(next(binary))
-    candidates = replace(space, rule_weights=[(1.0,) * len(space.rule_weights[0])]).candidates
-    grid = [
-        replace(settings, kernel=space.kernels[c.kernel], C=c.C, verbose=False) for c in candidates
-    ]
-    jobs = [delayed(_held_out_votes)(each, training, folds) for each in grid]
-    F = np.array(list(run_jobs(jobs, n_jobs, "Settings" if settings.verbose else None, True)))
-    utilities = -((np.rint(F).argmax(axis=-1) != outcome) @ weight) / weight.sum()
-    # Among equal error rates, the setting whose right classes get the most votes.
-    losses = (len(classes) - F[:, np.arange(len(outcome)), outcome]) @ weight
-    at = _best(utilities, losses)
-    table = pd.DataFrame(candidates).assign(
-        rule_weights="", utility=utilities, loss=losses, share=np.eye(len(grid))[at]
-    )
-    result, _ = fit_one_vs_one(grid[at], training)
-    return SearchResult(result, table, candidates[at], float(utilities[at]), F[at])
+    def _paths(self, member: Formulation, name: str) -> np.ndarray:
+        """Of the knowledge, these fits have only the constraints on signs."""
+        problems = []
+        for number in range(len(self._folds)):
+            own = self._with_fold_kernel(member, name, number)
+            signs = [item for item in own.knowledge if kept_by_signs([item], own.base.kernel)]
+            problems.append(replace(own, knowledge=signs).problem(1.0))
+        jobs = [
+            delayed(regularisation_path)(problem, fold, self._space.Cs[name], self._settings.tol)
+            for weights in self._space.rule_weights
+            for problem, fold in zip(problems, self._weighted_folds(weights), strict=True)
+        ]
+        paths, n_folds = self._run(jobs, name), len(problems)
+        starts = range(0, len(paths), n_folds)
+        return np.vstack([np.hstack(paths[start : start + n_folds]) for start in starts])
 
+    def _with_fold_kernel(self, member: Formulation, name: str, number: int) -> Formulation:
+        kernel = self._space.kernels[name]
+        if kernel is None:
+            return member.with_kernel(self._boxes[member].by_fold[number])
+        kernel = resolve_kernel(kernel, self._training.encoder)
+        return member.with_kernel(member.learn(kernel, self._folds[number].train_share))
 
-def _held_out_votes(settings: Settings, training: TrainingSet, folds: list[Fold]) -> np.ndarray:
-    votes = []
-    for fold in folds:
-        on_fold = replace(training, sample=fold.training_sample(training.sample))
-        result, _ = fit_one_vs_one(settings, on_fold)
-        votes.append(result.predictor(training.sample.X[fold.test_rows]))
-    return np.concatenate(votes)
+    def _weighted_folds(self, rule_weights: tuple[float, ...]) -> list[Fold]:
+        factor = self._first.per_row(np.ones(len(self._training.sample.y)), rule_weights)
+        return [replace(fold, train_share=factor * fold.train_share) for fold in self._folds]
+
+    @property
+    def _n_left_out(self) -> int:
+        """How much of the knowledge the best candidate's paths were fitted without."""
+        kernel, imposed = self._space.kernels[self.best.kernel], self._first.imposed
+        has_signs = kernel is None or isinstance(kernel, Linear | Boxes)
+        return len(imposed) - has_signs * len(monotonic_constraints(imposed))
+
+    @property
+    def _n_landmarks(self) -> int | None:
+        """Few landmarks would leave too little room for constraints on signs."""
+        is_large = len(self._first.base.rows) > _MAX_EXACT_CONSTRAINED_ROWS
+        is_linear = isinstance(self._space.kernels[self.best.kernel], Linear)
+        is_general = 0 < self._n_left_out == len(self._first.imposed)
+        return _CONSTRAINED_LANDMARKS if is_large and is_general and not is_linear else None
+
+    def _run(self, jobs: list[Job], label: str) -> list[Any]:
+        shown = label if self._settings.verbose else None
+        return list(run_jobs(jobs, self._n_jobs, shown, threads=True))

@@ -215,6 +215,10 @@ class Sum(_BinaryOperator, WeightedSum):
     def _parts(self) -> list[tuple[float, Kernel]]:
         return self.first._parts() + self.second._parts()
 
+    def _formula(self) -> str | None:
+        first, second = self.first._formula(), self.second._formula()
+        return first and second and f"{first} + {second}"
+
 
 class Product(_BinaryOperator):
     """`first * second`."""
@@ -258,7 +262,7 @@ class TransformedKernel(Kernel):
     """K(x, y) = kernel(warp(x), warp(y)), for a fixed map of the rows."""
 
     kernel: Kernel
-    _operand_names = ("kernel",)
+    _operand_names: ClassVar[tuple[str, ...]] = ("kernel",)
 
     def warp(self, X: Matrix) -> Matrix:
         raise NotImplementedError

@@ -176,7 +176,7 @@ class Expansion:
 
     def __call__(self, X: Matrix) -> np.ndarray:
         if self.along is not None and isinstance(self.kernel, SoftBoxKernel):
-            return self.kernel.times(X, self._weights_of_boxes)
+            return self.kernel.times(X, self._theta)
         if self.along is not None:
             return self.at(Functionals.at(X))
         values = np.zeros(X.shape[0])
@@ -191,10 +191,25 @@ class Expansion:
         if self.along is None and functionals.is_value.all():
             return self(functionals.X)
         values = np.zeros(len(functionals))
+        if self.along is not None and isinstance(self.kernel, SoftBoxKernel):
+            is_value = functionals.is_value
+            values[is_value] = self(take_rows(functionals.X, np.flatnonzero(is_value)))
+            values[~is_value] = self._theta[functionals.along[~is_value]]
+            return values
         for at in batch_slices(len(functionals), _DENSE_VALUES_PER_BATCH // (len(self.coef) + 1)):
             block = Functionals(functionals.X[at], functionals.along[at])
             values[at] = gram(self.kernel, block, self.functionals) @ self.coef
         return values
+
+    def plus(self, other: Expansion) -> list[Expansion]:
+        """The sum: one expansion if both have the same finite list of features, and else two."""
+        kernel = self.kernel
+        if isinstance(kernel, SoftBoxKernel) and other.kernel is kernel:
+            return [Expansion.from_box_weights(kernel, self._theta + other._theta)]
+        if isinstance(kernel, Linear) and isinstance(other.kernel, Linear):
+            own, others = (f.functionals.linear_features().T @ f.coef for f in (self, other))
+            return [Expansion(kernel, (own + others)[None], np.ones(1))]
+        return [self, other]
 
     def squared_norm(self) -> float:
         return float(self.coef @ self.at(self.functionals))
@@ -204,9 +219,9 @@ class Expansion:
         return prepare(self.kernel, self.centres)
 
     @cached_property
-    def _weights_of_boxes(self) -> np.ndarray:
+    def _theta(self) -> np.ndarray:
         assert isinstance(self.kernel, SoftBoxKernel) and self.along is not None
-        return np.bincount(self.along, self.coef, len(self.kernel.signed)) @ self.kernel.loadings
+        return np.bincount(self.along, self.coef, len(self.kernel.signed))
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # no caches

@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 
 from priorsvm._data.matrices import Matrix, dense
 from priorsvm._parallel import batch_slices
@@ -36,11 +37,12 @@ class _PlaceholderKernel(Kernel):
 
 
 class Boxes(_PlaceholderKernel):
-    """Kernel of soft boxes, which are proposed by boosted trees during the fit.
+    """Kernel of linear terms, steps and soft boxes, which is learned during the fit.
 
-    A box is a smoothed conjunction of thresholds, such as "age above 50 and income below 30,000".
-    The kernel suits tables in which a few columns and thresholds decide. With it, `monotone` holds
-    everywhere, and the decision function is constant beyond the training range.
+    A box is a smoothed conjunction of thresholds, such as "age above 50 and income below 30,000",
+    that boosted trees propose. The marginal likelihood sets each column's weight, and the trust in
+    any beliefs. With this kernel `monotone` holds everywhere, the decision function is constant
+    beyond the training range, and the model holds no training row.
     """
 
     def _learned(self, learner: KernelLearner) -> Kernel:
@@ -131,6 +133,7 @@ class SoftBoxKernel(Kernel):
 
     A ramp rises or falls from 0 to 1 along one axis. A box is a ramp times its parent box, and a
     feature is a weighted sum of a few boxes. Boxes are listed by depth, so parents come first.
+    The last features may be weighted sums of Gaussian bumps on the scaled axes.
     """
 
     def __init__(
@@ -144,6 +147,10 @@ class SoftBoxKernel(Kernel):
         loadings: Matrix,
         signed: np.ndarray,
         obeys: list[str],
+        scales: np.ndarray | None = None,
+        centres: np.ndarray | None = None,
+        bump_loadings: np.ndarray | None = None,
+        prior_mean: np.ndarray | None = None,
     ) -> None:
         self.mix = mix
         self.knots = knots
@@ -154,26 +161,68 @@ class SoftBoxKernel(Kernel):
         self.loadings = loadings  # a row for each feature and a column for each box
         self.signed = signed  # the features whose coefficients must be at least 0
         self.obeys = obeys  # the names of the monotonic constraints that then hold
+        self.scales = scales  # of the axes, for the bumps
+        self.centres = centres  # on the scaled axes
+        self.bump_loadings = bump_loadings
+        self.prior_mean = prior_mean  # of the coefficients, in log-odds
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"<{len(self.signed)} features of soft boxes>"
 
+    def with_prior_mean(self, theta: np.ndarray) -> SoftBoxKernel:
+        return self._replaced(prior_mean=theta if theta.any() else None)
+
+    def scaled(self, factors: np.ndarray) -> SoftBoxKernel:
+        """The kernel with each feature multiplied by its factor, or dropped if that is 0."""
+        kept = np.flatnonzero(factors)
+        of_boxes, of_bumps = np.split(factors, [self.loadings.shape[0]])
+        loadings = (sparse.diags_array(of_boxes) @ self.loadings)[np.flatnonzero(of_boxes)]
+        changes = {"loadings": loadings, "signed": self.signed[kept]}
+        if self.bump_loadings is not None:
+            changes["bump_loadings"] = (of_bumps[:, None] * self.bump_loadings)[of_bumps != 0]
+        if self.prior_mean is not None:
+            changes["prior_mean"] = self.prior_mean[kept] / factors[kept]
+        return self._replaced(**changes)
+
+    def _replaced(self, **changes: object) -> SoftBoxKernel:
+        return SoftBoxKernel(**self.get_params(deep=False) | changes)
+
     def features(self, X: Matrix, dtype: DTypeLike = np.float64) -> np.ndarray:
         """φ, with a row for each of its features and a column for each row of X."""
         features = np.empty((len(self.signed), X.shape[0]), dtype)
+        of_boxes, of_bumps = np.split(features, [self.loadings.shape[0]])
         loadings = self.loadings.astype(dtype)
-        axes = self._warping(X).astype(dtype)
+        axes = self._warping(X)
         for at in self._batches(X):
-            features[:, at] = loadings @ self.boxes(axes[:, at])
+            of_boxes[:, at] = loadings @ self.boxes(axes[:, at].astype(dtype))
+            if self.bump_loadings is not None:
+                of_bumps[:, at] = self.bump_loadings @ self._bumps(axes[:, at])
         return features
 
-    def times(self, X: Matrix, weights: np.ndarray) -> np.ndarray:
-        """The weighted sum of the boxes at each row of X. For θ·φ, the weights are θ·loadings."""
+    def weights(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """θ·φ as a weight for each box and for each bump."""
+        of_boxes, of_bumps = np.split(theta, [self.loadings.shape[0]])
+        has_bumps = self.bump_loadings is not None and of_bumps.any()
+        return of_boxes @ self.loadings, of_bumps @ self.bump_loadings if has_bumps else np.empty(0)
+
+    def times(self, X: Matrix, theta: np.ndarray) -> np.ndarray:
+        """θ·φ at each row of X."""
+        of_boxes, of_bumps = self.weights(theta)
         axes = self._warping(X)
         values = np.empty(X.shape[0])
         for at in self._batches(X):
-            values[at] = weights @ self.boxes(axes[:, at])
+            values[at] = of_boxes @ self.boxes(axes[:, at])
+            if len(of_bumps):
+                values[at] += of_bumps @ self._bumps(axes[:, at])
         return values
+
+    def _bumps(self, axes: np.ndarray) -> np.ndarray:
+        assert self.scales is not None and self.centres is not None
+        points = axes * self.scales[:, None]
+        exponent = self.centres @ points
+        exponent -= (points**2).sum(axis=0) / 2
+        exponent -= (self.centres**2).sum(axis=1)[:, None] / 2
+        return np.exp(exponent, out=exponent)
 
     def ramps(self, axes: np.ndarray) -> np.ndarray:
         """Each box's own ramp, from the output of `warp_inputs`."""

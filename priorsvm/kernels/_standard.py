@@ -343,6 +343,29 @@ class RegionIndicatorKernel(TransformedKernel):
         return self.kernel._derivative(self.warp(X), self.warp(Y), i, j)
 
 
+class ProjectedLinear(TransformedKernel):
+    """K = (Px)·(Py), for a matrix P with a row for each believed term."""
+
+    def __init__(self, projection: np.ndarray) -> None:
+        self.projection = projection
+
+    kernel = Linear()
+    _operand_names = ()
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return "<linear in the terms of m>"
+
+    def _formula(self) -> str:
+        return "u(x)·u(x′)"
+
+    def warp(self, X: Matrix) -> np.ndarray:
+        return np.ascontiguousarray(dense(X @ self.projection.T))
+
+    def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
+        left = self.warp(X) if i is None else np.tile(self.projection[:, i], (X.shape[0], 1))
+        return np.outer(left @ self.projection[:, j], np.ones(Y.shape[0]))
+
+
 def is_precomputed(kernel: KernelLike) -> bool:
     """Whether X will be the kernel's matrix, and not rows."""
     return isinstance(kernel, str) and kernel == "precomputed"

@@ -11,7 +11,6 @@ that each centre can skip its own zeros.
 """
 
 import math
-from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -294,17 +293,6 @@ def laplacian_matrix(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     for at in batch_slices(len(X), max(_VALUES_PER_BATCH // len(Y), _COLUMNS_AT_ONCE)):
         _negative_distances(X[at], columns_of_Y, matrix[at])
         np.exp(matrix[at], out=matrix[at])
-    return matrix
-
-
-def symmetric_laplacian_matrix(X: np.ndarray) -> np.ndarray:
-    """`laplacian_matrix(X, X)`, with each pair of blocks computed once."""
-    matrix = np.empty((len(X), len(X)), X.dtype)
-    blocks = batch_slices(len(X), _ROWS_OF_Y_PER_BATCH)
-    for rows, columns in combinations_with_replacement(blocks, 2):
-        block = laplacian_matrix(X[rows], X[columns])
-        matrix[rows, columns] = block
-        matrix[columns, rows] = block.T
     return matrix
 
 

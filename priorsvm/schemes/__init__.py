@@ -3,6 +3,7 @@
 from priorsvm._data.table import Table
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._beliefs import Effect, Score
 from priorsvm.schemes._bounds import Bounded, Risk
 from priorsvm.schemes._confidence import WuSrihari
 from priorsvm.schemes._costs import Lin, Original, Utility
@@ -16,6 +17,7 @@ from priorsvm.schemes._rules import MangasarianWild
 __all__ = [
     "Actions",
     "Bounded",
+    "Effect",
     "Guarantee",
     "HypothesisTest",
     "Inequalities",
@@ -30,6 +32,7 @@ __all__ = [
     "Risk",
     "Sample",
     "Scheme",
+    "Score",
     "Table",
     "Utility",
     "WuSrihari",

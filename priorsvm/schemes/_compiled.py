@@ -18,11 +18,12 @@ from priorsvm._expressions.region import Region
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import COST_METHODS, Scheme, SchemeSum
+from priorsvm.schemes._beliefs import Belief
 from priorsvm.schemes._cost_matrix import CostMatrix
 from priorsvm.schemes._costs import ClassCosts, CostsOf, GeneralCosts, Prevalence, RegionCost
 from priorsvm.schemes._hypothesis_test import FAMILY_WISE_LEVEL, HypothesisTest, sample_of
-from priorsvm.schemes._knowledge import AuditEntry, Sample
-from priorsvm.schemes._monotone import MonotonicConstraint, require_one_order
+from priorsvm.schemes._knowledge import AuditEntry, KnowledgeRecord, Sample
+from priorsvm.schemes._monotone import MonotonicBelief, MonotonicConstraint, require_one_order
 from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
 
 Kind = TypeVar("Kind", bound=Scheme)
@@ -74,7 +75,7 @@ class CompiledScheme(Scheme):
                     f"{conflicting[0].get_name()} cannot be combined with {actions.get_name()}, "
                     "whose table must hold all the costs. A guarantee can."
                 )
-        require_one_order(self.all(MonotonicConstraint))
+        require_one_order([*self.all(MonotonicConstraint), *self.all(MonotonicBelief)])
 
     def get_parts(self) -> list[Scheme]:
         return list(self.terms)
@@ -280,6 +281,13 @@ class CompiledScheme(Scheme):
         test = HypothesisTest(rows, level, inverse, units, cut, label, self)
         return [(term, evidence) for term in terms if (evidence := term.check_data(test))]
 
+    def belief_records(
+        self, sample: Sample, units: SamplingUnits, inverse: np.ndarray, F: np.ndarray | None
+    ) -> list[KnowledgeRecord]:
+        """Each belief's fitted size, given the log-odds at the sample, and the data's verdict."""
+        test = HypothesisTest(sample, FAMILY_WISE_LEVEL, inverse, units, 0.0, "", self)
+        return [each.record(each.trend(test, F)) for each in dict.fromkeys(self.all(Belief))]
+
     def audit_entries(self, table: Table) -> list[AuditEntry]:
         """What it says of each of its regions."""
         return self._audit_entries(table)
@@ -316,6 +324,7 @@ class CompiledScheme(Scheme):
         """Whether it matters to its costs or its knowledge which class is the positive one."""
         asymmetric = [
             *self.defining("meshes", "knowledge"),
+            *self.all(Belief),
             *self.all(Guarantee),
             *self.all(Prevalence),
         ]

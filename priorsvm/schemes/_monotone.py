@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,7 @@ from priorsvm._data.encoder import MAX_CATEGORIES, Encoder
 from priorsvm._data.matrices import Matrix
 from priorsvm._data.outliers import inlier_std
 from priorsvm._data.table import Table, categorical_column, concat_tables, mix_tables
+from priorsvm._expressions.formula import formula_features
 from priorsvm._expressions.region import Region, RegionLike, membership
 from priorsvm._parallel import single_threaded_blas
 from priorsvm._problem.constraints import ConvexTerm, LinearConstraint
@@ -29,6 +31,7 @@ from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._learned import SoftBoxKernel
 from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._base import ElementaryScheme, Scheme
+from priorsvm.schemes._beliefs import Belief, FormulaBelief
 from priorsvm.schemes._hypothesis_test import HypothesisTest
 from priorsvm.schemes._knowledge import (
     EVERYWHERE,
@@ -41,7 +44,7 @@ from priorsvm.schemes._knowledge import (
     ReviewContext,
     Sample,
 )
-from priorsvm.schemes._trend_test import trends
+from priorsvm.schemes._trend_test import Trend, trends
 
 _N_PAIRS = 20_000  # drawn in each round, and the most training rows that they start from
 _FEW_PAIRS = 100  # to find a first pair, and to spot-check a constraint that the signs keep
@@ -66,6 +69,10 @@ class Monotone(Scheme):
     points, and `knowledge_` gives the share of fresh pairs that still break it. In a regression it
     constrains the prediction.
 
+    A classifier that keeps it everywhere also starts from a prior mean that rises with the column,
+    unless there is a region. With `hard=False` that prior mean is all, under any kernel: it is a
+    belief, which the data may overrule.
+
     Parameters
     ----------
     column : str or list of str
@@ -76,6 +83,8 @@ class Monotone(Scheme):
         False asks that the probability does not rise.
     order : list of str, default=None
         The values of a categorical column, from low to high. An ordered categorical needs none.
+    hard : bool, default=True
+        Whether it is a constraint. False makes it only a belief.
     """
 
     def __init__(
@@ -84,11 +93,13 @@ class Monotone(Scheme):
         region: RegionLike | None = None,
         increasing: bool = True,
         order: Sequence[str] | None = None,
+        hard: bool = True,
     ) -> None:
         self.column = column
         self.region = region
         self.increasing = increasing
         self.order = order
+        self.hard = hard
 
     def get_parts(self) -> list[Scheme]:
         region = None if self.region is None else Region(self.region)
@@ -105,7 +116,49 @@ class Monotone(Scheme):
                 raise InputError(
                     f"order must list two or more different values; got {self.order!r}."
                 )
-        return [MonotonicConstraint(str(name), increasing, region, order) for name in columns]
+        if check_bool("hard", self.hard):
+            return [MonotonicConstraint(str(name), increasing, region, order) for name in columns]
+        if region is not None:
+            raise InputError(
+                'monotone with hard=False takes no region. State it as an "effect", with a term '
+                'such as "max(age, 60)" or "dose * (smoker == 1)".'
+            )
+        return [MonotonicBelief(str(name), increasing, order) for name in columns]
+
+
+@dataclass(frozen=True)
+class MonotonicBelief(Belief):
+    """The log-odds tend to move one way as a column rises."""
+
+    column: str
+    increasing: bool
+    order: tuple[str, ...] | None = None
+
+    def get_name(self) -> str:
+        return f"risk {self._phrase}"
+
+    def get_columns(self) -> list[str] | None:
+        return [self.column]
+
+    def encoded_columns(self, encoder: Encoder) -> np.ndarray:
+        return _encoded_columns(self.column, encoder.orders.get(self.column), encoder)
+
+    def order_in(self, table: Table) -> tuple[str, ...] | None:
+        return MonotonicConstraint(self.column, self.increasing, None, self.order).order_in(table)
+
+    def trend(self, test: HypothesisTest, F: np.ndarray | None) -> Trend | None:
+        if MonotonicBelief not in test._cache:  # one regression serves them all
+            beliefs = dict.fromkeys(test._scheme.all(MonotonicBelief))
+            stated = [(each.column, each.sign, each.order_in(test.sample.X)) for each in beliefs]
+            test._cache[MonotonicBelief] = trends(stated, *test._effective_sample(None), F)
+        return test._cache[MonotonicBelief].get(self.column)
+
+    def describe(self, positive: str, negative: str) -> list[str]:
+        return [f"The risk of {positive} {self._phrase}."]
+
+    @property
+    def _phrase(self) -> str:
+        return f"tends to {'rise' if self.increasing else 'fall'} with {self.column}"
 
 
 @dataclass(frozen=True)
@@ -215,7 +268,7 @@ class MonotonicConstraint(ElementaryScheme):
         return f"does not {verb} as {self.column} rises{self._where}"
 
 
-def require_one_order(constraints: list[MonotonicConstraint]) -> None:
+def require_one_order(constraints: Sequence[MonotonicConstraint | MonotonicBelief]) -> None:
     """Refuse two orders for the categories of one column."""
     orders: dict[str, tuple[str, ...] | None] = {}
     for constraint in constraints:
@@ -255,7 +308,11 @@ class MonotonicKnowledge(Knowledge):
         return super()._formulate(problem, encoder, policy)
 
     def _decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
-        return F  # its pairs come from the sample, and need no reading
+        def where_defined(table: Table) -> np.ndarray:  # its pairs need no reading
+            terms = (feature.values(table) for feature in formula_features(encoder).values())
+            return F(table) + sum(0 * values for values in terms)
+
+        return where_defined
 
     def _record(self, context: ReviewContext) -> KnowledgeRecord:
         is_exact = self._holds(context.kernels) == EVERYWHERE
@@ -273,30 +330,30 @@ def monotonic_constraints(knowledge: list[Knowledge]) -> list[MonotonicConstrain
 
 
 def sign_constraints(
-    knowledge: list[Knowledge], kernel: Kernel, encoder: Encoder, like: Matrix
+    scheme: Any, knowledge: list[Knowledge], kernel: Kernel, encoder: Encoder, like: Matrix
 ) -> list[LinearConstraint]:
     """The constraints for whatever of this knowledge the signs keep. `like` is encoded rows."""
-    kept = _kept_by_signs(knowledge, kernel)
+    kept = kept_by_signs(knowledge, kernel)
     if isinstance(kernel, SoftBoxKernel):
         if not (kept and kernel.signed.any()):
             return []
         name = " and ".join(each.get_name() for each in kept)
         return [LinearConstraint.sign_bounds(name, like, np.flatnonzero(kernel.signed), 1)]
     constraints = []
-    for each in kept:
-        signs = LinearConstraint.sign_bounds(
-            each.get_name(), like, _outputs(each, encoder), each.sign
-        )
-        if each.order is not None:  # the differences between neighbouring categories have the sign
+    for name, columns, sign in _signed_columns(scheme, kept, encoder):
+        signs = LinearConstraint.sign_bounds(name, like, columns, sign)
+        if len(columns) > 1:  # the differences between neighbouring categories have the sign
             differences = signs.matrix[1:] - signs.matrix[:-1]
             signs = replace(signs, matrix=differences, lower_bound=signs.lower_bound[1:])
         constraints.append(signs)
     return constraints
 
 
-def with_exact_signs(f: Expansion, knowledge: list[Knowledge], encoder: Encoder) -> Expansion:
+def with_exact_signs(
+    f: Expansion, scheme: Any, knowledge: list[Knowledge], encoder: Encoder
+) -> Expansion:
     """f without the wrong signs within a solver's tolerance, which would show far from the data."""
-    kept = _kept_by_signs(knowledge, f.kernel)
+    kept = kept_by_signs(knowledge, f.kernel)
     if not kept:
         return f
     if isinstance(f.kernel, SoftBoxKernel):
@@ -304,25 +361,40 @@ def with_exact_signs(f: Expansion, knowledge: list[Knowledge], encoder: Encoder)
         theta = np.where(f.kernel.signed, np.maximum(theta, 0), theta)
         return Expansion.from_box_weights(f.kernel, theta)
     weights = f.functionals.linear_features().T @ f.coef
-    for each in kept:
-        columns = _outputs(each, encoder)
-        signed = each.sign * weights[columns]
-        signed = np.maximum.accumulate(signed) if each.order else np.maximum(signed, 0)
-        weights[columns] = each.sign * signed
+    for _, columns, sign in _signed_columns(scheme, kept, encoder):
+        signed = sign * weights[columns]
+        signed = np.maximum.accumulate(signed) if len(columns) > 1 else np.maximum(signed, 0)
+        weights[columns] = sign * signed
     return Expansion(f.kernel, weights[None], np.ones(1))
 
 
-def _kept_by_signs(knowledge: list[Knowledge], kernel: Kernel) -> list[MonotonicConstraint]:
+def constrained_beliefs(scheme: Any) -> list[FormulaBelief]:
+    """The effects and scores that read a constrained column, and so must keep their own sign."""
+    columns = {constraint.column for constraint in scheme.all(MonotonicConstraint)}
+    return [each for each in scheme.all(FormulaBelief) if columns & set(each.formula.columns)]
+
+
+def _encoded_columns(name: str, order: Sequence[str] | None, encoder: Encoder) -> np.ndarray:
+    """The encoded column of a number, or the indicators of an order from low to high."""
+    outputs = [name] if order is None else [f"{name}={value}" for value in order]
+    return np.array([encoder.feature_names_out.index(output) for output in outputs])
+
+
+def kept_by_signs(knowledge: list[Knowledge], kernel: Kernel) -> list[MonotonicConstraint]:
+    """The constraints that the signs of this kernel's coefficients can keep."""
     return monotonic_constraints(
         [item for item in knowledge if item._holds([kernel]) == EVERYWHERE]
     )
 
 
-def _outputs(constraint: MonotonicConstraint, encoder: Encoder) -> np.ndarray:
-    """The encoded column of a number, or the indicators of an order from low to high."""
-    name = constraint.column
-    outputs = [name] if constraint.order is None else [f"{name}={v}" for v in constraint.order]
-    return np.array([encoder.feature_names_out.index(output) for output in outputs])
+def _signed_columns(
+    scheme: Any, kept: list[MonotonicConstraint], encoder: Encoder
+) -> list[tuple[str, np.ndarray, int]]:
+    """For a linear F: each constraint's or term's name, its encoded columns, and their sign."""
+    signed = [(c.get_name(), _encoded_columns(c.column, c.order, encoder), c.sign) for c in kept]
+    for belief in constrained_beliefs(scheme) if kept else ():
+        signed.append((belief.get_name(), belief.encoded_columns(encoder), belief.sign))
+    return signed
 
 
 # Constraints on sampled pairs
@@ -401,7 +473,7 @@ class _PairSearch:
         n_violated = np.count_nonzero(violations > self.tolerance)
         return {
             "fresh_pairs_broken": n_violated / max(len(violations), 1),
-            "worst_violation": float(np.max(violations, initial=0)),
+            "worst_violation": float(np.nanmax(violations, initial=0)),
         }
 
     def _refine(self, imposed: _OrderedPairs, round_: int, decision: Decision) -> Knowledge | None:
@@ -410,8 +482,8 @@ class _PairSearch:
         is_violated = violations > self.tolerance
         if round_ >= _MAX_ROUNDS or is_violated.sum() <= _MAX_VIOLATED * len(drawn):
             return None
-        usual_size = np.abs(decision(imposed.low) - self.centre).mean()
-        active = imposed[imposed.violations(decision) >= -_MAX_SLACK * usual_size]
+        usual_size = np.nan_to_num(np.abs(decision(imposed.low) - self.centre)).mean()
+        active = imposed[~(imposed.violations(decision) < -_MAX_SLACK * usual_size)]
         # Add mostly the steepest pairs, and some others, since the steepest lie together.
         violated, slopes = drawn[is_violated], violations[is_violated]
         if self.constraint.order is None:

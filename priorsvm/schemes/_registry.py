@@ -11,6 +11,7 @@ from priorsvm._data.checks import listing, suggestion
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme, summands
+from priorsvm.schemes._beliefs import Effect, Score
 from priorsvm.schemes._bounds import Bounded, Risk
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._confidence import WuSrihari
@@ -35,6 +36,8 @@ _BUILT_IN: dict[str, type[Scheme]] = {
     "guarantee": Guarantee,
     "invariance": Invariance,
     "bound": Bounded,
+    "effect": Effect,
+    "score": Score,
 }
 
 

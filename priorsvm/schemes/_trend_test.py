@@ -9,6 +9,7 @@ with it, and a few interaction terms do the same for the joint effect of two.
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,7 @@ _MAX_FLOPS = 4e8  # rows × terms², the work of one Newton step
 _MAX_NONLINEAR_COLUMNS = 50
 _NONLINEAR_TERMS = 4  # at most, for one column
 _PRIOR_STD = 1.5  # of a coefficient, in log-odds for a standard deviation of its term
+_RIDGE = 0.01  # only settles what collinear terms leave open
 _COLLINEAR = 0.98  # ranks that correlate so well are collinear
 _CONFOUNDED = 0.3  # the correlation at which a column might stand in for a product of two others
 _CLIP = 5.0  # standard deviations, at which a raw value is clipped
@@ -40,15 +42,26 @@ class Trend:
 
     slope: float  # in log-odds, for a standard deviation of the rank
     error: float
+    fitted: float  # the same slope in a model's log-odds if those were given, or else `slope`
+    per_unit: float  # what turns these into a slope for each unit of the column, or each step
     values: tuple[str, str]  # a low and a high one
     log_odds: tuple[float, float]  # of the mean probability, if every row had that value
 
 
 def trends(
-    stated: list[Hypothesis], table: Table, positive: np.ndarray, weight: np.ndarray
+    stated: Sequence[Hypothesis],
+    table: Table,
+    positive: np.ndarray,
+    weight: np.ndarray,
+    F: np.ndarray | None = None,
+    derived: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, Trend]:
-    """The trend of each stated column that can be estimated. `weight` counts observations."""
-    width = len(table.columns) + sum(map(len, table.categories.values()))
+    """The trend of each stated column that can be estimated. `weight` counts observations.
+
+    `F` are a model's log-odds at the rows, and `derived` are further columns.
+    """
+    derived = derived or {}
+    width = len(derived) + len(table.columns) + sum(map(len, table.categories.values()))
     if width > _MAX_WIDTH:
         return {}
     is_nonlinear = len(table.numeric_columns) <= _MAX_NONLINEAR_COLUMNS
@@ -59,7 +72,7 @@ def trends(
     if positive.all() or not positive.any():
         return {}
     orders = {name: order for name, _, order in stated if order}
-    columns = _ordered_columns(table, weight, orders)
+    columns = _ordered_columns(table, weight, orders, {k: v[rows] for k, v in derived.items()})
     proxy = _proxies([each for each in stated if each[0] in columns], columns, weight)
     if not proxy:
         return {}
@@ -68,25 +81,32 @@ def trends(
     terms = [columns[name].rank for name in kept]
     if is_nonlinear:
         terms += [term for name in kept for term in columns[name].nonlinear_terms(weight)]
-        terms += _interactions({name: columns[name] for name in kept}, set(proxy), weight)
+        terms += _interactions(
+            {name: columns[name] for name in kept}, proxy.keys() - derived, weight
+        )
     terms += _indicators(table, orders)
     design = np.column_stack([*terms, np.ones(len(table))])
     coefficients, covariance = _ridge_logistic(design, positive, weight)
     fitted = design @ coefficients
+    of_model = coefficients if F is None else _projection(design, F[rows], fitted, weight)
 
     found = {}
     for name in proxy:
         column = columns[name]
         place = kept.index(proxy[name])
-        slope = float(coefficients[place] * np.sign(weight @ (column.rank * design[:, place])))
+        sign = np.sign(weight @ (column.rank * design[:, place]))
+        slope = float(coefficients[place] * sign)
         error = float(np.sqrt(covariance[place, place]))
         ends = column.low_and_high(weight)
-        low, high = (_format_cell(table, name, row) for row in ends)
+        low, high = ("" if name in derived else _format_cell(table, name, row) for row in ends)
         at_low, at_high = (
             _mean_log_odds(fitted + slope * (column.rank[row] - column.rank), weight)
             for row in ends
         )
-        found[name] = Trend(slope, error, (low, high), (at_low, at_high))
+        per_unit = 1 / np.average(column.rank * (column.values - column.values[0]), weights=weight)
+        found[name] = Trend(
+            slope, error, of_model[place] * sign, per_unit, (low, high), (at_low, at_high)
+        )
     return found
 
 
@@ -123,10 +143,13 @@ class _RankedColumn:
 
 
 def _ordered_columns(
-    table: Table, weight: np.ndarray, orders: dict[str, tuple[str, ...]]
+    table: Table,
+    weight: np.ndarray,
+    orders: dict[str, tuple[str, ...]],
+    derived: dict[str, np.ndarray],
 ) -> dict[str, _RankedColumn]:
     """The numeric columns and the categorical ones with these orders, unless they are constant."""
-    numbers = {name: table[name].astype(float) for name in table.numeric_columns}
+    numbers = {name: table[name].astype(float) for name in table.numeric_columns} | derived
     for name, order in orders.items():
         numbers[name] = categorical_column(table, name).set_categories(list(order)).codes * 1.0
     columns = {}
@@ -221,6 +244,14 @@ def _ridge_logistic(
             step /= 2
         coefficients -= step
     return coefficients, np.linalg.inv(hessian)
+
+
+def _projection(
+    design: np.ndarray, F: np.ndarray, fitted: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """The coefficients nearest to F, with each row weighted as it is in the logistic regression."""
+    weighted = design.T * (counts * expit(fitted) * expit(-fitted))
+    return np.linalg.solve(weighted @ design + _RIDGE * np.eye(len(weighted)), weighted @ F)
 
 
 def _standardised(values: np.ndarray, weight: np.ndarray) -> np.ndarray:

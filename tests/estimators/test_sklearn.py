@@ -47,8 +47,7 @@ def test_every_estimator_is_checked():
 @pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_estimator_checks(name, monkeypatch):
-    monkeypatch.setattr("priorsvm._model.kernel_learning._MAX_TREES", 2)  # one of each kind
+def test_estimator_checks(name):
     results = check_estimator(ESTIMATORS[name], on_fail=None, on_skip=None)
     failures = {
         r["check_name"]: r["exception"] for r in results if r["status"] not in ("passed", "skipped")

@@ -68,6 +68,8 @@ def save(model: BaseKernelEstimator, path: PathLike) -> None:
     if callable(parameters.get("loss")):
         parameters["loss"] = "custom"
     fitted = {name: value for name, value in vars(model).items() if _is_fitted_attribute(name)}
+    if best := fitted.get("best_estimator_"):  # its fit is the model's own
+        fitted["best_estimator_"] = best.get_params(deep=False)
     manifest = {
         "format": _FORMAT,
         "version": _VERSION,
@@ -171,4 +173,7 @@ def _model_of(manifest: Fields, arrays: list[np.ndarray]) -> BaseKernelEstimator
     if manifest["version"] < _VERSION:
         state = migrate(model, state, manifest["version"])
     restore(model, state)
+    if isinstance(model, PriorSVCCV) and "best_estimator_" in manifest["fitted"]:
+        model.best_estimator_ = PriorSVC(**vars(model)["best_estimator_"])
+        model.best_estimator_._share_fit(model)
     return model

@@ -31,6 +31,7 @@ from priorsvm._estimators.clustering import CorePoints, SupportVectorClustering
 from priorsvm._estimators.online.classifier import OnlinePriorSVC
 from priorsvm._estimators.online.stream import StreamState
 from priorsvm._estimators.svr import PriorSVR
+from priorsvm._expressions.formula import Formula, FormulaFeature
 from priorsvm._expressions.region import (
     ConditionIndicator,
     MissingIndicator,
@@ -40,6 +41,7 @@ from priorsvm._expressions.region import (
 from priorsvm._io.models.migrations import Fields, Format1Encoder
 from priorsvm._model.fit_input import FitInput
 from priorsvm._model.predictor import REST, MulticlassPredictor, Predictor
+from priorsvm._model.tuned_kernel import TunedKernel
 from priorsvm.exceptions import FileError, InputError
 from priorsvm.kernels import (
     Boxes,
@@ -55,7 +57,7 @@ from priorsvm.kernels import (
 from priorsvm.kernels._base import Kernel, Product, Scaled, Sum
 from priorsvm.kernels._expansion import VALUE, Expansion, NystromBasis
 from priorsvm.kernels._learned import SoftBoxKernel, WarpedKernel
-from priorsvm.kernels._standard import Regional, RegionIndicatorKernel
+from priorsvm.kernels._standard import ProjectedLinear, Regional, RegionIndicatorKernel
 from priorsvm.schemes._base import Scheme, SchemeSum
 from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._compiled import compile_scheme
@@ -444,6 +446,16 @@ _CODECS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda each: [each.region, each.column],
         lambda parts: ConditionIndicator(*parts),
     ),
+    "formula_feature": (
+        FormulaFeature,
+        lambda each: [each.formula.text, each.is_probability, each.limits, each.binary_columns],
+        lambda parts: FormulaFeature(Formula(parts[0]), *parts[1:]),
+    ),
+    "tuned_kernel": (
+        TunedKernel,
+        lambda each: [_dump(each.encoder, _ENCODER), each.kernels, each.stated],
+        lambda parts: TunedKernel(_load(parts[0], _ENCODER), *parts[1:]),
+    ),
     "outlier_threshold": (
         OutlierThreshold,
         lambda each: [each.column, each.side, each.limit],
@@ -465,6 +477,7 @@ _COMPONENTS: dict[str, type] = {
     "regional": Regional,
     "region_indicator_kernel": RegionIndicatorKernel,
     "warped_kernel": WarpedKernel,
+    "projected_linear": ProjectedLinear,
     "kernel_sum": Sum,
     "kernel_product": Product,
     "kernel_multiple": Scaled,

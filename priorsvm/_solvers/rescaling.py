@@ -1,6 +1,6 @@
-"""Restate a problem for F′ = (F − level)/unit, since solvers work best on numbers near 1.
+"""Restate a problem for F′ = (F − m − level)/unit, which has no prior mean and numbers near 1.
 
-A regression's targets may be millions or millionths. The scaled problem has the same solution,
+A regression's targets may be millions or millionths. The restated problem has the same solution,
 and its objective is the original's over unit².
 """
 
@@ -10,8 +10,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
 from priorsvm._problem.constraints import ConvexTerm, LinkedVariable
 from priorsvm._problem.definition import Problem, Solution
+from priorsvm.kernels._expansion import Functionals
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -19,15 +22,23 @@ if TYPE_CHECKING:
 CvxpyNode = TypeVar("CvxpyNode", bound="cp.Expression | cp.Constraint")
 
 
-def scale_targets(
-    problem: Problem, unit: float, level: float
+def rescale(
+    problem: Problem, unit: float = 1.0, level: float = 0.0
 ) -> tuple[Problem, Callable[[Solution], Solution]]:
-    """The scaled problem, and the map of its solution back. The loss is a power of the slack."""
+    """The restated problem, and the map of its solution back.
+
+    With a unit other than 1, the loss must be a power of the slack.
+    """
+
+    def shift(functionals: Functionals) -> np.ndarray:
+        return problem.prior_at(functionals) + level * functionals.is_value
+
     rows = problem.rows
     cost = rows.cost * unit ** (problem.loss.power - 2)
-    rows = replace(rows, cost=cost, margin=(rows.margin - level * rows.y) / unit)
-    constraints = tuple(  # the level shifts values, but not derivatives
-        replace(c, lower_bound=(c.lower_bound - c.matrix @ (level * c.functionals.is_value)) / unit)
+    margin = (rows.margin - rows.y * shift(Functionals.at(rows.X))) / unit
+    rows = replace(rows, cost=cost, margin=margin)
+    constraints = tuple(
+        replace(c, lower_bound=(c.lower_bound - c.matrix @ shift(c.functionals)) / unit)
         for c in problem.constraints
     )
 
@@ -39,7 +50,7 @@ def scale_targets(
 
         variable = cp.Variable(linked.variable.shape, name=linked.variable.name())
         scaled[linked.variable.id] = LinkedVariable(linked.functionals, variable)
-        substitutes[linked.variable.id] = unit * variable + level * linked.functionals.is_value
+        substitutes[linked.variable.id] = unit * variable + shift(linked.functionals)
 
     def substituted(node: CvxpyNode) -> CvxpyNode:
         if node.args:
@@ -71,6 +82,9 @@ def scale_targets(
             multipliers=unit * solution.multipliers,
             objective=unit**2 * solution.objective,
             shortfall=None if solution.shortfall is None else unit * solution.shortfall,
+            prior_mean=problem.prior_mean,
         )
 
-    return replace(problem, rows=rows, constraints=constraints, terms=terms), unscale
+    return replace(
+        problem, rows=rows, constraints=constraints, terms=terms, prior_mean=None
+    ), unscale

@@ -1,0 +1,68 @@
+"""The kernel of a tuned model's `best_estimator_`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from priorsvm._data.encoder import Encoder
+from priorsvm._model.fit_input import FitInput
+from priorsvm.exceptions import InputError
+from priorsvm.kernels._base import Kernel
+from priorsvm.schemes._beliefs import Belief
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._monotone import MonotonicConstraint
+
+
+class TunedKernel(Kernel):
+    """What `PriorSVCCV` learned: soft boxes with their prior mean, and the encoder that they read.
+
+    With the encoder, it means the same on any other rows. Three or more classes have a kernel each.
+    """
+
+    def __init__(self, encoder: Encoder, kernels: list[Kernel], stated: list[str]) -> None:
+        self.encoder = encoder
+        self.kernels = kernels
+        self.stated = stated  # the beliefs and monotonic constraints that are built in
+
+    @classmethod
+    def of(cls, scheme: CompiledScheme, encoder: Encoder, kernels: Sequence[Kernel]) -> TunedKernel:
+        return cls(encoder, list(kernels), _built_in(scheme))
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return "<tuned soft boxes>"
+
+    def __sklearn_clone__(self) -> TunedKernel:
+        return self  # it is never changed
+
+    def check(self, scheme: CompiledScheme, is_supported: bool) -> None:
+        if not is_supported:
+            self._with_numeric_params(1.0, 0)
+        if _built_in(scheme) != self.stated:
+            raise InputError(
+                "This kernel was tuned with other beliefs or monotonic constraints, which are "
+                "built into it. To change them, fit PriorSVCCV again, or set kernel=Boxes()."
+            )
+
+    def encoder_for(self, data: FitInput) -> Encoder:
+        """Its encoder, if the rows are of the kind that it was tuned on."""
+        encoder, table, n_classes = self.encoder, data.table.features, len(data.labels.classes)
+        is_alike = table.columns == encoder.columns and {*table.categories} == {*encoder.categories}
+        if not is_alike or len(self.kernels) != (n_classes if n_classes > 2 else 1):
+            raise InputError(
+                "This kernel was tuned on other columns or classes. Fit PriorSVCCV on these rows."
+            )
+        return replace(encoder, roles=data.roles)
+
+    def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
+        raise InputError(
+            "A tuned kernel works only by itself, in PriorSVC, on rows in memory. For the kernel "
+            "as a function of encoded rows, use expansion_.kernel."
+        )
+
+
+def _built_in(scheme: CompiledScheme) -> list[str]:
+    terms = [*scheme.all(Belief), *scheme.all(MonotonicConstraint)]
+    return sorted(
+        {" ".join(term.describe("y", "")) + str(getattr(term, "order", "")) for term in terms}
+    )

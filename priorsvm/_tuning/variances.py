@@ -1,0 +1,151 @@
+"""The default kernel: soft boxes, with the variance of each group of features tuned on the folds.
+
+Each fold is fitted with the boxes of its own trees. Implicit differentiation of those fits gives
+the gradient of the held-out loss, so a few Gauss–Newton steps replace a grid. The final kernel has
+the boxes of all folds, which bags them.
+
+The log-variances have Cauchy priors around their defaults. So on a small table, whose folds are
+mostly noise, they stay where the marginal likelihood left them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from priorsvm._data.matrices import take_rows
+from priorsvm._model.kernel_learning import (
+    BOXES,
+    FeatureDictionary,
+    TreeKernelLearner,
+    case_control_sample,
+)
+from priorsvm._parallel import single_threaded_blas, thread_map
+from priorsvm._problem.definition import ProblemRows
+from priorsvm._solvers.projected_newton import ProjectedNewton
+from priorsvm._tuning.folds import Fold
+from priorsvm.kernels._learned import SoftBoxKernel
+
+_PRIOR_SCALES = np.array([0.5, 1.5, 2.0])  # of the log-variances of main effects, boxes and bumps
+_TEMPERATURE = 2.0  # the folds share their training rows, so their losses are not independent
+_FEW_ROWS = 100  # at which the folds' say is halved again
+_DAMPING = 0.4  # of each entry of the gradient, added to the curvature
+_MAX_LOG_STEP = 2.5
+_MAX_ITERATIONS = 12
+_MIN_GAIN = 5e-4  # of the held-out loss
+_FIT_TOL = 3e-4
+_BAGGING = 2.0  # an average over folds overfits less, and can have a larger variance
+_MAX_ROWS = 10_000  # of each class
+_MAX_IN_DOUBLE = 2**18  # values of features
+
+
+@dataclass(frozen=True, eq=False)
+class TunedBoxes:
+    """The kernel for all rows, that of each fold, and the held-out log-odds of the folds' fits."""
+
+    kernel: SoftBoxKernel
+    by_fold: list[SoftBoxKernel]
+    F: np.ndarray
+
+
+@single_threaded_blas()
+def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: bool) -> TunedBoxes:
+    """The folds are on the learner's rows."""
+    folds = [fold.take(np.flatnonzero(learner.rows.cost)) for fold in folds]
+    learner = learner.weighted(1.0)
+    dictionary = learner.dictionary([fold.train_share for fold in folds])
+    kernel = dictionary.kernel
+    rows, kept = case_control_sample(learner.rows, _MAX_ROWS)
+    is_small = len(rows) * len(kernel.signed) <= _MAX_IN_DOUBLE
+    features = kernel.features(rows.X, np.float64 if is_small else np.float32)
+    fits = [
+        _FoldFit(dictionary, number, features, rows, fold.take(kept), fit_intercept)
+        for number, fold in enumerate(folds)
+    ]
+    del features
+    variances = _minimise_held_out_loss(fits, dictionary.default_variances, learner.design_effect)
+
+    variance = variances[dictionary.group]
+    by_fold = [
+        kernel.scaled(np.sqrt(variance * dictionary.of_fold(at))) for at in range(len(folds))
+    ]
+    if len(kept) == len(learner.rows):
+        F = [fit.held_out for fit in fits]
+    else:
+        pairs = zip(fits, folds, strict=True)
+        F = [fit.at(take_rows(learner.rows.X, fold.test_rows)) for fit, fold in pairs]
+    variance[dictionary.group == BOXES] *= _BAGGING / len(folds)
+    return TunedBoxes(kernel.scaled(np.sqrt(variance)), by_fold, np.concatenate(F))
+
+
+def _minimise_held_out_loss(
+    fits: list[_FoldFit], defaults: np.ndarray, design_effect: float
+) -> np.ndarray:
+    """The groups' variances. The fits are left at the last ones tried, a short step away."""
+    y, margin, cost = (
+        np.concatenate([getattr(fit.test, name) for fit in fits])
+        for name in ("y", "margin", "cost")
+    )
+    cost /= design_effect
+    temperature = _TEMPERATURE * (1 + _FEW_ROWS / cost.sum())
+    change = np.zeros(len(defaults))  # of the log-variances
+    for _ in range(_MAX_ITERATIONS):
+        variances = defaults * np.exp(change)
+        jacobian = np.vstack(thread_map(lambda fit: fit.refit(variances), fits))  # noqa: B023
+        shortfall = margin - y * np.concatenate([fit.held_out for fit in fits])
+        error = expit(shortfall)
+        precision = 1 / (_PRIOR_SCALES**2 + change**2)
+        descent = (y * cost * error) @ jacobian / temperature - precision * change
+        curvature = jacobian.T * (cost * error * (1 - error)) @ jacobian / temperature
+        step = np.linalg.solve(curvature + np.diag(precision + _DAMPING * abs(descent)), descent)
+        step /= max(1, np.abs(step).max() / _MAX_LOG_STEP)
+        change += step
+        if descent @ step < _MIN_GAIN * cost @ np.logaddexp(0, shortfall):
+            break
+    return defaults * np.exp(change)
+
+
+class _FoldFit:
+    """One fold's features, and its fit at the latest variances."""
+
+    held_out: np.ndarray  # F at the rows of `test`
+
+    def __init__(
+        self,
+        dictionary: FeatureDictionary,
+        number: int,
+        features: np.ndarray,
+        rows: ProblemRows,
+        fold: Fold,
+        fit_intercept: bool,
+    ) -> None:
+        self._kernel = kernel = dictionary.kernel
+        self._used = np.flatnonzero(dictionary.of_fold(number))
+        self._group = dictionary.group[self._used]
+        self._groups = np.eye(len(dictionary.default_variances))[self._group]
+        self._mean = dictionary.prior_mean[self._used]
+
+        own, train = features[self._used], np.flatnonzero(fold.train_share)
+        self._test_features = own.take(fold.test_rows, axis=1)
+        self.test = replace(rows, cost=rows.cost * fold.test_share).take(fold.test_rows)
+        margin = rows.margin - rows.y * (self._mean.astype(own.dtype) @ own)
+        training = replace(rows, cost=rows.cost * fold.train_share, margin=margin).take(train)
+        self._solver = ProjectedNewton(own.take(train, axis=1), training, fit_intercept)
+        self._solver.bound(np.where(kernel.signed[self._used], -self._mean, -np.inf))
+
+    def refit(self, variances: np.ndarray) -> np.ndarray:
+        """Fit at these variances, and return the derivatives of `held_out` by their logarithms."""
+        solver, features = self._solver, self._test_features
+        solver.minimise(variances[self._group], _FIT_TOL)
+        theta = (self._mean + solver.theta).astype(features.dtype)
+        self.held_out = theta @ features + solver.intercept
+        of_theta, of_intercept = solver.sensitivities(self._groups)
+        return features.T @ of_theta.astype(features.dtype) + of_intercept
+
+    def at(self, X: np.ndarray) -> np.ndarray:
+        """F at any encoded rows."""
+        theta = np.zeros(len(self._kernel.signed))
+        theta[self._used] = self._mean + self._solver.theta
+        return self._kernel.times(X, theta) + self._solver.intercept
