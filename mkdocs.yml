@@ -8,6 +8,7 @@ nav:
       - guides/credit.md
       - guides/screening.md
       - guides/churn.md
+      - guides/clinic.md
   - Guides:
       - decisions.md
       - costs.md
@@ -15,6 +16,7 @@ nav:
       - report.md
       - reasons.md
       - schemes.md
+      - beliefs.md
       - rules.md
       - checking.md
       - weights.md
@@ -37,6 +39,7 @@ nav:
       - lessons/08-directions-and-bounds.md
       - lessons/09-a-real-case.md
       - lessons/10-your-own-scheme.md
+      - lessons/11-priors.md
       - The explorer: lessons/explorer.html
   - Reference:
       - api.md

@@ -5,7 +5,8 @@ A claim that one mean is below another must hold by two standard errors.
 
 import numpy as np
 from pytest import approx
-from scipy.stats import norm, sem
+from scipy.optimize import minimize_scalar
+from scipy.stats import multivariate_normal, norm, sem
 from sklearn.svm import SVC
 
 
@@ -231,6 +232,43 @@ def your_own_scheme(names):
     assert abs(names["difference"]).max() < 0.01
 
 
+def priors(names):
+    true, wrong = (names["errors"].loc[row] for row in ("true", "reversed"))
+    assert true["constraint"] / true["nothing"] == approx(0.9, abs=0.04)
+    assert true["prior mean"] / true["nothing"] == approx(0.5, abs=0.04)
+    assert wrong[["constraint", "prior mean"]].min() > 2 * wrong["nothing"]
+    assert true["learned trust"] < 1.05 * true["prior mean"]
+    assert wrong["learned trust"] < wrong["nothing"]
+
+    # The closed form, against a numerical maximum of the marginal likelihood.
+    mu, z, noise = np.full(10, -0.3), names["z"][0], names["noise"] * np.eye(10)
+
+    def prior(v):
+        return names["c"] * np.eye(10) + v * np.outer(mu, mu)
+
+    def evidence(v):
+        return multivariate_normal.logpdf(z, mu, prior(v) + noise)
+
+    best = prior(minimize_scalar(lambda v: -evidence(v), bounds=(0, 100)).x)
+    mode = mu + best @ np.linalg.solve(best + noise, z - mu)
+    assert names["with_learned_trust"](mu)[0] == approx(mode, abs=1e-4)
+
+    distances, means = names["distances"], names["curves"].mean()
+
+    def gain(statement, m):
+        differences = (distances["nothing"] - distances[statement]).loc[m]
+        return differences.mean(), differences.sem()
+
+    assert all(falls(means[statement]) for statement in means)
+    assert all(clearly_below(exactly(0), gain("true", m)) for m in means.index)
+    assert means["true"][60] == approx(means["nothing"][120], rel=0.15)
+    assert abs(gain("reversed", 30)[0]) < gain("true", 30)[0] / 2
+    assert clearly_below(exactly(0), gain("reversed", 120))
+
+    assert norm.cdf(-0.35 / np.sqrt([4 / 40, 4 / 400])) == approx([0.13, 0.0002], rel=0.2)
+    assert names["last"]["verdict"] == "goes against" and names["last"]["size"] > 0
+
+
 FACTS = {
     "01": bayes_rule,
     "02": margins_and_kernels,
@@ -242,4 +280,5 @@ FACTS = {
     "08": directions_and_bounds,
     "09": a_real_case,
     "10": your_own_scheme,
+    "11": priors,
 }

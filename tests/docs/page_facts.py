@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.integrate import quad
-from sklearn.datasets import load_breast_cancer
+from scipy.special import logit
+from sklearn.datasets import load_breast_cancer, make_moons
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
@@ -96,9 +98,22 @@ def checking(printed, _):
     assert line_of(printed, "risk does not fall as texture").endswith("within noise")
 
 
-def tuning(printed, _):
-    assert abs(numbers(printed).sum() - 1) < 0.02  # the shares
-    assert numbers(line_of(printed, "lines"))[0] < 0.5  # no line separates two moons
+def tuning(printed, names):
+    assert line_of(printed, "0  boxes").endswith("1.0")  # the only candidate
+    assert numbers(printed)[-1] < 1e-6  # the clone is the same model
+    X, y = make_moons(2000, noise=0.3, random_state=1)
+    line = LogisticRegression().fit(names["X"], names["y"])
+    assert names["model"].score(X, y) > line.score(X, y)  # no line separates two moons
+
+
+def beliefs(printed, names):
+    records = names["model"].knowledge_
+    assert [record["verdict"] for record in records] == ["supports", "supports", "goes against"]
+    for record, true_size in zip(records, (2, 0.4, -0.06), strict=True):
+        assert record["size"] * true_size > 0
+    for record, true_size in zip(records[::2], (2, -0.06), strict=True):  # with the rest held fixed
+        assert record["low"] < true_size < record["high"]
+    assert printed.endswith("\n0.1\n")
 
 
 def files(printed, _):
@@ -245,6 +260,25 @@ def churn(printed, names):
     assert Path("churn.html").exists()
 
 
+def clinic(printed, names):
+    X, verdicts = names["X"], names["verdicts"]
+    assert np.isclose(names["first"].predict_proba(X)[:, 1].mean(), 0.3)
+    assert verdicts.verdict.tolist() == ["supports", "supports", "cannot tell"]
+    assert (verdicts.low < [1, 1.6, 0]).all() and (verdicts.high > [1, 1.6, 0]).all()
+    assert set(names["result"].table().verdict) == {"reference", "within noise"}
+
+    fitted = names["fitted"]
+    shift = logit(fitted["score alone"].predict_proba(X)[:, 1]) - X.eval(names["score"])
+    assert np.ptp(shift) < 1e-3  # only its intercept was refitted
+    loss = {name: numbers(line_of(printed, f"{name}:"))[0] for name in fitted}
+    assert min(loss, key=loss.get) == "adapted" and loss["no labels"] < loss["score alone"]
+
+    visits = pd.read_csv("visits.csv")
+    risk = names["adapted"].predict_proba(pd.read_csv("arrivals.csv"))[:, 1]
+    np.testing.assert_allclose(visits.risk, risk, atol=1e-3)
+    assert (visits.prediction == (risk >= 1 / 4)).all()
+
+
 def comparing(printed, names):
     result = names["result"]
     risk = result.risks["naive Bayes + threshold"].droplevel("fold")
@@ -271,7 +305,9 @@ FACTS = {
     "regression.md": regression,
     "comparing.md": comparing,
     "checking.md": checking,
+    "beliefs.md": beliefs,
     "churn.md": churn,
+    "clinic.md": clinic,
     "credit.md": credit,
     "screening.md": screening,
     "README.md": readme,
