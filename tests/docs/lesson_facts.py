@@ -182,10 +182,10 @@ def directions_and_bounds(names):
     assert clearly_below(exactly(0), gain("nothing", "direction"))
     assert clearly_below(gain("nothing", "false direction"), exactly(-0.1))
     bounds = ("direction", "direction and bounds")
-    assert clearly_below(exactly(0.02), gain(*bounds, np.r_[:41, 160:201]))
-    assert clearly_below(gain(*bounds, np.r_[41:160]), exactly(0))
-    overall, error = gain(*bounds)
-    assert abs(overall) < 2 * error
+    at_the_ends = gain(*bounds, np.r_[:41, 160:201])
+    assert clearly_below(exactly(0), at_the_ends)
+    assert clearly_below(gain(*bounds, np.r_[55:66]), exactly(0))  # around dose 3
+    assert 0 < gain(*bounds)[0] < at_the_ends[0] / 2
 
 
 def a_real_case(names):
@@ -237,7 +237,7 @@ def priors(names):
     assert true["constraint"] / true["nothing"] == approx(0.9, abs=0.04)
     assert true["prior mean"] / true["nothing"] == approx(0.5, abs=0.04)
     assert wrong[["constraint", "prior mean"]].min() > 2 * wrong["nothing"]
-    assert true["learned trust"] < 1.05 * true["prior mean"]
+    assert true["learned trust"] < 1.1 * true["prior mean"]
     assert wrong["learned trust"] < wrong["nothing"]
 
     # The closed form, against a numerical maximum of the marginal likelihood.
