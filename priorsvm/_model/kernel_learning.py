@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from priorsvm._model.trees import Splits
 
 MAIN_EFFECTS, BOXES, BUMPS = range(3)
-EVERY_FOLD = -1
+EVERY_RUN = -1
 
 # The prior variances of the log-odds, before the marginal likelihood has seen the rows.
 _LINEAR_VARIANCE = 0.3  # of all linear terms together
@@ -48,14 +48,14 @@ _EVIDENCE_ROWS = 600  # of each class; a prior does not depend on the number of 
 
 # More rows support more boxes, and sharper ones. These are the values at the reference number.
 _REFERENCE_ROWS = 375
-_BOX_VARIANCE = 2.0
+_BOX_VARIANCE = 2.5
 _BOX_VARIANCE_POWER = 1.0
 _BUMP_VARIANCE = 0.1
 _WIDTH = 0.2  # of a ramp
 _WIDTH_LIMITS = (0.03, 0.3)
 _WIDTH_POWER = -0.45
 _SPLITS = 150  # that become features
-_SPLIT_LIMITS = (30, 350)
+_SPLIT_LIMITS = (30, 250)
 _MAX_CENTRES = 300
 _MIN_SAMPLES_LEAF = 4
 _HEAD_START = 0.5  # the share of the main effects that the trees start from
@@ -69,17 +69,17 @@ _MAX_SCALED_AXES = 48
 
 @dataclass(frozen=True, eq=False)
 class FeatureDictionary:
-    """The features that some folds' trees propose, together with those that all folds share."""
+    """The features that some runs of trees propose, together with those that all runs share."""
 
     kernel: SoftBoxKernel  # with every group at a variance of 1
     prior_mean: np.ndarray  # of the log-odds; the kernel's own may also hold a shift by the costs
     group: np.ndarray  # of each feature
-    fold: np.ndarray
+    run: np.ndarray
     default_variances: np.ndarray  # of the groups
 
-    def of_fold(self, fold: int) -> np.ndarray:
-        """Which features owe nothing to this fold's held-out labels, but for their variances."""
-        return np.isin(self.fold, (fold, EVERY_FOLD))
+    def of_run(self, run: int) -> np.ndarray:
+        """Which features are this run's boxes, or are shared."""
+        return np.isin(self.run, (run, EVERY_RUN))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ class TreeKernelLearner:
 
     @single_threaded_blas()
     def dictionary(self, train_shares: list[np.ndarray]) -> FeatureDictionary:
-        """With boxes from each of these shares of the rows."""
+        """With boxes from a run of trees on each of these shares of the rows."""
         layout, builder = self.layout, BoxKernelBuilder(self.layout)
         effects = builder.add_main_effects(self.axes)
         additive = builder.kernel()
@@ -138,9 +138,9 @@ class TreeKernelLearner:
         size = np.mean([np.count_nonzero(share) for share in train_shares]) / _REFERENCE_ROWS
         width = float(np.clip(_WIDTH * size**_WIDTH_POWER, *_WIDTH_LIMITS))
         max_splits = int(np.clip(_SPLITS * size, *_SPLIT_LIMITS))
-        folds = range(len(train_shares))
+        runs = range(len(train_shares))
         ends = [len(builder)]
-        for splits in thread_map(lambda at: self._splits(train_shares[at], start, at), folds):
+        for splits in thread_map(lambda at: self._splits(train_shares[at], start, at), runs):
             builder.add_splits(splits, max_splits, width)
             ends.append(len(builder))
 
@@ -155,8 +155,8 @@ class TreeKernelLearner:
         return FeatureDictionary(
             kernel.scaled(std),
             np.pad(mean, others) / std,
-            np.repeat([MAIN_EFFECTS, *[BOXES] * len(folds), BUMPS], counts),
-            np.repeat([EVERY_FOLD, *folds, EVERY_FOLD], counts),
+            np.repeat([MAIN_EFFECTS, *[BOXES] * len(runs), BUMPS], counts),
+            np.repeat([EVERY_RUN, *runs, EVERY_RUN], counts),
             np.array([1.0, _BOX_VARIANCE * size**_BOX_VARIANCE_POWER, _BUMP_VARIANCE]),
         )
 

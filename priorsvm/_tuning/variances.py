@@ -2,7 +2,7 @@
 
 Each fold is fitted with the boxes of its own trees. Implicit differentiation of those fits gives
 the gradient of the held-out loss, so a few Gauss–Newton steps replace a grid. The final kernel has
-the boxes of all folds, which bags them.
+the boxes of all folds, and of two more runs of trees on all rows, which bags them.
 
 The log-variances have Cauchy priors around their defaults. So on a small table, whose folds are
 mostly noise, they stay where the marginal likelihood left them.
@@ -29,14 +29,15 @@ from priorsvm._tuning.folds import Fold
 from priorsvm.kernels._learned import SoftBoxKernel
 
 _PRIOR_SCALES = np.array([0.5, 1.5, 2.0])  # of the log-variances of main effects, boxes and bumps
-_TEMPERATURE = 2.0  # the folds share their training rows, so their losses are not independent
+_TEMPERATURE = 2.4  # the folds share their training rows, so their losses are not independent
 _FEW_ROWS = 100  # at which the folds' say is halved again
 _DAMPING = 0.4  # of each entry of the gradient, added to the curvature
 _MAX_LOG_STEP = 2.5
 _MAX_ITERATIONS = 12
 _MIN_GAIN = 5e-4  # of the held-out loss
 _FIT_TOL = 3e-4
-_BAGGING = 2.0  # an average over folds overfits less, and can have a larger variance
+_FINAL_RUNS = 2  # of trees on all rows
+_BAGGING = 1.7  # an average over runs overfits less, and can have a larger variance
 _MAX_ROWS = 10_000  # of each class
 _MAX_IN_DOUBLE = 2**18  # values of features
 
@@ -55,7 +56,8 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
     """The folds are on the learner's rows."""
     folds = [fold.take(np.flatnonzero(learner.rows.cost)) for fold in folds]
     learner = learner.weighted(1.0)
-    dictionary = learner.dictionary([fold.train_share for fold in folds])
+    on_all_rows = [np.ones(len(learner.rows))] * _FINAL_RUNS
+    dictionary = learner.dictionary([fold.train_share for fold in folds] + on_all_rows)
     kernel = dictionary.kernel
     rows, kept = case_control_sample(learner.rows, _MAX_ROWS)
     is_small = len(rows) * len(kernel.signed) <= _MAX_IN_DOUBLE
@@ -68,15 +70,13 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
     variances = _minimise_held_out_loss(fits, dictionary.default_variances, learner.design_effect)
 
     variance = variances[dictionary.group]
-    by_fold = [
-        kernel.scaled(np.sqrt(variance * dictionary.of_fold(at))) for at in range(len(folds))
-    ]
+    by_fold = [kernel.scaled(np.sqrt(variance * dictionary.of_run(at))) for at in range(len(folds))]
     if len(kept) == len(learner.rows):
         F = [fit.held_out for fit in fits]
     else:
         pairs = zip(fits, folds, strict=True)
         F = [fit.at(take_rows(learner.rows.X, fold.test_rows)) for fit, fold in pairs]
-    variance[dictionary.group == BOXES] *= _BAGGING / len(folds)
+    variance[dictionary.group == BOXES] *= _BAGGING / (len(folds) + _FINAL_RUNS)
     return TunedBoxes(kernel.scaled(np.sqrt(variance)), by_fold, np.concatenate(F))
 
 
@@ -122,7 +122,7 @@ class _FoldFit:
         fit_intercept: bool,
     ) -> None:
         self._kernel = kernel = dictionary.kernel
-        self._used = np.flatnonzero(dictionary.of_fold(number))
+        self._used = np.flatnonzero(dictionary.of_run(number))
         self._group = dictionary.group[self._used]
         self._groups = np.eye(len(dictionary.default_variances))[self._group]
         self._mean = dictionary.prior_mean[self._used]

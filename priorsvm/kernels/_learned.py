@@ -177,7 +177,15 @@ class SoftBoxKernel(Kernel):
         kept = np.flatnonzero(factors)
         of_boxes, of_bumps = np.split(factors, [self.loadings.shape[0]])
         loadings = (sparse.diags_array(of_boxes) @ self.loadings)[np.flatnonzero(of_boxes)]
-        changes = {"loadings": loadings, "signed": self.signed[kept]}
+        is_used = np.bincount(np.append(loadings.indices, ROOT), minlength=len(self.parent)) > 0
+        for level in reversed(self._levels):
+            is_used[self.parent[level][is_used[level]]] = True
+        changes = {
+            "parent": (np.cumsum(is_used) - 1)[self.parent[is_used]],
+            **{name: getattr(self, name)[is_used] for name in ("axis", "middle", "steepness")},
+            "loadings": loadings[:, np.flatnonzero(is_used)],
+            "signed": self.signed[kept],
+        }
         if self.bump_loadings is not None:
             changes["bump_loadings"] = (of_bumps[:, None] * self.bump_loadings)[of_bumps != 0]
         if self.prior_mean is not None:
