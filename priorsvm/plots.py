@@ -3,6 +3,7 @@
 Colours are Okabe and Ito's, and each series also has its own marker or dashes.
 """
 
+import textwrap
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
@@ -22,6 +23,7 @@ from priorsvm._data.checks import check_choice, check_number, suggestion
 from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
+from priorsvm._inspection.terms import Term
 from priorsvm._problem.losses import Hinge, Logistic
 from priorsvm._warnings import ExtrapolationWarning, ignore_warnings
 from priorsvm.exceptions import InputError
@@ -47,6 +49,7 @@ _MAX_PANELS = 12
 _PANELS_PER_ROW = 3
 _MAX_CATEGORIES = 12  # in a panel; rarer ones are pooled
 _MAX_LABEL_LENGTH = 18
+_AXIS_LABEL_WIDTH = 36  # characters
 
 
 def plot_boundary(
@@ -278,7 +281,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     """Plot each column's Shapley value in `model.explain(X)` against its value, in a new figure.
 
     A dot is a row. Dots spread at one value where the effect depends on other columns. Rows with a
-    missing value are drawn as crosses, beside the rest.
+    missing value are drawn as crosses, beside the rest. An effect or a score has a panel too.
 
     Parameters
     ----------
@@ -287,7 +290,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
         The rows to explain.
     columns : list of str, default=None
-        The columns to draw. None means the 12 most important, in that order.
+        What to draw, by its name in `explain`. None means the 12 most important, in that order.
 
     Returns
     -------
@@ -301,14 +304,16 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     """
     explained = model.explain(X) * _orientation(model)
     table = model._predictor.encoder.read(X).features
+    terms = model._terms
+    known = [*table.columns, *terms]
     if columns is None:
-        columns = explained[list(table.columns)].abs().mean().nlargest(_MAX_PANELS).index
+        columns = explained[known].abs().mean().nlargest(_MAX_PANELS).index
     names = [columns] if isinstance(columns, str) else list(columns)
     if not names:
         raise InputError("columns is empty. Name at least one, or leave it out.")
     for name in names:
-        if name not in table.columns:
-            raise InputError(f"There is no column {name!r}. {suggestion(name, table.columns)}")
+        if name not in known:
+            raise InputError(f"There is no column {name!r}. {suggestion(name, known)}")
 
     n_cols = min(len(names), _PANELS_PER_ROW)
     n_rows = -(-len(names) // n_cols)
@@ -316,17 +321,30 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     panels: list[Axes] = []
     for position, name in enumerate(names, start=1):
         ax = figure.add_subplot(n_rows, n_cols, position, sharey=panels[0] if panels else None)
-        draw = _draw_categorical if name in table.categories else _draw_numeric
-        draw(ax, table, name, explained[name].to_numpy())
+        if name in terms:
+            _draw_term(ax, table, terms[name], explained[name].to_numpy())
+        else:
+            draw = _draw_categorical if name in table.categories else _draw_numeric
+            draw(ax, table, name, explained[name].to_numpy())
+            is_duration = table.schema.time_types.get(name) == DURATION
+            ax.set_xlabel(f"{name} (days)" if is_duration else name, parse_math=False)
         ax.axhline(0, color=_MID_GREY, lw=0.8, zorder=0)
-        is_duration = table.schema.time_types.get(name) == DURATION
-        ax.set_xlabel(f"{name} (days)" if is_duration else name, parse_math=False)
         panels.append(ax)
     label = "effect on the prediction"
     if hasattr(model, "classes_"):
         label = f"push towards {model.pos_label_}"
     figure.supylabel(label, fontsize="medium", parse_math=False)
     return panels
+
+
+def _draw_term(ax: Axes, table: Table, term: Term, contributions: np.ndarray) -> None:
+    formula = term.feature.formula
+    ax.plot(formula(table), contributions, ".", color=_BLUE, alpha=0.4)
+    if formula.is_condition:
+        ax.set(xticks=[0, 1], xticklabels=["no", "yes"], xlim=(-0.5, 1.5))
+    else:
+        ax.locator_params(axis="x", nbins=4)
+    ax.set_xlabel(textwrap.fill(term.label, _AXIS_LABEL_WIDTH, max_lines=3), parse_math=False)
 
 
 def _draw_numeric(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:

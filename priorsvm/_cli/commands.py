@@ -16,7 +16,7 @@ import click
 from click import Choice, argument, option
 
 from priorsvm import __version__
-from priorsvm._cli.messages import CommandGroup
+from priorsvm._cli.messages import CommandGroup, missing_target
 from priorsvm.exceptions import FileError, InputError
 
 _Command = Callable[..., None]
@@ -70,12 +70,7 @@ _table_options = _combine(
 )
 _training_options = _combine(
     argument("data", type=_FILE),
-    option(
-        "--target",
-        required=True,
-        metavar="COL",
-        help="The label column, or a rule such as 'quality >= 7'.",
-    ),
+    option("--target", metavar="COL", help="The label column, or a rule such as 'quality >= 7'."),
     option("--positive", metavar="LABEL", help="The class that costs and rules call positive."),
     option("--scheme", metavar="NAME", help="By default the one that the other options imply."),
     option("--region", metavar="RULE", help="Such as 'age > 40 and bmi > 30'."),
@@ -123,7 +118,13 @@ def main() -> None:
 @option("--C", "C", type=float, help="Fit once with this C, without tuning.")
 @_worker_options
 def fit(**given: Any) -> None:
-    """Tune and fit a model on the table DATA, and save it."""
+    """Tune and fit a model on the table DATA, and save it.
+
+    It needs --target, unless --knowledge states beliefs and a prevalence. Those give a model even
+    without labels.
+    """
+    if given["target"] is None and not given["knowledge"]:
+        raise missing_target()
     options = SimpleNamespace(scheme_params=_scheme_params(given), **given)
     _check_files(given, out=())
     if options.out.suffix.lower() in _NON_MODEL_SUFFIXES:
@@ -146,7 +147,7 @@ def fit(**given: Any) -> None:
     "--reasons",
     metavar="N",
     type=click.IntRange(min=1),
-    help="Add the N columns that contribute most to each prediction.",
+    help="Add the N columns, effects or scores that contribute most to each prediction.",
 )
 @_capacity_option
 @option("--out", type=_FILE, help="Write a .csv, .tsv or .xlsx file, and print nothing.")
@@ -174,11 +175,18 @@ def predict(**given: Any) -> None:
 @option("--out", type=_FILE, help="Write the table as .csv, .xlsx, .md or .tex.")
 @option("--risks", type=_FILE, help="Write each model's held-out probabilities as .csv or .xlsx.")
 @option(
-    "--check-knowledge", is_flag=True, help="Also print the gain from each constraint and rule."
+    "--check-knowledge",
+    is_flag=True,
+    help="Also print the gain from each belief, constraint and rule.",
 )
 @_worker_options
 def compare(**given: Any) -> None:
-    """Compare the model with standard baselines on DATA, by nested cross-validation."""
+    """Compare the model with standard baselines on DATA, by nested cross-validation.
+
+    It needs --target.
+    """
+    if given["target"] is None:
+        raise missing_target()
     options = SimpleNamespace(scheme_params=_scheme_params(given), **given)
     if options.published and options.report and not options.baselines:
         raise InputError(

@@ -61,6 +61,13 @@ class CommandGroup(click.Group):
         raise click.ClickException(message)
 
 
+def missing_target(advice: str | None = None) -> click.MissingParameter:
+    """The error that click gives for a required option."""
+    return click.MissingParameter(
+        advice, click.get_current_context(), param_hint="'--target'", param_type="option"
+    )
+
+
 @contextmanager
 def line_numbers(lines: Sequence[int]) -> Iterator[None]:
     """In errors and warnings from this block, row i of the frame is called line `lines[i]`."""

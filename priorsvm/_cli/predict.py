@@ -176,5 +176,5 @@ def _reasons(
         is_high = predictions >= explained.iloc[:, 0].to_numpy()
     else:
         is_high = predictions == model.classes_[1]
-    count = min(count, len(encoder.columns))
-    return reason_codes(explained, encoder, encoder.read(X), np.where(is_high, 1, -1), count)
+    towards = np.where(is_high, 1, -1)
+    return reason_codes(explained, encoder, model._terms, encoder.read(X), towards, count)

@@ -4,17 +4,25 @@ import inspect
 import sys
 from contextlib import suppress
 from types import SimpleNamespace
+from typing import Any
 
 import click
+import numpy as np
 
 import priorsvm
-from priorsvm._cli.messages import line_numbers
+from priorsvm._cli.messages import line_numbers, missing_target
 from priorsvm._cli.training_data import TrainingData
+from priorsvm._estimators.base import BaseKernelClassifier
 from priorsvm._evaluation.results import require_knowledge
 from priorsvm._io.filesystem import write_text
 from priorsvm._io.table_writer import format_cell
+from priorsvm._model.predictor import MulticlassPredictor, Predictor
+from priorsvm._model.prior import prior_beliefs
+from priorsvm._model.settings import Settings
 from priorsvm.exceptions import InputError
 from priorsvm.files import read_knowledge, write_table
+from priorsvm.kernels._learned import SoftBoxKernel
+from priorsvm.kernels._standard import Linear
 from priorsvm.metrics import published_models
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_compiled, make_scheme, scheme_class
@@ -27,8 +35,10 @@ _MANY_ROWS = 10_000
 def run_fit(options: SimpleNamespace, n_jobs: int | None) -> None:
     """Fit, save, and print a summary."""
     scheme = _make_scheme(options)
-    data = TrainingData(options, scheme)
     tuned = priorsvm.PriorSVCCV(scheme, n_jobs=n_jobs)
+    if options.target is None:
+        _check_unlabelled(tuned, options)
+    data = TrainingData(options, scheme)
     model = tuned if options.C is None else priorsvm.PriorSVC(scheme, C=options.C)
     model.set_params(loss=options.loss, missing=options.missing, verbose=sys.stderr.isatty())
     model.set_params(pos_label=data.pos_label, ignore=data.ignored or None)
@@ -38,29 +48,80 @@ def run_fit(options: SimpleNamespace, n_jobs: int | None) -> None:
     model._column_formats = data.formats
     priorsvm.save(model, options.out)
 
-    size, is_positive = f"{len(data.y):,} rows", data.y == data.pos_label
-    classes = f"{is_positive.sum():,} rows are {data.pos_label!r}"
-    if (counts := data.fit_params.get("counts")) is not None:
-        size += f" ({counts.sum():,.0f} cases)"
-        classes = f"{counts[is_positive].sum():,.0f} cases are {data.pos_label!r}"
-    if data.pos_label is None:
-        classes = f"there are {len(model.classes_)} classes"
-    click.echo(f"Fitted on {size} and {data.X.shape[1] - len(data.ignored)} columns; {classes}.")
+    click.echo(_describe_rows(data, model))
     for term in model.knowledge_:
         if "rows_held_out" in term:
             click.echo(f"Guaranteed: {term['name']}. That rests on {term['rows_held_out']:,} rows.")
-    if model is tuned:
+    if beliefs := model._belief_records:
+        click.echo(f"\n{_belief_table(beliefs)}\n")
+    if model is tuned and data.y is not None:
         cost = -tuned.best_score_ * as_compiled(scheme).unit
         click.echo(
             f"Cost per row while tuning: {cost:.4g}. That is optimistic; `priorsvm compare` is not."
         )
-    click.echo(f"Saved {options.out}. It holds training rows, so guard it like the data.")
+    if _holds_rows(model._predictor):
+        click.echo(f"Saved {options.out}. It holds training rows, so guard it like the data.")
+    else:
+        click.echo(f"Saved {options.out}. It holds summaries of the columns, but no training row.")
+
+
+def _check_unlabelled(model: priorsvm.PriorSVCCV, options: SimpleNamespace) -> None:
+    """Ask for the target, unless the knowledge makes a model without it."""
+    settings = Settings.of(model)
+    if not prior_beliefs(settings) or options.confidence:
+        raise missing_target()
+    if settings.scheme.prevalence is None:
+        raise missing_target(
+            "To fit without labels, state the share of positives that you expect at the top of "
+            f"{options.knowledge}, as in prevalence = 0.1."
+        )
+
+
+def _describe_rows(data: TrainingData, model: BaseKernelClassifier) -> str:
+    counts = data.fit_params.get("counts")
+    cases = "" if counts is None else f" ({counts.sum():,.0f} cases)"
+    size = f"{len(data.X):,} rows{cases} and {data.X.shape[1] - len(data.ignored)} columns"
+    if data.y is None:
+        return (
+            f"Fitted on {size}, without labels: the model is your beliefs and prevalence alone. "
+            "If the table has labels, name them with --target."
+        )
+    if data.pos_label is None:
+        return f"Fitted on {size}; there are {len(model.classes_)} classes."
+    is_positive = data.y == data.pos_label
+    if counts is None:
+        return f"Fitted on {size}; {is_positive.sum():,} rows are {data.pos_label!r}."
+    return f"Fitted on {size}; {counts[is_positive].sum():,.0f} cases are {data.pos_label!r}."
+
+
+def _belief_table(records: list[dict[str, Any]]) -> str:
+    """The name comes last, since a formula may be long."""
+    rows = [("size", "95% interval", "the data", "belief")]
+    for record in records:
+        figures = [record["size"], record["low"], record["high"]]
+        size, low, high = (f"{figure:.3g}" for figure in figures)
+        cells = (size, f"{low} to {high}") if np.isfinite(figures).all() else ("-", "-")
+        rows.append((*cells, record["verdict"], record["name"]))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join([*lines, "A size is the change in log-odds for each unit of the term."])
+
+
+def _holds_rows(predictor: Predictor) -> bool:
+    """Whether it has a kernel's centres. Linear weights and those of soft boxes are none."""
+    if isinstance(predictor, MulticlassPredictor):
+        return any(map(_holds_rows, predictor.members.values()))
+    return any(
+        len(f.coef) and not isinstance(f.kernel, Linear | SoftBoxKernel)
+        for f in predictor.expansions
+    )
 
 
 def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
     """Print the comparison, and write the files that were asked for."""
     scheme = _make_scheme(options)
     data = TrainingData(options, scheme, options.time)
+    assert data.y is not None
     if options.check_knowledge:
         require_knowledge(as_compiled(scheme))
     if options.report and data.pos_label is None:
@@ -98,7 +159,7 @@ def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
             proba = proba.set_axis([f"{model}: {label}" for model, label in proba], axis=1)
         write_table(proba, options.risks)
     if options.check_knowledge and (gains := comparison._results.gains) is not None:
-        click.echo("\nGain per held-out row from each constraint and rule")
+        click.echo("\nGain per held-out row from each belief, constraint and rule")
         click.echo(gains.rename_axis(None).to_string(float_format=format_cell, na_rep=""))
     if options.report:
         comparison.save_report(options.report)
@@ -146,7 +207,11 @@ def _named_scheme(name: str | None, params: dict) -> Scheme:
             )
     for key, parameter in accepted.items():
         if parameter.default is parameter.empty and key not in own:
-            needed = "--region" if key == "region" else f"{key}, so state it in --knowledge"
-            raise InputError(f"The scheme {name!r} needs {needed}.")
+            if key == "region":
+                raise InputError(f"The scheme {name!r} needs --region.")
+            raise InputError(
+                f"The scheme {name!r} needs {key}, so state it in --knowledge: a TOML file with "
+                f'the lines [[scheme]], name = "{name}" and {key} = ...'
+            )
     scheme = make_scheme(name, **own)
     return scheme + make_scheme("lin", **params) if params else scheme

@@ -53,6 +53,7 @@ class TrainingData:
     """A table's columns in their roles. The index holds the line numbers.
 
     `time` names a column that orders the rows. Like those in `ignored`, it is not learned from.
+    Without --target, `y` is None.
     """
 
     def __init__(self, options: SimpleNamespace, scheme: Scheme, time: str | None = None) -> None:
@@ -74,8 +75,8 @@ class TrainingData:
         dropped = {*not_features, *filter(None, columns.values())} - {*ignored} | {*target_columns}
         for name in filter(dropped.__contains__, used or []):
             raise InputError(
-                f"A rule or a cost uses the column {name!r}, which is not a feature: it is the "
-                "target, or holds weights, counts, confidences or groups."
+                f"A rule, a belief or a cost uses the column {name!r}, which is not a feature: it "
+                "is the target, or holds weights, counts, confidences or groups."
             )
         self.X = table.drop(columns=list(dropped))
         self.ignored = [name for name in ignored if name not in target_columns]
@@ -83,13 +84,17 @@ class TrainingData:
 
         features = self.X.drop(columns=[*ignored, *self._unparsed], errors="ignore")
         self._check_features(features, options)
-        self._require_complete(y, "target")
-        self.pos_label = self._find_pos_label(y, options.positive)
+        self.pos_label: object
+        if y is None:  # the classes are then 0 and 1, unless the positive one has a name
+            self.pos_label = 1 if options.positive in (None, "1") else options.positive
+        else:
+            self._require_complete(y, "target")
+            self.pos_label = self._find_pos_label(y, options.positive)
         # The fit would find these too, but only once the rest had been corrected.
         if self._has_failed and needed.isdisjoint(self._unparsed):
             self._check_regions(scheme.regions())
         self._report()
-        self.y = pd.Series(np.array(y.tolist()), y.index, name=y.name)
+        self.y = None if y is None else pd.Series(np.array(y.tolist()), y.index, name=y.name)
 
     def _read(
         self, options: SimpleNamespace, unread: set[str], needed: set[str], time: str | None
@@ -239,16 +244,22 @@ def require_column(option: str, name: str, table: pd.DataFrame) -> None:
         raise InputError(f"{option} names {name!r}, which is not a column. {hint}")
 
 
-def _target_columns(target: str) -> list[str]:
+def _target_columns(target: str | None) -> list[str]:
     """The columns that --target may mean."""
+    if target is None:
+        return []
     with suppress(InputError):
         if _RULE_OPERATOR.search(target):
             return [target, *Region(target).columns]
     return [target]
 
 
-def _read_labels(target: str, table: pd.DataFrame) -> tuple[pd.Series, tuple[str, ...]]:
+def _read_labels(
+    target: str | None, table: pd.DataFrame
+) -> tuple[pd.Series | None, tuple[str, ...]]:
     """The labels from a column or a rule, and the columns that they come from."""
+    if target is None:
+        return None, ()
     if target in table or not _RULE_OPERATOR.search(target):
         require_column("--target", target, table)
         return table[target], (target,)

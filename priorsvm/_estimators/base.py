@@ -24,6 +24,7 @@ from priorsvm._data.table import Table, TableLike, has_imputed_values
 from priorsvm._decision.policy import Policy
 from priorsvm._expressions.formula import formula_features
 from priorsvm._inspection.explanation import explain_scores
+from priorsvm._inspection.terms import Term, terms_of
 from priorsvm._model.diagnostics import warn_of_imputed_values, warn_of_new_costs
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.formulation import Formulation
@@ -35,6 +36,8 @@ from priorsvm.exceptions import InputError
 from priorsvm.kernels._standard import is_precomputed
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_compiled, make_scheme
+
+BELIEF_FIELDS = ("name", "size", "low", "high", "verdict")
 
 
 class BasePriorEstimator(BaseEstimator):
@@ -88,7 +91,7 @@ class BaseKernelEstimator(BasePriorEstimator):
     def coef_(self) -> np.ndarray:
         """For a linear kernel, the change in score per raw unit of each of `expansion_.columns`.
 
-        The indicators of outliers have no entry.
+        The indicators of outliers have no entry. Each effect and score has one, after the columns.
         """
         check_is_fitted(self)
         encoder = self._predictor.encoder
@@ -102,7 +105,7 @@ class BaseKernelEstimator(BasePriorEstimator):
         """With a linear kernel, the constant that goes with `coef_`; with any other, b.
 
         So `X @ coef_.T + intercept_` is `decision_function`, or for a regression `predict`, unless
-        bounds, or costs that differ between rows, change it.
+        effects, scores, bounds, or costs that differ between rows, change it.
         """
         check_is_fitted(self)
         predictor = self._predictor
@@ -126,20 +129,24 @@ class BaseKernelEstimator(BasePriorEstimator):
         -------
         DataFrame
             With the index of X. `base` is the mean score over the training columns, each drawn
-            independently. A term for each column follows, and then `(bounds)` if the scheme has
-            bounds and `(costs)` if costs or rate limits differ between rows. Each row sums to
+            independently. Each column's contribution follows, then that of each effect and score
+            that is more than a column, such as `(debt / income)`, and then `(bounds)` if the scheme
+            has bounds and `(costs)` if costs or rate limits differ between rows. Each row sums to
             `decision_function`, or for a regression to `predict`. `attrs["method"]` is "exact" or
-            "sampled".
+            "sampled". `attrs["beliefs"]` has a dict for each belief, with its `name`, `size`,
+            `low`, `high` and `verdict` from `knowledge_`.
         """
         X = as_pandas(X)
         table = self._read(X)
-        frame = explain_scores(self._predictor, getattr(self, "_policy", None), table, self._sign)
+        policy = getattr(self, "_policy", None)
+        frame = explain_scores(self._predictor, policy, self._terms, table, self._sign)
+        frame.attrs["beliefs"] = self._belief_records
         if isinstance(X, pd.DataFrame):
             frame.index = X.index
         return frame
 
     def importances(self, X: TableLike) -> pd.Series:
-        """Compute the mean absolute value of each column's term in `explain(X)`.
+        """Compute the mean absolute value of each contribution in `explain(X)`.
 
         Parameters
         ----------
@@ -149,12 +156,23 @@ class BaseKernelEstimator(BasePriorEstimator):
         Returns
         -------
         Series
-            Indexed by column, with the largest first.
+            For each column, effect and score, under its name in `explain`, with the largest first.
         """
-        terms = self.explain(X)[list(self._predictor.encoder.columns)]
-        sizes = terms.abs().mean().rename("importance")
-        sizes.attrs = terms.attrs
+        explained = self.explain(X)[[*self._predictor.encoder.columns, *self._terms]]
+        sizes = explained.abs().mean().rename("importance")
+        sizes.attrs = explained.attrs
         return sizes.sort_values(ascending=False, kind="stable")
+
+    @property
+    def _terms(self) -> dict[str, Term]:
+        """The formulas to which `explain` gives a column of their own."""
+        return terms_of(self._predictor.encoder, getattr(self, "scheme_", None))
+
+    @property
+    def _belief_records(self) -> list[dict[str, Any]]:
+        """Copies of the beliefs' entries in `knowledge_`, in the stated order."""
+        records = [record for record in getattr(self, "knowledge_", []) if "verdict" in record]
+        return [{key: record[key] for key in BELIEF_FIELDS} for record in records]
 
     @property
     def _sign(self) -> int:

@@ -15,15 +15,19 @@ from priorsvm._data.labels import Labels, as_column
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
+from priorsvm._estimators.base import BELIEF_FIELDS
 from priorsvm._evaluation.metrics import impute, infer_labels
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._expressions.region import Region, is_function, region_warnings
 from priorsvm._model.fit_input import read_fit_input
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._beliefs import GOES_AGAINST, Belief, EffectBelief, FormulaBelief
 from priorsvm.schemes._clamp import bound_findings
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import POSITIVE
+from priorsvm.schemes._hypothesis_test import sample_of
+from priorsvm.schemes._knowledge import AuditEntry, KnowledgeRecord
 from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._registry import as_compiled
 
@@ -44,11 +48,15 @@ class Audit:
         Pairs of rules that share `rows`, or that `contradict` each other somewhere.
     findings : list of str
         What deserves the expert's attention, in words.
+    beliefs : DataFrame
+        For each belief: its `name`, the `size` that the data alone gives it, an interval from `low`
+        to `high`, and the `verdict`, as in `knowledge_`.
     """
 
     rules: pd.DataFrame
     overlaps: pd.DataFrame
     findings: list[str]
+    beliefs: pd.DataFrame
 
 
 def audit(
@@ -65,12 +73,12 @@ def audit(
     """Count what each rule covers, and find rules that conflict with the data or with each other.
 
     The tables count cases. Rules and bounds are tested against the weighted rows by the same
-    hypothesis test as in `fit`.
+    hypothesis test as in `fit`, and so are beliefs. An effect's condition is counted as a rule is.
 
     Parameters
     ----------
     scheme : str or Scheme
-        The rules, bounds and regions to audit.
+        The rules, bounds, regions and beliefs to audit.
     X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
         The rows.
     y : array-like of shape (n_samples,)
@@ -89,7 +97,7 @@ def audit(
     Returns
     -------
     Audit
-        The rules' coverage, their overlaps, and the findings.
+        The rules' coverage, their overlaps, the findings, and the verdict on each belief.
 
     Examples
     --------
@@ -112,7 +120,10 @@ def audit_table(
     scheme: CompiledScheme, table: Table, units: SamplingUnits, labels: Labels
 ) -> Audit:
     """`audit` of checked and imputed rows."""
-    entries = [(entry, entry.region.contains(table)) for entry in scheme.audit_entries(table)]
+    records = estimate_beliefs(scheme, table, units).values()
+    beliefs = pd.DataFrame(records, columns=BELIEF_FIELDS)
+    stated = [*scheme.audit_entries(table), *_conditions(scheme)]
+    entries = [(entry, entry.region.contains(table)) for entry in stated]
     rules, overlaps, findings = [], [], []
     for entry, inside in entries:
         n_rows = int(units.counts @ inside)
@@ -148,12 +159,44 @@ def audit_table(
         for term, evidence in scheme.find_contradictions(table, units, repr(labels.positive_label))
         if not isinstance(term, MonotonicConstraint)
     ]
-    findings += bound_findings(scheme, table)
+    findings += bound_findings(scheme, table) + belief_findings(beliefs)
     return Audit(
         pd.DataFrame(rules, columns=["rule", "says", "rows", "positives", "disagreeing"]),
         pd.DataFrame(overlaps, columns=["first", "second", "rows", "contradict"]),
         list(dict.fromkeys(findings)),
+        beliefs,
     )
+
+
+def estimate_beliefs(
+    scheme: CompiledScheme, table: Table, units: SamplingUnits
+) -> dict[Belief, KnowledgeRecord]:
+    """Each belief's record from these rows, with no model. One on an ignored column has no size."""
+    for belief in scheme.all(FormulaBelief):
+        belief.feature.check(table)
+    records = {belief: belief.record(None) for belief in scheme.all(Belief)}
+    ignored = set(table.schema.ignored)
+    testable = [belief for belief in records if ignored.isdisjoint(belief.get_columns() or ())]
+    if testable:
+        sample, inverse = sample_of(table, units)
+        found = CompiledScheme(tuple(testable)).belief_records(sample, units, inverse, None)
+        records.update(zip(testable, found, strict=True))
+    return records
+
+
+def belief_findings(beliefs: pd.DataFrame) -> list[str]:
+    """A sentence for each row of `Audit.beliefs` that the data goes against."""
+    names = beliefs.name[beliefs.verdict == GOES_AGAINST]
+    return [f"The data goes against the belief {name!r}." for name in names]
+
+
+def _conditions(scheme: CompiledScheme) -> list[AuditEntry]:
+    """The effects that are conditions. They assert no class, so no row can disagree."""
+    return [
+        AuditEntry(Region(each.formula.text), "higher risk" if each.increasing else "lower risk")
+        for each in dict.fromkeys(scheme.all(EffectBelief))
+        if each.formula.is_condition
+    ]
 
 
 def _intersect(first: Region, second: Region, table: Table) -> bool:

@@ -23,6 +23,7 @@ from priorsvm._evaluation.cross_validation import CrossValidation, make_splits
 from priorsvm._evaluation.inputs import (
     Dataset,
     Models,
+    has_tuned_kernel,
     only_scheme,
     policy_classifier,
     read_dataset,
@@ -162,8 +163,8 @@ class Comparison:
         path : str or path-like
             The file to write.
         check_knowledge : bool, default=True
-            Whether to measure if each monotonic constraint, bound and rule helped, which refits
-            the model without each of them in every fold.
+            Whether to measure if each belief, monotonic constraint, bound and rule helped, which
+            refits the model without each of them in every fold.
         """
         page = render_report(
             self._results, self._reference, self.audit, self.notes, check_knowledge
@@ -355,6 +356,12 @@ def _notes(results: CVResults, names: list[str]) -> list[str]:
         for name in names
         if name not in results.predictions
     ]
+    notes += [
+        f"{name!r} has a kernel that was tuned beforehand. If that was on these rows, its cost is "
+        "optimistic; compare the PriorSVCCV itself."
+        for name, estimator in results.estimators.items()
+        if has_tuned_kernel(estimator)
+    ]
     if cv.capacity is not None:
         notes.append(
             f"Each method acted on at most {100 * cv.capacity:.3g}% of the held-out rows. One "
@@ -383,7 +390,7 @@ def check_knowledge(
     verbose: bool = False,
     counts: ArrayLike | None = None,
 ) -> pd.DataFrame:
-    """Measure by ablation what each monotonic constraint, bound and rule gains on held-out rows.
+    """Measure by ablation what each belief, constraint, bound and rule gains on held-out rows.
 
     In each fold the model is fitted with everything, without each one in turn, and without all of
     them. Costs, rate constraints and whatever else the scheme states stay in every fit.
@@ -428,7 +435,7 @@ def check_knowledge(
     Returns
     -------
     DataFrame
-        A row for each monotonic constraint, bound and rule, and a last one for "all together".
+        A row for each belief, monotonic constraint, bound and rule, and one for "all together".
         `log_loss_gain` and `cost_gain` are the loss per row without it, less that with it, so
         above 0 is good. `log_loss_se` and `cost_se` are their standard errors. The log loss is NaN
         for a model without probabilities. The `verdict` is "helps" or "hurts" if the 95% interval
@@ -444,6 +451,11 @@ def check_knowledge(
     """
     if not isinstance(model, str | Scheme | BasePolicyClassifier):
         raise InputError(f"model must be a scheme, a PriorSVC or a PriorSVCCV; got {model!r}.")
+    if has_tuned_kernel(model):
+        raise InputError(
+            "The knowledge is built into this model's tuned kernel, so none can be left out. Give "
+            "the PriorSVCCV, and not its best_estimator_."
+        )
     require_knowledge(as_compiled(model if isinstance(model, str | Scheme) else model.scheme))
     return compare(
         {"the model": model},

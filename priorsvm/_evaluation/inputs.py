@@ -24,6 +24,7 @@ from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._evaluation.metrics import DecisionScorer, impute
 from priorsvm._model.diagnostics import check_costs, warn_of_imputed_values
 from priorsvm._model.fit_input import read_fit_input, read_X
+from priorsvm._model.tuned_kernel import TunedKernel
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._base import Scheme
@@ -89,6 +90,11 @@ def has_transformer(estimator: BaseEstimator) -> bool:
     if isinstance(estimator, Pipeline):
         return len(estimator) > 1 or has_transformer(estimator[-1])
     return is_search(estimator) and has_transformer(estimator.estimator)
+
+
+def has_tuned_kernel(estimator: BaseEstimator) -> bool:
+    """Whether its kernel has already seen labels, as that of a `best_estimator_` has."""
+    return isinstance(getattr(policy_classifier(estimator), "kernel", None), TunedKernel)
 
 
 def uses_confidence(estimator: BaseEstimator) -> bool:

@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.splits import Split, Subset
 from priorsvm._estimators.base import BaseKernelClassifier, BasePolicyClassifier
+from priorsvm._evaluation.audit import estimate_beliefs
 from priorsvm._evaluation.baselines import FLAG_REGION, PLATT
 from priorsvm._evaluation.cross_validation import CrossValidation
-from priorsvm._evaluation.inputs import policy_classifier
+from priorsvm._evaluation.inputs import has_tuned_kernel, policy_classifier
 from priorsvm._evaluation.metrics import OVERALL
 from priorsvm._evaluation.out_of_fold import (
     EXPECTED_IN_FOLDS,
@@ -22,10 +23,12 @@ from priorsvm._evaluation.out_of_fold import (
     Predictions,
 )
 from priorsvm._warnings import ignore_warnings
-from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._beliefs import Belief
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import POSITIVE
+from priorsvm.schemes._knowledge import KnowledgeRecord
 from priorsvm.schemes._rate_constraints import Guarantee
 from priorsvm.schemes._registry import as_compiled
 
@@ -122,14 +125,35 @@ class CVResults:
         split = Split(train, Subset(test.rows[sample], test.counts[sample]))
         with ignore_warnings(KnowledgeWarning, *EXPECTED_IN_FOLDS):
             model, X = OuterFold(self.cv.dataset, split).fit(estimator)
-            return model.importances(X)
+            sizes = model.importances(X)
+        return sizes.rename({name: term.label for name, term in model._terms.items()})
+
+    @cached_property
+    def beliefs(self) -> dict[Belief, KnowledgeRecord]:
+        """Each belief's record from all rows. Those of the reported model come from its fit."""
+        dataset = self.cv.dataset
+        records = estimate_beliefs(dataset.scheme, dataset.imputed, dataset.units)
+        estimator = self.estimators.get(self.reported or "")
+        if estimator is None or not self.reported_scheme.all(Belief):
+            return records
+        rows = np.flatnonzero(dataset.units.counts)
+        everything = Subset(rows, dataset.units.counts[rows])
+        with ignore_warnings(KnowledgeWarning, DataWarning, *EXPECTED_IN_FOLDS):
+            model, _ = OuterFold(dataset, Split(everything, everything)).fit(estimator)
+        fitted = dict.fromkeys(as_compiled(model.scheme_).all(Belief))
+        return records | dict(zip(fitted, model._belief_records, strict=True))
+
+    @property
+    def reported_scheme(self) -> CompiledScheme:
+        """What the reported model was fitted with."""
+        return self.predictions[self.reported or ""].policies[0].scheme
 
     @cached_property
     def gains(self) -> pd.DataFrame | None:
         """The table of `check_knowledge` for the reported model, or else for the caller's first."""
         name = next((n for n in (self.reported, *self.estimators) if n in self.estimators), "")
         estimator = self.estimators.get(name)
-        if not isinstance(estimator, BasePolicyClassifier):
+        if not isinstance(estimator, BasePolicyClassifier) or has_tuned_kernel(estimator):
             return None
         schemes = _ablated_schemes(as_compiled(estimator.scheme))
         if not schemes:
@@ -168,9 +192,19 @@ class CVResults:
 def require_knowledge(scheme: CompiledScheme) -> None:
     if not scheme.beliefs:
         raise InputError(
-            "The scheme states no monotonic constraint, bound or rule, so there is nothing to "
-            'check. They come from "monotone", "risk", "mangasarian_wild" and "invariance".'
+            "The scheme states no belief, monotonic constraint, bound or rule, so there is nothing "
+            'to check. They come from "effect", "score", "monotone", "risk", "mangasarian_wild" '
+            'and "invariance".'
         )
+
+
+def ablation_names(scheme: CompiledScheme) -> dict[Scheme, str]:
+    """Each part's row in the table of gains. A name that is taken gets the part's position."""
+    names: dict[Scheme, str] = {}
+    for position, belief in enumerate(scheme.beliefs, start=1):
+        name = belief.get_name()
+        names[belief] = f"{name} ({position})" if name in names.values() else name
+    return names
 
 
 def _ablated_schemes(scheme: CompiledScheme) -> dict[str, CompiledScheme]:
@@ -179,10 +213,7 @@ def _ablated_schemes(scheme: CompiledScheme) -> dict[str, CompiledScheme]:
     def without(beliefs: list[Scheme]) -> CompiledScheme:
         return scheme.without(beliefs) + CompiledScheme(tuple(beliefs)).costs_only()
 
-    schemes = {}
-    for position, belief in enumerate(scheme.beliefs, start=1):
-        name = belief.get_name()
-        schemes[f"{name} ({position})" if name in schemes else name] = without([belief])
+    schemes = {name: without([belief]) for belief, name in ablation_names(scheme).items()}
     if len(schemes) > 1:
         schemes[ALL_TOGETHER] = without(scheme.beliefs)
     return schemes

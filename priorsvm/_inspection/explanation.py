@@ -1,10 +1,10 @@
 """The frame that `explain` returns, and the reason codes that put it into words."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.encoder import Encoder
@@ -12,8 +12,9 @@ from priorsvm._data.matrices import dense
 from priorsvm._data.summary import MAX_SPARSE_COLUMNS, Background, is_too_wide
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._expressions.formula import FormulaFeature, formula_features
+from priorsvm._expressions.formula import FormulaFeature
 from priorsvm._inspection.shapley import SEVERAL_COLUMNS, ExactExplainer, sampled_shapley_values
+from priorsvm._inspection.terms import Term, unused_name
 from priorsvm._model.predictor import MulticlassPredictor, Predictor
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
@@ -25,27 +26,27 @@ _PRINT_IN_FULL = 1e4  # from here on, six digits would cut off the cents
 
 
 def explain_scores(
-    predictor: Predictor, policy: Policy | None, table: Table, sign: int
+    predictor: Predictor, policy: Policy | None, terms: dict[str, Term], table: Table, sign: int
 ) -> pd.DataFrame:
-    """Each row's score times `sign`, as a base value, a term for each column, and the rest."""
+    """Each row's score times `sign`, as a base value, the columns, the terms and the rest."""
     background = _check_explainable(predictor)
     unclamped = predictor.unclamped(table)
-    predictor_of_columns, of_formulas = _without_formulas(predictor, table, unclamped)
+    predictor_of_columns, of_terms = _without_terms(predictor, terms, table, unclamped)
     values, method = _shapley_values(predictor_of_columns, table.features, background)
-    terms, base = values[:, :-1], values[:, -1]
+    of_columns, base = values[:, :-1], values[:, -1]
 
     # Large coefficients that nearly cancel leave a visible rounding error. Spread it by size.
-    error = unclamped - sum(of_formulas.values()) - values.sum(axis=1)
-    totals = np.abs(terms).sum(axis=1)
+    error = unclamped - sum(of_terms.values()) - values.sum(axis=1)
+    totals = np.abs(of_columns).sum(axis=1)
     scale = 1 + np.abs(base) + totals + sum(np.abs(f.coef).sum() for f in predictor.expansions)
     if not (is_exact := np.abs(error) <= _ROUNDING * scale).all():
         raise InputError(
             f"The terms of row {np.argmin(is_exact)} (counting from 0) do not sum to its score. "
             "The kernel must give the same value for a pair of rows each time, in double precision."
         )
-    terms += np.abs(terms) * (error / np.where(totals > 0, totals, 1))[:, None]
+    of_columns += np.abs(of_columns) * (error / np.where(totals > 0, totals, 1))[:, None]
 
-    extras = dict(of_formulas)
+    extras = {}
     F = predictor.clamp(table, unclamped)
     if predictor.clamp.implied_regions:
         extras[_BOUNDS] = F - unclamped
@@ -54,34 +55,28 @@ def explain_scores(
     elif policy is not None:
         extras["(costs)"] = policy.scores(table, F) - F
 
-    columns = predictor.encoder.columns
-    names = [_unused("base", columns), *columns, *(_unused(name, columns) for name in extras)]
-    values = sign * np.column_stack([base, terms, *extras.values()]) + 0.0  # no negative zeros
-    frame = pd.DataFrame(values, columns=names)
+    taken = {*predictor.encoder.given, *terms}
+    names = [unused_name("base", taken), *predictor.encoder.columns, *terms]
+    names += [unused_name(name, taken) for name in extras]
+    values = np.column_stack([base, of_columns, *of_terms.values(), *extras.values()])
+    frame = pd.DataFrame(sign * values + 0.0, columns=names)  # no negative zeros
     frame.attrs["method"] = method
     frame.attrs["background"] = "means" if background.n_bins == 1 else "distributions"
     return frame
 
 
-def _without_formulas(
-    predictor: Predictor, table: Table, F: np.ndarray
+def _without_terms(
+    predictor: Predictor, terms: dict[str, Term], table: Table, F: np.ndarray
 ) -> tuple[Predictor, dict[str, np.ndarray]]:
-    """The predictor with every effect and score at its mean, and what each adds to that."""
+    """The predictor with every term at its mean, and what each adds to that."""
     added = {}
-    for at, feature in formula_features(predictor.encoder).items():
+    for name, term in terms.items():
         scale = predictor.encoder.scale.copy()
-        scale[at] = np.inf  # the encoded column is then 0
+        scale[term.position] = np.inf  # the encoded column is then 0
         predictor = replace(predictor, encoder=replace(predictor.encoder, scale=scale))
         before, F = F, predictor.unclamped(table)
-        added[feature.name] = before - F
+        added[name] = before - F
     return predictor, added
-
-
-def _unused(name: str, columns: Collection[str]) -> str:
-    """The name, in as many parentheses as it takes to differ from all of the caller's."""
-    while name in columns:
-        name = f"({name})"
-    return name
 
 
 def _check_explainable(predictor: Predictor) -> Background:
@@ -169,7 +164,7 @@ def _raw_columns(encoder: Encoder) -> np.ndarray:
     position = {name: index for index, name in enumerate(encoder.columns)}
     numeric = [position[name] for name in encoder.numeric_columns]
     one_hot = [position[name] for name, known in encoder.categories.items() for _ in known]
-    # A formula's column is constant here, so it may count as any one raw column's.
+    # A formula is a bare column, or else is constant here and may count as any one raw column's.
     read = [
         each.columns[: 1 if isinstance(each, FormulaFeature) else None]
         for each in encoder.indicators
@@ -179,15 +174,21 @@ def _raw_columns(encoder: Encoder) -> np.ndarray:
 
 
 def reason_codes(
-    explained: pd.DataFrame, encoder: Encoder, table: Table, towards: np.ndarray, count: int
+    explained: pd.DataFrame,
+    encoder: Encoder,
+    terms: dict[str, Term],
+    table: Table,
+    towards: np.ndarray,
+    count: int,
 ) -> dict[str, list[str]]:
-    """The columns reason_1, reason_2, …: the terms that most support each row's prediction.
+    """The columns reason_1, reason_2, …: what most supports each row's prediction.
 
     `towards` is +1 where a higher score supports it, and else −1. Unused entries are empty.
     """
     # A bound can overrule all the columns, so its effect must not be credited to them.
-    bounds = _unused(_BOUNDS, encoder.columns)
-    names = [name for name in (*encoder.columns, bounds) if name in explained]
+    bounds = unused_name(_BOUNDS, {*encoder.given, *terms})
+    names = [name for name in (*encoder.columns, *terms, bounds) if name in explained]
+    count = min(count, len(encoder.columns) + len(terms))
     support = explained[names].to_numpy() * towards[:, None]
     ranked = np.argsort(-support, axis=1, kind="stable")[:, :count]
     is_reason = np.take_along_axis(support, ranked, axis=1) > _ROUNDING
@@ -197,6 +198,8 @@ def reason_codes(
         rows, ranks = np.nonzero(is_reason & (ranked == column))
         if name == bounds:
             reasons[rows, ranks] = "a stated rule limits the risk in such cases"
+        elif len(rows) and name in terms:
+            reasons[rows, ranks] = _term_reasons(terms[name], encoder, table[rows])
         elif len(rows):
             chosen = table[rows]
             cells = zip(_format_column(name, encoder, chosen), chosen.is_missing(name), strict=True)
@@ -204,6 +207,26 @@ def reason_codes(
                 f"{name} is {'not given' if is_missing else value}" for value, is_missing in cells
             ]
     return {f"reason_{rank + 1}": reasons[:, rank].tolist() for rank in range(count)}
+
+
+def _term_reasons(term: Term, encoder: Encoder, table: Table) -> list[str]:
+    formula, mean = term.feature.formula, encoder.centre[term.position]
+    values = formula(table)
+    if formula.is_condition or term.kind == "costs":
+        remark = " (the costs differ there)" if term.kind == "costs" else ""
+        texts = [f"{formula} {'holds' if x else 'does not hold'}{remark}" for x in values]
+    else:
+        usual = f"the average is {_format_mean(mean)}"
+        if term.feature.is_probability:  # then the mean is that of its logit
+            usual = f"a typical one is {_format_mean(expit(mean))}"
+        texts = [f"{term.label} is {_format_number(x)} ({usual})" for x in values]
+
+    columns = np.array(formula.columns, object)
+    is_missing = np.column_stack([table.is_missing(name) for name in columns])
+    return [
+        f"{text}, with {' and '.join(columns[row])} not given" if row.any() else text
+        for text, row in zip(texts, is_missing, strict=True)
+    ]
 
 
 def _format_column(name: str, encoder: Encoder, table: Table) -> list[str]:
@@ -217,9 +240,15 @@ def _format_column(name: str, encoder: Encoder, table: Table) -> list[str]:
         return [text.removesuffix(" 00:00") for text in datetimes]
 
     position = table.numeric_columns.index(name)
-    texts = [f"{x:.15g}" if abs(x) >= _PRINT_IN_FULL else f"{x:.6g}" for x in values]
+    texts = [_format_number(x) for x in values]
     if (encoder.ranges.low[position], encoder.ranges.high[position]) == (0, 1):  # yes or no
         return texts
-    mean = encoder.fill[position]
-    average = f"{mean:.0f}" if abs(mean) >= 100 else f"{mean:.3g}"
-    return [f"{text} (the average is {average})" for text in texts]
+    return [f"{text} (the average is {_format_mean(encoder.fill[position])})" for text in texts]
+
+
+def _format_number(value: float) -> str:
+    return f"{value:.15g}" if abs(value) >= _PRINT_IN_FULL else f"{value:.6g}"
+
+
+def _format_mean(mean: float) -> str:
+    return f"{mean:.0f}" if abs(mean) >= 100 else f"{mean:.3g}"

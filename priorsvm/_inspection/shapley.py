@@ -63,12 +63,15 @@ class ExactExplainer:
             axes = self._warped(lambda X: warp_inputs(X, kernel.mix, kernel.knots).T, kernel.mix)
             of_boxes, of_bumps = kernel.weights(f.coef @ f.functionals.box_features(kernel))
             values = axes._boxes(kernel, of_boxes)
-            if values is not None and len(of_bumps):
-                values += axes._bumps(kernel, of_bumps)
-            return values
-        if isinstance(kernel, ProjectedLinear) and SEVERAL_COLUMNS not in self.raw_columns:
+            if values is None or not len(of_bumps):
+                return values
+            bumps = axes._bumps(kernel, of_bumps)
+            return None if bumps is None else values + bumps
+        if isinstance(kernel, ProjectedLinear):
             weights = f.functionals.linear_features().T @ f.coef
-            return self._linear(kernel.projection.T @ (kernel.projection @ weights))
+            slopes = kernel.projection.T @ (kernel.projection @ weights)
+            is_additive = not slopes[self.raw_columns == SEVERAL_COLUMNS].any()
+            return self._linear(slopes) if is_additive else None
         if f.along is not None:
             return None
         if not len(f.coef):
@@ -122,9 +125,11 @@ class ExactExplainer:
                 values[at, columns] += by_centre @ coef[batch]
         return values
 
-    def _bumps(self, kernel: SoftBoxKernel, weights: np.ndarray) -> np.ndarray:
+    def _bumps(self, kernel: SoftBoxKernel, weights: np.ndarray) -> np.ndarray | None:
         assert kernel.scales is not None and kernel.centres is not None
         used = np.flatnonzero(kernel.scales)
+        if SEVERAL_COLUMNS in self.raw_columns[used]:
+            return None
         rows, background = ((X * kernel.scales)[:, used] for X in (self.rows, self.background))
         scaled = ExactExplainer(rows, background, self.shares, self.raw_columns[used])
         return scaled._radial(Gaussian(0.5), kernel.centres[:, used], weights)

@@ -15,7 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from priorsvm._data.checks import check_count, check_number, check_per_row, require_rows
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svr import PriorSVR
+from priorsvm._model.prior import prior_beliefs
+from priorsvm._model.settings import Settings
 from priorsvm.exceptions import InputError
+from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._compiled import compile_scheme
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._risks import DEFAULT_POINTS, ClassifierLike, SobolQuadrature, decision_values
@@ -140,7 +143,7 @@ def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
     Parameters
     ----------
     model : PriorSVC or PriorSVR
-        A fitted model.
+        A fitted model without a prior mean.
 
     Returns
     -------
@@ -153,11 +156,23 @@ def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
        Optimization", Definition 2.
     """
     check_is_fitted(model)
+    _require_no_prior_mean(model)
     expansions = model._predictor.expansions
     if len(expansions) != 1:
-        raise InputError("This model averages several kernels, so it has no single norm.")
+        raise InputError("This model has several functions, so it has no single norm.")
     squared = model._predictor.precomputed_norm
     return sqrt(max(expansions[0].squared_norm() if squared is None else squared, 0))
+
+
+def _require_no_prior_mean(model: PriorSVC | PriorSVR) -> None:
+    """A fitted model keeps only m + f, of which the theorems say nothing."""
+    settings = Settings.of(model, kernel=Linear())  # only its scheme and its target count
+    for f in model._predictor.expansions:
+        if beliefs := prior_beliefs(settings, f.kernel):
+            raise InputError(
+                f"The theory is of F = f + b, but {beliefs[0].get_name()!r} gives this model a "
+                "prior mean. Fit it without beliefs and monotonic constraints."
+            )
 
 
 @dataclass(frozen=True)
@@ -218,6 +233,7 @@ def error_split(
        Optimization", Theorem 15.
     """
     distribution = as_distribution(distribution)
+    _require_no_prior_mean(model)
     kernels = {repr(fit._predictor.expansions[0].kernel) for fit in (model, trial)}
     if model.standardize or trial.standardize or len(kernels) > 1:
         raise InputError(

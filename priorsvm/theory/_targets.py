@@ -49,7 +49,7 @@ class Target(ClassifierMixin, BaseEstimator):
         The Bayes rule for the error, for the distribution's class costs, or for its utility. Or the
         limit of a scheme under the hinge loss, which may be a sum or a plug-in. Or the limit of a
         priorsvm classifier under its own scheme and loss. A limit that no formula gives raises
-        `InputError` when it is used.
+        `InputError` when it is used. Beliefs do not move a limit, since the data outweighs them.
 
     References
     ----------

@@ -80,7 +80,7 @@ def assert_shapley(model, X, method, atol):
     rows = pd.concat([X[:2], X[X.b.isna()][:1]])
     explained = assert_sums(model, rows)
     assert explained.columns.tolist() == ["base", *X]
-    assert explained.attrs == {"method": method, "background": "distributions"}
+    assert (explained.attrs["method"], explained.attrs["background"]) == (method, "distributions")
     base, values = brute_force(getattr(model, "decision_function", model.predict), X, rows)
     np.testing.assert_allclose(explained.base, base, rtol=0, atol=atol)
     np.testing.assert_allclose(explained[X.columns], values, rtol=0, atol=atol)

@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import brentq, minimize_scalar
 
 from priorsvm import PriorSVC, make_scheme, theory
+from priorsvm.exceptions import InputError
 from priorsvm.theory import (
     make_distribution,
 )
@@ -133,3 +134,15 @@ def test_the_intercept_is_unstable():
         model.fit([[0.5], [-0.5]], [1, -1], counts).intercept_[0] for counts in ([51, 50], [50, 51])
     ]
     assert intercepts == pytest.approx([0.752475, -0.752475], abs=1e-6)
+
+
+@pytest.mark.parametrize(("kernel", "hard"), [("linear", True), ("linear", False), ("rbf", False)])
+def test_the_theorems_refuse_a_prior_mean(kernel, hard):
+    X, y = [[-1], [0], [1], [2]], [-1, -1, 1, 1]
+    plain = PriorSVC(kernel=kernel, gamma=1, standardize=False).fit(X, y)
+    scheme = make_scheme("monotone", column="x0", hard=hard)
+    model = PriorSVC(scheme, kernel=kernel, gamma=1, standardize=False).fit(X, y)
+    with pytest.raises(InputError, match="prior mean"):
+        theory.rkhs_norm(model)
+    with pytest.raises(InputError, match="prior mean"):
+        theory.error_split(model, X, y, VEE, plain)

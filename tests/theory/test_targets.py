@@ -164,3 +164,11 @@ def test_the_target_of_a_sum():
     assert Target(VEE, make_scheme("wu_srihari", margin_power=1)).threshold([[0]]) == pytest.approx(
         0.5
     )
+
+
+def test_the_data_outweighs_a_false_belief():
+    costs = make_scheme("lin", fn_cost=3)
+    scheme = costs + make_scheme("effect", term="x0 > 0", size=-2)
+    np.testing.assert_allclose(Target(VEE, scheme).threshold([[-0.5], [0.5]]), 1 / 4)
+    study = convergence_study(VEE, {"it": scheme}, sizes=[1500], seeds=1)
+    assert study.summary().distance_own.iloc[0] < 0.1

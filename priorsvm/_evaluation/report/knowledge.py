@@ -9,6 +9,7 @@ from priorsvm._evaluation.report.performance import BinaryPredictions, Confidenc
 from priorsvm._expressions.formula import Amount, Formula, format_amount
 from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._beliefs import Belief
 from priorsvm.schemes._bounds import Bound
 from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, PREDICT_NEGATIVE, PREDICT_POSITIVE
 from priorsvm.schemes._costs import GeneralCosts, RegionCost
@@ -99,12 +100,12 @@ def _format_cost(parts: list[Amount], values: np.ndarray, operator: str = "*") -
 
 
 def check_terms(data: BinaryPredictions, gains: dict[str, Context]) -> list[Context]:
-    """A check of each belief and rate constraint, whether stated in the costs or in the model."""
+    """A check of each constraint, bound and rule, whether stated in the costs or in the model."""
     cv = data.cv
     terms: dict[str, Scheme] = {}
     contradicted: dict[str, str] = {}
     for scheme in (data.policy.scheme, data.predictions.policies[0].scheme):
-        for each in scheme.all(Scheme):
+        for each in scheme.without(scheme.all(Belief)).all(Scheme):
             if each._is_belief or isinstance(each, RateConstraint):
                 terms[each.get_name()] = each
         found = scheme.find_contradictions(cv.dataset.imputed, cv.units, data.class_names[0])
@@ -132,6 +133,7 @@ def check_terms(data: BinaryPredictions, gains: dict[str, Context]) -> list[Cont
                 "text": " ".join(term.describe(*data.class_names)),
                 "holds": holds,
                 "finding": finding,
+                "size": "",
                 "is_contradicted": is_contradicted,
                 "is_belief": not isinstance(term, RateConstraint),
                 "gain": gains.get(name),

@@ -3,13 +3,14 @@
 Each section's figures are computed as a dict. The templates lay them out, and escape every value.
 """
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from priorsvm._evaluation.audit import Audit
-from priorsvm._evaluation.report import decision_rule, formatting, knowledge, performance
+from priorsvm._evaluation.audit import Audit, belief_findings
+from priorsvm._evaluation.report import beliefs, decision_rule, formatting, knowledge, performance
 from priorsvm._evaluation.results import ALL_TOGETHER, CVResults
 from priorsvm.exceptions import InputError
 
@@ -34,6 +35,8 @@ def render_report(
     cut = rule["threshold"]
     threshold = cut["min"] if cut and cut["is_fixed"] else None
     units = cv.dataset.units
+    shown = belief_findings(audit.beliefs)  # among the checks
+    audit = replace(audit, findings=[each for each in audit.findings if each not in shown])
     template = _environment().get_template("page.html")
     return template.render(
         positive=data.class_names[0],
@@ -53,7 +56,7 @@ def render_report(
         ranking=performance.ranking(results, name, reference),
         importances=performance.importance_shares(results.importances),
         stated=knowledge.describe_scheme(data),
-        checks=knowledge.check_terms(data, gains),
+        checks=beliefs.check_beliefs(data, results, gains) + knowledge.check_terms(data, gains),
         total_gain=gains.get(ALL_TOGETHER),
         audit=audit,
         notes=notes,

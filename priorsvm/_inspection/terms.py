@@ -1,0 +1,63 @@
+"""The formulas that an explanation lists beside the columns, and the names of all its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from priorsvm._data.encoder import Encoder
+from priorsvm._expressions.formula import FormulaFeature, formula_features
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._beliefs import EffectBelief, ScoreBelief
+from priorsvm.schemes._registry import as_compiled
+
+
+@dataclass(frozen=True)
+class Term:
+    """An effect, a score, or the step that a tuned hinge model makes at a cost region."""
+
+    position: int  # among the encoded columns
+    feature: FormulaFeature
+    kind: Literal["effect", "score", "costs"]
+
+    @property
+    def name(self) -> str:
+        return f"({self.label})" if self.kind == "costs" else self.feature.name
+
+    @property
+    def label(self) -> str:
+        """What it is, in words."""
+        formula = self.feature.formula
+        if self.kind == "costs":
+            return f"costs where {formula}"
+        if self.kind == "score":
+            return f"the score {formula}"
+        return f"whether {formula}" if formula.is_condition else formula.text
+
+
+def terms_of(encoder: Encoder, scheme: Scheme | None) -> dict[str, Term]:
+    """The terms by their names in `explain`. A belief in a bare column counts as that column."""
+    features = formula_features(encoder)
+    if not features or scheme is None:
+        return {}
+    compiled = as_compiled(scheme)
+    effects = [belief.feature for belief in compiled.all(EffectBelief)]
+    scores = [belief.feature for belief in compiled.all(ScoreBelief)]
+    terms: dict[str, Term] = {}
+    for position, feature in features.items():
+        if feature not in (*effects, *scores):
+            term = Term(position, feature, "costs")
+        elif feature.formula.bare_column is None:
+            term = Term(position, feature, "score" if feature in scores else "effect")
+        else:
+            continue
+        terms[unused_name(term.name, {*encoder.given, *terms})] = term
+    return terms
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """The name, in as many parentheses as it takes to differ from all of those."""
+    while name in taken:
+        name = f"({name})"
+    return name
