@@ -156,7 +156,8 @@ def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
        Optimization", Definition 2.
     """
     check_is_fitted(model)
-    _require_no_prior_mean(model)
+    if isinstance(model, PriorSVC):
+        _require_no_prior_mean(model)
     expansions = model._predictor.expansions
     if len(expansions) != 1:
         raise InputError("This model has several functions, so it has no single norm.")
@@ -164,9 +165,9 @@ def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
     return sqrt(max(expansions[0].squared_norm() if squared is None else squared, 0))
 
 
-def _require_no_prior_mean(model: PriorSVC | PriorSVR) -> None:
+def _require_no_prior_mean(model: PriorSVC) -> None:
     """A fitted model keeps only m + f, of which the theorems say nothing."""
-    settings = Settings.of(model, kernel=Linear())  # only its scheme and its target count
+    settings = Settings.of(PriorSVC(model.scheme_, kernel=Linear()))  # only the scheme counts
     for f in model._predictor.expansions:
         if beliefs := prior_beliefs(settings, f.kernel):
             raise InputError(
