@@ -136,6 +136,7 @@ class CVResults:
         estimator = self.estimators.get(self.reported or "")
         if estimator is None or not self.reported_scheme.all(Belief):
             return records
+        estimator = _without_guarantees(estimator)  # which would hold out some rows
         rows = np.flatnonzero(dataset.units.counts)
         everything = Subset(rows, dataset.units.counts[rows])
         with ignore_warnings(KnowledgeWarning, DataWarning, *EXPECTED_IN_FOLDS):
@@ -187,6 +188,16 @@ class CVResults:
         margin = np.maximum(cv.critical_value * error, _NEGLIGIBLE_GAIN * abs(cv.share @ full))
         verdict = np.select([gain > margin, gain < -margin], ["helps", "hurts"], "within noise")
         return pd.DataFrame({"gain": gain, "se": error, "verdict": verdict})
+
+
+def _without_guarantees(estimator: BaseEstimator) -> BaseEstimator:
+    estimator = clone(estimator)
+    classifier = policy_classifier(estimator)
+    assert classifier is not None
+    scheme = as_compiled(classifier.scheme)
+    if guarantees := scheme.all(Guarantee):
+        classifier.set_params(scheme=scheme.without(guarantees))
+    return estimator
 
 
 def require_knowledge(scheme: CompiledScheme) -> None:

@@ -75,6 +75,12 @@ def test_the_report_gives_each_size_and_verdict_from_all_rows(report):
         assert size_in(card)[1] < scale(truth) < size_in(card)[2]
 
 
+def test_a_guarantee_keeps_no_rows_from_the_verdict(report):
+    guarantee = make_scheme("guarantee", mistake="miss", cap=0.2)
+    plain, guaranteed = (compare_one(linear(each), X, Y) for each in (AGE, AGE + guarantee))
+    assert cards(report(guaranteed))[0] == cards(report(plain))[0]
+
+
 def test_the_report_names_a_score_among_the_drivers(report):
     page = report(compare_one(linear(TOO_STEEP, C=0.001), X, Y))
     assert f"moving the risk the score {FORMULA}" in text_of(page)
