@@ -1,5 +1,7 @@
 """Guarantees about new rows, against rates that are known in closed form."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,16 +71,16 @@ def test_rows_of_one_group_count_once():
 def test_the_rows_that_set_the_threshold_reach_neither_fit_nor_tuning(groups, monkeypatch):
     from priorsvm._estimators import svc_cv
 
-    plans = []
-    tune = svc_cv.tune
-    monkeypatch.setattr(svc_cv, "tune", lambda plan, *rest: plans.append(plan) or tune(plan, *rest))
+    search = Mock(wraps=svc_cv.Search)
+    monkeypatch.setattr(svc_cv, "Search", search)
     X, y = draw(0)
     model = PriorSVCCV(guarantee()).fit(X, y, groups=groups)
-    training = plans[0].training
+    training = search.call_args.args[1]
     is_held = np.isin(np.arange(400), training.calibration_sets[0].held.rows)
     is_seen = np.isin(X[:, 0], training.sample.X["x0"])
     units = np.arange(400) if groups is None else groups
     assert not np.isin(units[is_held], units[is_seen]).any()
+    assert model.best_estimator_.support_.tolist() == np.flatnonzero(is_seen).tolist()
 
     (record,) = model.knowledge_
     n, k = record["effective_rows"], record["mistakes_allowed"]

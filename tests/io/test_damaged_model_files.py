@@ -5,16 +5,18 @@ import json
 import random
 import zipfile
 import zlib
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from priorsvm import load, save
+from priorsvm import PriorSVC, PriorSVCCV, load, save
+from priorsvm.exceptions import FileError
 from tests.io.fixtures_v2 import in_form
 from tests.io.stored import EXPECTED, MODELS, ROWS, V1, V2, rewritten
 from tests.mutations import SEEDS, attempt, mutants
+from tests.schemes.examples import make_example, table
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -158,3 +160,54 @@ def test_edited_models_are_refused_or_give_sound_answers(name, file_of, tmp_path
         scores = attempt(use, file_of(content), NEW_ROWS[name])
         if scores is not None and keys[0] == "parameters":  # which only a refit reads
             assert scores == pytest.approx(expected), keys
+
+
+@pytest.fixture(scope="module")
+def with_beliefs(tmp_path_factory):
+    """The files of a tuned model, and of one with a Gaussian kernel."""
+    X, quantity = table(60, seed=0)
+    scheme, folder = make_example("effect + score, probability"), tmp_path_factory.mktemp("beliefs")
+    for estimator in (PriorSVCCV, PriorSVC):
+        model = estimator(scheme, missing="impute").fit(X, quantity > 0)
+        save(model, folder / estimator.__name__)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("estimator", "part"),
+    [("PriorSVCCV", part) for part in ("scales", "centres", "bump_loadings", "prior_mean")]
+    + [("PriorSVC", "projection")],
+)
+def test_the_arrays_of_a_prior_must_fit_together(with_beliefs, estimator, part, file_of):
+    path = with_beliefs / estimator
+    manifest = json.loads(members(path.read_bytes())["model.json"])
+    numbers = [
+        node["array"]
+        for node, keys in places(manifest)
+        if keys[-2:] == (part, "array") and keys[-3] in ("soft_boxes", "projected_linear")
+    ]
+    assert numbers
+    changes = [
+        lambda array: array[..., :1],
+        lambda array: array[..., :-1],
+        lambda array: array[None],
+        lambda array: array.astype(str),
+        lambda array: np.full(array.shape, np.nan),
+    ]
+    for number, change in product(numbers, changes):
+
+        def changed(old, change=change):
+            np.save(content := io.BytesIO(), change(np.load(io.BytesIO(old))))
+            return content.getvalue()
+
+        with pytest.raises(FileError, match="damaged"):
+            load(file_of(rewritten(path, f"{number}.npy", changed)))
+
+
+@pytest.mark.parametrize("estimator", ["PriorSVCCV", "PriorSVC"])
+def test_edited_models_with_beliefs_are_refused_or_give_sound_answers(
+    with_beliefs, estimator, file_of
+):
+    parts, X = members((with_beliefs / estimator).read_bytes()), table(10, seed=1)[0]
+    for seed in SEEDS[::10]:
+        attempt(use, file_of(edited(parts, seed)[0]), X)

@@ -68,7 +68,8 @@ def test_the_models_use_every_part_of_the_format():
 
     tags = {*schema._COMPONENTS, *schema._CODECS, "dict", "array", "scheme"}
     used = {migrations.OLD_TAGS.get(key, key) for key, _ in entries(manifests)}
-    assert tags - used <= {"outlier_threshold", "rows"}  # new in format 3
+    of_beliefs = {"formula_feature", "projected_linear", "tuned_kernel"}
+    assert tags - used <= {"outlier_threshold", "rows", *of_beliefs}  # new in format 3
 
     fields = list(entries([manifest["state"] for manifest in manifests]))
     empty = (None, False, [], {"dict": {}}, {"tuple": []})

@@ -7,7 +7,7 @@ import tomllib
 import pandas as pd
 import pytest
 
-from priorsvm import available_schemes
+from priorsvm import PriorSVC, available_schemes, make_scheme
 from priorsvm.exceptions import FileError
 from priorsvm.files import read_knowledge
 from tests.io.fixtures_v2 import as_json
@@ -32,7 +32,37 @@ def test_a_knowledge_file_states_what_it_did(name):
 def test_the_knowledge_files_have_every_scheme_that_is_new_in_the_release():
     stated = [tomllib.loads((V2 / name).read_text("utf-8"))["scheme"] for name in SCHEMES]
     earlier = {"original", "lin", "utility", "wu_srihari"}
-    assert {part["name"] for parts in stated for part in parts} == {*available_schemes()} - earlier
+    later = {"effect", "score"}
+    names = {part["name"] for parts in stated for part in parts}
+    assert names == {*available_schemes()} - earlier - later
+
+
+def test_beliefs_in_a_file_give_the_model_that_they_give_in_python(file_of, patients):
+    content = b"""
+    [[scheme]]
+    name = "monotone"
+    column = "smoker"
+    order = ["no", "former", "yes"]
+    hard = false
+    [[scheme]]
+    name = "effect"
+    term = "age >= 65 and bmi > 30"
+    size = 0.7
+    [[scheme]]
+    name = "score"
+    formula = "age / 100"
+    scale = "probability"
+    """
+    in_python = (
+        make_scheme("monotone", column="smoker", order=["no", "former", "yes"], hard=False)
+        + make_scheme("effect", term="age >= 65 and bmi > 30", size=0.7)
+        + make_scheme("score", formula="age / 100", scale="probability")
+    )
+    read, expected = (
+        PriorSVC(scheme, loss="logistic", pos_label="ill").fit(*patients)
+        for scheme in (read_knowledge(file_of(content)), in_python)
+    )
+    assert len(read.knowledge_) == 3 and read.knowledge_ == expected.knowledge_
 
 
 @pytest.mark.parametrize(
@@ -46,6 +76,8 @@ def test_the_knowledge_files_have_every_scheme_that_is_new_in_the_release():
         ("version = 2", "Upgrade"),
         ("[[scheme]]\nregion = 'a > 1'", "name = "),
         ("[[scheme]]\nname = 'utility'\nregion = 'a >'", "number 1: Cannot read the rule"),
+        ("[[scheme]]\nname = 'effect'\nterm = 'a'\nsize = 'big'", "number 1: size"),
+        ("[[scheme]]\nname = 'score'\nformula = 'a'\nscale = 'odds'", "number 1: .*log_odds"),
         ("fn_cost = 3\n[[scheme]]\nname = 'lin'\nfn_cost = 3", "more than once"),
     ],
 )

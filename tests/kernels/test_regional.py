@@ -28,18 +28,21 @@ def test_it_agrees_with_svc_on_the_matrix_written_out(noisy, form, tmp_path):
     np.testing.assert_allclose(ours.explain(X).sum(axis=1), theirs.decision_function(K), atol=1e-4)
 
 
-def test_hinge_tuning_takes_it_where_the_best_decision_is_the_region():
+@pytest.mark.slow
+def test_hinge_tuning_follows_a_region_that_is_the_best_decision():
     random = np.random.default_rng(0)
     X = random.uniform(-1, 1, (600, 2))
     y = random.random(600) < 0.2  # worth predicting positive at a cost of 30, and not at 1
     stripes = make_scheme("utility", region="abs(abs(x0 + x1) - 0.5) < 0.06", region_cost=30)
-    tuned = PriorSVCCV(stripes, loss="hinge").fit(X, y)
-    assert tuned.best_params_["kernel"].startswith("region")
+    default = PriorSVCCV(stripes, loss="hinge").fit(X, y)
+    tuned = PriorSVCCV(stripes, loss="hinge", kernels=["rbf", "region"]).fit(X, y)
+    assert isinstance(tuned.best_estimator_.kernel, Regional)
     new = random.uniform(-1, 1, (2000, 2))
-    assert np.mean(tuned.predict(new) == stripes.regions()[0].contains(new)) > 0.97
+    for model in (default, tuned):
+        assert np.mean(model.predict(new) == stripes.regions()[0].contains(new)) > 0.97
 
     blind = PriorSVCCV(stripes, loss="hinge", kernels=["rbf"]).fit(X, y).cv_results_
-    same_kernel = tuned.cv_results_.query("kernel == 'gaussian 1'")
+    same_kernel = tuned.cv_results_[tuned.cv_results_.kernel.isin(blind.kernel)]
     np.testing.assert_allclose(same_kernel.loss, blind.loss, rtol=1e-3)  # the folds' tolerance
 
 

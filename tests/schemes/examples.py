@@ -78,6 +78,14 @@ def _parameters(variant):
         "mangasarian_wild, learned slope": {**rule, "points": 8, "slope": "learn"},
         "mangasarian_wild, whole region": {**rule, "points": "all"},
         "monotone": {"column": ["b", "amount"], "increasing": not variant.mirrored},
+        "monotone, soft": {"column": ["a", "b"], "increasing": not variant.mirrored, "hard": False},
+        "effect": {"term": "b > 0 and kind != 'q'", "increasing": not variant.mirrored},
+        "effect, size": {"term": "a / amount", "size": variant.pick(0.5, -0.5)},
+        "score": {"formula": variant.pick("b + amount / 5", "-b - amount / 5")},
+        "score, probability": {
+            "formula": variant.pick("amount / 6", "1 - amount / 6"),
+            "scale": "probability",
+        },
         "rate_limit": {"mistake": variant.mistake, "cap": 0.15},
         "risk": {"region": "b > 0", **variant.pick({"at_least": 0.75}, {"at_most": 0.25})},
         "actions": {

@@ -46,6 +46,7 @@ SUPPORTED = {
         "rate_limit",
         "guarantee",
         "invariance",
+        "monotone + effect + score",
     ],
     "logistic": [
         "wu_srihari",
@@ -54,8 +55,12 @@ SUPPORTED = {
         "mangasarian_wild, learned slope",
         "lin, formulas + rate_limit + risk",
         "actions + guarantee + invariance",
+        "monotone, soft + effect, size + score, probability",
     ],
-    "tuned": ["monotone + risk + invariance + actions + guarantee"],
+    "tuned": [
+        "monotone + risk + invariance + actions + guarantee",
+        "monotone, soft + effect + score, probability",
+    ],
     "online": ["lin, formulas", "actions + risk"],
     "wrapped": ["lin, prevalence", "actions + risk + guarantee"],
     "regressor": ["bound", "monotone + invariance + wu_srihari"],

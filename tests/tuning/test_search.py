@@ -25,13 +25,10 @@ def test_held_out_scores_equal_plain_cross_validation(noisy, loss):
         assert utility == pytest.approx(
             evaluate(COSTS, X, y, predicted).utility, abs=1e-9 if loss == "logistic" else 0.02
         )
-    members = [
-        PriorSVC(COSTS, C=C, gamma=0.4, **shared).fit(X, y).decision_function(X)
-        for C in model.cv_results_.C
-    ]
-    np.testing.assert_allclose(
-        model.decision_function(X), model.cv_results_.share @ np.array(members), atol=1e-3
-    )
+    (C,) = model.cv_results_.query("share == 1").C
+    chosen = PriorSVC(COSTS, C=C, gamma=0.4, **shared).fit(X, y)
+    assert model.best_params_["C"] == C
+    np.testing.assert_allclose(model.decision_function(X), chosen.decision_function(X), atol=1e-3)
 
 
 @pytest.mark.slow
@@ -67,6 +64,18 @@ def test_groups_stop_near_copies_from_leaking():
     assert PriorSVCCV(cv=GroupKFold(3)).fit(X, y, groups=groups).best_score_ < -0.3
     with pytest.raises(InputError, match="one group on both sides"):
         PriorSVCCV(cv=KFold(3, shuffle=True, random_state=0)).fit(X, y, groups=np.arange(240) // 10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("jitter", [0, 0.01], ids=["undeclared copies", "groups of near copies"])
+def test_copies_with_random_labels_give_no_confident_model(jitter):
+    random = np.random.default_rng(0)
+    groups = np.arange(60).repeat(6)
+    X = random.normal(size=(60, 6))[groups] + jitter * random.normal(size=(360, 6))
+    model = PriorSVCCV().fit(X, groups % 2, groups=groups if jitter else None)
+    proba = model.predict_proba(random.normal(size=(500, 6)))
+    assert model.best_score_ < -0.3
+    assert -np.log(proba).mean() < np.log(2) + 0.05
 
 
 @pytest.mark.slow

@@ -1,10 +1,10 @@
-"""The default search, which learns kernels inside the folds and stacks them."""
+"""The default search, which learns its kernel inside the folds."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from priorsvm import PriorSVCCV
+from priorsvm import PriorSVCCV, make_scheme
 from priorsvm.exceptions import DataWarning
 from priorsvm.kernels import Boxes, ColumnScales
 from tests.model.test_kernel_learning import thresholds
@@ -18,13 +18,12 @@ def test_held_out_scores_find_nothing_in_noise(kernels):
     assert model.cv_results_.loss.min() > 0.95 * 200 * np.log(2)
 
 
-def test_the_tuned_model_finds_thresholds_and_drops_what_is_clearly_worse():
+def test_the_tuned_model_finds_thresholds():
     X, y, _ = thresholds(2500)
     new, _, proba = thresholds(2000, seed=1)
     model = PriorSVCCV().fit(X, y)
     assert np.abs(model.predict_proba(new)[:, 1] - proba).mean() < 0.05
-    assert model.best_params_["kernel"] == "boxes" and "lines" not in set(model.cv_results_.kernel)
-    assert model.cv_results_.share.sum() == pytest.approx(1) and model.duality_gap_ <= 1e-4
+    assert model.best_params_["kernel"] == "boxes" and model.duality_gap_ <= 1e-4
 
 
 def test_probabilities_level_off_beyond_the_data():
@@ -63,3 +62,42 @@ def test_a_tuned_model_gives_each_row_alone_the_probability_it_has_in_a_batch():
     np.testing.assert_allclose(alone, model.predict_proba(X)[:40], atol=1e-12)
     with pytest.warns(DataWarning, match="'x', not seen in training"):
         model.predict(X[:1].assign(kind="x"))
+
+
+def degenerate_tables():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(60, 3)), np.arange(60) % 2
+    return {
+        "one column": (X[:, :1], y),
+        "a constant first column": (X * [0, 1, 1], y),
+        "only constant columns": (X * 0, y),
+        "eight rows": (X[:8], y[:8]),
+        "a rare class": (X, np.arange(60) < 4),
+        "two values": (np.sign(X[:, :1]), y),
+        "separable": (X, X[:, 0] > 0),
+    }
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.DataWarning")
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", degenerate_tables())
+@pytest.mark.parametrize(
+    ("scheme", "loss"),
+    [
+        ("original", "logistic"),
+        (make_scheme("monotone", column="x0") + make_scheme("effect", term="x0 > 0"), "hinge"),
+        (
+            make_scheme("score", formula="x0", scale="log_odds")
+            + make_scheme("monotone", column="x0", hard=False),
+            "logistic",
+        ),
+    ],
+    ids=["plain", "hard", "soft"],
+)
+def test_degenerate_tables_give_a_certified_model(name, scheme, loss):
+    X, y = degenerate_tables()[name]
+    model = PriorSVCCV(scheme, loss=loss).fit(X, y)
+    assert np.isfinite(model.decision_function(X)).all() and model.duality_gap_ <= 1e-4
+    if loss == "logistic":
+        assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=1e-3)

@@ -1,0 +1,175 @@
+"""`best_estimator_` is one convex problem, which can be refitted, formulated and saved."""
+
+import io
+import pickle
+import zipfile
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from priorsvm import PriorSVC, PriorSVCCV, PriorSVR, load, make_scheme, save
+from priorsvm.exceptions import InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+
+ROWS = 70
+
+
+def draw(seed=0, classes=2):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.normal(size=(ROWS, 3)), columns=list("abc"))
+    X["kind"] = random.choice(list("pqr"), ROWS)
+    quantity = X.a + X.b * X.c + random.logistic(size=ROWS) / 2
+    return X, np.digitize(quantity, [0] if classes == 2 else [-0.6, 0.6])
+
+
+BELIEFS = make_scheme("monotone", column="a") + make_scheme("effect", term="b * c", size=0.5)
+RULES = make_scheme("mangasarian_wild", region="a > 1", points=8) + make_scheme(
+    "invariance", transform={"b": "-b", "c": "-c"}
+)
+COSTS = make_scheme("utility", region="b > 0", region_cost=4, fn_cost=2)
+WEIGHTS = {"sample_weight": 40 * (1 + np.arange(ROWS) % 3)}
+# The parameters, the arguments of `fit`, and the number of classes.
+CASES = {
+    "default": ({}, {}, 2),
+    "beliefs and weights": ({"scheme": BELIEFS}, WEIGHTS, 2),
+    "counts and groups": (
+        {"scheme": COSTS},
+        {"counts": 1 + np.arange(ROWS) % 4, "groups": np.arange(ROWS) // 2},
+        2,
+    ),
+    "rules and weights": ({"scheme": RULES, "rule_weights": [0.3]}, WEIGHTS, 2),
+    "rules tuned away": ({"scheme": RULES, "rule_weights": [0]}, {}, 2),
+    "hinge": ({"scheme": COSTS + BELIEFS, "loss": "hinge"}, WEIGHTS, 2),
+    "given kernels": ({"scheme": BELIEFS, "kernels": ["linear"]}, WEIGHTS, 2),
+    "three classes": ({}, WEIGHTS, 3),
+    "three classes, hinge": ({"loss": "hinge"}, {}, 3),
+}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def case(request):
+    parameters, given, classes = CASES[request.param]
+    X, y = draw(classes=classes)
+    return PriorSVCCV(cv=2, **parameters).fit(X, y, **given), X, y, given
+
+
+def test_a_clone_refits_to_the_same_model_also_after_saving(case, tmp_path):
+    model, X, y, given = case
+    new = draw(1)[0]
+    save(model, tmp_path / "tuned")
+    save(model.best_estimator_, tmp_path / "best")
+    copies = load(tmp_path / "tuned").best_estimator_, load(tmp_path / "best")
+    for best in (model.best_estimator_, *copies):
+        assert type(best) is PriorSVC
+        for same in (best, clone(best).fit(X, y, **given)):
+            np.testing.assert_allclose(
+                same.decision_function(new), model.decision_function(new), atol=1e-6
+            )
+
+
+def test_cvxpy_solves_it_to_the_same_model(case):
+    model, X, y, given = case
+    if len(model.classes_) > 2:
+        with pytest.raises(InputError, match="two classes|binary"):
+            clone(model.best_estimator_).formulate(X, y, **given)
+        return
+    problem = clone(model.best_estimator_).formulate(X, y, **given)
+    F = problem.F(X)
+    optimum = problem.problem.solve(cp.CLARABEL)
+    assert optimum == pytest.approx(model.best_estimator_.objective_, rel=1e-4)
+    if model.loss == "hinge":
+        np.testing.assert_allclose(F.value, model.decision_function(X), atol=2e-3)
+    else:
+        np.testing.assert_allclose(
+            1 / (1 + np.exp(-F.value)), model.predict_proba(X)[:, 1], atol=1e-3
+        )
+
+
+def test_it_holds_no_training_row(case, tmp_path):
+    """No array has a row's numbers side by side, whether raw, standardised or on the axes."""
+    model, X, _, given = case
+    raw = X[list("abc")].to_numpy()
+    weight = given.get("sample_weight", given.get("counts"))
+    centred = raw - np.average(raw, axis=0, weights=weight)
+    forms = [raw, centred / np.sqrt(np.average(centred**2, axis=0, weights=weight))]
+    for kernel in getattr(model.best_estimator_.kernel, "kernels", []):
+        encoder = model.best_estimator_.kernel.encoder
+        encoded = encoder(encoder.read(X))
+        forms += [encoded[:, :3], (kernel._warping(encoded).T * kernel.scales)[:, :3]]
+    save(model, tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        names = [name for name in archive.namelist() if name.endswith(".npy")]
+        arrays = [np.load(io.BytesIO(archive.read(name))) for name in names]
+    buffers = []
+    pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    arrays += [np.asarray(memoryview(buffer)) for buffer in buffers]
+    assert not any(holds_a_row(array, rows) for array in arrays for rows in forms)
+    assert not any(has_a_whole_column_in_order(array, raw) for array in arrays)
+
+
+def holds_a_row(array, rows):
+    if array.dtype.kind != "f" or array.ndim != 2:
+        return False
+    tables = [table[:, None, :3] for table in (array, array.T) if table.shape[1] >= 3]
+    return any(np.isclose(table, rows, rtol=0, atol=1e-6).all(axis=2).any() for table in tables)
+
+
+def has_a_whole_column_in_order(array, rows):
+    return array.shape == (ROWS,) and any(np.array_equal(array, column) for column in rows.T)
+
+
+def test_a_kernel_that_is_centred_on_rows_would_be_found():
+    X, y = draw()
+    f = PriorSVCCV(kernels=["rbf"], Cs=[1], cv=2).fit(X, y).expansion_
+    assert holds_a_row(f.centres, f.encode(X)[:, :3])
+
+
+@pytest.fixture(scope="module")
+def best():
+    return PriorSVCCV(BELIEFS, cv=2).fit(*draw()).best_estimator_
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.DataWarning")
+def test_on_other_rows_it_keeps_its_features_and_its_directions(best):
+    X, y = draw(1)
+    X = X.assign(a=3 * X.a + 1, kind=X.kind.replace("p", "q"))
+    refitted = clone(best).fit(X, y)
+    for model in (best, refitted):
+        F = model.decision_function(X[:1].loc[[0] * 50].assign(a=np.linspace(-20, 20, 50)))
+        assert np.diff(F).min() >= 0
+    before, after = (each.expansion_ for each in (best, refitted))
+    np.testing.assert_array_equal(after.kernel(after.encode(X)), before.kernel(before.encode(X)))
+    assert refitted.objective_ == pytest.approx(
+        clone(best).set_params(solver="clarabel").fit(X, y).objective_, rel=1e-4
+    )
+
+
+def test_it_is_refused_where_it_would_mean_something_else(best):
+    X, y = draw(1)
+    for rows, labels in [
+        (X.assign(d=X.a), y),
+        (X.assign(kind=X.a), y),
+        (X[["b", "a", "c", "kind"]], y),
+    ]:
+        with pytest.raises(InputError, match="other columns"):
+            clone(best).fit(rows, labels)
+    with pytest.raises(InputError, match="other beliefs"):
+        clone(best).set_params(scheme="original").fit(X, y)
+    with pytest.raises(InputError, match="missing"):
+        clone(best).fit(X.assign(b=X.b.mask(X.index == 0)), y)
+    with pytest.raises(InputError, match="tuned kernel"):
+        PriorSVR(kernel=best.kernel).fit(X, X.a)
+
+
+def test_its_other_parameters_count_or_are_refused(best):
+    X, y = draw(1)
+    gaps = X.assign(b=X.b.mask(X.index == 0))
+    assert np.isfinite(
+        clone(best).set_params(missing="impute").fit(gaps, y).decision_function(gaps)
+    ).all()
+    with pytest.raises(InputError, match="positive class"):
+        clone(best).set_params(pos_label=0).fit(X, y)
