@@ -32,9 +32,11 @@ def test_centres_and_coefficients_rebuild_the_scores(patients, model):
     assert not hasattr(model, "coef_")
 
 
-def test_the_parts_of_an_average_rebuild_the_log_odds(patients):
+@pytest.mark.parametrize("kernels", [None, ["rbf"]], ids=str)
+def test_the_parts_rebuild_the_log_odds(patients, kernels):
     X, y = patients
-    model = PriorSVCCV(make_scheme("lin", fn_cost=4), pos_label="ill").fit(X, y)
+    scheme = make_scheme("lin", fn_cost=4) + make_scheme("effect", term="age > 60")
+    model = PriorSVCCV(scheme, kernels=kernels, pos_label="ill").fit(X, y)
     f = model.expansion_
     log_odds = np.log(np.divide(*model.predict_proba(X).T[::-1]))
     by_parts = sum(part.sections(X) @ part.coefficients for part in f.parts)

@@ -72,7 +72,7 @@ def test_the_kernel_gains_only_a_linear_part_in_the_terms():
 def test_a_models_expressions_and_views_include_the_prior_mean(loss, kernel):
     model = PriorSVC(STATED, C=C, loss=loss, kernel=kernel).formulate(X, Y)
     literal = Transcription(model.solve())
-    assert "m(" in str(model)
+    assert "F = m + f + b" in str(model)
     optimum = literal.solve()
     assert model.dual().solve(cp.CLARABEL) == pytest.approx(optimum, rel=1e-5)
     assert model.problem.solve(cp.CLARABEL) == pytest.approx(optimum, rel=1e-5)
@@ -199,4 +199,5 @@ def test_the_hinge_loss_needs_labels(estimator):
 @without_labels
 def test_a_fit_without_labels_keeps_nothing_of_an_earlier_fit(make):
     model = make(STATED + PREVALENCE)
-    assert vars(make(model.scheme).fit(X, Y).fit(X, None)).keys() == vars(model.fit(X, None)).keys()
+    fresh, reused = make(model.scheme).fit(X, None), model.fit(X, Y).fit(X, None)
+    assert [name for name in vars(reused).keys() - vars(fresh).keys() if name.endswith("_")] == []

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
-from scipy.stats import binom
+from scipy.stats import binom, entropy
 from sklearn.linear_model import LogisticRegression
 
 from priorsvm import OnlinePriorSVC, PriorClassifier, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
@@ -52,12 +52,12 @@ def draw(rows, seed=0):
     return X, (random.random(rows) < proba).astype(int), proba
 
 
-def log_loss(scheme, rows, seeds):
-    """The tuned model's true log loss, as a mean over training sets."""
+def excess_log_loss(scheme, rows, seeds):
+    """The tuned model's log loss above that of the truth, as a mean over training sets."""
     new, _, proba = draw(1000, seed=99)
     fits = [PriorSVCCV(scheme).fit(*draw(rows, seed)[:2]) for seed in seeds]
     true = np.column_stack([1 - proba, proba])
-    return -np.mean([(true * np.log(fit.predict_proba(new))).sum(axis=1) for fit in fits])
+    return np.mean([entropy(true, fit.predict_proba(new), axis=1) for fit in fits])
 
 
 # What the records say
@@ -103,10 +103,10 @@ def test_a_scores_size_is_its_calibration_slope():
 @pytest.mark.slow
 def test_true_beliefs_help_and_reversed_ones_do_little_harm():
     none, true, false = (
-        log_loss(scheme, 60, range(5))
+        excess_log_loss(scheme, 60, range(6))
         for scheme in ("original", soft([*SLOPES.index]), soft([*SLOPES.index], increasing=False))
     )
-    assert true < 0.96 * none and false < 1.06 * none
+    assert true < 0.85 * none and false < 1.3 * none
 
 
 @pytest.mark.slow

@@ -200,6 +200,17 @@ def monotonic(model: Any, lower: pd.DataFrame, higher: pd.DataFrame) -> Failure:
     return f"a monotonic constraint is broken in {n_broken} pairs, by {decrease.max():.2g}"
 
 
+def sizes_lie_in_their_intervals(model: Any) -> Failure:
+    """A belief may have no size, but then the data cannot tell whether it is true."""
+    for record in model.knowledge_:
+        if "verdict" not in record:
+            continue
+        is_unknown = np.isnan(record["size"]) and record["verdict"] == "cannot tell"
+        if not (is_unknown or record["low"] <= record["size"] <= record["high"]):
+            return f"a size is outside its interval in {record}"
+    return None
+
+
 def probability_bounds(
     model: Any, inside: pd.DataFrame, at_least: float = 0, at_most: float = 1
 ) -> Failure:

@@ -202,6 +202,44 @@ def _monotonic_constraints(
     return schemes, pairs
 
 
+def beliefs(random: np.random.Generator) -> SweepProblem:
+    """Beliefs, true or not, often beside costs or monotonic constraints."""
+    sampler = ProblemSampler(random)
+    schemes, pairs = _monotonic_constraints(sampler, False) if sampler.chance(0.25) else ([], [])
+    stated = [_belief(sampler, are_free=not schemes) for _ in range(random.integers(1, 4))]
+    scheme = reduce(add, stated + schemes)
+    if sampler.chance(0.4):
+        scheme += class_costs(sampler.population, sampler.train.X).scheme
+    loss = sampler.pick("logistic", "logistic", "hinge")
+    if sampler.chance(0.3):
+        model = sampler.tuned(scheme, loss=loss)
+    else:
+        kernel = _signed_kernel(sampler) if schemes else sampler.pick("rbf", "linear", Boxes())
+        model = sampler.untuned(scheme, loss=loss, kernel=kernel)
+    problem = sampler.problem(model)
+    problem.add(checks.sizes_lie_in_their_intervals)
+    for lower, higher in pairs:
+        problem.add(checks.monotonic, lower, higher)
+    if not schemes:
+        sampler.add_log_loss_check(problem)
+    sampler.add_certificate_check(problem)
+    return problem
+
+
+def _belief(sampler: ProblemSampler, are_free: bool) -> Scheme:
+    """Of any sign. Beside monotonic constraints, most terms would be refused, so few are drawn."""
+    population, X = sampler.population, sampler.train.X
+    name, increasing = sampler.pick(*population.names), sampler.chance(0.5)
+    if sampler.chance(0.3 if are_free else 0.6):
+        return make_scheme("monotone", column=name, increasing=increasing, hard=False)
+    if sampler.chance(0.5):
+        rule, size = random_region(population, X).rule, sampler.pick(None, 0.3, 1)
+        return make_scheme("effect", term=rule, increasing=increasing, size=size)
+    spread = float(sampler.test.X[name].std())
+    formula = f"{'' if increasing else '-'}{name} / {spread!r}"
+    return make_scheme("score", formula=formula, scale=sampler.pick(None, "log_odds"))
+
+
 def probability_bounds(random: np.random.Generator) -> SweepProblem:
     """Bounds on the probability, often with monotonic constraints that extend their regions."""
     sampler = ProblemSampler(random)
@@ -536,4 +574,5 @@ FAMILIES = {
     "classes": (multiclass, 3),
     "numbers": (regression, 2),
     "noise": (noise, 6),
+    "beliefs": (beliefs, 3),
 }

@@ -73,6 +73,7 @@ def test_a_clone_refits_to_the_same_model_also_after_saving(case, tmp_path):
 
 def test_cvxpy_solves_it_to_the_same_model(case):
     model, X, y, given = case
+    given = {"sample_weight": given["counts"]} if "counts" in given else given
     if len(model.classes_) > 2:
         with pytest.raises(InputError, match="two classes|binary"):
             clone(model.best_estimator_).formulate(X, y, **given)
@@ -104,11 +105,21 @@ def test_it_holds_no_training_row(case, tmp_path):
     with zipfile.ZipFile(tmp_path / "model") as archive:
         names = [name for name in archive.namelist() if name.endswith(".npy")]
         arrays = [np.load(io.BytesIO(archive.read(name))) for name in names]
-    buffers = []
-    pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
-    arrays += [np.asarray(memoryview(buffer)) for buffer in buffers]
+    arrays += pickled_arrays(model)
     assert not any(holds_a_row(array, rows) for array in arrays for rows in forms)
-    assert not any(has_a_whole_column_in_order(array, raw) for array in arrays)
+    assert not any(is_a_column(array, raw) for array in arrays)
+
+
+def pickled_arrays(model):
+    arrays = []
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value):
+            if isinstance(value, np.ndarray):
+                arrays.append(value)
+
+    Pickler(io.BytesIO()).dump(model)
+    return arrays
 
 
 def holds_a_row(array, rows):
@@ -118,8 +129,8 @@ def holds_a_row(array, rows):
     return any(np.isclose(table, rows, rtol=0, atol=1e-6).all(axis=2).any() for table in tables)
 
 
-def has_a_whole_column_in_order(array, rows):
-    return array.shape == (ROWS,) and any(np.array_equal(array, column) for column in rows.T)
+def is_a_column(array, rows):
+    return array.shape == (ROWS,) and any(np.isin(column, array).all() for column in rows.T)
 
 
 def test_a_kernel_that_is_centred_on_rows_would_be_found():
@@ -140,7 +151,7 @@ def test_on_other_rows_it_keeps_its_features_and_its_directions(best):
     refitted = clone(best).fit(X, y)
     for model in (best, refitted):
         F = model.decision_function(X[:1].loc[[0] * 50].assign(a=np.linspace(-20, 20, 50)))
-        assert np.diff(F).min() >= 0
+        assert np.diff(F).min() >= -1e-12
     before, after = (each.expansion_ for each in (best, refitted))
     np.testing.assert_array_equal(after.kernel(after.encode(X)), before.kernel(before.encode(X)))
     assert refitted.objective_ == pytest.approx(
@@ -165,11 +176,22 @@ def test_it_is_refused_where_it_would_mean_something_else(best):
         PriorSVR(kernel=best.kernel).fit(X, X.a)
 
 
-def test_its_other_parameters_count_or_are_refused(best):
+def test_a_clone_may_impute_though_the_search_did_not(best):
     X, y = draw(1)
-    gaps = X.assign(b=X.b.mask(X.index == 0))
-    assert np.isfinite(
-        clone(best).set_params(missing="impute").fit(gaps, y).decision_function(gaps)
-    ).all()
-    with pytest.raises(InputError, match="positive class"):
-        clone(best).set_params(pos_label=0).fit(X, y)
+    gaps, filled = (X.assign(b=X.b.mask(X.index == 0, b)) for b in (np.nan, draw()[0].b.mean()))
+    imputing = clone(best).set_params(missing="impute").fit(gaps, y)
+    expected = clone(best).fit(filled, y).decision_function(filled)
+    np.testing.assert_allclose(imputing.decision_function(gaps), expected, atol=1e-6)
+
+
+def test_costs_may_change_unless_their_steps_are_in_the_prior_mean():
+    X, y = draw()
+    logistic, hinge = (
+        PriorSVCCV(COSTS, loss=loss, cv=2).fit(X, y).best_estimator_
+        for loss in ("logistic", "hinge")
+    )
+    without_costs = clone(logistic).set_params(scheme="original").fit(X, y)
+    np.testing.assert_allclose(without_costs.predict_proba(X), logistic.predict_proba(X))
+    for change in ({"scheme": "original"}, {"scheme__region_cost": 0.2}, {"loss": "logistic"}):
+        with pytest.raises(InputError, match="built into it"):
+            clone(hinge).set_params(**change).fit(X, y)

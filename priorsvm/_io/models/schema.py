@@ -136,7 +136,34 @@ def _load(stored: Any, spec: Any, sizes: dict[str, int] | None = None) -> Any:
                 require(sizes.setdefault(axis, length) == length)
         case _:
             require(stored in spec if isinstance(spec, set) else isinstance(stored, spec))
-    return stored._resolved(1.0, sizes["n_encoded"]) if spec is Kernel else stored
+    return _checked_kernel(stored, sizes["n_encoded"]) if spec is Kernel else stored
+
+
+def _checked_kernel(kernel: Kernel, n_encoded: int) -> Kernel:
+    """The kernel to compute with, once the arrays of all its learned parts fit together."""
+    sizes = {"n_encoded": n_encoded}
+    if isinstance(kernel, ProjectedLinear):
+        _load(kernel.projection, _Array("n_terms n_encoded"), sizes)
+    if isinstance(kernel, SoftBoxKernel):
+        _load(vars(kernel), _SOFT_BOXES, sizes)
+    kernel._map_operands(lambda operand: _checked_kernel(operand, n_encoded))
+    return kernel._resolved(1.0, n_encoded)
+
+
+def _check_soft_boxes(parts: Fields) -> None:
+    n_bumps = 0 if parts["bump_loadings"] is None else len(parts["bump_loadings"])
+    require(
+        len(parts["signed"]) == parts["loadings"].shape[0] + n_bumps,
+        len({parts[name] is None for name in ("scales", "centres", "bump_loadings")}) == 1,
+    )
+
+
+def _tuned_kernel(parts: list) -> TunedKernel:
+    encoder, kernels, stated = parts
+    encoder = _load(encoder, _ENCODER)
+    require(kernels, *(isinstance(kernel, SoftBoxKernel) for kernel in kernels))
+    kernels = _load(kernels, [Kernel], {"n_encoded": len(encoder.scale)})
+    return TunedKernel(encoder, kernels, _load(stated, [str]))
 
 
 def _check_encoder(encoder: Encoder) -> None:
@@ -265,6 +292,21 @@ _COLUMN_FORMAT = _Record(
         "sheet": str | None,
     },
     _check_format,
+)
+_SOFT_BOXES = _Record(
+    dict,
+    {
+        "mix": _Array("n_axes n_encoded"),
+        "middle": _Array("n_boxes"),
+        "steepness": _Array("n_boxes"),
+        "loadings": _Array("n_box_features n_boxes"),
+        "signed": _Array("n_features", (np.bool_,)),
+        "scales": _Optional(_Array("n_axes")),
+        "centres": _Optional(_Array("n_centres n_axes")),
+        "bump_loadings": _Optional(_Array("n_bump_features n_centres")),
+        "prior_mean": _Optional(_Array("n_features")),
+    },
+    _check_soft_boxes,
 )
 _EXPANSION = _Record(
     Expansion,
@@ -454,7 +496,7 @@ _CODECS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "tuned_kernel": (
         TunedKernel,
         lambda each: [_dump(each.encoder, _ENCODER), each.kernels, each.stated],
-        lambda parts: TunedKernel(_load(parts[0], _ENCODER), *parts[1:]),
+        _tuned_kernel,
     ),
     "outlier_threshold": (
         OutlierThreshold,
