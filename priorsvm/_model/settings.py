@@ -104,7 +104,7 @@ class Settings:
         kernel = as_kernel(kernel, param("gamma", "scale"), param("degree", 3), param("coef0", 0.0))
         tuned = kernel if isinstance(kernel, TunedKernel) else None
         if tuned:
-            tuned.check(scheme, in_memory and epsilon is None)
+            tuned.check(scheme, loss, in_memory and epsilon is None)
             kernel = tuned.kernels[0]
         max_iter, verbose = param("max_iter"), param("verbose", False)
         return cls(

@@ -81,7 +81,7 @@ class TrainingSet:
         rows = replace(rows, weight=rows.weight / weight_unit)
         _check_terms(settings, data)
         if settings.tuned:
-            encoder = settings.tuned.encoder_for(data)
+            encoder = settings.tuned.encoder_for(data, settings.impute)
         else:
             encoder = fit_encoder(settings, rows, with_background=not labels.is_multiclass)
             encoder = replace(encoder, roles=data.roles)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._model.fit_input import FitInput
+from priorsvm._problem.losses import Loss
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel
 from priorsvm.schemes._beliefs import Belief
@@ -23,11 +24,13 @@ class TunedKernel(Kernel):
     def __init__(self, encoder: Encoder, kernels: list[Kernel], stated: list[str]) -> None:
         self.encoder = encoder
         self.kernels = kernels
-        self.stated = stated  # the beliefs and monotonic constraints that are built in
+        self.stated = stated  # the knowledge that is built in
 
     @classmethod
-    def of(cls, scheme: CompiledScheme, encoder: Encoder, kernels: Sequence[Kernel]) -> TunedKernel:
-        return cls(encoder, list(kernels), _built_in(scheme))
+    def of(
+        cls, scheme: CompiledScheme, loss: Loss, encoder: Encoder, kernels: Sequence[Kernel]
+    ) -> TunedKernel:
+        return cls(encoder, list(kernels), _built_in(scheme, loss))
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return "<tuned soft boxes>"
@@ -35,16 +38,17 @@ class TunedKernel(Kernel):
     def __sklearn_clone__(self) -> TunedKernel:
         return self  # it is never changed
 
-    def check(self, scheme: CompiledScheme, is_supported: bool) -> None:
+    def check(self, scheme: CompiledScheme, loss: Loss, is_supported: bool) -> None:
         if not is_supported:
             self._with_numeric_params(1.0, 0)
-        if _built_in(scheme) != self.stated:
+        if _built_in(scheme, loss) != self.stated:
             raise InputError(
-                "This kernel was tuned with other beliefs or monotonic constraints, which are "
-                "built into it. To change them, fit PriorSVCCV again, or set kernel=Boxes()."
+                "This kernel was tuned with other beliefs, monotonic constraints or, under the "
+                "hinge loss, costs in regions. They are built into it. To change them, fit "
+                "PriorSVCCV again, or set kernel=Boxes()."
             )
 
-    def encoder_for(self, data: FitInput) -> Encoder:
+    def encoder_for(self, data: FitInput, impute: bool) -> Encoder:
         """Its encoder, if the rows are of the kind that it was tuned on."""
         encoder, table, n_classes = self.encoder, data.table.features, len(data.labels.classes)
         is_alike = table.columns == encoder.columns and {*table.categories} == {*encoder.categories}
@@ -52,7 +56,7 @@ class TunedKernel(Kernel):
             raise InputError(
                 "This kernel was tuned on other columns or classes. Fit PriorSVCCV on these rows."
             )
-        return replace(encoder, roles=data.roles)
+        return replace(encoder, roles=data.roles, impute=impute)
 
     def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
         raise InputError(
@@ -61,8 +65,15 @@ class TunedKernel(Kernel):
         )
 
 
-def _built_in(scheme: CompiledScheme) -> list[str]:
+def _built_in(scheme: CompiledScheme, loss: Loss) -> list[str]:
+    """Unless F is the log-odds, its prior mean also steps at each cost region that has a rule."""
     terms = [*scheme.all(Belief), *scheme.all(MonotonicConstraint)]
+    if not loss.has_proba:
+        terms += [
+            term
+            for term in scheme.cost_terms
+            if any(isinstance(region.rule, str) for region in term._regions())
+        ]
     return sorted(
         {" ".join(term.describe("y", "")) + str(getattr(term, "order", "")) for term in terms}
     )

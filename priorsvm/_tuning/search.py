@@ -73,11 +73,11 @@ class Search:
 
     def best_params(self) -> dict[str, object]:
         """The best candidate as parameters of `PriorSVC`, for the weights that the caller gave."""
-        best, unit = self.best, self._training.weight_unit
+        best, settings, unit = self.best, self._settings, self._training.weight_unit
         kernel = self._space.kernels[best.kernel]
         if kernel is None:
             kernels = [boxes.kernel for boxes in self._boxes.values()]
-            kernel = TunedKernel.of(self._settings.scheme, self._training.encoder, kernels)
+            kernel = TunedKernel.of(settings.scheme, settings.loss, self._training.encoder, kernels)
         # A virtual sample has its row's weight, but a rule's points have their own.
         units = [unit if part.mesh._virtual_sample is None else 1 for part in self._first.meshes]
         return {

@@ -138,6 +138,13 @@ def test_rule_holds_everywhere(model):
     assert "broken in 1 rows" in checks.rule_holds_everywhere(model, far, 1)
 
 
+def test_sizes_lie_in_their_intervals():
+    believing = fitted(make_scheme("effect", term="a"))
+    bad = corrupted(believing, knowledge_=[believing.knowledge_[0] | {"size": np.nan}])
+    assert checks.sizes_lie_in_their_intervals(believing) is None
+    assert "outside its interval" in checks.sizes_lie_in_their_intervals(bad)
+
+
 def test_rows_obeyed():
     ruled = fitted(make_scheme("mangasarian_wild", region="a >= -1", points=5))
     inside = 1.0 * (X.a >= -1).to_numpy()

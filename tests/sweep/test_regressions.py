@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import entropy
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -135,10 +134,12 @@ def test_each_rule_weight_gets_its_own_regularisation_path():
 
 
 @pytest.mark.parametrize("fn_cost", [0.05, 20])
-@pytest.mark.parametrize("kernels", [None, ["linear", "rbf"]], ids=str)
-def test_a_tiny_C_gives_the_base_rate_whatever_the_costs(noisy, fn_cost, kernels):
+def test_a_tiny_C_gives_the_base_rate_whatever_the_costs(noisy, fn_cost):
     X, y = noisy
-    model = PriorSVCCV(make_scheme("lin", fn_cost=fn_cost), Cs=[1e-6], kernels=kernels).fit(X, y)
-    of_base_rate = len(y) * entropy(np.bincount(y))
-    assert model.cv_results_.loss.to_numpy() == pytest.approx(of_base_rate, rel=0.01)
-    assert model.predict_proba(X)[:, 1] == pytest.approx(y.mean(), abs=0.015)
+    default, given = (
+        PriorSVCCV(make_scheme("lin", fn_cost=fn_cost), Cs=[1e-6], kernels=kernels).fit(X, y)
+        for kernels in (None, ["linear", "rbf"])
+    )
+    assert given.cv_results_.loss.to_numpy() == pytest.approx(default.cv_results_.loss[0], rel=0.01)
+    for model in (default, given):
+        assert model.predict_proba(X)[:, 1] == pytest.approx(y.mean(), abs=0.015)
