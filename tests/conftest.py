@@ -123,5 +123,5 @@ def untuned_baselines(monkeypatch):
 
 @pytest.fixture
 def short_search(monkeypatch):
-    """Fewer default candidates, for a `PriorSVCCV` that the test does not construct itself."""
+    """Fewer values of C, for a hinge `PriorSVCCV` that the test does not construct itself."""
     monkeypatch.setattr(candidates, "_HINGE_CS_ON_BOXES", (0.08, 0.5))

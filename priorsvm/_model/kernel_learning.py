@@ -135,7 +135,8 @@ class TreeKernelLearner:
         variance, mean, theta = self._maximise_evidence(additive, effects)
         start = _HEAD_START * additive.times(self.rows.X, mean + theta)
 
-        size = np.mean([np.count_nonzero(share) for share in train_shares]) / _REFERENCE_ROWS
+        n_rows = np.mean([np.count_nonzero(share) for share in train_shares])
+        size = n_rows / self.design_effect / _REFERENCE_ROWS
         width = float(np.clip(_WIDTH * size**_WIDTH_POWER, *_WIDTH_LIMITS))
         max_splits = int(np.clip(_SPLITS * size, *_SPLIT_LIMITS))
         runs = range(len(train_shares))
@@ -152,12 +153,13 @@ class TreeKernelLearner:
         others = (0, counts[1:].sum())
         std = np.sqrt(np.pad(variance, others, constant_values=1))
         kernel = kernel.with_prior_mean(np.pad(mean + self._fitted_cost_shift(effects), others))
+        defaults = np.array([1.0, _BOX_VARIANCE * size**_BOX_VARIANCE_POWER, _BUMP_VARIANCE])
         return FeatureDictionary(
             kernel.scaled(std),
             np.pad(mean, others) / std,
             np.repeat([MAIN_EFFECTS, *[BOXES] * len(runs), BUMPS], counts),
             np.repeat([EVERY_RUN, *runs, EVERY_RUN], counts),
-            np.array([1.0, _BOX_VARIANCE * size**_BOX_VARIANCE_POWER, _BUMP_VARIANCE]),
+            defaults / self.design_effect,  # the fit counts every row of a group in full
         )
 
     def _splits(self, share: np.ndarray, start: np.ndarray, seed: int) -> Splits:

@@ -33,6 +33,7 @@ _SPREAD = 1.0  # the standard deviation of m from many beliefs without a size
 _MIN_SPREAD = 0.3  # that is left to them, beside beliefs with a size
 _CORRECTION = 0.3  # the standard deviation of f along one standardised term, at C = 1
 _TRUST = 0.5  # and along a part of m, as a share of that part
+_MAX_CHANGE = 100  # that one belief can plausibly state
 
 _MANY_BELIEFS = 10
 _SPREAD_POWER = 0.25  # of the number of beliefs, up to so many
@@ -145,6 +146,12 @@ def with_formula_features(
             warn(
                 f"The condition {belief.formula.text!r} is the same in every training row, so the "
                 "data cannot check it. Check its units and spelling.",
+                KnowledgeWarning,
+            )
+        if belief.size and (change := abs(belief.size) * np.ptp(feature(table))) > _MAX_CHANGE:
+            warn(
+                f"{belief.get_name()!r} changes the log-odds by {change:.3g} between training "
+                "rows, which is implausibly much. Check its units, and its size or scale.",
                 KnowledgeWarning,
             )
     return _with_standardised(encoder, list(features.values()), table, weight)

@@ -211,7 +211,7 @@ class KernelMatrix:
         reads_columns = scheme.regions() or scheme.columns
         if reads_columns or scheme.defining("meshes") or scheme.all(MonotonicConstraint):
             raise InputError(
-                "Regions, rules and monotonic constraints need the columns, which "
+                "Regions, rules, beliefs and monotonic constraints need the columns, which "
                 'kernel="precomputed" hides. Give the rows themselves, with a function or a Kernel '
                 "subclass as kernel."
             )

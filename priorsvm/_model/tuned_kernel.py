@@ -52,10 +52,12 @@ class TunedKernel(Kernel):
         """Its encoder, if the rows are of the kind that it was tuned on."""
         encoder, table, n_classes = self.encoder, data.table.features, len(data.labels.classes)
         is_alike = table.columns == encoder.columns and {*table.categories} == {*encoder.categories}
+        is_alike &= table.schema.time_types.keys() == encoder.time_types.keys()
         if not is_alike or len(self.kernels) != (n_classes if n_classes > 2 else 1):
             raise InputError(
                 "This kernel was tuned on other columns or classes. Fit PriorSVCCV on these rows."
             )
+        encoder.warn_of_unknown_categories(table)
         return replace(encoder, roles=data.roles, impute=impute)
 
     def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:

@@ -220,7 +220,9 @@ class Expansion:
 
     @cached_property
     def _theta(self) -> np.ndarray:
-        assert isinstance(self.kernel, SoftBoxKernel) and self.along is not None
+        assert isinstance(self.kernel, SoftBoxKernel)
+        if self.along is None:
+            return self.kernel.features(self.centres) @ self.coef
         return np.bincount(self.along, self.coef, len(self.kernel.signed))
 
     def __getstate__(self) -> dict[str, object]:

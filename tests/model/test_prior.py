@@ -98,9 +98,11 @@ def test_a_models_expressions_and_views_include_the_prior_mean(loss, kernel):
 
 @both_losses
 @pytest.mark.parametrize("kernel", ["linear", Boxes()], ids=str)
-def test_a_direction_against_the_data_has_one_optimum_in_every_view(loss, kernel):
+@pytest.mark.parametrize("more", [{}, {"penalty": "l1"}, {"landmarks": 10}], ids=str)
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+def test_a_direction_against_the_data_has_one_optimum_in_every_view(loss, kernel, more):
     scheme = make_scheme("monotone", column="a", increasing=False) + make_scheme("effect", term="b")
-    model = PriorSVC(scheme, loss=loss, kernel=kernel).formulate(X, Y)
+    model = PriorSVC(scheme, loss=loss, kernel=kernel, **more).formulate(X, Y)
     fitted = model.solve()
     F = model.F(X)
     assert model.dual().solve(cp.CLARABEL) == pytest.approx(fitted.objective_, rel=1e-4)

@@ -245,6 +245,13 @@ def test_a_term_that_is_undefined_in_a_row_is_refused(make):
         model.predict(X.assign(a=-10.0))
 
 
+@every_model
+def test_a_score_in_the_wrong_units_gets_a_warning(make):
+    X, y, _ = draw(40)
+    with pytest.warns(KnowledgeWarning, match="score income' changes the log-odds by"):
+        make(score("income", scale="log_odds")).fit(X.assign(income=3000 + 500 * X.a), y)
+
+
 def test_a_condition_that_no_row_meets_gets_a_warning_and_keeps_its_stated_size():
     X, y, _ = draw(40)
     for make in (PriorSVCCV, logistic):

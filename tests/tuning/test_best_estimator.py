@@ -11,7 +11,7 @@ import pytest
 from sklearn.base import clone
 
 from priorsvm import PriorSVC, PriorSVCCV, PriorSVR, load, make_scheme, save
-from priorsvm.exceptions import InputError
+from priorsvm.exceptions import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 
@@ -164,6 +164,7 @@ def test_it_is_refused_where_it_would_mean_something_else(best):
     for rows, labels in [
         (X.assign(d=X.a), y),
         (X.assign(kind=X.a), y),
+        (X.assign(c=pd.date_range("2020", periods=ROWS)), y),
         (X[["b", "a", "c", "kind"]], y),
     ]:
         with pytest.raises(InputError, match="other columns"):
@@ -174,6 +175,12 @@ def test_it_is_refused_where_it_would_mean_something_else(best):
         clone(best).fit(X.assign(b=X.b.mask(X.index == 0)), y)
     with pytest.raises(InputError, match="tuned kernel"):
         PriorSVR(kernel=best.kernel).fit(X, X.a)
+
+
+def test_a_category_that_the_search_never_saw_gets_a_warning(best):
+    X, y = draw(1)
+    with pytest.warns(DataWarning, match="'z', not seen"):
+        clone(best).fit(X.assign(kind=X.kind.replace("p", "z")), y)
 
 
 def test_a_clone_may_impute_though_the_search_did_not(best):
