@@ -9,17 +9,16 @@ import json
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier, early_stopping
 from scipy.stats import gmean
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.model_selection import StratifiedKFold
 from threadpoolctl import threadpool_limits
 
+from benchmarks.tasks import CostTask
 from comparisons.command_line import parse_options, publish
 from priorsvm import PriorSVCCV, make_scheme
 
@@ -27,49 +26,10 @@ MonotonicConstraints = dict[str, int | list[str]]
 ProbabilityFunction = Callable[[pd.DataFrame], np.ndarray]
 
 SEEDS = {150: 4, 500: 3, 1500: 2, 5000: 1}  # by the number of training rows
-MOST_TEST_ROWS = 10_000
-COST_FACTORS = (0.5, 1, 2)
-
-
-@dataclass(frozen=True)
-class BoostingTask:
-    name: str
-    X: pd.DataFrame
-    y: np.ndarray
-    fp_cost: np.ndarray
-    fn_cost: np.ndarray
-    constraints: MonotonicConstraints
-
-    @classmethod
-    def read(cls, path: Path, constraints: dict[str, MonotonicConstraints]) -> "BoostingTask":
-        X = pd.read_csv(path)
-        name = path.name.split(".")[0]
-        ends = (X.pop(column).to_numpy() for column in ("label", "fp_cost", "fn_cost"))
-        return cls(name, X, *ends, constraints.get(name, {}))
-
-    def split(self, rows: int, seed: int) -> list[np.ndarray]:
-        rows = min(rows, int(0.7 * len(self.y)))
-        test_rows = min(len(self.y) - rows, MOST_TEST_ROWS)
-        return train_test_split(
-            np.arange(len(self.y)),
-            train_size=rows,
-            test_size=test_rows,
-            stratify=self.y,
-            random_state=seed,
-        )
-
-    def cost(self, test: np.ndarray, proba: np.ndarray) -> float:
-        """The mean over three costs of a false negative, each with its own best threshold."""
-        y, fp_cost, fn_cost = self.y[test], self.fp_cost[test], self.fn_cost[test]
-        costs = []
-        for k in COST_FACTORS:
-            is_positive = proba * k * fn_cost >= (1 - proba) * fp_cost
-            costs.append(np.where(is_positive, (1 - y) * fp_cost, y * k * fn_cost).mean() / k**0.5)
-        return float(np.mean(costs))
 
 
 def fit_priorsvm(
-    task: BoostingTask, train: np.ndarray, constraints: MonotonicConstraints
+    task: CostTask, train: np.ndarray, constraints: MonotonicConstraints
 ) -> ProbabilityFunction:
     scheme = make_scheme("original")
     for column, sign in constraints.items():
@@ -80,7 +40,7 @@ def fit_priorsvm(
 
 
 def fit_lightgbm(
-    task: BoostingTask, train: np.ndarray, constraints: MonotonicConstraints
+    task: CostTask, train: np.ndarray, constraints: MonotonicConstraints
 ) -> ProbabilityFunction:
     """Three sizes of tree on four folds with early stopping; the best size's models averaged."""
     coded = task.X.copy()
@@ -123,7 +83,7 @@ def fit_lightgbm(
 
 
 def measured(
-    task: BoostingTask, method: Callable[..., ProbabilityFunction], rows: int, constrained: bool
+    task: CostTask, method: Callable[..., ProbabilityFunction], rows: int, constrained: bool
 ) -> np.ndarray:
     """The mean cost and the mean CPU seconds of a fit."""
     key = (task.name, method.__name__, rows, constrained)
@@ -132,14 +92,14 @@ def measured(
         for seed in range(1 if args.quick else SEEDS[rows]):
             train, test = task.split(rows, seed)
             start = time.process_time()
-            predict_proba = method(task, train, task.constraints if constrained else {})
+            predict_proba = method(task, train, stated[task.name] if constrained else {})
             seconds = time.process_time() - start
             results.append([task.cost(test, predict_proba(task.X.iloc[test])), seconds])
         MEASURED[key] = np.mean(results, axis=0)
     return MEASURED[key]
 
 
-def ratios(tasks: list[BoostingTask], sizes: tuple[int, int], constrained: bool) -> pd.DataFrame:
+def ratios(tasks: list[CostTask], sizes: tuple[int, ...], constrained: bool) -> pd.DataFrame:
     table = pd.DataFrame(index=pd.Index([task.name for task in tasks], name="task"))
     for rows in sizes:
         peer, own = (
@@ -151,14 +111,14 @@ def ratios(tasks: list[BoostingTask], sizes: tuple[int, int], constrained: bool)
     return table.round(3)
 
 
-def curves(tasks: list[BoostingTask]) -> tuple[pd.DataFrame, plt.Figure]:
+def curves(tasks: list[CostTask]) -> tuple[pd.DataFrame, plt.Figure]:
     """Cost against training rows, over that of plain LightGBM with the most rows."""
     unit = np.array([measured(task, fit_lightgbm, max(SEEDS), False)[0] for task in tasks])
     lines = {
         "LightGBM": (fit_lightgbm, False),
-        "LightGBM with directions": (fit_lightgbm, True),
+        "LightGBM, monotonic": (fit_lightgbm, True),
         "priorsvm": (fit_priorsvm, False),
-        "priorsvm with directions": (fit_priorsvm, True),
+        "priorsvm, monotonic": (fit_priorsvm, True),
     }
     table = pd.DataFrame(
         {
@@ -188,13 +148,13 @@ if __name__ == "__main__":
         raise SystemExit("This comparison needs --data.")
     folder = args.data / "tasks"
     stated = json.loads((folder / "directions.json").read_text("utf-8"))
-    tasks = [BoostingTask.read(path, stated) for path in sorted(folder.glob("*.csv*"))]
+    tasks = [CostTask.read(path) for path in sorted(folder.glob("*.csv*"))]
     tasks = tasks[-2:] if args.quick else tasks
-    constrained_tasks = [task for task in tasks if task.constraints]
+    constrained_tasks = [task for task in tasks if task.name in stated]
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         fit_priorsvm(tasks[0], tasks[0].split(500, 0)[0], {})  # compile outside the timings
         if "plain" in args.only:
-            publish(ratios(tasks, (500, 5000), False), args.out, "boosting")
+            publish(ratios(tasks, (150, 500, 5000), False), args.out, "boosting")
         if "directions" in args.only:
             publish(ratios(constrained_tasks, (150, 5000), True), args.out, "boosting_directions")
         if "curves" in args.only:

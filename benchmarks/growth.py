@@ -36,7 +36,7 @@ def measure(rows: int, constrained: bool) -> dict[str, object]:
     start = time.perf_counter()
     model.fit(X, y)
     return {
-        "directions": 3 * constrained,
+        "monotonic constraints": 3 * constrained,
         "rows": rows,
         "seconds": round(time.perf_counter() - start, 1),
         "peak GB": round(peak_memory(), 2),
@@ -49,6 +49,6 @@ if __name__ == "__main__":
     cases = [(rows, constrained) for constrained in (False, True) for rows in sizes]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         results = pd.DataFrame(pool.starmap(measure, cases, 1))
-    steps = np.log(results[["rows", "seconds"]]).groupby(results.directions).diff()
+    steps = np.log(results[["rows", "seconds"]]).groupby(results["monotonic constraints"]).diff()
     results["power of rows"] = (steps.seconds / steps.rows).round(2)
     publish(results, args.out, "growth")

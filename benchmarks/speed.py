@@ -26,6 +26,7 @@ import priorsvm
 from comparisons.command_line import parse_options, publish, read_labelled
 from priorsvm import PriorSVC, make_scheme
 from priorsvm.exceptions import DataWarning
+from priorsvm.kernels import Gaussian
 
 try:
     from sklearnex.svm import SVC as IntelSVC
@@ -297,9 +298,10 @@ def tuning() -> pd.DataFrame:
     chosen = np.random.default_rng(0).permutation(len(X))[:5000]
     X, y = X[chosen], y[chosen]
     scheme = make_scheme("utility", region="x2 > 0.37", region_cost=5, fn_cost=3)
-    seconds, model = timed(lambda: priorsvm.PriorSVCCV(scheme, loss="hinge").fit(X, y))
-    Cs = model.cv_results_.C.unique()
-    grid = {"C": Cs, "gamma": np.geomspace(0.003, 0.4, len(model.cv_results_) // len(Cs))}
+    grid = {"C": [0.1, 0.5, 3, 20], "gamma": np.geomspace(0.003, 0.4, 4)}
+    kernels = [Gaussian(gamma) for gamma in grid["gamma"]]
+    search = priorsvm.PriorSVCCV(scheme, loss="hinge", kernels=kernels, Cs=grid["C"])
+    seconds, model = timed(lambda: search.fit(X, y))
     peer_seconds, _ = timed(lambda: GridSearchCV(SVC(), grid, cv=model.cv, n_jobs=2).fit(X, y))
     row = {
         "grid points": len(model.cv_results_),
