@@ -232,7 +232,9 @@ class Policy:
 
         def key(term: Scheme) -> object:
             """Equal for terms that may say the same. What a plug-in's methods read is unknown."""
-            return type(term) if term.get_columns() is None else term.get_name()
+            if term.get_columns() is None:
+                return type(term)
+            return term.get_name(), *term.describe("positive", "negative")
 
         fitted = set(map(key, self.scheme.fitted_terms))
         if new := [term.get_name() for term in costs.fitted_terms if key(term) not in fitted]:
