@@ -35,6 +35,9 @@ class TunedKernel(Kernel):
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return "<tuned soft boxes>"
 
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        return {}  # there is nothing to set, and too much to print
+
     def __sklearn_clone__(self) -> TunedKernel:
         return self  # it is never changed
 

@@ -24,6 +24,7 @@ BOXES = "boxes"  # the name of the default kernel
 _LOGISTIC_CS = (0.03, 0.15, 0.7, 3, 20, 150, 1000)
 _HINGE_CS = (0.1, 0.5, 3, 20)
 _HINGE_CS_ON_BOXES = (0.03, 0.08, 0.2, 0.5)  # the kernel is tuned for the logistic loss at C = 1
+_CS_FOR_RARE_CATEGORIES = (0.1, 0.5, 3)
 
 _MAX_COLUMNS_FOR_TREES = 1000
 _MAX_RULES_TRIED_ALONE = 4
@@ -75,6 +76,8 @@ class SearchSpace:
                 usual = (1,) if kernel is None else _LOGISTIC_CS
             else:
                 usual = _HINGE_CS_ON_BOXES if kernel is None else _HINGE_CS
+            if kernel is not None and BOXES in named:
+                usual = _CS_FOR_RARE_CATEGORIES
             return [C / formulation.mean_cost for C in usual]
 
         by_kernel = {name: Cs_for(kernel) for name, kernel in named.items()}

@@ -327,3 +327,13 @@ def test_what_cannot_use_a_belief_refuses_it_by_name(noisy, belief):
     array = pytest.importorskip("dask.array")
     with pytest.raises(InputError, match="x0"):
         PriorSVC(belief, landmarks=10).fit(array.from_array(X), array.from_array(y))
+
+
+def test_new_costs_may_repeat_a_belief_but_not_change_it():
+    X = pd.DataFrame({"a": np.linspace(-2, 2, 20)})
+    model = logistic(effect("a", size=1)).fit(X, X.a > 0)
+    costs = make_scheme("lin", fn_cost=3)
+    repeated = model.predict(X, costs=costs + effect("a", size=1))
+    assert (repeated == model.predict(X, costs=costs)).all()
+    with pytest.raises(InputError, match="not fitted with"):
+        model.predict(X, costs=costs + effect("a", size=2))

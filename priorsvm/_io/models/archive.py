@@ -34,8 +34,8 @@ _ESTIMATORS = {
 def save(model: BaseKernelEstimator, path: PathLike) -> None:
     """Write a fitted model, with its rules, costs and encoding, to one file.
 
-    An existing file is replaced only once the new one is complete. The file holds the support
-    vectors, which are training rows: guard it as you guard the data.
+    An existing file is replaced only once the new one is complete. With a kernel that is centred
+    on rows, such as "rbf", the file holds training rows: guard it as you guard the data.
 
     Parameters
     ----------
