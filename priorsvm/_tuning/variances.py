@@ -39,6 +39,7 @@ _FIT_TOL = 3e-4
 _FINAL_RUNS = 2  # of trees on all rows
 _BAGGING = 1.7  # an average over runs overfits less, and can have a larger variance
 _MAX_ROWS = 10_000  # of each class
+_MAX_FEATURE_VALUES = 2e8  # in the final fit, which stores them in single precision
 _MAX_IN_DOUBLE = 2**18  # values of features
 
 
@@ -76,8 +77,17 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
     else:
         pairs = zip(fits, folds, strict=True)
         F = [fit.at(take_rows(learner.rows.X, fold.test_rows)) for fit, fold in pairs]
-    variance[dictionary.group == BOXES] *= _BAGGING / (len(folds) + _FINAL_RUNS)
+    variance *= _bagging_factors(dictionary, len(folds) + _FINAL_RUNS, len(learner.rows))
     return TunedBoxes(kernel.scaled(np.sqrt(variance)), by_fold, np.concatenate(F))
+
+
+def _bagging_factors(dictionary: FeatureDictionary, n_runs: int, n_rows: int) -> np.ndarray:
+    """On each feature's variance, to average the last runs: as many as memory allows."""
+    is_box = dictionary.group == BOXES
+    sizes = np.bincount(dictionary.run[is_box], minlength=n_runs)[::-1].cumsum() + np.sum(~is_box)
+    n_kept = max(np.count_nonzero(sizes * n_rows <= _MAX_FEATURE_VALUES), 1)
+    factor = min(_BAGGING / n_kept, 1)
+    return np.where(is_box, factor * (dictionary.run >= n_runs - n_kept), 1)
 
 
 def _minimise_held_out_loss(
