@@ -40,6 +40,7 @@ from priorsvm._model.calibration_set import (
 from priorsvm._model.diagnostics import (
     check_class_weights,
     check_costs,
+    warn_of_formulas,
     warn_of_imputed_values,
     warn_of_region,
 )
@@ -297,6 +298,7 @@ def _check_scheme(settings: Settings, data: FitInput) -> tuple[Policy, Clamp]:
     for region in scheme.regions():
         warn_of_region(region, table, int(region.contains(table).sum()))
     check_costs(policy, table, data.y > 0)
+    warn_of_formulas(scheme, table)
     warn_of_imputed_values(scheme, table)
     if not data.labels.is_multiclass:
         check_class_weights(settings, data.labels, data.as_sample(table))

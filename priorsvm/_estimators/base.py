@@ -25,7 +25,11 @@ from priorsvm._decision.policy import Policy
 from priorsvm._expressions.formula import formula_features
 from priorsvm._inspection.explanation import explain_scores
 from priorsvm._inspection.terms import Term, terms_of
-from priorsvm._model.diagnostics import warn_of_imputed_values, warn_of_new_costs
+from priorsvm._model.diagnostics import (
+    warn_of_imputed_formula,
+    warn_of_imputed_values,
+    warn_of_new_costs,
+)
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.model import Model
@@ -203,6 +207,7 @@ class BaseKernelEstimator(BasePriorEstimator):
         encoder.warn_if_out_of_range(table.features)
         for feature in formula_features(encoder).values():
             feature.check(table)
+            warn_of_imputed_formula(feature.formula, table.features)
         return table
 
     def _raw_predict(

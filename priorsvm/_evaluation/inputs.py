@@ -22,7 +22,7 @@ from priorsvm._estimators.base import BasePolicyClassifier
 from priorsvm._estimators.metadata import is_search
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._evaluation.metrics import DecisionScorer, impute
-from priorsvm._model.diagnostics import check_costs, warn_of_imputed_values
+from priorsvm._model.diagnostics import check_costs, warn_of_formulas, warn_of_imputed_values
 from priorsvm._model.fit_input import read_fit_input, read_X
 from priorsvm._model.tuned_kernel import TunedKernel
 from priorsvm._warnings import warn
@@ -175,6 +175,7 @@ def read_dataset(
     imputed = impute(table, data.total_weight)
     scorer = DecisionScorer(scheme, data.labels, imputed)
     check_costs(scorer.policy, imputed, data.units.outcome == POSITIVE)
+    warn_of_formulas(scheme, imputed)
     warn_of_imputed_values(scheme, imputed)
     return Dataset(
         table=table,

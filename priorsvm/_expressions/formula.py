@@ -23,6 +23,7 @@ from priorsvm._expressions.evaluation import (
     needs_binding,
 )
 from priorsvm._expressions.monotonicity import Ranges, monotonicity
+from priorsvm._expressions.region import compared_constants, unseen_categories
 from priorsvm._expressions.syntax import Expression, missing_checks, parse_formula
 from priorsvm.exceptions import RuleError
 
@@ -108,6 +109,11 @@ class Formula:
         """
         self._unchecked_values(table[:0])  # refuses a formula that does not suit the columns
         return monotonicity(self._tree_for(table), column, table, order, ranges or {})
+
+    def warnings(self, table: Table) -> list[str]:
+        """Signs that its conditions were written for other spellings than the table's."""
+        constants = compared_constants(self._tree_for(table))
+        return unseen_categories(f"The formula {self.text!r}", constants, table)
 
     def _unchecked_values(self, table: Table) -> np.ndarray:
         tree = self._tree_for(table)

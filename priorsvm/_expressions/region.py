@@ -191,14 +191,7 @@ class Region:
 
     def _constants(self, table: Table) -> dict[str, list[Constant]]:
         """For each column, the constants in the comparisons that mention it."""
-        found: dict[str, list[Constant]] = {name: [] for name in self.columns}
-        for test in self._tree_for(table).walk() if self._tree else ():
-            if test.op in COMPARISON_OPS:
-                nodes = test.walk_outside_indicators()
-                constants = [node.value for node in nodes if node.op == "constant"]
-                for name in test.columns_outside_indicators():
-                    found[name] += constants
-        return found
+        return compared_constants(self._tree_for(table)) if self._tree else {}
 
 
 RegionLike = str | Region | Callable[[Any], Any]
@@ -226,14 +219,7 @@ def membership(region: Region, table: Table) -> np.ndarray:
 def region_warnings(region: Region, table: Table, n_matches: int) -> list[str]:
     """Signs that the rule was written for other units or spellings than the table's."""
     if n_matches:
-        return [
-            f"The rule {region.rule!r} mentions {value!r}, which never occurs in column "
-            f"{name!r}. {suggestion(str(value), list(table.categories[name]))}"
-            for name, constants in region._constants(table).items()
-            if name in table.categories
-            for value in constants
-            if value not in table.categories[name]
-        ]
+        return unseen_categories(f"The rule {region.rule!r}", region._constants(table), table)
     message = f"The region {str(region)!r} matches no training row"
     facts = [_describe_column(table, name) for name in region.columns]
     complete = [name for name in region._missing_checks if not table.is_missing(name).any()]
@@ -243,6 +229,32 @@ def region_warnings(region: Region, table: Table, n_matches: int) -> list[str]:
     return [
         f"{message}. Rules see the values given to fit, so drop any scaler in front: "
         "priorsvm scales inside."
+    ]
+
+
+def compared_constants(tree: Expression) -> dict[str, list[Constant]]:
+    """For each column of a rule or a formula, the constants in the comparisons that mention it."""
+    found: dict[str, list[Constant]] = {name: [] for name in tree.columns()}
+    for test in tree.walk():
+        if test.op in COMPARISON_OPS:
+            nodes = test.walk_outside_indicators()
+            constants = [node.value for node in nodes if node.op == "constant"]
+            for name in test.columns_outside_indicators():
+                found[name] += constants
+    return found
+
+
+def unseen_categories(
+    subject: str, constants: dict[str, list[Constant]], table: Table
+) -> list[str]:
+    """A sentence for each of these constants that is none of its column's categories."""
+    return [
+        f"{subject} mentions {value!r}, which never occurs in column {name!r}. "
+        f"{suggestion(str(value), list(table.categories[name]))}"
+        for name in constants
+        if name in table.categories
+        for value in constants[name]
+        if value not in table.categories[name]
     ]
 
 

@@ -203,8 +203,12 @@ def reason_codes(
         elif len(rows):
             chosen = table[rows]
             cells = zip(_format_column(name, encoder, chosen), chosen.is_missing(name), strict=True)
+            # A term has the column's main effect, and what is left may well point the other way.
+            is_read = any(name in t.feature.columns for t in terms.values() if t.kind != "costs")
+            remark = ", as a correction to the stated beliefs" * is_read
             reasons[rows, ranks] = [
-                f"{name} is {'not given' if is_missing else value}" for value, is_missing in cells
+                f"{name} is {'not given' if is_missing else value}{remark}"
+                for value, is_missing in cells
             ]
     return {f"reason_{rank + 1}": reasons[:, rank].tolist() for rank in range(count)}
 

@@ -13,6 +13,7 @@ from priorsvm._data.diagnostics import warn_of_sentinels
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
+from priorsvm._expressions.formula import Formula
 from priorsvm._expressions.region import Region, guarded_columns, region_warnings
 from priorsvm._model.fit_input import FitInput
 from priorsvm._model.predictor import FitResult
@@ -59,15 +60,18 @@ def warn_of_opposed_constraints(columns: list[str]) -> None:
         )
 
 
+def warn_of_formulas(scheme: CompiledScheme, rows: Table) -> None:
+    """Warn if a condition in a formula mentions a value that never occurs."""
+    for formula in scheme.formulas:
+        for message in formula.warnings(rows):
+            warn(message, EmptyRegionWarning)
+
+
 def warn_of_imputed_values(scheme: CompiledScheme, table: Table) -> None:
     """Warn if a rule or a formula reads missing values, and does not guard against them."""
     table = table.features
-
-    def incomplete(names: tuple[str, ...]) -> list[str]:
-        return [name for name in names if name in table.columns and table.is_missing(name).any()]
-
     for region in scheme.regions():
-        read = incomplete(region.columns or table.columns[:_MAX_COLUMNS_SEARCHED])
+        read = _incomplete(table, region.columns or table.columns[:_MAX_COLUMNS_SEARCHED])
         if names := [name for name in read if name not in guarded_columns(region)]:
             warn(
                 f"The region {str(region)!r} is evaluated on imputed values in the rows where "
@@ -75,13 +79,21 @@ def warn_of_imputed_values(scheme: CompiledScheme, table: Table) -> None:
                 KnowledgeWarning,
             )
     for formula in scheme.formulas:
-        if names := incomplete(formula.unguarded_columns):
-            warn(
-                f"The formula {formula.text!r} takes the training mean in the rows where "
-                f"{listing(names)} is missing, as in row {np.argmax(table.is_missing(names[0]))} "
-                "(counting from 0).",
-                RowCostWarning,
-            )
+        warn_of_imputed_formula(formula, table)
+
+
+def warn_of_imputed_formula(formula: Formula, features: Table) -> None:
+    if names := _incomplete(features, formula.unguarded_columns):
+        warn(
+            f"The formula {formula.text!r} takes the training mean in the rows where "
+            f"{listing(names)} is missing, as in row {np.argmax(features.is_missing(names[0]))} "
+            "(counting from 0).",
+            RowCostWarning,
+        )
+
+
+def _incomplete(table: Table, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if name in table.columns and table.is_missing(name).any()]
 
 
 def warn_of_small_weights(mean_weight: float, C: float) -> bool:

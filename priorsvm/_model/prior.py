@@ -33,7 +33,7 @@ _SPREAD = 1.0  # the standard deviation of m from many beliefs without a size
 _MIN_SPREAD = 0.3  # that is left to them, beside beliefs with a size
 _CORRECTION = 0.3  # the standard deviation of f along one standardised term, at C = 1
 _TRUST = 0.5  # and along a part of m, as a share of that part
-_MAX_CHANGE = 100  # that one belief can plausibly state
+_MAX_CHANGE = 25  # that one belief can plausibly state
 
 _MANY_BELIEFS = 10
 _SPREAD_POWER = 0.25  # of the number of beliefs, up to so many
@@ -69,6 +69,8 @@ def prior_coefficients(
     are each belief with a size, and then all the others together.
     """
     sizes = np.array([belief.size or 0.0 for belief in beliefs]) * units
+    is_estimate = np.array([belief.is_whole and belief.size is not None for belief in beliefs])
+    sizes[is_estimate] /= is_estimate.sum()  # several estimates of the log-odds are averaged
     weights = np.array([belief.sign * belief.weight * (belief.size is None) for belief in beliefs])
     others = weights / _term_scales(terms, weight)
 
@@ -151,7 +153,8 @@ def with_formula_features(
         if belief.size and (change := abs(belief.size) * np.ptp(feature(table))) > _MAX_CHANGE:
             warn(
                 f"{belief.get_name()!r} changes the log-odds by {change:.3g} between training "
-                "rows, which is implausibly much. Check its units, and its size or scale.",
+                "rows, which is implausibly much. Check its units and scale. A size is the log of "
+                "an odds ratio.",
                 KnowledgeWarning,
             )
     return _with_standardised(encoder, list(features.values()), table, weight)

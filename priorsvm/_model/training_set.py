@@ -27,6 +27,7 @@ from priorsvm._model.calibration_set import CalibrationSet, hold_out_calibration
 from priorsvm._model.diagnostics import (
     check_class_weights,
     check_costs,
+    warn_of_formulas,
     warn_of_imputed_values,
     warn_of_large_weights,
     warn_of_region,
@@ -195,6 +196,7 @@ def _check_scheme(settings: Settings, data: FitInput, encoder: Encoder, sample: 
         if has_row_costs:
             policy = policy_for(scheme, settings.loss.has_proba, data.labels, table)
             check_costs(policy, table, data.y > 0)
+    warn_of_formulas(scheme, data.table)
     warn_of_imputed_values(scheme, data.table)
     if not data.labels.is_multiclass:
         check_class_weights(settings, data.labels, sample)

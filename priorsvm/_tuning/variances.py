@@ -85,7 +85,7 @@ def _bagging_factors(dictionary: FeatureDictionary, n_runs: int, n_rows: int) ->
     """On each feature's variance, to average the last runs: as many as memory allows."""
     is_box = dictionary.group == BOXES
     sizes = np.bincount(dictionary.run[is_box], minlength=n_runs)[::-1].cumsum() + np.sum(~is_box)
-    n_kept = max(np.count_nonzero(sizes * n_rows <= _MAX_FEATURE_VALUES), 1)
+    n_kept = max(int(np.sum(sizes * n_rows <= _MAX_FEATURE_VALUES)), 1)
     factor = min(_BAGGING / n_kept, 1)
     return np.where(is_box, factor * (dictionary.run >= n_runs - n_kept), 1)
 

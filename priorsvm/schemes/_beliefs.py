@@ -44,8 +44,9 @@ class Effect(Scheme):
     increasing : bool, default=True
         False says that the probability falls as the term rises.
     size : float, default=None
-        The change in log-odds for each unit of the term, such as the log of an odds ratio. Below 0,
-        it says that the probability falls. By default the effect is as large as the other beliefs.
+        The change in log-odds for each unit of the term, which is the log of an odds ratio. The
+        probability falls if it is below 0, or if `increasing` is False. By default the effect is as
+        large as the other beliefs.
     """
 
     def __init__(self, term: str, increasing: bool = True, size: float | None = None) -> None:
@@ -116,6 +117,7 @@ class Belief(ElementaryScheme):
     increasing: bool
     size: float | None = None  # the stated change for each unit of the term
     weight = 1.0  # without a size: its share in the prior mean, beside other such beliefs
+    is_whole = False  # whether it stands for all of the log-odds, and not for one effect
 
     _is_belief = True
 
@@ -173,7 +175,7 @@ class FormulaBelief(Belief):
         table, positive, weight = test._effective_sample(None)
         values = self.feature.fitted(table)(table)
         terms = {self.get_name(): values}
-        for other in test._scheme.all(FormulaBelief) if self._is_interaction(table) else ():
+        for other in test._scheme.all(FormulaBelief) if self._is_interaction() else ():
             if other.formula.is_condition:
                 own = other.feature(table)
                 if 1 - _SAME_CONDITION < np.mean(own == values) < _SAME_CONDITION:
@@ -184,14 +186,12 @@ class FormulaBelief(Belief):
 
     def _held_fixed(self, table: Table) -> tuple[str, ...]:
         """The other columns, and its own too if it adds something to their effects."""
-        own = () if self._is_interaction(table) else self.formula.columns
+        own = () if self._is_interaction() else self.formula.columns
         return tuple(name for name in table.columns if name not in own)
 
-    def _is_interaction(self, table: Table) -> bool:
-        """Whether it is a condition that smooth effects of single columns cannot express."""
-        first, *others = self.formula.columns
-        is_discrete = first in table.categories or len(np.unique(table[first])) <= 2
-        return self.formula.is_condition and (bool(others) or not is_discrete)
+    def _is_interaction(self) -> bool:
+        """Whether it is a condition on several columns."""
+        return self.formula.is_condition and len(self.formula.columns) > 1
 
     def _formulas(self) -> list[Formula]:
         return [self.formula]
@@ -219,6 +219,7 @@ class ScoreBelief(FormulaBelief):
     """What a `Score` states."""
 
     weight = _SCORE_WEIGHT
+    is_whole = True
 
     def get_name(self) -> str:
         return f"risk follows the score {self.formula}"
@@ -232,5 +233,5 @@ class ScoreBelief(FormulaBelief):
     def _held_fixed(self, table: Table) -> tuple[str, ...]:
         return ()  # a score stands for the other columns, so its size is the calibration slope
 
-    def _is_interaction(self, table: Table) -> bool:
+    def _is_interaction(self) -> bool:
         return False

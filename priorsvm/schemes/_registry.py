@@ -116,7 +116,7 @@ def scheme_class(name: object) -> type[Scheme]:
                 f"The plug-in {name!r} points to {entry.value}, which is not a Scheme subclass."
             )
     known = available_schemes()
-    raise InputError(f"There is no scheme {name!r}. The schemes are {listing(known)}.")
+    raise InputError(f"There is no scheme {name!r}. The schemes are {listing(known, len(known))}.")
 
 
 def name_of(scheme: Scheme) -> str | None:

@@ -58,7 +58,7 @@ def trends(
 ) -> dict[str, Trend]:
     """The trend of each stated column that can be estimated. `weight` counts observations.
 
-    `F` are a model's log-odds at the rows, and `derived` are further columns.
+    `F` are a model's log-odds at the rows, and `derived` are further columns, which enter linearly.
     """
     derived = derived or {}
     width = len(derived) + len(table.columns) + sum(map(len, table.categories.values()))
@@ -72,7 +72,10 @@ def trends(
     if positive.all() or not positive.any():
         return {}
     orders = {name: order for name, _, order in stated if order}
-    columns = _ordered_columns(table, weight, orders, {k: v[rows] for k, v in derived.items()})
+    columns = _ordered_columns(table, weight, orders)
+    for name, values in derived.items():
+        if np.ptp(values[rows]):
+            columns[name] = _RankedColumn(values[rows], _standardised(values[rows], weight))
     proxy = _proxies([each for each in stated if each[0] in columns], columns, weight)
     if not proxy:
         return {}
@@ -80,7 +83,12 @@ def trends(
 
     terms = [columns[name].rank for name in kept]
     if is_nonlinear:
-        terms += [term for name in kept for term in columns[name].nonlinear_terms(weight)]
+        terms += [
+            term
+            for name in kept
+            if name not in derived
+            for term in columns[name].nonlinear_terms(weight)
+        ]
         terms += _interactions(
             {name: columns[name] for name in kept}, proxy.keys() - derived, weight
         )
@@ -143,13 +151,10 @@ class _RankedColumn:
 
 
 def _ordered_columns(
-    table: Table,
-    weight: np.ndarray,
-    orders: dict[str, tuple[str, ...]],
-    derived: dict[str, np.ndarray],
+    table: Table, weight: np.ndarray, orders: dict[str, tuple[str, ...]]
 ) -> dict[str, _RankedColumn]:
     """The numeric columns and the categorical ones with these orders, unless they are constant."""
-    numbers = {name: table[name].astype(float) for name in table.numeric_columns} | derived
+    numbers = {name: table[name].astype(float) for name in table.numeric_columns}
     for name, order in orders.items():
         numbers[name] = categorical_column(table, name).set_categories(list(order)).codes * 1.0
     columns = {}

@@ -337,3 +337,44 @@ def test_new_costs_may_repeat_a_belief_but_not_change_it():
     assert (repeated == model.predict(X, costs=costs)).all()
     with pytest.raises(InputError, match="not fitted with"):
         model.predict(X, costs=costs + effect("a", size=2))
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+def test_a_condition_on_one_column_gets_its_log_odds_ratio_despite_a_missing_value():
+    X = pd.DataFrame({"treated": [0.0] * 200 + [1.0] * 200 + [np.nan]})
+    y = [1] * 120 + [0] * 80 + [1] * 60 + [0] * 141
+    (record,) = logistic(effect("treated == 1"), missing="impute").fit(X, y).knowledge_
+    assert record["verdict"] == "goes against"
+    assert (record["low"] + record["high"]) / 2 == pytest.approx(np.log(60 / 140 / 1.5), abs=0.03)
+
+
+def test_a_score_s_interval_is_that_of_the_calibration_slope():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"s": random.exponential(size=2000) - 1})
+    y = 0.7 * X.s > random.logistic(size=2000)
+    (record,) = logistic(score("s", scale="log_odds")).fit(X, y).knowledge_
+    slope = LogisticRegression(C=1e9).fit(X, y).coef_.item()
+    assert (record["low"] + record["high"]) / 2 == pytest.approx(slope, abs=0.005)
+
+
+def test_two_estimates_of_the_log_odds_are_averaged():
+    X = pd.DataFrame({"a": np.linspace(-2, 2, 21)})
+    scheme = score("a", scale="log_odds") + score("2 * a", scale="log_odds")
+    model = PriorSVCCV(scheme + make_scheme("lin", prevalence=0.5)).fit(X, None)
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], expit(1.5 * X.a), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "scheme", [score("a + (sex == 'male')"), make_scheme("lin", fn_cost="2 + (sex == 'male')")]
+)
+def test_a_misspelt_category_in_a_formula_is_named(scheme):
+    X = pd.DataFrame({"a": np.linspace(-2, 2, 20), "sex": ["m", "f"] * 10})
+    with pytest.warns(KnowledgeWarning, match="'male', which never occurs in column 'sex'"):
+        logistic(scheme).fit(X, X.a > 0)
+
+
+def test_a_score_warns_of_a_missing_value_in_new_rows():
+    X = pd.DataFrame({"a": np.linspace(1, 5, 20)})
+    model = logistic(score("log(a)"), missing="impute").fit(X, X.a > 3)
+    with pytest.warns(KnowledgeWarning, match="takes the training mean.*as in row 1"):
+        model.predict_proba(pd.DataFrame({"a": [2, np.nan]}))

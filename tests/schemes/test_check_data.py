@@ -266,7 +266,10 @@ def test_workers_give_the_same_table_and_confidence_reaches_every_fit():
 
 @pytest.mark.parametrize(
     ("model", "message"),
-    [("lin", "no monotonic constraint, bound or rule"), (LogisticRegression(), "must be a scheme")],
+    [
+        ("lin", "no belief, monotonic constraint, bound or rule"),
+        (LogisticRegression(), "must be a scheme"),
+    ],
 )
 def test_nothing_to_check_is_refused(model, message):
     with pytest.raises(InputError, match=message):

@@ -90,7 +90,8 @@ def _unit(belief: Belief, table: Table) -> tuple[float, str]:
     else:
         assert isinstance(belief, FormulaBelief)
         if belief.formula.is_condition:
-            return 1.0, "where this holds, against where it does not"
+            beyond = ", beyond its columns' own effects" * (len(belief.formula.columns) > 1)
+            return 1.0, f"where this holds, against where it does not{beyond}"
         name = "the score" if isinstance(belief, ScoreBelief) else belief.formula.text
         values, suffix = belief.formula(table), ""
     unit = _round_unit(values)
