@@ -40,6 +40,7 @@ _FINAL_RUNS = 2  # of trees on all rows
 _BAGGING = 1.7  # an average over runs overfits less, and can have a larger variance
 _MAX_ROWS = 10_000  # of each class
 _MAX_FEATURE_VALUES = 2e8  # in the final fit, which stores them in single precision
+_MAX_SIGNED = 1000  # boxes with a bound, since each change of the active set needs a new factor
 _MAX_IN_DOUBLE = 2**18  # values of features
 
 
@@ -82,10 +83,13 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
 
 
 def _bagging_factors(dictionary: FeatureDictionary, n_runs: int, n_rows: int) -> np.ndarray:
-    """On each feature's variance, to average the last runs: as many as memory allows."""
+    """On each feature's variance, to average the last runs: as many as can be afforded."""
     is_box = dictionary.group == BOXES
-    sizes = np.bincount(dictionary.run[is_box], minlength=n_runs)[::-1].cumsum() + np.sum(~is_box)
-    n_kept = max(int(np.sum(sizes * n_rows <= _MAX_FEATURE_VALUES)), 1)
+    n_boxes = np.bincount(dictionary.run[is_box], minlength=n_runs)[::-1].cumsum()
+    n_signed = np.bincount(dictionary.run[is_box], dictionary.kernel.signed[is_box], n_runs)
+    is_affordable = (n_boxes + np.sum(~is_box)) * n_rows <= _MAX_FEATURE_VALUES
+    is_affordable &= n_signed[::-1].cumsum() <= _MAX_SIGNED
+    n_kept = max(int(is_affordable.sum()), 1)
     factor = min(_BAGGING / n_kept, 1)
     return np.where(is_box, factor * (dictionary.run >= n_runs - n_kept), 1)
 
