@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from priorsvm import PriorClassifier, load, save
-from priorsvm._io.models import migrations, schema
+from priorsvm._io.models import migrations
+from priorsvm._io.models.values import _CODECS, _COMPONENTS
 from priorsvm.theory import Study
 from tests.io.fixtures_v1 import as_input, outputs
 from tests.io.fixtures_v2 import answers, as_json, new_rows, study
@@ -66,7 +67,7 @@ def test_the_models_use_every_part_of_the_format():
     kinds = {kind.__name__ for kind in public_estimators() - {PriorClassifier}}
     assert {manifest["estimator"] for manifest in manifests} == kinds
 
-    tags = {*schema._COMPONENTS, *schema._CODECS, "dict", "array", "scheme"}
+    tags = {*_COMPONENTS, *_CODECS, "dict", "array", "scheme"}
     used = {migrations.OLD_TAGS.get(key, key) for key, _ in entries(manifests)}
     of_beliefs = {"formula_feature", "projected_linear", "tuned_kernel"}
     assert tags - used <= {"outlier_threshold", "rows", *of_beliefs}  # new in format 3

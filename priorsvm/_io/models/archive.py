@@ -17,7 +17,8 @@ from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._io.filesystem import MAX_BYTES, PathLike, atomic_write, open_binary
 from priorsvm._io.models.migrations import OLD_TAGS, Fields, migrate
-from priorsvm._io.models.schema import ValueReader, ValueWriter, require, restore, state_of
+from priorsvm._io.models.schema import require, restore, state_of
+from priorsvm._io.models.values import ValueReader, ValueWriter
 from priorsvm.exceptions import FileError, InputError
 
 _FORMAT = "priorsvm-model"
