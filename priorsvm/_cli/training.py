@@ -12,7 +12,7 @@ import numpy as np
 import priorsvm
 from priorsvm._cli.messages import line_numbers, missing_target
 from priorsvm._cli.training_data import TrainingData
-from priorsvm._estimators.base import BaseKernelClassifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._evaluation.results import require_knowledge
 from priorsvm._io.filesystem import write_text
 from priorsvm._io.table_writer import format_cell

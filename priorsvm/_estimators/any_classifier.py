@@ -30,7 +30,7 @@ from priorsvm._data.table import Table, TableLike, extremes_of, numeric_table, s
 from priorsvm._data.unique_rows import row_hashes
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
-from priorsvm._estimators.base import BasePolicyClassifier
+from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import MetadataAdapter, fit_params
 from priorsvm._model.calibration_set import (
     CalibrationSet,

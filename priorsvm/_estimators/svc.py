@@ -14,7 +14,8 @@ from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.table import TableLike
-from priorsvm._estimators.base import BaseKernelClassifier, BaseSVM
+from priorsvm._estimators.base import BaseSVM
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._model.diagnostics import warn_of_small_C, warn_of_small_weights
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.multiclass import fit_multiclass

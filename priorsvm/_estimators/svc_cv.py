@@ -12,7 +12,7 @@ from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.table import TableLike
-from priorsvm._estimators.base import BaseKernelClassifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._model.fit_input import FitInput
 from priorsvm._model.formulation import Formulation

@@ -16,7 +16,7 @@ from priorsvm._data.checks import check_bool, check_choice, listing
 from priorsvm._data.columns import as_pandas
 from priorsvm._data.ignored import Ignore, column_names_of, ignored_names
 from priorsvm._data.table import missing_columns
-from priorsvm._estimators.base import BasePolicyClassifier
+from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._evaluation.audit import Audit, audit_table
 from priorsvm._evaluation.baselines import FLAG_REGION, PLATT, baseline_names
 from priorsvm._evaluation.cross_validation import CrossValidation, make_splits

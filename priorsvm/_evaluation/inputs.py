@@ -18,7 +18,7 @@ from priorsvm._data.labels import Labels
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import Subset
 from priorsvm._data.table import Table, TableLike, first_missing
-from priorsvm._estimators.base import BasePolicyClassifier
+from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import is_search
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._evaluation.metrics import DecisionScorer, impute

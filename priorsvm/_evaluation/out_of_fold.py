@@ -14,7 +14,7 @@ from priorsvm._data.splits import Split
 from priorsvm._data.table import TableLike, in_input_format
 from priorsvm._decision.policy import Policy, apply_capacity
 from priorsvm._estimators.any_classifier import PriorClassifier
-from priorsvm._estimators.base import BasePolicyClassifier
+from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import fit_params
 from priorsvm._evaluation.baselines import EncodedClassifier, baseline_classifiers, dummy_actions
 from priorsvm._evaluation.inputs import Dataset, has_transformer, policy_classifier, uses_confidence

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
 from priorsvm._data.splits import Split, Subset
-from priorsvm._estimators.base import BaseKernelClassifier, BasePolicyClassifier
+from priorsvm._estimators.classifier import BaseKernelClassifier, BasePolicyClassifier
 from priorsvm._evaluation.audit import estimate_beliefs
 from priorsvm._evaluation.baselines import FLAG_REGION, PLATT
 from priorsvm._evaluation.cross_validation import CrossValidation

@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from priorsvm._data.checks import check_choice
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import TableLike
-from priorsvm._estimators.base import BasePolicyClassifier
+from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._evaluation.metrics import evaluate
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme

@@ -12,7 +12,7 @@ from joblib import delayed
 from sklearn.base import BaseEstimator, clone, is_classifier
 
 from priorsvm._data.checks import check_choice, check_count, check_number, listing, suggestion
-from priorsvm._estimators.base import BaseKernelClassifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._io.filesystem import PathLike
 from priorsvm._io.table_writer import PaperTable, decimals_for

@@ -17,7 +17,7 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
 from priorsvm._data.unique_rows import row_hashes
-from priorsvm._estimators.base import BasePolicyClassifier
+from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme, Scheme, mean_by_label

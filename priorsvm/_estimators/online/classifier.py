@@ -11,7 +11,7 @@ from priorsvm._data.checks import check_count, check_number, listing
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.table import Table, TableLike, require_complete
-from priorsvm._estimators.base import BaseKernelClassifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.online.stream import (
     StreamState,
     initial_encoder,

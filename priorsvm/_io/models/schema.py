@@ -23,7 +23,8 @@ from priorsvm._data.table import Table, numeric_matrix
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.thresholds import DecisionThreshold, LagrangeMultiplier
-from priorsvm._estimators.base import BaseKernelClassifier, BaseKernelEstimator
+from priorsvm._estimators.base import BaseKernelEstimator
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.clustering import CorePoints, SupportVectorClustering
 from priorsvm._estimators.online.classifier import OnlinePriorSVC
 from priorsvm._estimators.online.stream import StreamState

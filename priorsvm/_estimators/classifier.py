@@ -1,0 +1,246 @@
+"""What the classifiers share: the methods that ask a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from priorsvm._data.columns import as_pandas, is_dask
+from priorsvm._data.labels import Labels
+from priorsvm._data.table import Table, TableLike, has_imputed_values
+from priorsvm._decision.policy import Policy
+from priorsvm._estimators.base import BaseKernelEstimator, BasePriorEstimator
+from priorsvm._model.diagnostics import (
+    warn_of_imputed_values,
+    warn_of_new_costs,
+)
+from priorsvm._model.predictor import FitResult, Predictor
+from priorsvm.exceptions import InputError
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._registry import as_compiled, make_scheme
+
+
+def _has_proba(model: BasePolicyClassifier) -> bool:
+    is_logistic = getattr(model, "loss", "logistic") == "logistic"
+    if not (model._policy.has_proba if model.__sklearn_is_fitted__() else is_logistic):
+        raise AttributeError('The hinge loss gives no probabilities. Fit with loss="logistic".')
+    return True
+
+
+class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
+    """A classifier whose F is larger for the positive class, and which decides by a policy."""
+
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    scheme: str | Scheme
+    pos_label: object
+    _labels: Labels
+    _policy: Policy
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self._supports_multiclass()
+        return tags
+
+    def _supports_multiclass(self) -> bool:
+        try:
+            return self.pos_label is None and not as_compiled(self.scheme).binary_terms
+        except InputError:  # tags are read before any parameter is checked
+            return False
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. `scheme__fn_cost` and the like also work on a scheme given by name.
+
+        Parameters
+        ----------
+        **params : dict
+            The estimator's parameters.
+
+        Returns
+        -------
+        self : estimator
+            This estimator.
+        """
+        scheme = params.get("scheme", self.scheme)
+        nested = [name for name in params if name.startswith("scheme__")]
+        if isinstance(scheme, str) and nested:
+            own = {name.removeprefix("scheme__"): params.pop(name) for name in nested}
+            params["scheme"] = make_scheme(scheme, **own)
+        return super().set_params(**params)
+
+    def decision_function(self, X: TableLike, *, costs: Scheme | None = None) -> np.ndarray:
+        """Compute a score that is above 0 where `predict` gives `classes_[1]`.
+
+        Under the logistic loss it is the log-odds plus the log of the row's cost ratio, which is
+        the cost of a false negative over that of a false positive. A rate limit on an error adds to
+        its cost.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units. A Dask collection gives a lazy result.
+        costs : Scheme, default=None
+            Score under this scheme's costs, with no refit; see `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With more than two classes, there is a column for each.
+        """
+        if is_dask(X):
+            return self._map_partitions("decision_function", X, costs=costs)
+        policy, table, F = self._policy_inputs(X, costs)
+        return policy.scores(table, F) * self._labels.orientation
+
+    def predict(self, X: TableLike, *, costs: Scheme | None = None) -> np.ndarray:
+        """Predict the class to act on. A tie goes to the positive class.
+
+        Under the logistic loss, with p the probability of the positive class, a row is positive
+        where p·(cost of a false negative) is at least (1 − p)·(cost of a false positive). So the
+        answer need not be the likelier class.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units. A Dask collection gives a lazy result.
+        costs : Scheme, default=None
+            Decide under this scheme's costs, with no refit. Other costs than the fitted ones need
+            the logistic loss. The model keeps its guarantees, rate limits and rules, whether or not
+            they are stated again; knowledge that the fit did not have is refused.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            One of `classes_` for each row.
+        """
+        if is_dask(X):
+            return self._map_partitions("predict", X, costs=costs)
+        policy, table, F = self._policy_inputs(X, costs)
+        return self._labels.outcomes[policy.predictions(table, F)]
+
+    def decide(
+        self, X: TableLike, capacity: float | None = None, *, costs: Scheme | None = None
+    ) -> pd.DataFrame:
+        """Choose the action of least expected cost. This needs the logistic loss.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
+        capacity : int or float, default=None
+            Act on at most this many rows, or with a float this share of them: those with the
+            largest expected saving. The others get the default action: the cheapest on a negative,
+            unless the table of actions names another. Rows that a guarantee, a rate limit or a
+            whole-region rule needs come first, and too small a capacity for them is refused.
+        costs : Scheme, default=None
+            Decide under this scheme's costs, with no refit; see `predict`.
+
+        Returns
+        -------
+        DataFrame
+            `action` and its `expected_cost`, with the index of X. Unless the scheme has a table of
+            actions, an action is a class, as from `predict`.
+        """
+        if is_dask(X):
+            raise InputError("decide needs the rows in memory. Call X.compute(), or use predict.")
+        X = as_pandas(X)
+        policy, table, F = self._policy_inputs(X, costs)
+        if capacity is not None:
+            self._require_positive()
+        actions, expected = policy.decide(table, F, capacity)
+        names = pd.Series(policy.action_names).to_numpy()[actions]
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame({"action": names, "expected_cost": expected}, index)
+
+    @available_if(_has_proba)
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """Compute the probability of each class. The costs do not enter.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units. A Dask collection gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        if is_dask(X):
+            return self._map_partitions("predict_proba", X)
+        table, F = self._raw_predict(X)
+        proba = self._policy.proba(F)
+        proba[:, -1] = self._predictor.clamp.pinned(table, proba[:, -1])
+        return np.ascontiguousarray(proba[:, :: self._labels.orientation])
+
+    def _raw_predict(
+        self, X: TableLike, needed: Collection[str] | None = ()
+    ) -> tuple[Table, np.ndarray]:
+        """New rows, and F at them. `needed` are further columns to take; None is all."""
+        raise NotImplementedError
+
+    def _set_policy(self, policy: Policy, labels: Labels) -> None:
+        self._policy, self._labels = policy, labels
+        self.classes_, self.pos_label_ = labels.classes, labels.positive_label
+
+    def _require_positive(self) -> None:
+        """Refuse to treat the classes differently, after a fit that was not told the positive."""
+        is_told = self.pos_label == self._labels.positive_label
+        if not (is_told or self._policy.scheme.needs_pos_label):
+            self._labels.require_positive(None)
+
+    def _policy_inputs(
+        self, X: TableLike, costs: Scheme | None
+    ) -> tuple[Policy, Table, np.ndarray]:
+        """The policy under these costs, and the rows and F that it is to be given."""
+        new = None if costs is None else as_compiled(costs)
+        table, F = self._raw_predict(X, () if new is None else new.columns)
+        policy = self._policy
+        if new is not None:
+            if new.needs_pos_label:
+                self._require_positive()
+            policy = policy.with_costs(new, table)
+            warn_of_new_costs(self._policy, new, policy, table)
+        reads_rows = policy.has_proba or policy.thresholds or policy.scheme.formulas
+        if reads_rows and has_imputed_values(table):
+            warn_of_imputed_values(policy.scheme, table)
+        return policy, table, F
+
+    def _map_partitions(self, method: str, X: Any, **arguments: Scheme | None) -> Any:
+        from priorsvm._estimators.distributed.collections import map_method
+
+        check_is_fitted(self)
+        return map_method(self, method, X, arguments)
+
+
+class BaseKernelClassifier(BasePolicyClassifier, BaseKernelEstimator):
+    """A classifier that decides by a policy on a kernel expansion."""
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "confidence": True}
+
+    _predictor: Predictor
+    _raw_predict = BaseKernelEstimator._raw_predict
+
+    @property
+    def _sign(self) -> int:
+        return self._labels.orientation
+
+    def _share_fit(self, other: BaseKernelClassifier) -> None:
+        """Take on the other's fitted function, policy and records, in place of any earlier fit."""
+        self._set_predictor(other._predictor, other._predictor.encoder)
+        self._set_policy(other._policy, other._labels)
+        self._column_formats = other._column_formats
+        shared = ("scheme_", "knowledge_", "objective_", "duality_gap_", "solver_", "n_iter_")
+        for name in vars(other).keys() & shared:
+            setattr(self, name, getattr(other, name))
+
+    def _set_result(self, result: FitResult) -> None:
+        super()._set_result(result)
+        self._set_policy(result.policy, result.labels)
