@@ -303,6 +303,11 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
        Advances in Neural Information Processing Systems 30, 2017.
     """
     explained = model.explain(X) * _orientation(model)
+    if explained.columns.nlevels > 1:
+        raise InputError(
+            "plot_effects draws one score, and this model has one for each class. Plot "
+            "model.explain(X)[label] against the columns of X."
+        )
     table = model._predictor.encoder.read(X).features
     terms = model._terms
     known = [*table.columns, *terms]

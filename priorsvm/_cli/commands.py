@@ -146,14 +146,15 @@ def fit(**given: Any) -> None:
 @option(
     "--reasons",
     metavar="N",
-    type=click.IntRange(min=1),
-    help="Add the N columns, effects or scores that contribute most to each prediction.",
+    type=click.IntRange(min=0),
+    help="Add the N columns, effects or scores that most support each result. "
+    "By default 3, if the model gives probabilities and the table is small.",
 )
 @_capacity_option
 @option("--out", type=_FILE, help="Write a .csv, .tsv or .xlsx file, and print nothing.")
 @_table_options
 def predict(**given: Any) -> None:
-    """Print CSV with a prediction for each row of DATA, and its probability if there is one."""
+    """Print CSV with a prediction for each row of DATA, or its probability, action and reasons."""
     _check_files(given, out=(".xlsx", ".csv", ".tsv", ".txt", ".dat", ".out", ""))
     from priorsvm._cli.predict import run_predict
 

@@ -6,10 +6,10 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from priorsvm._cli.messages import line_numbers
 from priorsvm._cli.training_data import reader_options, require_column
 from priorsvm._data.column_formats import CODE, ColumnFormat
 from priorsvm._decision.policy import apply_capacity
-from priorsvm._inspection.explanation import reason_codes
+from priorsvm._inspection.reasons import reason_codes
 from priorsvm._io.filesystem import atomic_write
 from priorsvm._io.table_writer import to_csv, write_workbook
 from priorsvm._io.tables.reader import PredictionBatch, PredictionReader, raw_to_categorical
@@ -46,6 +46,8 @@ def run_predict(options: SimpleNamespace) -> None:
     reader.expected = dict.fromkeys(options.keep, ColumnFormat(CODE))
     cost_columns = as_compiled(costs).columns if costs else None
     batches = PredictionReader(model, reader, cost_columns or ()).batches(options.data)
+    if options.reasons is None and is_classifier(model):
+        batches, options.reasons = _default_reasons(model, batches)
     places: Iterable[int | None] = repeat(None)
     suffix = options.out.suffix.lower() if options.out else ""
     with tempfile.TemporaryFile() as spool, _open_output(options.out) as stream:
@@ -60,6 +62,18 @@ def run_predict(options: SimpleNamespace) -> None:
         for number, table in enumerate(tables):
             text = to_csv(table, number == 0, "\t" if suffix == ".tsv" else ",")
             stream.write(text.encode())  # UTF-8 in any locale
+
+
+def _default_reasons(
+    model: BaseEstimator, batches: Iterator[PredictionBatch]
+) -> tuple[Iterator[PredictionBatch], int]:
+    """The batches again, and as many reason codes as `decide` would give for the whole file."""
+    read, count = [], 0
+    for batch in batches:
+        read.append(batch)
+        if not (count := model._n_reasons("auto", sum(len(each.cells) for each in read))):
+            break
+    return chain(read, batches), count
 
 
 @contextmanager
@@ -129,52 +143,30 @@ def _results(
     X = _rows_to_predict(model, batch)
     with line_numbers(X.index):
         if is_classifier(model):
-            columns = _decisions(model, X, costs, capacity)
+            results = _decisions(model, X, costs, capacity, options.reasons)
         else:
-            columns = {"prediction": model.predict(X)}
-        if options.reasons:
-            columns |= _reasons(model, X, columns["prediction"], options.reasons)
+            results = pd.DataFrame({"prediction": model.predict(X)}, X.index)
+            if options.reasons:
+                explanation = model._explanation(model._read(X))
+                side = np.where(explanation.base <= explanation.F, 1, -1)
+                codes = reason_codes(explanation, options.reasons, side, quantity="prediction")
+                results = results.assign(**codes)
     for name in options.keep:
         require_column("--keep", name, batch.cells)
-        if name in columns:
+        if name in results:
             raise InputError(
                 f"--keep {name} would clash with that column of the output. Rename it."
             )
-    results = pd.DataFrame(columns, X.index)
     if len(X) < len(batch.cells):
         results = results.convert_dtypes()  # or missing values would turn 1 into 1.0
     return raw_to_categorical(batch.cells[list(dict.fromkeys(options.keep))]).join(results)
 
 
 def _decisions(
-    model: BaseEstimator, X: pd.DataFrame, costs: Scheme | None, capacity: float | None
-) -> dict[str, Any]:
-    """A classifier's output columns. An action is added where it may differ from the class."""
-    results = {"prediction": model.predict(X, costs=costs)}
-    has_proba = hasattr(model, "predict_proba")
-    if has_proba and model._labels.is_multiclass:
-        probabilities = zip(model.classes_, model.predict_proba(X).T, strict=True)
-        results |= {f"risk_{label}": proba for label, proba in probabilities}
-    elif has_proba:
-        results["risk"] = model.predict_proba(X)[:, model._labels.positive]
-    scheme = as_compiled(costs or model.scheme_)
-    if capacity is not None or (has_proba and (scheme.actions or not scheme.has_plain_costs)):
-        decided = model.decide(X, capacity, costs=costs)
-        results |= {name: column.to_numpy() for name, column in decided.items()}
-        if scheme.actions is None:
-            results["prediction"] = results["action"]  # so that it keeps to the capacity too
-    return results
-
-
-def _reasons(
-    model: BaseEstimator, X: pd.DataFrame, predictions: np.ndarray, count: int
-) -> dict[str, list[str]]:
-    """Why each row got its class, or why its number is above or below the usual one."""
-    encoder = model._predictor.encoder
-    explained = model.explain(X)
-    if isinstance(model, priorsvm.PriorSVR):
-        is_high = predictions >= explained.iloc[:, 0].to_numpy()
-    else:
-        is_high = predictions == model.classes_[1]
-    towards = np.where(is_high, 1, -1)
-    return reason_codes(explained, encoder, model._terms, encoder.read(X), towards, count)
+    model: BaseEstimator, X: pd.DataFrame, costs: Scheme | None, capacity: int | None, reasons: int
+) -> pd.DataFrame:
+    """The frame of `decide`. Without a table of actions, the action is also the prediction."""
+    decided = model._decide(X, capacity, costs, reasons)
+    if as_compiled(costs or model.scheme_).actions is None:
+        decided.insert(0, "prediction", decided.action)
+    return decided if model._policy.has_proba else decided.drop(columns="action")

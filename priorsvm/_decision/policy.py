@@ -179,12 +179,15 @@ class Policy:
             return self.scheme.cost_matrix(table)
         return self.action_costs.costs(table)
 
-    def proba(self, F: np.ndarray) -> np.ndarray:
-        """The probability of each outcome, along the last axis."""
+    def require_proba(self) -> None:
         if not self.has_proba:
             raise InputError(
                 'The hinge loss gives no probabilities to decide by. Fit with loss="logistic".'
             )
+
+    def proba(self, F: np.ndarray) -> np.ndarray:
+        """The probability of each outcome, along the last axis."""
+        self.require_proba()
         if len(self.outcomes) > 2:
             return softmax(F, axis=-1)
         return np.stack([expit(-F), expit(F)], axis=-1)
@@ -281,16 +284,13 @@ class Policy:
 
     # A capacity
 
-    def decide(
-        self, table: Table, F: np.ndarray, capacity: float | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's action and its expected cost, with at most `capacity` rows acted on."""
-        expected = self.expected_costs(table, F)
+    def decide(self, table: Table, F: np.ndarray, capacity: float | None = None) -> np.ndarray:
+        """Each row's action, with at most `capacity` rows acted on."""
         actions = self.actions(table, F)
         if capacity is not None:
             actions = apply_capacity(actions, capacity, self.savings(table, F), self.default_action)
             self.check_capacity(table, F, actions == self.default_action)
-        return actions, expected[np.arange(len(table)), actions]
+        return actions
 
     def savings(self, table: Table, F: np.ndarray) -> np.ndarray:
         """Each row's priority under a capacity: what its action saves over the default one.

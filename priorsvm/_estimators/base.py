@@ -21,7 +21,7 @@ from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.table import Table, TableLike
 from priorsvm._decision.policy import Policy
 from priorsvm._expressions.formula import formula_features
-from priorsvm._inspection.explanation import explain_scores
+from priorsvm._inspection.explanation import Explanation
 from priorsvm._inspection.terms import Term, terms_of
 from priorsvm._model.diagnostics import (
     warn_of_imputed_formula,
@@ -58,7 +58,81 @@ class BasePriorEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(columns.given, dtype=object)
 
 
-class BaseKernelEstimator(BasePriorEstimator):
+class ExplainMixin:
+    """`explain` and `importances`, for an estimator whose predictor is `Explainable`."""
+
+    _predictor: Any
+
+    def explain(self, X: TableLike) -> pd.DataFrame:
+        """Split each row's score among the columns, as Shapley values.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
+
+        Returns
+        -------
+        DataFrame
+            With the index of X. `base` is the mean score over the training columns, each drawn
+            independently. Each column's contribution follows, then that of each effect and score
+            that is more than a column, such as `(debt / income)`, and then `(bounds)` if the scheme
+            has bounds and `(costs)` if costs or rate limits differ between rows. Each row sums to
+            `decision_function`, or for a regression to `predict`. `attrs["method"]` is "exact" or
+            "sampled". `attrs["beliefs"]` has a dict for each belief, with its `name`, `size`,
+            `low`, `high` and `verdict` from `knowledge_`.
+
+            With three or more unordered classes, `explain(X)[label]` is such a frame for each, and
+            sums to that class's `decision_function`. Its `(coupling)` is what is added when the
+            binary fits are combined.
+        """
+        X = as_pandas(X)
+        explanation = self._explanation(self._read(X))
+        frame = explanation.to_frame(getattr(self, "_policy", None), getattr(self, "_labels", None))
+        frame.attrs["beliefs"] = self._belief_records
+        if isinstance(X, pd.DataFrame):
+            frame.index = X.index
+        return frame
+
+    def importances(self, X: TableLike) -> pd.Series:
+        """Compute the mean absolute value of each contribution in `explain(X)`.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows to average over, in raw units. Unordered classes are averaged over too.
+
+        Returns
+        -------
+        Series
+            For each column, effect and score, under its name in `explain`, with the largest first.
+        """
+        explained = self.explain(X)
+        sizes = explained.abs().mean().groupby(level=-1).mean().rename("importance")
+        sizes = sizes[[*self._predictor.encoder.columns, *self._terms]]
+        sizes.attrs = explained.attrs
+        return sizes.sort_values(ascending=False, kind="stable")
+
+    def _read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
+        """New rows. `needed` are further columns that a rule or a cost reads; None is all."""
+        raise NotImplementedError
+
+    def _explanation(self, table: Table) -> Explanation:
+        return Explanation.of(self._predictor, self._terms, table)
+
+    @property
+    def _terms(self) -> dict[str, Term]:
+        """The formulas to which `explain` gives a column of their own."""
+        return terms_of(self._predictor.encoder, getattr(self, "scheme_", None))
+
+    @property
+    def _belief_records(self) -> list[dict[str, Any]]:
+        """Copies of the beliefs' entries in `knowledge_`, in the stated order."""
+        records = [record for record in getattr(self, "knowledge_", []) if "verdict" in record]
+        return [{key: record[key] for key in BELIEF_FIELDS} for record in records]
+
+
+class BaseKernelEstimator(ExplainMixin, BasePriorEstimator):
     """An estimator whose F is a kernel expansion."""
 
     tol: float  # of those that report a duality gap
@@ -115,63 +189,6 @@ class BaseKernelEstimator(BasePriorEstimator):
             at_zero += policy.common_shift(predictor.encoder.typical_row())
         return self._sign * at_zero
 
-    def explain(self, X: TableLike) -> pd.DataFrame:
-        """Split each row's score among the columns, as Shapley values.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
-            The rows, in raw units.
-
-        Returns
-        -------
-        DataFrame
-            With the index of X. `base` is the mean score over the training columns, each drawn
-            independently. Each column's contribution follows, then that of each effect and score
-            that is more than a column, such as `(debt / income)`, and then `(bounds)` if the scheme
-            has bounds and `(costs)` if costs or rate limits differ between rows. Each row sums to
-            `decision_function`, or for a regression to `predict`. `attrs["method"]` is "exact" or
-            "sampled". `attrs["beliefs"]` has a dict for each belief, with its `name`, `size`,
-            `low`, `high` and `verdict` from `knowledge_`.
-        """
-        X = as_pandas(X)
-        table = self._read(X)
-        policy = getattr(self, "_policy", None)
-        frame = explain_scores(self._predictor, policy, self._terms, table, self._sign)
-        frame.attrs["beliefs"] = self._belief_records
-        if isinstance(X, pd.DataFrame):
-            frame.index = X.index
-        return frame
-
-    def importances(self, X: TableLike) -> pd.Series:
-        """Compute the mean absolute value of each contribution in `explain(X)`.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
-            The rows to average over, in raw units.
-
-        Returns
-        -------
-        Series
-            For each column, effect and score, under its name in `explain`, with the largest first.
-        """
-        explained = self.explain(X)[[*self._predictor.encoder.columns, *self._terms]]
-        sizes = explained.abs().mean().rename("importance")
-        sizes.attrs = explained.attrs
-        return sizes.sort_values(ascending=False, kind="stable")
-
-    @property
-    def _terms(self) -> dict[str, Term]:
-        """The formulas to which `explain` gives a column of their own."""
-        return terms_of(self._predictor.encoder, getattr(self, "scheme_", None))
-
-    @property
-    def _belief_records(self) -> list[dict[str, Any]]:
-        """Copies of the beliefs' entries in `knowledge_`, in the stated order."""
-        records = [record for record in getattr(self, "knowledge_", []) if "verdict" in record]
-        return [{key: record[key] for key in BELIEF_FIELDS} for record in records]
-
     @property
     def _sign(self) -> int:
         """What F is multiplied by, to point as scikit-learn's scores do."""
@@ -194,7 +211,6 @@ class BaseKernelEstimator(BasePriorEstimator):
             self.knowledge_ = result.records
 
     def _read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
-        """New rows. `needed` are further columns that a rule or a cost reads; None is all."""
         check_is_fitted(self)
         encoder = self._predictor.encoder.with_ignored(needed)
         table = encoder.read_new(encoder.apply_formats(X, self._column_formats))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,15 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from priorsvm._data.checks import check_count
 from priorsvm._data.columns import as_pandas, is_dask
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table, TableLike, has_imputed_values
 from priorsvm._decision.policy import Policy
-from priorsvm._estimators.base import BaseKernelEstimator, BasePriorEstimator
+from priorsvm._decision.reasons import cost_reasons, overruling_reasons, supporting_direction
+from priorsvm._estimators.base import BaseKernelEstimator, BasePriorEstimator, ExplainMixin
+from priorsvm._inspection.explanation import is_quick_to_explain
+from priorsvm._inspection.reasons import reason_codes
 from priorsvm._model.diagnostics import (
     warn_of_imputed_values,
     warn_of_new_costs,
@@ -25,6 +29,8 @@ from priorsvm._model.predictor import FitResult, Predictor
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_compiled, make_scheme
+
+_DEFAULT_REASONS = 3
 
 
 def _has_proba(model: BasePolicyClassifier) -> bool:
@@ -126,9 +132,14 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         return self._labels.outcomes[policy.predictions(table, F)]
 
     def decide(
-        self, X: TableLike, capacity: float | None = None, *, costs: Scheme | None = None
+        self,
+        X: TableLike,
+        capacity: float | None = None,
+        *,
+        costs: Scheme | None = None,
+        reasons: int | Literal["auto"] = "auto",
     ) -> pd.DataFrame:
-        """Choose the action of least expected cost. This needs the logistic loss.
+        """Choose the action of least expected cost, and say why. This needs the logistic loss.
 
         Parameters
         ----------
@@ -141,23 +152,72 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
             whole-region rule needs come first, and too small a capacity for them is refused.
         costs : Scheme, default=None
             Decide under this scheme's costs, with no refit; see `predict`.
+        reasons : int or "auto", default="auto"
+            How many reason codes to give. "auto" is 3 if `explain(X)` takes about a second or less,
+            as it does for some thousand rows, and else 0.
 
         Returns
         -------
         DataFrame
-            `action` and its `expected_cost`, with the index of X. Unless the scheme has a table of
-            actions, an action is a class, as from `predict`.
+            With the index of X. `risk` is the probability of the positive class; with more than two
+            there is a `risk_<label>` for each. The `action` and its `expected_cost` follow. Unless
+            the scheme has a table of actions, an action is a class, as from `predict`. `reason`
+            says what determined it: the costs, a bound, a rule, a rate constraint or the capacity.
+            `reason_1`, `reason_2`, … are the columns, effects and scores that support it most.
         """
         if is_dask(X):
             raise InputError("decide needs the rows in memory. Call X.compute(), or use predict.")
+        check_is_fitted(self)
+        self._policy.require_proba()
+        return self._decide(X, capacity, costs, reasons)
+
+    def _decide(
+        self, X: TableLike, capacity: float | None, costs: Scheme | None, reasons: int | str
+    ) -> pd.DataFrame:
+        """As `decide`. A model without probabilities gives only actions and reason codes."""
         X = as_pandas(X)
         policy, table, F = self._policy_inputs(X, costs)
+        count = self._n_reasons(reasons, len(table))
         if capacity is not None:
             self._require_positive()
-        actions, expected = policy.decide(table, F, capacity)
-        names = pd.Series(policy.action_names).to_numpy()[actions]
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame({"action": names, "expected_cost": expected}, index)
+        actions = policy.decide(table, F, capacity)
+        reason = overruling_reasons(policy, table, F, actions)
+        # Columns are no reason for an action that goes against them, unless `reason` can say so.
+        is_overruled = actions != policy.actions(table, F) if policy.has_proba else reason != ""
+        columns = {"action": pd.Series(policy.action_names).to_numpy()[actions]}
+        if policy.has_proba:
+            by_costs = cost_reasons(policy, self._predictor.clamp, table, F, actions)
+            reason = np.where(reason == "", by_costs, reason)
+            expected = policy.expected_costs(table, F)[np.arange(len(table)), actions]
+            columns = (
+                self._risks(table, F) | columns | {"expected_cost": expected, "reason": reason}
+            )
+        if count:
+            assert isinstance(self, ExplainMixin)
+            explanation = self._explanation(table)
+            towards = supporting_direction(policy, table, F, explanation.base, actions)
+            towards[is_overruled] = 0
+            columns |= reason_codes(explanation, count, towards, reason)
+        return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
+
+    def _n_reasons(self, reasons: int | str, n_samples: int) -> int:
+        if not isinstance(self, ExplainMixin):
+            return 0
+        if reasons != "auto":
+            return check_count("reasons", reasons, at_least=0)
+        is_given = self._policy.has_proba and is_quick_to_explain(self._predictor, n_samples)
+        return _DEFAULT_REASONS if is_given else 0
+
+    def _risks(self, table: Table, F: np.ndarray) -> dict[str, np.ndarray]:
+        by_outcome = zip(self._labels.outcomes, self._proba(table, F).T, strict=True)
+        risks = {f"risk_{label}": proba for label, proba in by_outcome}
+        return risks if self._labels.is_multiclass else {"risk": risks.popitem()[1]}
+
+    def _proba(self, table: Table, F: np.ndarray) -> np.ndarray:
+        """The probability of each outcome."""
+        proba = self._policy.proba(F)
+        proba[:, -1] = self._predictor.clamp.pinned(table, proba[:, -1])
+        return proba
 
     @available_if(_has_proba)
     def predict_proba(self, X: TableLike) -> np.ndarray:
@@ -175,9 +235,7 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         """
         if is_dask(X):
             return self._map_partitions("predict_proba", X)
-        table, F = self._raw_predict(X)
-        proba = self._policy.proba(F)
-        proba[:, -1] = self._predictor.clamp.pinned(table, proba[:, -1])
+        proba = self._proba(*self._raw_predict(X))
         return np.ascontiguousarray(proba[:, :: self._labels.orientation])
 
     def _raw_predict(

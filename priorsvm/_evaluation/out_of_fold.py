@@ -120,7 +120,7 @@ class OuterFold:
         policy, table, F = model._policy_inputs(X, None)
         indices = scorer.action_indices(policy.action_names)
         if policy.has_proba and (indices >= 0).all():
-            actions = indices[policy.decide(table, F, self.capacity)[0]]
+            actions = indices[policy.decide(table, F, self.capacity)]
         else:
             actions = scorer.best_action[policy.predictions(table, F)]
             actions = self._limit_to_capacity(actions, policy.scores(table, F))

@@ -173,7 +173,7 @@ def _decisions(model: BasePolicyClassifier, rows: TableLike, scheme: Scheme) -> 
     lacks_actions = model._policy.scheme.actions is None
     if lacks_actions and not model._policy.has_proba:
         return model.predict(rows)  # valid if each class has an action of its name
-    return model.decide(rows, costs=scheme if lacks_actions else None).action
+    return model.decide(rows, costs=scheme if lacks_actions else None, reasons=0).action
 
 
 def unwrap_fitted(estimator: BaseEstimator, X: TableLike) -> tuple[BaseEstimator, TableLike]:

@@ -1,68 +1,131 @@
-"""The frame that `explain` returns, and the reason codes that put it into words."""
+"""A fitted function as a sum of contributions, and the frame in which `explain` gives them."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.encoder import Encoder
+from priorsvm._data.labels import Labels
 from priorsvm._data.matrices import dense
-from priorsvm._data.summary import MAX_SPARSE_COLUMNS, Background, is_too_wide
+from priorsvm._data.summary import MAX_SPARSE_COLUMNS, is_too_wide
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
 from priorsvm._expressions.formula import FormulaFeature
 from priorsvm._inspection.shapley import SEVERAL_COLUMNS, ExactExplainer, sampled_shapley_values
 from priorsvm._inspection.terms import Term, unused_name
-from priorsvm._model.predictor import MulticlassPredictor, Predictor
+from priorsvm._model.predictor import REST, MulticlassPredictor, Predictor
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._expansion import row_batch_size
+from priorsvm.schemes._clamp import Clamp
 
-_BOUNDS = "(bounds)"
-_ROUNDING = 1e-9
-_PRINT_IN_FULL = 1e4  # from here on, six digits would cut off the cents
+BOUNDS = "(bounds)"
+ROUNDING = 1e-9
+
+# What is explained in a second or two, in cells of the table for each 1,000 kernel terms.
+_QUICK_CELLS = {"exact": 30_000, "sampled": 2_000}
+_KERNEL_TERMS = 1000
+_OVERHEAD_CELLS = 200  # each binary fit takes as long as these, however few the rows
 
 
-def explain_scores(
-    predictor: Predictor, policy: Policy | None, terms: dict[str, Term], table: Table, sign: int
-) -> pd.DataFrame:
-    """Each row's score times `sign`, as a base value, the columns, the terms and the rest."""
-    background = _check_explainable(predictor)
-    unclamped = predictor.unclamped(table)
-    predictor_of_columns, of_terms = _without_terms(predictor, terms, table, unclamped)
-    values, method = _shapley_values(predictor_of_columns, table.features, background)
-    of_columns, base = values[:, :-1], values[:, -1]
+class Explainable(Protocol):
+    """A function of rows, whose encoder has a background. Unless a `Predictor`, it is sampled."""
 
-    # Large coefficients that nearly cancel leave a visible rounding error. Spread it by size.
-    error = unclamped - sum(of_terms.values()) - values.sum(axis=1)
-    totals = np.abs(of_columns).sum(axis=1)
-    scale = 1 + np.abs(base) + totals + sum(np.abs(f.coef).sum() for f in predictor.expansions)
-    if not (is_exact := np.abs(error) <= _ROUNDING * scale).all():
-        raise InputError(
-            f"The terms of row {np.argmin(is_exact)} (counting from 0) do not sum to its score. "
-            "The kernel must give the same value for a pair of rows each time, in double precision."
-        )
-    of_columns += np.abs(of_columns) * (error / np.where(totals > 0, totals, 1))[:, None]
+    @property
+    def encoder(self) -> Encoder: ...
 
-    extras = {}
-    F = predictor.clamp(table, unclamped)
-    if predictor.clamp.implied_regions:
-        extras[_BOUNDS] = F - unclamped
-    if policy is not None and policy.has_constant_shift:
-        base += policy.scores(table, np.zeros(len(table)))
-    elif policy is not None:
-        extras["(costs)"] = policy.scores(table, F) - F
+    @property
+    def clamp(self) -> Clamp: ...
 
-    taken = {*predictor.encoder.given, *terms}
-    names = [unused_name("base", taken), *predictor.encoder.columns, *terms]
-    names += [unused_name(name, taken) for name in extras]
-    values = np.column_stack([base, of_columns, *of_terms.values(), *extras.values()])
-    frame = pd.DataFrame(sign * values + 0.0, columns=names)  # no negative zeros
-    frame.attrs["method"] = method
-    frame.attrs["background"] = "means" if background.n_bins == 1 else "distributions"
-    return frame
+    def unclamped(self, table: Table) -> np.ndarray:
+        """F before any bounds: a value for each row, or for each row and class."""
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """F at some rows, as the sum of a base value and contributions. Each has the shape of F."""
+
+    encoder: Encoder
+    terms: dict[str, Term]
+    table: Table
+    F: np.ndarray
+    base: np.ndarray
+    contributions: dict[str, np.ndarray]  # of the columns, and then of the terms
+    rest: dict[str, np.ndarray]  # what bounds, or the coupling of binary fits, add
+    method: str
+
+    @classmethod
+    def of(cls, predictor: Explainable, terms: dict[str, Term], table: Table) -> Explanation:
+        encoder = _checked_encoder(predictor)
+        unclamped = predictor.unclamped(table)
+        of_terms: dict[str, np.ndarray] = {}
+        rest = {}
+        if isinstance(predictor, MulticlassPredictor):
+            values, method = _class_values(predictor, table)
+            rest["(coupling)"] = unclamped - values.sum(axis=-1)
+        elif isinstance(predictor, Predictor):
+            of_columns, of_terms = _without_terms(predictor, terms, table, unclamped)
+            values, method = _kernel_values(of_columns, table, unclamped - sum(of_terms.values()))
+        else:
+            background = _background_rows(encoder)
+            values = sampled_shapley_values(predictor.unclamped, table.features, *background)
+            method = "sampled"
+        F = predictor.clamp(table, unclamped)
+        if predictor.clamp.implied_regions:
+            rest[BOUNDS] = F - unclamped
+        *columns, base = np.moveaxis(values, -1, 0)
+        contributions = dict(zip(encoder.columns, columns, strict=True)) | of_terms
+        return cls(encoder, terms, table, F, base, contributions, rest, method)
+
+    def to_frame(self, policy: Policy | None, labels: Labels | None) -> pd.DataFrame:
+        """The parts of a classifier's `decision_function`, or else of F."""
+        base, rest, table = self.base, self.rest, self.table
+        if policy is not None and labels is not None:
+            if not labels.is_multiclass and policy.has_constant_shift:
+                base = base + policy.scores(table, np.zeros(len(table)))
+            elif not labels.is_multiclass or (self.F.ndim > 1 and policy.scheme.actions):
+                rest = rest | {"(costs)": policy.scores(table, self.F) - self.F}
+
+        taken = {*self.encoder.given, *self.terms}
+        names = [unused_name("base", taken), *self.contributions]
+        names += [unused_name(name, taken) for name in rest]
+        values = np.stack([base, *self.contributions.values(), *rest.values()], axis=-1)
+        columns = pd.Index(names)
+        if labels is not None:
+            values = labels.orientation * values
+            if self.F.ndim > 1:
+                columns = pd.MultiIndex.from_product([labels.outcomes, names])
+        values = values.reshape(len(table), len(columns)) + 0.0  # no negative zeros
+        frame = pd.DataFrame(values, columns=columns)
+        assert self.encoder.background
+        frame.attrs["method"] = self.method
+        has_bins = self.encoder.background.n_bins > 1
+        frame.attrs["background"] = "distributions" if has_bins else "means"
+        return frame
+
+
+def is_quick_to_explain(predictor: Explainable, n_samples: int) -> bool:
+    """Whether so many rows can be explained, in a second or two. No clock decides it."""
+    try:
+        encoder = _checked_encoder(predictor)
+    except InputError:
+        return False
+    cells: float = n_samples * len(encoder.columns)
+    if not isinstance(predictor, Predictor):
+        return cells <= _QUICK_CELLS["sampled"]
+    members = [predictor]
+    if isinstance(predictor, MulticlassPredictor):
+        members = list(predictor.members.values())
+    sizes = (sum(len(f.coef) for f in member.expansions) for member in members)
+    cells = max(cells, _OVERHEAD_CELLS) * sum(max(size / _KERNEL_TERMS, 1) for size in sizes)
+    if cells <= _QUICK_CELLS["sampled"] or cells > _QUICK_CELLS["exact"]:
+        return cells <= _QUICK_CELLS["sampled"]
+    row = _background_rows(encoder)[0][:1]
+    return _kernel_values(members[0], row, members[0].unclamped(row))[1] == "exact"
 
 
 def _without_terms(
@@ -79,13 +142,8 @@ def _without_terms(
     return predictor, added
 
 
-def _check_explainable(predictor: Predictor) -> Background:
-    if isinstance(predictor, MulticlassPredictor):
-        raise InputError(
-            "An explanation splits one score, and so needs two classes. Fit the class that you "
-            "want explained against the rest."
-        )
-    if predictor.precomputed_norm is not None:
+def _checked_encoder(predictor: Explainable) -> Encoder:
+    if isinstance(predictor, Predictor) and predictor.precomputed_norm is not None:
         raise InputError(
             'An explanation needs the columns, which kernel="precomputed" hides. Fit on the rows '
             "themselves, with a function or a Kernel subclass as kernel."
@@ -97,16 +155,31 @@ def _check_explainable(predictor: Predictor) -> Background:
             f"{MAX_SPARSE_COLUMNS:,} columns; these have {len(encoder.columns):,}. For a linear "
             "kernel, see coef_."
         )
-    assert encoder.background
-    return encoder.background
+    return encoder
 
 
-def _shapley_values(
-    predictor: Predictor, table: Table, background: Background
-) -> tuple[np.ndarray, str]:
+def _class_values(predictor: MulticlassPredictor, table: Table) -> tuple[np.ndarray, str]:
+    """The values of each class's score against the rest, or of its mean score against each class.
+
+    If the scores of the pairs are true log-odds, that mean is log p less its mean over the classes.
+    """
+    values = np.zeros((len(table), predictor.classes, len(predictor.encoder.columns) + 1))
+    methods = set()
+    for (first, second), member in predictor.members.items():
+        own, method = _kernel_values(member, table, member.unclamped(table))
+        methods.add(method)
+        if second == REST:
+            values[:, first] = own
+        else:
+            values[:, first] += own / predictor.classes
+            values[:, second] -= own / predictor.classes
+    return values, "sampled" if "sampled" in methods else "exact"
+
+
+def _kernel_values(predictor: Predictor, table: Table, F: np.ndarray) -> tuple[np.ndarray, str]:
     """The values of F before any bounds, and the method: exact for each kernel that allows it."""
-    encoder = predictor.encoder
-    background_rows, shares = _background_rows(encoder, background)
+    encoder, table = predictor.encoder, table.features
+    background_rows, shares = _background_rows(encoder)
     encoded_background = dense(encoder(background_rows))
     raw_columns = _raw_columns(encoder)
     parts = [
@@ -132,12 +205,24 @@ def _shapley_values(
                 rest = Predictor(encoder, remaining, 0.0).unclamped
                 values[at] += sampled_shapley_values(rest, table[at], background_rows, shares)
                 method = "sampled"
+
+    # Large coefficients that nearly cancel leave a visible rounding error. Spread it by size.
+    error, sizes = F - values.sum(axis=1), np.abs(values[:, :-1])
+    totals = sizes.sum(axis=1)
+    scale = 1 + np.abs(values[:, -1]) + totals + sum(np.abs(f.coef).sum() for f in parts)
+    if not (is_exact := np.abs(error) <= ROUNDING * scale).all():
+        raise InputError(
+            f"The terms of row {np.argmin(is_exact)} (counting from 0) do not sum to its score. "
+            "The kernel must give the same value for a pair of rows each time, in double precision."
+        )
+    values[:, :-1] += sizes * (error / np.where(totals > 0, totals, 1))[:, None]
     return values, method
 
 
-def _background_rows(encoder: Encoder, background: Background) -> tuple[Table, np.ndarray]:
+def _background_rows(encoder: Encoder) -> tuple[Table, np.ndarray]:
     """Rows that hold each column's background values, and the probability of each cell."""
-    numeric = encoder.numeric_columns
+    background, numeric = encoder.background, encoder.numeric_columns
+    assert background
     by_name = dict(zip(numeric, background.shares, strict=True)) | background.category_shares
     n_rows = max(map(len, by_name.values()))
 
@@ -171,88 +256,3 @@ def _raw_columns(encoder: Encoder) -> np.ndarray:
     ]
     indicators = [position[names[0]] if len(names) == 1 else SEVERAL_COLUMNS for names in read]
     return np.array(numeric + one_hot + indicators)
-
-
-def reason_codes(
-    explained: pd.DataFrame,
-    encoder: Encoder,
-    terms: dict[str, Term],
-    table: Table,
-    towards: np.ndarray,
-    count: int,
-) -> dict[str, list[str]]:
-    """The columns reason_1, reason_2, …: what most supports each row's prediction.
-
-    `towards` is +1 where a higher score supports it, and else −1. Unused entries are empty.
-    """
-    # A bound can overrule all the columns, so its effect must not be credited to them.
-    bounds = unused_name(_BOUNDS, {*encoder.given, *terms})
-    names = [name for name in (*encoder.columns, *terms, bounds) if name in explained]
-    count = min(count, len(encoder.columns) + len(terms))
-    support = explained[names].to_numpy() * towards[:, None]
-    ranked = np.argsort(-support, axis=1, kind="stable")[:, :count]
-    is_reason = np.take_along_axis(support, ranked, axis=1) > _ROUNDING
-
-    reasons = np.full((len(table), count), "", dtype=object)
-    for column, name in enumerate(names):
-        rows, ranks = np.nonzero(is_reason & (ranked == column))
-        if name == bounds:
-            reasons[rows, ranks] = "a stated rule limits the risk in such cases"
-        elif len(rows) and name in terms:
-            reasons[rows, ranks] = _term_reasons(terms[name], encoder, table[rows])
-        elif len(rows):
-            chosen = table[rows]
-            cells = zip(_format_column(name, encoder, chosen), chosen.is_missing(name), strict=True)
-            # A term has the column's main effect, and what is left may well point the other way.
-            is_read = any(name in t.feature.columns for t in terms.values() if t.kind != "costs")
-            remark = ", as a correction to the stated beliefs" * is_read
-            reasons[rows, ranks] = [
-                f"{name} is {'not given' if is_missing else value}{remark}"
-                for value, is_missing in cells
-            ]
-    return {f"reason_{rank + 1}": reasons[:, rank].tolist() for rank in range(count)}
-
-
-def _term_reasons(term: Term, encoder: Encoder, table: Table) -> list[str]:
-    formula, mean = term.feature.formula, encoder.centre[term.position]
-    values = formula(table)
-    if formula.is_condition or term.kind == "costs":
-        remark = " (the costs differ there)" if term.kind == "costs" else ""
-        texts = [f"{formula} {'holds' if x else 'does not hold'}{remark}" for x in values]
-    else:
-        usual = f"the average is {_format_mean(mean)}"
-        if term.feature.is_probability:  # then the mean is that of its logit
-            usual = f"a typical one is {_format_mean(expit(mean))}"
-        texts = [f"{term.label} is {_format_number(x)} ({usual})" for x in values]
-
-    columns = np.array(formula.columns, object)
-    is_missing = np.column_stack([table.is_missing(name) for name in columns])
-    return [
-        f"{text}, with {' and '.join(columns[row])} not given" if row.any() else text
-        for text, row in zip(texts, is_missing, strict=True)
-    ]
-
-
-def _format_column(name: str, encoder: Encoder, table: Table) -> list[str]:
-    values = table[name]
-    if name in encoder.categories:
-        return values.tolist()
-    if (time_type := encoder.time_types.get(name)) == DURATION:
-        return [f"{days:g} days" for days in values]
-    if time_type:
-        datetimes = as_times(values, time_type).strftime("%Y-%m-%d %H:%M")
-        return [text.removesuffix(" 00:00") for text in datetimes]
-
-    position = table.numeric_columns.index(name)
-    texts = [_format_number(x) for x in values]
-    if (encoder.ranges.low[position], encoder.ranges.high[position]) == (0, 1):  # yes or no
-        return texts
-    return [f"{text} (the average is {_format_mean(encoder.fill[position])})" for text in texts]
-
-
-def _format_number(value: float) -> str:
-    return f"{value:.15g}" if abs(value) >= _PRINT_IN_FULL else f"{value:.6g}"
-
-
-def _format_mean(mean: float) -> str:
-    return f"{mean:.0f}" if abs(mean) >= 100 else f"{mean:.3g}"

@@ -229,7 +229,8 @@ def sampled_shapley_values(
 
     A path starts at a row drawn from the background, and gives its columns the explained row's
     values one by one. Each column is credited with the change at its step, so every path sums
-    exactly. All rows use the same draws, which are stratified within each column.
+    exactly. All rows use the same draws, which are stratified within each column. If f has a value
+    for each class, so has the result, on its middle axis.
     """
     # Unlike a Generator's, the draws of a RandomState are the same in every release of numpy.
     random = np.random.RandomState(0)
@@ -241,9 +242,10 @@ def sampled_shapley_values(
     starts = np.column_stack(draws)
     at_starts = f(take_cells(pool, starts))
 
-    path = np.empty((len(table), d + 1))
+    classes = at_starts.shape[1:]
+    path = np.empty((len(table), d + 1, *classes))
     path[:, -1] = f(table)
-    terms = np.zeros((len(table), d))
+    values = np.zeros_like(path)
     for start, at_start in zip(starts, at_starts, strict=True):
         path[:, 0] = at_start
         permutation = random.permutation(d)
@@ -251,6 +253,7 @@ def sampled_shapley_values(
             has_changed = steps <= np.arange(d - 1)[:, None]
             for at in batch_slices(len(table), _FACTORS_PER_BATCH // d**2) if d > 1 else ():
                 sources = np.where(has_changed, rows[at, None, None], start).reshape(-1, d)
-                path[at, 1:-1] = f(take_cells(pool, sources)).reshape(-1, d - 1)
-            terms += np.diff(path)[:, steps]
-    return np.column_stack([terms / (2 * _N_PERMUTATIONS), np.full(len(table), at_starts.mean())])
+                path[at, 1:-1] = f(take_cells(pool, sources)).reshape(-1, d - 1, *classes)
+            values[:, :-1] += np.diff(path, axis=1)[:, steps] / (2 * _N_PERMUTATIONS)
+    values[:, -1] = at_starts.mean(axis=0)
+    return np.moveaxis(values, 1, -1)

@@ -84,7 +84,7 @@ class TrainingSet:
         if settings.tuned:
             encoder = settings.tuned.encoder_for(data, settings.impute)
         else:
-            encoder = fit_encoder(settings, rows, with_background=not labels.is_multiclass)
+            encoder = fit_encoder(settings, rows)
             encoder = replace(encoder, roles=data.roles)
         warn_of_suspect_categories(features)
         if learns_kernel:
@@ -202,8 +202,8 @@ def _check_scheme(settings: Settings, data: FitInput, encoder: Encoder, sample: 
         check_class_weights(settings, data.labels, sample)
 
 
-def fit_encoder(settings: Settings, rows: FitInput, with_background: bool = True) -> Encoder:
-    """The scaling and the categories that these rows give. `explain` needs the background."""
+def fit_encoder(settings: Settings, rows: FitInput) -> Encoder:
+    """The scaling, the categories and the background that these rows give."""
     scheme, table, weight = settings.scheme, rows.table.features, rows.weight
     monotonic = scheme.all(MonotonicConstraint)
     augmented, augmented_weight = _with_virtual_samples(scheme.all(Invariance), table, weight)
@@ -237,7 +237,7 @@ def fit_encoder(settings: Settings, rows: FitInput, with_background: bool = True
     if settings.region_indicators:
         regions = filter(reads_only_features, scheme.regions())
         encoder = encoder.with_indicators([RegionIndicator(region) for region in regions])
-    return encoder.with_background(table, weight) if with_background else encoder
+    return encoder.with_background(table, weight)
 
 
 def _with_virtual_samples(

@@ -51,7 +51,7 @@ def test_column_roles_knowledge_and_changed_costs(table, tmp_path):
     found = predictions("m", "t.csv", "--knowledge", "k.toml")
     assert ((found.prediction == "ill") == (found.risk >= 0.01)).all()
     assert run("predict", "m", "t.csv", "--keep", "id").stdout.startswith(
-        "id,prediction,risk\n0000,"
+        "id,prediction,risk,action,expected_cost,reason,reason_1,reason_2,reason_3\n0000,"
     )
 
 
@@ -233,8 +233,8 @@ def test_ignored_costs_dates_a_capacity_and_actions(tmp_path, patients):
     command(*shared, "--target", "smoker")
     command("predict", model, data, "--out", out)
     decided = pd.read_csv(out)
-    assert list(decided) == ["prediction", "risk_former", "risk_no", "risk_yes"]
-    assert ("risk_" + decided.prediction == decided.iloc[:, 1:].idxmax(axis=1)).all()
+    assert list(decided)[:5] == ["prediction", "risk_former", "risk_no", "risk_yes", "action"]
+    assert ("risk_" + decided.prediction == decided.iloc[:, 1:4].idxmax(axis=1)).all()
 
 
 def test_a_rule_that_misfits_its_column_is_listed_with_the_other_problems(table):

@@ -102,7 +102,7 @@ def test_each_row_gets_a_row():
     assert predicted('x\n23\n\n23\n""\n') == [1, 0, 1, 0]
     fit(LEVELS)
     result = run("predict", "m", write("x,id\n7,a\n,\n23,b\n"))
-    assert [line[:2] for line in result.stdout.splitlines()[1:]] == ["0,", ",", "1,"]
+    assert [line[:2] for line in result.stdout.splitlines()[1:]] == ["0,", ",,", "1,"]
     assert "Line 3 is empty" in result.stderr
 
 

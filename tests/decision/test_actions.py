@@ -33,7 +33,7 @@ def test_three_actions_take_over_at_their_break_even_probabilities(patients, tmp
     decided = model.decide(X)
     expected = np.select([proba < 1 / 18, proba < 1 / 2], ["discharge", "test"], "treat")
     assert set(expected) == set(TABLE)
-    assert list(decided) == ["action", "expected_cost"] and decided.index.equals(X.index)
+    assert decided.index.equals(X.index)
     assert (decided.action == expected).all()
     least = np.min([4 - 4 * proba, 20 * proba, 1 + 2 * proba], axis=0)
     np.testing.assert_allclose(decided.expected_cost, least)

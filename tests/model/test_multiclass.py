@@ -115,8 +115,6 @@ def test_what_needs_two_classes_says_so():
         OnlinePriorSVC().fit(X, y)
     with pytest.raises(InputError, match="Only binary"):
         PriorSVC().formulate(X, y)
-    with pytest.raises(InputError, match="needs two classes"):
-        PriorSVC().fit(X, y).explain(X)
     with pytest.raises(InputError, match="as default"):
         PriorSVC(loss="logistic").fit(X, y).decide(X, capacity=3)
     with pytest.raises(InputError, match="up to 100 classes"):

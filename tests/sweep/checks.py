@@ -252,7 +252,7 @@ def minimum_cost(
     """
     expected = _expected(aligned_proba(model, X, labels), costs.table(X))
     rounding = ROUNDING * np.abs(expected).max()
-    decided = model.decide(X, capacity, costs=costs.scheme if later else None)
+    decided = model.decide(X, capacity, costs=costs.scheme if later else None, reasons=0)
     actions = pd.Index(costs.actions).get_indexer(decided.action)
     paid = expected[np.arange(len(X)), actions]
     if not np.allclose(decided.expected_cost, paid, rtol=0, atol=rounding):

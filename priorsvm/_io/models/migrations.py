@@ -14,6 +14,7 @@ from scipy import sparse
 from priorsvm._data.categories import as_categorical
 from priorsvm._data.column_formats import ColumnFormat, attached_formats
 from priorsvm._data.encoder import Encoder
+from priorsvm._data.summary import is_too_wide
 from priorsvm._data.table import TableLike, table_from_fields
 from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._estimators.svr import PriorSVR
@@ -82,7 +83,8 @@ def _encoder(old: Fields) -> Fields:
     ranges, background, roles = old["ranges"], old["background"], old["roles"]
     if ranges is None:  # fitted by release 0.1, or on a precomputed kernel
         ranges = dict.fromkeys(["low", "high"], np.full(len(old["fill"]), np.nan))
-        background = background or _background_of_means(old)
+    if background is None and not is_too_wide(old["columns"], old["sparse"]):
+        background = _background_of_means(old)  # release 0.2 kept none for three or more classes
     if roles:
         roles = _renamed(roles, categories="ignored_categories", time_types="ignored_clocks")
         roles = _renamed(roles, ignored_in_use="carried")
@@ -105,9 +107,8 @@ def _background_of_means(encoder: Fields) -> Fields:
     start = len(means)
     for name, known in encoder["categories"].items():
         shares = encoder["centre"][start : start + len(known)]  # the mean of a one-hot column
-        if not shares.any():  # nothing was centred, so only the most frequent category is known
-            shares = np.eye(1, len(known))[0]
-        category_shares[name] = np.append(shares, 0)
+        # What was not centred is unknown, and counts towards the most frequent category.
+        category_shares[name] = np.hstack([1 - shares[1:].sum(), shares[1:], 0])
         start += len(known)
     return {
         "values": np.column_stack([means, np.full(len(means), np.nan)]),

@@ -1,0 +1,136 @@
+"""Why a policy takes an action: the costs, or else a bound, a constraint or the capacity."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from priorsvm._data.checks import listing
+from priorsvm._data.table import Table
+from priorsvm._decision.policy import Policy
+from priorsvm._decision.thresholds import DecisionThreshold, LagrangeMultiplier
+from priorsvm.schemes._clamp import Clamp
+from priorsvm.schemes._cost_matrix import CostMatrix, optimal_interval
+from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint, RateLimit
+from priorsvm.schemes._rules import WholeRegionRule
+
+_FAR = 700.0  # log-odds at which the probability is 0 or 1, and whose exponential is still finite
+
+
+def supporting_direction(
+    policy: Policy, table: Table, F: np.ndarray, base: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    """How much a rise in each value of F, from its base value, supports the row's action."""
+    if F.ndim == 1:
+        at_low, at_high = (_is_taken_at(end, policy, table, actions) for end in (-_FAR, _FAR))
+        # An action in between is reached from the base value. If it is taken there too, what
+        # needs a reason is that a row of two classes gets more than the mildest.
+        is_usual = _is_taken_at(base, policy, table, actions) & (len(policy.outcomes) == 2)
+        between = np.where(is_usual | (base <= F), 1, -1)
+        return np.where(at_low | at_high, 1 * at_high - at_low, between)
+    classes = np.eye(F.shape[1])
+    if policy.scheme.actions is None:
+        return classes[actions]
+    # The classes for which the action is the cheapest support it, each by its probability.
+    costs = policy.costs(table).values
+    suited = policy.proba(F) * (costs[np.arange(len(F)), :, actions] == costs.min(axis=2))
+    # An action that suits no class, such as to ask someone, is supported by doubt.
+    *_, second, likeliest = np.argsort(F, axis=1).T
+    total = suited.sum(axis=1, keepdims=True)
+    return np.divide(suited, total, classes[second] - classes[likeliest], where=total > 0)
+
+
+def overruling_reasons(
+    policy: Policy, table: Table, F: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    """The capacity, rule or rate constraint that determines each row's action, or else ""."""
+    reasons = np.full(len(table), "", dtype=object)
+    # The constraints are imposed one by one, and the last that changes an action is its reason.
+    stage = replace(policy, multipliers=[], thresholds=[])
+    cheapest = wanted = stage.actions(table, F)
+    imposed: list[LagrangeMultiplier | DecisionThreshold] = [
+        *policy.multipliers,
+        *policy.thresholds,
+    ]
+    for each in imposed:
+        if isinstance(each, LagrangeMultiplier):
+            stage = replace(stage, multipliers=[*stage.multipliers, each])
+        else:
+            stage = replace(stage, thresholds=[*stage.thresholds, each])
+        before, wanted = wanted, stage.actions(table, F)
+        reasons[wanted != before] = _required_by(each.constraint)
+    reasons[wanted == cheapest] = ""
+    for rule in policy.scheme.all(WholeRegionRule):  # F obeys it, and so hides that it decides
+        suffices = _is_taken_at(-rule.label * _FAR, policy, table, wanted)
+        reasons[rule.covers(table) & suffices] = _required_by(rule)
+    if not policy.has_proba and not policy.scheme.has_plain_costs:
+        reasons[policy.costs(table).dominant != 0] = "this row's costs decide, at any score"
+    for action, name in enumerate(_action_phrases(policy)):
+        is_left_out = (actions != wanted) & (wanted == action)
+        reasons[is_left_out] = f"left out by the capacity, without which {name} would be chosen"
+    return reasons
+
+
+def cost_reasons(
+    policy: Policy, clamp: Clamp, table: Table, F: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    """When each row's action costs least, after any bound that set its probability."""
+    costs, reasons = policy.costs(table), np.empty(len(table), dtype=object)
+    for action, name in enumerate(_action_phrases(policy)):
+        rows = np.flatnonzero(actions == action)
+        if len(policy.outcomes) == 2:
+            reasons[rows] = f"{name} costs least " + _intervals(
+                CostMatrix(costs.values[rows]), action
+            )
+        else:
+            reasons[rows] = f"{name} costs least at these probabilities"
+    if policy.scheme.actions is None and len(policy.outcomes) > 2:
+        is_likeliest = actions == policy.proba(F).argmax(axis=1)
+        texts = np.array([f"{label!r} is the likeliest class" for label in policy.outcomes], object)
+        reasons[is_likeliest] = texts[actions[is_likeliest]]
+    if (columns := policy.scheme.costs_only().columns) != []:
+        reasons += f", given this row's {listing(columns) if columns else 'costs'}"
+
+    for implied in clamp.implied_regions:
+        bound = implied.bound
+        is_opposed = _is_taken_at(-bound.side * _FAR, policy, table, actions)
+        rows = implied.covers(table, {}) & (bound.limit == F) & ~is_opposed
+        reasons[rows] = f"a bound sets the risk ({bound.get_name()}), and " + reasons[rows]
+    return reasons
+
+
+def _is_taken_at(
+    F: np.ndarray | float, policy: Policy, table: Table, actions: np.ndarray
+) -> np.ndarray:
+    """Whether each row would get its action at this other value of F."""
+    return policy.actions(table, np.broadcast_to(F, len(table))) == actions
+
+
+def _required_by(constraint: RateConstraint | WholeRegionRule) -> str:
+    kind = {Guarantee: "guarantee", RateLimit: "rate limit"}.get(type(constraint), "rule")
+    return f"a {kind} requires it ({constraint.get_name()})"
+
+
+def _action_phrases(policy: Policy) -> list[str]:
+    """An action that has a class's name makes no claim that the row is of that class."""
+    return [
+        f"acting as if {name!r}" if name in policy.outcomes else repr(name)
+        for name in policy.action_names
+    ]
+
+
+def _intervals(costs: CostMatrix, action: int) -> np.ndarray:
+    """The probabilities at which the action is best in each row, in words."""
+    low, high = np.clip(optimal_interval(costs, action), 0, 1)
+    distinct, inverse = np.unique(low + 1j * high, return_inverse=True)  # far quicker than by axis
+    texts = []
+    for ends in distinct.tolist():
+        start, end = (f"{100 * proba:.3g}%" for proba in (ends.real, ends.imag))
+        if ends.real > 0:
+            texts.append(
+                f"at a risk from {start} to {end}"
+                if ends.imag < 1
+                else f"at a risk of {start} or more"
+            )
+        else:
+            texts.append(f"at a risk below {end}" if ends.imag < 1 else "at any risk")
+    return np.array(texts, dtype=object)[inverse]

@@ -1,0 +1,104 @@
+"""Reason codes: the contributions that most support each row's decision, in words."""
+
+import numpy as np
+from scipy.special import expit
+
+from priorsvm._data.columns import DURATION, as_times
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.table import Table
+from priorsvm._inspection.explanation import BOUNDS, ROUNDING, Explanation
+from priorsvm._inspection.terms import Term
+
+_PRINT_IN_FULL = 1e4  # from here on, six digits would cut off the cents
+
+
+def reason_codes(
+    explanation: Explanation,
+    count: int,
+    towards: np.ndarray,
+    otherwise: np.ndarray | str = "",
+    quantity: str = "risk",
+) -> dict[str, np.ndarray]:
+    """The columns reason_1, reason_2, …, in which unused entries are empty.
+
+    `towards` has the shape of F, and weighs each contribution. A row that none supports has the
+    reason `otherwise`.
+    """
+    table, parts = explanation.table, list(explanation.contributions.values())
+    names = list(explanation.contributions)
+    if BOUNDS in explanation.rest:  # it can overrule all the columns, which must not get the credit
+        parts.append(explanation.rest[BOUNDS])
+    support = np.stack(parts, axis=-1) * towards[..., None]
+    if support.ndim > 2:
+        support = support.sum(axis=1)
+    ranked = np.argsort(-support, axis=1, kind="stable")[:, : min(count, len(names))]
+    is_reason = np.take_along_axis(support, ranked, axis=1) > ROUNDING
+
+    reasons = np.full(ranked.shape, "", dtype=object)
+    for part in np.unique(ranked[is_reason]):
+        rows, ranks = np.nonzero(is_reason & (ranked == part))
+        if part == len(names):
+            reasons[rows, ranks] = f"a stated rule limits the {quantity} in such cases"
+        elif term := explanation.terms.get(names[part]):
+            reasons[rows, ranks] = _term_reasons(term, explanation.encoder, table[rows])
+        else:
+            reasons[rows, ranks] = _column_reasons(names[part], explanation, table[rows])
+    reasons[:, 0] = np.where(is_reason[:, 0], reasons[:, 0], otherwise)
+    return {f"reason_{rank}": texts for rank, texts in enumerate(reasons.T, start=1)}
+
+
+def _column_reasons(name: str, explanation: Explanation, table: Table) -> list[str]:
+    # A term has the column's main effect, and what is left may well point the other way.
+    beliefs = [term for term in explanation.terms.values() if term.kind != "costs"]
+    is_read = any(name in term.feature.columns for term in beliefs)
+    remark = ", as a correction to the stated beliefs" * is_read
+    values = _format_column(name, explanation.encoder, table)
+    return [
+        f"{name} is {'not given' if is_missing else value}{remark}"
+        for value, is_missing in zip(values, table.is_missing(name), strict=True)
+    ]
+
+
+def _term_reasons(term: Term, encoder: Encoder, table: Table) -> list[str]:
+    formula, mean = term.feature.formula, encoder.centre[term.position]
+    values = formula(table)
+    if formula.is_condition or term.kind == "costs":
+        remark = " (the costs differ there)" if term.kind == "costs" else ""
+        texts = [f"{formula} {'holds' if x else 'does not hold'}{remark}" for x in values]
+    else:
+        usual = f"the average is {_format_mean(mean)}"
+        if term.feature.is_probability:  # then the mean is that of its logit
+            usual = f"a typical one is {_format_mean(expit(mean))}"
+        texts = [f"{term.label} is {_format_number(x)} ({usual})" for x in values]
+
+    columns = np.array(formula.columns, object)
+    is_missing = np.column_stack([table.is_missing(name) for name in columns])
+    return [
+        f"{text}, with {' and '.join(columns[row])} not given" if row.any() else text
+        for text, row in zip(texts, is_missing, strict=True)
+    ]
+
+
+def _format_column(name: str, encoder: Encoder, table: Table) -> list[str]:
+    values = table[name]
+    if name in encoder.categories:
+        return values.tolist()
+    if (time_type := encoder.time_types.get(name)) == DURATION:
+        return [f"{days:g} days" for days in values]
+    if time_type:
+        datetimes = as_times(values, time_type).strftime("%Y-%m-%d %H:%M")
+        return [text.removesuffix(" 00:00") for text in datetimes]
+
+    position = table.numeric_columns.index(name)
+    texts = [_format_number(x) for x in values]
+    if (encoder.ranges.low[position], encoder.ranges.high[position]) == (0, 1):  # yes or no
+        return texts
+    return [f"{text} (the average is {_format_mean(encoder.fill[position])})" for text in texts]
+
+
+def _format_number(value: float) -> str:
+    return f"{value:.15g}" if abs(value) >= _PRINT_IN_FULL else f"{value:.6g}"
+
+
+def _format_mean(mean: float) -> str:
+    return f"{mean:.0f}" if abs(mean) >= 100 else f"{mean:.3g}"
