@@ -12,6 +12,7 @@ nav:
   - Guides:
       - decisions.md
       - costs.md
+      - any-classifier.md
       - comparing.md
       - report.md
       - reasons.md

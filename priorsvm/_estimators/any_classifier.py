@@ -1,79 +1,66 @@
-"""`PriorClassifier`: the policy, on the probabilities of another library's classifier."""
+"""`PriorClassifier`: a scheme on another library's classifier."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar, Self
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import logit
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from priorsvm._data.categories import Order
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.column_formats import attached_formats, with_na_values
-from priorsvm._data.columns import as_pandas, is_dask
-from priorsvm._data.conversion import as_frame, as_table, has_names, require_width
-from priorsvm._data.encoder import Encoder
-from priorsvm._data.ignored import ColumnRoles, Ignore, column_names_of
+from priorsvm._data.columns import is_dask
+from priorsvm._data.ignored import Ignore
 from priorsvm._data.labels import Labels, outcomes_of
-from priorsvm._data.sampling import SamplingUnits
-from priorsvm._data.splits import IndexPair, Splitter, Subset
-from priorsvm._data.table import Table, TableLike, extremes_of, numeric_table, select_columns
-from priorsvm._data.unique_rows import row_hashes
+from priorsvm._data.splits import IndexPair, Splitter
+from priorsvm._data.table import Table, TableLike
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
+from priorsvm._estimators import third_party, wrapped_knowledge
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import MetadataAdapter, fit_params
-from priorsvm._model.calibration_set import (
-    CalibrationSet,
-    hold_out_calibration_sets,
-    with_guarantees,
-)
-from priorsvm._model.diagnostics import (
-    check_class_weights,
-    check_costs,
-    warn_of_formulas,
-    warn_of_imputed_values,
-    warn_of_region,
-)
+from priorsvm._estimators.preprocessing import Preprocessor, read_X_for, take_rows
+from priorsvm._model.calibration_set import with_guarantees
 from priorsvm._model.fit_input import FitInput, read_fit_input
 from priorsvm._model.settings import Settings
+from priorsvm._model.training_set import TrainingSet
 from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._bounds import Bound
 from priorsvm.schemes._clamp import Clamp
+from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._costs import Prevalence
-from priorsvm.schemes._knowledge import (
-    EVERYWHERE,
-    ON_THE_TRAINING_ROWS,
-    KnowledgeRecord,
-    ScoredSample,
-)
-from priorsvm.schemes._rate_constraints import RateConstraint, RateLimit
+from priorsvm.schemes._knowledge import ON_THE_TRAINING_ROWS, KnowledgeRecord, ScoredSample
+from priorsvm.schemes._monotone import MonotonicBelief, MonotonicConstraint
+from priorsvm.schemes._rate_constraints import RateLimit
 from priorsvm.schemes._registry import as_compiled
 
 _N_FOLDS = 5  # for calibration, and for the probabilities on which rate limits are met
 _MIN_PROBABILITY = 1e-30  # trees can say 0, whose log is no use
+_WEIGHT_DECIMALS = 12  # a weight of 1 must stay 1, for a classifier that takes none
 
 
 class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
-    """Costs, actions, rate limits, guarantees and bounds for any scikit-learn classifier.
+    """A scheme on any scikit-learn classifier, such as those of LightGBM and XGBoost.
 
-    It takes the classifier's probabilities, and makes the cheapest decisions under the scheme.
-    Monotonic constraints, rules and confidences need a fit of our own, and are refused.
+    Costs, actions, rate limits, guarantees and bounds are applied to its probabilities. Monotonic
+    constraints become its own, effects and scores become further columns, and confidences become
+    weights. Whatever it cannot be made to keep is refused.
 
     Parameters
     ----------
     estimator : classifier
-        It is cloned, and gets the columns as they came, less those that are ignored.
+        It is cloned. Datetimes reach it as days, and text as categories or one-hot columns. A
+        pipeline or a frozen estimator gets the columns as they came.
     scheme : str or Scheme, default="original"
         What you know; see `make_scheme`. Under "original", the likeliest class is predicted.
     calibration : {"sigmoid", "isotonic"}, default=None
@@ -81,8 +68,8 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
     ignore : list of str or int, default=None
         Columns that rules and costs may read, but that the classifier never sees.
     missing : {"error", "impute"}, default="error"
-        For missing values in the columns that rules and costs read. The classifier gets them as
-        they are.
+        "impute" fills in the training mean or the most frequent category. Under "error", a missing
+        value is refused, unless the classifier takes it and no rule or formula needs it.
     pos_label : int, float, bool or str, default=None
         The class that costs and rules call positive. They need it, unless the labels are 0 and 1,
         −1 and 1, false and true, or no and yes.
@@ -98,7 +85,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
     scheme_ : Scheme
         A copy of the scheme that was fitted.
     knowledge_ : list of dict
-        How far the model obeys each rule or constraint. `holds` says where it can be relied on.
+        A record for each constraint, bound and belief. `holds` says what was done with it.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -114,7 +101,9 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
     [0, 1, 1, 1]
     """
 
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True, "counts": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ["sample_weight", "confidence", "groups", "counts"], True
+    )
 
     _predictor: _WrappedPredictor
 
@@ -137,8 +126,9 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if isinstance(self.estimator, BaseEstimator):
-            tags.input_tags = get_tags(self.estimator).input_tags
+        own = third_party.input_tags(self.estimator)
+        allow_nan = own.allow_nan or self.missing == "impute"
+        tags.input_tags = replace(own, string=True, allow_nan=allow_nan)
         return tags
 
     def fit(
@@ -147,6 +137,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        confidence: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         counts: ArrayLike | None = None,
     ) -> PriorClassifier:
@@ -155,11 +146,13 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         Parameters
         ----------
         X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
-            The training rows, in a form that the classifier takes.
+            The training rows, in raw units.
         y : array-like of shape (n_samples,)
             The class labels.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row matters.
+        confidence : array-like of shape (n_samples,), default=None
+            The certainty of each label, in (0, 1], for schemes that use it.
         groups : array-like of shape (n_samples,), default=None
             Rows with the same value are not independent, and are held out together.
         counts : array-like of shape (n_samples,), default=None
@@ -172,51 +165,71 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         """
         if is_dask(X):
             raise InputError("PriorClassifier needs the rows in memory. Call X.compute().")
-        settings = self._settings()
-        scheme, has_counts = settings.scheme, counts is not None
-        reader = _ColumnReader.of(X, self.ignore, scheme.columns, settings.impute)
-        table = reader.table(X, scheme.columns)
+        settings = self._settings(sparse.issparse(X))
+        stated = settings.scheme
+        table, roles = read_X_for(self.estimator, X, settings.impute, self.ignore, stated.columns)
+        metadata: dict[str, Any] = {"confidence": confidence, "groups": groups, "counts": counts}
         checked = read_fit_input(
-            table, y, sample_weight, groups=groups, counts=counts, pos_label=self.pos_label
+            table, y, sample_weight, pos_label=self.pos_label, scheme=stated, **metadata
         )
-        data = _WrappedInput(**vars(checked), features=reader.features(X))
-        policy, clamp = _check_scheme(settings, data)
+        if not settings.impute:
+            _require_values(stated, table)
+        scheme = wrapped_knowledge.with_own_constraints(stated, self.estimator, checked)
+        # The checks of the scheme against the data need complete rows, whatever `missing` says.
+        complete = replace(settings, scheme=scheme, impute=True)
+        training = TrainingSet.of(complete, replace(checked, roles=roles), tuning=True)
+        training.warn_if_contradicted(complete)
+        encoder, labels = replace(training.encoder, impute=settings.impute), checked.labels
+        table = encoder.imputed(table)
+        policy = policy_for(stated, True, labels, table)
+        clamp = _checked_clamp(scheme, table, encoder.orders)
 
-        calibration_sets: list[CalibrationSet] = []
-        if self.calibration or scheme.all(RateConstraint):
-            kept, calibration_sets = hold_out_calibration_sets(scheme, data.splitter, table)
-        else:
-            rows = np.flatnonzero(data.total_weight)
-            kept = Subset(
-                rows, np.ones(len(rows), int) if data.counts is None else data.counts[rows]
-            )
-        train = data.subset(kept)
+        directions = [*scheme.all(MonotonicConstraint), *scheme.all(MonotonicBelief)]
+        ranked, terms = {d.column for d in directions}, wrapped_knowledge.terms_in(scheme, encoder)
+        preprocessor = Preprocessor.of(
+            self.estimator, X, self.ignore, encoder, checked.table, ranked, terms
+        )
+        constraints = wrapped_knowledge.Constraints.of(
+            scheme,
+            encoder.columns,
+            training.belief_records(complete, lambda rows: np.zeros(len(rows))),
+            third_party.why_not_monotonic(self.estimator, table.is_sparse),
+        )
+        signs = {at: sign * labels.orientation for at, sign in constraints.signs.items()}
+        fit = partial(self._fit_classifier, preprocessor, signs, stated)
+
+        data = _WrappedInput.of(training.data, table, preprocessor.transform(X, table))
+        train = data[np.flatnonzero(data.total_weight)]
         shift = 0.0
-        if scheme.prevalence is not None:
-            shift = logit(scheme.prevalence) - logit(train.as_sample(train.table).positive_share)
-        classifier = self._fit_classifier(train, has_counts)
-        predictor = _WrappedPredictor(reader, classifier, data.labels, shift, clamp)
-        policy, records = self._with_rate_limits(policy, predictor, train)
-        records += [{"name": each.get_name(), "holds": EVERYWHERE} for each in scheme.all(Bound)]
+        if stated.prevalence is not None:
+            shift = logit(stated.prevalence) - logit(training.sample.positive_share)
+        classifier = fit(train, has_counts=counts is not None)
+        predictor = _WrappedPredictor(preprocessor, classifier, labels, shift, clamp)
+        policy, limit_records = _with_rate_limits(policy, predictor, train, fit)
         policy, guarantee_records = with_guarantees(
-            policy, calibration_sets, lambda rows: predictor.on(data[rows]), table
+            policy, training.calibration_sets, lambda rows: predictor.on(data[rows]), table
         )
 
-        self._set_predictor(predictor, reader.roles)
-        self._set_policy(policy, data.labels)
+        def at_sample(_: Table) -> np.ndarray:
+            return predictor.of_features(take_rows(data.features, training.unique_rows.first))
+
+        beliefs = zip(training.belief_records(complete, at_sample), constraints.holds, strict=True)
+        records = [
+            *wrapped_knowledge.constraint_records(stated, training.sample, predictor.unclamped),
+            *limit_records,
+            *clamp.records(training.sample, at_sample),
+            *guarantee_records,
+            *(record | {"holds": holds} for record, holds in beliefs),
+        ]
+        self._set_predictor(predictor, preprocessor.roles)
+        self._set_policy(policy, labels)
         self._column_formats = attached_formats(X)
         self.estimator_ = classifier
         self.scheme_ = settings.given_scheme
-        self.knowledge_ = records + guarantee_records
+        self.knowledge_ = records
         return self
 
-    def _settings(self) -> Settings:
-        for term in as_compiled(self.scheme).fitted_terms:
-            if not isinstance(term, RateConstraint | Bound | Prevalence):
-                raise InputError(
-                    f"{term.get_name()!r} shapes the fit, which PriorClassifier leaves to "
-                    "another library. Use PriorSVCCV, or leave that out of the scheme."
-                )
+    def _settings(self, is_sparse: bool) -> Settings:
         if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
             raise InputError(f"estimator must be a classifier; got {self.estimator!r}.")
         if self.calibration is not None:
@@ -224,13 +237,24 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         elif not hasattr(self.estimator, "predict_proba"):
             name = type(self.estimator).__name__
             raise InputError(f'{name} gives no probabilities. Use calibration="sigmoid".')
-        return Settings.of(self, loss="logistic")
+        wrapped_knowledge.check_terms(as_compiled(self.scheme), self.estimator, is_sparse)
+        return Settings.of(self, loss="logistic", standardize=False)
 
-    def _fit_classifier(self, data: _WrappedInput, has_counts: bool = True) -> BaseEstimator:
+    def _fit_classifier(
+        self,
+        preprocessor: Preprocessor,
+        signs: dict[int, int],
+        scheme: CompiledScheme,
+        data: _WrappedInput,
+        has_counts: bool = True,
+    ) -> BaseEstimator:
         """`has_counts` is false if the counts are only those of a split."""
-        classifier = clone(self.estimator)
+        classifier = preprocessor.unfitted(signs)
         if self.calibration:
             data, splits = data.in_folds()
+        weighting = scheme.without(scheme.all(Prevalence))  # which shifts the log-odds instead
+        factor = weighting.frequency_weights(data.as_sample(data.table)).round(_WEIGHT_DECIMALS)
+        data = replace(data, weight=data.weight * factor)
         params = fit_params(
             classifier, data.weight, data.counts if has_counts else None, data.groups
         )
@@ -240,98 +264,96 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
                 params = fit_params(classifier, None, data.counts, data.groups)
                 params["sample_weight"] = data.total_weight
             classifier = CalibratedClassifierCV(classifier, method=self.calibration, cv=splits)
-        y = data.labels.outcomes[outcomes_of(data.y)]
+        y = third_party.accepted_labels(self.estimator, data.labels.outcomes)[outcomes_of(data.y)]
         try:
-            return classifier.fit(data.features, y, **params)
+            classifier.fit(data.features, y, **params)
         except ValueError as error:
             if "could not convert string" not in str(error):
                 raise
             raise InputError(
-                f"{type(self.estimator).__name__} cannot read text ({error}). Give PriorClassifier "
-                "a pipeline that encodes it, or name those columns in ignore=."
+                f"{type(self.estimator).__name__} cannot read text ({error}). Add a step that "
+                "encodes it, give the bare classifier, or name those columns in ignore=."
             ) from error
-
-    def _with_rate_limits(
-        self, policy: Policy, predictor: _WrappedPredictor, data: _WrappedInput
-    ) -> tuple[Policy, list[KnowledgeRecord]]:
-        """Meet them on held-out probabilities too, since a forest fits its own rows perfectly."""
-        limits = policy.scheme.all(RateLimit)
-        if not limits:
-            return policy, []
-        data, splits = data.in_folds()
-        sample = data.as_sample(data.table)
-        for limit in limits:
-            limit.knowledge(sample)  # refuses one that no row can break
-        held_out = np.empty(len(data))
-        for train, test in splits:
-            on_fold = replace(predictor, classifier=self._fit_classifier(data[train]))
-            held_out[test] = on_fold.on(data[test])
-        scored = [ScoredSample(sample, F) for F in (predictor.on(data), held_out)]
-        policy = policy.with_rate_limits(limits, scored)
-        on_train, on_test = (policy.predicts_positive(data.table, each.F) for each in scored)
-        return policy, [
-            {
-                "name": limit.get_name(),
-                "holds": ON_THE_TRAINING_ROWS,
-                "training_rate": limit.error_rate(sample, on_train),
-                "cap": limit.cap,
-                "held_out_rate": limit.error_rate(sample, on_test),
-            }
-            for limit in limits
-        ]
+        if signs:
+            wrapped_knowledge.keep_constraints(classifier, signs, data.features)
+        return classifier
 
     def _raw_predict(
         self, X: TableLike, needed: Collection[str] | None = ()
     ) -> tuple[Table, np.ndarray]:
         check_is_fitted(self)
-        reader, own = self._predictor.reader, self._policy.scheme.columns
-        X = with_na_values(X, self._column_formats, reader.roles.given)
-        features = reader.features(X)
-        table = reader.table(X, None if own is None or needed is None else [*own, *needed])
-        return table, self._predictor(features, table)
+        preprocessor = self._predictor.preprocessor
+        X = with_na_values(X, self._column_formats, preprocessor.roles.given)
+        table = preprocessor.read(X, needed)
+        return table, self._predictor.clamped(preprocessor.transform(X, table), table)
 
 
-def _check_scheme(settings: Settings, data: FitInput) -> tuple[Policy, Clamp]:
-    """The scheme's policy and bounds, tried on the training rows."""
-    scheme, table = settings.scheme, data.table
-    policy = policy_for(scheme, True, data.labels, table)
+def _require_values(scheme: CompiledScheme, table: Table) -> None:
+    """Refuse a missing value that a rule or a formula needs."""
     for region in scheme.regions():
-        warn_of_region(region, table, int(region.contains(table).sum()))
-    check_costs(policy, table, data.y > 0)
-    warn_of_formulas(scheme, table)
-    warn_of_imputed_values(scheme, table)
-    if not data.labels.is_multiclass:
-        check_class_weights(settings, data.labels, data.as_sample(table))
-    clamp = Clamp.of(scheme, table, table.schema.orders)
+        region.contains(table)
+    for formula in scheme.formulas:
+        formula(table)
+
+
+def _checked_clamp(scheme: CompiledScheme, table: Table, orders: dict[str, Order]) -> Clamp:
+    """Unlike those of a kernel model, these bounds may read ignored columns."""
+    clamp = Clamp.of(scheme, table, table.schema.orders | orders)
+    if found := clamp.inexact_bounds(table):
+        raise InputError(" ".join(found))
     if found := clamp.contradictions(table):
         raise InfeasibleError(" ".join(found))
-    return policy, clamp
+    return clamp
+
+
+def _with_rate_limits(
+    policy: Policy,
+    predictor: _WrappedPredictor,
+    data: _WrappedInput,
+    fit: Callable[[_WrappedInput], BaseEstimator],
+) -> tuple[Policy, list[KnowledgeRecord]]:
+    """Meet them on held-out probabilities too, since a forest fits its own rows perfectly."""
+    limits = policy.scheme.all(RateLimit)
+    if not limits:
+        return policy, []
+    data, splits = data.in_folds()
+    sample = data.as_sample(data.table)
+    for limit in limits:
+        limit.knowledge(sample)  # refuses one that no row can break
+    held_out = np.empty(len(data))
+    for train, test in splits:
+        on_fold = replace(predictor, classifier=fit(data[train]))
+        held_out[test] = on_fold.on(data[test])
+    scored = [ScoredSample(sample, F) for F in (predictor.on(data), held_out)]
+    policy = policy.with_rate_limits(limits, scored)
+    on_train, on_test = (policy.predicts_positive(data.table, each.F) for each in scored)
+    return policy, [
+        {
+            "name": limit.get_name(),
+            "holds": ON_THE_TRAINING_ROWS,
+            "training_rate": limit.error_rate(sample, on_train),
+            "cap": limit.cap,
+            "held_out_rate": limit.error_rate(sample, on_test),
+        }
+        for limit in limits
+    ]
 
 
 @dataclass(frozen=True, eq=False)
 class _WrappedInput(FitInput):
-    """Its table has only the columns that the scheme reads."""
-
     features: TableLike = None  # what the classifier is given
 
-    def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        indexer = self.features.iloc if isinstance(self.features, pd.DataFrame) else self.features
-        return replace(super().__getitem__(rows), features=indexer[rows])
+    @classmethod
+    def of(cls, data: FitInput, table: Table, features: TableLike) -> _WrappedInput:
+        own = {each.name: getattr(data, each.name) for each in fields(data)}
+        return replace(cls(**own, features=features), table=table)
 
-    @cached_property
-    def splitter(self) -> Splitter:
-        try:
-            features = as_table(self.features)
-        except InputError:  # another library may take values that ours does not
-            features = as_table(as_frame(self.features).astype(str).astype("category"))
-        keys = row_hashes(self.table, extremes_of(self.table, self.total_weight))
-        outcome = outcomes_of(self.y)
-        units = SamplingUnits.of(features, outcome, self.weight, self.counts, self.groups, keys)
-        return Splitter(units, self.labels.outcomes)
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return replace(super().__getitem__(rows), features=take_rows(self.features, rows))
 
     def in_folds(self) -> tuple[Self, list[IndexPair]]:
         """The same cases, listed so that splits of whole rows share out any counts."""
-        listed, splits = self.splitter.expanded_folds(_N_FOLDS)
+        listed, splits = Splitter(self.units, self.labels.outcomes).expanded_folds(_N_FOLDS)
         return self.subset(listed), splits
 
 
@@ -339,16 +361,18 @@ class _WrappedInput(FitInput):
 class _WrappedPredictor:
     """F is the log-odds of the positive class, or with more classes each one's log probability."""
 
-    reader: _ColumnReader
+    preprocessor: Preprocessor
     classifier: BaseEstimator
     labels: Labels
     shift: float  # from the log-odds in the training rows to those in the population
     clamp: Clamp
 
-    def __call__(self, features: TableLike, table: Table) -> np.ndarray:
+    def of_features(self, features: TableLike) -> np.ndarray:
+        """F before the bounds, given the classifier's input."""
         classifier, labels = self.classifier, self.labels
         known = np.asarray(classifier.classes_).tolist()
-        if set(known) != set(labels.classes.tolist()):
+        given = third_party.accepted_labels(self.preprocessor.estimator, labels.outcomes).tolist()
+        if set(known) != set(given):
             raise InputError(
                 f"The classifier knows the classes {listing(known)}, but y has "
                 f"{listing(labels.classes)}."
@@ -356,69 +380,14 @@ class _WrappedPredictor:
         proba = np.asarray(classifier.predict_proba(features), dtype=float)
         if not np.isfinite(proba).all():
             raise InputError(f"{type(classifier).__name__}.predict_proba returned NaN or infinity.")
-        in_order = proba[:, [known.index(label) for label in labels.outcomes.tolist()]]
-        logs = np.log(np.maximum(in_order, _MIN_PROBABILITY))
-        F = logs if labels.is_multiclass else logs[:, 1] - logs[:, 0]
-        return self.clamp(table, F + self.shift)
+        logs = np.log(np.maximum(proba[:, list(map(known.index, given))], _MIN_PROBABILITY))
+        return self.shift + (logs if labels.is_multiclass else logs[:, 1] - logs[:, 0])
+
+    def unclamped(self, table: Table) -> np.ndarray:
+        return self.of_features(self.preprocessor.transform(None, table))
+
+    def clamped(self, features: TableLike, table: Table) -> np.ndarray:
+        return self.clamp(table, self.of_features(features))
 
     def on(self, data: _WrappedInput) -> np.ndarray:
-        return self(data.features, data.table)
-
-
-@dataclass(frozen=True, eq=False)
-class _ColumnReader:
-    """The caller's rows in two forms: as they came, for the classifier, and as a `Table`."""
-
-    roles: ColumnRoles
-    encoder: Encoder | None  # of the columns that are both learned from and read by the scheme
-
-    @classmethod
-    def of(
-        cls, X: TableLike, ignore: Ignore, needed: Collection[str] | None, impute: bool
-    ) -> _ColumnReader:
-        """`needed` are the scheme's columns, or None if it may read any."""
-        given, named = column_names_of(X)
-        roles = ColumnRoles.of(X, ignore, needed) or ColumnRoles(given, given, (), named)
-        if not sparse.issparse(X):  # a classifier tells nothing of how it reads its columns
-            roles = roles.with_types_of(X, given)
-        bare = cls(roles, None)
-        shared = [name for name in roles.learned if needed is None or name in needed]
-        if not (impute and shared):
-            return bare
-        table = bare._columns(X, shared)
-        return cls(roles, Encoder.imputing(table, np.ones(len(table))))
-
-    def features(self, X: TableLike) -> TableLike:
-        """What the classifier is given: its own columns, in the training order."""
-        roles = self.roles
-        X = as_pandas(X)
-        if not roles.named and roles.learned == roles.given:
-            require_width(len(column_names_of(X)[0]), roles.given, "X")
-            return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-        frame = as_frame(roles.features(X))
-        if absent := [name for name in roles.learned if name not in frame]:
-            raise InputError(f"X lacks the column(s) {listing(absent)} of the training data.")
-        return frame
-
-    def table(self, X: TableLike, needed: Collection[str] | None) -> Table:
-        """These columns, as far as X has them. Those that the encoder knows are imputed."""
-        wanted = list(self.roles.given if needed is None else needed)
-        if self.encoder is None:
-            return self._columns(X, wanted)
-        return self.encoder.with_ignored(wanted).read(
-            self._columns(X, [*self.encoder.columns, *wanted])
-        )
-
-    def _columns(self, X: TableLike, wanted: list[str]) -> Table:
-        X = as_pandas(X)
-        is_named = self.roles.named and has_names(X)
-        given = column_names_of(X)[0] if is_named else self.roles.given
-        present = tuple(name for name in dict.fromkeys(wanted) if name in given)
-        if sparse.issparse(X):
-            return select_columns(replace(as_table(X), columns=given), present)
-        frame = as_frame(X).set_axis(given, axis=1)
-        if len(present) < len(set(wanted)):
-            return as_table(frame)  # so that the rule's error can suggest a name
-        if not present:
-            return numeric_table((), np.empty((len(frame), 0)))
-        return self.roles.read(frame[list(present)])
+        return self.clamped(data.features, data.table)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from functools import reduce
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.utils import Tags
 from threadpoolctl import threadpool_limits
 
 from priorsvm._data.conversion import as_table
@@ -72,8 +73,8 @@ def baseline_classifiers(table: Table) -> dict[str, BaseEstimator]:
     """The baselines that give probabilities, which the scheme's policy turns into decisions."""
     logistic = LogisticRegression(max_iter=_LOGISTIC_MAX_ITER)
     classifiers: dict[str, BaseEstimator] = {
-        LOGISTIC: EncodedClassifier(logistic, "scaled"),
-        PLATT: EncodedClassifier(CalibratedSVM(), "scaled"),
+        LOGISTIC: ScaledClassifier(logistic),
+        PLATT: ScaledClassifier(CalibratedSVM()),
     }
     if not table.is_sparse or len(table.columns) <= _MAX_DENSE_COLUMNS:
         classifiers[BOOSTED] = BoostedTrees()
@@ -101,18 +102,20 @@ def dummy_actions(dataset: Dataset, split: Split) -> dict[str, np.ndarray]:
     return {FLAG_ALL: np.ones(n_test, np.intp), FLAG_REGION: inside.astype(np.intp)}
 
 
-class EncodedClassifier(ClassifierMixin, BaseEstimator):
-    """Another library's classifier, on a table with categories, datetimes or missing values.
+class _TableClassifier(ClassifierMixin, BaseEstimator):
+    """A baseline that reads categories, datetimes and missing values by itself."""
 
-    The "numeric" encoding has the imputed numbers in their own units, and then an indicator for
-    each category. "scaled" is the same, standardised. With None, X is passed on unchanged.
-    """
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.allow_nan = True
+        return tags
 
-    def __init__(
-        self, estimator: BaseEstimator, encoding: Literal["numeric", "scaled"] | None
-    ) -> None:
+
+class ScaledClassifier(_TableClassifier):
+    """A classifier on the imputed, standardised and one-hot encoded columns."""
+
+    def __init__(self, estimator: BaseEstimator) -> None:
         self.estimator = estimator
-        self.encoding = encoding
 
     def fit(
         self,
@@ -122,13 +125,12 @@ class EncodedClassifier(ClassifierMixin, BaseEstimator):
         groups: np.ndarray | None = None,
         counts: np.ndarray | None = None,
     ) -> Self:
-        if self.encoding is not None:
-            weight = np.ones(len(y)) if sample_weight is None else sample_weight
-            weight = weight if counts is None else weight * counts
-            self.encoder_ = Encoder.imputing(as_table(X), weight, self.encoding == "scaled")
+        weight = np.ones(len(y)) if sample_weight is None else sample_weight
+        weight = weight if counts is None else weight * counts
+        self.encoder_ = Encoder.imputing(as_table(X), weight, standardize=True)
         params = fit_params(self.estimator, sample_weight, counts, groups)
         self.estimator_ = clone(self.estimator).fit(self._encode(X), y, **params)
-        self.classes_ = np.asarray(getattr(self.estimator_, "classes_", np.unique(y)))
+        self.classes_ = self.estimator_.classes_
         return self
 
     def predict(self, X: TableLike) -> np.ndarray:
@@ -137,14 +139,8 @@ class EncodedClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: TableLike) -> np.ndarray:
         return self.estimator_.predict_proba(self._encode(X))
 
-    def ranking_scores(self, X: TableLike) -> np.ndarray | float:
-        """Scores that rise with the probability of `classes_[1]`, or 0 if it offers none."""
-        if hasattr(self.estimator_, "decision_function"):
-            return self.estimator_.decision_function(self._encode(X))
-        return self.predict_proba(X)[:, 1] if hasattr(self.estimator_, "predict_proba") else 0.0
-
-    def _encode(self, X: TableLike) -> TableLike:
-        return X if self.encoding is None else self.encoder_(self.encoder_.read(X))
+    def _encode(self, X: TableLike) -> Matrix:
+        return self.encoder_(self.encoder_.read(X))
 
 
 class CalibratedSVM(ClassifierMixin, BaseEstimator):
@@ -202,7 +198,7 @@ def _svm_path(
         yield loss, clone(template).set_params(C=C)
 
 
-class BoostedTrees(ClassifierMixin, BaseEstimator):
+class BoostedTrees(_TableClassifier):
     """The mean of one gradient-boosting model per fold, each stopped early on its held-out rows.
 
     The tree size is chosen on the first fold. The trees handle missing values and categories.

@@ -228,8 +228,7 @@ def compare(
     models : scheme, classifier, or list or dict of them
         A scheme stands for `PriorSVCCV(scheme)`, which tunes itself inside each fold. Another
         library's classifier is scored by its `predict`, and as "NAME + threshold" by the cheapest
-        decisions on its probabilities. Unless it is a pipeline, categorical columns and missing
-        values are encoded for it.
+        decisions on its probabilities. It sees the table as it does in `PriorClassifier`.
     X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
         The rows.
     y : array-like of shape (n_samples,)

@@ -13,11 +13,12 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 
 from priorsvm._data.checks import check_choice, listing
-from priorsvm._data.ignored import Ignore, ignored_names
+from priorsvm._data.conversion import as_frame
+from priorsvm._data.ignored import ColumnRoles, Ignore, ignored_names
 from priorsvm._data.labels import Labels
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import Subset
-from priorsvm._data.table import Table, TableLike, first_missing
+from priorsvm._data.table import Table, TableLike, first_missing, in_input_format
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import is_search
 from priorsvm._estimators.svc_cv import PriorSVCCV
@@ -106,6 +107,8 @@ def uses_confidence(estimator: BaseEstimator) -> bool:
 class Dataset:
     """The checked rows of a comparison, and the scorer of all its models."""
 
+    X: TableLike  # the caller's rows, which each model gets as it would when deployed
+    roles: ColumnRoles | None  # if some of their columns are ignored
     table: Table  # with the ignored columns that a rule or a cost reads
     imputed: Table  # one imputation decides every row's region, so all models are scored alike
     has_missing: bool
@@ -119,6 +122,19 @@ class Dataset:
     @property
     def scheme(self) -> CompiledScheme:
         return self.scorer.policy.scheme
+
+    @property
+    def features(self) -> TableLike:
+        """X without its ignored columns."""
+        return self.roles.features(self.X) if self.roles else self.X
+
+    @property
+    def ignored(self) -> list[str]:
+        return (
+            [name for name in self.roles.given if name not in self.roles.learned]
+            if self.roles
+            else []
+        )
 
     def population_shares(self, part: Subset) -> np.ndarray:
         """The share of the population that each of these rows stands for."""
@@ -146,7 +162,7 @@ def read_dataset(
     inner = {n: own for n, e in estimators.items() if (own := policy_classifier(e)) is not None}
     # After a transformer, a classifier's column names and positions are not those of X.
     direct = [own for name, own in inner.items() if not has_transformer(estimators[name])]
-    table = _read_table(X, scheme, direct, ignore, missing)
+    table, roles = _read_table(X, scheme, direct, ignore, missing)
 
     stated = {pos_label, *(own.pos_label for own in inner.values())} - {None}
     if len(stated) > 1:
@@ -178,6 +194,8 @@ def read_dataset(
     warn_of_formulas(scheme, imputed)
     warn_of_imputed_values(scheme, imputed)
     return Dataset(
+        X=as_frame(X) if roles or isinstance(X, pd.DataFrame) else in_input_format(table),
+        roles=roles,
         table=table,
         imputed=imputed,
         has_missing=first_missing(table.features) is not None,
@@ -196,7 +214,7 @@ def _read_table(
     classifiers: list[BasePolicyClassifier],
     ignore: Ignore,
     missing: str,
-) -> Table:
+) -> tuple[Table, ColumnRoles | None]:
     """X as a table. The classifiers are told its ignored columns, and the value of `missing`."""
     own_ignored = [set(ignored_names(X, getattr(each, "ignore", None))) for each in classifiers]
     # A baseline must not see a column that all of the classifiers ignore.
@@ -204,16 +222,15 @@ def _read_table(
     read = [scheme.columns, *(as_compiled(each.scheme).columns for each in classifiers)]
     needed = None if None in read else [name for columns in read for name in columns or ()]
     is_imputing = check_choice("missing", missing, ["error", "impute"]) == "impute"
-    table, _ = read_X(X, is_imputing, ignored, needed)
+    table, roles = read_X(X, is_imputing, ignored, needed)
 
     for classifier, names in zip(classifiers, own_ignored, strict=True):
         classifier.set_params(missing=missing)
-        names.update(table.schema.ignored)
         if hasattr(classifier, "ignore"):
-            classifier.set_params(ignore=[name for name in table.columns if name in names] or None)
+            classifier.set_params(ignore=sorted({*names, *ignored}) or None)
         elif table.schema.ignored:
             raise InputError(
                 f"{type(classifier).__name__} cannot keep {listing(table.schema.ignored)} for the "
                 "costs without learning from it. Use PriorSVC or PriorSVCCV."
             )
-    return table
+    return table, roles

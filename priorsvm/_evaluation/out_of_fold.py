@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 
 from priorsvm._data.splits import Split
-from priorsvm._data.table import TableLike, in_input_format
+from priorsvm._data.table import TableLike
 from priorsvm._decision.policy import Policy, apply_capacity
 from priorsvm._estimators.any_classifier import PriorClassifier
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import fit_params
-from priorsvm._evaluation.baselines import EncodedClassifier, baseline_classifiers, dummy_actions
+from priorsvm._estimators.preprocessing import Preprocessor, take_rows
+from priorsvm._estimators.third_party import accepted_labels
+from priorsvm._evaluation.baselines import baseline_classifiers, dummy_actions
 from priorsvm._evaluation.inputs import Dataset, has_transformer, policy_classifier, uses_confidence
 from priorsvm._evaluation.scorers import unwrap_fitted
 from priorsvm._warnings import (
@@ -102,17 +103,31 @@ class OuterFold:
         self, estimator: BaseEstimator, weight_unit: float = 1.0
     ) -> tuple[BaseEstimator, TableLike]:
         """Fit a clone. Returns its final classifier, and the test rows as they reach that."""
-        dataset, units = self.dataset, self.dataset.units
-        train, counts = self.split.train
-        groups = None if units.groups is None else units.groups[train]
-        params = fit_params(estimator, units.weight[train] / weight_unit, counts, groups)
+        dataset, train = self.dataset, self.split.train.rows
+        params = self._fit_params(estimator, weight_unit)
         if dataset.confidence is not None and uses_confidence(estimator):
             params["confidence"] = dataset.confidence[train]
-        reads_ignored = policy_classifier(estimator) is not None and not has_transformer(estimator)
-        table = dataset.table if reads_ignored else dataset.table.features
-        y = dataset.labels.outcomes[units.outcome[train]]
-        fitted = clone(estimator).fit(in_input_format(table[train]), y, **params)
-        return unwrap_fitted(fitted, in_input_format(table[self.split.test.rows]))
+        ignores = hasattr(policy_classifier(estimator), "ignore") and not has_transformer(estimator)
+        X = dataset.X if ignores else dataset.features
+        y = dataset.labels.outcomes[dataset.units.outcome[train]]
+        fitted = clone(estimator).fit(take_rows(X, train), y, **params)
+        return unwrap_fitted(fitted, take_rows(X, self.split.test.rows))
+
+    def _fit_params(
+        self, estimator: BaseEstimator, weight_unit: float = 1.0
+    ) -> dict[str, np.ndarray]:
+        units, (train, counts) = self.dataset.units, self.split.train
+        groups = None if units.groups is None else units.groups[train]
+        return fit_params(estimator, units.weight[train] / weight_unit, counts, groups)
+
+    def _fit_third_party(
+        self, estimator: BaseEstimator, y: np.ndarray
+    ) -> tuple[BaseEstimator, Preprocessor]:
+        """A fitted clone, and what prepares rows for it. `y` is that of the training rows."""
+        dataset, (train, counts) = self.dataset, self.split.train
+        X, weight = take_rows(dataset.features, train), dataset.units.weight[train] * counts
+        prepare = Preprocessor.fit(estimator, X, weight, dataset.has_missing)
+        return prepare.unfitted().fit(prepare(X), y, **self._fit_params(estimator)), prepare
 
     def _decide(self, model: BasePolicyClassifier, X: TableLike) -> Predictions:
         """The model's actions, or if they are not the scorer's, those that suit its predictions."""
@@ -132,41 +147,40 @@ class OuterFold:
 
     def _predict_third_party(self, name: str, estimator: BaseEstimator) -> dict[str, Predictions]:
         """Its own predictions, and the scheme's decisions on its probabilities if it has any."""
-        dataset, features = self.dataset, self.dataset.table.features
-        outer = estimator, getattr(estimator, "estimator", None)
-        reads_tables = any(isinstance(each, BasePolicyClassifier | Pipeline) for each in outer)
-        is_numeric = not (features.categories or features.schema.time_types or dataset.has_missing)
-        model = EncodedClassifier(estimator, None if reads_tables or is_numeric else "numeric")
-
-        predictions = {}
+        dataset, predictions = self.dataset, {}
+        labels = replace(dataset.labels, classes=accepted_labels(estimator, dataset.labels.classes))
         if hasattr(estimator, "predict_proba"):
-            predictions[WITH_THRESHOLD.format(name)], model = self._predict_with_policy(model)
+            predictions[WITH_THRESHOLD.format(name)], wrapper = self._predict_with_policy(estimator)
+            model, prepare = wrapper.estimator_, wrapper._predictor.preprocessor
+            X = dataset.X
         if not predictions or dataset.scheme.all(Guarantee):  # which holds out a calibration set
-            model, _ = self.fit(model)
-        X = in_input_format(features[self.split.test.rows])
-        predicted = dataset.labels.codes(np.asarray(model.predict(X)), "Its prediction")
+            y = labels.outcomes[dataset.units.outcome[self.split.train.rows]]
+            model, prepare = self._fit_third_party(estimator, y)
+            X = dataset.features
+        X = prepare(take_rows(X, self.split.test.rows))
+        predicted = labels.codes(np.asarray(model.predict(X)), "Its prediction")
         actions = dataset.scorer.best_action[predicted]
         if self.capacity is not None:
-            scores = dataset.labels.orientation * model.ranking_scores(X)
+            scores = labels.orientation * _ranking_scores(model, X)
             actions = self._limit_to_capacity(actions, scores)
         return {name: Predictions(actions), **predictions}
 
     def _predict_with_policy(
         self, classifier: BaseEstimator, weight_unit: float = 1.0
-    ) -> tuple[Predictions, BaseEstimator]:
-        """Its decisions under the scheme's costs and rate constraints, and its fitted clone."""
+    ) -> tuple[Predictions, PriorClassifier]:
+        """Its decisions under the scheme's costs and rate constraints, and the fitted wrapper."""
         dataset, scheme = self.dataset, self.dataset.scheme
         others = CompiledScheme((*scheme.all(RateConstraint), *scheme.all(Prevalence)))
         wrapper = PriorClassifier(
             classifier,
             scheme.costs_only() + others,
-            ignore=dataset.table.schema.ignored or None,
+            ignore=dataset.ignored or None,
             missing="impute" if dataset.has_missing else "error",
             pos_label=dataset.labels.positive_label,
         )
         with ignore_warnings(KnowledgeWarning, DataWarning):  # the caller's models issue them
             fitted, X = self.fit(wrapper, weight_unit)
-            return self._decide(fitted, X), fitted.estimator_
+            return self._decide(fitted, X), fitted
 
     def _limit_to_capacity(
         self, actions: np.ndarray, scores: np.ndarray | float = 0.0
@@ -189,3 +203,10 @@ class OuterFold:
             n_rows = len(self.split.train.rows)
             cause = str(error).replace("(counting from 0)", "of that fold")
             raise kind(f"{name!r} failed on a fold of {n_rows:,} training rows: {cause}") from error
+
+
+def _ranking_scores(model: BaseEstimator, X: TableLike) -> np.ndarray | float:
+    """Scores that rise with the probability of `classes_[1]`, or 0 if it offers none."""
+    if hasattr(model, "decision_function"):
+        return model.decision_function(X)
+    return model.predict_proba(X)[:, 1] if hasattr(model, "predict_proba") else 0.0

@@ -95,19 +95,6 @@ def test_a_frozen_model_of_three_classes_takes_a_cost_table():
     assert (model.fit(X[::10], y[::10]).predict(X) == expected).all()
 
 
-@pytest.mark.parametrize(
-    ("scheme", "name"),
-    [
-        (make_scheme("monotone", column="x0"), "as x0 rises"),
-        (make_scheme("mangasarian_wild", region="x0 > 1"), "x0 > 1"),
-        (make_scheme("wu_srihari"), "confidence"),
-    ],
-)
-def test_knowledge_that_needs_our_own_fit_is_refused(scheme, name):
-    with pytest.raises(InputError, match=f"{name}.* shapes the fit"):
-        PriorClassifier(LogisticRegression(), scheme).fit(*draw(0))
-
-
 def test_a_misspelt_column_and_saving_get_advice(tmp_path):
     X = pd.DataFrame({"amount": draw(0)[0][:, 0]})
     with pytest.raises(InputError, match="Did you mean 'amount'"):

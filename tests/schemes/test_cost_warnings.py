@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from priorsvm import PriorClassifier, PriorSVC, compare, make_scheme
 from priorsvm.exceptions import InputError, KnowledgeWarning, RuleError
@@ -92,5 +93,5 @@ def test_misplaced_arguments_are_named():
         compare(PriorSVC(), X, Y, groups="a")
     with pytest.raises(InputError, match="not probabilities"):
         evaluate("original", X, Y, np.full(120, 0.3))
-    with pytest.raises(InputError, match="a pipeline that encodes it"):
-        PriorClassifier(LogisticRegression()).fit(X.assign(site="north"), Y)
+    with pytest.raises(InputError, match="Add a step that encodes it"):
+        PriorClassifier(make_pipeline(LogisticRegression())).fit(X.assign(site="north"), Y)

@@ -1,0 +1,265 @@
+"""Prepare a table for another library's estimator, in `PriorClassifier` and in `compare` alike."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+
+from priorsvm._data.checks import listing
+from priorsvm._data.columns import as_pandas
+from priorsvm._data.conversion import as_frame, column_labels_of
+from priorsvm._data.encoder import MAX_CATEGORIES, Encoder
+from priorsvm._data.ignored import ColumnRoles, Ignore, column_names_of, ignored_names
+from priorsvm._data.table import (
+    Table,
+    TableLike,
+    categorical_column,
+    has_imputed_values,
+    in_input_format,
+    numeric_matrix,
+    require_complete,
+)
+from priorsvm._estimators import third_party
+from priorsvm._expressions.formula import FormulaFeature
+from priorsvm._model.fit_input import read_X
+from priorsvm.exceptions import InputError
+
+# A pipeline may take columns that a table cannot hold, such as free text. In the table they are
+# ignored, and this column numbers their values, so that rows which differ there stay distinct.
+_UNREADABLE = "(unreadable columns)"
+
+
+def take_rows(X: TableLike, rows: np.ndarray | slice) -> TableLike:
+    """Of a data frame, an array or a CSR matrix."""
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+
+
+def read_X_for(
+    estimator: BaseEstimator,
+    X: TableLike,
+    impute: bool,
+    ignore: Ignore = None,
+    needed: Collection[str] | None = (),
+) -> tuple[Table, ColumnRoles | None]:
+    """As `read_X`, but it lets through whatever the estimator may take."""
+    if not third_party.takes_raw_columns(estimator):
+        return read_X(X, impute or third_party.input_tags(estimator).allow_nan, ignore, needed)
+    if _is_readable(X, ignore) or sparse.issparse(X):
+        return read_X(X, True, ignore, needed)
+    frame, ignored = as_frame(_roles_of(X).features(X)), ignored_names(X, ignore)
+    unreadable = [name for name in frame if not (name in ignored or _is_readable(frame[[name]]))]
+    codes = frame[unreadable].astype(str).groupby(unreadable, dropna=False).ngroup()
+    frame = frame.assign(**{_UNREADABLE: codes.to_numpy()})
+    return read_X(frame, True, [*ignored, *unreadable], needed)
+
+
+def _is_readable(X: TableLike, ignore: Ignore = None) -> bool:
+    try:
+        table, _ = read_X(X, True, ignore)
+        Encoder.imputing(table, np.ones(len(table)))
+    except InputError:
+        return False
+    return True
+
+
+def _roles_of(X: TableLike, ignore: Ignore = None) -> ColumnRoles:
+    given, named = column_names_of(X)
+    everything = ColumnRoles(given, given, (), named, column_labels_of(as_pandas(X)))
+    return ColumnRoles.of(X, ignore, ()) or everything
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessor:
+    """Reads the caller's rows as a `Table`, and turns them into the estimator's input."""
+
+    roles: ColumnRoles
+    encoder: Encoder  # which imputes only under missing="impute"
+    estimator: BaseEstimator  # unfitted
+
+    @staticmethod
+    def of(
+        estimator: BaseEstimator,
+        X: TableLike,
+        ignore: Ignore,
+        encoder: Encoder,
+        table: Table,
+        ranked: Collection[str] = (),
+        terms: tuple[FormulaFeature, ...] = (),
+    ) -> Preprocessor:
+        """`table` is X from `read_X_for`. For the other arguments, see `EncodingPreprocessor`."""
+        common, table = (_roles_of(X, ignore), encoder, clone(estimator)), table.features
+        if third_party.takes_raw_columns(estimator):
+            return RawPreprocessor(*common, _fill_values(common[0].features(X), table, encoder))
+        names = table.columns if encoder.impute and not table.is_sparse else ()
+        indicated = tuple(name for name in names if table.is_missing(name).any())
+        return EncodingPreprocessor(*common, frozenset(ranked), terms, indicated)
+
+    @staticmethod
+    def fit(
+        estimator: BaseEstimator, X: TableLike, weight: np.ndarray, impute: bool
+    ) -> Preprocessor:
+        """The preprocessor of these training rows, where there is no scheme."""
+        table, roles = read_X_for(estimator, X, impute)
+        encoder = replace(Encoder.imputing(table, weight), impute=impute, roles=roles)
+        return Preprocessor.of(estimator, X, None, encoder, table)
+
+    def __call__(self, X: TableLike) -> TableLike:
+        """The estimator's input for new rows."""
+        return self.transform(X, self.read(X))
+
+    def read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
+        """New rows. `needed` are further columns that a rule or a cost reads; None is all."""
+        return self.encoder.imputed(self.encoder.with_ignored(needed).read_unimputed(X))
+
+    def transform(self, X: TableLike, table: Table) -> TableLike:
+        """The estimator's input for X, which was read as this table."""
+        raise NotImplementedError
+
+    def unfitted(self, signs: Mapping[int, int] | None = None) -> BaseEstimator:
+        """A clone of the estimator for this input, with monotonic constraints added by position."""
+        return clone(self.estimator)
+
+
+@dataclass(frozen=True, eq=False)
+class RawPreprocessor(Preprocessor):
+    """For a pipeline and the like: the columns as they came, in the training order."""
+
+    fill: dict[str, Any]  # what to impute in each column
+
+    def read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
+        if _UNREADABLE in self.encoder.columns:
+            named = replace(self.roles, learned=self.roles.given).features(X)
+            X = as_frame(named).assign(**{_UNREADABLE: 0})
+        return super().read(X, needed)
+
+    def transform(self, X: TableLike, table: Table) -> TableLike:
+        X, roles = as_pandas(X), self.roles
+        # A classifier of this library imputes by itself, and learns from what was missing.
+        tags = third_party.input_tags(self.estimator)
+        is_filled = has_imputed_values(table) and not (tags.string and tags.allow_nan)
+        if sparse.issparse(X):
+            return in_input_format(table.features) if is_filled else sparse.csr_array(X)
+        is_array = not roles.named and roles.learned == roles.given
+        if is_array and not (is_filled or isinstance(X, pd.DataFrame)):
+            return np.asarray(X)
+        frame = as_frame(roles.features(X))
+        if absent := [name for name in roles.learned if name not in frame]:
+            raise InputError(f"X lacks the column(s) {listing(absent)} of the training data.")
+        if is_filled:
+            frame = frame.assign(**{key: _filled(frame[key], to) for key, to in self.fill.items()})
+        return frame.to_numpy() if is_array else frame
+
+
+def _fill_values(X: TableLike, table: Table, encoder: Encoder) -> dict[str, Any]:
+    """Each column's mean or most frequent value, in the type that X has."""
+    if not encoder.impute or table.is_sparse:
+        return {}
+    frame, typical = as_frame(X), encoder.typical_row().to_frame()
+    fill = {}
+    for name in frame.columns.intersection(table.columns):
+        fill[name] = typical[name].iloc[0]
+        if name in encoder.categories:
+            fill[name] = frame[name].iloc[np.argmax(table[name] == fill[name])]
+    return fill
+
+
+def _filled(values: pd.Series, fill: Any) -> pd.Series:
+    if not values.isna().any():
+        return values
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        is_known = fill in values.cat.categories
+        return (values if is_known else values.cat.add_categories([fill])).fillna(fill)
+    return values.astype(object).fillna(fill).infer_objects()
+
+
+@dataclass(frozen=True, eq=False)
+class EncodingPreprocessor(Preprocessor):
+    """Numbers as they are, times as days, and categories as the estimator takes them, or one-hot.
+
+    Each column keeps its position, so that parameters which count columns stay right. The terms
+    follow, then the missing-value indicators, and then all one-hot columns but the first of each.
+    """
+
+    ranked: frozenset[str]  # columns that, if they are categorical, become their values' ranks
+    terms: tuple[FormulaFeature, ...]
+    indicated: tuple[str, ...]  # the imputed columns that have a missing-value indicator
+
+    def read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
+        table = super().read(X, needed)
+        if not third_party.input_tags(self.estimator).allow_nan:
+            require_complete(table)
+        self.encoder.warn_of_unknown_categories(table)
+        for term in self.terms:
+            term.check(table)
+        return table
+
+    def transform(self, X: TableLike, table: Table) -> TableLike:
+        return self.encode(table, [term(table) for term in self.terms])
+
+    def encode(self, table: Table, terms: list[np.ndarray]) -> TableLike:
+        """The estimator's input, given the values of the terms."""
+        encoder, table = self.encoder, table.features
+        added = [*terms, *(table.is_missing(name).astype(float) for name in self.indicated)]
+        if table.is_sparse:
+            blocks = [numeric_matrix(table), *(sparse.csr_array(each[:, None]) for each in added)]
+            return sparse.hstack(blocks, format="csr")
+        if not (encoder.named or encoder.categories):
+            return np.column_stack([numeric_matrix(table), *added])
+        columns = [self._column(table, name) for name in encoder.columns] + added
+        if self._one_hot:
+            others = [
+                encoder.codes(table, name)[:, None] == np.arange(1, count)
+                for name, count in self._one_hot.items()
+            ]
+            return np.column_stack([*columns, *others]).astype(float, copy=False)
+        return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns of the estimator's input."""
+        names = [*self.encoder.columns, *(term.name for term in self.terms)]
+        names += [f"missing({name})" for name in self.indicated]
+        for name, count in self._one_hot.items():
+            names += [f"{name}={value}" for value in self.encoder.categories[name][1:count]]
+        return third_party.accepted_names(self.estimator, names)
+
+    def unfitted(self, signs: Mapping[int, int] | None = None) -> BaseEstimator:
+        own = third_party.monotonic_signs(self.estimator, self.encoder.columns)
+        if unordered := own.keys() & self.encoder.categories.keys() - self.ranked:
+            raise InputError(
+                f"The estimator has a monotonic constraint on {listing(sorted(unordered))}, which "
+                'is categorical. State it with the scheme "monotone", which takes an order.'
+            )
+        signs = {self.encoder.columns.index(name): own[name] for name in own} | dict(signs or {})
+        if not signs:
+            return clone(self.estimator)
+        by_position = [signs.get(position, 0) for position in range(len(self.names))]
+        return third_party.with_monotonic_signs(self.estimator, by_position)
+
+    @property
+    def _one_hot(self) -> dict[str, int]:
+        """The columns that are one-hot encoded, and how many of their categories are."""
+        if third_party.max_categories(self.estimator):
+            return {}
+        pairs = self.encoder.categories.items()
+        return {key: min(len(own), MAX_CATEGORIES) for key, own in pairs if key not in self.ranked}
+
+    def _column(self, table: Table, name: str) -> np.ndarray | pd.Categorical:
+        encoder = self.encoder
+        if name not in encoder.categories:
+            return table[name]
+        known = encoder.categories[name]
+        codes = np.where(categorical_column(table, name).isna(), -1, encoder.codes(table, name))
+        if name in self.ranked:
+            ranks = pd.Index(encoder.orders[name]).get_indexer(known)
+            return np.append(ranks, np.nan)[codes]
+        if limit := third_party.max_categories(self.estimator):
+            values = pd.Categorical.from_codes(codes, pd.Index(known, dtype=object))
+            return values.set_categories(sorted(known[:limit]))
+        return encoder.codes(table, name) == 0

@@ -1,0 +1,166 @@
+"""What other libraries' estimators take: categories, missing values and monotonic constraints.
+
+LightGBM and XGBoost are recognised by their modules' names, and never imported.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import InputTags, get_tags
+
+from priorsvm._estimators.base import BasePriorEstimator
+from priorsvm._estimators.metadata import MetadataAdapter, is_search
+from priorsvm.exceptions import InputError
+
+_CONSTRAINT_PARAMS = {  # each library's parameter, and then its aliases
+    "lightgbm": ("monotone_constraints", "mc", "monotone_constraint", "monotonic_cst"),
+    "xgboost": ("monotone_constraints",),
+    "sklearn": ("monotonic_cst",),
+}
+_LIGHTGBM_BREAKS_CONSTRAINTS = (
+    *("linear_tree", "linear_trees", "zero_as_missing", "quant_train_renew_leaf"),
+    *("forcedsplits_filename", "fs", "forced_splits_filename", "forced_splits_file"),
+    "forced_splits",
+)
+_FORBIDDEN_IN_NAMES = {"lightgbm": r'[][{}":,\s]', "xgboost": r"[][<]"}
+
+
+def base_estimator(estimator: BaseEstimator) -> BaseEstimator:
+    """The estimator inside any searches and calibrations, which pass X and y on unchanged."""
+    if isinstance(estimator, FrozenEstimator):  # which has the attributes of the one inside
+        return estimator
+    if is_search(estimator) or isinstance(estimator, CalibratedClassifierCV | MetadataAdapter):
+        return estimator if estimator.estimator is None else base_estimator(estimator.estimator)
+    return estimator
+
+
+def fitted_parts(fitted: BaseEstimator) -> Iterator[BaseEstimator]:
+    """The fitted estimator, and all those that searches and calibrations have fitted inside it."""
+    yield fitted
+    if isinstance(fitted, CalibratedClassifierCV):
+        for each in fitted.calibrated_classifiers_:
+            yield from fitted_parts(each.estimator)
+    elif isinstance(fitted, MetadataAdapter):
+        yield from fitted_parts(fitted.estimator_)
+    elif hasattr(fitted, "best_estimator_"):
+        yield from fitted_parts(fitted.best_estimator_)
+
+
+def _library(estimator: BaseEstimator) -> str:
+    modules = {kind.__module__.partition(".")[0] for kind in type(estimator).__mro__}
+    return next(iter(modules & {"lightgbm", "xgboost"}), "sklearn")
+
+
+def input_tags(estimator: BaseEstimator) -> InputTags:
+    estimator = base_estimator(estimator)
+    return get_tags(estimator).input_tags if isinstance(estimator, BaseEstimator) else InputTags()
+
+
+def takes_raw_columns(estimator: BaseEstimator) -> bool:
+    """Whether it or a part of it encodes a table itself, or was fitted on one beforehand."""
+    kinds = Pipeline | FrozenEstimator | BasePriorEstimator
+    parts = estimator, *estimator.get_params().values()
+    return input_tags(estimator).string or any(isinstance(part, kinds) for part in parts)
+
+
+def max_categories(estimator: BaseEstimator) -> int | None:
+    """How many it takes in a column of pandas' categorical dtype, if it takes such columns."""
+    estimator = base_estimator(estimator)
+    params = estimator.get_params(deep=False)
+    if _library(estimator) == "lightgbm" or params.get("enable_categorical"):
+        return np.iinfo(np.int32).max
+    return None if params.get("categorical_features") is None else params.get("max_bins")
+
+
+def accepted_names(estimator: BaseEstimator, names: Sequence[str]) -> list[str]:
+    """Distinct column names, with an underscore for each character that its library refuses."""
+    forbidden = _FORBIDDEN_IN_NAMES.get(_library(base_estimator(estimator)))
+    accepted: dict[str, None] = {}
+    for name in names:
+        name = re.sub(forbidden, "_", name) if forbidden else name
+        while name in accepted:
+            name += "_"
+        accepted[name] = None
+    return list(accepted)
+
+
+def accepted_labels(estimator: BaseEstimator, labels: np.ndarray) -> np.ndarray:
+    """What stands for each of these distinct labels in its y. XGBoost takes only 0, 1, …"""
+    estimator = base_estimator(estimator)
+    if isinstance(estimator, Pipeline):
+        return accepted_labels(estimator[-1], labels)
+    return np.argsort(np.argsort(labels)) if _library(estimator) == "xgboost" else labels
+
+
+# Monotonic constraints
+
+
+def why_not_monotonic(estimator: BaseEstimator, is_sparse: bool) -> str | None:
+    """Why the estimator cannot be made to keep a monotonic constraint, or None if it can."""
+    estimator = base_estimator(estimator)
+    name, library = type(estimator).__name__, _library(estimator)
+    params = estimator.get_params(deep=False)
+    if isinstance(estimator, FrozenEstimator):
+        return "a frozen estimator is not fitted again"
+    if isinstance(estimator, Pipeline):
+        return "a pipeline's steps may reorder or transform the columns"
+    if library == "sklearn" and "monotonic_cst" not in params:
+        return f"{name} has no monotonic constraints"
+    breaking = []
+    if library == "lightgbm":
+        is_off = (None, False, "", "false", "-")
+        breaking = [key for key in _LIGHTGBM_BREAKS_CONSTRAINTS if params.get(key) not in is_off]
+    elif library == "xgboost":
+        if is_sparse:
+            return f"{name} takes the zeros of a sparse matrix as missing values"
+        if params["booster"] == "gblinear":
+            breaking = ["booster"]
+        elif pd.notna(params["missing"]):
+            breaking = ["missing"]
+    if breaking:
+        return f"{name} keeps no monotonic constraint with {breaking[0]}={params[breaking[0]]!r}"
+    return None
+
+
+def monotonic_signs(estimator: BaseEstimator, columns: Sequence[str]) -> dict[str, int]:
+    """The constraints that are set on it: 1 where the probability of `classes_[1]` rises, or −1."""
+    estimator = base_estimator(estimator)
+    params = estimator.get_params(deep=False)
+    key = _constraint_params(estimator)[0]
+    stated = params.get(key)
+    if isinstance(stated, str):
+        stated = re.findall(r"-?\d", stated)
+    if stated is None or not len(stated):
+        return {}
+    if not isinstance(stated, dict) and len(stated) <= len(columns):
+        stated = dict(zip(columns, stated, strict=False))
+    if not (isinstance(stated, dict) and stated.keys() <= set(columns)):
+        raise InputError(
+            f"{key} of {type(estimator).__name__} does not match its {len(columns)} columns. "
+            'Correct it, or state the constraints with the scheme "monotone".'
+        )
+    return {name: int(sign) for name, sign in stated.items() if int(sign)}
+
+
+def with_monotonic_signs(estimator: BaseEstimator, signs: Sequence[int]) -> BaseEstimator:
+    """A clone with this constraint on each column, in place of any that it had."""
+    estimator = clone(estimator)
+    base = base_estimator(estimator)
+    value: Any = tuple(signs) if _library(base) == "xgboost" else list(signs)
+    base.set_params(**dict.fromkeys(_constraint_params(base), value))
+    return estimator
+
+
+def _constraint_params(estimator: BaseEstimator) -> list[str]:
+    """The parameter's names under which it has a value, or else the main one."""
+    keys, params = _CONSTRAINT_PARAMS[_library(estimator)], estimator.get_params(deep=False)
+    return [key for key in keys if params.get(key) is not None] or [keys[0]]

@@ -1,0 +1,188 @@
+"""What becomes of a scheme's knowledge in another library's classifier.
+
+Hard monotonic constraints become the classifier's own. Effects and scores become further columns.
+A belief has no prior mean to enter, so it becomes a monotonic constraint on its column, unless the
+data goes against it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+
+from priorsvm._data.conversion import default_names
+from priorsvm._data.encoder import Encoder
+from priorsvm._data.table import TableLike
+from priorsvm._estimators import third_party
+from priorsvm._expressions.formula import FormulaFeature, formula_features
+from priorsvm._model.fit_input import FitInput
+from priorsvm._warnings import warn
+from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._beliefs import GOES_AGAINST, Belief, FormulaBelief
+from priorsvm.schemes._bounds import Bound
+from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._confidence import WuSrihari
+from priorsvm.schemes._costs import Prevalence
+from priorsvm.schemes._knowledge import EVERYWHERE, Decision, KnowledgeRecord, Sample
+from priorsvm.schemes._monotone import (
+    MonotonicBelief,
+    MonotonicConstraint,
+    constrained_beliefs,
+    opposed_columns,
+)
+from priorsvm.schemes._rate_constraints import RateConstraint
+
+_OWN_FIT = "Use PriorSVCCV, or leave that out of the scheme."
+_BOOSTERS = (
+    "Give PriorClassifier a classifier with monotonic constraints, such as "
+    "HistGradientBoostingClassifier, LGBMClassifier or XGBClassifier, or use PriorSVCCV."
+)
+
+
+def _refusal(term: Scheme, reason: str, remedy: str = _OWN_FIT) -> InputError:
+    return InputError(f"PriorClassifier cannot keep {term.get_name()!r}, since {reason}. {remedy}")
+
+
+def check_terms(scheme: CompiledScheme, estimator: BaseEstimator, is_sparse: bool) -> None:
+    """Refuse what the estimator cannot be made to keep."""
+    constraints = scheme.all(MonotonicConstraint)
+    for term in scheme.fitted_terms:
+        if isinstance(term, MonotonicConstraint):
+            if term.region is not None:
+                raise _refusal(term, "a tree's monotonic constraint takes no region")
+            if term.column in opposed_columns(constraints):
+                raise _refusal(term, "the opposite is stated too", "Drop one of the two.")
+            if reason := third_party.why_not_monotonic(estimator, is_sparse):
+                raise _refusal(term, reason, _BOOSTERS)
+        elif isinstance(term, FormulaBelief):
+            if third_party.takes_raw_columns(estimator):
+                reason = "a pipeline, or an estimator that reads raw columns, may drop a new column"
+                raise _refusal(term, reason, "Give PriorClassifier the bare classifier.")
+        elif isinstance(term, RateConstraint | Bound | Prevalence | MonotonicBelief):
+            continue
+        elif isinstance(term, Belief) or term._defines("meshes", "knowledge"):
+            raise _refusal(term, "it adds rows or constraints to a kernel model's own problem")
+        elif term._defines("margins") and type(term).margins is not WuSrihari.margins:
+            raise _refusal(term, "only a kernel model's own loss has margins")
+        elif isinstance(estimator, FrozenEstimator):
+            raise _refusal(term, "a frozen estimator is not fitted again")
+
+
+def with_own_constraints(
+    scheme: CompiledScheme, estimator: BaseEstimator, data: FitInput
+) -> CompiledScheme:
+    """The scheme and the estimator's own constraints, which its bounds and terms must keep too."""
+    constraints = scheme.all(MonotonicConstraint)
+    is_at_stake = constraints or scheme.all(Belief) or scheme.all(Bound)
+    if not is_at_stake or data.labels.is_multiclass:
+        return scheme
+    stated, own = {each.column: each for each in constraints}, []
+    orders = {each.column: each.order for each in scheme.all(MonotonicBelief)}
+    for column, sign in third_party.monotonic_signs(estimator, data.table.features.columns).items():
+        increasing = sign * data.labels.orientation > 0
+        if column not in stated:
+            own.append(MonotonicConstraint(column, increasing, None, orders.get(column)))
+        elif stated[column].increasing != increasing:
+            reason = "the estimator has the opposite constraint"
+            remedy = "Its signs speak of the label that sorts last. Drop one of the two."
+            raise _refusal(stated[column], reason, remedy)
+    if third_party.why_not_monotonic(estimator, data.table.is_sparse):
+        return scheme
+    return CompiledScheme((*scheme.terms, *own), scheme.uses_confidence)
+
+
+def terms_in(scheme: CompiledScheme, encoder: Encoder) -> tuple[FormulaFeature, ...]:
+    """The fitted term of each effect and score."""
+    features = formula_features(encoder)
+    beliefs = dict.fromkeys(scheme.all(FormulaBelief))
+    return tuple(features[belief.encoded_columns(encoder)[0]] for belief in beliefs)
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """The monotonic constraints that the estimator is given."""
+
+    signs: dict[int, int]  # of F along each constrained column of its input, by position
+    holds: list[str]  # what was done with each belief, for `knowledge_`
+
+    @classmethod
+    def of(
+        cls,
+        scheme: CompiledScheme,
+        columns: Sequence[str],
+        records: list[KnowledgeRecord],
+        obstacle: str | None,
+    ) -> Constraints:
+        """`records` have the beliefs' verdicts. `obstacle` says why it takes no constraints."""
+        hard = {columns.index(each.column): each.sign for each in scheme.all(MonotonicConstraint)}
+        formulas = list(dict.fromkeys(scheme.all(FormulaBelief)))
+        signs, holds = dict(hard), []
+        for belief, record in zip(dict.fromkeys(scheme.all(Belief)), records, strict=True):
+            reason = obstacle
+            if isinstance(belief, MonotonicBelief):
+                position = columns.index(belief.column)
+                is_forced = hard.get(position) == belief.sign
+            else:
+                position = len(columns) + formulas.index(belief)
+                is_forced = belief in constrained_beliefs(scheme)
+            if record["verdict"] == GOES_AGAINST and not is_forced:
+                reason = reason or "the data goes against it"
+            if not reason and signs.setdefault(position, belief.sign) != belief.sign:
+                reason = "the opposite is stated too"
+            holds.append(_describe_use(belief, reason))
+            if obstacle and isinstance(belief, MonotonicBelief):
+                warn(f"{belief.get_name()!r} is not used, since {obstacle}.", KnowledgeWarning)
+        return cls(signs, holds)
+
+
+def _describe_use(belief: Belief, why_unconstrained: str | None) -> str:
+    if isinstance(belief, MonotonicBelief):
+        if why_unconstrained:
+            return f"nowhere, since {why_unconstrained}"
+        return "as a monotonic constraint on its column"
+    column = "as a column" if belief.size is None else "as a column of any size"
+    if why_unconstrained:
+        return f"{column}, in either direction, since {why_unconstrained}"
+    return f"{column}, with a monotonic constraint"
+
+
+def keep_constraints(fitted: BaseEstimator, signs: dict[int, int], X: TableLike) -> None:
+    """Make sure that no search dropped the signs, and that no calibration reverses them."""
+    names = list(getattr(X, "columns", default_names(X.shape[1])))
+    for part in reversed(list(third_party.fitted_parts(fitted))):
+        reason = None
+        if isinstance(part, CalibratedClassifierCV):
+            # Platt's sigmoid falls if a fold's held-out rows are ranked worse than by chance.
+            folds = [each for each in part.calibrated_classifiers_ if _is_rising(each, X)]
+            part.calibrated_classifiers_ = folds
+            if not folds:
+                reason = 'the calibration reverses the scores. Use calibration="isotonic"'
+        elif part is third_party.base_estimator(part):
+            found = third_party.monotonic_signs(part, names)
+            if any(found.get(names[position]) != sign for position, sign in signs.items()):
+                reason = "the search sets them too. Leave them out of its parameters"
+            reason = reason or third_party.why_not_monotonic(part, is_sparse=False)
+        if reason:
+            raise InputError(f"The monotonic constraints would not hold, since {reason}.")
+
+
+def _is_rising(calibrated: BaseEstimator, X: TableLike) -> bool:
+    before, after = (each.predict_proba(X)[:, 1] for each in (calibrated.estimator, calibrated))
+    return after[np.argmax(before)] >= after[np.argmin(before)]
+
+
+def constraint_records(
+    scheme: CompiledScheme, sample: Sample, F: Decision
+) -> list[KnowledgeRecord]:
+    """A record for each hard monotonic constraint, with a spot check on pairs of new points."""
+    return [
+        {"name": item.name, "holds": EVERYWHERE, **item.spot_check(F)}  # type: ignore[attr-defined]
+        for constraint in scheme.all(MonotonicConstraint)
+        for item in constraint.knowledge(sample)
+    ]
