@@ -226,9 +226,9 @@ class Encoder:
         return replace(self, roles=replace(roles, ignored_in_use=(*roles.ignored_in_use, *more)))
 
     def refitted(self, fitted: Encoder) -> Encoder:
-        """A newly fitted encoder's state, with this one's class and column labels."""
+        """A newly fitted encoder's state, with this one's class, column labels and roles."""
         state = {each.name: getattr(fitted, each.name) for each in fields(fitted)}
-        state["labels"] = self.labels
+        state |= {"labels": self.labels, "roles": self.roles}
         return type(self)(**state)
 
     def widened(self, table: Table, weight: np.ndarray) -> Encoder:

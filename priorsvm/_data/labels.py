@@ -108,8 +108,9 @@ class Labels:
             )
         if pos_label is not None:
             raise InputError(
-                f"Only binary classification is supported. y has {len(classes)} labels: "
-                f"{listing(classes, 6)}. Recode it to two, or leave pos_label out to fit them all."
+                f"pos_label names one of two classes, but y has {len(classes)} labels: "
+                f"{listing(classes, 6)}. Only binary classification is supported with it. Leave "
+                "pos_label out to fit them all, or recode y to two."
             )
         return cls(classes, 1)
 
@@ -120,9 +121,9 @@ class Labels:
             kind = type_of_target(classes)
             opening = "" if kind == "multiclass" else f"Unknown label type: {kind}. "
             raise InputError(  # scikit-learn's checks look for these words
-                f"{opening}Only binary classification is supported. y has {len(classes)} "
-                f"labels: {listing(classes, 6)}. Recode it to two. More classes need the method "
-                "fit of PriorSVC or PriorSVCCV, and rows in memory."
+                f"{opening}y has {len(classes)} labels: {listing(classes, 6)}. More classes need "
+                "the method fit of PriorSVC or PriorSVCCV, and rows in memory. Only binary "
+                "classification is supported elsewhere."
             )
         if len(classes) < 2:
             raise InputError(

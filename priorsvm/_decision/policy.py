@@ -17,6 +17,7 @@ from priorsvm._data.table import Table
 from priorsvm._decision.thresholds import (
     DecisionThreshold,
     LagrangeMultiplier,
+    crossed_thresholds,
     fit_multipliers,
     multiplier_for_signs,
     require_compatible,
@@ -24,7 +25,7 @@ from priorsvm._decision.thresholds import (
 )
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
-from priorsvm.schemes._actions import ActionCosts
+from priorsvm.schemes._actions import ActionCosts, Actions
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import PREDICT_NEGATIVE, CostMatrix
@@ -63,10 +64,11 @@ class Policy:
             costs = scheme.actions and ActionCosts.of(scheme.actions, outcomes, rows)
             return Policy(scheme, has_proba, outcomes, costs)
         if binary := [term.get_name() for term in scheme.binary_terms]:
-            raise InputError(  # scikit-learn's checks look for the first words
-                f"Only binary classification is supported. {listing(binary)} needs a "
-                f"positive and a negative class, but y has {len(outcomes)} labels: "
-                f"{listing(outcomes, 6)}. Recode it to two, or state costs as a table of actions."
+            raise InputError(  # scikit-learn's checks look for the words about binary
+                f"{listing(binary)} needs a positive and a negative class, but y has "
+                f"{len(outcomes)} labels: {listing(outcomes, 6)}. Only binary classification is "
+                "supported with that knowledge. Leave it out, recode y to two classes, or state "
+                "costs as a table of actions."
             )
         costs = scheme.actions and ActionCosts.of(scheme.actions, outcomes, None)
         return MulticlassPolicy(
@@ -123,9 +125,25 @@ class Policy:
         """The action for each row, with no regard to a capacity."""
         if self.action_costs is None:
             return self.predictions(table, F)
-        others = self._other_actions
-        best_other = np.take(others, self.expected_costs(table, F)[..., others].argmin(axis=-1))
+        others, expected = self._other_actions, self.expected_costs(table, F)
+        for each in self._alarm_thresholds:
+            is_barred = each.constraint.covers(table) & (each.threshold > F)
+            expected[is_barred, self.positive_action] = np.inf
+        best_other = np.take(others, expected[..., others].argmin(axis=-1))
         return np.where(self._scores_of(table, F, others) >= 0, best_other, self.negative_action)
+
+    @property
+    def for_classes(self) -> Policy:
+        """The policy of `predict`. Actions that are not classes say nothing of a row's class."""
+        if self.action_costs is None or self.positive_action is None:
+            return self
+        # Guarantees that only an action in between reconciles are kept by no choice of a class.
+        is_reconciled = self._alarm_thresholds and crossed_thresholds(self.thresholds)
+        policy = replace(self, thresholds=[]) if is_reconciled else self
+        if self.action_costs.class_actions is not None:
+            return policy
+        scheme = self.scheme.without(self.scheme.all(Actions))
+        return replace(policy, scheme=scheme, action_costs=None)
 
     @property
     def action_names(self) -> Sequence[Hashable]:
@@ -136,6 +154,16 @@ class Policy:
     def negative_action(self) -> int:
         """Of two classes, the action for a row that is predicted negative."""
         return PREDICT_NEGATIVE if self.action_costs is None else self.action_costs.negative_action
+
+    @property
+    def positive_action(self) -> int | None:
+        """In a table of actions, the one that suits a positive. Release 0.2 stored none."""
+        return None if self.action_costs is None else self.action_costs.positive_action
+
+    @property
+    def alarm_actions(self) -> list[int]:
+        """Those that are a false alarm on a negative. One in between, as a review, is no error."""
+        return self._other_actions if self.positive_action is None else [self.positive_action]
 
     @property
     def default_action(self) -> int:
@@ -155,20 +183,37 @@ class Policy:
     def _scores_of(self, table: Table, F: np.ndarray, actions: list[int]) -> np.ndarray:
         """At least 0 where one of these actions is preferred to the negative action."""
         values = self.costs(table).values
-        pairs = (CostMatrix(values[:, :, [self.negative_action, action]]) for action in actions)
-        return self._constrained(table, F, np.max([pair.scores(F) for pair in pairs], axis=0))
+        pairs = {at: CostMatrix(values[:, :, [self.negative_action, at]]) for at in actions}
+        scores = {at: pair.scores(F) for at, pair in pairs.items()}
+        for each in self._alarm_thresholds:
+            (alarm,) = self.alarm_actions
+            scores[alarm] = each.applied(table, F, scores[alarm])
+        return self._constrained(table, F, np.max([*scores.values()], axis=0))
+
+    @property
+    def _alarm_thresholds(self) -> list[DecisionThreshold]:
+        """Those that bar only the positive action, and leave the ones in between."""
+        return [each for each in self.thresholds if self._spares_others(each)]
+
+    def _spares_others(self, threshold: DecisionThreshold) -> bool:
+        limit = threshold.constraint
+        is_on_alarms = limit.label < 0 and not isinstance(limit, WholeRegionRule)
+        return is_on_alarms and self.alarm_actions != self._other_actions
+
+    def check_thresholds(self, table: Table) -> list[DecisionThreshold]:
+        """Those that part the negative action from the rest, unless they leave a row no action."""
+        thresholds = [each for each in self.thresholds if not self._spares_others(each)]
+        require_compatible(thresholds, table)
+        return thresholds
 
     def _constrained(self, table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The scores, raised or lowered where a rule or a threshold needs the other decision."""
-        require_compatible(self.thresholds, table)
         # F keeps a whole-region rule up to the solver's tolerance, which a far row magnifies.
         for rule in self.scheme.all(WholeRegionRule):
             is_violated = rule.covers(table) & (rule.label * scores < 0)
             scores = np.where(is_violated, rule.label * _ROUNDING, scores)
-        for each in self.thresholds:
-            clip = np.maximum if each.constraint.label > 0 else np.minimum
-            inside = each.constraint.covers(table)
-            scores = np.where(inside, clip(scores, F - each.threshold), scores)
+        for each in self.check_thresholds(table):
+            scores = each.applied(table, F, scores)
         return scores
 
     # Costs
@@ -324,7 +369,8 @@ class Policy:
         side = 1 if self.default_action == self.negative_action else -1
         required = {}
         for each in self._sufficient_thresholds:
-            if each.constraint.label == side:
+            is_harmless = self._spares_others(each) and self.default_action != self.positive_action
+            if each.constraint.label == side and not is_harmless:
                 is_past = side * (F - each.threshold) >= 0
                 required[each.constraint.get_name()] = each.constraint.covers(table) & is_past
         scheme = self.scheme

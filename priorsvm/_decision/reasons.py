@@ -7,10 +7,10 @@ import numpy as np
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.thresholds import DecisionThreshold, LagrangeMultiplier
+from priorsvm._decision.thresholds import Constraint, DecisionThreshold, LagrangeMultiplier
 from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._cost_matrix import CostMatrix, optimal_interval
-from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint, RateLimit
+from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
 from priorsvm.schemes._rules import WholeRegionRule
 
 _FAR = 700.0  # log-odds at which the probability is 0 or 1, and whose exponential is still finite
@@ -105,7 +105,7 @@ def _is_taken_at(
     return policy.actions(table, np.broadcast_to(F, len(table))) == actions
 
 
-def _required_by(constraint: RateConstraint | WholeRegionRule) -> str:
+def _required_by(constraint: Constraint) -> str:
     kind = {Guarantee: "guarantee", RateLimit: "rate limit"}.get(type(constraint), "rule")
     return f"a {kind} requires it ({constraint.get_name()})"
 

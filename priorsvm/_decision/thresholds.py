@@ -21,6 +21,8 @@ from priorsvm.schemes._knowledge import ScoredSample
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint, RateLimit
 from priorsvm.schemes._rules import WholeRegionRule
 
+Constraint = RateConstraint | WholeRegionRule
+
 _FREE_ROUNDS = 10  # in which multipliers may fall again; afterwards they only rise, and so converge
 _MAX_ROUNDS = 300
 _CLEARANCE = 1e-7  # between a threshold and the last row that it must get right, and so its ties
@@ -34,7 +36,7 @@ _MAX_LOG_ODDS = 200.0  # keeps a multiplier finite
 class DecisionThreshold:
     """In the constraint's region, its class is predicted wherever label·F reaches the margin."""
 
-    constraint: RateConstraint | WholeRegionRule  # a guarantee, unless the costs came after the fit
+    constraint: Constraint  # a guarantee, unless the costs came after the fit
     margin: float
 
     @classmethod
@@ -53,16 +55,29 @@ class DecisionThreshold:
         """The value of F from which rows are predicted positive, or up to which negative."""
         return self.constraint.label * self.margin
 
+    def applied(self, table: Table, F: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The scores, moved to the constraint's side of 0 wherever it requires that."""
+        clip = np.maximum if self.constraint.label > 0 else np.minimum
+        return np.where(self.constraint.covers(table), clip(scores, F - self.threshold), scores)
+
+
+def crossed_thresholds(thresholds: list[DecisionThreshold]) -> list[tuple[Constraint, Constraint]]:
+    """The pairs of constraints under which some value of F would have to get both predictions."""
+    return [
+        (low.constraint, high.constraint)
+        for low, high in product(thresholds, repeat=2)
+        if low.constraint.label > high.constraint.label and low.threshold <= high.threshold
+    ]
+
 
 def require_compatible(thresholds: list[DecisionThreshold], table: Table) -> None:
-    """Refuse if, among rows like these, some value of F would have to get both predictions."""
-    for low, high in product(thresholds, repeat=2):
-        first, second = low.constraint, high.constraint
-        is_crossed = first.label > second.label and low.threshold <= high.threshold
-        if is_crossed and (first.covers(table) & second.covers(table)).any():
+    """Refuse if two crossed thresholds apply to one of these rows."""
+    for first, second in crossed_thresholds(thresholds):
+        if (first.covers(table) & second.covers(table)).any():
             both = listing([first.get_name(), second.get_name()])
             raise InfeasibleError(
-                f"No threshold on this model keeps {both} together. Loosen or drop one of them."
+                f"No threshold on this model keeps {both} together. Loosen or drop one of them, "
+                "or state a table of actions with one in between, such as a review."
             )
 
 

@@ -103,14 +103,15 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         if is_dask(X):
             return self._map_partitions("decision_function", X, costs=costs)
         policy, table, F = self._policy_inputs(X, costs)
-        return policy.scores(table, F) * self._labels.orientation
+        return policy.for_classes.scores(table, F) * self._labels.orientation
 
     def predict(self, X: TableLike, *, costs: Scheme | None = None) -> np.ndarray:
         """Predict the class to act on. A tie goes to the positive class.
 
         Under the logistic loss, with p the probability of the positive class, a row is positive
         where p·(cost of a false negative) is at least (1 − p)·(cost of a false positive). So the
-        answer need not be the likelier class.
+        answer need not be the likelier class. A table of actions that are not named after the
+        classes is for `decide`, and its costs play no part here.
 
         Parameters
         ----------
@@ -129,7 +130,7 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         if is_dask(X):
             return self._map_partitions("predict", X, costs=costs)
         policy, table, F = self._policy_inputs(X, costs)
-        return self._labels.outcomes[policy.predictions(table, F)]
+        return self._labels.outcomes[policy.for_classes.predictions(table, F)]
 
     def decide(
         self,

@@ -7,7 +7,8 @@ quadratic time, so near ones are tested first, and then only those that could jo
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +22,7 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.diagnostics import warn_of_outliers
 from priorsvm._data.encoder import Encoder
+from priorsvm._data.ignored import Ignore
 from priorsvm._data.matrices import dense
 from priorsvm._data.outliers import MAX_SENTINELS, find_outliers
 from priorsvm._data.summary import TableSummary
@@ -70,6 +72,8 @@ class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
         "impute" replaces a missing value by the training mean, or the most frequent category.
     tol : float, default=1e-4
         The largest `duality_gap_` accepted without a `ConvergenceWarning`.
+    ignore : list of str or int, default=None
+        Columns that play no part, such as an identifier.
 
     Attributes
     ----------
@@ -108,6 +112,8 @@ class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
     [0, 0, 0, 1, 1]
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     _cores: CorePoints
 
     def __init__(
@@ -118,15 +124,22 @@ class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
         standardize: bool = True,
         missing: str = "error",
         tol: float = 1e-4,
+        ignore: Ignore = None,
     ) -> None:
         self.gamma = gamma
         self.nu = nu
         self.standardize = standardize
         self.missing = missing
         self.tol = tol
+        self.ignore = ignore
 
     def fit(
-        self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None
+        self,
+        X: TableLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> SupportVectorClustering:
         """Find the clusters.
 
@@ -138,6 +151,8 @@ class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row matters.
+        groups : array-like of shape (n_samples,), default=None
+            As for the other estimators. No row is held out here, so they change nothing.
 
         Returns
         -------
@@ -148,10 +163,12 @@ class SupportVectorClustering(ClusterMixin, BaseKernelEstimator):
         if nu > 1:
             raise InputError(f"nu is a share of the rows, so it must be at most 1; got {nu!r}.")
         settings = Settings.of(self, gamma="scale" if self.gamma is None else self.gamma)
-        table, _ = read_X(X, settings.impute)
-        data = read_fit_input(table, np.zeros(len(table)), sample_weight, target="continuous")
+        table, roles = read_X(X, settings.impute, settings.ignore)
+        data = read_fit_input(
+            table, np.zeros(len(table)), sample_weight, groups=groups, target="continuous"
+        )
         rows, unique_rows = data.unique()
-        encoder = _fit_encoder(settings, rows.table, rows.weight)
+        encoder = replace(_fit_encoder(settings, rows.table, rows.weight), roles=roles)
         points = encoder(encoder.imputed(rows.table))
         scale = encoder.gamma * (_DEFAULT_GAMMA if self.gamma is None else 1)
         kernel = settings.kernel._resolved(scale, points.shape[1])

@@ -157,10 +157,11 @@ class DecisionScorer:
         return np.array([row.index(True) if any(row) else -1 for row in matches])
 
     def is_error(self, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """With two classes, every action but one predicts positive. With more, some may abstain."""
+        """Whether each action is that of another class. One that is no class's abstains."""
         if self.is_multiclass:
             return (actions != self.best_action[outcome]) & np.isin(actions, self.best_action)
-        return (actions != self.policy.negative_action) != (outcome == POSITIVE)
+        is_alarm = np.isin(actions, self.policy.alarm_actions)
+        return np.where(outcome == POSITIVE, actions == self.policy.negative_action, is_alarm)
 
     def error_counts(
         self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy.special import logit
 
 from priorsvm._data.checks import check_number, suggestion
@@ -25,7 +26,7 @@ from priorsvm._expressions.evaluation import (
 from priorsvm._expressions.monotonicity import Ranges, monotonicity
 from priorsvm._expressions.region import compared_constants, unseen_categories
 from priorsvm._expressions.syntax import Expression, missing_checks, parse_formula
-from priorsvm.exceptions import RuleError
+from priorsvm.exceptions import InputError, RuleError
 
 _MIN_PROBABILITY = 1e-4  # a score of 0 or 1 is a rounded one
 
@@ -254,6 +255,11 @@ def as_amount(name: str, stated: object, at_least: float | None = None) -> Amoun
         if formula.columns:
             return formula
         stated = float(formula._evaluate(parse_formula(stated), ColumnValues({}, {})))
+    if is_list_like(stated):
+        raise InputError(
+            f"{name} takes a number or a formula, and not a value for each row. Add the values to "
+            "X as a column, give its name here, and list it in ignore=."
+        )
     return check_number(name, stated, at_least=at_least)
 
 

@@ -85,6 +85,7 @@ class Explanation:
         """The parts of a classifier's `decision_function`, or else of F."""
         base, rest, table = self.base, self.rest, self.table
         if policy is not None and labels is not None:
+            policy = policy.for_classes
             if not labels.is_multiclass and policy.has_constant_shift:
                 base = base + policy.scores(table, np.zeros(len(table)))
             elif not labels.is_multiclass or (self.F.ndim > 1 and policy.scheme.actions):

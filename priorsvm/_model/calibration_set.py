@@ -18,7 +18,7 @@ from scipy.special import bdtr, expit
 from priorsvm._data.splits import Splitter, Subset
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.thresholds import DecisionThreshold, require_compatible
+from priorsvm._decision.thresholds import DecisionThreshold
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._knowledge import KnowledgeRecord
@@ -95,8 +95,9 @@ def with_guarantees(
                 "threshold": float(expit(found.threshold)) if policy.has_proba else found.threshold,
             }
         )
-    require_compatible(thresholds, training_table)
-    return replace(policy, thresholds=thresholds), records
+    policy = replace(policy, thresholds=thresholds)
+    policy.check_thresholds(training_table)
+    return policy, records
 
 
 def _efficiency(weights: np.ndarray, max_rate: float) -> float:

@@ -13,7 +13,7 @@ from priorsvm._data.table import Table
 from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, format_amount
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import ElementaryScheme
-from priorsvm.schemes._cost_matrix import NEGATIVE, CostMatrix
+from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, CostMatrix
 
 _MAX_ACTIONS = 100
 
@@ -104,12 +104,14 @@ class ActionCosts:
     class_actions: list[int] | None  # the action that is named after each outcome, if each has one
     default: int | None  # if one was stated
     negative_action: int = 0  # of two classes, the action for a row that is predicted negative
+    positive_action: int | None = None  # and the one that is a false alarm on a negative row
 
     @classmethod
     def of(cls, actions: Actions, outcomes: Sequence[Hashable], rows: Table | None) -> ActionCosts:
         """The table for these classes.
 
-        The negative action is the negative class's own, or else the cheapest on it in these rows.
+        The negative action is the negative class's own, or else the cheapest on it in these rows,
+        and the positive action likewise.
         """
         names = list(actions.table)
         amounts = [_by_class(*action, outcomes) for action in actions._amounts().items()]
@@ -123,9 +125,15 @@ class ActionCosts:
         if rows is None:
             return costs
         if all(own):
-            return replace(costs, negative_action=own[NEGATIVE][0])
-        on_negatives, on_others, *_ = costs.costs(rows).values.mean(axis=0)
-        return replace(costs, negative_action=int(np.lexsort((on_others, on_negatives))[0]))
+            return replace(
+                costs, negative_action=own[NEGATIVE][0], positive_action=own[POSITIVE][0]
+            )
+        on_negatives, on_positives, *_ = costs.costs(rows).values.mean(axis=0)
+        negative = int(np.lexsort((on_positives, on_negatives))[0])
+        positive = next(
+            int(at) for at in np.lexsort((on_negatives, on_positives)) if at != negative
+        )
+        return replace(costs, negative_action=negative, positive_action=positive)
 
     @classmethod
     def zero_one(cls, outcomes: Sequence[Hashable]) -> ActionCosts:

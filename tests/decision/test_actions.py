@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, load, make_scheme, save
 from priorsvm.exceptions import InputError, KnowledgeWarning
@@ -37,7 +38,9 @@ def test_three_actions_take_over_at_their_break_even_probabilities(patients, tmp
     assert (decided.action == expected).all()
     least = np.min([4 - 4 * proba, 20 * proba, 1 + 2 * proba], axis=0)
     np.testing.assert_allclose(decided.expected_cost, least)
-    assert ((model.predict(X) == "well") == (expected == "discharge")).all()
+    assert ((model.predict(X) == "ill") == (proba >= 1 / 2)).all()  # a tested patient is not "ill"
+    np.testing.assert_allclose(expit(-model.decision_function(X)), proba)
+    np.testing.assert_allclose(model.explain(X).sum(axis=1), model.decision_function(X))
 
     plain = logistic(pos_label="ill").fit(X, y)
     pd.testing.assert_frame_equal(plain.decide(X, costs=CLINIC), decided)
@@ -173,3 +176,11 @@ def test_a_prohibitive_cost_makes_no_other_action_look_dominated(prohibitive):
     table = np.array([[0, 1, prohibitive, 2], [1, 0, 1, 2], [1, 1, 0, 2]])
     assert set(dominated_actions(CostMatrix(table[None]))) <= {3}
     assert dominated_actions(CostMatrix(np.minimum(table, 1e12)[None])) == [3]
+
+
+@pytest.mark.parametrize("cost", [np.ones(9), [1, 2], pd.Series([1, 2])])
+def test_a_cost_for_each_row_is_refused_with_the_remedy(noisy, cost):
+    table = {"wait": {0: 0, 1: cost}, "act": {0: 1, 1: 0}}
+    for name, stated in (("lin", {"fn_cost": cost}), ("actions", {"table": table})):
+        with pytest.raises(InputError, match="as a column, give its name here"):
+            logistic(make_scheme(name, **stated)).fit(*noisy)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binom, norm
 
-from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, load, make_scheme, save
+from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, compare, load, make_scheme, save
 from priorsvm.exceptions import InfeasibleError, InputError
 
 GRID = np.linspace(-6, 7, 2601)[:, None]
@@ -122,6 +122,50 @@ def test_a_guarantee_forbids_the_negative_action_and_survives_saving(tmp_path):
     assert (model.decide(GRID, costs=actions).action == expected).all()
     with pytest.raises(InfeasibleError, match="capacity of 5 breaks 'miss rate at most 0.1"):
         model.decide(GRID, 5)
+
+
+REVIEW = {"pass": {0: 0, 1: 9}, "review": {0: 1, 1: 3}, "block": {0: 2, 1: 0}}
+
+
+@pytest.mark.parametrize("names", [list(REVIEW), [0, "review", 1]])
+def test_a_review_is_no_false_alarm(names, tmp_path):
+    actions = make_scheme("actions", table=dict(zip(names, REVIEW.values(), strict=True)))
+    limit = guarantee("false_alarm", 0.05)
+    save(logistic(actions + limit).fit(*draw(0)), tmp_path / "model")
+    model = load(tmp_path / "model")
+    proba, threshold = model.predict_proba(GRID)[:, 1], model.knowledge_[0]["threshold"]
+    assert threshold > 1 / 2  # the costs alone would review from 1/7, and block from 1/4
+    expected = np.array(names, object)[np.digitize(proba, [1 / 7, threshold])]
+    assert (model.decide(GRID).action == expected).all()
+    assert (logistic(limit).fit(*draw(0)).decide(GRID, costs=actions).action == expected).all()
+    assert np.average(expected == names[2], weights=norm.pdf(GRID[:, 0])) <= 0.05
+    assert true_rate(model, 0) <= 0.05
+
+
+def test_a_review_reconciles_two_guarantees_that_no_threshold_keeps():
+    both = guarantee("miss", 0.05) + guarantee("false_alarm", 0.05)
+    dear = make_scheme("actions", table=REVIEW | {"pass": {0: 0, 1: 2}, "review": {0: 0.9, 1: 0.9}})
+    model = logistic(dear + both).fit(*draw(0))
+    proba, thresholds = model.predict_proba(GRID)[:, 1], [k["threshold"] for k in model.knowledge_]
+    assert thresholds[0] < 0.45 and thresholds[1] > 0.55  # between which the costs would review
+    expected = np.take(list(REVIEW), np.digitize(proba, thresholds))
+    assert (model.decide(GRID).action == expected).all()
+    assert (model.predict(GRID) == (proba >= 0.5)).all()
+
+
+def test_compare_and_its_report_count_no_review_as_a_false_alarm(tmp_path):
+    scheme = make_scheme("actions", table=REVIEW) + guarantee("false_alarm", 0.05)
+    result = compare({"m": logistic(scheme)}, *draw(0), cv=2, repeats=1, baselines=False)
+    row = result.table().loc["m"]
+    assert row.verdict != "breaks a promise" and row.false_alarms <= 0.05 * 200
+    result.save_report(tmp_path / "report.html")
+    assert "were given “block”: within the limit" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_guarantee_needs_no_capacity_if_the_default_is_a_review():
+    actions = make_scheme("actions", table=REVIEW, default="review")
+    model = logistic(actions + guarantee("false_alarm", 0.05)).fit(*draw(0))
+    assert (model.decide(GRID, capacity=5).action != "review").sum() == 5
 
 
 def test_too_few_rows_are_counted():

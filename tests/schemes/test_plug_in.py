@@ -137,7 +137,8 @@ def test_a_plug_in_can_state_all_that_the_built_in_schemes_do(patients):
     )
     assert own.knowledge_ == expected.knowledge_
     assert own.knowledge_[0]["holds"] == "everywhere"
-    pd.testing.assert_frame_equal(own.decide(X), expected.decide(X))
+    decided = (model.decide(X, reasons=0).drop(columns="reason") for model in (own, expected))
+    pd.testing.assert_frame_equal(*decided)
 
 
 class Rare(Scheme):
@@ -293,7 +294,7 @@ def test_target_types_admit_a_scheme_and_its_parts_to_regression(noisy):
         PriorSVR(s, kernel="linear").fit(X, X[:, 0] + y) for s in (Rising(), Monotone("x0"))
     )
     assert own.knowledge_ == expected.knowledge_
-    with pytest.raises(InputError, match="Only binary.*does not fall"):
+    with pytest.raises(InputError, match="does not fall.*Only binary"):
         PriorSVC(Rising()).fit(X, np.arange(len(X)) % 3)
 
 
@@ -338,7 +339,7 @@ def test_inequalities_hold_after_a_bound_is_applied(noisy):
 
 def test_knowledge_of_one_score_needs_two_classes_and_the_positive_one(noisy):
     X, y = noisy
-    with pytest.raises(InputError, match="Only binary.*Concave"):
+    with pytest.raises(InputError, match="Concave.*Only binary"):
         PriorSVC(Concave()).fit(X, np.arange(len(X)) % 3)
     with pytest.raises(InputError, match="pos_label"):
         PriorSVC(Concave()).fit(X, np.where(y, "employed", "not working"))

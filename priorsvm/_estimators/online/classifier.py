@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_count, check_number, listing
 from priorsvm._data.column_formats import attached_formats
+from priorsvm._data.ignored import Ignore
 from priorsvm._data.labels import Labels, as_column, distinct_labels
+from priorsvm._data.sampling import read_groups
 from priorsvm._data.table import Table, TableLike, require_complete
 from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.online.stream import (
@@ -67,6 +70,8 @@ class OnlinePriorSVC(BaseKernelClassifier):
     pos_label : int, float, bool or str, default=None
         The class that costs and rules call positive. They need it, unless the labels are 0 and 1,
         −1 and 1, false and true, or no and yes.
+    ignore : list of str or int, default=None
+        Columns that rules and costs may read, but that the model does not learn from.
 
     Attributes
     ----------
@@ -97,7 +102,12 @@ class OnlinePriorSVC(BaseKernelClassifier):
     ['high']
     """
 
-    __metadata_request__partial_fit: ClassVar = {"sample_weight": True, "confidence": True}
+    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__partial_fit: ClassVar = {
+        "sample_weight": True,
+        "confidence": True,
+        "groups": True,
+    }
 
     _stream: StreamState
 
@@ -117,6 +127,7 @@ class OnlinePriorSVC(BaseKernelClassifier):
         standardize: bool = True,
         missing: str = "error",
         pos_label: object = None,
+        ignore: Ignore = None,
     ) -> None:
         self.scheme = scheme
         self.C = C
@@ -131,6 +142,7 @@ class OnlinePriorSVC(BaseKernelClassifier):
         self.standardize = standardize
         self.missing = missing
         self.pos_label = pos_label
+        self.ignore = ignore
 
     def fit(
         self,
@@ -139,6 +151,7 @@ class OnlinePriorSVC(BaseKernelClassifier):
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> OnlinePriorSVC:
         """Start afresh, and make one pass over the distinct rows in a fixed shuffled order.
 
@@ -152,6 +165,8 @@ class OnlinePriorSVC(BaseKernelClassifier):
             How much each row matters.
         confidence : array-like of shape (n_samples,), default=None
             The certainty of each y, in (0, 1], for schemes that use it.
+        groups : array-like of shape (n_samples,), default=None
+            As for the other estimators. No row is held out here, so they change nothing.
 
         Returns
         -------
@@ -159,7 +174,9 @@ class OnlinePriorSVC(BaseKernelClassifier):
             The fitted estimator.
         """
         settings, rate = self._settings()
-        data = settings.read_input(X, y, sample_weight, "binary", confidence=confidence)
+        data = settings.read_input(
+            X, y, sample_weight, "binary", confidence=confidence, groups=groups
+        )
         training = TrainingSet.of(settings, data)
         sample, encoder = training.sample, training.encoder
         warn_of_small_weights(sample.weight.mean(), settings.C)
@@ -177,6 +194,7 @@ class OnlinePriorSVC(BaseKernelClassifier):
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> OnlinePriorSVC:
         """Take a step on each row, in order. A batch that is refused changes nothing.
 
@@ -192,6 +210,8 @@ class OnlinePriorSVC(BaseKernelClassifier):
             How much each row matters.
         confidence : array-like of shape (n_samples,), default=None
             The certainty of each y, in (0, 1], for schemes that use it.
+        groups : array-like of shape (n_samples,), default=None
+            As for the other estimators. No row is held out here, so they change nothing.
 
         Returns
         -------
@@ -200,9 +220,13 @@ class OnlinePriorSVC(BaseKernelClassifier):
         """
         settings, rate = self._settings()
         is_first = not self.__sklearn_is_fitted__()
-        table = read_X(X, settings.impute)[0] if is_first else self._read_batch(X)
+        if is_first:
+            table, roles = read_X(X, settings.impute, settings.ignore, settings.scheme.columns)
+        else:
+            table = self._read_batch(X)
         y = as_column(y, len(table))
         labels = self._read_labels(y, classes)
+        read_groups(groups, len(table))
         batch = read_fit_input(
             table, y, sample_weight, confidence=confidence, target=labels, scheme=settings.scheme
         )
@@ -215,7 +239,7 @@ class OnlinePriorSVC(BaseKernelClassifier):
 
         policy = None
         if is_first:
-            encoder = initial_encoder(settings, batch, None)
+            encoder = replace(initial_encoder(settings, batch, None), roles=roles)
             state = initial_state(settings, rate, encoder, batch)
         elif self._stream.initial_rows is not None:  # too few to fix the encoding, so start again
             batch = self._stream.initial_rows + batch
@@ -245,7 +269,10 @@ class OnlinePriorSVC(BaseKernelClassifier):
         encoder = self._predictor.encoder
         table = encoder.read_unimputed(encoder.apply_formats(X, self._column_formats))
         if not encoder.impute:
-            require_complete(table)
+            require_complete(table.features)
+        needed = encoder.roles.ignored_in_use if encoder.roles else ()
+        if absent := [name for name in needed if name not in table.columns]:
+            raise InputError(f"X lacks the column(s) {listing(absent)}, which the scheme reads.")
         return table
 
     def _read_labels(self, y: np.ndarray, classes: ArrayLike | None) -> Labels:

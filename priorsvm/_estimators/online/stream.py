@@ -112,7 +112,7 @@ def learn_batch(
     if not np.isfinite(state.iterates).all():
         raise InputError("The steps overflowed, so this batch was not learned. Check its scale.")
 
-    encoder = encoder.widened(batch.table, batch.weight)
+    encoder = encoder.widened(batch.table.features, batch.weight)
     intercept, theta = state.iterates[_AVERAGE, 0], state.iterates[_AVERAGE, 1:]
     clamp = Clamp.of(settings.scheme, batch.table, encoder.orders)
     predictor = Predictor(encoder, [state.basis.expansion(theta)], float(intercept), clamp=clamp)
@@ -148,7 +148,7 @@ def _new_outliers(
 ) -> tuple[OutlierThreshold, ...]:
     """Those that the batch is the first to have, in columns that have varied so far."""
     ranges = encoder.ranges
-    table = mask_outliers(batch.table, encoder.outliers.thresholds)
+    table = mask_outliers(batch.table.features, encoder.outliers.thresholds)
     found = []
     for position in ranges.exceeded_in(table, MIN_GAP):
         name = table.numeric_columns[position]

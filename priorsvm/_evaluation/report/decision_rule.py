@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, product
 
 import numpy as np
 from scipy.special import expit
@@ -64,6 +64,7 @@ def describe_rule(data: BinaryPredictions) -> Context:
         "has_other_costs": data.has_other_actions or not np.allclose(costs, stated_costs, atol=0),
         "default_action": names[policy.default_action],
         "negative_action": names[policy.negative_action],
+        "alarm_action": names[policy.alarm_actions[0]],
     }
 
 
@@ -148,17 +149,21 @@ def _action_interval(policy: Policy, table: Table, action: int) -> tuple[np.ndar
         else:
             negative_until[inside] = np.maximum(negative_until[inside], expit(fitted.threshold))
 
-    # The action is taken where it is the cheapest and allowed, and where a guarantee forces it.
+    # The thresholds cut [0, 1] into ranges, in each of which the cheapest allowed action is taken.
     costs = with_multipliers(policy.costs(table), policy.multipliers, table)
-    low, high = optimal_interval(costs, action)
-    negative = policy.negative_action
-    if action == negative:
-        lows, highs = [low, np.zeros(len(table))], [np.minimum(high, positive_from), negative_until]
-    else:
-        others = CostMatrix(np.delete(costs.values, negative, axis=2))
-        forced_low, forced_high = optimal_interval(others, action - (action > negative))
-        lows = [np.maximum(low, negative_until), np.maximum(forced_low, positive_from)]
-        highs = [high, forced_high]
+    zeros, ones = np.zeros(len(table)), np.ones(len(table))
+    lows, highs = [], []
+    for (start, end, barred), (other_start, other_end, also_barred) in product(
+        [(zeros, positive_from, []), (positive_from, ones, [policy.negative_action])],
+        [(zeros, negative_until, policy.alarm_actions), (negative_until, ones, [])],
+    ):
+        allowed = [at for at in range(len(policy.action_names)) if at not in barred + also_barred]
+        if action in allowed:
+            low, high = optimal_interval(
+                CostMatrix(costs.values[:, :, allowed]), allowed.index(action)
+            )
+            lows.append(np.maximum(low, np.maximum(start, other_start)))
+            highs.append(np.minimum(high, np.minimum(end, other_end)))
     low, high = np.clip([lows, highs], 0, 1)
     exists = high - low > _MIN_INTERVAL
     return low.min(axis=0, where=exists, initial=1), high.max(axis=0, where=exists, initial=0)

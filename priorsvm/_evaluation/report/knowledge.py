@@ -155,10 +155,13 @@ def _rate_finding(data: BinaryPredictions, constraint: RateConstraint) -> tuple[
     """The held-out error rate in words, and whether its interval lies above the limit."""
     is_for_positives = constraint.label > 0
     among = (data.positive == is_for_positives) & constraint.covers(data.table)
-    rate = data.rate(data.predicted_positive != is_for_positives, among)
+    errors = [data.policy.negative_action] if is_for_positives else data.policy.alarm_actions
+    rate = data.rate(np.isin(data.predictions.actions, errors), among)
     if rate is None:
         return _NO_ROWS, False
     verb = "missed" if is_for_positives else "flagged"
+    if data.has_actions:
+        verb = f"given {data.action_names[errors[0]]}"
     observed = f"On held-out rows, {_format_rate(rate)} were {verb}"
     if rate.value <= constraint.cap + _RATE_TOL:
         return f"{observed}: within the limit.", False

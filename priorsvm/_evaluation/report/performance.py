@@ -136,14 +136,14 @@ def best_constant_policy(data: BinaryPredictions, costs: CostMatrix) -> Context:
     candidates: list[Context] = []
     for action, incurred in enumerate(by_action):
         is_random = capacity < 1 and action != policy.default_action
-        label = -1 if action == policy.negative_action else 1
+        broken = 1 if action == policy.negative_action else -(action in policy.alarm_actions)
         constraints = policy.scheme.all(RateConstraint)
         candidates.append(
             {
                 "action": action,
                 "is_random": is_random,
                 "costs": capacity * incurred + (1 - capacity) * by_action[policy.default_action],
-                "is_feasible": all(not is_random and each.label == label for each in constraints),
+                "is_feasible": all(not is_random and each.label != broken for each in constraints),
             }
         )
     return min(candidates, key=lambda each: (not each["is_feasible"], cv.share @ each["costs"]))

@@ -69,6 +69,7 @@ def _from_format_2(old: Fields) -> Fields:
             "score_constraints": (),
             "capacity_first": bool(old["tolls"]) and not old["pledges"],
             "negative_action": old["mildest_action"] or 0,
+            "positive_action": None,  # so every other action predicts positive
         }
     if stream := old.get("stream"):
         if rows := stream["opening"]:

@@ -19,7 +19,7 @@ from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.labels import MAX_CLASSES, Labels
 from priorsvm._data.outliers import OutlierHandler
 from priorsvm._data.summary import Background, ColumnRanges
-from priorsvm._data.table import Table, numeric_matrix
+from priorsvm._data.table import Table, numeric_matrix, with_schema
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.thresholds import DecisionThreshold, LagrangeMultiplier
@@ -323,6 +323,7 @@ _POLICY = _Record(
         "score_constraints": tuple,
         "capacity_first": bool,
         "negative_action": int,
+        "positive_action": _Optional(int),
     },
 )
 _CORE_POINTS = _Record(
@@ -402,8 +403,13 @@ def restore(model: BaseKernelEstimator, state: Fields) -> None:
         model._cores = _load(state["core_points"], _CORE_POINTS, sizes)
     if isinstance(model, OnlinePriorSVC):
         model._stream = _load(state["stream"], _STREAM, sizes)
-        if model._stream.initial_rows is not None:
-            _check_table(model._stream.initial_rows.table, encoder)
+        if (rows := model._stream.initial_rows) is not None:
+            table = with_schema(
+                rows.table, ignored=encoder.roles.ignored_in_use if encoder.roles else ()
+            )
+            require(table.columns == (*encoder.columns, *table.schema.ignored))
+            _check_table(table.features, encoder)
+            model._stream = replace(model._stream, initial_rows=replace(rows, table=table))
 
 
 def _policy(scheme: Scheme, labels: Labels, stored: Fields) -> Policy:
@@ -411,8 +417,11 @@ def _policy(scheme: Scheme, labels: Labels, stored: Fields) -> Policy:
     policy = policy_for(compile_scheme(scheme), stored.pop("has_proba"), labels, None)
     pairs = zip(dict.fromkeys(policy.scheme.all(Guarantee)), stored["thresholds"], strict=True)
     stored["thresholds"] = [DecisionThreshold(guarantee, **own) for guarantee, own in pairs]
-    action = stored.pop("negative_action")
+    negative, positive = stored.pop("negative_action"), stored.pop("positive_action")
     if policy.action_costs is not None:
-        require(action in range(len(policy.action_costs.names)))
-        stored["action_costs"] = replace(policy.action_costs, negative_action=action)
+        actions = range(len(policy.action_costs.names))
+        require(negative in actions, positive in (*actions, None), positive != negative)
+        stored["action_costs"] = replace(
+            policy.action_costs, negative_action=negative, positive_action=positive
+        )
     return replace(policy, **stored)
