@@ -132,6 +132,10 @@ class Utility(Scheme):
 
     def get_parts(self) -> list[Scheme]:
         class_costs = Lin(self.fp_cost, self.fn_cost)
+        if np.ndim(self.region_cost):
+            raise InputError(
+                "region_cost is one number. For a cost by row, name a column as fn_cost."
+            )
         factor = check_number("region_cost", self.region_cost, above=0)
         parts = [class_costs, RegionCost(Region(self.region), label_of(self.side), factor)]
         if check_bool("as_printed", self.as_printed):

@@ -184,3 +184,5 @@ def test_a_cost_for_each_row_is_refused_with_the_remedy(noisy, cost):
     for name, stated in (("lin", {"fn_cost": cost}), ("actions", {"table": table})):
         with pytest.raises(InputError, match="as a column, give its name here"):
             logistic(make_scheme(name, **stated)).fit(*noisy)
+    with pytest.raises(InputError, match="name a column as fn_cost"):
+        logistic(make_scheme("utility", region="x0 > 0", region_cost=cost)).fit(*noisy)

@@ -162,7 +162,7 @@ def test_rows_obeyed():
     ],
 )
 def test_minimum_cost(model, corrupt, failure):
-    bad = corrupted(model, decide=lambda X, capacity, costs: corrupt(model, X))
+    bad = corrupted(model, decide=lambda X, capacity, **_: corrupt(model, X))
     assert checks.minimum_cost(model, LABELS, COSTS, X, capacity=20) is None
     assert failure in checks.minimum_cost(bad, LABELS, COSTS, X, capacity=20)
 
