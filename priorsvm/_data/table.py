@@ -374,6 +374,15 @@ def has_imputed_values(table: Table) -> bool:
     return table._imputed is not None
 
 
+def without_imputed_values(table: Table) -> Table:
+    """The inverse of `fill_missing`."""
+    if table._imputed is None:
+        return table
+    marked = np.flatnonzero(table._imputed.sum(axis=0))
+    names = [table.columns[position] for position in marked]
+    return table.assign(**{n: np.where(table.is_missing(n), np.nan, table[n]) for n in names})
+
+
 def find_first(table: Table, test: Callable[[np.ndarray], np.ndarray]) -> tuple[str, int] | None:
     """The column and row of the first number for which an elementwise test holds."""
     numbers = table._numbers

@@ -20,6 +20,7 @@ from priorsvm._data.categories import Order
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.column_formats import attached_formats, with_na_values
 from priorsvm._data.columns import is_dask
+from priorsvm._data.encoder import Encoder
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.labels import Labels, outcomes_of
 from priorsvm._data.splits import IndexPair, Splitter
@@ -27,9 +28,11 @@ from priorsvm._data.table import Table, TableLike
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._estimators import third_party, wrapped_knowledge
+from priorsvm._estimators.base import ExplainMixin
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import MetadataAdapter, fit_params
-from priorsvm._estimators.preprocessing import Preprocessor, read_X_for, take_rows
+from priorsvm._estimators.preprocessing import Preprocessor, TermValues, read_X_for, take_rows
+from priorsvm._inspection.explanation import Explanation
 from priorsvm._model.calibration_set import with_guarantees
 from priorsvm._model.fit_input import FitInput, read_fit_input
 from priorsvm._model.settings import Settings
@@ -49,7 +52,7 @@ _MIN_PROBABILITY = 1e-30  # trees can say 0, whose log is no use
 _WEIGHT_DECIMALS = 12  # a weight of 1 must stay 1, for a classifier that takes none
 
 
-class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
+class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
     """A scheme on any scikit-learn classifier, such as those of LightGBM and XGBoost.
 
     Costs, actions, rate limits, guarantees and bounds are applied to its probabilities. Monotonic
@@ -281,11 +284,35 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
     def _raw_predict(
         self, X: TableLike, needed: Collection[str] | None = ()
     ) -> tuple[Table, np.ndarray]:
+        table = self._read(X, needed)
+        features = self._predictor.preprocessor.transform(self._with_na_values(X), table)
+        return table, self._predictor.clamped(features, table)
+
+    def _read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
         check_is_fitted(self)
+        return self._predictor.preprocessor.read(self._with_na_values(X), needed)
+
+    def _with_na_values(self, X: TableLike) -> TableLike:
+        return with_na_values(X, self._column_formats, self._predictor.preprocessor.roles.given)
+
+    def _explanation(self, table: Table) -> Explanation:
         preprocessor = self._predictor.preprocessor
-        X = with_na_values(X, self._column_formats, preprocessor.roles.given)
-        table = preprocessor.read(X, needed)
-        return table, self._predictor.clamped(preprocessor.transform(X, table), table)
+        if preprocessor.unreadable:
+            names = [
+                name
+                for name in preprocessor.roles.learned
+                if name not in preprocessor.encoder.columns
+            ]
+            raise InputError(
+                f"An explanation varies each column, but {listing(names)} holds neither finite "
+                "numbers, dates nor categories. Turn it into such columns before the fit."
+            )
+        return super()._explanation(table)
+
+    def _n_reasons(self, reasons: int | str, n_samples: int) -> int:
+        if reasons == "auto" and not third_party.predicts_quickly(self.estimator_):
+            return 0
+        return super()._n_reasons(reasons, n_samples)
 
 
 def _require_values(scheme: CompiledScheme, table: Table) -> None:
@@ -367,6 +394,10 @@ class _WrappedPredictor:
     shift: float  # from the log-odds in the training rows to those in the population
     clamp: Clamp
 
+    @property
+    def encoder(self) -> Encoder:
+        return self.preprocessor.encoder
+
     def of_features(self, features: TableLike) -> np.ndarray:
         """F before the bounds, given the classifier's input."""
         classifier, labels = self.classifier, self.labels
@@ -383,8 +414,8 @@ class _WrappedPredictor:
         logs = np.log(np.maximum(proba[:, list(map(known.index, given))], _MIN_PROBABILITY))
         return self.shift + (logs if labels.is_multiclass else logs[:, 1] - logs[:, 0])
 
-    def unclamped(self, table: Table) -> np.ndarray:
-        return self.of_features(self.preprocessor.transform(None, table))
+    def unclamped(self, table: Table, terms: TermValues | None = None) -> np.ndarray:
+        return self.of_features(self.preprocessor.transform(None, table, terms))
 
     def clamped(self, features: TableLike, table: Table) -> np.ndarray:
         return self.clamp(table, self.of_features(features))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,22 @@ from priorsvm._data.columns import as_pandas
 from priorsvm._data.conversion import as_frame, column_labels_of
 from priorsvm._data.encoder import MAX_CATEGORIES, Encoder
 from priorsvm._data.ignored import ColumnRoles, Ignore, column_names_of, ignored_names
+from priorsvm._data.matrices import dense
+from priorsvm._data.summary import Background
 from priorsvm._data.table import (
     Table,
     TableLike,
     categorical_column,
-    has_imputed_values,
-    in_input_format,
     numeric_matrix,
     require_complete,
+    without_imputed_values,
 )
 from priorsvm._estimators import third_party
 from priorsvm._expressions.formula import FormulaFeature
 from priorsvm._model.fit_input import read_X
 from priorsvm.exceptions import InputError
+
+TermValues = Mapping[FormulaFeature, np.ndarray]
 
 # A pipeline may take columns that a table cannot hold, such as free text. In the table they are
 # ignored, and this column numbers their values, so that rows which differ there stay distinct.
@@ -95,7 +99,7 @@ class Preprocessor:
         """`table` is X from `read_X_for`. For the other arguments, see `EncodingPreprocessor`."""
         common, table = (_roles_of(X, ignore), encoder, clone(estimator)), table.features
         if third_party.takes_raw_columns(estimator):
-            return RawPreprocessor(*common, _fill_values(common[0].features(X), table, encoder))
+            return RawPreprocessor.from_rows(*common, X, table)
         names = table.columns if encoder.impute and not table.is_sparse else ()
         indicated = tuple(name for name in names if table.is_missing(name).any())
         return EncodingPreprocessor(*common, frozenset(ranked), terms, indicated)
@@ -109,6 +113,11 @@ class Preprocessor:
         encoder = replace(Encoder.imputing(table, weight), impute=impute, roles=roles)
         return Preprocessor.of(estimator, X, None, encoder, table)
 
+    @property
+    def unreadable(self) -> bool:
+        """Whether the estimator takes columns that its tables lack."""
+        return _UNREADABLE in self.encoder.columns
+
     def __call__(self, X: TableLike) -> TableLike:
         """The estimator's input for new rows."""
         return self.transform(X, self.read(X))
@@ -117,8 +126,11 @@ class Preprocessor:
         """New rows. `needed` are further columns that a rule or a cost reads; None is all."""
         return self.encoder.imputed(self.encoder.with_ignored(needed).read_unimputed(X))
 
-    def transform(self, X: TableLike, table: Table) -> TableLike:
-        """The estimator's input for X, which was read as this table."""
+    def transform(self, X: TableLike, table: Table, terms: TermValues | None = None) -> TableLike:
+        """The estimator's input for X, which was read as this table, or is None if that is made up.
+
+        `terms` are values to take in place of those that the columns give.
+        """
         raise NotImplementedError
 
     def unfitted(self, signs: Mapping[int, int] | None = None) -> BaseEstimator:
@@ -130,52 +142,81 @@ class Preprocessor:
 class RawPreprocessor(Preprocessor):
     """For a pipeline and the like: the columns as they came, in the training order."""
 
-    fill: dict[str, Any]  # what to impute in each column
+    dtypes: pd.Series  # of the training columns
+    values: dict[str, dict[str, Any]]  # for each categorical column, each category as it came
+
+    @classmethod
+    def from_rows(
+        cls,
+        roles: ColumnRoles,
+        encoder: Encoder,
+        estimator: BaseEstimator,
+        X: TableLike,
+        table: Table,
+    ) -> RawPreprocessor:
+        if table.is_sparse:
+            return cls(roles, encoder, estimator, pd.Series(), {})
+        frame = as_frame(roles.features(X))
+        values = {
+            name: dict(zip(table[name], frame[name], strict=True)) for name in encoder.categories
+        }
+        if background := encoder.background:  # a step may refuse a number that it has not seen
+            numbers = background.values.copy()
+            for bins, name in zip(numbers[:, :-1], encoder.numeric_columns, strict=True):
+                seen = np.unique(table[name][~table.is_missing(name)])
+                bins[:] = seen[np.searchsorted(seen, bins).clip(max=len(seen) - 1)]
+            background = Background(numbers, background.shares, background.category_shares)
+        return cls(roles, replace(encoder, background=background), estimator, frame.dtypes, values)
 
     def read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
-        if _UNREADABLE in self.encoder.columns:
+        if self.unreadable:
             named = replace(self.roles, learned=self.roles.given).features(X)
             X = as_frame(named).assign(**{_UNREADABLE: 0})
         return super().read(X, needed)
 
-    def transform(self, X: TableLike, table: Table) -> TableLike:
-        X, roles = as_pandas(X), self.roles
-        # A classifier of this library imputes by itself, and learns from what was missing.
+    def transform(self, X: TableLike, table: Table, terms: TermValues | None = None) -> TableLike:
+        roles, table = self.roles, table.features
         tags = third_party.input_tags(self.estimator)
-        is_filled = has_imputed_values(table) and not (tags.string and tags.allow_nan)
-        if sparse.issparse(X):
-            return in_input_format(table.features) if is_filled else sparse.csr_array(X)
-        is_array = not roles.named and roles.learned == roles.given
-        if is_array and not (is_filled or isinstance(X, pd.DataFrame)):
-            return np.asarray(X)
-        frame = as_frame(roles.features(X))
+        if tags.string and tags.allow_nan:  # it imputes by itself, and learns from what was missing
+            table = without_imputed_values(table)
+        if self.dtypes.empty:
+            return sparse.csr_array(numeric_matrix(table))
+        read = table.to_frame()
+        frame = read if X is None else as_frame(roles.features(X))
         if absent := [name for name in roles.learned if name not in frame]:
             raise InputError(f"X lacks the column(s) {listing(absent)} of the training data.")
-        if is_filled:
-            frame = frame.assign(**{key: _filled(frame[key], to) for key, to in self.fill.items()})
-        return frame.to_numpy() if is_array else frame
+        changed = {}
+        for name in read.columns.intersection(roles.learned):
+            is_imputed = (table.is_missing(name) & read[name].notna()).any()
+            is_new = (
+                name in self.values
+                and not frame[name].dropna().isin(self.values[name].values()).all()
+            )
+            if X is None or is_imputed or is_new:
+                changed[name] = self._as_it_came(name, read[name]).set_axis(frame.index)
+        frame = frame.assign(**changed)
+        return frame if roles.named or roles.learned != roles.given else frame.to_numpy()
 
-
-def _fill_values(X: TableLike, table: Table, encoder: Encoder) -> dict[str, Any]:
-    """Each column's mean or most frequent value, in the type that X has."""
-    if not encoder.impute or table.is_sparse:
-        return {}
-    frame, typical = as_frame(X), encoder.typical_row().to_frame()
-    fill = {}
-    for name in frame.columns.intersection(table.columns):
-        fill[name] = typical[name].iloc[0]
-        if name in encoder.categories:
-            fill[name] = frame[name].iloc[np.argmax(table[name] == fill[name])]
-    return fill
-
-
-def _filled(values: pd.Series, fill: Any) -> pd.Series:
-    if not values.isna().any():
-        return values
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        is_known = fill in values.cat.categories
-        return (values if is_known else values.cat.add_categories([fill])).fillna(fill)
-    return values.astype(object).fillna(fill).infer_objects()
+    def _as_it_came(self, name: str, column: pd.Series) -> pd.Series:
+        """A table's column in the training column's type, as far as that holds its values."""
+        dtype = self.dtypes[name]
+        if name not in self.values:
+            is_whole = dtype.kind in "iub" and (column % 1 == 0).all()
+            return (
+                column.astype(dtype)
+                if is_whole and (column.astype(dtype) == column).all()
+                else column
+            )
+        known = self.values[name]
+        are_numbers = pd.Series(known.values()).infer_objects().dtype.kind in "iuf"
+        others = pd.to_numeric(column.astype(object), errors="coerce") if are_numbers else column
+        column = pd.Series(
+            [known.get(*pair) for pair in zip(column, others, strict=True)], dtype=object
+        )
+        if isinstance(dtype, pd.CategoricalDtype):
+            unseen = pd.Index(column.dropna().infer_objects()).difference(dtype.categories)
+            dtype = pd.CategoricalDtype([*dtype.categories, *unseen], dtype.ordered)
+        return column.astype(dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,18 +240,16 @@ class EncodingPreprocessor(Preprocessor):
             term.check(table)
         return table
 
-    def transform(self, X: TableLike, table: Table) -> TableLike:
-        return self.encode(table, [term(table) for term in self.terms])
-
-    def encode(self, table: Table, terms: list[np.ndarray]) -> TableLike:
-        """The estimator's input, given the values of the terms."""
-        encoder, table = self.encoder, table.features
-        added = [*terms, *(table.is_missing(name).astype(float) for name in self.indicated)]
-        if table.is_sparse:
-            blocks = [numeric_matrix(table), *(sparse.csr_array(each[:, None]) for each in added)]
-            return sparse.hstack(blocks, format="csr")
+    def transform(self, X: TableLike, table: Table, terms: TermValues | None = None) -> TableLike:
+        encoder, table, terms = self.encoder, table.features, terms or {}
+        added = [terms[term] if term in terms else term(table) for term in self.terms]
+        added += [table.is_missing(name).astype(float) for name in self.indicated]
+        # New rows are as sparse as the training rows, since to XGBoost a stored 0 is another value.
+        if encoder.is_sparse and not encoder.categories:
+            blocks = [numeric_matrix(table), *(each[:, None] for each in added)]
+            return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
         if not (encoder.named or encoder.categories):
-            return np.column_stack([numeric_matrix(table), *added])
+            return np.column_stack([dense(numeric_matrix(table)), *added])
         columns = [self._column(table, name) for name in encoder.columns] + added
         if self._one_hot:
             others = [
@@ -220,7 +259,7 @@ class EncodingPreprocessor(Preprocessor):
             return np.column_stack([*columns, *others]).astype(float, copy=False)
         return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """Of the columns of the estimator's input."""
         names = [*self.encoder.columns, *(term.name for term in self.terms)]
@@ -242,7 +281,7 @@ class EncodingPreprocessor(Preprocessor):
         by_position = [signs.get(position, 0) for position in range(len(self.names))]
         return third_party.with_monotonic_signs(self.estimator, by_position)
 
-    @property
+    @cached_property
     def _one_hot(self) -> dict[str, int]:
         """The columns that are one-hot encoded, and how many of their categories are."""
         if third_party.max_categories(self.estimator):

@@ -72,6 +72,13 @@ def takes_raw_columns(estimator: BaseEstimator) -> bool:
     return input_tags(estimator).string or any(isinstance(part, kinds) for part in parts)
 
 
+def predicts_quickly(fitted: BaseEstimator) -> bool:
+    """Whether it is a bare linear model, or trees. Others can take far longer for a row."""
+    *_, last = fitted_parts(fitted)
+    is_trees = _library(last) != "sklearn" or hasattr(last, "monotonic_cst")
+    return not takes_raw_columns(last) and (is_trees or hasattr(last, "coef_"))
+
+
 def max_categories(estimator: BaseEstimator) -> int | None:
     """How many it takes in a column of pandas' categorical dtype, if it takes such columns."""
     estimator = base_estimator(estimator)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,15 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels
 from priorsvm._data.matrices import dense
 from priorsvm._data.summary import MAX_SPARSE_COLUMNS, is_too_wide
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, numeric_table, take_cells, with_ignored_columns
 from priorsvm._decision.policy import Policy
 from priorsvm._expressions.formula import FormulaFeature
-from priorsvm._inspection.shapley import SEVERAL_COLUMNS, ExactExplainer, sampled_shapley_values
+from priorsvm._inspection.shapley import (
+    SEVERAL_COLUMNS,
+    ExactExplainer,
+    sampled_shapley_values,
+    stratified_draws,
+)
 from priorsvm._inspection.terms import Term, unused_name
 from priorsvm._model.predictor import REST, MulticlassPredictor, Predictor
 from priorsvm._parallel import batch_slices, single_threaded_blas_for
@@ -71,14 +76,14 @@ class Explanation:
             of_columns, of_terms = _without_terms(predictor, terms, table, unclamped)
             values, method = _kernel_values(of_columns, table, unclamped - sum(of_terms.values()))
         else:
-            background = _background_rows(encoder)
-            values = sampled_shapley_values(predictor.unclamped, table.features, *background)
-            method = "sampled"
+            values, method = _sampled_values(predictor, terms, table.features), "sampled"
         F = predictor.clamp(table, unclamped)
         if predictor.clamp.implied_regions:
             rest[BOUNDS] = F - unclamped
         *columns, base = np.moveaxis(values, -1, 0)
-        contributions = dict(zip(encoder.columns, columns, strict=True)) | of_terms
+        contributions = dict(
+            zip([*encoder.columns, *terms], [*columns, *of_terms.values()], strict=True)
+        )
         return cls(encoder, terms, table, F, base, contributions, rest, method)
 
     def to_frame(self, policy: Policy | None, labels: Labels | None) -> pd.DataFrame:
@@ -127,6 +132,24 @@ def is_quick_to_explain(predictor: Explainable, n_samples: int) -> bool:
         return cells <= _QUICK_CELLS["sampled"]
     row = _background_rows(encoder)[0][:1]
     return _kernel_values(members[0], row, members[0].unclamped(row))[1] == "exact"
+
+
+def _sampled_values(predictor: Any, terms: dict[str, Term], table: Table) -> np.ndarray:
+    """Each term is a player beside the columns, and reaches `unclamped` as its second argument."""
+    background, shares = _background_rows(predictor.encoder)
+    if not terms:
+        return sampled_shapley_values(predictor.unclamped, table, background, shares)
+
+    def with_terms(rows: Table) -> Table:
+        values = np.column_stack([term.feature(rows) for term in terms.values()])
+        return with_ignored_columns(rows, numeric_table(tuple(terms), values))
+
+    def F(rows: Table) -> np.ndarray:
+        return predictor.unclamped(rows, {term.feature: rows[name] for name, term in terms.items()})
+
+    drawn = with_terms(take_cells(background, stratified_draws(shares, np.random.RandomState(1))))
+    uniform = np.full((len(drawn), len(drawn.columns)), 1 / len(drawn))
+    return sampled_shapley_values(F, with_terms(table), drawn, uniform)
 
 
 def _without_terms(

@@ -222,6 +222,13 @@ def _gauss_legendre(nodes: int) -> tuple[np.ndarray, np.ndarray]:
     return (points + 1) / 2, weights / 2
 
 
+def stratified_draws(shares: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """For each permutation and column, a row of the background."""
+    quantiles = (np.arange(_N_PERMUTATIONS) + 0.5) / _N_PERMUTATIONS
+    draws = [random.permutation(np.searchsorted(np.cumsum(own), quantiles)) for own in shares.T]
+    return np.column_stack(draws)
+
+
 def sampled_shapley_values(
     f: Callable[[Table], np.ndarray], table: Table, background: Table, shares: np.ndarray
 ) -> np.ndarray:
@@ -237,9 +244,7 @@ def sampled_shapley_values(
     d = len(table.columns)
     pool = select_columns(concat_tables([background, table]), table.columns)  # makes it dense
     rows = len(background) + np.arange(len(table))  # their positions in the pool
-    quantiles = (np.arange(_N_PERMUTATIONS) + 0.5) / _N_PERMUTATIONS
-    draws = [random.permutation(np.searchsorted(np.cumsum(own), quantiles)) for own in shares.T]
-    starts = np.column_stack(draws)
+    starts = stratified_draws(shares, random)
     at_starts = f(take_cells(pool, starts))
 
     classes = at_starts.shape[1:]

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from scipy import sparse
+from scipy.special import logit
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -17,7 +19,7 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 from priorsvm import PriorClassifier, PriorSVC, compare, make_scheme
-from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning
 
 random = np.random.default_rng(0)
 X = pd.DataFrame(
@@ -105,6 +107,8 @@ def test_a_pipeline_gets_raw_columns_that_a_table_cannot_hold():
     model = PriorClassifier(pipeline, missing="impute").fit(rows, y)
     expected = pipeline.fit(rows, y).predict_proba(rows.assign(branch=rows.branch.mode()[0]))
     np.testing.assert_allclose(model.predict_proba(rows.assign(branch=None)), expected)
+    with pytest.raises(InputError, match="'note' holds neither"):
+        model.explain(rows[:2])
 
 
 def test_a_classifier_without_probabilities_is_compared_on_the_same_table():
@@ -123,3 +127,31 @@ def test_compare_ignores_the_right_column_of_an_array(model):
     found = compare({"m": model}, rows, IS_BAD, costs=costs, ignore=[0], **settings).risks
     expected = model.fit(rows[TRAIN, 1:], IS_BAD[TRAIN]).predict_proba(rows[TEST, 1:])
     np.testing.assert_allclose(found, expected[:, 1:], atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.DataWarning")
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "pipeline"])
+def test_explanations_sum_to_the_score_on_awkward_rows(name):
+    rows = X.mask(np.random.default_rng(1).random(X.shape) < 0.05)
+    scheme = make_scheme("lin", fn_cost="1 + abs(debt)")
+    scheme += make_scheme("risk", region="site == 'west'", at_least=0.9)
+    model = PriorClassifier(ESTIMATORS[name], scheme, pos_label="bad", missing="impute")
+    new = rows[:6].assign(site=["west", " West", "east", None, "north", "south"], branch=[3, 7] * 3)
+    with pytest.warns(KnowledgeWarning):
+        explained, scores = model.fit(rows, Y).explain(new), model.decision_function(new)
+    assert list(explained) == ["base", *X, "(bounds)", "(costs)"]
+    np.testing.assert_allclose(explained.sum(axis=1), scores)
+
+
+def test_a_pipeline_is_explained_on_numbers_that_it_has_seen():
+    rows = pd.DataFrame({"code": X["size [m², net]"] * 10, "debt": X.debt})
+    steps = make_column_transformer((OneHotEncoder(), ["code"]), remainder="passthrough")
+    model = PriorClassifier(make_pipeline(steps, LogisticRegression())).fit(rows, IS_BAD)
+    assert model.decide(rows[:1], reasons=1).reason_1.str.startswith("debt is").all()
+
+
+def test_xgboost_gets_new_rows_as_sparse_as_its_training_rows():
+    rows = sparse.csr_array(np.column_stack([X.debt.where(X.debt > 0, 0), X.site == "west"]))
+    model = PriorClassifier(ESTIMATORS["xgboost"]).fit(rows, IS_BAD)
+    expected = logit(clone(model.estimator).fit(rows, IS_BAD).predict_proba(rows[:9])[:, 1])
+    np.testing.assert_allclose(model.explain(rows[:9]).sum(axis=1), expected, atol=1e-5)

@@ -208,3 +208,24 @@ def test_a_constraint_is_refused_on_three_classes_and_on_an_ignored_column():
         PriorClassifier(lightgbm(), DEBT).fit(NUMBERS, X.site)
     with pytest.raises(InputError, match="'debt', which is ignored"):
         PriorClassifier(lightgbm(), DEBT, ignore="debt").fit(X, Y)
+
+
+def test_a_linear_models_explanation_is_its_coefficients_times_the_deviations():
+    effect = make_scheme("effect", term="debt > 0")
+    model = PriorClassifier(LogisticRegression(), effect).fit(NUMBERS, Y)
+    by_hand = NUMBERS.assign(effect=1.0 * (X.debt > 0))
+    expected = (by_hand - by_hand.mean()) * model.estimator_.coef_[0]
+    explained = model.explain(NUMBERS[:9])[["debt", "age", "(debt > 0)"]]
+    np.testing.assert_allclose(explained, expected[:9], atol=0.06)
+    assert model.importances(NUMBERS).index[0] == "(debt > 0)"
+    assert set(model.decide(NUMBERS[:9]).reason_1) == {"debt > 0 holds", "debt > 0 does not hold"}
+
+
+def test_three_classes_are_explained():
+    labels = pd.cut(X.debt, [-9, -0.5, 0.5, 9], labels=False).map(dict(enumerate("bca")))
+    model = PriorClassifier(xgboost()).fit(X, labels)
+    explained = model.explain(X[:5])
+    sums = np.column_stack([explained[label].sum(axis=1) for label in "abc"])
+    np.testing.assert_allclose(sums, model.decision_function(X[:5]))
+    decided = model.decide(X[:5])
+    assert (decided.action == labels[:5]).all() and decided.reason_1.str.startswith("debt").all()
