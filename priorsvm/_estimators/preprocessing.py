@@ -195,7 +195,8 @@ class RawPreprocessor(Preprocessor):
             if X is None or is_imputed or is_new:
                 changed[name] = self._as_it_came(name, read[name]).set_axis(frame.index)
         frame = frame.assign(**changed)
-        return frame if roles.named or roles.learned != roles.given else frame.to_numpy()
+        is_array = not roles.named and roles.learned == roles.given
+        return frame.infer_objects().to_numpy() if is_array else frame
 
     def _as_it_came(self, name: str, column: pd.Series) -> pd.Series:
         """A table's column in the training column's type, as far as that holds its values."""

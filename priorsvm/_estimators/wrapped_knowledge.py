@@ -2,13 +2,14 @@
 
 Hard monotonic constraints become the classifier's own. Effects and scores become further columns.
 A belief has no prior mean to enter, so it becomes a monotonic constraint on its column, unless the
-data goes against it.
+data's trend is the other way.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -24,7 +25,7 @@ from priorsvm._model.fit_input import FitInput
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._beliefs import GOES_AGAINST, Belief, FormulaBelief
+from priorsvm.schemes._beliefs import Belief, FormulaBelief
 from priorsvm.schemes._bounds import Bound
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._confidence import WuSrihari
@@ -79,9 +80,12 @@ def with_own_constraints(
 ) -> CompiledScheme:
     """The scheme and the estimator's own constraints, which its bounds and terms must keep too."""
     constraints = scheme.all(MonotonicConstraint)
-    is_at_stake = constraints or scheme.all(Belief) or scheme.all(Bound)
-    if not is_at_stake or data.labels.is_multiclass:
+    on_log_odds = [*constraints, *scheme.all(Belief), *scheme.all(Bound)]
+    if not on_log_odds:
         return scheme
+    if data.labels.is_multiclass:
+        reason = "the classifier has a score for each of three or more classes"
+        raise _refusal(on_log_odds[0], reason, "Leave that out, or fit one class against the rest.")
     stated, own = {each.column: each for each in constraints}, []
     orders = {each.column: each.order for each in scheme.all(MonotonicBelief)}
     for column, sign in third_party.monotonic_signs(estimator, data.table.features.columns).items():
@@ -119,7 +123,7 @@ class Constraints:
         records: list[KnowledgeRecord],
         obstacle: str | None,
     ) -> Constraints:
-        """`records` have the beliefs' verdicts. `obstacle` says why it takes no constraints."""
+        """`records` are the beliefs'. `obstacle` says why it takes no constraints."""
         hard = {columns.index(each.column): each.sign for each in scheme.all(MonotonicConstraint)}
         formulas = list(dict.fromkeys(scheme.all(FormulaBelief)))
         signs, holds = dict(hard), []
@@ -131,8 +135,10 @@ class Constraints:
             else:
                 position = len(columns) + formulas.index(belief)
                 is_forced = belief in constrained_beliefs(scheme)
-            if record["verdict"] == GOES_AGAINST and not is_forced:
-                reason = reason or "the data goes against it"
+            # Trees cannot overrule a constraint in part, so even a weak trend against it counts.
+            trend = cast(float, record["low"]) + cast(float, record["high"])
+            if belief.sign * trend < 0 and not is_forced:
+                reason = reason or "the data's trend is the other way"
             if not reason and signs.setdefault(position, belief.sign) != belief.sign:
                 reason = "the opposite is stated too"
             holds.append(_describe_use(belief, reason))

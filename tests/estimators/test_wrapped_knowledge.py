@@ -91,10 +91,12 @@ def test_constraints_hold_beside_missing_values(name):
 
 
 def test_it_is_the_booster_that_one_would_set_up_by_hand():
-    scheme = DEBT + GRADE + make_scheme("score", formula="min(age, 50)") + make_scheme("wu_srihari")
+    scheme = (
+        DEBT + GRADE + make_scheme("score", formula="min(debt, 0.5)") + make_scheme("wu_srihari")
+    )
     sure, rows = random.uniform(0.2, 1, 300), X.drop(columns="site")
     model = PriorClassifier(lightgbm(), scheme).fit(rows, Y, confidence=sure)
-    by_hand = rows.assign(grade=X.grade.map(GRADES.index), score=X.age.clip(upper=50))
+    by_hand = rows.assign(grade=X.grade.map(GRADES.index), score=X.debt.clip(upper=0.5))
     booster = lightgbm(monotone_constraints=[1, -1, 0, 1]).fit(by_hand, Y, sample_weight=sure)
     restored = pickle.loads(pickle.dumps(model))
     np.testing.assert_allclose(restored.predict_proba(rows), booster.predict_proba(by_hand))
@@ -145,7 +147,7 @@ def test_a_belief_is_imposed_unless_the_data_goes_against_it():
     assert steps(model, "debt", DEBTS).min() >= 0
     assert model.knowledge_[0]["holds"] == "as a monotonic constraint on its column"
     model.set_params(scheme=falling).fit(X, Y)
-    assert model.knowledge_[0]["holds"] == "nowhere, since the data goes against it"
+    assert model.knowledge_[0]["holds"] == "nowhere, since the data's trend is the other way"
     free = PriorClassifier(lightgbm()).fit(X, Y)
     np.testing.assert_array_equal(model.predict_proba(X), free.predict_proba(X))
     with pytest.warns(KnowledgeWarning, match="debt' is not used, since LogisticRegression has no"):
