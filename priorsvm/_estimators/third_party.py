@@ -26,11 +26,14 @@ _CONSTRAINT_PARAMS = {  # each library's parameter, and then its aliases
     "xgboost": ("monotone_constraints",),
     "sklearn": ("monotonic_cst",),
 }
+# Parameters under which LightGBM's constraints can fail, unless they have a harmless value.
 _LIGHTGBM_BREAKS_CONSTRAINTS = (
-    *("linear_tree", "linear_trees", "zero_as_missing", "quant_train_renew_leaf"),
-    *("forcedsplits_filename", "fs", "forced_splits_filename", "forced_splits_file"),
-    "forced_splits",
+    *("linear_tree", "linear_trees", "zero_as_missing", "quant_train_renew_leaf", "path_smooth"),
+    *("monotone_constraints_method", "monotone_constraining_method", "mc_method"),
+    *("forcedsplits_filename", "forced_splits_filename", "forced_splits_file", "forced_splits"),
+    "fs",
 )
+_HARMLESS = (None, False, "", "false", "-", "basic")
 _FORBIDDEN_IN_NAMES = {"lightgbm": r'[][{}":,\s]', "xgboost": r"[][<]"}
 
 
@@ -124,8 +127,7 @@ def why_not_monotonic(estimator: BaseEstimator, is_sparse: bool) -> str | None:
         return f"{name} has no monotonic constraints"
     breaking = []
     if library == "lightgbm":
-        is_off = (None, False, "", "false", "-")
-        breaking = [key for key in _LIGHTGBM_BREAKS_CONSTRAINTS if params.get(key) not in is_off]
+        breaking = [key for key in _LIGHTGBM_BREAKS_CONSTRAINTS if params.get(key) not in _HARMLESS]
     elif library == "xgboost":
         if is_sparse:
             return f"{name} takes the zeros of a sparse matrix as missing values"

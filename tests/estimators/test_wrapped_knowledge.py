@@ -185,6 +185,8 @@ PIPELINE = make_pipeline(StandardScaler(), lightgbm())
         (FrozenEstimator(lightgbm().fit(NUMBERS, Y)), DEBT, "debt rises', since a frozen"),
         (lightgbm(linear_trees=True), DEBT, "linear_trees=True"),
         (lightgbm(zero_as_missing=True), DEBT, "zero_as_missing=True"),
+        (lightgbm(path_smooth=5), DEBT, "path_smooth=5"),
+        (lightgbm(mc_method="advanced"), DEBT, "mc_method='advanced'"),
         (xgboost(booster="gblinear"), DEBT, "booster='gblinear'"),
         (xgboost(missing=0), DEBT, "missing=0"),
         (GridSearchCV(lightgbm(), {"linear_tree": [True]}, cv=2), DEBT, "linear_tree=True"),
