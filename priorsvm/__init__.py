@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from priorsvm._estimators.svc import PriorSVC
     from priorsvm._estimators.svc_cv import PriorSVCCV
     from priorsvm._estimators.svr import PriorSVR
+    from priorsvm._estimators.svr_cv import PriorSVRCV
     from priorsvm._evaluation.comparison import compare
     from priorsvm._expressions.region import Region
     from priorsvm._io.models.archive import load, save
@@ -26,6 +27,7 @@ __all__ = [
     "PriorSVC",
     "PriorSVCCV",
     "PriorSVR",
+    "PriorSVRCV",
     "Region",
     "Scheme",
     "SupportVectorClustering",
@@ -44,6 +46,7 @@ _DEFINED_IN = {
     "PriorSVC": "_estimators.svc",
     "PriorSVCCV": "_estimators.svc_cv",
     "PriorSVR": "_estimators.svr",
+    "PriorSVRCV": "_estimators.svr_cv",
     "Region": "_expressions.region",
     "Scheme": "schemes._base",
     "SupportVectorClustering": "_estimators.clustering",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -66,6 +66,15 @@ def distinct_labels(y: np.ndarray) -> np.ndarray:
     return classes
 
 
+def stated_order(y: ArrayLike | None) -> list[Hashable] | None:
+    """The categories from low to high, if y is an ordered categorical."""
+    y = as_pandas(y, "y")
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        return dtype.categories.tolist()
+    return None
+
+
 def outcomes_of(targets: np.ndarray) -> np.ndarray:
     """Positions in `Labels.outcomes`, from what `Labels.targets` gives."""
     return np.maximum(targets, 0).astype(np.intp)
@@ -94,6 +103,13 @@ class Labels:
 
     classes: np.ndarray
     positive: int  # position in `classes`; 1 if there are more than two
+    order: np.ndarray | None = None  # of three or more ordered classes, their positions, low first
+
+    def in_order(self, categories: list[Hashable] | None) -> Labels:
+        """With this order, if there is one and there are more than two classes."""
+        if categories is None or not self.is_multiclass:
+            return self
+        return replace(self, order=np.argsort([categories.index(c) for c in self.classes.tolist()]))
 
     @classmethod
     def of_any(cls, classes: np.ndarray, pos_label: Hashable) -> Labels:
@@ -104,7 +120,7 @@ class Labels:
             raise InputError(  # scikit-learn's checks look for the first words
                 f"Unknown label type: continuous or too fine. y has {len(classes):,} different "
                 f"values: {listing(classes, 6)}. A classifier takes up to {MAX_CLASSES} classes, "
-                "as text or whole numbers. To predict a quantity, use PriorSVR."
+                "as text or whole numbers. To predict a quantity, use PriorSVRCV."
             )
         if pos_label is not None:
             raise InputError(
@@ -149,9 +165,23 @@ class Labels:
         return len(self.classes) > 2
 
     @property
+    def is_ordinal(self) -> bool:
+        return self.order is not None
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether there are three or more classes with no order, which no one F can tell apart."""
+        return self.is_multiclass and not self.is_ordinal
+
+    @property
     def outcomes(self) -> np.ndarray:
-        """The classes in the order of a cost table: of two, the negative one first."""
-        return self.classes[:: self.orientation]
+        """The classes in the order of a cost table: the negative or the lowest one first."""
+        return self.classes[:: self.orientation] if self.order is None else self.classes[self.order]
+
+    def by_class(self, by_outcome: np.ndarray) -> np.ndarray:
+        """Columns that are in the order of `outcomes`, in that of `classes`."""
+        columns = np.s_[:: self.orientation] if self.order is None else np.argsort(self.order)
+        return np.ascontiguousarray(by_outcome[:, columns])
 
     @property
     def orientation(self) -> int:

@@ -48,10 +48,13 @@ class UnitEntries(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
-    """Splits of one table. `classes` names the outcomes, for messages."""
+    """Splits of one table. `classes` names the outcomes, each of which every fit must see.
+
+    Without `classes` the outcomes are only strata, as are ordered classes or the bins of a number.
+    """
 
     units: SamplingUnits
-    classes: np.ndarray
+    classes: np.ndarray | None
 
     def __post_init__(self) -> None:
         if self.units.weights_may_be_counts:
@@ -70,16 +73,20 @@ class Splitter:
 
     def folds(self, wanted: int, seed: int = 0) -> list[Split]:
         """Stratified folds: as many as wanted, or as the rarest class can fill."""
-        units_by_class = self._units_by_class
-        rarest = int(units_by_class.argmin())
-        if units_by_class[rarest] < 2:
-            noun = "distinct rows" if self.units.groups is None else "groups"
+        noun = "distinct rows" if self.units.groups is None else "groups"
+        if self.classes is None:
+            n_units = self.unit_entries.unit.max() + 1
+            problem = f"at least two {noun}, but n_samples={len(self.units.counts)} makes only one"
+        else:
+            n_units = self._units_by_class.min()
+            rarest = listing([self.classes[self._units_by_class.argmin()]])
+            problem = f"each class in at least two {noun}, but {rarest} is in {n_units}"
+        if n_units < 2:
             raise InputError(
-                f"Cross-validation needs each class in at least two {noun}, but "
-                f"{listing([self.classes[rarest]])} is in {units_by_class[rarest]}. Add data, or "
-                "fit PriorSVC without tuning."
+                f"Cross-validation needs {problem}. Add data, or fit PriorSVC or PriorSVR, which "
+                "do no tuning."
             )
-        fold = self._stratified_ranks(seed) % min(wanted, units_by_class[rarest])
+        fold = self._stratified_ranks(seed) % min(wanted, n_units)
         return self._usable([self.holding_out(fold == at) for at in range(fold.max() + 1)])
 
     def expanded_folds(self, wanted: int) -> tuple[Subset, list[IndexPair]]:
@@ -167,7 +174,8 @@ class Splitter:
 
     @cached_property
     def _units_by_class(self) -> np.ndarray:
-        entries, classes = self.unit_entries, len(self.classes)
+        entries = self.unit_entries
+        classes = self.units.outcome.max() + 1 if self.classes is None else len(self.classes)
         pairs = np.unique(entries.unit * classes + self.units.outcome[entries.rows])
         return np.bincount(pairs % classes, minlength=classes)
 
@@ -237,6 +245,10 @@ class Splitter:
         if not splits:
             raise InputError("No split has a row to test on. Check cv, holdout and the weights.")
         for train, _ in splits:
+            if self.classes is None:
+                if len(train.rows):
+                    continue
+                raise InputError("A split leaves no training row. Check cv and holdout.")
             seen = np.bincount(self.units.outcome[train.rows], minlength=len(self.classes))
             if not seen.all():
                 raise InputError(

@@ -2,6 +2,7 @@
 
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table
+from priorsvm._decision.ordinal import OrdinalPolicy
 from priorsvm._decision.policy import Policy
 from priorsvm.schemes._compiled import CompiledScheme
 
@@ -10,4 +11,8 @@ def policy_for(
     scheme: CompiledScheme, has_proba: bool, labels: Labels, rows: Table | None
 ) -> Policy:
     """A model's policy, before any multiplier or threshold is fitted."""
-    return Policy.of(scheme, has_proba, labels.outcomes.tolist(), rows)
+    outcomes = labels.outcomes.tolist()
+    if not labels.is_ordinal:
+        return Policy.of(scheme, has_proba, outcomes, rows)
+    costs = Policy.of(scheme.costs_only(), has_proba, outcomes, rows).action_costs
+    return OrdinalPolicy(scheme, has_proba, outcomes, costs)

@@ -68,7 +68,8 @@ class Policy:
                 f"{listing(binary)} needs a positive and a negative class, but y has "
                 f"{len(outcomes)} labels: {listing(outcomes, 6)}. Only binary classification is "
                 "supported with that knowledge. Leave it out, recode y to two classes, or state "
-                "costs as a table of actions."
+                "costs as a table of actions. If the classes have an order, give y as an ordered "
+                "categorical, which takes monotonic constraints and beliefs."
             )
         costs = scheme.actions and ActionCosts.of(scheme.actions, outcomes, None)
         return MulticlassPolicy(
@@ -393,9 +394,13 @@ class MulticlassPolicy(Policy):
 
     def scores(self, table: Table, F: np.ndarray) -> np.ndarray:
         """Minus the expected cost of each class's own action if such are stated, and else F."""
-        if self.scheme.actions is None or self.action_costs.class_actions is None:
+        if not self.has_class_costs:
             return F
         return -self.expected_costs(table, F)[..., self.action_costs.class_actions]
+
+    @property
+    def has_class_costs(self) -> bool:
+        return not (self.scheme.actions is None or self.action_costs.class_actions is None)
 
     def predictions(self, table: Table, F: np.ndarray) -> np.ndarray:
         # Rounding leaves the votes, since the rest of F is below 1/3. A tie goes to the first.

@@ -34,6 +34,7 @@ from priorsvm._problem.definition import Solution
 from priorsvm._solvers.dispatch import check_convergence
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._standard import is_precomputed
+from priorsvm.schemes._base import Scheme
 
 BELIEF_FIELDS = ("name", "size", "low", "high", "verdict")
 
@@ -82,6 +83,9 @@ class ExplainMixin:
             "sampled". `attrs["beliefs"]` has a dict for each belief, with its `name`, `size`,
             `low`, `high` and `verdict` from `knowledge_`.
 
+            With `log_target` the sum is the logarithm of `predict`. With ordered classes it is the
+            F that they share, to set against `thresholds_`.
+
             With three or more unordered classes, `explain(X)[label]` is such a frame for each, and
             sums to that class's `decision_function`. Its `(coupling)` is what is added when the
             binary fits are combined.
@@ -123,7 +127,11 @@ class ExplainMixin:
     @property
     def _terms(self) -> dict[str, Term]:
         """The formulas to which `explain` gives a column of their own."""
-        return terms_of(self._predictor.encoder, getattr(self, "scheme_", None))
+        return terms_of(self._predictor.encoder, self._fitted_scheme)
+
+    @property
+    def _fitted_scheme(self) -> Scheme | None:
+        return getattr(self, "scheme_", None)
 
     @property
     def _belief_records(self) -> list[dict[str, Any]]:
@@ -209,6 +217,14 @@ class BaseKernelEstimator(ExplainMixin, BasePriorEstimator):
         self.scheme_ = result.scheme
         if result.records is not None:
             self.knowledge_ = result.records
+
+    def _share_fit(self, other: Any) -> None:
+        """Take on the other's fitted function and records, in place of any earlier fit."""
+        self._set_predictor(other._predictor, other._predictor.encoder)
+        self._column_formats = other._column_formats
+        shared = ("scheme_", "knowledge_", "objective_", "duality_gap_", "solver_", "n_iter_")
+        for name in vars(other).keys() & shared:
+            setattr(self, name, getattr(other, name))
 
     def _read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
         check_is_fitted(self)

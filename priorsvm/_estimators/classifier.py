@@ -16,6 +16,7 @@ from priorsvm._data.checks import check_count
 from priorsvm._data.columns import as_pandas, is_dask
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table, TableLike, has_imputed_values
+from priorsvm._decision.ordinal import OrdinalPolicy
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.reasons import cost_reasons, overruling_reasons, supporting_direction
 from priorsvm._estimators.base import BaseKernelEstimator, BasePriorEstimator, ExplainMixin
@@ -103,7 +104,8 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         if is_dask(X):
             return self._map_partitions("decision_function", X, costs=costs)
         policy, table, F = self._policy_inputs(X, costs)
-        return policy.for_classes.scores(table, F) * self._labels.orientation
+        scores, labels = policy.for_classes.scores(table, F), self._labels
+        return labels.by_class(scores) if labels.is_multiclass else labels.orientation * scores
 
     def predict(self, X: TableLike, *, costs: Scheme | None = None) -> np.ndarray:
         """Predict the class to act on. A tie goes to the positive class.
@@ -236,8 +238,7 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         """
         if is_dask(X):
             return self._map_partitions("predict_proba", X)
-        proba = self._proba(*self._raw_predict(X))
-        return np.ascontiguousarray(proba[:, :: self._labels.orientation])
+        return self._labels.by_class(self._proba(*self._raw_predict(X)))
 
     def _raw_predict(
         self, X: TableLike, needed: Collection[str] | None = ()
@@ -291,14 +292,17 @@ class BaseKernelClassifier(BasePolicyClassifier, BaseKernelEstimator):
     def _sign(self) -> int:
         return self._labels.orientation
 
-    def _share_fit(self, other: BaseKernelClassifier) -> None:
-        """Take on the other's fitted function, policy and records, in place of any earlier fit."""
-        self._set_predictor(other._predictor, other._predictor.encoder)
+    @property
+    def thresholds_(self) -> pd.Series:
+        """For each ordered class but the highest, the F above which a higher one is likelier."""
+        check_is_fitted(self)
+        if not isinstance(self._policy, OrdinalPolicy):
+            raise AttributeError("thresholds_ exists only for three or more ordered classes.")
+        return pd.Series(self._policy.class_thresholds, self._labels.outcomes[:-1], copy=True)
+
+    def _share_fit(self, other: Any) -> None:
+        super()._share_fit(other)
         self._set_policy(other._policy, other._labels)
-        self._column_formats = other._column_formats
-        shared = ("scheme_", "knowledge_", "objective_", "duality_gap_", "solver_", "n_iter_")
-        for name in vars(other).keys() & shared:
-            setattr(self, name, getattr(other, name))
 
     def _set_result(self, result: FitResult) -> None:
         super()._set_result(result)

@@ -9,14 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import check_bool, check_number
+from priorsvm._data.checks import check_bool
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
+from priorsvm._data.labels import stated_order
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.base import BaseSVM
 from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._model.diagnostics import warn_of_small_C, warn_of_small_weights
+from priorsvm._model.fit_input import TargetType
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.multiclass import fit_multiclass
 from priorsvm._model.predictor import FitResult
@@ -26,11 +28,8 @@ from priorsvm._model.training_set import TrainingSet
 from priorsvm._model.unlabelled import fit_without_labels
 from priorsvm._problem.definition import Solution
 from priorsvm.exceptions import InputError
-from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._monotone import MonotonicConstraint
-from priorsvm.schemes._registry import as_compiled
 
 
 class PriorSVC(BaseKernelClassifier, BaseSVM):
@@ -106,15 +105,18 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         The labels, in sorted order.
     pos_label_ : int, float, bool or str
         The positive class, or None if there are more than two.
+    thresholds_ : Series
+        Only for ordered classes. Indexed by each class but the highest, in their order, it has the
+        value of F from which a higher class is the likelier. The first is 0.
     scheme_ : Scheme
         A copy of the scheme that was fitted.
     support_ : ndarray of shape (n_support,)
         The positions in X of the support vectors: the rows with a non-zero dual variable.
     dual_coef_ : ndarray of shape (1, n_support)
         Their dual variables, signed towards `classes_[1]`. They rebuild f only if there are no
-        landmarks, constraints or extra rows, as from a rule; `expansion_` always does. With more
-        than two classes, this and the next have a row for each pair, signed towards its first
-        class.
+        landmarks, constraints or extra rows, as from a rule; `expansion_` always does. With three
+        or more unordered classes, this and the next have a row for each pair, signed towards its
+        first class.
     intercept_ : ndarray of shape (1,)
         The intercept b. With a linear kernel, the constant that goes with `coef_`.
     objective_ : float
@@ -218,8 +220,9 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
             The training rows, in raw units. Columns may be categorical. With `landmarks`, also a
             Dask array or data frame.
         y : array-like of shape (n_samples,)
-            The class labels. Three or more classes are fitted one-vs-one, as in `SVC`.
-            With beliefs and a prevalence it may be None, and the model is then the prior alone.
+            The class labels. Three or more classes are fitted one-vs-one, as in `SVC`, but those of
+            an ordered categorical share one F, with a threshold each. With beliefs and a
+            prevalence y may be None, and the model is then the prior alone.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row matters, as do survey or class weights. In one fit a weight of 2 is
             the same as a repeat, but it is no more evidence than a weight of 1.
@@ -245,13 +248,14 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
             self._set_result(fit_without_labels(settings, X, sample_weight, counts))
         else:
             metadata = {"confidence": confidence, "groups": groups, "counts": counts}
-            data = settings.read_input(X, y, sample_weight, "multiclass", **metadata)
-            fit = self._fit_multiclass if data.labels.is_multiclass else self._fit_binary
+            data = settings.read_input(X, y, sample_weight, "ordinal", **metadata)
+            settings = settings.for_labels(data.labels)
+            fit = self._fit_multiclass if data.labels.is_nominal else self._fit_one
             fit(settings, TrainingSet.of(settings, data))
         self._column_formats = attached_formats(X)
         return self
 
-    def _fit_binary(self, settings: Settings, training: TrainingSet) -> None:
+    def _fit_one(self, settings: Settings, training: TrainingSet) -> None:
         formulation = Formulation.of(settings, training)
         training.warn_if_contradicted(settings)
         start = None
@@ -274,24 +278,13 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         if is_dask(X):
             raise InputError("formulate needs the rows in memory. Call X.compute().")
         settings = self._settings(X)
-        data = settings.read_input(X, y, sample_weight, "binary", **metadata)
+        target: TargetType = "binary" if stated_order(y) is None else "ordinal"
+        data = settings.read_input(X, y, sample_weight, target, **metadata)
+        settings = settings.for_labels(data.labels)
         return Formulation.of(settings, TrainingSet.of(settings, data))
 
     def _settings(self, X: TableLike) -> Settings:
-        settings = Settings.of(self, X, kernel=self._effective_kernel())
-        if self.rule_weights is None:
-            return settings
-        if is_dask(X):
-            raise InputError("rule_weights needs the rows in memory. Give each rule its weight.")
-        factors = np.ravel(self.rule_weights).tolist()
-        checked = tuple(check_number("Each of rule_weights", f, at_least=0) for f in factors)
-        return replace(settings, rule_weights=checked)
-
-    def _effective_kernel(self) -> KernelLike:
-        if not (isinstance(self.kernel, str) and self.kernel == "auto"):
-            return self.kernel
-        is_monotonic = as_compiled(self.scheme).all(MonotonicConstraint)
-        return Boxes() if is_monotonic and str(self.gamma) == "scale" else "rbf"
+        return Settings.of(self, X)
 
     def _set_solution(self, formulation: Formulation, solution: Solution, C: float) -> None:
         result = formulation.result(solution)
@@ -301,14 +294,14 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         ):
             effect = C * cost.mean() * formulation.base.largest_kernel_value
             warn_of_small_C(C, effect, len(cost), result, training.sample.X)
-        self._set_binary_result(formulation, solution, result)
+        self._set_fit(formulation, solution, result)
 
-    def _set_binary_result(
-        self, formulation: Formulation, solution: Solution, result: FitResult
-    ) -> None:
+    def _set_fit(self, formulation: Formulation, solution: Solution, result: FitResult) -> None:
         predictor = formulation.settings.for_new_rows(result.predictor)
         self._set_result(replace(result, predictor=predictor))
-        signed = formulation.training.data.y * formulation.multipliers(solution)
+        signed = formulation.multipliers(solution)
+        if not result.labels.is_ordinal:
+            signed *= formulation.training.data.y
         self.support_ = np.flatnonzero(signed)
         self.dual_coef_ = self._sign * signed[None, self.support_]
         self._warm = (_fingerprint(formulation), solution) if self.warm_start else None

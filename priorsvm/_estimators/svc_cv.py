@@ -3,49 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
-from priorsvm._data.column_formats import attached_formats
-from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.svc import PriorSVC
-from priorsvm._model.fit_input import FitInput
-from priorsvm._model.formulation import Formulation
+from priorsvm._estimators.tuning import BaseTunedEstimator
 from priorsvm._model.prior import prior_beliefs
-from priorsvm._model.settings import Settings
-from priorsvm._model.training_set import TrainingSet
-from priorsvm._tuning.candidates import (
-    SearchSpace,
-    check_kernels,
-    learns_kernels,
-    needs_region_indicators,
-)
-from priorsvm._tuning.folds import make_folds
-from priorsvm._tuning.search import Search, first_formulation
-from priorsvm._warnings import ignore_warnings
-from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning
 from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._knowledge import ScoredSample
-
-_SHARED_PARAMETERS = (
-    "loss",
-    "fit_intercept",
-    "standardize",
-    "missing",
-    "pos_label",
-    "tol",
-    "ignore",
-)
 
 
-class PriorSVCCV(BaseKernelClassifier):
+class PriorSVCCV(BaseKernelClassifier, BaseTunedEstimator):
     """A classifier that tunes its kernel, C and the weight of rules by the scheme's own costs.
 
     Start with this estimator: it needs no settings. It chooses one problem of `PriorSVC` [1]_, and
@@ -112,6 +85,9 @@ class PriorSVCCV(BaseKernelClassifier):
         The labels, in sorted order.
     pos_label_ : int, float, bool or str
         The positive class, or None if there are more than two.
+    thresholds_ : Series
+        Only for ordered classes. Indexed by each class but the highest, in their order, it has the
+        value of F from which a higher class is the likelier. The first is 0.
     scheme_ : Scheme
         A copy of the scheme that was fitted.
     knowledge_ : list of dict
@@ -187,8 +163,9 @@ class PriorSVCCV(BaseKernelClassifier):
         X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
             The training rows, in raw units. Columns may be categorical.
         y : array-like of shape (n_samples,)
-            The class labels. With beliefs and a prevalence it may be None. The model is then the
-            prior alone, and there are no `cv_results_`, `best_params_` or `best_score_`.
+            The class labels. Those of an ordered categorical share one F, with a threshold each.
+            With beliefs and a prevalence y may be None. The model is then the prior alone, and
+            there are no `cv_results_`, `best_params_` or `best_score_`.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row matters. Only the ratios count, and a weight is no more evidence.
         confidence : array-like of shape (n_samples,), default=None
@@ -203,61 +180,13 @@ class PriorSVCCV(BaseKernelClassifier):
         self : estimator
             The fitted estimator.
         """
-        if is_dask(X):
-            raise InputError(
-                "PriorSVCCV needs the rows in memory. Call X.compute(), "
-                "or use PriorSVC(landmarks=...)."
-            )
-        settings = Settings.of(self, verbose=bool(self.verbose))
-        shared = {name: getattr(self, name) for name in _SHARED_PARAMETERS}
-        best = PriorSVC(settings.given_scheme, **shared)
+        settings = self._search_settings(X)
+        best = PriorSVC(settings.given_scheme, **self._shared_params)
         if y is None and prior_beliefs(settings):
             best.set_params(kernel=Boxes()).fit(X, None, sample_weight, counts=counts)
             self._set_best(best)
             return self
-
-        kernels = check_kernels(self.kernels)
-        settings = replace(settings, region_indicators=needs_region_indicators(kernels))
-        data = settings.read_input(
-            X, y, sample_weight, confidence=confidence, groups=groups, counts=counts
-        )
-        learns_kernel = learns_kernels(settings, data.table.features, kernels)
-        training = TrainingSet.of(settings, data, tuning=True, learns_kernel=learns_kernel)
-        folds = make_folds(self.cv, X, training)
-        first = first_formulation(settings, training)
-        space = SearchSpace.of(first, kernels, self.rule_weights, self.Cs)
-        if not data.labels.is_multiclass:
-            training.warn_if_contradicted(settings)
-        search = Search(settings, training, first, space, folds, self.n_jobs)
-
-        held_out = _refit(best.set_params(**search.best_params()), X, data, search)
-        self._set_best(best)
-        self.cv_results_ = search.cv_results(self._policy)
-        self.best_params_ = search.best._asdict() | {"C": best.C}
-        self.best_score_ = search.validation.utility(held_out.F, self._policy)
-        self.n_splits_ = len(folds)
+        metadata = {"confidence": confidence, "groups": groups, "counts": counts}
+        data = settings.read_input(X, y, sample_weight, "ordinal", **metadata)
+        self._tune(best, settings.for_labels(data.labels), X, data)
         return self
-
-    def _set_best(self, best: PriorSVC) -> None:
-        if background := best._predictor.encoder.background:
-            background.discard_rows()
-        self._share_fit(best)
-        self.best_estimator_ = best
-
-
-def _refit(best: PriorSVC, X: TableLike, data: FitInput, search: Search) -> ScoredSample:
-    """Fit as `PriorSVC` does, but meet any rate limits on the held-out rows too. Return those."""
-    settings = best._settings(X)
-    with ignore_warnings(DataWarning, KnowledgeWarning):  # the search has given them
-        training = TrainingSet.of(settings, data)
-        if data.labels.is_multiclass:
-            best._fit_multiclass(settings, training)
-        else:
-            formulation = Formulation.of(settings, training)
-    best._column_formats = attached_formats(X)
-    if data.labels.is_multiclass:
-        return search.held_out(None)
-    formulation, solution = formulation.solve(settings.C)
-    held_out = search.held_out(formulation)
-    best._set_binary_result(formulation, solution, formulation.result(solution, held_out))
-    return held_out

@@ -2,59 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 
 from priorsvm._data.checks import check_choice, check_number
 from priorsvm._data.column_formats import attached_formats
-from priorsvm._data.diagnostics import outliers_are_clustered
-from priorsvm._data.outliers import MAX_OUTLIER_SHARE, MAX_SENTINELS, Histogram, format_values
+from priorsvm._data.ignored import Ignore
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.base import BaseSVM
+from priorsvm._estimators.regressor import BaseKernelRegressor, read_regression_input
 from priorsvm._model.diagnostics import warn_of_large_weights, warn_of_small_weights
-from priorsvm._model.fit_input import FitInput
 from priorsvm._model.formulation import Formulation
-from priorsvm._model.settings import Settings
-from priorsvm._model.training_set import TrainingSet
+from priorsvm._model.predictor import FitResult
+from priorsvm._model.settings import Settings, check_C
+from priorsvm._model.training_set import TrainingSet, weight_of_a_case
 from priorsvm._problem.definition import Solution
+from priorsvm._problem.losses import Softplus
 from priorsvm._warnings import UnderfittingWarning, warn
-from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.exceptions import DataWarning
 from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 
-_N_TARGET_BINS = 16  # by rank, which stand in for the classes whatever the unit of y
+SQUARED, SMOOTH_PINBALL = "squared", "smooth_pinball"
+
 _DEFAULT_EPSILON = 0.1  # in standard deviations of y
+_DEFAULT_SMOOTHING = 0.01
 _MIN_RANGE = 0.1  # of the range of y, that C must let the prediction span
-_ROUNDING = 1e-9
 
 
-class PriorSVR(RegressorMixin, BaseSVM):
-    """Kernel regression that uses what you know, such as monotonic constraints and bounds.
+class PriorSVR(BaseKernelRegressor, BaseSVM):
+    """Kernel regression that uses what you know: costs, monotonic constraints, beliefs and bounds.
 
-    The prediction is f + b, where f is a sum of kernel terms and b is the intercept. The fit
-    minimises ½‖f‖² + C·Σ w_i·loss(residual_i), where ‖f‖ measures how large and rough f is, and w_i
-    is the weight of row i. Without knowledge, that is support vector regression [1]_.
+    It is one fit at the settings that you give. `PriorSVRCV` chooses the settings itself.
+
+    The prediction is m + f + b, where m is the prior mean from any beliefs, f is a sum of kernel
+    terms and b is the intercept. The fit minimises ½‖f‖² + C·Σ w_i·loss(residual_i), where ‖f‖
+    measures how large and rough f is. The weight w_i includes the cost of an under- or an
+    overestimate, whichever row i gets. Without knowledge, that is support vector regression [1]_.
 
     Parameters
     ----------
     scheme : str or Scheme, default="original"
-        Any sum of "wu_srihari" for confidences, "monotone", "bound" and "invariance".
+        What you know; see `make_scheme`. `fn_cost` prices an underestimate, and `fp_cost` an
+        overestimate. Rules, rate limits, guarantees and actions speak of classes, and are refused.
     C : float or "scale", default="scale"
         Regularisation parameter; larger values fit the data more closely. A number means what it
         does in scikit-learn's `SVR`. "scale" stands for 1 on a standardised y, so that the unit and
         origin of y change nothing.
-    loss : {"epsilon_insensitive", "squared"}, default="epsilon_insensitive"
-        The amount by which |residual| exceeds `epsilon`; or residual², which ignores `epsilon`.
+    loss : {"epsilon_insensitive", "squared", "smooth_pinball"}, default="epsilon_insensitive"
+        The amount by which |residual| exceeds `epsilon`; residual², which ignores `epsilon`; or
+        |residual| with its corner smoothed at the scale `epsilon`.
     epsilon : float or "scale", default="scale"
         The largest error that costs nothing, in the units of y. "scale" stands for 0.1 on a
-        standardised y.
-    kernel : str, Kernel or callable, default="rbf"
-        One of "rbf", "linear", "poly", "laplacian", "spline", "region" and "precomputed", a
-        `Kernel`, or a function of two matrices of rows.
+        standardised y, or 0 if the scheme has costs. For the smooth pinball loss it is 0.01.
+    kernel : str, Kernel or callable, default="auto"
+        One of "auto", "rbf", "linear", "poly", "laplacian", "spline", "region" and "precomputed", a
+        `Kernel`, or a function of two matrices of rows. "auto" is "rbf", but if the scheme has a
+        monotonic constraint and `gamma` is not set, it is `kernels.Boxes`, under which such
+        constraints hold everywhere.
     gamma : float or {"scale", "auto"}, default="scale"
         Coefficient of a kernel that is given by name, as in scikit-learn's `SVC`.
     degree : int, default=3
@@ -79,6 +88,13 @@ class PriorSVR(RegressorMixin, BaseSVM):
         A limit on the solver's iterations.
     verbose : bool, default=False
         Show progress.
+    ignore : list of str or int, default=None
+        Columns that costs may read, but that the model does not learn from.
+    log_target : bool, default=False
+        Model log y, so that errors count in proportion and effects multiply. `predict`, bounds and
+        scores stay in the units of y. `explain`, the sizes of effects and `epsilon` are in log y.
+    rule_weights : sequence of float, default=None
+        A factor on the stated weight of each bound and invariance, as `PriorSVRCV` tunes it.
 
     Attributes
     ----------
@@ -98,6 +114,7 @@ class PriorSVR(RegressorMixin, BaseSVM):
         Its number of iterations.
     knowledge_ : list of dict
         How far the model obeys each rule or constraint. `holds` says where it can be relied on.
+        For each belief: its fitted `size`, an interval from `low` to `high`, and the `verdict`.
     additions_ : list of str
         Only from `Model.solve`: the names of its additions. A model that has any refuses to be
         cloned or refitted.
@@ -118,9 +135,6 @@ class PriorSVR(RegressorMixin, BaseSVM):
     [7.0]
     """
 
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "confidence": True}
-    __metadata_request__score: ClassVar = {"sample_weight": True}
-
     def __init__(
         self,
         scheme: str | Scheme = "original",
@@ -128,7 +142,7 @@ class PriorSVR(RegressorMixin, BaseSVM):
         C: float | str = "scale",
         loss: str = "epsilon_insensitive",
         epsilon: float | str = "scale",
-        kernel: KernelLike = "rbf",
+        kernel: KernelLike = "auto",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -140,6 +154,9 @@ class PriorSVR(RegressorMixin, BaseSVM):
         tol: float = 1e-4,
         max_iter: int | None = None,
         verbose: bool = False,
+        ignore: Ignore = None,
+        log_target: bool = False,
+        rule_weights: Sequence[float] | None = None,
     ) -> None:
         self.scheme = scheme
         self.C = C
@@ -157,6 +174,9 @@ class PriorSVR(RegressorMixin, BaseSVM):
         self.tol = tol
         self.max_iter = max_iter
         self.verbose = verbose
+        self.ignore = ignore
+        self.log_target = log_target
+        self.rule_weights = rule_weights
 
     def fit(
         self,
@@ -165,6 +185,7 @@ class PriorSVR(RegressorMixin, BaseSVM):
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         counts: ArrayLike | None = None,
     ) -> PriorSVR:
         """Fit the regression.
@@ -180,6 +201,8 @@ class PriorSVR(RegressorMixin, BaseSVM):
             the same as a repeat, but it is no more evidence than a weight of 1.
         confidence : array-like of shape (n_samples,), default=None
             The certainty of each y, in (0, 1], for schemes that use it.
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same value are not independent, and are held out together.
         counts : array-like of shape (n_samples,), default=None
             How many separate cases each row stands for, as in a frequency table.
 
@@ -189,60 +212,64 @@ class PriorSVR(RegressorMixin, BaseSVM):
             The fitted estimator.
         """
         self._require_no_additions()
-        formulation = self._formulate(X, y, sample_weight, confidence=confidence, counts=counts)
+        metadata = {"confidence": confidence, "groups": groups, "counts": counts}
+        formulation = self._formulate(X, y, sample_weight, **metadata)
         C = formulation.settings.C
         self._set_solution(*formulation.solve(C), C)
         self._column_formats = attached_formats(X)
         return self
 
-    def predict(self, X: TableLike) -> np.ndarray:
-        """Predict the target.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
-            The rows, in raw units.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The fitted function, within any stated bounds.
-        """
-        return self._raw_predict(X)[1]
+    def _settings(self, X: TableLike, y_unit: float = 1.0, weight_unit: float = 1.0) -> Settings:
+        """With "scale" taken for targets and weights of these sizes."""
+        loss = check_choice("loss", self.loss, ["epsilon_insensitive", SQUARED, SMOOTH_PINBALL])
+        is_squared = loss == SQUARED
+        C = y_unit ** (1 - is_squared) / weight_unit if _is_scale("C", self.C) else self.C
+        settings = Settings.of(self, X, 0.0, C=C, loss="hinge", slack_power=1 + is_squared)
+        if not _is_scale("epsilon", self.epsilon):
+            limit: dict[str, Any] = {"above" if loss == SMOOTH_PINBALL else "at_least": 0}
+            epsilon = check_number("epsilon", self.epsilon, **limit)
+        elif loss == SMOOTH_PINBALL:
+            epsilon = _DEFAULT_SMOOTHING * y_unit
+        else:  # a tube would move the quantile that the costs ask for
+            epsilon = 0.0 if settings.scheme.cost_terms else _DEFAULT_EPSILON * y_unit
+        if loss == SMOOTH_PINBALL:
+            smooth = Softplus(epsilon)
+            return replace(settings, loss=smooth, C=check_C(C, smooth))
+        return settings if is_squared else replace(settings, epsilon=epsilon)
 
     def _formulate(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, **metadata: Any
     ) -> Formulation:
-        squared = check_choice("loss", self.loss, ["epsilon_insensitive", "squared"]) == "squared"
-        scales_C, scales_epsilon = _is_scale("C", self.C), _is_scale("epsilon", self.epsilon)
-        epsilon = 0.0 if scales_epsilon else check_number("epsilon", self.epsilon, at_least=0)
-        if squared:
-            epsilon, scales_epsilon = 0.0, False
-        C = 1.0 if scales_C else self.C
-        settings = Settings.of(self, X, C=C, epsilon=epsilon, loss="hinge", slack_power=1 + squared)
-        data = settings.read_input(X, y, sample_weight, "continuous", **metadata)
-        data = _without_outlying_targets(data, sets_scale=scales_C or scales_epsilon)
+        settings, scales_C = self._settings(X), isinstance(self.C, str)
+        sets_scale = scales_C or (isinstance(self.epsilon, str) and self.loss != SQUARED)
+        data = read_regression_input(settings, X, y, sample_weight, sets_scale, **metadata)
         training = TrainingSet.of(settings, data)
-
-        unit = _target_unit(training, settings.fit_intercept)
-        if scales_epsilon:
-            settings = replace(settings, epsilon=_DEFAULT_EPSILON * unit)
-        if scales_C:
-            settings = replace(settings, C=unit ** (1 - squared) / _case_weight(training))
-        else:
-            warn_of_small_weights(training.sample.weight.mean(), settings.C)
+        weight = training.sample.weight
+        if not scales_C:
+            warn_of_small_weights(weight.mean(), settings.C)
             warn_of_large_weights(data, settings.C)
+        if sets_scale:
+            y_unit = training.target_spread(settings.fit_intercept)
+            scaled = self._settings(X, y_unit, weight_of_a_case(data, weight) if scales_C else 1)
+            settings = replace(settings, C=scaled.C, epsilon=scaled.epsilon, loss=scaled.loss)
         formulation = Formulation.of(settings, training)
         training.warn_if_contradicted(settings)
         return formulation
 
     def _set_solution(self, formulation: Formulation, solution: Solution, C: float) -> None:
-        _warn_if_constant(formulation, C)
-        result = formulation.result(solution)
-        predictor = formulation.settings.for_new_rows(result.predictor)
-        self._set_result(replace(result, predictor=predictor))
+        if formulation.base.prior_mean is None:
+            _warn_if_constant(formulation, C)
+        self._set_fit(formulation, solution, formulation.result(solution))
         self.C_ = C
-        self.epsilon_ = formulation.settings.epsilon
+
+    def _set_fit(self, formulation: Formulation, solution: Solution, result: FitResult) -> None:
+        settings = formulation.settings
+        self._set_result(replace(result, predictor=settings.for_new_rows(result.predictor)))
+        self._is_log = settings.log_target
+        self.C_ = settings.C
+        self.epsilon_ = (
+            settings.loss.scale if isinstance(settings.loss, Softplus) else settings.epsilon
+        )
         self.support_ = np.flatnonzero(formulation.multipliers(solution))
 
 
@@ -250,54 +277,6 @@ def _is_scale(name: str, value: float | str) -> bool:
     if isinstance(value, str):
         check_choice(f"{name}, unless a number,", value, ["scale"])
     return isinstance(value, str)
-
-
-def _target_unit(training: TrainingSet, fit_intercept: bool) -> float:
-    """The root mean square of y, about its mean if there is an intercept. 1 if that is 0."""
-    y, weight = training.sample.y, training.sample.weight
-    if fit_intercept:
-        y = y - np.average(y, weights=weight) if np.ptp(y) else np.zeros(len(y))
-    return float(np.average(y**2, weights=weight) ** 0.5) or 1.0
-
-
-def _case_weight(training: TrainingSet) -> float:
-    """As `SamplingUnits` gives it, except that rows with different targets are never copies."""
-    weight = training.sample.weight
-    if (training.data.total_weight == 1).all() and (weight == 1).all():
-        return 1.0
-    targets, rank = np.unique(training.data.y, return_inverse=True)
-    binned = replace(training.data, y=rank * _N_TARGET_BINS // len(targets))
-    return min(binned.units.weight_of_a_case, float(np.average(weight, weights=weight)))
-
-
-def _without_outlying_targets(data: FitInput, sets_scale: bool) -> FitInput:
-    """With a weight of 0 for outlying targets that are rare and unrelated to the columns.
-
-    Others may be real. If they may as well be sentinels, they are refused where y `sets_scale`.
-    """
-    y, weight = data.y, data.total_weight
-    thresholds = Histogram.of(y, weight).thresholds("y")
-    if not thresholds:
-        return data
-    is_outlier = np.any([each.is_outlier(y) for each in thresholds], axis=0) & (weight > 0)
-    usual, outliers = y[~is_outlier & (weight > 0)], y[is_outlier]
-    found = (
-        f"y runs from {usual.min():g} to {usual.max():g}, but also has {format_values(outliers)}"
-    )
-    is_rare = weight @ is_outlier <= MAX_OUTLIER_SHARE * weight.sum() * (1 + _ROUNDING)
-    if is_rare and not outliers_are_clustered(data.table, is_outlier, weight):
-        warn(
-            f"{found}. Such outliers are treated as sentinel values, and their rows are left out. "
-            "If they are real, take the logarithm of y.",
-            DataWarning,
-        )
-        return replace(data, weight=np.where(is_outlier, 0.0, data.weight))
-    if sets_scale and len(np.unique(outliers)) <= MAX_SENTINELS:
-        raise InputError(
-            f"{found}. If such outliers stand for unknown, drop their rows. If they are "
-            "real, give C and epsilon as numbers, in the units of y."
-        )
-    return data
 
 
 def _warn_if_constant(formulation: Formulation, C: float) -> None:

@@ -182,6 +182,7 @@ class FormulaFeature:
     limits: tuple[float, float] = field(default=(-np.inf, np.inf), compare=False)
     # Columns that are clipped to [0, 1], where alone the formula is known to be monotonic.
     binary_columns: tuple[str, ...] = field(default=(), compare=False)
+    extrapolates: bool = field(default=False, compare=False)  # beyond the limits
 
     @property
     def name(self) -> str:
@@ -193,7 +194,8 @@ class FormulaFeature:
 
     def __call__(self, table: Table) -> np.ndarray:
         """The column. A generated point may lie where it is undefined, and gets a middle value."""
-        values = np.clip(self.values(table), *self.limits)
+        values = self.values(table)
+        values = values if self.extrapolates else np.clip(values, *self.limits)
         is_undefined = np.isnan(values)
         return (
             np.where(is_undefined, sum(self.limits) / 2, values) if is_undefined.any() else values
@@ -222,7 +224,10 @@ class FormulaFeature:
             )
 
     def fitted(self, table: Table) -> FormulaFeature:
-        """With limits far outside these rows' values, so that an outlier has little leverage."""
+        """With limits far outside these rows' values, so that an outlier has little leverage.
+
+        If they have outliers, it does not extrapolate.
+        """
         if self.formula.is_condition:
             return replace(self, limits=(0.0, 1.0))
         values = self.values(table)
@@ -230,7 +235,8 @@ class FormulaFeature:
             values = values[~threshold.is_outlier(values)]
         low, high = float(values.min()), float(values.max())
         room = high - low or max(abs(high), 1.0)
-        return replace(self, limits=(low - room / 2, high + room / 2))
+        extrapolates = self.extrapolates and len(values) == len(table)
+        return replace(self, limits=(low - room / 2, high + room / 2), extrapolates=extrapolates)
 
 
 def formula_features(encoder: Encoder) -> dict[int, FormulaFeature]:

@@ -15,7 +15,7 @@ _SYMBOLS = {
     "−": "-", "·": r"\cdot ", "≥": r"\ge ", "≤": r"\le ", "∈": r"\in ", "∞": r"\infty ",
     "Σ": r"\sum", "√": r"\sqrt", "ξ": r"\xi ", "ζ": r"\zeta ", "σ": r"\sigma ", "φ": r"\varphi ",
     "γ": r"\gamma ", "π": r"\pi ", "ĉ": r"\hat c ", "′": "'", "exp": r"\exp ", "log": r"\log ",
-    "  ": r"\quad ",
+    "  ": r"\quad ", "θ": r"\theta ", "±": r"\pm ",
 }
 _WORD_ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",

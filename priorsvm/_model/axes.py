@@ -35,6 +35,7 @@ _RARE = (2, 10)  # rows that a category or a missing value needs for an axis: sm
 _ROWS_PER_RARE_ROW = 50
 _RECURS = 1.5  # rows: more than one, with room for unequal weights
 _NOTABLE_SHARE = 0.1
+_EXTRAPOLATION = 1e5  # times its range, to either side
 MAX_AXES = 400  # of numeric columns, and of indicators; the commonest are kept
 
 
@@ -150,6 +151,8 @@ def _indicator_axis(
     if isinstance(indicator, FormulaFeature):
         warped = _knots(indicator(sample.X), sample.weight) if is_ranked else None
         knots = _linear_knots(*indicator.limits) if warped is None else warped
+        if indicator.extrapolates:
+            knots += np.diff(knots) * [-_EXTRAPOLATION, _EXTRAPOLATION]
     elif len(indicator.columns) == 1:
         (source,) = indicator.columns
     knots[0] = (knots[0] - encoder.centre[column]) / encoder.scale[column]

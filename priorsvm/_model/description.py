@@ -28,23 +28,18 @@ def describe(formulation: Formulation, added: dict[str, tuple[str, str]]) -> lis
             objective.append(f"+ {weight}C·Σ_j {loss.formula(slack)}")
 
     margins = np.unique(formulation.base.rows.margin[formulation.is_training_row])
-    margin = f"{margins[0] + 0:g}" if len(margins) == 1 else "r_i"
-    fit = _inequality(settings, "y_i·F(x_i)", margin, "ξ_i")
-    if settings.is_regression:
-        fit = f"|y_i − F(x_i)| ≤ {settings.epsilon:g}"
-        fit += " + ξ_i,  ξ_i ≥ 0" if np.isfinite(settings.C) else ""
+    has_margins = len(margins) > 1 and not settings.is_regression
 
     def addition(name: str, formula: str) -> str:
         return formula if formula in name else f"{formula} ({name})"
 
-    has_margins = len(margins) > 1 and not settings.is_regression
     sections: dict[str, list[Line]] = {
         "minimise": [
             *((MathText(line),) for line in objective),
             *((MathText("+ "), addition(name, text)) for name, (text, _) in added.items() if text),
         ],
         "subject to": [
-            (MathText(f"{fit}  "), f"for the {len(formulation.training.data)} rows"),
+            *_fit_to_rows(formulation, "r_i" if has_margins else f"{margins[0] + 0:g}"),
             *(_mesh_constraint(settings, part, slack) for slack, part in meshes.items()),
             *((item.name,) for item in formulation.imposed),
             *((addition(name, text),) for name, (_, text) in added.items() if text),
@@ -60,6 +55,27 @@ def describe(formulation: Formulation, added: dict[str, tuple[str, str]]) -> lis
         for heading, lines in sections.items()
         for at, line in enumerate(lines)
     ]
+
+
+def _fit_to_rows(formulation: Formulation, margin: str) -> list[Line]:
+    settings, rows = formulation.settings, f"for the {len(formulation.training.data)} rows"
+    if formulation.training.labels.is_ordinal:
+        fit = _inequality(settings, "y_i·(F(x_i) − θ_k)", margin, "ξ_i")
+        order = MathText("0 = θ_1 ≤ θ_2 ≤ ...")
+        return [(MathText(f"{fit}  "), f"{rows}, once for each threshold"), (order,)]
+    if settings.epsilon is None:
+        return [(MathText(_inequality(settings, "y_i·F(x_i)", margin, "ξ_i") + "  "), rows)]
+    target = "log t_i" if settings.log_target else "t_i"
+    if settings.scheme.cost_terms or not settings.loss.has_slack:
+        left = f"y_i·(F(x_i) − {target})"
+        fit = _inequality(
+            settings, left, f"−{settings.epsilon:g}" if settings.epsilon else "0", "ξ_i"
+        )
+        sides = f"{rows} with targets ", MathText("t_i"), ", once with each ", MathText("y_i = ±1")
+        return [(MathText(f"{fit}  "), *sides)]
+    slack = " + ξ_i,  ξ_i ≥ 0" if np.isfinite(settings.C) else ""
+    fit = f"|{target.replace('t', 'y')} − F(x_i)| ≤ {settings.epsilon:g}{slack}"
+    return [(MathText(f"{fit}  "), rows)]
 
 
 def _inequality(settings: Settings, left: str, margin: str, slack: str) -> str:
@@ -97,7 +113,10 @@ def _function(formulation: Formulation) -> list[Line]:
     C = "∞" if np.isinf(settings.C) else f"{settings.C:g}"
     parts = ["m"] * (problem.prior_mean is not None) + ["f"] + ["b"] * problem.fit_intercept
     first = f"F = {' + '.join(parts)},  C = {C}"
-    positive = f" for the class {formulation.training.labels.positive_label}"
+    labels = formulation.training.labels
+    positive = f" for the class {labels.positive_label}"
+    if labels.is_ordinal:
+        positive = f" above the threshold, in the order {', '.join(map(str, labels.outcomes))}"
     lines: list[Line] = [
         (MathText(first),)
         if settings.is_regression

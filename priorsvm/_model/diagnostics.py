@@ -130,8 +130,8 @@ def warn_of_small_C(C: float, effect: float, n_rows: int, result: FitResult, tab
     if not 0 < effect < _SMALL_WEIGHT:
         return
     table = table[:_ROWS_TO_TELL_CONSTANT]
-    is_positive = result.policy.predicts_positive(table, result.predictor(table))
-    if effect * n_rows < _MIN_RANGE or len(np.unique(is_positive)) == 1:
+    predicted = result.policy.predictions(table, result.predictor(table))
+    if effect * n_rows < _MIN_RANGE or len(np.unique(predicted)) == 1:
         warn(
             f"With C={C:g} and these weights, a row moves the scores by about {effect:.2g} at "
             "most, so the model is constant or nearly so. Raise C, or let PriorSVCCV choose it.",

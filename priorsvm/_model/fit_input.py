@@ -14,10 +14,10 @@ from priorsvm._data.checks import check_per_row, check_sample_weight, listing, r
 from priorsvm._data.conversion import as_table
 from priorsvm._data.diagnostics import refuse_stray_text, warn_of_sentinels
 from priorsvm._data.ignored import ColumnRoles, Ignore
-from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of
+from priorsvm._data.labels import Labels, as_column, distinct_labels, outcomes_of, stated_order
 from priorsvm._data.matrices import Extremes
 from priorsvm._data.sampling import SamplingUnits, read_counts, read_groups
-from priorsvm._data.splits import Subset
+from priorsvm._data.splits import Splitter, Subset
 from priorsvm._data.table import (
     Table,
     TableLike,
@@ -32,9 +32,11 @@ from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._knowledge import Sample
 
-TargetType = Literal["binary", "multiclass", "continuous"]  # as `type_of_target` names them
+TargetType = Literal["binary", "multiclass", "ordinal", "continuous"]
 
 SIGNS = Labels(np.array([-1, 1]), 1)  # the labels of rows whose classes have no names
+
+_N_TARGET_BINS = 16  # by rank, which stand in for the classes whatever the unit of y
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,7 @@ class FitInput:
     groups: np.ndarray | None = None
     labels: Labels = SIGNS
     roles: ColumnRoles | None = None  # if some of the caller's columns are ignored
+    is_continuous: bool = False
 
     def __len__(self) -> int:
         return len(self.y)
@@ -88,16 +91,37 @@ class FitInput:
         return float(self.total_weight[self.y > 0].sum())
 
     @cached_property
+    def outcome(self) -> np.ndarray:
+        """The position of each row's class. A number has the bin of its rank."""
+        if not self.is_continuous:
+            return outcomes_of(self.y)
+        return self._rank.astype(np.intp) * _N_TARGET_BINS // int(self._rank.max() + 1)
+
+    @cached_property
+    def _rank(self) -> np.ndarray:
+        """What stands for y in the order of the rows, which no unit of y may change."""
+        if not self.is_continuous:
+            return self.y
+        values = np.unique(self.y[self.total_weight > 0])
+        return np.searchsorted(values[:-1], self.y) * 1.0
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        are_strata = self.is_continuous or self.labels.is_ordinal
+        return Splitter(self.units, None if are_strata else self.labels.outcomes)
+
+    @cached_property
     def units(self) -> SamplingUnits:
         """Which rows are independent, for splits and hypothesis tests."""
+        tiebreak = self.confidence + self._rank if self.is_continuous else self.confidence
         return SamplingUnits.of(
-            self.table, outcomes_of(self.y), self.weight, self.counts, self.groups, self.confidence
+            self.table, self.outcome, self.weight, self.counts, self.groups, tiebreak
         )
 
     def unique(self, extremes: Extremes | None = None) -> tuple[FitInput, UniqueRows]:
         """The distinct rows in hash order with their summed weights, and the inverse index."""
         table = self.table
-        per_row = [self.y, self.confidence]
+        per_row = [self._rank, self.confidence]
         if table.schema.ignored:  # they tell rows apart, but must not affect the order
             per_row.append(row_hashes(select_columns(table, table.schema.ignored)).astype(float))
         unique = UniqueRows.of(table.features, self.total_weight, *per_row, extremes=extremes)
@@ -147,12 +171,12 @@ def read_fit_input(
 ) -> FitInput:
     """Check the other arguments of `fit` against the table.
 
-    "multiclass" allows two classes too. For one batch or partition of the training data, `target`
-    is the labels of the whole, and a class or all of the weight may be absent. With a `scheme`,
-    `confidence` is kept only if the scheme uses it.
+    "multiclass" allows two classes too, and "ordinal" also reads their order if y has one. For one
+    batch or partition of the training data, `target` is the labels of the whole, and a class or
+    all of the weight may be absent. With a `scheme`, `confidence` is kept only if it is used.
     """
     n_samples = len(table)
-    y = as_column(y, n_samples)
+    given, y = y, as_column(y, n_samples)
     if isinstance(target, Labels):
         labels = target
     elif target == "continuous":
@@ -160,6 +184,7 @@ def read_fit_input(
     else:
         read_labels = Labels.of if target == "binary" else Labels.of_any
         labels = read_labels(distinct_labels(y), pos_label)
+        labels = labels.in_order(stated_order(given)) if target == "ordinal" else labels
     data = FitInput(
         table,
         check_per_row("y", y, n_samples) if target == "continuous" else labels.targets(y),
@@ -168,6 +193,7 @@ def read_fit_input(
         weight=check_sample_weight(sample_weight, n_samples),
         confidence=_read_confidence(confidence, n_samples, scheme),
         labels=labels,
+        is_continuous=target == "continuous",
     )
     if isinstance(target, Labels):
         return data

@@ -8,10 +8,12 @@ from functools import cached_property
 from itertools import chain, compress, count
 
 import numpy as np
+from scipy.special import expit, ndtri
 
 from priorsvm._data.checks import listing
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
+from priorsvm._decision.ordinal import OrdinalPolicy
 from priorsvm._decision.policy import Policy
 from priorsvm._model.axes import AxisLayout
 from priorsvm._model.calibration_set import with_guarantees
@@ -19,7 +21,7 @@ from priorsvm._model.diagnostics import warn_of_opposed_constraints
 from priorsvm._model.fit_input import require_all_classes
 from priorsvm._model.kernel_learning import TreeKernelLearner
 from priorsvm._model.predictor import FitResult, Predictor, SolverStats
-from priorsvm._model.prior import prior_beliefs, with_prior
+from priorsvm._model.prior import prior_beliefs, target_unit, with_prior
 from priorsvm._model.rows import (
     MeshRows,
     at_C,
@@ -33,9 +35,9 @@ from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
 from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, SavedValues, is_satisfied
 from priorsvm._problem.definition import Problem, ProblemRows, Solution
+from priorsvm._problem.losses import Hinge, Logistic, Loss
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.options import SolverOptions
-from priorsvm._solvers.rescaling import rescale
 from priorsvm._solvers.span import SolverCache
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
@@ -43,6 +45,7 @@ from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._learned import warp_inputs
 from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._clamp import Clamp, bounds_as_constraints, checked_clamp
+from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._knowledge import (
     EVERYWHERE,
     Knowledge,
@@ -60,6 +63,7 @@ from priorsvm.schemes._monotone import (
 from priorsvm.schemes._rate_constraints import RateLimit
 
 _MAX_REFINEMENTS = 50
+_MAX_QUANTILE = 4.0  # in standard deviations
 _MIN_OBJECTIVE = 1e-2  # by which a regression's gap is divided where a constant fits all of y
 
 
@@ -81,21 +85,26 @@ class Formulation:
     def of(cls, settings: Settings, training: TrainingSet) -> Formulation:
         """Build all that the scheme asks of these rows."""
         scheme, sample, encoder = settings.scheme, training.sample, training.encoder
-        own = training_rows(settings, encoder, sample)
+        labels, n_samples = training.labels, len(sample.y)
+        own = training_rows(settings, encoder, sample, labels)
         if not settings.is_regression:
-            require_all_classes("The scheme's weight", training.labels, sample.y, own.cost)
-        elif not own.cost.any():
+            require_all_classes("The scheme's weight", labels, sample.y, own.cost[:n_samples])
+        elif not own.cost.reshape(2, -1).any(axis=1).all():
             raise InputError(
-                "The scheme's weight is zero in every row, so there is nothing to fit."
+                "The scheme's weight or one of its costs is zero in every row, so there is "
+                "nothing to fit."
             )
-        meshes = mesh_rows(settings, encoder, sample)
-        rows, kept = drop_zero_costs(ProblemRows.stacked([own, *(part.rows for part in meshes)]))
-        n_samples = len(sample.y)  # a regression has two rows for each
-        origin = np.where(kept < n_samples, kept, kept - (len(own) - n_samples))
+        meshes = mesh_rows(settings, encoder, sample, labels)
+        parts = [own, *(part.rows for part in meshes)]
+        rows, kept = drop_zero_costs(ProblemRows.stacked(parts, share_slopes=labels.is_ordinal))
+        origin = np.where(kept < len(own), kept % n_samples, kept - (len(own) - n_samples))
         base = build_problem(settings, encoder, rows)
+        if settings.is_regression:
+            level = np.average(sample.y, weights=sample.weight) if base.fit_intercept else 0.0
+            base = replace(base, unit=training.target_spread(base.fit_intercept), level=level)
         if base.one_norm and base.landmarks is None:
             # The LP-SVM's centres are the training rows, and not the mesh.
-            base = replace(base, landmarks=drop_zero_costs(own)[0].X)
+            base = replace(base, landmarks=drop_zero_costs(own)[0].X_of_points)
         knowledge = scheme.knowledge(sample)
         for item in knowledge:
             item._warn_if_ineffective(encoder)
@@ -114,7 +123,15 @@ class Formulation:
         """The formulation for a kernel that needs no more learning, with its prior mean."""
         beliefs, base = prior_beliefs(self.settings, kernel), replace(self.base, kernel=kernel)
         weight = self.per_row(self.training.sample.weight, [0.0] * len(self.meshes))
-        return replace(self, base=with_prior(base, beliefs, self.training.encoder, weight))
+        base = with_prior(base, beliefs, self.training.encoder, weight, self._target_unit)
+        return replace(self, base=base)
+
+    @property
+    def _target_unit(self) -> float | None:
+        settings = self.settings
+        return (
+            target_unit(settings.scheme, self.training.sample) if settings.is_regression else None
+        )
 
     # The problem's rows
 
@@ -124,14 +141,20 @@ class Formulation:
         return self.origin < len(self.training.sample.y)
 
     @property
+    def rows_per_point(self) -> int:
+        labels = self.training.labels
+        return len(labels.classes) - 1 if labels.is_ordinal else 1 + self.settings.is_regression
+
+    @property
     def mean_cost(self) -> float:
         """Of the training rows at C = 1, for each unit of their weight."""
-        return float(self.base.rows.cost @ self.is_training_row / self.training.sample.weight.sum())
+        weight = self.rows_per_point * self.training.sample.weight.sum()
+        return float(self.base.rows.cost @ self.is_training_row / weight)
 
     def per_row(self, on_sample: np.ndarray, on_meshes: Sequence[np.ndarray | float]) -> np.ndarray:
         """A value for each row of the problem, from those for the sample and for each mesh."""
         pairs = zip(on_meshes, self.meshes, strict=True)
-        on_points = (np.broadcast_to(values, len(part.rows)) for values, part in pairs)
+        on_points = (np.resize(values, len(part.rows)) for values, part in pairs)
         return np.concatenate([on_sample, *on_points])[self.origin]
 
     def to_sample_rows(self, values: np.ndarray) -> np.ndarray:
@@ -140,16 +163,17 @@ class Formulation:
         return np.bincount(self.origin[own], values[own], len(self.training.sample.y))
 
     def multipliers(self, solution: Solution) -> np.ndarray:
-        """The dual variable of each of the caller's rows. A regression's has the error's sign."""
-        sign = self.base.rows.y if self.settings.is_regression else 1
+        """The dual variable of each of the caller's rows. Those of several rows add, signed."""
+        sign = self.base.rows.y if self.rows_per_point > 1 else 1
         return self.training.to_input_rows(self.to_sample_rows(sign * solution.multipliers))
 
     @cached_property
     def kernel_learner(self) -> TreeKernelLearner:
         """For all rows. A rule's mesh is no evidence, but virtual samples are.
 
-        Kernels are learned under the logistic loss. Another loss's margins are no log-odds, and its
-        F includes the costs, so the learner then gets the rows without either.
+        Kernels are learned under a likelihood: the logistic loss, or in a regression the squared
+        error. Another loss has margins of its own, and its F includes the costs, so the learner
+        then gets the rows without either.
         """
         settings, training, sample = self.settings, self.training, self.training.sample
         scheme, rows = settings.scheme, self.base.rows
@@ -165,6 +189,7 @@ class Formulation:
             )
 
         weight, shift = on_evidence(sample.weight), np.zeros(len(rows))
+        loss: Loss = Logistic()
         if settings.loss.has_proba:
             cost, margin = rows.cost * (weight > 0) / self.mean_cost, rows.margin
         else:
@@ -173,9 +198,16 @@ class Formulation:
                 shift = on_evidence(
                     np.nan_to_num(scheme.cost_matrix(sample.X).log_ratio, posinf=0, neginf=0)
                 )
-        rows = ProblemRows(rows.X, rows.y, cost, margin, np.empty((len(rows), 0)))
+        if settings.epsilon is not None:
+            loss, margin = Hinge(2.0), rows.margin + settings.epsilon
+            shift = np.clip(ndtri(expit(shift)), -_MAX_QUANTILE, _MAX_QUANTILE)
+        G = rows.G if training.labels.is_ordinal else np.empty((len(rows), 0))
+        rows = replace(rows, cost=cost, margin=margin, G=G)
         axes = warp_inputs(rows.X, layout.mix, layout.knots).astype(np.float32)
-        return TreeKernelLearner(layout, rows, axes, weight, shift, training.design_effect)
+        unit = self._target_unit or 1.0
+        return TreeKernelLearner(
+            layout, rows, loss, unit, axes, weight, shift, training.design_effect
+        )
 
     def learn(self, kernel: Kernel, factor: np.ndarray | float = 1.0) -> Kernel:
         """The kernel, learned if need be from the rows with their costs times this factor."""
@@ -187,8 +219,13 @@ class Formulation:
 
     @cached_property
     def policy(self) -> Policy:
-        """How F will decide, as far as that is known before the fit. A regression's leaves F be."""
+        """How F will decide between two classes, as far as that is known before the fit.
+
+        For a number or ordered classes, it leaves F as it is.
+        """
         training = self.training
+        if self.rows_per_point > 1:
+            return Policy(CompiledScheme())
         has_proba = self.settings.loss.has_proba
         return policy_for(self.settings.scheme, has_proba, training.labels, training.sample.X)
 
@@ -237,18 +274,13 @@ class Formulation:
     def _solve_once(
         self, problem: Problem, options: SolverOptions, cache: SolverCache | None
     ) -> Solution:
-        """In a regression, the solver sees targets of a size near 1."""
-        solver, epsilon, sample = self.settings.solver, self.settings.epsilon, self.training.sample
-        if epsilon is None:
-            return solve(problem, solver, options, cache)
-        level = (sample.y.min() + sample.y.max()) / 2 if problem.fit_intercept else 0.0
-        spread = np.sqrt(np.average((sample.y - level) ** 2, weights=sample.weight))
-        scaled, unscale = rescale(problem, spread or 1.0, level)
-        solution = solve(scaled, solver, options, cache)
-        if np.ptp(sample.y) <= 2 * epsilon:  # a relative gap fails at an optimum of 0
-            share = min(abs(solution.objective) / _MIN_OBJECTIVE, 1)
-            solution = replace(solution, gap=share * solution.gap)
-        return unscale(solution)
+        solution = solve(problem, self.settings.solver, options, cache)
+        epsilon = self.settings.epsilon
+        if epsilon is not None and np.ptp(self.training.sample.y) <= 2 * epsilon:
+            # A relative gap fails at an optimum of 0.
+            share = min(abs(solution.objective) / problem.unit**2 / _MIN_OBJECTIVE, 1)
+            return replace(solution, gap=share * solution.gap)
+        return solution
 
     def _refined(self, solution: Solution) -> Formulation | None:
         """With what the knowledge asks after seeing this fit, or None if that is all."""
@@ -306,7 +338,7 @@ class Formulation:
         )
         policy = self._check_thresholds(policy, lenient)
         kernels = [f.kernel for f in predictor.expansions]
-        is_classifier = not self.settings.is_regression
+        is_classifier = self.rows_per_point == 1
         context = ReviewContext(lenient, encoder, kernels, policy, sample, held_out, is_classifier)
         records = [
             *mesh_records(self.meshes, solution.v, context),
@@ -316,6 +348,11 @@ class Formulation:
             *training.belief_records(self.settings, unclamped),
         ]
         scheme = self.settings.given_scheme
+        if training.labels.is_ordinal:
+            has_proba, thresholds = self.settings.loss.has_proba, np.cumsum([0, *solution.v])
+            policy = policy_for(compile_scheme(scheme), has_proba, training.labels, None)
+            assert isinstance(policy, OrdinalPolicy)
+            policy = replace(policy, class_thresholds=thresholds)
         return FitResult(scheme, training.labels, predictor, policy, stats, records)
 
     def _with_rate_limits(self, predictor: Predictor, held_out: ScoredSample | None) -> Policy:

@@ -7,6 +7,8 @@ The boxes' kernel is a prior on the log-odds, in three groups of features:
 - Gaussian bumps, for smooth interactions.
 
 Here each group has a default variance. `_tuning.variances` tunes those on folds.
+
+A regression has the same prior in a unit of y, with a Gaussian likelihood whose noise is estimated.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ from priorsvm._model.prior import prior_coefficients
 from priorsvm._model.rows import rank_within
 from priorsvm._parallel import single_threaded_blas, thread_map
 from priorsvm._problem.definition import ProblemRows
+from priorsvm._problem.losses import Loss
 from priorsvm._solvers.projected_newton import ProjectedNewton
 from priorsvm.kernels._learned import SoftBoxKernel, WarpedKernel
 from priorsvm.kernels._standard import Laplacian
@@ -45,6 +48,8 @@ _MAX_LOG_STEP = 2.0
 _EVIDENCE_ITERATIONS = 3
 _EVIDENCE_TOL = 1e-2
 _EVIDENCE_ROWS = 600  # of each class; a prior does not depend on the number of rows
+_FIRST_DISPERSION = 2.0
+_MIN_DISPERSION = 1e-4  # of a regression, whose fit may be exact
 
 # More rows support more boxes, and sharper ones. These are the values at the reference number.
 _REFERENCE_ROWS = 375
@@ -84,13 +89,15 @@ class FeatureDictionary:
 
 @dataclass(frozen=True, eq=False)
 class TreeKernelLearner:
-    """Labelled rows for the logistic loss, with costs that count observations, and their axes."""
+    """Labelled rows, with costs that count observations, and their axes."""
 
     layout: AxisLayout
     rows: ProblemRows
+    loss: Loss  # the logistic loss, or in a regression the squared hinge
+    unit: float  # the change in F that stands for 1 in log-odds
     axes: np.ndarray  # a row for each axis, in single precision
     weight: np.ndarray  # of each row, without what the costs of errors add
-    cost_shift: np.ndarray  # what the costs add to the log-odds, if F is to include that
+    cost_shift: np.ndarray  # what the costs add to F, in log-odds or standard deviations of noise
     design_effect: float  # by how much groups inflate the rows' evidence
 
     def weighted(self, factor: np.ndarray | float) -> TreeKernelLearner:
@@ -120,7 +127,7 @@ class TreeKernelLearner:
         relevance = np.divide(gain, spread**2, np.zeros(len(spread)), where=spread > 0)
         scales = np.sqrt(relevance + _BASE_RELEVANCE * relevance.mean()) * (spread > 0)
         scales[np.argsort(-scales * spread, kind="stable")[_MAX_SCALED_AXES:]] = 0
-        n_rows = min(len(self.rows), _MAX_ROWS_FOR_SCALES)
+        n_rows = min(self.rows.points.size, _MAX_ROWS_FOR_SCALES)
         scales *= (n_rows / _REFERENCE_ROWS) ** _SCALE_POWER / (scales @ spread or 1.0)
         kept = np.flatnonzero(scales) if scales.any() else [0]  # a kernel needs an input
         knots = [self.layout.knots[axis] * [[1], [scales[axis]]] for axis in kept]
@@ -132,10 +139,12 @@ class TreeKernelLearner:
         layout, builder = self.layout, BoxKernelBuilder(self.layout)
         effects = builder.add_main_effects(self.axes)
         additive = builder.kernel()
-        variance, mean, theta = self._maximise_evidence(additive, effects)
+        variance, mean, theta, dispersion = self._maximise_evidence(additive, effects)
         start = _HEAD_START * additive.times(self.rows.X, mean + theta)
 
-        n_rows = np.mean([np.count_nonzero(share) for share in train_shares])
+        n_rows = np.mean(
+            [np.count_nonzero(share[self.rows.points.first]) for share in train_shares]
+        )
         size = n_rows / self.design_effect / _REFERENCE_ROWS
         width = float(np.clip(_WIDTH * size**_WIDTH_POWER, *_WIDTH_LIMITS))
         max_splits = int(np.clip(_SPLITS * size, *_SPLIT_LIMITS))
@@ -152,27 +161,37 @@ class TreeKernelLearner:
         counts = np.diff([0, *ends, len(kernel.signed)])
         others = (0, counts[1:].sum())
         std = np.sqrt(np.pad(variance, others, constant_values=1))
-        kernel = kernel.with_prior_mean(np.pad(mean + self._fitted_cost_shift(effects), others))
+        shifted = mean + self.noise(dispersion) * self._fitted_cost_shift(effects)
+        kernel = kernel.with_prior_mean(np.pad(shifted, others))
         defaults = np.array([1.0, _BOX_VARIANCE * size**_BOX_VARIANCE_POWER, _BUMP_VARIANCE])
         return FeatureDictionary(
             kernel.scaled(std),
             np.pad(mean, others) / std,
             np.repeat([MAIN_EFFECTS, *[BOXES] * len(runs), BUMPS], counts),
             np.repeat([EVERY_RUN, *runs, EVERY_RUN], counts),
-            defaults / self.design_effect,  # the fit counts every row of a group in full
+            defaults / dispersion / self.design_effect,  # the fit counts every row in full
         )
 
     def _splits(self, share: np.ndarray, start: np.ndarray, seed: int) -> Splits:
-        """Of trees that boost from these log-odds, up to a constant."""
+        """Of trees that boost from this F, up to a constant."""
         from priorsvm._model.trees import boosted_splits
 
         kept = np.flatnonzero(self.rows.cost * share)
-        y, cost = self.rows.y[kept], (self.rows.cost * share)[kept]
-        F = start[kept] - y * self.rows.margin[kept]
-        F += np.log(cost @ (y > 0) / (cost @ (y < 0))) - np.average(F, weights=cost)
+        rows = replace(self.rows, cost=self.rows.cost * share).take(kept)
+        y, cost = rows.y, rows.cost
+        shortfall = rows.margin - y * start[kept]
+        if rows.point is None:
+            intercept = np.log(cost @ (y > 0) / (cost @ (y < 0)))
+            shortfall -= y * (intercept + np.average(y * shortfall, weights=cost))
+        else:
+            no_features = np.empty((0, rows.points.size))
+            offsets = ProjectedNewton(no_features, replace(rows, margin=shortfall), self.loss, True)
+            offsets.minimise(np.empty(0), _EVIDENCE_TOL**2)
+            shortfall = offsets.shortfall / self.unit
         leaf = int(np.clip(round(_MIN_SAMPLES_LEAF / self.weight.mean()), 1, _MIN_SAMPLES_LEAF))
-        axes = self.axes[:, kept] * self.layout.is_splittable[:, None]
-        return boosted_splits(axes, y, cost, -y * F, leaf, seed)
+        axes = self.axes[:, kept[rows.points.first]] * self.layout.is_splittable[:, None]
+        rows = replace(rows, margin=shortfall)
+        return boosted_splits(axes, rows, self.loss.has_proba, leaf, seed)
 
     def _prior_parts(self, effects: MainEffects) -> np.ndarray:
         """The parts of the prior mean, as coefficients of the main effects."""
@@ -180,8 +199,8 @@ class TreeKernelLearner:
         if not layout.beliefs:
             return np.empty((0, len(effects.axis)))
         on_axes = layout.belief_axes * (effects.linear >= 0)
-        terms = on_axes @ self.axes
-        parts = prior_coefficients(layout.beliefs, terms, self.weight, layout.belief_units)
+        terms, units = on_axes @ self.axes, layout.belief_units / self.unit
+        parts = prior_coefficients(layout.beliefs, terms, self.weight, units)
         used = np.flatnonzero(on_axes.any(axis=0))
         coefficients = np.zeros((len(parts), len(effects.axis)))
         coefficients[:, effects.linear[used]] = (parts @ on_axes)[:, used] / effects.slope[used]
@@ -198,8 +217,8 @@ class TreeKernelLearner:
 
     def _maximise_evidence(
         self, kernel: SoftBoxKernel, effects: MainEffects
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The main effects' prior variances and means, and their fitted departures from those.
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """The main effects' prior variances and means, their fitted departures, and the dispersion.
 
         Each log-variance is a sum of hyperparameters with normal priors: one for its kind and one
         for its column. Newton's method maximises their posterior under Laplace's approximation.
@@ -225,31 +244,55 @@ class TreeKernelLearner:
         stds = [_GROUP_STD, _RELEVANCE_STD, _TRUST_STD]
         precision = np.repeat(stds, [2, len(relevance), n_parts]) ** -2.0
 
-        rows = case_control_sample(self.rows, _EVIDENCE_ROWS)[0]
-        features = kernel.features(rows.X)
+        rows = subsample_rows(self.rows, _EVIDENCE_ROWS)[0]
+        features = kernel.features(rows.X_of_points)
         trusted = parts @ features
-        margin = rows.margin - rows.y * trusted.sum(axis=0)
+        margin = rows.margin - rows.y * self.unit * trusted.sum(axis=0)[rows.points.inverse]
         rows = replace(rows, margin=margin, cost=rows.cost / self.design_effect)
-        solver = ProjectedNewton(np.vstack([features, trusted]), rows, fit_intercept=True)
+        solver = ProjectedNewton(np.vstack([features, trusted]), rows, self.loss, True)
         hyperparameters, variance = np.zeros(len(precision)), initial
+        dispersion = 1.0 if self.loss.has_proba else _FIRST_DISPERSION
         for _ in range(_EVIDENCE_ITERATIONS):
-            solver.minimise(variance, _EVIDENCE_TOL)
-            fitted, expected = solver.theta**2 / variance, solver.leverages()
+            solver.minimise(variance / dispersion, _EVIDENCE_TOL)
+            fitted, expected = (solver.theta / self.unit) ** 2 / variance, solver.leverages()
+            dispersion = self.dispersion(rows, solver.shortfall, expected.sum())
             gradient = (fitted - expected) / 2 @ design - precision * hyperparameters
             information = design.T * ((fitted + expected) / 4) @ design + np.diag(precision)
             step = np.linalg.solve(information, gradient)
             hyperparameters += step / max(1, np.abs(design @ step).max() / _MAX_LOG_STEP)
             variance = initial * np.exp(design @ hyperparameters)
-        solver.minimise(variance, _EVIDENCE_TOL)
+        solver.minimise(variance / dispersion, _EVIDENCE_TOL)
         theta, trust = np.split(solver.theta, [len(features)])
-        return variance[: len(features)], (1 + trust) @ parts, theta
+        return variance[: len(features)], (self.unit + trust) @ parts, theta, dispersion
+
+    def dispersion(self, rows: ProblemRows, shortfall: np.ndarray, n_fitted: float = 0) -> float:
+        """Pearson's estimate of what the loss must be divided by, to be a log-likelihood.
+
+        In a regression it is twice the variance of the noise, over `unit` squared. For ordered
+        classes it is above 1, since the rows of one point are not independent.
+        """
+        if rows.point is None:
+            return 1.0
+        slope, curvature = self.loss.derivatives(shortfall / self.unit, 0.0)
+        scores = rows.points.sums(rows.y * slope * np.sqrt(rows.cost))
+        free_share = max(1 - n_fitted / rows.points.size, 1 / rows.points.size)
+        estimate = scores @ scores / (rows.cost @ curvature or 1.0) / free_share
+        return max(float(estimate), 1.0 if self.loss.has_proba else _MIN_DISPERSION)
+
+    def noise(self, dispersion: float) -> float:
+        """In a regression, the standard deviation of the noise."""
+        return 1.0 if self.loss.has_proba else self.unit * float(np.sqrt(dispersion / 2))
 
 
-def case_control_sample(rows: ProblemRows, limit: int) -> tuple[ProblemRows, np.ndarray]:
+def subsample_rows(rows: ProblemRows, limit: int) -> tuple[ProblemRows, np.ndarray]:
     """At most so many rows of each class, and their positions. The margins undo the bias of that.
 
-    The rows are in hash order, so the first are a random sample.
+    If points have several rows, it is twice so many points. The rows are in hash order, so the
+    first are a random sample.
     """
+    if rows.point is not None:
+        kept = np.flatnonzero(rows.points.numbers < 2 * limit)
+        return rows.take(kept), kept
     kept = np.flatnonzero(rank_within(rows.y) < limit)
     if len(kept) == len(rows):
         return rows, kept

@@ -7,6 +7,7 @@ since the kernel has a linear part for each.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,15 +26,17 @@ from priorsvm.kernels._learned import SoftBoxKernel
 from priorsvm.kernels._standard import Linear, ProjectedLinear
 from priorsvm.schemes._beliefs import Belief, FormulaBelief
 from priorsvm.schemes._compiled import CompiledScheme
+from priorsvm.schemes._knowledge import Sample
 from priorsvm.schemes._monotone import MonotonicBelief, MonotonicConstraint
 from priorsvm.schemes._rules import WholeRegionRule
 
-# In log-odds.
+# In log-odds, or in a regression's `target_unit`.
 _SPREAD = 1.0  # the standard deviation of m from many beliefs without a size
 _MIN_SPREAD = 0.3  # that is left to them, beside beliefs with a size
 _CORRECTION = 0.3  # the standard deviation of f along one standardised term, at C = 1
 _TRUST = 0.5  # and along a part of m, as a share of that part
 _MAX_CHANGE = 25  # that one belief can plausibly state
+_MIN_LEFT = 0.1  # of the spread of y, that a formula is taken to leave
 
 _MANY_BELIEFS = 10
 _SPREAD_POWER = 0.25  # of the number of beliefs, up to so many
@@ -46,13 +49,35 @@ def prior_beliefs(settings: Settings, kernel: Kernel | None = None) -> list[Beli
     """The beliefs, each once, in a model with this kernel or by default with soft boxes.
 
     A monotonic constraint that has no region is also believed, if the kernel keeps it everywhere.
+    A linear regression stays the plain constrained one.
     """
     scheme = settings.scheme
     constraints = [each for each in scheme.all(MonotonicConstraint) if each.region is None]
-    if settings.is_regression or not isinstance(kernel, Linear | SoftBoxKernel | None):
+    is_line = isinstance(kernel, Linear) and not settings.is_regression
+    if not (is_line or isinstance(kernel, SoftBoxKernel | None)):
         constraints = []
-    implied = [MonotonicBelief(c.column, c.increasing, c.order) for c in constraints]
+    implied = [MonotonicBelief(c.column, c.increasing, c.order, c.subject) for c in constraints]
     return list(dict.fromkeys([*scheme.all(Belief), *implied]))
+
+
+def target_unit(scheme: CompiledScheme, sample: Sample) -> float:
+    """The change in y that stands for 1 in log-odds: half of what y has still to explain.
+
+    The latent variable of a logistic model has a standard deviation of about 2 as well.
+    """
+    sized = [each for each in dict.fromkeys(scheme.all(FormulaBelief)) if each.size is not None]
+    spread = float(_std(sample.y, sample.weight))
+    if sized:
+        stated = _stated_sizes(sized) @ [each.feature(sample.X) for each in sized]
+        spread = np.clip(_std(sample.y - stated, sample.weight), _MIN_LEFT * spread, spread)
+    return (spread if np.ptp(sample.y) else 1.0) / 2
+
+
+def _stated_sizes(beliefs: Sequence[Belief]) -> np.ndarray:
+    sizes = np.array([belief.size or 0.0 for belief in beliefs])
+    is_estimate = np.array([belief.is_whole and belief.size is not None for belief in beliefs])
+    sizes[is_estimate] /= is_estimate.sum()  # several estimates of F are averaged
+    return sizes
 
 
 def standardising_scale(std: np.ndarray, extent: np.ndarray | float = 1.0) -> np.ndarray:
@@ -68,9 +93,7 @@ def prior_coefficients(
     `terms` has a row for each belief, and 1 in it stands for `units` of the stated term. The parts
     are each belief with a size, and then all the others together.
     """
-    sizes = np.array([belief.size or 0.0 for belief in beliefs]) * units
-    is_estimate = np.array([belief.is_whole and belief.size is not None for belief in beliefs])
-    sizes[is_estimate] /= is_estimate.sum()  # several estimates of the log-odds are averaged
+    sizes = _stated_sizes(beliefs) * units
     weights = np.array([belief.sign * belief.weight * (belief.size is None) for belief in beliefs])
     others = weights / _term_scales(terms, weight)
 
@@ -81,18 +104,22 @@ def prior_coefficients(
 
 
 def with_prior(
-    problem: Problem, beliefs: list[Belief], encoder: Encoder, weight: np.ndarray
+    problem: Problem,
+    beliefs: list[Belief],
+    encoder: Encoder,
+    weight: np.ndarray,
+    y_unit: float | None,
 ) -> Problem:
     """The problem with its prior mean. `weight` is that of its rows in the sample, or else 0.
 
     Soft boxes are learned together with their own. With any other kernel it is linear in the
-    encoded columns, and the kernel gets a linear part for each term and for each part of m.
+    encoded columns, and the kernel gets a linear part for each term and for each part of m. A
+    regression gives its `target_unit`.
     """
     kernel, unit = problem.kernel, problem.loss.per_log_odds
     if isinstance(kernel, SoftBoxKernel) and kernel.prior_mean is not None:
-        return replace(
-            problem, prior_mean=Expansion.from_box_weights(kernel, unit * kernel.prior_mean)
-        )
+        theta = kernel.prior_mean * (1 if y_unit else unit)
+        return replace(problem, prior_mean=Expansion.from_box_weights(kernel, theta))
     if isinstance(kernel, SoftBoxKernel) or not beliefs:
         return replace(problem, prior_mean=None)
 
@@ -101,13 +128,15 @@ def with_prior(
     for at, belief in enumerate(beliefs):
         columns = belief.encoded_columns(encoder)
         loadings[at, columns] = np.linspace(1, 0, len(columns))[::-1]
-        units[at] = encoder.scale[columns[0]]
+        units[at] = encoder.scale[columns[0]] / (y_unit or 1)
     terms, weight = dense(problem.rows.X @ loadings.T)[weight > 0].T, weight[weight > 0]
     parts = prior_coefficients(beliefs, terms, weight, units) @ loadings
     if not isinstance(kernel, Linear):
         own = _CORRECTION * loadings / _term_scales(terms, weight)[:, None]
-        kernel += ProjectedLinear(unit * np.vstack([own, _TRUST * parts]))
-    mean = Expansion(Linear(), unit * parts.sum(axis=0)[None], np.ones(1))
+        # A regression's kernel is on the scale of y's standard deviation.
+        of_kernel = y_unit / problem.unit if y_unit else unit
+        kernel += ProjectedLinear(of_kernel * np.vstack([own, _TRUST * parts]))
+    mean = Expansion(Linear(), (y_unit or unit) * parts.sum(axis=0)[None], np.ones(1))
     return replace(problem, kernel=kernel, prior_mean=mean)
 
 
@@ -126,10 +155,13 @@ def _std(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def with_formula_features(
-    encoder: Encoder, settings: Settings, table: Table, weight: np.ndarray
+    encoder: Encoder, settings: Settings, table: Table, y: np.ndarray, weight: np.ndarray
 ) -> Encoder:
     """The encoder with a standardised column for each effect and score. `table` is imputed."""
     scheme, features = settings.scheme, {}
+    what, unit, hint = "the log-odds", 1.0, " A size is the log of an odds ratio."
+    if settings.is_regression:
+        what, unit, hint = "log y" if settings.log_target else "y", np.ptp(y) / 2 or np.inf, ""
     for belief in scheme.all(FormulaBelief):
         if scheme.all(WholeRegionRule):
             raise InputError(
@@ -142,7 +174,7 @@ def with_formula_features(
                 "level to the intercept. Set fit_intercept=True."
             )
         feature = _keeping_constraints(belief, scheme, table).fitted(table)
-        if feature.binary_columns or feature not in features:
+        if feature.binary_columns or feature.extrapolates or feature not in features:
             features[feature] = feature
         if feature.formula.is_condition and not np.ptp(feature(table)):
             warn(
@@ -150,11 +182,13 @@ def with_formula_features(
                 "data cannot check it. Check its units and spelling.",
                 KnowledgeWarning,
             )
-        if belief.size and (change := abs(belief.size) * np.ptp(feature(table))) > _MAX_CHANGE:
+        if (
+            belief.size
+            and (change := abs(belief.size) * np.ptp(feature(table))) > _MAX_CHANGE * unit
+        ):
             warn(
-                f"{belief.get_name()!r} changes the log-odds by {change:.3g} between training "
-                "rows, which is implausibly much. Check its units and scale. A size is the log of "
-                "an odds ratio.",
+                f"{belief.get_name()!r} changes {what} by {change:.3g} between training rows, "
+                f"which is implausibly much. Check its units and scale.{hint}",
                 KnowledgeWarning,
             )
     return _with_standardised(encoder, list(features.values()), table, weight)
@@ -163,7 +197,7 @@ def with_formula_features(
 def with_cost_regions(
     encoder: Encoder, scheme: CompiledScheme, table: Table, weight: np.ndarray
 ) -> Encoder:
-    """The encoder with a column for each region in which a hinge model's F is to step.
+    """The encoder with a column for each region in which the costs make F step.
 
     A step along a monotonic column could break its constraint, so such a region gets none.
     """

@@ -12,9 +12,11 @@ import numpy as np
 
 from priorsvm._data.checks import check_count, check_number
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.matrices import Matrix, stack_rows, take_rows
+from priorsvm._data.labels import Labels
+from priorsvm._data.matrices import Matrix, take_rows
 from priorsvm._data.table import Table
 from priorsvm._expressions.region import RegionIndicator
+from priorsvm._model.fit_input import SIGNS
 from priorsvm._model.settings import MAX_LANDMARKS, Settings
 from priorsvm._problem.definition import Problem, ProblemRows
 from priorsvm.exceptions import InputError
@@ -30,6 +32,7 @@ _COST_LIMITS = (1e-100, 1e100)
 _EQUAL_SHARE = 0.25  # of the landmarks goes to all strata alike, and the rest by their total cost
 _N_MAGNITUDES = 64  # of a weight, that a stratum's number can hold
 _MAX_MAGNITUDE = 30
+_MAX_ORDINAL_VALUES = 2e8  # of X and G, with a row for each point and threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +44,16 @@ class MeshRows:
     rows: ProblemRows
 
 
-def training_rows(settings: Settings, encoder: Encoder, sample: Sample) -> ProblemRows:
-    """A row for each row of the sample, some perhaps of cost 0.
-
-    A regression has two: those that ask for F ≥ y − epsilon, then those for F ≤ y + epsilon.
-    """
+def training_rows(
+    settings: Settings, encoder: Encoder, sample: Sample, labels: Labels = SIGNS
+) -> ProblemRows:
+    """A row for each row of the sample, some perhaps of cost 0, or one such block after another."""
     scheme = settings.scheme
     X, y = encoder.for_training(sample.X), sample.y
     if settings.epsilon is not None:
-        X, y = stack_rows([X, X]), np.repeat([1.0, -1.0], len(y))
-        cost = np.tile(sample.weight * scheme.frequency_weights(sample), 2)
-        margin = y * np.tile(sample.y, 2) - settings.epsilon
-        strata = _strata(np.ones(len(y)), 1.0, cost)
-        return ProblemRows(X, y, cost, margin, np.empty((len(y), 0)), strata)
+        return _regression_rows(scheme, X, sample, settings.epsilon)
+    if labels.is_ordinal:
+        return _ordinal_rows(settings, X, sample, len(labels.classes) - 1)
 
     margin, costs = scheme.margins(sample), scheme
     if settings.loss.has_proba:
@@ -73,6 +73,49 @@ def training_rows(settings: Settings, encoder: Encoder, sample: Sample) -> Probl
     return ProblemRows(X, y, weight * sample.weight, margin, np.empty((len(y), 0)), strata)
 
 
+def _regression_rows(
+    scheme: CompiledScheme, X: Matrix, sample: Sample, epsilon: float
+) -> ProblemRows:
+    """The rows that ask for F ≥ y − epsilon, then those that ask for F ≤ y + epsilon.
+
+    So the first are charged for an underestimate, as positives are for a false negative.
+    """
+    matrix, y = scheme.cost_matrix(sample.X), np.repeat([1.0, -1.0], len(sample.y))
+    error_cost = np.concatenate([matrix.fn, matrix.fp]) / scheme.cost_unit(sample)
+    cost = error_cost * np.tile(sample.weight * scheme.frequency_weights(sample), 2)
+    margin = y * np.tile(sample.y, 2) - epsilon
+    return _repeated_rows(X, y, cost, margin, np.empty((len(y), 0)))
+
+
+def _ordinal_rows(settings: Settings, X: Matrix, sample: Sample, n_thresholds: int) -> ProblemRows:
+    """For each threshold, the binary problem of the classes above it against those below.
+
+    The first threshold is 0, and the slopes are the steps to the others. This is the all-threshold
+    loss of Rennie and Srebro (2005), and under the hinge that of Chu and Keerthi (2007).
+    """
+    scheme, n_samples = settings.scheme, len(sample.y)
+    if n_thresholds * (n_samples * n_thresholds + X.size) > _MAX_ORDINAL_VALUES:
+        raise InputError(
+            f"{n_thresholds + 1} ordered classes on {n_samples:,} distinct rows are too many to "
+            "fit. Merge neighbouring classes, or predict their rank with PriorSVRCV."
+        )
+    threshold = np.repeat(np.arange(n_thresholds), n_samples)
+    y = np.where(np.tile(sample.y, n_thresholds) > threshold, 1.0, -1.0)
+    G = -y[:, None] * (np.arange(n_thresholds - 1) < threshold[:, None])
+    cost = np.tile(sample.weight * scheme.frequency_weights(sample), n_thresholds)
+    margin = np.tile(settings.loss.default_margin * scheme.margins(sample), n_thresholds)
+    return _repeated_rows(X, y, cost, margin, G)
+
+
+def _repeated_rows(
+    X: Matrix, y: np.ndarray, cost: np.ndarray, margin: np.ndarray, G: np.ndarray
+) -> ProblemRows:
+    """Blocks of rows, each of which has every point of X."""
+    point = np.arange(len(y)) % X.shape[0]
+    strata = _strata(np.ones(len(y)), 1.0, np.bincount(point, cost)[point] + (cost == 0))
+    return ProblemRows(take_rows(X, point), y, cost, margin, G, strata, point)
+
+
 def _may_weight(term: Scheme, ignored: tuple[str, ...]) -> bool:
     """Whether a fit of the probabilities may use these costs. The policy alone has the others.
 
@@ -83,7 +126,9 @@ def _may_weight(term: Scheme, ignored: tuple[str, ...]) -> bool:
     return costs.has_plain_costs and set(ignored).isdisjoint(ignored if read is None else read)
 
 
-def mesh_rows(settings: Settings, encoder: Encoder, sample: Sample) -> list[MeshRows]:
+def mesh_rows(
+    settings: Settings, encoder: Encoder, sample: Sample, labels: Labels = SIGNS
+) -> list[MeshRows]:
     """The rows of each of the scheme's meshes."""
     meshes = settings.scheme.meshes(sample)
     if (factors := settings.rule_weights) is not None:
@@ -97,9 +142,11 @@ def mesh_rows(settings: Settings, encoder: Encoder, sample: Sample) -> list[Mesh
     for number, mesh in enumerate(meshes, start=1):
         if mesh._virtual_sample is not None:  # it costs what training rows would in its place
             points = encoder.imputed(mesh.points)
-            rows = training_rows(settings, encoder, replace(mesh._virtual_sample, X=points))
+            rows = training_rows(settings, encoder, replace(mesh._virtual_sample, X=points), labels)
             strata = _strata(rows.y, 1.0, 1.0, number)
             rows = replace(rows, cost=mesh.weight * rows.cost, strata=strata)
+        elif labels.is_ordinal:
+            raise InputError("A mesh has one of two labels, so ordered classes cannot use it.")
         else:
             if mesh.label not in (1, -1):
                 raise InputError(f"A mesh's label must be 1 or -1; got {mesh.label!r}.")
@@ -213,8 +260,9 @@ def choose_landmarks(rows: ProblemRows, count: int, totals: Counter[int] | None 
     It takes the first rows of each stratum, however light that is. They are in hash order, so any
     machine would agree on them. `totals` are the strata's costs, if the rows are only a part.
     """
-    assert rows.strata is not None
     totals = totals or stratum_costs(rows)
+    rows = rows.take(rows.points.first)
+    assert rows.strata is not None
     names = np.array(sorted(totals))
     costs = np.array([totals[name] for name in names])
     share = _EQUAL_SHARE / len(names) + (1 - _EQUAL_SHARE) * costs / costs.sum()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,11 +18,12 @@ from priorsvm._data.columns import as_pandas, is_dask
 from priorsvm._data.conversion import as_table
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.ignored import Ignore
+from priorsvm._data.labels import Labels
 from priorsvm._data.summary import ColumnRanges, TableSummary
 from priorsvm._data.table import Table, TableLike, numeric_matrix, numeric_table, require_complete
 from priorsvm._model.fit_input import FitInput, TargetType, read_fit_input, read_X
 from priorsvm._model.predictor import Predictor
-from priorsvm._model.tuned_kernel import TunedKernel
+from priorsvm._model.tuned_kernel import TunedKernel, built_in
 from priorsvm._problem.losses import Hinge, Logistic, Loss
 from priorsvm._solvers.options import SolverOptions
 from priorsvm.exceptions import InputError
@@ -34,7 +35,8 @@ from priorsvm.kernels._base import (
     row_numbers,
 )
 from priorsvm.kernels._expansion import Expansion
-from priorsvm.kernels._standard import Linear, Regional, as_kernel, is_precomputed
+from priorsvm.kernels._learned import Boxes
+from priorsvm.kernels._standard import KernelLike, Linear, Regional, as_kernel, is_precomputed
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._monotone import MonotonicConstraint
@@ -55,6 +57,7 @@ class Settings:
     scheme: CompiledScheme
     loss: Loss
     epsilon: float | None  # the half-width of a regression's tube; None for a classifier
+    log_target: bool  # whether a regression's F is the logarithm of its prediction
     C: float  # infinite for the hard margin
     kernel: Kernel  # its gamma may still be "scale"
     tuned: TunedKernel | None
@@ -82,20 +85,22 @@ class Settings:
         An estimator that takes a precomputed kernel or a custom loss gives its training data `X`.
         A regressor gives `epsilon`.
         """
-        param = (vars(estimator) | overrides).get
+        params = vars(estimator) | overrides
+        param = params.get
         in_memory = X is not None and not is_dask(X)
         loss = _check_loss(param("loss", "hinge"), param("slack_power", 1.0), in_memory)
         given_scheme = as_scheme(param("scheme", "original"))
         scheme = compile_scheme(given_scheme)
+        log_target = check_bool("log_target", param("log_target", False))
         if epsilon is None:
             scheme.check_loss("logistic" if loss.has_proba else "hinge")
         else:
-            scheme = scheme.for_regression()
+            scheme = scheme.for_regression(log_target)
         landmarks = as_pandas(param("landmarks"), "landmarks")
         if landmarks is not None and np.ndim(landmarks) == 0:
             check_count("landmarks, unless the points,", landmarks, at_most=MAX_LANDMARKS)
 
-        kernel, precomputed = param("kernel", "rbf"), None
+        kernel, precomputed = effective_kernel(params, scheme), None
         if param("ignore") is not None and (is_precomputed(kernel) or is_dask(X)):
             raise InputError('ignore= works neither on Dask data nor with kernel="precomputed".')
         if is_precomputed(kernel) and in_memory:
@@ -104,18 +109,20 @@ class Settings:
         kernel = as_kernel(kernel, param("gamma", "scale"), param("degree", 3), param("coef0", 0.0))
         tuned = kernel if isinstance(kernel, TunedKernel) else None
         if tuned:
-            tuned.check(scheme, loss, in_memory and epsilon is None)
+            tuned.check(built_in(scheme, loss, epsilon is not None, log_target), in_memory)
             kernel = tuned.kernels[0]
+        rule_weights = _check_rule_weights(param("rule_weights"), X)
         max_iter, verbose = param("max_iter"), param("verbose", False)
         return cls(
             given_scheme=given_scheme,
             scheme=scheme,
             loss=loss,
             epsilon=epsilon,
+            log_target=log_target,
             C=check_C(param("C", 1.0), loss),
             kernel=kernel,
             tuned=tuned,
-            rule_weights=None,
+            rule_weights=rule_weights,
             precomputed=precomputed,
             region_indicators=isinstance(kernel, Regional),
             one_norm=check_choice("penalty", param("penalty", "l2"), ["l2", "l1"]) == "l1",
@@ -141,7 +148,7 @@ class Settings:
         X: TableLike,
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
-        target: TargetType = "multiclass",
+        target: TargetType = "ordinal",
         **metadata: Any,
     ) -> FitInput:
         """The arguments of `fit`, checked. `metadata` are the confidences, groups and counts."""
@@ -151,6 +158,10 @@ class Settings:
             table, roles = read_X(X, self.impute, self.ignore, self.scheme.columns)
         metadata |= {"target": target, "pos_label": self.pos_label, "scheme": self.scheme}
         return replace(read_fit_input(table, y, sample_weight, **metadata), roles=roles)
+
+    def for_labels(self, labels: Labels) -> Settings:
+        """With the scheme as it reads for these classes."""
+        return replace(self, scheme=self.scheme.for_ordinal()) if labels.is_ordinal else self
 
     def for_new_rows(self, fitted: Predictor) -> Predictor:
         """The fitted function as one of what `predict` is given."""
@@ -168,12 +179,29 @@ class Settings:
             yield SolverOptions(self.tol, self.max_iter, progress_bar=bar)
 
 
+def effective_kernel(params: Mapping[str, Any], scheme: CompiledScheme) -> KernelLike:
+    """The kernel of an estimator with these parameters, with what "auto" stands for."""
+    kernel = params.get("kernel", "rbf")
+    if not (isinstance(kernel, str) and kernel == "auto"):
+        return kernel
+    return Boxes() if scheme.all(MonotonicConstraint) and str(params["gamma"]) == "scale" else "rbf"
+
+
 def check_C(C: float, loss: Loss) -> float:
     """C, which may be infinite if the loss has slacks to forbid."""
     C = check_number("C", C, above=0, infinite=True)
     if np.isinf(C) and not loss.has_slack:
         raise InputError('C=inf is the hard margin, which needs loss="hinge".')
     return C
+
+
+def _check_rule_weights(given: ArrayLike | None, X: Any) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    if is_dask(X):
+        raise InputError("rule_weights needs the rows in memory. Give each rule its weight.")
+    factors = np.ravel(given).tolist()
+    return tuple(check_number("Each of rule_weights", each, at_least=0) for each in factors)
 
 
 def _check_loss(loss: str | LossFunction, slack_power: float, allow_custom: bool) -> Loss:

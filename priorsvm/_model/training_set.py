@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from priorsvm._data.checks import require_rows
 from priorsvm._data.diagnostics import (
     outliers_follow_trend,
     warn_of_outliers,
@@ -16,7 +17,7 @@ from priorsvm._data.diagnostics import (
 )
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels
-from priorsvm._data.splits import Splitter
+from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table, concat_tables
 from priorsvm._data.unique_rows import UniqueRows
@@ -38,7 +39,6 @@ from priorsvm._model.settings import Settings
 from priorsvm._warnings import ContradictionWarning, warn
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._beliefs import Belief, FormulaBelief
-from priorsvm.schemes._hypothesis_test import median_cut
 from priorsvm.schemes._invariance import Invariance, transformed
 from priorsvm.schemes._knowledge import Decision, KnowledgeRecord, Sample
 from priorsvm.schemes._monotone import MonotonicBelief, MonotonicConstraint
@@ -74,11 +74,11 @@ class TrainingSet:
             warn_of_similar_spellings("y", pd.Index(labels.classes))
         if not (tuning or settings.is_regression):
             warn_of_large_weights(data, settings.C)
-            learns_kernel = settings.kernel._needs_learning()
+        learns_kernel = learns_kernel if tuning else settings.kernel._needs_learning()
 
         train, calibration_sets = _hold_out(settings, data)
-        weight_unit = data.units.weight_of_a_case if tuning else 1.0
         rows, unique_rows = train.unique()
+        weight_unit = weight_of_a_case(data, rows.weight) if tuning else 1.0
         rows = replace(rows, weight=rows.weight / weight_unit)
         _check_terms(settings, data)
         if settings.tuned:
@@ -118,39 +118,79 @@ class TrainingSet:
         data = self.data
         if data.groups is None:
             return 1.0
-        weight, marked = data.total_weight, data.total_weight * (data.units.outcome == 0)
+        is_low = data.outcome < (data.outcome.max() + 1) // 2
+        weight, marked = data.total_weight, data.total_weight * is_low
         independent = replace(data.units, groups=None).binomial_size(weight, marked)
         return max(independent / data.units.binomial_size(weight, marked), 1.0)
+
+    def target_spread(self, fit_intercept: bool) -> float:
+        """The root mean square of y, about its mean if there is an intercept. 1 if that is 0."""
+        y, weight = self.sample.y, self.sample.weight
+        if fit_intercept:
+            y = y - np.average(y, weights=weight) if np.ptp(y) else np.zeros(len(y))
+        return float(np.average(y**2, weights=weight) ** 0.5) or 1.0
 
     def belief_records(self, settings: Settings, F: Decision) -> list[KnowledgeRecord]:
         """The entries of `knowledge_` for the beliefs, given the fitted function."""
         if not settings.scheme.all(Belief):
             return []
-        units = replace(self.data.units, weight=self.data.weight / self.weight_unit)
-        log_odds = F(self.sample.X) if settings.loss.has_proba else None
+        is_on_scale = settings.loss.has_proba or settings.is_regression
         return settings.scheme.belief_records(
-            self.sample, units, self.unique_rows.inverse, log_odds
+            self.sample,
+            self._tested_units,
+            self.unique_rows.inverse,
+            F(self.sample.X) if is_on_scale else None,
+            self._cut,
         )
 
     def warn_if_contradicted(self, settings: Settings) -> None:
-        """Run each `Scheme.check_data`. A regression is tested on whether y is above its median."""
+        """Run each `Scheme.check_data`."""
         if not settings.scheme.defining("check_data"):
             return
-        data, cut, label = self.data, 0.0, repr(self.labels.positive_label)
+        label, cut = repr(self.labels.positive_label), self._cut
         advice = (
             "Check it, and which class is positive. "
             "priorsvm.metrics.check_knowledge measures what it costs."
         )
-        if settings.is_regression:
-            cut = median_cut(self.sample)
-            data = replace(data, y=np.where(data.y > cut, 1.0, -1.0))
-            label, advice = f"y > {cut:g}", "It is kept all the same."
-        units = replace(data.units, weight=data.weight / self.weight_unit)
+        if cut is None:
+            label, advice = "log y" if settings.log_target else "y", "It is kept all the same."
+        elif self.labels.is_ordinal:
+            label = f"a class above {self.labels.outcomes.tolist()[int(cut)]!r}"
+            advice = "Check it, and the order of the classes. It is kept all the same."
         inverse = self.unique_rows.inverse
-        found = settings.scheme.find_contradictions(self.sample, units, label, inverse, cut)
+        found = settings.scheme.find_contradictions(
+            self.sample, self._tested_units, label, inverse, cut
+        )
         for term, evidence in found:
             message = f"The data contradicts {term.get_name()!r}: {evidence}. {advice}"
             warn(message, ContradictionWarning)
+
+    @property
+    def _cut(self) -> float | None:
+        """The y above which a hypothesis test calls a row positive, or None for a number.
+
+        Ordered classes are cut as evenly as they can be.
+        """
+        if not self.labels.is_ordinal:
+            return None if self.data.is_continuous else 0.0
+        up_to = np.bincount(self.sample.y.astype(int), self.sample.weight).cumsum()
+        return float(np.argmin(np.abs(up_to[:-1] / up_to[-1] - 0.5)))
+
+    @property
+    def _tested_units(self) -> SamplingUnits:
+        data = self.data
+        outcome = (data.y > (np.inf if self._cut is None else self._cut)).astype(np.intp)
+        return replace(data.units, outcome=outcome, weight=data.weight / self.weight_unit)
+
+
+def weight_of_a_case(data: FitInput, distinct_weight: np.ndarray) -> float:
+    """As `SamplingUnits` gives it, except that rows with different numbers are never copies."""
+    if not data.is_continuous:
+        return data.units.weight_of_a_case
+    if (data.total_weight == 1).all() and (distinct_weight == 1).all():
+        return 1.0
+    of_distinct = float(np.average(distinct_weight, weights=distinct_weight))
+    return min(data.units.weight_of_a_case, of_distinct)
 
 
 def _check_terms(settings: Settings, data: FitInput) -> None:
@@ -175,9 +215,8 @@ def _hold_out(settings: Settings, data: FitInput) -> tuple[FitInput, list[Calibr
     """The rows without the calibration sets of any guarantees, and those sets."""
     if not settings.scheme.all(Guarantee):
         return data, []
-    splitter = Splitter(data.units, data.labels.outcomes)
     imputed = Encoder.imputing(data.table.features, data.total_weight).imputed(data.table)
-    kept, calibration_sets = hold_out_calibration_sets(settings.scheme, splitter, imputed)
+    kept, calibration_sets = hold_out_calibration_sets(settings.scheme, data.splitter, imputed)
     train = replace(data, counts=np.bincount(kept.rows, kept.counts, len(data)).astype(np.int64))
     name = "What the guarantee leaves of the weight"
     require_all_classes(name, data.labels, data.y, train.total_weight)
@@ -193,12 +232,16 @@ def _check_scheme(settings: Settings, data: FitInput, encoder: Encoder, sample: 
         for region in scheme.regions():
             n_matches = int(np.count_nonzero(data.total_weight[region.contains(table)]))
             warn_of_region(region, sample.X, n_matches)
-        if has_row_costs:
+        if has_row_costs and settings.is_regression:
+            matrix = scheme.cost_matrix(table)
+            for name, cost in (("fp_cost", matrix.fp), ("fn_cost", matrix.fn)):
+                require_rows(name, cost, cost >= 0, "0 or more")
+        elif has_row_costs:
             policy = policy_for(scheme, settings.loss.has_proba, data.labels, table)
             check_costs(policy, table, data.y > 0)
     warn_of_formulas(scheme, data.table)
     warn_of_imputed_values(scheme, data.table)
-    if not data.labels.is_multiclass:
+    if not (data.labels.is_multiclass or settings.is_regression):
         check_class_weights(settings, data.labels, sample)
 
 
@@ -227,7 +270,7 @@ def fit_encoder(settings: Settings, rows: FitInput) -> Encoder:
     if scheme.all(Belief):
         stated = {each.column: order for each in believed if (order := each.order_in(table))}
         encoder = replace(encoder, orders=encoder.orders | stated)
-        encoder = with_formula_features(encoder, settings, encoder.imputed(table), weight)
+        encoder = with_formula_features(encoder, settings, encoder.imputed(table), rows.y, weight)
 
     def reads_only_features(region: Region) -> bool:
         if callable(region.rule):

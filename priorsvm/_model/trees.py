@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from priorsvm._problem.definition import ProblemRows
 from priorsvm.kernels._simd import compiled
 
 _BINS = (64, 255)  # the least and the most
@@ -40,23 +41,23 @@ class Splits(NamedTuple):
 
 
 def boosted_splits(
-    axes: np.ndarray,
-    y: np.ndarray,
-    cost: np.ndarray,
-    shortfall: np.ndarray,
-    min_samples_leaf: int,
-    seed: int,
+    axes: np.ndarray, rows: ProblemRows, is_logistic: bool, min_samples_leaf: int, seed: int
 ) -> Splits:
-    """Boost the logistic loss from these shortfalls. `axes` has a row for each axis, on [0, 1]."""
-    n_bins = int(np.clip(len(y) // _ROWS_PER_BIN, *_BINS))
+    """Boost the logistic or the squared hinge loss, from shortfalls that are the rows' margins.
+
+    `axes` has a row for each axis, on [0, 1], and a column for each point.
+    """
+    n = rows.points.size
+    n_bins = int(np.clip(n // _ROWS_PER_BIN, *_BINS))
     bins = np.ascontiguousarray(np.clip(axes * n_bins, 0, n_bins - 1), np.uint8)
     factor, power = _ROWS_IN_A_TREE
-    n_sampled = min(_MAX_SUBSAMPLE * len(y), max(factor * len(y) ** power, _ENOUGH_ROWS))
+    n_sampled = float(min(_MAX_SUBSAMPLE * n, max(factor * n**power, _ENOUGH_ROWS)))
     found = np.empty((_MAX_TREES * max(_LEAVES), len(Splits._fields)))
     levels = _number_used_bins(bins, np.full((len(axes), n_bins), -1.0))
     rng = np.random.default_rng(seed)
-    rows = y, cost / cost.mean(), shortfall.copy()
-    count = _boost(bins, levels, *rows, float(n_sampled), min_samples_leaf, rng, found)
+    cost = rows.cost / rows.cost.mean()
+    terms = rows.points.numbers, rows.y, cost, rows.margin.copy(), is_logistic
+    count = _boost(bins, levels, *terms, n_sampled, min_samples_leaf, rng, found)
     node, axis, *others = found[:count].T
     return Splits(node.astype(np.intp), axis.astype(np.intp), *others)
 
@@ -74,16 +75,18 @@ def _number_used_bins(bins: np.ndarray, levels: np.ndarray) -> np.ndarray:
 def _boost(
     bins: np.ndarray,
     levels: np.ndarray,
+    point: np.ndarray,
     y: np.ndarray,
     cost: np.ndarray,
     shortfall: np.ndarray,
+    is_logistic: bool,
     n_sampled: float,
     min_samples_leaf: int,
     rng: np.random.Generator,
     found: np.ndarray,
 ) -> int:
     """Fill `found` with a row for each split, and return their number."""
-    n = len(y)
+    n = bins.shape[1]
     gradient, curvature, probability = np.empty(n), np.empty(n), np.empty(n)
     weighted = np.empty((n, 2))  # the gradient and the curvature, over the probability
     seen = np.empty(n, np.int64)
@@ -91,11 +94,15 @@ def _boost(
     gains = np.zeros(_PATIENCE)
     count = 0
     for tree in range(_MAX_TREES):
+        gradient[:] = curvature[:] = 0
+        for row, i in enumerate(point):
+            t = shortfall[row]
+            error = 1 / (1 + np.exp(-t)) if is_logistic else max(t, 0.0)
+            bend = error * (1 - error) if is_logistic else 1.0 * (t > 0)
+            gradient[i] += y[row] * cost[row] * error  # of minus the loss
+            curvature[i] += cost[row] * (bend + _DAMPING)
         total = 0.0
         for i in range(n):
-            error = 1 / (1 + np.exp(-shortfall[i]))
-            gradient[i] = y[i] * cost[i] * error  # of minus the loss
-            curvature[i] = cost[i] * (error * (1 - error) + _DAMPING)
             total += abs(gradient[i]) + curvature[i]
         n_seen = 0
         for i in range(n):
@@ -121,9 +128,10 @@ def _boost(
             count,
             step,
         )
+        for row, i in enumerate(point):
+            shortfall[row] -= y[row] * step[i]
         gain = 0.0
         for i in range(n):
-            shortfall[i] -= y[i] * step[i]
             if probability[i] < 1:
                 # The fit's own steps will be shorter, so only half of the curvature is charged.
                 gain += (gradient[i] - curvature[i] * step[i] / 4) * step[i] / (1 - probability[i])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._model.fit_input import FitInput
@@ -16,21 +16,15 @@ from priorsvm.schemes._monotone import MonotonicConstraint
 
 
 class TunedKernel(Kernel):
-    """What `PriorSVCCV` learned: soft boxes with their prior mean, and the encoder that they read.
+    """What tuning learned: soft boxes with their prior mean, and the encoder that they read.
 
-    With the encoder, it means the same on any other rows. Three or more classes have a kernel each.
+    With the encoder, it means the same on any other rows. Unordered classes have a kernel each.
     """
 
     def __init__(self, encoder: Encoder, kernels: list[Kernel], stated: list[str]) -> None:
         self.encoder = encoder
         self.kernels = kernels
         self.stated = stated  # the knowledge that is built in
-
-    @classmethod
-    def of(
-        cls, scheme: CompiledScheme, loss: Loss, encoder: Encoder, kernels: Sequence[Kernel]
-    ) -> TunedKernel:
-        return cls(encoder, list(kernels), _built_in(scheme, loss))
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return "<tuned soft boxes>"
@@ -41,14 +35,14 @@ class TunedKernel(Kernel):
     def __sklearn_clone__(self) -> TunedKernel:
         return self  # it is never changed
 
-    def check(self, scheme: CompiledScheme, loss: Loss, is_supported: bool) -> None:
+    def check(self, stated: list[str], is_supported: bool) -> None:
         if not is_supported:
             self._with_numeric_params(1.0, 0)
-        if _built_in(scheme, loss) != self.stated:
+        if stated != self.stated:
             raise InputError(
-                "This kernel was tuned with other beliefs, monotonic constraints or, under the "
-                "hinge loss, costs in regions. They are built into it. To change them, fit "
-                "PriorSVCCV again, or set kernel=Boxes()."
+                "This kernel was tuned with other beliefs or monotonic constraints, another kind "
+                "of target or, without probabilities, other costs in regions. They are built into "
+                "it. To change them, tune again, or set kernel=Boxes()."
             )
 
     def encoder_for(self, data: FitInput, impute: bool) -> Encoder:
@@ -56,29 +50,30 @@ class TunedKernel(Kernel):
         encoder, table, n_classes = self.encoder, data.table.features, len(data.labels.classes)
         is_alike = table.columns == encoder.columns and {*table.categories} == {*encoder.categories}
         is_alike &= table.schema.time_types.keys() == encoder.time_types.keys()
-        if not is_alike or len(self.kernels) != (n_classes if n_classes > 2 else 1):
+        if not is_alike or len(self.kernels) != (n_classes if data.labels.is_nominal else 1):
             raise InputError(
-                "This kernel was tuned on other columns or classes. Fit PriorSVCCV on these rows."
+                "This kernel was tuned on other columns or classes. Tune again on these rows."
             )
         encoder.warn_of_unknown_categories(table)
         return replace(encoder, roles=data.roles, impute=impute)
 
     def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
         raise InputError(
-            "A tuned kernel works only by itself, in PriorSVC, on rows in memory. For the kernel "
-            "as a function of encoded rows, use expansion_.kernel."
+            "A tuned kernel works only by itself, in PriorSVC or PriorSVR, on rows in memory. For "
+            "the kernel as a function of encoded rows, use expansion_.kernel."
         )
 
 
-def _built_in(scheme: CompiledScheme, loss: Loss) -> list[str]:
-    """Unless F is the log-odds, its prior mean also steps at each cost region that has a rule."""
-    terms = [*scheme.all(Belief), *scheme.all(MonotonicConstraint)]
-    if not loss.has_proba:
-        terms += [
-            term
-            for term in scheme.cost_terms
-            if any(isinstance(region.rule, str) for region in term._regions())
-        ]
-    return sorted(
-        {" ".join(term.describe("y", "")) + str(getattr(term, "order", "")) for term in terms}
-    )
+def built_in(
+    scheme: CompiledScheme, loss: Loss, is_regression: bool, log_target: bool
+) -> list[str]:
+    """What a tuned kernel depends on, in words.
+
+    Unless F is the log-odds, its prior mean also steps at each cost region that has a rule.
+    """
+    terms: list[Any] = [*scheme.all(Belief), *scheme.all(MonotonicConstraint)]
+    stated = {repr(replace(term, subject="")) for term in terms}
+    for term in () if loss.has_proba else scheme.cost_terms:
+        if any(isinstance(region.rule, str) for region in term._regions()):
+            stated.add(term.get_name())
+    return sorted(stated) + ["log y" if log_target else "y"] * is_regression

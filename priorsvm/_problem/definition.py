@@ -6,13 +6,16 @@
 Ω is ½‖f‖², or ‖c‖₁ for f = Σ c_j·K(t_j, ·). The argument of the loss is the row's *shortfall*,
 whose positive part is the slack ξ. The prior mean m is a given function, usually 0. Knowledge about
 F may add linear constraints, which a native solver can take, and convex terms written in cvxpy.
+
+A point may have several rows: in a regression one for each side of its target, and among ordered
+classes one for each threshold. The slopes are then the steps from one threshold to the next.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -30,6 +33,23 @@ if TYPE_CHECKING:
 _MAX_KERNEL_VALUE = 1e100
 
 
+class Points(NamedTuple):
+    """The distinct points of some rows."""
+
+    first: np.ndarray | slice  # a row of each point
+    inverse: np.ndarray | slice  # the point of each row
+    size: int
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """`inverse`, always as an array."""
+        return np.arange(self.size)[self.inverse]
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Of each point's rows."""
+        return values if isinstance(self.inverse, slice) else np.bincount(self.inverse, values)
+
+
 @dataclass(frozen=True, eq=False)
 class ProblemRows:
     """The rows that the loss sums over: training rows, then those that knowledge adds."""
@@ -40,20 +60,28 @@ class ProblemRows:
     margin: np.ndarray
     G: np.ndarray  # a column for each slope, of which there may be none
     strata: np.ndarray | None = None  # from which landmarks are drawn; no solver reads them
+    point: np.ndarray | None = None  # if points have several rows, the number of each row's point
 
     @classmethod
-    def stacked(cls, parts: list[ProblemRows]) -> ProblemRows:
-        """One part after another. Each keeps its own slopes."""
+    def stacked(cls, parts: list[ProblemRows], share_slopes: bool = False) -> ProblemRows:
+        """One part after another. By default each keeps its own slopes."""
         if len(parts) == 1:
             return parts[0]
         strata = [part.strata for part in parts if part.strata is not None]
+        slopes = [part.G for part in parts]
+        point = None
+        if any(part.point is not None for part in parts):
+            starts = np.cumsum([0, *map(len, parts[:-1])])
+            own = (part.points.numbers for part in parts)
+            point = np.concatenate([start + each for start, each in zip(starts, own, strict=True)])
         return cls(
             stack_rows([part.X for part in parts]),
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.cost for part in parts]),
             np.concatenate([part.margin for part in parts]),
-            block_diag(*(part.G for part in parts)),
+            np.vstack(slopes) if share_slopes else block_diag(*slopes),
             np.concatenate(strata) if len(strata) == len(parts) else None,
+            point,
         )
 
     def __len__(self) -> int:
@@ -67,12 +95,29 @@ class ProblemRows:
             self.margin[rows],
             self.G[rows],
             None if self.strata is None else self.strata[rows],
+            None if self.point is None else self.point[rows],
         )
+
+    @cached_property
+    def points(self) -> Points:
+        """Which rows are at the same point."""
+        if self.point is None:
+            return Points(slice(None), slice(None), len(self))
+        _, first, inverse = np.unique(self.point, return_index=True, return_inverse=True)
+        return Points(first, inverse, len(first))
+
+    @property
+    def X_of_points(self) -> Matrix:
+        return take_rows(self.X, self.points.first)
 
     def shortfall(self, f: np.ndarray, b: float, v: np.ndarray) -> np.ndarray:
         """How far each row falls short of its margin, given f at the rows."""
         t = self.margin - self.y * (f + b)
         return t - self.G @ v if len(v) else t
+
+    def with_slopes(self, F: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """F as each row's loss sees it. For ordered classes, that is less the row's threshold."""
+        return F + self.y * (self.G @ v)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +135,9 @@ class Problem:
     terms: tuple[ConvexTerm, ...] = ()
     prior_mean: Expansion | None = None
     nu: float | None = None  # set by `one_class` alone
+    # The size and the centre of a regression's targets. Solvers see (F − level)/unit.
+    unit: float = 1.0
+    level: float = 0.0
 
     @classmethod
     def one_class(cls, X: Matrix, weight: np.ndarray, kernel: Kernel, nu: float) -> Problem:

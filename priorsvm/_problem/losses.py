@@ -6,7 +6,7 @@ Other code never tests for a particular loss. It reads the attributes that `Loss
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 _MAX_DENOMINATOR = 2**20  # cvxpy rounds an exponent to a fraction, with at most this denominator
+_OVERSHOOT = 10.0
 
 
 class Loss(ABC):
@@ -48,6 +49,10 @@ class Loss(ABC):
     def definition(self) -> str | None:
         """The definition of any symbol that `formula` introduces."""
         return None
+
+    def in_unit(self, unit: float) -> tuple[Loss, float]:
+        """A loss, and a factor on it, that give this one's values from t/unit."""
+        return self, unit**self.power
 
     def conjugate(self, slope: np.ndarray) -> np.ndarray:
         """The convex conjugate: the largest slope·t − loss(t) over t."""
@@ -120,35 +125,50 @@ class Hinge(Loss):
 
 
 @dataclass
-class Logistic(Loss):
-    """log(1 + exp t)."""
+class Softplus(Loss):
+    """scale·log(1 + exp(t/scale)): the hinge with a smooth corner."""
 
-    has_proba = True
+    scale: float = 1.0
+
     slopes = (0.0, 1.0)
-    default_margin = 0.0
-    per_log_odds = 1.0
-    overshoot = 10.0
+
+    def __post_init__(self) -> None:
+        self.overshoot = _OVERSHOOT * self.scale
 
     def value(self, t: np.ndarray) -> np.ndarray:
-        return np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t)))
+        return np.maximum(t, 0) + self.scale * np.log1p(np.exp(-np.abs(t) / self.scale))
+
+    def in_unit(self, unit: float) -> tuple[Loss, float]:
+        return replace(self, scale=self.scale / unit), unit
 
     def conjugate(self, slope: np.ndarray) -> np.ndarray:
         slope = np.clip(slope, 0, 1)
-        return xlogy(slope, slope) + xlogy(1 - slope, 1 - slope)
+        return self.scale * (xlogy(slope, slope) + xlogy(1 - slope, 1 - slope))
 
     def expression(self, xi: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
-        return cp.logistic(xi)
+        return cp.logistic(xi) if self.scale == 1 else self.scale * cp.logistic(xi / self.scale)
 
     def formula(self, xi: str) -> str:
-        return f"log(1 + exp {xi})"
+        return f"{self.scale:.4g}·log(1 + exp({xi}/{self.scale:.4g}))"
 
     def conjugate_expression(self, slope: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
-        return -cp.entr(slope) - cp.entr(1 - slope)
+        return -self.scale * (cp.entr(slope) + cp.entr(1 - slope))
 
     def derivatives(self, t: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
-        slope = expit(t)
-        return slope, slope * (1 - slope)
+        slope = expit(t / self.scale)
+        return slope, slope * (1 - slope) / self.scale
+
+
+class Logistic(Softplus):
+    """log(1 + exp t)."""
+
+    has_proba = True
+    default_margin = 0.0
+    per_log_odds = 1.0
+
+    def formula(self, xi: str) -> str:
+        return f"log(1 + exp {xi})"

@@ -33,7 +33,7 @@ from priorsvm._solvers.options import (
     unsupported_feature,
 )
 from priorsvm._solvers.projected_newton import solve_projected_newton, supports
-from priorsvm._solvers.rescaling import rescale
+from priorsvm._solvers.rescaling import needs_rescaling, rescale, rescale_start
 from priorsvm._solvers.row_blocks import NewtonIterate, RowBlocks
 from priorsvm._solvers.span import FullSpan, LandmarkSpan, SolverCache, is_small_enough
 from priorsvm._warnings import warn
@@ -77,8 +77,9 @@ def solve(
 
         return solve_one_class(problem, problem.nu, options.tol)
     check_solver(solver, problem)
-    if problem.prior_mean is not None:
+    if needs_rescaling(problem):
         restated, restore = rescale(problem)
+        options = replace(options, start=rescale_start(problem, options.start))
         return restore(solve(restated, solver, options, cache))
     if solver == "auto" and supports(problem):
         solution = solve_projected_newton(problem, options)

@@ -1,6 +1,6 @@
-"""The projected Newton method: the logistic loss on stored features, with bounds on coefficients.
+"""The projected Newton method: a smooth loss on stored features, with bounds on coefficients.
 
-    minimise    ½·Σ_j θ_j²/variance_j + Σ_i cost_i·log(1 + exp(margin_i − y_i·(θ·φ_i + b) − G_i·v))
+    minimise    ½·Σ_j θ_j²/variance_j + Σ_i cost_i·loss(margin_i − y_i·(θ·φ_i + b) − G_i·v)
     subject to  θ ≥ lower_bound,  v ≥ 0
 
 The variables form one vector z = (θ, b, v). The loss's Hessian is reused for as long as it works.
@@ -15,10 +15,9 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
-from scipy.special import expit
 
 from priorsvm._problem.definition import Problem, ProblemRows, Solution
-from priorsvm._problem.losses import Logistic
+from priorsvm._problem.losses import Loss
 from priorsvm._solvers.certificate import GapTerms
 from priorsvm._solvers.options import PROJECTED_NEWTON, SolverOptions
 from priorsvm.kernels._expansion import Expansion
@@ -38,15 +37,15 @@ _SUFFICIENT_DECREASE = 1e-4
 _SHORTEST_STEP = 1e-6
 _ROUNDING = 1e-14
 _INSIDE_TOL = 0.01  # the last steps are cheap, and the probabilities converge as the gap's root
-_LOSS = Logistic()
 
 
 def supports(problem: Problem) -> bool:
-    """Whether it is the logistic loss on soft boxes, with no constraints but their signs."""
+    """Whether it is a smooth loss on soft boxes, with no constraints but their signs."""
     has_only_signs = not any(each.functionals.is_value.any() for each in problem.constraints)
     is_plain = not (problem.terms or problem.one_norm) and problem.landmarks is None
-    is_on_boxes = isinstance(problem.kernel, SoftBoxKernel)
-    return is_on_boxes and problem.loss.has_proba and is_plain and has_only_signs
+    loss = problem.loss
+    is_smooth = loss.has_derivatives and not (loss.needs_smoothing or problem.hard_margin)
+    return isinstance(problem.kernel, SoftBoxKernel) and is_smooth and is_plain and has_only_signs
 
 
 def solve_projected_newton(problem: Problem, options: SolverOptions) -> Solution:
@@ -56,9 +55,12 @@ def solve_projected_newton(problem: Problem, options: SolverOptions) -> Solution
     lower_bound = np.full(len(kernel.signed), -np.inf)
     for constraint in problem.constraints:
         lower_bound[constraint.functionals.along] = constraint.lower_bound
-    is_small = len(rows) * len(lower_bound) <= _MAX_IN_DOUBLE
+    is_small = rows.points.size * len(lower_bound) <= _MAX_IN_DOUBLE
     for dtype in (np.float64,) if is_small else (np.float32, np.float64):
-        solver = ProjectedNewton(kernel.features(rows.X, dtype), rows, problem.fit_intercept)
+        features = kernel.features(rows.X_of_points, dtype)
+        solver = ProjectedNewton(features, rows, problem.loss, problem.fit_intercept)
+        if (start := options.start) and start.f.kernel is kernel:
+            solver.start_at(start.f.box_weights, start.b, start.v)
         solver.bound(lower_bound)
         n_steps = 0
         for n_steps in range(1, (options.max_iter or _MAX_STEPS) + 1):  # noqa: B007
@@ -78,9 +80,12 @@ def solve_projected_newton(problem: Problem, options: SolverOptions) -> Solution
 class ProjectedNewton:
     """An iterate on one set of features and rows."""
 
-    def __init__(self, features: np.ndarray, rows: ProblemRows, fit_intercept: bool) -> None:
-        """`features` has a row for each feature. It is centred in place, given an intercept."""
+    def __init__(
+        self, features: np.ndarray, rows: ProblemRows, loss: Loss, fit_intercept: bool
+    ) -> None:
+        """`features` has a column for each point. It is centred in place, given an intercept."""
         self.rows = rows
+        self.loss = loss
         self.fit_intercept = fit_intercept
         self.mean = features.mean(axis=1) * fit_intercept
         features -= self.mean[:, None]
@@ -92,11 +97,15 @@ class ProjectedNewton:
         self._z = np.zeros(len(self._lower))
         if fit_intercept and 0 < (share := np.average(rows.y > 0, weights=rows.cost)) < 1:
             offset = np.average(rows.y * rows.margin, weights=rows.cost)
-            self._z[self.rank] = np.log(share / (1 - share)) + offset
+            self._z[self.rank] = loss.has_proba * np.log(share / (1 - share)) + offset
         self._F = self._values(self._z)
         self._decrease = np.inf
         self._n_hessians = 0
         self._hessian: _Hessian | None = None
+
+    def start_at(self, theta: np.ndarray, intercept: float, slopes: np.ndarray) -> None:
+        self._z = np.concatenate([theta, [intercept + theta @ self.mean], slopes])
+        self._F = self._values(self._z)
 
     def bound(self, lower_bound: np.ndarray) -> None:
         """Keep θ at or above this from now on."""
@@ -123,7 +132,7 @@ class ProjectedNewton:
 
     @property
     def multipliers(self) -> np.ndarray:
-        return self.rows.cost * expit(self.shortfall)
+        return self.rows.cost * self.loss.derivatives(self.shortfall, 0.0)[0]
 
     def minimise(self, variance: np.ndarray, tol: float) -> None:
         """Go on with these variances, until a step gains less than this share of the objective."""
@@ -160,7 +169,7 @@ class ProjectedNewton:
     def duality_gap(self) -> tuple[float, float]:
         """The objective and its relative gap, at variances of 1."""
         rows = replace(self.rows, X=np.empty((len(self.rows), 0)))
-        terms = GapTerms.of(rows, _LOSS, self._F, self.shortfall, self.multipliers)
+        terms = GapTerms.of(rows, self.loss, self._F, self.shortfall, self.multipliers)
         # A bound's own multiplier absorbs any gradient that would take θ below it.
         gradient = self._negative_gradient[: self.rank]
         dual = np.maximum(gradient, self._lower[: self.rank])
@@ -175,36 +184,40 @@ class ProjectedNewton:
         return self._hessian.leverages()[: self.rank]
 
     def sensitivities(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The derivatives of θ and b by the log-variance of each group, a column of indicators."""
+        """The derivatives of θ, and of b and v, by each group's log-variance.
+
+        A group is a column of indicators.
+        """
         assert self._hessian is not None
         rhs = np.zeros((len(self._z), groups.shape[1]))
         rhs[: self.rank] = groups * (self._precision * self._z)[: self.rank, None]
         change = self._hessian.solve(rhs)
-        return change[: self.rank], change[self.rank] - self.mean @ change[: self.rank]
+        change[self.rank] -= self.mean @ change[: self.rank]
+        return change[: self.rank], change[self.rank :]
 
     def _values(self, z: np.ndarray) -> np.ndarray:
         theta = z[: self.rank].astype(self.features.dtype)
-        return theta @ self.features + z[self.rank :] @ self._others
+        return (theta @ self.features)[self.rows.points.inverse] + z[self.rank :] @ self._others
 
     def _objective(self, z: np.ndarray, F: np.ndarray) -> float:
         rows = self.rows
-        return self._precision @ z**2 / 2 + rows.cost @ _LOSS.value(rows.margin - rows.y * F)
+        return self._precision @ z**2 / 2 + rows.cost @ self.loss.value(rows.margin - rows.y * F)
 
     @cached_property
     def _negative_gradient(self) -> np.ndarray:
         """Of the loss."""
         signed = self.rows.y * self.multipliers
-        return np.append(self.features @ signed.astype(self.features.dtype), self._others @ signed)
+        at_points = self.rows.points.sums(signed).astype(self.features.dtype)
+        return np.append(self.features @ at_points, self._others @ signed)
 
     @cached_property
     def _longest_row(self) -> float:
         return float(np.sqrt(np.einsum("ij,ij->j", self.features, self.features).max()))
 
     def _renew_hessian(self) -> None:
-        slope = expit(self.shortfall)
-        curvature = self.rows.cost * slope * (1 - slope)
+        curvature, others, scatter = self._curvature_at_points()
         kept: np.ndarray | slice = slice(None)
-        if len(slope) > _ROWS_FOR_HESSIAN:  # a sample of the rows in proportion to their curvature
+        if len(curvature) > _ROWS_FOR_HESSIAN:  # a sample, in proportion to the curvature
             unit = curvature.sum() / _ROWS_FOR_HESSIAN
             curvature = np.diff(np.floor(np.cumsum(curvature) / unit), prepend=0) * unit
             kept = np.flatnonzero(curvature)
@@ -215,11 +228,29 @@ class ProjectedNewton:
         in_single = is_large and not is_wide and self._n_hessians < _HESSIANS_IN_SINGLE
         self._n_hessians += 1
         self._hessian = None  # frees its memory
-        root = np.empty((len(self._z), len(weights)), np.float32 if in_single else np.float64)
-        np.multiply(self.features[:, kept], weights, out=root[: self.rank], casting="same_kind")
-        root[self.rank :] = self._others[:, kept] * weights
+        shape = len(self._z), len(weights) + scatter.shape[1]
+        root = np.zeros(shape, np.float32 if in_single else np.float64)
+        of_features = root[: self.rank, : len(weights)]
+        np.multiply(self.features[:, kept], weights, out=of_features, casting="same_kind")
+        root[self.rank :] = np.hstack([others[:, kept] * weights, scatter])
         self._hessian = (_WideHessian if is_wide else _Hessian)(root)
         self._hessian.penalise(self._precision)
+
+    def _curvature_at_points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each point's curvature, and its rows' mean coefficients of b and v.
+
+        The last is a square root of what the rows' scatter about those means adds to the Hessian.
+        """
+        rows, others = self.rows, self._others
+        by_row = rows.cost * self.loss.derivatives(self.shortfall, 0.0)[1]
+        if rows.point is None:
+            return by_row, others, np.empty((len(others), 0))
+        curvature = rows.points.sums(by_row)
+        totals = np.array([rows.points.sums(by_row * each) for each in others])
+        means = totals / np.where(curvature > 0, curvature, 1)
+        deviations = (others - means[:, rows.points.inverse]) * np.sqrt(by_row)
+        values, vectors = np.linalg.eigh(deviations @ deviations.T)
+        return curvature, means, vectors * np.sqrt(np.maximum(values, 0))
 
     def _direction(self, descent: np.ndarray) -> np.ndarray:
         """The Newton step, with each entry that it would take below its bound fixed there."""

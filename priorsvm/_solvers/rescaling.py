@@ -22,19 +22,36 @@ if TYPE_CHECKING:
 CvxpyNode = TypeVar("CvxpyNode", bound="cp.Expression | cp.Constraint")
 
 
-def rescale(
-    problem: Problem, unit: float = 1.0, level: float = 0.0
-) -> tuple[Problem, Callable[[Solution], Solution]]:
-    """The restated problem, and the map of its solution back.
+def needs_rescaling(problem: Problem) -> bool:
+    return problem.prior_mean is not None or (problem.unit, problem.level) != (1, 0)
 
-    With a unit other than 1, the loss must be a power of the slack.
-    """
+
+def rescale_start(problem: Problem, start: Solution | None) -> Solution | None:
+    """An earlier solution, as one of the restated problem."""
+    return start and _in_other_units(start, 1 / problem.unit, -problem.level / problem.unit)
+
+
+def _in_other_units(solution: Solution, unit: float, level: float) -> Solution:
+    return replace(
+        solution,
+        f=replace(solution.f, coef=unit * solution.f.coef),
+        b=unit * solution.b + level,
+        multipliers=unit * solution.multipliers,
+        objective=unit**2 * solution.objective,
+        shortfall=None if solution.shortfall is None else unit * solution.shortfall,
+    )
+
+
+def rescale(problem: Problem) -> tuple[Problem, Callable[[Solution], Solution]]:
+    """The restated problem, and the map of its solution back."""
+    unit, level = problem.unit, problem.level
 
     def shift(functionals: Functionals) -> np.ndarray:
         return problem.prior_at(functionals) + level * functionals.is_value
 
     rows = problem.rows
-    cost = rows.cost * unit ** (problem.loss.power - 2)
+    loss, factor = problem.loss.in_unit(unit)
+    cost = rows.cost * (factor / unit**2)
     margin = (rows.margin - rows.y * shift(Functionals.at(rows.X))) / unit
     rows = replace(rows, cost=cost, margin=margin)
     constraints = tuple(
@@ -75,16 +92,7 @@ def rescale(
         for old in problem.cvxpy_constraints:
             for dual, new in zip(old.dual_variables, new_for[old.id].dual_variables, strict=True):
                 dual.value = None if new.value is None else unit**2 * new.value
-        return replace(
-            solution,
-            f=replace(solution.f, coef=unit * solution.f.coef),
-            b=unit * solution.b + level,
-            multipliers=unit * solution.multipliers,
-            objective=unit**2 * solution.objective,
-            shortfall=None if solution.shortfall is None else unit * solution.shortfall,
-            prior_mean=problem.prior_mean,
-        )
+        return replace(_in_other_units(solution, unit, level), prior_mean=problem.prior_mean)
 
-    return replace(
-        problem, rows=rows, constraints=constraints, terms=terms, prior_mean=None
-    ), unscale
+    restated = replace(problem, rows=rows, loss=loss, constraints=constraints, terms=terms)
+    return replace(restated, prior_mean=None, unit=1.0, level=0.0), unscale

@@ -13,6 +13,7 @@ from priorsvm._data.table import Table
 from priorsvm._model.axes import MAX_AXES, has_many_rare_categories
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.settings import Settings
+from priorsvm._problem.losses import Softplus
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._standard import KernelLike, Linear, Regional, as_kernel
@@ -25,6 +26,12 @@ _LOGISTIC_CS = (0.03, 0.15, 0.7, 3, 20, 150, 1000)
 _HINGE_CS = (0.1, 0.5, 3, 20)
 _HINGE_CS_ON_BOXES = (0.03, 0.08, 0.2, 0.5)  # the kernel is tuned for the logistic loss at C = 1
 _CS_FOR_RARE_CATEGORIES = (0.1, 0.5, 3)
+_SQUARED_CS = (0.03, 0.15, 0.7, 3, 20, 150)
+# For the smooth pinball loss, in standard deviations of the noise, or with a given kernel of y.
+_PINBALL_CS = (0.1, 0.5, 3, 20)
+_PINBALL_CS_ON_BOXES = (0.5, 1.5)
+_EPSILONS = (0.3, 0.1, 0.03)
+_EPSILONS_ON_BOXES = (0.45, 0.3, 0.2, 0.1)
 
 _MAX_COLUMNS_FOR_TREES = 1000
 _MAX_RULES_TRIED_ALONE = 4
@@ -36,61 +43,105 @@ class Candidate(NamedTuple):
     kernel: str
     rule_weights: tuple[float, ...]  # a factor for each mesh
     C: float
+    epsilon: float | None  # the scale of a smooth pinball loss
 
 
-@dataclass(frozen=True, eq=False)
-class SearchSpace:
-    """The kernels by name, the values of C for each, and the weights of the rules."""
+class Grid(NamedTuple):
+    """The caller's choices, checked. None leaves one to the defaults."""
 
-    kernels: dict[str, Kernel | None]  # None for the default, which is tuned on the folds
-    Cs: dict[str, list[float]]
-    rule_weights: list[tuple[float, ...]]
+    kernels: list[Kernel] | None
+    rule_weights: list[float]
+    Cs: list[float] | None
 
     @classmethod
     def of(
         cls,
-        formulation: Formulation,
-        kernels: list[Kernel] | None,
+        kernels: Sequence[KernelLike] | None,
         rule_weights: Sequence[float],
         Cs: Sequence[float] | None,
-    ) -> SearchSpace:
-        """The caller's choices, and the defaults for those that are None."""
-        training = formulation.training
+    ) -> Grid:
+        def numbers(name: str, values: Sequence[float], **limit: Any) -> list[float]:
+            return sorted(
+                check_number(f"Each of {name}", v, **limit) for v in _as_list(name, values)
+            )
+
+        return cls(
+            None if kernels is None else [as_kernel(each) for each in _as_list("kernels", kernels)],
+            numbers("rule_weights", rule_weights, at_least=0),
+            None if Cs is None else numbers("Cs", Cs, above=0),
+        )
+
+    def learns_kernel(self, settings: Settings, features: Table) -> bool:
+        """Whether the search will learn kernels from y. Trees do not suit very wide tables."""
+        if self.kernels is not None:
+            return any(kernel._needs_learning() for kernel in self.kernels)
+        limit = MAX_AXES if features.is_sparse else _MAX_COLUMNS_FOR_TREES
+        return len(features.columns) <= limit and not settings.scheme.all(WholeRegionRule)
+
+    @property
+    def needs_region_indicators(self) -> bool:
+        """Whether the search will try a `Regional` kernel."""
+        kernels = self.kernels or []
+        is_learned = any(kernel._needs_learning() for kernel in kernels)
+        return not is_learned and any(isinstance(kernel, Regional) for kernel in kernels)
+
+
+@dataclass(frozen=True, eq=False)
+class SearchSpace:
+    """The kernels by name, the values of C and epsilon for each, and the weights of the rules."""
+
+    kernels: dict[str, Kernel | None]  # None for the default, which is tuned on the folds
+    paths: dict[str, list[tuple[float, float | None]]]
+    rule_weights: list[tuple[float, ...]]
+
+    @classmethod
+    def of(cls, formulation: Formulation, grid: Grid, noise: float | None) -> SearchSpace:
+        """`noise` is a regression's held-out root mean square error under the default kernel."""
+        training, problem = formulation.training, formulation.base
         named: dict[str, Kernel | None] = {}
-        if kernels is not None:
-            named = {f"{at}: {kernel!r}": kernel for at, kernel in enumerate(kernels)}
+        if grid.kernels is not None:
+            named = {f"{at}: {kernel!r}": kernel for at, kernel in enumerate(grid.kernels)}
         elif training.learns_kernel:
             named = {BOXES: None}
         # Rare categories have no axis, and so only the linear kernel can learn from them.
         if not named or (
-            kernels is None and has_many_rare_categories(training.encoder, training.sample)
+            grid.kernels is None and has_many_rare_categories(training.encoder, training.sample)
         ):
             named["linear"] = Linear()
 
-        def Cs_for(kernel: Kernel | None) -> list[float]:
-            if Cs is not None:
-                checked = (check_number("Each of Cs", C, above=0) for C in _as_list("Cs", Cs))
-                return sorted(C * training.weight_unit for C in checked)
-            usual: Sequence[float]
-            if formulation.base.loss.has_proba:
-                usual = (1,) if kernel is None else _LOGISTIC_CS
+        def path(is_default: bool) -> list[tuple[float, float | None]]:
+            Cs: Sequence[float]
+            unit, epsilons = 1.0, [None]
+            if problem.loss.has_proba:
+                Cs = (1,) if is_default else _LOGISTIC_CS
+            elif not formulation.settings.is_regression:
+                Cs = _HINGE_CS_ON_BOXES if is_default else _HINGE_CS
+            elif not isinstance(problem.loss, Softplus):
+                Cs = (1,) if is_default else _SQUARED_CS
             else:
-                usual = _HINGE_CS_ON_BOXES if kernel is None else _HINGE_CS
-            if kernel is not None and BOXES in named:
-                usual = _CS_FOR_RARE_CATEGORIES
-            return [C / formulation.mean_cost for C in usual]
+                Cs = _PINBALL_CS_ON_BOXES if is_default else _PINBALL_CS
+                unit = noise if noise and is_default else problem.unit
+                epsilons = np.multiply(
+                    _EPSILONS_ON_BOXES if is_default else _EPSILONS, unit
+                ).tolist()
+            if not is_default and BOXES in named:
+                Cs = _CS_FOR_RARE_CATEGORIES
+            Cs = [C * unit / formulation.mean_cost for C in Cs]
+            if grid.Cs is not None:
+                Cs = [C * training.weight_unit for C in grid.Cs]
+            return [(C, epsilon) for epsilon in epsilons for C in Cs]
 
-        by_kernel = {name: Cs_for(kernel) for name, kernel in named.items()}
-        return cls(named, by_kernel, _rule_weights(rule_weights, len(formulation.meshes)))
+        paths = {name: path(kernel is None) for name, kernel in named.items()}
+        return cls(named, paths, _rule_weights(grid.rule_weights, len(formulation.meshes)))
 
     @property
     def candidates(self) -> list[Candidate]:
-        """Every combination, by kernel, then rule weights, then C."""
+        """Every combination, by kernel, then rule weights, then place on the path."""
         return [
-            Candidate(name, weights, C)
-            for name, Cs in self.Cs.items()
+            Candidate(name, weights, C, epsilon)
+            for name, path in self.paths.items()
             for weights in self.rule_weights
-            for C in Cs
+            for C, epsilon in path
         ]
 
 
@@ -100,30 +151,10 @@ def _as_list(name: str, values: Sequence[Any]) -> list[Any]:
     return list(values)
 
 
-def check_kernels(kernels: Sequence[KernelLike] | None) -> list[Kernel] | None:
-    return None if kernels is None else [as_kernel(each) for each in _as_list("kernels", kernels)]
-
-
-def _rule_weights(given: Sequence[float], n_rules: int) -> list[tuple[float, ...]]:
+def _rule_weights(factors: list[float], n_rules: int) -> list[tuple[float, ...]]:
     """Each factor on all rules together, and for a few rules also each rule by itself."""
-    listed = _as_list("rule_weights", given)
-    factors = sorted(check_number("Each of rule_weights", f, at_least=0) for f in listed)
     weights = [(factor,) * n_rules for factor in factors]
     if 2 <= n_rules <= _MAX_RULES_TRIED_ALONE:
         rules = range(n_rules)
         weights += [tuple(factors[-1 if at == alone else 0] for at in rules) for alone in rules]
     return list(dict.fromkeys(weights))
-
-
-def learns_kernels(settings: Settings, features: Table, kernels: list[Kernel] | None) -> bool:
-    """Whether the search will learn kernels from labels. Trees do not suit very wide tables."""
-    if kernels is not None:
-        return any(kernel._needs_learning() for kernel in kernels)
-    limit = MAX_AXES if features.is_sparse else _MAX_COLUMNS_FOR_TREES
-    return len(features.columns) <= limit and not settings.scheme.all(WholeRegionRule)
-
-
-def needs_region_indicators(kernels: list[Kernel] | None) -> bool:
-    """Whether the search will try a `Regional` kernel."""
-    is_learned = any(kernel._needs_learning() for kernel in kernels or ())
-    return not is_learned and any(isinstance(kernel, Regional) for kernel in kernels or ())

@@ -9,13 +9,14 @@ import numpy as np
 from scipy.special import log_softmax
 
 from priorsvm._data.labels import outcomes_of
-from priorsvm._data.splits import CV, Splitter, Subset
+from priorsvm._data.splits import CV, Subset
 from priorsvm._data.table import TableLike
+from priorsvm._decision.ordinal import OrdinalPolicy
 from priorsvm._decision.policy import Policy
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.training_set import TrainingSet
 from priorsvm._problem.definition import ProblemRows
-from priorsvm._problem.losses import Loss
+from priorsvm._problem.losses import Hinge, Loss, Softplus
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._knowledge import Sample, subsample
 
@@ -47,7 +48,9 @@ class Fold:
 
     def on_sample_rows(self, formulation: Formulation) -> Fold:
         """The inverse of `on_problem_rows`. A row that the scheme left out is on neither side."""
-        return Fold(*map(formulation.to_sample_rows, (self.train_share, self.test_share)))
+        n_rows = np.maximum(formulation.to_sample_rows(np.ones(len(self.train_share))), 1)
+        train, test = map(formulation.to_sample_rows, (self.train_share, self.test_share))
+        return Fold(train / n_rows, test / n_rows)
 
 
 def make_folds(cv: CV, X: TableLike, training: TrainingSet) -> list[Fold]:
@@ -59,7 +62,7 @@ def make_folds(cv: CV, X: TableLike, training: TrainingSet) -> list[Fold]:
         totals = np.bincount(rows, data.weight[part.rows] * part.counts, len(weight))
         return totals / training.weight_unit / weight
 
-    splits = Splitter(data.units, training.labels.outcomes).splits(cv, X)
+    splits = data.splitter.splits(cv, X)
     return [Fold(share_of(train), share_of(test)) for train, test in splits]
 
 
@@ -81,7 +84,8 @@ class ValidationSet:
 
     sample: Sample  # with the weight that was held out
     rows: ProblemRows  # with costs that sum to the number of cases
-    loss: Loss
+    loss: Loss  # in a regression, the error itself, with no smoothing
+    mean_cost: float  # of a case's rows together, as they were stated
 
     @classmethod
     def of(cls, formulation: Formulation, sample: Sample, folds: list[Fold]) -> ValidationSet:
@@ -91,7 +95,13 @@ class ValidationSet:
         origin, rows = formulation.origin[held], formulation.base.rows.take(held)
         cost = rows.cost * share * sample.weight.sum() / (rows.cost @ share)
         held_out = subsample(sample, origin, sample.weight[origin] * share)
-        return cls(held_out, replace(rows, cost=cost), formulation.base.loss)
+        if rows.point is not None:  # with counts, a point is held out in several folds
+            number = np.repeat(np.arange(len(folds)), [len(fold.test_rows) for fold in folds])
+            rows = replace(rows, point=number * len(sample.y) + origin)
+        mean_cost = rows.cost @ share / held_out.weight[rows.points.first].sum()
+        loss = formulation.base.loss
+        loss = Hinge() if isinstance(loss, Softplus) and not loss.has_proba else loss
+        return cls(held_out, replace(rows, cost=cost), loss, mean_cost)
 
     def losses(self, F: np.ndarray) -> np.ndarray:
         """The total loss of each candidate's F. With a last axis of classes, it is the log loss."""
@@ -101,7 +111,22 @@ class ValidationSet:
         outcome = outcomes_of(self.sample.y)
         return -log_softmax(F, axis=-1)[:, np.arange(len(outcome)), outcome] @ rows.cost
 
-    def utility(self, F: np.ndarray, policy: Policy) -> float:
-        """Of the decisions that the policy makes from one candidate's F."""
-        sample = self.sample
+    def miscoverage(self, F: np.ndarray) -> np.ndarray:
+        """For each candidate's F, how far it is from the quantile that a regression's costs ask.
+
+        That is the slope of their total as every prediction moves towards its dearer side.
+        """
+        rows = self.rows
+        dearer = np.sign(rows.points.sums(rows.y * rows.cost))[rows.points.inverse]
+        return np.abs((rows.margin > rows.y * F) @ (dearer * rows.y * rows.cost)) / rows.cost.sum()
+
+    def utility(self, F: np.ndarray, policy: Policy | None) -> float:
+        """Of the decisions that the policy makes from one candidate's F, or of a regression's F."""
+        sample, rows = self.sample, self.rows
+        if policy is None:
+            return float(-self.mean_cost * self.losses(F[None])[0] / rows.cost.sum())
+        if isinstance(policy, OrdinalPolicy):  # each fold has its own thresholds, which F holds
+            by_case = np.argsort(rows.points.numbers, kind="stable").reshape(rows.points.size, -1)
+            policy = replace(policy, class_thresholds=-F[by_case])
+            sample, F = subsample(sample, by_case[:, 0]), np.zeros(len(by_case))
         return float(policy.utility(sample.X, F, outcomes_of(sample.y), sample.weight))

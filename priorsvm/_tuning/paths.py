@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from priorsvm._data.matrices import take_rows
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.multiclass import fit_multiclass
 from priorsvm._model.rows import choose_landmarks, with_C
 from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
-from priorsvm._problem.definition import Problem, ProblemRows
+from priorsvm._problem.definition import Problem, ProblemRows, Solution
+from priorsvm._problem.losses import Softplus
 from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.options import SolverOptions
 from priorsvm._tuning.folds import Fold
@@ -21,15 +21,17 @@ from priorsvm.exceptions import InputError
 _HELD_OUT_TOL = 1e-3  # scores on held-out rows are far noisier than this
 
 
-def regularisation_path(problem: Problem, fold: Fold, Cs: list[float], tol: float) -> np.ndarray:
-    """One fold's F at each C, from warm-started fits. The problem is on all rows, at C = 1."""
-    rows, _ = _training_rows(problem.rows, fold)
-    X_test = take_rows(problem.rows.X, fold.test_rows)
+def regularisation_path(
+    problem: Problem, fold: Fold, path: list[tuple[float, float | None]], tol: float
+) -> np.ndarray:
+    """One fold's F at each C and epsilon, warm-started. The problem is on all rows, at C = 1."""
+    rows, test = _training_rows(problem.rows, fold)[0], problem.rows.take(fold.test_rows)
     solution, values = None, []
-    for C in Cs:
+    for C, epsilon in path:
+        loss = problem.loss if epsilon is None else Softplus(epsilon)
         options = SolverOptions(max(tol, _HELD_OUT_TOL), start=solution, polish=False)
-        solution = solve(replace(problem, rows=with_C(rows, C)), "auto", options)
-        values.append(solution(X_test))
+        solution = solve(replace(problem, rows=with_C(rows, C), loss=loss), "auto", options)
+        values.append(_values_at(test, solution))
     return np.array(values)
 
 
@@ -49,16 +51,16 @@ def constrained_values(
         _, solution = replace(
             formulation,
             settings=replace(settings, verbose=False),
-            base=replace(base, rows=rows, landmarks=points),
+            base=replace(base, rows=rows, landmarks=points, loss=fitted.base.loss),
             origin=formulation.origin[kept],
             knowledge=[found.get(item.name, item) for item in stated],
         ).solve(fitted.settings.C * formulation.training.weight_unit)
     except InputError as error:
         raise InputError(
             f"The model cannot be tuned, since its constraints fail on a fold: {error} "
-            "PriorSVC fits it without folds."
+            "PriorSVC and PriorSVR fit it without folds."
         ) from error
-    return solution(take_rows(base.rows.X, fold.test_rows))
+    return _values_at(base.rows.take(fold.test_rows), solution)
 
 
 def multiclass_values(settings: Settings, training: TrainingSet, folds: list[Fold]) -> np.ndarray:
@@ -69,6 +71,10 @@ def multiclass_values(settings: Settings, training: TrainingSet, folds: list[Fol
         result, _ = fit_multiclass(settings, on_fold)
         values.append(result.predictor(training.sample.X[fold.test_rows]))
     return np.concatenate(values)
+
+
+def _values_at(rows: ProblemRows, solution: Solution) -> np.ndarray:
+    return rows.with_slopes(solution(rows.X_of_points)[rows.points.inverse], solution.v)
 
 
 def _training_rows(rows: ProblemRows, fold: Fold) -> tuple[ProblemRows, np.ndarray]:

@@ -19,9 +19,9 @@ from priorsvm._model.predictor import REST, couple_log_odds
 from priorsvm._model.rows import resolve_kernel
 from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
-from priorsvm._model.tuned_kernel import TunedKernel
+from priorsvm._model.tuned_kernel import TunedKernel, built_in
 from priorsvm._parallel import Job, run_jobs
-from priorsvm._tuning.candidates import Candidate, SearchSpace
+from priorsvm._tuning.candidates import Candidate, Grid, SearchSpace
 from priorsvm._tuning.folds import Fold, ValidationSet, problem_folds
 from priorsvm._tuning.paths import constrained_values, multiclass_values, regularisation_path
 from priorsvm._tuning.variances import TunedBoxes, tune_boxes
@@ -34,13 +34,14 @@ _UTILITY_DIGITS = 12  # utilities that agree this far are equal
 _SMOOTHING = 0.2  # the scale of logistic noise on held-out scores, over their standard deviation
 _NOISE = logit((np.arange(25) + 0.5) / 25)  # its quantiles
 _LOSS_PER_LOG_C = 1.0  # a few rows of a class cannot expose too large a C, so it is charged for
+_MISCOVERAGE = 1.0  # the pinball loss is flat near its minimum, so a wrong quantile is charged for
 _MAX_EXACT_CONSTRAINED_ROWS = 1000  # beyond this, a fit with convex knowledge is made on landmarks
 _CONSTRAINED_LANDMARKS = 300
 
 
-def first_formulation(settings: Settings, training: TrainingSet) -> Formulation:
-    """The binary problem, or of three or more classes that of the first against the rest."""
-    if training.labels.is_multiclass:
+def _first_formulation(settings: Settings, training: TrainingSet) -> Formulation:
+    """The problem, or of unordered classes that of the first against the rest."""
+    if training.labels.is_nominal:
         return binary_subproblem(settings, training, (0, REST))[0]
     return Formulation.of(settings, training)
 
@@ -52,16 +53,19 @@ class Search:
         self,
         settings: Settings,
         training: TrainingSet,
-        first: Formulation,
-        space: SearchSpace,
+        grid: Grid,
         folds: list[Fold],
         n_jobs: int | None,
     ) -> None:
-        self._settings, self._training, self._first = settings, training, first
-        self._space, self._n_jobs = space, n_jobs
+        self._settings, self._training, self._n_jobs = settings, training, n_jobs
+        self._first = first = _first_formulation(settings, training)
+        if not training.labels.is_nominal:
+            training.warn_if_contradicted(settings)
         self._folds = problem_folds(first, folds)
         self.validation = ValidationSet.of(first, training.sample, self._folds)
-        self._boxes = self._tune_boxes() if None in space.kernels.values() else {}
+        self._boxes = self._tune_boxes() if grid.kernels is None and training.learns_kernel else {}
+        noise = self._boxes[first].noise if self._boxes else None
+        self._space = space = SearchSpace.of(first, grid, noise)
         self._F = np.concatenate([self._values(name) for name in space.kernels])
         self._F = first.clamp(self.validation.sample.X, self._F)
         self._losses = self.validation.losses(self._F)
@@ -71,24 +75,32 @@ class Search:
     def best(self) -> Candidate:
         return self._space.candidates[self._best]
 
+    @property
+    def best_setting(self) -> dict[str, object]:
+        """As `best_params_` gives it."""
+        best = self.best._replace(C=self._for_given_weights(self.best.C))
+        return {name: value for name, value in best._asdict().items() if value is not None}
+
     def best_params(self) -> dict[str, object]:
-        """The best candidate as parameters of `PriorSVC`, for the weights that the caller gave."""
+        """The best candidate as an estimator's parameters, for the weights that the caller gave."""
         best, settings, unit = self.best, self._settings, self._training.weight_unit
         kernel = self._space.kernels[best.kernel]
         if kernel is None:
             kernels = [boxes.kernel for boxes in self._boxes.values()]
-            kernel = TunedKernel.of(settings.scheme, settings.loss, self._training.encoder, kernels)
+            stated = built_in(
+                settings.scheme, settings.loss, settings.is_regression, settings.log_target
+            )
+            kernel = TunedKernel(self._training.encoder, kernels, stated)
         # A virtual sample has its row's weight, but a rule's points have their own.
         units = [unit if part.mesh._virtual_sample is None else 1 for part in self._first.meshes]
-        return {
+        return self.best_setting | {
             "kernel": kernel,
-            "C": self._for_given_weights(best.C),
             "rule_weights": tuple(np.multiply(best.rule_weights, units).tolist()) or None,
             "landmarks": self._n_landmarks,
         }
 
     def held_out(self, fitted: Formulation | None) -> ScoredSample:
-        """The best candidate's held-out F. `fitted` is its formulation on all rows, if binary."""
+        """The best candidate's held-out F. `fitted` is any formulation of it on all rows."""
         sample, F = self.validation.sample, self._F[self._best]
         if fitted is not None and self._n_left_out:
             values = [
@@ -103,7 +115,7 @@ class Search:
             F = self._first.clamp(sample.X, np.concatenate(values))
         return ScoredSample(sample, F)
 
-    def cv_results(self, policy: Policy) -> pd.DataFrame:
+    def cv_results(self, policy: Policy | None) -> pd.DataFrame:
         """A row for each candidate, with its utility under this policy."""
         candidates = self._space.candidates
         return pd.DataFrame(
@@ -111,6 +123,7 @@ class Search:
                 "kernel": [each.kernel for each in candidates],
                 "rule_weights": [", ".join(f"{f:g}" for f in c.rule_weights) for c in candidates],
                 "C": [self._for_given_weights(each.C) for each in candidates],
+                **({"epsilon": [each.epsilon for each in candidates]} if self.best.epsilon else {}),
                 "utility": [self.validation.utility(F, policy) for F in self._F],
                 "loss": self._losses,
                 "share": np.eye(len(candidates))[self._best],
@@ -121,7 +134,12 @@ class Search:
         return float(f"{C / self._training.weight_unit:.12g}")
 
     def _choose(self) -> int:
-        """By the loss if it scores probabilities. Otherwise that only decides among equals."""
+        """By the loss, unless it is a classifier's hinge, which only decides among equals."""
+        if self._settings.is_regression:
+            factor = 1 + _MISCOVERAGE * self.validation.miscoverage(self._F) * bool(
+                self._space.candidates[0].epsilon
+            )
+            return int(np.argmin(self._losses * factor))
         if self._settings.loss.has_proba:
             Cs = np.array([each.C for each in self._space.candidates])
             return int(np.argmin(self._losses + _LOSS_PER_LOG_C * np.log(Cs)))
@@ -137,9 +155,9 @@ class Search:
         )
 
     def _tune_boxes(self) -> dict[Formulation, TunedBoxes]:
-        """The default kernel: of the binary problem, or of each class against the rest."""
+        """The default kernel: of the problem, or of each class against the rest."""
         settings, training = self._settings, self._training
-        others = range(1, len(training.labels.classes) if training.labels.is_multiclass else 0)
+        others = range(1, len(training.labels.classes) if training.labels.is_nominal else 0)
         members = [self._first]
         members += [binary_subproblem(settings, training, (at, REST))[0] for at in others]
         arguments = self._folds, settings.fit_intercept
@@ -149,18 +167,21 @@ class Search:
     def _values(self, name: str) -> np.ndarray:
         """One kernel's held-out F, by candidate, row, and class if there are more than two."""
         first, has_proba = self._first, self._settings.loss.has_proba
-        kernel, Cs = self._space.kernels[name], self._space.Cs[name]
-        is_multiclass = self._training.labels.is_multiclass
+        kernel, path = self._space.kernels[name], self._space.paths[name]
+        is_multiclass = self._training.labels.is_nominal
         if kernel is not None and not is_multiclass:
             return self._paths(first, name)
         if kernel is not None:
             settings = replace(self._settings, kernel=kernel, verbose=False)
-            grid = product(self._space.rule_weights, Cs)
-            each = (replace(settings, rule_weights=weights, C=C) for weights, C in grid)
+            grid = product(self._space.rule_weights, path)
+            each = (replace(settings, rule_weights=weights, C=C) for weights, (C, _) in grid)
             folds = [fold.on_sample_rows(first) for fold in self._folds]
             jobs = [delayed(multiclass_values)(own, self._training, folds) for own in each]
             return np.array(self._run(jobs, name))
-        if has_proba and not first.meshes and Cs == [1 / first.mean_cost]:
+        is_as_learned = has_proba or (
+            self._settings.is_regression and not self._settings.scheme.cost_terms
+        )
+        if is_as_learned and not first.meshes and path == [(1 / first.mean_cost, None)]:
             by_member = [boxes.F[None] for boxes in self._boxes.values()]  # already fitted
         else:
             by_member = [self._paths(member, name) for member in self._boxes]
@@ -177,7 +198,7 @@ class Search:
             signs = [item for item in own.knowledge if kept_by_signs([item], own.base.kernel)]
             problems.append(replace(own, knowledge=signs).problem(1.0))
         jobs = [
-            delayed(regularisation_path)(problem, fold, self._space.Cs[name], self._settings.tol)
+            delayed(regularisation_path)(problem, fold, self._space.paths[name], self._settings.tol)
             for weights in self._space.rule_weights
             for problem, fold in zip(problems, self._weighted_folds(weights), strict=True)
         ]
@@ -206,7 +227,7 @@ class Search:
     @property
     def _n_landmarks(self) -> int | None:
         """Few landmarks would leave too little room for constraints on signs."""
-        is_large = len(self._first.base.rows) > _MAX_EXACT_CONSTRAINED_ROWS
+        is_large = self._first.base.rows.points.size > _MAX_EXACT_CONSTRAINED_ROWS
         is_linear = isinstance(self._space.kernels[self.best.kernel], Linear)
         is_general = 0 < self._n_left_out == len(self._first.imposed)
         return _CONSTRAINED_LANDMARKS if is_large and is_general and not is_linear else None

@@ -13,17 +13,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
-from priorsvm._data.matrices import take_rows
 from priorsvm._model.kernel_learning import (
     BOXES,
     FeatureDictionary,
     TreeKernelLearner,
-    case_control_sample,
+    subsample_rows,
 )
 from priorsvm._parallel import single_threaded_blas, thread_map
 from priorsvm._problem.definition import ProblemRows
+from priorsvm._problem.losses import Loss
 from priorsvm._solvers.projected_newton import ProjectedNewton
 from priorsvm._tuning.folds import Fold
 from priorsvm.kernels._learned import SoftBoxKernel
@@ -46,11 +45,12 @@ _MAX_IN_DOUBLE = 2**18  # values of features
 
 @dataclass(frozen=True, eq=False)
 class TunedBoxes:
-    """The kernel for all rows, that of each fold, and the held-out log-odds of the folds' fits."""
+    """The kernel for all rows, that of each fold, and the held-out F of the folds' fits."""
 
     kernel: SoftBoxKernel
     by_fold: list[SoftBoxKernel]
     F: np.ndarray
+    noise: float  # in a regression, the root mean square of their errors
 
 
 @single_threaded_blas()
@@ -61,15 +61,15 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
     on_all_rows = [np.ones(len(learner.rows))] * _FINAL_RUNS
     dictionary = learner.dictionary([fold.train_share for fold in folds] + on_all_rows)
     kernel = dictionary.kernel
-    rows, kept = case_control_sample(learner.rows, _MAX_ROWS)
-    is_small = len(rows) * len(kernel.signed) <= _MAX_IN_DOUBLE
-    features = kernel.features(rows.X, np.float64 if is_small else np.float32)
+    rows, kept = subsample_rows(learner.rows, _MAX_ROWS)
+    is_small = rows.points.size * len(kernel.signed) <= _MAX_IN_DOUBLE
+    features = kernel.features(rows.X_of_points, np.float64 if is_small else np.float32)
     fits = [
-        _FoldFit(dictionary, number, features, rows, fold.take(kept), fit_intercept)
+        _FoldFit(dictionary, number, features, rows, fold.take(kept), learner.loss, fit_intercept)
         for number, fold in enumerate(folds)
     ]
     del features
-    variances = _minimise_held_out_loss(fits, dictionary.default_variances, learner.design_effect)
+    variances = _minimise_held_out_loss(fits, dictionary.default_variances, learner)
 
     variance = variances[dictionary.group]
     by_fold = [kernel.scaled(np.sqrt(variance * dictionary.of_run(at))) for at in range(len(folds))]
@@ -77,9 +77,15 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
         F = [fit.held_out for fit in fits]
     else:
         pairs = zip(fits, folds, strict=True)
-        F = [fit.at(take_rows(learner.rows.X, fold.test_rows)) for fit, fold in pairs]
-    variance *= _bagging_factors(dictionary, len(folds) + _FINAL_RUNS, len(learner.rows))
-    return TunedBoxes(kernel.scaled(np.sqrt(variance)), by_fold, np.concatenate(F))
+        F = [fit.at(learner.rows.take(fold.test_rows)) for fit, fold in pairs]
+    variance *= _bagging_factors(dictionary, len(folds) + _FINAL_RUNS, learner.rows.points.size)
+    noise = learner.noise(learner.dispersion(*_held_out_shortfall(fits)))
+    return TunedBoxes(kernel.scaled(np.sqrt(variance)), by_fold, np.concatenate(F), noise)
+
+
+def _held_out_shortfall(fits: list[_FoldFit]) -> tuple[ProblemRows, np.ndarray]:
+    rows = ProblemRows.stacked([fit.test for fit in fits])
+    return rows, rows.margin - rows.y * np.concatenate([fit.held_out for fit in fits])
 
 
 def _bagging_factors(dictionary: FeatureDictionary, n_runs: int, n_rows: int) -> np.ndarray:
@@ -95,28 +101,26 @@ def _bagging_factors(dictionary: FeatureDictionary, n_runs: int, n_rows: int) ->
 
 
 def _minimise_held_out_loss(
-    fits: list[_FoldFit], defaults: np.ndarray, design_effect: float
+    fits: list[_FoldFit], defaults: np.ndarray, learner: TreeKernelLearner
 ) -> np.ndarray:
     """The groups' variances. The fits are left at the last ones tried, a short step away."""
-    y, margin, cost = (
-        np.concatenate([getattr(fit.test, name) for fit in fits])
-        for name in ("y", "margin", "cost")
-    )
-    cost /= design_effect
-    temperature = _TEMPERATURE * (1 + _FEW_ROWS / cost.sum())
+    rows, loss = ProblemRows.stacked([fit.test for fit in fits]), learner.loss
+    y, weight = rows.y, rows.cost / learner.design_effect
+    temperature = _TEMPERATURE * (1 + _FEW_ROWS / weight[rows.points.first].sum())
     change = np.zeros(len(defaults))  # of the log-variances
     for _ in range(_MAX_ITERATIONS):
         variances = defaults * np.exp(change)
         jacobian = np.vstack(thread_map(lambda fit: fit.refit(variances), fits))  # noqa: B023
-        shortfall = margin - y * np.concatenate([fit.held_out for fit in fits])
-        error = expit(shortfall)
+        shortfall = rows.margin - y * np.concatenate([fit.held_out for fit in fits])
+        cost = weight / learner.dispersion(rows, shortfall) / learner.unit**2
+        error, bend = loss.derivatives(shortfall, 0.0)
         precision = 1 / (_PRIOR_SCALES**2 + change**2)
         descent = (y * cost * error) @ jacobian / temperature - precision * change
-        curvature = jacobian.T * (cost * error * (1 - error)) @ jacobian / temperature
+        curvature = jacobian.T * (cost * bend) @ jacobian / temperature
         step = np.linalg.solve(curvature + np.diag(precision + _DAMPING * abs(descent)), descent)
         step /= max(1, np.abs(step).max() / _MAX_LOG_STEP)
         change += step
-        if descent @ step < _MIN_GAIN * cost @ np.logaddexp(0, shortfall):
+        if descent @ step < _MIN_GAIN * cost @ loss.value(shortfall):
             break
     return defaults * np.exp(change)
 
@@ -133,6 +137,7 @@ class _FoldFit:
         features: np.ndarray,
         rows: ProblemRows,
         fold: Fold,
+        loss: Loss,
         fit_intercept: bool,
     ) -> None:
         self._kernel = kernel = dictionary.kernel
@@ -142,24 +147,32 @@ class _FoldFit:
         self._mean = dictionary.prior_mean[self._used]
 
         own, train = features[self._used], np.flatnonzero(fold.train_share)
-        self._test_features = own.take(fold.test_rows, axis=1)
+        point = rows.points.numbers
         self.test = replace(rows, cost=rows.cost * fold.test_share).take(fold.test_rows)
-        margin = rows.margin - rows.y * (self._mean.astype(own.dtype) @ own)
+        self._test_features = own.take(point[fold.test_rows][self.test.points.first], axis=1)
+        margin = rows.margin - rows.y * (self._mean.astype(own.dtype) @ own)[point]
         training = replace(rows, cost=rows.cost * fold.train_share, margin=margin).take(train)
-        self._solver = ProjectedNewton(own.take(train, axis=1), training, fit_intercept)
+        own = own.take(point[train][training.points.first], axis=1)
+        self._solver = ProjectedNewton(own, training, loss, fit_intercept)
         self._solver.bound(np.where(kernel.signed[self._used], -self._mean, -np.inf))
 
     def refit(self, variances: np.ndarray) -> np.ndarray:
         """Fit at these variances, and return the derivatives of `held_out` by their logarithms."""
-        solver, features = self._solver, self._test_features
+        solver, features, test = self._solver, self._test_features, self.test
         solver.minimise(variances[self._group], _FIT_TOL)
-        theta = (self._mean + solver.theta).astype(features.dtype)
-        self.held_out = theta @ features + solver.intercept
-        of_theta, of_intercept = solver.sensitivities(self._groups)
-        return features.T @ of_theta.astype(features.dtype) + of_intercept
+        f = (self._mean + solver.theta).astype(features.dtype) @ features
+        self.held_out = self._with_offsets(test, f)
+        of_theta, of_others = solver.sensitivities(self._groups)
+        of_f = (features.T @ of_theta.astype(features.dtype))[test.points.inverse]
+        return of_f + of_others[0] + test.y[:, None] * test.G @ of_others[1:]
 
-    def at(self, X: np.ndarray) -> np.ndarray:
-        """F at any encoded rows."""
+    def at(self, rows: ProblemRows) -> np.ndarray:
+        """F at any rows."""
         theta = np.zeros(len(self._kernel.signed))
         theta[self._used] = self._mean + self._solver.theta
-        return self._kernel.times(X, theta) + self._solver.intercept
+        return self._with_offsets(rows, self._kernel.times(rows.X_of_points, theta))
+
+    def _with_offsets(self, rows: ProblemRows, f: np.ndarray) -> np.ndarray:
+        """F at the rows, from f at their points."""
+        F = f[rows.points.inverse].astype(float) + self._solver.intercept
+        return rows.with_slopes(F, self._solver.slopes)

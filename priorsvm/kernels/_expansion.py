@@ -176,7 +176,7 @@ class Expansion:
 
     def __call__(self, X: Matrix) -> np.ndarray:
         if self.along is not None and isinstance(self.kernel, SoftBoxKernel):
-            return self.kernel.times(X, self._theta)
+            return self.kernel.times(X, self.box_weights)
         if self.along is not None:
             return self.at(Functionals.at(X))
         values = np.zeros(X.shape[0])
@@ -194,7 +194,7 @@ class Expansion:
         if self.along is not None and isinstance(self.kernel, SoftBoxKernel):
             is_value = functionals.is_value
             values[is_value] = self(take_rows(functionals.X, np.flatnonzero(is_value)))
-            values[~is_value] = self._theta[functionals.along[~is_value]]
+            values[~is_value] = self.box_weights[functionals.along[~is_value]]
             return values
         for at in batch_slices(len(functionals), _DENSE_VALUES_PER_BATCH // (len(self.coef) + 1)):
             block = Functionals(functionals.X[at], functionals.along[at])
@@ -205,7 +205,7 @@ class Expansion:
         """The sum: one expansion if both have the same finite list of features, and else two."""
         kernel = self.kernel
         if isinstance(kernel, SoftBoxKernel) and other.kernel is kernel:
-            return [Expansion.from_box_weights(kernel, self._theta + other._theta)]
+            return [Expansion.from_box_weights(kernel, self.box_weights + other.box_weights)]
         if isinstance(kernel, Linear) and isinstance(other.kernel, Linear):
             own, others = (f.functionals.linear_features().T @ f.coef for f in (self, other))
             return [Expansion(kernel, (own + others)[None], np.ones(1))]
@@ -219,7 +219,8 @@ class Expansion:
         return prepare(self.kernel, self.centres)
 
     @cached_property
-    def _theta(self) -> np.ndarray:
+    def box_weights(self) -> np.ndarray:
+        """θ, for f = θ·φ on soft boxes."""
         assert isinstance(self.kernel, SoftBoxKernel)
         if self.along is None:
             return self.kernel.features(self.centres) @ self.coef

@@ -28,8 +28,8 @@ _VALUES_PER_BATCH = 2**18  # stay in the cache
 class _PlaceholderKernel(Kernel):
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
         raise InputError(
-            f"{self!r} is learned from class labels, so it works in PriorSVC and PriorSVCCV, on "
-            "rows in memory. After a fit, expansion_.kernel is the kernel that was learned."
+            f"{self!r} is learned from y, so it works in PriorSVC, PriorSVR and their tuned "
+            "forms, on rows in memory. After a fit, expansion_.kernel is what was learned."
         )
 
     def _needs_learning(self) -> bool:
@@ -133,7 +133,8 @@ class SoftBoxKernel(Kernel):
 
     A ramp rises or falls from 0 to 1 along one axis. A box is a ramp times its parent box, and a
     feature is a weighted sum of a few boxes. Boxes are listed by depth, so parents come first.
-    The last features may be weighted sums of Gaussian bumps on the scaled axes.
+    The last features may be weighted sums of Gaussian bumps on the scaled axes. An axis whose knots
+    reach beyond 0 and 1 is a formula to extrapolate by, and its ramps are straight lines.
     """
 
     def __init__(
@@ -164,7 +165,7 @@ class SoftBoxKernel(Kernel):
         self.scales = scales  # of the axes, for the bumps
         self.centres = centres  # on the scaled axes
         self.bump_loadings = bump_loadings
-        self.prior_mean = prior_mean  # of the coefficients, in log-odds
+        self.prior_mean = prior_mean  # of the coefficients, in log-odds or in the unit of y
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"<{len(self.signed)} features of soft boxes>"
@@ -239,7 +240,15 @@ class SoftBoxKernel(Kernel):
         ramps *= self.steepness[:, None].astype(axes.dtype)
         ramps += 0.5
         ramps[ROOT] = 1
-        return np.clip(ramps, 0, 1, out=ramps)
+        lines = ramps[self._lines]
+        np.clip(ramps, 0, 1, out=ramps)
+        ramps[self._lines] = lines
+        return ramps
+
+    @cached_property
+    def _lines(self) -> np.ndarray:
+        is_unbounded = np.array([outputs[0] < 0 for _, outputs in self.knots])
+        return np.flatnonzero(is_unbounded[self.axis])
 
     def boxes(self, axes: np.ndarray) -> np.ndarray:
         """Each box's value, from the output of `warp_inputs`."""

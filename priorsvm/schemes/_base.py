@@ -54,9 +54,9 @@ class Scheme(BaseEstimator):
     ----------
     uses_confidence : bool
         Set this to True in a subclass that reads `sample.confidence`.
-    target_types : tuple of {"binary", "multiclass", "continuous"}
-        The kinds of target for which the scheme has a meaning, as `type_of_target` names them.
-        `meshes` and `knowledge` speak of one score, so they rule out "multiclass".
+    target_types : tuple of {"binary", "multiclass", "ordinal", "continuous"}
+        The kinds of target for which the scheme has a meaning. `meshes` and `knowledge` speak of
+        one score, so they rule out "multiclass". Whatever suits that also suits ordered classes.
 
     Examples
     --------
@@ -499,11 +499,23 @@ class Scheme(BaseEstimator):
         for part in self.get_parts():
             part._require_two_actions(caller)
 
-    def _for_regression(self) -> Scheme:
+    def _for_regression(self, log_target: bool) -> Scheme:
+        """The term as it reads for a number, or for its logarithm."""
         if "continuous" not in self.target_types:
             raise InputError(
-                f"{self.get_name()!r} speaks of classes, so PriorSVR cannot use it. It takes "
-                '"monotone", "bound", "invariance", and "wu_srihari" without margin_power.'
+                f"{self.get_name()!r} speaks of classes, so a regression cannot use it. It takes "
+                'the costs of "lin" and "utility", "monotone", "effect", "score", "bound", '
+                '"invariance", and "wu_srihari" without margin_power.'
+            )
+        return self
+
+    def _for_ordinal(self) -> Scheme:
+        """The term as it reads for ordered classes."""
+        if not ("ordinal" in self.target_types or self._supports_multiclass):
+            raise InputError(
+                f"{self.get_name()!r} speaks of a positive and a negative class, but y has three "
+                'or more ordered ones. They take "monotone", "effect", "score", "invariance", '
+                '"wu_srihari", and costs as a table of "actions". Or recode y to two classes.'
             )
         return self
 

@@ -1,12 +1,12 @@
 """Beliefs: statements that make up the prior mean of F, and that the data may overrule.
 
-Each names a *term*, a column or a formula, along which the log-odds should move one way.
+Each names a *term*, a column or a formula, along which F should move one way.
 `_model.prior` turns the terms into the prior mean.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -23,6 +23,7 @@ from priorsvm.schemes._knowledge import KnowledgeRecord
 from priorsvm.schemes._trend_test import Trend, trends
 
 SUPPORTS, GOES_AGAINST, CANNOT_TELL = "supports", "goes against", "cannot tell"
+RISK, THE_CLASS, THE_PREDICTION = "risk", "the class", "the prediction"  # what F is of
 AS_A_PRIOR = "as far as the data agrees"
 
 _SCORE_WEIGHT = 3.0  # a score sums up several effects
@@ -31,10 +32,10 @@ _SAME_CONDITION = 0.98  # the share of the rows on which two conditions agree
 
 
 class Effect(Scheme):
-    """A rule of thumb: the probability rises, or falls, with a condition or a formula.
+    """A rule of thumb: the probability, or y, rises or falls with a condition or a formula.
 
-    It enters the prior mean of the log-odds, and the data corrects it. `knowledge_` gives its
-    fitted size, and says whether the data supports it.
+    It enters the prior mean, and the data corrects it. `knowledge_` gives its fitted size, and says
+    whether the data supports it.
 
     Parameters
     ----------
@@ -44,9 +45,9 @@ class Effect(Scheme):
     increasing : bool, default=True
         False says that the probability falls as the term rises.
     size : float, default=None
-        The change in log-odds for each unit of the term, which is the log of an odds ratio. The
-        probability falls if it is below 0, or if `increasing` is False. By default the effect is as
-        large as the other beliefs.
+        The change for each unit of the term: in log-odds, which is the log of an odds ratio, or in
+        a regression's y, or with `log_target` in log y. It is a fall if it is below 0, or if
+        `increasing` is False. By default the effect is as large as the other beliefs.
     """
 
     def __init__(self, term: str, increasing: bool = True, size: float | None = None) -> None:
@@ -67,18 +68,18 @@ class Effect(Scheme):
 
 
 class Score(Scheme):
-    """An existing score, such as a published one or an older model's output, to start from.
+    """An existing score, such as a published one, an older model's output or a physical law.
 
-    It enters the prior mean of the log-odds, and the data corrects it. The intercept is always
-    fitted anew, as in recalibration [1]_. `knowledge_` gives its fitted slope, and says whether the
-    data supports it.
+    It enters the prior mean, and the data corrects it. The intercept is always fitted anew, as in
+    recalibration [1]_. `knowledge_` gives its fitted slope, and says whether the data supports it.
 
     Parameters
     ----------
     formula : str
-        A column or a formula, which is higher where the positive class is likelier.
-    scale : {"log_odds", "probability"}, default=None
-        What the score's values are. By default it only ranks the rows.
+        A column or a formula, which is higher where the positive class is likelier, or y larger.
+    scale : {"log_odds", "probability", "target"}, default=None
+        What the score's values are. "target" is for a regression: the formula estimates y itself,
+        also beyond the training rows. By default the score only ranks the rows.
 
     References
     ----------
@@ -95,8 +96,14 @@ class Score(Scheme):
         formula = _formula("formula", self.formula)
         if self.scale is None:
             return [ScoreBelief(formula)]
-        scale = check_choice("scale", self.scale, ["log_odds", "probability"])
-        return [ScoreBelief(formula, size=1.0, is_probability=scale == "probability")]
+        scale = check_choice("scale", self.scale, ["log_odds", "probability", "target"])
+        subject = THE_PREDICTION if scale == "target" else RISK
+        return [ScoreBelief(formula, True, 1.0, scale == "probability", subject)]
+
+
+def spelt_out(subject: str, positive: str) -> str:
+    """The subject of a sentence about F."""
+    return f"The risk of {positive}" if subject == RISK else subject.capitalize()
 
 
 def _formula(name: str, text: object) -> Formula:
@@ -112,12 +119,13 @@ def _formula(name: str, text: object) -> Formula:
 
 
 class Belief(ElementaryScheme):
-    """The log-odds move one way as a term rises."""
+    """F moves one way as a term rises."""
 
     increasing: bool
+    subject: str
     size: float | None = None  # the stated change for each unit of the term
     weight = 1.0  # without a size: its share in the prior mean, beside other such beliefs
-    is_whole = False  # whether it stands for all of the log-odds, and not for one effect
+    is_whole = False  # whether it stands for all of F, and not for one effect
 
     _is_belief = True
 
@@ -130,7 +138,7 @@ class Belief(ElementaryScheme):
         raise NotImplementedError
 
     def trend(self, test: HypothesisTest, F: np.ndarray | None) -> Trend | None:
-        """The term's trend in the labels, and in a model's log-odds at the sample, if it varies."""
+        """The term's trend in the labels, and in a model's F at the sample, if it varies."""
         raise NotImplementedError
 
     def record(self, trend: Trend | None) -> KnowledgeRecord:
@@ -145,6 +153,12 @@ class Belief(ElementaryScheme):
                 verdict = SUPPORTS if self.sign * trend.slope > 0 else GOES_AGAINST
         figures = {"size": float(size), "low": float(low), "high": float(high)}
         return {"name": self.get_name(), "holds": AS_A_PRIOR, **figures, "verdict": verdict}
+
+    def _for_regression(self, log_target: bool) -> Scheme:
+        return replace(self, subject=THE_PREDICTION)  # type: ignore[type-var]
+
+    def _for_ordinal(self) -> Scheme:
+        return replace(self, subject=THE_CLASS)  # type: ignore[type-var]
 
     def _affects_fit(self) -> bool:
         return True
@@ -161,18 +175,20 @@ class FormulaBelief(Belief):
     increasing: bool = True
     size: float | None = None
     is_probability: bool = False  # if so, the term is the formula's logit
+    subject: str = RISK
 
     @property
     def feature(self) -> FormulaFeature:
         """The term, before it is fitted to any rows."""
-        return FormulaFeature(self.formula, self.is_probability)
+        extrapolates = self.subject == THE_PREDICTION and self.size is not None
+        return FormulaFeature(self.formula, self.is_probability, extrapolates=extrapolates)
 
     def encoded_columns(self, encoder: Encoder) -> np.ndarray:
         features = formula_features(encoder)
         return np.array([at for at in features if features[at] == self.feature])
 
     def trend(self, test: HypothesisTest, F: np.ndarray | None) -> Trend | None:
-        table, positive, weight = test._effective_sample(None)
+        table, y, weight = test._effective_sample(None)
         values = self.feature.fitted(table)(table)
         terms = {self.get_name(): values}
         for other in test._scheme.all(FormulaBelief) if self._is_interaction() else ():
@@ -182,7 +198,7 @@ class FormulaBelief(Belief):
                     terms.setdefault(other.get_name(), own)
         table = select_columns(table, self._held_fixed(table))
         stated = [(self.get_name(), self.sign, None)]
-        return trends(stated, table, positive, weight, F, terms).get(self.get_name())
+        return trends(stated, table, y, weight, F, terms).get(self.get_name())
 
     def _held_fixed(self, table: Table) -> tuple[str, ...]:
         """The other columns, and its own too if it adds something to their effects."""
@@ -201,12 +217,13 @@ class EffectBelief(FormulaBelief):
     """What an `Effect` states."""
 
     def get_name(self) -> str:
-        return f"risk {self._phrase}"
+        return f"{self.subject} {self._phrase}"
 
     def describe(self, positive: str, negative: str) -> list[str]:
         each = "" if self.formula.is_condition else " for each unit"
-        size = "" if self.size is None else f", by about {abs(self.size):g} in log-odds{each}"
-        return [f"The risk of {positive} {self._phrase}{size}."]
+        scale = "" if self.subject == THE_PREDICTION else " in log-odds"
+        size = "" if self.size is None else f", by about {abs(self.size):g}{scale}{each}"
+        return [f"{spelt_out(self.subject, positive)} {self._phrase}{size}."]
 
     @property
     def _phrase(self) -> str:
@@ -222,13 +239,33 @@ class ScoreBelief(FormulaBelief):
     is_whole = True
 
     def get_name(self) -> str:
-        return f"risk follows the score {self.formula}"
+        return f"{self.subject} follows the score {self.formula}"
 
     def describe(self, positive: str, negative: str) -> list[str]:
         if self.size is None:
-            return [f"The risk of {positive} tends to rise with the score {self.formula}."]
+            subject = spelt_out(self.subject, positive)
+            return [f"{subject} tends to rise with the score {self.formula}."]
+        if self.subject == THE_PREDICTION:
+            return [f"The score {self.formula} estimates the target."]
         scale = "probability" if self.is_probability else "log-odds"
         return [f"The score {self.formula} estimates the {scale} of {positive}."]
+
+    def check_loss(self, loss: str) -> None:
+        if self.subject == THE_PREDICTION:
+            raise InputError(
+                f'The score {self.formula} has scale="target", which is for a regression. A '
+                'classifier takes "log_odds", "probability" or None.'
+            )
+
+    def _for_regression(self, log_target: bool) -> Scheme:
+        if self.size is None:
+            return super()._for_regression(log_target)
+        if self.subject != THE_PREDICTION:
+            raise InputError(
+                f"The scale of the score {self.formula} speaks of classes, so a regression cannot "
+                'use it. Give scale="target" if it estimates y, or None if it only ranks.'
+            )
+        return replace(self, formula=Formula(f"log({self.formula})")) if log_target else self
 
     def _held_fixed(self, table: Table) -> tuple[str, ...]:
         return ()  # a score stands for the other columns, so its size is the calibration slope

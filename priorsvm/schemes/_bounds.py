@@ -5,8 +5,10 @@ A bound informs the fit through a mesh with a one-sided loss. `Clamp` then keeps
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.special import expit, logit
 
 from priorsvm._data.checks import check_number
@@ -78,7 +80,7 @@ class Risk(_RangeScheme):
 
 
 class Bounded(_RangeScheme):
-    """The quantity that `PriorSVR` predicts is at least, or at most, so much in a region.
+    """The quantity that a regression predicts is at least, or at most, so much in a region.
 
     It is to regression what `Risk` is to classification: the bound informs the fit, and `predict`
     obeys it at every point of the region.
@@ -110,15 +112,18 @@ class Bound(ElementaryScheme):
         try:
             return check_number(f"{name}, a probability,", value, above=0, below=1)
         except InputError as error:
-            advice = 'To bound what PriorSVR predicts, use the scheme "bound".'
+            advice = 'To bound what a regression predicts, use the scheme "bound".'
             raise InputError(f"{error} {advice}") from None
 
     @property
     def limit(self) -> float:
         """The bound on F, which leaves the computed probability on the stated one's right side."""
-        exact = float(logit(self.value))
+        return self._through(logit, expit)
+
+    def _through(self, link: Callable, inverse: Callable) -> float:
+        exact = float(link(self.value))
         overshoot = _OVERSHOOT
-        while self.side * (expit(exact + self.side * overshoot) - self.value) < 0:
+        while self.side * (inverse(exact + self.side * overshoot) - self.value) < 0:
             overshoot *= 2
         return exact + self.side * overshoot
 
@@ -162,8 +167,12 @@ class Bound(ElementaryScheme):
     def _audit_entry(self, region: Region, table: Table) -> AuditEntry:
         return AuditEntry(region, f"risk {self._phrase}")
 
-    def _for_regression(self) -> Scheme:
-        return TargetBound(self.side, self.value, self.region)
+    def _for_regression(self, log_target: bool) -> Scheme:
+        if log_target and self.value <= 0:
+            if self.side == LOWER:  # it holds by itself
+                return Scheme()
+            raise InfeasibleError(f"log_target=True predicts above 0, against {self.get_name()!r}.")
+        return (LogTargetBound if log_target else TargetBound)(self.side, self.value, self.region)
 
 
 class TargetBound(Bound):
@@ -180,22 +189,39 @@ class TargetBound(Bound):
         return self.value
 
     def meshes(self, sample: Sample) -> list[Mesh]:
-        points, margin = self._points(sample), self.side * self.value
+        points, margin = self._points(sample), self.side * self.limit
         return [Mesh(points, self.side, 1.0, self.region, margin=margin, name=self.get_name())]
 
     def check_loss(self, loss: str) -> None:
         raise InputError(
-            f'{self.get_name()!r} is for PriorSVR. In a classifier, use the scheme "risk".'
+            f'{self.get_name()!r} is for a regression. In a classifier, use the scheme "risk".'
         )
 
     def check_data(self, test: HypothesisTest) -> str | None:
         """A sign test: under a true bound, no more than about half of the targets lie beyond it."""
-        is_beyond = self.side * (test.sample.y - self.value) < 0
+        is_beyond = self.is_broken_by(test.sample.y)
         if not test._rejects(self.region, is_beyond, 0.5):
             return None
         counts = test._units.counts * test._inside(self.region)
         beyond = counts @ (test._per_row(is_beyond) > 0)
         return f"y is beyond that in {beyond:,} of its {counts.sum():,} rows"
 
+    def is_broken_by(self, y: np.ndarray) -> np.ndarray:
+        return self.side * (y - self.value) < 0
+
     def get_name(self) -> str:
         return f"the prediction is {self._phrase}{self._where}"
+
+    def describe(self, positive: str, negative: str) -> list[str]:
+        return [f"The prediction is {self._phrase}{self._where}."]
+
+
+class LogTargetBound(TargetBound):
+    """The same where F, and the sample's y, are logarithms."""
+
+    @property
+    def limit(self) -> float:
+        return self._through(np.log, np.exp)
+
+    def is_broken_by(self, y: np.ndarray) -> np.ndarray:
+        return self.side * (y - np.log(self.value)) < 0

@@ -112,7 +112,7 @@ class Clamp:
             inside = bound.covers(sample.X)
             key, observed = "observed_rate", sample.y > 0
             if isinstance(bound, TargetBound):
-                key, observed = "targets_within", bound.side * (sample.y - bound.value) >= 0
+                key, observed = "targets_within", ~bound.is_broken_by(sample.y)
             record: KnowledgeRecord = {
                 "name": bound.get_name(),
                 "holds": EVERYWHERE,

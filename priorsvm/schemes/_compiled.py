@@ -262,13 +262,13 @@ class CompiledScheme(Scheme):
         units: SamplingUnits,
         label: str,
         inverse: np.ndarray | None = None,
-        cut: float = 0.0,
+        cut: float | None = 0.0,
     ) -> list[tuple[Scheme, str]]:
         """Run each `check_data`, and list the terms that the rows contradict, with the evidence.
 
         `units` are those of the caller's rows. Give these as a table with no missing values, or as
-        a sample with each one's position in it. `label` names the positive class, which in a
-        regression is y > `cut`.
+        a sample with each one's position in it. `label` names the positive class, which is y >
+        `cut`. A regression has no cut, and `label` names its target.
         """
         tested = self.defining("check_data")
         terms = [term for at, term in enumerate(tested) if term not in tested[:at]]
@@ -282,10 +282,15 @@ class CompiledScheme(Scheme):
         return [(term, evidence) for term in terms if (evidence := term.check_data(test))]
 
     def belief_records(
-        self, sample: Sample, units: SamplingUnits, inverse: np.ndarray, F: np.ndarray | None
+        self,
+        sample: Sample,
+        units: SamplingUnits,
+        inverse: np.ndarray,
+        F: np.ndarray | None,
+        cut: float | None = 0.0,
     ) -> list[KnowledgeRecord]:
-        """Each belief's fitted size, given the log-odds at the sample, and the data's verdict."""
-        test = HypothesisTest(sample, FAMILY_WISE_LEVEL, inverse, units, 0.0, "", self)
+        """Each belief's fitted size, given F at the sample, and the data's verdict."""
+        test = HypothesisTest(sample, FAMILY_WISE_LEVEL, inverse, units, cut, "", self)
         return [each.record(each.trend(test, F)) for each in dict.fromkeys(self.all(Belief))]
 
     def audit_entries(self, table: Table) -> list[AuditEntry]:
@@ -333,11 +338,17 @@ class CompiledScheme(Scheme):
         fp, fn = self.class_costs()
         return not (self.has_plain_costs and self.has_constant_costs and fp == fn)
 
-    def for_regression(self) -> CompiledScheme:
+    def for_regression(self, log_target: bool = False) -> CompiledScheme:
         """The scheme as a regression reads it. Whatever speaks of classes is refused."""
+        return self._converted(lambda term: term._for_regression(log_target))
 
+    def for_ordinal(self) -> CompiledScheme:
+        """The scheme as ordered classes read it. Whatever speaks of two classes is refused."""
+        return self._converted(lambda term: term._for_ordinal())
+
+    def _converted(self, change: Callable[[Scheme], Scheme]) -> CompiledScheme:
         def convert(part: Scheme) -> Scheme:
-            return part._for_regression() if part._is_term else part
+            return change(part) if part._is_term else part
 
         return replace(self, terms=tuple(_map_parts(convert(t), convert) for t in self.terms))
 

@@ -37,6 +37,9 @@ class Lin(Scheme):
     the model predicts positive where P(positive | x) ≥ fp_cost / (fp_cost + fn_cost). The weights
     of [1]_ are `fp_cost` times these, which only rescales C.
 
+    In a regression, `fp_cost` prices each unit of an overestimate, and `fn_cost` of an
+    underestimate. The cheapest prediction is the quantile fn_cost / (fp_cost + fn_cost) of y.
+
     Parameters
     ----------
     fp_cost, fn_cost : float or str, default=1
@@ -103,7 +106,8 @@ class Utility(Scheme):
     fp_cost, fn_cost : float or str, default=1
         The costs of a false positive and of a false negative, as in `Lin`.
     side : {"positive", "negative"}, default="positive"
-        The true class whose errors get the factor.
+        The true class whose errors get the factor. In a regression, "positive" stands for
+        underestimates.
     as_printed : bool, default=False
         Give negatives the paper's weight `fn_cost / fp_cost`. That cancels the class costs, so
         the model does not tend to the cheapest decisions. It is here for comparison.
@@ -153,6 +157,8 @@ class ClassCosts(ElementaryScheme):
     fp: float
     fn: float
 
+    target_types = ("binary", "continuous")
+
     def class_costs(self) -> tuple[float, float]:
         return self.fp, self.fn
 
@@ -183,6 +189,9 @@ class GeneralCosts(ElementaryScheme):
             stated |= {"tp_cost": self.tp, "tn_cost": self.tn}
         return " and ".join(f"{name} {format_amount(amount)}" for name, amount in stated.items())
 
+    def _for_regression(self, log_target: bool) -> Scheme:
+        return super()._for_regression(log_target) if self.tp or self.tn else self
+
     def _formulas(self) -> list[Formula]:
         return [cost for cost in (self.fp, self.fn, self.tp, self.tn) if isinstance(cost, Formula)]
 
@@ -209,6 +218,8 @@ class RegionCost(ElementaryScheme):
     region: Region
     label: int
     factor: float
+
+    target_types = ("binary", "continuous")
 
     def costs(self, X: Any) -> tuple[Cost, Cost]:
         factor = np.where(self.region.contains(X), self.factor, 1.0)

@@ -34,8 +34,8 @@ class HypothesisTest:
     level: float
     _inverse: np.ndarray  # for each of the caller's rows, its row of the sample, or −1 for none
     _units: SamplingUnits  # of the caller's rows, with the outcome 1 where y is above `_cut`
-    _cut: float  # 0 for classes. A regression is tested on whether y is above its median
-    _label: str  # of the positive class
+    _cut: float | None  # 0 for two classes, and None for a number, whose outcome is always 0
+    _label: str  # of the positive class, or of the number
     _scheme: Any  # the whole `CompiledScheme`
     _cache: dict[object, Any] = field(default_factory=dict)  # of work that serves several terms
 
@@ -109,7 +109,7 @@ class HypothesisTest:
         return f"{100 * expit(log_odds - self._oversampling):.3g}%"
 
     def _effective_sample(self, region: Region | None) -> tuple[Table, np.ndarray, np.ndarray]:
-        """The region's features, whether each row is positive, and its effective sample size.
+        """The region's features, each row's class or number, and its effective sample size.
 
         The class with the heavier units sets the weight that counts as one observation.
         """
@@ -118,7 +118,8 @@ class HypothesisTest:
         inflation = max(each.sum() / units.effective_size(each) for each in by_class if each.any())
         counts = sample.weight * sample.confidence / inflation
         rows = slice(None) if region is None else region.contains(sample.X)
-        return sample.X.features[rows], sample.y[rows] > self._cut, counts[rows]
+        y = sample.y if self._cut is None else sample.y > self._cut
+        return sample.X.features[rows], y[rows], counts[rows]
 
 
 def sample_of(table: Table, units: SamplingUnits) -> tuple[Sample, np.ndarray]:
@@ -131,11 +132,3 @@ def sample_of(table: Table, units: SamplingUnits) -> tuple[Sample, np.ndarray]:
     share = float(np.average(positive, weights=weight))
     y = np.where(positive, 1.0, -1.0)
     return Sample(table[rows], y, weight, np.ones(len(rows)), share), inverse
-
-
-def median_cut(sample: Sample) -> float:
-    """The value above which a regression's target counts as positive: about its median."""
-    cut = np.quantile(sample.y, 0.5, weights=sample.weight, method="inverted_cdf")
-    if cut == sample.y.max():
-        cut = sample.y.max(where=sample.y < cut, initial=sample.y.min())
-    return float(cut)

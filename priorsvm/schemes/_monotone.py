@@ -31,7 +31,14 @@ from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._learned import SoftBoxKernel
 from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._base import ElementaryScheme, Scheme
-from priorsvm.schemes._beliefs import Belief, FormulaBelief
+from priorsvm.schemes._beliefs import (
+    RISK,
+    THE_CLASS,
+    THE_PREDICTION,
+    Belief,
+    FormulaBelief,
+    spelt_out,
+)
 from priorsvm.schemes._hypothesis_test import HypothesisTest
 from priorsvm.schemes._knowledge import (
     EVERYWHERE,
@@ -64,12 +71,12 @@ _NEGLIGIBLE_SLOPE = 0.05  # in log-odds, for a standard deviation of a column's 
 class Monotone(Scheme):
     """A monotonic constraint: the probability does not fall as a column rises.
 
-    It holds everywhere, also far outside the data, in `PriorSVCCV` with its default kernels and in
-    `PriorSVC` with a linear kernel or `Boxes`. With other kernels it is imposed on sampled pairs of
-    points, and `knowledge_` gives the share of fresh pairs that still break it. In a regression it
-    constrains the prediction.
+    It holds everywhere, also far outside the data, with the default kernels, a linear kernel or
+    `Boxes`. With other kernels it is imposed on sampled pairs of points, and `knowledge_` gives the
+    share of fresh pairs that still break it. In a regression it constrains the prediction, and
+    among ordered classes the probability of each class or a higher one.
 
-    A classifier that keeps it everywhere also starts from a prior mean that rises with the column,
+    A model that keeps it everywhere also starts from a prior mean that rises with the column,
     unless there is a region. With `hard=False` that prior mean is all, under any kernel: it is a
     belief, which the data may overrule.
 
@@ -128,14 +135,15 @@ class Monotone(Scheme):
 
 @dataclass(frozen=True)
 class MonotonicBelief(Belief):
-    """The log-odds tend to move one way as a column rises."""
+    """F tends to move one way as a column rises."""
 
     column: str
     increasing: bool
     order: tuple[str, ...] | None = None
+    subject: str = RISK
 
     def get_name(self) -> str:
-        return f"risk {self._phrase}"
+        return f"{self.subject} {self._phrase}"
 
     def get_columns(self) -> list[str] | None:
         return [self.column]
@@ -154,7 +162,7 @@ class MonotonicBelief(Belief):
         return test._cache[MonotonicBelief].get(self.column)
 
     def describe(self, positive: str, negative: str) -> list[str]:
-        return [f"The risk of {positive} {self._phrase}."]
+        return [f"{spelt_out(self.subject, positive)} {self._phrase}."]
 
     @property
     def _phrase(self) -> str:
@@ -169,9 +177,9 @@ class MonotonicConstraint(ElementaryScheme):
     increasing: bool
     region: Region | None
     order: tuple[str, ...] | None = None  # of a categorical column's values, from low to high
-    subject: str = "risk"
+    subject: str = RISK
 
-    target_types = ("binary", "continuous")
+    target_types = ("binary", "ordinal", "continuous")
     _is_belief = True
 
     def get_name(self) -> str:
@@ -249,18 +257,23 @@ class MonotonicConstraint(ElementaryScheme):
         if not ndtr((agreement + _NEGLIGIBLE_SLOPE) / trend.error) < test.level:
             return None
         low, high = trend.values
-        before, after = map(test._percent, trend.log_odds)
+        subject, (before, after) = test._label, (f"{mean:.4g}" for mean in trend.means)
+        if test._cut is not None:
+            subject, (before, after) = f"the risk of {subject}", map(test._percent, trend.means)
         return (
-            f"with the other columns held fixed, the risk of {test._label} goes from about "
+            f"with the other columns held fixed, {subject} goes from about "
             f"{before} to {after} as {self.column} goes from {low} to {high} "
             f"({-agreement / trend.error:.1f} standard errors)"
         )
 
-    def _for_regression(self) -> Scheme:
-        return replace(self, subject="the prediction")
+    def _for_regression(self, log_target: bool) -> Scheme:
+        return replace(self, subject=THE_PREDICTION)
+
+    def _for_ordinal(self) -> Scheme:
+        return replace(self, subject=THE_CLASS)
 
     def describe(self, positive: str, negative: str) -> list[str]:
-        return [f"The risk of {positive} {self._phrase}."]
+        return [f"{spelt_out(self.subject, positive)} {self._phrase}."]
 
     @property
     def _phrase(self) -> str:
@@ -357,7 +370,7 @@ def with_exact_signs(
     if not kept:
         return f
     if isinstance(f.kernel, SoftBoxKernel):
-        theta = f.coef @ f.functionals.box_features(f.kernel)
+        theta = f.box_weights
         theta = np.where(f.kernel.signed, np.maximum(theta, 0), theta)
         return Expansion.from_box_weights(f.kernel, theta)
     weights = f.functionals.linear_features().T @ f.coef

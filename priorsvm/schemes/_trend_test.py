@@ -1,7 +1,7 @@
-"""The trend of the probability in one column, with the others held fixed.
+"""The trend of the probability, or of a number, in one column, with the others held fixed.
 
-One logistic regression serves all monotonic constraints of a region. Each ordered column enters by
-its rank, and by nonlinear terms that are uncorrelated with the rank. The rank's coefficient is then
+One regression serves all monotonic constraints of a region. Each ordered column enters by its
+rank, and by nonlinear terms that are uncorrelated with the rank. The rank's coefficient is then
 the trend of the column's whole effect, and a monotonic effect of any shape gives it the right sign.
 The nonlinear terms keep one column's curvature from being attributed to another that is correlated
 with it, and a few interaction terms do the same for the joint effect of two.
@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import expit
 
 from priorsvm._data.columns import as_times
+from priorsvm._data.sampling import t_quantile
 from priorsvm._data.table import Table, categorical_column
 
 Hypothesis = tuple[str, int, tuple[str, ...] | None]  # a column, its sign, and any order
@@ -32,6 +33,7 @@ _CONFOUNDED = 0.3  # the correlation at which a column might stand in for a prod
 _CLIP = 5.0  # standard deviations, at which a raw value is clipped
 _ROUNDING = 1e-6
 _MAX_ITER = 50
+_NOISE_ITERATIONS = 4
 _TOL = 1e-3  # in log-likelihood
 _QUANTILES = (0.1, 0.9)  # the quantiles between which a trend is described
 
@@ -40,25 +42,28 @@ _QUANTILES = (0.1, 0.9)  # the quantiles between which a trend is described
 class Trend:
     """The effect of a constrained column, and an example of it in the caller's units."""
 
-    slope: float  # in log-odds, for a standard deviation of the rank
+    slope: (
+        float  # in log-odds or half standard deviations of y, for a standard deviation of the rank
+    )
     error: float
-    fitted: float  # the same slope in a model's log-odds if those were given, or else `slope`
+    fitted: float  # the same slope in a model's F if that was given, or else `slope`
     per_unit: float  # what turns these into a slope for each unit of the column, or each step
     values: tuple[str, str]  # a low and a high one
-    log_odds: tuple[float, float]  # of the mean probability, if every row had that value
+    means: tuple[float, float]  # of y, or the log-odds of that, if every row had that value
 
 
 def trends(
     stated: Sequence[Hypothesis],
     table: Table,
-    positive: np.ndarray,
+    y: np.ndarray,
     weight: np.ndarray,
     F: np.ndarray | None = None,
     derived: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, Trend]:
     """The trend of each stated column that can be estimated. `weight` counts observations.
 
-    `F` are a model's log-odds at the rows, and `derived` are further columns, which enter linearly.
+    `y` is boolean for a logistic regression, and numbers for a linear one. `F` is a model's fit on
+    the same scale, and `derived` are further columns, which enter linearly.
     """
     derived = derived or {}
     width = len(derived) + len(table.columns) + sum(map(len, table.categories.values()))
@@ -68,8 +73,8 @@ def trends(
     if is_nonlinear:
         width += _NONLINEAR_TERMS * len(table.numeric_columns)
     rows = slice(min(_MAX_ROWS, int(_MAX_FLOPS / width**2)))
-    table, positive, weight = table[rows], positive[rows], weight[rows]
-    if positive.all() or not positive.any():
+    table, y, weight = table[rows], y[rows], weight[rows]
+    if not len(y) or (y == y[0]).all():
         return {}
     orders = {name: order for name, _, order in stated if order}
     columns = _ordered_columns(table, weight, orders)
@@ -94,9 +99,23 @@ def trends(
         )
     terms += _indicators(table, orders)
     design = np.column_stack([*terms, np.ones(len(table))])
-    coefficients, covariance = _ridge_logistic(design, positive, weight)
+    is_logistic, level, unit = y.dtype == bool, 0.0, 1.0
+    if is_logistic:
+        coefficients, variances = _ridge_logistic(design, y, weight)
+    else:
+        level = np.average(y, weights=weight)
+        unit = np.sqrt(np.average((y - level) ** 2, weights=weight)) / 2
+        coefficients, variances = _ridge_linear(design, (y - level) / unit, weight)
     fitted = design @ coefficients
-    of_model = coefficients if F is None else _projection(design, F[rows], fitted, weight)
+    of_model = coefficients
+    if F is not None:
+        curvature = expit(fitted) * expit(-fitted) if is_logistic else 1
+        of_model = _projection(design, (F[rows] - level) / unit, weight * curvature)
+
+    def mean(values: np.ndarray) -> float:
+        if is_logistic:
+            return float(np.log(weight @ expit(values)) - np.log(weight @ expit(-values)))
+        return float(level + unit * np.average(values, weights=weight))
 
     found = {}
     for name in proxy:
@@ -104,14 +123,13 @@ def trends(
         place = kept.index(proxy[name])
         sign = np.sign(weight @ (column.rank * design[:, place]))
         slope = float(coefficients[place] * sign)
-        error = float(np.sqrt(covariance[place, place]))
+        error = float(np.sqrt(variances[place]))
         ends = column.low_and_high(weight)
         low, high = ("" if name in derived else _format_cell(table, name, row) for row in ends)
-        at_low, at_high = (
-            _mean_log_odds(fitted + slope * (column.rank[row] - column.rank), weight)
-            for row in ends
+        at_low, at_high = (mean(fitted + slope * (column.rank[row] - column.rank)) for row in ends)
+        per_unit = unit / np.average(
+            column.rank * (column.values - column.values[0]), weights=weight
         )
-        per_unit = 1 / np.average(column.rank * (column.values - column.values[0]), weights=weight)
         found[name] = Trend(
             slope, error, of_model[place] * sign, per_unit, (low, high), (at_low, at_high)
         )
@@ -223,7 +241,7 @@ def _indicators(table: Table, orders: dict[str, tuple[str, ...]]) -> list[np.nda
 def _ridge_logistic(
     design: np.ndarray, positive: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients and their posterior covariance, by Newton's method.
+    """The coefficients and their posterior variances, by Newton's method.
 
     The posterior, unlike the sampling variance, stays wide where collinear terms leave a
     coefficient open. The last term is the intercept, which is all but free.
@@ -248,25 +266,37 @@ def _ridge_logistic(
         while objective(coefficients - step) > before:
             step /= 2
         coefficients -= step
-    return coefficients, np.linalg.inv(hessian)
+    return coefficients, np.linalg.inv(hessian).diagonal()
 
 
-def _projection(
-    design: np.ndarray, F: np.ndarray, fitted: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """The coefficients nearest to F, with each row weighted as it is in the logistic regression."""
-    weighted = design.T * (counts * expit(fitted) * expit(-fitted))
+def _ridge_linear(
+    design: np.ndarray, y: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a number. Where the noise varies, the sandwich variance may be the larger."""
+    precision = np.full(design.shape[1], _PRIOR_STD**-2)
+    precision[-1] = _ROUNDING
+    weighted, noise = design.T * counts, float(np.average(y**2, weights=counts))
+    gram = weighted @ design
+    for _ in range(_NOISE_ITERATIONS):
+        inverse = np.linalg.inv(gram + noise * np.diag(precision))
+        coefficients = inverse @ (weighted @ y)
+        squares = counts * (y - design @ coefficients) ** 2
+        degrees_of_freedom = max(counts.sum() - np.sum(inverse * gram), 1)
+        noise = max(squares.sum() / degrees_of_freedom, _ROUNDING)
+    sandwich = (inverse @ design.T) ** 2 @ squares * counts.sum() / degrees_of_freedom
+    for_few_rows = (t_quantile(degrees_of_freedom) / t_quantile(np.inf)) ** 2
+    return coefficients, for_few_rows * np.maximum(noise * inverse.diagonal(), sandwich)
+
+
+def _projection(design: np.ndarray, F: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The coefficients nearest to F, with each row weighted as it is in the regression."""
+    weighted = design.T * weight
     return np.linalg.solve(weighted @ design + _RIDGE * np.eye(len(weighted)), weighted @ F)
 
 
 def _standardised(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     centred = values - np.average(values, weights=weight)
     return centred / (np.sqrt(np.average(centred**2, weights=weight)) or 1.0)
-
-
-def _mean_log_odds(log_odds: np.ndarray, weight: np.ndarray) -> float:
-    """The log-odds of the mean probability."""
-    return float(np.log(weight @ expit(log_odds)) - np.log(weight @ expit(-log_odds)))
 
 
 def _format_cell(table: Table, name: str, row: int) -> str:

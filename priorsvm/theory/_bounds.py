@@ -10,6 +10,7 @@ from math import log, sqrt
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
+from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import check_count, check_number, check_per_row, require_rows
@@ -156,8 +157,7 @@ def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
        Optimization", Definition 2.
     """
     check_is_fitted(model)
-    if isinstance(model, PriorSVC):
-        _require_no_prior_mean(model)
+    _require_no_prior_mean(model)
     expansions = model._predictor.expansions
     if len(expansions) != 1:
         raise InputError("This model has several functions, so it has no single norm.")
@@ -165,9 +165,10 @@ def rkhs_norm(model: PriorSVC | PriorSVR) -> float:
     return sqrt(max(expansions[0].squared_norm() if squared is None else squared, 0))
 
 
-def _require_no_prior_mean(model: PriorSVC) -> None:
+def _require_no_prior_mean(model: PriorSVC | PriorSVR) -> None:
     """A fitted model keeps only m + f, of which the theorems say nothing."""
-    settings = Settings.of(PriorSVC(model.scheme_, kernel=Linear()))  # only the scheme counts
+    plain = PriorSVC(getattr(model, "scheme_", "original"), kernel=Linear())  # only that counts
+    settings = Settings.of(plain, epsilon=0.0 if is_regressor(model) else None)
     for f in model._predictor.expansions:
         if beliefs := prior_beliefs(settings, f.kernel):
             raise InputError(

@@ -16,6 +16,7 @@ from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._io.filesystem import PathLike
 from priorsvm._io.table_writer import PaperTable, decimals_for
+from priorsvm._model.settings import effective_kernel
 from priorsvm._parallel import run_jobs
 from priorsvm._warnings import EmptyRegionWarning, ignore_warnings
 from priorsvm.exceptions import InputError
@@ -29,7 +30,7 @@ from priorsvm.kernels._standard import (
     as_kernel,
 )
 from priorsvm.schemes._base import Scheme
-from priorsvm.schemes._registry import as_scheme
+from priorsvm.schemes._registry import as_compiled, as_scheme
 from priorsvm.theory._checkpoint import FitKey, JSONObject, StudyCheckpoint, fingerprint, fit_key
 from priorsvm.theory._distributions import Distribution, as_distribution
 from priorsvm.theory._risks import SobolQuadrature, decision_values
@@ -412,5 +413,7 @@ def _is_universal(estimator: BaseEstimator) -> bool:
     """Whether the classifier's functions are known to approximate any target."""
     if not hasattr(estimator, "kernel") or getattr(estimator, "landmarks", None) is not None:
         return False
-    kernel = estimator._effective_kernel() if isinstance(estimator, PriorSVC) else estimator.kernel
+    kernel = effective_kernel(
+        vars(estimator), as_compiled(getattr(estimator, "scheme", "original"))
+    )
     return type(as_kernel(kernel)) in _UNIVERSAL_KERNELS

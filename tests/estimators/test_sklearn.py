@@ -16,6 +16,7 @@ from priorsvm import (
     PriorSVC,
     PriorSVCCV,
     PriorSVR,
+    PriorSVRCV,
     SupportVectorClustering,
     make_scheme,
 )
@@ -34,6 +35,7 @@ ESTIMATORS = {
     "online": OnlinePriorSVC(),
     "any classifier": PriorClassifier(LogisticRegression(tol=1e-10, max_iter=1000)),
     "regressor": PriorSVR(),
+    "tuned regressor": PriorSVRCV(cv=2),
     "regressor with knowledge": PriorSVR(make_scheme("bound", at_most=1e6)),
     "invariance": PriorSVC(make_scheme("invariance", transform={"x0": "x0 + 0.01"})),
     "clustering": SupportVectorClustering(),

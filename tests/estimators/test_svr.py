@@ -51,7 +51,7 @@ def test_a_line_with_a_monotonic_constraint_and_a_floor(loss, level):
 
 @pytest.mark.parametrize("unit", [1e-8, 1000])
 def test_a_monotonic_constraint_under_a_gaussian_kernel(unit):
-    settings = {"C": 10 * unit, "epsilon": 0.1 * unit}
+    settings = {"C": 10 * unit, "epsilon": 0.1 * unit, "kernel": "rbf"}
     free, bound = (PriorSVR(s, **settings).fit(X, unit * Y) for s in ("original", RISING))
     assert np.diff(free.predict(NEW)).min() < -0.1 * unit
     assert np.diff(bound.predict(NEW)).min() > -0.002 * unit
@@ -107,7 +107,9 @@ def test_multipliers_and_the_dual_are_those_of_svr():
 @pytest.mark.parametrize(
     "scheme",
     [
-        make_scheme("lin", fn_cost=2),
+        make_scheme("lin", prevalence=0.2),
+        make_scheme("lin", tp_cost=2),
+        make_scheme("score", formula="dose", scale="log_odds"),
         make_scheme("mangasarian_wild", region="dose > 1"),
         make_scheme("wu_srihari", margin_power=1),
         make_scheme("guarantee", mistake="miss", cap=0.1),
@@ -119,7 +121,7 @@ def test_what_speaks_of_classes_is_refused(scheme):
 
 
 def test_bounds_in_the_wrong_place_or_at_odds():
-    with pytest.raises(InputError, match="is for PriorSVR"):
+    with pytest.raises(InputError, match="is for a regression"):
         PriorSVC(make_scheme("bound", at_least=0.5), loss="logistic").fit(X, Y > 0)
     with pytest.raises(InputError, match='the scheme "bound"'):
         make_scheme("risk", at_least=5)

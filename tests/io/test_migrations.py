@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from priorsvm import PriorClassifier, load, save
+from priorsvm import PriorClassifier, PriorSVRCV, load, save
 from priorsvm._io.models import migrations
 from priorsvm._io.models.values import _CODECS, _COMPONENTS
 from priorsvm.theory import Study
@@ -64,7 +64,7 @@ def test_a_model_gives_its_outputs_also_when_saved_again(name, form, expected, t
 
 def test_the_models_use_every_part_of_the_format():
     manifests = [manifest_of(path) for path in V2.glob("*.priorsvm")]
-    kinds = {kind.__name__ for kind in public_estimators() - {PriorClassifier}}
+    kinds = {kind.__name__ for kind in public_estimators() - {PriorClassifier, PriorSVRCV}}
     assert {manifest["estimator"] for manifest in manifests} == kinds
 
     tags = {*_COMPONENTS, *_CODECS, "dict", "array", "scheme"}

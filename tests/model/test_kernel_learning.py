@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVR, load, make_scheme, save
+from priorsvm import OnlinePriorSVC, PriorSVC, load, make_scheme, save
 from priorsvm.exceptions import InputError
 from priorsvm.kernels import Boxes, ColumnScales, Linear
 
@@ -46,6 +46,5 @@ def test_formulate_takes_boxes_with_a_monotonic_constraint():
 
 
 def test_what_cannot_learn_a_kernel_says_so(noisy):
-    for model in (PriorSVR(kernel=Boxes()), OnlinePriorSVC(kernel=ColumnScales())):
-        with pytest.raises(InputError, match="learned from class labels"):
-            model.fit(*noisy)
+    with pytest.raises(InputError, match="learned from y"):
+        OnlinePriorSVC(kernel=ColumnScales()).fit(*noisy)

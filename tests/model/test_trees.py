@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from priorsvm._model import trees
+from priorsvm._problem.definition import ProblemRows
 
 
 def all_splits(values, gradient, curvature, min_samples_leaf):
@@ -48,6 +49,7 @@ def test_boosting_finds_the_axis_and_the_threshold_that_decide():
     random = np.random.default_rng(0)
     axes = random.random((5, 400))
     y = np.where(axes[3] > 0.7, 1.0, -1.0)
-    splits = trees.boosted_splits(axes, y, np.ones(400), np.zeros(400), 4, seed=0)
+    rows = ProblemRows(axes.T, y, np.ones(400), np.zeros(400), np.empty((400, 0)))
+    splits = trees.boosted_splits(axes, rows, True, 4, seed=0)
     best = splits.gain.argmax()
     assert splits.axis[best] == 3 and splits.threshold[best] == pytest.approx(0.7, abs=0.02)

@@ -8,7 +8,7 @@ from scipy.special import expit
 from scipy.stats import binom, entropy
 from sklearn.linear_model import LogisticRegression
 
-from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, PriorSVR, make_scheme
+from priorsvm import OnlinePriorSVC, PriorSVC, PriorSVCCV, make_scheme
 from priorsvm.exceptions import InputError, KnowledgeWarning, RuleError
 from priorsvm.kernels import Boxes
 
@@ -314,7 +314,6 @@ def test_a_soft_direction_follows_an_order_even_through_a_value_without_rows(mak
 def test_what_cannot_use_a_belief_refuses_it_by_name(noisy, belief):
     X, y = noisy
     for model, target in [
-        (PriorSVR(belief), X[:, 0]),
         (OnlinePriorSVC(belief), y),
         (PriorSVC(belief), np.arange(120) % 3),
         (PriorSVCCV(belief), np.arange(120) % 3),

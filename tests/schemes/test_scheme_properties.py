@@ -13,6 +13,7 @@ from priorsvm import (
     PriorSVC,
     PriorSVCCV,
     PriorSVR,
+    PriorSVRCV,
     SupportVectorClustering,
     available_schemes,
     load,
@@ -32,6 +33,7 @@ ESTIMATORS = {
         LogisticRegression(solver="newton-cholesky", tol=1e-12), ignore=["a", "kind"]
     ),
     "regressor": PriorSVR(kernel="linear"),
+    "tuned regressor": PriorSVRCV(rule_weights=[1], cv=2),
     "clustering": SupportVectorClustering(),
 }
 SUPPORTED = {
@@ -63,7 +65,8 @@ SUPPORTED = {
     ],
     "online": ["lin, formulas", "actions + risk"],
     "wrapped": ["lin, prevalence", "actions + risk + guarantee"],
-    "regressor": ["bound", "monotone + invariance + wu_srihari"],
+    "regressor": ["bound", "monotone + invariance + wu_srihari", "monotone, soft + effect + score"],
+    "tuned regressor": ["monotone + effect + score + bound"],
 }
 CASES = [(kind, example, 2) for kind, examples in SUPPORTED.items() for example in examples]
 CASES += [
@@ -160,4 +163,5 @@ def test_another_unit_of_cost_with_the_labels_swapped(fitted):
     is_hinge = getattr(model, "loss", None) == "hinge"
     settings = {"C": case.cost_ratio()} if is_hinge else {}
     mirrored = case.fit(swapped=True, unit=100, mirrored=True, settings=settings)
-    case.assert_same(mirrored, model, swapped=bool(case.scheme), atol=1e-3)
+    atol = 0.05 if isinstance(model, PriorSVRCV) else 1e-3  # its folds go by the rank of y
+    case.assert_same(mirrored, model, swapped=bool(case.scheme), atol=atol)

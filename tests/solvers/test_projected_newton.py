@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 from priorsvm._problem.definition import ProblemRows
+from priorsvm._problem.losses import Logistic
 from priorsvm._solvers.projected_newton import ProjectedNewton
 
 RANK = 30
@@ -25,7 +26,7 @@ def draw(n_rows, n_slopes=0, C=1):
 
 
 def solved(features, rows, variance, lower, fit_intercept):
-    solver = ProjectedNewton(features.copy(), rows, fit_intercept)
+    solver = ProjectedNewton(features.copy(), rows, Logistic(), fit_intercept)
     solver.bound(lower)
     solver.minimise(variance, 1e-16)
     return solver
@@ -62,7 +63,7 @@ def test_it_agrees_with_cvxpy(n_rows, fit_intercept, n_slopes, C):
 def test_the_gap_bounds_the_distance_to_the_optimum_at_every_step(n_rows, fit_intercept, n_slopes):
     features, rows, _, lower = draw(n_rows, n_slopes)
     optimum, _ = transcription(features, rows, np.ones(RANK), lower, fit_intercept)
-    solver = ProjectedNewton(features, rows, fit_intercept)
+    solver = ProjectedNewton(features, rows, Logistic(), fit_intercept)
     solver.bound(lower)
     for _ in range(30):
         solver.step()
@@ -85,7 +86,7 @@ def test_sensitivities_agree_with_finite_differences(n_rows, fit_intercept):
     features, rows, variance, lower = draw(n_rows, n_slopes=1)
     groups, step = np.eye(3)[np.arange(RANK) % 3], 1e-3
     solver = at_the_optimum(features, rows, variance, lower, fit_intercept)
-    for group, of_theta, of_b in zip(
+    for group, of_theta, (of_b, of_v) in zip(
         groups.T, *map(np.transpose, solver.sensitivities(groups)), strict=True
     ):
         up, down = (
@@ -94,6 +95,7 @@ def test_sensitivities_agree_with_finite_differences(n_rows, fit_intercept):
         )
         np.testing.assert_allclose(of_theta, (up.theta - down.theta) / (2 * step), atol=2e-4)
         assert of_b == pytest.approx((up.intercept - down.intercept) / (2 * step), abs=2e-4)
+        assert of_v == pytest.approx((up.slopes - down.slopes)[0] / (2 * step), abs=2e-4)
 
 
 @few_rows_and_many

@@ -173,8 +173,8 @@ def test_it_is_refused_where_it_would_mean_something_else(best):
         clone(best).set_params(scheme="original").fit(X, y)
     with pytest.raises(InputError, match="missing"):
         clone(best).fit(X.assign(b=X.b.mask(X.index == 0)), y)
-    with pytest.raises(InputError, match="tuned kernel"):
-        PriorSVR(kernel=best.kernel).fit(X, X.a)
+    with pytest.raises(InputError, match="another kind of target"):
+        PriorSVR(best.scheme, kernel=best.kernel).fit(X, X.a)
 
 
 def test_a_category_that_the_search_never_saw_gets_a_warning(best):

@@ -15,6 +15,8 @@ from priorsvm._estimators.online.classifier import OnlinePriorSVC
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr import PriorSVR
+from priorsvm._estimators.svr_cv import PriorSVRCV
+from priorsvm._estimators.tuning import BaseTunedEstimator
 from priorsvm._io.filesystem import MAX_BYTES, PathLike, atomic_write, open_binary
 from priorsvm._io.models.migrations import OLD_TAGS, Fields, migrate
 from priorsvm._io.models.schema import require, restore, state_of
@@ -26,10 +28,8 @@ _VERSION = 3
 _MANIFEST = "model.json"
 _MAX_JSON_BYTES = 2**27
 _ARRAY_HEADER_BYTES = 512  # at most
-_ESTIMATORS = {
-    kind.__name__: kind
-    for kind in (PriorSVC, PriorSVCCV, OnlinePriorSVC, PriorSVR, SupportVectorClustering)
-}
+_KINDS = (PriorSVC, PriorSVCCV, OnlinePriorSVC, PriorSVR, PriorSVRCV, SupportVectorClustering)
+_ESTIMATORS = {kind.__name__: kind for kind in _KINDS}
 
 
 def save(model: BaseKernelEstimator, path: PathLike) -> None:
@@ -41,8 +41,8 @@ def save(model: BaseKernelEstimator, path: PathLike) -> None:
     Parameters
     ----------
     model : fitted estimator
-        A `PriorSVC`, `PriorSVCCV`, `OnlinePriorSVC`, `PriorSVR` or `SupportVectorClustering`. A
-        `cv` splitter is stored as its number of folds.
+        Any of the library's but `PriorClassifier`. A `cv` splitter is stored as its number of
+        folds.
     path : str or path-like
         The file to write: a zip archive of `model.json` and plain `.npy` arrays.
 
@@ -64,7 +64,7 @@ def save(model: BaseKernelEstimator, path: PathLike) -> None:
     check_is_fitted(model)
     write = ValueWriter()
     parameters = model.get_params(deep=False)  # less any code, which predictions do not need
-    if isinstance(model, PriorSVCCV) and not is_count(model.cv):
+    if isinstance(model, BaseTunedEstimator) and not is_count(model.cv):
         parameters["cv"] = model.n_splits_
     if callable(parameters.get("loss")):
         parameters["loss"] = "custom"
@@ -174,7 +174,8 @@ def _model_of(manifest: Fields, arrays: list[np.ndarray]) -> BaseKernelEstimator
     if manifest["version"] < _VERSION:
         state = migrate(model, state, manifest["version"])
     restore(model, state)
-    if isinstance(model, PriorSVCCV) and "best_estimator_" in manifest["fitted"]:
-        model.best_estimator_ = PriorSVC(**vars(model)["best_estimator_"])
+    if isinstance(model, BaseTunedEstimator) and "best_estimator_" in manifest["fitted"]:
+        kind = PriorSVC if isinstance(model, PriorSVCCV) else PriorSVR
+        model.best_estimator_ = kind(**vars(model)["best_estimator_"])
         model.best_estimator_._share_fit(model)
     return model

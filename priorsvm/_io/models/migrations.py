@@ -57,11 +57,12 @@ def _from_format_2(old: Fields) -> Fields:
         "file_columns": old["file_columns"],
         "column_formats": {name: each | added for name, each in old["readings"].items()},
         "core_points": old.get("cores"),
+        "is_log": False,
     }
     if "members" in old:
         state["members"] = {f["sides"]: _renamed(f, intercept="offset") for f in old["members"]}
     if "classes" in old:
-        state["labels"] = old
+        state["labels"] = old | {"order": None}
         state["policy"] = {
             "has_proba": old["gives_risks"],
             "multipliers": [each | {"constraint": _rate_limit(each)} for each in old["tolls"]],

@@ -21,6 +21,7 @@ from priorsvm._data.outliers import OutlierHandler
 from priorsvm._data.summary import Background, ColumnRanges
 from priorsvm._data.table import Table, numeric_matrix, with_schema
 from priorsvm._decision import policy_for
+from priorsvm._decision.ordinal import OrdinalPolicy
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.thresholds import DecisionThreshold, LagrangeMultiplier
 from priorsvm._estimators.base import BaseKernelEstimator
@@ -28,7 +29,7 @@ from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._estimators.clustering import CorePoints, SupportVectorClustering
 from priorsvm._estimators.online.classifier import OnlinePriorSVC
 from priorsvm._estimators.online.stream import StreamState
-from priorsvm._estimators.svr import PriorSVR
+from priorsvm._estimators.regressor import BaseKernelRegressor
 from priorsvm._io.models.migrations import Fields, Format1Encoder
 from priorsvm._model.fit_input import FitInput
 from priorsvm._model.predictor import REST, MulticlassPredictor, Predictor
@@ -214,6 +215,8 @@ def _check_labels(labels: Labels) -> None:
     if n_classes > MAX_CLASSES:
         raise FileError(f"it has {n_classes:,} classes; the limit is {MAX_CLASSES}.")
     require(n_classes == 2 or (n_classes > 2 and labels.positive == 1))
+    if labels.order is not None:
+        require(n_classes > 2, sorted(labels.order.tolist()) == list(range(n_classes)))
 
 
 def _check_format(stored: ColumnFormat) -> None:
@@ -307,7 +310,10 @@ _EXPANSION = _Record(
 _FUNCTION = _Record(
     dict, {"expansions": [_EXPANSION], "intercept": _NUMBER, "precomputed_norm": _NUMBER | None}
 )
-_LABELS = _Record(Labels, {"classes": np.ndarray, "positive": {0, 1}}, _check_labels)
+_ORDER = _Optional(_Array("n_classes", (np.int32, np.int64)))
+_LABELS = _Record(
+    Labels, {"classes": np.ndarray, "positive": {0, 1}, "order": _ORDER}, _check_labels
+)
 _MULTIPLIER = _Record(
     LagrangeMultiplier,
     {"constraint": RateLimit, "amount": _NUMBER, "log_odds": _NUMBER},
@@ -365,6 +371,10 @@ def state_of(model: BaseKernelEstimator) -> Fields:
         state["members"] = {pair: _dump(f, _FUNCTION) for pair, f in predictor.members.items()}
     if isinstance(model, BaseKernelClassifier):
         state |= {"labels": _dump(model._labels, _LABELS), "policy": _dump(model._policy, _POLICY)}
+        if isinstance(model._policy, OrdinalPolicy):
+            state["class_thresholds"] = model._policy.class_thresholds
+    if isinstance(model, BaseKernelRegressor):
+        state["is_log"] = model._is_log
     if isinstance(model, OnlinePriorSVC):
         state["stream"] = _dump(model._stream, _STREAM)
     if isinstance(model, SupportVectorClustering):
@@ -384,7 +394,11 @@ def restore(model: BaseKernelEstimator, state: Fields) -> None:
         model._labels = _load(state["labels"], _LABELS)
         model._policy = _policy(model.scheme_, model._labels, _load(state["policy"], _POLICY))
         clamp = Clamp.of(model._policy.scheme, row, encoder.orders)
-        if model._labels.is_multiclass:
+        if isinstance(model._policy, OrdinalPolicy):
+            thresholds = _load(state["class_thresholds"], _Array("n_thresholds"))
+            require(len(thresholds) == len(model._labels.classes) - 1)
+            model._policy = replace(model._policy, class_thresholds=thresholds)
+        elif model._labels.is_multiclass:
             classes, members = range(len(model._labels.classes)), state["members"]
             require([*members] in ([*combinations(classes, 2)], [(at, REST) for at in classes]))
             for pair, stored in members.items():
@@ -393,8 +407,9 @@ def restore(model: BaseKernelEstimator, state: Fields) -> None:
             predictor = MulticlassPredictor(encoder, [], 0.0, members=members, has_proba=has_proba)
     require(("members" in state) == isinstance(predictor, MulticlassPredictor))
     predictor(row)  # whatever else is wrong with the stored function shows now
-    if isinstance(model, PriorSVR):
-        clamp = Clamp.of(compile_scheme(model.scheme_).for_regression(), row, encoder.orders)
+    if isinstance(model, BaseKernelRegressor):
+        model._is_log = _load(state["is_log"], bool)
+        clamp = Clamp.of(model._fitted_scheme, row, encoder.orders)
     model._predictor = replace(predictor, clamp=clamp)
     model._file_columns = _load(state["file_columns"], int | None)
     formats = state["column_formats"].items()

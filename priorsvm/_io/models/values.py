@@ -7,7 +7,7 @@ are stored apart, and go by their numbers.
 import datetime
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,7 @@ _CODECS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     ),
     "formula_feature": (
         FormulaFeature,
-        lambda each: [each.formula.text, each.is_probability, each.limits, each.binary_columns],
+        lambda each: [each.formula.text, *astuple(each)[1:]],
         lambda parts: FormulaFeature(Formula(parts[0]), *parts[1:]),
     ),
     "tuned_kernel": (TunedKernel, tuned_kernel_parts, tuned_kernel_from_parts),
