@@ -226,6 +226,14 @@ def costs(printed, names):
     assert "\n100\n" in printed and "on new rows, with the stated confidence" in printed
 
 
+def any_classifier(printed, names):
+    X, trees = names["X"], names["trees"]
+    risks = [trees.predict_proba(X.assign(grade=grade))[:, 0] for grade in "ABC"]
+    assert np.diff(risks, axis=0).min() >= 0
+    assert ((trees.predict(X) == "bad") == (trees.predict_proba(X)[:, 0] >= 0.2)).all()
+    assert printed.count("everywhere") == 2 and "(debt > 40 and years < 3)" in printed
+
+
 def credit(printed, names):
     new = pd.read_csv("applications.csv")
     decided = names["decisions"]
@@ -304,6 +312,7 @@ FACTS = {
     "weights.md": weights,
     "regression.md": regression,
     "comparing.md": comparing,
+    "any-classifier.md": any_classifier,
     "checking.md": checking,
     "beliefs.md": beliefs,
     "churn.md": churn,
