@@ -17,7 +17,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 
 from priorsvm._data.checks import check_choice, check_number, suggestion
 from priorsvm._data.columns import DURATION, as_times
@@ -89,6 +89,8 @@ def plot_boundary(
     matplotlib.axes.Axes
         The axes drawn on.
     """
+    if isinstance(model, RegressorMixin) or len(getattr(model, "classes_", ())) > 2:
+        raise InputError("A boundary lies between two classes. For this model, use plot_effects.")
     if distribution is not None:
         distribution = as_distribution(distribution)
         rows = as_table(np.transpose(distribution.bounds) if X is None else X)
@@ -286,7 +288,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     Parameters
     ----------
     model : fitted estimator
-        A priorsvm classifier of two classes, or a regressor.
+        A priorsvm classifier of two classes or of ordered ones, or a regressor.
     X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
         The rows to explain.
     columns : list of str, default=None
@@ -335,9 +337,10 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
             ax.set_xlabel(f"{name} (days)" if is_duration else name, parse_math=False)
         ax.axhline(0, color=_MID_GREY, lw=0.8, zorder=0)
         panels.append(ax)
-    label = "effect on the prediction"
     if hasattr(model, "classes_"):
-        label = f"push towards {model.pos_label_}"
+        label = f"push towards {'a higher class' if model._labels.is_ordinal else model.pos_label_}"
+    else:
+        label = f"effect on the {'log of the ' * getattr(model, '_is_log', False)}prediction"
     figure.supylabel(label, fontsize="medium", parse_math=False)
     return panels
 

@@ -70,7 +70,14 @@ _table_options = _combine(
 )
 _training_options = _combine(
     argument("data", type=_FILE),
-    option("--target", metavar="COL", help="The label column, or a rule such as 'quality >= 7'."),
+    option("--target", metavar="COL", help="The column to predict, or a rule such as 'grade > 6'."),
+    option(
+        "--target-type",
+        type=Choice(["classes", "ordered", "number"]),
+        help="By default a number if it has fractions, a unit, or over 20 whole values.",
+    ),
+    option("--order", metavar="LABELS", help="Of ordered classes, such as low,mid,high."),
+    option("--log-target", is_flag=True, help="Model the logarithm of a number."),
     option("--positive", metavar="LABEL", help="The class that costs and rules call positive."),
     option("--scheme", metavar="NAME", help="By default the one that the other options imply."),
     option("--region", metavar="RULE", help="Such as 'age > 40 and bmi > 30'."),
@@ -108,20 +115,21 @@ _worker_options = _combine(
 @click.group(cls=CommandGroup, context_settings={"show_default": True})
 @click.version_option(__version__, prog_name="priorsvm")
 def main() -> None:
-    """Kernel classifiers that use what experts know: costs, confidences and rules."""
+    """Kernel models that use what experts know: costs, confidences and rules."""
 
 
 @main.command()
 @_training_options
 @option("--out", type=_FILE, required=True, help="The model file to write.")
-@option("--loss", type=_LOSS, default="logistic", help="Logistic also gives probabilities.")
+@option("--loss", type=_LOSS, help="For classes. Logistic, the default, gives probabilities.")
 @option("--C", "C", type=float, help="Fit once with this C, without tuning.")
 @_worker_options
 def fit(**given: Any) -> None:
     """Tune and fit a model on the table DATA, and save it.
 
     It needs --target, unless --knowledge states beliefs and a prevalence. Those give a model even
-    without labels.
+    without labels. For a number, --fn-cost is per unit of an underestimate, and --fp-cost of an
+    overestimate.
     """
     if given["target"] is None and not given["knowledge"]:
         raise missing_target()
@@ -168,13 +176,14 @@ def predict(**given: Any) -> None:
 @option("--holdout", type=share, help="Test once on this share, such as 0.3 or 30%.")
 @option("--time", metavar="COL", help="Test only on rows that are later by this column.")
 @_capacity_option
-@option("--loss", type=_LOSS, help="Compare only this loss, not both.")
+@option("--loss", type=_LOSS, help="For classes, compare only this loss, not both.")
 @option("--published", is_flag=True, help="Compare the five published hinge models.")
 @option("--baselines/--no-baselines", default=True, help="Whether to add standard baselines.")
 @option("--reference", metavar="NAME", help="The model from which differences are taken.")
-@option("--report", type=_FILE, help="Write an HTML page for a domain expert.")
+@option("--report", type=_FILE, help="For two classes, write an HTML page for an expert.")
 @option("--out", type=_FILE, help="Write the table as .csv, .xlsx, .md or .tex.")
 @option("--risks", type=_FILE, help="Write each model's held-out probabilities as .csv or .xlsx.")
+@option("--predictions", type=_FILE, help="Write each model's held-out predictions, likewise.")
 @option(
     "--check-knowledge",
     is_flag=True,
@@ -184,7 +193,8 @@ def predict(**given: Any) -> None:
 def compare(**given: Any) -> None:
     """Compare the model with standard baselines on DATA, by nested cross-validation.
 
-    It needs --target.
+    It needs --target. For a number, --fn-cost is per unit of an underestimate, and --fp-cost of an
+    overestimate. Without costs, it is scored by the squared error.
     """
     if given["target"] is None:
         raise missing_target()
@@ -195,7 +205,8 @@ def compare(**given: Any) -> None:
         )
     if options.published and options.loss == "logistic":
         raise InputError("The published models have the hinge loss. Drop --loss or --published.")
-    _check_files(given, report=(".html", ".htm", ""), out=_TABLE_SUFFIXES, risks=_TABLE_SUFFIXES)
+    tables = dict.fromkeys(["out", "predictions", "risks"], _TABLE_SUFFIXES)
+    _check_files(given, report=(".html", ".htm", ""), **tables)
     from priorsvm._cli.training import run_compare
 
     with _workers(options) as n_jobs:

@@ -21,7 +21,11 @@ _SHELL_WORDING = {
     "X lacks": "The table lacks",
     "y has": "The target has",
     "y is missing": "The target is missing",
-    "fit PriorSVC without tuning": "give --C to fit without tuning",
+    "fit PriorSVC or PriorSVR, which do no tuning": "give --C to fit without tuning",
+    "give y as an ordered categorical": "give --order",
+    "set log_target=True": "give --log-target",
+    "leave it at 'scale'": "leave out --C",
+    "use PriorSVRCV": "give --target-type number",
     "Drop it": "Drop it with --ignore",
 }
 

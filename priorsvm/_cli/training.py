@@ -11,8 +11,8 @@ import numpy as np
 
 import priorsvm
 from priorsvm._cli.messages import line_numbers, missing_target
-from priorsvm._cli.training_data import TrainingData
-from priorsvm._estimators.classifier import BaseKernelClassifier
+from priorsvm._cli.training_data import CONTINUOUS, ORDERED, TrainingData
+from priorsvm._evaluation.inputs import Models
 from priorsvm._evaluation.results import require_knowledge
 from priorsvm._io.filesystem import write_text
 from priorsvm._io.table_writer import format_cell
@@ -35,29 +35,42 @@ _MANY_ROWS = 10_000
 def run_fit(options: SimpleNamespace, n_jobs: int | None) -> None:
     """Fit, save, and print a summary."""
     scheme = _make_scheme(options)
-    tuned = priorsvm.PriorSVCCV(scheme, n_jobs=n_jobs)
     if options.target is None:
-        _check_unlabelled(tuned, options)
+        _check_unlabelled(scheme, options)
     data = TrainingData(options, scheme)
-    model = tuned if options.C is None else priorsvm.PriorSVC(scheme, C=options.C)
-    model.set_params(loss=options.loss, missing=options.missing, verbose=sys.stderr.isatty())
-    model.set_params(pos_label=data.pos_label, ignore=data.ignored or None)
+    kind: Any
+    if data.target_type == CONTINUOUS:
+        kind = priorsvm.PriorSVRCV if options.C is None else priorsvm.PriorSVR
+        params = {"log_target": options.log_target}
+    else:
+        kind = priorsvm.PriorSVCCV if options.C is None else priorsvm.PriorSVC
+        params = {"loss": options.loss or "logistic", "pos_label": data.pos_label}
+    params |= {"n_jobs": n_jobs} if options.C is None else {"C": options.C}
+    model = kind(scheme, missing=options.missing, ignore=data.ignored or None, **params)
+    model.set_params(verbose=sys.stderr.isatty())
     with line_numbers(data.X.index):
         model.fit(data.X, data.y, **data.fit_params)
     model._file_columns = data.file_columns
     model._column_formats = data.formats
     priorsvm.save(model, options.out)
 
-    click.echo(_describe_rows(data, model))
+    click.echo(_describe_rows(data))
     for term in model.knowledge_:
         if "rows_held_out" in term:
             click.echo(f"Guaranteed: {term['name']}. That rests on {term['rows_held_out']:,} rows.")
+    modelled, measure = "log-odds", "Cost"
+    if data.target_type == CONTINUOUS:
+        modelled = "the log of the target" if options.log_target else "the target"
+        measure = "Cost" if as_compiled(scheme).cost_terms else "Squared error"
+        measure += f" in {modelled}" * options.log_target
     if beliefs := model._belief_records:
-        click.echo(f"\n{_belief_table(beliefs)}\n")
-    if model is tuned and data.y is not None:
-        cost = -tuned.best_score_ * as_compiled(scheme).unit
+        click.echo(f"\n{_belief_table(beliefs)}")
+        click.echo(f"A size is the change in {modelled} for each unit of the term.\n")
+    if options.C is None and data.y is not None:
+        cost = -model.best_score_ * as_compiled(scheme).unit
         click.echo(
-            f"Cost per row while tuning: {cost:.4g}. That is optimistic; `priorsvm compare` is not."
+            f"{measure} per row while tuning: {cost:.4g}. That is optimistic; `priorsvm compare` "
+            "is not."
         )
     if _holds_rows(model._predictor):
         click.echo(f"Saved {options.out}. It holds training rows, so guard it like the data.")
@@ -65,10 +78,11 @@ def run_fit(options: SimpleNamespace, n_jobs: int | None) -> None:
         click.echo(f"Saved {options.out}. It holds summaries of the columns, but no training row.")
 
 
-def _check_unlabelled(model: priorsvm.PriorSVCCV, options: SimpleNamespace) -> None:
+def _check_unlabelled(scheme: Scheme, options: SimpleNamespace) -> None:
     """Ask for the target, unless the knowledge makes a model without it."""
-    settings = Settings.of(model)
-    if not prior_beliefs(settings) or options.confidence:
+    settings = Settings.of(priorsvm.PriorSVCCV(scheme))
+    needs_target = options.confidence or options.target_type or options.order or options.log_target
+    if needs_target or not prior_beliefs(settings):
         raise missing_target()
     if settings.scheme.prevalence is None:
         raise missing_target(
@@ -77,7 +91,7 @@ def _check_unlabelled(model: priorsvm.PriorSVCCV, options: SimpleNamespace) -> N
         )
 
 
-def _describe_rows(data: TrainingData, model: BaseKernelClassifier) -> str:
+def _describe_rows(data: TrainingData) -> str:
     counts = data.fit_params.get("counts")
     cases = "" if counts is None else f" ({counts.sum():,.0f} cases)"
     size = f"{len(data.X):,} rows{cases} and {data.X.shape[1] - len(data.ignored)} columns"
@@ -86,8 +100,12 @@ def _describe_rows(data: TrainingData, model: BaseKernelClassifier) -> str:
             f"Fitted on {size}, without labels: the model is your beliefs and prevalence alone. "
             "If the table has labels, name them with --target."
         )
+    if data.target_type == CONTINUOUS:
+        return f"Fitted on {size}; the target is a number, {data.y.min():g} to {data.y.max():g}."
+    if data.target_type == ORDERED:
+        return f"Fitted on {size}; the classes are {' < '.join(map(repr, data.y.cat.categories))}."
     if data.pos_label is None:
-        return f"Fitted on {size}; there are {len(model.classes_)} classes."
+        return f"Fitted on {size}; there are {data.y.nunique()} classes."
     is_positive = data.y == data.pos_label
     if counts is None:
         return f"Fitted on {size}; {is_positive.sum():,} rows are {data.pos_label!r}."
@@ -103,8 +121,7 @@ def _belief_table(records: list[dict[str, Any]]) -> str:
         cells = (size, f"{low} to {high}") if np.isfinite(figures).all() else ("-", "-")
         rows.append((*cells, record["verdict"], record["name"]))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, "A size is the change in log-odds for each unit of the term."])
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _holds_rows(predictor: Predictor) -> bool:
@@ -126,10 +143,19 @@ def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
         require_knowledge(as_compiled(scheme))
     if options.report and data.pos_label is None:
         raise InputError("--report needs two classes. Give --target a rule that picks one out.")
-    if len(data.y) > _MANY_ROWS and not (options.holdout and options.loss):
-        click.echo("On so many rows, --holdout 0.3 --loss logistic is far quicker.", err=True)
+    models: Models
+    if data.target_type == CONTINUOUS:
+        models = {"priorsvm": priorsvm.PriorSVRCV(scheme, log_target=options.log_target)}
+    elif options.published:
+        models = published_models(scheme)
+    else:
+        models = _tuned_models(scheme, options.loss)
+    quicker = [] if options.holdout else ["--holdout 0.3"]
+    quicker += ["--loss logistic"] * (len(models) == len(_MODEL_NAMES))
+    if len(data.y) > _MANY_ROWS and quicker:
+        click.echo(f"On so many rows, {' '.join(quicker)} is far quicker.", err=True)
     comparison = priorsvm.compare(
-        published_models(scheme) if options.published else _tuned_models(scheme, options.loss),
+        models,
         data.X.reset_index(drop=True),  # --risks counts rows from 0, and not the file's lines
         data.y.reset_index(drop=True),
         costs=scheme,
@@ -153,6 +179,8 @@ def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
         write_text(options.out, to_text())
     elif options.out:
         write_table(comparison.table(), options.out)
+    if options.predictions:
+        write_table(comparison.predictions, options.predictions)
     if options.risks:
         proba = comparison.risks
         if proba.columns.nlevels > 1:  # one for each class, as in "priorsvm: setosa"
@@ -160,7 +188,7 @@ def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
         write_table(proba, options.risks)
     if options.check_knowledge and (gains := comparison._results.gains) is not None:
         click.echo("\nGain per held-out row from each belief, constraint and rule")
-        click.echo(gains.rename_axis(None).to_string(float_format=format_cell, na_rep=""))
+        click.echo(gains.dropna(axis=1).rename_axis(None).to_string(float_format=format_cell))
     if options.report:
         comparison.save_report(options.report)
         click.echo(f"\nWrote {options.report}.")

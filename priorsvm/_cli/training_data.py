@@ -16,7 +16,8 @@ from priorsvm._data.column_formats import CODE, DATE, NUMBER, ColumnFormat
 from priorsvm._data.columns import holds_categories, time_type_of
 from priorsvm._data.diagnostics import identifier_warning, looks_like_identifier, warn_of_sentinels
 from priorsvm._data.encoder import has_too_many_categories
-from priorsvm._data.labels import conventional_positive, matches_label
+from priorsvm._data.labels import conventional_positive, matches_label, stated_order
+from priorsvm._evaluation.metrics import is_continuous, is_regression_target
 from priorsvm._expressions.region import Region, guarded_columns
 from priorsvm._io.tables.columns import COMPACT_DATE, CellError, ReaderOptions
 from priorsvm._io.tables.grid import TOTAL
@@ -26,6 +27,14 @@ from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_compiled
 
+CLASSES, ORDERED, CONTINUOUS = "classes", "ordered", "number"  # the values of --target-type
+
+_BINARY_OPTIONS = ("positive", "tp_cost", "tn_cost", "published", "report")
+_UNUSABLE_OPTIONS = {
+    CLASSES: ("order", "log_target"),
+    ORDERED: ("log_target", "fn_cost", "fp_cost", "region", *_BINARY_OPTIONS),
+    CONTINUOUS: ("order", "loss", "capacity", "risks", *_BINARY_OPTIONS),
+}
 _FIT_PARAMS = {
     "weight": "sample_weight",
     "count": "counts",
@@ -84,17 +93,18 @@ class TrainingData:
 
         features = self.X.drop(columns=[*ignored, *self._unparsed], errors="ignore")
         self._check_features(features, options)
-        self.pos_label: object
+        self.pos_label: object = None
+        self.target_type = CLASSES
         if y is None:  # the classes are then 0 and 1, unless the positive one has a name
             self.pos_label = 1 if options.positive in (None, "1") else options.positive
         else:
             self._require_complete(y, "target")
-            self.pos_label = self._find_pos_label(y, options.positive)
+            y = self._read_target(y.dropna(), options, formats.get(y.name, ColumnFormat()).unit)
         # The fit would find these too, but only once the rest had been corrected.
         if self._has_failed and needed.isdisjoint(self._unparsed):
             self._check_regions(scheme.regions())
         self._report()
-        self.y = None if y is None else pd.Series(np.array(y.tolist()), y.index, name=y.name)
+        self.y = y
 
     def _read(
         self, options: SimpleNamespace, unread: set[str], needed: set[str], time: str | None
@@ -111,6 +121,8 @@ class TrainingData:
         named |= {time: "time"} if time else {}
         kinds = dict.fromkeys([*options.number, options.weight, options.count], NUMBER)
         kinds |= dict.fromkeys([*unread, *options.text, options.group], CODE)
+        if _stated_type(options) == CONTINUOUS:
+            kinds[options.target] = NUMBER
         targets = _target_columns(options.target)
         reader.expected = {key: ColumnFormat(kinds.get(key)) for key in (*named, *needed, *targets)}
         while True:
@@ -162,12 +174,51 @@ class TrainingData:
             message = f"Values are missing in {listing(incomplete)}, as in line {line}."
             self._note(f"{message} Fill them in, or give --missing impute.", "--missing", "impute")
 
+    def _read_target(self, y: pd.Series, options: SimpleNamespace, unit: str | None) -> pd.Series:
+        """y as the estimators take it. This sets `target_type` and `pos_label`."""
+        order, stated, n_values = stated_order(y), _stated_type(options), y.nunique()
+        is_number = is_regression_target(y, _MAX_INTEGER_CLASSES) or (unit and n_values > 2)
+        inferred = CONTINUOUS if is_number else ORDERED if order and n_values > 2 else CLASSES
+        self.target_type = kind = stated or inferred
+        noun = {CLASSES: f"{n_values} unordered classes", ORDERED: f"{n_values} ordered classes"}
+        taken = f"The target {y.name!r} is taken as {noun.get(kind, 'a number')}"
+        if not stated and n_values > 2 and (order or y.dtype.kind in "iuf"):
+            click.echo(f"{taken}. --target-type changes that.", err=True)
+        for name in _UNUSABLE_OPTIONS[kind]:
+            if (value := getattr(options, name, None)) is not None and value is not False:
+                self._note(f"{taken}, for which --{name.replace('_', '-')} does not work.")
+
+        y = pd.Series(np.array(y.tolist()), y.index, name=y.name)
+        if kind == CONTINUOUS:
+            if options.log_target and y.dtype.kind in "iuf" and (y <= 0).any():
+                line = (y <= 0).idxmax()
+                self._note(f"--log-target needs a target above 0, but line {line} has {y[line]:g}.")
+            return y
+        has_fractions = is_continuous(y.to_numpy(), np.inf)  # which are classes only as text
+        if kind == ORDERED:
+            y = self._in_order(y, re.split(r"\s*,\s*", options.order) if options.order else order)
+        else:
+            self.pos_label = self._find_pos_label(y, options.positive)
+        return y.map(str) if has_fractions else y
+
+    def _in_order(self, y: pd.Series, order: list | None) -> pd.Series:
+        """As an ordered categorical. The order may name absent labels, and numbers need none."""
+        labels = sorted(y.unique().tolist())
+        order = order or (labels if y.dtype.kind in "iuf" else [])
+        ranked = [label for each in order for label in labels if matches_label(each, label)]
+        if len(labels) < 3:
+            self._note("An order needs three or more classes. Of two, name one with --positive.")
+        elif sorted(ranked) != labels:
+            self._note(f"--order must name each label once, from low to high: {listing(labels)}.")
+        else:
+            return y.astype(pd.CategoricalDtype(ranked, ordered=True))
+        return y
+
     def _find_pos_label(self, y: pd.Series, given: str | None) -> object:
         """The label that --positive names, or 1, true or yes. None for more than two classes."""
-        counts = pd.Series(y.dropna().tolist()).value_counts()
-        labels, kind = sorted(counts.index.tolist()), y.dtype.kind
-        is_continuous = kind == "f" or (kind == "i" and len(labels) > _MAX_INTEGER_CLASSES)
-        if len(labels) > 2 and given is None and not is_continuous:
+        counts = y.value_counts()
+        labels = sorted(counts.index.tolist())
+        if len(labels) > 2 and given is None:
             return None
         if len(labels) != 2:
             self._note(
@@ -242,6 +293,12 @@ def require_column(option: str, name: str, table: pd.DataFrame) -> None:
     if name not in table:
         hint = suggestion(name, list(table))
         raise InputError(f"{option} names {name!r}, which is not a column. {hint}")
+
+
+def _stated_type(options: SimpleNamespace) -> str | None:
+    """The type of target that the options name or imply."""
+    implied = ORDERED if options.order else CONTINUOUS if options.log_target else None
+    return options.target_type or implied
 
 
 def _target_columns(target: str | None) -> list[str]:

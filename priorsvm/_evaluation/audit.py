@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -11,15 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from priorsvm._data.conversion import as_table
-from priorsvm._data.labels import Labels, as_column
+from priorsvm._data.labels import Labels, as_column, stated_order
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.table import Table
-from priorsvm._decision import policy_for
 from priorsvm._estimators.base import BELIEF_FIELDS
-from priorsvm._evaluation.metrics import impute, infer_labels
+from priorsvm._evaluation.metrics import impute, infer_labels, is_regression_target, scorer_for
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._expressions.region import Region, is_function, region_warnings
-from priorsvm._model.fit_input import read_fit_input
+from priorsvm._model.fit_input import FitInput, TargetType, read_fit_input
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._beliefs import GOES_AGAINST, Belief, EffectBelief, FormulaBelief
@@ -27,7 +26,7 @@ from priorsvm.schemes._clamp import bound_findings
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import POSITIVE
 from priorsvm.schemes._hypothesis_test import sample_of
-from priorsvm.schemes._knowledge import AuditEntry, KnowledgeRecord
+from priorsvm.schemes._knowledge import AuditEntry, KnowledgeRecord, Sample
 from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._registry import as_compiled
 
@@ -43,7 +42,8 @@ class Audit:
     ----------
     rules : DataFrame
         For each rule: what it `says`, the `rows` and `positives` that it covers, and for a rule
-        that asserts a class, the rows `disagreeing` with it.
+        that asserts a class, the rows `disagreeing` with it. A number and ordered classes have
+        neither of the last two.
     overlaps : DataFrame
         Pairs of rules that share `rows`, or that `contradict` each other somewhere.
     findings : list of str
@@ -82,7 +82,7 @@ def audit(
     X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
         The rows.
     y : array-like of shape (n_samples,)
-        The class labels.
+        The class labels, or a number, which is recognised as in `compare`.
     pos_label : int, str or bool, default=None
         The positive class. By default the label that sorts last.
     missing : {"error", "impute"}, default="error"
@@ -108,21 +108,19 @@ def audit(
     """
     compiled = as_compiled(scheme)
     table = as_table(X)
-    y = as_column(y, len(table))
-    labels = infer_labels(compiled, [y], pos_label)
-    data = read_fit_input(table, y, sample_weight, groups=groups, counts=counts, target=labels)
+    target: TargetType | Labels = "continuous"
+    if not is_regression_target(y):
+        target = infer_labels(compiled, [as_column(y, len(table))], pos_label, stated_order(y))
+    data = read_fit_input(table, y, sample_weight, groups=groups, counts=counts, target=target)
     table = impute(table, data.total_weight, missing)
-    policy_for(compiled, True, labels, table)  # refuses a scheme that does not suit these classes
-    return audit_table(compiled, table, data.units, labels)
+    return audit_table(scorer_for(compiled, data, table).policy.scheme, table, data)
 
 
-def audit_table(
-    scheme: CompiledScheme, table: Table, units: SamplingUnits, labels: Labels
-) -> Audit:
-    """`audit` of checked and imputed rows."""
-    records = estimate_beliefs(scheme, table, units).values()
-    beliefs = pd.DataFrame(records, columns=BELIEF_FIELDS)
-    stated = [*scheme.audit_entries(table), *_conditions(scheme)]
+def audit_table(scheme: CompiledScheme, table: Table, data: FitInput) -> Audit:
+    """`audit` of checked rows. `table` is theirs after imputation."""
+    units, is_binary = data.units, not (data.is_continuous or data.labels.is_ordinal)
+    beliefs = pd.DataFrame(estimate_beliefs(scheme, table, data).values(), columns=BELIEF_FIELDS)
+    stated = [*scheme.audit_entries(table), *_conditions(scheme, "risk" if is_binary else "y")]
     entries = [(entry, entry.region.contains(table)) for entry in stated]
     rules, overlaps, findings = [], [], []
     for entry, inside in entries:
@@ -154,14 +152,17 @@ def audit_table(
         elif n_rows and first.error and first.error == second.error:
             findings.append(f"{both} share {n_rows} row(s), where their factors multiply.")
 
+    sample, units, inverse, cut = _tested_rows(table, data)
+    label = repr(data.labels.positive_label) if is_binary else "y"
     findings += [
         f"The data disagrees with {term.get_name()!r}: {evidence}."
-        for term, evidence in scheme.find_contradictions(table, units, repr(labels.positive_label))
+        for term, evidence in scheme.find_contradictions(sample, units, label, inverse, cut)
         if not isinstance(term, MonotonicConstraint)
     ]
     findings += bound_findings(scheme, table) + belief_findings(beliefs)
+    coverage = pd.DataFrame(rules, columns=["rule", "says", "rows", "positives", "disagreeing"])
     return Audit(
-        pd.DataFrame(rules, columns=["rule", "says", "rows", "positives", "disagreeing"]),
+        coverage if is_binary else coverage[["rule", "says", "rows"]],
         pd.DataFrame(overlaps, columns=["first", "second", "rows", "contradict"]),
         list(dict.fromkeys(findings)),
         beliefs,
@@ -169,7 +170,7 @@ def audit_table(
 
 
 def estimate_beliefs(
-    scheme: CompiledScheme, table: Table, units: SamplingUnits
+    scheme: CompiledScheme, table: Table, data: FitInput
 ) -> dict[Belief, KnowledgeRecord]:
     """Each belief's record from these rows, with no model. One on an ignored column has no size."""
     for belief in scheme.all(FormulaBelief):
@@ -178,10 +179,26 @@ def estimate_beliefs(
     ignored = set(table.schema.ignored)
     testable = [belief for belief in records if ignored.isdisjoint(belief.get_columns() or ())]
     if testable:
-        sample, inverse = sample_of(table, units)
-        found = CompiledScheme(tuple(testable)).belief_records(sample, units, inverse, None)
+        sample, units, inverse, cut = _tested_rows(table, data)
+        found = CompiledScheme(tuple(testable)).belief_records(sample, units, inverse, None, cut)
         records.update(zip(testable, found, strict=True))
     return records
+
+
+def _tested_rows(
+    table: Table, data: FitInput
+) -> tuple[Sample, SamplingUnits, np.ndarray, float | None]:
+    """What a `HypothesisTest` takes. As in a fit, classes are cut in two as evenly as can be."""
+    if data.is_continuous:
+        units = replace(data.units, outcome=np.zeros(len(data), np.intp))
+        sample, inverse = sample_of(table, units)
+        y = data.y[np.argsort(inverse)[-len(sample.y) :]]
+        return replace(sample, y=y), units, inverse, None
+    up_to = np.bincount(data.outcome, data.total_weight, len(data.labels.classes)).cumsum()
+    is_high = data.outcome > np.argmin(np.abs(up_to[:-1] / up_to[-1] - 0.5))
+    units = replace(data.units, outcome=is_high.astype(np.intp))
+    sample, inverse = sample_of(table, units)
+    return sample, units, inverse, 0.0
 
 
 def belief_findings(beliefs: pd.DataFrame) -> list[str]:
@@ -190,10 +207,12 @@ def belief_findings(beliefs: pd.DataFrame) -> list[str]:
     return [f"The data goes against the belief {name!r}." for name in names]
 
 
-def _conditions(scheme: CompiledScheme) -> list[AuditEntry]:
+def _conditions(scheme: CompiledScheme, subject: str) -> list[AuditEntry]:
     """The effects that are conditions. They assert no class, so no row can disagree."""
     return [
-        AuditEntry(Region(each.formula.text), "higher risk" if each.increasing else "lower risk")
+        AuditEntry(
+            Region(each.formula.text), f"{'higher' if each.increasing else 'lower'} {subject}"
+        )
         for each in dict.fromkeys(scheme.all(EffectBelief))
         if each.formula.is_condition
     ]

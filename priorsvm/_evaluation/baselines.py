@@ -9,10 +9,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
 from sklearn.metrics import log_loss
 from sklearn.utils import Tags
 from threadpoolctl import threadpool_limits
@@ -22,11 +23,12 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.matrices import Matrix, dense
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import IndexPair, Split, Splitter, Subset
-from priorsvm._data.table import Table, TableLike, numeric_matrix
+from priorsvm._data.table import TableLike, numeric_matrix
 from priorsvm._estimators.metadata import fit_params
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._evaluation.inputs import Dataset
+from priorsvm._model.fit_input import TargetType, read_fit_input
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._confidence import WuSrihari
@@ -38,6 +40,8 @@ from priorsvm.schemes._rules import MangasarianWild
 FLAG_ALL = "flag all"
 FLAG_REGION = "flag the region"
 ONE_ACTION = "one action for all"
+CONSTANT = "constant"
+LINEAR = "linear regression"
 LOGISTIC = "logistic regression"
 PLATT = "Platt + threshold"
 BOOSTED = "boosted trees"
@@ -46,6 +50,8 @@ _N_FOLDS = 4  # of the baselines' own tuning
 _LOGISTIC_MAX_ITER = 2000  # the default of 100 can be too few on correlated columns
 _MAX_DENSE_COLUMNS = 1000  # scikit-learn's histogram boosting takes no sparse input
 _COST_RATIO_TOL = 1e-12
+_MAX_QUANTILES = 4  # that are fitted, if the costs differ between rows
+_MIN_QUANTILE = 1e-3
 
 _GAMMA_FACTORS = (0.03, 0.2, 1, 4)  # multiples of gamma="scale"
 _CS = (0.5, 3, 20, 150)
@@ -66,25 +72,49 @@ def baseline_names(dataset: Dataset) -> list[str]:
     dummies = (
         [FLAG_ALL, FLAG_REGION] if dataset.scorer.policy.action_costs is None else [ONE_ACTION]
     )
-    return [*dummies, *baseline_classifiers(dataset.table)]
+    return [*([CONSTANT] if dataset.is_continuous else dummies), *baseline_models(dataset)]
 
 
-def baseline_classifiers(table: Table) -> dict[str, BaseEstimator]:
-    """The baselines that give probabilities, which the scheme's policy turns into decisions."""
-    logistic = LogisticRegression(max_iter=_LOGISTIC_MAX_ITER)
-    classifiers: dict[str, BaseEstimator] = {
-        LOGISTIC: ScaledClassifier(logistic),
-        PLATT: ScaledClassifier(CalibratedSVM()),
-    }
-    if not table.is_sparse or len(table.columns) <= _MAX_DENSE_COLUMNS:
-        classifiers[BOOSTED] = BoostedTrees()
-    return classifiers
+def baseline_models(dataset: Dataset, quantile: float | None = None) -> dict[str, BaseEstimator]:
+    """The baselines that give probabilities, or for a number its mean or this quantile."""
+    models: dict[str, BaseEstimator]
+    if not dataset.is_continuous:
+        logistic = LogisticRegression(max_iter=_LOGISTIC_MAX_ITER)
+        models = {LOGISTIC: ScaledEstimator(logistic), PLATT: ScaledEstimator(CalibratedSVM())}
+        trees = BoostedTrees()
+    elif quantile is None:
+        models, trees = {LINEAR: ScaledEstimator(Ridge())}, BoostedTrees("squared_error")
+    else:  # the penalty is on the mean loss, and as weak as that of the other linear models
+        alpha = quantile * (1 - quantile) / dataset.units.counts.sum()
+        linear = QuantileRegressor(quantile=quantile, alpha=alpha, solver="highs-ipm")
+        models, trees = {LINEAR: ScaledEstimator(linear)}, BoostedTrees("quantile", quantile)
+    if not dataset.table.is_sparse or len(dataset.table.columns) <= _MAX_DENSE_COLUMNS:
+        models[BOOSTED] = trees
+    return models
+
+
+def cheapest_quantiles(dataset: Dataset, rows: np.ndarray) -> dict[float | None, np.ndarray]:
+    """The quantiles of y to fit, and the share of each in these rows' cheapest predictions.
+
+    That is the quantile at fn / (fp + fn), or without costs the mean. Many different ones are
+    interpolated among a few, in a way that is exact for normal errors.
+    """
+    if not dataset.scheme.cost_terms:
+        return {None: np.ones(len(rows))}
+    costs = dataset.scheme.cost_matrix(dataset.imputed[rows])
+    z = ndtri(np.clip(1 - costs.break_even, _MIN_QUANTILE, 1 - _MIN_QUANTILE))
+    knots = np.unique(z)
+    if len(knots) > _MAX_QUANTILES:
+        knots = np.linspace(z.min(), z.max(), _MAX_QUANTILES)
+    return {float(ndtr(knot)): np.interp(z, knots, knots == knot) for knot in knots}
 
 
 def dummy_actions(dataset: Dataset, split: Split) -> dict[str, np.ndarray]:
     """The actions on the test rows of the baselines that need no model."""
     scheme, policy = dataset.scheme, dataset.scorer.policy
     train, n_test = split.train.rows, len(split.test.rows)
+    if dataset.is_continuous:
+        return {CONSTANT: np.full(n_test, _cheapest_constant(dataset, split.train))}
     if policy.action_costs is not None:
         costs = policy.costs(dataset.imputed[train]).values
         by_action = costs[np.arange(len(train)), dataset.units.outcome[train]]
@@ -102,7 +132,17 @@ def dummy_actions(dataset: Dataset, split: Split) -> dict[str, np.ndarray]:
     return {FLAG_ALL: np.ones(n_test, np.intp), FLAG_REGION: inside.astype(np.intp)}
 
 
-class _TableClassifier(ClassifierMixin, BaseEstimator):
+def _cheapest_constant(dataset: Dataset, train: Subset) -> float:
+    """The mean, or the y at which a higher prediction would begin to cost more than it saves."""
+    y, share = dataset.y[train.rows], dataset.population_shares(train)
+    if not dataset.scheme.cost_terms:
+        return float(np.average(y, weights=share))
+    costs, order = dataset.scheme.cost_matrix(dataset.imputed[train.rows]), np.argsort(y)
+    slope = np.cumsum((share * (costs.fp + costs.fn))[order]) - share @ costs.fn
+    return float(y[order[np.searchsorted(slope[:-1], 0)]])
+
+
+class _TableEstimator(BaseEstimator):
     """A baseline that reads categories, datetimes and missing values by itself."""
 
     def __sklearn_tags__(self) -> Tags:
@@ -111,8 +151,8 @@ class _TableClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-class ScaledClassifier(_TableClassifier):
-    """A classifier on the imputed, standardised and one-hot encoded columns."""
+class ScaledEstimator(_TableEstimator):
+    """An estimator on the imputed, standardised and one-hot encoded columns."""
 
     def __init__(self, estimator: BaseEstimator) -> None:
         self.estimator = estimator
@@ -130,7 +170,7 @@ class ScaledClassifier(_TableClassifier):
         self.encoder_ = Encoder.imputing(as_table(X), weight, standardize=True)
         params = fit_params(self.estimator, sample_weight, counts, groups)
         self.estimator_ = clone(self.estimator).fit(self._encode(X), y, **params)
-        self.classes_ = self.estimator_.classes_
+        self.classes_ = getattr(self.estimator_, "classes_", None)
         return self
 
     def predict(self, X: TableLike) -> np.ndarray:
@@ -198,11 +238,15 @@ def _svm_path(
         yield loss, clone(template).set_params(C=C)
 
 
-class BoostedTrees(_TableClassifier):
+class BoostedTrees(_TableEstimator):
     """The mean of one gradient-boosting model per fold, each stopped early on its held-out rows.
 
     The tree size is chosen on the first fold. The trees handle missing values and categories.
     """
+
+    def __init__(self, loss: str = "log_loss", quantile: float | None = None) -> None:
+        self.loss = loss
+        self.quantile = quantile
 
     def fit(
         self,
@@ -212,18 +256,23 @@ class BoostedTrees(_TableClassifier):
         groups: np.ndarray | None = None,
         counts: np.ndarray | None = None,
     ) -> Self:
-        self.classes_, y = np.unique(y, return_inverse=True)
+        target: TargetType = "continuous"
+        template = HistGradientBoostingRegressor(self.loss, quantile=self.quantile)
+        if self.loss == "log_loss":
+            self.classes_, y = np.unique(y, return_inverse=True)
+            target, template = "multiclass", HistGradientBoostingClassifier()
         table = as_table(X)
-        units = SamplingUnits.of(table, y, sample_weight, counts, groups)
+        data = read_fit_input(table, y, sample_weight, groups=groups, counts=counts, target=target)
+        units = data.units
         self.encoder_ = Encoder.imputing(table, units.total_weight)
         encoded = self._encode(X)
 
-        def fit_fold(max_leaf_nodes: int, split: Split) -> HistGradientBoostingClassifier:
+        def fit_fold(max_leaf_nodes: int, split: Split) -> BaseEstimator:
             (train, weight), (test, test_weight) = (_repeat_rows(part, units) for part in split)
             weights = {}
             if (units.total_weight != 1).any():
                 weights = {"sample_weight": weight, "sample_weight_val": test_weight}
-            trees = HistGradientBoostingClassifier(
+            trees = clone(template).set_params(
                 max_iter=_MAX_TREES,
                 max_leaf_nodes=max_leaf_nodes,
                 min_samples_leaf=int(np.clip(len(train) // _MIN_LEAVES, 1, _MIN_SAMPLES_LEAF)),
@@ -235,17 +284,24 @@ class BoostedTrees(_TableClassifier):
             X_train = np.where(np.isnan(encoded[train]).all(axis=0), 0, encoded[train])
             return trees.fit(X_train, y[train], X_val=encoded[test], y_val=y[test], **weights)
 
-        first, *others = Splitter(units, self.classes_).folds(_N_FOLDS)
+        first, *others = data.splitter.folds(_N_FOLDS)
         with threadpool_limits(1, "openmp"):  # its threads stall when the cores are shared
             candidates = (fit_fold(size, first) for size in _MAX_LEAF_NODES)
             best = max(candidates, key=lambda trees: trees.validation_score_.max())
             self.estimators_ = [best, *(fit_fold(best.max_leaf_nodes, split) for split in others)]
         return self
 
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Of a number."""
+        return self._mean("predict", X)
+
     def predict_proba(self, X: TableLike) -> np.ndarray:
+        return self._mean("predict_proba", X)
+
+    def _mean(self, method: str, X: TableLike) -> np.ndarray:
         encoded = self._encode(X)
         with threadpool_limits(1, "openmp"):
-            return np.mean([trees.predict_proba(encoded) for trees in self.estimators_], axis=0)
+            return np.mean([getattr(trees, method)(encoded) for trees in self.estimators_], axis=0)
 
     def _encode(self, X: TableLike) -> np.ndarray:
         """The numeric columns, and then the ordinal code of each categorical column."""

@@ -1,4 +1,4 @@
-"""Nested cross-validation of schemes and other classifiers, scored by one set of costs."""
+"""Nested cross-validation of schemes and other models, scored by one set of costs."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ from priorsvm._data.checks import check_bool, check_choice, listing
 from priorsvm._data.columns import as_pandas
 from priorsvm._data.ignored import Ignore, column_names_of, ignored_names
 from priorsvm._data.table import missing_columns
-from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._evaluation.audit import Audit, audit_table
-from priorsvm._evaluation.baselines import FLAG_REGION, PLATT, baseline_names
+from priorsvm._evaluation.baselines import BOOSTED, FLAG_REGION, PLATT, baseline_names
 from priorsvm._evaluation.cross_validation import CrossValidation, make_splits
 from priorsvm._evaluation.inputs import (
     Dataset,
     Models,
+    PriorEstimator,
     has_tuned_kernel,
     only_scheme,
-    policy_classifier,
+    prior_estimator,
     read_dataset,
     read_estimators,
 )
@@ -49,7 +49,7 @@ class Comparison:
     Attributes
     ----------
     folds : DataFrame
-        The decision cost per row, with a row for each outer fold and a column for each model.
+        The cost per row, with a row for each outer fold and a column for each model.
     mistakes : DataFrame
         As in `Evaluation`, for each model, counted over one pass through the held-out rows.
     audit : Audit
@@ -66,27 +66,52 @@ class Comparison:
     _reference: str = field(repr=False)
 
     @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """Each model's out-of-fold predictions: the numbers, classes or actions that were scored.
+
+        Returns
+        -------
+        DataFrame
+            The index is (`fold`, `row`), where `row` is from the index of X. There is a column for
+            each model.
+        """
+        dataset = self._results.cv.dataset
+        actions = pd.Series(dataset.scorer.policy.action_names).to_numpy()
+        columns = {
+            name: own.actions if dataset.is_continuous else actions[own.actions]
+            for name, own in self._results.predictions.items()
+        }
+        return self._by_row(pd.DataFrame(columns))
+
+    @cached_property
     def risks(self) -> pd.DataFrame:
         """The out-of-fold probabilities of the positive class, for each model that gives any.
 
         Returns
         -------
         DataFrame
-            The index is (`fold`, `row`), where `row` is from the index of X. There is a column for
-            each model, or with more than two classes for each (`model`, `class`).
+            Like `predictions`. With more than two classes it has a column for each (`model`,
+            `class`).
         """
-        cv, labels = self._results.cv, self._results.cv.dataset.labels
-        order = np.lexsort((cv.rows, cv.fold))
-        rows = cv.dataset.index[cv.rows[order]]
-        index = pd.MultiIndex.from_arrays([cv.fold, rows], names=["fold", "row"])
+        dataset = self._results.cv.dataset
+        if dataset.is_continuous:
+            raise InputError("A number has no probabilities. See predictions.")
         proba = {
-            name: pd.DataFrame(own.policies[0].proba(own.F[order]), index, labels.outcomes)
+            name: pd.DataFrame(own.policies[0].proba(own.F), columns=dataset.labels.outcomes)
             for name, own in self._results.predictions.items()
             if own.F is not None
         }
-        if labels.is_multiclass and proba:
-            return pd.concat(proba, axis=1, names=["model", "class"])
-        return pd.DataFrame({name: own.iloc[:, POSITIVE] for name, own in proba.items()}, index)
+        if dataset.labels.is_multiclass and proba:
+            return self._by_row(pd.concat(proba, axis=1, names=["model", "class"]))
+        columns = {name: own.iloc[:, POSITIVE] for name, own in proba.items()}
+        return self._by_row(pd.DataFrame(columns, self._results.costs.index))
+
+    def _by_row(self, values: pd.DataFrame) -> pd.DataFrame:
+        cv = self._results.cv
+        index = pd.MultiIndex.from_arrays(
+            [cv.fold, cv.dataset.index[cv.rows]], names=["fold", "row"]
+        )
+        return values.set_axis(index).iloc[np.lexsort((cv.rows, cv.fold))]
 
     def table(self, reference: str | None = None) -> pd.DataFrame:
         """Give each model's cost per row, and its paired difference from the reference.
@@ -98,7 +123,7 @@ class Comparison:
         ----------
         reference : str, default=None
             The model or baseline from which differences are taken. By default that of `compare`,
-            or else "Platt + threshold", or else the first model.
+            or else "Platt + threshold" or for a number "boosted trees", or else the first model.
 
         Returns
         -------
@@ -106,7 +131,8 @@ class Comparison:
             A row for each model, cheapest first, with `cost`, `difference`, their standard errors,
             a `verdict` and the error counts. The verdict is "within noise" unless the 95% interval
             of the difference excludes 0. Models that clearly break a stated guarantee come last,
-            whatever they cost.
+            whatever they cost. With more than two classes it has the `log_loss`. For a number it
+            has `rmse`, `mae`, `r2` and `share_below`, the share of targets below the prediction.
         """
         reference = self._reference if reference is None else reference
         return self._results.summary(check_choice("reference", reference, list(self.folds)))
@@ -150,13 +176,21 @@ class Comparison:
         table = self.table(reference)
         table.loc[reference, ["difference", "difference_se"]] = np.nan
         headings: dict[Hashable, str] = {
-            "cost": "Cost per row",
+            "cost": self._measure,
             "difference": f"Difference from {reference}",
         }
         return PaperTable.of(table, headings, decimals)
 
+    @property
+    def _measure(self) -> str:
+        dataset = self._results.cv.dataset
+        is_squared = dataset.is_continuous and not dataset.scheme.cost_terms
+        return "Squared error per row" if is_squared else "Cost per row"
+
     def save_report(self, path: PathLike, *, check_knowledge: bool = True) -> None:
         """Write one self-contained HTML page for a domain expert. It holds no row of the data.
+
+        It needs two classes.
 
         Parameters
         ----------
@@ -175,11 +209,12 @@ class Comparison:
         table = self.table()
         n_folds = len(self.folds)
         where = f"over {n_folds} held-out folds" if n_folds > 1 else "on the held-out rows"
-        parts = [f"Cost per row {where}", self._format(table)]
-        inside = self.mistakes.query("where == 'inside'").misses.droplevel("where")
+        parts = [f"{self._measure} {where}", self._format(table)]
+        missed = "misses" if "misses" in self.mistakes else "underestimates"
+        inside = self.mistakes.query("where == 'inside'")[missed].droplevel("where")
         if len(inside):
             parts += [
-                "\nMisses inside each region",
+                f"\n{missed.capitalize()} inside each region",
                 self._format(inside.unstack().loc[table.index]),
             ]
         parts += [f"\nNote: {note}" for note in (*self.notes, *self.audit.findings)]
@@ -223,16 +258,22 @@ def compare(
     guarantees to the probabilities of logistic regression, of a tuned SVM with Platt scaling, and
     of gradient-boosted trees.
 
+    For a number, the costs are per unit of an under- or an overestimate. Without any, the cost is
+    the squared error. The baselines are a constant, linear regression and boosted trees, each of
+    the mean, or of the quantile that the costs ask for.
+
     Parameters
     ----------
-    models : scheme, classifier, or list or dict of them
-        A scheme stands for `PriorSVCCV(scheme)`, which tunes itself inside each fold. Another
-        library's classifier is scored by its `predict`, and as "NAME + threshold" by the cheapest
-        decisions on its probabilities. It sees the table as it does in `PriorClassifier`.
+    models : scheme, classifier, regressor, or list or dict of them
+        A scheme stands for `PriorSVCCV(scheme)`, which tunes itself inside each fold, or for a
+        number `PriorSVRCV(scheme)`. Another library's model is scored by its `predict`, and a
+        classifier also as "NAME + threshold", by the cheapest decisions on its probabilities. It
+        sees the table as it does in `PriorClassifier`.
     X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
         The rows.
     y : array-like of shape (n_samples,)
-        The class labels.
+        Class labels, an ordered categorical, or for regressors a number. If all models are schemes,
+        it is a number if it has fractions, or more distinct values than 100 or half of the rows.
     costs : Scheme, default=None
         The costs by which all models are scored. By default those of the only scheme among them.
     pos_label : int, str or bool, default=None
@@ -270,22 +311,23 @@ def compare(
     baselines : bool, default=True
         Whether to add the baselines.
     reference : str, default=None
-        The model or baseline from which differences are taken. By default "Platt + threshold".
+        The model or baseline from which differences are taken. By default "Platt + threshold", or
+        for a number "boosted trees".
     counts : array-like of shape (n_samples,), default=None
         How many separate cases each row stands for. These are shared among the folds.
 
     Returns
     -------
     metrics.Comparison
-        The costs, error counts and out-of-fold probabilities. Print it to see the table.
+        The costs, error counts and out-of-fold predictions. Print it to see the table.
 
     References
     ----------
     Nadeau, C. and Bengio, Y. (2003). Inference for the generalization error. Machine Learning, 52,
     239-281.
     """
-    estimators = read_estimators(models, loss)
-    scheme = as_compiled(only_scheme(estimators) if costs is None else costs)
+    estimators, is_regression = read_estimators(models, y, loss)
+    scheme = as_compiled(only_scheme(estimators, is_regression) if costs is None else costs)
     X = as_pandas(X)
     if isinstance(time, str) and time in column_names_of(X)[0]:
         ignore = [*ignored_names(X, ignore), time]
@@ -302,22 +344,24 @@ def compare(
         missing=missing,
         ignore=ignore,
         has_capacity=capacity is not None,
+        is_regression=is_regression,
     )
     names = _model_names(estimators, dataset, check_bool("baselines", baselines))
     if reference is not None:
         check_choice("reference", reference, names)
-    audit = audit_table(scheme, dataset.imputed, dataset.units, dataset.labels)
+    audit = audit_table(dataset.scheme, dataset.imputed, dataset)
 
     splits, notes = make_splits(dataset, X, cv, repeats, random_state, holdout, time)
     outer = CrossValidation(dataset, splits, capacity, n_jobs, verbose)
     results = CVResults(outer, estimators, outer.predict(estimators, "Folds", baselines))
+    usual = BOOSTED if is_regression else PLATT
     return Comparison(
         folds=outer.mean_by(results.costs, outer.fold).rename_axis("fold"),
         mistakes=results.error_counts,
         audit=audit,
         notes=notes + _notes(results, names),
         _results=results,
-        _reference=next(name for name in (reference, PLATT, *names) if name in results.predictions),
+        _reference=next(name for name in (reference, usual, *names) if name in results.predictions),
     )
 
 
@@ -327,7 +371,8 @@ def _model_names(
     """The names of all rows of the table, checked before anything is fitted."""
     names = list(estimators)
     for name, estimator in estimators.items():
-        if policy_classifier(estimator) is None and hasattr(estimator, "predict_proba"):
+        has_proba = hasattr(estimator, "predict_proba") and not dataset.is_continuous
+        if has_proba and prior_estimator(estimator) is None:
             names.append(WITH_THRESHOLD.format(name))
     if baselines:
         names += baseline_names(dataset)
@@ -357,7 +402,7 @@ def _notes(results: CVResults, names: list[str]) -> list[str]:
     ]
     notes += [
         f"{name!r} has a kernel that was tuned beforehand. If that was on these rows, its cost is "
-        "optimistic; compare the PriorSVCCV itself."
+        "optimistic; compare the PriorSVCCV or PriorSVRCV itself."
         for name, estimator in results.estimators.items()
         if has_tuned_kernel(estimator)
     ]
@@ -396,12 +441,12 @@ def check_knowledge(
 
     Parameters
     ----------
-    model : Scheme, PriorSVC or PriorSVCCV
-        A scheme stands for `PriorSVCCV(scheme)`.
+    model : Scheme, or an estimator of this library that has one
+        A scheme stands for `PriorSVCCV(scheme)`, or for a number `PriorSVRCV(scheme)`.
     X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
         The rows.
     y : array-like of shape (n_samples,)
-        The class labels.
+        The target, as in `compare`.
     pos_label : int, str or bool, default=None
         The positive class. By default the model's, or else the label that sorts last.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -448,12 +493,12 @@ def check_knowledge(
     >>> check_knowledge(PriorSVC(falling, kernel="linear", loss="logistic"), X, y).verdict.iloc[0]
     'hurts'
     """
-    if not isinstance(model, str | Scheme | BasePolicyClassifier):
-        raise InputError(f"model must be a scheme, a PriorSVC or a PriorSVCCV; got {model!r}.")
+    if not isinstance(model, str | Scheme | PriorEstimator):
+        raise InputError(f"model must be a scheme, or an estimator that has one; got {model!r}.")
     if has_tuned_kernel(model):
         raise InputError(
             "The knowledge is built into this model's tuned kernel, so none can be left out. Give "
-            "the PriorSVCCV, and not its best_estimator_."
+            "the PriorSVCCV or PriorSVRCV, and not its best_estimator_."
         )
     require_knowledge(as_compiled(model if isinstance(model, str | Scheme) else model.scheme))
     return compare(

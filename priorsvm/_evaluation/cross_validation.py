@@ -16,7 +16,7 @@ from priorsvm._data.conversion import as_frame
 from priorsvm._data.ignored import column_names_of
 from priorsvm._data.labels import as_column
 from priorsvm._data.sampling import t_quantile
-from priorsvm._data.splits import CV, Split, Splitter, Subset
+from priorsvm._data.splits import CV, Split, Subset
 from priorsvm._data.table import TableLike
 from priorsvm._decision.policy import capacity_in_rows
 from priorsvm._evaluation.inputs import Dataset
@@ -40,7 +40,7 @@ def make_splits(
     if not is_count(cv) and (holdout is not None or time is not None):
         raise InputError("cv gives its own splits, so leave out holdout and time, or cv.")
     seed = check_count("random_state", random_state, at_least=0)
-    splitter = Splitter(dataset.units, dataset.labels.outcomes)
+    splitter = dataset.splitter
     if time is None:
         if holdout is not None:
             return splitter.holdout(holdout, seed), []
@@ -109,7 +109,7 @@ class CrossValidation:
         tested = Subset(*map(np.concatenate, zip(*(test for _, test in splits), strict=True)))
         self.rows = tested.rows
         self.fold = np.repeat(np.arange(len(splits)), [len(test.rows) for _, test in splits])
-        self.outcome = units.outcome[self.rows]
+        self.outcome = dataset.target[self.rows]
 
         # Only the cases that were held out, and each once, since a repetition adds no evidence.
         counts = np.minimum(self.sum_by_row(tested.counts), units.counts)
@@ -152,9 +152,10 @@ class CrossValidation:
 
     def costs(self, predictions: dict[str, Predictions]) -> pd.DataFrame:
         """The cost of each action, with a column for each model."""
-        matrix = self.dataset.scorer.policy.costs(self.dataset.imputed[self.rows])
+        scorer = self.dataset.scorer
+        matrix = scorer.policy.costs(self.dataset.imputed[self.rows])
         return pd.DataFrame(
-            {n: matrix.incurred(self.outcome, p.actions) for n, p in predictions.items()}
+            {n: scorer.incurred(matrix, self.outcome, p.actions) for n, p in predictions.items()}
         )
 
     def sum_by_row(self, values: np.ndarray) -> np.ndarray:
@@ -173,7 +174,7 @@ class CrossValidation:
         agree by chance, so the variance among sampling units is a lower limit.
         """
         # A stated prevalence fixes the classes' shares, so only the spread within each counts.
-        stratum = self.outcome * (self.dataset.scheme.prevalence is not None)
+        stratum = self.units.outcome[self.rows] * (self.dataset.scheme.prevalence is not None)
         centred = losses - self.mean_by(losses, stratum).loc[stratum].to_numpy()
         deviations = centred.mul(self.share, axis=0)
         squares = deviations.apply(lambda own: self.units.sum_of_squares(self.sum_by_row(own)))

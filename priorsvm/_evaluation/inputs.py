@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.conversion import as_frame
+from priorsvm._data.diagnostics import warn_of_sentinels
 from priorsvm._data.ignored import ColumnRoles, Ignore, ignored_names
-from priorsvm._data.labels import Labels
-from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import Subset
 from priorsvm._data.table import Table, TableLike, first_missing, in_input_format
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import is_search
+from priorsvm._estimators.regressor import BaseKernelRegressor
 from priorsvm._estimators.svc_cv import PriorSVCCV
-from priorsvm._evaluation.metrics import DecisionScorer, impute
+from priorsvm._estimators.svr_cv import PriorSVRCV
+from priorsvm._evaluation.metrics import DecisionScorer, impute, is_regression_target, scorer_for
 from priorsvm._model.diagnostics import check_costs, warn_of_formulas, warn_of_imputed_values
-from priorsvm._model.fit_input import read_fit_input, read_X
+from priorsvm._model.fit_input import FitInput, read_fit_input, read_X
 from priorsvm._model.tuned_kernel import TunedKernel
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
@@ -35,59 +36,79 @@ from priorsvm.schemes._registry import as_compiled, as_scheme, title_of
 
 ModelLike: TypeAlias = str | Scheme | BaseEstimator
 Models: TypeAlias = ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike]
+PriorEstimator: TypeAlias = BasePolicyClassifier | BaseKernelRegressor
 
 
-def read_estimators(models: Models, loss: str) -> dict[str, BaseEstimator]:
-    """Unfitted clones by name. A default name that is taken gets the model's position added."""
+def read_estimators(
+    models: Models, y: ArrayLike, loss: str
+) -> tuple[dict[str, BaseEstimator], bool]:
+    """Unfitted clones by name, and whether they are regressors. Schemes follow the rest, or y."""
     check_choice("loss", loss, ["logistic", "hinge"])
+    named = _by_name(models)
+    given = {name: each for name, each in named.items() if not isinstance(each, str | Scheme)}
+    for name, model in given.items():
+        if not (hasattr(model, "fit") and (is_classifier(model) or is_regressor(model))):
+            raise InputError(
+                f"The model {name!r} must be a scheme or a scikit-learn classifier or regressor; "
+                f"got {model!r}."
+            )
+    regressors = [name for name, model in given.items() if is_regressor(model)]
+    if regressors and (classifiers := [name for name in given if name not in regressors]):
+        raise InputError(
+            f"Classifiers ({listing(classifiers)}) and regressors ({listing(regressors)}) have no "
+            "cost in common. Compare one kind at a time."
+        )
+    is_regression = bool(regressors) if given else is_regression_target(y)
+    if is_regression and loss == "hinge":
+        raise InputError('loss="hinge" is for classes. Leave it out for a number.')
+    tuned = PriorSVRCV() if is_regression else PriorSVCCV(loss=loss)
+    return {
+        name: clone(model) if name in given else clone(tuned).set_params(scheme=as_scheme(model))
+        for name, model in named.items()
+    }, is_regression
+
+
+def _by_name(models: Models) -> dict[str, ModelLike]:
+    """A default name that is taken gets the model's position added."""
     if isinstance(models, Mapping):
-        return {str(name): _as_estimator(name, model, loss) for name, model in models.items()}
-    estimators: dict[str, BaseEstimator] = {}
+        return {str(name): model for name, model in models.items()}
+    named: dict[str, ModelLike] = {}
     for position, model in enumerate(models if isinstance(models, list | tuple) else [models], 1):
         name = type(model).__name__
         if isinstance(model, str | Scheme):
             name = title_of(as_scheme(model))
-        if name in estimators:
-            name = f"{name} ({position})"
-        estimators[name] = _as_estimator(name, model, loss)
-    return estimators
+        named[f"{name} ({position})" if name in named else name] = model
+    return named
 
 
-def _as_estimator(name: str, model: ModelLike, loss: str) -> BaseEstimator:
-    if isinstance(model, str | Scheme):
-        return PriorSVCCV(as_scheme(model), loss=loss)
-    if not (hasattr(model, "fit") and is_classifier(model)):
-        raise InputError(
-            f"The model {name!r} must be a scheme or a scikit-learn classifier; got {model!r}."
-        )
-    return clone(model)
+def only_scheme(estimators: dict[str, BaseEstimator], is_regression: bool) -> str | Scheme:
+    """The default of `costs`. Regressors that state none are scored by the squared error."""
+    schemes = [e.scheme for e in estimators.values() if isinstance(e, PriorEstimator)]
+    if len(schemes) == 1:
+        return schemes[0]
+    inner = [own for e in estimators.values() if (own := prior_estimator(e)) is not None]
+    if is_regression and not any(as_compiled(own.scheme).cost_terms for own in inner):
+        return "original"
+    raise InputError(
+        f"There are {len(schemes)} schemes among the models. "
+        "Say with costs= by which costs to score them."
+    )
 
 
-def only_scheme(estimators: dict[str, BaseEstimator]) -> str | Scheme:
-    """The default of `costs`."""
-    schemes = [e.scheme for e in estimators.values() if isinstance(e, BasePolicyClassifier)]
-    if len(schemes) != 1:
-        raise InputError(
-            f"There are {len(schemes)} schemes among the models. "
-            "Say with costs= by which costs to score them."
-        )
-    return schemes[0]
-
-
-def policy_classifier(estimator: BaseEstimator) -> BasePolicyClassifier | None:
-    """The classifier of this library inside any searches and pipelines, if there is one.
+def prior_estimator(estimator: BaseEstimator) -> PriorEstimator | None:
+    """The estimator of this library inside any searches and pipelines, if there is one.
 
     Those two pass the labels on unchanged, which other meta-estimators need not do.
     """
     if isinstance(estimator, Pipeline):
-        return policy_classifier(estimator[-1])
+        return prior_estimator(estimator[-1])
     if is_search(estimator):
-        return policy_classifier(estimator.estimator)
-    return estimator if isinstance(estimator, BasePolicyClassifier) else None
+        return prior_estimator(estimator.estimator)
+    return estimator if isinstance(estimator, PriorEstimator) else None
 
 
 def has_transformer(estimator: BaseEstimator) -> bool:
-    """Whether a pipeline changes the columns on their way to the classifier."""
+    """Whether a pipeline changes the columns on their way to its last step."""
     if isinstance(estimator, Pipeline):
         return len(estimator) > 1 or has_transformer(estimator[-1])
     return is_search(estimator) and has_transformer(estimator.estimator)
@@ -95,26 +116,21 @@ def has_transformer(estimator: BaseEstimator) -> bool:
 
 def has_tuned_kernel(estimator: BaseEstimator) -> bool:
     """Whether its kernel has already seen labels, as that of a `best_estimator_` has."""
-    return isinstance(getattr(policy_classifier(estimator), "kernel", None), TunedKernel)
+    return isinstance(getattr(prior_estimator(estimator), "kernel", None), TunedKernel)
 
 
 def uses_confidence(estimator: BaseEstimator) -> bool:
-    is_native = isinstance(estimator, BasePolicyClassifier)
-    return is_native and as_scheme(estimator.scheme).uses_confidence
+    return isinstance(estimator, PriorEstimator) and as_scheme(estimator.scheme).uses_confidence
 
 
-@dataclass(frozen=True, eq=False)
-class Dataset:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset(FitInput):
     """The checked rows of a comparison, and the scorer of all its models."""
 
     X: TableLike  # the caller's rows, which each model gets as it would when deployed
-    roles: ColumnRoles | None  # if some of their columns are ignored
-    table: Table  # with the ignored columns that a rule or a cost reads
     imputed: Table  # one imputation decides every row's region, so all models are scored alike
     has_missing: bool
-    labels: Labels
-    units: SamplingUnits
-    confidence: np.ndarray | None
+    has_confidence: bool
     scorer: DecisionScorer
     index: pd.Index  # the caller's name for each row
     target_name: object
@@ -122,6 +138,11 @@ class Dataset:
     @property
     def scheme(self) -> CompiledScheme:
         return self.scorer.policy.scheme
+
+    @property
+    def target(self) -> np.ndarray:
+        """Each row's outcome, as the scorer takes it."""
+        return self.y if self.is_continuous else self.outcome
 
     @property
     def features(self) -> TableLike:
@@ -157,14 +178,19 @@ def read_dataset(
     missing: str,
     ignore: Ignore,
     has_capacity: bool,
+    is_regression: bool,
 ) -> Dataset:
     """Check the data, and set `pos_label`, `missing` and `ignore` of this library's estimators."""
-    inner = {n: own for n, e in estimators.items() if (own := policy_classifier(e)) is not None}
+    inner = {n: own for n, e in estimators.items() if (own := prior_estimator(e)) is not None}
     # After a transformer, a classifier's column names and positions are not those of X.
     direct = [own for name, own in inner.items() if not has_transformer(estimators[name])]
     table, roles = _read_table(X, scheme, direct, ignore, missing)
 
-    stated = {pos_label, *(own.pos_label for own in inner.values())} - {None}
+    if is_regression and (has_capacity or pos_label is not None):
+        name = "capacity" if has_capacity else "pos_label"
+        raise InputError(f"{name} is for classes. Leave it out for a number.")
+    classifiers = [own for own in inner.values() if isinstance(own, BasePolicyClassifier)]
+    stated = {pos_label, *(own.pos_label for own in classifiers)} - {None}
     if len(stated) > 1:
         both = listing(sorted(stated, key=repr))
         raise InputError(f"pos_label is given as both {both}. Use one for all models.")
@@ -176,11 +202,12 @@ def read_dataset(
         confidence=confidence,
         groups=groups,
         counts=counts,
+        target="continuous" if is_regression else "ordinal",
         pos_label=pos_label,
     )
     if scheme.needs_pos_label or has_capacity:
         data.labels.require_positive(pos_label)
-    for own in inner.values():
+    for own in classifiers:
         own.set_params(pos_label=data.labels.positive_label)
     if confidence is not None and not any(map(uses_confidence, estimators.values())):
         warn(
@@ -189,19 +216,21 @@ def read_dataset(
         )
 
     imputed = impute(table, data.total_weight)
-    scorer = DecisionScorer(scheme, data.labels, imputed)
-    check_costs(scorer.policy, imputed, data.units.outcome == POSITIVE)
+    scorer = scorer_for(scheme, data, imputed)
+    if is_regression:
+        warn_of_sentinels("y", data.y[data.total_weight > 0])
+    else:
+        check_costs(scorer.policy, imputed, data.outcome == POSITIVE)
     warn_of_formulas(scheme, imputed)
     warn_of_imputed_values(scheme, imputed)
+    checked = {each.name: getattr(data, each.name) for each in fields(data) if each.name != "roles"}
     return Dataset(
-        X=as_frame(X) if roles or isinstance(X, pd.DataFrame) else in_input_format(table),
+        **checked,
         roles=roles,
-        table=table,
+        X=as_frame(X) if roles or isinstance(X, pd.DataFrame) else in_input_format(table),
         imputed=imputed,
         has_missing=first_missing(table.features) is not None,
-        labels=data.labels,
-        units=data.units,
-        confidence=None if confidence is None else data.confidence,
+        has_confidence=confidence is not None,
         scorer=scorer,
         index=X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(data)),
         target_name=getattr(y, "name", None),
@@ -211,26 +240,26 @@ def read_dataset(
 def _read_table(
     X: TableLike,
     scheme: CompiledScheme,
-    classifiers: list[BasePolicyClassifier],
+    estimators: list[PriorEstimator],
     ignore: Ignore,
     missing: str,
 ) -> tuple[Table, ColumnRoles | None]:
-    """X as a table. The classifiers are told its ignored columns, and the value of `missing`."""
-    own_ignored = [set(ignored_names(X, getattr(each, "ignore", None))) for each in classifiers]
-    # A baseline must not see a column that all of the classifiers ignore.
-    ignored = [*ignored_names(X, ignore), *(set.intersection(*own_ignored) if classifiers else ())]
-    read = [scheme.columns, *(as_compiled(each.scheme).columns for each in classifiers)]
+    """X as a table. The estimators are told its ignored columns, and the value of `missing`."""
+    own_ignored = [set(ignored_names(X, getattr(each, "ignore", None))) for each in estimators]
+    # A baseline must not see a column that all of the estimators ignore.
+    ignored = [*ignored_names(X, ignore), *(set.intersection(*own_ignored) if estimators else ())]
+    read = [scheme.columns, *(as_compiled(each.scheme).columns for each in estimators)]
     needed = None if None in read else [name for columns in read for name in columns or ()]
     is_imputing = check_choice("missing", missing, ["error", "impute"]) == "impute"
     table, roles = read_X(X, is_imputing, ignored, needed)
 
-    for classifier, names in zip(classifiers, own_ignored, strict=True):
-        classifier.set_params(missing=missing)
-        if hasattr(classifier, "ignore"):
-            classifier.set_params(ignore=sorted({*names, *ignored}) or None)
+    for estimator, names in zip(estimators, own_ignored, strict=True):
+        estimator.set_params(missing=missing)
+        if hasattr(estimator, "ignore"):
+            estimator.set_params(ignore=sorted({*names, *ignored}) or None)
         elif table.schema.ignored:
             raise InputError(
-                f"{type(classifier).__name__} cannot keep {listing(table.schema.ignored)} for the "
+                f"{type(estimator).__name__} cannot keep {listing(table.schema.ignored)} for the "
                 "costs without learning from it. Use PriorSVC or PriorSVCCV."
             )
     return table, roles

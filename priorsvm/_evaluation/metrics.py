@@ -1,4 +1,4 @@
-"""Score decisions by the costs of a scheme."""
+"""Score decisions, or predicted numbers, by the costs of a scheme."""
 
 from __future__ import annotations
 
@@ -10,19 +10,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import check_choice, check_sample_weight, listing
+from priorsvm._data.checks import check_choice, check_sample_weight, listing, require_rows
+from priorsvm._data.columns import as_pandas
 from priorsvm._data.conversion import as_table
 from priorsvm._data.encoder import Encoder
-from priorsvm._data.labels import Labels, as_column, distinct_labels, matches_label
+from priorsvm._data.labels import (
+    MAX_CLASSES,
+    Labels,
+    as_column,
+    distinct_labels,
+    matches_label,
+    stated_order,
+)
 from priorsvm._data.table import Table
 from priorsvm._decision import policy_for
+from priorsvm._model.fit_input import SIGNS, FitInput
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE
+from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, CostMatrix
 from priorsvm.schemes._registry import as_compiled
 
 OVERALL = ("all", "all")  # the index of the line for all rows in `Evaluation.mistakes`
+
+_FEW_CLASSES = 5  # so many whole numbers may be classes on any number of rows
 
 
 @dataclass(frozen=True)
@@ -33,10 +44,10 @@ class Evaluation:
     ----------
     error : float
         The error rate, equation (4). With more than two classes, an action that is right for none
-        of them, such as abstaining, is not an error.
+        of them, such as abstaining, is not an error. For a number, the mean squared error.
     cost : float
         The mean of the stated costs, with each region's `region_cost`. This is the `cost` of
-        `compare`.
+        `compare`. For a number they are per unit of error; without any, it equals `error`.
     class_cost : float
         The mean cost without the regions' factors, equation (6).
     utility : float
@@ -45,7 +56,8 @@ class Evaluation:
         The `rows`, `positives`, `misses` (false negatives) and `false_alarms` (false positives),
         counted by sample weight. It is indexed by (region, where), with "inside" and "outside" for
         each region, after ("all", "all"). With more than two classes it has a line
-        (label, "class") for each, counted one-vs-rest.
+        (label, "class") for each, counted one-vs-rest. For a number, its columns are `rows`,
+        `underestimates` and `overestimates`.
     """
 
     error: float
@@ -65,7 +77,7 @@ def evaluate(
     sample_weight: ArrayLike | None = None,
     missing: str = "error",
 ) -> Evaluation:
-    """Score predicted labels against true ones, under the scheme's costs and regions.
+    """Score predictions against the true targets, under the scheme's costs and regions.
 
     Parameters
     ----------
@@ -74,9 +86,9 @@ def evaluate(
     X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
         The rows, which rules and cost formulas read.
     y : array-like of shape (n_samples,)
-        The true labels.
+        The true labels. It is a number if it or `predicted` has fractions, or over 100 values.
     predicted : array-like of shape (n_samples,)
-        The predicted labels. If the scheme has a table of actions, the actions, as from `decide`.
+        The predictions. If the scheme has a table of actions, the actions, as from `decide`.
     pos_label : int, str or bool, default=None
         The positive class. By default the label that sorts last.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -100,34 +112,39 @@ def evaluate(
     """
     compiled = as_compiled(scheme)
     table = as_table(X)
-    y = as_column(y, len(table))
+    order, y = stated_order(y), as_column(y, len(table))
     predicted = as_column(predicted, len(table), "predicted")
     weight = check_sample_weight(sample_weight, len(table))
     table = impute(table, weight, missing)
-    if (
-        predicted.dtype.kind == "f"
-        and y.dtype.kind != "f"
-        and (predicted != predicted.round()).any()
-    ):
+    if _has_fractions(predicted) and not (_has_fractions(y) or is_continuous(y, 2)):
         raise InputError(
             "predicted holds fractions. Give decisions, as from predict, not probabilities."
         )
-    labels = infer_labels(compiled, [y] if compiled.actions else [y, predicted], pos_label)
+    if is_continuous(np.append(y, predicted), MAX_CLASSES):
+        return RegressionScorer(compiled, table).evaluate(table, y * 1.0, predicted, weight)
+    labels = infer_labels(compiled, [y] if compiled.actions else [y, predicted], pos_label, order)
     scorer = DecisionScorer(compiled, labels, table)
-    outcome = labels.codes(y)
     actions = _read_actions(scorer, predicted) if compiled.actions else labels.codes(predicted)
+    return scorer.evaluate(table, labels.codes(y), actions, weight)
 
-    share = compiled.population_shares(outcome == POSITIVE, weight)
-    cost = class_cost = float(share @ scorer.policy.costs(table).incurred(outcome, actions))
-    if scorer.policy.action_costs is None:
-        class_cost = float(share @ compiled.costs_outside_regions(table).incurred(outcome, actions))
-    return Evaluation(
-        error=float(share @ scorer.is_error(outcome, actions)),
-        cost=cost,
-        class_cost=class_cost,
-        utility=-cost / compiled.unit,
-        mistakes=scorer.error_counts(table, outcome, actions, weight),
-    )
+
+def is_continuous(y: np.ndarray, max_classes: float) -> bool:
+    """Whether y holds more than two numbers, and fractions or too many to be classes."""
+    n_values = len(np.unique(y)) if y.dtype.kind in "iuf" else 0
+    return n_values > max_classes or (n_values > 2 and _has_fractions(y))
+
+
+def is_regression_target(y: ArrayLike, max_classes: int = MAX_CLASSES) -> bool:
+    """As `is_continuous`, for a training table, whose classes would have two rows on average."""
+    y = as_pandas(y, "y")
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        return False
+    values = pd.Series(np.ravel(y)).dropna().infer_objects().to_numpy()
+    return is_continuous(values, np.clip(len(values) / 2, _FEW_CLASSES, max_classes))
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool((values != values.round()).any())
 
 
 class DecisionScorer:
@@ -137,7 +154,10 @@ class DecisionScorer:
     `best_action` is, for each outcome, the right action if that outcome were certain.
     """
 
+    counted: tuple[str, ...] = ("rows", "positives", "misses", "false_alarms")
+
     def __init__(self, scheme: CompiledScheme, labels: Labels, table: Table) -> None:
+        scheme = scheme.for_ordinal() if labels.is_ordinal else scheme
         self.policy = policy_for(scheme, True, labels, table)
         self.is_multiclass = labels.is_multiclass
         costs = self.policy.action_costs
@@ -150,13 +170,34 @@ class DecisionScorer:
             if not self.is_multiclass:
                 self.best_action[NEGATIVE] = costs.negative_action
 
+    def evaluate(
+        self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray
+    ) -> Evaluation:
+        policy, scheme = self.policy, self.policy.scheme
+        share = scheme.population_shares(outcome == POSITIVE, weight)
+        cost = class_cost = float(share @ self.incurred(policy.costs(table), outcome, actions))
+        if policy.action_costs is None:
+            usual = scheme.costs_outside_regions(table)
+            class_cost = float(share @ self.incurred(usual, outcome, actions))
+        return Evaluation(
+            error=float(share @ self.errors(outcome, actions)),
+            cost=cost,
+            class_cost=class_cost,
+            utility=-cost / scheme.unit,
+            mistakes=self.error_counts(table, outcome, actions, weight),
+        )
+
+    def incurred(self, costs: CostMatrix, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """What each row's action costs."""
+        return costs.incurred(outcome, actions)
+
     def action_indices(self, names: Sequence[Hashable]) -> np.ndarray:
         """The index of each name among the actions, or −1."""
         actions = self.policy.action_names
         matches = [[matches_label(a, n) or matches_label(n, a) for a in actions] for n in names]
         return np.array([row.index(True) if any(row) else -1 for row in matches])
 
-    def is_error(self, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    def errors(self, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Whether each action is that of another class. One that is no class's abstains."""
         if self.is_multiclass:
             return (actions != self.best_action[outcome]) & np.isin(actions, self.best_action)
@@ -167,25 +208,57 @@ class DecisionScorer:
         self, table: Table, outcome: np.ndarray, actions: np.ndarray, weight: np.ndarray
     ) -> pd.DataFrame:
         """The table that `Evaluation.mistakes` describes."""
-        is_error = self.is_error(outcome, actions)
-        every = np.ones(len(table), bool)
-        if self.is_multiclass:
-            counts = {OVERALL: np.array([every, every, is_error, is_error]) @ weight}
-            for k, label in enumerate(self.policy.outcomes):
-                actual, predicted = outcome == k, actions == self.best_action[k]
-                masks = np.array([every, actual, is_error & actual, is_error & predicted])
-                counts[str(label), "class"] = masks @ weight
-        else:
-            positive = outcome == POSITIVE
-            masks = np.array([every, positive, is_error & positive, is_error & ~positive])
-            counts = {OVERALL: masks @ weight}
-            for region in self.policy.scheme.regions():
-                inside = region.contains(table)
-                counts[str(region), "inside"] = (masks & inside) @ weight
-                counts[str(region), "outside"] = (masks & ~inside) @ weight
+        masks = self._masks(outcome, actions)
+        counts = {OVERALL: masks @ weight}
+        for k, label in enumerate(self.policy.outcomes if self.is_multiclass else ()):
+            every, _, is_error, _ = masks
+            actual, predicted = outcome == k, actions == self.best_action[k]
+            own = np.array([every, actual, is_error & actual, is_error & predicted])
+            counts[str(label), "class"] = own @ weight
+        for region in () if self.is_multiclass else self.policy.scheme.regions():
+            inside = region.contains(table)
+            counts[str(region), "inside"] = (masks & inside) @ weight
+            counts[str(region), "outside"] = (masks & ~inside) @ weight
         index = pd.MultiIndex.from_tuples(counts, names=["region", "where"])
-        columns = ["rows", "positives", "misses", "false_alarms"]
-        return pd.DataFrame(list(counts.values()), index, columns)
+        return pd.DataFrame(list(counts.values()), index, self.counted)
+
+    def _masks(self, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """For each of `counted`, the rows that count."""
+        is_error, every = self.errors(outcome, actions), np.ones(len(outcome), bool)
+        if self.is_multiclass:
+            return np.array([every, every, is_error, is_error])
+        positive = outcome == POSITIVE
+        return np.array([every, positive, is_error & positive, is_error & ~positive])
+
+
+class RegressionScorer(DecisionScorer):
+    """Outcomes and actions are numbers. A unit of an underestimate costs as a false negative."""
+
+    counted = ("rows", "underestimates", "overestimates")
+
+    def __init__(self, scheme: CompiledScheme, table: Table) -> None:
+        super().__init__(scheme.for_regression(), SIGNS, table)
+        costs = self.policy.costs(table)
+        for name, cost in (("fp_cost", costs.fp), ("fn_cost", costs.fn)):
+            require_rows(name, cost, cost >= 0, "0 or more")
+
+    def incurred(self, costs: CostMatrix, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        if not self.policy.scheme.cost_terms:
+            return self.errors(outcome, actions)
+        return costs.error_costs(outcome > actions) * np.abs(outcome - actions)
+
+    def errors(self, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return (outcome - actions) ** 2
+
+    def _masks(self, outcome: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return np.array([np.ones(len(outcome), bool), outcome > actions, outcome < actions])
+
+
+def scorer_for(scheme: CompiledScheme, data: FitInput, table: Table) -> DecisionScorer:
+    """The scorer of this target. It refuses a scheme that does not suit that."""
+    if data.is_continuous:
+        return RegressionScorer(scheme, table)
+    return DecisionScorer(scheme, data.labels, table)
 
 
 def impute(table: Table, weight: np.ndarray, missing: str = "impute") -> Table:
@@ -195,8 +268,15 @@ def impute(table: Table, weight: np.ndarray, missing: str = "impute") -> Table:
     return Encoder.imputing(table.features, weight).imputed(table)
 
 
-def infer_labels(scheme: CompiledScheme, columns: list[np.ndarray], pos_label: object) -> Labels:
+def infer_labels(
+    scheme: CompiledScheme,
+    columns: list[np.ndarray],
+    pos_label: object,
+    order: list[Hashable] | None,
+) -> Labels:
     """The classes in these columns of labels. Unlike a training set, a test set may lack some."""
+    if order and len(order) > 2 and not (scheme.actions or scheme.cost_terms) and pos_label is None:
+        columns = [*columns, np.array(order, object)]
     classes = distinct_labels(np.concatenate([distinct_labels(y).astype(object) for y in columns]))
     if scheme.actions is not None:
         classes = _with_absent_classes(classes, list(next(iter(scheme.actions.table.values()))))
@@ -211,7 +291,7 @@ def infer_labels(scheme: CompiledScheme, columns: list[np.ndarray], pos_label: o
     labels = Labels.of_any(classes, pos_label)
     if scheme.needs_pos_label:
         labels.require_positive(pos_label)
-    return labels
+    return labels.in_order(order and [*order, *classes.tolist()])
 
 
 def _with_absent_classes(classes: np.ndarray, stated: list[Hashable]) -> np.ndarray:

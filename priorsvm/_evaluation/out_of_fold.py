@@ -7,18 +7,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from priorsvm._data.splits import Split
+from priorsvm._data.checks import check_per_row
+from priorsvm._data.labels import Labels
+from priorsvm._data.splits import Split, Subset
 from priorsvm._data.table import TableLike
 from priorsvm._decision.policy import Policy, apply_capacity
 from priorsvm._estimators.any_classifier import PriorClassifier
-from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import fit_params
 from priorsvm._estimators.preprocessing import Preprocessor, take_rows
 from priorsvm._estimators.third_party import accepted_labels
-from priorsvm._evaluation.baselines import baseline_classifiers, dummy_actions
-from priorsvm._evaluation.inputs import Dataset, has_transformer, policy_classifier, uses_confidence
+from priorsvm._evaluation.baselines import baseline_models, cheapest_quantiles, dummy_actions
+from priorsvm._evaluation.inputs import Dataset, has_transformer, prior_estimator, uses_confidence
 from priorsvm._evaluation.scorers import unwrap_fitted
 from priorsvm._warnings import (
     ContradictionWarning,
@@ -34,10 +36,12 @@ from priorsvm.exceptions import (
     KnowledgeWarning,
     PriorSVMError,
 )
+from priorsvm.schemes._actions import Actions
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._costs import Prevalence
 from priorsvm.schemes._knowledge import KnowledgeRecord
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
+from priorsvm.schemes._registry import as_compiled
 
 WITH_THRESHOLD = "{} + threshold"
 
@@ -55,7 +59,7 @@ EXPECTED_IN_FOLDS = (
 class Predictions:
     """One model's out-of-fold predictions. A model without probabilities has only `actions`."""
 
-    actions: np.ndarray  # indices into the actions of the data set's scorer
+    actions: np.ndarray  # indices into the actions of the data set's scorer, or numbers
     F: np.ndarray | None = None  # log-odds, or with more than two classes log-probabilities
     policies: list[Policy] = field(default_factory=list)  # one for each fold
     records: list[KnowledgeRecord] = field(default_factory=list)  # the `knowledge_` of all folds
@@ -86,31 +90,42 @@ class OuterFold:
         predictions: dict[str, Predictions] = {}
         for name, estimator in estimators.items():
             with self._fitting(name):
-                if policy_classifier(estimator) is None:
-                    predictions |= self._predict_third_party(name, estimator)
+                if prior_estimator(estimator) is not None:
+                    predictions[name], _ = self._predict_own(estimator)
+                elif self.dataset.is_continuous:
+                    y = self.dataset.y[self.split.train.rows]
+                    predictions[name] = Predictions(self._regress(estimator, y))
                 else:
-                    predictions[name] = self._decide(*self.fit(estimator))
+                    predictions |= self._predict_third_party(name, estimator)
         if baselines:
             for name, actions in dummy_actions(self.dataset, self.split).items():
                 predictions[name] = Predictions(self._limit_to_capacity(actions))
-            unit = self.dataset.units.weight_of_a_case  # their penalties suit a weight of 1
-            for name, classifier in baseline_classifiers(self.dataset.table).items():
+            for name in baseline_models(self.dataset):
                 with self._fitting(name), suppress(InfeasibleError):
-                    predictions[name], _ = self._predict_with_policy(classifier, unit)
+                    predictions[name] = self._predict_baseline(name)
         return predictions
 
     def fit(
         self, estimator: BaseEstimator, weight_unit: float = 1.0
     ) -> tuple[BaseEstimator, TableLike]:
-        """Fit a clone. Returns its final classifier, and the test rows as they reach that."""
+        """Fit a clone. Returns its last step, and the test rows as they reach that."""
         dataset, train = self.dataset, self.split.train.rows
         params = self._fit_params(estimator, weight_unit)
-        if dataset.confidence is not None and uses_confidence(estimator):
+        if dataset.has_confidence and uses_confidence(estimator):
             params["confidence"] = dataset.confidence[train]
-        ignores = hasattr(policy_classifier(estimator), "ignore") and not has_transformer(estimator)
+        ignores = hasattr(prior_estimator(estimator), "ignore") and not has_transformer(estimator)
         X = dataset.X if ignores else dataset.features
-        y = dataset.labels.outcomes[dataset.units.outcome[train]]
-        fitted = clone(estimator).fit(take_rows(X, train), y, **params)
+        estimator, outcomes = clone(estimator), dataset.labels.outcomes
+        y = dataset.y[train] if dataset.is_continuous else outcomes[dataset.outcome[train]]
+        if dataset.labels.is_ordinal:
+            y = pd.Series(pd.Categorical(y, outcomes, ordered=True))
+            seen = outcomes[np.unique(dataset.outcome[train])].tolist()
+            own = prior_estimator(estimator)
+            if len(seen) < len(outcomes) and own is not None:  # `_predict_own` applies the actions
+                scheme = as_compiled(own.scheme)
+                higher = seen[-1] if len(seen) == 2 else None
+                own.set_params(scheme=scheme.without(scheme.all(Actions)), pos_label=higher)
+        fitted = estimator.fit(take_rows(X, train), y, **params)
         return unwrap_fitted(fitted, take_rows(X, self.split.test.rows))
 
     def _fit_params(
@@ -121,47 +136,98 @@ class OuterFold:
         return fit_params(estimator, units.weight[train] / weight_unit, counts, groups)
 
     def _fit_third_party(
-        self, estimator: BaseEstimator, y: np.ndarray
+        self, estimator: BaseEstimator, y: np.ndarray, weight_unit: float = 1.0
     ) -> tuple[BaseEstimator, Preprocessor]:
         """A fitted clone, and what prepares rows for it. `y` is that of the training rows."""
         dataset, (train, counts) = self.dataset, self.split.train
         X, weight = take_rows(dataset.features, train), dataset.units.weight[train] * counts
         prepare = Preprocessor.fit(estimator, X, weight, dataset.has_missing)
-        return prepare.unfitted().fit(prepare(X), y, **self._fit_params(estimator)), prepare
+        params = self._fit_params(estimator, weight_unit)
+        return prepare.unfitted().fit(prepare(X), y, **params), prepare
 
-    def _decide(self, model: BasePolicyClassifier, X: TableLike) -> Predictions:
-        """The model's actions, or if they are not the scorer's, those that suit its predictions."""
-        scorer = self.dataset.scorer
+    def _regress(
+        self, estimator: BaseEstimator, y: np.ndarray, weight_unit: float = 1.0
+    ) -> np.ndarray:
+        """The predictions of another library's regressor."""
+        model, prepare = self._fit_third_party(estimator, y, weight_unit)
+        test = self.split.test.rows
+        predicted = model.predict(prepare(take_rows(self.dataset.features, test)))
+        return check_per_row("Its prediction", np.ravel(predicted), len(test))
+
+    def _predict_baseline(self, name: str) -> Predictions:
+        dataset, (train, test) = self.dataset, self.split
+        units = dataset.units
+        unit = units.weight_of_a_case  # their penalties suit a weight of 1
+        if dataset.is_continuous:
+            y = dataset.y[train.rows]
+            centre, scale = y.mean(), y.std() or 1.0  # and their tolerances a y of about 1
+            y, predicted = (y - centre) / scale, np.zeros(len(test.rows))
+            for quantile, share in cheapest_quantiles(dataset, test.rows).items():
+                model = baseline_models(dataset, quantile)[name]
+                with ignore_warnings(DataWarning):
+                    predicted += share * self._regress(model, y, unit)
+            return Predictions(centre + scale * predicted)
+        if dataset.labels.is_ordinal:  # their own folds need two units of each class
+            by_class = pd.Series(units.unit[train.rows]).groupby(dataset.outcome[train.rows])
+            is_kept = by_class.transform("nunique").to_numpy() > 1
+            is_kept |= units.is_divisible[train.rows] & (train.counts > 1)
+            train = Subset(train.rows[is_kept], train.counts[is_kept])
+        fold = replace(self, split=Split(train, test))
+        return fold._predict_with_policy(baseline_models(dataset)[name], unit)[0]
+
+    def _predict_own(
+        self, estimator: BaseEstimator, weight_unit: float = 1.0
+    ) -> tuple[Predictions, BaseEstimator]:
+        """The predictions of a model of this library, and its fitted last step.
+
+        If its actions are not the scorer's, it takes those that suit its predicted classes.
+        """
+        model, X = self.fit(estimator, weight_unit)
+        if self.dataset.is_continuous:
+            return Predictions(model.predict(X)), model
+        scorer, labels = self.dataset.scorer, self.dataset.labels
         policy, table, F = model._policy_inputs(X, None)
+        known = labels.codes(model._labels.outcomes)
+        if labels.is_ordinal and policy.has_proba:
+            # Each fold has its own thresholds. A class that it lacks counts as one further case.
+            proba = np.full((len(table), len(labels.classes)), 1 / self.split.train.counts.sum())
+            proba[:, known] = policy.proba(F)
+            F = np.log(np.maximum(proba, np.finfo(float).tiny))
+            known = np.arange(len(labels.classes))
+            own = prior_estimator(estimator)
+            assert own is not None
+            costs = as_compiled(own.scheme).costs_only()
+            policy = Policy.of(costs, True, scorer.policy.outcomes, None)
+            table = model._read(X, costs.columns)
         indices = scorer.action_indices(policy.action_names)
         if policy.has_proba and (indices >= 0).all():
             actions = indices[policy.decide(table, F, self.capacity)]
         else:
-            actions = scorer.best_action[policy.predictions(table, F)]
+            actions = scorer.best_action[known[policy.predictions(table, F)]]
             actions = self._limit_to_capacity(actions, policy.scores(table, F))
             if self.capacity is not None and not scorer.is_multiclass:
                 policy.check_capacity(table, F, actions == scorer.policy.default_action)
         if not policy.has_proba:
-            return Predictions(actions)
-        return Predictions(actions, F, [policy], getattr(model, "knowledge_", []))
+            return Predictions(actions), model
+        return Predictions(actions, F, [policy], getattr(model, "knowledge_", [])), model
 
     def _predict_third_party(self, name: str, estimator: BaseEstimator) -> dict[str, Predictions]:
         """Its own predictions, and the scheme's decisions on its probabilities if it has any."""
         dataset, predictions = self.dataset, {}
-        labels = replace(dataset.labels, classes=accepted_labels(estimator, dataset.labels.classes))
+        seen, codes = np.unique(dataset.outcome[self.split.train.rows], return_inverse=True)
+        given = accepted_labels(estimator, dataset.labels.outcomes[seen])
         if hasattr(estimator, "predict_proba"):
             predictions[WITH_THRESHOLD.format(name)], wrapper = self._predict_with_policy(estimator)
             model, prepare = wrapper.estimator_, wrapper._predictor.preprocessor
             X = dataset.X
         if not predictions or dataset.scheme.all(Guarantee):  # which holds out a calibration set
-            y = labels.outcomes[dataset.units.outcome[self.split.train.rows]]
-            model, prepare = self._fit_third_party(estimator, y)
+            model, prepare = self._fit_third_party(estimator, given[codes])
             X = dataset.features
         X = prepare(take_rows(X, self.split.test.rows))
-        predicted = labels.codes(np.asarray(model.predict(X)), "Its prediction")
-        actions = dataset.scorer.best_action[predicted]
+        predicted = Labels(given, 1).codes(np.asarray(model.predict(X)), "Its prediction")
+        actions = dataset.scorer.best_action[seen[predicted]]
         if self.capacity is not None:
-            scores = labels.orientation * _ranking_scores(model, X)
+            scores = dataset.labels.orientation * _ranking_scores(model, X)
             actions = self._limit_to_capacity(actions, scores)
         return {name: Predictions(actions), **predictions}
 
@@ -179,8 +245,7 @@ class OuterFold:
             pos_label=dataset.labels.positive_label,
         )
         with ignore_warnings(KnowledgeWarning, DataWarning):  # the caller's models issue them
-            fitted, X = self.fit(wrapper, weight_unit)
-            return self._decide(fitted, X), fitted
+            return self._predict_own(wrapper, weight_unit)
 
     def _limit_to_capacity(
         self, actions: np.ndarray, scores: np.ndarray | float = 0.0

@@ -7,14 +7,16 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, clone
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from priorsvm._data.splits import Split, Subset
-from priorsvm._estimators.classifier import BaseKernelClassifier, BasePolicyClassifier
+from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._evaluation.audit import estimate_beliefs
 from priorsvm._evaluation.baselines import FLAG_REGION, PLATT
 from priorsvm._evaluation.cross_validation import CrossValidation
-from priorsvm._evaluation.inputs import has_tuned_kernel, policy_classifier
+from priorsvm._evaluation.inputs import PriorEstimator, has_tuned_kernel, prior_estimator
 from priorsvm._evaluation.metrics import OVERALL
 from priorsvm._evaluation.out_of_fold import (
     EXPECTED_IN_FOLDS,
@@ -34,6 +36,7 @@ from priorsvm.schemes._registry import as_compiled
 
 ALL_TOGETHER = "all together"
 
+_REGRESSION_METRICS = {"rmse": root_mean_squared_error, "mae": mean_absolute_error, "r2": r2_score}
 _GUARANTEE_LEVEL = 0.01  # of the binomial test by which a model is said to break a guarantee
 _MAX_ROWS_EXPLAINED = 300
 _GAIN_DECIMALS = 15  # so that gains which cancel show as 0
@@ -81,8 +84,14 @@ class CVResults:
         table.loc[is_violating, "verdict"] = "breaks a promise"
 
         overall = self.error_counts.xs(OVERALL, level=("region", "where"))
-        if cv.dataset.labels.is_multiclass:
+        if cv.dataset.is_continuous:
+            predicted = [own.actions for own in self.predictions.values()]
+            for name, metric in _REGRESSION_METRICS.items():
+                table[name] = [metric(cv.outcome, own, sample_weight=cv.share) for own in predicted]
+            table["share_below"] = overall.overestimates / overall.rows
+        elif cv.dataset.labels.is_multiclass:
             table["mistakes"] = overall.misses
+            table["log_loss"] = cv.share @ self._log_losses(self.predictions)
         else:
             table[["misses", "false_alarms"]] = overall[["misses", "false_alarms"]]
         return table.rename_axis("model").iloc[np.lexsort((table.cost, is_violating))]
@@ -95,7 +104,7 @@ class CVResults:
             is_of_class = (cv.outcome == POSITIVE) == (guarantee.label > 0)
             weight = cv.weight * (guarantee.covers(dataset.imputed[cv.rows]) & is_of_class)
             for name, own in self.predictions.items():
-                errors = cv.sum_by_row(weight * dataset.scorer.is_error(cv.outcome, own.actions))
+                errors = cv.sum_by_row(weight * dataset.scorer.errors(cv.outcome, own.actions))
                 p_value = cv.units.binomial_test(cv.sum_by_row(weight), errors, guarantee.cap)
                 if p_value < _GUARANTEE_LEVEL:
                     names.append(name)
@@ -118,7 +127,7 @@ class CVResults:
     def importances(self) -> pd.Series | None:
         """The reported model's feature importances, on a sample of the last fold's test rows."""
         estimator = self.estimators.get(self.reported or "")
-        if not isinstance(policy_classifier(estimator), BaseKernelClassifier):
+        if not isinstance(prior_estimator(estimator), BaseKernelClassifier):
             return None
         train, test = self.cv.splits[-1]
         sample = np.random.default_rng(0).permutation(len(test.rows))[:_MAX_ROWS_EXPLAINED]
@@ -132,7 +141,7 @@ class CVResults:
     def beliefs(self) -> dict[Belief, KnowledgeRecord]:
         """Each belief's record from all rows. Those of the reported model come from its fit."""
         dataset = self.cv.dataset
-        records = estimate_beliefs(dataset.scheme, dataset.imputed, dataset.units)
+        records = estimate_beliefs(dataset.scheme, dataset.imputed, dataset)
         estimator = self.estimators.get(self.reported or "")
         if estimator is None or not self.reported_scheme.all(Belief):
             return records
@@ -154,9 +163,12 @@ class CVResults:
         """The table of `check_knowledge` for the reported model, or else for the caller's first."""
         name = next((n for n in (self.reported, *self.estimators) if n in self.estimators), "")
         estimator = self.estimators.get(name)
-        if not isinstance(estimator, BasePolicyClassifier) or has_tuned_kernel(estimator):
+        if not isinstance(estimator, PriorEstimator) or has_tuned_kernel(estimator):
             return None
-        schemes = _ablated_schemes(as_compiled(estimator.scheme))
+        scheme, dataset = as_compiled(estimator.scheme), self.cv.dataset
+        if dataset.is_continuous or dataset.labels.is_ordinal:  # which changes the parts' names
+            scheme = scheme.for_regression() if dataset.is_continuous else scheme.for_ordinal()
+        schemes = _ablated_schemes(scheme)
         if not schemes:
             return None
         ablated = {key: clone(estimator).set_params(scheme=rest) for key, rest in schemes.items()}
@@ -164,8 +176,7 @@ class CVResults:
             predictions = self.cv.predict(ablated, "Knowledge")
 
         full = self.predictions[name]
-        log_losses = pd.DataFrame({key: self._log_loss(own) for key, own in predictions.items()})
-        by_log_loss = self._paired_gains(log_losses, self._log_loss(full))
+        by_log_loss = self._paired_gains(self._log_losses(predictions), self._log_loss(full))
         by_cost = self._paired_gains(self.cv.costs(predictions), self.costs[name].to_numpy())
         parts = [by_log_loss.add_prefix("log_loss_"), by_cost.add_prefix("cost_")]
         table = pd.concat(parts, axis=1).drop(columns=["log_loss_verdict", "cost_verdict"])
@@ -174,10 +185,16 @@ class CVResults:
             table.loc[ALL_TOGETHER] = table.iloc[0]
         return table.rename_axis("knowledge")
 
+    def _log_losses(self, predictions: dict[str, Predictions]) -> pd.DataFrame:
+        return pd.DataFrame({name: self._log_loss(own) for name, own in predictions.items()})
+
     def _log_loss(self, predictions: Predictions) -> np.ndarray:
-        if predictions.F is None:
-            return np.full(len(predictions.actions), np.nan)
-        return np.logaddexp(0, -(2 * self.cv.outcome - 1) * predictions.F)
+        F, outcome = predictions.F, self.cv.outcome
+        if F is None:
+            return np.full(len(outcome), np.nan)
+        if F.ndim > 1:
+            return -log_softmax(F, axis=1)[np.arange(len(F)), outcome]
+        return np.logaddexp(0, -(2 * outcome - 1) * F)
 
     def _paired_gains(self, ablated: pd.DataFrame, full: np.ndarray) -> pd.DataFrame:
         """How much lower the full model's loss is than each ablated model's."""
@@ -192,7 +209,7 @@ class CVResults:
 
 def _without_guarantees(estimator: BaseEstimator) -> BaseEstimator:
     estimator = clone(estimator)
-    classifier = policy_classifier(estimator)
+    classifier = prior_estimator(estimator)
     assert classifier is not None
     scheme = as_compiled(classifier.scheme)
     if guarantees := scheme.all(Guarantee):
@@ -204,8 +221,8 @@ def require_knowledge(scheme: CompiledScheme) -> None:
     if not scheme.beliefs:
         raise InputError(
             "The scheme states no belief, monotonic constraint, bound or rule, so there is nothing "
-            'to check. They come from "effect", "score", "monotone", "risk", "mangasarian_wild" '
-            'and "invariance".'
+            'to check. They come from "effect", "score", "monotone", "risk", "bound", '
+            '"mangasarian_wild" and "invariance".'
         )
 
 

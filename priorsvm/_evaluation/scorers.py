@@ -7,16 +7,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from priorsvm._data.checks import check_choice
+from priorsvm._data.checks import check_choice, check_per_row, check_sample_weight
+from priorsvm._data.conversion import as_table
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.classifier import BasePolicyClassifier
-from priorsvm._evaluation.metrics import evaluate
+from priorsvm._estimators.regressor import BaseKernelRegressor
+from priorsvm._evaluation.metrics import RegressionScorer, evaluate
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_compiled, as_scheme
@@ -28,7 +30,7 @@ def utility_scorer(scheme: str | Scheme | None = None, *, pos_label: object = No
     """Make a scikit-learn scorer that scores decisions by your costs.
 
     The score is the utility, equation (12): minus the mean cost, in units of one false positive.
-    Higher is better.
+    Higher is better. For a regressor and no costs, it is minus the mean squared error.
 
     Parameters
     ----------
@@ -48,7 +50,7 @@ def utility_scorer(scheme: str | Scheme | None = None, *, pos_label: object = No
 
 
 def risk_scorer(metric: str = "roc_auc", *, pos_label: object = None) -> Any:
-    """Make a scikit-learn scorer of how well the predicted probabilities score_func the rows.
+    """Make a scikit-learn scorer of how well the predicted probabilities rank the rows.
 
     scikit-learn's scorers of the same names read `decision_function`, which depends on the costs.
 
@@ -107,7 +109,7 @@ class _UtilityScorer(_BaseScorer):
     ) -> float:
         model, rows = unwrap_fitted(estimator, X)
         scheme, pos_label = self.scheme, self.pos_label
-        if not isinstance(model, BasePolicyClassifier):
+        if not isinstance(model, BasePolicyClassifier | BaseKernelRegressor):
             if scheme is None:
                 raise InputError(
                     f"{type(model).__name__} has no scheme of its own. Use utility_scorer(scheme)."
@@ -120,6 +122,12 @@ class _UtilityScorer(_BaseScorer):
             predicted = _decisions(model, rows, scheme)
             if uses_model_input:
                 X, _ = model._raw_predict(rows, as_compiled(scheme).columns)
+        if is_regressor(estimator):  # whose y may be a few whole numbers
+            table = as_table(X)
+            y = check_per_row("y", np.ravel(y), len(table))
+            weight = check_sample_weight(sample_weight, len(table))
+            scorer = RegressionScorer(as_compiled(scheme), table)
+            return scorer.evaluate(table, y, np.ravel(predicted), weight).utility
         return evaluate(
             scheme, X, y, predicted, pos_label=pos_label, sample_weight=sample_weight
         ).utility
@@ -138,6 +146,8 @@ class _RankingScorer(_BaseScorer):
         sample_weight: ArrayLike | None = None,
     ) -> float:
         model, _ = unwrap_fitted(estimator, X)
+        if is_regressor(model):
+            raise InputError("A regressor gives no probabilities. Use utility_scorer.")
         if not hasattr(model, "predict_proba"):
             raise InputError(f'{type(model).__name__} gives no probabilities. Use loss="logistic".')
         classes = model.classes_.tolist()
@@ -166,9 +176,9 @@ def _known_pos_label(model: BaseEstimator) -> object:
     return model.pos_label_ if is_known else model.pos_label
 
 
-def _decisions(model: BasePolicyClassifier, rows: TableLike, scheme: Scheme) -> ArrayLike:
+def _decisions(model: BaseEstimator, rows: TableLike, scheme: Scheme) -> ArrayLike:
     """The model's own, unless only the scorer has a table of actions to choose from."""
-    if as_compiled(scheme).actions is None:
+    if as_compiled(scheme).actions is None or is_regressor(model):
         return model.predict(rows)
     lacks_actions = model._policy.scheme.actions is None
     if lacks_actions and not model._policy.has_proba:

@@ -35,7 +35,7 @@ from priorsvm._cli import main
 from priorsvm._data.conversion import as_table
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.outliers import Histogram
-from priorsvm._evaluation.baselines import ScaledClassifier
+from priorsvm._evaluation.baselines import ScaledEstimator
 from priorsvm.exceptions import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(outliers|far outside)")
@@ -147,7 +147,7 @@ CLASSIFIERS = {
     "unscaled": lambda: PriorSVC(standardize=False),
     "tuned": PriorSVCCV,
     "online": lambda: OnlinePriorSVC(kernel="linear", loss="logistic"),
-    "baseline": lambda: ScaledClassifier(LogisticRegression()),
+    "baseline": lambda: ScaledEstimator(LogisticRegression()),
     "rule": lambda: PriorSVC(
         make_scheme("mangasarian_wild", region="x0 > 1.5", side="positive", points=30)
     ),

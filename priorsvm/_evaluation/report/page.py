@@ -22,7 +22,7 @@ def render_report(
 ) -> str:
     """The whole page, with its styles and its script inline."""
     cv, name = results.cv, results.reported
-    if name is None or cv.dataset.labels.is_multiclass:
+    if name is None or cv.dataset.labels.is_multiclass:  # a number has no probabilities
         raise InputError(
             "The report is about the probability of one class against another. It needs two "
             'classes, and the baselines or a model with loss="logistic".'
