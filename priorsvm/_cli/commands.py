@@ -122,7 +122,7 @@ def main() -> None:
 @_training_options
 @option("--out", type=_FILE, required=True, help="The model file to write.")
 @option("--loss", type=_LOSS, help="For classes. Logistic, the default, gives probabilities.")
-@option("--C", "C", type=float, help="Fit once with this C, without tuning.")
+@option("--C", "C", type=float, help="Fit once, without tuning. For a number, C has its units.")
 @_worker_options
 def fit(**given: Any) -> None:
     """Tune and fit a model on the table DATA, and save it.

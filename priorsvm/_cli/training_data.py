@@ -182,11 +182,14 @@ class TrainingData:
         self.target_type = kind = stated or inferred
         noun = {CLASSES: f"{n_values} unordered classes", ORDERED: f"{n_values} ordered classes"}
         taken = f"The target {y.name!r} is taken as {noun.get(kind, 'a number')}"
-        if not stated and n_values > 2 and (order or y.dtype.kind in "iuf"):
-            click.echo(f"{taken}. --target-type changes that.", err=True)
         for name in _UNUSABLE_OPTIONS[kind]:
             if (value := getattr(options, name, None)) is not None and value is not False:
-                self._note(f"{taken}, for which --{name.replace('_', '-')} does not work.")
+                self._note(
+                    f"{taken}, for which --{name.replace('_', '-')} does not work. --target-type "
+                    "changes that, and --target may also be a rule, such as 'quality >= 7'."
+                )
+        if not (stated or self._has_failed) and n_values > 2 and (order or y.dtype.kind in "iuf"):
+            click.echo(f"{taken}. --target-type changes that.", err=True)
 
         y = pd.Series(np.array(y.tolist()), y.index, name=y.name)
         if kind == CONTINUOUS:

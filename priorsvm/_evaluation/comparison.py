@@ -178,6 +178,9 @@ class Comparison:
         headings: dict[Hashable, str] = {
             "cost": self._measure,
             "difference": f"Difference from {reference}",
+            "rmse": "RMSE",
+            "mae": "MAE",
+            "r2": "R²",
         }
         return PaperTable.of(table, headings, decimals)
 
@@ -415,24 +418,7 @@ def _notes(results: CVResults, names: list[str]) -> list[str]:
 
 
 def check_knowledge(
-    model: Scheme | BaseEstimator,
-    X: Any,
-    y: ArrayLike,
-    *,
-    pos_label: object = None,
-    sample_weight: ArrayLike | None = None,
-    confidence: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    cv: Any = 5,
-    repeats: int = 2,
-    holdout: float | None = None,
-    time: str | ArrayLike | None = None,
-    ignore: Ignore = None,
-    missing: str = "error",
-    random_state: int = 0,
-    n_jobs: int | None = None,
-    verbose: bool = False,
-    counts: ArrayLike | None = None,
+    model: Scheme | BaseEstimator, X: Any, y: ArrayLike, **params: Any
 ) -> pd.DataFrame:
     """Measure by ablation what each belief, constraint, bound and rule gains on held-out rows.
 
@@ -447,34 +433,8 @@ def check_knowledge(
         The rows.
     y : array-like of shape (n_samples,)
         The target, as in `compare`.
-    pos_label : int, str or bool, default=None
-        The positive class. By default the model's, or else the label that sorts last.
-    sample_weight : array-like of shape (n_samples,), default=None
-        How much each row matters, in the fits and in the losses.
-    confidence : array-like of shape (n_samples,), default=None
-        The confidence in each label, for a scheme that uses it.
-    groups : array-like of shape (n_samples,), default=None
-        Rows of one group stay in one fold.
-    cv : int, cross-validation splitter or iterable of splits, default=5
-        The outer splits. A number gives stratified folds.
-    repeats : int, default=2
-        How many times to shuffle and split, if `cv` is a number.
-    holdout : float, default=None
-        Test once, on this share of the rows, in place of folds.
-    time : str or array-like of shape (n_samples,), default=None
-        Test only on later rows, as in `compare`.
-    ignore : list of str or int, default=None
-        Columns that rules and costs may read, but that the model does not learn from.
-    missing : {"error", "impute"}, default="error"
-        Whether to refuse or to impute missing values.
-    random_state : int, default=0
-        The seed of the splits.
-    n_jobs : int, default=None
-        The number of joblib workers, over which the folds are spread. -1 means all processors.
-    verbose : bool, default=False
-        Whether to show a progress bar.
-    counts : array-like of shape (n_samples,), default=None
-        How many separate cases each row stands for.
+    **params : dict
+        The other arguments of `compare`, such as `cv`, `groups`, `sample_weight` and `pos_label`.
 
     Returns
     -------
@@ -501,23 +461,5 @@ def check_knowledge(
             "the PriorSVCCV or PriorSVRCV, and not its best_estimator_."
         )
     require_knowledge(as_compiled(model if isinstance(model, str | Scheme) else model.scheme))
-    return compare(
-        {"the model": model},
-        X,
-        y,
-        baselines=False,
-        pos_label=pos_label,
-        sample_weight=sample_weight,
-        confidence=confidence,
-        groups=groups,
-        counts=counts,
-        cv=cv,
-        repeats=repeats,
-        holdout=holdout,
-        time=time,
-        ignore=ignore,
-        missing=missing,
-        random_state=random_state,
-        n_jobs=n_jobs,
-        verbose=verbose,
-    )._results.gains
+    params["baselines"] = False
+    return compare({"the model": model}, X, y, **params)._results.gains

@@ -39,7 +39,7 @@ ALL_TOGETHER = "all together"
 _REGRESSION_METRICS = {"rmse": root_mean_squared_error, "mae": mean_absolute_error, "r2": r2_score}
 _GUARANTEE_LEVEL = 0.01  # of the binomial test by which a model is said to break a guarantee
 _MAX_ROWS_EXPLAINED = 300
-_GAIN_DECIMALS = 15  # so that gains which cancel show as 0
+_ROUNDING = 1e-12  # relative to the model's loss, so that gains which cancel show as 0
 _NEGLIGIBLE_GAIN = 1e-4  # relative to the model's loss; solvers differ consistently by as much
 
 
@@ -75,7 +75,7 @@ class CVResults:
         table["difference"] = cv.share @ differences
         table["difference_se"] = cv.standard_error(differences)
 
-        margin = cv.critical_value * table.difference_se
+        margin = cv.critical_value * table.difference_se + _ROUNDING * table.cost.abs().max()
         is_violating = table.index.isin(self._guarantee_violators)
         table["verdict"] = "within noise"
         table.loc[table.difference < -margin, "verdict"] = "cheaper"
@@ -200,9 +200,10 @@ class CVResults:
         """How much lower the full model's loss is than each ablated model's."""
         cv = self.cv
         differences = ablated.sub(full, axis=0)
-        gain = (cv.share @ differences).round(_GAIN_DECIMALS)
+        gain, loss = cv.share @ differences, abs(cv.share @ full)
+        gain = gain.mask(gain.abs() < _ROUNDING * loss, 0.0)
         error = cv.standard_error(differences)
-        margin = np.maximum(cv.critical_value * error, _NEGLIGIBLE_GAIN * abs(cv.share @ full))
+        margin = np.maximum(cv.critical_value * error, _NEGLIGIBLE_GAIN * loss)
         verdict = np.select([gain > margin, gain < -margin], ["helps", "hurts"], "within noise")
         return pd.DataFrame({"gain": gain, "se": error, "verdict": verdict})
 

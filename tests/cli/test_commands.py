@@ -110,7 +110,7 @@ def test_files_without_names(table, tmp_path):
     [
         ([*FIT, "--positive", "Ill"], "not among the target's labels"),
         ([*FIT, "--target", "stat"], "Did you mean 'state'"),
-        ([*FIT, "--target", "age"], "may also be a rule"),
+        ([*FIT, "--target", "age", "--positive", "50"], "may also be a rule"),
         ([*FIT, "--target", "age > 50", *SCHEME_OPTIONS], "'age', which is not a feature"),
         ([*FIT, "--scheme", "lin", *SCHEME_OPTIONS], "has no use for --region"),
         ([*FIT, "--region-cost", "2"], "needs --region"),

@@ -157,8 +157,8 @@ CLASSIFIERS = {
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_classifiers_lose_no_accuracy(name):
-    clean = CLASSIFIERS[name]().fit(X, Y).score(NEW, TRUTH)
-    assert CLASSIFIERS[name]().fit(with_sentinels(X, 25), Y).score(NEW, TRUTH) > clean - 0.015
+    clean, dirty = (CLASSIFIERS[name]().fit(rows, Y) for rows in (X, with_sentinels(X, 25)))
+    assert np.mean(dirty.predict(NEW) == TRUTH) > np.mean(clean.predict(NEW) == TRUTH) - 0.015
 
 
 def test_sentinels_are_named_in_weights_and_in_columns_that_only_costs_read():

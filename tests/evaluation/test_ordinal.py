@@ -55,14 +55,15 @@ def test_predictions_keep_their_labels(model):
 @pytest.mark.usefixtures("untuned_baselines")
 @pytest.mark.parametrize(("rare", "n_rows"), [("high", 1), ("high", 2), ("mid", 1)])
 def test_a_class_may_be_missing_from_a_training_fold(rare, n_rows):
-    kept = Y.index[Y != rare][:100].append(Y.index[Y == rare][:n_rows])
+    kept = Y.index[Y.ne(rare)][:100].append(Y.index[Y.eq(rare)][:n_rows])
     models = {"ours": linear(RISING + ACTIONS), "hinge": PriorSVC(RISING, kernel="linear")}
     models["other"] = LogisticRegression(max_iter=1000)
     result = compare(models, X.loc[kept], Y[kept], costs=ACTIONS, cv=2, repeats=1)
     table = result.table()
     assert (table.log_loss.dropna() < 1).all() and table.log_loss.count() == 5
     assert result.risks.ours.droplevel("fold").low.corr(X.a) < -0.8
-    assert table.cost.hinge < table.cost["one action for all"]
+    is_treated = result.predictions.hinge.droplevel("fold") == "treat"
+    assert is_treated.corr(X.a) > 0.6
 
 
 @pytest.mark.filterwarnings("ignore:The data contradicts")
