@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,11 +29,14 @@ if TYPE_CHECKING:
 Ramp = tuple[int, float, int]  # an axis, a threshold, and +1 for above it or −1 for below
 Feature = dict[int, float]  # the weight of each box
 
+LINEAR, STEP, FINE_STEP = range(3)  # the kinds of main effect
 MIN_STD = 0.1  # of an axis, so that a rare category is not scaled up without limit
 
 _STEPS = 6  # along an axis
 _MAX_STEPS = 600  # along all axes together
 _STEP_WIDTH = 0.2
+_MAX_FINE_STEPS = 400
+_DIGITS = 5  # of an axis
 _GAIN_POWER = 0.7  # a box's prior standard deviation is in proportion to this power of its gain
 _SIGNED_BOX = 0.7  # a split on a monotonic axis gives two features
 
@@ -58,18 +62,22 @@ class BoxKernelBuilder:
     def __len__(self) -> int:
         return len(self.features)
 
-    def add_main_effects(self, axes: np.ndarray) -> MainEffects:
-        """A linear term for each axis, and steps along those with more than two values."""
+    def add_main_effects(self, axes: np.ndarray, max_fine_steps: int = 0) -> MainEffects:
+        """A linear term for each axis, and steps along those with more than two values.
+
+        Fine steps lie between quantiles, and can follow a jump.
+        """
         layout = self.layout
         mean, std = axes.mean(axis=1, dtype=float), axes.std(axis=1, dtype=float)
         scale = standardising_scale(np.maximum(std, MIN_STD))
         low, high = axes.min(axis=1), axes.max(axis=1)
         is_graded = ((axes > low[:, None]) & (axes < high[:, None])).any(axis=1) & ~layout.is_linear
         n_steps = min(_STEPS, _MAX_STEPS // max(is_graded.sum(), 1))
+        n_fine = min(max_fine_steps, _MAX_FINE_STEPS // max(is_graded.sum(), 1))
         middles = (np.arange(n_steps) + 0.5) / max(n_steps, 1)
 
         linear, slopes = np.full(len(axes), -1), np.zeros(len(axes))
-        owners, is_step = [], []
+        owners, kinds, shares = [], [], []
         for pattern, is_new in layout.new_signs():
             gate = self._box(pattern, [])
             for axis in np.flatnonzero(is_new & (pattern.signs != FORBIDDEN)).tolist():
@@ -83,14 +91,20 @@ class BoxKernelBuilder:
                 for middle in middles[is_inside].tolist():
                     step = self._child(gate, axis, middle, 1 / _STEP_WIDTH)
                     self._add({step: sign, gate: -sign * (1 - middle)}, signed)
-                is_step += [False] + [True] * is_inside.sum()
-                owners += [axis] * (1 + is_inside.sum())
+                ends = _quantiles(axes[axis], n_fine) if n_fine and is_graded[axis] else []
+                for start, end in pairwise(ends):
+                    step = self._child(gate, axis, (start + end) / 2, 1 / (end - start))
+                    self._add({step: sign, gate: -sign / 2}, signed)
+                counts = [1, is_inside.sum(), max(len(ends) - 1, 0)]
+                kinds += np.repeat([LINEAR, STEP, FINE_STEP], counts).tolist()
+                shares += np.repeat(
+                    [1, _STEPS / max(n_steps, 1), _STEPS / max(counts[-1], 1)], counts
+                ).tolist()
+                owners += [axis] * sum(counts)
         if not owners:  # every axis is forbidden
             self._add({ROOT: 0.0}, signed=False)
-            owners, is_step = [0], [False]
-        return MainEffects(
-            np.array(owners), np.array(is_step), linear, slopes, _STEPS / max(n_steps, 1)
-        )
+            owners, kinds, shares = [0], [LINEAR], [1]
+        return MainEffects(np.array(owners), np.array(kinds), np.array(shares), linear, slopes)
 
     def add_splits(self, splits: Splits, max_splits: int, width: float) -> None:
         """Features for the splits with the largest gains. Their squared sizes sum to 1."""
@@ -189,10 +203,20 @@ class MainEffects:
     """What the first features are."""
 
     axis: np.ndarray  # of each
-    is_step: np.ndarray
+    kind: np.ndarray
+    share: np.ndarray  # of its kind's variance, which is above 1 if an axis has only a few steps
     linear: np.ndarray  # for each axis, its linear term outside any gate, or −1 for none
     slope: np.ndarray  # of that term along the axis
-    step_weight: float  # above 1 if there is room for only a few steps
+
+
+def _quantiles(values: np.ndarray, n_steps: int) -> list[float]:
+    """Values that part the rows evenly. One that many rows share takes less than their share."""
+    distinct, counts = np.unique(values.round(_DIGITS), return_counts=True)
+    ranks = np.cumsum(np.sqrt(counts))
+    if len(distinct) > n_steps:
+        wanted = np.linspace(ranks[0], ranks[-1], n_steps + 1) * (1 - 1e-9)
+        distinct = np.unique(distinct[np.searchsorted(ranks, wanted)])
+    return distinct.tolist()
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from priorsvm._model.axes import FREE, AxisLayout
-from priorsvm._model.box_features import MIN_STD, BoxKernelBuilder, Bumps, MainEffects
+from priorsvm._model.box_features import LINEAR, MIN_STD, BoxKernelBuilder, Bumps, MainEffects
 from priorsvm._model.prior import prior_coefficients
 from priorsvm._model.rows import rank_within
 from priorsvm._parallel import single_threaded_blas, thread_map
@@ -39,6 +39,8 @@ EVERY_RUN = -1
 _LINEAR_VARIANCE = 0.3  # of all linear terms together
 _STEP_VARIANCE = 1.0  # of a step on every axis
 _TRUST_VARIANCE = 0.06  # of the factor on a part of the prior mean, which is 1
+_FINE_STEPS = 64  # along an axis, in a regression: a number says enough to place a jump
+_ROWS_PER_FINE_STEP = 10
 _UNNAMED = 0.25  # the relevance of a column that no belief names, where the others have 1
 # How far each may move, as the standard deviation of its logarithm.
 _GROUP_STD = 1.0
@@ -64,6 +66,7 @@ _SPLIT_LIMITS = (30, 250)
 _MAX_CENTRES = 300
 _MIN_SAMPLES_LEAF = 4
 _HEAD_START = 0.5  # the share of the main effects that the trees start from
+_REGRESSION_HEAD_START = 0.8
 _RELEVANCE_POWER = 0.5  # of a column's variance, in its scale for the bumps
 
 _SCALE_POWER = 1 / 4  # of the Laplacian kernel's scales together, which are 1 at the reference
@@ -137,10 +140,12 @@ class TreeKernelLearner:
     def dictionary(self, train_shares: list[np.ndarray]) -> FeatureDictionary:
         """With boxes from a run of trees on each of these shares of the rows."""
         layout, builder = self.layout, BoxKernelBuilder(self.layout)
-        effects = builder.add_main_effects(self.axes)
+        n_fine = min(self.rows.points.size // _ROWS_PER_FINE_STEP, _FINE_STEPS)
+        effects = builder.add_main_effects(self.axes, 0 if self.loss.has_proba else n_fine)
         additive = builder.kernel()
         variance, mean, theta, dispersion = self._maximise_evidence(additive, effects)
-        start = _HEAD_START * additive.times(self.rows.X, mean + theta)
+        head_start = _HEAD_START if self.loss.has_proba else _REGRESSION_HEAD_START
+        start = head_start * additive.times(self.rows.X, mean + theta)
 
         n_rows = np.mean(
             [np.count_nonzero(share[self.rows.points.first]) for share in train_shares]
@@ -228,13 +233,13 @@ class TreeKernelLearner:
         if self.layout.beliefs:
             relevance[:] = _UNNAMED
             relevance[self.layout.columns[self.layout.belief_axes.any(axis=0)]] = 1
-        usual = np.where(effects.is_step, _STEP_VARIANCE * effects.step_weight, _LINEAR_VARIANCE)
+        usual = np.where(effects.kind == LINEAR, _LINEAR_VARIANCE, _STEP_VARIANCE) * effects.share
         parts = self._prior_parts(effects)
         n_parts = len(parts)
         initial = np.append(
             usual * relevance[column] / relevance.sum(), [_TRUST_VARIANCE] * n_parts
         )
-        own = np.hstack([np.eye(2)[effects.is_step * 1], np.eye(len(relevance))[column]])
+        own = np.hstack([np.eye(3)[effects.kind], np.eye(len(relevance))[column]])
         design = np.block(
             [
                 [own, np.zeros((len(own), n_parts))],
@@ -242,7 +247,7 @@ class TreeKernelLearner:
             ]
         )
         stds = [_GROUP_STD, _RELEVANCE_STD, _TRUST_STD]
-        precision = np.repeat(stds, [2, len(relevance), n_parts]) ** -2.0
+        precision = np.repeat(stds, [3, len(relevance), n_parts]) ** -2.0
 
         rows = subsample_rows(self.rows, _EVIDENCE_ROWS)[0]
         features = kernel.features(rows.X_of_points)

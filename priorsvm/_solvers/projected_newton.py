@@ -223,7 +223,8 @@ class ProjectedNewton:
             kept = np.flatnonzero(curvature)
         weights = np.sqrt(curvature[kept]).astype(self.features.dtype)
         # The Hessian sets only the direction, so the first few may be in single precision.
-        is_wide = len(weights) < _FEW_ROWS * len(self._z)
+        n_free = len(self._z) - np.isfinite(self._lower).sum() / 2  # half end at their bounds
+        is_wide = len(weights) < _FEW_ROWS * n_free
         is_large = self.features.size > _MIN_SIZE_IN_SINGLE
         in_single = is_large and not is_wide and self._n_hessians < _HESSIANS_IN_SINGLE
         self._n_hessians += 1

@@ -40,6 +40,7 @@ _BAGGING = 1.7  # an average over runs overfits less, and can have a larger vari
 _MAX_ROWS = 10_000  # of each class
 _MAX_FEATURE_VALUES = 2e8  # in the final fit, which stores them in single precision
 _MAX_SIGNED = 1000  # boxes with a bound, since each change of the active set needs a new factor
+_MAX_SIGNED_IN_REGRESSION = 2000  # whose quadratic loss takes fewer steps
 _MAX_IN_DOUBLE = 2**18  # values of features
 
 
@@ -78,7 +79,7 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
     else:
         pairs = zip(fits, folds, strict=True)
         F = [fit.at(learner.rows.take(fold.test_rows)) for fit, fold in pairs]
-    variance *= _bagging_factors(dictionary, len(folds) + _FINAL_RUNS, learner.rows.points.size)
+    variance *= _bagging_factors(dictionary, len(folds) + _FINAL_RUNS, learner)
     noise = learner.noise(learner.dispersion(*_held_out_shortfall(fits)))
     return TunedBoxes(kernel.scaled(np.sqrt(variance)), by_fold, np.concatenate(F), noise)
 
@@ -88,13 +89,16 @@ def _held_out_shortfall(fits: list[_FoldFit]) -> tuple[ProblemRows, np.ndarray]:
     return rows, rows.margin - rows.y * np.concatenate([fit.held_out for fit in fits])
 
 
-def _bagging_factors(dictionary: FeatureDictionary, n_runs: int, n_rows: int) -> np.ndarray:
+def _bagging_factors(
+    dictionary: FeatureDictionary, n_runs: int, learner: TreeKernelLearner
+) -> np.ndarray:
     """On each feature's variance, to average the last runs: as many as can be afforded."""
-    is_box = dictionary.group == BOXES
+    is_box, n_rows = dictionary.group == BOXES, learner.rows.points.size
+    max_signed = _MAX_SIGNED if learner.loss.has_proba else _MAX_SIGNED_IN_REGRESSION
     n_boxes = np.bincount(dictionary.run[is_box], minlength=n_runs)[::-1].cumsum()
     n_signed = np.bincount(dictionary.run[is_box], dictionary.kernel.signed[is_box], n_runs)
     is_affordable = (n_boxes + np.sum(~is_box)) * n_rows <= _MAX_FEATURE_VALUES
-    is_affordable &= n_signed[::-1].cumsum() <= _MAX_SIGNED
+    is_affordable &= n_signed[::-1].cumsum() <= max_signed
     n_kept = max(int(is_affordable.sum()), 1)
     factor = min(_BAGGING / n_kept, 1)
     return np.where(is_box, factor * (dictionary.run >= n_runs - n_kept), 1)
