@@ -39,7 +39,7 @@ EVERY_RUN = -1
 _LINEAR_VARIANCE = 0.3  # of all linear terms together
 _STEP_VARIANCE = 1.0  # of a step on every axis
 _TRUST_VARIANCE = 0.06  # of the factor on a part of the prior mean, which is 1
-_FINE_STEPS = 64  # along an axis, in a regression: a number says enough to place a jump
+_FINE_STEPS = 64  # along an axis, unless y has two classes and says too little to place a jump
 _ROWS_PER_FINE_STEP = 10
 _UNNAMED = 0.25  # the relevance of a column that no belief names, where the others have 1
 # How far each may move, as the standard deviation of its logarithm.
@@ -141,7 +141,7 @@ class TreeKernelLearner:
         """With boxes from a run of trees on each of these shares of the rows."""
         layout, builder = self.layout, BoxKernelBuilder(self.layout)
         n_fine = min(self.rows.points.size // _ROWS_PER_FINE_STEP, _FINE_STEPS)
-        effects = builder.add_main_effects(self.axes, 0 if self.loss.has_proba else n_fine)
+        effects = builder.add_main_effects(self.axes, 0 if self.rows.point is None else n_fine)
         additive = builder.kernel()
         variance, mean, theta, dispersion = self._maximise_evidence(additive, effects)
         head_start = _HEAD_START if self.loss.has_proba else _REGRESSION_HEAD_START

@@ -162,6 +162,11 @@ class Softplus(Loss):
         slope = expit(t / self.scale)
         return slope, slope * (1 - slope) / self.scale
 
+    def curvature_bound(self, t: np.ndarray) -> np.ndarray:
+        """That of the least parabola that touches the loss at t, and is nowhere below it."""
+        distance = np.maximum(np.abs(t), np.finfo(float).eps * self.scale)
+        return np.tanh(distance / self.scale / 2) / distance / 2
+
 
 class Logistic(Softplus):
     """log(1 + exp t)."""

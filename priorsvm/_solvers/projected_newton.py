@@ -10,14 +10,17 @@ approximation of the posterior from the same Hessian.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
+from priorsvm._parallel import batch_slices
 from priorsvm._problem.definition import Problem, ProblemRows, Solution
-from priorsvm._problem.losses import Loss
+from priorsvm._problem.losses import Loss, Softplus
 from priorsvm._solvers.certificate import GapTerms
 from priorsvm._solvers.options import PROJECTED_NEWTON, SolverOptions
 from priorsvm.kernels._expansion import Expansion
@@ -26,9 +29,12 @@ from priorsvm.kernels._learned import SoftBoxKernel
 _MAX_STEPS = 100
 _FAST_DECREASE = 0.3  # a step that predicts more of the last one's decrease needs a new Hessian
 _ROWS_FOR_HESSIAN = 20_000
+_SMALL_CURVATURE = 0.3  # of the mean
+_POINTS_PER_BATCH = 4096
 _MAX_IN_DOUBLE = 2**21  # values of features
 _FEW_ROWS = 0.7  # for each variable; then the system is solved in the space of the rows
 _HESSIANS_IN_SINGLE = 8
+_HESSIANS_OF_A_START = 3  # that a warm start is worth
 _MIN_SIZE_IN_SINGLE = 2**17
 _JITTER = 2  # roundings of each diagonal entry, for each square root of their number
 _DAMPING = 1e-6  # of the diagonal, for the variables that have no penalty
@@ -56,25 +62,28 @@ def solve_projected_newton(problem: Problem, options: SolverOptions) -> Solution
     for constraint in problem.constraints:
         lower_bound[constraint.functionals.along] = constraint.lower_bound
     is_small = rows.points.size * len(lower_bound) <= _MAX_IN_DOUBLE
+    start = options.start
     for dtype in (np.float64,) if is_small else (np.float32, np.float64):
         features = kernel.features(rows.X_of_points, dtype)
         solver = ProjectedNewton(features, rows, problem.loss, problem.fit_intercept)
-        if (start := options.start) and start.f.kernel is kernel:
-            solver.start_at(start.f.box_weights, start.b, start.v)
         solver.bound(lower_bound)
+        if start and start.f.kernel is kernel:
+            solver.start_at(start.f.box_weights, start.b, start.v)
         n_steps = 0
         for n_steps in range(1, (options.max_iter or _MAX_STEPS) + 1):  # noqa: B007
             decrease = solver.step()
             objective, gap = solver.duality_gap()
             options.report("gap", gap)
             is_stalled = decrease <= np.finfo(dtype).eps * objective
-            if gap <= _INSIDE_TOL * options.tol or (is_stalled and gap <= options.tol):
+            may_stop = gap <= options.tol or dtype is np.float32
+            if gap <= _INSIDE_TOL * options.tol or (is_stalled and may_stop):
                 break
+        f = Expansion.from_box_weights(kernel, solver.theta)
+        b, v, a, t = solver.intercept, solver.slopes, solver.multipliers, solver.shortfall
+        start = solution = Solution(f, b, v, a, objective, gap, PROJECTED_NEWTON, n_steps, t)
         if gap <= options.tol or options.max_iter:
             break
-    f = Expansion.from_box_weights(kernel, solver.theta)
-    b, v, a, t = solver.intercept, solver.slopes, solver.multipliers, solver.shortfall
-    return Solution(f, b, v, a, objective, gap, PROJECTED_NEWTON, n_steps, t)
+    return solution
 
 
 class ProjectedNewton:
@@ -102,10 +111,12 @@ class ProjectedNewton:
         self._decrease = np.inf
         self._n_hessians = 0
         self._hessian: _Hessian | None = None
+        self._curvature = np.empty(0)  # at each point, when the Hessian was made
 
     def start_at(self, theta: np.ndarray, intercept: float, slopes: np.ndarray) -> None:
         self._z = np.concatenate([theta, [intercept + theta @ self.mean], slopes])
-        self._F = self._values(self._z)
+        self.bound(self._lower[: self.rank])
+        self._n_hessians = _HESSIANS_OF_A_START
 
     def bound(self, lower_bound: np.ndarray) -> None:
         """Keep θ at or above this from now on."""
@@ -216,25 +227,35 @@ class ProjectedNewton:
 
     def _renew_hessian(self) -> None:
         curvature, others, scatter = self._curvature_at_points()
-        kept: np.ndarray | slice = slice(None)
-        if len(curvature) > _ROWS_FOR_HESSIAN:  # a sample, in proportion to the curvature
-            unit = curvature.sum() / _ROWS_FOR_HESSIAN
-            curvature = np.diff(np.floor(np.cumsum(curvature) / unit), prepend=0) * unit
-            kept = np.flatnonzero(curvature)
-        weights = np.sqrt(curvature[kept]).astype(self.features.dtype)
-        # The Hessian sets only the direction, so the first few may be in single precision.
+        is_quadratic = self.loss.dual_ridge is not None
+        if is_quadratic and self._hessian and np.array_equal(curvature, self._curvature):
+            return
+        self._curvature = curvature
+        curvature = _sampled(curvature, self.loss.has_proba)
+        kept = np.flatnonzero(curvature)
         n_free = len(self._z) - np.isfinite(self._lower).sum() / 2  # half end at their bounds
-        is_wide = len(weights) < _FEW_ROWS * n_free
-        is_large = self.features.size > _MIN_SIZE_IN_SINGLE
-        in_single = is_large and not is_wide and self._n_hessians < _HESSIANS_IN_SINGLE
+        is_wide = len(kept) < _FEW_ROWS * n_free
+        # The Hessian sets only the direction, so the first few may be in single precision.
+        is_large = self.features.size > _MIN_SIZE_IN_SINGLE and not (is_wide or is_quadratic)
+        dtype = np.float32 if is_large and self._n_hessians < _HESSIANS_IN_SINGLE else np.float64
         self._n_hessians += 1
         self._hessian = None  # frees its memory
-        shape = len(self._z), len(weights) + scatter.shape[1]
-        root = np.zeros(shape, np.float32 if in_single else np.float64)
-        of_features = root[: self.rank, : len(weights)]
-        np.multiply(self.features[:, kept], weights, out=of_features, casting="same_kind")
-        root[self.rank :] = np.hstack([others[:, kept] * weights, scatter])
-        self._hessian = (_WideHessian if is_wide else _Hessian)(root)
+
+        def roots() -> Iterator[np.ndarray]:
+            for batch in batch_slices(len(kept), _POINTS_PER_BATCH):
+                at = batch if len(kept) == len(curvature) else kept[batch]
+                root = np.vstack(
+                    [self.features[:, at], others[:, at]], dtype=dtype, casting="same_kind"
+                )
+                root *= np.sqrt(curvature[at]).astype(dtype)
+                yield root
+            if scatter.any() or not len(kept):
+                yield np.pad(scatter, [(self.rank, 0), (0, 0)]).astype(dtype)
+
+        if is_wide:
+            self._hessian = _WideHessian(np.hstack(list(roots())))
+        else:
+            self._hessian = _Hessian(reduce(iadd, (root @ root.T for root in roots())))
         self._hessian.penalise(self._precision)
 
     def _curvature_at_points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -243,7 +264,11 @@ class ProjectedNewton:
         The last is a square root of what the rows' scatter about those means adds to the Hessian.
         """
         rows, others = self.rows, self._others
-        by_row = rows.cost * self.loss.derivatives(self.shortfall, 0.0)[1]
+        by_row = self.loss.derivatives(self.shortfall, 0.0)[1]
+        if isinstance(self.loss, Softplus) and not self.loss.has_proba:
+            # Far from the optimum few rows lie on a narrow corner, and Newton's step overshoots.
+            by_row += (self.loss.curvature_bound(self.shortfall) - by_row) / 2**self._n_hessians
+        by_row = rows.cost * by_row
         if rows.point is None:
             return by_row, others, np.empty((len(others), 0))
         curvature = rows.points.sums(by_row)
@@ -272,13 +297,33 @@ class ProjectedNewton:
         return np.maximum(descent / (hessian.diagonal + 1), room)
 
 
-class _Hessian:
-    """root·rootᵀ plus the penalty's diagonal, as a system in the variables that are free."""
+def _sampled(curvature: np.ndarray, is_logistic: bool) -> np.ndarray:
+    """The curvatures of a systematic sample of the points, with the same expectation.
 
-    def __init__(self, root: np.ndarray) -> None:
-        self.diagonal = np.einsum("ij,ij->i", root, root).astype(float)  # of the loss
-        self._matrix = self._stored(root)
-        self._free = np.ones(len(root), bool)
+    A regression is too ill-conditioned to spare any but the points that hardly count.
+    """
+    if is_logistic and len(curvature) <= _ROWS_FOR_HESSIAN:
+        return curvature
+    unit = (
+        curvature.sum() / _ROWS_FOR_HESSIAN if is_logistic else _SMALL_CURVATURE * curvature.mean()
+    )
+    if not unit:
+        return curvature
+    small = curvature if is_logistic else curvature * (curvature < unit)
+    return curvature - small + np.diff(np.floor(np.cumsum(small) / unit), prepend=0) * unit
+
+
+class _Hessian:
+    """The loss's Hessian plus the penalty's diagonal, as a system in the free variables."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self._matrix = matrix
+        self._free = np.ones(len(matrix), bool)
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        """Of the loss."""
+        return self._matrix.diagonal().astype(float)
 
     def penalise(self, precision: np.ndarray) -> None:
         self._ridge = np.where(precision > 0, precision, _DAMPING * self.diagonal + _ROUNDING)
@@ -305,9 +350,6 @@ class _Hessian:
         inverse = solve_triangular(self._factor, identity, lower=True, check_finite=False)
         return np.maximum(1 - self._ridge * (inverse**2).sum(axis=0), 0)
 
-    def _stored(self, root: np.ndarray) -> np.ndarray:
-        return root @ root.T
-
     def _solve_free(self, rhs: np.ndarray) -> np.ndarray:
         return cho_solve((self._factor, True), rhs.astype(self._factor.dtype), check_finite=False)
 
@@ -319,7 +361,11 @@ class _Hessian:
 
 
 class _WideHessian(_Hessian):
-    """With fewer rows than variables, the Woodbury identity gives a smaller system."""
+    """Its matrix is a square root. The Woodbury identity gives a system in its few columns."""
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        return np.einsum("ij,ij->i", self._matrix, self._matrix)
 
     def times(self, z: np.ndarray) -> np.ndarray:
         used = np.flatnonzero(z)
@@ -328,9 +374,6 @@ class _WideHessian(_Hessian):
     def leverages(self) -> np.ndarray:
         solved = solve_triangular(self._factor, self._matrix.T, lower=True, check_finite=False)
         return (solved**2).sum(axis=0) / self._ridge
-
-    def _stored(self, root: np.ndarray) -> np.ndarray:
-        return root
 
     def _solve_free(self, rhs: np.ndarray) -> np.ndarray:
         factor, std = self._factor, self._ridge[self._free] ** -0.5

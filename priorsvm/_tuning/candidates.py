@@ -29,9 +29,9 @@ _CS_FOR_RARE_CATEGORIES = (0.1, 0.5, 3)
 _SQUARED_CS = (0.03, 0.15, 0.7, 3, 20, 150)
 # For the smooth pinball loss, in standard deviations of the noise, or with a given kernel of y.
 _PINBALL_CS = (0.1, 0.5, 3, 20)
-_PINBALL_CS_ON_BOXES = (0.5, 1.5)
+_PINBALL_CS_ON_BOXES = (2,)
 _EPSILONS = (0.3, 0.1, 0.03)
-_EPSILONS_ON_BOXES = (0.45, 0.3, 0.2, 0.1)
+_EPSILONS_ON_BOXES = (0.4, 0.25, 0.12, 0.03)
 
 _MAX_COLUMNS_FOR_TREES = 1000
 _MAX_RULES_TRIED_ALONE = 4
