@@ -31,7 +31,6 @@ SQUARED, SMOOTH_PINBALL = "squared", "smooth_pinball"
 
 _DEFAULT_EPSILON = 0.1  # in standard deviations of y
 _DEFAULT_SMOOTHING = 0.01
-_MIN_RANGE = 0.1  # of the range of y, that C must let the prediction span
 
 
 class PriorSVR(BaseKernelRegressor, BaseSVM):
@@ -290,7 +289,7 @@ def _warn_if_constant(formulation: Formulation, C: float) -> None:
             DataWarning,
         )
     effect = C * problem.rows.cost.sum() / 2 * problem.largest_kernel_value
-    if problem.loss.is_piecewise_linear and effect < _MIN_RANGE * spread:
+    if problem.loss.is_piecewise_linear and effect < spread:
         warn(
             f"With C={C:g}, all rows together can move the prediction by {effect:.3g} at most, "
             f"while y spans {spread:.3g}, so the model is constant or nearly so. Raise C, or "

@@ -188,17 +188,10 @@ def estimate_beliefs(
 def _tested_rows(
     table: Table, data: FitInput
 ) -> tuple[Sample, SamplingUnits, np.ndarray, float | None]:
-    """What a `HypothesisTest` takes. As in a fit, classes are cut in two as evenly as can be."""
-    if data.is_continuous:
-        units = replace(data.units, outcome=np.zeros(len(data), np.intp))
-        sample, inverse = sample_of(table, units)
-        y = data.y[np.argsort(inverse)[-len(sample.y) :]]
-        return replace(sample, y=y), units, inverse, None
-    up_to = np.bincount(data.outcome, data.total_weight, len(data.labels.classes)).cumsum()
-    is_high = data.outcome > np.argmin(np.abs(up_to[:-1] / up_to[-1] - 0.5))
-    units = replace(data.units, outcome=is_high.astype(np.intp))
-    sample, inverse = sample_of(table, units)
-    return sample, units, inverse, 0.0
+    """What a `HypothesisTest` takes."""
+    sample, inverse = sample_of(table, units := data.tested_units)
+    y = data.y[np.argsort(inverse)[-len(sample.y) :]]
+    return replace(sample, y=y), units, inverse, data.cut
 
 
 def belief_findings(beliefs: pd.DataFrame) -> list[str]:

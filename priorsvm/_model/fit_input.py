@@ -118,6 +118,23 @@ class FitInput:
             self.table, self.outcome, self.weight, self.counts, self.groups, tiebreak
         )
 
+    @cached_property
+    def cut(self) -> float | None:
+        """The y above which a hypothesis test calls a row positive, or None for a number.
+
+        Three or more classes are cut as evenly as they can be.
+        """
+        if self.is_continuous:
+            return None
+        up_to = np.bincount(self.outcome, self.total_weight, len(self.labels.classes)).cumsum()
+        return float(np.argmin(np.abs(up_to[:-1] / up_to[-1] - 0.5)))
+
+    @property
+    def tested_units(self) -> SamplingUnits:
+        """With the outcome 1 above the cut, and else 0."""
+        is_above = self.y > (np.inf if self.cut is None else self.cut)
+        return replace(self.units, outcome=is_above.astype(np.intp))
+
     def unique(self, extremes: Extremes | None = None) -> tuple[FitInput, UniqueRows]:
         """The distinct rows in hash order with their summed weights, and the inverse index."""
         table = self.table

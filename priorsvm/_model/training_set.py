@@ -140,14 +140,14 @@ class TrainingSet:
             self._tested_units,
             self.unique_rows.inverse,
             F(self.sample.X) if is_on_scale else None,
-            self._cut,
+            self.data.cut,
         )
 
     def warn_if_contradicted(self, settings: Settings) -> None:
         """Run each `Scheme.check_data`."""
         if not settings.scheme.defining("check_data"):
             return
-        label, cut = repr(self.labels.positive_label), self._cut
+        label, cut = repr(self.labels.positive_label), self.data.cut
         advice = (
             "Check it, and which class is positive. "
             "priorsvm.metrics.check_knowledge measures what it costs."
@@ -166,21 +166,8 @@ class TrainingSet:
             warn(message, ContradictionWarning)
 
     @property
-    def _cut(self) -> float | None:
-        """The y above which a hypothesis test calls a row positive, or None for a number.
-
-        Ordered classes are cut as evenly as they can be.
-        """
-        if not self.labels.is_ordinal:
-            return None if self.data.is_continuous else 0.0
-        up_to = np.bincount(self.sample.y.astype(int), self.sample.weight).cumsum()
-        return float(np.argmin(np.abs(up_to[:-1] / up_to[-1] - 0.5)))
-
-    @property
     def _tested_units(self) -> SamplingUnits:
-        data = self.data
-        outcome = (data.y > (np.inf if self._cut is None else self._cut)).astype(np.intp)
-        return replace(data.units, outcome=outcome, weight=data.weight / self.weight_unit)
+        return replace(self.data.tested_units, weight=self.data.weight / self.weight_unit)
 
 
 def weight_of_a_case(data: FitInput, distinct_weight: np.ndarray) -> float:

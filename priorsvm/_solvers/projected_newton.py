@@ -247,8 +247,7 @@ class ProjectedNewton:
                 root = np.vstack(
                     [self.features[:, at], others[:, at]], dtype=dtype, casting="same_kind"
                 )
-                root *= np.sqrt(curvature[at]).astype(dtype)
-                yield root
+                yield np.multiply(root, np.sqrt(curvature[at]), out=root, dtype=dtype)
             if scatter.any() or not len(kept):
                 yield np.pad(scatter, [(self.rank, 0), (0, 0)]).astype(dtype)
 

@@ -209,6 +209,9 @@ class TargetBound(Bound):
     def is_broken_by(self, y: np.ndarray) -> np.ndarray:
         return self.side * (y - self.value) < 0
 
+    def _audit_entry(self, region: Region, table: Table) -> AuditEntry:
+        return AuditEntry(region, self._phrase)
+
     def get_name(self) -> str:
         return f"the prediction is {self._phrase}{self._where}"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -218,8 +218,7 @@ class RegionCost(ElementaryScheme):
     region: Region
     label: int
     factor: float
-
-    target_types = ("binary", "continuous")
+    errors: tuple[str, str] = ("false alarm", "miss")
 
     def costs(self, X: Any) -> tuple[Cost, Cost]:
         factor = np.where(self.region.contains(X), self.factor, 1.0)
@@ -228,13 +227,17 @@ class RegionCost(ElementaryScheme):
     @property
     def error(self) -> str:
         """The name of the error that the factor applies to."""
-        return "miss" if self.label > 0 else "false alarm"
+        return self.errors[self.label > 0]
 
     def get_name(self) -> str:
         return f"{self.error} × {self.factor!r} where {self.region}"
 
     def describe(self, positive: str, negative: str) -> list[str]:
-        return [f"Where {self.region}, a {self.error} costs {self.factor:g} times as much."]
+        error = f"an {self.error}" if self.error[0] in "ou" else f"a {self.error}"
+        return [f"Where {self.region}, {error} costs {self.factor:g} times as much."]
+
+    def _for_regression(self, log_target: bool) -> Scheme:
+        return replace(self, errors=("overestimate", "underestimate"))
 
     def _audit_entry(self, region: Region, table: Table) -> AuditEntry:
         return AuditEntry(region, f"{self.error} × {self.factor:g}", error=self.error)
