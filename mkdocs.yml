@@ -12,6 +12,8 @@ nav:
   - Guides:
       - decisions.md
       - costs.md
+      - regression.md
+      - ordinal.md
       - any-classifier.md
       - comparing.md
       - report.md
@@ -24,7 +26,7 @@ nav:
       - tuning.md
       - solvers.md
       - modelling.md
-      - regression.md
+      - clustering.md
       - laboratory.md
       - scale.md
       - files.md

@@ -297,9 +297,15 @@ def comparing(printed, names):
 
 
 def regression(printed, names):
-    predicted = names["model"].predict(names["doses"])
-    assert np.diff(predicted).min() > -0.05 and 60 <= predicted[3] <= predicted[4] + 0.05 <= 75.05
-    assert np.abs(predicted - 80 * names["doses"].dose / (2 + names["doses"].dose)).max() < 8
+    X, price = names["X"][200:], names["price"][200:]
+    assert names["model"].score(X, price) > 0.9
+    assert 0.72 < (price < names["cautious"].predict(X)).mean() < 0.88
+    assert abs(names["corrected"].predict(X[:1].assign(area=400, age=40))[0] / 1.03e6 - 1) < 0.15
+    factors = np.exp(names["relative"].explain(X))
+    assert np.allclose(factors.prod(axis=1), names["relative"].predict(X))
+
+
+def clustering(printed, names):
     assert (pd.crosstab(names["ring"], names["clusters"].labels_).max() == 200).all()
 
 
@@ -311,6 +317,7 @@ def weights(printed, names):
 FACTS = {
     "weights.md": weights,
     "regression.md": regression,
+    "clustering.md": clustering,
     "comparing.md": comparing,
     "any-classifier.md": any_classifier,
     "checking.md": checking,

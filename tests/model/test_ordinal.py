@@ -127,7 +127,7 @@ def test_beliefs_get_sizes_in_log_odds_and_a_wrong_constraint_a_warning():
     fever, fitness = PriorSVCCV(scheme).fit(X, Y).knowledge_
     assert fever["low"] < 2 < fever["high"] and fever["verdict"] == "supports"
     assert fitness["low"] < -1 < fitness["high"] and fitness["verdict"] == "goes against"
-    with pytest.warns(KnowledgeWarning, match="a class above 'none'"):
+    with pytest.warns(KnowledgeWarning, match="risk of a class above"):
         PriorSVC(make_scheme("monotone", column="fitness"), kernel="linear").fit(X, Y)
 
 
