@@ -10,6 +10,7 @@ nav:
       - guides/churn.md
       - guides/clinic.md
   - Guides:
+      - estimators.md
       - decisions.md
       - costs.md
       - regression.md

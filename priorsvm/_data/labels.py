@@ -134,12 +134,11 @@ class Labels:
     def of(cls, classes: np.ndarray, pos_label: Hashable) -> Labels:
         """From two sorted labels. By default the conventional one is positive, or else the last."""
         if len(classes) > 2:
-            kind = type_of_target(classes)
-            opening = "" if kind == "multiclass" else f"Unknown label type: {kind}. "
-            raise InputError(  # scikit-learn's checks look for these words
-                f"{opening}y has {len(classes)} labels: {listing(classes, 6)}. More classes need "
-                "the method fit of PriorSVC or PriorSVCCV, and rows in memory. Only binary "
-                "classification is supported elsewhere."
+            cls.of_any(classes, None)  # refuses a quantity
+            raise InputError(  # scikit-learn's checks look for the words about binary
+                f"y has {len(classes)} labels: {listing(classes, 6)}. Only binary classification "
+                "is supported here, where one function is fitted, with one threshold. More classes "
+                "need the method fit of PriorSVC or PriorSVCCV, and rows in memory."
             )
         if len(classes) < 2:
             raise InputError(

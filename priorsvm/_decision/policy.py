@@ -68,8 +68,8 @@ class Policy:
                 f"{listing(binary)} needs a positive and a negative class, but y has "
                 f"{len(outcomes)} labels: {listing(outcomes, 6)}. Only binary classification is "
                 "supported with that knowledge. Leave it out, recode y to two classes, or state "
-                "costs as a table of actions. If the classes have an order, give y as an ordered "
-                "categorical, which takes monotonic constraints and beliefs."
+                "costs as a table of actions. Monotonic constraints and beliefs need one score for "
+                "all classes, which PriorSVCCV fits if you give y as an ordered categorical."
             )
         costs = scheme.actions and ActionCosts.of(scheme.actions, outcomes, None)
         return MulticlassPolicy(

@@ -270,12 +270,15 @@ class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
         y = third_party.accepted_labels(self.estimator, data.labels.outcomes)[outcomes_of(data.y)]
         try:
             classifier.fit(data.features, y, **params)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
+            name = type(self.estimator).__name__
+            if "dense data is required" in str(error):
+                raise InputError(f"{name} takes no sparse matrix. Give X.toarray().") from error
             if "could not convert string" not in str(error):
                 raise
             raise InputError(
-                f"{type(self.estimator).__name__} cannot read text ({error}). Add a step that "
-                "encodes it, give the bare classifier, or name those columns in ignore=."
+                f"{name} cannot read text ({error}). Add a step that encodes it, give the bare "
+                "classifier, or name those columns in ignore=."
             ) from error
         if signs:
             wrapped_knowledge.keep_constraints(classifier, signs, data.features)

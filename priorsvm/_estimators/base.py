@@ -261,6 +261,8 @@ class BaseSVM(BaseKernelEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         confidence: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
     ) -> Model:
         """Build the problem that `fit` would solve. This estimator stays as it is.
 
@@ -269,18 +271,21 @@ class BaseSVM(BaseKernelEstimator):
         X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
             The training rows, in raw units.
         y : array-like of shape (n_samples,)
-            Labels of two classes, or for a regression numbers.
+            Labels of two classes or of ordered ones, or for a regression numbers.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row matters.
         confidence : array-like of shape (n_samples,), default=None
             The certainty of each y, in (0, 1], for schemes that use it.
+        groups, counts : array-like of shape (n_samples,), default=None
+            As in `fit`.
 
         Returns
         -------
         Model
             The problem, to read, extend and solve.
         """
-        formulation = self._formulate(X, y, sample_weight, confidence=confidence)
+        metadata = {"confidence": confidence, "groups": groups, "counts": counts}
+        formulation = self._formulate(X, y, sample_weight, **metadata)
         return Model._of(formulation, clone(self)._fitted_copy)
 
     def _formulate(

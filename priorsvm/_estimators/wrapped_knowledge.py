@@ -68,7 +68,7 @@ def check_terms(scheme: CompiledScheme, estimator: BaseEstimator, is_sparse: boo
         elif isinstance(term, RateConstraint | Bound | Prevalence | MonotonicBelief):
             continue
         elif isinstance(term, Belief) or term._defines("meshes", "knowledge"):
-            raise _refusal(term, "it adds rows or constraints to a kernel model's own problem")
+            raise _refusal(term, "it adds to the objective, and the classifier minimises its own")
         elif term._defines("margins") and type(term).margins is not WuSrihari.margins:
             raise _refusal(term, "only a kernel model's own loss has margins")
         elif isinstance(estimator, FrozenEstimator):
@@ -80,12 +80,8 @@ def with_own_constraints(
 ) -> CompiledScheme:
     """The scheme and the estimator's own constraints, which its bounds and terms must keep too."""
     constraints = scheme.all(MonotonicConstraint)
-    on_log_odds = [*constraints, *scheme.all(Belief), *scheme.all(Bound)]
-    if not on_log_odds:
+    if data.labels.is_multiclass or not (constraints or scheme.all(Belief) or scheme.all(Bound)):
         return scheme
-    if data.labels.is_multiclass:
-        reason = "the classifier has a score for each of three or more classes"
-        raise _refusal(on_log_odds[0], reason, "Leave that out, or fit one class against the rest.")
     stated, own = {each.column: each for each in constraints}, []
     orders = {each.column: each.order for each in scheme.all(MonotonicBelief)}
     for column, sign in third_party.monotonic_signs(estimator, data.table.features.columns).items():

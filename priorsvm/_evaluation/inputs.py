@@ -245,7 +245,7 @@ def _read_table(
     missing: str,
 ) -> tuple[Table, ColumnRoles | None]:
     """X as a table. The estimators are told its ignored columns, and the value of `missing`."""
-    own_ignored = [set(ignored_names(X, getattr(each, "ignore", None))) for each in estimators]
+    own_ignored = [set(ignored_names(X, each.ignore)) for each in estimators]
     # A baseline must not see a column that all of the estimators ignore.
     ignored = [*ignored_names(X, ignore), *(set.intersection(*own_ignored) if estimators else ())]
     read = [scheme.columns, *(as_compiled(each.scheme).columns for each in estimators)]
@@ -254,12 +254,5 @@ def _read_table(
     table, roles = read_X(X, is_imputing, ignored, needed)
 
     for estimator, names in zip(estimators, own_ignored, strict=True):
-        estimator.set_params(missing=missing)
-        if hasattr(estimator, "ignore"):
-            estimator.set_params(ignore=sorted({*names, *ignored}) or None)
-        elif table.schema.ignored:
-            raise InputError(
-                f"{type(estimator).__name__} cannot keep {listing(table.schema.ignored)} for the "
-                "costs without learning from it. Use PriorSVC or PriorSVCCV."
-            )
+        estimator.set_params(missing=missing, ignore=sorted({*names, *ignored}) or None)
     return table, roles

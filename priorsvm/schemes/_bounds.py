@@ -194,7 +194,7 @@ class TargetBound(Bound):
 
     def check_loss(self, loss: str) -> None:
         raise InputError(
-            f'{self.get_name()!r} is for a regression. In a classifier, use the scheme "risk".'
+            f'{self.get_name()!r} is for a regression. With two classes, use the scheme "risk".'
         )
 
     def check_data(self, test: HypothesisTest) -> str | None:

@@ -61,7 +61,7 @@ class WuSrihari(ElementaryScheme):
     def check_loss(self, loss: str) -> None:
         if self.margin_power and loss != "hinge":
             raise InputError(
-                'The logistic loss has no margin. Set margin_power=0, or loss="hinge".'
+                'Only a kernel model with loss="hinge" has margins. Use one, or set margin_power=0.'
             )
 
     def weights(self, sample: Sample) -> np.ndarray:

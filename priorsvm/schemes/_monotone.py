@@ -127,8 +127,8 @@ class Monotone(Scheme):
             return [MonotonicConstraint(str(name), increasing, region, order) for name in columns]
         if region is not None:
             raise InputError(
-                'monotone with hard=False takes no region. State it as an "effect", with a term '
-                'such as "max(age, 60)" or "dose * (smoker == 1)".'
+                "monotone with hard=False takes no region, since a prior mean needs values outside "
+                'it too. State an "effect", such as "max(age, 60)" or "dose * (smoker == 1)".'
             )
         return [MonotonicBelief(str(name), increasing, order) for name in columns]
 

@@ -104,22 +104,6 @@ def test_multipliers_and_the_dual_are_those_of_svr():
     assert model.problem.solve("CLARABEL") == pytest.approx(fitted.objective_, rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    "scheme",
-    [
-        make_scheme("lin", prevalence=0.2),
-        make_scheme("lin", tp_cost=2),
-        make_scheme("score", formula="dose", scale="log_odds"),
-        make_scheme("mangasarian_wild", region="dose > 1"),
-        make_scheme("wu_srihari", margin_power=1),
-        make_scheme("guarantee", mistake="miss", cap=0.1),
-    ],
-)
-def test_what_speaks_of_classes_is_refused(scheme):
-    with pytest.raises(InputError, match="speaks of classes"):
-        PriorSVR(scheme).fit(X, Y)
-
-
 def test_bounds_in_the_wrong_place_or_at_odds():
     with pytest.raises(InputError, match="is for a regression"):
         PriorSVC(make_scheme("bound", at_least=0.5), loss="logistic").fit(X, Y > 0)

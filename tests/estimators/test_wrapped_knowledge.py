@@ -197,9 +197,16 @@ PIPELINE = make_pipeline(StandardScaler(), lightgbm())
             "60', .* no region",
         ),
         (lightgbm(), DEBT + make_scheme("monotone", column="debt", increasing=False), "opposite"),
-        (lightgbm(), make_scheme("mangasarian_wild", region="debt > 1"), "debt > 1.* adds rows"),
-        (lightgbm(), make_scheme("invariance", transform={"age": "age + 1"}), "age.* adds rows"),
-        (lightgbm(), make_scheme("wu_srihari", margin_power=1), "no margin"),
+        (
+            lightgbm(),
+            make_scheme("mangasarian_wild", region="debt > 1"),
+            "debt > 1.* adds to the objective",
+        ),
+        (
+            lightgbm(),
+            make_scheme("invariance", transform={"age": "age + 1"}),
+            "age.* adds to the objective",
+        ),
     ],
 )
 def test_what_cannot_be_kept_is_refused_by_name(estimator, scheme, message):

@@ -92,23 +92,6 @@ def test_confidences_weigh_the_rows():
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("scheme", "name"),
-    [
-        (make_scheme("lin", fn_cost=2), "fn_cost 2"),
-        (make_scheme("utility", region="a > 0"), "miss × 2"),
-        (make_scheme("monotone", column="a"), "as a rises"),
-        (make_scheme("risk", at_least=0.1), "at least"),
-        (make_scheme("mangasarian_wild", region="a > 1"), "a > 1"),
-        (make_scheme("rate_limit", mistake="miss", cap=0.1), "miss rate"),
-        (make_scheme("guarantee", mistake="miss", cap=0.1), "on new rows"),
-    ],
-)
-def test_knowledge_about_a_positive_class_is_refused_by_name(scheme, name):
-    with pytest.raises(InputError, match=f"{name}.* needs a positive and a negative class"):
-        PriorSVCCV(scheme).fit(*grades(60)[:2])
-
-
 def test_what_needs_two_classes_says_so():
     X, y, _ = grades(60)
     with pytest.raises(InputError, match="Only binary"):
