@@ -238,7 +238,8 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         """
         if is_dask(X):
             return self._map_partitions("predict_proba", X)
-        return self._labels.by_class(self._proba(*self._raw_predict(X)))
+        proba = self._proba(*self._raw_predict(X))  # which checks that it is fitted
+        return self._labels.by_class(proba)
 
     def _raw_predict(
         self, X: TableLike, needed: Collection[str] | None = ()
