@@ -116,6 +116,8 @@ class Labels:
         """As `of`, but there may be more than two classes."""
         if len(classes) <= 2:
             return cls.of(classes, pos_label)
+        if isinstance(classes[0], pd.Interval):
+            raise InputError("y holds intervals. Name the classes, as with labels= in pandas.cut.")
         if len(classes) > MAX_CLASSES or type_of_target(classes) != "multiclass":
             raise InputError(  # scikit-learn's checks look for the first words
                 f"Unknown label type: continuous or too fine. y has {len(classes):,} different "

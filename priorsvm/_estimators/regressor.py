@@ -20,6 +20,13 @@ from priorsvm._warnings import warn
 from priorsvm.exceptions import DataWarning, InputError
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 
+# Such as 9, 99, 998, 9997, 888 and 999.9, of either sign.
+_SENTINELS = [9.0] + [
+    float(digit * length + end)
+    for length in range(1, 15)
+    for digit, end in ("99", "98", "97", "88", "77", ("9", "9.9"), ("9", "9.99"))
+]
+_ABSURD = 100  # times the range of the other targets
 _ROUNDING = 1e-9
 
 
@@ -68,39 +75,54 @@ def read_regression_input(
 ) -> FitInput:
     """The arguments of `fit`, with y as F is to model it."""
     data = settings.read_input(X, y, sample_weight, "continuous", **metadata)
+    data = _without_sentinels(data, sets_scale, settings.log_target)
     if not settings.log_target:
-        return _without_outlying_targets(data, data.y, sets_scale)
+        return data
     is_unused = data.total_weight == 0
     require_rows("With log_target=True, y", data.y, (data.y > 0) | is_unused, "above 0")
-    logs = replace(data, y=np.log(np.where(is_unused, 1.0, data.y)))
-    return _without_outlying_targets(logs, data.y, sets_scale)
+    return replace(data, y=np.log(np.where(is_unused, 1.0, data.y)))
 
 
-def _without_outlying_targets(data: FitInput, given: np.ndarray, sets_scale: bool) -> FitInput:
-    """With a weight of 0 for outlying targets that are rare and unrelated to the columns.
+def _without_sentinels(data: FitInput, sets_scale: bool, is_log: bool) -> FitInput:
+    """With a weight of 0 for sentinel values in y that are rare and unrelated to the columns.
 
-    Others may be real. If they may as well be sentinels, they are refused where y `sets_scale`.
+    Others may be real, and are refused where y `sets_scale`. An outlier that does not look like a
+    sentinel, such as a bulk order, always stays.
     """
     y, weight = data.y, data.total_weight
     thresholds = Histogram.of(y, weight).thresholds("y")
     if not thresholds:
         return data
     is_outlier = np.any([each.is_outlier(y) for each in thresholds], axis=0) & (weight > 0)
-    usual, outliers = given[~is_outlier & (weight > 0)], given[is_outlier]
-    found = (
-        f"y runs from {usual.min():g} to {usual.max():g}, but also has {format_values(outliers)}"
-    )
-    is_rare = weight @ is_outlier <= MAX_OUTLIER_SHARE * weight.sum() * (1 + _ROUNDING)
-    if is_rare and not outliers_are_clustered(data.table, is_outlier, weight):
-        warn(
-            f"{found}. Such outliers are treated as sentinel values, and their rows are left out. "
-            "If they are real, set log_target=True.",
-            DataWarning,
+    usual = y[~is_outlier & (weight > 0)]
+    is_sentinel = is_outlier & np.isin(np.abs(y), _SENTINELS)
+    if not is_log:
+        is_sentinel |= is_outlier & (np.abs(y - usual.mean()) > _ABSURD * (np.ptp(usual) or np.inf))
+    others = y[~is_sentinel & (weight > 0)]
+    is_sentinel &= (y < others.min()) | (y > others.max())
+
+    def found(rows: np.ndarray) -> str:
+        return (
+            f"y runs from {usual.min():g} to {usual.max():g}, but also has {format_values(y[rows])}"
         )
-        return replace(data, weight=np.where(is_outlier, 0.0, data.weight))
-    if sets_scale and len(np.unique(outliers)) <= MAX_SENTINELS:
+
+    def are_stray(rows: np.ndarray) -> bool:
+        is_rare = weight @ rows <= MAX_OUTLIER_SHARE * weight.sum() * (1 + _ROUNDING)
+        return is_rare and not outliers_are_clustered(data.table, rows, weight)
+
+    if not is_sentinel.any():
+        if not is_log and are_stray(is_outlier):
+            advice = (
+                "They are taken as real, and pull the fit. If they are errors, drop their rows."
+            )
+            warn(f"{found(is_outlier)}. {advice}", DataWarning)
+    elif are_stray(is_sentinel):
+        advice = "Such outliers are treated as sentinel values, and their rows are left out."
+        warn(f"{found(is_sentinel)}. {advice}", DataWarning)
+        return replace(data, weight=np.where(is_sentinel, 0.0, data.weight))
+    elif sets_scale and len(np.unique(y[is_sentinel])) <= MAX_SENTINELS:
         raise InputError(
-            f"{found}. If such outliers stand for unknown, drop their rows. If they are real, set "
-            "log_target=True, or in PriorSVR give C and epsilon as numbers, in the units of y."
+            f"{found(is_sentinel)}. If such outliers stand for unknown, drop their rows. If they "
+            "are real, fit PriorSVR with C and epsilon as numbers, in the units of y."
         )
     return data

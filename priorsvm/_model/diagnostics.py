@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from priorsvm._data.checks import listing
@@ -19,7 +21,7 @@ from priorsvm._model.fit_input import FitInput
 from priorsvm._model.predictor import FitResult
 from priorsvm._model.settings import Settings
 from priorsvm._warnings import EmptyRegionWarning, RowCostWarning, UnderfittingWarning, warn
-from priorsvm.exceptions import DataWarning, KnowledgeWarning
+from priorsvm.exceptions import DataWarning, KnowledgeWarning, RuleError
 from priorsvm.schemes._compiled import CompiledScheme
 from priorsvm.schemes._cost_matrix import (
     NEGATIVE,
@@ -30,6 +32,7 @@ from priorsvm.schemes._cost_matrix import (
 )
 from priorsvm.schemes._costs import RegionCost
 from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._monotone import MonotonicConstraint
 
 _MAX_COLUMNS_SEARCHED = 200  # for missing values, when a region is a function and names none
 _LARGE_WEIGHT = 20  # a weight, and C times a weight, above which the fit is hardly regularised
@@ -159,6 +162,12 @@ def check_class_weights(settings: Settings, labels: Labels, sample: Sample) -> N
 def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
     """Work out the costs in the caller's order, so that an error or a warning names their row."""
     _warn_of_dominated_actions(policy, table)
+    if policy.scheme.actions and (absent := policy.scheme.actions.absent_from(policy.outcomes)):
+        warn(
+            f"The actions have costs for {listing(absent)}, which no training row is. The "
+            "decisions take that to be impossible.",
+            KnowledgeWarning,
+        )
     for name in table.schema.ignored:
         if table[name].dtype.kind == "f":
             warn_of_sentinels(f"Column {name!r}", table[name])
@@ -167,6 +176,33 @@ def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
         _warn_of_suspect_costs(policy.scheme, table)
     if len(policy.outcomes) == 2 and min(positive.sum(), (~positive).sum()) >= _MIN_ROWS_FOR_AUC:
         _warn_of_target_leakage(policy.scheme, table, positive)
+
+
+def warn_of_overruled_costs(scheme: CompiledScheme, table: Table) -> None:
+    """Warn where a regression's costs ask the prediction to move in a way that it cannot."""
+    read = scheme.costs_only().columns
+    obstacles: list[tuple[str, MonotonicConstraint | None]] = [
+        (n, None) for n in table.schema.ignored
+    ]
+    obstacles += [(each.column, each) for each in scheme.all(MonotonicConstraint)]
+    for name, constraint in obstacles:
+        if read is None or name not in read:
+            continue
+        values = table[name]
+        with np.errstate(all="ignore"), suppress(RuleError):  # a formula may be undefined there
+            other = table.assign(**{name: np.roll(values, 1)})
+            change = scheme.cost_matrix(other).log_ratio - scheme.cost_matrix(table).log_ratio
+            if constraint is not None:
+                if order := constraint.order_in(table):
+                    values = pd.Index(order).get_indexer(pd.Index(values))
+                change = np.minimum(change * constraint.sign * (np.roll(values, 1) - values), 0)
+            if not np.allclose(change, 0):
+                cause = "it is ignored" if constraint is None else f"of {constraint.get_name()!r}"
+                warn(
+                    f"The costs ask for another quantile of y as {name!r} changes, which the "
+                    f"prediction may not follow because {cause}. It is then a compromise.",
+                    KnowledgeWarning,
+                )
 
 
 def warn_of_new_costs(fitted: Policy, costs: CompiledScheme, new: Policy, table: Table) -> None:

@@ -197,6 +197,8 @@ def read_fit_input(
     if isinstance(target, Labels):
         labels = target
     elif target == "continuous":
+        if y.dtype.kind in "mM":
+            raise InputError('y holds times. Give numbers, such as y / pandas.Timedelta("1 day").')
         labels = SIGNS
     else:
         read_labels = Labels.of if target == "binary" else Labels.of_any

@@ -254,6 +254,8 @@ class TreeKernelLearner:
         trusted = parts @ features
         margin = rows.margin - rows.y * self.unit * trusted.sum(axis=0)[rows.points.inverse]
         rows = replace(rows, margin=margin, cost=rows.cost / self.design_effect)
+        if not self.loss.has_proba:
+            initial[len(features) :] += self._variance_for_wrong_units(rows, trusted)
         solver = ProjectedNewton(np.vstack([features, trusted]), rows, self.loss, True)
         hyperparameters, variance = np.zeros(len(precision)), initial
         dispersion = 1.0 if self.loss.has_proba else _FIRST_DISPERSION
@@ -269,6 +271,18 @@ class TreeKernelLearner:
         solver.minimise(variance / dispersion, _EVIDENCE_TOL)
         theta, trust = np.split(solver.theta, [len(features)])
         return variance[: len(features)], (self.unit + trust) @ parts, theta, dispersion
+
+    def _variance_for_wrong_units(self, rows: ProblemRows, trusted: np.ndarray) -> np.ndarray:
+        """For each part of m: if it is a formula for y, the square of what its slope is off by.
+
+        Otherwise boxes would make up for a formula that is far too small, and not extrapolate it.
+        """
+        is_formula = [each.is_whole for each in self.layout.beliefs if each.size is not None]
+        values = trusted[:, rows.points.inverse]
+        values = values - np.average(values, axis=1, weights=rows.cost, keepdims=True)
+        spread = self.unit * values**2 @ rows.cost
+        error = values @ (rows.cost * rows.y * rows.margin) / np.where(spread > 0, spread, np.inf)
+        return error**2 * np.pad(is_formula, (0, len(trusted) - len(is_formula)))
 
     def dispersion(self, rows: ProblemRows, shortfall: np.ndarray, n_fitted: float = 0) -> float:
         """Pearson's estimate of what the loss must be divided by, to be a log-likelihood.

@@ -31,6 +31,7 @@ from priorsvm._model.diagnostics import (
     warn_of_formulas,
     warn_of_imputed_values,
     warn_of_large_weights,
+    warn_of_overruled_costs,
     warn_of_region,
 )
 from priorsvm._model.fit_input import FitInput, require_all_classes
@@ -134,7 +135,9 @@ class TrainingSet:
         """The entries of `knowledge_` for the beliefs, given the fitted function."""
         if not settings.scheme.all(Belief):
             return []
-        is_on_scale = settings.loss.has_proba or settings.is_regression
+        is_on_scale = settings.loss.has_proba or (
+            settings.is_regression and not settings.scheme.cost_terms
+        )
         return settings.scheme.belief_records(
             self.sample,
             self._tested_units,
@@ -226,6 +229,8 @@ def _check_scheme(settings: Settings, data: FitInput, encoder: Encoder, sample: 
         elif has_row_costs:
             policy = policy_for(scheme, settings.loss.has_proba, data.labels, table)
             check_costs(policy, table, data.y > 0)
+        if settings.is_regression:
+            warn_of_overruled_costs(scheme, sample.X)
     warn_of_formulas(scheme, data.table)
     warn_of_imputed_values(scheme, data.table)
     if not (data.labels.is_multiclass or settings.is_regression):

@@ -34,7 +34,6 @@ _UTILITY_DIGITS = 12  # utilities that agree this far are equal
 _SMOOTHING = 0.2  # the scale of logistic noise on held-out scores, over their standard deviation
 _NOISE = logit((np.arange(25) + 0.5) / 25)  # its quantiles
 _LOSS_PER_LOG_C = 1.0  # a few rows of a class cannot expose too large a C, so it is charged for
-_MISCOVERAGE = 1.0  # the pinball loss is flat near its minimum, so a wrong quantile is charged for
 _MAX_EXACT_CONSTRAINED_ROWS = 1000  # beyond this, a fit with convex knowledge is made on landmarks
 _CONSTRAINED_LANDMARKS = 300
 
@@ -135,11 +134,11 @@ class Search:
 
     def _choose(self) -> int:
         """By the loss, unless it is a classifier's hinge, which only decides among equals."""
+        if self._space.candidates[0].epsilon:
+            # The pinball loss is flat near its minimum, so a wrong quantile is charged for too.
+            return int(np.argmin(self._losses * (1 + self.validation.miscoverage(self._F))))
         if self._settings.is_regression:
-            factor = 1 + _MISCOVERAGE * self.validation.miscoverage(self._F) * bool(
-                self._space.candidates[0].epsilon
-            )
-            return int(np.argmin(self._losses * factor))
+            return int(np.argmin(self._losses))
         if self._settings.loss.has_proba:
             Cs = np.array([each.C for each in self._space.candidates])
             return int(np.argmin(self._losses + _LOSS_PER_LOG_C * np.log(Cs)))

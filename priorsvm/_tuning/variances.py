@@ -32,6 +32,7 @@ _TEMPERATURE = 2.4  # the folds share their training rows, so their losses are n
 _FEW_ROWS = 100  # at which the folds' say is halved again
 _DAMPING = 0.4  # of each entry of the gradient, added to the curvature
 _MAX_LOG_STEP = 2.5
+_MAX_CHANGE_IN_REGRESSION = 4.0  # near-copies across the folds would reward any variance
 _MAX_ITERATIONS = 12
 _MIN_GAIN = 5e-4  # of the held-out loss
 _FIT_TOL = 3e-4
@@ -111,6 +112,7 @@ def _minimise_held_out_loss(
     rows, loss = ProblemRows.stacked([fit.test for fit in fits]), learner.loss
     y, weight = rows.y, rows.cost / learner.design_effect
     temperature = _TEMPERATURE * (1 + _FEW_ROWS / weight[rows.points.first].sum())
+    max_change = np.inf if loss.has_proba else _MAX_CHANGE_IN_REGRESSION
     change = np.zeros(len(defaults))  # of the log-variances
     for _ in range(_MAX_ITERATIONS):
         variances = defaults * np.exp(change)
@@ -123,6 +125,7 @@ def _minimise_held_out_loss(
         curvature = jacobian.T * (cost * bend) @ jacobian / temperature
         step = np.linalg.solve(curvature + np.diag(precision + _DAMPING * abs(descent)), descent)
         step /= max(1, np.abs(step).max() / _MAX_LOG_STEP)
+        step = np.minimum(step, max_change - change)
         change += step
         if descent @ step < _MIN_GAIN * cost @ loss.value(shortfall):
             break

@@ -66,6 +66,11 @@ class Actions(ElementaryScheme):
             for action, costs in self.table.items()
         }
 
+    def absent_from(self, outcomes: Sequence[Hashable]) -> list[Hashable]:
+        """The classes that have a cost, but are none of these."""
+        stated = dict.fromkeys(label for costs in self.table.values() for label in costs)
+        return [key for key in stated if not any(matches_label(key, y) for y in outcomes)]
+
     def get_name(self) -> str:
         return f"the actions {listing(self.table)}"
 
@@ -153,7 +158,8 @@ def _by_class(
     found = [
         [cost for key, cost in costs.items() if matches_label(key, label)] for label in outcomes
     ]
-    if len(costs) != len(outcomes) or not all(found):
+    # Among three or more classes, a rare one may be absent from a sample.
+    if any(len(own) != 1 for own in found) or len(outcomes) == 2 < len(costs):
         raise InputError(
             f"The action {action!r} has costs for {listing(costs)}, but the classes are "
             f"{listing(sorted(outcomes, key=str))}. Give one cost for each class."

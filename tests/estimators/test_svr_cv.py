@@ -142,6 +142,23 @@ def test_each_region_gets_its_own_quantile(side, inside):
     assert is_below.groupby(NEW.age > 40).mean().tolist() == pytest.approx([0.5, inside], abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("region", "ignore", "cause"),
+    [
+        ("area < 3", None, "does not fall as area"),
+        ("grade == 'poor'", None, "does not fall as grade"),
+        ("age > 30", ["age"], "it is ignored"),
+        ("area > 3 and age < 30 and grade != 'poor'", None, None),
+    ],
+)
+def test_costs_that_the_prediction_cannot_follow_are_named(region, ignore, cause, recwarn):
+    PriorSVR(RISING + make_scheme("utility", region=region), kernel="linear", ignore=ignore).fit(
+        X, Y
+    )
+    said = [str(each.message) for each in recwarn if "another quantile" in str(each.message)]
+    assert [cause in message for message in said] == ([True] if cause else [])
+
+
 def test_a_cost_below_zero_names_its_row():
     with pytest.raises(InputError, match="fn_cost.*row 2"):
         PriorSVR(make_scheme("lin", fn_cost="age - 10")).fit(X.assign(age=[20, 30, 5, 20] * 50), Y)
@@ -150,7 +167,8 @@ def test_a_cost_below_zero_names_its_row():
 # Beliefs
 
 
-def test_a_formula_is_corrected_and_followed_beyond_the_data():
+@pytest.mark.parametrize("unit", [1, 0.001])
+def test_a_formula_is_corrected_and_followed_beyond_the_data(unit):
     random = np.random.default_rng(0)
     rows = pd.DataFrame({"volts": random.uniform(1, 5, 60), "ohms": random.uniform(1, 2, 60)})
     rows["heat"] = random.uniform(0, 1, 60)
@@ -158,12 +176,12 @@ def test_a_formula_is_corrected_and_followed_beyond_the_data():
     def watts(rows):
         return rows.volts**2 / rows.ohms + 2 * rows.heat
 
-    law = make_scheme("score", formula="volts**2 / ohms", scale="target")
+    law = make_scheme("score", formula=f"{unit} * volts**2 / ohms", scale="target")
     model = PriorSVRCV(law).fit(rows, watts(rows) + random.normal(0, 0.1, 60))
     new = pd.DataFrame({"volts": [3, 3, 30], "ohms": 1.5, "heat": [0.1, 0.9, 0.5]})
     np.testing.assert_allclose(model.predict(new), watts(new), rtol=0.03)
     np.testing.assert_allclose(model.explain(new).sum(axis=1), model.predict(new))
-    assert model.knowledge_[0]["size"] == pytest.approx(1, abs=0.04)
+    assert model.knowledge_[0]["size"] == pytest.approx(1 / unit, rel=0.04)
 
 
 def test_a_formula_in_the_wrong_unit_is_overruled():
@@ -247,10 +265,28 @@ def test_an_ignored_column_changes_nothing(model):
     np.testing.assert_allclose(ignoring.predict(NEW), clone(model).fit(X, Y).predict(NEW))
 
 
-def test_a_sentinel_in_y_is_left_out():
-    with pytest.warns(DataWarning, match="999999"):
-        model = PriorSVRCV().fit(X, Y.mask(Y.index < 3, 999999))
-    np.testing.assert_allclose(model.predict(NEW), PriorSVRCV().fit(X[3:], Y[3:]).predict(NEW))
+@pytest.mark.parametrize(("sentinel", "log_target"), [(999, False), (999, True), (54321, False)])
+def test_a_sentinel_in_y_is_left_out(sentinel, log_target):
+    model = PriorSVRCV(log_target=log_target)
+    expected = model.fit(X[3:], Y[3:]).predict(NEW)
+    with pytest.warns(DataWarning, match=f"{sentinel}.*left out"):
+        model.fit(X, Y.mask(Y.index < 3, sentinel))
+    np.testing.assert_allclose(model.predict(NEW), expected)
+
+
+@pytest.mark.parametrize("usual", [0, 2], ids=["always 100", "varied"])
+def test_rare_bulk_orders_are_kept(usual):
+    random = np.random.default_rng(0)
+    is_bulk = np.arange(200) < 10
+    demand = np.where(is_bulk, 100 + random.poisson(usual, 200), random.poisson(2, 200))
+    with pytest.warns(DataWarning, match="taken as real"):
+        model = PriorSVRCV(make_scheme("lin", fn_cost=99)).fit(X, demand)
+    assert np.median(model.predict(NEW)) > 90
+
+
+def test_times_are_refused():
+    with pytest.raises(InputError, match="holds times"):
+        PriorSVRCV().fit(X, pd.to_timedelta(Y, "D"))
 
 
 @pytest.mark.parametrize("seed", range(3))

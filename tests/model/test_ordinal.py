@@ -148,6 +148,20 @@ def test_unused_categories_are_no_classes_and_copies_share_the_thresholds():
     np.testing.assert_allclose(reversed_.predict_proba(NEW), plain.predict_proba(NEW), atol=1e-4)
 
 
+def test_a_table_of_actions_may_price_a_class_that_the_sample_lacks():
+    rows = Y != "critical"
+    with pytest.warns(KnowledgeWarning, match="'critical', which no training row"):
+        model = PriorSVC(ACTIONS, loss="logistic").fit(X[rows], Y[rows])
+    proba = pd.DataFrame(model.predict_proba(X), columns=model.classes_)
+    expected = proba @ pd.DataFrame(COSTS, ORDER)[:-1]
+    assert model.decide(X, reasons=0).action.tolist() == expected.idxmin(axis=1).tolist()
+
+
+def test_intervals_must_be_named():
+    with pytest.raises(InputError, match="labels="):
+        PriorSVC().fit(X, pd.cut(X.fever, 3))
+
+
 def test_a_plug_in_says_if_it_suits_ordered_classes():
     class Flat(Scheme):
         def knowledge(self, sample):
