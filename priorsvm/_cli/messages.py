@@ -21,6 +21,7 @@ _SHELL_WORDING = {
     "X lacks": "The table lacks",
     "y has": "The target has",
     "y is missing": "The target is missing",
+    "recode y": "recode the target",
     "fit PriorSVC or PriorSVR, which do no tuning": "give --C to fit without tuning",
     "give y as an ordered categorical": "give --order",
     "set log_target=True": "give --log-target",
@@ -89,4 +90,4 @@ def _for_shell(text: str, lines: Sequence[int] | None) -> str:
     text = re.sub(r" \(\w+=(True or False)?\)", "", text)
     for python, shell in _SHELL_WORDING.items():
         text = re.sub(rf"(?<!\S){re.escape(python)}", shell, text)
-    return text
+    return re.sub(r"(?<=[\w,;:] )The (?=table|target)", "the ", text)  # within a sentence

@@ -13,7 +13,7 @@ from typing import IO
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from tqdm import tqdm
 
 import priorsvm
@@ -21,7 +21,6 @@ from priorsvm._cli.messages import line_numbers
 from priorsvm._cli.training_data import reader_options, require_column
 from priorsvm._data.column_formats import CODE, ColumnFormat
 from priorsvm._decision.policy import apply_capacity
-from priorsvm._inspection.reasons import reason_codes
 from priorsvm._io.filesystem import atomic_write
 from priorsvm._io.table_writer import to_csv, write_workbook
 from priorsvm._io.tables.reader import PredictionBatch, PredictionReader, raw_to_categorical
@@ -144,13 +143,10 @@ def _results(
     with line_numbers(X.index):
         if is_classifier(model):
             results = _decisions(model, X, costs, capacity, options.reasons)
+        elif is_regressor(model):
+            results = model.decide(X, reasons=options.reasons or 0)
         else:
             results = pd.DataFrame({"prediction": model.predict(X)}, X.index)
-            if options.reasons:
-                explanation = model._explanation(model._read(X))
-                side = np.where(explanation.base <= explanation.F, 1, -1)
-                codes = reason_codes(explanation, options.reasons, side, quantity="prediction")
-                results = results.assign(**codes)
     for name in options.keep:
         require_column("--keep", name, batch.cells)
         if name in results:

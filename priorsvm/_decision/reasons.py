@@ -1,14 +1,17 @@
 """Why a policy takes an action: the costs, or else a bound, a constraint or the capacity."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from priorsvm._data.checks import listing
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, has_imputed_values
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.thresholds import Constraint, DecisionThreshold, LagrangeMultiplier
-from priorsvm.schemes._clamp import Clamp
+from priorsvm._expressions.region import Region
+from priorsvm.schemes._clamp import Clamp, ImpliedRegion
 from priorsvm.schemes._cost_matrix import CostMatrix, optimal_interval
 from priorsvm.schemes._rate_constraints import Guarantee, RateLimit
 from priorsvm.schemes._rules import WholeRegionRule
@@ -57,23 +60,56 @@ def overruling_reasons(
         else:
             stage = replace(stage, thresholds=[*stage.thresholds, each])
         before, wanted = wanted, stage.actions(table, F)
-        reasons[wanted != before] = _required_by(each.constraint)
+        required = _required_by(each.constraint, table)
+        if policy.has_proba and isinstance(each, DecisionThreshold):
+            required += f", by a threshold at a risk of {100 * expit(each.threshold):.3g}%"
+        reasons = np.where(wanted != before, required, reasons)
     reasons[wanted == cheapest] = ""
     for rule in policy.scheme.all(WholeRegionRule):  # F obeys it, and so hides that it decides
         suffices = _is_taken_at(-rule.label * _FAR, policy, table, wanted)
-        reasons[rule.covers(table) & suffices] = _required_by(rule)
+        reasons = np.where(rule.covers(table) & suffices, _required_by(rule, table), reasons)
     if not policy.has_proba and not policy.scheme.has_plain_costs:
-        reasons[policy.costs(table).dominant != 0] = "this row's costs decide, at any score"
+        missing = not_given(policy.scheme.costs_only().columns, table)
+        is_fixed = policy.costs(table).dominant != 0
+        reasons[is_fixed] = "this row's costs decide, at any score" + missing[is_fixed]
     for action, name in enumerate(_action_phrases(policy)):
         is_left_out = (actions != wanted) & (wanted == action)
         reasons[is_left_out] = f"left out by the capacity, without which {name} would be chosen"
     return reasons
 
 
-def cost_reasons(
+def decision_reasons(
     policy: Policy, clamp: Clamp, table: Table, F: np.ndarray, actions: np.ndarray
 ) -> np.ndarray:
-    """When each row's action costs least, after any bound that set its probability."""
+    """What determines each row's action, and any bound that sets its probability."""
+    overruling = overruling_reasons(policy, table, F, actions)
+    is_by_costs = overruling == ""
+    reasons = np.where(is_by_costs, _cost_reasons(policy, table, F, actions), overruling)
+    for implied in clamp.implied_regions:
+        rows = np.flatnonzero(implied.covers(table, {}) & (implied.bound.limit == F))
+        bound, rest = _set_by(implied, table)[rows], reasons[rows]
+        reasons[rows] = np.where(
+            is_by_costs[rows], bound + ", and " + rest, rest + ", and " + bound
+        )
+    return reasons
+
+
+def not_given(columns: Iterable[str] | None, table: Table) -> np.ndarray:
+    """For each row, a remark on those of the columns that it lacks, or "". None is all."""
+    if columns is None:
+        columns = table.columns if has_imputed_values(table) else ()
+    remarks = np.full(len(table), "", dtype=object)
+    is_lacking = np.zeros(len(table), dtype=bool)
+    for name in dict.fromkeys(columns):
+        rows = table.is_missing(name)
+        remarks[rows] += np.where(is_lacking[rows], f" and {name}", f", with {name}")
+        is_lacking |= rows
+    remarks[is_lacking] += " not given"
+    return remarks
+
+
+def _cost_reasons(policy: Policy, table: Table, F: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """When each row's action costs least."""
     costs, reasons = policy.costs(table), np.empty(len(table), dtype=object)
     for action, name in enumerate(_action_phrases(policy)):
         rows = np.flatnonzero(actions == action)
@@ -88,13 +124,9 @@ def cost_reasons(
         texts = np.array([f"{label!r} is the likeliest class" for label in policy.outcomes], object)
         reasons[is_likeliest] = texts[actions[is_likeliest]]
     if (columns := policy.scheme.costs_only().columns) != []:
-        reasons += f", given this row's {listing(columns) if columns else 'costs'}"
-
-    for implied in clamp.implied_regions:
-        bound = implied.bound
-        is_opposed = _is_taken_at(-bound.side * _FAR, policy, table, actions)
-        rows = implied.covers(table, {}) & (bound.limit == F) & ~is_opposed
-        reasons[rows] = f"a bound sets the risk ({bound.get_name()}), and " + reasons[rows]
+        given = f", given this row's {listing(columns) if columns else 'costs'}"
+        missing = not_given(columns, table)
+        reasons += np.where(missing == "", given, missing)
     return reasons
 
 
@@ -105,9 +137,25 @@ def _is_taken_at(
     return policy.actions(table, np.broadcast_to(F, len(table))) == actions
 
 
-def _required_by(constraint: Constraint) -> str:
+def _required_by(constraint: Constraint, table: Table) -> np.ndarray:
     kind = {Guarantee: "guarantee", RateLimit: "rate limit"}.get(type(constraint), "rule")
-    return f"a {kind} requires it ({constraint.get_name()})"
+    missing = not_given(_columns(constraint.regions()), table)
+    return f"a {kind} requires it ({constraint.get_name()}" + missing + ")"
+
+
+def _set_by(implied: ImpliedRegion, table: Table) -> np.ndarray:
+    texts = not_given(_columns(implied.regions()), table)
+    is_extended = ~ImpliedRegion(implied.bound, []).covers(table, {})
+    monotonic = " or ".join(dict.fromkeys(each.column for each in implied.constraints))
+    texts[is_extended] += f", extended to this row by the monotonic constraint on {monotonic}"
+    return f"a bound sets the risk ({implied.bound.get_name()}" + texts + ")"
+
+
+def _columns(regions: list[Region]) -> list[str] | None:
+    """None if a region is a function, which may read any."""
+    if any(callable(region.rule) for region in regions):
+        return None
+    return [name for region in regions for name in region.columns]
 
 
 def _action_phrases(policy: Policy) -> list[str]:

@@ -63,6 +63,7 @@ class ExplainMixin:
     """`explain` and `importances`, for an estimator whose predictor is `Explainable`."""
 
     _predictor: Any
+    _is_log = False  # `log_target`, as it was at the fit
 
     def explain(self, X: TableLike) -> pd.DataFrame:
         """Split each row's score among the columns, as Shapley values.
@@ -127,7 +128,7 @@ class ExplainMixin:
     @property
     def _terms(self) -> dict[str, Term]:
         """The formulas to which `explain` gives a column of their own."""
-        return terms_of(self._predictor.encoder, self._fitted_scheme)
+        return terms_of(self._predictor.encoder, self._fitted_scheme, self._is_log)
 
     @property
     def _fitted_scheme(self) -> Scheme | None:

@@ -12,16 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from priorsvm._data.checks import check_count
 from priorsvm._data.columns import as_pandas, is_dask
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import Table, TableLike, has_imputed_values
 from priorsvm._decision.ordinal import OrdinalPolicy
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.reasons import cost_reasons, overruling_reasons, supporting_direction
+from priorsvm._decision.reasons import decision_reasons, overruling_reasons, supporting_direction
 from priorsvm._estimators.base import BaseKernelEstimator, BasePriorEstimator, ExplainMixin
-from priorsvm._inspection.explanation import is_quick_to_explain
-from priorsvm._inspection.reasons import reason_codes
+from priorsvm._inspection.reasons import n_reason_codes, reason_codes
 from priorsvm._model.diagnostics import (
     warn_of_imputed_values,
     warn_of_new_costs,
@@ -30,8 +28,6 @@ from priorsvm._model.predictor import FitResult, Predictor
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_compiled, make_scheme
-
-_DEFAULT_REASONS = 3
 
 
 def _has_proba(model: BasePolicyClassifier) -> bool:
@@ -184,35 +180,37 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         if capacity is not None:
             self._require_positive()
         actions = policy.decide(table, F, capacity)
-        reason = overruling_reasons(policy, table, F, actions)
-        # Columns are no reason for an action that goes against them, unless `reason` can say so.
-        is_overruled = actions != policy.actions(table, F) if policy.has_proba else reason != ""
         columns = {"action": pd.Series(policy.action_names).to_numpy()[actions]}
         if policy.has_proba:
-            by_costs = cost_reasons(policy, self._predictor.clamp, table, F, actions)
-            reason = np.where(reason == "", by_costs, reason)
+            reason = decision_reasons(policy, self._predictor.clamp, table, F, actions)
             expected = policy.expected_costs(table, F)[np.arange(len(table)), actions]
             columns = (
                 self._risks(table, F) | columns | {"expected_cost": expected, "reason": reason}
             )
+        else:
+            reason = overruling_reasons(policy, table, F, actions)
         if count:
             assert isinstance(self, ExplainMixin)
             explanation = self._explanation(table)
             towards = supporting_direction(policy, table, F, explanation.base, actions)
-            towards[is_overruled] = 0
-            columns |= reason_codes(explanation, count, towards, reason)
+            # Columns are no reason for an action that goes against them, unless `reason` says so.
+            towards[actions != policy.actions(table, F) if policy.has_proba else reason != ""] = 0
+            is_ordinal = isinstance(policy, OrdinalPolicy)
+            has_middle = is_ordinal or (F.ndim == 1 and len(policy.action_names) > 2)
+            quantity = "odds of a higher class" if is_ordinal else "risk"
+            columns |= reason_codes(explanation, count, towards, reason, quantity, has_middle)
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def _n_reasons(self, reasons: int | str, n_samples: int) -> int:
-        if not isinstance(self, ExplainMixin):
+        if not isinstance(self, ExplainMixin) or (reasons == "auto" and not self._policy.has_proba):
             return 0
-        if reasons != "auto":
-            return check_count("reasons", reasons, at_least=0)
-        is_given = self._policy.has_proba and is_quick_to_explain(self._predictor, n_samples)
-        return _DEFAULT_REASONS if is_given else 0
+        return n_reason_codes(reasons, self._predictor, n_samples)
 
     def _risks(self, table: Table, F: np.ndarray) -> dict[str, np.ndarray]:
-        by_outcome = zip(self._labels.outcomes, self._proba(table, F).T, strict=True)
+        probas = self._proba(table, F)
+        for implied in self._predictor.clamp.implied_regions:  # as stated, and not just within it
+            probas[implied.bound.limit == F, -1] = implied.bound.value
+        by_outcome = zip(self._labels.outcomes, probas.T, strict=True)
         risks = {f"risk_{label}": proba for label, proba in by_outcome}
         return risks if self._labels.is_multiclass else {"risk": risks.popitem()[1]}
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from priorsvm._data.checks import require_rows
+from priorsvm._data.columns import as_pandas
 from priorsvm._data.diagnostics import outliers_are_clustered
 from priorsvm._data.outliers import MAX_OUTLIER_SHARE, MAX_SENTINELS, Histogram, format_values
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.base import BaseKernelEstimator
+from priorsvm._inspection.reasons import n_reason_codes, reason_codes
 from priorsvm._model.fit_input import FitInput
 from priorsvm._model.settings import Settings
 from priorsvm._warnings import warn
@@ -38,8 +41,6 @@ class BaseKernelRegressor(RegressorMixin, BaseKernelEstimator):
     )
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
-    _is_log = False  # `log_target`, as it was at the fit
-
     def predict(self, X: TableLike) -> np.ndarray:
         """Predict the target.
 
@@ -55,6 +56,32 @@ class BaseKernelRegressor(RegressorMixin, BaseKernelEstimator):
         """
         F = self._raw_predict(X)[1]
         return np.exp(F) if self._is_log else F
+
+    def decide(self, X: TableLike, *, reasons: int | Literal["auto"] = "auto") -> pd.DataFrame:
+        """Predict the target, and say why.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The rows, in raw units.
+        reasons : int or "auto", default="auto"
+            How many reason codes to give. "auto" is 3 if `explain(X)` takes about a second or less,
+            as it does for some thousand rows, and else 0.
+
+        Returns
+        -------
+        DataFrame
+            With the index of X. `prediction` is as from `predict`. `reason_1`, `reason_2`, … are
+            the columns, effects and scores that move it most to its side of the mean prediction.
+        """
+        X = as_pandas(X)
+        table, F = self._raw_predict(X)
+        columns = {"prediction": np.exp(F) if self._is_log else F}
+        if count := n_reason_codes(reasons, self._predictor, len(table)):
+            explanation = self._explanation(table)
+            side = np.where(explanation.base <= F, 1, -1)
+            columns |= reason_codes(explanation, count, side, "", "prediction", says_direction=True)
+        return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def _share_fit(self, other: Any) -> None:
         super()._share_fit(other)

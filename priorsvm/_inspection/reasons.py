@@ -3,13 +3,31 @@
 import numpy as np
 from scipy.special import expit
 
+from priorsvm._data.checks import check_count
 from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
-from priorsvm._inspection.explanation import BOUNDS, ROUNDING, Explanation
+from priorsvm._decision.reasons import not_given
+from priorsvm._expressions.formula import Formula
+from priorsvm._inspection.explanation import (
+    BOUNDS,
+    ROUNDING,
+    Explainable,
+    Explanation,
+    is_quick_to_explain,
+)
 from priorsvm._inspection.terms import Term
 
+_DEFAULT_COUNT = 3
+_NEGLIGIBLE = 0.1  # as a share of the row's largest contribution, in either direction
 _PRINT_IN_FULL = 1e4  # from here on, six digits would cut off the cents
+
+
+def n_reason_codes(reasons: int | str, predictor: Explainable, n_samples: int) -> int:
+    """How many the argument `reasons` of `decide` asks for."""
+    if reasons != "auto":
+        return check_count("reasons", reasons, at_least=0)
+    return _DEFAULT_COUNT if is_quick_to_explain(predictor, n_samples) else 0
 
 
 def reason_codes(
@@ -18,11 +36,12 @@ def reason_codes(
     towards: np.ndarray,
     otherwise: np.ndarray | str = "",
     quantity: str = "risk",
+    says_direction: bool = False,
 ) -> dict[str, np.ndarray]:
     """The columns reason_1, reason_2, …, in which unused entries are empty.
 
     `towards` has the shape of F, and weighs each contribution. A row that none supports has the
-    reason `otherwise`.
+    reason `otherwise`. `quantity` is what F stands for.
     """
     table, parts = explanation.table, list(explanation.contributions.values())
     names = list(explanation.contributions)
@@ -32,7 +51,8 @@ def reason_codes(
     if support.ndim > 2:
         support = support.sum(axis=1)
     ranked = np.argsort(-support, axis=1, kind="stable")[:, : min(count, len(names))]
-    is_reason = np.take_along_axis(support, ranked, axis=1) > ROUNDING
+    least = np.maximum(_NEGLIGIBLE * np.abs(support).max(axis=1, keepdims=True), ROUNDING)
+    is_reason = np.take_along_axis(support, ranked, axis=1) > least
 
     reasons = np.full(ranked.shape, "", dtype=object)
     for part in np.unique(ranked[is_reason]):
@@ -43,6 +63,9 @@ def reason_codes(
             reasons[rows, ranks] = _term_reasons(term, explanation.encoder, table[rows])
         else:
             reasons[rows, ranks] = _column_reasons(names[part], explanation, table[rows])
+    if says_direction:
+        reasons[is_reason & (towards[:, None] > 0)] += f", which raises the {quantity}"
+        reasons[is_reason & (towards[:, None] < 0)] += f", which lowers the {quantity}"
     reasons[:, 0] = np.where(is_reason[:, 0], reasons[:, 0], otherwise)
     return {f"reason_{rank}": texts for rank, texts in enumerate(reasons.T, start=1)}
 
@@ -59,24 +82,22 @@ def _column_reasons(name: str, explanation: Explanation, table: Table) -> list[s
     ]
 
 
-def _term_reasons(term: Term, encoder: Encoder, table: Table) -> list[str]:
+def _term_reasons(term: Term, encoder: Encoder, table: Table) -> np.ndarray:
     formula, mean = term.feature.formula, encoder.centre[term.position]
     values = formula(table)
     if formula.is_condition or term.kind == "costs":
         remark = " (the costs differ there)" if term.kind == "costs" else ""
         texts = [f"{formula} {'holds' if x else 'does not hold'}{remark}" for x in values]
+    elif term.is_log:
+        stated = Formula(formula.text.removeprefix("log(").removesuffix(")"))
+        usual = f"a typical one is {_format_mean(np.exp(mean))}"
+        texts = [f"the score {stated} is {_format_number(x)} ({usual})" for x in stated(table)]
     else:
         usual = f"the average is {_format_mean(mean)}"
         if term.feature.is_probability:  # then the mean is that of its logit
             usual = f"a typical one is {_format_mean(expit(mean))}"
         texts = [f"{term.label} is {_format_number(x)} ({usual})" for x in values]
-
-    columns = np.array(formula.columns, object)
-    is_missing = np.column_stack([table.is_missing(name) for name in columns])
-    return [
-        f"{text}, with {' and '.join(columns[row])} not given" if row.any() else text
-        for text, row in zip(texts, is_missing, strict=True)
-    ]
+    return np.array(texts, dtype=object) + not_given(formula.columns, table)
 
 
 def _format_column(name: str, encoder: Encoder, table: Table) -> list[str]:

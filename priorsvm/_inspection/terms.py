@@ -20,6 +20,7 @@ class Term:
     position: int  # among the encoded columns
     feature: FormulaFeature
     kind: Literal["effect", "score", "costs"]
+    is_log: bool = False  # whether its formula is the log of the stated one, for `log_target`
 
     @property
     def name(self) -> str:
@@ -36,7 +37,7 @@ class Term:
         return f"whether {formula}" if formula.is_condition else formula.text
 
 
-def terms_of(encoder: Encoder, scheme: Scheme | None) -> dict[str, Term]:
+def terms_of(encoder: Encoder, scheme: Scheme | None, log_target: bool = False) -> dict[str, Term]:
     """The terms by their names in `explain`. A belief in a bare column counts as that column."""
     features = formula_features(encoder)
     if not features or scheme is None:
@@ -44,12 +45,14 @@ def terms_of(encoder: Encoder, scheme: Scheme | None) -> dict[str, Term]:
     compiled = as_compiled(scheme)
     effects = [belief.feature for belief in compiled.all(EffectBelief)]
     scores = [belief.feature for belief in compiled.all(ScoreBelief)]
+    logs = [each.feature for each in compiled.all(ScoreBelief) if log_target and each.size]
     terms: dict[str, Term] = {}
     for position, feature in features.items():
         if feature not in (*effects, *scores):
             term = Term(position, feature, "costs")
         elif feature.formula.bare_column is None:
-            term = Term(position, feature, "score" if feature in scores else "effect")
+            is_log = feature in logs
+            term = Term(position, feature, "score" if feature in scores else "effect", is_log)
         else:
             continue
         terms[unused_name(term.name, {*encoder.given, *terms})] = term

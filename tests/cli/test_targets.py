@@ -80,6 +80,7 @@ def test_ordered_classes_are_fitted_as_in_python(file):
         (GRADE, "--order low,mdi,high", "--order must name"),
         (GRADE, "--order low,mid,high --log-target", "for which --log-target"),
         (GRADE, "--fn-cost 2", "give --order"),
+        (GRADE, "--fn-cost 2", "but the target has 3 labels"),
         (GRADE == "low", "--order false,true", "--positive"),
     ],
 )

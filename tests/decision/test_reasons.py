@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from priorsvm import PriorSVC, make_scheme, save
+from priorsvm import PriorSVC, PriorSVR, make_scheme, save
 from priorsvm.exceptions import InputError
 from tests.cli.shell import predictions
 
@@ -29,9 +29,9 @@ def clinic(miss=20, treat=4):
 
 
 def strongest(model, towards):
-    """Of a linear model, the column that most moves the risk that way, if any does."""
+    """Of a linear model, the column that most moves the risk that way, if any does to speak of."""
     pushes = ((X - X.mean()) * -model.coef_[0]).mul(towards, axis=0)
-    return pushes.idxmax(axis=1).where(pushes.max(axis=1) > 0)
+    return pushes.idxmax(axis=1).where(pushes.max(axis=1) > pushes.abs().max(axis=1) / 10)
 
 
 def named(codes):
@@ -75,6 +75,18 @@ def test_a_test_has_the_reasons_that_lead_there_from_the_usual_action(miss, trea
     expected = strongest(model, towards)[tested.index]
     assert named(tested.reason_1).fillna("").tolist() == expected.fillna("").tolist()
     assert (tested.reason_1 != "").all()
+    direction = f", which {'raises' if towards > 0 else 'lowers'} the risk"
+    assert tested.reason_1.str.endswith(direction).equals(expected.notna())
+
+
+def test_each_reason_code_of_ordered_classes_says_its_direction():
+    grade = pd.cut(X.marker + np.random.default_rng(1).normal(0, 0.3, 400), [-9, -1, 1, 9])
+    grade = grade.cat.rename_categories(["low", "middle", "high"])
+    decided = PriorSVC(kernel="linear", loss="logistic").fit(X, grade).decide(X)
+    clear = X.marker[(decided.action == "middle") & (X.marker.abs() > 0.3)]
+    found = decided.reason_1[clear.index].str.extract(r"^marker .*which (\w+) the odds of a higher")
+    assert found[0].tolist() == np.where(clear > 0, "raises", "lowers").tolist()
+    assert found[0].nunique() == 2
 
 
 def test_a_row_that_only_the_capacity_leaves_out_says_so():
@@ -100,7 +112,14 @@ def test_a_rate_constraint_is_named_just_where_it_overrules_the_costs(kind, mist
     decided = fit(limit + idle).decide(X, costs=costs)
     is_overruled = (decided.action == "dies") != (decided.risk >= (1 / 3 if costs else 1 / 2))
     expected = f"a {kind.replace('_', ' ')} requires it ({limit.get_name()})"
-    assert set(decided.reason[is_overruled]) == {expected}
+    (reason,) = set(decided.reason[is_overruled])
+    cited, _, threshold = reason.partition(", by a threshold at a risk of ")
+    assert cited == expected and bool(threshold) == (kind == "guarantee" or costs is not None)
+    if threshold:
+        risks = decided.risk.groupby(decided.action)
+        assert (
+            risks.max()["lives"] - 1e-3 < float(threshold[:-1]) / 100 < risks.min()["dies"] + 1e-3
+        )
     assert decided.reason[~is_overruled].str.contains("costs least").all()
 
 
@@ -112,13 +131,57 @@ def test_a_whole_region_rule_is_named_in_its_region():
     )
 
 
-def test_a_bound_is_named_where_it_sets_the_risk_in_favour_of_the_action():
-    for at_least, is_reason in ((0.6, True), (0.3, False)):
-        decided = fit(make_scheme("risk", region="age > 70", at_least=at_least)).decide(X)
-        is_set = np.isclose(decided.risk, at_least, rtol=0, atol=1e-12)
-        assert is_set.sum() > 10
-        is_named = decided.reason.str.contains(f"bound.*at least {at_least} where age > 70")
-        assert (is_named == (is_set & is_reason)).all()
+@pytest.mark.parametrize(("at_least", "capacity"), [(0.6, None), (0.3, None), (0.6, 5)])
+def test_a_bound_is_named_wherever_it_sets_the_risk(at_least, capacity):
+    model = fit(make_scheme("risk", region="age > 70", at_least=at_least))
+    decided = model.decide(X, capacity)
+    is_set = np.isclose(model.predict_proba(X)[:, 0], at_least, rtol=0, atol=1e-12)
+    assert is_set.sum() > 10 and set(decided.risk[is_set]) == {at_least}
+    is_named = decided.reason.str.contains(f"bound.*at least {at_least} where age > 70")
+    assert (is_named == is_set).all()
+    assert decided.reason[is_set].str.startswith("left out").any() == bool(capacity)
+
+
+def test_a_bound_says_where_a_monotonic_constraint_extends_it():
+    bound = make_scheme("risk", region="50 < age < 60", at_least=0.3)
+    model = fit(bound + make_scheme("monotone", column="age"))
+    inside, beyond = model.decide(pd.DataFrame({"marker": -3, "age": [55, 70]})).reason
+    assert "where 50 < age < 60), and" in inside
+    assert "< 60, extended to this row by the monotonic constraint on age), and" in beyond
+
+
+@pytest.mark.parametrize(
+    ("scheme", "cited"),
+    [
+        (make_scheme("risk", region="age < 60", at_least=0.9), "a bound"),
+        (make_scheme("mangasarian_wild", region="45 <= age <= 55", points="all"), "a rule"),
+        (make_scheme("rate_limit", mistake="miss", cap=0.01, region="age < 60"), "a rate limit"),
+        (make_scheme("lin", fn_cost="age / 10"), "costs least"),
+    ],
+)
+def test_a_reason_says_that_it_rests_on_a_missing_value(scheme, cited):
+    rows = pd.DataFrame({"marker": [0.5, 0.5, np.nan], "age": [np.nan, 50, 50]})
+    reasons = fit(scheme, missing="impute").decide(rows).reason
+    assert cited in reasons[0] and ", with age not given" in reasons[0]
+    assert cited in reasons[1] and not reasons[1:].str.contains("not given").any()
+
+
+def test_a_regressor_gives_reason_codes_in_the_units_of_y(tmp_path):
+    price = (3000 + 70 * X.age) * np.exp(np.random.default_rng(1).normal(0, 0.01, 400))
+    score = make_scheme("score", formula="3000 + 70 * age", scale="target")
+    model = PriorSVR(score, kernel="linear", log_target=True).fit(X, price)
+    rows = pd.DataFrame({"marker": 0.0, "age": [25, 75]}, index=[7, 3])
+    decided = model.decide(rows)
+    np.testing.assert_array_equal(decided.prediction[[7, 3]], model.predict(rows))
+    typical = np.exp(np.log(3000 + 70 * X.age).mean())
+    assert decided.reason_1.tolist() == [
+        f"the score 3000 + 70 * age is {x} (a typical one is {typical:.0f}), which {way} the "
+        "prediction"
+        for x, way in ((4750, "lowers"), (8250, "raises"))
+    ]
+    assert list(model.decide(rows, reasons=0)) == ["prediction"]
+    found = printed(model, tmp_path, "--reasons", 2)
+    pd.testing.assert_frame_equal(found, model.decide(X, reasons=2), check_dtype=False)
 
 
 def test_costs_that_differ_by_row_give_each_row_its_threshold():
