@@ -19,6 +19,7 @@ _SHELL_WORDING = {
     "with na_values": "with --na-values",
     "X has": "The table has",
     "X lacks": "The table lacks",
+    "but y has": "but the target has",
     "y has": "The target has",
     "y is missing": "The target is missing",
     "recode y": "recode the target",

@@ -17,7 +17,7 @@ from priorsvm._data.columns import holds_categories, time_type_of
 from priorsvm._data.diagnostics import identifier_warning, looks_like_identifier, warn_of_sentinels
 from priorsvm._data.encoder import has_too_many_categories
 from priorsvm._data.labels import conventional_positive, matches_label, stated_order
-from priorsvm._evaluation.metrics import is_continuous, is_regression_target
+from priorsvm._evaluation.metrics import is_continuous, is_regression_target, needs_regression
 from priorsvm._expressions.region import Region, guarded_columns
 from priorsvm._io.tables.columns import COMPACT_DATE, CellError, ReaderOptions
 from priorsvm._io.tables.grid import TOTAL
@@ -42,6 +42,7 @@ _FIT_PARAMS = {
     "group": "groups",
 }
 _RULE_OPERATOR = re.compile("[<>=≤≥]| in ")
+_NA_VALUES_ADVICE = re.compile(r"give it to --na-values.*? missing")  # a target may not be missing
 _NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|no|nr|number|key|index)$)|[a-z]I[Dd]$")
 _FEW_CATEGORIES = 20
 _FEW_TYPOS = 5
@@ -68,6 +69,7 @@ class TrainingData:
     def __init__(self, options: SimpleNamespace, scheme: Scheme, time: str | None = None) -> None:
         self._diagnostics: list[Diagnostic] = []
         self._unparsed: list[str] = []
+        self._needs_regression = needs_regression(as_compiled(scheme))
         used = as_compiled(scheme).columns
         not_features = list(dict.fromkeys(filter(None, [*options.ignore, time])))
         ignored = [name for name in not_features if used is None or name in used]
@@ -142,7 +144,7 @@ class TrainingData:
                     setattr(reader, option, getattr(reader, option) or value)
                     remedy = (f"--{option.replace('_', '-')}", getattr(reader, option))
                 elif name in targets:
-                    self._note(str(error))
+                    self._note(_NA_VALUES_ADVICE.sub("drop that row", str(error)))
                     self._report()  # which raises: the labels are needed
                 elif name != time and _has_typos(cells, error):
                     reader.add_na_values(name, error.cells)
@@ -178,6 +180,7 @@ class TrainingData:
         """y as the estimators take it. This sets `target_type` and `pos_label`."""
         order, stated, n_values = stated_order(y), _stated_type(options), y.nunique()
         is_number = is_regression_target(y, _MAX_INTEGER_CLASSES) or (unit and n_values > 2)
+        is_number = is_number or self._needs_regression
         inferred = CONTINUOUS if is_number else ORDERED if order and n_values > 2 else CLASSES
         self.target_type = kind = stated or inferred
         noun = {CLASSES: f"{n_values} unordered classes", ORDERED: f"{n_values} ordered classes"}

@@ -69,7 +69,8 @@ class Policy:
                 f"{len(outcomes)} labels: {listing(outcomes, 6)}. Only binary classification is "
                 "supported with that knowledge. Leave it out, recode y to two classes, or state "
                 "costs as a table of actions. Monotonic constraints and beliefs need one score for "
-                "all classes, which PriorSVCCV fits if you give y as an ordered categorical."
+                "all classes, which PriorSVCCV fits if you give y as an ordered categorical. To "
+                "predict a quantity, use PriorSVRCV with this scheme."
             )
         costs = scheme.actions and ActionCosts.of(scheme.actions, outcomes, None)
         return MulticlassPolicy(

@@ -37,7 +37,7 @@ from priorsvm._model.calibration_set import with_guarantees
 from priorsvm._model.fit_input import FitInput, read_fit_input
 from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
-from priorsvm.exceptions import InfeasibleError, InputError
+from priorsvm.exceptions import InfeasibleError, InputError, PriorSVMError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._compiled import CompiledScheme
@@ -50,6 +50,15 @@ from priorsvm.schemes._registry import as_compiled
 _N_FOLDS = 5  # for calibration, and for the probabilities on which rate limits are met
 _MIN_PROBABILITY = 1e-30  # trees can say 0, whose log is no use
 _WEIGHT_DECIMALS = 12  # a weight of 1 must stay 1, for a classifier that takes none
+_REMEDIES = {  # for a classifier's error that has these words
+    "dense data is required": "It takes no sparse matrix. Give X.toarray().",
+    "could not convert string": "It cannot read text. Add a step that encodes it, give the bare "
+    "classifier, or name those columns in ignore=.",
+    "early stopping": "PriorClassifier passes no eval_set. Leave out early stopping, and choose "
+    "n_estimators with a search.",
+    "Categorical features cannot have monotonic": "Leave the columns with a monotonic constraint "
+    "({}) out of categorical_features: categories with an order reach it as ranks.",
+}
 
 
 class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
@@ -68,6 +77,7 @@ class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
         What you know; see `make_scheme`. Under "original", the likeliest class is predicted.
     calibration : {"sigmoid", "isotonic"}, default=None
         Correct its probabilities on held-out folds, by scikit-learn's `CalibratedClassifierCV`.
+        A classifier with class weights, such as `scale_pos_weight`, needs it.
     ignore : list of str or int, default=None
         Columns that rules and costs may read, but that the classifier never sees.
     missing : {"error", "impute"}, default="error"
@@ -176,7 +186,7 @@ class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
             table, y, sample_weight, pos_label=self.pos_label, scheme=stated, **metadata
         )
         if not settings.impute:
-            _require_values(stated, table)
+            require_values(stated, table)
         scheme = wrapped_knowledge.with_own_constraints(stated, self.estimator, checked)
         # The checks of the scheme against the data need complete rows, whatever `missing` says.
         complete = replace(settings, scheme=scheme, impute=True)
@@ -187,8 +197,8 @@ class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
         policy = policy_for(stated, True, labels, table)
         clamp = _checked_clamp(scheme, table, encoder.orders)
 
-        directions = [*scheme.all(MonotonicConstraint), *scheme.all(MonotonicBelief)]
-        ranked, terms = {d.column for d in directions}, wrapped_knowledge.terms_in(scheme, encoder)
+        ranked = {each.column for each in _directions(scheme)}
+        terms = wrapped_knowledge.terms_in(scheme, encoder)
         preprocessor = Preprocessor.of(
             self.estimator, X, self.ignore, encoder, checked.table, ranked, terms
         )
@@ -240,6 +250,11 @@ class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
         elif not hasattr(self.estimator, "predict_proba"):
             name = type(self.estimator).__name__
             raise InputError(f'{name} gives no probabilities. Use calibration="sigmoid".')
+        elif param := third_party.class_weight_param(self.estimator):
+            raise InputError(
+                f"{param} distorts the classifier's probabilities, so costs would count twice. "
+                'Leave it out and state the costs in the scheme, or use calibration="sigmoid".'
+            )
         wrapped_knowledge.check_terms(as_compiled(self.scheme), self.estimator, is_sparse)
         return Settings.of(self, loss="logistic", standardize=False)
 
@@ -252,12 +267,14 @@ class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
         has_counts: bool = True,
     ) -> BaseEstimator:
         """`has_counts` is false if the counts are only those of a split."""
-        classifier = preprocessor.unfitted(signs)
+        classifier, scale = preprocessor.unfitted(signs), 1.0
+        if data.labels.orientation < 0:
+            classifier, scale = third_party.weighting_first_class(classifier)
         if self.calibration:
             data, splits = data.in_folds()
         weighting = scheme.without(scheme.all(Prevalence))  # which shifts the log-odds instead
         factor = weighting.frequency_weights(data.as_sample(data.table)).round(_WEIGHT_DECIMALS)
-        data = replace(data, weight=data.weight * factor)
+        data = replace(data, weight=data.weight * factor * scale)
         params = fit_params(
             classifier, data.weight, data.counts if has_counts else None, data.groups
         )
@@ -270,16 +287,13 @@ class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
         y = third_party.accepted_labels(self.estimator, data.labels.outcomes)[outcomes_of(data.y)]
         try:
             classifier.fit(data.features, y, **params)
-        except (ValueError, TypeError) as error:
-            name = type(self.estimator).__name__
-            if "dense data is required" in str(error):
-                raise InputError(f"{name} takes no sparse matrix. Give X.toarray().") from error
-            if "could not convert string" not in str(error):
-                raise
-            raise InputError(
-                f"{name} cannot read text ({error}). Add a step that encodes it, give the bare "
-                "classifier, or name those columns in ignore=."
-            ) from error
+        except (PriorSVMError, MemoryError, Warning):
+            raise
+        except Exception as error:  # LightGBM's errors have no narrower base class
+            message = f"{type(self.estimator).__name__} failed to fit: {str(error).strip(' .')}."
+            remedy = next((text for cause, text in _REMEDIES.items() if cause in str(error)), "")
+            constrained = listing([each.column for each in _directions(scheme)])
+            raise InputError(f"{message} {remedy.format(constrained)}".strip()) from error
         if signs:
             wrapped_knowledge.keep_constraints(classifier, signs, data.features)
         return classifier
@@ -318,7 +332,11 @@ class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
         return super()._n_reasons(reasons, n_samples)
 
 
-def _require_values(scheme: CompiledScheme, table: Table) -> None:
+def _directions(scheme: CompiledScheme) -> list[MonotonicConstraint | MonotonicBelief]:
+    return [*scheme.all(MonotonicConstraint), *scheme.all(MonotonicBelief)]
+
+
+def require_values(scheme: CompiledScheme, table: Table) -> None:
     """Refuse a missing value that a rule or a formula needs."""
     for region in scheme.regions():
         region.contains(table)

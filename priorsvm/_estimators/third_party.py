@@ -1,4 +1,4 @@
-"""What other libraries' estimators take: categories, missing values and monotonic constraints.
+"""What other libraries' estimators take: categories, missing values, weights and constraints.
 
 LightGBM and XGBoost are recognised by their modules' names, and never imported.
 """
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import InputTags, get_tags
@@ -35,6 +36,9 @@ _LIGHTGBM_BREAKS_CONSTRAINTS = (
 )
 _HARMLESS = (None, False, "", "false", "-", "basic")
 _FORBIDDEN_IN_NAMES = {"lightgbm": r'[][{}":,\s]', "xgboost": r"[][<]"}
+# The parameters that weight classes, and the value besides None with which each does not.
+_CLASS_WEIGHTS = {"class_weight": None, "scale_pos_weight": 1, "is_unbalance": False}
+_CLASS_WEIGHTS |= {"unbalance": False, "unbalanced_sets": False}
 
 
 def base_estimator(estimator: BaseEstimator) -> BaseEstimator:
@@ -75,6 +79,17 @@ def takes_raw_columns(estimator: BaseEstimator) -> bool:
     return input_tags(estimator).string or any(isinstance(part, kinds) for part in parts)
 
 
+def takes_missing_values(estimator: BaseEstimator) -> bool:
+    """Whether its tags say so, or in a pipeline those of the last step, or it has an imputer."""
+    estimator = base_estimator(estimator)
+    if isinstance(estimator, FrozenEstimator):
+        return takes_missing_values(estimator.estimator)
+    if not isinstance(estimator, Pipeline):
+        return input_tags(estimator).allow_nan
+    has_imputer = any("Imputer" in type(part).__name__ for part in estimator.get_params().values())
+    return has_imputer or takes_missing_values(estimator[-1])
+
+
 def predicts_quickly(fitted: BaseEstimator) -> bool:
     """Whether it is a bare linear model, or trees. Others can take far longer for a row."""
     *_, last = fitted_parts(fitted)
@@ -109,6 +124,39 @@ def accepted_labels(estimator: BaseEstimator, labels: np.ndarray) -> np.ndarray:
     if isinstance(estimator, Pipeline):
         return accepted_labels(estimator[-1], labels)
     return np.argsort(np.argsort(labels)) if _library(estimator) == "xgboost" else labels
+
+
+# Class weights
+
+
+def class_weight_param(estimator: object) -> str | None:
+    """A parameter that weights the classes and so distorts its probabilities, if it has one."""
+    if isinstance(estimator, CalibratedClassifierCV) or not isinstance(estimator, BaseEstimator):
+        return None
+    if isinstance(estimator, Pipeline):
+        return class_weight_param(estimator[-1])
+    params = estimator.get_params(deep=False)
+    grids = params.get("param_grid") or params.get("param_distributions") or []
+    for stated in [params, *([grids] if isinstance(grids, dict) else grids)]:
+        for key, value in stated.items():
+            name = key.rpartition("__")[2]
+            if name in _CLASS_WEIGHTS and not (
+                value is None or np.all(value == _CLASS_WEIGHTS[name])
+            ):
+                return name
+    is_voting = isinstance(estimator, VotingClassifier)
+    parts = dict(params["estimators"]).values() if is_voting else [params.get("estimator")]
+    return next(
+        filter(None, map(class_weight_param, [*parts, params.get("final_estimator")])), None
+    )
+
+
+def weighting_first_class(estimator: BaseEstimator) -> tuple[BaseEstimator, float]:
+    """A clone and a factor for all weights, which move `scale_pos_weight` to `classes_[0]`."""
+    for key, value in estimator.get_params().items():
+        if key.endswith("scale_pos_weight") and value:
+            return clone(estimator).set_params(**{key: 1 / value}), value
+    return estimator, 1.0
 
 
 # Monotonic constraints

@@ -15,6 +15,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
 from sklearn.metrics import log_loss
+from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from threadpoolctl import threadpool_limits
 
@@ -62,6 +63,7 @@ _MIN_TUNING_ROWS = 200  # of a rare class, when the table is subsampled
 
 _MAX_LEAF_NODES = (3, 8, 31)
 _MAX_TREES = 500
+_JITTER = 1e-3  # of a standardised y
 _MAX_CATEGORIES = 250  # the trees take 255; rarer ones count as missing
 _MAX_REPEATED_ROWS = 20_000
 _MIN_SAMPLES_LEAF = 20
@@ -233,9 +235,17 @@ def _svm_path(
             for svm, (train, test) in zip(svms, splits, strict=True)
         ]
         scores = _SCORE_SCALE * np.concatenate(by_fold).reshape(len(rows), -1)
-        sigmoid = LogisticRegression(max_iter=_LOGISTIC_MAX_ITER).fit(scores, y[rows], weight[rows])
-        loss = log_loss(y[rows], sigmoid.predict_proba(scores), sample_weight=weight[rows])
-        yield loss, clone(template).set_params(C=C)
+        yield _platt_loss(scores, y[rows], weight[rows]), clone(template).set_params(C=C)
+
+
+def _platt_loss(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
+    """The log loss with a sigmoid for each class against the rest, as in the final calibration."""
+    is_binary = scores.shape[1] == 1
+    proba = np.empty_like(scores)
+    for at, score in enumerate(scores.T[:, :, None]):
+        sigmoid = LogisticRegression().fit(score, y == (1 if is_binary else at), weight)
+        proba[:, at] = sigmoid.predict_proba(score)[:, 1]
+    return log_loss(y, proba if is_binary else normalize(proba, "l1"), sample_weight=weight)
 
 
 class BoostedTrees(_TableEstimator):
@@ -282,7 +292,8 @@ class BoostedTrees(_TableEstimator):
             )
             # A column that is all missing in this fold cannot be binned, but zeros can.
             X_train = np.where(np.isnan(encoded[train]).all(axis=0), 0, encoded[train])
-            return trees.fit(X_train, y[train], X_val=encoded[test], y_val=y[test], **weights)
+            y_train = y[train] if self.quantile is None else _jittered(y[train], X_train)
+            return trees.fit(X_train, y_train, X_val=encoded[test], y_val=y[test], **weights)
 
         first, *others = data.splitter.folds(_N_FOLDS)
         with threadpool_limits(1, "openmp"):  # its threads stall when the cores are shared
@@ -311,6 +322,12 @@ class BoostedTrees(_TableEstimator):
             codes = pd.Index(known[:_MAX_CATEGORIES], dtype=object).get_indexer(table[name])
             columns.append(np.where(codes < 0, np.nan, codes))
         return np.column_stack(columns)
+
+
+def _jittered(y: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """y without ties, on which the pinball loss's gradient can stall. Row order has no effect."""
+    ranks = np.argsort(np.lexsort([*X.T, y]))
+    return y + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(y))[ranks]
 
 
 def _repeat_rows(part: Subset, units: SamplingUnits) -> tuple[np.ndarray, np.ndarray]:

@@ -276,7 +276,8 @@ def compare(
         The rows.
     y : array-like of shape (n_samples,)
         Class labels, an ordered categorical, or for regressors a number. If all models are schemes,
-        it is a number if it has fractions, or more distinct values than 100 or half of the rows.
+        it is a number if it has fractions, or more distinct values than 100 or half of the rows,
+        or if a scheme has a "bound".
     costs : Scheme, default=None
         The costs by which all models are scored. By default those of the only scheme among them.
     pos_label : int, str or bool, default=None
@@ -292,7 +293,8 @@ def compare(
     repeats : int, default=2
         How many times to shuffle and split, if `cv` is a number.
     missing : {"error", "impute"}, default="error"
-        Whether to refuse or to impute missing values. It is set on this library's models too.
+        Whether to refuse missing values that some model cannot take, or to impute them. A model of
+        this library that takes them with its own `missing` keeps that setting.
     random_state : int, default=0
         The seed of the splits.
     n_jobs : int, default=None
@@ -394,9 +396,18 @@ def _notes(results: CVResults, names: list[str]) -> list[str]:
     notes = []
     if cv.dataset.has_missing:
         columns = listing(missing_columns(features, features.columns[:_MAX_COLUMNS_NAMED]))
+        unimputed = [
+            name
+            for name, each in results.estimators.items()
+            if not (
+                own.missing == "impute" if (own := prior_estimator(each)) else cv.dataset.imputes
+            )
+        ]
         notes.append(
             f"Missing values{f' in {columns}' if columns else ''} were filled in with the "
             "column's mean or most frequent text. Models may also learn from where they were."
+            + f" The exception is {listing(unimputed)}, which got them unfilled."
+            * bool(unimputed)
         )
     notes += [
         f"{name!r} is left out, since in some fold it could not meet its constraints."

@@ -17,13 +17,21 @@ from priorsvm._data.conversion import as_frame
 from priorsvm._data.diagnostics import warn_of_sentinels
 from priorsvm._data.ignored import ColumnRoles, Ignore, ignored_names
 from priorsvm._data.splits import Subset
-from priorsvm._data.table import Table, TableLike, first_missing, in_input_format
+from priorsvm._data.table import Table, TableLike, first_missing, in_input_format, require_complete
+from priorsvm._estimators.any_classifier import PriorClassifier, require_values
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import is_search
 from priorsvm._estimators.regressor import BaseKernelRegressor
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr_cv import PriorSVRCV
-from priorsvm._evaluation.metrics import DecisionScorer, impute, is_regression_target, scorer_for
+from priorsvm._estimators.third_party import takes_missing_values
+from priorsvm._evaluation.metrics import (
+    DecisionScorer,
+    impute,
+    is_regression_target,
+    needs_regression,
+    scorer_for,
+)
 from priorsvm._model.diagnostics import check_costs, warn_of_formulas, warn_of_imputed_values
 from priorsvm._model.fit_input import FitInput, read_fit_input, read_X
 from priorsvm._model.tuned_kernel import TunedKernel
@@ -58,7 +66,10 @@ def read_estimators(
             f"Classifiers ({listing(classifiers)}) and regressors ({listing(regressors)}) have no "
             "cost in common. Compare one kind at a time."
         )
-    is_regression = bool(regressors) if given else is_regression_target(y)
+    is_regression = bool(regressors)
+    if not given:
+        schemes = [as_compiled(each) for each in named.values()]
+        is_regression = is_regression_target(y) or any(map(needs_regression, schemes))
     if is_regression and loss == "hinge":
         raise InputError('loss="hinge" is for classes. Leave it out for a number.')
     tuned = PriorSVRCV() if is_regression else PriorSVCCV(loss=loss)
@@ -84,7 +95,8 @@ def _by_name(models: Models) -> dict[str, ModelLike]:
 def only_scheme(estimators: dict[str, BaseEstimator], is_regression: bool) -> str | Scheme:
     """The default of `costs`. Regressors that state none are scored by the squared error."""
     schemes = [e.scheme for e in estimators.values() if isinstance(e, PriorEstimator)]
-    if len(schemes) == 1:
+    terms = [as_compiled(each).terms for each in schemes]
+    if schemes and all(each == terms[0] for each in terms[1:]):
         return schemes[0]
     inner = [own for e in estimators.values() if (own := prior_estimator(e)) is not None]
     if is_regression and not any(as_compiled(own.scheme).cost_terms for own in inner):
@@ -130,6 +142,7 @@ class Dataset(FitInput):
     X: TableLike  # the caller's rows, which each model gets as it would when deployed
     imputed: Table  # one imputation decides every row's region, so all models are scored alike
     has_missing: bool
+    imputes: bool  # whether missing values are imputed for other libraries' models
     has_confidence: bool
     scorer: DecisionScorer
     index: pd.Index  # the caller's name for each row
@@ -184,7 +197,15 @@ def read_dataset(
     inner = {n: own for n, e in estimators.items() if (own := prior_estimator(e)) is not None}
     # After a transformer, a classifier's column names and positions are not those of X.
     direct = [own for name, own in inner.items() if not has_transformer(estimators[name])]
-    table, roles = _read_table(X, scheme, direct, ignore, missing)
+    table, roles = _read_table(X, scheme, direct, ignore)
+    has_missing = first_missing(table.features) is not None
+    imputes = check_choice("missing", missing, ["error", "impute"]) == "impute"
+    for estimator in estimators.values():
+        own = None if has_transformer(estimator) else prior_estimator(estimator)
+        if not imputes and not _takes(own or estimator, table):
+            require_complete(table)
+        elif own and not _takes(own, table):
+            own.set_params(missing="impute")
 
     if is_regression and (has_capacity or pos_label is not None):
         name = "capacity" if has_capacity else "pos_label"
@@ -229,7 +250,8 @@ def read_dataset(
         roles=roles,
         X=as_frame(X) if roles or isinstance(X, pd.DataFrame) else in_input_format(table),
         imputed=imputed,
-        has_missing=first_missing(table.features) is not None,
+        has_missing=has_missing,
+        imputes=imputes and has_missing,
         has_confidence=confidence is not None,
         scorer=scorer,
         index=X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(data)),
@@ -237,22 +259,28 @@ def read_dataset(
     )
 
 
+def _takes(estimator: BaseEstimator, table: Table) -> bool:
+    """Whether the estimator, with its own settings, takes this table's missing values."""
+    if not isinstance(estimator, PriorClassifier) or estimator.missing == "impute":
+        return takes_missing_values(estimator)
+    try:
+        require_values(as_compiled(estimator.scheme), table)
+    except InputError:
+        return False
+    return takes_missing_values(estimator.estimator)
+
+
 def _read_table(
-    X: TableLike,
-    scheme: CompiledScheme,
-    estimators: list[PriorEstimator],
-    ignore: Ignore,
-    missing: str,
+    X: TableLike, scheme: CompiledScheme, estimators: list[PriorEstimator], ignore: Ignore
 ) -> tuple[Table, ColumnRoles | None]:
-    """X as a table. The estimators are told its ignored columns, and the value of `missing`."""
+    """X as a table. The estimators are told its ignored columns."""
     own_ignored = [set(ignored_names(X, each.ignore)) for each in estimators]
     # A baseline must not see a column that all of the estimators ignore.
     ignored = [*ignored_names(X, ignore), *(set.intersection(*own_ignored) if estimators else ())]
     read = [scheme.columns, *(as_compiled(each.scheme).columns for each in estimators)]
     needed = None if None in read else [name for columns in read for name in columns or ()]
-    is_imputing = check_choice("missing", missing, ["error", "impute"]) == "impute"
-    table, roles = read_X(X, is_imputing, ignored, needed)
+    table, roles = read_X(X, True, ignored, needed)
 
     for estimator, names in zip(estimators, own_ignored, strict=True):
-        estimator.set_params(missing=missing, ignore=sorted({*names, *ignored}) or None)
+        estimator.set_params(ignore=sorted({*names, *ignored}) or None)
     return table, roles

@@ -143,6 +143,11 @@ def is_regression_target(y: ArrayLike, max_classes: int = MAX_CLASSES) -> bool:
     return is_continuous(values, np.clip(len(values) / 2, _FEW_CLASSES, max_classes))
 
 
+def needs_regression(scheme: CompiledScheme) -> bool:
+    """Whether a term suits no other target, as a bound on the prediction does."""
+    return any(term.target_types == ("continuous",) for term in scheme.terms)
+
+
 def _has_fractions(values: np.ndarray) -> bool:
     return values.dtype.kind == "f" and bool((values != values.round()).any())
 

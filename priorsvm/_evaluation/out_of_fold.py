@@ -18,7 +18,11 @@ from priorsvm._decision.policy import Policy, apply_capacity
 from priorsvm._estimators.any_classifier import PriorClassifier
 from priorsvm._estimators.metadata import fit_params
 from priorsvm._estimators.preprocessing import Preprocessor, take_rows
-from priorsvm._estimators.third_party import accepted_labels
+from priorsvm._estimators.third_party import (
+    accepted_labels,
+    class_weight_param,
+    weighting_first_class,
+)
 from priorsvm._evaluation.baselines import baseline_models, cheapest_quantiles, dummy_actions
 from priorsvm._evaluation.inputs import Dataset, has_transformer, prior_estimator, uses_confidence
 from priorsvm._evaluation.scorers import unwrap_fitted
@@ -141,7 +145,7 @@ class OuterFold:
         """A fitted clone, and what prepares rows for it. `y` is that of the training rows."""
         dataset, (train, counts) = self.dataset, self.split.train
         X, weight = take_rows(dataset.features, train), dataset.units.weight[train] * counts
-        prepare = Preprocessor.fit(estimator, X, weight, dataset.has_missing)
+        prepare = Preprocessor.fit(estimator, X, weight, dataset.imputes)
         params = self._fit_params(estimator, weight_unit)
         return prepare.unfitted().fit(prepare(X), y, **params), prepare
 
@@ -173,7 +177,9 @@ class OuterFold:
             is_kept |= units.is_divisible[train.rows] & (train.counts > 1)
             train = Subset(train.rows[is_kept], train.counts[is_kept])
         fold = replace(self, split=Split(train, test))
-        return fold._predict_with_policy(baseline_models(dataset)[name], unit)[0]
+        return fold._predict_with_policy(baseline_models(dataset)[name], dataset.has_missing, unit)[
+            0
+        ]
 
     def _predict_own(
         self, estimator: BaseEstimator, weight_unit: float = 1.0
@@ -217,11 +223,16 @@ class OuterFold:
         seen, codes = np.unique(dataset.outcome[self.split.train.rows], return_inverse=True)
         given = accepted_labels(estimator, dataset.labels.outcomes[seen])
         if hasattr(estimator, "predict_proba"):
-            predictions[WITH_THRESHOLD.format(name)], wrapper = self._predict_with_policy(estimator)
+            own, wrapper = self._predict_with_policy(estimator, dataset.imputes)
+            predictions[WITH_THRESHOLD.format(name)] = own
             model, prepare = wrapper.estimator_, wrapper._predictor.preprocessor
             X = dataset.X
-        if not predictions or dataset.scheme.all(Guarantee):  # which holds out a calibration set
-            model, prepare = self._fit_third_party(estimator, given[codes])
+        # A guarantee holds out rows from the wrapper's fit, and a calibration changes `predict`.
+        if not predictions or dataset.scheme.all(Guarantee) or wrapper.calibration:
+            scale = 1.0
+            if dataset.labels.orientation < 0 and set(given) != set(dataset.labels.classes):
+                estimator, scale = weighting_first_class(estimator)  # the recoding is ours
+            model, prepare = self._fit_third_party(estimator, given[codes], 1 / scale)
             X = dataset.features
         X = prepare(take_rows(X, self.split.test.rows))
         predicted = Labels(given, 1).codes(np.asarray(model.predict(X)), "Its prediction")
@@ -232,7 +243,7 @@ class OuterFold:
         return {name: Predictions(actions), **predictions}
 
     def _predict_with_policy(
-        self, classifier: BaseEstimator, weight_unit: float = 1.0
+        self, classifier: BaseEstimator, impute: bool, weight_unit: float = 1.0
     ) -> tuple[Predictions, PriorClassifier]:
         """Its decisions under the scheme's costs and rate constraints, and the fitted wrapper."""
         dataset, scheme = self.dataset, self.dataset.scheme
@@ -240,8 +251,9 @@ class OuterFold:
         wrapper = PriorClassifier(
             classifier,
             scheme.costs_only() + others,
+            calibration="sigmoid" if class_weight_param(classifier) else None,
             ignore=dataset.ignored or None,
-            missing="impute" if dataset.has_missing else "error",
+            missing="impute" if impute else "error",
             pos_label=dataset.labels.positive_label,
         )
         with ignore_warnings(KnowledgeWarning, DataWarning):  # the caller's models issue them

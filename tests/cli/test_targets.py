@@ -1,5 +1,7 @@
 """The commands on a number and on ordered classes."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,3 +103,15 @@ def test_compare_takes_both():
     for options in f"{number} --risks r.csv", f"{ordered} --report r.html":
         said = run(*command, *options.split(), succeeds=False).stderr
         assert f"{options.split()[-2]} does not work" in said
+
+
+def test_the_advice_on_a_target_can_be_followed():
+    said = fit(GRADE.cat.codes, "--fn-cost 4", succeeds=False).stderr
+    assert "but the target has 3 labels" in said and "give --target-type number" in said
+    said = fit(PRICE.astype(str).mask(X.index == 3, "POA"), succeeds=False).stderr
+    assert "'POA' in line 5" in said and "drop that row" in said and "--na-values" not in said
+
+
+def test_a_bound_makes_the_target_a_number():
+    Path("k.toml").write_text('[[scheme]]\nname = "bound"\nat_least = 0\n')
+    assert "the target is a number" in fit(GRADE.cat.codes, "--C 1 --knowledge k.toml").stdout

@@ -5,17 +5,24 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from scipy.special import expit
 from scipy.stats import binom, norm
 from sklearn.datasets import load_iris
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from xgboost import XGBClassifier
 
-from priorsvm import PriorClassifier, make_scheme, save
+from priorsvm import PriorClassifier, PriorSVC, compare, make_scheme, save
 from priorsvm.exceptions import InputError, KnowledgeWarning
+
+SMALL = {"n_estimators": 20, "max_depth": 2, "n_jobs": 1}
 
 
 def draw(seed, rows=400):
@@ -58,6 +65,89 @@ def test_calibration_gives_probabilities_to_a_classifier_without_any():
         PriorClassifier(LinearSVC()).fit(X, y)
     model = PriorClassifier(LinearSVC(), calibration="sigmoid").fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], expit(X[:, 0] - 0.5), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("weighted", "param"),
+    [
+        (XGBClassifier(scale_pos_weight=4), "scale_pos_weight"),
+        (LGBMClassifier(is_unbalance=True), "is_unbalance"),
+        (make_pipeline(LogisticRegression(class_weight="balanced")), "class_weight"),
+        (FrozenEstimator(LogisticRegression(class_weight={1: 4}).fit(*draw(0))), "class_weight"),
+        (GridSearchCV(XGBClassifier(), {"scale_pos_weight": [1, 4]}), "scale_pos_weight"),
+    ],
+)
+def test_class_weights_are_refused_without_a_calibration(weighted, param):
+    with pytest.raises(InputError, match=f"{param} distorts"):
+        PriorClassifier(weighted).fit(*draw(0))
+
+
+@pytest.mark.parametrize("booster", [XGBClassifier(**SMALL), LGBMClassifier(verbose=-1, **SMALL)])
+def test_scale_pos_weight_weights_the_positive_class_and_calibration_undoes_it(booster):
+    X, y = draw(0, 2000)
+    labels = np.where(y, "bad", "good")
+    PriorClassifier(booster.set_params(scale_pos_weight=1)).fit(X, y)
+    booster.set_params(scale_pos_weight=4)
+    model = PriorClassifier(booster, calibration="sigmoid", pos_label="bad").fit(X, labels)
+    error = model.predict_proba(X)[:, 0] - expit(X[:, 0] - 0.5)
+    assert abs(error.mean()) < 0.02 and np.abs(error).mean() < 0.07
+    inside = model.estimator_.calibrated_classifiers_[0].estimator.predict_proba(X)[:, 0]
+    assert inside.mean() == pytest.approx(booster.fit(X, y).predict_proba(X)[:, 1].mean(), abs=0.01)
+
+
+def test_compare_judges_a_weighted_booster_as_it_is_and_with_true_probabilities():
+    (X, y), booster = draw(0, 1000), XGBClassifier(scale_pos_weight=4, **SMALL)
+    train, test = np.arange(700), np.arange(700, 1000)
+    given = {"costs": make_scheme("lin", fn_cost=4), "pos_label": "bad", "cv": [(train, test)]}
+    result = compare({"xgb": booster}, X, np.where(y, "bad", "good"), baselines=False, **given)
+    expected = booster.fit(X[train], y[train]).predict(X[test])
+    np.testing.assert_array_equal(result.predictions.xgb == "bad", expected)
+    assert result.risks["xgb + threshold"].mean() == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("classifier", "cause"),
+    [
+        (LGBMClassifier(early_stopping_rounds=5, verbose=-1), "passes no eval_set"),
+        (XGBClassifier(early_stopping_rounds=5), "passes no eval_set"),
+        (HistGradientBoostingClassifier(categorical_features=["job"]), r"\('job'\) out of categ"),
+        (LGBMClassifier(num_leaves=1, verbose=-1), "LGBMClassifier failed to fit: .*num_leaves"),
+    ],
+)
+def test_a_failed_fit_names_its_cause(classifier, cause):
+    X, y = draw(0)
+    rows = pd.DataFrame({"job": np.where(X[:, 0] > 0, "temp", "fixed")})
+    scheme = make_scheme("monotone", column="job", order=["fixed", "temp"])
+    with pytest.raises(InputError, match=cause):
+        PriorClassifier(classifier, scheme).fit(rows, y)
+
+
+def test_compare_judges_each_model_with_its_own_missing():
+    X, y = draw(0)
+    X[np.arange(len(y)) % 5 == 0] = np.nan
+    trees, scheme = LGBMClassifier(verbose=-1, **SMALL), make_scheme("lin", fn_cost=4)
+    median = make_pipeline(SimpleImputer(strategy="median"), LogisticRegression())
+    models = {
+        "native": PriorClassifier(trees, scheme),
+        "pipeline": PriorClassifier(median, scheme),
+        "imputing": PriorClassifier(trees, scheme, missing="impute"),
+        "kernel": PriorSVC(scheme, loss="logistic", missing="impute"),
+    }
+    train, test = np.arange(300), np.arange(300, 400)
+    given = {"cv": [(train, test)], "baselines": False}  # and no costs, since the schemes are equal
+    for missing in "error", "impute":
+        result = compare(models, X, y, missing=missing, **given)
+        for name, model in models.items():
+            deployed = model.fit(X[train], y[train]).predict_proba(X[test])[:, 1]
+            np.testing.assert_allclose(result.risks[name], deployed, atol=1e-9)
+        assert "'native', 'pipeline', which got them unfilled" in str(result)
+
+    by_rule = PriorClassifier(trees, make_scheme("utility", region="x0 > 1"))
+    for refusing in by_rule, PriorClassifier(LogisticRegression()), scheme:
+        with pytest.raises(InputError, match="^X has a missing value"):
+            compare(refusing, X, y, **given)
+    with pytest.warns(KnowledgeWarning, match="imputed values"):
+        assert "unfilled" not in str(compare(by_rule, X, y, missing="impute", **given))
 
 
 def test_a_prevalence_shifts_the_probabilities():

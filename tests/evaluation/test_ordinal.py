@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 
 from priorsvm import PriorSVC, compare, make_scheme
+from priorsvm._evaluation.baselines import _platt_loss
 from priorsvm.exceptions import InputError
 from priorsvm.metrics import audit, check_knowledge, evaluate, utility_scorer
 from tests.evaluation.loans import FOLDS, X, compare_one, linear
@@ -83,3 +86,12 @@ def test_a_test_set_may_lack_classes():
 def test_costs_of_two_classes_are_refused():
     with pytest.raises(InputError, match="ordered ones"):
         compare(make_scheme("lin", fn_cost=3), X, Y)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+def test_the_platt_baseline_is_tuned_by_the_loss_of_its_own_calibration():
+    rows, y = X[["a"]], Y.cat.codes.to_numpy()
+    svm = SVC().fit(rows, y)
+    proba = CalibratedClassifierCV(FrozenEstimator(svm)).fit(rows, y).predict_proba(rows)
+    loss = _platt_loss(10 * svm.decision_function(rows), y, np.ones(len(y)))
+    assert loss == pytest.approx(log_loss(y, proba), rel=5e-3)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from scipy.stats import norm
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import mean_absolute_error, mean_pinball_loss, mean_squared_error, r2_score
@@ -158,3 +159,19 @@ def test_a_number_has_no_probabilities_and_no_report(tmp_path):
         _ = result.risks
     with pytest.raises(InputError, match="two classes"):
         result.save_report(tmp_path / "page.html")
+
+
+def test_the_quantile_trees_learn_a_count_with_many_zeros():
+    rows, _ = houses(500)
+    y = np.random.default_rng(0).poisson(6, 500) * (rows.a > 0.4)
+    peer = LGBMRegressor(objective="quantile", alpha=0.6, verbose=-1, n_jobs=1)
+    costs = make_scheme("lin", fn_cost=1.5)
+    cost = compare({"peer": peer}, rows, y, costs=costs, holdout=0.3).table().cost
+    assert cost["boosted trees"] < 1.15 * cost["peer"] < 0.6 * cost["constant"]
+
+
+def test_a_bound_makes_a_count_a_number_and_costs_alone_name_the_remedy():
+    count, given = np.rint(Y / 3).clip(5, 8).astype(int), {"holdout": 0.3, "baselines": False}
+    assert compare(make_scheme("bound", at_least=0), X, count, **given).table().r2.item() > 0.5
+    with pytest.raises(InputError, match="use PriorSVRCV with this scheme"):
+        compare(COSTS, X, count, **given)
