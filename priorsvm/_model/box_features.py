@@ -95,11 +95,10 @@ class BoxKernelBuilder:
                 for start, end in pairwise(ends):
                     step = self._child(gate, axis, (start + end) / 2, 1 / (end - start))
                     self._add({step: sign, gate: -sign / 2}, signed)
-                counts = [1, is_inside.sum(), max(len(ends) - 1, 0)]
-                kinds += np.repeat([LINEAR, STEP, FINE_STEP], counts).tolist()
-                shares += np.repeat(
-                    [1, _STEPS / max(n_steps, 1), _STEPS / max(counts[-1], 1)], counts
-                ).tolist()
+                counts = [1, is_inside.sum(), len(ends[1:])]
+                kinds += [LINEAR] + [STEP] * counts[1] + [FINE_STEP] * counts[2]
+                shares += [1] + [_STEPS / max(n_steps, 1)] * counts[1]
+                shares += [_STEPS / max(counts[2], 1)] * counts[2]
                 owners += [axis] * sum(counts)
         if not owners:  # every axis is forbidden
             self._add({ROOT: 0.0}, signed=False)

@@ -65,17 +65,14 @@ def _fit_to_rows(formulation: Formulation, margin: str) -> list[Line]:
         return [(MathText(f"{fit}  "), f"{rows}, once for each threshold"), (order,)]
     if settings.epsilon is None:
         return [(MathText(_inequality(settings, "y_i·F(x_i)", margin, "ξ_i") + "  "), rows)]
-    target = "log t_i" if settings.log_target else "t_i"
-    if settings.scheme.cost_terms or not settings.loss.has_slack:
-        left = f"y_i·(F(x_i) − {target})"
-        fit = _inequality(
-            settings, left, f"−{settings.epsilon:g}" if settings.epsilon else "0", "ξ_i"
-        )
-        sides = f"{rows} with targets ", MathText("t_i"), ", once with each ", MathText("y_i = ±1")
-        return [(MathText(f"{fit}  "), *sides)]
-    slack = " + ξ_i,  ξ_i ≥ 0" if np.isfinite(settings.C) else ""
-    fit = f"|{target.replace('t', 'y')} − F(x_i)| ≤ {settings.epsilon:g}{slack}"
-    return [(MathText(f"{fit}  "), rows)]
+    log = "log " * settings.log_target
+    if settings.loss.has_slack and not settings.scheme.cost_terms:
+        slack = " + ξ_i,  ξ_i ≥ 0" if np.isfinite(settings.C) else ""
+        return [(MathText(f"|{log}y_i − F(x_i)| ≤ {settings.epsilon:g}{slack}  "), rows)]
+    margin = f"−{settings.epsilon:g}" if settings.epsilon else "0"
+    fit = _inequality(settings, f"y_i·(F(x_i) − {log}t_i)", margin, "ξ_i")
+    sides = f"{rows} with targets ", MathText("t_i"), ", once with each ", MathText("y_i = ±1")
+    return [(MathText(f"{fit}  "), *sides)]
 
 
 def _inequality(settings: Settings, left: str, margin: str, slack: str) -> str:

@@ -162,7 +162,7 @@ def check_class_weights(settings: Settings, labels: Labels, sample: Sample) -> N
 def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
     """Work out the costs in the caller's order, so that an error or a warning names their row."""
     _warn_of_dominated_actions(policy, table)
-    if policy.scheme.actions and (absent := policy.scheme.actions.absent_from(policy.outcomes)):
+    if policy.scheme.actions and (absent := policy.scheme.actions._absent_from(policy.outcomes)):
         warn(
             f"The actions have costs for {listing(absent)}, which no training row is. The "
             "decisions take that to be impossible.",

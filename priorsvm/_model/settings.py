@@ -143,6 +143,11 @@ class Settings:
     def is_regression(self) -> bool:
         return self.epsilon is not None
 
+    @property
+    def is_cost_free(self) -> bool:
+        """Whether F estimates the log-odds or the middle of y, which no costs have moved."""
+        return self.loss.has_proba or (self.is_regression and not self.scheme.cost_terms)
+
     def read_input(
         self,
         X: TableLike,

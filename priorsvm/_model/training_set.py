@@ -135,15 +135,9 @@ class TrainingSet:
         """The entries of `knowledge_` for the beliefs, given the fitted function."""
         if not settings.scheme.all(Belief):
             return []
-        is_on_scale = settings.loss.has_proba or (
-            settings.is_regression and not settings.scheme.cost_terms
-        )
+        fitted = F(self.sample.X) if settings.is_cost_free else None
         return settings.scheme.belief_records(
-            self.sample,
-            self._tested_units,
-            self.unique_rows.inverse,
-            F(self.sample.X) if is_on_scale else None,
-            self.data.cut,
+            self.sample, self._tested_units, self.unique_rows.inverse, fitted, self.data.cut
         )
 
     def warn_if_contradicted(self, settings: Settings) -> None:

@@ -63,6 +63,7 @@ def solve_projected_newton(problem: Problem, options: SolverOptions) -> Solution
         lower_bound[constraint.functionals.along] = constraint.lower_bound
     is_small = rows.points.size * len(lower_bound) <= _MAX_IN_DOUBLE
     start = options.start
+    target_gap = options.tol * (_INSIDE_TOL if options.polish or problem.loss.has_proba else 1)
     for dtype in (np.float64,) if is_small else (np.float32, np.float64):
         features = kernel.features(rows.X_of_points, dtype)
         solver = ProjectedNewton(features, rows, problem.loss, problem.fit_intercept)
@@ -76,7 +77,7 @@ def solve_projected_newton(problem: Problem, options: SolverOptions) -> Solution
             options.report("gap", gap)
             is_stalled = decrease <= np.finfo(dtype).eps * objective
             may_stop = gap <= options.tol or dtype is np.float32
-            if gap <= _INSIDE_TOL * options.tol or (is_stalled and may_stop):
+            if gap <= target_gap or (is_stalled and may_stop):
                 break
         f = Expansion.from_box_weights(kernel, solver.theta)
         b, v, a, t = solver.intercept, solver.slopes, solver.multipliers, solver.shortfall

@@ -159,7 +159,7 @@ class Search:
         others = range(1, len(training.labels.classes) if training.labels.is_nominal else 0)
         members = [self._first]
         members += [binary_subproblem(settings, training, (at, REST))[0] for at in others]
-        arguments = self._folds, settings.fit_intercept
+        arguments = self._folds, settings.fit_intercept, settings.loss
         jobs = [delayed(tune_boxes)(member.kernel_learner, *arguments) for member in members]
         return dict(zip(members, self._run(jobs, "Kernels"), strict=True))
 
@@ -177,10 +177,8 @@ class Search:
             folds = [fold.on_sample_rows(first) for fold in self._folds]
             jobs = [delayed(multiclass_values)(own, self._training, folds) for own in each]
             return np.array(self._run(jobs, name))
-        is_as_learned = has_proba or (
-            self._settings.is_regression and not self._settings.scheme.cost_terms
-        )
-        if is_as_learned and not first.meshes and path == [(1 / first.mean_cost, None)]:
+        is_as_learned = self._settings.is_cost_free and path == [(1 / first.mean_cost, None)]
+        if is_as_learned and not first.meshes:
             by_member = [boxes.F[None] for boxes in self._boxes.values()]  # already fitted
         else:
             by_member = [self._paths(member, name) for member in self._boxes]

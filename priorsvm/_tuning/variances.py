@@ -41,7 +41,7 @@ _BAGGING = 1.7  # an average over runs overfits less, and can have a larger vari
 _MAX_ROWS = 10_000  # of each class
 _MAX_FEATURE_VALUES = 2e8  # in the final fit, which stores them in single precision
 _MAX_SIGNED = 1000  # boxes with a bound, since each change of the active set needs a new factor
-_MAX_SIGNED_IN_REGRESSION = 2000  # whose quadratic loss takes fewer steps
+_MAX_SIGNED_IF_QUADRATIC = 2000  # such a loss takes fewer steps
 _MAX_IN_DOUBLE = 2**18  # values of features
 
 
@@ -56,8 +56,10 @@ class TunedBoxes:
 
 
 @single_threaded_blas()
-def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: bool) -> TunedBoxes:
-    """The folds are on the learner's rows."""
+def tune_boxes(
+    learner: TreeKernelLearner, folds: list[Fold], fit_intercept: bool, loss: Loss
+) -> TunedBoxes:
+    """The folds are on the learner's rows. `loss` is that of the final fit."""
     folds = [fold.take(np.flatnonzero(learner.rows.cost)) for fold in folds]
     learner = learner.weighted(1.0)
     on_all_rows = [np.ones(len(learner.rows))] * _FINAL_RUNS
@@ -71,7 +73,7 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
         for number, fold in enumerate(folds)
     ]
     del features
-    variances = _minimise_held_out_loss(fits, dictionary.default_variances, learner)
+    variances, noise = _minimise_held_out_loss(fits, dictionary.default_variances, learner)
 
     variance = variances[dictionary.group]
     by_fold = [kernel.scaled(np.sqrt(variance * dictionary.of_run(at))) for at in range(len(folds))]
@@ -80,22 +82,17 @@ def tune_boxes(learner: TreeKernelLearner, folds: list[Fold], fit_intercept: boo
     else:
         pairs = zip(fits, folds, strict=True)
         F = [fit.at(learner.rows.take(fold.test_rows)) for fit, fold in pairs]
-    variance *= _bagging_factors(dictionary, len(folds) + _FINAL_RUNS, learner)
-    noise = learner.noise(learner.dispersion(*_held_out_shortfall(fits)))
+    max_signed = _MAX_SIGNED_IF_QUADRATIC if loss.dual_ridge else _MAX_SIGNED
+    n_runs, n_points = len(folds) + _FINAL_RUNS, learner.rows.points.size
+    variance *= _bagging_factors(dictionary, n_runs, n_points, max_signed)
     return TunedBoxes(kernel.scaled(np.sqrt(variance)), by_fold, np.concatenate(F), noise)
 
 
-def _held_out_shortfall(fits: list[_FoldFit]) -> tuple[ProblemRows, np.ndarray]:
-    rows = ProblemRows.stacked([fit.test for fit in fits])
-    return rows, rows.margin - rows.y * np.concatenate([fit.held_out for fit in fits])
-
-
 def _bagging_factors(
-    dictionary: FeatureDictionary, n_runs: int, learner: TreeKernelLearner
+    dictionary: FeatureDictionary, n_runs: int, n_rows: int, max_signed: int
 ) -> np.ndarray:
     """On each feature's variance, to average the last runs: as many as can be afforded."""
-    is_box, n_rows = dictionary.group == BOXES, learner.rows.points.size
-    max_signed = _MAX_SIGNED if learner.loss.has_proba else _MAX_SIGNED_IN_REGRESSION
+    is_box = dictionary.group == BOXES
     n_boxes = np.bincount(dictionary.run[is_box], minlength=n_runs)[::-1].cumsum()
     n_signed = np.bincount(dictionary.run[is_box], dictionary.kernel.signed[is_box], n_runs)
     is_affordable = (n_boxes + np.sum(~is_box)) * n_rows <= _MAX_FEATURE_VALUES
@@ -107,8 +104,8 @@ def _bagging_factors(
 
 def _minimise_held_out_loss(
     fits: list[_FoldFit], defaults: np.ndarray, learner: TreeKernelLearner
-) -> np.ndarray:
-    """The groups' variances. The fits are left at the last ones tried, a short step away."""
+) -> tuple[np.ndarray, float]:
+    """The groups' variances, and the noise. The fits are left a short step away."""
     rows, loss = ProblemRows.stacked([fit.test for fit in fits]), learner.loss
     y, weight = rows.y, rows.cost / learner.design_effect
     temperature = _TEMPERATURE * (1 + _FEW_ROWS / weight[rows.points.first].sum())
@@ -118,7 +115,8 @@ def _minimise_held_out_loss(
         variances = defaults * np.exp(change)
         jacobian = np.vstack(thread_map(lambda fit: fit.refit(variances), fits))  # noqa: B023
         shortfall = rows.margin - y * np.concatenate([fit.held_out for fit in fits])
-        cost = weight / learner.dispersion(rows, shortfall) / learner.unit**2
+        dispersion = learner.dispersion(rows, shortfall)
+        cost = weight / dispersion / learner.unit**2
         error, bend = loss.derivatives(shortfall, 0.0)
         precision = 1 / (_PRIOR_SCALES**2 + change**2)
         descent = (y * cost * error) @ jacobian / temperature - precision * change
@@ -129,7 +127,7 @@ def _minimise_held_out_loss(
         change += step
         if descent @ step < _MIN_GAIN * cost @ loss.value(shortfall):
             break
-    return defaults * np.exp(change)
+    return defaults * np.exp(change), learner.noise(dispersion)
 
 
 class _FoldFit:

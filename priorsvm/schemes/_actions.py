@@ -66,7 +66,7 @@ class Actions(ElementaryScheme):
             for action, costs in self.table.items()
         }
 
-    def absent_from(self, outcomes: Sequence[Hashable]) -> list[Hashable]:
+    def _absent_from(self, outcomes: Sequence[Hashable]) -> list[Hashable]:
         """The classes that have a cost, but are none of these."""
         stated = dict.fromkeys(label for costs in self.table.values() for label in costs)
         return [key for key in stated if not any(matches_label(key, y) for y in outcomes)]

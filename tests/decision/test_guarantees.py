@@ -69,10 +69,10 @@ def test_rows_of_one_group_count_once():
 
 @pytest.mark.parametrize("groups", [None, np.arange(400) // 4])
 def test_the_rows_that_set_the_threshold_reach_neither_fit_nor_tuning(groups, monkeypatch):
-    from priorsvm._estimators import svc_cv
+    from priorsvm._estimators import tuning
 
-    search = Mock(wraps=svc_cv.Search)
-    monkeypatch.setattr(svc_cv, "Search", search)
+    search = Mock(wraps=tuning.Search)
+    monkeypatch.setattr(tuning, "Search", search)
     X, y = draw(0)
     model = PriorSVCCV(guarantee()).fit(X, y, groups=groups)
     training = search.call_args.args[1]
