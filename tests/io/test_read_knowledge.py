@@ -72,7 +72,7 @@ def test_beliefs_in_a_file_give_the_model_that_they_give_in_python(file_of, pati
         ("fn_cost = ", "Invalid value"),
         ("fn_cost\u00a0= 3", r"That line is 'fn_cost\\xa0= 3'"),
         ("fn_costs = 3", "Did you mean 'fn_cost'"),
-        ("fn_cost = [3]", "fn_cost must be"),
+        ("fn_cost = [3]", "fn_cost takes a number or a formula"),
         ("version = 2", "Upgrade"),
         ("[[scheme]]\nregion = 'a > 1'", "name = "),
         ("[[scheme]]\nname = 'utility'\nregion = 'a >'", "number 1: Cannot read the rule"),
