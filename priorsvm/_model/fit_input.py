@@ -114,9 +114,12 @@ class FitInput:
     def units(self) -> SamplingUnits:
         """Which rows are independent, for splits and hypothesis tests."""
         tiebreak = self.confidence + self._rank if self.is_continuous else self.confidence
-        return SamplingUnits.of(
+        units = SamplingUnits.of(
             self.table, self.outcome, self.weight, self.counts, self.groups, tiebreak
         )
+        # A frequency table lists each of its few targets again and again.
+        is_measured = self.is_continuous and self._rank.max() >= len(self) / 2
+        return replace(units, weights_may_be_counts=False) if is_measured else units
 
     @cached_property
     def cut(self) -> float | None:

@@ -284,6 +284,16 @@ def test_rare_bulk_orders_are_kept(usual):
     assert np.median(model.predict(NEW)) > 90
 
 
+def test_weights_are_taken_for_a_frequency_table_only_if_y_is_one():
+    random = np.random.default_rng(0)
+    cells = pd.MultiIndex.from_product([list("abcd"), list("xyz"), range(5)]).to_frame(index=False)
+    rows, weight = cells[[0, 1]], random.integers(2, 30, 60)
+    with pytest.raises(InputError, match="frequency table"):
+        PriorSVRCV().fit(rows, cells[2], weight)
+    y = 3 * (rows[0] == "a") + random.normal(0, 0.3, 60)
+    assert PriorSVRCV().fit(rows, y, weight).score(rows, y) > 0.9
+
+
 def test_times_are_refused():
     with pytest.raises(InputError, match="holds times"):
         PriorSVRCV().fit(X, pd.to_timedelta(Y, "D"))
