@@ -28,7 +28,6 @@ from priorsvm._data.table import Table, TableLike
 from priorsvm._decision import policy_for
 from priorsvm._decision.policy import Policy
 from priorsvm._estimators import third_party, wrapped_knowledge
-from priorsvm._estimators.base import ExplainMixin
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.metadata import MetadataAdapter, fit_params
 from priorsvm._estimators.preprocessing import Preprocessor, TermValues, read_X_for, take_rows
@@ -61,7 +60,7 @@ _REMEDIES = {  # for a classifier's error that has these words
 }
 
 
-class PriorClassifier(MetaEstimatorMixin, ExplainMixin, BasePolicyClassifier):
+class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
     """A scheme on any scikit-learn classifier, such as those of LightGBM and XGBoost.
 
     Costs, actions, rate limits, guarantees and bounds are applied to its probabilities. Monotonic

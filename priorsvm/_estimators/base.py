@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from sklearn.utils import InputTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from priorsvm._data.checks import listing
-from priorsvm._data.column_formats import ColumnFormat
+from priorsvm._data.column_formats import ColumnFormat, attached_formats
 from priorsvm._data.columns import as_pandas
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.ignored import ColumnRoles
@@ -23,9 +24,7 @@ from priorsvm._decision.policy import Policy
 from priorsvm._expressions.formula import formula_features
 from priorsvm._inspection.explanation import Explanation
 from priorsvm._inspection.terms import Term, terms_of
-from priorsvm._model.diagnostics import (
-    warn_of_imputed_formula,
-)
+from priorsvm._model.diagnostics import warn_of_imputed_formula
 from priorsvm._model.expansion import KernelExpansion
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.model import Model
@@ -38,12 +37,16 @@ from priorsvm.schemes._base import Scheme
 
 BELIEF_FIELDS = ("name", "size", "low", "high", "verdict")
 
+_SHARED_ATTRIBUTES = {"scheme_", "knowledge_", "objective_", "duality_gap_", "solver_", "n_iter_"}
+_SHARED_ATTRIBUTES |= {"classes_", "pos_label_", "_labels", "_policy", "_is_log"}
+
 
 class BasePriorEstimator(BaseEstimator):
-    """An estimator whose fit is a function F of raw rows."""
+    """An estimator whose fit is a function F of raw rows, by a predictor that is `Explainable`."""
 
     missing: str
     _predictor: Any
+    _is_log = False  # `log_target`, as it was at the fit
     _column_formats: Mapping[str, ColumnFormat] = MappingProxyType({})  # of a training file
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -57,13 +60,6 @@ class BasePriorEstimator(BaseEstimator):
         self.n_features_in_ = len(columns.given)
         if columns.named:
             self.feature_names_in_ = np.array(columns.given, dtype=object)
-
-
-class ExplainMixin:
-    """`explain` and `importances`, for an estimator whose predictor is `Explainable`."""
-
-    _predictor: Any
-    _is_log = False  # `log_target`, as it was at the fit
 
     def explain(self, X: TableLike) -> pd.DataFrame:
         """Split each row's score among the columns, as Shapley values.
@@ -122,6 +118,13 @@ class ExplainMixin:
         """New rows. `needed` are further columns that a rule or a cost reads; None is all."""
         raise NotImplementedError
 
+    def _raw_predict(
+        self, X: TableLike, needed: Collection[str] | None = ()
+    ) -> tuple[Table, np.ndarray]:
+        """New rows, and F at them."""
+        table = self._read(X, needed)
+        return table, self._predictor(table)
+
     def _explanation(self, table: Table) -> Explanation:
         return Explanation.of(self._predictor, self._terms, table)
 
@@ -141,7 +144,7 @@ class ExplainMixin:
         return [{key: record[key] for key in BELIEF_FIELDS} for record in records]
 
 
-class BaseKernelEstimator(ExplainMixin, BasePriorEstimator):
+class BaseKernelEstimator(BasePriorEstimator):
     """An estimator whose F is a kernel expansion."""
 
     tol: float  # of those that report a duality gap
@@ -223,8 +226,7 @@ class BaseKernelEstimator(ExplainMixin, BasePriorEstimator):
         """Take on the other's fitted function and records, in place of any earlier fit."""
         self._set_predictor(other._predictor, other._predictor.encoder)
         self._column_formats = other._column_formats
-        shared = ("scheme_", "knowledge_", "objective_", "duality_gap_", "solver_", "n_iter_")
-        for name in vars(other).keys() & shared:
+        for name in vars(other).keys() & _SHARED_ATTRIBUTES:
             setattr(self, name, getattr(other, name))
 
     def _read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
@@ -237,15 +239,62 @@ class BaseKernelEstimator(ExplainMixin, BasePriorEstimator):
             warn_of_imputed_formula(feature.formula, table.features)
         return table
 
-    def _raw_predict(
-        self, X: TableLike, needed: Collection[str] | None = ()
-    ) -> tuple[Table, np.ndarray]:
-        """New rows, and F at them."""
-        table = self._read(X, needed)
-        return table, self._predictor(table)
+
+class BaseSupervisedEstimator(BaseKernelEstimator):
+    """A classifier or a regressor that is fitted to all of its rows at once."""
+
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ["sample_weight", "confidence", "groups", "counts"], True
+    )
+
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        confidence: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model. `PriorSVCCV` and `PriorSVRCV` tune it first.
+
+        Parameters
+        ----------
+        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
+            The training rows, in raw units. Columns may be categorical. For `PriorSVC` with
+            `landmarks`, also a Dask array or data frame.
+        y : array-like of shape (n_samples,)
+            The class labels, or for a regression the numbers to predict. `PriorSVC` fits three or
+            more classes one-vs-one, as `SVC` does. Those of an ordered categorical always share one
+            F, with a threshold each. With beliefs and a prevalence a classifier's y may be None.
+            The model is then the prior alone, with no `cv_results_`, `best_params_` or
+            `best_score_`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row matters, as do survey or class weights. In one fit a weight of 2 is
+            the same as a repeat, and in tuning only the ratios count. It is never more evidence
+            than a weight of 1.
+        confidence : array-like of shape (n_samples,), default=None
+            The certainty of each y, in (0, 1], for schemes that use it.
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same value are not independent, and are held out together.
+        counts : array-like of shape (n_samples,), default=None
+            How many separate cases each row stands for, as in a frequency table.
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+        """
+        self._fit(X, y, sample_weight, confidence=confidence, groups=groups, counts=counts)
+        self._column_formats = attached_formats(X)
+        return self
+
+    def _fit(self, X: TableLike, y: Any, sample_weight: ArrayLike | None, **metadata: Any) -> None:
+        raise NotImplementedError
 
 
-class BaseSVM(BaseKernelEstimator):
+class BaseSVM(BaseSupervisedEstimator):
     """An estimator that solves one convex problem. A fit with additions is never redone without."""
 
     C: Any
@@ -296,6 +345,11 @@ class BaseSVM(BaseKernelEstimator):
 
     def _set_solution(self, formulation: Formulation, solution: Solution, C: float) -> None:
         raise NotImplementedError
+
+    def _set_fit(self, formulation: Formulation, solution: Solution, result: FitResult) -> None:
+        predictor = formulation.settings.for_new_rows(result.predictor)
+        self._set_result(replace(result, predictor=predictor))
+        self.support_ = np.flatnonzero(formulation.multipliers(solution))
 
     def _fitted_copy(self, formulation: Formulation, solution: Solution, C: float) -> Self:
         fitted = clone(self).set_params(C=self.C if C == formulation.settings.C else C)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -18,12 +17,9 @@ from priorsvm._data.table import Table, TableLike, has_imputed_values
 from priorsvm._decision.ordinal import OrdinalPolicy
 from priorsvm._decision.policy import Policy
 from priorsvm._decision.reasons import decision_reasons, overruling_reasons, supporting_direction
-from priorsvm._estimators.base import BaseKernelEstimator, BasePriorEstimator, ExplainMixin
+from priorsvm._estimators.base import BaseKernelEstimator, BasePriorEstimator
 from priorsvm._inspection.reasons import n_reason_codes, reason_codes
-from priorsvm._model.diagnostics import (
-    warn_of_imputed_values,
-    warn_of_new_costs,
-)
+from priorsvm._model.diagnostics import warn_of_imputed_values, warn_of_new_costs
 from priorsvm._model.predictor import FitResult, Predictor
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
@@ -190,7 +186,6 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         else:
             reason = overruling_reasons(policy, table, F, actions)
         if count:
-            assert isinstance(self, ExplainMixin)
             explanation = self._explanation(table)
             towards = supporting_direction(policy, table, F, explanation.base, actions)
             # Columns are no reason for an action that goes against them, unless `reason` says so.
@@ -202,7 +197,7 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def _n_reasons(self, reasons: int | str, n_samples: int) -> int:
-        if not isinstance(self, ExplainMixin) or (reasons == "auto" and not self._policy.has_proba):
+        if reasons == "auto" and not self._policy.has_proba:
             return 0
         return n_reason_codes(reasons, self._predictor, n_samples)
 
@@ -238,12 +233,6 @@ class BasePolicyClassifier(ClassifierMixin, BasePriorEstimator):
             return self._map_partitions("predict_proba", X)
         proba = self._proba(*self._raw_predict(X))  # which checks that it is fitted
         return self._labels.by_class(proba)
-
-    def _raw_predict(
-        self, X: TableLike, needed: Collection[str] | None = ()
-    ) -> tuple[Table, np.ndarray]:
-        """New rows, and F at them. `needed` are further columns to take; None is all."""
-        raise NotImplementedError
 
     def _set_policy(self, policy: Policy, labels: Labels) -> None:
         self._policy, self._labels = policy, labels
@@ -285,7 +274,6 @@ class BaseKernelClassifier(BasePolicyClassifier, BaseKernelEstimator):
     __metadata_request__fit: ClassVar = {"sample_weight": True, "confidence": True}
 
     _predictor: Predictor
-    _raw_predict = BaseKernelEstimator._raw_predict
 
     @property
     def _sign(self) -> int:
@@ -298,10 +286,6 @@ class BaseKernelClassifier(BasePolicyClassifier, BaseKernelEstimator):
         if not isinstance(self._policy, OrdinalPolicy):
             raise AttributeError("thresholds_ exists only for three or more ordered classes.")
         return pd.Series(self._policy.class_thresholds, self._labels.outcomes[:-1], copy=True)
-
-    def _share_fit(self, other: Any) -> None:
-        super()._share_fit(other)
-        self._set_policy(other._policy, other._labels)
 
     def _set_result(self, result: FitResult) -> None:
         super()._set_result(result)

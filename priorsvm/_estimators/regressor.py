@@ -36,9 +36,6 @@ _ROUNDING = 1e-9
 class BaseKernelRegressor(RegressorMixin, BaseKernelEstimator):
     """An estimator whose F is the prediction, or the logarithm of that."""
 
-    __metadata_request__fit: ClassVar = dict.fromkeys(
-        ["sample_weight", "confidence", "groups", "counts"], True
-    )
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def predict(self, X: TableLike) -> np.ndarray:
@@ -82,10 +79,6 @@ class BaseKernelRegressor(RegressorMixin, BaseKernelEstimator):
             side = np.where(explanation.base <= F, 1, -1)
             columns |= reason_codes(explanation, count, side, "", "prediction", says_direction=True)
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
-
-    def _share_fit(self, other: Any) -> None:
-        super()._share_fit(other)
-        self._is_log = other._is_log
 
     @property
     def _fitted_scheme(self) -> CompiledScheme:

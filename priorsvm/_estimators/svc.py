@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_bool
-from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.labels import stated_order
@@ -151,8 +149,6 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
     ([0, 1], [2, 3])
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True, "counts": True}
-
     _warm: tuple[tuple[object, ...], Solution] | None = None
 
     def __init__(
@@ -202,58 +198,21 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         self.ignore = ignore
         self.rule_weights = rule_weights
 
-    def fit(
-        self,
-        X: TableLike,
-        y: ArrayLike | None,
-        sample_weight: ArrayLike | None = None,
-        *,
-        confidence: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        counts: ArrayLike | None = None,
-    ) -> PriorSVC:
-        """Fit the classifier.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
-            The training rows, in raw units. Columns may be categorical. With `landmarks`, also a
-            Dask array or data frame.
-        y : array-like of shape (n_samples,)
-            The class labels. Three or more classes are fitted one-vs-one, as in `SVC`, but those of
-            an ordered categorical share one F, with a threshold each. With beliefs and a
-            prevalence y may be None, and the model is then the prior alone.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row matters, as do survey or class weights. In one fit a weight of 2 is
-            the same as a repeat, but it is no more evidence than a weight of 1.
-        confidence : array-like of shape (n_samples,), default=None
-            The certainty of each y, in (0, 1], for schemes that use it.
-        groups : array-like of shape (n_samples,), default=None
-            Rows with the same value are not independent, and are held out together.
-        counts : array-like of shape (n_samples,), default=None
-            How many separate cases each row stands for, as in a frequency table.
-
-        Returns
-        -------
-        self : estimator
-            The fitted estimator.
-        """
+    def _fit(self, X: TableLike, y: Any, sample_weight: ArrayLike | None, **metadata: Any) -> None:
         self._require_no_additions()
-        settings = self._settings(X)
+        settings, counts = self._settings(X), metadata["counts"]
         if is_dask(X):
             from priorsvm._estimators.distributed.fitting import fit_on_workers
 
+            confidence = metadata["confidence"]
             self._set_result(fit_on_workers(settings, X, y, sample_weight, confidence, counts))
         elif y is None and prior_beliefs(settings):
             self._set_result(fit_without_labels(settings, X, sample_weight, counts))
         else:
-            metadata = {"confidence": confidence, "groups": groups, "counts": counts}
-            data = settings.read_input(X, y, sample_weight, "ordinal", **metadata)
+            data = settings.read_input(X, y, sample_weight, **metadata)
             settings = settings.for_labels(data.labels)
             fit = self._fit_multiclass if data.labels.is_nominal else self._fit_one
             fit(settings, TrainingSet.of(settings, data))
-        self._column_formats = attached_formats(X)
-        return self
 
     def _fit_one(self, settings: Settings, training: TrainingSet) -> None:
         formulation = Formulation.of(settings, training)
@@ -297,12 +256,10 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         self._set_fit(formulation, solution, result)
 
     def _set_fit(self, formulation: Formulation, solution: Solution, result: FitResult) -> None:
-        predictor = formulation.settings.for_new_rows(result.predictor)
-        self._set_result(replace(result, predictor=predictor))
+        super()._set_fit(formulation, solution, result)
         signed = formulation.multipliers(solution)
         if not result.labels.is_ordinal:
             signed *= formulation.training.data.y
-        self.support_ = np.flatnonzero(signed)
         self.dual_coef_ = self._sign * signed[None, self.support_]
         self._warm = (_fingerprint(formulation), solution) if self.warm_start else None
 

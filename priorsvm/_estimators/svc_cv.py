@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -111,8 +111,6 @@ class PriorSVCCV(BaseKernelClassifier, BaseTunedEstimator):
     [0, 1]
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True, "counts": True}
-
     def __init__(
         self,
         scheme: str | Scheme = "original",
@@ -146,47 +144,12 @@ class PriorSVCCV(BaseKernelClassifier, BaseTunedEstimator):
         self.verbose = verbose
         self.ignore = ignore
 
-    def fit(
-        self,
-        X: TableLike,
-        y: ArrayLike | None,
-        sample_weight: ArrayLike | None = None,
-        *,
-        confidence: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        counts: ArrayLike | None = None,
-    ) -> PriorSVCCV:
-        """Tune and fit the classifier.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
-            The training rows, in raw units. Columns may be categorical.
-        y : array-like of shape (n_samples,)
-            The class labels. Those of an ordered categorical share one F, with a threshold each.
-            With beliefs and a prevalence y may be None. The model is then the prior alone, and
-            there are no `cv_results_`, `best_params_` or `best_score_`.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row matters. Only the ratios count, and a weight is no more evidence.
-        confidence : array-like of shape (n_samples,), default=None
-            The certainty of each y, in (0, 1], for schemes that use it.
-        groups : array-like of shape (n_samples,), default=None
-            Rows with the same value are not independent, and are held out together.
-        counts : array-like of shape (n_samples,), default=None
-            How many separate cases each row stands for, as in a frequency table.
-
-        Returns
-        -------
-        self : estimator
-            The fitted estimator.
-        """
+    def _fit(self, X: TableLike, y: Any, sample_weight: ArrayLike | None, **metadata: Any) -> None:
         settings = self._search_settings(X)
         best = PriorSVC(settings.given_scheme, **self._shared_params)
         if y is None and prior_beliefs(settings):
-            best.set_params(kernel=Boxes()).fit(X, None, sample_weight, counts=counts)
+            best.set_params(kernel=Boxes()).fit(X, None, sample_weight, counts=metadata["counts"])
             self._set_best(best)
-            return self
-        metadata = {"confidence": confidence, "groups": groups, "counts": counts}
-        data = settings.read_input(X, y, sample_weight, "ordinal", **metadata)
-        self._tune(best, settings.for_labels(data.labels), X, data)
-        return self
+        else:
+            data = settings.read_input(X, y, sample_weight, **metadata)
+            self._tune(best, settings.for_labels(data.labels), X, data)

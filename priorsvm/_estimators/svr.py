@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_choice, check_number
-from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.base import BaseSVM
@@ -177,46 +176,11 @@ class PriorSVR(BaseKernelRegressor, BaseSVM):
         self.log_target = log_target
         self.rule_weights = rule_weights
 
-    def fit(
-        self,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        confidence: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        counts: ArrayLike | None = None,
-    ) -> PriorSVR:
-        """Fit the regression.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
-            The training rows, in raw units. Columns may be categorical.
-        y : array-like of shape (n_samples,)
-            The numbers to predict.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row matters, as do survey or class weights. In one fit a weight of 2 is
-            the same as a repeat, but it is no more evidence than a weight of 1.
-        confidence : array-like of shape (n_samples,), default=None
-            The certainty of each y, in (0, 1], for schemes that use it.
-        groups : array-like of shape (n_samples,), default=None
-            Rows with the same value are not independent, and are held out together.
-        counts : array-like of shape (n_samples,), default=None
-            How many separate cases each row stands for, as in a frequency table.
-
-        Returns
-        -------
-        self : estimator
-            The fitted estimator.
-        """
+    def _fit(self, X: TableLike, y: Any, sample_weight: ArrayLike | None, **metadata: Any) -> None:
         self._require_no_additions()
-        metadata = {"confidence": confidence, "groups": groups, "counts": counts}
         formulation = self._formulate(X, y, sample_weight, **metadata)
         C = formulation.settings.C
         self._set_solution(*formulation.solve(C), C)
-        self._column_formats = attached_formats(X)
-        return self
 
     def _settings(self, X: TableLike, y_unit: float = 1.0, weight_unit: float = 1.0) -> Settings:
         """With "scale" taken for targets and weights of these sizes."""
@@ -262,14 +226,13 @@ class PriorSVR(BaseKernelRegressor, BaseSVM):
         self.C_ = C
 
     def _set_fit(self, formulation: Formulation, solution: Solution, result: FitResult) -> None:
+        super()._set_fit(formulation, solution, result)
         settings = formulation.settings
-        self._set_result(replace(result, predictor=settings.for_new_rows(result.predictor)))
         self._is_log = settings.log_target
         self.C_ = settings.C
         self.epsilon_ = (
             settings.loss.scale if isinstance(settings.loss, Softplus) else settings.epsilon
         )
-        self.support_ = np.flatnonzero(formulation.multipliers(solution))
 
 
 def _is_scale(name: str, value: float | str) -> bool:

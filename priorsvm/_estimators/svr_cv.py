@@ -137,46 +137,13 @@ class PriorSVRCV(BaseKernelRegressor, BaseTunedEstimator):
         self.ignore = ignore
         self.log_target = log_target
 
-    def fit(
-        self,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        confidence: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        counts: ArrayLike | None = None,
-    ) -> PriorSVRCV:
-        """Tune and fit the regression.
-
-        Parameters
-        ----------
-        X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
-            The training rows, in raw units. Columns may be categorical.
-        y : array-like of shape (n_samples,)
-            The numbers to predict.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row matters. Only the ratios count, and a weight is no more evidence.
-        confidence : array-like of shape (n_samples,), default=None
-            The certainty of each y, in (0, 1], for schemes that use it.
-        groups : array-like of shape (n_samples,), default=None
-            Rows with the same value are not independent, and are held out together.
-        counts : array-like of shape (n_samples,), default=None
-            How many separate cases each row stands for, as in a frequency table.
-
-        Returns
-        -------
-        self : estimator
-            The fitted estimator.
-        """
+    def _fit(self, X: TableLike, y: Any, sample_weight: ArrayLike | None, **metadata: Any) -> None:
         loss = check_choice("loss", self.loss, ["auto", SQUARED, SMOOTH_PINBALL])
         settings = self._search_settings(X, epsilon=0.0, loss="hinge", slack_power=2)
         if loss == "auto":
             loss = SMOOTH_PINBALL if settings.scheme.cost_terms else SQUARED
         if loss == SMOOTH_PINBALL:  # each candidate has its own scale
             settings = replace(settings, loss=Softplus())
-        metadata = {"confidence": confidence, "groups": groups, "counts": counts}
         data = read_regression_input(settings, X, y, sample_weight, True, **metadata)
         best = PriorSVR(settings.given_scheme, **self._shared_params).set_params(loss=loss)
         self._tune(best, settings, X, data)
-        return self

@@ -9,7 +9,7 @@ from typing import Any
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.table import TableLike
-from priorsvm._estimators.base import BaseKernelEstimator
+from priorsvm._estimators.base import BaseSupervisedEstimator
 from priorsvm._model.fit_input import FitInput
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.settings import Settings
@@ -25,7 +25,7 @@ from priorsvm.schemes._knowledge import ScoredSample
 _SEARCH_PARAMETERS = ("scheme", "Cs", "kernels", "rule_weights", "cv", "n_jobs", "verbose")
 
 
-class BaseTunedEstimator(BaseKernelEstimator):
+class BaseTunedEstimator(BaseSupervisedEstimator):
     """An estimator whose fit is that of its `best_estimator_`."""
 
     Cs: Sequence[float] | None
@@ -81,10 +81,8 @@ def _refit(best: Any, X: TableLike, data: FitInput, search: Search) -> ScoredSam
         training = TrainingSet.of(settings, data)
         if data.labels.is_nominal:
             best._fit_multiclass(settings, training)
-        else:
-            formulation = Formulation.of(settings, training)
-    if data.labels.is_nominal:
-        return search.held_out(None)
+            return search.held_out(None)
+        formulation = Formulation.of(settings, training)
     formulation, solution = formulation.solve(settings.C)
     held_out = search.held_out(formulation)
     best._set_fit(formulation, solution, formulation.result(solution, held_out))
