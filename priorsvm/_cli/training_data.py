@@ -17,7 +17,7 @@ from priorsvm._data.columns import holds_categories, time_type_of
 from priorsvm._data.diagnostics import identifier_warning, looks_like_identifier, warn_of_sentinels
 from priorsvm._data.encoder import has_too_many_categories
 from priorsvm._data.labels import conventional_positive, matches_label, stated_order
-from priorsvm._evaluation.metrics import is_continuous, is_regression_target, needs_regression
+from priorsvm._evaluation.metrics import is_continuous, is_regression_target
 from priorsvm._expressions.region import Region, guarded_columns
 from priorsvm._io.tables.columns import COMPACT_DATE, CellError, ReaderOptions
 from priorsvm._io.tables.grid import TOTAL
@@ -69,7 +69,7 @@ class TrainingData:
     def __init__(self, options: SimpleNamespace, scheme: Scheme, time: str | None = None) -> None:
         self._diagnostics: list[Diagnostic] = []
         self._unparsed: list[str] = []
-        self._needs_regression = needs_regression(as_compiled(scheme))
+        self._scheme = scheme
         used = as_compiled(scheme).columns
         not_features = list(dict.fromkeys(filter(None, [*options.ignore, time])))
         ignored = [name for name in not_features if used is None or name in used]
@@ -179,8 +179,8 @@ class TrainingData:
     def _read_target(self, y: pd.Series, options: SimpleNamespace, unit: str | None) -> pd.Series:
         """y as the estimators take it. This sets `target_type` and `pos_label`."""
         order, stated, n_values = stated_order(y), _stated_type(options), y.nunique()
-        is_number = is_regression_target(y, _MAX_INTEGER_CLASSES) or (unit and n_values > 2)
-        is_number = is_number or self._needs_regression
+        is_number = is_regression_target(y, self._scheme, limit=_MAX_INTEGER_CLASSES)
+        is_number |= bool(unit) and n_values > 2
         inferred = CONTINUOUS if is_number else ORDERED if order and n_values > 2 else CLASSES
         self.target_type = kind = stated or inferred
         noun = {CLASSES: f"{n_values} unordered classes", ORDERED: f"{n_values} ordered classes"}

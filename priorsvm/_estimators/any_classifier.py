@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -16,7 +16,6 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from priorsvm._data.categories import Order
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.column_formats import attached_formats, with_na_values
 from priorsvm._data.columns import is_dask
@@ -36,7 +35,7 @@ from priorsvm._model.calibration_set import with_guarantees
 from priorsvm._model.fit_input import FitInput, read_fit_input
 from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
-from priorsvm.exceptions import InfeasibleError, InputError, PriorSVMError
+from priorsvm.exceptions import InputError, PriorSVMError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._clamp import Clamp
 from priorsvm.schemes._compiled import CompiledScheme
@@ -194,23 +193,25 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         encoder, labels = replace(training.encoder, impute=settings.impute), checked.labels
         table = encoder.imputed(table)
         policy = policy_for(stated, True, labels, table)
-        clamp = _checked_clamp(scheme, table, encoder.orders)
+        # Unlike those of a kernel model, these bounds may read ignored columns.
+        clamp = Clamp.of(scheme, table, table.schema.orders | encoder.orders).checked(table)
 
-        ranked = {each.column for each in _directions(scheme)}
-        terms = wrapped_knowledge.terms_in(scheme, encoder)
+        ranked, terms = _monotonic_columns(scheme), wrapped_knowledge.terms_in(scheme, encoder)
         preprocessor = Preprocessor.of(
             self.estimator, X, self.ignore, encoder, checked.table, ranked, terms
         )
-        constraints = wrapped_knowledge.Constraints.of(
+        signs, uses = wrapped_knowledge.constraint_signs(
             scheme,
             encoder.columns,
             training.belief_records(complete, lambda rows: np.zeros(len(rows))),
             third_party.why_not_monotonic(self.estimator, table.is_sparse),
         )
-        signs = {at: sign * labels.orientation for at, sign in constraints.signs.items()}
+        signs = {at: sign * labels.orientation for at, sign in signs.items()}
         fit = partial(self._fit_classifier, preprocessor, signs, stated)
 
-        data = _WrappedInput.of(training.data, table, preprocessor.transform(X, table))
+        data = _WrappedInput.of(
+            training.data, table=table, features=preprocessor.transform(X, table)
+        )
         train = data[np.flatnonzero(data.total_weight)]
         shift = 0.0
         if stated.prevalence is not None:
@@ -225,7 +226,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         def at_sample(_: Table) -> np.ndarray:
             return predictor.of_features(take_rows(data.features, training.unique_rows.first))
 
-        beliefs = zip(training.belief_records(complete, at_sample), constraints.holds, strict=True)
+        beliefs = zip(training.belief_records(complete, at_sample), uses, strict=True)
         records = [
             *wrapped_knowledge.constraint_records(stated, training.sample, predictor.unclamped),
             *limit_records,
@@ -291,7 +292,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         except Exception as error:  # LightGBM's errors have no narrower base class
             message = f"{type(self.estimator).__name__} failed to fit: {str(error).strip(' .')}."
             remedy = next((text for cause, text in _REMEDIES.items() if cause in str(error)), "")
-            constrained = listing([each.column for each in _directions(scheme)])
+            constrained = listing(_monotonic_columns(scheme))
             raise InputError(f"{message} {remedy.format(constrained)}".strip()) from error
         if signs:
             wrapped_knowledge.keep_constraints(classifier, signs, data.features)
@@ -312,13 +313,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         return with_na_values(X, self._column_formats, self._predictor.preprocessor.roles.given)
 
     def _explanation(self, table: Table) -> Explanation:
-        preprocessor = self._predictor.preprocessor
-        if preprocessor.unreadable:
-            names = [
-                name
-                for name in preprocessor.roles.learned
-                if name not in preprocessor.encoder.columns
-            ]
+        if names := self._predictor.preprocessor.unreadable:
             raise InputError(
                 f"An explanation varies each column, but {listing(names)} holds neither finite "
                 "numbers, dates nor categories. Turn it into such columns before the fit."
@@ -331,8 +326,8 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         return super()._n_reasons(reasons, n_samples)
 
 
-def _directions(scheme: CompiledScheme) -> list[MonotonicConstraint | MonotonicBelief]:
-    return [*scheme.all(MonotonicConstraint), *scheme.all(MonotonicBelief)]
+def _monotonic_columns(scheme: CompiledScheme) -> list[str]:
+    return [t.column for t in (*scheme.all(MonotonicConstraint), *scheme.all(MonotonicBelief))]
 
 
 def require_values(scheme: CompiledScheme, table: Table) -> None:
@@ -341,16 +336,6 @@ def require_values(scheme: CompiledScheme, table: Table) -> None:
         region.contains(table)
     for formula in scheme.formulas:
         formula(table)
-
-
-def _checked_clamp(scheme: CompiledScheme, table: Table, orders: dict[str, Order]) -> Clamp:
-    """Unlike those of a kernel model, these bounds may read ignored columns."""
-    clamp = Clamp.of(scheme, table, table.schema.orders | orders)
-    if found := clamp.inexact_bounds(table):
-        raise InputError(" ".join(found))
-    if found := clamp.contradictions(table):
-        raise InfeasibleError(" ".join(found))
-    return clamp
 
 
 def _with_rate_limits(
@@ -389,11 +374,6 @@ def _with_rate_limits(
 @dataclass(frozen=True, eq=False)
 class _WrappedInput(FitInput):
     features: TableLike = None  # what the classifier is given
-
-    @classmethod
-    def of(cls, data: FitInput, table: Table, features: TableLike) -> _WrappedInput:
-        own = {each.name: getattr(data, each.name) for each in fields(data)}
-        return replace(cls(**own, features=features), table=table)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return replace(super().__getitem__(rows), features=take_rows(self.features, rows))

@@ -56,11 +56,10 @@ def fit_params(
             "Under metadata routing, ask for it with set_fit_request."
         )
     given = {"sample_weight": weight, "counts": counts, "groups": groups}
-    keywords = {name: keyword_for(model, name) for name in given}
     return {
         keyword: values
         for name, values in given.items()
-        if values is not None and (keyword := keywords[name])
+        if values is not None and (keyword := keyword_for(model, name))
     }
 
 

@@ -56,11 +56,11 @@ def read_X_for(
         return read_X(X, impute or third_party.input_tags(estimator).allow_nan, ignore, needed)
     if _is_readable(X, ignore) or sparse.issparse(X):
         return read_X(X, True, ignore, needed)
-    frame, ignored = as_frame(_roles_of(X).features(X)), ignored_names(X, ignore)
-    unreadable = [name for name in frame if not (name in ignored or _is_readable(frame[[name]]))]
+    frame, learned = as_frame(_roles_of(X).features(X)), _roles_of(X, ignore).learned
+    unreadable = [name for name in learned if not _is_readable(frame[[name]])]
     codes = frame[unreadable].astype(str).groupby(unreadable, dropna=False).ngroup()
     frame = frame.assign(**{_UNREADABLE: codes.to_numpy()})
-    return read_X(frame, True, [*ignored, *unreadable], needed)
+    return read_X(frame, True, [*ignored_names(X, ignore), *unreadable], needed)
 
 
 def _is_readable(X: TableLike, ignore: Ignore = None) -> bool:
@@ -76,6 +76,18 @@ def _roles_of(X: TableLike, ignore: Ignore = None) -> ColumnRoles:
     given, named = column_names_of(X)
     everything = ColumnRoles(given, given, (), named, column_labels_of(as_pandas(X)))
     return ColumnRoles.of(X, ignore, ()) or everything
+
+
+def _with_seen_background(encoder: Encoder, table: Table) -> Encoder:
+    """Explanations draw only the table's numbers, since a step may refuse any other."""
+    if not (background := encoder.background):
+        return encoder
+    numbers = background.values.copy()
+    for bins, name in zip(numbers[:, :-1], encoder.numeric_columns, strict=True):
+        seen = np.unique(table[name][~table.is_missing(name)])
+        bins[:] = seen[np.searchsorted(seen, bins).clip(max=len(seen) - 1)]
+    background = Background(numbers, background.shares, background.category_shares)
+    return replace(encoder, background=background)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +109,17 @@ class Preprocessor:
         terms: tuple[FormulaFeature, ...] = (),
     ) -> Preprocessor:
         """`table` is X from `read_X_for`. For the other arguments, see `EncodingPreprocessor`."""
-        common, table = (_roles_of(X, ignore), encoder, clone(estimator)), table.features
-        if third_party.takes_raw_columns(estimator):
-            return RawPreprocessor.from_rows(*common, X, table)
-        names = table.columns if encoder.impute and not table.is_sparse else ()
-        indicated = tuple(name for name in names if table.is_missing(name).any())
-        return EncodingPreprocessor(*common, frozenset(ranked), terms, indicated)
+        roles, estimator, table = _roles_of(X, ignore), clone(estimator), table.features
+        if not third_party.takes_raw_columns(estimator):
+            names = table.columns if encoder.impute and not table.is_sparse else ()
+            indicated = tuple(name for name in names if table.is_missing(name).any())
+            return EncodingPreprocessor(roles, encoder, estimator, set(ranked), terms, indicated)
+        if table.is_sparse:
+            return RawPreprocessor(roles, encoder, estimator, pd.Series(), {})
+        frame = as_frame(roles.features(X))
+        values = {key: dict(zip(table[key], frame[key], strict=True)) for key in encoder.categories}
+        encoder = _with_seen_background(encoder, table)
+        return RawPreprocessor(roles, encoder, estimator, frame.dtypes, values)
 
     @staticmethod
     def fit(
@@ -113,10 +130,10 @@ class Preprocessor:
         encoder = replace(Encoder.imputing(table, weight), impute=impute, roles=roles)
         return Preprocessor.of(estimator, X, None, encoder, table)
 
-    @property
-    def unreadable(self) -> bool:
-        """Whether the estimator takes columns that its tables lack."""
-        return _UNREADABLE in self.encoder.columns
+    @cached_property
+    def unreadable(self) -> list[str]:
+        """The columns that the estimator takes, but its tables lack."""
+        return pd.Index(self.roles.learned).difference(self.encoder.columns, sort=False).tolist()
 
     def __call__(self, X: TableLike) -> TableLike:
         """The estimator's input for new rows."""
@@ -145,29 +162,6 @@ class RawPreprocessor(Preprocessor):
     dtypes: pd.Series  # of the training columns
     values: dict[str, dict[str, Any]]  # for each categorical column, each category as it came
 
-    @classmethod
-    def from_rows(
-        cls,
-        roles: ColumnRoles,
-        encoder: Encoder,
-        estimator: BaseEstimator,
-        X: TableLike,
-        table: Table,
-    ) -> RawPreprocessor:
-        if table.is_sparse:
-            return cls(roles, encoder, estimator, pd.Series(), {})
-        frame = as_frame(roles.features(X))
-        values = {
-            name: dict(zip(table[name], frame[name], strict=True)) for name in encoder.categories
-        }
-        if background := encoder.background:  # a step may refuse a number that it has not seen
-            numbers = background.values.copy()
-            for bins, name in zip(numbers[:, :-1], encoder.numeric_columns, strict=True):
-                seen = np.unique(table[name][~table.is_missing(name)])
-                bins[:] = seen[np.searchsorted(seen, bins).clip(max=len(seen) - 1)]
-            background = Background(numbers, background.shares, background.category_shares)
-        return cls(roles, replace(encoder, background=background), estimator, frame.dtypes, values)
-
     def read(self, X: TableLike, needed: Collection[str] | None = ()) -> Table:
         if self.unreadable:
             named = replace(self.roles, learned=self.roles.given).features(X)
@@ -188,10 +182,8 @@ class RawPreprocessor(Preprocessor):
         changed = {}
         for name in read.columns.intersection(roles.learned):
             is_imputed = (table.is_missing(name) & read[name].notna()).any()
-            is_new = (
-                name in self.values
-                and not frame[name].dropna().isin(self.values[name].values()).all()
-            )
+            known = self.values.get(name)
+            is_new = known is not None and not frame[name].dropna().isin(known.values()).all()
             if X is None or is_imputed or is_new:
                 changed[name] = self._as_it_came(name, read[name]).set_axis(frame.index)
         frame = frame.assign(**changed)
@@ -203,11 +195,8 @@ class RawPreprocessor(Preprocessor):
         dtype = self.dtypes[name]
         if name not in self.values:
             is_whole = dtype.kind in "iub" and (column % 1 == 0).all()
-            return (
-                column.astype(dtype)
-                if is_whole and (column.astype(dtype) == column).all()
-                else column
-            )
+            is_exact = is_whole and (column.astype(dtype) == column).all()
+            return column.astype(dtype) if is_exact else column
         known = self.values[name]
         are_numbers = pd.Series(known.values()).infer_objects().dtype.kind in "iuf"
         others = pd.to_numeric(column.astype(object), errors="coerce") if are_numbers else column
@@ -228,7 +217,7 @@ class EncodingPreprocessor(Preprocessor):
     follow, then the missing-value indicators, and then all one-hot columns but the first of each.
     """
 
-    ranked: frozenset[str]  # columns that, if they are categorical, become their values' ranks
+    ranked: set[str]  # columns that, if they are categorical, become their values' ranks
     terms: tuple[FormulaFeature, ...]
     indicated: tuple[str, ...]  # the imputed columns that have a missing-value indicator
 

@@ -8,7 +8,6 @@ data's trend is the other way.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
@@ -104,43 +103,37 @@ def terms_in(scheme: CompiledScheme, encoder: Encoder) -> tuple[FormulaFeature, 
     return tuple(features[belief.encoded_columns(encoder)[0]] for belief in beliefs)
 
 
-@dataclass(frozen=True)
-class Constraints:
-    """The monotonic constraints that the estimator is given."""
+def constraint_signs(
+    scheme: CompiledScheme,
+    columns: Sequence[str],
+    records: list[KnowledgeRecord],
+    obstacle: str | None,
+) -> tuple[dict[int, int], list[str]]:
+    """The sign of F along each constrained column, by position, and each belief's `holds`.
 
-    signs: dict[int, int]  # of F along each constrained column of its input, by position
-    holds: list[str]  # what was done with each belief, for `knowledge_`
-
-    @classmethod
-    def of(
-        cls,
-        scheme: CompiledScheme,
-        columns: Sequence[str],
-        records: list[KnowledgeRecord],
-        obstacle: str | None,
-    ) -> Constraints:
-        """`records` are the beliefs'. `obstacle` says why it takes no constraints."""
-        hard = {columns.index(each.column): each.sign for each in scheme.all(MonotonicConstraint)}
-        formulas = list(dict.fromkeys(scheme.all(FormulaBelief)))
-        signs, holds = dict(hard), []
-        for belief, record in zip(dict.fromkeys(scheme.all(Belief)), records, strict=True):
-            reason = obstacle
-            if isinstance(belief, MonotonicBelief):
-                position = columns.index(belief.column)
-                is_forced = hard.get(position) == belief.sign
-            else:
-                position = len(columns) + formulas.index(belief)
-                is_forced = belief in constrained_beliefs(scheme)
-            # Trees cannot overrule a constraint in part, so even a weak trend against it counts.
-            trend = cast(float, record["low"]) + cast(float, record["high"])
-            if belief.sign * trend < 0 and not is_forced:
-                reason = reason or "the data's trend is the other way"
-            if not reason and signs.setdefault(position, belief.sign) != belief.sign:
-                reason = "the opposite is stated too"
-            holds.append(_describe_use(belief, reason))
-            if obstacle and isinstance(belief, MonotonicBelief):
-                warn(f"{belief.get_name()!r} is not used, since {obstacle}.", KnowledgeWarning)
-        return cls(signs, holds)
+    `records` are the beliefs'. `obstacle` says why the estimator takes no constraints.
+    """
+    hard = {columns.index(each.column): each.sign for each in scheme.all(MonotonicConstraint)}
+    formulas = list(dict.fromkeys(scheme.all(FormulaBelief)))
+    signs, holds = dict(hard), []
+    for belief, record in zip(dict.fromkeys(scheme.all(Belief)), records, strict=True):
+        reason = obstacle
+        if isinstance(belief, MonotonicBelief):
+            position = columns.index(belief.column)
+            is_forced = hard.get(position) == belief.sign
+        else:
+            position = len(columns) + formulas.index(belief)
+            is_forced = belief in constrained_beliefs(scheme)
+        # Trees cannot overrule a constraint in part, so even a weak trend against it counts.
+        trend = cast(float, record["low"]) + cast(float, record["high"])
+        if belief.sign * trend < 0 and not is_forced:
+            reason = reason or "the data's trend is the other way"
+        if not reason and signs.setdefault(position, belief.sign) != belief.sign:
+            reason = "the opposite is stated too"
+        holds.append(_describe_use(belief, reason))
+        if obstacle and isinstance(belief, MonotonicBelief):
+            warn(f"{belief.get_name()!r} is not used, since {obstacle}.", KnowledgeWarning)
+    return signs, holds
 
 
 def _describe_use(belief: Belief, why_unconstrained: str | None) -> str:

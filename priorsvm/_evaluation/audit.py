@@ -109,7 +109,7 @@ def audit(
     compiled = as_compiled(scheme)
     table = as_table(X)
     target: TargetType | Labels = "continuous"
-    if not is_regression_target(y):
+    if not is_regression_target(y, compiled):
         target = infer_labels(compiled, [as_column(y, len(table))], pos_label, stated_order(y))
     data = read_fit_input(table, y, sample_weight, groups=groups, counts=counts, target=target)
     table = impute(table, data.total_weight, missing)

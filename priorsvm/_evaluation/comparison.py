@@ -392,23 +392,19 @@ def _model_names(
 
 def _notes(results: CVResults, names: list[str]) -> list[str]:
     """Notes on missing values, absent baselines and the capacity. The report shows them too."""
-    cv, features = results.cv, results.cv.dataset.table.features
-    notes = []
-    if cv.dataset.has_missing:
+    cv, dataset, notes = results.cv, results.cv.dataset, []
+    if dataset.has_missing:
+        features = dataset.table.features
         columns = listing(missing_columns(features, features.columns[:_MAX_COLUMNS_NAMED]))
-        unimputed = [
-            name
-            for name, each in results.estimators.items()
-            if not (
-                own.missing == "impute" if (own := prior_estimator(each)) else cv.dataset.imputes
-            )
-        ]
-        notes.append(
+        note = (
             f"Missing values{f' in {columns}' if columns else ''} were filled in with the "
             "column's mean or most frequent text. Models may also learn from where they were."
-            + f" The exception is {listing(unimputed)}, which got them unfilled."
-            * bool(unimputed)
         )
+        if unimputed := [
+            n for n, each in results.estimators.items() if not _imputes(each, dataset)
+        ]:
+            note += f" The exception is {listing(unimputed)}, which got them unfilled."
+        notes.append(note)
     notes += [
         f"{name!r} is left out, since in some fold it could not meet its constraints."
         for name in names
@@ -426,6 +422,11 @@ def _notes(results: CVResults, names: list[str]) -> list[str]:
             "without risks chose them by its score, or else by lot."
         )
     return notes
+
+
+def _imputes(estimator: BaseEstimator, dataset: Dataset) -> bool:
+    own = prior_estimator(estimator)
+    return own.missing == "impute" if own else dataset.imputes
 
 
 def check_knowledge(

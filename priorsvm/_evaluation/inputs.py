@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from priorsvm._data.checks import check_choice, listing
 from priorsvm._data.conversion import as_frame
 from priorsvm._data.diagnostics import warn_of_sentinels
-from priorsvm._data.ignored import ColumnRoles, Ignore, ignored_names
+from priorsvm._data.ignored import Ignore, ignored_names
 from priorsvm._data.splits import Subset
 from priorsvm._data.table import Table, TableLike, first_missing, in_input_format, require_complete
 from priorsvm._estimators.any_classifier import PriorClassifier, require_values
@@ -25,15 +25,9 @@ from priorsvm._estimators.regressor import BaseKernelRegressor
 from priorsvm._estimators.svc_cv import PriorSVCCV
 from priorsvm._estimators.svr_cv import PriorSVRCV
 from priorsvm._estimators.third_party import takes_missing_values
-from priorsvm._evaluation.metrics import (
-    DecisionScorer,
-    impute,
-    is_regression_target,
-    needs_regression,
-    scorer_for,
-)
+from priorsvm._evaluation.metrics import DecisionScorer, impute, is_regression_target, scorer_for
 from priorsvm._model.diagnostics import check_costs, warn_of_formulas, warn_of_imputed_values
-from priorsvm._model.fit_input import FitInput, read_fit_input, read_X
+from priorsvm._model.fit_input import FitInput, TargetType, read_fit_input, read_X
 from priorsvm._model.tuned_kernel import TunedKernel
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InputError, KnowledgeWarning
@@ -66,10 +60,7 @@ def read_estimators(
             f"Classifiers ({listing(classifiers)}) and regressors ({listing(regressors)}) have no "
             "cost in common. Compare one kind at a time."
         )
-    is_regression = bool(regressors)
-    if not given:
-        schemes = [as_compiled(each) for each in named.values()]
-        is_regression = is_regression_target(y) or any(map(needs_regression, schemes))
+    is_regression = bool(regressors) if given else is_regression_target(y, *named.values())
     if is_regression and loss == "hinge":
         raise InputError('loss="hinge" is for classes. Leave it out for a number.')
     tuned = PriorSVRCV() if is_regression else PriorSVCCV(loss=loss)
@@ -126,6 +117,15 @@ def has_transformer(estimator: BaseEstimator) -> bool:
     return is_search(estimator) and has_transformer(estimator.estimator)
 
 
+def without_terms(estimator: BaseEstimator, kind: type[Scheme]) -> BaseEstimator:
+    """A clone in which the estimator of this library has no terms of this kind."""
+    estimator = clone(estimator)
+    if own := prior_estimator(estimator):
+        scheme = as_compiled(own.scheme)
+        own.set_params(scheme=scheme.without(scheme.all(kind)))
+    return estimator
+
+
 def has_tuned_kernel(estimator: BaseEstimator) -> bool:
     """Whether its kernel has already seen labels, as that of a `best_estimator_` has."""
     return isinstance(getattr(prior_estimator(estimator), "kernel", None), TunedKernel)
@@ -141,6 +141,7 @@ class Dataset(FitInput):
 
     X: TableLike  # the caller's rows, which each model gets as it would when deployed
     imputed: Table  # one imputation decides every row's region, so all models are scored alike
+    ignored: list[str]  # the columns that no model learns from
     has_missing: bool
     imputes: bool  # whether missing values are imputed for other libraries' models
     has_confidence: bool
@@ -162,14 +163,6 @@ class Dataset(FitInput):
         """X without its ignored columns."""
         return self.roles.features(self.X) if self.roles else self.X
 
-    @property
-    def ignored(self) -> list[str]:
-        return (
-            [name for name in self.roles.given if name not in self.roles.learned]
-            if self.roles
-            else []
-        )
-
     def population_shares(self, part: Subset) -> np.ndarray:
         """The share of the population that each of these rows stands for."""
         units = self.units
@@ -184,20 +177,23 @@ def read_dataset(
     y: ArrayLike,
     *,
     pos_label: object,
-    sample_weight: ArrayLike | None,
-    confidence: ArrayLike | None,
-    groups: ArrayLike | None,
-    counts: ArrayLike | None,
     missing: str,
     ignore: Ignore,
     has_capacity: bool,
     is_regression: bool,
+    **per_row: Any,
 ) -> Dataset:
-    """Check the data, and set `pos_label`, `missing` and `ignore` of this library's estimators."""
+    """Check the data, and set `pos_label`, `missing` and `ignore` of this library's estimators.
+
+    `per_row` are the arguments of `fit` after y.
+    """
     inner = {n: own for n, e in estimators.items() if (own := prior_estimator(e)) is not None}
     # After a transformer, a classifier's column names and positions are not those of X.
     direct = [own for name, own in inner.items() if not has_transformer(estimators[name])]
-    table, roles = _read_table(X, scheme, direct, ignore)
+    ignored = _share_ignored(X, direct, ignore)
+    read = [scheme.columns, *(as_compiled(each.scheme).columns for each in direct)]
+    needed = None if None in read else [name for columns in read for name in columns or ()]
+    table, roles = read_X(X, True, ignored, needed)
     has_missing = first_missing(table.features) is not None
     imputes = check_choice("missing", missing, ["error", "impute"]) == "impute"
     for estimator in estimators.values():
@@ -216,21 +212,14 @@ def read_dataset(
         both = listing(sorted(stated, key=repr))
         raise InputError(f"pos_label is given as both {both}. Use one for all models.")
     pos_label = next(iter(stated), None)
-    data = read_fit_input(
-        table,
-        y,
-        sample_weight,
-        confidence=confidence,
-        groups=groups,
-        counts=counts,
-        target="continuous" if is_regression else "ordinal",
-        pos_label=pos_label,
-    )
+    target: TargetType = "continuous" if is_regression else "ordinal"
+    data = read_fit_input(table, y, target=target, pos_label=pos_label, **per_row)
     if scheme.needs_pos_label or has_capacity:
         data.labels.require_positive(pos_label)
     for own in classifiers:
         own.set_params(pos_label=data.labels.positive_label)
-    if confidence is not None and not any(map(uses_confidence, estimators.values())):
+    has_confidence = per_row["confidence"] is not None
+    if has_confidence and not any(map(uses_confidence, estimators.values())):
         warn(
             'confidence is ignored by every model. Add make_scheme("wu_srihari") to a scheme.',
             KnowledgeWarning,
@@ -244,15 +233,15 @@ def read_dataset(
         check_costs(scorer.policy, imputed, data.outcome == POSITIVE)
     warn_of_formulas(scheme, imputed)
     warn_of_imputed_values(scheme, imputed)
-    checked = {each.name: getattr(data, each.name) for each in fields(data) if each.name != "roles"}
-    return Dataset(
-        **checked,
+    return Dataset.of(
+        data,
         roles=roles,
         X=as_frame(X) if roles or isinstance(X, pd.DataFrame) else in_input_format(table),
         imputed=imputed,
+        ignored=ignored,
         has_missing=has_missing,
         imputes=imputes and has_missing,
-        has_confidence=confidence is not None,
+        has_confidence=has_confidence,
         scorer=scorer,
         index=X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(data)),
         target_name=getattr(y, "name", None),
@@ -270,17 +259,11 @@ def _takes(estimator: BaseEstimator, table: Table) -> bool:
     return takes_missing_values(estimator.estimator)
 
 
-def _read_table(
-    X: TableLike, scheme: CompiledScheme, estimators: list[PriorEstimator], ignore: Ignore
-) -> tuple[Table, ColumnRoles | None]:
-    """X as a table. The estimators are told its ignored columns."""
+def _share_ignored(X: TableLike, estimators: list[PriorEstimator], ignore: Ignore) -> list[str]:
+    """The columns that no model learns from. The estimators are told them."""
     own_ignored = [set(ignored_names(X, each.ignore)) for each in estimators]
     # A baseline must not see a column that all of the estimators ignore.
     ignored = [*ignored_names(X, ignore), *(set.intersection(*own_ignored) if estimators else ())]
-    read = [scheme.columns, *(as_compiled(each.scheme).columns for each in estimators)]
-    needed = None if None in read else [name for columns in read for name in columns or ()]
-    table, roles = read_X(X, True, ignored, needed)
-
     for estimator, names in zip(estimators, own_ignored, strict=True):
         estimator.set_params(ignore=sorted({*names, *ignored}) or None)
-    return table, roles
+    return ignored

@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from priorsvm._data.checks import check_choice, check_sample_weight, listing, require_rows
+from priorsvm._data.checks import (
+    check_choice,
+    check_per_row,
+    check_sample_weight,
+    listing,
+    require_rows,
+)
 from priorsvm._data.columns import as_pandas
 from priorsvm._data.conversion import as_table
 from priorsvm._data.encoder import Encoder
@@ -86,7 +92,8 @@ def evaluate(
     X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
         The rows, which rules and cost formulas read.
     y : array-like of shape (n_samples,)
-        The true labels. It is a number if it or `predicted` has fractions, or over 100 values.
+        The true labels. It is a number if it or `predicted` has fractions, or over 100 values,
+        or if the scheme has a "bound".
     predicted : array-like of shape (n_samples,)
         The predictions. If the scheme has a table of actions, the actions, as from `decide`.
     pos_label : int, str or bool, default=None
@@ -120,32 +127,41 @@ def evaluate(
         raise InputError(
             "predicted holds fractions. Give decisions, as from predict, not probabilities."
         )
-    if is_continuous(np.append(y, predicted), MAX_CLASSES):
-        return RegressionScorer(compiled, table).evaluate(table, y * 1.0, predicted, weight)
+    if is_continuous(np.append(y, predicted), MAX_CLASSES, compiled):
+        return evaluate_regression(compiled, table, y, predicted, weight)
     labels = infer_labels(compiled, [y] if compiled.actions else [y, predicted], pos_label, order)
     scorer = DecisionScorer(compiled, labels, table)
     actions = _read_actions(scorer, predicted) if compiled.actions else labels.codes(predicted)
     return scorer.evaluate(table, labels.codes(y), actions, weight)
 
 
-def is_continuous(y: np.ndarray, max_classes: float) -> bool:
-    """Whether y holds more than two numbers, and fractions or too many to be classes."""
+def evaluate_regression(
+    scheme: CompiledScheme, X: Any, y: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None
+) -> Evaluation:
+    """As `evaluate`, for a target that is known to be a number."""
+    table = as_table(X)
+    y = check_per_row("y", np.ravel(y), len(table))
+    weight = check_sample_weight(weight, len(table))
+    return RegressionScorer(scheme, table).evaluate(table, y, np.ravel(predicted), weight)
+
+
+def is_continuous(y: np.ndarray, max_classes: float, *schemes: str | Scheme) -> bool:
+    """Whether y holds more than two numbers, and fractions or too many to be classes.
+
+    Any y counts if a term suits no other target, as a bound on the prediction does.
+    """
+    if any(t.target_types == ("continuous",) for each in schemes for t in as_compiled(each).terms):
+        return True
     n_values = len(np.unique(y)) if y.dtype.kind in "iuf" else 0
     return n_values > max_classes or (n_values > 2 and _has_fractions(y))
 
 
-def is_regression_target(y: ArrayLike, max_classes: int = MAX_CLASSES) -> bool:
+def is_regression_target(y: ArrayLike, *schemes: str | Scheme, limit: int = MAX_CLASSES) -> bool:
     """As `is_continuous`, for a training table, whose classes would have two rows on average."""
     y = as_pandas(y, "y")
-    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
-        return False
-    values = pd.Series(np.ravel(y)).dropna().infer_objects().to_numpy()
-    return is_continuous(values, np.clip(len(values) / 2, _FEW_CLASSES, max_classes))
-
-
-def needs_regression(scheme: CompiledScheme) -> bool:
-    """Whether a term suits no other target, as a bound on the prediction does."""
-    return any(term.target_types == ("continuous",) for term in scheme.terms)
+    is_categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+    values = pd.Series([] if is_categorical else np.ravel(y)).dropna().infer_objects().to_numpy()
+    return is_continuous(values, np.clip(len(values) / 2, _FEW_CLASSES, limit), *schemes)
 
 
 def _has_fractions(values: np.ndarray) -> bool:

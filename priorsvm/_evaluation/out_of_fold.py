@@ -24,7 +24,13 @@ from priorsvm._estimators.third_party import (
     weighting_first_class,
 )
 from priorsvm._evaluation.baselines import baseline_models, cheapest_quantiles, dummy_actions
-from priorsvm._evaluation.inputs import Dataset, has_transformer, prior_estimator, uses_confidence
+from priorsvm._evaluation.inputs import (
+    Dataset,
+    has_transformer,
+    prior_estimator,
+    uses_confidence,
+    without_terms,
+)
 from priorsvm._evaluation.scorers import unwrap_fitted
 from priorsvm._warnings import (
     ContradictionWarning,
@@ -86,6 +92,7 @@ class OuterFold:
     dataset: Dataset
     split: Split
     capacity: float | None = None  # as a share of the test rows
+    weight_unit: float = 1.0  # by which the training weights are divided
 
     def predict(
         self, estimators: dict[str, BaseEstimator], baselines: bool
@@ -109,12 +116,10 @@ class OuterFold:
                     predictions[name] = self._predict_baseline(name)
         return predictions
 
-    def fit(
-        self, estimator: BaseEstimator, weight_unit: float = 1.0
-    ) -> tuple[BaseEstimator, TableLike]:
+    def fit(self, estimator: BaseEstimator) -> tuple[BaseEstimator, TableLike]:
         """Fit a clone. Returns its last step, and the test rows as they reach that."""
         dataset, train = self.dataset, self.split.train.rows
-        params = self._fit_params(estimator, weight_unit)
+        params = self._fit_params(estimator)
         if dataset.has_confidence and uses_confidence(estimator):
             params["confidence"] = dataset.confidence[train]
         ignores = hasattr(prior_estimator(estimator), "ignore") and not has_transformer(estimator)
@@ -124,44 +129,39 @@ class OuterFold:
         if dataset.labels.is_ordinal:
             y = pd.Series(pd.Categorical(y, outcomes, ordered=True))
             seen = outcomes[np.unique(dataset.outcome[train])].tolist()
-            own = prior_estimator(estimator)
-            if len(seen) < len(outcomes) and own is not None:  # `_predict_own` applies the actions
-                scheme = as_compiled(own.scheme)
-                higher = seen[-1] if len(seen) == 2 else None
-                own.set_params(scheme=scheme.without(scheme.all(Actions)), pos_label=higher)
+            if len(seen) < len(outcomes):
+                estimator = without_terms(estimator, Actions)  # which `_predict_own` applies
+                if own := prior_estimator(estimator):
+                    own.set_params(pos_label=seen[-1] if len(seen) == 2 else None)
         fitted = estimator.fit(take_rows(X, train), y, **params)
         return unwrap_fitted(fitted, take_rows(X, self.split.test.rows))
 
-    def _fit_params(
-        self, estimator: BaseEstimator, weight_unit: float = 1.0
-    ) -> dict[str, np.ndarray]:
+    def _fit_params(self, estimator: BaseEstimator) -> dict[str, np.ndarray]:
         units, (train, counts) = self.dataset.units, self.split.train
         groups = None if units.groups is None else units.groups[train]
-        return fit_params(estimator, units.weight[train] / weight_unit, counts, groups)
+        return fit_params(estimator, units.weight[train] / self.weight_unit, counts, groups)
 
     def _fit_third_party(
-        self, estimator: BaseEstimator, y: np.ndarray, weight_unit: float = 1.0
-    ) -> tuple[BaseEstimator, Preprocessor]:
-        """A fitted clone, and what prepares rows for it. `y` is that of the training rows."""
-        dataset, (train, counts) = self.dataset, self.split.train
-        X, weight = take_rows(dataset.features, train), dataset.units.weight[train] * counts
-        prepare = Preprocessor.fit(estimator, X, weight, dataset.imputes)
-        params = self._fit_params(estimator, weight_unit)
-        return prepare.unfitted().fit(prepare(X), y, **params), prepare
+        self, estimator: BaseEstimator, y: np.ndarray
+    ) -> tuple[BaseEstimator, TableLike]:
+        """As `fit`, for another library's estimator. `y` is that of the training rows."""
+        dataset, (train, test) = self.dataset, self.split
+        X, weight = take_rows(dataset.features, train.rows), dataset.units.weight[train.rows]
+        prepare = Preprocessor.fit(estimator, X, weight * train.counts, dataset.imputes)
+        model = prepare.unfitted().fit(prepare(X), y, **self._fit_params(estimator))
+        return model, prepare(take_rows(dataset.features, test.rows))
 
-    def _regress(
-        self, estimator: BaseEstimator, y: np.ndarray, weight_unit: float = 1.0
-    ) -> np.ndarray:
+    def _regress(self, estimator: BaseEstimator, y: np.ndarray) -> np.ndarray:
         """The predictions of another library's regressor."""
-        model, prepare = self._fit_third_party(estimator, y, weight_unit)
-        test = self.split.test.rows
-        predicted = model.predict(prepare(take_rows(self.dataset.features, test)))
-        return check_per_row("Its prediction", np.ravel(predicted), len(test))
+        model, X = self._fit_third_party(estimator, y)
+        return check_per_row("Its prediction", np.ravel(model.predict(X)), X.shape[0])
 
     def _predict_baseline(self, name: str) -> Predictions:
         dataset, (train, test) = self.dataset, self.split
         units = dataset.units
-        unit = units.weight_of_a_case  # their penalties suit a weight of 1
+        fold = replace(
+            self, weight_unit=units.weight_of_a_case
+        )  # their penalties suit a weight of 1
         if dataset.is_continuous:
             y = dataset.y[train.rows]
             centre, scale = y.mean(), y.std() or 1.0  # and their tolerances a y of about 1
@@ -169,26 +169,22 @@ class OuterFold:
             for quantile, share in cheapest_quantiles(dataset, test.rows).items():
                 model = baseline_models(dataset, quantile)[name]
                 with ignore_warnings(DataWarning):
-                    predicted += share * self._regress(model, y, unit)
+                    predicted += share * fold._regress(model, y)
             return Predictions(centre + scale * predicted)
         if dataset.labels.is_ordinal:  # their own folds need two units of each class
             by_class = pd.Series(units.unit[train.rows]).groupby(dataset.outcome[train.rows])
             is_kept = by_class.transform("nunique").to_numpy() > 1
             is_kept |= units.is_divisible[train.rows] & (train.counts > 1)
-            train = Subset(train.rows[is_kept], train.counts[is_kept])
-        fold = replace(self, split=Split(train, test))
-        return fold._predict_with_policy(baseline_models(dataset)[name], dataset.has_missing, unit)[
-            0
-        ]
+            kept = Subset(train.rows[is_kept], train.counts[is_kept])
+            fold = replace(fold, split=Split(kept, test))
+        return fold._predict_with_policy(baseline_models(dataset)[name], dataset.has_missing)[0]
 
-    def _predict_own(
-        self, estimator: BaseEstimator, weight_unit: float = 1.0
-    ) -> tuple[Predictions, BaseEstimator]:
+    def _predict_own(self, estimator: BaseEstimator) -> tuple[Predictions, BaseEstimator]:
         """The predictions of a model of this library, and its fitted last step.
 
         If its actions are not the scorer's, it takes those that suit its predicted classes.
         """
-        model, X = self.fit(estimator, weight_unit)
+        model, X = self.fit(estimator)
         if self.dataset.is_continuous:
             return Predictions(model.predict(X)), model
         scorer, labels = self.dataset.scorer, self.dataset.labels
@@ -225,16 +221,17 @@ class OuterFold:
         if hasattr(estimator, "predict_proba"):
             own, wrapper = self._predict_with_policy(estimator, dataset.imputes)
             predictions[WITH_THRESHOLD.format(name)] = own
-            model, prepare = wrapper.estimator_, wrapper._predictor.preprocessor
-            X = dataset.X
         # A guarantee holds out rows from the wrapper's fit, and a calibration changes `predict`.
-        if not predictions or dataset.scheme.all(Guarantee) or wrapper.calibration:
+        if predictions and not (dataset.scheme.all(Guarantee) or wrapper.calibration):
+            model, prepare = wrapper.estimator_, wrapper._predictor.preprocessor
+            X = prepare(take_rows(dataset.X, self.split.test.rows))
+        else:
             scale = 1.0
             if dataset.labels.orientation < 0 and set(given) != set(dataset.labels.classes):
                 estimator, scale = weighting_first_class(estimator)  # the recoding is ours
-            model, prepare = self._fit_third_party(estimator, given[codes], 1 / scale)
-            X = dataset.features
-        X = prepare(take_rows(X, self.split.test.rows))
+            model, X = replace(self, weight_unit=1 / scale)._fit_third_party(
+                estimator, given[codes]
+            )
         predicted = Labels(given, 1).codes(np.asarray(model.predict(X)), "Its prediction")
         actions = dataset.scorer.best_action[seen[predicted]]
         if self.capacity is not None:
@@ -243,7 +240,7 @@ class OuterFold:
         return {name: Predictions(actions), **predictions}
 
     def _predict_with_policy(
-        self, classifier: BaseEstimator, impute: bool, weight_unit: float = 1.0
+        self, classifier: BaseEstimator, impute: bool
     ) -> tuple[Predictions, PriorClassifier]:
         """Its decisions under the scheme's costs and rate constraints, and the fitted wrapper."""
         dataset, scheme = self.dataset, self.dataset.scheme
@@ -257,7 +254,7 @@ class OuterFold:
             pos_label=dataset.labels.positive_label,
         )
         with ignore_warnings(KnowledgeWarning, DataWarning):  # the caller's models issue them
-            return self._predict_own(wrapper, weight_unit)
+            return self._predict_own(wrapper)
 
     def _limit_to_capacity(
         self, actions: np.ndarray, scores: np.ndarray | float = 0.0

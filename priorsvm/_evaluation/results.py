@@ -16,7 +16,12 @@ from priorsvm._estimators.classifier import BaseKernelClassifier
 from priorsvm._evaluation.audit import estimate_beliefs
 from priorsvm._evaluation.baselines import FLAG_REGION, PLATT
 from priorsvm._evaluation.cross_validation import CrossValidation
-from priorsvm._evaluation.inputs import PriorEstimator, has_tuned_kernel, prior_estimator
+from priorsvm._evaluation.inputs import (
+    PriorEstimator,
+    has_tuned_kernel,
+    prior_estimator,
+    without_terms,
+)
 from priorsvm._evaluation.metrics import OVERALL
 from priorsvm._evaluation.out_of_fold import (
     EXPECTED_IN_FOLDS,
@@ -145,7 +150,7 @@ class CVResults:
         estimator = self.estimators.get(self.reported or "")
         if estimator is None or not self.reported_scheme.all(Belief):
             return records
-        estimator = _without_guarantees(estimator)  # which would hold out some rows
+        estimator = without_terms(estimator, Guarantee)  # which would hold out some rows
         rows = np.flatnonzero(dataset.units.counts)
         everything = Subset(rows, dataset.units.counts[rows])
         with ignore_warnings(KnowledgeWarning, DataWarning, *EXPECTED_IN_FOLDS):
@@ -206,16 +211,6 @@ class CVResults:
         margin = np.maximum(cv.critical_value * error, _NEGLIGIBLE_GAIN * loss)
         verdict = np.select([gain > margin, gain < -margin], ["helps", "hurts"], "within noise")
         return pd.DataFrame({"gain": gain, "se": error, "verdict": verdict})
-
-
-def _without_guarantees(estimator: BaseEstimator) -> BaseEstimator:
-    estimator = clone(estimator)
-    classifier = prior_estimator(estimator)
-    assert classifier is not None
-    scheme = as_compiled(classifier.scheme)
-    if guarantees := scheme.all(Guarantee):
-        classifier.set_params(scheme=scheme.without(guarantees))
-    return estimator
 
 
 def require_knowledge(scheme: CompiledScheme) -> None:

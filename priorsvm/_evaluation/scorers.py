@@ -12,13 +12,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from priorsvm._data.checks import check_choice, check_per_row, check_sample_weight
-from priorsvm._data.conversion import as_table
+from priorsvm._data.checks import check_choice
 from priorsvm._data.labels import Labels
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.regressor import BaseKernelRegressor
-from priorsvm._evaluation.metrics import RegressionScorer, evaluate
+from priorsvm._evaluation.metrics import evaluate, evaluate_regression
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_compiled, as_scheme
@@ -123,11 +122,7 @@ class _UtilityScorer(_BaseScorer):
             if uses_model_input:
                 X, _ = model._raw_predict(rows, as_compiled(scheme).columns)
         if is_regressor(estimator):  # whose y may be a few whole numbers
-            table = as_table(X)
-            y = check_per_row("y", np.ravel(y), len(table))
-            weight = check_sample_weight(sample_weight, len(table))
-            scorer = RegressionScorer(as_compiled(scheme), table)
-            return scorer.evaluate(table, y, np.ravel(predicted), weight).utility
+            return evaluate_regression(as_compiled(scheme), X, y, predicted, sample_weight).utility
         return evaluate(
             scheme, X, y, predicted, pos_label=pos_label, sample_weight=sample_weight
         ).utility

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +52,11 @@ class FitInput:
     labels: Labels = SIGNS
     roles: ColumnRoles | None = None  # if some of the caller's columns are ignored
     is_continuous: bool = False
+
+    @classmethod
+    def of(cls, data: FitInput, **changes: Any) -> Self:
+        """The same rows as a subclass, with its further fields."""
+        return cls(**{each.name: getattr(data, each.name) for each in fields(data)} | changes)
 
     def __len__(self) -> int:
         return len(self.y)

@@ -78,6 +78,14 @@ class Clamp:
                 proba = np.where(both, lower.bound.value, proba)
         return proba
 
+    def checked(self, rows: Table) -> Clamp:
+        """Itself, unless the bounds contradict each other or their implied regions are inexact."""
+        if found := self.inexact_bounds(rows):
+            raise InputError(" ".join(found))
+        if found := self.contradictions(rows):
+            raise InfeasibleError(" ".join(found))
+        return self
+
     def contradictions(self, rows: Table) -> list[str]:
         """A sentence for each two incompatible bounds that are found to apply at the same row."""
         return [
@@ -133,7 +141,7 @@ class Clamp:
 
 
 def checked_clamp(scheme: CompiledScheme, encoder: Encoder, rows: Table) -> Clamp:
-    """The clamp, unless the bounds contradict each other or their implied regions are inexact."""
+    """The checked clamp of a kernel model, whose bounds may not read ignored columns."""
     for bound in scheme.all(Bound):
         columns = (n for r in _regions(bound, scheme.all(MonotonicConstraint)) for n in r.columns)
         if ignored := [name for name in columns if name in rows.schema.ignored]:
@@ -141,12 +149,7 @@ def checked_clamp(scheme: CompiledScheme, encoder: Encoder, rows: Table) -> Clam
                 f"{bound.get_name()!r} would make the model depend on {ignored[0]!r}, which is "
                 "ignored. Learn from that column, or leave it out of the rule."
             )
-    clamp = Clamp.of(scheme, rows, encoder.orders)
-    if found := clamp.inexact_bounds(rows):
-        raise InputError(" ".join(found))
-    if found := clamp.contradictions(rows):
-        raise InfeasibleError(" ".join(found))
-    return clamp
+    return Clamp.of(scheme, rows, encoder.orders).checked(rows)
 
 
 def bound_findings(scheme: CompiledScheme, rows: Table) -> list[str]:

@@ -155,3 +155,9 @@ def test_xgboost_gets_new_rows_as_sparse_as_its_training_rows():
     model = PriorClassifier(ESTIMATORS["xgboost"]).fit(rows, IS_BAD)
     expected = logit(clone(model.estimator).fit(rows, IS_BAD).predict_proba(rows[:9])[:, 1])
     np.testing.assert_allclose(model.explain(rows[:9]).sum(axis=1), expected, atol=1e-5)
+
+
+def test_a_pipeline_with_every_column_ignored_is_refused():
+    model = PriorClassifier(make_pipeline(LogisticRegression()), ignore=list(X))
+    with pytest.raises(InputError, match="names every column"):
+        model.fit(X, Y)

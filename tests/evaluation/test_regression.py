@@ -175,3 +175,9 @@ def test_a_bound_makes_a_count_a_number_and_costs_alone_name_the_remedy():
     assert compare(make_scheme("bound", at_least=0), X, count, **given).table().r2.item() > 0.5
     with pytest.raises(InputError, match="use PriorSVRCV with this scheme"):
         compare(COSTS, X, count, **given)
+
+
+def test_a_bound_makes_a_count_a_number_in_the_audit_and_in_evaluate():
+    count, bound = np.rint(Y / 3).clip(5, 8).astype(int), make_scheme("bound", at_least=0)
+    assert "positives" not in audit(bound, X, count).rules
+    assert evaluate(bound, X, count, count + 2).error == pytest.approx(4)
