@@ -113,12 +113,9 @@ def _cost_reasons(policy: Policy, table: Table, F: np.ndarray, actions: np.ndarr
     costs, reasons = policy.costs(table), np.empty(len(table), dtype=object)
     for action, name in enumerate(_action_phrases(policy)):
         rows = np.flatnonzero(actions == action)
-        if len(policy.outcomes) == 2:
-            reasons[rows] = f"{name} costs least " + _intervals(
-                CostMatrix(costs.values[rows]), action
-            )
-        else:
-            reasons[rows] = f"{name} costs least at these probabilities"
+        own = CostMatrix(costs.values[rows])
+        when = _intervals(own, action) if len(policy.outcomes) == 2 else "at these probabilities"
+        reasons[rows] = f"{name} costs least " + when
     if policy.scheme.actions is None and len(policy.outcomes) > 2:
         is_likeliest = actions == policy.proba(F).argmax(axis=1)
         texts = np.array([f"{label!r} is the likeliest class" for label in policy.outcomes], object)

@@ -17,11 +17,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from priorsvm._model.axes import FREE, AxisLayout
 from priorsvm._model.box_features import LINEAR, MIN_STD, BoxKernelBuilder, Bumps, MainEffects
 from priorsvm._model.prior import prior_coefficients
-from priorsvm._model.rows import rank_within
+from priorsvm._model.rows import drop_zero_costs, rank_within
 from priorsvm._parallel import single_threaded_blas, thread_map
 from priorsvm._problem.definition import ProblemRows
 from priorsvm._problem.losses import Loss
@@ -105,8 +106,7 @@ class TreeKernelLearner:
 
     def weighted(self, factor: np.ndarray | float) -> TreeKernelLearner:
         """The learner with the costs multiplied by this. Rows at 0 are dropped."""
-        kept = np.flatnonzero(self.rows.cost * factor)
-        rows = replace(self.rows, cost=self.rows.cost * factor).take(kept)
+        rows, kept = drop_zero_costs(self.rows, factor)
         weight, shift = (self.weight * factor)[kept], self.cost_shift[kept]
         return replace(self, rows=rows, axes=self.axes[:, kept], weight=weight, cost_shift=shift)
 
@@ -181,8 +181,7 @@ class TreeKernelLearner:
         """Of trees that boost from this F, up to a constant."""
         from priorsvm._model.trees import boosted_splits
 
-        kept = np.flatnonzero(self.rows.cost * share)
-        rows = replace(self.rows, cost=self.rows.cost * share).take(kept)
+        rows, kept = drop_zero_costs(self.rows, share)
         y, cost = rows.y, rows.cost
         shortfall = rows.margin - y * start[kept]
         if rows.point is None:
@@ -240,12 +239,7 @@ class TreeKernelLearner:
             usual * relevance[column] / relevance.sum(), [_TRUST_VARIANCE] * n_parts
         )
         own = np.hstack([np.eye(3)[effects.kind], np.eye(len(relevance))[column]])
-        design = np.block(
-            [
-                [own, np.zeros((len(own), n_parts))],
-                [np.zeros((n_parts, own.shape[1])), np.eye(n_parts)],
-            ]
-        )
+        design = block_diag(own, np.eye(n_parts))
         stds = [_GROUP_STD, _RELEVANCE_STD, _TRUST_STD]
         precision = np.repeat(stds, [3, len(relevance), n_parts]) ** -2.0
 

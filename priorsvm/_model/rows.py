@@ -194,8 +194,11 @@ def mesh_records(
     return [record for record in records if record is not None]
 
 
-def drop_zero_costs(rows: ProblemRows) -> tuple[ProblemRows, np.ndarray]:
-    """The rows whose cost is above 0, which is all that solvers take, and their positions."""
+def drop_zero_costs(
+    rows: ProblemRows, factor: np.ndarray | float = 1.0
+) -> tuple[ProblemRows, np.ndarray]:
+    """The rows with their costs times `factor`, and their positions. Solvers take no cost of 0."""
+    rows = replace(rows, cost=rows.cost * factor)
     kept = np.flatnonzero(rows.cost)
     return rows if len(kept) == len(rows) else rows.take(kept), kept
 

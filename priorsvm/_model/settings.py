@@ -23,7 +23,7 @@ from priorsvm._data.summary import ColumnRanges, TableSummary
 from priorsvm._data.table import Table, TableLike, numeric_matrix, numeric_table, require_complete
 from priorsvm._model.fit_input import FitInput, TargetType, read_fit_input, read_X
 from priorsvm._model.predictor import Predictor
-from priorsvm._model.tuned_kernel import TunedKernel, built_in
+from priorsvm._model.tuned_kernel import TunedKernel
 from priorsvm._problem.losses import Hinge, Logistic, Loss
 from priorsvm._solvers.options import SolverOptions
 from priorsvm.exceptions import InputError
@@ -38,6 +38,7 @@ from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._learned import Boxes
 from priorsvm.kernels._standard import KernelLike, Linear, Regional, as_kernel, is_precomputed
 from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._beliefs import DirectionalScheme
 from priorsvm.schemes._compiled import CompiledScheme, compile_scheme
 from priorsvm.schemes._monotone import MonotonicConstraint
 from priorsvm.schemes._registry import as_scheme
@@ -108,12 +109,9 @@ class Settings:
             kernel = precomputed.kernel
         kernel = as_kernel(kernel, param("gamma", "scale"), param("degree", 3), param("coef0", 0.0))
         tuned = kernel if isinstance(kernel, TunedKernel) else None
-        if tuned:
-            tuned.check(built_in(scheme, loss, epsilon is not None, log_target), in_memory)
-            kernel = tuned.kernels[0]
-        rule_weights = _check_rule_weights(param("rule_weights"), X)
+        kernel = tuned.kernels[0] if tuned else kernel
         max_iter, verbose = param("max_iter"), param("verbose", False)
-        return cls(
+        settings = cls(
             given_scheme=given_scheme,
             scheme=scheme,
             loss=loss,
@@ -122,7 +120,7 @@ class Settings:
             C=check_C(param("C", 1.0), loss),
             kernel=kernel,
             tuned=tuned,
-            rule_weights=rule_weights,
+            rule_weights=_check_rule_weights(param("rule_weights"), X),
             precomputed=precomputed,
             region_indicators=isinstance(kernel, Regional),
             one_norm=check_choice("penalty", param("penalty", "l2"), ["l2", "l1"]) == "l1",
@@ -138,6 +136,9 @@ class Settings:
             # scikit-learn's users often write verbose=1.
             verbose=bool(verbose) if isinstance(verbose, int) else check_bool("verbose", verbose),
         )
+        if tuned:
+            tuned.check(settings.built_in, in_memory)
+        return settings
 
     @property
     def is_regression(self) -> bool:
@@ -147,6 +148,19 @@ class Settings:
     def is_cost_free(self) -> bool:
         """Whether F estimates the log-odds or the middle of y, which no costs have moved."""
         return self.loss.has_proba or (self.is_regression and not self.scheme.cost_terms)
+
+    @property
+    def built_in(self) -> list[str]:
+        """What a tuned kernel depends on, in words.
+
+        Unless F is the log-odds, its prior mean also steps at each cost region that has a rule.
+        """
+        terms: list[Any] = self.scheme.all(DirectionalScheme)
+        stated = {repr(replace(term, subject="")) for term in terms}
+        for term in () if self.loss.has_proba else self.scheme.cost_terms:
+            if any(isinstance(region.rule, str) for region in term._regions()):
+                stated.add(term.get_name())
+        return sorted(stated) + ["log y" if self.log_target else "y"] * self.is_regression
 
     def read_input(
         self,

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from priorsvm._data.encoder import Encoder
 from priorsvm._model.fit_input import FitInput
-from priorsvm._problem.losses import Loss
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel
-from priorsvm.schemes._beliefs import Belief
-from priorsvm.schemes._compiled import CompiledScheme
-from priorsvm.schemes._monotone import MonotonicConstraint
 
 
 class TunedKernel(Kernel):
@@ -62,18 +57,3 @@ class TunedKernel(Kernel):
             "A tuned kernel works only by itself, in PriorSVC or PriorSVR, on rows in memory. For "
             "the kernel as a function of encoded rows, use expansion_.kernel."
         )
-
-
-def built_in(
-    scheme: CompiledScheme, loss: Loss, is_regression: bool, log_target: bool
-) -> list[str]:
-    """What a tuned kernel depends on, in words.
-
-    Unless F is the log-odds, its prior mean also steps at each cost region that has a rule.
-    """
-    terms: list[Any] = [*scheme.all(Belief), *scheme.all(MonotonicConstraint)]
-    stated = {repr(replace(term, subject="")) for term in terms}
-    for term in () if loss.has_proba else scheme.cost_terms:
-        if any(isinstance(region.rule, str) for region in term._regions()):
-            stated.add(term.get_name())
-    return sorted(stated) + ["log y" if log_target else "y"] * is_regression

@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.multiclass import fit_multiclass
-from priorsvm._model.rows import choose_landmarks, with_C
+from priorsvm._model.rows import choose_landmarks, drop_zero_costs, with_C
 from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
 from priorsvm._problem.definition import Problem, ProblemRows, Solution
@@ -25,7 +25,8 @@ def regularisation_path(
     problem: Problem, fold: Fold, path: list[tuple[float, float | None]], tol: float
 ) -> np.ndarray:
     """One fold's F at each C and epsilon, warm-started. The problem is on all rows, at C = 1."""
-    rows, test = _training_rows(problem.rows, fold)[0], problem.rows.take(fold.test_rows)
+    rows, _ = drop_zero_costs(problem.rows, fold.train_share)
+    test = problem.rows.take(fold.test_rows)
     solution, values = None, []
     for C, epsilon in path:
         loss = problem.loss if epsilon is None else Softplus(epsilon)
@@ -43,7 +44,7 @@ def constrained_values(
     The constraints that this fit generated hold of any rows, so they need not be sought again.
     """
     settings, sample, base = formulation.settings, formulation.training.sample, formulation.base
-    rows, kept = _training_rows(base.rows, fold)
+    rows, kept = drop_zero_costs(base.rows, fold.train_share)
     points = None if landmarks is None else choose_landmarks(base.rows, landmarks)
     found = {item.name: replace(item, refine=None) for item in fitted.knowledge if item.refine}
     try:
@@ -75,9 +76,3 @@ def multiclass_values(settings: Settings, training: TrainingSet, folds: list[Fol
 
 def _values_at(rows: ProblemRows, solution: Solution) -> np.ndarray:
     return rows.with_slopes(solution(rows.X_of_points)[rows.points.inverse], solution.v)
-
-
-def _training_rows(rows: ProblemRows, fold: Fold) -> tuple[ProblemRows, np.ndarray]:
-    """The rows with their share of the costs, and their positions."""
-    kept = np.flatnonzero(fold.train_share)
-    return replace(rows, cost=rows.cost * fold.train_share).take(kept), kept

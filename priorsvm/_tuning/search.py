@@ -19,7 +19,7 @@ from priorsvm._model.predictor import REST, couple_log_odds
 from priorsvm._model.rows import resolve_kernel
 from priorsvm._model.settings import Settings
 from priorsvm._model.training_set import TrainingSet
-from priorsvm._model.tuned_kernel import TunedKernel, built_in
+from priorsvm._model.tuned_kernel import TunedKernel
 from priorsvm._parallel import Job, run_jobs
 from priorsvm._tuning.candidates import Candidate, Grid, SearchSpace
 from priorsvm._tuning.folds import Fold, ValidationSet, problem_folds
@@ -38,13 +38,6 @@ _MAX_EXACT_CONSTRAINED_ROWS = 1000  # beyond this, a fit with convex knowledge i
 _CONSTRAINED_LANDMARKS = 300
 
 
-def _first_formulation(settings: Settings, training: TrainingSet) -> Formulation:
-    """The problem, or of unordered classes that of the first against the rest."""
-    if training.labels.is_nominal:
-        return binary_subproblem(settings, training, (0, REST))[0]
-    return Formulation.of(settings, training)
-
-
 class Search:
     """Every candidate's held-out F, and the best candidate. Making one runs the search."""
 
@@ -57,9 +50,12 @@ class Search:
         n_jobs: int | None,
     ) -> None:
         self._settings, self._training, self._n_jobs = settings, training, n_jobs
-        self._first = first = _first_formulation(settings, training)
-        if not training.labels.is_nominal:
+        if training.labels.is_nominal:
+            first = binary_subproblem(settings, training, (0, REST))[0]
+        else:
+            first = Formulation.of(settings, training)
             training.warn_if_contradicted(settings)
+        self._first = first  # of unordered classes, that of the first against the rest
         self._folds = problem_folds(first, folds)
         self.validation = ValidationSet.of(first, training.sample, self._folds)
         self._boxes = self._tune_boxes() if grid.kernels is None and training.learns_kernel else {}
@@ -82,14 +78,11 @@ class Search:
 
     def best_params(self) -> dict[str, object]:
         """The best candidate as an estimator's parameters, for the weights that the caller gave."""
-        best, settings, unit = self.best, self._settings, self._training.weight_unit
+        best, unit = self.best, self._training.weight_unit
         kernel = self._space.kernels[best.kernel]
         if kernel is None:
             kernels = [boxes.kernel for boxes in self._boxes.values()]
-            stated = built_in(
-                settings.scheme, settings.loss, settings.is_regression, settings.log_target
-            )
-            kernel = TunedKernel(self._training.encoder, kernels, stated)
+            kernel = TunedKernel(self._training.encoder, kernels, self._settings.built_in)
         # A virtual sample has its row's weight, but a rule's points have their own.
         units = [unit if part.mesh._virtual_sample is None else 1 for part in self._first.meshes]
         return self.best_setting | {

@@ -20,6 +20,7 @@ from priorsvm._model.kernel_learning import (
     TreeKernelLearner,
     subsample_rows,
 )
+from priorsvm._model.rows import drop_zero_costs
 from priorsvm._parallel import single_threaded_blas, thread_map
 from priorsvm._problem.definition import ProblemRows
 from priorsvm._problem.losses import Loss
@@ -151,12 +152,11 @@ class _FoldFit:
         self._groups = np.eye(len(dictionary.default_variances))[self._group]
         self._mean = dictionary.prior_mean[self._used]
 
-        own, train = features[self._used], np.flatnonzero(fold.train_share)
-        point = rows.points.numbers
+        own, point = features[self._used], rows.points.numbers
         self.test = replace(rows, cost=rows.cost * fold.test_share).take(fold.test_rows)
         self._test_features = own.take(point[fold.test_rows][self.test.points.first], axis=1)
         margin = rows.margin - rows.y * (self._mean.astype(own.dtype) @ own)[point]
-        training = replace(rows, cost=rows.cost * fold.train_share, margin=margin).take(train)
+        training, train = drop_zero_costs(replace(rows, margin=margin), fold.train_share)
         own = own.take(point[train][training.points.first], axis=1)
         self._solver = ProjectedNewton(own, training, loss, fit_intercept)
         self._solver.bound(np.where(kernel.signed[self._used], -self._mean, -np.inf))

@@ -101,11 +101,6 @@ class Score(Scheme):
         return [ScoreBelief(formula, True, 1.0, scale == "probability", subject)]
 
 
-def spelt_out(subject: str, positive: str) -> str:
-    """The subject of a sentence about F."""
-    return f"The risk of {positive}" if subject == RISK else subject.capitalize()
-
-
 def _formula(name: str, text: object) -> Formula:
     if not isinstance(text, str):
         raise InputError(
@@ -118,20 +113,45 @@ def _formula(name: str, text: object) -> Formula:
     return formula
 
 
-class Belief(ElementaryScheme):
-    """F moves one way as a term rises."""
+class DirectionalScheme(ElementaryScheme):
+    """F moves one way as a term rises. The subclasses are dataclasses."""
 
     increasing: bool
     subject: str
-    size: float | None = None  # the stated change for each unit of the term
-    weight = 1.0  # without a size: its share in the prior mean, beside other such beliefs
-    is_whole = False  # whether it stands for all of F, and not for one effect
 
     _is_belief = True
 
     @property
     def sign(self) -> int:
         return 1 if self.increasing else -1
+
+    def get_name(self) -> str:
+        return f"{self.subject} {self._phrase}"
+
+    def describe(self, positive: str, negative: str) -> list[str]:
+        return [f"{self._subject_in_full(positive)} {self._phrase}."]
+
+    def _subject_in_full(self, positive: str) -> str:
+        return f"The risk of {positive}" if self.subject == RISK else self.subject.capitalize()
+
+    @property
+    def _phrase(self) -> str:
+        """What is said of the subject."""
+        raise NotImplementedError
+
+    def _for_regression(self, log_target: bool) -> Scheme:
+        return replace(self, subject=THE_PREDICTION)  # type: ignore[type-var]
+
+    def _for_ordinal(self) -> Scheme:
+        return replace(self, subject=THE_CLASS)  # type: ignore[type-var]
+
+
+class Belief(DirectionalScheme):
+    """A direction that is part of the prior mean."""
+
+    size: float | None = None  # the stated change for each unit of the term
+    weight = 1.0  # without a size: its share in the prior mean, beside other such beliefs
+    is_whole = False  # whether it stands for all of F, and not for one effect
 
     def encoded_columns(self, encoder: Encoder) -> np.ndarray:
         """The encoded column of its term, or the indicators of an order from low to high."""
@@ -153,12 +173,6 @@ class Belief(ElementaryScheme):
                 verdict = SUPPORTS if self.sign * trend.slope > 0 else GOES_AGAINST
         figures = {"size": float(size), "low": float(low), "high": float(high)}
         return {"name": self.get_name(), "holds": AS_A_PRIOR, **figures, "verdict": verdict}
-
-    def _for_regression(self, log_target: bool) -> Scheme:
-        return replace(self, subject=THE_PREDICTION)  # type: ignore[type-var]
-
-    def _for_ordinal(self) -> Scheme:
-        return replace(self, subject=THE_CLASS)  # type: ignore[type-var]
 
     def _affects_fit(self) -> bool:
         return True
@@ -216,14 +230,11 @@ class FormulaBelief(Belief):
 class EffectBelief(FormulaBelief):
     """What an `Effect` states."""
 
-    def get_name(self) -> str:
-        return f"{self.subject} {self._phrase}"
-
     def describe(self, positive: str, negative: str) -> list[str]:
         each = "" if self.formula.is_condition else " for each unit"
         scale = "" if self.subject == THE_PREDICTION else " in log-odds"
         size = "" if self.size is None else f", by about {abs(self.size):g}{scale}{each}"
-        return [f"{spelt_out(self.subject, positive)} {self._phrase}{size}."]
+        return [f"{self._subject_in_full(positive)} {self._phrase}{size}."]
 
     @property
     def _phrase(self) -> str:
@@ -243,7 +254,7 @@ class ScoreBelief(FormulaBelief):
 
     def describe(self, positive: str, negative: str) -> list[str]:
         if self.size is None:
-            subject = spelt_out(self.subject, positive)
+            subject = self._subject_in_full(positive)
             return [f"{subject} tends to rise with the score {self.formula}."]
         if self.subject == THE_PREDICTION:
             return [f"The score {self.formula} estimates the target."]

@@ -30,15 +30,8 @@ from priorsvm.kernels._base import Kernel
 from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._learned import SoftBoxKernel
 from priorsvm.kernels._standard import Linear
-from priorsvm.schemes._base import ElementaryScheme, Scheme
-from priorsvm.schemes._beliefs import (
-    RISK,
-    THE_CLASS,
-    THE_PREDICTION,
-    Belief,
-    FormulaBelief,
-    spelt_out,
-)
+from priorsvm.schemes._base import Scheme
+from priorsvm.schemes._beliefs import RISK, Belief, DirectionalScheme, FormulaBelief
 from priorsvm.schemes._hypothesis_test import HypothesisTest
 from priorsvm.schemes._knowledge import (
     EVERYWHERE,
@@ -142,9 +135,6 @@ class MonotonicBelief(Belief):
     order: tuple[str, ...] | None = None
     subject: str = RISK
 
-    def get_name(self) -> str:
-        return f"{self.subject} {self._phrase}"
-
     def get_columns(self) -> list[str] | None:
         return [self.column]
 
@@ -161,16 +151,13 @@ class MonotonicBelief(Belief):
             test._cache[MonotonicBelief] = trends(stated, *test._effective_sample(None), F)
         return test._cache[MonotonicBelief].get(self.column)
 
-    def describe(self, positive: str, negative: str) -> list[str]:
-        return [f"{spelt_out(self.subject, positive)} {self._phrase}."]
-
     @property
     def _phrase(self) -> str:
         return f"tends to {'rise' if self.increasing else 'fall'} with {self.column}"
 
 
 @dataclass(frozen=True)
-class MonotonicConstraint(ElementaryScheme):
+class MonotonicConstraint(DirectionalScheme):
     """F moves only one way as a column rises, everywhere or within a region."""
 
     column: str
@@ -180,14 +167,6 @@ class MonotonicConstraint(ElementaryScheme):
     subject: str = RISK
 
     target_types = ("binary", "ordinal", "continuous")
-    _is_belief = True
-
-    def get_name(self) -> str:
-        return f"{self.subject} {self._phrase}"
-
-    @property
-    def sign(self) -> int:
-        return 1 if self.increasing else -1
 
     def order_in(self, table: Table) -> tuple[str, ...] | None:
         """The column's values from low to high if it is categorical, or None if it is numeric."""
@@ -265,15 +244,6 @@ class MonotonicConstraint(ElementaryScheme):
             f"{before} to {after} as {self.column} goes from {low} to {high} "
             f"({-agreement / trend.error:.1f} standard errors)"
         )
-
-    def _for_regression(self, log_target: bool) -> Scheme:
-        return replace(self, subject=THE_PREDICTION)
-
-    def _for_ordinal(self) -> Scheme:
-        return replace(self, subject=THE_CLASS)
-
-    def describe(self, positive: str, negative: str) -> list[str]:
-        return [f"{spelt_out(self.subject, positive)} {self._phrase}."]
 
     @property
     def _phrase(self) -> str:
