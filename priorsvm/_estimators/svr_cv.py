@@ -33,9 +33,9 @@ class PriorSVRCV(BaseKernelRegressor, BaseTunedEstimator):
         What you know; see `make_scheme`. `fn_cost` prices an underestimate, and `fp_cost` an
         overestimate. Rules, rate limits, guarantees and actions speak of classes, and are refused.
     loss : {"auto", "squared", "smooth_pinball"}, default="auto"
-        The squared error gives the mean of y. The smooth pinball loss [1]_ gives the cheapest
-        prediction if errors cost in proportion to their size: the quantile at
-        fn_cost / (fp_cost + fn_cost). "auto" is that if the scheme states costs.
+        The squared error gives the mean of y, or with costs an expectile. The smooth pinball loss
+        [1]_ gives the cheapest prediction if errors cost in proportion to their size: the quantile
+        at fn_cost / (fp_cost + fn_cost). "auto" is that if the scheme states costs.
     Cs : sequence of float, default=None
         The values of C to try. The default ones do not depend on the unit of y, weights or costs.
     kernels : sequence of Kernel or str, default=None

@@ -181,9 +181,8 @@ def check_costs(policy: Policy, table: Table, positive: np.ndarray) -> None:
 def warn_of_overruled_costs(scheme: CompiledScheme, table: Table) -> None:
     """Warn where a regression's costs ask the prediction to move in a way that it cannot."""
     read = scheme.costs_only().columns
-    obstacles: list[tuple[str, MonotonicConstraint | None]] = [
-        (n, None) for n in table.schema.ignored
-    ]
+    obstacles: list[tuple[str, MonotonicConstraint | None]]
+    obstacles = [(name, None) for name in table.schema.ignored]
     obstacles += [(each.column, each) for each in scheme.all(MonotonicConstraint)]
     for name, constraint in obstacles:
         if read is None or name not in read:
@@ -191,7 +190,8 @@ def warn_of_overruled_costs(scheme: CompiledScheme, table: Table) -> None:
         values = table[name]
         with np.errstate(all="ignore"), suppress(RuleError):  # a formula may be undefined there
             other = table.assign(**{name: np.roll(values, 1)})
-            change = scheme.cost_matrix(other).log_ratio - scheme.cost_matrix(table).log_ratio
+            # The quantile is 1 less the break-even probability, also where a cost is 0.
+            change = scheme.cost_matrix(table).break_even - scheme.cost_matrix(other).break_even
             if constraint is not None:
                 if order := constraint.order_in(table):
                     values = pd.Index(order).get_indexer(pd.Index(values))

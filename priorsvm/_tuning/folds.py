@@ -98,7 +98,8 @@ class ValidationSet:
         if rows.point is not None:  # with counts, a point is held out in several folds
             number = np.repeat(np.arange(len(folds)), [len(fold.test_rows) for fold in folds])
             rows = replace(rows, point=number * len(sample.y) + origin)
-        mean_cost = rows.cost @ share / held_out.weight[rows.points.first].sum()
+        weight = held_out.weight * formulation.settings.scheme.frequency_weights(sample)[origin]
+        mean_cost = rows.cost @ share / weight[rows.points.first].sum()
         loss = formulation.base.loss
         loss = Hinge() if isinstance(loss, Softplus) and not loss.has_proba else loss
         return cls(held_out, replace(rows, cost=cost), loss, mean_cost)

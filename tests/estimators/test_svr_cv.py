@@ -304,3 +304,19 @@ def test_a_long_tail_in_y_is_kept(seed):
     random = np.random.default_rng(seed)
     claims = random.lognormal(7, 2, 200) * (random.random(200) < 0.3)
     assert PriorSVRCV().fit(X, claims).predict(X).mean() == pytest.approx(claims.mean(), rel=1e-3)
+
+
+def test_the_score_is_a_mean_under_confidences_too():
+    model = PriorSVRCV("wu_srihari", kernels=["linear"], Cs=[1000])
+    certain, doubtful = (
+        clone(model).fit(X, Y, confidence=np.full(len(Y), each)).best_score_ for each in (1, 0.25)
+    )
+    assert doubtful == pytest.approx(certain, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("fn_cost", "n_warnings"), [("max(area - 3, 0)", 0), ("max(3 - area, 0)", 1)]
+)
+def test_a_cost_of_zero_in_some_rows_is_no_conflict_by_itself(fn_cost, n_warnings, recwarn):
+    PriorSVR(RISING + make_scheme("lin", fn_cost=fn_cost), kernel="linear").fit(X, Y)
+    assert sum("another quantile" in str(each.message) for each in recwarn) == n_warnings
