@@ -346,9 +346,12 @@ class _Hessian:
         return z[used] @ self._matrix[used]
 
     def leverages(self) -> np.ndarray:
+        """Of the free variables, and 0 for the others."""
         identity = np.eye(len(self._factor), dtype=self._factor.dtype)
         inverse = solve_triangular(self._factor, identity, lower=True, check_finite=False)
-        return np.maximum(1 - self._ridge * (inverse**2).sum(axis=0), 0)
+        leverages = np.zeros(len(self._free))
+        leverages[self._free] = 1 - self._ridge[self._free] * (inverse**2).sum(axis=0)
+        return np.maximum(leverages, 0)
 
     def _solve_free(self, rhs: np.ndarray) -> np.ndarray:
         return cho_solve((self._factor, True), rhs.astype(self._factor.dtype), check_finite=False)
@@ -373,7 +376,7 @@ class _WideHessian(_Hessian):
 
     def leverages(self) -> np.ndarray:
         solved = solve_triangular(self._factor, self._matrix.T, lower=True, check_finite=False)
-        return (solved**2).sum(axis=0) / self._ridge
+        return (solved**2).sum(axis=0) / self._ridge * self._free
 
     def _solve_free(self, rhs: np.ndarray) -> np.ndarray:
         factor, std = self._factor, self._ridge[self._free] ** -0.5

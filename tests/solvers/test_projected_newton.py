@@ -1,5 +1,7 @@
 """The projected Newton method, against cvxpy, finite differences and a dense inverse."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -100,8 +102,10 @@ def test_sensitivities_agree_with_finite_differences(n_rows, fit_intercept):
 
 @few_rows_and_many
 @with_and_without_intercept
-def test_leverages_agree_with_a_dense_inverse(n_rows, fit_intercept):
-    features, rows, variance, _ = draw(n_rows)
+@pytest.mark.parametrize("n_slopes", [0, 1])
+def test_leverages_agree_with_a_dense_inverse(n_rows, fit_intercept, n_slopes):
+    features, rows, variance, _ = draw(n_rows, n_slopes)
+    rows = replace(rows, G=-np.abs(rows.G))  # a slope that only hurts stays at its bound
     solver = at_the_optimum(features, rows, variance, np.full(RANK, -np.inf), fit_intercept)
     error = expit(rows.margin - rows.y * (solver.theta @ features + solver.intercept))
     design = np.vstack([features, np.ones((int(fit_intercept), n_rows))])
