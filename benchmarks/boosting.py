@@ -13,16 +13,16 @@ from collections.abc import Callable
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMClassifier, early_stopping
+from lightgbm import LGBMClassifier
 from scipy.stats import gmean
 from sklearn.model_selection import StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tasks import CostTask
+from benchmarks.tuned_lightgbm import MonotonicConstraints, encode, tuned_models
 from comparisons.command_line import parse_options, publish
 from priorsvm import PriorSVCCV, make_scheme
 
-MonotonicConstraints = dict[str, int | list[str]]
 ProbabilityFunction = Callable[[pd.DataFrame], np.ndarray]
 
 SEEDS = {150: 4, 500: 3, 1500: 2, 5000: 1}  # by the number of training rows
@@ -42,41 +42,10 @@ def fit_priorsvm(
 def fit_lightgbm(
     task: CostTask, train: np.ndarray, constraints: MonotonicConstraints
 ) -> ProbabilityFunction:
-    """Three sizes of tree on four folds with early stopping; the best size's models averaged."""
-    coded = task.X.copy()
-    for column in coded.select_dtypes(exclude=["number", "bool"]):
-        if order := constraints.get(column):
-            coded[column] = coded[column].map({value: at for at, value in enumerate(order)})
-        else:
-            coded[column] = coded[column].astype("category")
-    signs = [1 if isinstance(sign := constraints.get(c, 0), list) else sign for c in coded]
-    X, y = coded.iloc[train], task.y[train]
-
-    def fitted(leaves: int, inner: np.ndarray, validation: np.ndarray) -> LGBMClassifier:
-        model = LGBMClassifier(
-            num_leaves=leaves,
-            learning_rate=0.05,
-            n_estimators=1000,
-            colsample_bytree=0.5,
-            subsample=0.8,
-            subsample_freq=1,
-            min_child_samples=10,
-            reg_lambda=1,
-            n_jobs=1,
-            verbose=-1,
-            **({"monotone_constraints": signs} if constraints else {}),
-        )
-        stopping = [early_stopping(40, verbose=False)]
-        return model.fit(
-            X.iloc[inner],
-            y[inner],
-            eval_set=[(X.iloc[validation], y[validation])],
-            callbacks=stopping,
-        )
-
-    folds = list(StratifiedKFold(4, shuffle=True, random_state=0).split(X, y))
-    sizes = [[fitted(leaves, *fold) for fold in folds] for leaves in (3, 8, 31)]
-    best = min(sizes, key=lambda ms: sum(m.best_score_["valid_0"]["binary_logloss"] for m in ms))
+    coded, signs = encode(task.X, constraints)
+    X, y = coded.iloc[train], pd.Series(task.y[train])
+    model = LGBMClassifier(**({"monotone_constraints": signs} if constraints else {}))
+    best = tuned_models(model, X, y, StratifiedKFold(4, shuffle=True, random_state=0).split(X, y))
     return lambda rows: np.mean(
         [m.predict_proba(coded.loc[rows.index])[:, 1] for m in best], axis=0
     )

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMClassifier, LGBMRegressor, early_stopping
+from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.stats import gmean
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
+from benchmarks.tuned_lightgbm import MonotonicConstraints, encode, tuned_models
 from comparisons.command_line import parse_options, publish
 from priorsvm import PriorSVCCV, PriorSVRCV, make_scheme
 
@@ -33,7 +34,7 @@ UNDERESTIMATE = 4  # its cost, where an overestimate has 1
 class Task(NamedTuple):
     X: pd.DataFrame
     y: pd.Series
-    signs: dict[str, int | list[str]]  # +1, −1, or categories from low to high
+    signs: MonotonicConstraints
 
 
 def public_table(package: str, name: str, target: str, *dropped: str) -> tuple:
@@ -86,45 +87,22 @@ def fit_priorsvm(task: Task, train: np.ndarray, objective: str, hard: bool = Tru
 
 
 def fit_lightgbm(task: Task, train: np.ndarray, objective: str) -> Predict:
-    """Three sizes of tree on four folds with early stopping; the best size's models averaged."""
-    coded = task.X.copy()
-    for column in coded.select_dtypes(exclude=["number", "bool"]):
-        if order := task.signs.get(column):
-            coded[column] = coded[column].map({value: at for at, value in enumerate(order)})
-        else:
-            coded[column] = coded[column].astype("category")
+    coded, signs = encode(task.X, task.signs)
+    X, y = coded.iloc[train], task.y.iloc[train]
+    folds = KFold(4, shuffle=True, random_state=0).split(X)
     options = {"objective": objective, "alpha": UNDERESTIMATE / (1 + UNDERESTIMATE)}
     if objective == "regression":  # its quantile loss takes no constraints
-        signs = [task.signs.get(column, 0) for column in coded]
-        options["monotone_constraints"] = [1 if isinstance(s, list) else s for s in signs]
-    X, y = coded.iloc[train], task.y.iloc[train]
-
-    def fitted(leaves: int, inner: np.ndarray, held: np.ndarray) -> LGBMRegressor:
-        held = held[y.iloc[held].isin(y.iloc[inner])] if objective == "multiclass" else held
-        model = (LGBMClassifier if objective == "multiclass" else LGBMRegressor)(
-            num_leaves=leaves,
-            learning_rate=0.05,
-            n_estimators=1000,
-            colsample_bytree=0.5,
-            subsample=0.8,
-            subsample_freq=1,
-            min_child_samples=10,
-            reg_lambda=1,
-            n_jobs=1,
-            verbose=-1,
-            **options,
-        )
-        validation, stopping = (X.iloc[held], y.iloc[held]), early_stopping(40, verbose=False)
-        return model.fit(X.iloc[inner], y.iloc[inner], eval_set=[validation], callbacks=[stopping])
+        options["monotone_constraints"] = signs
+    if objective == "multiclass":  # it cannot score a class that its training rows lack
+        folds = [(inner, held[y.iloc[held].isin(y.iloc[inner])]) for inner, held in folds]
+    model = (LGBMClassifier if objective == "multiclass" else LGBMRegressor)(**options)
+    best = tuned_models(model, X, y, folds)
 
     def predict(model: LGBMRegressor, rows: pd.DataFrame) -> np.ndarray:
         if objective != "multiclass":
             return model.predict(rows)
         return by_order(model.predict_proba(rows), model.classes_, y)
 
-    folds = list(KFold(4, shuffle=True, random_state=0).split(X))
-    sizes = [[fitted(leaves, *fold) for fold in folds] for leaves in (3, 8, 31)]
-    best = min(sizes, key=lambda ms: sum(sum(m.best_score_["valid_0"].values()) for m in ms))
     return lambda rows: np.mean([predict(m, coded.loc[rows.index]) for m in best], axis=0)
 
 

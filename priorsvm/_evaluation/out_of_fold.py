@@ -159,12 +159,11 @@ class OuterFold:
     def _predict_baseline(self, name: str) -> Predictions:
         dataset, (train, test) = self.dataset, self.split
         units = dataset.units
-        fold = replace(
-            self, weight_unit=units.weight_of_a_case
-        )  # their penalties suit a weight of 1
+        # The baselines' penalties suit a weight of 1, and their tolerances a y of about 1.
+        fold = replace(self, weight_unit=units.weight_of_a_case)
         if dataset.is_continuous:
             y = dataset.y[train.rows]
-            centre, scale = y.mean(), y.std() or 1.0  # and their tolerances a y of about 1
+            centre, scale = y.mean(), y.std() or 1.0
             y, predicted = (y - centre) / scale, np.zeros(len(test.rows))
             for quantile, share in cheapest_quantiles(dataset, test.rows).items():
                 model = baseline_models(dataset, quantile)[name]
