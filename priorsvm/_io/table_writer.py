@@ -34,6 +34,7 @@ _MAX_DIGITS = 7  # of the largest number, however small the standard errors
 _FIGURE_SPACE = "\u2007"  # as wide as a digit, and Markdown keeps it
 _MIN_MARKDOWN_WIDTH = 3
 
+_FORMULA = re.compile(r"(?![-+][\d.]*\Z)(?:[\t\r]|\s*[=+\-@])")  # a signed number is none
 _HTML_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", "$": "&#36;", "~": "&#126;"})
 
 
@@ -81,7 +82,7 @@ def format_p_value(p: float) -> str:
 def to_csv(table: pd.DataFrame, header: bool = True, separator: str = ",") -> str:
     """The table as delimited text, in which no cell starts a formula."""
     columns = {
-        position: values if values.dtype.kind in "iufb" else values.map(_escape_formula)
+        position: values.map(_escape_formula) if _has_formula(values) else values
         for position, (_, values) in enumerate(table.items())
     }
     names = header and [_escape_formula(name) for name in table.columns]
@@ -90,15 +91,16 @@ def to_csv(table: pd.DataFrame, header: bool = True, separator: str = ",") -> st
     )
 
 
+def _has_formula(values: pd.Series) -> bool:
+    if values.dtype.kind in "iufbmM":
+        return False
+    distinct = values if values.dtype == object else values.unique()  # objects may have no hash
+    return any(_FORMULA.match(each) for each in distinct.tolist() if isinstance(each, str))
+
+
 def _escape_formula(value: object) -> object:
     """Spreadsheets run text that starts like a formula, unless an apostrophe comes first."""
-    if (
-        isinstance(value, str)
-        and re.match(r"[\t\r]|\s*[=+\-@]", value)
-        and not re.fullmatch(r"[-+][\d.]*", value)
-    ):
-        return "'" + value
-    return value
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def write_workbook(batches: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
