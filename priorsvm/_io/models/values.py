@@ -47,7 +47,7 @@ from priorsvm.schemes._registry import name_of, scheme_class
 
 
 def _sparse_parts(matrix: sparse.sparray) -> list[object]:
-    matrix = sparse.csr_array(matrix)
+    matrix = matrix.tocsr()
     return [matrix.data, matrix.indices, matrix.indptr, list(matrix.shape)]
 
 
@@ -139,6 +139,7 @@ class ValueWriter:
 
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
+        self._numbers: dict[int, int] = {}  # by identity, as a tuned kernel is in two places
 
     def members(self, values: Fields, where: str = "") -> Fields:
         """`where` is the path to these values, for error messages."""
@@ -158,8 +159,10 @@ class ValueWriter:
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"dict": self.members(value, where)}
         if isinstance(value, np.ndarray) and value.dtype.kind in "fiubU":
-            self.arrays.append(value)
-            return {"array": len(self.arrays) - 1}
+            number = self._numbers.setdefault(id(value), len(self.arrays))
+            if number == len(self.arrays):
+                self.arrays.append(value)
+            return {"array": number}
         if tag := _COMPONENT_TAGS.get(type(value)):
             return {tag: self.members(value.get_params(deep=False), where)}
         if isinstance(value, Scheme) and (name := name_of(value)):
