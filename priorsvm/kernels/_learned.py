@@ -23,7 +23,7 @@ _MAX_VECTORISED_ROWS = 8
 _MAX_DENSE_CELLS = 2**16
 
 ROOT = 0  # the box that is 1 everywhere, and its own parent
-_VALUES_PER_BATCH = 2**18  # stay in the cache
+_VALUES_PER_BATCH = 2**19  # stay in the cache
 
 
 class _PlaceholderKernel(Kernel):
@@ -218,20 +218,27 @@ class SoftBoxKernel(Kernel):
 
     def ramps(self, axes: np.ndarray) -> np.ndarray:
         """Each box's own ramp, from the output of `warp_inputs`."""
-        ramps = axes[self.axis]
-        ramps -= self.middle[:, None].astype(axes.dtype)
-        ramps *= self.steepness[:, None].astype(axes.dtype)
+        first, inverse, lines = self._distinct_ramps
+        ramps = axes[self.axis[first]]
+        ramps -= self.middle[first, None].astype(axes.dtype)
+        ramps *= self.steepness[first, None].astype(axes.dtype)
         ramps += 0.5
-        ramps[ROOT] = 1
-        lines = ramps[self._lines]
+        unclipped = ramps[lines]
         np.clip(ramps, 0, 1, out=ramps)
-        ramps[self._lines] = lines
+        ramps[lines] = unclipped
+        ramps = ramps.take(inverse, axis=0)
+        ramps[ROOT] = 1
         return ramps
 
     @cached_property
-    def _lines(self) -> np.ndarray:
+    def _distinct_ramps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A box for each, each box's number among them, and those that are straight lines."""
+        keys = zip(self.axis.tolist(), self.middle.tolist(), self.steepness.tolist(), strict=True)
+        seen: dict[tuple[int, float, float], int] = {}
+        earliest = [seen.setdefault(key, box) for box, key in enumerate(keys)]
+        first, inverse = np.unique(earliest, return_inverse=True)
         is_unbounded = np.array([outputs[0] < 0 for _, outputs in self.knots])
-        return np.flatnonzero(is_unbounded[self.axis])
+        return first, inverse, np.flatnonzero(is_unbounded[self.axis[first]])
 
     def boxes(self, axes: np.ndarray) -> np.ndarray:
         """Each box's value, from the output of `warp_inputs`."""
@@ -250,10 +257,10 @@ class SoftBoxKernel(Kernel):
     @cached_property
     def _levels(self) -> list[slice]:
         """The boxes of each depth from 2 on."""
-        depth = np.zeros(len(self.parent), int)
-        for box in range(1, len(depth)):
-            depth[box] = depth[self.parent[box]] + 1
-        starts = np.searchsorted(depth, np.arange(2, depth.max() + 2))
+        depth = [0]
+        for parent in self.parent[1:].tolist():
+            depth.append(depth[parent] + 1)
+        starts = np.searchsorted(depth, np.arange(2, max(depth) + 2))
         return [slice(*ends) for ends in pairwise(starts)]
 
     def _batches(self, X: Matrix) -> list[slice]:
