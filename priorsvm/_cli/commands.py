@@ -35,6 +35,7 @@ _NON_MODEL_SUFFIXES = (
     *(".pdf", ".png", ".gz", ".pkl", ".pickle", ".joblib", ".onnx", ".pmml", ".npz", ".h5"),
 )
 _CONNECT_TIMEOUT = 10  # seconds
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000  # at Python's 700, finding no garbage takes 5% of a run
 
 
 def _combine(*options: _Decorator) -> _Decorator:
@@ -118,6 +119,7 @@ _worker_options = _combine(
 @click.version_option(__version__, prog_name="priorsvm")
 def main() -> None:
     """Kernel models that use what experts know: costs, confidences and rules."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # a last search for garbage would take up to a second
 
 

@@ -9,13 +9,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import expit, ndtr, ndtri
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
-from sklearn.metrics import log_loss
-from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from threadpoolctl import threadpool_limits
 
@@ -37,6 +35,7 @@ from priorsvm.schemes._costs import ClassCosts, Lin, Original, RegionCost, Utili
 from priorsvm.schemes._knowledge import side_of
 from priorsvm.schemes._registry import as_canonical
 from priorsvm.schemes._rules import MangasarianWild
+from priorsvm.schemes._trend_test import ridge_logistic
 
 FLAG_ALL = "flag all"
 FLAG_NONE = "flag none"
@@ -58,7 +57,7 @@ _MIN_QUANTILE = 1e-3
 _GAMMA_FACTORS = (0.03, 0.2, 1, 4)  # multiples of gamma="scale"
 _CS = (0.5, 3, 20, 150)
 _SVM_TOL = 1e-3  # scores on held-out rows are far noisier than this
-_SCORE_SCALE = 10  # which makes the default penalty of the sigmoid's fit negligible
+_PLATT_PRECISION = np.array([0.01, 1e-6])  # of the sigmoid's slope and intercept: next to none
 _MAX_TUNING_ROWS = 5000  # the grid takes up to 64 fits
 _MIN_TUNING_ROWS = 200  # of a rare class, when the table is subsampled
 
@@ -239,7 +238,7 @@ def _svm_path(
             svm.set_params(C=C).fit(X[train], y[train], weight[train]).decision_function(X[test])
             for svm, (train, test) in zip(svms, splits, strict=True)
         ]
-        scores = _SCORE_SCALE * np.concatenate(by_fold).reshape(len(rows), -1)
+        scores = np.concatenate(by_fold).reshape(len(rows), -1)
         if (loss := _platt_loss(scores, y[rows], weight[rows])) > previous:
             return
         yield loss, clone(template).set_params(C=C)
@@ -250,10 +249,13 @@ def _platt_loss(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
     """The log loss with a sigmoid for each class against the rest, as in the final calibration."""
     is_binary = scores.shape[1] == 1
     proba = np.empty_like(scores)
-    for at, score in enumerate(scores.T[:, :, None]):
-        sigmoid = LogisticRegression().fit(score, y == (1 if is_binary else at), weight)
-        proba[:, at] = sigmoid.predict_proba(score)[:, 1]
-    return log_loss(y, proba if is_binary else normalize(proba, "l1"), sample_weight=weight)
+    for at, score in enumerate(scores.T):
+        design = np.column_stack([score, np.ones(len(y))])
+        sigmoid, _ = ridge_logistic(design, y == (1 if is_binary else at), weight, _PLATT_PRECISION)
+        proba[:, at] = expit(design @ sigmoid)
+    proba = np.hstack([1 - proba, proba]) if is_binary else proba / proba.sum(axis=1, keepdims=True)
+    of_own_class = np.maximum(proba[np.arange(len(y)), y], np.finfo(float).eps)
+    return float(np.average(-np.log(of_own_class), weights=weight))
 
 
 class BoostedTrees(_TableEstimator):

@@ -99,11 +99,11 @@ def trends(
     precision = np.append(np.full(len(terms), _PRIOR_STD**-2), _ROUNDING)  # a free intercept
     is_logistic, level, unit = y.dtype == bool, 0.0, 1.0
     if is_logistic:
-        coefficients, variances = _ridge_logistic(design, y, weight, precision)
+        coefficients, variances = ridge_logistic(design, y, weight, precision)
     else:
         level = np.average(y, weights=weight)
         unit = float(weighted_std(y, weight)) / 2
-        coefficients, variances = _ridge_linear(design, (y - level) / unit, weight, precision)
+        coefficients, variances = ridge_linear(design, (y - level) / unit, weight, precision)
     fitted = design @ coefficients
     of_model = coefficients
     if F is not None:  # the coefficients nearest to F, with the rows weighted as in the regression
@@ -235,7 +235,7 @@ def _indicators(table: Table, orders: dict[str, tuple[str, ...]]) -> list[np.nda
     return [indicator for indicator in indicators if indicator.any()]
 
 
-def _ridge_logistic(
+def ridge_logistic(
     design: np.ndarray, positive: np.ndarray, counts: np.ndarray, precision: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients and their posterior variances, by Newton's method.
@@ -264,7 +264,7 @@ def _ridge_logistic(
     return coefficients, np.linalg.inv(hessian).diagonal()
 
 
-def _ridge_linear(
+def ridge_linear(
     design: np.ndarray, y: np.ndarray, counts: np.ndarray, precision: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same for a number. Where the noise varies, the sandwich variance may be the larger."""
