@@ -119,6 +119,12 @@ def test_importing_loads_no_heavy_library():
     assert loaded_by(code, {"cvxpy", "numba", "matplotlib", "dask"}) == ["[]"]
 
 
+def test_a_small_linear_fit_does_not_wait_for_numba():
+    code = "from priorsvm import PriorSVC; X = [[0], [1], [2], [3]]\n"
+    code += "print(PriorSVC(kernel='linear').fit(X, [0, 0, 1, 1]).predict(X))"
+    assert loaded_by(code, {"cvxpy", "numba"}) == ["[0 0 1 1]", "[]"]
+
+
 def test_help_and_usage_errors_load_no_numerical_library(tmp_path):
     (tmp_path / "t.csv").touch()
     answers = {

@@ -311,6 +311,9 @@ def _matrix_free_solutions(
         # Many fits end within the set-up work, and are spared the estimate.
         return work > _LOW_RANK_SETUP_WORK and work > (low_rank_work() or most)
 
+    if solver == "auto" and _is_small_with_features(problem, options):
+        with suppress(SolverError):
+            yield solve_interior_point(problem, options)
     if solver == LOW_RANK or unsupported_feature(WORKING_SET, problem):
         yield solve_low_rank(problem, options)
     elif (solution := _try_on_gram(problem, options)) is not None:
@@ -329,6 +332,20 @@ def _matrix_free_solutions(
         tried.append(solve_low_rank(problem, options))
         yield tried[-1]
         yield working_set(min(tried, key=attrgetter("gap")), lambda work: work > most)
+
+
+def _is_small_with_features(problem: Problem, options: SolverOptions) -> bool:
+    """Whether it is a hinge loss on few rows, with landmarks or a few linear columns.
+
+    Smoothing the kink takes longer there, and so does loading numba for SMO.
+    """
+    n_samples, n_columns = problem.rows.X.shape
+    is_narrow = isinstance(problem.kernel, Linear) and n_columns <= _MANY_COLUMNS
+    n_features = n_columns if problem.landmarks is None else problem.landmarks.shape[0]
+    has_features = is_narrow or problem.landmarks is not None
+    is_small = max(n_samples, n_features) <= _MAX_GRAM_ROWS
+    is_whole_solve = not (options.start or options.max_iter)
+    return has_features and is_small and is_whole_solve and problem.loss.is_piecewise_linear
 
 
 def _try_on_gram(problem: Problem, options: SolverOptions) -> Solution | None:
