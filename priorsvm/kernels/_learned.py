@@ -19,9 +19,6 @@ from priorsvm._parallel import batch_slices
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Kernel, KernelLearner, TransformedKernel
 
-_MAX_VECTORISED_ROWS = 8
-_MAX_DENSE_CELLS = 2**16
-
 ROOT = 0  # the box that is 1 everywhere, and its own parent
 _VALUES_PER_BATCH = 2**19  # stay in the cache
 
@@ -74,42 +71,6 @@ def warp_inputs(X: Matrix, mix: Matrix, knots: list[np.ndarray]) -> np.ndarray:
     return values
 
 
-class InputWarping:
-    """`warp_inputs` for a fitted kernel. For a few rows it vectorises over the axes instead."""
-
-    def __init__(self, mix: Matrix, knots: list[np.ndarray]) -> None:
-        self.mix = mix
-        self.knots = knots
-
-    def __call__(self, X: Matrix) -> np.ndarray:
-        if X.shape[0] > _MAX_VECTORISED_ROWS or not 0 < len(self.knots) == self.mix.shape[0]:
-            return warp_inputs(X, self.mix, self.knots)
-        values = dense(self._dense_mix @ X.T)
-        breakpoints, starts, heights, slopes = self._pieces
-        piece = np.count_nonzero(breakpoints[:, None] <= values[:, :, None], axis=2)
-        at = piece + np.arange(0, starts.size, starts.shape[1])[:, None]
-        return slopes.take(at) * (values - starts.take(at)) + heights.take(at)
-
-    @cached_property
-    def _dense_mix(self) -> Matrix:
-        return dense(self.mix) if np.prod(self.mix.shape) <= _MAX_DENSE_CELLS else self.mix
-
-    @cached_property
-    def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """For each axis, its knots' inputs, and the linear piece that follows each knot."""
-        shape = (len(self.knots), max(len(inputs) for inputs, _ in self.knots) + 1)
-        breakpoints = np.full(shape, np.inf)
-        starts, heights, slopes = np.zeros((3, *shape))
-        for axis, (inputs, outputs) in enumerate(self.knots):
-            count = len(inputs)
-            breakpoints[axis, :count] = inputs
-            starts[axis, : count + 1] = np.append(inputs[0], inputs)
-            heights[axis, : count + 1] = np.append(outputs[0], outputs)
-            widths = np.diff(inputs)
-            np.divide(np.diff(outputs), widths, out=slopes[axis, 1:count], where=widths > 0)
-        return breakpoints, starts, heights, slopes
-
-
 class WarpedKernel(TransformedKernel):
     """A kernel on warped axes in place of the encoded columns."""
 
@@ -122,11 +83,7 @@ class WarpedKernel(TransformedKernel):
         return f"{self.kernel!r} on {len(self.knots)} scaled axes"
 
     def warp(self, X: Matrix) -> np.ndarray:
-        return np.ascontiguousarray(self._warping(X).T)
-
-    @cached_property
-    def _warping(self) -> InputWarping:
-        return InputWarping(self.mix, self.knots)
+        return np.ascontiguousarray(warp_inputs(X, self.mix, self.knots).T)
 
 
 @dataclass(eq=False, repr=False)
@@ -184,7 +141,7 @@ class SoftBoxKernel(Kernel):
         features = np.empty((len(self.signed), X.shape[0]), dtype)
         of_boxes, of_bumps = np.split(features, [self.loadings.shape[0]])
         loadings = self.loadings.astype(dtype)
-        axes = self._warping(X)
+        axes = warp_inputs(X, self.mix, self.knots)
         for at in self._batches(X):
             of_boxes[:, at] = loadings @ self.boxes(axes[:, at].astype(dtype))
             if self.bump_loadings is not None:
@@ -200,7 +157,7 @@ class SoftBoxKernel(Kernel):
     def times(self, X: Matrix, theta: np.ndarray) -> np.ndarray:
         """θ·φ at each row of X."""
         of_boxes, of_bumps = self.weights(theta)
-        axes = self._warping(X)
+        axes = warp_inputs(X, self.mix, self.knots)
         values = np.empty(X.shape[0])
         for at in self._batches(X):
             values[at] = of_boxes @ self.boxes(axes[:, at])
@@ -249,10 +206,6 @@ class SoftBoxKernel(Kernel):
         for level in self._levels:
             ufunc(values[level], values[ancestor[level]], out=values[level])
         return values
-
-    @cached_property
-    def _warping(self) -> InputWarping:
-        return InputWarping(self.mix, self.knots)
 
     @cached_property
     def _levels(self) -> list[slice]:

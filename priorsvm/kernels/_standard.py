@@ -19,7 +19,6 @@ from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Custom, Kernel, TransformedKernel, WeightedSum
 
 _DENSE_COLUMN_SHARE = 0.9  # the share of a sparse column's entries that are not zero
-_MIN_COMPILED_WORK = 1e6  # subtractions, from which `laplacian_matrix` takes over from cdist
 
 KernelLike = str | Kernel | Callable[[Any, Any], Any]
 
@@ -189,12 +188,6 @@ class Laplacian(_RadialKernel):
 
     def _matrix(self, X: Matrix, Y: Matrix) -> np.ndarray:
         if not (sparse.issparse(X) or sparse.issparse(Y)):
-            if X.size * len(Y) > _MIN_COMPILED_WORK:
-                from priorsvm.kernels._simd import JIT_ENABLED
-                from priorsvm.kernels._tiles import laplacian_matrix
-
-                if JIT_ENABLED:  # 3 times as fast, where `prepare` does not compile
-                    return laplacian_matrix(self.gamma * (X - Y[0]), self.gamma * (Y - Y[0]))
             return np.exp(-self.gamma * cdist(X, Y, "cityblock"))
         # Rebuilding from the parts gives the 32-bit indices that scikit-learn needs.
         X, Y = (

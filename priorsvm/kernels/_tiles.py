@@ -14,7 +14,6 @@ import math
 
 import numpy as np
 
-from priorsvm._parallel import batch_slices
 from priorsvm.kernels._simd import (
     Register,
     aligned,
@@ -35,11 +34,6 @@ Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 TILE_CENTRES = 4  # `sweep` is written out for this many
 _TILE_PANELS = 4  # and `sweep_skipping_zeros` for this many
 _CHUNK = 128  # centres held in cache, and the longest sum taken in single precision
-
-# For `laplacian_matrix`.
-_COLUMNS_AT_ONCE = 4  # so that each entry is loaded and stored a quarter as often
-_VALUES_PER_BATCH = 2**16  # stay in the cache until the exponential has been taken
-_ROWS_OF_Y_PER_BATCH = 512
 
 
 @compiled
@@ -282,33 +276,3 @@ def _phi(t: _Pair, degree: int) -> _Pair:
     for _ in range(degree - 1):
         power = (power[0] * t[0], power[1] * t[1])
     return power
-
-
-def laplacian_matrix(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
-    """exp(−‖x − y‖₁) in the precision of X. Unlike `sweep`, it loses no digits far from 0."""
-    padding = [(0, 0), (0, -X.shape[1] % _COLUMNS_AT_ONCE)]
-    X = np.pad(np.ascontiguousarray(X), padding)
-    columns_of_Y = np.ascontiguousarray(np.pad(Y, padding).T, X.dtype)
-    matrix = np.empty((len(X), len(Y)), X.dtype)
-    for at in batch_slices(len(X), max(_VALUES_PER_BATCH // len(Y), _COLUMNS_AT_ONCE)):
-        _negative_distances(X[at], columns_of_Y, matrix[at])
-        np.exp(matrix[at], out=matrix[at])
-    return matrix
-
-
-@compiled
-def _negative_distances(X: np.ndarray, columns_of_Y: np.ndarray, out: np.ndarray) -> None:
-    out[:] = 0
-    for start in range(0, out.shape[1], _ROWS_OF_Y_PER_BATCH):
-        stop = start + _ROWS_OF_Y_PER_BATCH
-        for c in range(0, X.shape[1], _COLUMNS_AT_ONCE):
-            y0 = columns_of_Y[c][start:stop]
-            y1 = columns_of_Y[c + 1][start:stop]
-            y2 = columns_of_Y[c + 2][start:stop]
-            y3 = columns_of_Y[c + 3][start:stop]
-            for row in range(len(X)):
-                x0, x1, x2, x3 = X[row, c], X[row, c + 1], X[row, c + 2], X[row, c + 3]
-                sums = out[row][start:stop]
-                for j in range(len(sums)):
-                    first_two = abs(x0 - y0[j]) + abs(x1 - y1[j])
-                    sums[j] -= first_two + (abs(x2 - y2[j]) + abs(x3 - y3[j]))

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.integrate import quad
-from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 from sklearn.svm import SVC
 
@@ -20,7 +19,6 @@ from priorsvm.kernels import (
     PowerSeries,
     Spline,
 )
-from priorsvm.kernels._learned import InputWarping
 from priorsvm.kernels._prepared import prepare
 from priorsvm.kernels._simd import JIT_ENABLED
 
@@ -137,17 +135,3 @@ def test_skipping_column_modes_changes_no_kernel_value(rows, centres):
         np.testing.assert_allclose(left.matrix(right), expected, atol=digits)
         np.testing.assert_allclose(left.times(right, coef), coef @ expected, atol=digits)
         np.testing.assert_allclose(right.matrix(left), expected.T, atol=digits)
-
-
-def test_the_compiled_laplacian_is_the_plain_one():
-    X, Y = np.split(1e3 + np.random.default_rng(0).normal(size=(1300, 7)), [600])
-    np.testing.assert_allclose(Laplacian(0.3)(X, Y), np.exp(-0.3 * cdist(X, Y, "cityblock")), 1e-10)
-
-
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_the_axes_of_one_row_on_between_and_beyond_their_knots(form):
-    knots = [np.array([[0.0, 1, 1, 3], [0, 0.2, 0.6, 1]]), np.array([[2.0], [0.5]])]
-    axes = InputWarping(sparse.csr_array([[1.0, 0], [-1, 2]]), knots)
-    for x in (-1e100, -1, 0, 0.3, 1, 2.5, 3, 9):
-        expected = [[np.interp(x, *knots[0])], [0.5]]
-        np.testing.assert_allclose(axes(form(np.array([[x, 1.0]]))), expected, atol=1e-15)

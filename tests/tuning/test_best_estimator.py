@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from priorsvm import PriorSVC, PriorSVCCV, PriorSVR, load, make_scheme, save
 from priorsvm.exceptions import DataWarning, InputError
+from priorsvm.kernels._learned import warp_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
 
@@ -100,7 +101,10 @@ def test_it_holds_no_training_row(case, tmp_path):
     for kernel in getattr(model.best_estimator_.kernel, "kernels", []):
         encoder = model.best_estimator_.kernel.encoder
         encoded = encoder(encoder.read(X))
-        forms += [encoded[:, :3], (kernel._warping(encoded).T * kernel.scales)[:, :3]]
+        forms += [
+            encoded[:, :3],
+            (warp_inputs(encoded, kernel.mix, kernel.knots).T * kernel.scales)[:, :3],
+        ]
     save(model, tmp_path / "model")
     with zipfile.ZipFile(tmp_path / "model") as archive:
         names = [name for name in archive.namelist() if name.endswith(".npy")]
