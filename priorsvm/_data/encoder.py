@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -165,10 +166,20 @@ class Encoder:
 
     @property
     def feature_names_out(self) -> list[str]:
-        """The name of each encoded column. A one-hot column is called "column=category"."""
+        """The name of each encoded column, such as "column=category". Two may have the same."""
         pairs = self.categories.items()
         one_hot = [f"{name}={value}" for name, values in pairs for value in values]
         return self.numeric_columns + one_hot + [each.name for each in self.indicators]
+
+    @cached_property
+    def one_hot_positions(self) -> dict[str, dict[str, int]]:
+        """For each categorical column, the encoded column of each category."""
+        at = itertools.count(len(self.fill))
+        return {name: {key: next(at) for key in known} for name, known in self.categories.items()}
+
+    @property
+    def indicators_by_position(self) -> dict[int, ComputedFeature]:
+        return dict(enumerate(self.indicators, start=len(self.scale) - len(self.indicators)))
 
     def constrained(
         self, orders: Mapping[str, Order | None], on_trend: Thresholds, raw: Collection[str]
@@ -184,8 +195,7 @@ class Encoder:
         ranges = dict(zip(self.numeric_columns, ends, strict=True)) if self.indicators else {}
         outliers = self.outliers.constrained(orders, on_trend, raw, ranges)
         dropped = [each for each in self.outliers.indicated if each not in outliers.indicated]
-        first = len(self.scale) - len(self.indicators)
-        positions = [first + self.indicators.index(each) for each in dropped]
+        positions = [at for at, each in self.indicators_by_position.items() if each in dropped]
         return replace(
             self,
             orders=self.orders | {name: order for name, order in orders.items() if order},

@@ -182,7 +182,7 @@ class BaseKernelEstimator(BasePriorEstimator):
         check_is_fitted(self)
         encoder = self._predictor.encoder
         weights = self._sign * np.atleast_2d(self._predictor.raw_weights())
-        indicators = enumerate(encoder.indicators, start=-len(encoder.indicators))
+        indicators = encoder.indicators_by_position.items()
         of_outliers = [at for at, each in indicators if each in encoder.outliers.indicated]
         return np.delete(weights, of_outliers, axis=1)
 

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import norm as sparse_norm
 
+from priorsvm._data.checks import unused_name
 from priorsvm._data.encoder import ComputedFeature, Encoder
 from priorsvm._data.table import Table, numeric_matrix
 from priorsvm._expressions.formula import FormulaFeature, formula_features
@@ -74,11 +75,14 @@ class AxisLayout:
             *_numeric_axes(encoder, sample, constraints),
             *_categorical_axes(encoder, sample, constraints),
         ]
-        n_own, offset = len(axes), len(encoder.scale) - len(encoder.indicators)
-        column_of = {each: each.encoded_columns(encoder)[0] for each in scheme.all(FormulaBelief)}
-        axis_of: dict[Belief, int] = {each: n_own + at - offset for each, at in column_of.items()}
+        indicators = encoder.indicators_by_position
+        axis_at = {column: at for at, column in enumerate(indicators, start=len(axes))}
+        column_of: dict[Belief, int] = {
+            each: each.encoded_columns(encoder)[0] for each in scheme.all(FormulaBelief)
+        }
+        axis_of = {each: axis_at[column] for each, column in column_of.items()}
         ranked = {*axis_of.values()} - {at for each, at in axis_of.items() if each.size is not None}
-        for column, indicator in enumerate(encoder.indicators, start=offset):
+        for column, indicator in indicators.items():
             axes.append(_indicator_axis(encoder, sample, column, indicator, len(axes) in ranked))
         for belief in sign_constrained_beliefs(scheme):
             at = axis_of[belief]
@@ -92,9 +96,9 @@ class AxisLayout:
         self.knots = [axis.knots for axis in axes]
 
         self.patterns = [SignPattern(None, _signs(axes, None))]
-        for at, indicator in enumerate(encoder.indicators, start=n_own):
+        for column, indicator in indicators.items():
             if isinstance(indicator, ConditionIndicator):
-                self.patterns.append(SignPattern(at, _signs(axes, indicator)))
+                self.patterns.append(SignPattern(axis_at[column], _signs(axes, indicator)))
         is_constant = np.all([pattern.signs == FORBIDDEN for pattern in self.patterns], axis=0)
         # The columns whose opposite constraints could not be kept apart.
         self.constant_columns = sorted(
@@ -103,9 +107,9 @@ class AxisLayout:
 
         sources = np.array([axis.source for axis in axes], object)
         features = formula_features(encoder)
-        is_formula = np.isin(np.arange(len(axes)), [n_own + at - offset for at in features])
+        is_formula = np.isin(np.arange(len(axes)), [axis_at[column] for column in features])
         self.columns = np.unique(sources, return_inverse=True)[1]  # the number of each one's source
-        self.is_column = np.isin(sources, encoder.columns) & ~is_formula
+        self.is_column = np.isin(sources, encoder.columns)
         self.is_splittable = ~is_formula  # by the trees, so that a formula's effect stays apart
         # A stated size is to stay linear, so its axis gets no steps.
         self.is_linear = is_formula & ~np.isin(np.arange(len(axes)), [*ranked])
@@ -115,7 +119,7 @@ class AxisLayout:
         for at, belief in enumerate(beliefs):
             if belief in axis_of:
                 self.belief_axes[at, axis_of[belief]] = 1
-                self.belief_units[at] = np.ptp(features[axis_of[belief] - n_own + offset].limits)
+                self.belief_units[at] = np.ptp(features[column_of[belief]].limits)
             else:
                 is_own = np.isin(sources, belief.get_columns() or [])
                 self.belief_axes[at] = is_own & [axis.is_trend for axis in axes]
@@ -131,7 +135,7 @@ def _indicator_axis(
     encoder: Encoder, sample: Sample, column: int, indicator: ComputedFeature, is_ranked: bool
 ) -> WarpedAxis:
     """Linear between the indicator's limits, or warped as a numeric column is."""
-    source, knots = indicator.name, _linear_knots(0, 1)
+    source, knots = unused_name(indicator.name, encoder.columns), _linear_knots(0, 1)
     if isinstance(indicator, FormulaFeature):
         warped = _knots(indicator(sample.X), sample.weight) if is_ranked else None
         knots = _linear_knots(*indicator.limits) if warped is None else warped
@@ -202,7 +206,7 @@ def _numeric_axes(
     encoder: Encoder, sample: Sample, constraints: list[MonotonicConstraint]
 ) -> list[WarpedAxis]:
     numbers = numeric_matrix(sample.X.features)
-    names = encoder.feature_names_out[: numbers.shape[1]]
+    names = encoder.numeric_columns
     chosen = np.arange(len(names))
     if sparse.issparse(numbers):
         commonest = np.argsort(-sparse_norm(numbers, 0, axis=0), kind="stable")[:MAX_AXES]
@@ -267,10 +271,8 @@ def _categorical_axes(
     ordered = []
     indicators = []
     min_weight = _min_weight(sample.weight)
-    start = len(encoder.fill)
     for name, categories in encoder.categories.items():
-        columns = dict(zip(categories, range(start, start + len(categories)), strict=True))
-        start += len(categories)
+        columns = encoder.one_hot_positions[name]
         own = tuple(constraint for constraint in constraints if constraint.column == name)
         order = own[0].order if own else encoder.orders.get(name)
         if order is not None:

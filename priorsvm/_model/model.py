@@ -205,7 +205,7 @@ class Model:
                     f"F has no exact slope along {column!r}, since the term {feature.name} reads "
                     "it. Compare F at rows that differ in it."
                 )
-        along = encoder.feature_names_out.index(column)
+        along = encoder.numeric_columns.index(column)
         require_derivative(base.kernel, base.rows.X, along)
         return self._link(X, f"dF/d{column}", along)
 

@@ -352,8 +352,9 @@ def sign_constrained_beliefs(scheme: Any) -> list[FormulaBelief]:
 
 def _encoded_columns(name: str, order: Sequence[str] | None, encoder: Encoder) -> np.ndarray:
     """The encoded column of a number, or the indicators of an order from low to high."""
-    outputs = [name] if order is None else [f"{name}={value}" for value in order]
-    return np.array([encoder.feature_names_out.index(output) for output in outputs])
+    if order is None:
+        return np.array([encoder.numeric_columns.index(name)])
+    return np.array([encoder.one_hot_positions[name][value] for value in order])
 
 
 def enforced_by_signs(knowledge: list[Knowledge], kernel: Kernel) -> list[MonotonicConstraint]:

@@ -237,8 +237,7 @@ class WholeRegionKnowledge(Knowledge):
 
     def _warn_if_ineffective(self, encoder: Encoder) -> None:
         # A column that is unbounded both ways inside the region must have a coefficient of 0.
-        numeric = encoder.feature_names_out[: len(encoder.fill)]
-        if free := [name for name in numeric if name not in self.numeric]:
+        if free := [name for name in encoder.numeric_columns if name not in self.numeric]:
             warn(
                 f"{self.name!r} is to hold for any value of {listing(free)}, so a linear model "
                 "cannot use those columns. Limit them in the rule, or give a number of points.",
@@ -316,7 +315,7 @@ class WholeRegionKnowledge(Knowledge):
 def _encoded_limits(piece: Polyhedron, names: list[str], encoder: Encoder) -> np.ndarray:
     """The rows of [A, c], in the scaled columns. The first is 0 ≤ 0, so that there is one."""
     raw = np.array([np.zeros(len(names) + 1), *piece.limits])
-    columns = [encoder.feature_names_out.index(name) for name in names]
+    columns = [encoder.numeric_columns.index(name) for name in names]
     limits = np.zeros((len(raw), len(encoder.fill) + 1))
     limits[:, columns] = raw[:, :-1] * encoder.scale[columns]
     limits[:, -1] = raw[:, -1] + raw[:, :-1] @ encoder.centre[columns]
@@ -341,14 +340,13 @@ def _allowed_categories(
         for name in encoder.categories
     ]
     width = len(encoder.scale)
-    place = {output: at for at, output in enumerate(encoder.feature_names_out)}
     places = []
     for name, choice in numbers:
-        known = encoder.categories[name]
-        own = [place[f"{name}={value}"] for value in known if choice.allows(value)]
+        known, positions = encoder.categories[name], encoder.one_hot_positions[name]
+        own = [positions[value] for value in known if choice.allows(value)]
         if choice.are_excluded or not choice.values <= set(known):  # a new category may come
             unseen = encoder.unknown_code(name)
-            own.append(width if unseen is None else place[f"{name}={known[unseen]}"])
+            own.append(width if unseen is None else positions[known[unseen]])
         places.append(own)
     indicators = sparse.eye_array(width + 1, width, format="csr")[np.concatenate(places)]
     owners = np.repeat(np.arange(len(places)), list(map(len, places)))

@@ -131,6 +131,25 @@ def test_a_monotonic_constraint_leaves_the_probability_free_outside_its_region()
         np.testing.assert_allclose(model.predict_proba(grid)[:, 1], expit(log_odds(grid)), atol=0.1)
 
 
+@pytest.mark.parametrize("hard", [True, False])
+def test_a_column_named_like_a_category_is_not_taken_for_it(hard):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"x": random.normal(size=200), "g": random.choice(["lo", "hi"], 200)})
+    y = random.random(200) < np.where(X.g == "lo", 0.9, 0.1)
+    scheme = make_scheme("monotone", column="g", order=["lo", "hi"], hard=hard)
+    model = PriorSVC(scheme, kernel="linear", loss="logistic", tol=1e-8)
+
+    def probabilities(name):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", KnowledgeWarning)
+            model.fit(X.rename(columns={"x": name}), y)
+        return model.predict_proba(pd.DataFrame({name: X.x.mean(), "g": ["lo", "hi"]}))[:, 1]
+
+    assert probabilities("g=hi") == pytest.approx(probabilities("x"), abs=1e-5)
+    if hard:  # the rows say the opposite, so the two values are pooled
+        assert probabilities("g=hi") == pytest.approx([y.mean()] * 2, abs=1e-3)
+
+
 def test_an_ordered_categorical_needs_no_order():
     X, y, _ = random_case(1)
     X = X.fillna(0)

@@ -67,6 +67,16 @@ def test_conditions_on_categories_also_hold_for_categories_yet_to_come(tmp_path)
     assert load(tmp_path / "m").decision_function(corners).min() == pytest.approx(1, abs=1e-4)
 
 
+def test_two_categories_whose_encoded_columns_have_one_name_are_kept_apart():
+    random = np.random.default_rng(1)
+    rows = pd.DataFrame({"s": random.choice(["t=u", "v"], 60)})
+    rows["s=t"] = np.where(Y > 0, "u", "w")
+    model = PriorSVC(whole("s == 't=u'"), kernel="linear", tol=1e-7).fit(rows, Y)
+    vertices = [[1, 0, *other] for other in np.eye(3)[:, :2]]
+    objective, _ = transcription(pd.get_dummies(rows), vertices)
+    assert model.objective_ == pytest.approx(objective, rel=1e-5)
+
+
 @pytest.mark.parametrize("kind", [PriorSVC, PriorSVCCV])
 def test_a_model_of_probabilities_decides_as_the_rule_says_however_far_out(kind):
     scheme = whole("a <= 2 and b >= 0.5", "negative") + make_scheme("lin", fn_cost=4)

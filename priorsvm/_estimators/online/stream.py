@@ -171,15 +171,14 @@ def _rows_of_unseen_categories(
     quota = min(limit // (2 * indicators or 1), _LANDMARKS_PER_CATEGORY) or 1
     room = max(limit - len(state.basis), limit // 4 if indicators <= limit else 0)
     wanted = []
-    start = len(encoder.fill)
-    for name, known in encoder.categories.items():
-        unseen = np.flatnonzero(encoder.centre[start : start + len(known)] == 0)  # none is centred
+    for name, positions in encoder.one_hot_positions.items():
+        columns = np.fromiter(positions.values(), int)
+        unseen = np.flatnonzero(encoder.centre[columns] == 0)  # none is centred
         if len(unseen):
             codes = encoder.codes(table, name)
-            counts = dense(state.basis.centres[:, start + unseen]).sum(axis=0).astype(int)
+            counts = dense(state.basis.centres[:, columns[unseen]]).sum(axis=0).astype(int)
             for code, count in zip(unseen[counts < quota], counts[counts < quota], strict=True):
                 wanted += np.flatnonzero(codes == code)[: quota - count].tolist()
-        start += len(known)
     return list(dict.fromkeys(wanted))[:room]
 
 
