@@ -326,16 +326,12 @@ class Policy:
                 )
         return replace(self, multipliers=multipliers)
 
-    def error_rate(self, limit: RateLimit, rows: ScoredSample) -> float | None:
-        """The rate of the limited error on these rows, or None if none of them can have it."""
-        return limit._error_rate(rows.sample, self.predicts_positive(rows.sample.X, rows.F))
-
     def check_rate_limits(self, trained: ScoredSample) -> None:
         """Refuse if a guarantee's threshold breaks a rate limit on the training rows."""
         guarantees = [each.constraint for each in self.thresholds]
         for limit in self.scheme.all(RateLimit):
             if opposed := [each.get_name() for each in guarantees if each.label != limit.label]:
-                rate = self.error_rate(limit, trained) or 0.0
+                rate = limit._error_rate(self, trained) or 0.0
                 if rate > limit.cap + _ROUNDING:
                     raise InfeasibleError(
                         f"Satisfying {listing(opposed)} breaks {limit.get_name()!r}: the rate is "

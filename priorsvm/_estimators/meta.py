@@ -22,9 +22,9 @@ from priorsvm._data.encoder import Encoder
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.labels import Labels, outcomes_of
 from priorsvm._data.matrices import take_rows
-from priorsvm._data.splits import IndexPair, Splitter
+from priorsvm._data.splits import IndexPair
 from priorsvm._data.table import Table, TableLike
-from priorsvm._decision.policy import Policy, policy_for
+from priorsvm._decision.policy import policy_for
 from priorsvm._estimators import meta_constraints, third_party
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._estimators.preprocessing import (
@@ -43,7 +43,7 @@ from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._canonical import CanonicalScheme
 from priorsvm.schemes._clipping import Clipper
 from priorsvm.schemes._costs import Prevalence
-from priorsvm.schemes._knowledge import ON_THE_TRAINING_ROWS, KnowledgeRecord, ScoredSample
+from priorsvm.schemes._knowledge import ScoredSample
 from priorsvm.schemes._rate_constraints import RateLimit
 from priorsvm.schemes._registry import as_canonical
 
@@ -183,7 +183,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         beliefs = zip(training.belief_records(at_sample), uses, strict=True)
         records = [
             *meta_constraints.constraint_records(stated, training.sample, predictor.unclipped),
-            *(_limit_record(limit, policy, trained, held_out) for limit in limits),
+            *(limit._record(policy, trained, held_out) for limit in limits if trained),
             *clipper.records(training.sample, at_sample),
             *guarantee_records,
             *(record | {"holds": holds} for record, holds in beliefs),
@@ -305,19 +305,6 @@ def _scored_for(
     return ScoredSample(sample, predictor.on(data)), ScoredSample(sample, held_out)
 
 
-def _limit_record(
-    limit: RateLimit, policy: Policy, trained: ScoredSample | None, held_out: ScoredSample | None
-) -> KnowledgeRecord:
-    assert trained is not None and held_out is not None
-    return {
-        "name": limit.get_name(),
-        "holds": ON_THE_TRAINING_ROWS,
-        "training_rate": policy.error_rate(limit, trained),
-        "cap": limit.cap,
-        "held_out_rate": policy.error_rate(limit, held_out),
-    }
-
-
 @dataclass(frozen=True, eq=False)
 class _WrappedInput(FitInput):
     features: TableLike = None  # what the classifier is given
@@ -327,7 +314,7 @@ class _WrappedInput(FitInput):
 
     def in_folds(self) -> tuple[Self, list[IndexPair]]:
         """The same cases, listed so that splits of whole rows share out any counts."""
-        listed, splits = Splitter(self.units, self.labels.outcomes).expanded_folds(_N_FOLDS)
+        listed, splits = self.splitter.expanded_folds(_N_FOLDS)
         return self.subset(listed), splits
 
 

@@ -15,11 +15,13 @@ from priorsvm.kernels._base import Kernel
 from priorsvm.schemes._base import ElementaryScheme
 from priorsvm.schemes._knowledge import (
     ON_THE_TRAINING_ROWS,
-    Decision,
+    DecisionRule,
     FitContext,
     Knowledge,
     KnowledgeRecord,
     Sample,
+    ScoredSample,
+    subsample,
 )
 
 if TYPE_CHECKING:
@@ -60,13 +62,6 @@ class RateConstraint(ElementaryScheme):
     def check_params(self) -> None:
         check_choice("mistake", self.mistake, ["false_alarm", "miss"])
         self.regions()
-
-    def _error_rate(self, sample: Sample, is_positive: np.ndarray) -> float | None:
-        """The weighted rate of the error under these predictions, or None if no row can have it."""
-        weight = sample.weight * counted_rows(self, sample)
-        if not weight.any():
-            return None
-        return float(np.average(is_positive != (self.label > 0), weights=weight))
 
 
 def counted_rows(constraint: RateConstraint, sample: Sample) -> np.ndarray:
@@ -120,11 +115,7 @@ class RateLimit(RateConstraint):
 
             return shares @ cp.pos(1 - self.label * F) <= self.cap
 
-        def review(decision: Decision) -> dict[str, float]:
-            is_error = (decision(points) >= 0) != (self.label > 0)
-            return {"training_rate": float(shares @ is_error), "cap": self.cap}
-
-        return [RateLimitKnowledge(self.get_name(), points, impose, review, constraint=self)]
+        return [RateLimitKnowledge(self.get_name(), points, impose, constraint=self)]
 
     def get_name(self) -> str:
         return f"{self._rate}{self._region_suffix}"
@@ -133,6 +124,27 @@ class RateLimit(RateConstraint):
         rows, error = (positive, "missed") if self.label > 0 else (negative, "flagged")
         where = self._region_suffix
         return [f"At most {self.cap:.1%} of the {rows} training rows{where} may be {error}."]
+
+    def _error_rate(self, policy: DecisionRule, rows: ScoredSample) -> float | None:
+        """The weighted rate of the error on these rows, or None if none of them can have it."""
+        rows = rows.take(counted_rows(self, rows.sample))
+        if not rows.sample.weight.any():
+            return None
+        is_error = policy.predictions(rows.sample.X, rows.F) != (self.label > 0)
+        return float(np.average(is_error, weights=rows.sample.weight))
+
+    def _record(
+        self, policy: DecisionRule, trained: ScoredSample, held_out: ScoredSample | None
+    ) -> KnowledgeRecord:
+        record: KnowledgeRecord = {
+            "name": self.get_name(),
+            "holds": ON_THE_TRAINING_ROWS,
+            "training_rate": self._error_rate(policy, trained),
+            "cap": float(self.cap),
+        }
+        if held_out is not None and (rate := self._error_rate(policy, held_out)) is not None:
+            record["held_out_rate"] = rate
+        return record
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,13 +161,10 @@ class RateLimitKnowledge(Knowledge):
         return ON_THE_TRAINING_ROWS
 
     def _record(self, context: FitContext) -> KnowledgeRecord:
-        record = super()._record(context)
-        if context.held_out is not None:
-            rows = context.held_out.take(counted_rows(self.constraint, context.held_out.sample))
-            if len(rows.F):
-                is_positive = context.policy.scores(rows.sample.X, rows.F) >= 0
-                record["held_out_rate"] = self.constraint._error_rate(rows.sample, is_positive)
-        return record
+        rows = subsample(context.sample, counted_rows(self.constraint, context.sample))
+        trained = ScoredSample(rows, context.F(rows.X))
+        own = self.constraint._record(context.policy, trained, context.held_out)
+        return super()._record(context) | own
 
 
 class Guarantee(RateConstraint):

@@ -185,6 +185,7 @@ def test_rate_limits_that_conflict_only_on_held_out_rows_give_a_warning():
         model = PriorClassifier(memorising, limits).fit(X, y)
     assert (model.predict(X) == y).all()
     assert all(record["held_out_rate"] > 0.2 for record in model.knowledge_)
+    assert [record["training_rate"] for record in model.knowledge_] == [0, 0]
 
 
 def test_a_guarantee_that_breaks_a_rate_limit_is_refused_as_by_a_kernel_model():
