@@ -244,10 +244,18 @@ def format_range(low: float, high: float, time_type: TimeType | None) -> str:
     return f"{format_value(low, time_type)} to {format_value(high, time_type)}"
 
 
-def format_value(value: float, time_type: TimeType | None) -> str:
-    """One number or time, for a message."""
-    if time_type is None:
-        return f"{value:.10g}"
+def format_value(value: float | str, time_type: TimeType | None) -> str:
+    """One cell of a table, for a message."""
+    if isinstance(value, str):
+        return repr(str(value))
+    if pd.isna(value):
+        return "missing"
+    return f"{value:.10g}" if time_type is None else format_times(np.array([value]), time_type)[0]
+
+
+def format_times(days: np.ndarray, time_type: TimeType) -> list[str]:
+    """Durations in days, and dates with their time of day unless that is midnight."""
     if time_type == DURATION:
-        return f"{value:g} days"
-    return str(as_times(np.array([value]), time_type).tz_localize(None).to_numpy("M8[D]")[0])
+        return [f"{each:g} days" for each in days]
+    minutes = as_times(days, time_type).tz_localize(None).to_numpy("M8[m]")
+    return [str(each).removesuffix("T00:00").replace("T", " ") for each in minutes]

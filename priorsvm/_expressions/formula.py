@@ -12,6 +12,7 @@ from pandas.api.types import is_list_like
 from scipy.special import logit
 
 from priorsvm._data.checks import check_number
+from priorsvm._data.columns import format_value
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.outliers import inliers
 from priorsvm._data.table import Table, numeric_table
@@ -65,7 +66,10 @@ class Formula:
             return values
         row = np.argmin(np.isfinite(values))
         cells = {name: table[name][row] for name in self.columns}
-        inputs = " and ".join(f"{name} is {_format_cell(cell)}" for name, cell in cells.items())
+        inputs = " and ".join(
+            f"{name} is {format_value(cell, table.schema.time_types.get(name))}"
+            for name, cell in cells.items()
+        )
         remedy = "Correct or drop that row, or limit the formula with min and max."
         if any(pd.isna(cells[name]) for name in self.unguarded_columns):
             remedy = "Fill that in, or drop the row."
@@ -182,12 +186,6 @@ def formula_features(encoder: Encoder) -> dict[int, FormulaFeature]:
     """The encoder's columns that are formulas, by their positions."""
     indicators = encoder.indicators_by_position.items()
     return {at: each for at, each in indicators if isinstance(each, FormulaFeature)}
-
-
-def _format_cell(cell: str | float) -> str:
-    if pd.isna(cell):
-        return "missing"
-    return repr(cell) if isinstance(cell, str) else f"{cell:g}"
 
 
 Amount: TypeAlias = float | Formula

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from priorsvm._data.checks import check_count
-from priorsvm._data.columns import DURATION, as_times
+from priorsvm._data.columns import format_times
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table
 from priorsvm._decision.reasons import not_given
@@ -104,11 +104,8 @@ def _format_column(name: str, encoder: Encoder, table: Table) -> list[str]:
     values = table[name]
     if name in encoder.categories:
         return values.tolist()
-    if (time_type := encoder.time_types.get(name)) == DURATION:
-        return [f"{days:g} days" for days in values]
-    if time_type:
-        datetimes = as_times(values, time_type).strftime("%Y-%m-%d %H:%M")
-        return [text.removesuffix(" 00:00") for text in datetimes]
+    if time_type := encoder.time_types.get(name):
+        return format_times(values, time_type)
 
     position = table.numeric_columns.index(name)
     texts = [_format_number(x) for x in values]

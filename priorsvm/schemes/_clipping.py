@@ -18,6 +18,7 @@ import pandas as pd
 from scipy import sparse
 
 from priorsvm._data.checks import listing
+from priorsvm._data.columns import format_value
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table, assign_keeping_missing
 from priorsvm._expressions.intervals import MAX_CELLS, Box, CellGrid, Interval, is_exact, may_hold
@@ -379,7 +380,7 @@ def _describe_contradiction(
     regions = [*lower.regions(), *upper.regions()]
     cells = {name: point[name][0] for region in regions for name in region.columns}
     values = ", ".join(
-        f"{name} = {value!r}" if isinstance(value, str) else f"{name} = {value:.10g}"
+        f"{name} = {format_value(value, point.schema.time_types.get(name))}"
         for name, value in cells.items()
     )
     example = f" at {values}" if values else ""

@@ -192,3 +192,17 @@ def test_a_transform_that_guards_a_missing_value_gives_a_value():
     copies = transformed(invariance, filled(X[["a", "b", "x"]]))
     assert_array_equal(copies["a"], X.a + X.x.isna())
     assert_array_equal(copies["b"], (X.b + (X.x > 3)).mask(X.x.isna()))
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        (pd.Timestamp("2021-03-04"), "2021-03-04"),
+        (pd.Timestamp("2021-03-04 15:30", tz="Asia/Tokyo"), "2021-03-04 15:30"),
+        (pd.Timedelta(hours=36), "1.5 days"),
+    ],
+)
+def test_an_undefined_formula_gives_a_time_as_a_time(cell, text):
+    rows = as_table(pd.DataFrame({"when": [cell], "a": 0, "c": "x"}))
+    with pytest.raises(RuleError, match=f"when is {text} and a is 0 and c is 'x'. "):
+        Formula("when / a + (c == 'x')")(rows)

@@ -248,6 +248,16 @@ def test_formulas_that_meet_only_far_from_the_data_contradict(table):
         logistic(disc + risk("a + b > 61.4", at_most=0.3)).fit(*table)
 
 
+@pytest.mark.filterwarnings("ignore:The region")
+@pytest.mark.parametrize("day", ["2021-01-05", "2031-01-05"])  # among the rows, and beyond them
+def test_a_contradiction_gives_a_date_as_a_date(table, day):
+    X, y = table
+    X = X.assign(day=pd.date_range("2021-01-01", periods=len(X)))
+    bounds = risk(f"day >= '{day}'", at_least=0.6) + risk(f"day <= '{day}'", at_most=0.3)
+    with pytest.raises(InfeasibleError, match=rf"at day = {day}\. "):
+        logistic(bounds).fit(X, y)
+
+
 def test_a_contradiction_that_the_fit_cannot_see_is_an_error_at_its_row(table):
     X, y = table
     ceiling = risk(lambda X: np.where(X.c == 60, -1, X.a), at_most=0.3)
