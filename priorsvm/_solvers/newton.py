@@ -36,7 +36,7 @@ _MIN_FIRST_WIDTH = 2.0  # of the size of F, so that every row starts on the kink
 _MAX_FIRST_CURVATURE = 10  # the most curvature that the first kink gives an average row
 
 # A sampled Hessian costs a few more steps, but each is far cheaper on many rows.
-_SAMPLED_ROWS_PER_FEATURE = 12
+_SAMPLED_ROWS_PER_FEATURE = 7
 _FREE_HESSIAN_WORK = 2**29  # multiply-adds that are not worth saving
 _STEPS_BEFORE_DOUBLING = 8  # slow progress at one width suggests that the sample is too small
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain
 from typing import Protocol, TypeVar
@@ -62,6 +62,8 @@ class StreamedFeatures:
             self.points = both.take(slice(len(basis), None))
         else:
             self.points = self.centres.like(X)
+        precision = np.float32 if self.points.is_float32 else float
+        self._rounded = replace(basis, factor=basis.factor.astype(precision, copy=False))
 
     def __matmul__(self, theta: np.ndarray) -> np.ndarray:
         return self.points.times(self.centres, self.basis.coefficients(theta))
@@ -72,7 +74,7 @@ class StreamedFeatures:
 
     def __getitem__(self, index: np.ndarray) -> np.ndarray:
         kernel_values = self.centres.matrix(self.points.take(index))
-        return self.basis.project(kernel_values.T).T
+        return self._rounded.project(kernel_values.T).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +177,7 @@ class RowBlock:
             features = features * root.astype(features.dtype)
             border = np.hstack([root, root * rows.y[index, None] * rows.G[index]])
             hessian[:rank, :rank] += dense(features.T @ features)
-            hessian[:rank, rank:] += features.T @ border
+            hessian[:rank, rank:] += features.T @ border.astype(features.dtype)
             hessian[rank:, rank:] += border.T @ border
         hessian[rank:, :rank] = hessian[:rank, rank:].T
         return hessian

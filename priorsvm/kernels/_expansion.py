@@ -280,9 +280,8 @@ class NystromBasis:
         return len(self.factor)
 
     def project(self, kernel_values: np.ndarray) -> np.ndarray:
-        """Coordinates of the function(s) with these values at the centres, in their precision."""
-        factor = self.factor.astype(kernel_values.dtype, copy=False)
-        return solve_triangular(factor, kernel_values, lower=True, check_finite=False)
+        """Coordinates of the function(s) with these values at the centres."""
+        return solve_triangular(self.factor, kernel_values, lower=True, check_finite=False)
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         return solve_triangular(self.factor, theta, lower=True, trans="T", check_finite=False)
