@@ -25,6 +25,7 @@ from priorsvm.kernels._standard import Regional, RegionIndicatorKernel
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._canonical import CanonicalScheme
 from priorsvm.schemes._knowledge import FitContext, KnowledgeRecord, Mesh, Sample
+from priorsvm.schemes._weights import cost_unit, row_weights
 
 # The power of the costs in the logistic loss's weights. Any value gives true probabilities.
 COST_EXPONENT = 0.5
@@ -62,7 +63,7 @@ def training_rows(
                 'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
             )
         costs = scheme.costs_only().only(lambda term: _may_weight(term, sample.X.schema.ignored))
-    weight = scheme.weights_under(costs, sample)
+    weight = row_weights(scheme, costs, sample)
     strata = _strata(y, weight, sample.weight)
     if settings.loss.has_proba:
         # Costly rows get more weight, and the margins undo the bias of that.
@@ -81,7 +82,7 @@ def _regression_rows(
     So the first are charged for an underestimate, as positives are for a false negative.
     """
     matrix, y = scheme.cost_matrix(sample.X), np.repeat([1.0, -1.0], len(sample.y))
-    error_cost = np.concatenate([matrix.fn, matrix.fp]) / scheme.cost_unit(sample)
+    error_cost = np.concatenate([matrix.fn, matrix.fp]) / cost_unit(scheme, sample)
     cost = error_cost * np.tile(sample.weight * scheme.frequency_weights(sample), 2)
     margin = y * np.tile(sample.y, 2) - epsilon
     return _repeated_rows(X, y, cost, margin, np.empty((len(y), 0)))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from priorsvm._data.checks import check_per_row, require_rows
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
 from priorsvm._expressions.formula import Formula
@@ -22,12 +23,11 @@ from priorsvm.schemes._hypothesis_test import HypothesisTest
 from priorsvm.schemes._knowledge import AuditEntry, Knowledge, Mesh, Sample, collected
 from priorsvm.schemes._weights import (
     COST_METHODS,
-    checked_costs,
     class_costs_of,
     error_costs,
     inherited_costs,
-    inherited_margins,
     mean_by_label,
+    mesh_density,
     require_two_actions,
     row_weights,
     weight_factors,
@@ -144,7 +144,11 @@ class Scheme(BaseEstimator):
         """
         table = as_table(X)
         if self._defines("costs"):
-            return 0.0, *checked_costs(self, table), 0.0
+            name = f"{type(self).__name__}.costs"
+            fp, fn = (check_per_row(name, cost, len(table)) for cost in self.costs(table))
+            for cost in (fp, fn):
+                require_rows(name, cost, cost > 0, "above 0")
+            return 0.0, fp, fn, 0.0
         return inherited_costs(self, table)
 
     def weights(self, sample: Sample) -> Any:
@@ -179,7 +183,12 @@ class Scheme(BaseEstimator):
         float or ndarray of shape (n_samples,)
             By default 1.
         """
-        return inherited_margins(self, sample)
+        margins = np.ones(len(sample.y))
+        for part in self.get_parts():
+            for each in part._outermost("margins"):
+                name = f"{type(each).__name__}.margins"
+                margins *= check_per_row(name, each.margins(sample), len(margins))
+        return margins
 
     def meshes(self, sample: Sample) -> list[Mesh]:
         """Make labelled points to add to the training rows.
@@ -348,9 +357,8 @@ class Scheme(BaseEstimator):
         share = positive_share or next((s._prevalence for s in self._walk() if s._prevalence), 0.5)
         weights = partial(row_weights, self, self)
         negative, positive = mean_by_label(self, weights, table, confidence, share)
-        meshes = sum(each._mesh_density(table) for each in self._walk())
         with np.errstate(invalid="ignore"):
-            return np.nan_to_num((negative - meshes) / (negative + positive))
+            return np.nan_to_num((negative - mesh_density(self, table)) / (negative + positive))
 
     def __add__(self, other: Scheme) -> Scheme:
         if not isinstance(other, Scheme):

@@ -33,14 +33,7 @@ from priorsvm.schemes._invariance import Invariance
 from priorsvm.schemes._knowledge import AuditEntry, KnowledgeRecord, Sample
 from priorsvm.schemes._monotone import MonotonicScheme, require_one_order
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint, RateLimit
-from priorsvm.schemes._weights import (
-    COST_METHODS,
-    checked_weights,
-    cost_matrix,
-    cost_unit,
-    row_weights,
-    weight_factors,
-)
+from priorsvm.schemes._weights import COST_METHODS, checked_weights, cost_matrix, weight_factors
 
 Kind = TypeVar("Kind", bound=Scheme)
 
@@ -239,17 +232,9 @@ class CanonicalScheme(Scheme):
 
     # Weights
 
-    def cost_unit(self, sample: Sample) -> float:
-        """The cost that a weight of 1 stands for."""
-        return cost_unit(self, sample)
-
     def frequency_weights(self, sample: Sample) -> np.ndarray:
         """How many observations each row stands for, in a model of the probabilities."""
         return weight_factors(self, sample, has_proba=True)
-
-    def weights_under(self, costs: CanonicalScheme, sample: Sample) -> np.ndarray:
-        """Its `weights`, with these costs in place of its own."""
-        return row_weights(self, costs, sample)
 
     def weights_that_ignore_costs(self, sample: Sample) -> list[Scheme]:
         """The terms whose own weights treat both classes alike, though their costs do not."""
@@ -288,10 +273,6 @@ class CanonicalScheme(Scheme):
         return [line for each in self._outermost(*methods) for line in _notation(each, factor)]
 
     # With unlimited data
-
-    def mesh_density(self, table: Table) -> np.ndarray:
-        """The signed weight of mesh points per training row near each row."""
-        return np.zeros(len(table)) + sum(each._mesh_density(table) for each in self._schemes)
 
     @property
     def terms_without_known_limit(self) -> list[Scheme]:

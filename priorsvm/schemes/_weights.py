@@ -1,7 +1,8 @@
-"""How the costs and margins of a scheme's parts multiply, and the rows' weights that follow.
+"""How the costs of a scheme's parts multiply, and the rows' weights that follow.
 
 A weight is the cost of an error on the row, times factors that are no costs, such as a confidence.
-Each `scheme` here is a `Scheme`, whose default methods are written in these functions.
+Each `scheme` here is a `Scheme`, whose default methods are written in these functions. They are no
+methods themselves, so that a subclass is free to use such names as `_cost_matrix`.
 """
 
 import math
@@ -47,15 +48,6 @@ def inherited_costs(scheme: Any, table: Table) -> OutcomeCosts:
         parts_fp, parts_fn = class_costs_of(parts)
         fp, fn = fp * own_fp / (parts_fp or 1), fn * own_fn / (parts_fn or 1)
     return tn, fp, fn, tp
-
-
-def checked_costs(scheme: Any, table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """What its `costs` returns, as two numbers above 0 for each row."""
-    name = f"{type(scheme).__name__}.costs"
-    fp, fn = (check_per_row(name, cost, len(table)) for cost in scheme.costs(table))
-    for cost in (fp, fn):
-        require_rows(name, cost, cost > 0, "above 0")
-    return fp, fn
 
 
 def cost_matrix(scheme: Any, table: Table) -> CostMatrix:
@@ -120,14 +112,9 @@ def checked_weights(scheme: Any, sample: Sample) -> np.ndarray:
     return weights
 
 
-def inherited_margins(scheme: Any, sample: Sample) -> np.ndarray:
-    """The product of the parts' margins."""
-    margins = np.ones(len(sample.y))
-    for part in scheme.get_parts():
-        for each in part._outermost("margins"):
-            name = f"{type(each).__name__}.margins"
-            margins *= check_per_row(name, each.margins(sample), len(margins))
-    return margins
+def mesh_density(scheme: Any, table: Table) -> np.ndarray:
+    """The signed weight of mesh points per training row near each row, with unlimited data."""
+    return np.zeros(len(table)) + sum(each._mesh_density(table) for each in scheme._walk())
 
 
 def mean_by_label(

@@ -26,7 +26,7 @@ from priorsvm.schemes._confidence import WuSrihari
 from priorsvm.schemes._costs import Lin, Original
 from priorsvm.schemes._knowledge import AuditEntry, Mesh, Sample, label_of
 from priorsvm.schemes._registry import as_scheme
-from priorsvm.schemes._weights import mean_by_label
+from priorsvm.schemes._weights import cost_unit, mean_by_label, mesh_density
 from priorsvm.theory._distributions import Distribution, as_distribution
 
 BAYES_RULES = ("f_c", "f_q'", "f_q")
@@ -181,7 +181,7 @@ def _limit_threshold(
         raise UnknownLimitError(f"no formula says what {unknown[0].get_name()!r} does to it")
 
     table = as_table(X)
-    meshes = scheme.mesh_density(table)
+    meshes = mesh_density(scheme, table)
     if meshes.any():
         if power is None:
             raise UnknownLimitError("a growing mesh biases the probabilities")
@@ -208,7 +208,7 @@ def _limit_threshold(
 
 def _cost_unit(scheme: CanonicalScheme, X: np.ndarray, weight: np.ndarray) -> float:
     ones = np.ones(len(X))
-    return scheme.cost_unit(Sample(as_table(X), ones, weight, ones, positive_share=1.0))
+    return cost_unit(scheme, Sample(as_table(X), ones, weight, ones, positive_share=1.0))
 
 
 class GrowingMesh(ElementaryScheme):
