@@ -19,7 +19,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from priorsvm._data.checks import check_choice, check_number, suggestion
+from priorsvm._data.checks import check_choice, check_number, require_column
 from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table
@@ -319,8 +319,7 @@ def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = N
     if not names:
         raise InputError("columns is empty. Name at least one, or leave it out.")
     for name in names:
-        if name not in known:
-            raise InputError(f"There is no column {name!r}. {suggestion(name, known)}")
+        require_column("columns", name, known)
 
     n_cols = min(len(names), _PANELS_PER_ROW)
     n_rows = -(-len(names) // n_cols)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from numbers import Integral, Real
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,14 @@ def check_number(
     bounds = {"above": above, "of at least": at_least, "below": below}
     limits = " and".join(f" {word} {at:g}" for word, at in bounds.items() if at is not None)
     raise InputError(f"{name} must be a {kind}{limits}; got {value!r}.")
+
+
+def check_numbers(name: str, values: object, **limits: Any) -> list[float]:
+    """One or more floats, each within the limits that `check_number` takes."""
+    listed = np.array(values, dtype=object)
+    if listed.ndim != 1 or not len(listed):
+        raise InputError(f"{name} must be a list of one or more numbers; got {values!r}.")
+    return [check_number(f"Each of {name}", each, **limits) for each in listed]
 
 
 def is_count(value: object) -> TypeGuard[int]:

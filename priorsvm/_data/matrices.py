@@ -1,4 +1,4 @@
-"""Operations on the rows of a matrix that may be dense or sparse."""
+"""Operations on the rows and columns of a matrix that may be dense or sparse."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -28,6 +28,13 @@ def take_rows(matrix: Matrix, rows: RowIndex) -> Matrix:
     if isinstance(matrix, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
         return matrix.take(rows, axis=0)  # several times faster than indexing, for narrow rows
     return matrix.iloc[rows] if isinstance(matrix, pd.DataFrame) else matrix[rows]
+
+
+def take_column(matrix: Matrix, position: int) -> np.ndarray:
+    """A dense copy of one column."""
+    if sparse.issparse(matrix):
+        return matrix[:, [position]].toarray().ravel()
+    return matrix[:, position].copy()
 
 
 def stack_rows(matrices: Sequence[Matrix]) -> Matrix:

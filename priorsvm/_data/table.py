@@ -25,6 +25,7 @@ from priorsvm._data.matrices import (
     column_extremes,
     dense,
     stack_rows,
+    take_column,
     take_rows,
 )
 from priorsvm.exceptions import InputError
@@ -86,7 +87,7 @@ class Table:
             return Table(self.columns, numbers, categoricals, self.schema, imputed)
         if key in self._categoricals:
             return np.asarray(self._categoricals[key], dtype=object)
-        return _column_of(self._numbers, self._position(key))
+        return take_column(self._numbers, self._position(key))
 
     @property
     def numeric_columns(self) -> list[str]:
@@ -127,7 +128,7 @@ class Table:
         else:
             missing = np.isnan(self[name])
         if self._imputed is not None:
-            missing |= _column_of(self._imputed, self.columns.index(name))
+            missing |= take_column(self._imputed, self.columns.index(name))
         return missing
 
     def assign(self, /, **columns: ArrayLike) -> Table:
@@ -204,12 +205,6 @@ class Table:
         if name not in self._positions:
             raise InputError(f"There is no column {name!r}. {suggestion(name, self.columns)}")
         return self._positions[name]
-
-
-def _column_of(matrix: Matrix, position: int) -> np.ndarray:
-    if sparse.issparse(matrix):
-        return matrix[:, [position]].toarray().ravel()
-    return matrix[:, position].copy()
 
 
 def _masked(marks: Matrix, mask: np.ndarray) -> Matrix:

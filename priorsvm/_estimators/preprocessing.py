@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
-from priorsvm._data.checks import listing
+from priorsvm._data.checks import listing, missing_columns_message
 from priorsvm._data.columns import as_pandas
 from priorsvm._data.conversion import as_frame, column_labels_of
 from priorsvm._data.encoder import MAX_CATEGORIES, Encoder
@@ -181,8 +181,8 @@ class RawPreprocessor(Preprocessor):
             return sparse.csr_array(numeric_matrix(table))
         read = table.to_frame()
         frame = read if X is None else as_frame(roles.features(X))
-        if absent := [name for name in roles.learned if name not in frame]:
-            raise InputError(f"X lacks the column(s) {listing(absent)} of the training data.")
+        if not all(name in frame for name in roles.learned):
+            raise InputError(missing_columns_message("X", roles.learned, frame.columns))
         changed = {}
         for name in read.columns.intersection(roles.learned):
             is_imputed = (table.is_missing(name) & read[name].notna()).any()

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr
 from sklearn.base import BaseEstimator
 
-from priorsvm._data.checks import check_count, check_number, is_count, suggestion
+from priorsvm._data.checks import check_count, check_number, is_count, require_column
 from priorsvm._data.columns import NAIVE_DATETIME, as_days, holds_iso_dates, time_type_of
 from priorsvm._data.conversion import as_frame
 from priorsvm._data.ignored import column_names_of
@@ -76,8 +76,7 @@ def _read_times(time: str | ArrayLike, X: TableLike, n_samples: int) -> np.ndarr
     if isinstance(time, str):
         name = time
         columns, _ = column_names_of(X)
-        if name not in columns:
-            raise InputError(f"time names {name!r}, not a column. {suggestion(name, columns)}")
+        require_column("time", name, columns)
         time = as_frame(X).iloc[:, columns.index(name)]
     values = pd.Series(as_column(time, n_samples, name)).infer_objects()
     if values.dtype.kind in "iuf":

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorsvm._data.checks import check_number
+from priorsvm._data.checks import check_numbers
 from priorsvm._data.table import Table
 from priorsvm._model.axes import MAX_AXES, has_many_rare_categories
 from priorsvm._model.formulation import Formulation
@@ -52,13 +52,9 @@ class Grid:
     """The caller's choices, checked. None leaves one to the defaults."""
 
     def __init__(self, kernels: object, rule_weights: object, Cs: object) -> None:
-        def numbers(name: str, values: object, **limit: Any) -> list[float]:
-            listed = _as_list(name, values)
-            return sorted(check_number(f"Each of {name}", each, **limit) for each in listed)
-
         self.kernels = None if kernels is None else [*map(as_kernel, _as_list("kernels", kernels))]
-        self.rule_weights = numbers("rule_weights", rule_weights, at_least=0)
-        self.Cs = None if Cs is None else numbers("Cs", Cs, above=0)
+        self.rule_weights = sorted(check_numbers("rule_weights", rule_weights, at_least=0))
+        self.Cs = None if Cs is None else sorted(check_numbers("Cs", Cs, above=0))
 
     def learns_kernel(self, settings: Settings, features: Table) -> bool:
         """Whether the search will learn kernels from y. Trees do not suit very wide tables."""

@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from priorsvm._data.checks import check_bool, check_count, check_number, check_sample_weight
 from priorsvm._data.conversion import as_table
+from priorsvm._data.encoder import Encoder
 from priorsvm._estimators.svc import PriorSVC
 from priorsvm._estimators.svr import PriorSVR
 from priorsvm._expressions.region import Region
@@ -48,11 +49,8 @@ def _resolve_kernel(
             f"The theory concerns a fixed kernel, but {kernel!r} is learned from the rows. "
             "Use one such as Gaussian(gamma=10)."
         )
-    # On large samples, gamma="scale" tends to 1/(n_features · the variance of all entries).
     X = distribution._sobol_points(2**12)
-    density = distribution._density(X)
-    mean = np.average(X.mean(axis=1), weights=density)
-    scale = float(1 / np.average(((X - mean) ** 2).sum(axis=1), weights=density))
+    scale = Encoder.imputing(as_table(X), distribution._density(X)).gamma  # as on a large sample
     if not isinstance(kernel, Regional):
         kernel = kernel._resolved(scale, distribution.dimension)
         require_mercer(kernel, X[:256])

@@ -316,7 +316,7 @@ def test_the_plot_shows_each_term_against_its_value(coarse):
     assert len(panels["b"].lines[1].get_ydata()) == X.b.isna().sum()
     assert {label.get_text() for label in panels["kind"].get_xticklabels()} == {*"pqr", "(missing)"}
     panels["a"].figure.canvas.draw()
-    with pytest.raises(InputError, match="no column 'knid'"):
+    with pytest.raises(InputError, match="'knid', which is not a column. Did you mean 'kind'"):
         plot_effects(model, X, ["knid"])
     plt.close("all")
 

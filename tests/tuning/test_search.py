@@ -93,3 +93,18 @@ def test_the_score_under_a_prevalence_weighs_each_class_by_its_share(noisy, loss
     is_wrong = cross_val_predict(model.best_estimator_, X, y, cv=KFold(4)) != y
     cost = 0.1 * 6 * is_wrong[y == 1].mean() + 0.9 * is_wrong[y == 0].mean()
     assert -model.best_score_ == pytest.approx(cost, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("Cs", "message"),
+    [
+        (1.0, "Cs must be a list"),
+        ([], "Cs must be a list"),
+        ([1, [2]], "Each of Cs must be"),
+        ([1, True], "Each of Cs must be"),
+        ([1, 0], "Each of Cs must be a finite number above 0"),
+    ],
+)
+def test_Cs_must_list_positive_numbers(Cs, message):
+    with pytest.raises(InputError, match=message):
+        PriorSVCCV(Cs=Cs).fit([[0], [1], [2], [3]], [0, 1, 0, 1])
