@@ -22,7 +22,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from priorsvm._data.checks import check_choice, check_number, require_column
 from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.conversion import as_table
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, TableLike
 from priorsvm._inspection.explanation import DerivedFeature
 from priorsvm._problem.losses import Hinge, Logistic
 from priorsvm._warnings import ExtrapolationWarning, ignore_warnings
@@ -57,7 +57,7 @@ def plot_boundary(
     distribution: str | Distribution | None = None,
     *,
     target: str | Scheme | None = None,
-    X: Any = None,
+    X: TableLike = None,
     y: ArrayLike | None = None,
     scheme: Scheme | None = None,
     ax: Axes | None = None,
@@ -153,7 +153,7 @@ def _orientation(model: BaseEstimator) -> int:
     return -1 if hasattr(model, "classes_") and _positive_label(model) == model.classes_[0] else 1
 
 
-def _oriented_values(model: BaseEstimator, X: Any) -> np.ndarray:
+def _oriented_values(model: BaseEstimator, X: TableLike) -> np.ndarray:
     with ignore_warnings(ExtrapolationWarning):
         if getattr(model, "scheme_", None) is None:
             return decision_values(model, X)
@@ -279,7 +279,9 @@ def plot_losses(
     return ax
 
 
-def plot_effects(model: BaseEstimator, X: Any, columns: Sequence[str] | None = None) -> list[Axes]:
+def plot_effects(
+    model: BaseEstimator, X: TableLike, columns: Sequence[str] | None = None
+) -> list[Axes]:
     """Plot each column's Shapley value in `model.explain(X)` against its value, in a new figure.
 
     A dot is a row. Dots spread at one value where the effect depends on other columns. Rows with a

@@ -231,7 +231,7 @@ class BaseKernelEstimator(BasePriorEstimator):
         if result.records is not None:
             self.knowledge_ = result.records
 
-    def _share_fit(self, other: Any) -> None:
+    def _share_fit(self, other: BaseKernelEstimator) -> None:
         """Take on the other's fitted function and records, in place of any earlier fit."""
         self._set_predictor(other._predictor, other._predictor.encoder)
         self._column_formats = other._column_formats
@@ -322,7 +322,7 @@ class BaseSupervisedEstimator(BasePriorEstimator):
         self._column_formats = attached_formats(X)
         return self
 
-    def _fit(self, X: TableLike, y: Any, **per_row: Any) -> None:
+    def _fit(self, X: TableLike, y: ArrayLike | None, **per_row: Any) -> None:
         raise NotImplementedError
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import logit
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -131,7 +132,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         tags.input_tags = replace(own, string=True, allow_nan=allow_nan)
         return tags
 
-    def _fit(self, X: TableLike, y: Any, **per_row: Any) -> None:
+    def _fit(self, X: TableLike, y: ArrayLike | None, **per_row: Any) -> None:
         if is_dask(X):
             raise InputError("PriorClassifier needs the rows in memory. Call X.compute().")
         settings = self._settings(sparse.issparse(X))

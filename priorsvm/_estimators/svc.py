@@ -197,7 +197,7 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
         self.ignore = ignore
         self.rule_weights = rule_weights
 
-    def _fit(self, X: TableLike, y: Any, **per_row: Any) -> None:
+    def _fit(self, X: TableLike, y: ArrayLike | None, **per_row: Any) -> None:
         self._require_no_additions()
         settings = self._settings(X)
         if is_dask(X):

@@ -275,7 +275,7 @@ class PriorSVR(BaseKernelRegressor, BaseSVM):
         self.log_target = log_target
         self.rule_weights = rule_weights
 
-    def _fit(self, X: TableLike, y: Any, **per_row: Any) -> None:
+    def _fit(self, X: TableLike, y: ArrayLike | None, **per_row: Any) -> None:
         self._require_no_additions()
         formulation = extended(self._formulate(X, y, **per_row))
         self._set_solution(*formulation.solve(formulation.settings.C))
@@ -298,7 +298,7 @@ class PriorSVR(BaseKernelRegressor, BaseSVM):
             return replace(settings, loss=smooth, C=check_C(C, smooth))
         return settings if is_squared else replace(settings, epsilon=epsilon)
 
-    def _formulate(self, X: TableLike, y: ArrayLike, **per_row: Any) -> Formulation:
+    def _formulate(self, X: TableLike, y: ArrayLike | None, **per_row: Any) -> Formulation:
         settings, scales_C = self._settings(X), isinstance(self.C, str)
         sets_scale = scales_C or (isinstance(self.epsilon, str) and self.loss != SQUARED)
         data = settings.read_input(X, y, **per_row)

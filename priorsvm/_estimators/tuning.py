@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from priorsvm._data.checks import check_choice
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.columns import is_dask
 from priorsvm._data.ignored import Ignore
+from priorsvm._data.splits import CV
 from priorsvm._data.table import TableLike
 from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._estimators.classifier import BaseKernelClassifier
@@ -39,6 +42,8 @@ from priorsvm.kernels._standard import KernelLike
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._knowledge import ScoredSample
 
+SVM: TypeAlias = PriorSVC | PriorSVR
+
 _SEARCH_PARAMETERS = ("scheme", "Cs", "kernels", "rule_weights", "cv", "n_jobs", "verbose")
 
 
@@ -47,7 +52,7 @@ class BaseTunedEstimator(BaseKernelEstimator):
 
     Cs: Sequence[float] | None
     rule_weights: Sequence[float]
-    cv: Any
+    cv: CV
     n_jobs: int | None
 
     def _search_settings(self, X: TableLike, **overrides: Any) -> Settings:
@@ -65,7 +70,7 @@ class BaseTunedEstimator(BaseKernelEstimator):
         return {name: params[name] for name in params if name not in _SEARCH_PARAMETERS}
 
     def _tune(
-        self, best: Any, settings: Settings, X: TableLike, data: FitInput, kernels: Any
+        self, best: SVM, settings: Settings, X: TableLike, data: FitInput, kernels: object
     ) -> None:
         """Choose one of these kernels and the other parameters of `best`, and fit it."""
         grid = Grid(kernels, self.rule_weights, self.Cs)
@@ -88,14 +93,14 @@ class BaseTunedEstimator(BaseKernelEstimator):
         self.best_score_ = search.validation.utility(held_out.F, policy)
         self.n_splits_ = len(folds)
 
-    def _set_best(self, best: Any) -> None:
+    def _set_best(self, best: SVM) -> None:
         if background := best._predictor.encoder.background:
             background.discard_rows()
         self._share_fit(best)
         self.best_estimator_ = best
 
 
-def _refit(best: Any, X: TableLike, data: FitInput, search: Search) -> ScoredSample:
+def _refit(best: SVM, X: TableLike, data: FitInput, search: Search) -> ScoredSample:
     """Fit as `best.fit` does, but meet any rate limits on the held-out rows too. Return those."""
     settings = best._settings(X)
     best._column_formats = attached_formats(X)
@@ -198,7 +203,7 @@ class PriorSVCCV(BaseKernelClassifier, BaseTunedEstimator):
         Cs: Sequence[float] | None = None,
         kernels: Sequence[KernelLike] | None = None,
         rule_weights: Sequence[float] = (0, 0.1, 1),
-        cv: Any = 4,
+        cv: CV = 4,
         fit_intercept: bool = True,
         standardize: bool = True,
         missing: str = "error",
@@ -223,7 +228,7 @@ class PriorSVCCV(BaseKernelClassifier, BaseTunedEstimator):
         self.verbose = verbose
         self.ignore = ignore
 
-    def _fit(self, X: TableLike, y: Any, **per_row: Any) -> None:
+    def _fit(self, X: TableLike, y: ArrayLike | None, **per_row: Any) -> None:
         settings = self._search_settings(X)
         best = PriorSVC(settings.given_scheme, **self._shared_params)
         if y is None and prior_beliefs(settings):
@@ -312,7 +317,7 @@ class PriorSVRCV(BaseKernelRegressor, BaseTunedEstimator):
         Cs: Sequence[float] | None = None,
         kernels: Sequence[KernelLike] | None = None,
         rule_weights: Sequence[float] = (0, 0.1, 1),
-        cv: Any = 4,
+        cv: CV = 4,
         fit_intercept: bool = True,
         standardize: bool = True,
         missing: str = "error",
@@ -337,7 +342,7 @@ class PriorSVRCV(BaseKernelRegressor, BaseTunedEstimator):
         self.ignore = ignore
         self.log_target = log_target
 
-    def _fit(self, X: TableLike, y: Any, **per_row: Any) -> None:
+    def _fit(self, X: TableLike, y: ArrayLike | None, **per_row: Any) -> None:
         loss = check_choice("loss", self.loss, ["auto", SQUARED, SMOOTH_PINBALL])
         settings = self._search_settings(X, epsilon=0.0, loss="hinge", slack_power=2)
         if loss == "auto":

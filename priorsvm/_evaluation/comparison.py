@@ -16,7 +16,8 @@ from sklearn.base import BaseEstimator
 from priorsvm._data.checks import check_bool, check_choice, format_percent, listing
 from priorsvm._data.columns import as_pandas
 from priorsvm._data.ignored import Ignore, column_names_of, ignored_names
-from priorsvm._data.table import missing_columns
+from priorsvm._data.splits import CV
+from priorsvm._data.table import TableLike, missing_columns
 from priorsvm._evaluation.audit import Audit, audit_table
 from priorsvm._evaluation.baselines import BOOSTED, FLAG_NONE, FLAG_REGION, PLATT, baseline_names
 from priorsvm._evaluation.cross_validation import CrossValidation, make_splits
@@ -237,7 +238,7 @@ class Comparison:
 
 def compare(
     models: Models,
-    X: Any,
+    X: TableLike,
     y: ArrayLike,
     *,
     costs: Scheme | None = None,
@@ -245,7 +246,7 @@ def compare(
     sample_weight: ArrayLike | None = None,
     confidence: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    cv: Any = 5,
+    cv: CV = 5,
     repeats: int = 2,
     missing: str = "error",
     random_state: int = 0,
@@ -442,7 +443,7 @@ def _imputes(estimator: BaseEstimator, dataset: ComparisonData) -> bool:
 
 
 def check_knowledge(
-    model: Scheme | BaseEstimator, X: Any, y: ArrayLike, **params: Any
+    model: Scheme | BaseEstimator, X: TableLike, y: ArrayLike, **params: Any
 ) -> pd.DataFrame:
     """Measure by ablation what each belief, constraint, bound and rule gains on held-out rows.
 

@@ -28,7 +28,7 @@ from priorsvm._data.labels import (
     matches_label,
     stated_order,
 )
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, TableLike
 from priorsvm._decision.policy import policy_for
 from priorsvm._model.fit_input import SIGNS, FitInput
 from priorsvm.exceptions import InputError
@@ -75,7 +75,7 @@ class Evaluation:
 
 def evaluate(
     scheme: str | Scheme,
-    X: Any,
+    X: TableLike,
     y: ArrayLike,
     predicted: ArrayLike,
     *,

@@ -13,12 +13,12 @@ from sklearn.base import BaseEstimator
 
 from priorsvm._data.checks import check_per_row, require_rows
 from priorsvm._data.conversion import as_table
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, TableLike
 from priorsvm._expressions.formula import Formula
 from priorsvm._expressions.notation import Line
 from priorsvm._expressions.region import Region, in_region
 from priorsvm.exceptions import InputError
-from priorsvm.schemes._cost_matrix import CostMatrix, OutcomeCosts
+from priorsvm.schemes._cost_matrix import Cost, CostMatrix, OutcomeCosts
 from priorsvm.schemes._hypothesis_test import HypothesisTest
 from priorsvm.schemes._knowledge import AuditEntry, Knowledge, Mesh, Sample, collected
 from priorsvm.schemes._weights import (
@@ -104,7 +104,7 @@ class Scheme(BaseEstimator):
         """
         return class_costs_of(self.get_parts())
 
-    def costs(self, X: Any) -> tuple[Any, Any]:
+    def costs(self, X: TableLike) -> tuple[Cost, Cost]:
         """Compute the costs of the two errors at each row.
 
         Decisions, tuning and metrics all use these, and the weights follow from them.
@@ -126,7 +126,7 @@ class Scheme(BaseEstimator):
         matrix = CostMatrix.binary(len(table), *entries)
         return matrix.fp, matrix.fn
 
-    def outcome_costs(self, X: Any) -> OutcomeCosts:
+    def outcome_costs(self, X: TableLike) -> OutcomeCosts:
         """Compute the costs of all four outcomes at each row.
 
         Override this in place of `costs` if a right decision has a cost, or an error has none. In a
@@ -151,7 +151,7 @@ class Scheme(BaseEstimator):
             return 0.0, fp, fn, 0.0
         return inherited_costs(self, table)
 
-    def weights(self, sample: Sample) -> Any:
+    def weights(self, sample: Sample) -> np.ndarray | float:
         """Compute the weight of each row's loss. It must depend on that row alone.
 
         By default it is the cost of an error on that row. In a scheme without costs, the logistic
@@ -326,7 +326,7 @@ class Scheme(BaseEstimator):
         return [*lines, f"The scheme {self!r} applies. {' '.join(summary.split())}".strip()]
 
     def threshold(
-        self, X: Any, *, confidence: Any = None, positive_share: float | None = None
+        self, X: TableLike, *, confidence: Any = None, positive_share: float | None = None
     ) -> np.ndarray:
         """Compute the P(positive | x) from which the scheme predicts positive with unlimited data.
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from priorsvm._data.checks import check_bool, check_number
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, TableLike
 from priorsvm._expressions.formula import Amount, Formula, amount_in, as_amount, format_amount
 from priorsvm._expressions.notation import Line, MathText
 from priorsvm._expressions.region import Region, RegionLike
@@ -186,7 +185,7 @@ class ExampleDependentCosts(ElementaryScheme):
         fp, fn = (1.0 if isinstance(cost, Formula) else cost for cost in (self.fp, self.fn))
         return fp, fn
 
-    def outcome_costs(self, X: Any) -> OutcomeCosts:
+    def outcome_costs(self, X: TableLike) -> OutcomeCosts:
         fp, fn, tn, tp = (amount_in(X, cost) for cost in (self.fp, self.fn, self.tn, self.tp))
         return tn, fp, fn, tp
 
@@ -231,7 +230,7 @@ class RegionCost(ElementaryScheme):
         """The name of the error that the factor applies to."""
         return self.errors[self.label > 0]
 
-    def costs(self, X: Any) -> tuple[Cost, Cost]:
+    def costs(self, X: TableLike) -> tuple[Cost, Cost]:
         factor = np.where(self.region.contains(X), self.factor, 1.0)
         return (1.0, factor) if self.label > 0 else (factor, 1.0)
 
@@ -319,7 +318,7 @@ class CostView(ElementaryScheme):
     def class_costs(self) -> tuple[float, float]:
         return self.scheme.class_costs()
 
-    def outcome_costs(self, X: Any) -> OutcomeCosts:
+    def outcome_costs(self, X: TableLike) -> OutcomeCosts:
         return self.scheme.outcome_costs(X)
 
     def regions(self) -> list[Region]:

@@ -16,7 +16,7 @@ from scipy import sparse
 from priorsvm._data.checks import check_choice
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.matrices import Matrix
-from priorsvm._data.table import Table, concat_tables
+from priorsvm._data.table import Table, TableLike, concat_tables
 from priorsvm._expressions.region import Region
 from priorsvm._problem.constraints import ConvexTerm, LinearConstraint, LinkedVariable, is_satisfied
 from priorsvm._problem.definition import Problem
@@ -292,7 +292,7 @@ class Knowledge:
     def _decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
         """The fitted function that it speaks of: F itself, or the score that includes the costs."""
 
-        def decision(X: Any) -> np.ndarray:
+        def decision(X: TableLike) -> np.ndarray:
             table = encoder.read(X)
             return F(table) if self.about_risk else policy.scores(table, F(table))
 

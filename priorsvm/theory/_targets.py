@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.conversion import as_table
-from priorsvm._data.table import Table
+from priorsvm._data.table import Table, TableLike
 from priorsvm._data.unique_rows import row_hashes
 from priorsvm._estimators.classifier import BasePolicyClassifier
 from priorsvm._expressions.region import Region, RegionLike
@@ -77,7 +77,7 @@ class Target(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def fit(self, X: Any = None, y: Any = None) -> Target:
+    def fit(self, X: TableLike = None, y: Any = None) -> Target:
         """Do nothing, so that a target can stand wherever a classifier can.
 
         Parameters
@@ -92,7 +92,7 @@ class Target(ClassifierMixin, BaseEstimator):
         """
         return self
 
-    def threshold(self, X: Any) -> np.ndarray:
+    def threshold(self, X: TableLike) -> np.ndarray:
         """Compute the value of P(y = +1 | x) from which the prediction is +1.
 
         Parameters

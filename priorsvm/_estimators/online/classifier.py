@@ -127,7 +127,7 @@ class OnlinePriorSVC(BaseKernelClassifier):
         self.pos_label = pos_label
         self.ignore = ignore
 
-    def _fit(self, X: TableLike, y: Any, **per_row: Any) -> None:
+    def _fit(self, X: TableLike, y: ArrayLike | None, **per_row: Any) -> None:
         settings = self._settings()
         training = TrainingSet.of(settings, settings.read_input(X, y, "binary", **per_row))
         sample, labels = training.sample, training.labels
