@@ -7,7 +7,7 @@ weight never makes more units.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,7 @@ class SamplingUnits:
         counts = (weight > 0) * (1 if counts is None else counts)
         cells = UniqueRows.of(table.features, counts)
         ignored = UniqueRows.of(table, counts).inverse if table.schema.ignored else None
-        keys = (groups, ignored, tiebreak, counts, weight, outcome, cells.inverse)
+        keys = (counts, groups, ignored, tiebreak, weight, outcome, cells.inverse)
         order = np.lexsort([key for key in keys if key is not None])
         rows = order[counts[order] > 0]
 
@@ -117,7 +117,7 @@ class SamplingUnits:
         share = marked.sum()
         if not (marked.any() and (marked < weight).any()):
             return units
-        cases = 1 / np.sum(weight**2 / np.maximum(self.counts, 1))
+        cases = replace(self, groups=None).effective_size(weight)
         variance = max(self.sum_of_squares(marked - share * weight), np.finfo(float).tiny)
         few_units = (t_quantile(cases - 1) / t_quantile(units - 1)) ** 2
         return float(max(units, min(few_units * share * (1 - share) / variance, cases)))

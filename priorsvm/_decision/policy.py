@@ -115,7 +115,12 @@ class Policy:
         reads_columns = self.has_proba and self.scheme.costs_only().columns != []
         if reads_columns or not self.has_constant_shift:
             return 0.0
-        return float(self.scores(row, np.zeros(1))[0])
+        return float(self.shifts(row)[0])
+
+    def shifts(self, table: Table) -> np.ndarray:
+        """The scores at F = 0, without the whole-region rules, which the fitted F itself keeps."""
+        scheme = self.scheme.without(self.scheme.all(WholeRegionRule))
+        return replace(self, scheme=scheme).scores(table, np.zeros(len(table)))
 
     def predicts_positive(self, table: Table, F: np.ndarray) -> np.ndarray:
         """Whether each row is predicted positive. A tie is."""

@@ -149,7 +149,7 @@ class Explanation:
         if policy is not None and labels is not None:
             policy = policy.for_classes
             if not labels.is_multiclass and policy.has_constant_shift:
-                base = base + policy.scores(table, np.zeros(len(table)))
+                base = base + policy.shifts(table)
             elif not labels.is_multiclass or (self.F.ndim > 1 and policy.scheme.actions):
                 rest = rest | {"(costs)": policy.scores(table, self.F) - self.F}
 

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
-from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, load, make_scheme, save
+from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, PriorSVRCV, load, make_scheme, save
 from priorsvm.exceptions import InfeasibleError
 from priorsvm.schemes import Knowledge, Scheme
 
@@ -143,3 +144,38 @@ def test_a_tiny_C_gives_the_base_rate_whatever_the_costs(noisy, fn_cost):
     assert given.cv_results_.loss.to_numpy() == pytest.approx(default.cv_results_.loss[0], rel=0.01)
     for model in (default, given):
         assert model.predict_proba(X)[:, 1] == pytest.approx(y.mean(), abs=0.015)
+
+
+@pytest.mark.parametrize(("side", "fn_cost"), [("negative", 3), ("positive", 0.3)])
+def test_a_whole_region_rule_leaves_the_shift_by_costs_in_explain_and_intercept(side, fn_cost):
+    """At F = 0 these costs go against the rule, whose region has the typical row."""
+    X = pd.DataFrame({"a": np.linspace(-1, 1, 60)})
+    y = (X.a > 0.6) == (side == "negative")
+    rule = make_scheme("mangasarian_wild", region="-1 <= a <= 0.2", side=side, points="all")
+    scheme = rule + make_scheme("lin", fn_cost=fn_cost)
+    model = PriorSVC(scheme, kernel="linear", loss="logistic").fit(X, y)
+    scores = logit(model.predict_proba(X)[:, 1]) + np.log(fn_cost)
+    np.testing.assert_allclose(model.explain(X).sum(axis=1), scores, atol=1e-9)
+    np.testing.assert_allclose(X @ model.coef_[0] + model.intercept_, scores, atol=1e-9)
+
+
+def test_within_groups_duplicates_are_no_more_evidence_than_weights():
+    random = np.random.default_rng(0)
+    groups = np.repeat(np.arange(20), 3)
+    X = random.normal(size=(60, 1))
+    y = X[:, 0] + random.normal(size=60) + random.normal(0, 0.5, 20)[groups] > 0
+    times = random.integers(1, 4, 60)
+    rows = np.repeat(np.arange(60), times)
+    weighted = PriorSVCCV(cv=2).fit(X, y, times, groups=groups)
+    repeated = PriorSVCCV(cv=2).fit(X[rows], y[rows], groups=groups[rows])
+    np.testing.assert_allclose(repeated.predict_proba(X), weighted.predict_proba(X), atol=1e-6)
+
+
+def test_counted_numbers_get_the_folds_of_repeated_ones():
+    random = np.random.default_rng(0)
+    X = random.integers(3, size=(90, 1))
+    y = X[:, 0] + random.normal(size=90)
+    counts = random.integers(1, 4, 90)
+    model = PriorSVRCV(kernels=["linear"], Cs=[1], cv=2)
+    expected = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).best_score_
+    assert model.fit(X, y, counts=counts).best_score_ == pytest.approx(expected, rel=1e-6)
