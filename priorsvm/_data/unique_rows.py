@@ -3,6 +3,10 @@
 That makes weights equal to repeats and the model independent of row order, at any tolerance. The
 order is by a hash, so any prefix is also a random sample. What is hashed is each number's
 position within its column's range, so a change of unit or origin leaves the order as it is.
+
+The exception is a position that rounding errors carry into the next bin. A number x at a distance d
+from the nearer extreme has a chance of about 2e-9·|x|/d of that, or of 5e-13·|x|/d if d is tiny.
+Ranks would have none, but a part of a table cannot know them.
 """
 
 from __future__ import annotations
@@ -25,6 +29,8 @@ _LABEL_MASK = np.uint64(2**_LABEL_BITS - 1)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64/φ, the usual multiplier for hashing
 _MISSING_CATEGORY = np.uint64(1)  # in place of a category's hash
 _NOISY_BITS = 28  # the last of a float's 52, which a change of unit may disturb
+_TINY = 2.0**-22  # of the range; a shift of origin leaves so small a distance few good bits
+_NOISY_BITS_IF_TINY = 40
 _OFF_CENTRE = 2**-1.1  # of the range; just under half, so that no round value lies on it
 
 
@@ -119,6 +125,9 @@ def _hashed_entries(values: np.ndarray, extremes: Extremes | None) -> np.ndarray
         is_high = values > low + _OFF_CENTRE * (high - low)
         bits = _bits(np.abs(values - np.where(is_high, high, low)) / (high - low))
     bits += 1 << (_NOISY_BITS - 1)  # rounds to nearest
+    is_tiny = bits.view(float) < _TINY
+    # These bins are unions of the finer ones, so that no round value lies on an edge either.
+    np.bitwise_and(bits, ~np.uint64(2**_NOISY_BITS_IF_TINY - 1), out=bits, where=is_tiny)
     return _mixed((bits >> _NOISY_BITS) * 2 + is_high)
 
 
