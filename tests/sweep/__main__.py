@@ -16,6 +16,7 @@ from joblib import Parallel, delayed
 
 from comparisons.command_line import parse_options, publish
 from tests.sweep import additions, checks, families, targets
+from tests.sweep.consistency import add_consistency_checks
 from tests.sweep.problems import SweepProblem
 
 # By the name that `--only` takes: the function, and its number of seeds in each cycle of seeds.
@@ -51,7 +52,10 @@ def family_of(seed: int) -> str:
 
 def problem_of(seed: int) -> SweepProblem:
     draw, _ = FAMILIES[family_of(seed)]
-    return draw(np.random.default_rng(seed))
+    random = np.random.default_rng(seed)
+    problem = draw(random)
+    add_consistency_checks(problem, random.spawn(1)[0])  # which leaves the family's own draws alone
+    return problem
 
 
 def result_of(seed: int) -> dict[str, object]:

@@ -56,7 +56,9 @@ def additions(random: np.random.Generator) -> SweepProblem:
         model = PriorSVR(scheme, loss=loss, kernel=kernel, missing="impute")
         y = logit(train.proba[:, 1]) / 2 + train.outcome
     fit_params = sampler.population.fit_params(train)
-    problem = SweepProblem(sampler.population.kind, model, train.X, y, fit_params)
+    problem = SweepProblem(
+        sampler.population.kind, model, train.X, y, fit_params, sampler.query_points
+    )
     for addition in stated:
         if addition.violation:
             problem.add(checks.constraint_holds, addition.violation)

@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.svm import SVC
 
+from priorsvm import make_scheme
 from priorsvm.exceptions import PriorSVMError
 from tests.sweep.knowledge import AMOUNT, ReferenceCosts, ReferenceRegion
 from tests.sweep.populations import SENTINEL, LabelledSample
@@ -148,6 +149,33 @@ def decision_cost(
     if own <= TIMES_THE_BASELINE * reference + max(SHARE_THAT_MATTERS * constant, deviation):
         return None
     return f"an excess cost of {own:.3g}, where a baseline has {reference:.3g}"
+
+
+def cost_at_prevalence(
+    model: Any,
+    fit: Callable[[Any], Any],
+    prevalence: float,
+    costs: ReferenceCosts,
+    train: LabelledSample,
+    test: LabelledSample,
+) -> Failure:
+    """Tuned for another prevalence, `best_score_` estimates the true cost in that population."""
+    scheme = model.scheme + make_scheme("lin", prevalence=prevalence)
+    tuned = fit(clone(model).set_params(scheme=scheme))
+    table = costs.table(test.X) / costs.scheme.fp_cost
+    shares = np.array([1 - prevalence, prevalence])
+    paid = table[
+        np.arange(len(table)), :, pd.Index(costs.actions).get_indexer(tuned.predict(test.X))
+    ]
+    true = shares @ np.average(paid, axis=0, weights=test.proba)
+    # Hoeffding's deviation for a weighted sum of the two classes' mean costs.
+    sizes = np.array([train.take(train.outcome == outcome).effective_size for outcome in (0, 1)])
+    deviation = np.sqrt(
+        DECISIVE_EVIDENCE / 2 * np.sum((shares * table.max(axis=(0, 2))) ** 2 / sizes)
+    )
+    if abs(tuned.best_score_ + true) <= deviation:
+        return None
+    return f"a held-out cost of {-tuned.best_score_:.3g}, where the population's is {true:.3g}"
 
 
 def regression_loss(

@@ -44,6 +44,7 @@ ERROR_TYPES = [
 LARGE_SHARE = 0.06
 TUNED_NOISE_SHARE = 0.15
 BASELINES_SHARE = 0.05
+OTHER_PREVALENCE_SHARE = 0.3
 KEPT_SHARE = 0.4  # of the negatives, in a table that a prevalence corrects
 
 
@@ -123,6 +124,11 @@ def tuned(random: np.random.Generator) -> SweepProblem:
     else:
         problem.add(checks.minimum_cost, sampler.labels, costs, sampler.query_points)
         sampler.add_log_loss_check(problem)
+    own = random.spawn(1)[0]
+    if own.random() < OTHER_PREVALENCE_SHARE:
+        prevalence = own.uniform(0.02, 0.9)
+        rows = sampler.train, sampler.test
+        problem.add(checks.cost_at_prevalence, problem.fit, prevalence, costs, *rows)
     return problem
 
 

@@ -52,6 +52,7 @@ class SweepProblem:
     X: Any
     y: np.ndarray
     fit_params: dict[str, np.ndarray]
+    query_points: pd.DataFrame | None = None  # new rows, with those near the data first
     checks: list[partial[Failure]] = field(default_factory=list)
     is_guarantee_broken: Callable[[Any], bool] | None = None
 
@@ -159,8 +160,9 @@ class ProblemSampler:
     def problem(self, model: Any) -> SweepProblem:
         train = self.train
         fit_params = self.population.fit_params(train)
+        y = self.population.target(train)
         problem = SweepProblem(
-            self.population.kind, model, train.X, self.population.target(train), fit_params
+            self.population.kind, model, train.X, y, fit_params, self.query_points
         )
         if hasattr(model, "predict_proba"):
             problem.add(checks.valid_probabilities, self.query_points)

@@ -26,7 +26,9 @@ def regression(random: np.random.Generator) -> SweepProblem:
     loss = sampler.pick("epsilon_insensitive", "squared")
     model = PriorSVR(loss=loss, kernel=sampler.pick("rbf", "linear"), missing="impute")
     weight = train.weight * train.effective_size / train.weight.sum()
-    problem = SweepProblem(sampler.population.kind, model, train.X, y, {"sample_weight": weight})
+    problem = SweepProblem(
+        sampler.population.kind, model, train.X, y, {"sample_weight": weight}, sampler.query_points
+    )
     convert = sampler.conversion("")
     unit, origin = 10 ** random.uniform(-5, 6), random.normal(0, 100)
 
@@ -64,7 +66,9 @@ def regression_with_knowledge(random: np.random.Generator) -> SweepProblem:
         loss = sampler.pick("epsilon_insensitive", "squared", "smooth_pinball")
         model = PriorSVR(scheme, kernel=kernel, loss=loss, missing="impute")
     fit_params = sampler.population.fit_params(sampler.train)
-    problem = SweepProblem(sampler.population.kind, model, sampler.train.X, y, fit_params)
+    problem = SweepProblem(
+        sampler.population.kind, model, sampler.train.X, y, fit_params, sampler.query_points
+    )
     problem.add(checks.sizes_lie_in_their_intervals)
     for lower, higher in pairs:
         problem.add(checks.monotonic, lower, higher)

@@ -12,9 +12,9 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeClassifier
 
-from priorsvm import PriorSVC, PriorSVR, make_scheme
+from priorsvm import PriorSVC, PriorSVCCV, PriorSVR, make_scheme
 from priorsvm.exceptions import DataWarning, InputError, KnowledgeWarning
-from tests.sweep import checks, families
+from tests.sweep import checks, consistency, families
 from tests.sweep.knowledge import EVERYWHERE, ReferenceCosts, ReferenceRegion
 from tests.sweep.populations import KINDS, LabelledSample, Population
 from tests.sweep.problems import SweepProblem
@@ -255,6 +255,101 @@ def test_order_and_unit_invariance(standardize):
         model, lambda model: model.decision_function(X), refitted_outputs
     )
     assert (failure is None) == standardize
+
+
+THIRDS = pd.cut(X.a + X.b * y, [-np.inf, -0.5, 0.5, np.inf], labels=["well", "mild", "ill"])
+TARGETS = {"binary": y, "unordered": THIRDS.astype(str), "ordered": THIRDS}
+PROBLEM = SweepProblem("smooth", None, X, y, {})
+
+
+def quickly_tuned(cls=PriorSVCCV):
+    return fit(cls(LIN, kernels=["linear"], Cs=[1], cv=2))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_predictions_follow_scores(target, loss):
+    line = PriorSVC(kernel="linear", loss=loss).fit(X, TARGETS[target])
+    bad = corrupted(line, predict=lambda X: np.where(X.b > 2, line.classes_[0], line.predict(X)))
+    counts_votes = (target, loss) == ("unordered", "hinge")
+    assert consistency.predictions_follow_scores(line, TEST.X, counts_votes) is None
+    assert "largest score" in consistency.predictions_follow_scores(bad, TEST.X, counts_votes)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_probabilities_and_decisions_follow_scores(target):
+    line = PriorSVC(kernel="linear", loss="logistic").fit(X, TARGETS[target])
+    bad = corrupted(line, predict_proba=lambda X: line.predict_proba(X)[:, ::-1])
+    assert consistency.probabilities_follow_scores(line, X) is None
+    assert "that of its score" in consistency.probabilities_follow_scores(bad, X)
+    assert consistency.decisions_follow_predictions(line, X) is None
+    assert "the risks" in consistency.decisions_follow_predictions(bad, X)
+    bad = corrupted(line, predict=lambda X: line.predict(X)[::-1])
+    assert "the actions" in consistency.decisions_follow_predictions(bad, X)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_explanation_sums_to_score(target, loss):
+    line = PriorSVC(kernel="linear", loss=loss).fit(X, TARGETS[target])
+    bad = corrupted(line, explain=lambda X: 1.001 * line.explain(X))
+    assert consistency.explanation_sums_to_score(line, X[:5]) is None
+    assert "explain misses" in consistency.explanation_sums_to_score(bad, X[:5])
+
+
+@pytest.mark.parametrize("copier", [consistency.saved_and_loaded, consistency.unpickled])
+def test_a_copy_predicts_and_refits_alike(copier):
+    tuned = quickly_tuned()
+
+    def with_another_fit(model):
+        return corrupted(copier(model), best_estimator_=fitted(C=0.5))
+
+    def with_another_parameter(model):
+        copied = copier(model)
+        copied.best_estimator_.set_params(C=0.5)
+        return copied
+
+    assert consistency.copy_predicts_alike(tuned, copier, X) is None
+    assert "differs in a copy" in consistency.copy_predicts_alike(tuned, with_another_fit, X)
+    assert "differs in a copy" in consistency.copy_predicts_alike(fitted(C=0.5), lambda _: tuned, X)
+    assert consistency.clone_refits_alike(tuned, copier, fit, X) is None
+    assert "a refit" in consistency.clone_refits_alike(tuned, with_another_parameter, fit, X)
+
+
+@pytest.mark.parametrize("name", ["sample_weight", "counts"])
+def test_repeats_equal_weights(model, name):
+    class Ignoring(PriorSVC):
+        def fit(self, X, y, **per_row):
+            return super().fit(X, y, **per_row | {name: None})
+
+    rest = PROBLEM, 1 + np.arange(len(y)) % 3, ["sample_weight", "counts"], X
+    assert consistency.repeats_equal_weights(model, *rest) is None
+    assert name in consistency.repeats_equal_weights(Ignoring(LIN, kernel="linear"), *rest)
+
+
+class RewardsFalsePositives(PriorSVCCV):
+    """Under a prevalence, its held-out score has the wrong sign."""
+
+    def fit(self, X, y):
+        super().fit(X, y)
+        if "prevalence" in str(self.scheme):
+            self.best_score_ = abs(self.best_score_)
+        return self
+
+
+def test_own_prevalence_changes_nothing(model):
+    check = consistency.own_prevalence_changes_nothing
+    shifted = corrupted(model, decision_function=lambda X: model.decision_function(X) + 0.1)
+    assert check(quickly_tuned(), PROBLEM, X) is None
+    assert "changes best_score_" in check(quickly_tuned(RewardsFalsePositives), PROBLEM, X)
+    assert "changes an output" in check(shifted, PROBLEM, X)
+
+
+def test_cost_at_prevalence():
+    rest = fit, 0.2, COSTS, TRAIN, TEST
+    assert checks.cost_at_prevalence(quickly_tuned(), *rest) is None
+    bad = quickly_tuned(RewardsFalsePositives)
+    assert "a held-out cost" in checks.cost_at_prevalence(bad, *rest)
 
 
 def run(model, fit, *check):
