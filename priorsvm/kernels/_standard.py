@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import manhattan_distances
 
-from priorsvm._data.checks import check_choice, check_count, check_number
-from priorsvm._data.matrices import Matrix, dense
+from priorsvm._data.checks import check_choice, check_count, check_number, check_numbers
+from priorsvm._data.matrices import Matrix, dense, take_column
 from priorsvm.exceptions import InputError
 from priorsvm.kernels._base import Custom, Kernel, TransformedKernel, WeightedSum
 
@@ -30,10 +30,6 @@ def squared_norms(X: Matrix) -> np.ndarray:
 
 def _products(X: Matrix, Y: Matrix) -> np.ndarray:
     return dense(X @ Y.T)
-
-
-def _column(X: Matrix, j: int) -> np.ndarray:
-    return dense(X[:, [j]]).ravel()
 
 
 def _squared_distances(X: Matrix, Y: Matrix) -> np.ndarray:
@@ -64,12 +60,6 @@ def _gamma(gamma: float | str, scale: float, n_features: int) -> float:
     return check_number("gamma", gamma, above=0)
 
 
-def _numbers(name: str, values: Any, **limits: Any) -> list[float]:
-    if np.ndim(values) != 1 or len(values) == 0:
-        raise InputError(f"{name} must be a list of numbers; got {values!r}.")
-    return [check_number(f"Each of {name}", value, **limits) for value in values]
-
-
 class _DotProductKernel(Kernel):
     """K = g(x·y)."""
 
@@ -85,10 +75,10 @@ class _DotProductKernel(Kernel):
 
     def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
         products = _products(X, Y)
-        x_j = _column(X, j)[:, None]
+        x_j = take_column(X, j)[:, None]
         if i is None:
             return self._g(products, 1) * x_j
-        return self._g(products, 2) * x_j * _column(Y, i) + (i == j) * self._g(products, 1)
+        return self._g(products, 2) * x_j * take_column(Y, i) + (i == j) * self._g(products, 1)
 
 
 class Linear(_DotProductKernel):
@@ -164,7 +154,9 @@ class Gaussian(_RadialKernel):
 
     def _derivative(self, X: Matrix, Y: Matrix, i: int | None, j: int) -> np.ndarray:
         def scaled_difference(column: int) -> np.ndarray:
-            return 2 * self.gamma * np.subtract.outer(_column(X, column), _column(Y, column))
+            return (
+                2 * self.gamma * np.subtract.outer(take_column(X, column), take_column(Y, column))
+            )
 
         factor = scaled_difference(j)
         if i is not None:
@@ -220,8 +212,10 @@ class GaussianMixture(WeightedSum):
         return list(zip(weights, map(Gaussian, self.gammas), strict=True))
 
     def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
-        gammas = _numbers("gammas", self.gammas, above=0)
-        weights = None if self.weights is None else _numbers("weights", self.weights, at_least=0)
+        gammas = check_numbers("gammas", self.gammas, above=0)
+        weights = (
+            None if self.weights is None else check_numbers("weights", self.weights, at_least=0)
+        )
         if weights and len(weights) != len(gammas):
             raise InputError(f"weights must have one entry for each of the {len(gammas)} gammas.")
         return GaussianMixture(gammas, weights)
@@ -243,7 +237,7 @@ class PowerSeries(_DotProductKernel):
         return polynomial.polyval(products, polynomial.polyder(self.coefficients, order))
 
     def _with_numeric_params(self, scale: float, n_features: int) -> Kernel:
-        return PowerSeries(_numbers("coefficients", self.coefficients, at_least=0))
+        return PowerSeries(check_numbers("coefficients", self.coefficients, at_least=0))
 
 
 class Spline(Kernel):
@@ -296,7 +290,7 @@ class Regional(Kernel):
         How much a boundary between two rows lowers log K, at least 0. At 0 regions are ignored.
     """
 
-    def __init__(self, gamma: float | str = "scale", edge: float = 2.0) -> None:
+    def __init__(self, gamma: Any = "scale", edge: float = 2.0) -> None:
         self.gamma = gamma
         self.edge = edge
 
@@ -362,7 +356,7 @@ def is_precomputed(kernel: KernelLike) -> bool:
 
 
 def as_kernel(
-    kernel: KernelLike, gamma: float | str = "scale", degree: int = 3, coef0: float = 0.0
+    kernel: KernelLike, gamma: Any = "scale", degree: int = 3, coef0: float = 0.0
 ) -> Kernel:
     """The kernel that an estimator's four kernel arguments describe."""
     if isinstance(kernel, Kernel):
