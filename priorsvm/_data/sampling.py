@@ -45,6 +45,7 @@ class SamplingUnits:
     weight: np.ndarray  # of each of the row's cases
     counts: np.ndarray  # 0 where the weight is
     groups: np.ndarray | None
+    group_numbers: np.ndarray | None  # which do not depend on the groups' labels
     case: np.ndarray  # the same number for a row and its copies
     rank: np.ndarray  # the row's position in an order that depends on the values alone
     weights_may_be_counts: bool
@@ -65,7 +66,8 @@ class SamplingUnits:
         counts = (weight > 0) * (1 if counts is None else counts)
         cells = UniqueRows.of(table.features, counts)
         ignored = UniqueRows.of(table, counts).inverse if table.schema.ignored else None
-        keys = (counts, groups, ignored, tiebreak, weight, outcome, cells.inverse)
+        numbers = None if groups is None else _numbered_by_content(groups, cells, outcome, counts)
+        keys = (counts, numbers, ignored, tiebreak, weight, outcome, cells.inverse)
         order = np.lexsort([key for key in keys if key is not None])
         rows = order[counts[order] > 0]
 
@@ -75,12 +77,14 @@ class SamplingUnits:
         case = np.full(len(table), -1)
         case[rows] = contingency.cases(counts[rows])
         may_be_counts = is_unstated and contingency.is_frequency_table(weight[rows])
-        return cls(outcome, weight, counts, groups, case, np.argsort(order), may_be_counts)
+        return cls(outcome, weight, counts, groups, numbers, case, np.argsort(order), may_be_counts)
 
     @property
     def unit(self) -> np.ndarray:
         """The number of each row's group, or else of its case."""
-        return np.maximum(self.case, 0) if self.groups is None else self.groups
+        if self.groups is None or self.group_numbers is None:
+            return np.maximum(self.case, 0)
+        return self.group_numbers
 
     @property
     def has_frequency_weight(self) -> np.ndarray:
@@ -141,6 +145,16 @@ class SamplingUnits:
         cases[self.case[self.counts > 1]] = self.counts[self.counts > 1]
         each = totals / cases
         return float(each.max() * np.average(each / each.max(), weights=totals))
+
+
+def _numbered_by_content(
+    groups: np.ndarray, cells: UniqueRows, outcome: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """The groups, numbered by a hash of their rows, so that their labels decide no split."""
+    keys = cells.keys[cells.inverse] * counts.astype(np.uint64)
+    totals = np.zeros((2, groups.max() + 1), np.uint64)
+    np.add.at(totals.T, groups, np.column_stack([keys * outcome.astype(np.uint64), keys]))
+    return np.argsort(np.lexsort(totals))[groups]
 
 
 def t_quantile(degrees_of_freedom: float) -> float:

@@ -108,3 +108,12 @@ def test_the_score_under_a_prevalence_weighs_each_class_by_its_share(noisy, loss
 def test_Cs_must_list_positive_numbers(Cs, message):
     with pytest.raises(InputError, match=message):
         PriorSVCCV(Cs=Cs).fit([[0], [1], [2], [3]], [0, 1, 0, 1])
+
+
+def test_the_labels_of_groups_decide_no_fold():
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(120, 2)), rng.integers(30, size=120)
+    y = X[:, 0] > rng.logistic(size=120)
+    fits = [PriorSVCCV().fit(X, y, groups=each) for each in (groups, groups.astype(str), -groups)]
+    for other in fits[1:]:
+        np.testing.assert_array_equal(other.predict_proba(X), fits[0].predict_proba(X))
