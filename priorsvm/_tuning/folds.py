@@ -17,6 +17,7 @@ from priorsvm._model.training_set import TrainingSet
 from priorsvm._problem.losses import Hinge, Softplus
 from priorsvm.exceptions import InputError
 from priorsvm.schemes._knowledge import Sample, subsample
+from priorsvm.schemes._weights import cost_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,9 @@ class ValidationSet:
             rows = replace(rows, point=number * len(sample.y) + origin)
         total = rows.cost @ share
         self.rows = replace(rows, cost=rows.cost * share * sample.weight.sum() / total)
-        weight = self.sample.weight * formulation.settings.scheme.frequency_weights(sample)[origin]
+        scheme = formulation.settings.scheme
+        weight = self.sample.weight * scheme.frequency_weights(sample)[origin]
+        total *= cost_unit(scheme, sample) / scheme.utility_unit
         self.mean_cost = total / weight[rows.points.first].sum()  # of a case's rows, as stated
         loss = formulation.base.loss  # in a regression, the error itself counts, with no smoothing
         self.loss = Hinge() if isinstance(loss, Softplus) and not loss.has_proba else loss

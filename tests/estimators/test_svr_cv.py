@@ -320,3 +320,12 @@ def test_the_score_is_a_mean_under_confidences_too():
 def test_a_cost_of_zero_in_some_rows_is_no_conflict_by_itself(fn_cost, n_warnings, recwarn):
     PriorSVR(RISING + make_scheme("lin", fn_cost=fn_cost), kernel="linear").fit(X, Y)
     assert sum("another quantile" in str(each.message) for each in recwarn) == n_warnings
+
+
+def test_the_best_score_is_in_the_unit_of_a_cost_formula():
+    """For errors that are standard normal, the least mean cost is (fp + fn)·φ(Φ⁻¹(¾))."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=600), "amount": rng.uniform(10, 30, 600)})
+    costs = make_scheme("lin", fp_cost="amount", fn_cost="3 * amount")
+    model = PriorSVRCV(costs).fit(X, X.x + rng.normal(size=600))
+    assert model.best_score_ == pytest.approx(-4 * 20 * 0.3178, rel=0.12)
