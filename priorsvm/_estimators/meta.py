@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import logit
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.utils import Tags
@@ -167,9 +166,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         features = preprocessor.transform(X, table)
         data = _WrappedInput.of(training.data, table=table, features=features)
         train = data[np.flatnonzero(data.total_weight)]
-        shift = 0.0
-        if stated.prevalence is not None:
-            shift = logit(stated.prevalence) - logit(training.sample.positive_share)
+        shift = stated.log_odds_shift(training.sample)
         classifier = fit(train, has_counts=per_row["counts"] is not None)
         predictor = _WrappedPredictor(preprocessor, classifier, labels, shift, clipper)
         limits = stated.all(RateLimit)

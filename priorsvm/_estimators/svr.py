@@ -303,14 +303,14 @@ class PriorSVR(BaseKernelRegressor, BaseSVM):
         sets_scale = scales_C or (isinstance(self.epsilon, str) and self.loss != SQUARED)
         data = settings.read_input(X, y, **per_row)
         data = with_modelled_targets(data, settings.log_target, sets_scale)
+        if scales_C:
+            settings = replace(settings, row_weight=weight_scale(data, data.unique()[0].weight))
         training = TrainingSet.of(settings, data)
-        weight = training.sample.weight
         if not scales_C:
-            warn_of_small_weights(weight.mean(), settings.C)
+            warn_of_small_weights(training.sample.weight.mean(), settings.C)
             warn_of_large_weights(data, settings.C)
         if sets_scale:
-            weight_unit = weight_scale(data, weight) if scales_C else 1
-            scaled = self._settings(X, training.target_spread, weight_unit)
+            scaled = self._settings(X, training.target_spread, settings.row_weight)
             training = training.with_settings(C=scaled.C, epsilon=scaled.epsilon, loss=scaled.loss)
         formulation = Formulation.of(training)
         training.warn_if_contradicted()

@@ -9,9 +9,15 @@ import numpy as np
 from priorsvm._expressions.notation import Line, MathText
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.prior import prior_beliefs
-from priorsvm._model.rows import COST_EXPONENT, MeshRows
+from priorsvm._model.rows import (
+    COST_EXPONENT,
+    MeshRows,
+    positive_weight_and_offset,
+    weighting_costs,
+)
 from priorsvm._model.settings import Settings
 from priorsvm.kernels._base import Sum
+from priorsvm.schemes._costs import Prevalence
 from priorsvm.schemes._knowledge import Knowledge
 from priorsvm.schemes._rate_constraints import RateLimit
 
@@ -190,14 +196,21 @@ def _prior_mean(formulation: Formulation) -> list[Line]:
 
 def _weights(formulation: Formulation, has_margins: bool) -> list[Line]:
     """The weight w_i as a product of factors, each of which is 1 unless its condition holds."""
-    scheme = formulation.settings.scheme
-    costs, factors = scheme.notation("cost"), scheme.notation("weight")
+    scheme, sample = formulation.settings.scheme, formulation.training.sample
+    has_proba, shift = formulation.base.loss.has_proba, scheme.log_odds_shift(sample)
+    weighting = scheme.without(scheme.all(Prevalence)) if has_proba else scheme
+    costs, factors = scheme.notation("cost"), weighting.notation("weight")
     if (formulation.training.data.total_weight != 1).any():
         factors.append(("the row's sample weight",))
-    if not (formulation.base.loss.has_proba and costs):
+    if not (has_proba and (costs or shift)):
         margins = _product("r_i", scheme.notation("margin")) if has_margins else []
         return [*_product("w_i", costs + factors), *margins]
+    factor, offset = positive_weight_and_offset(weighting_costs(scheme, sample), shift)
+    if factor != 1:
+        factors.append((MathText(f"{factor:.4g}"), " if ", MathText("y_i = +1")))
     correction = f"r_i = −{COST_EXPONENT:g}·y_i·log(c_i(+1)/c_i(−1))"
+    if offset:
+        correction += f" {'−' if offset > 0 else '+'} {abs(offset):.4g}·y_i"
     return [
         *_product("w_i", [(MathText(f"c_i(y_i)^{{{COST_EXPONENT:g}}}"),), *factors]),
         *_product("c_i(y_i)", costs),

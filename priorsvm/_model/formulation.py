@@ -48,6 +48,7 @@ from priorsvm._solvers.dispatch import solve
 from priorsvm._solvers.options import SolverOptions
 from priorsvm.exceptions import InfeasibleError
 from priorsvm.kernels._base import Kernel
+from priorsvm.kernels._expansion import Expansion
 from priorsvm.kernels._learned import warp_inputs
 from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._canonical import CanonicalScheme, canonicalize
@@ -184,7 +185,8 @@ class Formulation:
         error. Another loss has margins of its own, and its F includes the costs, so the learner
         then gets the rows without either.
         """
-        settings, training, sample = self.settings, self.training, self.training.sample
+        settings, training = self.settings, self.training
+        sample = replace(training.sample, weight=training.sample.weight / settings.row_weight)
         scheme, rows = settings.scheme, self.base.rows
         are_virtual = [part.mesh._is_virtual for part in self.meshes]
         augmented = with_copies(sample, [p.points for p in compress(self.meshes, are_virtual)])
@@ -200,7 +202,8 @@ class Formulation:
         if settings.loss.has_proba:
             cost, margin = rows.cost * (weight > 0) / self.mean_cost, rows.margin
         else:
-            cost, margin = weight * on_observed_rows(scheme.frequency_weights(sample)), 0 * weight
+            frequency = scheme.frequency_weights(sample, as_sampled=True)
+            cost, margin = weight * on_observed_rows(frequency), 0 * weight
             if len(layout.cost_regions):
                 log_ratio = scheme.cost_matrix(sample.X).log_ratio
                 shift = on_observed_rows(np.nan_to_num(log_ratio, posinf=0, neginf=0))
@@ -336,6 +339,8 @@ class Formulation:
         """The solution as a function of raw rows, before it is clipped."""
         encoder = self.training.encoder
         f, *prior_mean = solution.expansions
+        if isinstance(f.kernel, Linear):  # under the 1-norm, its centres are training rows
+            f = Expansion.from_linear_weights(f.kernel, f.linear_weights)
         f = with_exact_signs(f, self.settings.scheme, self.knowledge, encoder)
         return Predictor(encoder, [f, *prior_mean], solution.b)
 

@@ -29,6 +29,7 @@ from priorsvm.schemes._weights import cost_unit, row_weights
 
 # The power of the costs in the logistic loss's weights. Any value gives true probabilities.
 COST_EXPONENT = 0.5
+_MAX_LOG_COST_RATIO = np.log(100)  # of the class costs, in those weights
 _COST_LIMITS = (1e-100, 1e100)
 _EQUAL_SHARE = 0.25  # of the landmarks goes to all strata alike, and the rest by their total cost
 _N_MAGNITUDES = 64  # of a weight, that a stratum's number can hold
@@ -62,16 +63,31 @@ def training_rows(
             raise InputError(
                 'The logistic loss has no margins, but the scheme sets some. Use loss="hinge".'
             )
-        costs = scheme.costs_only().only(lambda term: _may_weight(term, sample.X.schema.ignored))
+        costs = weighting_costs(scheme, sample)
     weight = row_weights(scheme, costs, sample)
     strata = _strata(y, weight, sample.weight)
     if settings.loss.has_proba:
         # Costly rows get more weight, and the margins undo the bias of that.
         matrix = costs.cost_matrix(sample.X)
         error_cost = matrix.error_costs(y > 0) / costs.utility_unit
-        weight = scheme.frequency_weights(sample) * error_cost**COST_EXPONENT
-        margin = -y * COST_EXPONENT * matrix.log_ratio
+        factor, offset = positive_weight_and_offset(costs, scheme.log_odds_shift(sample))
+        weight = scheme.frequency_weights(sample, as_sampled=True) * error_cost**COST_EXPONENT
+        weight *= np.where(y > 0, factor, 1)
+        margin = -y * (COST_EXPONENT * matrix.log_ratio + offset)
     return ProblemRows(X, y, weight * sample.weight, margin, np.empty((len(y), 0)), strata)
+
+
+def positive_weight_and_offset(costs: CanonicalScheme, shift: float) -> tuple[float, float]:
+    """Under the logistic loss, a factor on the positives' weights, and what is added to F.
+
+    Unequal weights waste rows, so the factor only ever brings the classes' weights closer: by as
+    much as the sample, whose log-odds are F − `shift`, favours the costlier class already.
+    """
+    fp, fn = costs.class_costs()
+    stated = np.log(fn / fp)
+    limit = np.clip(stated, -_MAX_LOG_COST_RATIO, _MAX_LOG_COST_RATIO)
+    log_factor = COST_EXPONENT * (np.clip(stated + shift, min(limit, 0), max(limit, 0)) - stated)
+    return float(np.exp(log_factor)), float(log_factor - shift)
 
 
 def _regression_rows(
@@ -128,14 +144,19 @@ def require_costs(rows: ProblemRows, labels: Labels, sample: Sample, is_regressi
         )
 
 
-def _may_weight(term: Scheme, ignored: tuple[str, ...]) -> bool:
-    """Whether a fit of the probabilities may use these costs. The policy alone has the others.
+def weighting_costs(scheme: CanonicalScheme, sample: Sample) -> CanonicalScheme:
+    """The costs that a fit of the probabilities may use. The policy alone has the others.
 
     A cost of 0 would take rows out of the fit, and one that reads an ignored column would leak it.
     """
-    costs = CanonicalScheme((term,))
-    read = costs.columns
-    return costs.has_plain_costs and set(ignored).isdisjoint(ignored if read is None else read)
+    ignored = set(sample.X.schema.ignored)
+
+    def may_weight(term: Scheme) -> bool:
+        costs = CanonicalScheme((term,))
+        read = costs.columns
+        return costs.has_plain_costs and ignored.isdisjoint(ignored if read is None else read)
+
+    return scheme.costs_only().only(may_weight)
 
 
 def mesh_rows(
@@ -164,7 +185,8 @@ def mesh_rows(
                 raise InputError(f"A mesh's label must be 1 or -1; got {mesh.label!r}.")
             points = encoder.read(mesh.points, "points")
             y = np.full(len(points), float(mesh.label))
-            cost = np.full(len(y), check_number("A mesh's weight", mesh.weight, at_least=0), float)
+            weight = check_number("A mesh's weight", mesh.weight, at_least=0)
+            cost = np.full(len(y), weight * settings.row_weight)
             fixed, G = _slope_terms(mesh, points)
             margin = (settings.loss.default_margin if mesh.margin is None else mesh.margin) - fixed
             rows = ProblemRows(encoder(points), y, cost, margin, G, _strata(y, cost, 1.0, number))

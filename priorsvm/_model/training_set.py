@@ -108,7 +108,9 @@ class TrainingSet:
             encoder = replace(fit_encoder(settings, rows), roles=data.roles)
         warn_of_suspect_categories(data.table.features)
         if learns_kernel:
-            indicators = indicators_for(rows.table.features, rows.weight, scheme)
+            indicators = indicators_for(
+                rows.table.features, rows.weight / settings.row_weight, scheme
+            )
             encoder = encoder.with_indicators(indicators)
         if learns_kernel and tuning and not settings.loss.has_proba:
             table = encoder.imputed(rows.table.features)

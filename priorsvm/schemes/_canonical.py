@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import logit
 
 from priorsvm._data.checks import suggestion
 from priorsvm._data.table import Table
@@ -232,9 +233,20 @@ class CanonicalScheme(Scheme):
 
     # Weights
 
-    def frequency_weights(self, sample: Sample) -> np.ndarray:
-        """How many observations each row stands for, in a model of the probabilities."""
-        return weight_factors(self, sample, has_proba=True)
+    def log_odds_shift(self, sample: Sample) -> float:
+        """By how much the population's log-odds exceed the sample's."""
+        prevalence, share = self.prevalence, sample.positive_share
+        return float(logit(prevalence) - logit(share)) if prevalence and 0 < share < 1 else 0.0
+
+    def frequency_weights(self, sample: Sample, as_sampled: bool = False) -> np.ndarray:
+        """How many observations each row stands for, in a model of the probabilities.
+
+        `as_sampled` leaves out a prevalence, which would make a rare class count for next to none.
+        """
+        weights = weight_factors(self, sample, has_proba=True)
+        if as_sampled and self.prevalence:
+            weights /= Prevalence(self.prevalence).weights(sample)
+        return weights
 
     def weights_that_ignore_costs(self, sample: Sample) -> list[Scheme]:
         """The terms whose own weights treat both classes alike, though their costs do not."""

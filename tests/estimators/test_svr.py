@@ -282,3 +282,15 @@ def test_the_default_C_of_a_repeated_table_follows_the_unit_of_y(unit):
 
 def test_a_scheme_given_by_name_takes_nested_parameters():
     assert PriorSVR("lin").set_params(scheme__fn_cost=3).scheme.fn_cost == 3
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [make_scheme("bound", region="x1 > 1", at_least=1.0), make_scheme("monotone", column="x1")],
+)
+def test_with_the_default_C_the_unit_of_the_weights_does_not_matter(scheme):
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(150, 2)), rng.uniform(0.5, 2, 150)
+    y = X @ [2, 1] + rng.normal(size=150)
+    usual, large = (PriorSVR(scheme).fit(X, y, unit * weight).predict(X) for unit in (1, 1000))
+    np.testing.assert_allclose(large, usual, atol=1e-3)

@@ -118,3 +118,10 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file(noisy, tmp_path, monkeypatch)
     child.join()
     assert child.exitcode == -signal.SIGKILL
     assert path.read_bytes() == before
+
+
+def test_a_linear_lp_svm_is_stored_as_its_weights_and_not_as_rows(tmp_path):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    model = PriorSVC(kernel="linear", penalty="l1", standardize=False).fit(X, X @ [1, 2, 0] > 0)
+    save(model, tmp_path / "model")
+    np.testing.assert_allclose(load(tmp_path / "model").expansion_.centres, model.coef_)

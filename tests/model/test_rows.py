@@ -1,11 +1,13 @@
 """The problem's rows under the logistic loss, whose probabilities stay true under any costs."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from priorsvm import PriorSVC, Scheme, make_scheme
+from priorsvm import PriorSVC, PriorSVCCV, Scheme, make_scheme
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.theory import make_distribution
 
@@ -67,6 +69,29 @@ def test_probabilities_are_the_populations_under_sampling_bias():
     assert model.predict_proba([[0]])[0, 1] == pytest.approx(0.02, abs=1e-5)
     with pytest.raises(InputError, match="another prevalence"):
         model.predict([[0]], costs=make_scheme("lin", prevalence=0.5))
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"prevalence": 0.001},
+        {"prevalence": 0.001, "fn_cost": 1000},
+        {"prevalence": 0.999, "fp_cost": 30},
+        {"fn_cost": 1e5},
+    ],
+)
+@pytest.mark.parametrize(
+    "estimator", [partial(PriorSVC, loss="logistic", kernel="linear"), PriorSVCCV]
+)
+def test_a_rare_or_costly_class_does_not_flatten_the_probabilities(estimator, stated):
+    """Two normal classes, one apart in each column, are sampled equally."""
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    X = rng.normal(size=(400, 3)) + y[:, None]
+    truth = X.sum(axis=1) - 1.5 + logit(stated.get("prevalence", 0.5))
+    log_odds = logit(estimator(make_scheme("lin", **stated)).fit(X, y).predict_proba(X)[:, 1])
+    assert np.polyfit(truth, log_odds, 1)[0] > 0.65
+    assert abs(np.mean(log_odds - truth)) < 0.6
 
 
 def test_what_makes_no_sense_is_refused(noisy):
