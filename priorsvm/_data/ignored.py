@@ -35,7 +35,7 @@ from priorsvm._data.conversion import (
 from priorsvm._data.table import Table, TableLike, with_ignored_columns
 from priorsvm.exceptions import InputError
 
-Ignore = str | int | Sequence[str | int] | None  # names, or positions from 0
+Ignore = str | int | Sequence[str | int] | None  # see `column_name`
 
 _MIN_COUNT = 5  # rows of a category that is stored; a rarer one may be a person's name
 
@@ -137,7 +137,8 @@ def ignored_names(X: TableLike, ignore: Ignore) -> list[str]:
     if sparse.issparse(X):
         raise InputError("ignore= needs dense rows. Leave those columns out of the matrix.")
     given, _ = column_names_of(X)
-    return [_name_of(entry, given) for entry in listed]
+    labels = column_labels_of(as_pandas(X))
+    return [column_name("ignore", entry, given, labels) for entry in listed]
 
 
 def column_names_of(X: TableLike) -> tuple[tuple[str, ...], bool]:
@@ -150,8 +151,12 @@ def column_names_of(X: TableLike) -> tuple[tuple[str, ...], bool]:
     return default_names((X if sparse.issparse(X) else as_frame(X)).shape[1]), False
 
 
-def _name_of(entry: object, given: tuple[str, ...]) -> str:
+def column_name(subject: str, entry: object, given: Sequence[str], labels: Sequence[str]) -> str:
+    """A name as it is. An integer is a label if the frame has such labels, and else a position."""
+    if is_count(entry) and any(label.removeprefix("-").isdecimal() for label in labels):
+        require_column(subject, str(entry), labels)
+        return given[labels.index(str(entry))]
     if is_count(entry) and 0 <= entry < len(given):
         return given[entry]
-    require_column("ignore", entry, given)
+    require_column(subject, entry, given)
     return str(entry)

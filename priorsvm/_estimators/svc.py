@@ -92,7 +92,7 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
     verbose : bool, default=None
         Whether to show progress. By default it shows on a terminal, after two seconds.
     ignore : list of str or int, default=None
-        Columns that rules and costs may read, but that the model does not learn from.
+        Columns that costs and limits may read, but that the model does not learn from.
     rule_weights : sequence of float, default=None
         A factor on the stated weight of each rule, bound and invariance, as `PriorSVCCV` tunes it.
 

@@ -14,7 +14,7 @@ from priorsvm._data.outliers import inliers
 from priorsvm._data.table import Table, select_columns
 from priorsvm._expressions.region import Region, guarded_columns, membership
 from priorsvm._expressions.syntax import Expression
-from priorsvm.exceptions import RuleError
+from priorsvm.exceptions import InputError, RuleError
 
 Points = dict[str, np.ndarray]  # the columns that move, with a value for each point
 
@@ -54,6 +54,17 @@ def draw_mesh(region: Region, rows: Table, count: int, both_sides: bool) -> Tabl
         if nullable == guarded:
             raise
     return _draw(region, pool, count, both_sides, guarded)
+
+
+def require_features(name: str, region: Region, rows: Table) -> None:
+    """Refuse what is stated of F in a region that reads an ignored column, which F cannot see."""
+    if rows.schema.ignored:
+        read = _ProposalSampler(region, rows[:N_SUBSAMPLE], []).columns
+        if ignored := [column for column in read if column in rows.schema.ignored]:
+            raise InputError(
+                f"{name!r} would make the model depend on {ignored[0]!r}, which is ignored. Learn "
+                "from that column, or leave it out of the rule."
+            )
 
 
 def _draw(region: Region, pool: Table, count: int, both_sides: bool, nullable: list[str]) -> Table:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from priorsvm._data.checks import is_count, listing, require_column
+from priorsvm._data.checks import listing, require_column
+from priorsvm._data.ignored import column_name
 from priorsvm._data.table import Table, TableLike, in_input_format
 from priorsvm._expressions.formula import formula_features
 from priorsvm._expressions.notation import Line, as_latex, as_text
@@ -180,7 +181,7 @@ class Model:
         X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
             The rows, in raw units.
         column : str or int
-            The column's name or position.
+            The column's label, or its position in X unless the labels are integers.
 
         Returns
         -------
@@ -190,10 +191,8 @@ class Model:
         base, encoder = self._formulation.base, self._formulation.training.encoder
         if self._formulation.settings.precomputed:
             raise InputError('kernel="precomputed" has no columns, so F has no slope.')
-        if is_count(column) and 0 <= int(column) < len(encoder.columns):
-            column = encoder.columns[int(column)]
+        column = column_name("slope", column, encoder.given, (encoder.roles or encoder).labels)
         require_column("slope", column, encoder.columns)
-        column = str(column)
         if column in encoder.categories:
             raise InputError(
                 f"slope needs a numeric column, but {column!r} is categorical. "

@@ -22,7 +22,7 @@ from priorsvm._data.columns import format_value
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.table import Table, assign_keeping_missing
 from priorsvm._expressions.intervals import MAX_CELLS, Box, CellGrid, Interval, is_exact, may_hold
-from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.mesh import draw_mesh, require_features
 from priorsvm._expressions.region import Region, in_region, is_function, membership
 from priorsvm._problem.constraints import LinearConstraint, deletion_filter
 from priorsvm.exceptions import InfeasibleError, InputError
@@ -85,14 +85,14 @@ class Clipper:
         """Itself, unless the bounds contradict each other or their implied regions are inexact."""
         if found := self.inexact_bounds(rows):
             raise InputError(" ".join(found))
-        if found := self.contradictions(rows):
+        if found := self.contradictions(rows, place=""):
             raise InfeasibleError(" ".join(found))
         return self
 
-    def contradictions(self, rows: Table) -> list[str]:
+    def contradictions(self, rows: Table, place: str | None = None) -> list[str]:
         """A sentence for each two incompatible bounds that are found to apply at the same row."""
         return [
-            _describe_contradiction(lower, upper, point)
+            _describe_contradiction(lower, upper, point, place)
             for lower, upper in self._opposed()
             if (point := _common_point(lower, upper, rows)) is not None
         ]
@@ -146,12 +146,8 @@ class Clipper:
 def checked_clipper(scheme: CanonicalScheme, encoder: Encoder, rows: Table) -> Clipper:
     """The checked clipper of a kernel model, whose bounds may not read ignored columns."""
     for bound in scheme.all(Bound):
-        columns = (n for r in _regions(bound, scheme.all(MonotonicConstraint)) for n in r.columns)
-        if ignored := [name for name in columns if name in rows.schema.ignored]:
-            raise InputError(
-                f"{bound.get_name()!r} would make the model depend on {ignored[0]!r}, which is "
-                "ignored. Learn from that column, or leave it out of the rule."
-            )
+        for region in _regions(bound, scheme.all(MonotonicConstraint)):
+            require_features(bound.get_name(), region, rows)
     return Clipper.of(scheme, rows, encoder.orders).checked(rows)
 
 
@@ -373,8 +369,9 @@ def _names(constraints: Sequence[MonotonicConstraint]) -> str:
 
 
 def _describe_contradiction(
-    lower: ImpliedRegion, upper: ImpliedRegion, point: Table, place: str = ""
+    lower: ImpliedRegion, upper: ImpliedRegion, point: Table, place: str | None
 ) -> str:
+    """Without a `place` it quotes no value, since the point may be a training row."""
     needed = dict.fromkeys(c.get_name() for each in (lower, upper) for c in _needed(each, point))
     given = f", given {listing(needed)}" if needed else ""
     regions = [*lower.regions(), *upper.regions()]
@@ -383,7 +380,7 @@ def _describe_contradiction(
         f"{name} = {format_value(value, point.schema.time_types.get(name))}"
         for name, value in cells.items()
     )
-    example = f" at {values}" if values else ""
+    example = f" at {values}" if values and place is not None else ""
     both = f" Both apply{place}{example}." if place or example else ""
     return (
         f"{lower.bound.get_name()!r} contradicts {upper.bound.get_name()!r}{given}.{both} "

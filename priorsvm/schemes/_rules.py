@@ -15,7 +15,7 @@ from priorsvm._data.columns import as_pandas
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.matrices import Matrix, take_rows
 from priorsvm._data.table import Table
-from priorsvm._expressions.mesh import draw_mesh
+from priorsvm._expressions.mesh import draw_mesh, require_features
 from priorsvm._expressions.polyhedra import CategorySet, Polyhedron, polyhedra_of
 from priorsvm._expressions.region import Region, RegionLike
 from priorsvm._problem.constraints import ConvexTerm, LinkedVariable
@@ -163,6 +163,7 @@ class MeshRule(Rule):
     slope: ArrayLike | str
 
     def meshes(self, sample: Sample) -> list[Mesh]:
+        require_features(self.get_name(), self.region, sample.X)
         points, weight = self.points, self.weight
         if np.ndim(points) == 0:
             # On a mesh that lies wholly inside the region, the best slope is always 0.
@@ -198,6 +199,7 @@ class WholeRegionRule(Rule):
     label: int
 
     def knowledge(self, sample: Sample) -> list[Knowledge]:
+        require_features(self.get_name(), self.region, sample.X)
         numeric, pieces = polyhedra_of(self.region, sample.X)
         if not pieces:
             raise RuleError(f"No point lies in the region {str(self.region)!r}. Check its limits.")

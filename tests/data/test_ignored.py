@@ -84,11 +84,11 @@ def test_a_cost_column_is_never_imputed_and_is_missed_by_name(rows):
 
 @pytest.mark.filterwarnings("ignore:The data contradicts")
 @pytest.mark.slow
-def test_rules_monotonic_constraints_and_functions_see_ignored_columns(rows):
+def test_monotonic_constraints_and_functions_see_ignored_columns(rows):
     X, y = rows
     X = X.assign(id=X.id.mask(X.index == 0), when=pd.date_range("2020-01-01", periods=len(X)))
     scheme = (
-        make_scheme("mangasarian_wild", region="branch == 'north' and age > 70", points=20)
+        make_scheme("mangasarian_wild", region="smoker == 'yes' and age > 70", points=20)
         + make_scheme("monotone", column="age", region="when > '2020-02-01'")
         + make_scheme("utility", region=lambda X: 2 - X["loss"])
         + make_scheme("risk", region="age > 75", at_least=0.7)
@@ -162,3 +162,31 @@ def test_a_model_file_holds_no_values_of_an_ignored_identifier(noisy, tmp_path):
     save(PriorSVC(ignore="name").fit(X, noisy[1][:20]), tmp_path / "model")
     with zipfile.ZipFile(tmp_path / "model") as archive:
         assert b"Ada" not in archive.read("model.json")
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        make_scheme("mangasarian_wild", region="loss > 2 and age > 70"),
+        make_scheme("mangasarian_wild", region="loss > 2", points="all"),
+        make_scheme("mangasarian_wild", region=lambda X: 2 - X["loss"]),
+        make_scheme("risk", region=lambda X: 2 - X["loss"], at_least=0.6),
+    ],
+)
+def test_a_rule_about_the_class_cannot_read_an_ignored_column(rows, scheme):
+    with pytest.raises(InputError, match="depend on 'loss', which is ignored"):
+        PriorSVC(scheme, kernel="linear", loss="logistic", ignore=IGNORED).fit(*rows)
+
+
+def test_an_integer_is_a_label_if_the_frame_has_such_labels(noisy):
+    X, y = noisy
+    frame = pd.DataFrame(np.column_stack([y, X]), columns=[1, 2, 3, 4])
+    model = PriorSVC(kernel="linear", ignore=[1])
+    expected = PriorSVC(kernel="linear").fit(X, y)
+    np.testing.assert_allclose(model.fit(frame, y).coef_, expected.coef_)
+    with pytest.raises(InputError, match="ignore names '0', which is not a column"):
+        PriorSVC(ignore=[0]).fit(frame, y)
+    for rows, ignored, column in [(frame, 1, 2), (frame.to_numpy(), 0, 1)]:
+        problem = model.set_params(ignore=ignored).formulate(rows, y)
+        problem.add(problem.slope(rows[:1], column) == 7)
+        assert problem.solve().coef_[0, 0] == pytest.approx(7, abs=1e-3)

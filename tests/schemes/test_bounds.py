@@ -496,3 +496,10 @@ def test_the_printed_model_and_the_report_show_the_bound(table, tmp_path):
     compare(model, *table, cv=2, repeats=1).save_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "is at most 0.2." in page and "The data disagrees with" in page
+
+
+def test_an_audit_of_contradicting_bounds_quotes_no_row():
+    X = pd.DataFrame({"a": [0.5, 1.234, 3]})
+    scheme = risk("a > 1", at_least=0.6) + risk("a < 2", at_most=0.3)
+    (finding,) = [each for each in audit(scheme, X, [0, 1, 0]).findings if "contradicts" in each]
+    assert "1.23" not in finding
