@@ -25,10 +25,10 @@ from priorsvm._decision.thresholds import (
 )
 from priorsvm._warnings import warn
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
-from priorsvm.schemes._actions import ActionCosts, Actions
+from priorsvm.schemes._actions import ActionCosts, Actions, suited_actions
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._canonical import CanonicalScheme
-from priorsvm.schemes._cost_matrix import POSITIVE, PREDICT_NEGATIVE, CostMatrix
+from priorsvm.schemes._cost_matrix import NEGATIVE, POSITIVE, PREDICT_NEGATIVE, CostMatrix
 from priorsvm.schemes._knowledge import ScoredSample
 from priorsvm.schemes._rate_constraints import RateLimit
 from priorsvm.schemes._rules import WholeRegionRule
@@ -98,24 +98,18 @@ class Policy:
         costs = with_multipliers(stated, self.multipliers, table)
         return self._constrained(table, F, costs.scores(F) if self.has_proba else costs.override(F))
 
-    @property
-    def has_constant_shift(self) -> bool:
-        """Whether costs and Lagrange multipliers are the same for any rows, not merely for some."""
-        if self.action_costs or not self.scheme.has_plain_costs:
+    def has_constant_shift(self, table: Table) -> bool:
+        """Whether `scores` adds the same to F in any rows, and not merely in these."""
+        scheme, costs_enter = self.scheme, self.has_proba or not self.scheme.has_plain_costs
+        if len(self.outcomes) > 2 or (scheme.actions and scheme.actions.get_columns()):
             return False
-        constraints = [threshold.constraint for threshold in self.thresholds]
-        if self.has_proba:
-            if not self.scheme.has_constant_costs:
+        if costs_enter:
+            if not scheme.has_constant_costs:
                 return False
-            constraints += [multiplier.constraint for multiplier in self.multipliers]
-        return all(constraint.region is None for constraint in constraints)
-
-    def common_shift(self, row: Table) -> float:
-        """What `scores` adds to F in every row, or 0 if that differs between rows."""
-        reads_columns = self.has_proba and self.scheme.costs_only().columns != []
-        if reads_columns or not self.has_constant_shift:
-            return 0.0
-        return float(self.shifts(row)[0])
+            pair = (self.action_costs and self.action_costs.class_actions) or [NEGATIVE, POSITIVE]
+            if CostMatrix(self.costs(table).values[:, :, pair]).is_reversed.any():
+                return False
+        return all(each.constraint.region is None for each in self.thresholds + self.multipliers)
 
     def shifts(self, table: Table) -> np.ndarray:
         """The scores at F = 0, without the whole-region rules, which the fitted F itself keeps."""
@@ -281,14 +275,28 @@ class Policy:
         policy = Policy.of(costs.costs_only(), True, self.outcomes, rows)
         # A rate limit without a multiplier rests on the scores, which must not move against it.
         for limit in [] if self.multipliers else self.scheme.all(RateLimit):
-            zeros = np.zeros(len(rows))
-            shift = policy.scores(rows, zeros) - self.scores(rows, zeros)
+            shift = policy.shifts(rows) - self.shifts(rows)
             if (limit.label * shift < 0)[limit._covers(rows)].any():
                 raise InputError(
                     f"{limit.get_name()!r} is part of this model's fit, and the new costs would "
                     "break it. Refit with them."
                 )
-        return replace(policy, thresholds=self._implied_thresholds)
+        policy = replace(policy, thresholds=self._implied_thresholds)
+        if policy.thresholds and policy.action_costs:
+            policy._check_errors_are_fixed(rows)
+        return policy
+
+    def _check_errors_are_fixed(self, rows: Table) -> None:
+        """Refuse new actions if which of them is an error would depend on the rows given."""
+        assert self.action_costs
+        if self.action_costs.class_actions is None:
+            negative, positive = suited_actions(self.costs(rows).values)
+            if np.ptp(negative) or (self._fpr_thresholds and np.ptp(positive)):
+                raise InputError(
+                    f"{self.thresholds[0].constraint.get_name()!r} needs to know which action is "
+                    "an error, but the cheapest one on a class differs between these rows. Name an "
+                    "action after each class, or refit with these actions."
+                )
 
     def _check_needs_no_refit(self, costs: CanonicalScheme) -> None:
         if costs.prevalence not in (None, self.scheme.prevalence):

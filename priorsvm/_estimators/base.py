@@ -191,7 +191,7 @@ class BaseKernelEstimator(BasePriorEstimator):
         """With a linear kernel, the constant that goes with `coef_`; with any other, b.
 
         So `X @ coef_.T + intercept_` is `decision_function`, or for a regression `predict`, unless
-        effects, scores, bounds, or costs that differ between rows, change it.
+        effects, scores, bounds, or costs that differ between rows or favour both errors, change it.
         """
         check_is_fitted(self)
         predictor = self._predictor
@@ -199,8 +199,9 @@ class BaseKernelEstimator(BasePriorEstimator):
             return self._sign * predictor.intercepts
         at_zero = predictor.intercepts - predictor.raw_weights() @ predictor.encoder.centre
         policy: Policy | None = getattr(self, "_policy", None)
-        if policy is not None and not isinstance(predictor, MulticlassPredictor):
-            at_zero += policy.common_shift(predictor.encoder.typical_row())
+        row = predictor.encoder.typical_row()
+        if policy is not None and policy.for_classes.has_constant_shift(row):
+            at_zero += policy.for_classes.shifts(row)
         return self._sign * at_zero
 
     @property

@@ -148,7 +148,7 @@ class Explanation:
         base, rest, table = self.base, self.rest, self.table
         if policy is not None and labels is not None:
             policy = policy.for_classes
-            if not labels.is_multiclass and policy.has_constant_shift:
+            if policy.has_constant_shift(table):
                 base = base + policy.shifts(table)
             elif not labels.is_multiclass or (self.F.ndim > 1 and policy.scheme.actions):
                 rest = rest | {"(costs)": policy.scores(table, self.F) - self.F}

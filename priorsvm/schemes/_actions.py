@@ -129,11 +129,7 @@ class ActionCosts:
             return replace(
                 costs, negative_action=own[NEGATIVE][0], positive_action=own[POSITIVE][0]
             )
-        on_negatives, on_positives, *_ = costs.costs(rows).values.mean(axis=0)
-        negative = int(np.lexsort((on_positives, on_negatives))[0])
-        positive = next(
-            int(at) for at in np.lexsort((on_negatives, on_positives)) if at != negative
-        )
+        negative, positive = map(int, suited_actions(costs.costs(rows).values.mean(axis=0)))
         return replace(costs, negative_action=negative, positive_action=positive)
 
     @classmethod
@@ -146,6 +142,17 @@ class ActionCosts:
         """What each action costs in each of these rows."""
         entries = [[amount_in(table, amount) for amount in row] for row in self.amounts]
         return CostMatrix.of(len(table), entries)
+
+
+def suited_actions(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cheapest action on a negative, and the cheapest other one on a positive.
+
+    The last two axes of `costs` run over the outcomes and the actions.
+    """
+    on_negatives, on_positives = costs[..., NEGATIVE, :], costs[..., POSITIVE, :]
+    negative = np.lexsort((on_positives, on_negatives))[..., 0]
+    is_taken = np.arange(costs.shape[-1]) == negative[..., None]
+    return negative, np.lexsort((on_negatives, on_positives, is_taken))[..., 0]
 
 
 def _by_class(

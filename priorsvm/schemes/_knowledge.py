@@ -100,6 +100,8 @@ class DecisionRule(Protocol):
 
     def scores(self, table: Table, F: np.ndarray) -> np.ndarray: ...
 
+    def shifts(self, table: Table) -> np.ndarray: ...
+
     def predictions(self, table: Table, F: np.ndarray) -> np.ndarray: ...
 
 
@@ -271,9 +273,7 @@ class Knowledge:
         if not len(points):
             return None
         functionals = Functionals.at(encoder(points))
-        shift = np.zeros(len(points))
-        if not self.about_risk:
-            shift = policy.scores(points, shift)
+        shift = np.zeros(len(points)) if self.about_risk else policy.shifts(points)
         if isinstance(self.impose, Inequalities):
             matrix, lower_bound = self.impose._checked(self.name, len(points))
             lower_bound = lower_bound - matrix @ shift

@@ -12,6 +12,7 @@ from priorsvm import PriorClassifier, PriorSVC, Scheme, compare, load, make_sche
 from priorsvm._cli import main
 from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.schemes import Knowledge
+from tests.evaluation.loans import ACTION_COSTS
 
 COSTS = make_scheme("lin", fn_cost=2)
 LENIENT = make_scheme("lin", fp_cost=30)
@@ -169,3 +170,38 @@ def test_a_plug_in_constraint_on_the_scores_is_kept_or_refused():
             line(OnScores("positive") + few_false_positives).fit(X, y)
     parity = line(OnScores("parity") + limit("rate_limit", "false_alarm")).fit(X, y)
     assert parity.predict(X)[y == 0].mean() <= 0.05
+
+
+def test_a_guarantee_refuses_new_actions_whose_mildest_differs_between_rows():
+    guarantee = make_scheme("guarantee", mistake="miss", cap=0.1)
+    model = PriorSVC(guarantee, kernel="linear", loss="logistic").fit(X, y)
+    table = {"skip": {0: "fee", 1: 9}, "mail": {0: 5, 1: 8}}
+    costs, new = make_scheme("actions", table=table), X[:40].assign(fee=[1, 20] * 20)
+    with pytest.raises(InputError, match="differs between these rows"):
+        model.decide(new, costs=costs)
+    is_required = model.predict_proba(X[:40])[:, 1] >= model.knowledge_[-1]["threshold"]
+    actions = model.decide(new.assign(fee=[1, 2] * 20), costs=costs).action
+    assert is_required.any() and (actions[is_required] == "mail").all()
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        make_scheme("lin", fn_cost=4, tp_cost=-1),
+        make_scheme("actions", table={0: {0: 0, 1: 5}, 1: {0: 1, 1: 0}}),
+        make_scheme("actions", table=ACTION_COSTS)
+        + make_scheme("guarantee", mistake="miss", cap=0.1),
+    ],
+)
+def test_the_intercept_and_the_base_value_hold_any_constant_costs(scheme):
+    model = PriorSVC(scheme, kernel="linear", loss="logistic").fit(X, y)
+    scores, explained = model.decision_function(X), model.explain(X)
+    np.testing.assert_allclose(X @ model.coef_[0] + model.intercept_, scores, atol=1e-9)
+    np.testing.assert_allclose(explained[["base", "a", "b"]].sum(axis=1), scores, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::priorsvm.exceptions.KnowledgeWarning")
+def test_constant_costs_that_favour_both_errors_are_no_shift():
+    model = PriorSVC(make_scheme("lin", tp_cost=3, tn_cost=2), kernel="linear", loss="logistic")
+    explained = model.fit(X, y).explain(X)
+    np.testing.assert_allclose(explained.sum(axis=1), model.decision_function(X), atol=1e-9)

@@ -9,6 +9,7 @@ import pytest
 
 from priorsvm import PriorSVC, PriorSVCCV, load, make_scheme, save
 from priorsvm.exceptions import InfeasibleError, InputError, KnowledgeWarning
+from priorsvm.schemes import Knowledge, Scheme
 
 pytestmark = pytest.mark.filterwarnings("ignore:The data contradicts", "ignore:.*matches no")
 
@@ -161,3 +162,16 @@ def test_numbers_of_any_size_in_a_region(region):
 def test_a_limit_beyond_computing_is_not_called_empty():
     with pytest.raises(InputError, match="too far from the data"):
         PriorSVC(whole("a >= 1e25 and b >= 0"), kernel="linear").fit(X, Y)
+
+
+def test_a_rule_leaves_the_costs_in_other_knowledge_about_the_scores():
+    point = pd.DataFrame({"a": [-2.0], "b": [0.0]})
+
+    class Low(Scheme):
+        def knowledge(self, sample):
+            return [Knowledge("low", point, lambda F: F <= -4)]
+
+    rule = whole("-3 <= a <= -1 and -1 <= b <= 1", "negative")
+    scheme = make_scheme("lin", fn_cost=5) + rule + Low()
+    model = PriorSVC(scheme, kernel="linear", loss="logistic").fit(X, Y)
+    assert model.decision_function(point) == pytest.approx([-4], abs=1e-3)
