@@ -80,11 +80,16 @@ def outcomes_of(targets: np.ndarray) -> np.ndarray:
     return np.maximum(targets, 0).astype(np.intp)
 
 
+def as_number(stated: Hashable) -> Hashable:
+    """Text as the number or the truth value that it spells, or else NaN. The rest stays."""
+    if not isinstance(stated, str):
+        return stated
+    return pd.to_numeric(_BOOLEANS.get(stated.lower(), stated), errors="coerce")
+
+
 def matches_label(stated: Hashable, label: Hashable) -> bool:
     """Whether it is this label, or text for it, as a knowledge file or a command gives it."""
-    if isinstance(stated, str) and not isinstance(label, str):
-        stated = pd.to_numeric(_BOOLEANS.get(stated.lower(), stated), errors="coerce")
-    return bool(stated == label)
+    return bool((stated if isinstance(label, str) else as_number(stated)) == label)
 
 
 def conventional_positive(labels: list[Hashable]) -> int | None:
@@ -104,12 +109,16 @@ class Labels:
     classes: np.ndarray
     positive: int  # position in `classes`; 1 if there are more than two
     order: np.ndarray | None = None  # of three or more ordered classes, their positions, low first
+    positive_is_lower: bool = False  # of two classes, in an order that names more
 
     def in_order(self, categories: list[Hashable] | None) -> Labels:
         """With this order, if there is one and there are more than two classes."""
-        if categories is None or not self.is_multiclass:
+        if categories is None or len(set(categories)) <= 2:
             return self
-        return replace(self, order=np.argsort([categories.index(c) for c in self.classes.tolist()]))
+        order = np.argsort([categories.index(label) for label in self.classes.tolist()])
+        if self.is_multiclass:
+            return replace(self, order=order)
+        return replace(self, positive_is_lower=bool(order[0] == self.positive))
 
     @classmethod
     def of_any(cls, classes: np.ndarray, pos_label: Hashable) -> Labels:
@@ -192,14 +201,17 @@ class Labels:
     @property
     def are_conventional(self) -> bool:
         """Whether everyone would take the same label as positive."""
-        return not self.is_multiclass and conventional_positive(self.classes.tolist()) is not None
+        if self.is_multiclass or self.positive_is_lower:
+            return False
+        return conventional_positive(self.classes.tolist()) is not None
 
     def require_positive(self, pos_label: object) -> None:
         """Refuse to guess the positive class, for something that treats the two differently."""
         if pos_label is None and not (self.is_multiclass or self.are_conventional):
+            doubt = "and their order disagree" if self.positive_is_lower else "do not tell"
             raise InputError(
                 f"It matters here which of {listing(self.classes)} is the positive class, and the "
-                "labels do not tell. Set pos_label to say which."
+                f"labels {doubt}. Set pos_label to say which."
             )
 
     def signs(self, y: np.ndarray, name: str = "y") -> np.ndarray:

@@ -24,6 +24,7 @@ from priorsvm._data.labels import (
     MAX_CLASSES,
     Labels,
     as_column,
+    as_number,
     distinct_labels,
     matches_label,
     stated_order,
@@ -123,13 +124,14 @@ def evaluate(
     predicted = as_column(predicted, len(table), "predicted")
     weight = check_sample_weight(sample_weight, len(table))
     table = impute_on_request(table, weight, missing)
-    if _has_fractions(predicted) and not (_has_fractions(y) or is_continuous(y, 2)):
+    targets = [y] if canonical.actions else [y, predicted]  # actions may have any names
+    if _has_fractions(targets[-1]) and not (_has_fractions(y) or is_continuous(y, 2)):
         raise InputError(
             "predicted holds fractions. Give decisions, as from predict, not probabilities."
         )
-    if is_continuous(np.append(y, predicted), MAX_CLASSES, canonical):
+    if is_continuous(np.concatenate(targets), MAX_CLASSES, canonical):
         return evaluate_regression(canonical, table, y, predicted, weight)
-    labels = infer_labels(canonical, [y] if canonical.actions else [y, predicted], pos_label, order)
+    labels = infer_labels(canonical, targets, pos_label, order)
     scorer = DecisionScorer(canonical, labels, table)
     actions = _read_actions(scorer, predicted) if canonical.actions else labels.codes(predicted)
     return scorer.evaluate(table, labels.codes(y), actions, weight)
@@ -321,12 +323,11 @@ def _with_absent_classes(classes: np.ndarray, stated: list[Hashable]) -> np.ndar
     if not absent or len(seen) + len(absent) != len(stated):
         return classes
     if not isinstance(seen[0], str):
-        try:
-            absent = pd.to_numeric(absent).tolist()
-        except ValueError:
+        absent = list(map(as_number, absent))
+        if pd.isna(absent).any():
             raise InputError(
                 f"The actions have costs for {listing(stated)}, but y has {listing(seen)}."
-            ) from None
+            )
     return distinct_labels(np.array([*seen, *absent], dtype=object))
 
 

@@ -117,3 +117,16 @@ def test_a_threshold_tuner_is_told_why_it_cannot_use_the_scorer(noisy):
     tuner = TunedThresholdClassifierCV(PriorSVC(loss="logistic"), scoring=utility_scorer())
     with pytest.raises(InputError, match="threshold tuner"):
         tuner.fit(*noisy)
+
+
+def test_actions_may_be_named_by_fractions():
+    table = {0.0: {0: 0, 1: 9}, 0.1: {0: 1, 1: 4}, 0.25: {0: 3, 1: 0}}
+    result = evaluate(make_scheme("actions", table=table), X[:3], [1, 1, 0], [0.0, 0.1, 0.25])
+    assert result.cost == pytest.approx((9 + 4 + 3) / 3)
+
+
+@pytest.mark.parametrize(("label", "cost"), [(True, 4.5), (False, 1.5)])
+def test_a_table_of_actions_may_name_an_absent_truth_value_in_words(label, cost):
+    table = {"wait": {"false": 0, "true": 9}, "act": {"false": 3, "true": 0}}
+    result = evaluate(make_scheme("actions", table=table), X[:2], [label] * 2, ["wait", "act"])
+    assert result.cost == cost

@@ -178,3 +178,13 @@ def test_too_many_thresholds_are_refused_at_once():
     y = pd.Series(pd.Categorical(np.arange(30_000) % 100, ordered=True))
     with pytest.raises(InputError, match="Merge neighbouring classes"):
         PriorSVCCV().fit(np.arange(30_000.0)[:, None], y)
+
+
+def test_two_classes_of_a_descending_order_need_the_positive_one_named():
+    X = pd.DataFrame({"fever": np.linspace(-1, 1, 40)})
+    y = pd.Series(pd.Categorical(1 * (X.fever < 0), [2, 1, 0], ordered=True))
+    model = PriorSVC(RISING, kernel="linear")
+    with pytest.raises(InputError, match="their order disagree. Set pos_label"):
+        model.fit(X, y)
+    assert model.set_params(pos_label=0).fit(X, y).score(X, y) == 1
+    assert PriorSVC(RISING).fit(-X, y.cat.reorder_categories([0, 1, 2])).pos_label_ == 1
