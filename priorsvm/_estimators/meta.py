@@ -79,7 +79,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         Correct its probabilities on held-out folds, by scikit-learn's `CalibratedClassifierCV`.
         A classifier with class weights, such as `scale_pos_weight`, needs it.
     ignore : list of str or int, default=None
-        Columns that rules and costs may read, but that the classifier never sees.
+        Columns that costs and limits may read, but that the classifier never sees.
     missing : {"error", "impute"}, default="error"
         "impute" fills in the training mean or the most frequent category. Under "error", a missing
         value is refused, unless the classifier takes it and no rule or formula needs it.
@@ -204,6 +204,11 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
             raise InputError(
                 f"{param} distorts the classifier's probabilities, so costs would count twice. "
                 'Leave it out and state the costs in the scheme, or use calibration="sigmoid".'
+            )
+        elif third_party.is_frozen(self.estimator) and as_canonical(self.scheme).prevalence:
+            raise InputError(
+                "A prevalence corrects for the share of positives in training, which for a frozen "
+                'estimator is unknown. Use calibration="sigmoid", or leave the prevalence out.'
             )
         meta_constraints.check_terms(as_canonical(self.scheme), self.estimator, is_sparse)
         return Settings.of(self, loss="logistic", standardize=False)

@@ -13,7 +13,6 @@ from typing import cast
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
 
 from priorsvm._data.conversion import default_names
 from priorsvm._data.table import TableLike
@@ -68,7 +67,7 @@ def check_terms(scheme: CanonicalScheme, estimator: BaseEstimator, is_sparse: bo
             raise _refusal(term, "it adds to the objective, and the classifier minimises its own")
         elif term._defines("margins") and type(term).margins is not WuSrihari.margins:
             raise _refusal(term, "only a kernel model's own loss has margins")
-        elif isinstance(estimator, FrozenEstimator):
+        elif third_party.is_frozen(estimator):
             raise _refusal(term, "a frozen estimator is not fitted again")
 
 

@@ -95,6 +95,13 @@ def takes_missing_values(estimator: BaseEstimator) -> bool:
     return has_imputer or takes_missing_values(estimator[-1])
 
 
+def is_frozen(estimator: BaseEstimator) -> bool:
+    """Whether it, or a pipeline's last step, learns nothing from the rows given to `fit`."""
+    if isinstance(estimator, Pipeline):
+        return is_frozen(estimator[-1])
+    return isinstance(estimator, FrozenEstimator)
+
+
 def predicts_quickly(fitted: BaseEstimator) -> bool:
     """Whether it is a bare linear model, or trees. Others can take far longer for a row."""
     *_, last = fitted_parts(fitted)

@@ -130,18 +130,20 @@ class CrossValidation:
         share = dataset.population_shares(tested)
         self.share = share / share.sum()
 
-        self.capacity = capacity  # as a share of the test rows, so that each fold can apply it
+        self.capacity = capacity  # as a share of the test rows
+        self.folds = [OuterFold(dataset, split) for split in splits]
         if capacity is not None:
             if (weight != 1).any():
                 raise InputError(
                     "A capacity counts rows, so it does not go with sample_weight or counts."
                 )
             n_tested = len(np.unique(self.rows))
-            n_allowed = capacity_in_rows(capacity, n_tested)
-            self.capacity = (
-                min(n_allowed / n_tested, 1.0) if is_count(capacity) else float(capacity)
-            )
-        self.folds = [OuterFold(dataset, split, self.capacity) for split in splits]
+            n_allowed = min(capacity_in_rows(capacity, n_tested), n_tested)
+            self.capacity = n_allowed / n_tested if is_count(capacity) else float(capacity)
+            # Rounding the running total, and not each fold's part, loses no action in a repeat.
+            totals = np.bincount(self.fold).cumsum() * n_allowed // n_tested
+            parts = np.diff(totals, prepend=0).tolist()
+            self.folds = [OuterFold(dataset, *each) for each in zip(splits, parts, strict=True)]
 
     def predict(
         self, estimators: dict[str, BaseEstimator], label: str, baselines: bool = False

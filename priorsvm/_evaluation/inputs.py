@@ -134,7 +134,8 @@ def has_tuned_kernel(estimator: BaseEstimator) -> bool:
 
 
 def uses_confidence(estimator: BaseEstimator) -> bool:
-    return isinstance(estimator, PriorEstimator) and as_canonical(estimator.scheme).uses_confidence
+    own = prior_estimator(estimator)
+    return own is not None and as_canonical(own.scheme).uses_confidence
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -228,7 +229,8 @@ def read_dataset(
     pos_label = next(iter(stated), None)
     target: TargetType = "continuous" if is_regression else "ordinal"
     data = read_fit_input(table, y, target=target, pos_label=pos_label, **per_row)
-    if scheme.needs_pos_label or has_capacity:
+    schemes = scheme, *(as_canonical(own.scheme) for own in classifiers)
+    if has_capacity or any(each.needs_pos_label for each in schemes):
         data.labels.require_positive(pos_label)
     for own in classifiers:
         own.set_params(pos_label=data.labels.positive_label)

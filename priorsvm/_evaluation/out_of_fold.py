@@ -22,6 +22,8 @@ from priorsvm._estimators.third_party import (
     accepted_labels,
     class_weight_param,
     fit_params,
+    is_frozen,
+    keyword_for,
     weighting_first_class,
 )
 from priorsvm._estimators.tuning import BaseTunedEstimator
@@ -77,6 +79,7 @@ class Predictions:
     policies: list[Policy] = field(default_factory=list)  # one for each fold
     records: list[KnowledgeRecord] = field(default_factory=list)  # the `knowledge_` of all folds
     zero_weight_rules: list[str] = field(default_factory=list)  # a rule's name, for each such fold
+    kernel: object = None  # of a model of this library, in the first fold
 
     @classmethod
     def concatenate(cls, folds: list[Predictions]) -> Predictions:
@@ -87,6 +90,7 @@ class Predictions:
             [policy for fold in folds for policy in fold.policies],
             [record for fold in folds for record in fold.records],
             [name for fold in folds for name in fold.zero_weight_rules],
+            folds[0].kernel,
         )
 
 
@@ -96,7 +100,7 @@ class OuterFold:
 
     dataset: ComparisonData
     split: Split
-    capacity: float | None = None  # as a share of the test rows
+    capacity: int | None = None  # among its test rows
     weight_unit: float = 1.0  # by which the training weights are divided
 
     def predict(
@@ -109,7 +113,9 @@ class OuterFold:
                 if prior_estimator(estimator) is not None:
                     own, model = self._predict_own(estimator)
                     predictions[name] = replace(
-                        own, zero_weight_rules=_zero_weight_rules(estimator, model)
+                        own,
+                        zero_weight_rules=_zero_weight_rules(estimator, model),
+                        kernel=getattr(model, "kernel", None),
                     )
                 elif self.dataset.is_continuous:
                     y = self.dataset.y[self.split.train.rows]
@@ -132,8 +138,9 @@ class OuterFold:
         """Fit a clone. Returns its last step, and the test rows as they reach that."""
         dataset, train = self.dataset, self.split.train.rows
         params = self._fit_params(estimator)
-        if dataset.has_confidence and uses_confidence(estimator):
-            params["confidence"] = dataset.confidence[train]
+        keyword = keyword_for(estimator, "confidence")
+        if keyword and dataset.has_confidence and uses_confidence(estimator):
+            params[keyword] = dataset.confidence[train]
         ignores = hasattr(prior_estimator(estimator), "ignore") and not has_transformer(estimator)
         X = dataset.X if ignores else dataset.features
         estimator, outcomes = clone(estimator), dataset.labels.outcomes
@@ -216,6 +223,7 @@ class OuterFold:
         if policy.has_proba and (indices >= 0).all():
             actions = indices[policy.decide(table, F, self.capacity)]
         else:
+            policy = policy.for_classes
             actions = scorer.best_action[known[policy.predictions(table, F)]]
             actions = self._limit_to_capacity(actions, policy.scores(table, F))
             if self.capacity is not None and not scorer.is_multiclass:
@@ -256,10 +264,11 @@ class OuterFold:
         """Its decisions under the scheme's costs and rate constraints, and the fitted wrapper."""
         dataset, scheme = self.dataset, self.dataset.scheme
         others = CanonicalScheme((*scheme.all(RateConstraint), *scheme.all(Prevalence)))
+        has_unknown_share = scheme.prevalence is not None and is_frozen(classifier)
         wrapper = PriorClassifier(
             classifier,
             scheme.costs_only() + others,
-            calibration="sigmoid" if class_weight_param(classifier) else None,
+            calibration="sigmoid" if has_unknown_share or class_weight_param(classifier) else None,
             ignore=dataset.ignored or None,
             missing="impute" if impute else "error",
             pos_label=dataset.labels.positive_label,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,13 @@ from priorsvm._evaluation.cross_validation import CrossValidation
 from priorsvm._evaluation.inputs import PriorEstimator, has_tuned_kernel, prior_estimator
 from priorsvm._evaluation.metrics import OVERALL
 from priorsvm._evaluation.out_of_fold import WITH_THRESHOLD, Predictions
+from priorsvm._model.settings import TunedKernel, effective_kernel
 from priorsvm._warnings import ignore_warnings
 from priorsvm.exceptions import InputError, KnowledgeWarning
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._canonical import CanonicalScheme
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint
+from priorsvm.schemes._rules import WholeRegionRule
 
 ALL_TOGETHER = "all together"
 BREAKS_GUARANTEE = "breaks a promise"
@@ -130,17 +133,38 @@ class CVResults:
         estimator = self.estimators.get(self.reported)
         return isinstance(estimator, PriorEstimator) and not has_tuned_kernel(estimator)
 
+    @cached_property
+    def scheme(self) -> CanonicalScheme:
+        """That of the reported model, which must be one to refit."""
+        return self.cv.dataset.for_target(self.estimators[self.reported].scheme)
+
     def refit_with(self, schemes: dict[str, CanonicalScheme]) -> dict[str, Predictions]:
-        """The out-of-fold predictions of the reported model under each of these schemes."""
-        estimator = self.estimators[self.reported]
-        refits = {key: clone(estimator).set_params(scheme=each) for key, each in schemes.items()}
+        """The out-of-fold predictions of the reported model under these parts of `scheme`."""
+        refits = {key: self._with_scheme(each) for key, each in schemes.items()}
         with ignore_warnings(KnowledgeWarning):  # the full model has issued them
             return self.cv.predict(refits, "Knowledge")
+
+    def _with_scheme(self, part: CanonicalScheme) -> BaseEstimator:
+        """The reported model with less knowledge, but with any kernel that the whole led it to."""
+        estimator, scheme = clone(self.estimators[self.reported]), self.scheme
+        params, dataset = estimator.get_params(deep=False), self.cv.dataset
+        if "kernels" in params:
+            kernel = self.predictions[self.reported].kernel
+            is_fallback = params["kernels"] is None and not isinstance(kernel, TunedKernel)
+            if is_fallback and (scheme.all(WholeRegionRule) or scheme.defining("extend")):
+                estimator.set_params(kernels=[kernel])
+        elif "kernel" in params:
+            estimator.set_params(kernel=effective_kernel(params, scheme))
+            if (factors := params.get("rule_weights")) is not None:
+                sample, kept = dataset.as_sample(dataset.imputed), part.defining("meshes")
+                is_kept = [t in kept for t in scheme.defining("meshes") for _ in t.meshes(sample)]
+                estimator.set_params(rule_weights=list(compress(np.ravel(factors), is_kept)))
+        return estimator.set_params(scheme=part)
 
     @cached_property
     def gains(self) -> pd.DataFrame:
         """The table of `check_knowledge` for the reported model, which must be one to refit."""
-        scheme = self.cv.dataset.for_target(self.estimators[self.reported].scheme)
+        scheme = self.scheme
         ablated: dict[str, CanonicalScheme] = {}
         for position, belief in enumerate(scheme.ablatable_terms, start=1):
             name = belief.get_name()

@@ -215,3 +215,17 @@ def test_a_misspelt_column_and_saving_get_advice(tmp_path):
         )
     with pytest.raises(InputError, match="pickle"):
         save(PriorClassifier(LogisticRegression()).fit(X, X.amount > 0), tmp_path / "model")
+
+
+@pytest.mark.parametrize("wrap", [lambda frozen: frozen, make_pipeline])
+def test_a_prevalence_needs_a_frozen_model_to_be_calibrated(wrap):
+    frozen = wrap(FrozenEstimator(LogisticRegression().fit(*draw(0))))
+    model = PriorClassifier(frozen, make_scheme("lin", prevalence=0.1))
+    X, y = draw(1, 9000)
+    is_kept = (y == 0) | (np.arange(len(y)) < 1000)  # a tenth are positive, and not a half
+    with pytest.raises(InputError, match="frozen estimator is unknown"):
+        model.fit(X[is_kept], y[is_kept])
+    model.set_params(calibration="sigmoid").fit(X[is_kept], y[is_kept])
+    assert model.predict_proba([[0.5]])[0, 1] == pytest.approx(0.1, abs=0.01)
+    with pytest.raises(InputError, match="frozen estimator is not fitted again"):
+        PriorClassifier(frozen, "wu_srihari").fit(X, y, confidence=0.5 + y / 2)

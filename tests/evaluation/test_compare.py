@@ -14,6 +14,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import BaggingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import (
@@ -32,6 +33,7 @@ from priorsvm import PriorClassifier, PriorSVC, PriorSVCCV, PriorSVRCV, Scheme, 
 from priorsvm._cli import main
 from priorsvm._evaluation.baselines import CalibratedSVM
 from priorsvm.exceptions import InputError
+from priorsvm.kernels import Boxes
 from priorsvm.metrics import (
     audit,
     check_knowledge,
@@ -524,3 +526,79 @@ def test_a_plug_in_gets_the_confidences_that_a_part_of_it_uses(noisy):
     options = {"cv": 2, "repeats": 1, "baselines": False, "costs": make_scheme("original")}
     result = compare(models, X, y, confidence=np.where(y, 0.2, 1), **options)
     np.testing.assert_array_equal(result.predictions["own"], result.predictions["part"])
+
+
+class Rising(Scheme):
+    """It uses slopes, which the learned kernel lacks."""
+
+    def extend(self, model):
+        model.add(model.slope(X[:2], "a") >= 0)
+
+
+FAR_RULE = make_scheme(
+    "mangasarian_wild", region="50 < a < 60 and -1 < b < 1 and 0 < amount < 9", points="all"
+)
+
+
+@pytest.mark.filterwarnings("ignore:.*matches no")
+@pytest.mark.parametrize(
+    ("model", "resolved"),
+    [
+        (PriorSVC(make_scheme("monotone", column="a"), loss="logistic"), {"kernel": Boxes()}),
+        (PriorSVCCV(FAR_RULE, Cs=[1], cv=2), {"kernels": ["linear"]}),
+        (PriorSVCCV(Rising(), Cs=[1], cv=2), {"kernels": ["rbf"]}),
+    ],
+)
+@pytest.mark.slow
+def test_an_ablation_keeps_the_kernel_that_the_knowledge_led_to(model, resolved):
+    given = sklearn.clone(model).set_params(**resolved)
+    gains, expected = (check_knowledge(each, X, Y, holdout=0.5) for each in (model, given))
+    pd.testing.assert_frame_equal(gains, expected)
+
+
+def test_an_ablation_leaves_each_other_rule_its_weight():
+    def rules(first, second):
+        high = make_scheme("mangasarian_wild", region="a > 1", weight=first)
+        return high + make_scheme(
+            "mangasarian_wild", region="a < 0", side="negative", weight=second
+        )
+
+    gains = check_knowledge(linear(rules(1, 1), rule_weights=[0.1, 3]), X, Y, holdout=0.5)
+    expected = check_knowledge(linear(rules(0.1, 3)), X, Y, holdout=0.5)
+    pd.testing.assert_frame_equal(gains, expected)
+
+
+@pytest.mark.parametrize(("capacity", "n_actions"), [(4, 4), (14, 14), (0.01, 3)])
+def test_the_folds_of_each_repeat_share_the_whole_capacity(capacity, n_actions):
+    acted = compare_one(linear(LIN), cv=5, repeats=2, capacity=capacity).predictions.m
+    assert acted.groupby(lambda key: key[0] // 5).sum().tolist() == [n_actions] * 2
+
+
+def test_under_other_costs_a_model_with_actions_is_scored_by_its_predictions():
+    result = compare_one(linear(ACTIONS), costs=make_scheme("original"))
+    expected = cross_val_predict(linear(ACTIONS), X, Y, cv=FOLDS)
+    np.testing.assert_array_equal(result.predictions.m, expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("wrap", [make_pipeline, lambda m: GridSearchCV(m, {"C": [1]}, cv=2)])
+def test_confidence_reaches_a_model_in_a_pipeline_or_a_search(wrap, routing):
+    model, sure = linear("wu_srihari"), np.where(Y, 0.2, 1)
+    with sklearn.config_context(enable_metadata_routing=routing):
+        result = compare_one(wrap(model), costs=make_scheme("original"), confidence=sure)
+    expected = cross_val_predict(model, X, Y, cv=FOLDS, params={"confidence": sure})
+    np.testing.assert_array_equal(result.predictions.m, expected)
+
+
+def test_the_positive_class_is_not_guessed_for_a_model_that_needs_it():
+    model = linear(make_scheme("monotone", column="a"))
+    with pytest.raises(InputError, match="Set pos_label"):
+        compare_one(model, y=np.where(Y, "bad", "good"), costs=make_scheme("original"))
+
+
+def test_a_frozen_model_gives_the_stated_prevalence_whatever_it_was_fitted_on():
+    rows, y = loans(2000, seed=1)
+    is_kept = (y == 1) | (rows.index % 6 == 0)
+    frozen = FrozenEstimator(LogisticRegression().fit(rows[is_kept], y[is_kept]))
+    result = compare_one(frozen, costs=make_scheme("lin", prevalence=Y.mean()))
+    assert result.risks["m + threshold"].mean() == pytest.approx(Y.mean(), abs=0.02)
