@@ -135,8 +135,9 @@ class CVResults:
 
     @cached_property
     def scheme(self) -> CanonicalScheme:
-        """That of the reported model, which must be one to refit."""
-        return self.cv.dataset.for_target(self.estimators[self.reported].scheme)
+        """That of the reported model, if it is of this library."""
+        own = prior_estimator(self.estimators.get(self.reported))
+        return self.cv.dataset.for_target(own.scheme) if own else CanonicalScheme()
 
     def refit_with(self, schemes: dict[str, CanonicalScheme]) -> dict[str, Predictions]:
         """The out-of-fold predictions of the reported model under these parts of `scheme`."""

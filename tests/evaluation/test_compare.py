@@ -570,8 +570,8 @@ def test_an_ablation_leaves_each_other_rule_its_weight():
 
 @pytest.mark.parametrize(("capacity", "n_actions"), [(4, 4), (14, 14), (0.01, 3)])
 def test_the_folds_of_each_repeat_share_the_whole_capacity(capacity, n_actions):
-    acted = compare_one(linear(LIN), cv=5, repeats=2, capacity=capacity).predictions.m
-    assert acted.groupby(lambda key: key[0] // 5).sum().tolist() == [n_actions] * 2
+    result = compare_one(linear(LIN), cv=5, repeats=2, capacity=capacity)
+    assert result.predictions.m.groupby(lambda key: key[0] // 5).sum().tolist() == [n_actions] * 2
 
 
 def test_under_other_costs_a_model_with_actions_is_scored_by_its_predictions():
@@ -602,3 +602,12 @@ def test_a_frozen_model_gives_the_stated_prevalence_whatever_it_was_fitted_on():
     frozen = FrozenEstimator(LogisticRegression().fit(rows[is_kept], y[is_kept]))
     result = compare_one(frozen, costs=make_scheme("lin", prevalence=Y.mean()))
     assert result.risks["m + threshold"].mean() == pytest.approx(Y.mean(), abs=0.02)
+
+
+def test_under_a_capacity_the_report_sees_that_an_idle_cost_changes_nothing():
+    idle = make_scheme("utility", region="a < -2", region_cost=1.1)
+    mirrored = make_scheme("invariance", transform={"b": "-b"})
+    ruled = make_scheme("mangasarian_wild", region="a > 1")
+    model = linear(idle + mirrored + ruled, rule_weights=[0.5, 2])
+    compare_one(model, capacity=4).save_report("r.html")
+    assert "Stating it changed no decision" in " ".join(Path("r.html").read_text("utf-8").split())

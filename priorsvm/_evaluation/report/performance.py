@@ -54,14 +54,12 @@ class ReportedModel:
         self.mean_cost = cv.share @ results.costs[self.name]
 
         # Its scheme, and those of its folds' policies that speak of the caller's columns.
-        self.scheme = CanonicalScheme()
+        self.scheme = results.scheme
         self.policies = self.predictions.policies if self.is_binary else []
         estimator = results.estimators.get(self.name)
         self.has_log_target = getattr(prior_estimator(estimator), "log_target", False)
         if estimator is None and self.policies:
             self.scheme = self.policies[0].scheme
-        elif own := prior_estimator(estimator):
-            self.scheme = dataset.for_target(own.scheme)
         self.has_stated_costs = results.has_stated_costs(self.name)
         if has_transformer(estimator) and self.scheme.columns != []:
             self.scheme, self.policies = CanonicalScheme(), []
@@ -99,7 +97,7 @@ class ReportedModel:
             table, F = self.table[rows], self.predictions.F[rows]
             # Not `decide`, which raises if under these costs the capacity breaks a rate constraint.
             actions, expected_benefit = policy.actions(table, F), policy.expected_benefit(table, F)
-            by_fold.append(apply_capacity(actions, self.cv.capacity, expected_benefit))
+            by_fold.append(apply_capacity(actions, self.cv.folds[fold].capacity, expected_benefit))
         return policies, np.concatenate(by_fold)
 
     @cached_property
