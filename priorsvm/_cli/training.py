@@ -8,13 +8,15 @@ from typing import Any, cast
 
 import click
 import numpy as np
+import pandas as pd
 
 import priorsvm
 from priorsvm._cli.messages import line_numbers, missing_target
 from priorsvm._cli.training_data import CONTINUOUS, ORDERED, InputTable
+from priorsvm._evaluation.report.performance import ReportedModel, alternatives, best_alternative
 from priorsvm._evaluation.results import require_knowledge
 from priorsvm._io.filesystem import write_text
-from priorsvm._io.table_writer import format_cell
+from priorsvm._io.table_writer import PaperTable, format_cell
 from priorsvm._model.predictor import MulticlassPredictor, Predictor
 from priorsvm._model.prior import prior_beliefs
 from priorsvm._model.settings import Settings
@@ -22,7 +24,7 @@ from priorsvm.exceptions import InputError
 from priorsvm.files import read_knowledge, write_table
 from priorsvm.kernels._learned import SoftBoxKernel
 from priorsvm.kernels._standard import Linear
-from priorsvm.metrics import published_models
+from priorsvm.metrics import Comparison, published_models
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._registry import as_canonical, make_scheme, scheme_class
 
@@ -67,8 +69,8 @@ def run_fit(options: SimpleNamespace, n_jobs: int | None) -> None:
     if options.C is None and data.y is not None:
         cost = -model.best_score_ * as_canonical(scheme).utility_unit
         click.echo(
-            f"{measure} per row while tuning: {cost:.4g}. That is optimistic; `priorsvm compare` "
-            "is not."
+            f"{measure} per row while tuning: {format_cell(cost)}. That is optimistic; "
+            "`priorsvm compare` is not."
         )
     if _holds_rows(model._predictor):
         click.echo(f"Saved {options.out}. It holds training rows, so guard it like the data.")
@@ -112,14 +114,14 @@ def _describe_rows(data: InputTable) -> str:
 
 def _belief_table(records: list[dict[str, Any]]) -> str:
     """The name comes last, since a formula may be long."""
-    rows = [("size", "95% interval", "the data", "belief")]
+    rows = []
     for record in records:
         figures = [record["size"], record["low"], record["high"]]
-        size, low, high = (f"{figure:.3g}" for figure in figures)
+        size, low, high = map(format_cell, figures)
         cells = (size, f"{low} to {high}") if np.isfinite(figures).all() else ("-", "-")
         rows.append((*cells, record["verdict"], record["name"]))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    columns = ["size", "95% interval", "the data", "belief"]
+    return PaperTable.of(pd.DataFrame(rows, columns=columns)).text()
 
 
 def _holds_rows(predictor: Predictor) -> bool:
@@ -181,25 +183,40 @@ def run_compare(options: SimpleNamespace, n_jobs: int | None) -> None:
         if proba.columns.nlevels > 1:  # one for each class, as in "priorsvm: setosa"
             proba = proba.set_axis([f"{model}: {label}" for model, label in proba], axis=1)
         write_table(proba, options.risks)
-    if options.check_knowledge and (gains := comparison._results.gains) is not None:
+    if options.check_knowledge:
+        gains = comparison._results.gains
         click.echo("\nGain per held-out row from each belief, constraint and rule")
         click.echo(gains.dropna(axis=1).rename_axis(None).to_string(float_format=format_cell))
     if options.report:
-        command = None if options.published else _fit_command(options, models)
-        write_text(options.report, comparison._report(command=command))
+        comparison.notes.extend(data.warnings)
+        lines = [] if options.published else _deployment(options, comparison, data.warnings)
+        write_text(options.report, comparison._report(command="\n".join(lines)))
         click.echo(f"\nWrote {options.report}.")
 
 
-def _fit_command(options: SimpleNamespace, models: dict[str, Any]) -> str:
-    """The command that fits the first of the compared models, with the same options."""
-    context = click.get_current_context()
-    fit = cast(click.Group, context.find_root().command).commands["fit"]
-    given = {**vars(options), "out": options.data.with_suffix(".priorsvm").name}
+def _deployment(options: SimpleNamespace, comparison: Comparison, warnings: list[str]) -> list[str]:
+    """The commands that fit the recommended model and decide as it did. A baseline has none."""
+    results = comparison._results
+    best = best_alternative(alternatives(ReportedModel(results), comparison._reference))
+    if (model := results.estimators.get(best or results.reported)) is None:
+        return []
+    out = options.data.with_suffix(".priorsvm").name
+    given = vars(options) | {"scheduler": None, "capacity": results.cv.capacity}
     given["ignore"] = [*options.ignore, *filter(None, [options.time])]
-    if isinstance(first := next(iter(models.values())), priorsvm.PriorSVCCV):
-        given["loss"] = "hinge" if first.loss == "hinge" else None
-    words = ["priorsvm", "fit", str(options.data)]
-    for each in fit.params[1:]:
+    given["loss"] = "hinge" if model.loss == "hinge" else None
+    new = f"new_{options.data.name}"
+    return [
+        *(f"# {' '.join(warning.split())}" for warning in warnings),
+        _command("fit", [str(options.data)], given | {"out": out}),
+        _command("predict", [out, new], given | {"out": None, "knowledge": None}),
+    ]
+
+
+def _command(name: str, arguments: list[str], given: dict[str, Any]) -> str:
+    """The command with those of the given options that it takes."""
+    main = cast(click.Group, click.get_current_context().find_root().command)
+    words = ["priorsvm", name, *arguments]
+    for each in main.commands[name].params[len(arguments) :]:
         value = given.get(str(each.name))
         if value is None or value == each.default:
             continue

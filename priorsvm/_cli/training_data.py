@@ -264,6 +264,7 @@ class InputTable:
         """Raise the diagnostics as one error if any is fatal, and else warn of each."""
         lines = [each.message for each in self._diagnostics]
         if not self._has_failed:
+            self.warnings = lines
             for line in lines:
                 warn(line, DataWarning)
             return

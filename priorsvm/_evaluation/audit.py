@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -23,19 +24,22 @@ from priorsvm._evaluation.metrics import (
 from priorsvm._expressions.mesh import draw_mesh
 from priorsvm._expressions.region import Region, is_function, region_warnings
 from priorsvm._model.fit_input import FitInput, TargetType, read_fit_input
+from priorsvm._model.training_set import hypothesis_test
 from priorsvm.exceptions import RuleError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._beliefs import GOES_AGAINST, Belief, EffectBelief, FormulaBelief
 from priorsvm.schemes._canonical import CanonicalScheme
 from priorsvm.schemes._clipping import bound_findings
 from priorsvm.schemes._cost_matrix import POSITIVE
-from priorsvm.schemes._hypothesis_test import FAMILY_WISE_LEVEL, HypothesisTest, sample_of
-from priorsvm.schemes._knowledge import AuditEntry, KnowledgeRecord
+from priorsvm.schemes._hypothesis_test import HypothesisTest
+from priorsvm.schemes._knowledge import AuditEntry, KnowledgeRecord, Sample
 from priorsvm.schemes._monotone import MonotonicBelief, MonotonicConstraint
 from priorsvm.schemes._registry import as_canonical
 
 _MIN_ROWS = 10  # with which a rule can be checked
 _INTERSECTION_POINTS = 20
+# For as long as a comparison's rows live, its report reuses what its audit has estimated.
+_ESTIMATED: WeakKeyDictionary[FitInput, dict[tuple, dict]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +162,7 @@ def audit_table(scheme: CanonicalScheme, table: Table, data: FitInput) -> Audit:
 
     findings += [
         f"The data disagrees with {term.get_name()!r}: {evidence}."
-        for term, evidence in find_contradictions(scheme, table, data)
+        for term, evidence in scheme.find_contradictions(as_hypothesis_test(scheme, table, data))
         if not isinstance(term, MonotonicConstraint)
     ]
     findings += bound_findings(scheme, table)
@@ -178,13 +182,6 @@ def audit_table(scheme: CanonicalScheme, table: Table, data: FitInput) -> Audit:
     )
 
 
-def find_contradictions(
-    scheme: CanonicalScheme, table: Table, data: FitInput
-) -> list[tuple[Scheme, str]]:
-    """The terms that fail their `check_data` on these rows, with the evidence."""
-    return scheme.find_contradictions(_hypothesis_test(scheme, table, data))
-
-
 def estimate_beliefs(
     scheme: CanonicalScheme, table: Table, data: FitInput, inside: np.ndarray | bool = True
 ) -> dict[Belief, KnowledgeRecord]:
@@ -196,7 +193,7 @@ def estimate_beliefs(
     testable = [belief for belief in records if ignored.isdisjoint(belief.get_columns() or ())]
     if testable and (data.total_weight * inside).any():
         beliefs = CanonicalScheme(tuple(testable))
-        found = beliefs.belief_records(_hypothesis_test(beliefs, table, data, inside), None)
+        found = beliefs.belief_records(as_hypothesis_test(beliefs, table, data, inside), None)
         records.update(zip(testable, found, strict=True))
     return records
 
@@ -205,9 +202,9 @@ def estimate_constraints(
     scheme: CanonicalScheme, table: Table, data: FitInput
 ) -> dict[MonotonicConstraint, KnowledgeRecord]:
     """The record that each monotonic constraint would have as a belief about its region."""
-    records: dict[MonotonicConstraint, KnowledgeRecord] = {}
-    constraints = scheme.all(MonotonicConstraint)
-    for region in dict.fromkeys(each.region for each in constraints):
+    constraints = tuple(scheme.all(MonotonicConstraint))
+    records = _ESTIMATED.setdefault(data, {}).setdefault(constraints, {})
+    for region in dict.fromkeys(each.region for each in constraints if each not in records):
         here = [each for each in constraints if each.region == region]
         soft = {each: MonotonicBelief(each.column, each.increasing, each.order) for each in here}
         beliefs = CanonicalScheme(tuple(soft.values()))
@@ -216,15 +213,19 @@ def estimate_constraints(
     return records
 
 
-def _hypothesis_test(
+def as_hypothesis_test(
     scheme: CanonicalScheme, table: Table, data: FitInput, inside: np.ndarray | bool = True
 ) -> HypothesisTest:
+    """The hypothesis test on those of the rows `inside` that have a weight, shuffled."""
     units = replace(data.tested_units, counts=data.units.counts * inside)
-    sample, inverse = sample_of(table, units)
-    sample = replace(sample, y=data.y[np.argsort(inverse)[-len(sample.y) :]])
-    is_ordered = data.is_continuous or data.labels.is_ordinal
-    label = "y" if is_ordered else repr(data.labels.positive_label)
-    return HypothesisTest(sample, FAMILY_WISE_LEVEL, inverse, units, data.cut, label, scheme)
+    rows = np.argsort(units.rank)
+    rows = rows[units.total_weight[rows] > 0]
+    inverse = np.full(len(table), -1)
+    inverse[rows] = np.arange(len(rows))
+    weight = units.total_weight[rows]
+    share = float(np.average(units.outcome[rows], weights=weight))
+    sample = Sample(table[rows], data.y[rows], weight, np.ones(len(rows)), share)
+    return hypothesis_test(scheme, data, sample, inverse, units)
 
 
 def _conditions(scheme: CanonicalScheme, subject: str) -> list[AuditEntry]:

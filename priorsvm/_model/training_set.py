@@ -28,6 +28,7 @@ from priorsvm._data.diagnostics import (
 from priorsvm._data.encoder import Encoder, impute
 from priorsvm._data.labels import Labels
 from priorsvm._data.outliers import Thresholds
+from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import Subset
 from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table, concat_tables
@@ -171,17 +172,15 @@ class TrainingSet:
         scheme = self.settings.scheme
         if not scheme.defining("check_data"):
             return
-        label, cut = repr(self.labels.positive_label), self.data.cut
         advice = (
             "Check it, and which class is positive. "
             "priorsvm.metrics.check_knowledge measures what it costs."
         )
-        if cut is None:
-            label, advice = self.settings.target_name, "It is still enforced."
+        if self.data.is_continuous:
+            advice = "It is still enforced."
         elif self.labels.is_ordinal:
-            label = f"a class above {self.labels.outcomes.tolist()[int(cut)]!r}"
             advice = "Check it, and the order of the classes. It is still enforced."
-        for term, evidence in scheme.find_contradictions(self._hypothesis_test(label)):
+        for term, evidence in scheme.find_contradictions(self._hypothesis_test()):
             message = f"The data contradicts {term.get_name()!r}: {evidence}. {advice}"
             warn(message, ContradictionWarning)
 
@@ -206,12 +205,26 @@ class TrainingSet:
         pairs = zip(self.calibration_sets, thresholds, strict=True)
         return policy, [each.record(found.threshold, policy.has_proba) for each, found in pairs]
 
-    def _hypothesis_test(self, label: str = "") -> HypothesisTest:
-        data, inverse, scheme = self.data, self.unique_rows.inverse, self.settings.scheme
-        units = replace(data.tested_units, weight=data.weight / self.weight_unit)
-        return HypothesisTest(
-            self.sample, FAMILY_WISE_LEVEL, inverse, units, data.cut, label, scheme
-        )
+    def _hypothesis_test(self) -> HypothesisTest:
+        units = replace(self.data.tested_units, weight=self.data.weight / self.weight_unit)
+        rows = self.sample, self.unique_rows.inverse, units
+        return hypothesis_test(self.settings.scheme, self.data, *rows, self.settings.target_name)
+
+
+def hypothesis_test(
+    scheme: CanonicalScheme,
+    data: FitInput,
+    sample: Sample,
+    inverse: np.ndarray,
+    units: SamplingUnits,
+    label: str = "y",
+) -> HypothesisTest:
+    """The test of `fit`, `audit` and the report. `label` names the target if it is a number."""
+    if data.cut is not None:
+        label = repr(data.labels.positive_label)
+        if data.labels.is_ordinal:
+            label = f"a class above {data.labels.outcomes.tolist()[int(data.cut)]!r}"
+    return HypothesisTest(sample, FAMILY_WISE_LEVEL, inverse, units, data.cut, label, scheme)
 
 
 def weight_scale(data: FitInput, distinct_weight: np.ndarray) -> float:

@@ -148,7 +148,7 @@ class SignedScheme(ElementaryScheme):
 
 
 class Belief(SignedScheme):
-    """A direction that is part of the prior mean."""
+    """A term that is part of the prior mean."""
 
     size: float | None = None  # the stated change for each unit of the term
     weight = 1.0  # without a size: its share in the prior mean, beside other such beliefs

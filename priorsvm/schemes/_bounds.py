@@ -6,10 +6,10 @@ A bound informs the fit through a mesh with a one-sided loss. `Clipper` then kee
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 
 from priorsvm._data.checks import check_number
 from priorsvm._data.table import Table
@@ -150,6 +150,16 @@ class Bound(ElementaryScheme):
             )
 
     def check_data(self, test: HypothesisTest) -> str | None:
+        """All covered rows get half of the level, and those where it would bind share the rest."""
+        binding = test._where_binding(self.region, self.side)
+        if not binding:
+            return self.check_average(test)
+        tests = [replace(test, level=test.level / 2)]
+        tests += [replace(each, level=test.level / 2 / len(binding)) for each in binding]
+        return next(filter(None, map(self.check_average, tests)), None)
+
+    def check_average(self, test: HypothesisTest) -> str | None:
+        """The evidence that the test's rows in the region, taken together, break it."""
         is_rejected = test.rejects_bound(self.region, self.side, self.value)
         return test.describe_rate(self.region) if is_rejected else None
 
@@ -157,9 +167,8 @@ class Bound(ElementaryScheme):
         return f"{self.subject} is {self._predicate}{self._region_suffix}"
 
     def describe(self, positive: str, negative: str) -> list[str]:
-        return [
-            f"{subject_in_full(self.subject, positive)} is {self._predicate}{self._region_suffix}."
-        ]
+        limit = f"at {'least' if self.side == LOWER else 'most'} {self.value:,.15g}"
+        return [f"{subject_in_full(self.subject, positive)} is {limit}{self._region_suffix}."]
 
     @property
     def _predicate(self) -> str:
@@ -205,14 +214,24 @@ class TargetBound(Bound):
             f'{self.get_name()!r} is for a regression. With two classes, use the scheme "risk".'
         )
 
-    def check_data(self, test: HypothesisTest) -> str | None:
-        """A sign test: under a true bound, no more than about half of the targets lie beyond it."""
+    def check_average(self, test: HypothesisTest) -> str | None:
+        """A sign test of the quantile that the costs ask for, which without costs is the median.
+
+        The model may then predict the mean instead, so a z-test must reject that too.
+        """
+        units, inside = test._units, test._inside(self.region)
         is_beyond = self.is_broken_by(test.sample.y)
-        if not test._rejects(self.region, is_beyond, 0.5):
+        above = np.nanmean(test._scheme.cost_matrix(test.sample.X).break_even)
+        if not test._rejects(self.region, is_beyond, above if self.side == UPPER else 1 - above):
             return None
-        counts = test._units.counts * test._inside(self.region)
-        beyond = counts @ (test._per_row(is_beyond) > 0)
-        return f"y is beyond that in {beyond:,} of its {counts.sum():,} rows"
+        y, weight = test._per_row(test.sample.y), units.total_weight * inside
+        mean = np.average(y, weights=weight)
+        error = np.sqrt(units.sum_of_squares(weight / weight.sum() * (y - mean)))
+        nearest = mean - self.side * ndtri(test.level) * error
+        if not (test._scheme.cost_terms or self.is_broken_by(nearest)):
+            return None
+        beyond = (units.counts * inside) @ (test._per_row(is_beyond) > 0)
+        return f"y is beyond that in {beyond:,} of {test._rows.format(units.counts @ inside)}"
 
     def is_broken_by(self, y: np.ndarray) -> np.ndarray:
         return self.side * (y - (np.log(self.value) if self.is_log else self.value)) < 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,19 @@ from scipy.special import expit, logit
 
 from priorsvm._data.checks import format_percent
 from priorsvm._data.sampling import SamplingUnits
+from priorsvm._data.splits import Split, Splitter, Subset
 from priorsvm._data.table import Table
 from priorsvm._expressions.region import Region, in_region
 from priorsvm.schemes._knowledge import Sample
+from priorsvm.schemes._trend_test import pilot_design
 
 FAMILY_WISE_LEVEL = 0.01  # the chance of any warning on a true scheme, shared among its terms
 _TOLERANCE = 0.1  # in log-odds, past a bound; without it, enough rows would reject any error
+_BINDING_SHARES = (1 / 4, 1 / 16, 1 / 64)  # of a region's rows, those likeliest to break a bound
+_MIN_BINDING = 20  # rows, unless that is over half of the region's
+_MIN_PILOT_UNITS = 10
+_PILOT_FOLDS = 5
+_PILOT_RIDGE = 30.0  # in rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +46,7 @@ class HypothesisTest:
     _label: str  # of the positive class, or of the number
     _scheme: Any  # the whole `CanonicalScheme`
     _cache: dict[object, Any] = field(default_factory=dict)  # of work that serves several terms
+    _rows: str = "its {:,} rows"  # what the evidence calls those that are tested
 
     def rejects_bound(self, region: Region | None, side: int, probability: float) -> bool:
         """Test a bound on P(positive | x) with a one-sided binomial test.
@@ -59,8 +67,8 @@ class HypothesisTest:
         bool
             Whether the rows clearly break it.
         """
-        min_share = expit(side * (logit(probability) + self._oversampling) - _TOLERANCE)
-        return self._rejects(region, self.sample.y != side, 1 - min_share)
+        max_share = expit(-side * (logit(probability) + self._oversampling))
+        return self._rejects(region, self.sample.y != side, max_share)
 
     def describe_rate(self, region: Region | None) -> str:
         """Say how many of a region's rows are positive.
@@ -80,15 +88,52 @@ class HypothesisTest:
         positive = inside & (units.outcome > 0)
         share = (units.total_weight @ positive) / (units.total_weight @ inside)
         return (
-            f"{units.counts @ positive:,} of its {units.counts @ inside:,} rows are {self._label}, "
-            f"a risk of {self._percent(logit(min(share, 1)))}"
+            f"{units.counts @ positive:,} of {self._rows.format(units.counts @ inside)} are "
+            f"{self._label}, a risk of {self._percent(logit(min(share, 1)))}"
         )
+
+    def _where_binding(
+        self, region: Region | None, side: int, cross_fit: bool = True
+    ) -> list[HypothesisTest]:
+        """Tests of ever fewer of the region's rows: those likeliest to break a bound on this side.
+
+        A ridge regression of y ranks them. With `cross_fit` it has not seen the rows that it ranks,
+        so that a rejection is valid. Without, it errs towards rows that break the bound.
+        """
+        covered, weight = np.flatnonzero(self._inside(region)), self._units.total_weight
+        covered = covered[np.argsort(self._units.rank[covered])]
+        design = pilot_design(self.sample.X.features[self._inverse[covered]], weight[covered])
+        covered = covered[: len(design)]
+        position = np.zeros(len(weight), np.intp)
+        position[covered] = np.arange(len(covered))
+        counts = self._units.counts * np.isin(np.arange(len(weight)), covered)
+        units = replace(self._units, counts=counts, weights_may_be_counts=False)
+        if (size := units.effective_size(units.total_weight)) < _MIN_PILOT_UNITS:
+            return []
+
+        least = min(_MIN_BINDING / size, 0.5)
+        shares = np.unique(np.maximum(_BINDING_SHARES, least))[::-1]
+        chosen = np.zeros((len(shares), len(weight)), np.int64)
+        y, everything = -side * self._per_row(self.sample.y), Subset(covered, counts[covered])
+        folds = Splitter(units, None).folds(_PILOT_FOLDS) if cross_fit else []
+        for train, test in folds or [Split(everything, everything)]:
+            X, w = design[position[train.rows]], units.weight[train.rows] * train.counts
+            weighted = X.T * (w * size / w.sum())
+            gram = weighted @ X + _PILOT_RIDGE * np.eye(len(weighted))
+            centred = y[train.rows] - np.average(y[train.rows], weights=w)
+            score = design[position[test.rows]] @ np.linalg.solve(gram, weighted @ centred)
+            w = units.weight[test.rows] * test.counts
+            lowest = -np.quantile(-score, shares, weights=w, method="inverted_cdf")
+            chosen[:, test.rows] += test.counts * (score >= lowest[:, None])
+        rows = "the {:,} rows likeliest to break it"
+        return [replace(self, _units=replace(units, counts=each), _rows=rows) for each in chosen]
 
     def _rejects(self, region: Region | None, opposes: np.ndarray, max_share: float) -> bool:
         """Whether too many rows of the sample oppose. An uncertain label opposes only in part."""
         weight = self._units.total_weight * self._inside(region)
         opposing = weight * self._per_row(opposes * self.sample.confidence)
-        return self._units.binomial_test(weight, opposing, max_share) < self.level
+        tolerated = expit(logit(max_share) + _TOLERANCE)
+        return self._units.binomial_test(weight, opposing, tolerated) < self.level
 
     def _per_row(self, values: np.ndarray) -> np.ndarray:
         """From the rows of the sample to the caller's."""
@@ -108,7 +153,7 @@ class HypothesisTest:
         return format_percent(expit(log_odds - self._oversampling))
 
     def _effective_sample(self, region: Region | None) -> tuple[Table, np.ndarray, np.ndarray]:
-        """The region's features, each row's class or number, and its effective sample size.
+        """The region's features, each row's outcome as `trends` takes it, and its effective size.
 
         The class with the heavier units sets the weight that counts as one observation.
         """
@@ -117,17 +162,7 @@ class HypothesisTest:
         inflation = max(each.sum() / units.effective_size(each) for each in by_class if each.any())
         counts = sample.weight * sample.confidence / inflation
         rows = slice(None) if region is None else region.contains(sample.X)
-        y = sample.y if self._cut is None else sample.y > self._cut
+        y = sample.y
+        if self._cut is not None:
+            y = y[:, None] > [self._cut, *np.setdiff1d(np.arange(y.max()), self._cut)]
         return sample.X.features[rows], y[rows], counts[rows]
-
-
-def sample_of(table: Table, units: SamplingUnits) -> tuple[Sample, np.ndarray]:
-    """The rows that have a weight, shuffled, and each row's position among them, or −1."""
-    rows = np.argsort(units.rank)
-    rows = rows[units.total_weight[rows] > 0]
-    inverse = np.full(len(table), -1)
-    inverse[rows] = np.arange(len(rows))
-    positive, weight = units.outcome[rows] > 0, units.total_weight[rows]
-    share = float(np.average(positive, weights=weight))
-    y = np.where(positive, 1.0, -1.0)
-    return Sample(table[rows], y, weight, np.ones(len(rows)), share), inverse

@@ -61,17 +61,18 @@ def trends(
 ) -> dict[str, Trend]:
     """The trend of each stated column that can be estimated. `weight` counts observations.
 
-    `y` is boolean for a logistic regression, and numbers for a linear one. `F` is a model's fit on
-    the same scale, and `derived` are further columns, which enter linearly.
+    `y` is numbers for a linear regression. For a logistic one it is boolean, with a column for each
+    threshold between classes, of which `means` describes the first. `F` is a model's fit on the
+    same scale, and `derived` are further columns, which enter linearly.
     """
     derived = derived or {}
-    width = len(derived) + len(table.columns) + sum(map(len, table.categories.values()))
+    width = len(derived) + _width(table)
     if width > _MAX_WIDTH:
         return {}
     is_nonlinear = len(table.numeric_columns) <= _MAX_NONLINEAR_COLUMNS
     if is_nonlinear:
         width += _NONLINEAR_TERMS * len(table.numeric_columns)
-    rows = slice(min(_MAX_ROWS, int(_MAX_FLOPS / width**2)))
+    rows = slice(min(_MAX_ROWS, int(_MAX_FLOPS / width**2 / max(y[:1].size, 1))))
     table, y, weight = table[rows], y[rows], weight[rows]
     if not len(y) or (y == y[0]).all():
         return {}
@@ -99,7 +100,7 @@ def trends(
     precision = np.append(np.full(len(terms), _PRIOR_STD**-2), _ROUNDING)  # a free intercept
     is_logistic, level, unit = y.dtype == bool, 0.0, 1.0
     if is_logistic:
-        coefficients, variances = ridge_logistic(design, y, weight, precision)
+        coefficients, variances = _proportional_odds(design, y, weight, precision)
     else:
         level = np.average(y, weights=weight)
         unit = float(weighted_std(y, weight)) / 2
@@ -131,6 +132,23 @@ def trends(
         in_model = of_model[place] * sign
         found[name] = Trend(slope, error, in_model, unit / spread, (low, high), (at_low, at_high))
     return found
+
+
+def pilot_design(table: Table, weight: np.ndarray) -> np.ndarray:
+    """The terms of a regression that only ranks rows, for as many of the first as are quick."""
+    if not len(table) or (width := _width(table)) > _MAX_WIDTH:
+        return np.empty((0, 0))
+    rows = slice(min(_MAX_ROWS, int(_MAX_FLOPS / (3 * width) ** 2)))
+    table, weight = table[rows], weight[rows]
+    terms = [*_indicators(table, {}), np.ones(len(table))]
+    for column in _ordered_columns(table, weight, {}).values():
+        terms += [column.rank, column.raw(weight), column.rank**2 / 3]  # a curve is less likely
+    design = np.column_stack(terms)
+    return design - np.average(design, axis=0, weights=weight)
+
+
+def _width(table: Table) -> int:
+    return len(table.columns) + sum(map(len, table.categories.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,6 +251,26 @@ def _indicators(table: Table, orders: dict[str, tuple[str, ...]]) -> list[np.nda
             codes = categorical_column(table, name).codes
             indicators += [codes == code for code in np.unique(codes)]
     return [indicator for indicator in indicators if indicator.any()]
+
+
+def _proportional_odds(
+    design: np.ndarray, is_above: np.ndarray, counts: np.ndarray, precision: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One logistic regression for all thresholds, each with its own intercept.
+
+    A row's outcomes at the thresholds are correlated, so its count is divided by the design effect.
+    """
+    n_samples, n_thresholds = is_above.shape
+    variance = sum(weighted_std(1.0 * each, counts) ** 2 for each in is_above.T)
+    design_effect = weighted_std(1.0 * is_above.sum(axis=1), counts) ** 2 / variance
+    intercepts = np.repeat(np.eye(n_thresholds)[:, 1:], n_samples, axis=0)
+    coefficients, variances = ridge_logistic(
+        np.hstack([np.tile(design, (n_thresholds, 1)), intercepts]),
+        is_above.T.ravel(),
+        np.tile(counts / design_effect, n_thresholds),
+        np.pad(precision, (0, n_thresholds - 1), constant_values=_ROUNDING),
+    )
+    return coefficients[: len(precision)], variances[: len(precision)]
 
 
 def ridge_logistic(

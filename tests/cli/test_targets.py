@@ -127,6 +127,42 @@ def test_a_bound_makes_the_target_a_number():
     assert "the target is a number" in fit(GRADE.cat.codes, "--C 1 --knowledge k.toml").stdout
 
 
+def commands_in_report():
+    lines = re.findall('<code class="line">(.*?)</code>', Path("r.html").read_text("utf-8"))
+    texts = [html.unescape(re.sub("<.*?>", "", line)) for line in lines]
+    return [shlex.split(text)[1:] for text in texts if not text.startswith("#")]
+
+
+def test_the_commands_in_the_report_make_the_decisions_that_it_measured():
+    days = pd.date_range("2024-01-01", periods=len(X))
+    table = X.assign(y=1 * (PRICE.median() < PRICE), day=days, seen=days[::-1])
+    table.to_csv("t.csv", index=False)
+    options = "--target y --time day --holdout 0.5 --capacity 9 --loss logistic --no-baselines"
+    run("compare", "t.csv", *options.split(), "--report", "r.html", "--predictions", "p.csv")
+    assert "# Column &#39;seen&#39; holds dates" in Path("r.html").read_text("utf-8")
+    held_out = pd.read_csv("p.csv", index_col="row").iloc[:, -1]
+    table.drop(held_out.index).to_csv("t.csv", index=False)
+    table.loc[held_out.index].to_csv("new_t.csv", index=False)
+    fit, predict = commands_in_report()
+    run(*fit)
+    decided = predictions(*predict[1:])
+    assert decided.action.tolist() == held_out.tolist() and held_out.sum() == 9
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--published --region 'age > 25'", "has no command"),
+        ("--loss hinge --capacity 50%", "needs to apply a capacity"),
+    ],
+)
+def test_the_report_says_so_if_no_command_would_do(options, said):
+    X.assign(y=1 * (PRICE.median() < PRICE)).to_csv("t.csv", index=False)
+    options += " --target y --no-baselines --holdout 0.5 --report r.html"
+    run("compare", "t.csv", *shlex.split(options))
+    assert said in Path("r.html").read_text("utf-8") and not commands_in_report()
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -137,7 +173,6 @@ def test_a_bound_makes_the_target_a_number():
 def test_the_command_in_the_report_fits_with_the_same_options(options):
     X.assign(y=PRICE - PRICE.median(), y2=PRICE, grade=GRADE).to_csv("t.csv", index=False)
     run("compare", "t.csv", "--no-baselines", "--report", "r.html", *shlex.split(options))
-    command = re.search("<code>priorsvm (fit .*?)</code>", Path("r.html").read_text("utf-8"))[1]
-    run(*shlex.split(html.unescape(command)))
+    run(*commands_in_report()[0])
     run("fit", "t.csv", "--out", "own.priorsvm", *shlex.split(options))
     assert Path("t.priorsvm").read_bytes() == Path("own.priorsvm").read_bytes()

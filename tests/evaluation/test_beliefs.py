@@ -58,11 +58,12 @@ def size_in(card):
 
 def test_the_report_gives_the_audits_size_and_verdict_from_all_rows(report):
     scheme = AGE + REVERSED + SMOKER + TOO_STEEP
-    income, age, smoker, score = cards(report(compare_one(linear(scheme), X, Y, cv=5, holdout=0.5)))
+    income, smoker, score, age = cards(report(compare_one(linear(scheme), X, Y, cv=5, holdout=0.5)))
     assert income.startswith("goes against The risk of “1” tends to rise with income. It falls")
-    assert all(card.startswith("supports") for card in (age, smoker, score))
+    assert age.startswith("supports")
+    assert all(card.startswith("size is off") for card in (smoker, score))
     assert "10 more in age" in age and "10,000 more in income" in income
-    assert "You stated 20.1, which is outside that range." in smoker
+    assert "multiplies the odds by 20.1." in smoker
     assert "calibration slope" in score and "overstates" in score
 
     scales = [lambda b: np.exp(10 * b), lambda b: np.exp(1e4 * b), np.exp, lambda b: b]
@@ -89,7 +90,7 @@ def test_the_report_shows_no_markup_and_no_figure_that_is_not_finite(report):
     page = report(compare_one(linear(scheme + make_scheme("effect", term="leak", size=9)), rows, Y))
     leak, constant, formula = cards(page)
     assert constant.startswith("cannot tell") and f"{name}. It could not be estimated" in constant
-    assert f"in `{name}` + age" in formula and "You stated over 1,000" in leak
+    assert f"in `{name}` + age" in formula and "multiplies the odds by over 1,000." in leak
     assert "<img" not in page
     assert not re.search(r"\b(nan|inf|None)\b|\de[-+]\d", text_of(page.split("main>")[1]))
 

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from scipy.stats import binomtest, t
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -24,7 +24,7 @@ from priorsvm.metrics import check_knowledge
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("untuned_baselines")]
 
 ROWS = 600
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 800}
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
 MARKUP = "</style><img src=x onerror=alert(1)>'\"&{{7*7}}" + "w" * 60
 
 random = np.random.default_rng(0)
@@ -72,10 +72,10 @@ RISING = make_scheme("monotone", column="debt")
 CASES = [*SCHEMES, "capacity", "hinge", "number", "quantile", "ordered", "unordered"]
 TITLES = {
     "flagging every case": "flag all",
-    "flagging by your cost regions and rules": "flag the region",
-    "deciding all cases alike": "one action for all",
-    "one value for all cases": "constant",
-    "a support vector machine": "Platt + threshold",
+    "flagging only by your regions": "flag the region",
+    "choosing for every case": "one action for all",
+    "predicting for every case": "constant",
+    "a standard SVM (Platt + threshold)": "Platt + threshold",
     "boosted decision trees": "boosted trees",
 }
 
@@ -157,6 +157,7 @@ def alternatives(page):
     found = {}
     for title, cost, saving, verdict in cells(page, "#alternatives"):
         title = re.sub(r"no model: |\(reference\)|It breaks.*", "", title).strip()
+        title = re.sub(r" \S+( for every case)", r"\1", title)
         found[TITLES.get(title, title.strip("“”"))] = *numbers(cost), numbers(saving), verdict
     return found
 
@@ -235,7 +236,25 @@ def test_the_answers_fill_the_first_screen_and_nothing_is_cut_off(read, case):
     assert not re.search(r"\b(nan|inf|None|usual practice)\b|\de[-+]\d", page.inner_text("body"))
     assert_nothing_is_cut_off(read(compared(case), PHONE))
     tops = page.locator("section").evaluate_all("all => all.map(each => [each.offsetTop, each.id])")
-    assert [name for _, name in sorted(tops)] == ["alternatives", "statements", "next", "outcomes"]
+    assert [name for _, name in sorted(tops)] == ["next", "alternatives", "statements", "outcomes"]
+
+
+def test_a_phones_first_screen_answers_all_three_questions(read):
+    page = read(compared("knowledge"))
+    assert "debt > 45" in page.inner_text("#next .brief")
+    for part in ("h1", "#next .brief", "#next > ol > li > strong >> nth=1"):
+        box = page.locator(part).bounding_box()
+        assert box["y"] + box["height"] <= PHONE["height"]
+    assert "against none of your statements" in read(compared("plain")).inner_text("h1")
+
+
+def test_a_command_wraps_only_between_its_options(tab, tmp_path):
+    command = "priorsvm fit t.csv '--target=y > 0' " + " ".join(["--na-values=a-b"] * 9)
+    (tmp_path / "r.html").write_text(alone(model(PLAIN), cv=5)._report(command=command), "utf-8")
+    tab.set_viewport_size(PHONE)
+    tab.goto((tmp_path / "r.html").as_uri())
+    heights = tab.locator("code.line span").evaluate_all("all => all.map(s => s.offsetHeight)")
+    assert tab.inner_text("code.line") == command and heights == [heights[0]] * 11
 
 
 def test_what_is_folded_away_is_printed(read):
@@ -328,6 +347,16 @@ def test_no_model_is_the_cheapest_single_action_that_keeps_the_limits(read):
     assert list(alternatives(read(compared("guarantee")))) == ["flag all"]  # which is dearer
 
 
+def test_no_model_is_named_by_its_action_or_value(read):
+    title = cells(read(compared("number")), "#alternatives")[0][0]
+    assert numbers(title) == pytest.approx([DELAY.mean()], rel=0.005)
+    page = read(compared("actions"))
+    costs = {row[0]: numbers(" ".join(row[1:])) for row in cells(page, "#actions")}
+    assert costs == {"“lend”": [0, 20], "“check”": [1, 6], "“refuse”": [5, 0]}
+    cheapest = min(costs, key=lambda action: np.take(costs[action], 1 * BAD).mean())
+    assert f"no model: choosing {cheapest} for every case" in page.inner_text("#alternatives")
+
+
 def test_an_alternative_that_breaks_a_limit_is_ruled_out(read):
     both = SCHEMES["rate_limit"] + make_scheme("rate_limit", mistake="false_alarm", cap=0.6)
     page = read(alone(model(both)))
@@ -360,8 +389,9 @@ def test_the_data_judges_a_direction_and_not_the_model_that_obeys_it(read, y, ha
         page = read(alone(linear(scheme, y), y))
         assert statement(page, "debt")[0] == verdict and "It rises" in statement(page, "debt")[1]
         assert statement(page, "amount")[0] == "cannot tell"
-        for part in ("h1", "#next"):
-            assert ("goes against" in page.inner_text(part)) != increasing
+        assert ("goes against 1 " in page.inner_text("h1")) != increasing
+        assert ("debt" in page.inner_text("#next")) != increasing
+        assert y is Y or f"“{y.name}”" in page.inner_text(".statement >> nth=0")
         assert ("hard=False" in page.inner_text("#next")) == (hard and not increasing)
     _, _, low, high = numbers(statement(page, "debt")[1])
     assert low < (10 if y is DELAY else np.exp(10 / 6)) < high  # the truth, for 10 more in debt
@@ -379,33 +409,74 @@ def test_a_direction_is_judged_within_its_region(read):
 
 def test_bounds_and_rules_are_judged_by_the_cases_that_they_cover(read):
     page = read(compared("knowledge"))
-    verdicts = {"debt > 45": "goes against", "debt > 42": "supports", "debt < 20": "supports"}
+    verdicts = {"debt > 45": "goes against", "debt > 42": "supports", "debt < 20": "cannot tell"}
     for region, expected in verdicts.items():
         verdict, evidence = statement(page, region)
         inside = X.eval(region)
         assert verdict == expected
-        assert numbers(evidence) == pytest.approx([inside.sum(), 100 * BAD[inside].mean()], 0.005)
+        shown = numbers(evidence)[1:] if verdict == "goes against" else numbers(evidence)[:2]
+        assert shown == pytest.approx([inside.sum(), 100 * BAD[inside].mean()], 0.005)
     assert "debt > 45" in page.inner_text(".statement >> nth=0")
 
     close = make_scheme("risk", region="debt > 45", at_least=round(BAD[X.debt > 45].mean(), 2))
     rule = make_scheme("mangasarian_wild", region=SEVERE, points="all")
+    low = make_scheme("mangasarian_wild", region="debt < 20", side="negative", points=20)
+    assert statement(read(alone(model(low))), "debt < 20")[0] == "supports"  # at equal costs
     assert statement(read(alone(model(close))), "debt > 45")[0] == "cannot tell"
     assert statement(read(alone(linear(rule, Y))), SEVERE)[0] == "supports"
 
 
 def test_a_bound_on_a_number(read):
-    scheme = make_scheme("bound", region="debt > 45", at_most=25) + make_scheme("bound", at_least=5)
-    page = read(alone(linear(scheme, DELAY), DELAY))
+    scheme = make_scheme("bound", region="debt > 45", at_most=25)
+    page = read(alone(linear(scheme + make_scheme("bound", at_least=-15), DELAY), DELAY))
     assert statement(page, "at most 25")[0] == "goes against"
-    verdict, evidence = statement(page, "at least 5")
-    assert verdict == "supports" and numbers(evidence) == rounded([ROWS, 100 * np.mean(DELAY >= 5)])
+    verdict, evidence = statement(page, "at least -15")
+    assert verdict == "supports"
+    assert numbers(evidence)[:2] == rounded([ROWS, 100 * np.mean(DELAY >= -15)])
 
 
-def test_a_size_in_logarithms_is_not_set_against_the_targets_own_unit(read):
-    estimator = linear(make_scheme("effect", term="debt", size=0.02), DELAY)
-    for log_target in (False, True):
-        page = read(alone(estimator.set_params(log_target=log_target), DELAY + 50))
-        assert ("You stated 0.2, which is outside" in statement(page, "debt")[1]) != log_target
+@pytest.mark.parametrize(
+    ("name", "y", "limit", "verdict"),
+    [
+        ("risk", Y, 0.45, "goes against"),
+        ("risk", Y, 0.9, "cannot tell"),
+        ("bound", DELAY, 35, "goes against"),
+        ("bound", DELAY, 45, "cannot tell"),
+    ],
+)
+def test_a_false_bound_that_holds_on_average_is_not_supported(read, name, y, limit, verdict):
+    true = X.debt - 10 + 1.2 * X.years if y is DELAY else expit((X.debt - 40) / 6 + X.years / 5)
+    assert true.quantile(0.6) < limit < true.max()
+    page = read(alone(linear(make_scheme(name, at_most=limit), y), y))
+    assert statement(page, "at most")[0] == verdict
+
+
+def test_a_term_that_the_ablation_finds_harmful_is_not_supported(read):
+    comparison = alone(linear(RISING, Y))
+    assert statement(read(comparison), "debt")[0] == "supports"
+    gains = comparison._results.gains.assign(verdict="hurts")
+    verdict, evidence = statement(read(with_results(comparison, gains=gains)), "debt")
+    assert verdict == "goes against" and "predicted worse with it" in evidence
+
+
+def test_a_size_is_judged_in_the_unit_in_which_it_is_stated(read):
+    y = np.exp(DELAY / 50)  # so 10 more in debt multiplies it by exp(0.2)
+    for size, verdict in [(0.02, "supports"), (0.005, "size is off")]:
+        estimator = linear(make_scheme("effect", term="debt", size=size), DELAY)
+        page = read(alone(estimator.set_params(log_target=True), y))
+        assert statement(page, f"multiplies “delay” by {np.exp(10 * size):.3g}.")[0] == verdict
+        assert ("size is off" in page.inner_text("#next")) == (verdict != "supports")
+    _, _, low, high, advised = numbers(statement(page, "debt")[1])
+    assert low < np.exp(0.2) < high and advised == pytest.approx(0.02, rel=0.1)
+    page = read(alone(estimator.set_params(log_target=False), DELAY))
+    assert statement(page, "changes “delay” by 0.05.")[0] == "size is off"
+
+
+def test_the_report_does_not_estimate_again_what_the_audit_has(tmp_path, monkeypatch):
+    comparison = alone(linear(RISING, Y))
+    monkeypatch.delattr("priorsvm.schemes._monotone.trends")
+    comparison.save_report(tmp_path / "report.html")
+    assert "It rises" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_cost_region_is_judged_by_the_decisions_that_it_changes(read):
@@ -481,6 +552,15 @@ def test_a_capacity_that_breaks_a_guarantee_is_refused():
 # What to do next
 
 
+def run_calls(page, test, **names):
+    """What the page's Python decides on these rows, after it has learned from the others."""
+    fit, use = page.locator("code.line").all_inner_texts()
+    names |= {"X": X.drop(test), "y": np.delete(Y, test), "X_new": X.loc[test]}
+    names |= {name: getattr(priorsvm, name) for name in priorsvm.__all__}
+    exec(fit, names)
+    return eval(use, names)
+
+
 @pytest.mark.parametrize(
     ("case", "rule"),
     [
@@ -495,8 +575,11 @@ def test_a_capacity_that_breaks_a_guarantee_is_refused():
 def test_the_next_step_has_the_thresholds_that_the_costs_imply(read, case, rule):
     estimator = model(SCHEMES.get(case, SCHEMES["formula"]))
     comparison = alone(estimator, cv=5, capacity=0.1 if case == "capacity" else None)
-    steps = read(comparison).inner_text("#next")
-    assert "Use the model." in steps and rule in steps and "PriorSVC(…).fit(X, y)" in steps
+    page = read(comparison)
+    assert "Use the model." in page.inner_text("#next") and rule in page.inner_text("#next")
+    held_out = comparison.predictions.ours[0]
+    decided = run_calls(page, held_out.index, scheme=estimator.scheme)
+    np.testing.assert_array_equal(getattr(decided, "action", decided), held_out)
 
 
 @pytest.mark.parametrize("costs", [PLAIN, SCHEMES["actions"]])
@@ -520,17 +603,14 @@ def test_a_model_that_knows_nothing_is_not_recommended(read):
 
 
 @pytest.mark.parametrize("y", [Y, DELAY], ids=["binary", "number"])
-def test_a_cheaper_alternative_is_recommended_with_a_call_that_runs(read, y):
+def test_a_cheaper_alternative_is_recommended_with_no_call_that_fits_another(read, y):
     wrong = linear(make_scheme("monotone", column="debt", increasing=False), y)
     comparison = alone(wrong, y, baselines=True, cv=5, repeats=1)
     page, best = read(comparison), comparison.table().index[0]
     title = next((title for title, name in TITLES.items() if name == best), best)
     assert f"does worse than {title}" in page.inner_text("h1")
-    assert f"Prefer {title}" in page.inner_text("#next")
-    names = {name: getattr(priorsvm, name) for name in priorsvm.__all__}
-    names |= {"HistGradientBoostingClassifier": HistGradientBoostingClassifier}
-    call = page.inner_text("#next li:has-text('Prefer') code")
-    assert eval(call, names | {"costs": "original", "X": X, "y": y}).score(X, y) > 0.4
+    assert f"prefer {title}. It is only a baseline" in page.inner_text("#next")
+    assert page.locator("code.line").count() == 0
 
 
 @pytest.mark.parametrize(("own", "stated"), [("plain", "actions"), ("actions", "plain")])
@@ -541,16 +621,12 @@ def test_a_model_with_other_costs_than_those_stated(read, own, stated):
 
 
 def test_other_libraries_models_and_pipelines(read):
-    page = read(
-        alone(
-            make_pipeline(StandardScaler(), LogisticRegression()),
-            costs=PLAIN,
-            pos_label="bad",
-            cv=5,
-        )
-    )
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+    comparison = alone(pipeline, costs=PLAIN, pos_label="bad", cv=5)
+    page, held_out = read(comparison), comparison.predictions["ours + threshold"][0]
     assert "reaches 20%" in page.inner_text("#next") and "ours" in alternatives(page)
-    assert "PriorClassifier(Pipeline(…), costs)" in page.inner_text("#next")
+    classes = {type(each).__name__: type(each) for each in (pipeline, *pipeline)}
+    np.testing.assert_array_equal(run_calls(page, held_out.index, costs=PLAIN, **classes), held_out)
     scaled = model(make_scheme("utility", region="x0 > 0", fn_cost=4))  # not a column of X
     page = read(alone(make_pipeline(StandardScaler(), scaled), costs=PLAIN, cv=5))
     assert "Use the model" in page.inner_text("#next") and "x0" not in page.inner_text("#next")
@@ -650,7 +726,7 @@ def test_a_single_hold_out_with_missing_values(read):
 @pytest.mark.parametrize(
     ("show", "value", "text"),
     [
-        (formatting.number, 1234567.8, "1,234,568"),
+        (formatting.number, 1234567.8, "1,230,000"),
         (formatting.number, -0.000012345, "−0.0000123"),
         (formatting.number, -1e-17, "0"),
         (formatting.percent, 0.99999, "over 99.9%"),

@@ -484,7 +484,10 @@ def test_the_audit_finds_disagreement_and_contradiction(table):
 
 def test_the_audit_allows_for_a_stated_prevalence(table):
     rare = make_scheme("lin", prevalence=0.05)
-    assert audit(rare + risk(at_most=0.06), *table).findings == []
+    assert audit(rare + risk(at_most=0.3), *table).findings == []
+    assert len(audit(risk(at_most=0.3), *table).findings) == 1
+    (in_a_corner,) = audit(rare + risk(at_most=0.06), *table).findings  # it holds on average
+    assert "likeliest to break it" in in_a_corner
     assert len(audit(rare + risk(at_least=0.2), *table).findings) == 1
 
 

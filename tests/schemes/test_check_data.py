@@ -16,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 from priorsvm import PriorSVC, PriorSVCCV, compare, make_scheme
 from priorsvm._cli import main
 from priorsvm.exceptions import InputError, KnowledgeWarning
-from priorsvm.metrics import check_knowledge
+from priorsvm.metrics import audit, check_knowledge
 
 
 def people(rows=600, seed=0):
@@ -180,6 +180,53 @@ def test_bounds_and_rules_where_the_probability_is_a_fifth(name, options, beside
     scheme = make_scheme(name, region="x > 0.5", **options) + make_scheme("lin", **beside)
     found = contradictions(linear(scheme), *COUNTS, counts=[100, 100, 160, 40])
     assert bool(found) == is_contradicted
+
+
+def test_a_bound_is_tested_where_it_binds_and_alike_in_fit_and_audit():
+    X, y = people()
+    bound = make_scheme("risk", at_most=0.7)
+    assert y.mean() < 0.6
+    (evidence,) = contradictions(linear(bound), X, y).values()
+    assert "rows likeliest to break it" in evidence
+    found = audit(bound, X[::-1], y[::-1]).findings[0]
+    assert found.endswith(f": {evidence.partition('. Check')[0]}.")
+    counted = contradictions(linear(bound), *COUNTS, counts=[160, 40, 20, 180])
+    assert "likeliest to break it" in counted["risk is at most 0.7"]
+
+
+@pytest.mark.slow
+def test_choosing_the_rows_does_not_reject_a_bound_that_holds_with_equality():
+    random, bound = np.random.default_rng(0), make_scheme("risk", at_most=0.5)
+    tables = ((random.normal(size=(200, 30)), random.random(200) < 0.5) for _ in range(100))
+    assert sum(bool(audit(bound, X, y).findings) for X, y in tables) <= 3
+
+
+def test_a_bound_on_a_mean_or_a_quantile_is_not_judged_by_the_median():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1000, 2)), random.exponential(size=1000)  # whose median is 0.69
+    high_quantile = make_scheme("lin", fn_cost=9)  # which is 2.3
+    assert not audit(make_scheme("bound", at_least=0.95), X, y).findings
+    assert audit(make_scheme("bound", at_least=2), X, y).findings
+    assert not audit(make_scheme("bound", at_least=2) + high_quantile, X, y).findings
+    assert audit(make_scheme("bound", at_most=1.5) + high_quantile, X, y).findings
+
+
+@pytest.mark.slow
+def test_ordered_classes_are_tested_at_every_threshold_with_honest_intervals():
+    random, belief = np.random.default_rng(0), rises("x0", hard=False)
+
+    def record(X, classes):
+        return audit(belief, X, pd.Series(pd.Categorical(classes, ordered=True))).beliefs.iloc[0]
+
+    X = random.normal(size=(400, 2))
+    lower = 1 * (3 * X[:, 0] + random.logistic(size=400) > 0)
+    upper = random.random(400) < 0.5  # so the even cut says nothing
+    assert record(X, np.where(upper, 2, lower)).verdict == "supports"
+
+    tables = random.normal(size=(200, 200, 2))
+    latent = 0.5 * tables[..., 0] + random.logistic(size=(200, 200))
+    found = pd.DataFrame(map(record, tables, np.digitize(latent, [-1.5, -0.5, 0.5, 1.5])))
+    assert 0.91 <= np.mean((found.low < 0.5) & (found.high > 0.5)) <= 0.99
 
 
 @pytest.mark.slow

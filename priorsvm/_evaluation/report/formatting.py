@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+
+from priorsvm._expressions.formula import Amount, Formula
 
 _DIGITS = 3
 _DECIMALS = 12  # anything smaller is rounding error
@@ -27,12 +30,17 @@ def count(value: float) -> str:
 
 
 def number(value: float) -> str:
-    """Three significant digits, or the whole number if that is longer."""
+    """Three significant digits."""
     if abs(value) >= 10 ** (_DIGITS - 1):
-        return count(value)
+        return count(float(f"{value:.{_DIGITS}g}"))
     cleaned = round(float(value), _DECIMALS) + 0.0  # which also turns −0 into 0
     text = np.format_float_positional(cleaned, _DIGITS, fractional=False, trim="-")
     return text.replace("-", "−")
+
+
+def amount(stated: Amount) -> str:
+    """A stated cost, with all its digits."""
+    return stated.text if isinstance(stated, Formula) else f"{stated:,.15g}"
 
 
 def percent(share: float) -> str:
@@ -59,6 +67,11 @@ def likely(estimate: Estimate, show: Callable[[float], str] = number) -> str:
 def value_range(values: np.ndarray, show: Callable[[float], str] = number) -> str:
     """One value, or "minimum to maximum"."""
     return " to ".join(dict.fromkeys([show(values.min()), show(values.max())]))
+
+
+def options(command: str) -> list[str]:
+    """The parts of a command, within which a line should not wrap."""
+    return re.split(" (?='?--)", command)
 
 
 def quoted(name: object) -> str:

@@ -1,20 +1,24 @@
 """Render the report. The template lays out the figures, and escapes every value."""
 
+import re
+import sys
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from sklearn.base import clone
 
+from priorsvm._estimators.meta import PriorClassifier
+from priorsvm._estimators.third_party import class_weight_param
 from priorsvm._evaluation.baselines import (
     BOOSTED,
-    CONSTANT,
     FLAG_ALL,
     FLAG_NONE,
     FLAG_REGION,
     LINEAR,
     LOGISTIC,
-    ONE_ACTION,
     PLATT,
 )
+from priorsvm._evaluation.inputs import PriorEstimator, has_tuned_kernel, uses_confidence
 from priorsvm._evaluation.metrics import OVERALL
 from priorsvm._evaluation.out_of_fold import WITH_THRESHOLD
 from priorsvm._evaluation.report import decision_rule, formatting, performance
@@ -22,17 +26,16 @@ from priorsvm._evaluation.report.performance import ReportedModel
 from priorsvm._evaluation.report.statements import check_statements
 from priorsvm._evaluation.results import CVResults
 from priorsvm.schemes._rate_constraints import RateConstraint
+from priorsvm.schemes._registry import as_canonical
 
-_FILTERS = ("count", "in_thousand", "likely", "number", "percent", "quoted")
+_FILTERS = ("count", "in_thousand", "likely", "number", "options", "percent", "quoted")
 _BASELINES = {
     FLAG_ALL: "flagging every case",
     FLAG_NONE: "flagging no case",
-    FLAG_REGION: "flagging by your cost regions and rules",
-    ONE_ACTION: "deciding all cases alike",
-    CONSTANT: "one value for all cases",
+    FLAG_REGION: "flagging only by your regions",
     LOGISTIC: "logistic regression",
     LINEAR: "linear regression",
-    PLATT: "a support vector machine",
+    PLATT: f"a standard SVM ({PLATT})",
     BOOSTED: "boosted decision trees",
 }
 
@@ -40,15 +43,18 @@ _BASELINES = {
 def render_report(
     results: CVResults, reference: str, notes: list[str], refit: bool, command: str | None
 ) -> str:
-    """The whole page, with its styles inline. `command` would fit the model in a shell."""
+    """The whole page, with its styles inline.
+
+    `command` has the lines that deploy the recommended model in a shell, or is None in Python.
+    """
     model, dataset = ReportedModel(results), results.cv.dataset
     alternatives = performance.alternatives(model, reference)
     titles = {name: formatting.quoted(name) for name in results.predictions}
-    titles |= {name: _BASELINES[name] for name in _BASELINES if name not in results.estimators}
+    baselines = _BASELINES | performance.uniform_choice(dataset)
+    titles |= {name: baselines[name] for name in baselines if name not in results.estimators}
     if results.cv.capacity is not None:
         titles[FLAG_ALL] = "flagging cases at random"
-    cheaper = {each["name"]: each["cost"] for each in alternatives if each["verdict"] == "cheaper"}
-    best = min(cheaper, key=cheaper.__getitem__, default=None)
+    best = performance.best_alternative(alternatives)
     has_proba = model.is_binary and model.predictions.F is not None
     holds = dict.fromkeys((each["name"], each["holds"]) for each in model.predictions.records)
     template = _environment().get_template("page.html")
@@ -57,15 +63,17 @@ def render_report(
         dataset=dataset,
         cv=results.cv,
         titles=titles,
+        baselines=baselines.keys() - results.estimators.keys(),
         reference=None if reference in (PLATT, BOOSTED) else reference,
         error_costs=performance.error_costs(model),
         alternatives=alternatives,
         best=best,
-        call=_call(results, best or model.name),
-        command=command,
+        is_shell=command is not None,
+        lines=_calls(results, best or model.name) if command is None else command.splitlines(),
         breaks_limit=model.name in results.violating_models(dataset.scheme.all(RateConstraint)),
         statements=check_statements(model, refit),
         rule=decision_rule.describe_rule(model) if model.policies else None,
+        action_costs=performance.action_costs(model),
         outcomes=performance.outcomes(model),
         accuracy=performance.accuracy(model) if model.is_binary else (),
         calibration=performance.calibration(model) if has_proba else [],
@@ -76,19 +84,38 @@ def render_report(
     )
 
 
-def _call(results: CVResults, name: str) -> str | None:
-    """The estimator that deploys a model, or the nearest to a baseline. A dummy needs none."""
-    for own, estimator in results.estimators.items():
-        if name in (own, WITH_THRESHOLD.format(own)):
-            call = f"{type(estimator).__name__}(…)"
-            return call if name == own else f"PriorClassifier({call}, costs)"
-    trees = "PriorClassifier(HistGradientBoostingClassifier(), costs)"
-    return {
-        LOGISTIC: 'PriorSVC(costs, kernel="linear", loss="logistic")',
-        LINEAR: 'PriorSVRCV(costs, kernels=["linear"])',
-        PLATT: 'PriorSVCCV(costs, kernels=["rbf"])',
-        BOOSTED: "HistGradientBoostingRegressor(…)" if results.cv.dataset.is_continuous else trees,
-    }.get(name)
+def _calls(results: CVResults, name: str) -> list[str]:
+    """The Python that fits one of the caller's models as the folds did, and then decides.
+
+    Another library's estimator may need its input prepared, so it gets none, unless it is wrapped.
+    """
+    dataset, capacity, estimator = results.cv.dataset, results.cv.capacity, None
+    wrapped = {WITH_THRESHOLD.format(own): each for own, each in results.estimators.items()}
+    if name in wrapped:
+        estimator = PriorClassifier(
+            wrapped[name],
+            dataset.scheme,
+            calibration="sigmoid" if class_weight_param(wrapped[name]) else None,
+            ignore=dataset.ignored or None,
+            missing="impute" if dataset.imputes else "error",
+            pos_label=dataset.labels.positive_label,
+        )
+    estimator = results.estimators.get(name, estimator)
+    if not isinstance(estimator, PriorEstimator) or has_tuned_kernel(estimator):
+        return []
+    variable = "scheme" if name in results.estimators else "costs"
+    text = clone(estimator).set_params(scheme=variable).__repr__(N_CHAR_MAX=sys.maxsize)
+    call = re.sub(r"\n\s*", " ", text).replace(f"scheme={variable!r}", f"scheme={variable}")
+    is_given = {
+        "sample_weight": (dataset.weight != 1).any(),
+        "counts": dataset.counts is not None,
+        "groups": dataset.groups is not None,
+        "confidence": dataset.has_confidence and uses_confidence(estimator),
+    }
+    per_row = "".join(f", {key}={key}" for key in is_given if is_given[key])
+    use = "decide(X_new)" if as_canonical(estimator.scheme).actions else "predict(X_new)"
+    use = use if capacity is None else f"decide(X_new, capacity={capacity})"
+    return [f"model = {call}.fit(X, y{per_row})", f"model.{use}"]
 
 
 @cache  # compiling the templates takes longer than filling them

@@ -11,12 +11,21 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from priorsvm._data.sampling import LEVEL
+from priorsvm._data.splits import Split, Subset
 from priorsvm._decision.policy import Policy, apply_capacity
-from priorsvm._evaluation.baselines import FLAG_ALL, FLAG_NONE, FLAG_REGION
-from priorsvm._evaluation.inputs import has_transformer, prior_estimator
+from priorsvm._evaluation.baselines import (
+    CONSTANT,
+    FLAG_ALL,
+    FLAG_NONE,
+    FLAG_REGION,
+    ONE_ACTION,
+    dummy_actions,
+)
+from priorsvm._evaluation.inputs import ComparisonData, has_transformer, prior_estimator
 from priorsvm._evaluation.out_of_fold import Predictions
 from priorsvm._evaluation.report.formatting import (
     Estimate,
+    amount,
     in_thousand,
     number,
     quoted,
@@ -158,6 +167,25 @@ def alternatives(model: ReportedModel, reference: str) -> list[Context]:
     ]
 
 
+def best_alternative(found: list[Context]) -> str | None:
+    """The cheapest of the `alternatives` that are clearly cheaper than the model."""
+    cheaper = {each["name"]: each["cost"] for each in found if each["verdict"] == "cheaper"}
+    return min(cheaper, key=cheaper.__getitem__, default=None)
+
+
+def uniform_choice(dataset: ComparisonData) -> dict[str, str]:
+    """The title of the baseline that gives all cases one action or value, chosen on all rows."""
+    rows = np.flatnonzero(dataset.units.counts)
+    everything = Subset(rows, dataset.units.counts[rows])
+    chosen = dummy_actions(dataset, Split(everything, everything))
+    if CONSTANT in chosen:
+        return {CONSTANT: f"predicting {number(chosen[CONSTANT][0])} for every case"}
+    if ONE_ACTION in chosen:
+        action = action_names(dataset.scorer.policy)[chosen[ONE_ACTION][0]]
+        return {ONE_ACTION: f"choosing {action} for every case"}
+    return {}
+
+
 def error_costs(model: ReportedModel) -> Context | None:
     """What each of the two errors costs outside the cost regions, if costs were stated for them."""
     scheme, table = model.dataset.scheme, model.dataset.imputed
@@ -170,6 +198,15 @@ def error_costs(model: ReportedModel) -> Context | None:
     fp, fn = (value_range(np.quantile(each, _COST_QUANTILES)) for each in (costs.fp, costs.fn))
     is_net = costs.values.diagonal(axis1=1, axis2=2).any()  # of the right decisions' costs
     return {"fp": fp, "fn": fn, "mean_fn": costs.fn.mean(), "is_net": is_net}
+
+
+def action_costs(model: ReportedModel) -> list[tuple[str, ...]]:
+    """Each stated action, and its cost for each class."""
+    policy = model.dataset.scorer.policy
+    if not (policy.scheme.actions and policy.action_costs):
+        return []
+    by_class = (map(amount, each) for each in policy.action_costs.amounts)
+    return list(zip(action_names(policy), *by_class, strict=True))
 
 
 def outcomes(model: ReportedModel) -> list[tuple[str, str, str]]:
