@@ -23,7 +23,7 @@ from priorsvm._data.checks import check_choice, check_number, require_column
 from priorsvm._data.columns import DURATION, as_times
 from priorsvm._data.conversion import as_table
 from priorsvm._data.table import Table, TableLike
-from priorsvm._inspection.explanation import DerivedFeature
+from priorsvm._inspection.explanation import ExplainedFormula
 from priorsvm._problem.losses import Hinge, Logistic
 from priorsvm._warnings import ExtrapolationWarning, ignore_warnings
 from priorsvm.exceptions import InputError
@@ -348,7 +348,7 @@ def plot_effects(
     return panels
 
 
-def _draw_term(ax: Axes, table: Table, term: DerivedFeature, contributions: np.ndarray) -> None:
+def _draw_term(ax: Axes, table: Table, term: ExplainedFormula, contributions: np.ndarray) -> None:
     formula = term.feature.formula
     ax.plot(formula(table), contributions, ".", color=_BLUE, alpha=0.4)
     if formula.is_condition:
@@ -358,7 +358,7 @@ def _draw_term(ax: Axes, table: Table, term: DerivedFeature, contributions: np.n
     ax.set_xlabel(textwrap.fill(term.label, _AXIS_LABEL_WIDTH, max_lines=3), parse_math=False)
 
 
-def _draw_numeric(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
+def _draw_numeric(ax: Axes, table: Table, name: str, contributions: np.ndarray) -> None:
     missing = table.is_missing(name)
     values: Any = table[name][~missing]
     if (time_type := table.schema.time_types.get(name, DURATION)) != DURATION:
@@ -367,22 +367,24 @@ def _draw_numeric(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
         ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     else:
         ax.locator_params(axis="x", nbins=4)
-    ax.plot(values, terms[~missing], ".", color=_BLUE, alpha=0.4)
+    ax.plot(values, contributions[~missing], ".", color=_BLUE, alpha=0.4)
     if missing.any():
         edge = ax.get_yaxis_transform()  # x is a share of the panel's width
         ax.margins(x=0.1)
         at_edge = np.full(missing.sum(), 0.03)
-        ax.plot(at_edge, terms[missing], "x", color=_ORANGE, transform=edge, label="missing")
+        ax.plot(
+            at_edge, contributions[missing], "x", color=_ORANGE, transform=edge, label="missing"
+        )
         ax.legend(fontsize="small")
 
 
-def _draw_categorical(ax: Axes, table: Table, name: str, terms: np.ndarray) -> None:
+def _draw_categorical(ax: Axes, table: Table, name: str, contributions: np.ndarray) -> None:
     missing = table.is_missing(name)
     values = table[name]
     common = pd.Series(values[~missing]).value_counts().index[:_MAX_CATEGORIES]
     order = [value for value in table.schema.orders.get(name, ()) if value in common]
     if len(order) < len(common):
-        order = sorted(common, key=lambda value: terms[~missing & (values == value)].mean())
+        order = sorted(common, key=lambda value: contributions[~missing & (values == value)].mean())
     groups = [(value, ~missing & (values == value)) for value in order]
     groups += [("(the rest)", ~missing & ~np.isin(values, order)), ("(missing)", missing)]
     groups = [(label, rows) for label, rows in groups if rows.any()]
@@ -390,7 +392,7 @@ def _draw_categorical(ax: Axes, table: Table, name: str, terms: np.ndarray) -> N
     for position, (_, rows) in enumerate(groups):
         jitter = np.linspace(position - 0.25, position + 0.25, rows.sum() + 2)[1:-1]
         marker, colour = ("x", _ORANGE) if rows is missing else (".", _BLUE)
-        ax.plot(jitter, terms[rows], marker, color=colour, alpha=0.4)
+        ax.plot(jitter, contributions[rows], marker, color=colour, alpha=0.4)
     positions = range(len(groups))
     labels = [
         label if len(label) <= _MAX_LABEL_LENGTH else label[: _MAX_LABEL_LENGTH - 1] + "…"

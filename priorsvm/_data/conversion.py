@@ -74,7 +74,7 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
         table = _check_finite(Table(columns, numbers, {}, schema), name)
     else:
         table = read_columns(frame, columns, {}, {}, named, name, infer_others=True)
-    return table if named else with_schema(table, labels=column_labels_of(frame))
+    return table if named else with_schema(table, column_labels=column_labels_of(frame))
 
 
 def as_table_like(
@@ -294,7 +294,7 @@ def has_names(X: TableLike) -> bool:
 def column_labels_of(X: TableLike) -> tuple[str, ...]:
     """The labels of a frame's columns as text, if they are not text themselves and all differ."""
     if isinstance(X, Table):
-        return X.schema.labels
+        return X.schema.column_labels
     if not isinstance(X, pd.DataFrame) or has_names(X) or not X.columns.is_unique:
         return ()
     return tuple(map(category_name, X.columns))

@@ -20,7 +20,12 @@ from priorsvm._data.columns import TimeType, as_pandas
 from priorsvm._data.conversion import as_table_like, column_labels_of, has_names, select_by_label
 from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.matrices import Matrix, dense
-from priorsvm._data.outliers import OutlierHandler, Thresholds, impute_outliers, mask_outliers
+from priorsvm._data.outliers import (
+    OutlierHandler,
+    OutlierThresholds,
+    impute_outliers,
+    mask_outliers,
+)
 from priorsvm._data.summary import Background, ColumnRanges, TableSummary
 from priorsvm._data.table import (
     Table,
@@ -64,7 +69,7 @@ class ComputedFeature(Protocol):
 class Encoder:
     """Reads new rows as the training rows were read, and encodes them as (x − centre)/scale.
 
-    Numeric columns come first, then the one-hot columns, and then the `indicators`.
+    Numeric columns come first, then the one-hot columns, and then the `computed_features`.
 
     An unknown category is in no one-hot column. But if `handle_unknown` is "match", it is first
     matched to a known one that differs only in case or spacing, and in an ordered column it
@@ -84,8 +89,8 @@ class Encoder:
     orders: dict[str, Order]  # of the categorical columns that have one
     time_types: dict[str, TimeType]  # of the columns of datetimes or durations
     pooled: dict[str, str]  # the category of a column's rare values
-    labels: tuple[str, ...]  # of the training frame's columns, if those were not text
-    indicators: tuple[ComputedFeature, ...]
+    column_labels: tuple[str, ...]  # of the training frame's columns, if those were not text
+    computed_features: tuple[ComputedFeature, ...]
     outliers: OutlierHandler = field(default_factory=OutlierHandler)
     background: Background | None = None  # for a model that can be explained
     roles: ColumnRoles | None = None  # if the caller has columns besides `columns`
@@ -144,8 +149,8 @@ class Encoder:
             orders=orders_for(summary.categories, table.schema.orders),  # for all rows' categories
             time_types=table.schema.time_types,
             pooled=pooled,
-            labels=table.schema.labels,
-            indicators=thresholds,
+            column_labels=table.schema.column_labels,
+            computed_features=thresholds,
             outliers=OutlierHandler(thresholds, indicated=thresholds),
         )
 
@@ -169,7 +174,7 @@ class Encoder:
         """The name of each encoded column, such as "column=category". Two may have the same."""
         pairs = self.categories.items()
         one_hot = [f"{name}={value}" for name, values in pairs for value in values]
-        return self.numeric_columns + one_hot + [each.name for each in self.indicators]
+        return self.numeric_columns + one_hot + [each.name for each in self.computed_features]
 
     @cached_property
     def one_hot_positions(self) -> dict[str, dict[str, int]]:
@@ -178,11 +183,12 @@ class Encoder:
         return {name: {key: next(at) for key in known} for name, known in self.categories.items()}
 
     @property
-    def indicators_by_position(self) -> dict[int, ComputedFeature]:
-        return dict(enumerate(self.indicators, start=len(self.scale) - len(self.indicators)))
+    def computed_features_by_position(self) -> dict[int, ComputedFeature]:
+        first = len(self.scale) - len(self.computed_features)
+        return dict(enumerate(self.computed_features, first))
 
     def constrained(
-        self, orders: Mapping[str, Order | None], on_trend: Thresholds, raw: Collection[str]
+        self, orders: Mapping[str, Order | None], on_trend: OutlierThresholds, raw: Collection[str]
     ) -> Encoder:
         """The encoder under which monotonic constraints and whole-region rules hold at any value.
 
@@ -192,29 +198,35 @@ class Encoder:
         if not (orders or raw):
             return self
         ends = zip(self.ranges.low, self.ranges.high, strict=True)
-        ranges = dict(zip(self.numeric_columns, ends, strict=True)) if self.indicators else {}
+        ranges = (
+            dict(zip(self.numeric_columns, ends, strict=True)) if self.computed_features else {}
+        )
         outliers = self.outliers.constrained(orders, on_trend, raw, ranges)
         dropped = [each for each in self.outliers.indicated if each not in outliers.indicated]
-        positions = [at for at, each in self.indicators_by_position.items() if each in dropped]
+        positions = [
+            at for at, each in self.computed_features_by_position.items() if each in dropped
+        ]
         return replace(
             self,
             orders=self.orders | {name: order for name, order in orders.items() if order},
             centre=np.delete(self.centre, positions),
             scale=np.delete(self.scale, positions),
-            indicators=tuple(each for each in self.indicators if each not in dropped),
+            computed_features=tuple(each for each in self.computed_features if each not in dropped),
             outliers=outliers,
         )
 
-    def with_indicators(
+    def with_computed_features(
         self,
         new: list[ComputedFeature],
         centre: np.ndarray | float = 0,
         scale: np.ndarray | float = 1,
     ) -> Encoder:
-        """The encoder with further indicators, which by default are neither centred nor scaled."""
+        """The encoder with further features, which by default are neither centred nor scaled."""
         centre = np.append(self.centre, np.broadcast_to(centre, len(new)))
         scale = np.append(self.scale, np.broadcast_to(scale, len(new)))
-        return replace(self, centre=centre, scale=scale, indicators=(*self.indicators, *new))
+        return replace(
+            self, centre=centre, scale=scale, computed_features=(*self.computed_features, *new)
+        )
 
     def with_background(self, table: Table, weight: np.ndarray) -> Encoder:
         """The encoder with the distribution of these training rows, for explanations."""
@@ -225,7 +237,7 @@ class Encoder:
         """The encoder for rules and costs that read these columns, or any if that is None."""
         wanted = self.given if read is None else read
         roles = self.roles or ColumnRoles(
-            self.columns, self.columns, (), self.named, labels=self.labels
+            self.columns, self.columns, (), self.named, column_labels=self.column_labels
         )
         more = [name for name in wanted if name not in (*self.columns, *roles.ignored_in_use)]
         if not more:
@@ -235,7 +247,7 @@ class Encoder:
     def refitted(self, fitted: Encoder) -> Encoder:
         """A newly fitted encoder's state, with this one's class, column labels and roles."""
         state = {each.name: getattr(fitted, each.name) for each in fields(fitted)}
-        state |= {"labels": self.labels, "roles": self.roles}
+        state |= {"column_labels": self.column_labels, "roles": self.roles}
         return type(self)(**state)
 
     def widened(self, table: Table, weight: np.ndarray) -> Encoder:
@@ -244,7 +256,7 @@ class Encoder:
         return replace(self, ranges=self.ranges + ColumnRanges.of(inliers, weight))
 
     def extended(
-        self, categories: Mapping[str, Sequence[str]], thresholds: Thresholds
+        self, categories: Mapping[str, Sequence[str]], thresholds: OutlierThresholds
     ) -> tuple[Encoder, np.ndarray]:
         """The encoder with further categories and outliers, and the positions of its old columns.
 
@@ -254,7 +266,7 @@ class Encoder:
         is_old = [True] * len(self.fill)
         for name, known in self.categories.items():
             is_old += [True] * len(known) + [False] * (len(longer[name]) - len(known))
-        is_old += [False] * len(thresholds) + [True] * len(self.indicators)
+        is_old += [False] * len(thresholds) + [True] * len(self.computed_features)
         positions = np.flatnonzero(is_old)
         centre = np.zeros(len(is_old))
         scale = np.ones(len(is_old))
@@ -266,7 +278,7 @@ class Encoder:
             centre=centre,
             scale=scale,
             orders=orders_for({name: longer[name] for name in self.orders}, self.orders),
-            indicators=(*thresholds, *self.indicators),
+            computed_features=(*thresholds, *self.computed_features),
             outliers=self.outliers.with_thresholds(thresholds),
             background=self.background and self.background.with_categories(longer),
         )
@@ -325,7 +337,7 @@ class Encoder:
         if self.roles:
             own = self.roles.features(X, name)
         else:
-            own = select_by_label(X, self.columns, self.labels, name)
+            own = select_by_label(X, self.columns, self.column_labels, name)
         converters = {key: partial(self._convert, name=key) for key in self.categories}
         table = as_table_like(own, self.columns, converters, self.time_types, self.named, name)
         return self.roles.append_ignored(table, X, name) if self.roles else table
@@ -423,13 +435,13 @@ class Encoder:
             for name, known in self.categories.items()
         }
 
-    def _encode(self, table: Table, imputed: Thresholds) -> Matrix:
+    def _encode(self, table: Table, imputed: OutlierThresholds) -> Matrix:
         """The outliers beyond these thresholds are imputed."""
         blocks = [self.outliers.clip(impute_outliers(table, imputed, self.fill))._numbers]
         for name, known in self.categories.items():
             blocks.append(_one_hot(self.codes(table, name), len(known), self.is_sparse))
-        if self.indicators:
-            blocks.append(self._indicator_columns(table))
+        if self.computed_features:
+            blocks.append(self._computed_columns(table))
         if not self.is_sparse:
             X = np.hstack([*map(dense, blocks)]) if len(blocks) > 1 else dense(blocks[0])
             X = np.subtract(X, self.centre, order="C")
@@ -443,14 +455,14 @@ class Encoder:
         X.data /= self.scale[X.indices]
         return X
 
-    def _indicator_columns(self, table: Table) -> np.ndarray:
+    def _computed_columns(self, table: Table) -> np.ndarray:
         """A missing-value indicator also marks the unknown categories of an ordered column."""
         for name in self.orders if self.handle_unknown == "match" else ():
             if unseen := self.unknown_categories(table, name):
                 imputed = table._imputed_mask.copy()
                 imputed[:, table.columns.index(name)] |= table._categoricals[name].isin(unseen)
                 table = replace(table, _imputed=imputed)
-        return np.column_stack([indicator(table) for indicator in self.indicators])
+        return np.column_stack([feature(table) for feature in self.computed_features])
 
 
 def _one_hot(codes: np.ndarray, count: int, is_sparse: bool) -> Matrix:

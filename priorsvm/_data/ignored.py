@@ -51,7 +51,7 @@ class ColumnRoles:
     learned: tuple[str, ...]
     ignored_in_use: tuple[str, ...]  # the ignored columns that a rule or a cost reads
     named: bool
-    labels: tuple[str, ...] = ()  # of all the columns, if those were not text
+    column_labels: tuple[str, ...] = ()  # of all the columns, if those were not text
     categories: dict[str, list[str]] = field(default_factory=dict)  # see `_categories_to_store`
     time_types: dict[str, TimeType] = field(default_factory=dict)
 
@@ -101,7 +101,7 @@ class ColumnRoles:
         self, X: TableLike, wanted: Collection[str], name: str = "X"
     ) -> Table | pd.DataFrame:
         """The wanted columns that X has. If it has none, all, so that an error can list them."""
-        X = select_by_label(as_pandas(X, name), self.given, self.labels, name)
+        X = select_by_label(as_pandas(X, name), self.given, self.column_labels, name)
         is_converted = isinstance(X, Table) and set(X.columns) >= set(self.learned)
         if not (is_converted or (self.named and has_names(X))):
             X = as_frame(X, name)
@@ -137,8 +137,8 @@ def ignored_names(X: TableLike, ignore: Ignore) -> list[str]:
     if sparse.issparse(X):
         raise InputError("ignore= needs dense rows. Leave those columns out of the matrix.")
     given, _ = column_names_of(X)
-    labels = column_labels_of(as_pandas(X))
-    return [column_name("ignore", entry, given, labels) for entry in listed]
+    column_labels = column_labels_of(as_pandas(X))
+    return [column_name("ignore", entry, given, column_labels) for entry in listed]
 
 
 def column_names_of(X: TableLike) -> tuple[tuple[str, ...], bool]:
@@ -151,11 +151,13 @@ def column_names_of(X: TableLike) -> tuple[tuple[str, ...], bool]:
     return default_names((X if sparse.issparse(X) else as_frame(X)).shape[1]), False
 
 
-def column_name(subject: str, entry: object, given: Sequence[str], labels: Sequence[str]) -> str:
+def column_name(
+    subject: str, entry: object, given: Sequence[str], column_labels: Sequence[str]
+) -> str:
     """A name as it is. An integer is a label if the frame has such labels, and else a position."""
-    if is_count(entry) and any(label.removeprefix("-").isdecimal() for label in labels):
-        require_column(subject, str(entry), labels)
-        return given[labels.index(str(entry))]
+    if is_count(entry) and any(label.removeprefix("-").isdecimal() for label in column_labels):
+        require_column(subject, str(entry), column_labels)
+        return given[column_labels.index(str(entry))]
     if is_count(entry) and 0 <= entry < len(given):
         return given[entry]
     require_column(subject, entry, given)

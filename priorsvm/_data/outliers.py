@@ -23,9 +23,9 @@ from priorsvm._warnings import ExtrapolationWarning, warn
 MAX_SENTINELS = 5  # distinct values, which may be outliers in many rows
 MAX_OUTLIER_SHARE = 0.1  # of the rows, if the outliers are more varied than that
 
-# A gap is measured in spans, the length of the inliers' range. It must be wider where the inliers
+# A gap is measured in multiples of the inliers' range. It must be wider where the inliers
 # are few, have a long tail, or are nearly all the same, since gaps then arise by chance.
-MIN_GAP = 2
+MIN_OUTLIER_GAP = 2
 _MIN_STEPS = 80  # of the mean step from one inlier to the next
 _GAP_FOR_PREVALENT_SENTINELS = 20  # those in half of the rows or more
 _GAP_FOR_LONG_TAILS = 50
@@ -67,7 +67,7 @@ class OutlierThreshold:
         return table[self.column][self(table)]
 
 
-Thresholds = tuple[OutlierThreshold, ...]
+OutlierThresholds = tuple[OutlierThreshold, ...]
 
 
 @dataclass(frozen=True)
@@ -78,19 +78,19 @@ class OutlierHandler:
     break a constraint that must hold at any raw value, so such columns are clipped instead.
     """
 
-    thresholds: Thresholds = ()
-    indicated: Thresholds = ()  # those that have an indicator
-    clipped: Thresholds = ()  # new values beyond these limits are encoded as the limit
-    on_trend: Thresholds = ()  # of the thresholds, those whose outliers are learned from, clipped
+    thresholds: OutlierThresholds = ()
+    indicated: OutlierThresholds = ()  # those that have an indicator
+    clipped: OutlierThresholds = ()  # new values beyond these limits are encoded as the limit
+    on_trend: OutlierThresholds = ()  # thresholds whose outliers are learned from, clipped
 
-    def with_thresholds(self, new: Thresholds) -> OutlierHandler:
+    def with_thresholds(self, new: OutlierThresholds) -> OutlierHandler:
         """The handler with further thresholds, each of which has an indicator."""
         return replace(self, thresholds=new + self.thresholds, indicated=new + self.indicated)
 
     def constrained(
         self,
         monotonic: Collection[str],
-        on_trend: Thresholds,
+        on_trend: OutlierThresholds,
         raw: Collection[str],
         ranges: Mapping[str, tuple[float, float]],
     ) -> OutlierHandler:
@@ -114,7 +114,7 @@ class OutlierHandler:
         )
 
     @property
-    def sentinels(self) -> Thresholds:
+    def sentinels(self) -> OutlierThresholds:
         """The thresholds whose outliers are not learned from, with an indicator or without."""
         return tuple(each for each in self.thresholds if each not in self.on_trend)
 
@@ -137,18 +137,18 @@ class OutlierHandler:
                 )
 
 
-def impute_outliers(table: Table, thresholds: Thresholds, means: np.ndarray) -> Table:
+def impute_outliers(table: Table, thresholds: OutlierThresholds, means: np.ndarray) -> Table:
     """The table with its column's mean in place of each outlier."""
     return _replace_outliers(table, thresholds, lambda each: means[table._positions[each.column]])
 
 
-def mask_outliers(table: Table, thresholds: Thresholds) -> Table:
+def mask_outliers(table: Table, thresholds: OutlierThresholds) -> Table:
     """The table with NaN in place of each outlier."""
     return _replace_outliers(table, thresholds, lambda each: np.nan)
 
 
 def _replace_outliers(
-    table: Table, thresholds: Thresholds, value_for: Callable[[OutlierThreshold], float]
+    table: Table, thresholds: OutlierThresholds, value_for: Callable[[OutlierThreshold], float]
 ) -> Table:
     if not thresholds:
         return table
@@ -204,8 +204,8 @@ class Histogram:
         median = int(np.searchsorted(np.cumsum(shares), 0.5))
         gaps = np.diff(values)
         offsets = values - values[median]
-        starts = 1 + np.flatnonzero(gaps[:median] > -MIN_GAP * offsets[1 : median + 1])
-        ends = median + np.flatnonzero(gaps[median:] > MIN_GAP * offsets[median:-1])
+        starts = 1 + np.flatnonzero(gaps[:median] > -MIN_OUTLIER_GAP * offsets[1 : median + 1])
+        ends = median + np.flatnonzero(gaps[median:] > MIN_OUTLIER_GAP * offsets[median:-1])
         ranges = product([0, *starts], [*ends, last])
         for start, end in sorted(ranges, key=lambda at: values[at[1]] - values[at[0]]):
             if start == end or end - start == last:
@@ -230,42 +230,42 @@ class Histogram:
         if not _dominates_range(gap, values[-1] - values[0]):
             return []
         for side, inliers in ((1, values[:cut]), (-1, values[cut:])):
-            span = inliers[-1] - inliers[0]
-            is_varied = len(inliers) > 2 * MAX_SENTINELS and span > _RELATIVE_TOLERANCE * abs(
+            width = inliers[-1] - inliers[0]
+            is_varied = len(inliers) > 2 * MAX_SENTINELS and width > _RELATIVE_TOLERANCE * abs(
                 inliers[0]
             )
             if is_varied and len(values) - len(inliers) <= MAX_SENTINELS:
                 end = inliers[-1] if side > 0 else inliers[0]
-                limit = end + side * _GAP_FOR_PREVALENT_SENTINELS * span
+                limit = end + side * _GAP_FOR_PREVALENT_SENTINELS * width
                 return [OutlierThreshold(column, side, float(limit))]
         return []
 
 
-def _dominates_range(gap: np.ndarray, span: np.ndarray) -> np.ndarray:
+def _dominates_range(gap: np.ndarray, width: np.ndarray) -> np.ndarray:
     """Whether the gap is far wider than the rest of a column's range, which is not empty."""
-    return (gap < span) & (gap > _GAP_FOR_PREVALENT_SENTINELS * (span - gap) * (1 + _ROUNDING))
+    return (gap < width) & (gap > _GAP_FOR_PREVALENT_SENTINELS * (width - gap) * (1 + _ROUNDING))
 
 
 def _min_gap(steps: int) -> float:
-    return max(MIN_GAP, _MIN_STEPS / steps)
+    return max(MIN_OUTLIER_GAP, _MIN_STEPS / steps)
 
 
 def _limits(inliers: np.ndarray, shares: np.ndarray, others: int) -> tuple[float, float]:
     """The limits beyond which the other values are outliers. Infinite if they cannot be."""
-    span = inliers[-1] - inliers[0]
+    width = inliers[-1] - inliers[0]
     max_share = 0.5 - _ROUNDING if others <= MAX_SENTINELS else MAX_OUTLIER_SHARE + _ROUNDING
-    if 1 - shares.sum() > max_share or span <= _RELATIVE_TOLERANCE * abs(inliers[0]):
+    if 1 - shares.sum() > max_share or width <= _RELATIVE_TOLERANCE * abs(inliers[0]):
         return -np.inf, np.inf
     least = _min_gap(len(inliers) - 1)
     if shares.sum() - shares.max() < _RARE - _ROUNDING:
         least = _GAP_FOR_RARE_VALUES
     lower, median, upper = np.quantile(inliers, [0.25, 0.5, 0.75])
-    tails = MIN_GAP * np.abs(inliers[[0, -1]] - median) / (upper - lower)
+    tails = MIN_OUTLIER_GAP * np.abs(inliers[[0, -1]] - median) / (upper - lower)
     below, above = np.maximum(least, np.minimum(tails, _GAP_FOR_LONG_TAILS)) * (1 + _ROUNDING)
-    return float(inliers[0] - below * span), float(inliers[-1] + above * span)
+    return float(inliers[0] - below * width), float(inliers[-1] + above * width)
 
 
-def find_outliers(table: Table, weight: np.ndarray, extremes: Extremes) -> Thresholds:
+def find_outliers(table: Table, weight: np.ndarray, extremes: Extremes) -> OutlierThresholds:
     """The thresholds of each numeric column, from the rows that have weight and their extremes."""
     numbers = table._numbers
     if not weight.all():
@@ -283,19 +283,21 @@ def columns_to_search(sample: np.ndarray, weight: np.ndarray, extremes: Extremes
     _, gaps, widths = _spacings(
         np.vstack([sample, *extremes]), np.pad(weight, (0, 2)), _MIN_SAMPLE_SHARE
     )
-    return np.flatnonzero(np.fmax.reduce(gaps, axis=1) > MIN_GAP * np.fmin.reduce(widths, axis=1))
+    return np.flatnonzero(
+        np.fmax.reduce(gaps, axis=1) > MIN_OUTLIER_GAP * np.fmin.reduce(widths, axis=1)
+    )
 
 
 def _may_have_outliers(numbers: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Whether each column has a wide gap next to a range that may hold half of the weight."""
     ordered, gaps, widths = _spacings(numbers, weight, 0.5 - _ROUNDING)
     widest = np.fmax.reduce(gaps, axis=1, initial=0)
-    has_wide_gap = widest > MIN_GAP * np.fmin.reduce(widths, axis=1)
+    has_wide_gap = widest > MIN_OUTLIER_GAP * np.fmin.reduce(widths, axis=1)
     if not has_wide_gap.any():
         return has_wide_gap
     count = widths.shape[1] - 1
-    above = gaps[:, gaps.shape[1] - count :] > MIN_GAP * widths[:, :-1]
-    below = gaps[:, :count] > MIN_GAP * widths[:, 1:]
+    above = gaps[:, gaps.shape[1] - count :] > MIN_OUTLIER_GAP * widths[:, :-1]
+    below = gaps[:, :count] > MIN_OUTLIER_GAP * widths[:, 1:]
     # The inliers must vary, so the range cannot be just the least or the greatest value.
     least, greatest = ordered[:, 0], np.fmax.reduce(ordered, axis=1)
     above &= ordered[:, -1 - count : -1] > least[:, None]
@@ -339,7 +341,7 @@ def _sparse_histograms(numbers: Matrix, weight: np.ndarray) -> Iterator[tuple[in
     weight = weight / weight.sum()
     stored = np.bincount(numbers.indices, np.repeat(weight, np.diff(numbers.indptr)), count)
     # Where most values are 0, the inliers span at least the least of the others.
-    gap = np.where(stored < _RARE - _ROUNDING, _GAP_FOR_RARE_VALUES, MIN_GAP)
+    gap = np.where(stored < _RARE - _ROUNDING, _GAP_FOR_RARE_VALUES, MIN_OUTLIER_GAP)
     positions = np.flatnonzero((largest > gap * least) | (stored > 0.5))
     chosen = sparse.csc_array(numbers[:, positions])
     for at, start, end in zip(positions, chosen.indptr[:-1], chosen.indptr[1:], strict=True):

@@ -14,18 +14,18 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from priorsvm._data.columns import format_range
 from priorsvm._data.matrices import Matrix, cache_sized_slices, dense, systematic_sample, take_rows
-from priorsvm._data.outliers import Thresholds, find_outliers, mask_outliers
+from priorsvm._data.outliers import OutlierThresholds, find_outliers, mask_outliers
 from priorsvm._data.table import Table, extremes_of
 from priorsvm._warnings import ExtrapolationWarning, warn
 
 MAX_SPARSE_COLUMNS = 1000  # explanations are dense, so wider sparse tables have no background
 
-# Distances from a column's range are in spans, the range's own length.
-_EXTREME_SPANS = 50  # one such value is enough for a warning; skewed real columns reach 20
-_FAR_SPANS = 1  # such values must make up a good part of the batch
+# Distances from a column's range are in multiples of its width.
+_EXTREME_WIDTHS = 50  # one such value is enough for a warning; skewed real columns reach 20
+_FAR_WIDTHS = 1  # such values must make up a good part of the batch
 _FAR_SHARE = 0.25
 _MIN_FAR = 5
-# Values given in a larger unit are near 0, which is seldom a span away. So values below this
+# Values given in a larger unit are near 0, which is seldom a width away. So values below this
 # multiple of a positive minimum count as far too.
 _FAR_FACTOR = 0.5
 _MAX_COLUMNS_NAMED = 3
@@ -48,11 +48,11 @@ class TableSummary:
     scatter: np.ndarray  # the weighted sum of squared deviations from the mean
     categories: dict[str, Counter[str]]  # for each categorical column, the weight of each category
     ranges: ColumnRanges
-    thresholds: Thresholds
+    thresholds: OutlierThresholds
 
     @classmethod
     def of(
-        cls, table: Table, weight: np.ndarray, thresholds: Thresholds | None = None
+        cls, table: Table, weight: np.ndarray, thresholds: OutlierThresholds | None = None
     ) -> TableSummary:
         """Outliers are detected among these rows, unless their thresholds are given."""
         ranges = ColumnRanges.of(table, weight)
@@ -148,16 +148,16 @@ class ColumnRanges:
         high = np.maximum(self.high, other.high)
         return ColumnRanges(low, high, self.is_sparse)
 
-    def exceeded_in(self, table: Table, spans: float) -> np.ndarray:
-        """The positions of the columns that have a value this many spans outside their range."""
-        return np.flatnonzero(_count_beyond(table._numbers, *self._limits(spans)))
+    def exceeded_in(self, table: Table, n_widths: float) -> np.ndarray:
+        """The positions of the columns that have a value this many widths outside their range."""
+        return np.flatnonzero(_count_beyond(table._numbers, *self._limits(n_widths)))
 
     def warn_if_out_of_range(self, table: Table) -> None:
         """Name the columns that have an extreme value, or many values outside their range."""
         far = _count_beyond(table._numbers, *self._far_limits)
         if not far.any():
             return
-        extreme = _count_beyond(table._numbers, *self._limits(_EXTREME_SPANS))
+        extreme = _count_beyond(table._numbers, *self._limits(_EXTREME_WIDTHS))
         names = table.numeric_columns
         findings = []
         for position in np.flatnonzero((extreme > 0) | (far >= _MIN_FAR)):
@@ -179,19 +179,19 @@ class ColumnRanges:
 
     @cached_property
     def _far_limits(self) -> tuple[np.ndarray, np.ndarray]:
-        floor, ceiling = self._limits(_FAR_SPANS)
+        floor, ceiling = self._limits(_FAR_WIDTHS)
         varies = self.low < self.high
         np.maximum(floor, _FAR_FACTOR * self.low, out=floor, where=varies & (self.low > 0))
         np.minimum(ceiling, _FAR_FACTOR * self.high, out=ceiling, where=varies & (self.high < 0))
         return floor, ceiling
 
-    def _limits(self, spans: float) -> tuple[np.ndarray, np.ndarray]:
-        span = self.high - self.low
+    def _limits(self, n_widths: float) -> tuple[np.ndarray, np.ndarray]:
+        width = self.high - self.low
         # A column that was constant has only its size to go by.
-        span = np.where(span > 0, span, np.maximum(np.abs(self.high), 1))
+        width = np.where(width > 0, width, np.maximum(np.abs(self.high), 1))
         if self.is_sparse:
-            span = span.max()  # the few entries of a rare feature say little about its range
-        return self.low - spans * span, self.high + spans * span
+            width = width.max()  # the few entries of a rare feature say little about its range
+        return self.low - n_widths * width, self.high + n_widths * width
 
 
 def _count_beyond(numbers: Matrix, floor: np.ndarray, ceiling: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ class TableSchema:
     orders: dict[str, Order] = field(default_factory=dict)  # of the ordered categorical columns
     time_types: dict[str, TimeType] = field(default_factory=dict)  # of the columns that hold days
     narrow_dtypes: dict[str, str] = field(default_factory=dict)  # of float32 and float16 columns
-    labels: tuple[str, ...] = ()  # of a frame's columns, if those were not text, such as years
+    column_labels: tuple[str, ...] = ()  # of a frame, if they were not text, such as years
     ignored: tuple[str, ...] = ()  # the last columns, which rules see but no model learns from
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 from priorsvm._data.checks import format_percent, listing
 from priorsvm._data.table import Table, has_imputed_values
 from priorsvm._decision.policy import Policy
-from priorsvm._decision.thresholds import Constraint, DecisionThreshold, LagrangeMultiplier
+from priorsvm._decision.thresholds import DecisionConstraint, DecisionThreshold, LagrangeMultiplier
 from priorsvm.schemes._canonical import CanonicalScheme
 from priorsvm.schemes._clipping import Clipper, ImpliedRegion
 from priorsvm.schemes._cost_matrix import CostMatrix, optimal_interval
@@ -130,7 +130,7 @@ def _is_taken_at(
     return policy.actions(table, np.broadcast_to(F, len(table))) == actions
 
 
-def _required_by(constraint: Constraint, table: Table) -> np.ndarray:
+def _required_by(constraint: DecisionConstraint, table: Table) -> np.ndarray:
     kind = {Guarantee: "guarantee", RateLimit: "rate limit"}.get(type(constraint), "rule")
     missing = not_given(CanonicalScheme((constraint,)).columns, table)
     return f"a {kind} requires it ({constraint.get_name()}" + missing + ")"

@@ -21,7 +21,7 @@ from priorsvm.schemes._knowledge import ScoredSample
 from priorsvm.schemes._rate_constraints import Guarantee, RateConstraint, RateLimit, counted_rows
 from priorsvm.schemes._rules import WholeRegionRule
 
-Constraint = RateConstraint | WholeRegionRule
+DecisionConstraint = RateConstraint | WholeRegionRule
 
 _FREE_ROUNDS = 10  # in which multipliers may fall again; afterwards they only rise, and so converge
 _MAX_ROUNDS = 300
@@ -36,7 +36,7 @@ _MAX_LOG_ODDS = 200.0  # keeps a multiplier finite
 class DecisionThreshold:
     """In the constraint's region, its class is predicted wherever label·F reaches the margin."""
 
-    constraint: Constraint  # a guarantee, unless the costs came after the fit
+    constraint: DecisionConstraint  # a guarantee, unless the costs came after the fit
     margin: float
 
     @classmethod
@@ -58,7 +58,9 @@ class DecisionThreshold:
         return np.where(self.constraint._covers(table), clip(scores, F - self.threshold), scores)
 
 
-def crossed_thresholds(thresholds: list[DecisionThreshold]) -> list[tuple[Constraint, Constraint]]:
+def crossed_thresholds(
+    thresholds: list[DecisionThreshold],
+) -> list[tuple[DecisionConstraint, DecisionConstraint]]:
     """The pairs of constraints under which some value of F would have to get both predictions."""
     return [
         (low.constraint, high.constraint)

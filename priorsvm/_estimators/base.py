@@ -23,7 +23,7 @@ from priorsvm._data.ignored import ColumnRoles
 from priorsvm._data.table import Table, TableLike
 from priorsvm._decision.policy import Policy
 from priorsvm._expressions.formula import formula_features
-from priorsvm._inspection.explanation import DerivedFeature, Explanation, derived_features
+from priorsvm._inspection.explanation import ExplainedFormula, Explanation, explained_formulas
 from priorsvm._model.diagnostics import warn_of_imputed_formula
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.model import Model
@@ -131,9 +131,9 @@ class BasePriorEstimator(BaseEstimator):
         return Explanation.of(self._predictor, self._terms, table)
 
     @property
-    def _terms(self) -> dict[str, DerivedFeature]:
+    def _terms(self) -> dict[str, ExplainedFormula]:
         """The formulas to which `explain` gives a column of their own."""
-        return derived_features(self._predictor.encoder, self._fitted_scheme, self._is_log)
+        return explained_formulas(self._predictor.encoder, self._fitted_scheme, self._is_log)
 
     @property
     def _fitted_scheme(self) -> Scheme | None:
@@ -182,7 +182,7 @@ class BaseKernelEstimator(BasePriorEstimator):
         check_is_fitted(self)
         encoder = self._predictor.encoder
         weights = self._sign * np.atleast_2d(self._predictor.raw_weights())
-        indicators = encoder.indicators_by_position.items()
+        indicators = encoder.computed_features_by_position.items()
         of_outliers = [at for at, each in indicators if each in encoder.outliers.indicated]
         return np.delete(weights, of_outliers, axis=1)
 

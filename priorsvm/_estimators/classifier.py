@@ -157,7 +157,7 @@ class BasePolicyClassifier(ClassifierMixin, BaseSupervisedEstimator):
         if policy.has_proba:
             reason = decision_reasons(policy, self._predictor.clipper, table, F, actions)
             expected = policy.expected_costs(table, F)[np.arange(len(table)), actions]
-            columns = self._risks(table, F) | columns
+            columns = self._proba_columns(table, F) | columns
             columns |= {"expected_cost": expected, "reason": reason}
         else:
             reason = overruling_reasons(policy, table, F, actions)
@@ -177,7 +177,7 @@ class BasePolicyClassifier(ClassifierMixin, BaseSupervisedEstimator):
             return 0
         return n_reason_codes(reasons, self._predictor, n_samples)
 
-    def _risks(self, table: Table, F: np.ndarray) -> dict[str, np.ndarray]:
+    def _proba_columns(self, table: Table, F: np.ndarray) -> dict[str, np.ndarray]:
         probas = self._proba(table, F)
         for implied in self._predictor.clipper.implied_regions:  # as stated, and not just within it
             probas[implied.bound.limit == F, -1] = implied.bound.value

@@ -22,7 +22,7 @@ from priorsvm._data.checks import check_number
 from priorsvm._data.column_formats import attached_formats
 from priorsvm._data.ignored import Ignore
 from priorsvm._data.matrices import dense
-from priorsvm._data.outliers import MAX_SENTINELS, Thresholds, find_outliers
+from priorsvm._data.outliers import MAX_SENTINELS, OutlierThresholds, find_outliers
 from priorsvm._data.table import Table, TableLike, extremes_of
 from priorsvm._estimators.base import BaseKernelEstimator
 from priorsvm._model.fit_input import FitInput, read_fit_input, read_X
@@ -227,7 +227,7 @@ class InlierPoints:
     labels: np.ndarray
 
 
-def _sentinels(rows: FitInput) -> Thresholds:
+def _sentinels(rows: FitInput) -> OutlierThresholds:
     """Only a few distinct far values count as sentinels. More are a cluster to be found."""
     table = rows.table
     far = find_outliers(table, rows.weight, extremes_of(table, rows.weight))

@@ -28,7 +28,7 @@ from priorsvm._data.diagnostics import refuse_stray_text, warn_of_column_outlier
 from priorsvm._data.encoder import Encoder
 from priorsvm._data.labels import Labels, as_column, distinct_labels
 from priorsvm._data.matrices import Extremes
-from priorsvm._data.outliers import Histogram, Thresholds, columns_to_search
+from priorsvm._data.outliers import Histogram, OutlierThresholds, columns_to_search
 from priorsvm._data.summary import TableSummary
 from priorsvm._data.table import Table, extremes_of, numeric_matrix, require_complete
 from priorsvm._decision.policy import policy_for
@@ -96,7 +96,7 @@ def fit_on_workers(
     raw = _summarise(reader, partitions)
     pool = raw.pool
     encoder = Encoder.of(pool.table, raw.table, settings.standardize, settings.impute, True)
-    encoder = replace(encoder, labels=reader.template.schema.labels)
+    encoder = replace(encoder, column_labels=reader.template.schema.column_labels)
     encoder = encoder.with_background(pool.table, pool.weight)
     positive_share = raw.class_weights[1] / raw.class_weights.sum()
     sample = pool.as_sample(encoder.imputed(pool.table), positive_share)
@@ -105,7 +105,7 @@ def fit_on_workers(
     clipper = checked_clipper(scheme, encoder, sample.X)
 
     encoded = list(dask.persist(*_tasks(partitions, reader.encode, encoder, positive_share)))
-    summary: EncodedRows = total(list(map(dask.delayed(EncodedRows.candidates), encoded)))
+    summary: EncodedRows = tree_sum(list(map(dask.delayed(EncodedRows.candidates), encoded)))
     require_all_classes("The scheme's weight", labels, _SIGNS, summary.class_costs)
     for region, n_matches in zip(scheme.regions(), summary.matches, strict=True):
         if not n_matches:
@@ -155,8 +155,9 @@ def _align(
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
     X = by_rows(X)
-    rows, labels = partitions_of(X), aligned("y", y, X)
-    weights, confidences = aligned("sample_weight", weight, X), aligned("confidence", confidence, X)
+    rows, labels = partitions_of(X), align_partitions("y", y, X)
+    weights = align_partitions("sample_weight", weight, X)
+    confidences = align_partitions("confidence", confidence, X)
     seen = dask.compute(*map(dask.delayed(labels_in), labels, weights))
     kept = [at for at, found in enumerate(seen) if found is not None]
     if not kept:
@@ -173,17 +174,18 @@ def _tasks(partitions: Partitions, method: Callable[..., Any], *arguments: Any) 
 def _summarise(reader: PartitionReader, partitions: Partitions) -> RawSummary:
     """Of all rows, without their outliers. Only suspect columns need further passes."""
     pool_size = N_SUBSAMPLE if reader.settings.scheme.defining("meshes") else _ROWS_FOR_CHECKS
-    raw: RawSummary = total(_tasks(partitions, reader.summarise, pool_size, ()))
+    raw: RawSummary = tree_sum(_tasks(partitions, reader.summarise, pool_size, ()))
     require_all_classes("sample_weight", reader.labels, _SIGNS, raw.class_weights)
     table, ranges = raw.pool.table, raw.table.ranges
     suspect = columns_to_search(numeric_matrix(table), raw.pool.weight, (ranges.low, ranges.high))
     names = [table.numeric_columns[at] for at in suspect]
     if not names:
         return raw
-    histograms = dict(zip(names, total(_tasks(partitions, reader.histograms, names)), strict=True))
+    by_column = tree_sum(_tasks(partitions, reader.histograms, names))
+    histograms = dict(zip(names, by_column, strict=True))
     thresholds = tuple(each for name, own in histograms.items() for each in own.thresholds(name))
     if thresholds:
-        raw = total(_tasks(partitions, reader.summarise, pool_size, thresholds))
+        raw = tree_sum(_tasks(partitions, reader.summarise, pool_size, thresholds))
     for each in thresholds:
         values = histograms[each.column].values
         outliers = values[each.is_outlier(values)]
@@ -219,12 +221,12 @@ class _WorkerRowBlocks:
     def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """The sum over all blocks of a method of `RowBlock`."""
         # As a second dependency, the arguments would draw blocks to the worker that holds them.
-        task = dask.delayed(partial(evaluate, method, arguments))
-        answer = total([task(block) for block in self.remote])
+        task = dask.delayed(partial(_apply_to_block, method, arguments))
+        answer = tree_sum([task(block) for block in self.remote])
         return answer + self.local.total(method, *arguments) if self.local.n_samples else answer
 
 
-def evaluate(method: Callable[..., Any], arguments: tuple[Any, ...], block: RowBlock) -> Any:
+def _apply_to_block(method: Callable[..., Any], arguments: tuple[Any, ...], block: RowBlock) -> Any:
     with single_threaded_blas():
         return method(block, *arguments)
 
@@ -269,7 +271,7 @@ class PartitionReader:
         rows, _ = self.read(*partition)
         return np.array([Histogram.of(rows.table[name], rows.weight).thinned() for name in names])
 
-    def summarise(self, pool_size: int, outliers: Thresholds, *partition: Any) -> RawSummary:
+    def summarise(self, pool_size: int, outliers: OutlierThresholds, *partition: Any) -> RawSummary:
         rows, keys = self.read(*partition)
         first = np.arange(min(pool_size, len(rows)))
         table = TableSummary.of(rows.table, rows.weight, outliers)
@@ -377,7 +379,7 @@ class _SizedRowBlock(RowBlock):
 # Collections as aligned partitions, and sums and predictions over those
 
 
-def total(answers: Sequence[Delayed]) -> Any:
+def tree_sum(answers: Sequence[Delayed]) -> Any:
     """The sum of the tasks' results, taken on the workers in a fixed order."""
     while len(answers) > 1:
         starts = range(0, len(answers), _SPLIT_EVERY)
@@ -404,7 +406,9 @@ def partitions_of(collection: DaskCollection) -> list[Delayed]:
     return collection.to_delayed(optimize_graph=False)
 
 
-def aligned(name: str, values: DaskCollection | None, X: DaskCollection) -> list[Delayed | None]:
+def align_partitions(
+    name: str, values: DaskCollection | None, X: DaskCollection
+) -> list[Delayed | None]:
     """A task for the part of a column that goes with each partition of X."""
     if values is None:
         return [None] * X.npartitions
@@ -425,7 +429,7 @@ def template_of(X: DaskCollection) -> Table:
     names = range(X.shape[1]) if is_array else X.columns
     # Objects, and an array's strings, may be numbers, text or times: only their values tell.
     if any(isinstance(dtype, np.dtype) and dtype.kind in "OU" for dtype in dtypes):
-        found = total(list(map(dask.delayed(_examples_in), partitions_of(by_rows(X)))))
+        found = tree_sum(list(map(dask.delayed(_examples_in), partitions_of(by_rows(X)))))
     else:
         pairs = zip(names, dtypes, strict=True)
         found = _examples_for(pd.Series(dtype=dtype, name=name) for name, dtype in pairs)

@@ -139,7 +139,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         table, roles = read_X_for(self.estimator, X, settings.impute, self.ignore, stated.columns)
         checked = read_fit_input(table, y, pos_label=self.pos_label, scheme=stated, **per_row)
         if not settings.impute:
-            require_values(stated, table)
+            require_complete_for_rules(stated, table)
         scheme = meta_constraints.with_own_constraints(stated, self.estimator, checked)
         # The checks of the scheme against the data need complete rows, whatever `missing` says.
         complete = replace(settings, scheme=scheme, impute=True)
@@ -280,7 +280,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         return super()._n_reasons(reasons, n_samples)
 
 
-def require_values(scheme: CanonicalScheme, table: Table) -> None:
+def require_complete_for_rules(scheme: CanonicalScheme, table: Table) -> None:
     """Refuse a missing value that a rule or a formula needs."""
     for region in scheme.regions():
         region.contains(table)

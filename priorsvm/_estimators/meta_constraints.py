@@ -26,7 +26,7 @@ from priorsvm.schemes._bounds import Bound
 from priorsvm.schemes._canonical import CanonicalScheme
 from priorsvm.schemes._confidence import WuSrihari
 from priorsvm.schemes._costs import Prevalence
-from priorsvm.schemes._knowledge import EVERYWHERE, Decision, KnowledgeRecord, Sample
+from priorsvm.schemes._knowledge import EVERYWHERE, DecisionFunction, KnowledgeRecord, Sample
 from priorsvm.schemes._monotone import (
     MonotonicBelief,
     MonotonicConstraint,
@@ -163,7 +163,7 @@ def _is_rising(calibrated: BaseEstimator, X: TableLike) -> bool:
 
 
 def constraint_records(
-    scheme: CanonicalScheme, sample: Sample, F: Decision
+    scheme: CanonicalScheme, sample: Sample, F: DecisionFunction
 ) -> list[KnowledgeRecord]:
     """A record for each hard monotonic constraint, with a spot check on pairs of new points."""
     return [

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -38,8 +37,6 @@ from priorsvm.schemes._registry import as_canonical
 
 _MIN_ROWS = 10  # with which a rule can be checked
 _INTERSECTION_POINTS = 20
-# For as long as a comparison's rows live, its report reuses what its audit has estimated.
-_ESTIMATED: WeakKeyDictionary[FitInput, dict[tuple, dict]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,9 +199,9 @@ def estimate_constraints(
     scheme: CanonicalScheme, table: Table, data: FitInput
 ) -> dict[MonotonicConstraint, KnowledgeRecord]:
     """The record that each monotonic constraint would have as a belief about its region."""
-    constraints = tuple(scheme.all(MonotonicConstraint))
-    records = _ESTIMATED.setdefault(data, {}).setdefault(constraints, {})
-    for region in dict.fromkeys(each.region for each in constraints if each not in records):
+    records: dict[MonotonicConstraint, KnowledgeRecord] = {}
+    constraints = scheme.all(MonotonicConstraint)
+    for region in dict.fromkeys(each.region for each in constraints):
         here = [each for each in constraints if each.region == region]
         soft = {each: MonotonicBelief(each.column, each.increasing, each.order) for each in here}
         beliefs = CanonicalScheme(tuple(soft.values()))

@@ -20,7 +20,7 @@ from priorsvm._data.ignored import Ignore, ignored_names
 from priorsvm._data.splits import Subset
 from priorsvm._data.table import Table, TableLike, first_missing, in_input_format, require_complete
 from priorsvm._estimators.classifier import BasePolicyClassifier
-from priorsvm._estimators.meta import PriorClassifier, require_values
+from priorsvm._estimators.meta import PriorClassifier, require_complete_for_rules
 from priorsvm._estimators.svr import BaseKernelRegressor
 from priorsvm._estimators.third_party import is_search, takes_missing_values
 from priorsvm._estimators.tuning import PriorSVCCV, PriorSVRCV
@@ -269,7 +269,7 @@ def _takes(estimator: BaseEstimator, table: Table) -> bool:
     if not isinstance(estimator, PriorClassifier) or estimator.missing == "impute":
         return takes_missing_values(estimator)
     try:
-        require_values(as_canonical(estimator.scheme), table)
+        require_complete_for_rules(as_canonical(estimator.scheme), table)
     except InputError:
         return False
     return takes_missing_values(estimator.estimator)

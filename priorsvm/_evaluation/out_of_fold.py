@@ -261,18 +261,8 @@ class OuterFold:
     def _predict_with_policy(
         self, classifier: BaseEstimator, impute: bool
     ) -> tuple[Predictions, PriorClassifier]:
-        """Its decisions under the scheme's costs and rate constraints, and the fitted wrapper."""
-        dataset, scheme = self.dataset, self.dataset.scheme
-        others = CanonicalScheme((*scheme.all(RateConstraint), *scheme.all(Prevalence)))
-        has_unknown_share = scheme.prevalence is not None and is_frozen(classifier)
-        wrapper = PriorClassifier(
-            classifier,
-            scheme.costs_only() + others,
-            calibration="sigmoid" if has_unknown_share or class_weight_param(classifier) else None,
-            ignore=dataset.ignored or None,
-            missing="impute" if impute else "error",
-            pos_label=dataset.labels.positive_label,
-        )
+        """The predictions of `with_policy`, and that fitted wrapper."""
+        wrapper = with_policy(classifier, self.dataset, impute)
         with ignore_warnings(KnowledgeWarning, DataWarning):  # the caller's models issue them
             return self._predict_own(wrapper)
 
@@ -316,3 +306,20 @@ def _ranking_scores(model: BaseEstimator, X: TableLike) -> np.ndarray | float:
     if hasattr(model, "decision_function"):
         return model.decision_function(X)
     return model.predict_proba(X)[:, 1] if hasattr(model, "predict_proba") else 0.0
+
+
+def with_policy(
+    classifier: BaseEstimator, dataset: ComparisonData, impute: bool
+) -> PriorClassifier:
+    """The classifier, unfitted, as it decides by the scheme's costs and rate constraints."""
+    scheme = dataset.scheme
+    others = CanonicalScheme((*scheme.all(RateConstraint), *scheme.all(Prevalence)))
+    has_unknown_share = scheme.prevalence is not None and is_frozen(classifier)
+    return PriorClassifier(
+        classifier,
+        scheme.costs_only() + others,
+        calibration="sigmoid" if has_unknown_share or class_weight_param(classifier) else None,
+        ignore=dataset.ignored or None,
+        missing="impute" if impute else "error",
+        pos_label=dataset.labels.positive_label,
+    )

@@ -184,7 +184,7 @@ class FormulaFeature:
 
 def formula_features(encoder: Encoder) -> dict[int, FormulaFeature]:
     """The encoder's columns that are formulas, by their positions."""
-    indicators = encoder.indicators_by_position.items()
+    indicators = encoder.computed_features_by_position.items()
     return {at: each for at, each in indicators if isinstance(each, FormulaFeature)}
 
 

@@ -42,7 +42,7 @@ _OVERHEAD_CELLS = 200  # each binary fit takes as long as these, however few the
 
 
 @dataclass(frozen=True)
-class DerivedFeature:
+class ExplainedFormula:
     """An effect, a score, or the step that a tuned hinge model makes at a cost region."""
 
     position: int  # among the encoded columns
@@ -65,9 +65,9 @@ class DerivedFeature:
         return f"whether {formula}" if formula.is_condition else formula.text
 
 
-def derived_features(
+def explained_formulas(
     encoder: Encoder, scheme: Scheme | None, log_target: bool = False
-) -> dict[str, DerivedFeature]:
+) -> dict[str, ExplainedFormula]:
     """The features by their names in `explain`. A belief in a bare column counts as that column."""
     features = formula_features(encoder)
     if not features or scheme is None:
@@ -76,13 +76,13 @@ def derived_features(
     effects = [belief.feature for belief in canonical.all(EffectBelief)]
     scores = [belief.feature for belief in canonical.all(ScoreBelief)]
     logs = [each.feature for each in canonical.all(ScoreBelief) if log_target and each.size]
-    terms: dict[str, DerivedFeature] = {}
+    terms: dict[str, ExplainedFormula] = {}
     for position, feature in features.items():
         if feature not in (*effects, *scores):
-            term = DerivedFeature(position, feature, "costs")
+            term = ExplainedFormula(position, feature, "costs")
         elif feature.formula.bare_column is None:
             is_log = feature in logs
-            term = DerivedFeature(
+            term = ExplainedFormula(
                 position, feature, "score" if feature in scores else "effect", is_log
             )
         else:
@@ -109,7 +109,7 @@ class Explanation:
     """F at some rows, as the sum of a base value and contributions. Each has the shape of F."""
 
     encoder: Encoder
-    terms: dict[str, DerivedFeature]
+    terms: dict[str, ExplainedFormula]
     table: Table
     F: np.ndarray
     base: np.ndarray
@@ -120,7 +120,7 @@ class Explanation:
     @classmethod
     @progress(None, "Explaining")
     def of(
-        cls, predictor: Explainable, terms: dict[str, DerivedFeature], table: Table
+        cls, predictor: Explainable, terms: dict[str, ExplainedFormula], table: Table
     ) -> Explanation:
         encoder = _checked_encoder(predictor)
         unclipped = predictor.unclipped(table)
@@ -191,7 +191,7 @@ def is_quick_to_explain(predictor: Explainable, n_samples: int) -> bool:
     return _kernel_values(members[0], row, members[0].unclipped(row))[1] == "exact"
 
 
-def _sampled_values(predictor: Any, terms: dict[str, DerivedFeature], table: Table) -> np.ndarray:
+def _sampled_values(predictor: Any, terms: dict[str, ExplainedFormula], table: Table) -> np.ndarray:
     """Each term is a player beside the columns, and reaches `unclipped` as its second argument."""
     background, shares = _background_rows(predictor.encoder)
     if not terms:
@@ -210,7 +210,7 @@ def _sampled_values(predictor: Any, terms: dict[str, DerivedFeature], table: Tab
 
 
 def _without_terms(
-    predictor: Predictor, terms: dict[str, DerivedFeature], table: Table, F: np.ndarray
+    predictor: Predictor, terms: dict[str, ExplainedFormula], table: Table, F: np.ndarray
 ) -> tuple[Predictor, dict[str, np.ndarray]]:
     """The predictor with every term at its mean, and what each adds to that."""
     added = {}
@@ -333,7 +333,7 @@ def _raw_columns(encoder: Encoder) -> np.ndarray:
     # A formula is a bare column, or else is constant here and may count as any one raw column's.
     read = [
         each.columns[: 1 if isinstance(each, FormulaFeature) else None]
-        for each in encoder.indicators
+        for each in encoder.computed_features
     ]
     indicators = [position[names[0]] if len(names) == 1 else SEVERAL_COLUMNS for names in read]
     return np.array(numeric + one_hot + indicators)

@@ -12,8 +12,8 @@ from priorsvm._expressions.formula import Formula
 from priorsvm._inspection.explanation import (
     BOUNDS,
     ROUNDING,
-    DerivedFeature,
     Explainable,
+    ExplainedFormula,
     Explanation,
     is_quick_to_explain,
 )
@@ -82,7 +82,7 @@ def _column_reasons(name: str, explanation: Explanation, table: Table) -> list[s
     ]
 
 
-def _term_reasons(term: DerivedFeature, encoder: Encoder, table: Table) -> np.ndarray:
+def _term_reasons(term: ExplainedFormula, encoder: Encoder, table: Table) -> np.ndarray:
     formula, mean = term.feature.formula, encoder.centre[term.position]
     values = formula(table)
     if formula.is_condition or term.kind == "costs":

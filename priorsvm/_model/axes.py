@@ -1,9 +1,9 @@
 """The axes that kernels are learned on, and the sign of F along each. No label is read.
 
 A monotonic constraint that is limited to a region is kept in two ways. Limits on its own column cut
-that column into pieces, each an axis of its own. Conditions on other columns form a gate: where
-that is closed, features may ignore the constraint. Whatever else a region says is left out, so that
-the constraint then holds on more than was asked.
+that column into pieces, each an axis of its own. Where its conditions on other columns are false,
+features may ignore the constraint. Whatever else a region says is left out, so that the constraint
+then holds on more than was asked.
 """
 
 from __future__ import annotations
@@ -53,9 +53,9 @@ class WarpedAxis:
 
 @dataclass(frozen=True, eq=False)
 class SignPattern:
-    """Where a gate is closed, or everywhere, and the sign that each axis must have there."""
+    """Where a condition is false, or everywhere, and the sign that each axis must have there."""
 
-    gate: int | None  # its axis
+    condition: int | None  # its axis
     signs: np.ndarray
 
 
@@ -75,15 +75,15 @@ class AxisLayout:
             *_numeric_axes(encoder, sample, constraints),
             *_categorical_axes(encoder, sample, constraints),
         ]
-        indicators = encoder.indicators_by_position
-        axis_at = {column: at for at, column in enumerate(indicators, start=len(axes))}
+        computed = encoder.computed_features_by_position
+        axis_at = {column: at for at, column in enumerate(computed, start=len(axes))}
         column_of: dict[Belief, int] = {
             each: each.encoded_columns(encoder)[0] for each in scheme.all(FormulaBelief)
         }
         axis_of = {each: axis_at[column] for each, column in column_of.items()}
         ranked = {*axis_of.values()} - {at for each, at in axis_of.items() if each.size is not None}
-        for column, indicator in indicators.items():
-            axes.append(_indicator_axis(encoder, sample, column, indicator, len(axes) in ranked))
+        for column, feature in computed.items():
+            axes.append(_computed_axis(encoder, sample, column, feature, len(axes) in ranked))
         for belief in sign_constrained_beliefs(scheme):
             at = axis_of[belief]
             sign_constraint = MonotonicConstraint(belief.formula.text, belief.increasing, None)
@@ -96,9 +96,9 @@ class AxisLayout:
         self.knots = [axis.knots for axis in axes]
 
         self.patterns = [SignPattern(None, _signs(axes, None))]
-        for column, indicator in indicators.items():
-            if isinstance(indicator, ConditionIndicator):
-                self.patterns.append(SignPattern(axis_at[column], _signs(axes, indicator)))
+        for column, feature in computed.items():
+            if isinstance(feature, ConditionIndicator):
+                self.patterns.append(SignPattern(axis_at[column], _signs(axes, feature)))
         is_constant = np.all([pattern.signs == FORBIDDEN for pattern in self.patterns], axis=0)
         # The columns whose opposite constraints could not be kept apart.
         self.constant_columns = sorted(
@@ -126,23 +126,23 @@ class AxisLayout:
         self.cost_regions = np.flatnonzero(is_formula & ~self.belief_axes.any(axis=0))
 
     def new_signs(self) -> list[tuple[SignPattern, np.ndarray]]:
-        """Each pattern, and the axes that it adds. Behind a gate, those that the gate sets free."""
+        """Each pattern, and the axes that it adds: all, or those that a false condition frees."""
         everywhere = self.patterns[0]
         return [(p, (p.signs != everywhere.signs) | (p is everywhere)) for p in self.patterns]
 
 
-def _indicator_axis(
-    encoder: Encoder, sample: Sample, column: int, indicator: ComputedFeature, is_ranked: bool
+def _computed_axis(
+    encoder: Encoder, sample: Sample, column: int, feature: ComputedFeature, is_ranked: bool
 ) -> WarpedAxis:
-    """Linear between the indicator's limits, or warped as a numeric column is."""
-    source, knots = unused_name(indicator.name, encoder.columns), _linear_knots(0, 1)
-    if isinstance(indicator, FormulaFeature):
-        warped = _knots(indicator(sample.X), sample.weight) if is_ranked else None
-        knots = _linear_knots(*indicator.limits) if warped is None else warped
-        if indicator.extrapolates:
+    """Linear between the feature's limits, or warped as a numeric column is."""
+    source, knots = unused_name(feature.name, encoder.columns), _linear_knots(0, 1)
+    if isinstance(feature, FormulaFeature):
+        warped = _knots(feature(sample.X), sample.weight) if is_ranked else None
+        knots = _linear_knots(*feature.limits) if warped is None else warped
+        if feature.extrapolates:
             knots += np.diff(knots) * [-_EXTRAPOLATION, _EXTRAPOLATION]
-    elif len(indicator.columns) == 1:
-        (source,) = indicator.columns
+    elif len(feature.columns) == 1:
+        (source,) = feature.columns
     knots[0] = (knots[0] - encoder.centre[column]) / encoder.scale[column]
     return WarpedAxis(source, {column: 1.0}, knots, is_trend=False)
 
@@ -150,7 +150,7 @@ def _indicator_axis(
 def indicators_for(
     table: Table, weight: np.ndarray, scheme: CanonicalScheme
 ) -> list[ComputedFeature]:
-    """Of the missing values that are common enough to learn from, and of the gates."""
+    """Of the missing values that are common enough to learn from, and of the conditions."""
     constraints = scheme.all(MonotonicConstraint)
     names = () if table.is_sparse else table.columns
     min_weight = _min_weight(weight)
@@ -158,12 +158,13 @@ def indicators_for(
         MissingIndicator(name) for name in names if weight @ table.is_missing(name) >= min_weight
     ]
     monotonic = {constraint.column for constraint in constraints}
-    gates = dict.fromkeys(
+    conditions = dict.fromkeys(
         ConditionIndicator(c.region, c.column) for c in constraints if c.region is not None
     )
-    # A gate that moved with a monotonic column would itself break that constraint.
+    # A condition that moved with a monotonic column would itself break that constraint.
     usable = set(names or table.columns) - monotonic
-    return [*missing, *(gate for gate in gates if gate.columns and usable.issuperset(gate.columns))]
+    readable = [each for each in conditions if each.columns and usable.issuperset(each.columns)]
+    return [*missing, *readable]
 
 
 def has_many_rare_categories(encoder: Encoder, sample: Sample) -> bool:
@@ -184,14 +185,14 @@ def _min_weight(weight: np.ndarray) -> float:
     return float(np.clip(rows // _ROWS_PER_RARE_ROW, *_RARE) * weight.sum() / rows)
 
 
-def _signs(axes: list[WarpedAxis], closed: ConditionIndicator | None) -> np.ndarray:
+def _signs(axes: list[WarpedAxis], unmet: ConditionIndicator | None) -> np.ndarray:
     signs = np.full(len(axes), FREE)
     for at, axis in enumerate(axes):
         asked = {
             constraint.sign
             for constraint in axis.constraints
-            if closed is None
-            or (constraint.region, constraint.column) != (closed.region, closed.column)
+            if unmet is None
+            or (constraint.region, constraint.column) != (unmet.region, unmet.column)
         }
         if asked:
             signs[at] = asked.pop() if len(asked) == 1 else FORBIDDEN

@@ -46,7 +46,7 @@ _OVERLAP = 1.5  # the length scale over the distance between neighbouring centre
 _RANK_CUTOFF = 1e-5
 
 
-class Splits(NamedTuple):
+class TreeSplits(NamedTuple):
     """The splits of all trees. Split s makes the nodes 2s, below the threshold, and 2s + 1."""
 
     node: np.ndarray  # that is split, or −1 for a root
@@ -86,22 +86,22 @@ class BoxKernelBuilder:
         linear, slopes = np.full(len(axes), -1), np.zeros(len(axes))
         owners, kinds, shares = [], [], []
         for pattern, is_new in layout.new_signs():
-            gate = self._box(pattern, [])
+            parent = self._box(pattern, [])
             for axis in np.flatnonzero(is_new & (pattern.signs != FORBIDDEN)).tolist():
                 sign, signed = pattern.signs[axis] or 1, pattern.signs[axis] != FREE
                 slope = sign / scale[axis]
-                if pattern.gate is None:
+                if pattern.condition is None:
                     linear[axis], slopes[axis] = len(self), slope
-                line = self._child(gate, axis, 0.5, 1.0)
-                self._add({line: slope, gate: -slope * mean[axis]}, signed)
+                line = self._child(parent, axis, 0.5, 1.0)
+                self._add({line: slope, parent: -slope * mean[axis]}, signed)
                 is_inside = (middles > low[axis]) & (middles < high[axis]) & is_graded[axis]
                 for middle in middles[is_inside].tolist():
-                    step = self._child(gate, axis, middle, 1 / _STEP_WIDTH)
-                    self._add({step: sign, gate: -sign * (1 - middle)}, signed)
+                    step = self._child(parent, axis, middle, 1 / _STEP_WIDTH)
+                    self._add({step: sign, parent: -sign * (1 - middle)}, signed)
                 ends = _quantiles(axes[axis], n_fine) if n_fine and is_graded[axis] else []
                 for start, end in pairwise(ends):
-                    step = self._child(gate, axis, (start + end) / 2, 1 / (end - start))
-                    self._add({step: sign, gate: -sign / 2}, signed)
+                    step = self._child(parent, axis, (start + end) / 2, 1 / (end - start))
+                    self._add({step: sign, parent: -sign / 2}, signed)
                 counts = [1, is_inside.sum(), len(ends[1:])]
                 kinds += [LINEAR] + [STEP] * counts[1] + [FINE_STEP] * counts[2]
                 shares += [1] + [_STEPS / max(n_steps, 1)] * counts[1]
@@ -112,7 +112,7 @@ class BoxKernelBuilder:
             owners, kinds, shares = [0], [LINEAR], [1]
         return MainEffects(np.array(owners), np.array(kinds), np.array(shares), linear, slopes)
 
-    def add_splits(self, splits: Splits, max_splits: int, width: float) -> None:
+    def add_splits(self, splits: TreeSplits, max_splits: int, width: float) -> None:
         """Features for the splits with the largest gains. Their squared sizes sum to 1."""
         gain = splits.gain.astype(np.float32)  # so that rounding does not choose among equals
         chosen = np.sort(np.argsort(-gain, kind="stable")[:max_splits])
@@ -191,7 +191,7 @@ class BoxKernelBuilder:
         self.signed.append(signed)
 
     def _box(self, pattern: SignPattern, path: list[Ramp], width: float = 1.0) -> int:
-        box = ROOT if pattern.gate is None else self._child(ROOT, pattern.gate, 0.5, -1.0)
+        box = ROOT if pattern.condition is None else self._child(ROOT, pattern.condition, 0.5, -1.0)
         for axis, threshold, way in path:
             box = self._child(box, axis, threshold, way / width)
         return box
@@ -210,7 +210,7 @@ class MainEffects:
     axis: np.ndarray  # of each
     kind: np.ndarray
     share: np.ndarray  # of its kind's variance, which is above 1 if an axis has only a few steps
-    linear: np.ndarray  # for each axis, its linear term outside any gate, or −1 for none
+    linear: np.ndarray  # for each axis, its linear term under no condition, or −1 for none
     slope: np.ndarray  # of that term along the axis
 
 

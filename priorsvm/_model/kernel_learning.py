@@ -25,7 +25,7 @@ from priorsvm._model.box_features import (
     BoxKernelBuilder,
     MainEffects,
     RBFFeatures,
-    Splits,
+    TreeSplits,
 )
 from priorsvm._model.prior import prior_coefficients
 from priorsvm._model.rows import drop_zero_costs, rank_within
@@ -178,7 +178,7 @@ class TreeKernelLearner:
             defaults / dispersion / self.design_effect,  # the fit counts every row in full
         )
 
-    def _splits(self, share: np.ndarray, start: np.ndarray, seed: int) -> Splits:
+    def _splits(self, share: np.ndarray, start: np.ndarray, seed: int) -> TreeSplits:
         """Of trees that boost from this F, up to a constant."""
         from priorsvm._model.trees import boosted_splits
 

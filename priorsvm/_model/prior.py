@@ -204,7 +204,7 @@ def with_cost_regions(
         r.rule for r in scheme.cost_regions if isinstance(r.rule, str) and free >= {*r.columns}
     ]
     features = [FormulaFeature(Formula(rule)).fitted(table) for rule in rules]
-    new = [feature for feature in features if feature not in encoder.indicators]
+    new = [feature for feature in features if feature not in encoder.computed_features]
     return _with_standardised(encoder, new, table, weight)
 
 
@@ -220,7 +220,7 @@ def _with_standardised(
     is_scaled = np.array([not each.formula.is_condition for each in features]) & (variance > 0)
     scale = np.sqrt(np.where(is_scaled, variance, 1))
     gamma = 1 / (1 / encoder.gamma + float(np.sum(variance / scale**2)))
-    return replace(encoder.with_indicators([*features], mean, scale), gamma=gamma)
+    return replace(encoder.with_computed_features([*features], mean, scale), gamma=gamma)
 
 
 def _keeping_constraints(

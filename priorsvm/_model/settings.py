@@ -143,7 +143,7 @@ class Settings:
             learning_rate=check_number("learning_rate", param("learning_rate", 1.0), above=0),
         )
         if tuned:
-            tuned.check(settings.built_in, in_memory)
+            tuned.check(settings.kernel_dependencies, in_memory)
         return settings
 
     @property
@@ -157,7 +157,7 @@ class Settings:
         return self.loss.has_proba or (self.is_regression and not self.scheme.cost_terms)
 
     @property
-    def built_in(self) -> list[str]:
+    def kernel_dependencies(self) -> list[str]:
         """What a tuned kernel depends on, in words.
 
         Unless F is the log-odds, its prior mean also steps at each cost region that has a rule.

@@ -27,7 +27,7 @@ from priorsvm._data.diagnostics import (
 )
 from priorsvm._data.encoder import Encoder, impute
 from priorsvm._data.labels import Labels
-from priorsvm._data.outliers import Thresholds
+from priorsvm._data.outliers import OutlierThresholds
 from priorsvm._data.sampling import SamplingUnits
 from priorsvm._data.splits import Subset
 from priorsvm._data.summary import TableSummary
@@ -55,7 +55,7 @@ from priorsvm.schemes._beliefs import Belief, FormulaBelief
 from priorsvm.schemes._canonical import CanonicalScheme
 from priorsvm.schemes._hypothesis_test import FAMILY_WISE_LEVEL, HypothesisTest
 from priorsvm.schemes._invariance import Invariance, transformed
-from priorsvm.schemes._knowledge import Decision, KnowledgeRecord, Sample, ScoredSample
+from priorsvm.schemes._knowledge import DecisionFunction, KnowledgeRecord, Sample, ScoredSample
 from priorsvm.schemes._monotone import MonotonicBelief, MonotonicConstraint
 from priorsvm.schemes._rate_constraints import Guarantee
 from priorsvm.schemes._rules import WholeRegionRule
@@ -112,7 +112,7 @@ class TrainingSet:
             indicators = indicators_for(
                 rows.table.features, rows.weight / settings.row_weight, scheme
             )
-            encoder = encoder.with_indicators(indicators)
+            encoder = encoder.with_computed_features(indicators)
         if learns_kernel and tuning and not settings.loss.has_proba:
             table = encoder.imputed(rows.table.features)
             encoder = with_cost_regions(encoder, scheme, table, rows.weight)
@@ -159,7 +159,7 @@ class TrainingSet:
             y = y - np.average(y, weights=weight) if np.ptp(y) else np.zeros(len(y))
         return float(np.average(y**2, weights=weight) ** 0.5) or 1.0
 
-    def belief_records(self, F: Decision) -> list[KnowledgeRecord]:
+    def belief_records(self, F: DecisionFunction) -> list[KnowledgeRecord]:
         """The entries of `knowledge_` for the beliefs, given the fitted function."""
         scheme = self.settings.scheme
         if not scheme.all(Belief):
@@ -279,7 +279,9 @@ def _check_scheme(settings: Settings, data: FitInput, encoder: Encoder, sample: 
         check_class_weights(settings, data.labels, sample)
 
 
-def fit_encoder(settings: Settings, rows: FitInput, outliers: Thresholds | None = None) -> Encoder:
+def fit_encoder(
+    settings: Settings, rows: FitInput, outliers: OutlierThresholds | None = None
+) -> Encoder:
     """The scaling, the categories and the background that these rows give, and their outliers."""
     scheme, table, weight = settings.scheme, rows.table.features, rows.weight
     monotonic = scheme.all(MonotonicConstraint)
@@ -313,7 +315,7 @@ def fit_encoder(settings: Settings, rows: FitInput, outliers: Thresholds | None 
 
     if settings.region_indicators:
         regions = filter(reads_only_features, scheme.regions())
-        encoder = encoder.with_indicators([RegionIndicator(region) for region in regions])
+        encoder = encoder.with_computed_features([RegionIndicator(region) for region in regions])
     return encoder.with_background(table, weight)
 
 

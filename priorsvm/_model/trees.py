@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorsvm._model.box_features import Splits
+from priorsvm._model.box_features import TreeSplits
 from priorsvm._problem.definition import ProblemRows
 from priorsvm.kernels._simd import compiled
 
@@ -35,16 +35,16 @@ class _Booster(NamedTuple):
     """What all trees are grown from, and the table that they fill."""
 
     bins: np.ndarray  # of each axis and point
-    levels: np.ndarray  # the middle of each axis's bins
+    midpoints: np.ndarray  # the middle of each axis's bins
     weighted: np.ndarray  # each point's gradient and curvature, over its probability of being seen
     min_samples_leaf: int
     rng: np.random.Generator
-    found: np.ndarray  # a row for each split
+    splits: np.ndarray  # a row for each split
 
 
 def boosted_splits(
     axes: np.ndarray, rows: ProblemRows, is_logistic: bool, min_samples_leaf: int, seed: int
-) -> Splits:
+) -> TreeSplits:
     """Boost the logistic or the squared hinge loss, from shortfalls that are the rows' margins.
 
     `axes` has a row for each axis, on [0, 1], and a column for each point.
@@ -54,30 +54,30 @@ def boosted_splits(
     bins = np.ascontiguousarray(np.clip(axes * n_bins, 0, n_bins - 1), np.uint8)
     factor, power = _ROWS_IN_A_TREE
     n_sampled = float(min(_MAX_SUBSAMPLE * n, max(factor * n**power, _ENOUGH_ROWS)))
-    found = np.empty((_MAX_TREES * max(_LEAVES), len(Splits._fields)))
-    levels = _number_used_bins(bins, n_bins)
+    splits = np.empty((_MAX_TREES * max(_LEAVES), len(TreeSplits._fields)))
+    midpoints = _number_used_bins(bins, n_bins)
     rng = np.random.default_rng(seed)
     cost = rows.cost / rows.cost.mean()
     terms = rows.points.numbers, rows.y, cost, rows.margin.copy(), is_logistic
-    count = _boost(bins, levels, *terms, n_sampled, min_samples_leaf, rng, found)
-    node, axis, *others = found[:count].T
-    return Splits(node.astype(np.intp), axis.astype(np.intp), *others)
+    count = _boost(bins, midpoints, *terms, n_sampled, min_samples_leaf, rng, splits)
+    node, axis, *others = splits[:count].T
+    return TreeSplits(node.astype(np.intp), axis.astype(np.intp), *others)
 
 
 def _number_used_bins(bins: np.ndarray, n_bins: int) -> np.ndarray:
     """Renumber each axis's bins without the empty ones, and return the middle of each."""
-    levels = np.full((len(bins), n_bins), -1.0)
-    for own, middles in zip(bins, levels, strict=True):
+    midpoints = np.full((len(bins), n_bins), -1.0)
+    for own, middles in zip(bins, midpoints, strict=True):
         is_used = np.bincount(own, minlength=n_bins) > 0
         own[:] = (np.cumsum(is_used) - 1)[own]
         middles[: is_used.sum()] = (np.flatnonzero(is_used) + 0.5) / n_bins
-    return levels
+    return midpoints
 
 
 @compiled
 def _boost(
     bins: np.ndarray,
-    levels: np.ndarray,
+    midpoints: np.ndarray,
     point: np.ndarray,
     y: np.ndarray,
     cost: np.ndarray,
@@ -86,12 +86,12 @@ def _boost(
     n_sampled: float,
     min_samples_leaf: int,
     rng: np.random.Generator,
-    found: np.ndarray,
+    splits: np.ndarray,
 ) -> int:
-    """Fill `found` with a row for each split, and return their number."""
+    """Fill `splits` with a row for each split, and return their number."""
     n = bins.shape[1]
     weighted = np.empty((n, 2))
-    booster = _Booster(bins, levels, weighted, min_samples_leaf, rng, found)
+    booster = _Booster(bins, midpoints, weighted, min_samples_leaf, rng, splits)
     gradient, curvature, probability = np.empty(n), np.empty(n), np.empty(n)
     seen = np.empty(n, np.int64)
     step = np.empty(n)
@@ -135,8 +135,8 @@ def _boost(
 
 @compiled
 def _grow(booster: _Booster, rows: np.ndarray, n_leaves: int, count: int, step: np.ndarray) -> int:
-    """Add one tree's splits to the first `count` in `found`, and set its `step` at every row."""
-    bins, found, size = booster.bins, booster.found, 2 * n_leaves - 1
+    """Add one tree's splits to the first `count` in `splits`, and set its `step` at every row."""
+    bins, splits, size = booster.bins, booster.splits, 2 * n_leaves - 1
     start, end = np.zeros(size, np.int64), np.zeros(size, np.int64)  # each node's part of `rows`
     below = np.zeros(size, np.int64)  # its first child, or 0 for a leaf
     best = np.zeros((size, 6))
@@ -145,7 +145,7 @@ def _grow(booster: _Booster, rows: np.ndarray, n_leaves: int, count: int, step: 
     while True:
         leaf = booster.min_samples_leaf if n_nodes < size else len(rows)  # a full tree: no splits
         for node in range(n_examined, n_nodes):
-            _examine(booster, rows[start[node] : end[node]], leaf, best[node])
+            _find_best_split(booster, rows[start[node] : end[node]], leaf, best[node])
         n_examined = n_nodes
         node, gain = -1, _MIN_GAIN
         for other in range(n_nodes):
@@ -164,9 +164,9 @@ def _grow(booster: _Booster, rows: np.ndarray, n_leaves: int, count: int, step: 
         start[n_nodes + 1], end[n_nodes + 1] = middle, end[node]
         below[node] = n_nodes
         n_nodes += 2
-        found[count, 0] = 2 * first + node - 1 if node else -1
-        found[count, 1], found[count, 2] = axis, best[node, 4]
-        found[count, 3], found[count, 4] = best[node, 5], gain
+        splits[count, 0] = 2 * first + node - 1 if node else -1
+        splits[count, 1], splits[count, 2] = axis, best[node, 4]
+        splits[count, 3], splits[count, 4] = best[node, 5], gain
         count += 1
 
     for i in range(len(step)):
@@ -178,9 +178,11 @@ def _grow(booster: _Booster, rows: np.ndarray, n_leaves: int, count: int, step: 
 
 
 @compiled
-def _examine(booster: _Booster, rows: np.ndarray, min_samples_leaf: int, best: np.ndarray) -> None:
+def _find_best_split(
+    booster: _Booster, rows: np.ndarray, min_samples_leaf: int, best: np.ndarray
+) -> None:
     """Set a node's value, and its best split's gain, axis, last bin below, threshold and share."""
-    bins, levels, weighted, rng = booster.bins, booster.levels, booster.weighted, booster.rng
+    bins, midpoints, weighted, rng = booster.bins, booster.midpoints, booster.weighted, booster.rng
     G = H = 0.0
     for i in rows:
         G += weighted[i, 0]
@@ -188,7 +190,7 @@ def _examine(booster: _Booster, rows: np.ndarray, min_samples_leaf: int, best: n
     best[0] = G / H if H else 0.0
     if len(rows) < 2 * min_samples_leaf:
         return
-    histogram = np.zeros((levels.shape[1], 3))
+    histogram = np.zeros((midpoints.shape[1], 3))
     for axis in range(len(bins)):
         if rng.random() > max(_MAX_FEATURES, 1 / len(bins)):
             continue
@@ -205,7 +207,8 @@ def _examine(booster: _Booster, rows: np.ndarray, min_samples_leaf: int, best: n
                     gain = h * (H - h) / H * (g / h - (G - g) / (H - h)) ** 2
                     if gain > best[1] * _CLEARLY_LARGER and h < H:
                         best[1], best[2], best[3] = gain, axis, (last + at - 1) // 2
-                        best[4], best[5] = (levels[axis, last] + levels[axis, at]) / 2, 1 - h / H
+                        best[4] = (midpoints[axis, last] + midpoints[axis, at]) / 2
+                        best[5] = 1 - h / H
                 g += histogram[at, 0]
                 h += histogram[at, 1]
                 n_below += histogram[at, 2]

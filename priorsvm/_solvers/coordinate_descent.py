@@ -56,7 +56,7 @@ def solve_coordinate_descent(
     for n_rounds in range(1, (options.max_iter or _MAX_ROUNDS) + 1):
         active, n_passes = np.arange(len(rows)), 1
         for _ in range(1 + _CHOICES):
-            b = _passes(features, data, lower_bound, active, n_passes, rho, b, c, w, gradient)
+            b = _epochs(features, data, lower_bound, active, n_passes, rho, b, c, w, gradient)
             work += n_passes * len(active)
             is_near = ((c > low) | (gradient > -near)) & ((c < high) | (gradient < near))
             active = np.flatnonzero(is_near)
@@ -86,7 +86,7 @@ def solve_coordinate_descent(
 
 
 @compiled
-def _passes(
+def _epochs(
     features: np.ndarray,
     data: np.ndarray,
     lower_bound: np.ndarray,

@@ -93,7 +93,7 @@ def solve_dual_newton(problem: Problem, options: SolverOptions) -> Solution:
             break
 
     saved.restore()
-    span.kept["dual"] = dual  # for the next solve
+    span.cache["dual"] = dual  # for the next solve
     coef = span.aggregate(np.append(best.c, best.u @ problem.knowledge_matrix))
     candidate = PrimalDualPoint(coef, best.b, np.empty(0), np.abs(dual.c), iteration, dual.u)
     return certify(problem, span, candidate, WORKING_SET)
@@ -125,7 +125,7 @@ class _DualProblem:
         u = np.zeros(len(self.e))
         if len(start.duals) == len(u):
             u = start.duals * (np.abs(c).sum() / (start.multipliers.sum() or 1))
-        known = self.span.kept.get("dual")
+        known = self.span.cache.get("dual")
         if known is None or not np.array_equal(known.c, c):
             return _Iterate(c, kernel_times(self.points, c), u, start.b)
         return _Iterate(c, known.f, u, start.b)

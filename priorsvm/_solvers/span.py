@@ -182,7 +182,7 @@ class ImplicitSpan(Span):
     """
 
     centres: Functionals
-    kept: dict[str, Any] = field(default_factory=dict)
+    cache: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, problem: Problem) -> ImplicitSpan:
@@ -202,7 +202,7 @@ class ImplicitSpan(Span):
         return float(coef @ self._at_centres(coef)) / 2
 
     def dual_penalty(self, signed: np.ndarray) -> float:
-        coef, (last, values) = self.aggregate(signed), self.kept["function"]
+        coef, (last, values) = self.aggregate(signed), self.cache["function"]
         return float((coef - last / 2) @ values + self.function(coef - last).squared_norm() / 2)
 
     def rounding_error(self, coef: np.ndarray, signed: np.ndarray) -> float:
@@ -216,22 +216,22 @@ class ImplicitSpan(Span):
                 f"{len(self.index):,} points, where the limit on their product is "
                 f"{_MAX_NATIVE_ENTRIES:,}. Impose the knowledge at fewer points."
             )
-        known = self.kept.get("matrix")
+        known = self.cache.get("matrix")
         if known is None or known.shape != matrix.shape or (known != matrix).count_nonzero():
             last = self.index[len(self.index) - matrix.shape[1] :]
             used, inverse = np.unique(last, return_inverse=True)
             coef = matrix @ sparse.eye_array(len(used), format="csr")[inverse]
             values = gram_times(self.kernel, self.centres, self.centres.take(used), coef.T)
-            self.kept.update(matrix=matrix, representers=values[self.index])
-        return self.kept["representers"]
+            self.cache.update(matrix=matrix, representers=values[self.index])
+        return self.cache["representers"]
 
     def _at_centres(self, coef: np.ndarray) -> np.ndarray:
-        last, values = self.kept.get("function", (0.0, 0.0))
+        last, values = self.cache.get("function", (0.0, 0.0))
         has_large_error = np.abs(last).sum() > _MAX_SHRINKAGE * np.abs(coef).sum()
         if has_large_error or np.count_nonzero(coef) <= np.count_nonzero(coef - last):
             last, values = 0.0, 0.0
         values = values + self.function(coef - last).at(self.centres)
-        self.kept["function"] = coef, values
+        self.cache["function"] = coef, values
         return values
 
 

@@ -78,7 +78,9 @@ class Search:
         kernel = self._space.kernels[best.kernel]
         if kernel is None:
             kernels = [boxes.kernel for boxes in self._boxes.values()]
-            kernel = TunedKernel(self._training.encoder, kernels, self._settings.built_in)
+            kernel = TunedKernel(
+                self._training.encoder, kernels, self._settings.kernel_dependencies
+            )
         # A virtual sample has its row's weight, but a rule's points have their own.
         units = [1 if part.mesh._is_virtual else unit for part in self._first.meshes]
         return self.best_setting | {

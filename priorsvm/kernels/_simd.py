@@ -19,10 +19,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import event
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, overload, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
@@ -58,9 +57,10 @@ def _vector_bits() -> int:
     depends on those alone, so it is the same throughout one cache.
     """
     features = numba.config.CPU_FEATURES  # NUMBA_CPU_NAME=generic sets it to ""
-    if features is None:
-        features = get_host_cpu_features()
-    return 512 if "+avx512f" in features.split(",") else 256
+    if features is None and numba.config.ENABLE_AVX:
+        with suppress(RuntimeError):  # LLVM cannot list them on every system
+            features = binding.get_host_cpu_features().flatten()
+    return 512 if "+avx512f" in (features or "").split(",") else 256
 
 
 class _CompileListener(event.Listener):

@@ -29,7 +29,7 @@ from priorsvm.exceptions import InfeasibleError, InputError
 from priorsvm.kernels._expansion import Functionals
 from priorsvm.schemes._bounds import LOWER, UPPER, Bound, TargetBound
 from priorsvm.schemes._canonical import CanonicalScheme
-from priorsvm.schemes._knowledge import EVERYWHERE, Decision, KnowledgeRecord, Sample
+from priorsvm.schemes._knowledge import EVERYWHERE, DecisionFunction, KnowledgeRecord, Sample
 from priorsvm.schemes._monotone import MonotonicConstraint
 
 _MAX_BOXES = 20_000  # that are bisected at once
@@ -108,7 +108,7 @@ class Clipper:
             if not implied.is_exact(rows)
         ]
 
-    def records(self, sample: Sample, unclipped: Decision) -> list[KnowledgeRecord]:
+    def records(self, sample: Sample, unclipped: DecisionFunction) -> list[KnowledgeRecord]:
         """A record of `knowledge_` for each bound, with figures on the training rows."""
         if not self.implied_regions:
             return []

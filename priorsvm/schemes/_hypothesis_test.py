@@ -145,8 +145,7 @@ class HypothesisTest:
     @cached_property
     def _oversampling(self) -> float:
         """The log-odds in these rows, less those in the population."""
-        prevalence, share = self._scheme.prevalence, self.sample.positive_share
-        return logit(share) - logit(prevalence) if prevalence and 0 < share < 1 else 0.0
+        return -self._scheme.log_odds_shift(self.sample)
 
     def _percent(self, log_odds: float) -> str:
         """The probability in the population, for these log-odds in the rows."""

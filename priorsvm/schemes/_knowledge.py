@@ -28,7 +28,7 @@ from priorsvm.kernels._expansion import Functionals
 if TYPE_CHECKING:
     import cvxpy as cp
 
-Decision = Callable[[Any], np.ndarray]  # the fitted F, as a function of raw rows
+DecisionFunction = Callable[[Any], np.ndarray]  # the fitted F, as a function of raw rows
 KnowledgeRecord = dict[str, object]  # a record of `knowledge_`
 
 EVERYWHERE = "everywhere"
@@ -109,7 +109,7 @@ class DecisionRule(Protocol):
 class FitContext:
     """A fitted model and its rows, from which the records of `knowledge_` are made."""
 
-    F: Decision
+    F: DecisionFunction
     encoder: Encoder
     kernels: Sequence[Kernel]
     policy: DecisionRule
@@ -252,8 +252,8 @@ class Knowledge:
     name: str
     points: Any
     impose: Callable[[Any], Any]
-    review: Callable[[Decision], Mapping[str, float]] | None = None
-    refine: Callable[[Decision], Knowledge | None] | None = None
+    review: Callable[[DecisionFunction], Mapping[str, float]] | None = None
+    refine: Callable[[DecisionFunction], Knowledge | None] | None = None
     about_risk: bool = False
 
     def _warn_if_ineffective(self, encoder: Encoder) -> None:
@@ -289,7 +289,9 @@ class Knowledge:
         """Where a model with these kernels keeps it."""
         return NEAR_THE_DATA if self.refine else AT_ITS_POINTS
 
-    def _decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
+    def _decision_function(
+        self, F: DecisionFunction, encoder: Encoder, policy: DecisionRule
+    ) -> DecisionFunction:
         """The fitted function that it speaks of: F itself, or the score that includes the costs."""
 
         def decision(X: TableLike) -> np.ndarray:

@@ -36,7 +36,7 @@ from priorsvm.schemes._hypothesis_test import HypothesisTest
 from priorsvm.schemes._knowledge import (
     EVERYWHERE,
     NEAR_THE_DATA,
-    Decision,
+    DecisionFunction,
     DecisionRule,
     FitContext,
     Inequalities,
@@ -266,7 +266,7 @@ class MonotonicKnowledge(Knowledge):
     """Ordered pairs of points, for kernels whose coefficients' signs cannot keep the constraint."""
 
     constraint: MonotonicConstraint = field(kw_only=True)  # with its order filled in
-    spot_check: Callable[[Decision], Mapping[str, float]] = field(kw_only=True)
+    spot_check: Callable[[DecisionFunction], Mapping[str, float]] = field(kw_only=True)
 
     def _scope(self, kernels: Sequence[Kernel]) -> str:
         is_kept_by_signs = all(
@@ -283,7 +283,9 @@ class MonotonicKnowledge(Knowledge):
             return None
         return super()._formulate(problem, encoder, policy)
 
-    def _decision_function(self, F: Decision, encoder: Encoder, policy: DecisionRule) -> Decision:
+    def _decision_function(
+        self, F: DecisionFunction, encoder: Encoder, policy: DecisionRule
+    ) -> DecisionFunction:
         def where_defined(table: Table) -> np.ndarray:  # its pairs need no reading
             terms = (feature.values(table) for feature in formula_features(encoder).values())
             return F(table) + sum(0 * values for values in terms)
@@ -395,7 +397,7 @@ class _OrderedPairs:
             concat_tables([self.low, other.low]), concat_tables([self.high, other.high])
         )
 
-    def violations(self, decision: Decision) -> np.ndarray:
+    def violations(self, decision: DecisionFunction) -> np.ndarray:
         """How far each pair is out of order; below 0 if it is in order."""
         return decision(self.low) - decision(self.high)
 
@@ -445,7 +447,7 @@ class _PairSearch:
             spot_check=lambda decision: self._review(decision, _FEW_PAIRS),
         )
 
-    def _review(self, decision: Decision, count: int = _N_PAIRS) -> dict[str, float]:
+    def _review(self, decision: DecisionFunction, count: int = _N_PAIRS) -> dict[str, float]:
         violations = self.draw(_MAX_ROUNDS + 1, count).violations(decision)  # an unused seed
         n_violated = np.count_nonzero(violations > self.tolerance)
         return {
@@ -453,7 +455,9 @@ class _PairSearch:
             "worst_violation": float(np.nanmax(violations, initial=0)),
         }
 
-    def _refine(self, imposed: _OrderedPairs, round_: int, decision: Decision) -> Knowledge | None:
+    def _refine(
+        self, imposed: _OrderedPairs, round_: int, decision: DecisionFunction
+    ) -> Knowledge | None:
         drawn = self.draw(seed=round_)
         violations = drawn.violations(decision)
         is_violated = violations > self.tolerance

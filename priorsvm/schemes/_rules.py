@@ -32,7 +32,7 @@ from priorsvm.schemes._hypothesis_test import HypothesisTest
 from priorsvm.schemes._knowledge import (
     EVERYWHERE,
     AuditEntry,
-    Decision,
+    DecisionFunction,
     DecisionRule,
     Inequalities,
     Knowledge,
@@ -205,7 +205,7 @@ class WholeRegionRule(Rule):
             raise RuleError(f"No point lies in the region {str(self.region)!r}. Check its limits.")
         points = draw_mesh(self.region, sample.X, _SPOT_CHECKS, both_sides=False)
 
-        def review(decision: Decision) -> dict[str, float]:
+        def review(decision: DecisionFunction) -> dict[str, float]:
             obeyed = (decision(points) >= 0) == (self.label > 0)
             return {"pieces": len(pieces), "points_obeyed": obeyed.mean()}
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from priorsvm._data.columns import as_times
+from priorsvm._data.columns import format_value
 from priorsvm._data.matrices import weighted_std
 from priorsvm._data.sampling import t_quantile
 from priorsvm._data.table import Table, categorical_column
@@ -126,7 +126,10 @@ def trends(
         slope = float(coefficients[place] * sign)
         error = float(np.sqrt(variances[place]))
         ends = column.low_and_high(weight)
-        low, high = ("" if name in derived else _format_cell(table, name, row) for row in ends)
+        time_type = table.schema.time_types.get(name)
+        low, high = (
+            "" if name in derived else format_value(table[name][row], time_type) for row in ends
+        )
         at_low, at_high = (mean(fitted + slope * (column.rank[row] - column.rank)) for row in ends)
         spread = np.average(column.rank * (column.values - column.values[0]), weights=weight)
         in_model = of_model[place] * sign
@@ -322,13 +325,3 @@ def ridge_linear(
 def _standardised(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     centred = values - np.average(values, weights=weight)
     return centred / (weighted_std(values, weight) or 1.0)
-
-
-def _format_cell(table: Table, name: str, row: int) -> str:
-    """One cell, as the caller would write it."""
-    value = table[name][row]
-    if name in table.categories:
-        return repr(str(value))
-    if name in table.schema.time_types:
-        return str(as_times(np.array([value]), table.schema.time_types[name])[0])
-    return f"{value:.6g}"

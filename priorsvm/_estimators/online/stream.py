@@ -11,7 +11,7 @@ from scipy.linalg import cholesky
 from priorsvm._data.diagnostics import warn_of_column_outliers
 from priorsvm._data.encoder import MAX_CATEGORIES, Encoder
 from priorsvm._data.matrices import Matrix, dense, stack_rows, take_rows
-from priorsvm._data.outliers import MIN_GAP, Histogram, OutlierThreshold, mask_outliers
+from priorsvm._data.outliers import MIN_OUTLIER_GAP, Histogram, OutlierThreshold, mask_outliers
 from priorsvm._data.table import Table
 from priorsvm._decision.policy import Policy, policy_for
 from priorsvm._model.diagnostics import check_class_weights, warn_of_region, warn_of_small_weights
@@ -149,7 +149,7 @@ def _new_outliers(
     ranges = encoder.ranges
     table = mask_outliers(batch.table.features, encoder.outliers.thresholds)
     found = []
-    for position in ranges.exceeded_in(table, MIN_GAP):
+    for position in ranges.exceeded_in(table, MIN_OUTLIER_GAP):
         name = table.numeric_columns[position]
         before = np.linspace(ranges.low[position], ranges.high[position], _RANGE_POINTS)
         histogram = Histogram.of(

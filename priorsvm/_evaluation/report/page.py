@@ -7,8 +7,6 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from sklearn.base import clone
 
-from priorsvm._estimators.meta import PriorClassifier
-from priorsvm._estimators.third_party import class_weight_param
 from priorsvm._evaluation.baselines import (
     BOOSTED,
     FLAG_ALL,
@@ -20,7 +18,7 @@ from priorsvm._evaluation.baselines import (
 )
 from priorsvm._evaluation.inputs import PriorEstimator, has_tuned_kernel, uses_confidence
 from priorsvm._evaluation.metrics import OVERALL
-from priorsvm._evaluation.out_of_fold import WITH_THRESHOLD
+from priorsvm._evaluation.out_of_fold import WITH_THRESHOLD, with_policy
 from priorsvm._evaluation.report import decision_rule, formatting, performance
 from priorsvm._evaluation.report.performance import ReportedModel
 from priorsvm._evaluation.report.statements import check_statements
@@ -92,14 +90,7 @@ def _calls(results: CVResults, name: str) -> list[str]:
     dataset, capacity, estimator = results.cv.dataset, results.cv.capacity, None
     wrapped = {WITH_THRESHOLD.format(own): each for own, each in results.estimators.items()}
     if name in wrapped:
-        estimator = PriorClassifier(
-            wrapped[name],
-            dataset.scheme,
-            calibration="sigmoid" if class_weight_param(wrapped[name]) else None,
-            ignore=dataset.ignored or None,
-            missing="impute" if dataset.imputes else "error",
-            pos_label=dataset.labels.positive_label,
-        )
+        estimator = with_policy(wrapped[name], dataset, dataset.imputes)
     estimator = results.estimators.get(name, estimator)
     if not isinstance(estimator, PriorEstimator) or has_tuned_kernel(estimator):
         return []

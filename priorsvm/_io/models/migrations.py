@@ -78,7 +78,7 @@ def _from_format_2(old: Fields) -> Fields:
         if rows := stream["opening"]:
             table = _renamed(rows, categoricals="texts", imputed="filled", time_types="clocks")
             ignored = roles["carried"] if (roles := old["encoder"]["roles"]) else ()
-            table |= {"narrow_dtypes": {}, "labels": (), "ignored": ignored}
+            table |= {"narrow_dtypes": {}, "column_labels": (), "ignored": ignored}
             rows = rows | {"table": table_from_fields(table), "y": rows["signs"]}
         state["stream"] = stream | {"basis": stream, "initial_rows": rows}
     return state
@@ -93,9 +93,9 @@ def _encoder(old: Fields) -> Fields:
     if roles:
         roles = _renamed(roles, categories="ignored_categories", time_types="ignored_clocks")
         roles = _renamed(roles, ignored_in_use="carried")
-        roles |= {"learned": old["columns"], "named": old["named"], "labels": ()}
-    return _renamed(old, is_sparse="sparse", time_types="clocks", indicators="flags") | {
-        "labels": (),
+        roles |= {"learned": old["columns"], "named": old["named"], "column_labels": ()}
+    return _renamed(old, is_sparse="sparse", time_types="clocks", computed_features="flags") | {
+        "column_labels": (),
         "handle_unknown": "ignore",
         "pooled": dict.fromkeys(old["pooled"], "other"),
         "ranges": ranges | {"is_sparse": old["sparse"]},

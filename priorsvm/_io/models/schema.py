@@ -154,13 +154,13 @@ def _check_encoder(encoder: Encoder) -> None:
     columns, categories, roles = encoder.columns, encoder.categories, encoder.roles
     n_one_hot = sum(map(len, categories.values()))
     require(
-        len(encoder.scale) == len(encoder.fill) + n_one_hot + len(encoder.indicators),
+        len(encoder.scale) == len(encoder.fill) + n_one_hot + len(encoder.computed_features),
         (encoder.scale > 0).all(),
         len(columns) == len(encoder.fill) + len(categories),
         set(columns) >= {*categories, *encoder.time_types},
-        len(encoder.labels) in (0, len(columns)),
+        len(encoder.column_labels) in (0, len(columns)),
         *(pool in categories[name] for name, pool in encoder.pooled.items()),
-        *(each in encoder.indicators for each in encoder.outliers.indicated),
+        *(each in encoder.computed_features for each in encoder.outliers.indicated),
     )
     for name, order in encoder.orders.items():
         require(isinstance(order, tuple), set(order) >= set(categories[name]))
@@ -174,7 +174,7 @@ def _check_encoder(encoder: Encoder) -> None:
         require(
             (roles.learned, roles.named) == (columns, encoder.named),
             set(roles.given) >= {*columns, *roles.ignored_in_use},
-            len(roles.labels) in (0, len(roles.given)),
+            len(roles.column_labels) in (0, len(roles.given)),
         )
         for known in roles.categories.values():
             require(*(isinstance(category, str) for category in known))
@@ -245,14 +245,14 @@ _ROLES = _Schema(
         "named": bool,
         "categories": dict,
         "time_types": dict,
-        "labels": tuple,
+        "column_labels": tuple,
     },
 )
 _ENCODER = _Schema(
     Encoder,
     {
         "columns": tuple,
-        "labels": tuple,
+        "column_labels": tuple,
         "named": bool,
         "is_sparse": bool,
         "impute": bool,
@@ -266,7 +266,7 @@ _ENCODER = _Schema(
         "centre": _Array("n_encoded"),
         "scale": _Array("n_encoded"),
         "gamma": _NUMBER,
-        "indicators": tuple,
+        "computed_features": tuple,
         "outliers": _OUTLIERS,
         "background": _Optional(_BACKGROUND),
         "roles": _Optional(_ROLES),

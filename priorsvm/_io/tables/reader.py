@@ -315,7 +315,7 @@ class PredictionReader:
         name, trained = str(values.name), self._trained[values.name]
         if name in self.categories:
             missing_markers = NA_MARKERS if is_text_file and trained.kind != CODE else set()
-            return _match_categories(values, self.categories[name], missing_markers)
+            return _match_unpadded(values, self.categories[name], missing_markers)
         if self._encoder.time_types.get(name) == DURATION:
             with suppress(ValueError, TypeError):  # then the model names the cell
                 return pd.to_timedelta(values.astype(object))
@@ -332,7 +332,7 @@ class PredictionReader:
         return values
 
 
-def _match_categories(values: pd.Series, known: set[str], missing_markers: set[str]) -> pd.Series:
+def _match_unpadded(values: pd.Series, known: set[str], missing_markers: set[str]) -> pd.Series:
     """Match values to the training categories, even "NA", whatever their padding."""
     by_unpadded = defaultdict(list)
     for category in known:
