@@ -154,11 +154,16 @@ def column_names_of(X: TableLike) -> tuple[tuple[str, ...], bool]:
 def column_name(
     subject: str, entry: object, given: Sequence[str], column_labels: Sequence[str]
 ) -> str:
-    """A name as it is. An integer is a label if the frame has such labels, and else a position."""
-    if is_count(entry) and any(label.removeprefix("-").isdecimal() for label in column_labels):
-        require_column(subject, str(entry), column_labels)
-        return given[column_labels.index(str(entry))]
-    if is_count(entry) and 0 <= entry < len(given):
-        return given[entry]
+    """A name as it is. An integer is a frame's label or a position, and must not be both."""
+    if is_count(entry):
+        meant = {at for at, label in enumerate(column_labels) if label == str(entry)}
+        meant |= {int(entry)} if 0 <= entry < len(given) else set()
+        if len(meant) > 1:
+            raise InputError(
+                f"{subject} has {entry}, which is one column's label and another's position. "
+                f"Make the labels text, as X.rename(columns=str) does, and give {str(entry)!r}."
+            )
+        if meant:
+            return given[meant.pop()]
     require_column(subject, entry, given)
     return str(entry)

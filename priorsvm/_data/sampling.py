@@ -66,7 +66,7 @@ class SamplingUnits:
         counts = (weight > 0) * (1 if counts is None else counts)
         cells = UniqueRows.of(table.features, counts)
         ignored = UniqueRows.of(table, counts).inverse if table.schema.ignored else None
-        numbers = None if groups is None else _numbered_by_content(groups, cells, outcome, counts)
+        numbers = None if groups is None else _numbered(groups, cells, outcome, weight * counts)
         keys = (counts, numbers, ignored, tiebreak, weight, outcome, cells.inverse)
         order = np.lexsort([key for key in keys if key is not None])
         rows = order[counts[order] > 0]
@@ -147,14 +147,12 @@ class SamplingUnits:
         return float(each.max() * np.average(each / each.max(), weights=totals))
 
 
-def _numbered_by_content(
-    groups: np.ndarray, cells: UniqueRows, outcome: np.ndarray, counts: np.ndarray
+def _numbered(
+    groups: np.ndarray, cells: UniqueRows, outcome: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """The groups, numbered by a hash of their rows, so that their labels decide no split."""
-    keys = cells.keys[cells.inverse] * counts.astype(np.uint64)
-    totals = np.zeros((2, groups.max() + 1), np.uint64)
-    np.add.at(totals.T, groups, np.column_stack([keys * outcome.astype(np.uint64), keys]))
-    return np.argsort(np.lexsort(totals))[groups]
+    hashes = cells.keys[cells.inverse] * (1 + np.sqrt(2) * outcome)
+    return np.argsort(np.argsort(np.bincount(groups, weight / weight.max() * hashes)))[groups]
 
 
 def t_quantile(degrees_of_freedom: float) -> float:

@@ -191,9 +191,8 @@ class Model:
         base, encoder = self._formulation.base, self._formulation.training.encoder
         if self._formulation.settings.precomputed:
             raise InputError('kernel="precomputed" has no columns, so F has no slope.')
-        column = column_name(
-            "slope", column, encoder.given, (encoder.roles or encoder).column_labels
-        )
+        labels = (encoder.roles or encoder).column_labels
+        column = column_name("slope", column, encoder.given, labels)
         require_column("slope", column, encoder.columns)
         if column in encoder.categories:
             raise InputError(

@@ -268,9 +268,7 @@ def build_problem(settings: Settings, encoder: Encoder, rows: ProblemRows) -> Pr
 
 def resolve_kernel(kernel: Kernel, encoder: Encoder) -> Kernel:
     """The kernel with every parameter a number. Only `Regional` reads the regions' indicators."""
-    n_regions = sum(
-        isinstance(indicator, RegionIndicator) for indicator in encoder.computed_features
-    )
+    n_regions = sum(isinstance(each, RegionIndicator) for each in encoder.computed_features)
     n_features = len(encoder.scale) - n_regions
     if isinstance(kernel, Regional):
         if not n_regions:

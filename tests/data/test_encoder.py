@@ -70,7 +70,7 @@ def test_no_real_category_joins_the_pool(name, monkeypatch):
 
 
 @pytest.mark.parametrize("ignore", [None, [2]])
-@pytest.mark.parametrize("labels", [[2019, 2020, 2021], [0, 1, 2], [2, 0, 1], [0.5, 1.5, 2.5]])
+@pytest.mark.parametrize("labels", [[2019, 2020, 2021], [0, 1, 2], [1, 0, 2], [0.5, 1.5, 2.5]])
 def test_labels_that_are_not_text_are_matched(labels, ignore, tmp_path):
     rows = X.set_axis(labels, axis=1)
     save(PriorSVC(ignore=ignore).fit(rows, Y), tmp_path / "m")

@@ -178,15 +178,15 @@ def test_a_rule_about_the_class_cannot_read_an_ignored_column(rows, scheme):
         PriorSVC(scheme, kernel="linear", loss="logistic", ignore=IGNORED).fit(*rows)
 
 
-def test_an_integer_is_a_label_if_the_frame_has_such_labels(noisy):
+def test_an_integer_is_a_label_or_a_position_and_never_both(noisy):
     X, y = noisy
-    frame = pd.DataFrame(np.column_stack([y, X]), columns=[1, 2, 3, 4])
-    model = PriorSVC(kernel="linear", ignore=[1])
+    frame = pd.DataFrame(np.column_stack([y, X]), columns=[10, 20, 30, 0])
+    model = PriorSVC(kernel="linear", ignore=[10])
     expected = PriorSVC(kernel="linear").fit(X, y)
     np.testing.assert_allclose(model.fit(frame, y).coef_, expected.coef_)
-    with pytest.raises(InputError, match="ignore names '0', which is not a column"):
+    with pytest.raises(InputError, match="one column's label and another's position"):
         PriorSVC(ignore=[0]).fit(frame, y)
-    for rows, ignored, column in [(frame, 1, 2), (frame.to_numpy(), 0, 1)]:
+    for rows, ignored, column in [(frame, 10, 20), (frame.to_numpy(), 0, 1)]:
         problem = model.set_params(ignore=ignored).formulate(rows, y)
         problem.add(problem.slope(rows[:1], column) == 7)
         assert problem.solve().coef_[0, 0] == pytest.approx(7, abs=1e-3)

@@ -172,4 +172,4 @@ def test_an_installation_where_no_cache_can_be_written(tmp_path):
     printed = subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, env=settings, text=True
     )
-    assert printed.split() == ["low_rank", str(copy / "__init__.py")]
+    assert printed.split() == ["interior_point", str(copy / "__init__.py")]
