@@ -508,16 +508,20 @@ def apply_capacity(
     capacity: float | None,
     priority: np.ndarray | None = None,
     default: int = PREDICT_NEGATIVE,
+    sizes: np.ndarray | None = None,
 ) -> np.ndarray:
     """Keep the actions of the rows of highest priority, and give the others the default.
 
     Ties are broken at random. By position, a table that is sorted by label would leak its labels.
+    A row may stand for more or less than one, by its `sizes`. It is then kept if half of it fits.
     """
     if capacity is None:
         return actions
     ranked = np.random.default_rng(0).permutation(np.flatnonzero(actions != default))
     if priority is not None:
         ranked = ranked[np.argsort(-priority[ranked], kind="stable")]
+    sizes = np.ones(len(ranked)) if sizes is None else sizes[ranked]
+    is_beyond = np.cumsum(sizes) - sizes / 2 > capacity_in_rows(capacity, len(actions))
     actions = actions.copy()
-    actions[ranked[capacity_in_rows(capacity, len(actions)) :]] = default
+    actions[ranked[is_beyond]] = default
     return actions

@@ -317,7 +317,8 @@ def compare(
         A column, which is then ignored, or a number or date for each row. Models are tested only
         on later rows: the last `holdout` share, or each of the last `cv` of `cv` + 1 periods.
     capacity : int or float, default=None
-        Act on at most this many of the held-out rows, or with a float this share of them.
+        Act on at most this many of the held-out rows, or with a float this share of them. Under a
+        prevalence, that is a share of the population.
     loss : {"logistic", "hinge"}, default="logistic"
         The loss of the models that are given as schemes.
     baselines : bool, default=True
@@ -431,7 +432,7 @@ def _notes(results: CVResults, names: list[str]) -> list[str]:
     ]
     if cv.capacity is not None:
         notes.append(
-            f"Each method acted on at most {format_percent(cv.capacity)} of the held-out rows. One "
+            f"Each method acted on at most {format_percent(cv.capacity)} of the cases. One "
             "without probabilities chose them by its score, or else at random."
         )
     return notes

@@ -14,7 +14,7 @@ from priorsvm._data.checks import check_per_row
 from priorsvm._data.labels import Labels
 from priorsvm._data.matrices import take_rows
 from priorsvm._data.splits import Split, Subset
-from priorsvm._data.table import TableLike
+from priorsvm._data.table import Table, TableLike
 from priorsvm._decision.policy import Policy, apply_capacity
 from priorsvm._estimators.meta import PriorClassifier
 from priorsvm._estimators.preprocessing import Preprocessor
@@ -134,6 +134,14 @@ class OuterFold:
         dummies = dummy_actions(self.dataset, self.split)
         return {name: Predictions(self._limit_to_capacity(own)) for name, own in dummies.items()}
 
+    def decide(self, policy: Policy, table: Table, F: np.ndarray) -> np.ndarray:
+        """The policy's actions on the test rows, within any capacity."""
+        actions = policy.actions(table, F)
+        if self.capacity is None:
+            return actions
+        benefit = policy.expected_benefit(table, F)
+        return apply_capacity(actions, self.capacity, benefit, policy.default_action, self._sizes)
+
     def fit(self, estimator: BaseEstimator) -> tuple[BaseEstimator, TableLike]:
         """Fit a clone. Returns its last step, and the test rows as they reach that."""
         dataset, train = self.dataset, self.split.train.rows
@@ -221,7 +229,10 @@ class OuterFold:
             table = model._read(X, costs.columns)
         indices = scorer.action_indices(policy.action_names)
         if policy.has_proba and (indices >= 0).all():
-            actions = indices[policy.decide(table, F, self.capacity)]
+            actions = self.decide(policy, table, F)
+            if self.capacity is not None:
+                policy.check_capacity(table, F, actions == policy.default_action)
+            actions = indices[actions]
         else:
             policy = policy.for_classes
             actions = scorer.best_action[known[policy.predictions(table, F)]]
@@ -274,7 +285,14 @@ class OuterFold:
             return actions
         scorer = self.dataset.scorer
         priority = np.broadcast_to(0.0 if scorer.is_multiclass else scores, len(actions))
-        return apply_capacity(actions, self.capacity, priority, scorer.policy.default_action)
+        default = scorer.policy.default_action
+        return apply_capacity(actions, self.capacity, priority, default, self._sizes)
+
+    @property
+    def _sizes(self) -> np.ndarray:
+        """How much of a capacity each test row takes: 1, unless a prevalence reweights it."""
+        shares = self.dataset.population_shares(self.split.test)
+        return shares / shares.mean()
 
     @contextmanager
     def _fitting(self, name: str) -> Iterator[None]:

@@ -221,8 +221,7 @@ class TargetBound(Bound):
         """
         units, inside = test._units, test._inside(self.region)
         is_beyond = self.is_broken_by(test.sample.y)
-        above = np.nanmean(test._scheme.cost_matrix(test.sample.X).break_even)
-        if not test._rejects(self.region, is_beyond, above if self.side == UPPER else 1 - above):
+        if not test._rejects(self.region, is_beyond, self.max_share_beyond(test)):
             return None
         y, weight = test._per_row(test.sample.y), units.total_weight * inside
         mean = np.average(y, weights=weight)
@@ -232,6 +231,11 @@ class TargetBound(Bound):
             return None
         beyond = (units.counts * inside) @ (test._per_row(is_beyond) > 0)
         return f"y is beyond that in {beyond:,} of {test._rows.format(units.counts @ inside)}"
+
+    def max_share_beyond(self, test: HypothesisTest) -> float:
+        """Of the targets, if it is true of the quantile that the costs ask for."""
+        above = float(np.nanmean(test._scheme.cost_matrix(test.sample.X).break_even))
+        return above if self.side == UPPER else 1 - above
 
     def is_broken_by(self, y: np.ndarray) -> np.ndarray:
         return self.side * (y - (np.log(self.value) if self.is_log else self.value)) < 0

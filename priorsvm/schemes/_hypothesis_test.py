@@ -90,6 +90,8 @@ class HypothesisTest:
         return (
             f"{units.counts @ positive:,} of {self._rows.format(units.counts @ inside)} are "
             f"{self._label}, a risk of {self._percent(logit(min(share, 1)))}"
+            + " at the stated prevalence"
+            * bool(self._oversampling)
         )
 
     def _where_binding(

@@ -9,6 +9,8 @@ import sklearn
 from click.testing import CliRunner
 from joblib import parallel_config
 from scipy import stats
+from scipy.optimize import brentq
+from scipy.stats import norm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
@@ -337,7 +339,7 @@ def test_the_command_splits_by_time_and_writes_the_probabilities():
     X.assign(bad=Y, day=np.arange(300)).to_csv("t.csv", index=False)
     command = "compare t.csv --target bad --fn-cost amount --ignore amount --time day --holdout 30%"
     result = CliRunner().invoke(main, [*command.split(), "--capacity", "9", "--risks", "r.csv"])
-    assert "at most 10% of the held-out rows" in result.output
+    assert "at most 10% of the cases" in result.output
     proba = pd.read_csv("r.csv")
     assert proba.row.tolist() == list(range(210, 300))
     line = make_pipeline(StandardScaler(), LogisticRegression()).fit(X[["a", "b"]][:210], Y[:210])
@@ -611,3 +613,14 @@ def test_under_a_capacity_the_report_sees_that_an_idle_cost_changes_nothing():
     model = linear(idle + mirrored + ruled, rule_weights=[0.5, 2])
     compare_one(model, capacity=4).save_report("r.html")
     assert "Stating it changed no decision" in " ".join(Path("r.html").read_text("utf-8").split())
+
+
+def test_under_a_prevalence_a_capacity_is_a_share_of_the_population():
+    """The positives are 1.5 above the negatives, and 5% of the population, but half of the rows."""
+    y = np.arange(2000) % 2
+    rows = np.random.default_rng(0).normal(size=(2000, 1)) + 1.5 * y[:, None]
+    scheme = make_scheme("lin", fn_cost=100, prevalence=0.05)
+    result = compare({"m": linear(scheme)}, rows, y, capacity=0.1, repeats=1, baselines=False)
+    cut = brentq(lambda x: 0.95 * norm.sf(x) + 0.05 * norm.sf(x - 1.5) - 0.1, 0, 5)
+    expected = 0.95 * norm.sf(cut) + 0.05 * 100 * norm.cdf(cut - 1.5)
+    assert result.table().cost["m"] == pytest.approx(expected, rel=0.08)

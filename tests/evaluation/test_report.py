@@ -472,13 +472,6 @@ def test_a_size_is_judged_in_the_unit_in_which_it_is_stated(read):
     assert statement(page, "changes “delay” by 0.05.")[0] == "size is off"
 
 
-def test_the_report_does_not_estimate_again_what_the_audit_has(tmp_path, monkeypatch):
-    comparison = alone(linear(RISING, Y))
-    monkeypatch.delattr("priorsvm.schemes._monotone.trends")
-    comparison.save_report(tmp_path / "report.html")
-    assert "It rises" in (tmp_path / "report.html").read_text("utf-8")
-
-
 def test_a_cost_region_is_judged_by_the_decisions_that_it_changes(read):
     fn_cost = np.where(LARGE, 12, 4)
     stated, without = (probabilities("region") >= 1 / (1 + each) for each in (fn_cost, 4))

@@ -12,7 +12,7 @@ from scipy.special import expit, ndtri
 
 from priorsvm._data.sampling import LEVEL
 from priorsvm._data.splits import Split, Subset
-from priorsvm._decision.policy import Policy, apply_capacity
+from priorsvm._decision.policy import Policy
 from priorsvm._evaluation.baselines import (
     CONSTANT,
     FLAG_ALL,
@@ -103,10 +103,8 @@ class ReportedModel:
         by_fold = []
         for fold, policy in enumerate(policies):
             rows = np.flatnonzero(self.cv.fold == fold)
-            table, F = self.table[rows], self.predictions.F[rows]
-            # Not `decide`, which raises if under these costs the capacity breaks a rate constraint.
-            actions, expected_benefit = policy.actions(table, F), policy.expected_benefit(table, F)
-            by_fold.append(apply_capacity(actions, self.cv.folds[fold].capacity, expected_benefit))
+            F = self.predictions.F[rows]
+            by_fold.append(self.cv.folds[fold].decide(policy, self.table[rows], F))
         return policies, np.concatenate(by_fold)
 
     @cached_property
@@ -218,6 +216,8 @@ def outcomes(model: ReportedModel) -> list[tuple[str, str, str]]:
             if total := share @ (excess > 0):
                 by = f"by {number(share @ np.maximum(excess, 0) / total)} on average"
                 rows.append((f"Predicted too {side}", in_thousand(total), by))
+        if exact := share @ (outcome == actions):  # as at a bound
+            rows.append(("Predicted exactly", in_thousand(exact), ""))
         return rows
     names = action_names(model.dataset.scorer.policy)
     for at, label in enumerate(model.classes):

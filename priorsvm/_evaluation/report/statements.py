@@ -250,13 +250,18 @@ class _SchemeCheck:
             return count(counts.sum()), percent(np.average(marked, weights=weight))
 
         n_cases, share = summary(dataset.units.counts * inside)
-        evidence = f"Of the {n_cases} cases that it covers, {share} {are}."
+        reweighted = ", at the stated prevalence" * bool(dataset.scheme.prevalence)
+        evidence = f"Of the {n_cases} cases that it covers, {share} {are}{reweighted}."
+        if isinstance(term, TargetBound) and self.scheme.cost_terms:
+            needed = percent(1 - term.max_share_beyond(self._test))
+            evidence += f" By your costs, a true bound needs {needed}."
         test = replace(self._test, level=(1 - LEVEL) / 2)
         if not (binding := test._where_binding(term.region, side, cross_fit=False)):
             return CANNOT_TELL, evidence
         n_cases, share = summary(binding[-1]._units.counts)
         verdict = SUPPORTS if all(map(rejects_opposite, [test, *binding])) else CANNOT_TELL
-        return verdict, f"{evidence} Of the {n_cases} that look worst in hindsight, {share}."
+        worst = f"Of the {n_cases} that look worst in hindsight, which errs against it, {share}."
+        return verdict, f"{evidence} {worst}"
 
     # Preferences
 
@@ -306,7 +311,7 @@ def _step(term: FormulaBelief | MonotonicScheme, table: Table) -> tuple[float, s
     if isinstance(term, MonotonicScheme):
         name = term.column
         if name in table.categories:
-            return 1.0, f"each step up in {name}"
+            return 1.0, f"the average step up in {name}"
         values, suffix = table[name], " day(s)" if name in table.schema.time_types else ""
     elif term.formula.is_condition:
         beyond = ", beyond its columns’ own effects," * (len(term.formula.columns) > 1)
