@@ -91,7 +91,7 @@ _training_options = _combine(
     option("--tp-cost", metavar="COST", help="Of a true positive; below 0 for a gain."),
     option("--tn-cost", metavar="COST", help="Of a true negative."),
     option("--knowledge", type=_FILE, help="A TOML file, in place of the eight options above."),
-    _repeatable("--ignore", help="Learn nothing from a column; costs and limits still see it."),
+    _repeatable("--ignore", help="Learn nothing from a column; costs and rate limits see it."),
     _repeatable("--text", help="Read a column as categorical."),
     _repeatable("--number", help="Read 007 as 7 in a column."),
     option("--weight", metavar="COL", help="A column of sample weights, as in a survey."),

@@ -66,7 +66,8 @@ class SamplingUnits:
         counts = (weight > 0) * (1 if counts is None else counts)
         cells = UniqueRows.of(table.features, counts)
         ignored = UniqueRows.of(table, counts).inverse if table.schema.ignored else None
-        numbers = None if groups is None else _numbered(groups, cells, outcome, weight * counts)
+        content = cells.keys[cells.inverse], weight * counts, outcome, tiebreak
+        numbers = None if groups is None else _numbered(groups, *content)
         keys = (counts, numbers, ignored, tiebreak, weight, outcome, cells.inverse)
         order = np.lexsort([key for key in keys if key is not None])
         rows = order[counts[order] > 0]
@@ -148,11 +149,13 @@ class SamplingUnits:
 
 
 def _numbered(
-    groups: np.ndarray, cells: UniqueRows, outcome: np.ndarray, weight: np.ndarray
+    groups: np.ndarray, keys: np.ndarray, weight: np.ndarray, *per_row: np.ndarray | None
 ) -> np.ndarray:
     """The groups, numbered by a hash of their rows, so that their labels decide no split."""
-    hashes = cells.keys[cells.inverse] * (1 + np.sqrt(2) * outcome)
-    return np.argsort(np.argsort(np.bincount(groups, weight / weight.max() * hashes)))[groups]
+    others = sum(np.pi**at * each for at, each in enumerate(per_row, 1) if each is not None)
+    hashes = weight / weight.max() * keys * (1 + others)
+    order = np.argsort(hashes)  # so that no rounding depends on the order of the rows
+    return np.argsort(np.argsort(np.bincount(groups[order], hashes[order])))[groups]
 
 
 def t_quantile(degrees_of_freedom: float) -> float:

@@ -45,7 +45,7 @@ class TableSchema:
     time_types: dict[str, TimeType] = field(default_factory=dict)  # of the columns that hold days
     narrow_dtypes: dict[str, str] = field(default_factory=dict)  # of float32 and float16 columns
     column_labels: tuple[str, ...] = ()  # of a frame, if they were not text, such as years
-    ignored: tuple[str, ...] = ()  # the last columns, which rules see but no model learns from
+    ignored: tuple[str, ...] = ()  # the last columns, which costs may read but no model learns from
 
 
 @dataclass(frozen=True, eq=False)

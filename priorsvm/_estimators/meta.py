@@ -42,7 +42,6 @@ from priorsvm.exceptions import InputError, PriorSVMError
 from priorsvm.schemes._base import Scheme
 from priorsvm.schemes._canonical import CanonicalScheme
 from priorsvm.schemes._clipping import Clipper
-from priorsvm.schemes._costs import Prevalence
 from priorsvm.schemes._knowledge import ScoredSample
 from priorsvm.schemes._rate_constraints import RateLimit
 from priorsvm.schemes._registry import as_canonical
@@ -79,7 +78,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         Correct its probabilities on held-out folds, by scikit-learn's `CalibratedClassifierCV`.
         A classifier with class weights, such as `scale_pos_weight`, needs it.
     ignore : list of str or int, default=None
-        Columns that costs and limits may read, but that the classifier never sees.
+        Columns that costs and rate limits may read, but that the classifier never sees.
     missing : {"error", "impute"}, default="error"
         "impute" fills in the training mean or the most frequent category. Under "error", a missing
         value is refused, unless the classifier takes it and no rule or formula needs it.
@@ -166,7 +165,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
         features = preprocessor.transform(X, table)
         data = _WrappedInput.of(training.data, table=table, features=features)
         train = data[np.flatnonzero(data.total_weight)]
-        shift = stated.log_odds_shift(training.sample)
+        shift = stated.prevalence_offset(training.sample)
         classifier = fit(train, has_counts=per_row["counts"] is not None)
         predictor = _WrappedPredictor(preprocessor, classifier, labels, shift, clipper)
         limits = stated.all(RateLimit)
@@ -227,7 +226,7 @@ class PriorClassifier(MetaEstimatorMixin, BasePolicyClassifier):
             classifier, scale = third_party.weighting_first_class(classifier)
         if self.calibration:
             data, splits = data.in_folds()
-        weighting = scheme.without(scheme.all(Prevalence))  # which shifts the log-odds instead
+        weighting = scheme.without_prevalence  # which shifts the log-odds instead
         factor = weighting.frequency_weights(data.as_sample(data.table)).round(_WEIGHT_DECIMALS)
         data = replace(data, weight=data.weight * factor * scale)
         counts = data.counts if has_counts else None

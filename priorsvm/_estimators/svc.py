@@ -92,7 +92,7 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
     verbose : bool, default=None
         Whether to show progress. By default it shows on a terminal, after two seconds.
     ignore : list of str or int, default=None
-        Columns that costs and limits may read, but that the model does not learn from.
+        Columns that costs and rate limits may read, but that the model does not learn from.
     rule_weights : sequence of float, default=None
         A factor on the stated weight of each rule, bound and invariance, as `PriorSVCCV` tunes it.
 
@@ -108,7 +108,8 @@ class PriorSVC(BaseKernelClassifier, BaseSVM):
     scheme_ : Scheme
         A copy of the scheme that was fitted.
     support_ : ndarray of shape (n_support,)
-        The positions in X of the support vectors: the rows with a non-zero dual variable.
+        The positions in X of the support vectors: the rows with a non-zero dual variable. Where
+        those variables are not unique, there may be more than `SVC` has.
     dual_coef_ : ndarray of shape (1, n_support)
         Their dual variables, signed towards `classes_[1]`. They rebuild f only if there are no
         landmarks, constraints or extra rows, as from a rule; `expansion_` always does. With three

@@ -24,7 +24,7 @@ from priorsvm._model.fit_input import FitInput
 from priorsvm._model.formulation import Formulation
 from priorsvm._model.model import extended
 from priorsvm._model.settings import Settings, check_C
-from priorsvm._model.training_set import TrainingSet, weight_scale
+from priorsvm._model.training_set import TrainingSet, weight_scale_of
 from priorsvm._problem.definition import Solution
 from priorsvm._problem.losses import Softplus
 from priorsvm._warnings import warn
@@ -280,11 +280,11 @@ class PriorSVR(BaseKernelRegressor, BaseSVM):
         formulation = extended(self._formulate(X, y, **per_row))
         self._set_solution(*formulation.solve(formulation.settings.C))
 
-    def _settings(self, X: TableLike, y_unit: float = 1.0, weight_unit: float = 1.0) -> Settings:
+    def _settings(self, X: TableLike, y_unit: float = 1.0, weight_scale: float = 1.0) -> Settings:
         """With "scale" taken for targets and weights of these sizes."""
         loss = check_choice("loss", self.loss, ["epsilon_insensitive", SQUARED, SMOOTH_PINBALL])
         is_squared = loss == SQUARED
-        C = y_unit ** (1 - is_squared) / weight_unit if _is_scale("C", self.C) else self.C
+        C = y_unit ** (1 - is_squared) / weight_scale if _is_scale("C", self.C) else self.C
         settings = Settings.of(self, X, 0.0, C=C, loss="hinge", slack_power=1 + is_squared)
         if not _is_scale("epsilon", self.epsilon):
             limit: dict[str, Any] = {"above" if loss == SMOOTH_PINBALL else "at_least": 0}
@@ -304,13 +304,15 @@ class PriorSVR(BaseKernelRegressor, BaseSVM):
         data = settings.read_input(X, y, **per_row)
         data = with_modelled_targets(data, settings.log_target, sets_scale)
         if scales_C:
-            settings = replace(settings, row_weight=weight_scale(data, data.unique()[0].weight))
+            settings = replace(
+                settings, weight_scale=weight_scale_of(data, data.unique()[0].weight)
+            )
         training = TrainingSet.of(settings, data)
         if not scales_C:
             warn_of_small_weights(training.sample.weight.mean(), settings.C)
             warn_of_large_weights(data, settings.C)
         if sets_scale:
-            scaled = self._settings(X, training.target_spread, settings.row_weight)
+            scaled = self._settings(X, training.target_spread, settings.weight_scale)
             training = training.with_settings(C=scaled.C, epsilon=scaled.epsilon, loss=scaled.loss)
         formulation = Formulation.of(training)
         training.warn_if_contradicted()

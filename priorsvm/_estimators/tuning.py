@@ -159,7 +159,7 @@ class PriorSVCCV(BaseKernelClassifier, BaseTunedEstimator):
     verbose : bool, default=None
         Whether to show progress. By default it shows on a terminal, after two seconds.
     ignore : list of str or int, default=None
-        Columns that costs and limits may read, but that the model does not learn from.
+        Columns that costs and rate limits may read, but that the model does not learn from.
 
     Attributes
     ----------

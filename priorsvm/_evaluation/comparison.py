@@ -309,7 +309,7 @@ def compare(
     verbose : bool, default=None
         Whether to show progress. By default it shows on a terminal, after two seconds.
     ignore : list of str or int, default=None
-        Columns that costs and limits may read, but that no model or baseline learns from. Those
+        Columns that costs and rate limits may read, but no model or baseline learns from. Those
         that all of this library's models ignore are added.
     holdout : float, default=None
         Test once, on this share of the rows, in place of folds.

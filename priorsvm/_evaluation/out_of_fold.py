@@ -101,7 +101,7 @@ class OuterFold:
     dataset: ComparisonData
     split: Split
     capacity: int | None = None  # among its test rows
-    weight_unit: float = 1.0  # by which the training weights are divided
+    weight_scale: float = 1.0  # by which the training weights are divided
 
     def predict(
         self, estimators: dict[str, BaseEstimator], baselines: bool
@@ -166,7 +166,7 @@ class OuterFold:
     def _fit_params(self, estimator: BaseEstimator) -> dict[str, np.ndarray]:
         units, (train, counts) = self.dataset.units, self.split.train
         groups = None if units.groups is None else units.groups[train]
-        return fit_params(estimator, units.weight[train] / self.weight_unit, counts, groups)
+        return fit_params(estimator, units.weight[train] / self.weight_scale, counts, groups)
 
     def _fit_third_party(
         self, estimator: BaseEstimator, y: np.ndarray
@@ -187,7 +187,7 @@ class OuterFold:
         dataset, (train, test) = self.dataset, self.split
         units = dataset.units
         # The baselines' penalties suit a weight of 1, and their tolerances a y of about 1.
-        fold = replace(self, weight_unit=units.weight_scale)
+        fold = replace(self, weight_scale=units.weight_scale)
         if dataset.is_continuous:
             y = dataset.y[train.rows]
             centre, scale = y.mean(), y.std() or 1.0
@@ -259,7 +259,7 @@ class OuterFold:
             scale = 1.0
             if dataset.labels.orientation < 0 and set(given) != set(dataset.labels.classes):
                 estimator, scale = weighting_first_class(estimator)  # the recoding is ours
-            model, X = replace(self, weight_unit=1 / scale)._fit_third_party(
+            model, X = replace(self, weight_scale=1 / scale)._fit_third_party(
                 estimator, given[codes]
             )
         predicted = Labels(given, 1).codes(np.asarray(model.predict(X)), "Its prediction")

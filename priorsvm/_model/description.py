@@ -17,7 +17,6 @@ from priorsvm._model.rows import (
 )
 from priorsvm._model.settings import Settings
 from priorsvm.kernels._base import Sum
-from priorsvm.schemes._costs import Prevalence
 from priorsvm.schemes._knowledge import Knowledge
 from priorsvm.schemes._rate_constraints import RateLimit
 
@@ -197,8 +196,8 @@ def _prior_mean(formulation: Formulation) -> list[Line]:
 def _weights(formulation: Formulation, has_margins: bool) -> list[Line]:
     """The weight w_i as a product of factors, each of which is 1 unless its condition holds."""
     scheme, sample = formulation.settings.scheme, formulation.training.sample
-    has_proba, shift = formulation.base.loss.has_proba, scheme.log_odds_shift(sample)
-    weighting = scheme.without(scheme.all(Prevalence)) if has_proba else scheme
+    has_proba, shift = formulation.base.loss.has_proba, scheme.prevalence_offset(sample)
+    weighting = scheme.without_prevalence if has_proba else scheme
     costs, factors = scheme.notation("cost"), weighting.notation("weight")
     if (formulation.training.data.total_weight != 1).any():
         factors.append(("the row's sample weight",))

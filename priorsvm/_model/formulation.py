@@ -186,7 +186,7 @@ class Formulation:
         then gets the rows without either.
         """
         settings, training = self.settings, self.training
-        sample = replace(training.sample, weight=training.sample.weight / settings.row_weight)
+        sample = replace(training.sample, weight=training.sample.weight / settings.weight_scale)
         scheme, rows = settings.scheme, self.base.rows
         are_virtual = [part.mesh._is_virtual for part in self.meshes]
         augmented = with_copies(sample, [p.points for p in compress(self.meshes, are_virtual)])
@@ -202,7 +202,7 @@ class Formulation:
         if settings.loss.has_proba:
             cost, margin = rows.cost * (weight > 0) / self.mean_cost, rows.margin
         else:
-            frequency = scheme.frequency_weights(sample, as_sampled=True)
+            frequency = scheme.without_prevalence.frequency_weights(sample)
             cost, margin = weight * on_observed_rows(frequency), 0 * weight
             if len(layout.cost_regions):
                 log_ratio = scheme.cost_matrix(sample.X).log_ratio
@@ -252,7 +252,7 @@ class Formulation:
     def set_C_parameter(self, C: float) -> None:
         """For the weights as the caller gave them. The hard margin has no C."""
         if self.C_parameter is not None:
-            self.C_parameter.value = None if np.isinf(C) else C / self.training.weight_unit
+            self.C_parameter.value = None if np.isinf(C) else C / self.training.weight_scale
 
     def problem(self, C: float, added: Sequence[ConvexTerm] = ()) -> Problem:
         """The whole problem at this C, with any terms that the caller has added."""

@@ -181,7 +181,7 @@ class Model:
         X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
             The rows, in raw units.
         column : str or int
-            The column's label, or its position in X unless the labels are integers.
+            The column's label, or its position in X. An integer that is both is refused.
 
         Returns
         -------
@@ -413,7 +413,7 @@ class Model:
 
     def _require_parameter_values(self, C: float | None = None) -> None:
         own_C = self._formulation.settings.C
-        if self.C.value not in (None, own_C / self._formulation.training.weight_unit):
+        if self.C.value not in (None, own_C / self._formulation.training.weight_scale):
             self._formulation.set_C_parameter(own_C)
             raise InputError(
                 "model.C is not to be set. Give another C to solve, as in solve(C=10)."

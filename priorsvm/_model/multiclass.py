@@ -69,7 +69,8 @@ def fit_multiclass(training: TrainingSet) -> tuple[FitResult, np.ndarray]:
     policy = replace(policy, counts_votes=predictor.counts_votes)
     context = FitContext(predictor, encoder, [], policy, sample)
     meshes = [mesh for mesh in settings.scheme.meshes(sample) if mesh._is_virtual]
-    records = [record for mesh in meshes if (record := mesh._record(context))]
+    none = np.empty(0)  # of slacks and slopes
+    records = [each for mesh in meshes if (each := mesh._record(context, mesh.points, none, none))]
     result = FitResult(settings.given_scheme, labels, predictor, policy, records, solutions)
     return result, dual_coef
 

@@ -23,7 +23,6 @@ from priorsvm.kernels._standard import Linear
 from priorsvm.schemes._base import SCORE_METHODS, Scheme
 from priorsvm.schemes._beliefs import Belief
 from priorsvm.schemes._bounds import Bound
-from priorsvm.schemes._costs import Prevalence
 from priorsvm.schemes._knowledge import EVERYWHERE, KnowledgeRecord
 from priorsvm.schemes._monotone import MonotonicConstraint, with_exact_signs
 from priorsvm.schemes._rate_constraints import RateConstraint
@@ -46,7 +45,7 @@ def fit_without_labels(settings: Settings, X: TableLike, per_row: dict[str, Any]
     both = replace(data, weight=data.total_weight, counts=None, roles=roles)
     both += replace(both, y=-both.y)
 
-    plain = scheme.without(scheme.all(Prevalence))
+    plain = scheme.without_prevalence
     settings = replace(settings, scheme=plain, pos_label=labels.positive_label)
     training = TrainingSet.of(settings, both)
     kernel = settings.kernel if settings.tuned else Linear()

@@ -70,24 +70,24 @@ def training_rows(
         # Costly rows get more weight, and the margins undo the bias of that.
         matrix = costs.cost_matrix(sample.X)
         error_cost = matrix.error_costs(y > 0) / costs.utility_unit
-        factor, offset = positive_weight_and_offset(costs, scheme.log_odds_shift(sample))
-        weight = scheme.frequency_weights(sample, as_sampled=True) * error_cost**COST_EXPONENT
+        factor, offset = positive_weight_and_offset(costs, scheme.prevalence_offset(sample))
+        weight = scheme.without_prevalence.frequency_weights(sample) * error_cost**COST_EXPONENT
         weight *= np.where(y > 0, factor, 1)
         margin = -y * (COST_EXPONENT * matrix.log_ratio + offset)
     return ProblemRows(X, y, weight * sample.weight, margin, np.empty((len(y), 0)), strata)
 
 
-def positive_weight_and_offset(costs: CanonicalScheme, shift: float) -> tuple[float, float]:
+def positive_weight_and_offset(costs: CanonicalScheme, offset: float) -> tuple[float, float]:
     """Under the logistic loss, a factor on the positives' weights, and what is added to F.
 
     Unequal weights waste rows, so the factor only ever brings the classes' weights closer: by as
-    much as the sample, whose log-odds are F − `shift`, favours the costlier class already.
+    much as the sample, whose log-odds are F − `offset`, favours the costlier class already.
     """
     fp, fn = costs.class_costs()
     stated = np.log(fn / fp)
     limit = np.clip(stated, -_MAX_LOG_COST_RATIO, _MAX_LOG_COST_RATIO)
-    log_factor = COST_EXPONENT * (np.clip(stated + shift, min(limit, 0), max(limit, 0)) - stated)
-    return float(np.exp(log_factor)), float(log_factor - shift)
+    log_factor = COST_EXPONENT * (np.clip(stated + offset, min(limit, 0), max(limit, 0)) - stated)
+    return float(np.exp(log_factor)), float(log_factor - offset)
 
 
 def _regression_rows(
@@ -186,7 +186,8 @@ def mesh_rows(
             points = encoder.read(mesh.points, "points")
             y = np.full(len(points), float(mesh.label))
             weight = check_number("A mesh's weight", mesh.weight, at_least=0)
-            cost = np.full(len(y), weight * settings.row_weight)
+            weight *= mesh._factor_under(settings.scheme.prevalence_offset(sample))
+            cost = np.full(len(y), weight * settings.weight_scale)
             fixed, G = _slope_terms(mesh, points)
             margin = (settings.loss.default_margin if mesh.margin is None else mesh.margin) - fixed
             rows = ProblemRows(encoder(points), y, cost, margin, G, _strata(y, cost, 1.0, number))

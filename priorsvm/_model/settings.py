@@ -78,7 +78,9 @@ class Settings:
     max_iter: int | None
     verbose: int | None
     learning_rate: float  # of a stream
-    row_weight: float = 1.0  # what a mesh point weighs, and what a learned kernel takes for one row
+    weight_scale: float = (
+        1.0  # what a mesh point weighs, and what a learned kernel takes for one row
+    )
 
     @classmethod
     def of(

@@ -76,7 +76,7 @@ class TrainingSet:
     encoder: Encoder
     labels: Labels  # the data's, except in a binary subproblem
     calibration_sets: list[CalibrationSet]
-    weight_unit: float  # by which the sample's weights were divided
+    weight_scale: float  # by which the sample's weights were divided
     learns_kernel: bool  # if so, the encoder has the indicators that learned kernels use
 
     @classmethod
@@ -100,8 +100,8 @@ class TrainingSet:
 
         train, calibration_sets = _hold_out(scheme, data)
         rows, unique_rows = train.unique()
-        weight_unit = weight_scale(data, rows.weight) if tuning else 1.0
-        rows = replace(rows, weight=rows.weight / weight_unit)
+        weight_scale = weight_scale_of(data, rows.weight) if tuning else 1.0
+        rows = replace(rows, weight=rows.weight / weight_scale)
         _check_terms(settings, data)
         if settings.tuned:
             encoder = settings.tuned.encoder_for(data, settings.impute)
@@ -110,7 +110,7 @@ class TrainingSet:
         warn_of_suspect_categories(data.table.features)
         if learns_kernel:
             indicators = indicators_for(
-                rows.table.features, rows.weight / settings.row_weight, scheme
+                rows.table.features, rows.weight / settings.weight_scale, scheme
             )
             encoder = encoder.with_computed_features(indicators)
         if learns_kernel and tuning and not settings.loss.has_proba:
@@ -127,7 +127,7 @@ class TrainingSet:
             encoder,
             labels,
             calibration_sets,
-            weight_unit,
+            weight_scale,
             learns_kernel,
         )
 
@@ -206,7 +206,7 @@ class TrainingSet:
         return policy, [each.record(found.threshold, policy.has_proba) for each, found in pairs]
 
     def _hypothesis_test(self) -> HypothesisTest:
-        units = replace(self.data.tested_units, weight=self.data.weight / self.weight_unit)
+        units = replace(self.data.tested_units, weight=self.data.weight / self.weight_scale)
         rows = self.sample, self.unique_rows.inverse, units
         return hypothesis_test(self.settings.scheme, self.data, *rows, self.settings.target_name)
 
@@ -227,7 +227,7 @@ def hypothesis_test(
     return HypothesisTest(sample, FAMILY_WISE_LEVEL, inverse, units, data.cut, label, scheme)
 
 
-def weight_scale(data: FitInput, distinct_weight: np.ndarray) -> float:
+def weight_scale_of(data: FitInput, distinct_weight: np.ndarray) -> float:
     """As `SamplingUnits` gives it, except that rows with different numbers are never copies."""
     if not data.is_continuous:
         return data.units.weight_scale

@@ -52,6 +52,7 @@ _CHEAP_KERNELS = (Gaussian, Laplacian, Linear, Polynomial, SoftBoxKernel, Precom
 _USABLE_GAP = 0.01
 _MAX_PROXIMAL_SIZE = 1500  # of z
 _MAX_GRAM_ROWS = 400
+_MAX_INTERIOR_POINT_SIZE = 400  # rows and features, without knowledge
 _MAX_ROWS_FOR_SMO_ON_BOXES = 1000  # beyond these, coordinate descent is faster
 _MANY_COLUMNS = 100  # of a linear kernel, as the features of boxes are
 _CVXPY_FALLBACK_ROWS = 1500
@@ -344,7 +345,7 @@ def _is_small_with_features(problem: Problem, options: SolverOptions) -> bool:
     is_narrow = isinstance(problem.kernel, Linear) and n_columns <= _MANY_COLUMNS
     n_features = n_columns if problem.landmarks is None else problem.landmarks.shape[0]
     has_features = is_narrow or problem.landmarks is not None
-    is_small = max(n_samples, n_features) <= _MAX_GRAM_ROWS
+    is_small = max(n_samples, n_features) <= _MAX_INTERIOR_POINT_SIZE
     is_whole_solve = not (options.start or options.max_iter)
     return has_features and is_small and is_whole_solve and problem.loss.is_piecewise_linear
 

@@ -112,7 +112,7 @@ class SearchSpace:
                 Cs = _CS_FOR_RARE_CATEGORIES
             Cs = [C * unit / formulation.mean_cost for C in Cs]
             if grid.Cs is not None:
-                Cs = [C * training.weight_unit for C in grid.Cs]
+                Cs = [C * training.weight_scale for C in grid.Cs]
             return [(C, epsilon) for epsilon in epsilons for C in Cs]
 
         paths = {name: path(kernel is None) for name, kernel in named.items()}

@@ -59,7 +59,7 @@ def make_folds(cv: CV, X: TableLike, training: TrainingSet) -> list[Fold]:
     def share_of(part: Subset) -> np.ndarray:
         rows = training.unique_rows.inverse[part.rows]
         totals = np.bincount(rows, data.weight[part.rows] * part.counts, len(weight))
-        return totals / training.weight_unit / weight
+        return totals / training.weight_scale / weight
 
     splits = data.splitter.splits(cv, X)
     return [Fold(share_of(train), share_of(test)) for train, test in splits]

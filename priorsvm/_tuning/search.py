@@ -74,7 +74,7 @@ class Search:
 
     def best_params(self) -> dict[str, object]:
         """The best candidate as an estimator's parameters, for the weights that the caller gave."""
-        best, unit = self.best, self._training.weight_unit
+        best, unit = self.best, self._training.weight_scale
         kernel = self._space.kernels[best.kernel]
         if kernel is None:
             kernels = [boxes.kernel for boxes in self._boxes.values()]
@@ -113,7 +113,7 @@ class Search:
         )
 
     def _for_given_weights(self, C: float) -> float:
-        return float(f"{C / self._training.weight_unit:.12g}")
+        return float(f"{C / self._training.weight_scale:.12g}")
 
     def _choose(self) -> int:
         """By the loss, unless it is a classifier's hinge, which only decides among equals."""

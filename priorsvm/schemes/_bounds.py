@@ -108,6 +108,16 @@ class Bounded(_RangeScheme):
         return self._bounds(TargetBound, check_number, needs)
 
 
+class _BoundMesh(Mesh):
+    """Its weight goes with the information in a row at the bound, as the rows were sampled."""
+
+    def _factor_under(self, prevalence_offset: float) -> float:
+        assert self.margin is not None
+        limit = self.label * (self.margin + _SLACK)
+        sampled, stated = (expit(F) * expit(-F) for F in (limit - prevalence_offset, limit))
+        return float(sampled / stated)
+
+
 @dataclass(frozen=True)
 class Bound(ElementaryScheme):
     """A lower or an upper bound on the probability, everywhere or within a region."""
@@ -140,7 +150,7 @@ class Bound(ElementaryScheme):
         points = self._points(sample)
         weight = _TOTAL_WEIGHT * 4 * self.value * (1 - self.value) / len(points)
         margin = self.side * float(logit(self.value)) - _SLACK
-        return [Mesh(points, self.side, weight, self.region, margin=margin, name=self.get_name())]
+        return [_BoundMesh(points, self.side, weight, self.region, 0.0, margin, self.get_name())]
 
     def check_loss(self, loss: str) -> None:
         if loss == "hinge":
@@ -151,14 +161,14 @@ class Bound(ElementaryScheme):
 
     def check_data(self, test: HypothesisTest) -> str | None:
         """All covered rows get half of the level, and those where it would bind share the rest."""
-        binding = test._where_binding(self.region, self.side)
-        if not binding:
-            return self.check_average(test)
+        worst = test._worst_case_subsets(self.region, self.side)
+        if not worst:
+            return self._check_pooled(test)
         tests = [replace(test, level=test.level / 2)]
-        tests += [replace(each, level=test.level / 2 / len(binding)) for each in binding]
-        return next(filter(None, map(self.check_average, tests)), None)
+        tests += [replace(each, level=test.level / 2 / len(worst)) for each in worst]
+        return next(filter(None, map(self._check_pooled, tests)), None)
 
-    def check_average(self, test: HypothesisTest) -> str | None:
+    def _check_pooled(self, test: HypothesisTest) -> str | None:
         """The evidence that the test's rows in the region, taken together, break it."""
         is_rejected = test.rejects_bound(self.region, self.side, self.value)
         return test.describe_rate(self.region) if is_rejected else None
@@ -214,7 +224,7 @@ class TargetBound(Bound):
             f'{self.get_name()!r} is for a regression. With two classes, use the scheme "risk".'
         )
 
-    def check_average(self, test: HypothesisTest) -> str | None:
+    def _check_pooled(self, test: HypothesisTest) -> str | None:
         """A sign test of the quantile that the costs ask for, which without costs is the median.
 
         The model may then predict the mean instead, so a z-test must reject that too.
@@ -230,11 +240,13 @@ class TargetBound(Bound):
         if not (test._scheme.cost_terms or self.is_broken_by(nearest)):
             return None
         beyond = (units.counts * inside) @ (test._per_row(is_beyond) > 0)
-        return f"y is beyond that in {beyond:,} of {test._rows.format(units.counts @ inside)}"
+        return f"y is beyond that in {beyond:,} of {test._rows_label.format(units.counts @ inside)}"
 
     def max_share_beyond(self, test: HypothesisTest) -> float:
         """Of the targets, if it is true of the quantile that the costs ask for."""
-        above = float(np.nanmean(test._scheme.cost_matrix(test.sample.X).break_even))
+        break_even = test._per_row(test._scheme.cost_matrix(test.sample.X).break_even)
+        weight = test._units.total_weight * test._inside(self.region)
+        above = float(np.average(break_even, weights=weight)) if weight.any() else 0.5
         return above if self.side == UPPER else 1 - above
 
     def is_broken_by(self, y: np.ndarray) -> np.ndarray:

@@ -233,20 +233,19 @@ class CanonicalScheme(Scheme):
 
     # Weights
 
-    def log_odds_shift(self, sample: Sample) -> float:
+    def prevalence_offset(self, sample: Sample) -> float:
         """By how much the population's log-odds exceed the sample's."""
         prevalence, share = self.prevalence, sample.positive_share
         return float(logit(prevalence) - logit(share)) if prevalence and 0 < share < 1 else 0.0
 
-    def frequency_weights(self, sample: Sample, as_sampled: bool = False) -> np.ndarray:
-        """How many observations each row stands for, in a model of the probabilities.
+    @cached_property
+    def without_prevalence(self) -> CanonicalScheme:
+        """For a model of the probabilities, which corrects for one by `prevalence_offset`."""
+        return self if self.prevalence is None else self.without(self.all(Prevalence))
 
-        `as_sampled` leaves out a prevalence, which would make a rare class count for next to none.
-        """
-        weights = weight_factors(self, sample, has_proba=True)
-        if as_sampled and self.prevalence:
-            weights /= Prevalence(self.prevalence).weights(sample)
-        return weights
+    def frequency_weights(self, sample: Sample) -> np.ndarray:
+        """How many observations each row stands for, in a model of the probabilities."""
+        return weight_factors(self, sample, has_proba=True)
 
     def weights_that_ignore_costs(self, sample: Sample) -> list[Scheme]:
         """The terms whose own weights treat both classes alike, though their costs do not."""

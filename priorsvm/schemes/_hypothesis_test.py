@@ -19,8 +19,8 @@ from priorsvm.schemes._trend_test import pilot_design
 
 FAMILY_WISE_LEVEL = 0.01  # the chance of any warning on a true scheme, shared among its terms
 _TOLERANCE = 0.1  # in log-odds, past a bound; without it, enough rows would reject any error
-_BINDING_SHARES = (1 / 4, 1 / 16, 1 / 64)  # of a region's rows, those likeliest to break a bound
-_MIN_BINDING = 20  # rows, unless that is over half of the region's
+_WORST_SHARES = (1 / 4, 1 / 16, 1 / 64)  # of a region's rows, those likeliest to break a bound
+_MIN_WORST = 20  # rows, unless that is over half of the region's
 _MIN_PILOT_UNITS = 10
 _PILOT_FOLDS = 5
 _PILOT_RIDGE = 30.0  # in rows
@@ -46,7 +46,7 @@ class HypothesisTest:
     _label: str  # of the positive class, or of the number
     _scheme: Any  # the whole `CanonicalScheme`
     _cache: dict[object, Any] = field(default_factory=dict)  # of work that serves several terms
-    _rows: str = "its {:,} rows"  # what the evidence calls those that are tested
+    _rows_label: str = "its {:,} rows"  # what the evidence calls those that are tested
 
     def rejects_bound(self, region: Region | None, side: int, probability: float) -> bool:
         """Test a bound on P(positive | x) with a one-sided binomial test.
@@ -88,13 +88,13 @@ class HypothesisTest:
         positive = inside & (units.outcome > 0)
         share = (units.total_weight @ positive) / (units.total_weight @ inside)
         return (
-            f"{units.counts @ positive:,} of {self._rows.format(units.counts @ inside)} are "
+            f"{units.counts @ positive:,} of {self._rows_label.format(units.counts @ inside)} are "
             f"{self._label}, a risk of {self._percent(logit(min(share, 1)))}"
             + " at the stated prevalence"
             * bool(self._oversampling)
         )
 
-    def _where_binding(
+    def _worst_case_subsets(
         self, region: Region | None, side: int, cross_fit: bool = True
     ) -> list[HypothesisTest]:
         """Tests of ever fewer of the region's rows: those likeliest to break a bound on this side.
@@ -113,8 +113,8 @@ class HypothesisTest:
         if (size := units.effective_size(units.total_weight)) < _MIN_PILOT_UNITS:
             return []
 
-        least = min(_MIN_BINDING / size, 0.5)
-        shares = np.unique(np.maximum(_BINDING_SHARES, least))[::-1]
+        least = min(_MIN_WORST / size, 0.5)
+        shares = np.unique(np.maximum(_WORST_SHARES, least))[::-1]
         chosen = np.zeros((len(shares), len(weight)), np.int64)
         y, everything = -side * self._per_row(self.sample.y), Subset(covered, counts[covered])
         folds = Splitter(units, None).folds(_PILOT_FOLDS) if cross_fit else []
@@ -128,7 +128,9 @@ class HypothesisTest:
             lowest = -np.quantile(-score, shares, weights=w, method="inverted_cdf")
             chosen[:, test.rows] += test.counts * (score >= lowest[:, None])
         rows = "the {:,} rows likeliest to break it"
-        return [replace(self, _units=replace(units, counts=each), _rows=rows) for each in chosen]
+        return [
+            replace(self, _units=replace(units, counts=each), _rows_label=rows) for each in chosen
+        ]
 
     def _rejects(self, region: Region | None, opposes: np.ndarray, max_share: float) -> bool:
         """Whether too many rows of the sample oppose. An uncertain label opposes only in part."""
@@ -147,7 +149,7 @@ class HypothesisTest:
     @cached_property
     def _oversampling(self) -> float:
         """The log-odds in these rows, less those in the population."""
-        return -self._scheme.log_odds_shift(self.sample)
+        return -self._scheme.prevalence_offset(self.sample)
 
     def _percent(self, log_odds: float) -> str:
         """The probability in the population, for these log-odds in the rows."""

@@ -161,12 +161,12 @@ class Mesh:
     def _is_virtual(self) -> bool:
         return self._virtual_sample is not None
 
+    def _factor_under(self, prevalence_offset: float) -> float:
+        """On its weight, if the rows' log-odds are lower than F by this."""
+        return 1.0
+
     def _record(
-        self,
-        context: FitContext,
-        points: Table | None = None,
-        shortfall: np.ndarray | float = 0.0,
-        learned_slope: np.ndarray | None = None,
+        self, context: FitContext, points: Table, shortfall: np.ndarray, learned_slope: np.ndarray
     ) -> KnowledgeRecord | None:
         """Its record, from its points as they were read. A bound has the record of its mesh."""
         if self.margin is not None:
@@ -177,12 +177,11 @@ class Mesh:
                 return None
             return float(np.average(context.predict(table) == (self.label > 0), weights=weight))
 
-        sample = context.sample
-        inside = points = context.encoder.read(self.points) if points is None else points
+        sample, inside = context.sample, points
         covered = np.zeros(len(sample.y), bool)
         if self.region is not None:
             inside, covered = points[self.region.contains(points)], self.region.contains(sample.X)
-        is_learned = learned_slope is not None and len(learned_slope)
+        is_learned = len(learned_slope) > 0
         return {
             "name": f"{self.region or 'mesh'} implies {side_of(self.label)}",
             "holds": NEAR_THE_DATA,

@@ -104,7 +104,7 @@ def trends(
     else:
         level = np.average(y, weights=weight)
         unit = float(weighted_std(y, weight)) / 2
-        coefficients, variances = ridge_linear(design, (y - level) / unit, weight, precision)
+        coefficients, variances = _ridge_linear(design, (y - level) / unit, weight, precision)
     fitted = design @ coefficients
     of_model = coefficients
     if F is not None:  # the coefficients nearest to F, with the rows weighted as in the regression
@@ -305,7 +305,7 @@ def ridge_logistic(
     return coefficients, np.linalg.inv(hessian).diagonal()
 
 
-def ridge_linear(
+def _ridge_linear(
     design: np.ndarray, y: np.ndarray, counts: np.ndarray, precision: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same for a number. Where the noise varies, the sandwich variance may be the larger."""

@@ -329,3 +329,25 @@ def test_the_best_score_is_in_the_unit_of_a_cost_formula():
     costs = make_scheme("lin", fp_cost="amount", fn_cost="3 * amount")
     model = PriorSVRCV(costs).fit(X, X.x + rng.normal(size=600))
     assert model.best_score_ == pytest.approx(-4 * 20 * 0.3178, rel=0.12)
+
+
+def test_repeated_measures_get_the_same_folds_under_any_labels_and_order():
+    rng = np.random.default_rng(0)
+    visit, subject = np.tile([0.0, 1, 2], 120)[:, None], np.repeat(np.arange(120), 3)
+    y = visit[:, 0] + rng.normal(size=360)
+    scores = [
+        PriorSVRCV(kernels=["linear"]).fit(visit[at], y[at], groups=sign * subject[at]).best_score_
+        for sign, at in [(1, np.arange(360)), (-1, np.arange(360)), (1, rng.permutation(360))]
+    ]
+    assert scores == pytest.approx([scores[0]] * 3, rel=1e-9)
+
+
+@pytest.mark.filterwarnings("error:The data contradicts")
+def test_a_bound_is_tested_at_the_quantile_of_its_own_region():
+    """Where an underestimate costs 9, the cheapest prediction for standard normal noise is 1.28."""
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame({"a": rng.uniform(size=1000)}), rng.normal(size=1000)
+    scheme = make_scheme("lin", fn_cost="1 + 8 * (a > 0.7)")
+    PriorSVR(scheme + make_scheme("bound", region="a > 0.7", at_least=1)).fit(X, y)
+    with pytest.warns(UserWarning, match="The data contradicts"):
+        PriorSVR(scheme + make_scheme("bound", region="a > 0.7", at_least=2)).fit(X, y)

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from priorsvm import PriorSVC, PriorSVCCV, Scheme, make_scheme
 from priorsvm.exceptions import InputError, KnowledgeWarning
+from priorsvm.schemes import Lin
 from priorsvm.theory import make_distribution
 
 COSTS = make_scheme("utility", region="x0 >= 0", region_cost=4, fn_cost=2)
@@ -145,3 +146,25 @@ def test_a_rules_record_counts_the_decisions_of_predict(noisy):
     model = PriorSVC(make_scheme("lin", fn_cost=20) + rule, loss="logistic").fit(X, y)
     obeyed = np.mean(model.predict(X[X[:, 0] < 0]) == 0)
     assert model.knowledge_[0]["rows_obeyed"] == pytest.approx(obeyed) and obeyed < 0.9
+
+
+def test_shifting_a_bound_with_the_prevalence_only_shifts_the_log_odds():
+    X, y = np.random.default_rng(0).normal(size=(100, 2)), np.arange(100) % 2
+    found = []
+    for prevalence in (0.5, 0.001):
+        least = float(expit(logit(0.75) + logit(prevalence)))
+        scheme = make_scheme("risk", region="x1 > 1", at_least=least)
+        scheme += make_scheme("lin", prevalence=prevalence)
+        model = PriorSVC(scheme, loss="logistic").fit(X, y)
+        found.append(logit(model.predict_proba(X)[:, 1]) - logit(prevalence))
+    np.testing.assert_allclose(*found, atol=1e-2)
+
+
+@pytest.mark.parametrize("inherits", [True, False])
+def test_a_subclass_with_its_own_weights_keeps_its_prevalence(inherits):
+    class Doubled(Lin):
+        def weights(self, sample):
+            return 2 * (super().weights(sample) if inherits else np.ones(len(sample.y)))
+
+    model = PriorSVC(Doubled(prevalence=0.02), loss="logistic").fit([[0], [0]], [0, 1])
+    assert model.predict_proba([[0]])[0, 1] == pytest.approx(0.02, abs=1e-5)

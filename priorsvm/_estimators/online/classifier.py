@@ -65,7 +65,7 @@ class OnlinePriorSVC(BaseKernelClassifier):
     pos_label : int, float, bool or str, default=None
         The class that costs and rules call positive, as in `PriorSVC`.
     ignore : list of str or int, default=None
-        Columns that costs and limits may read, but that the model does not learn from.
+        Columns that costs and rate limits may read, but that the model does not learn from.
 
     Attributes
     ----------

@@ -1,11 +1,10 @@
 """Render the report. The template lays out the figures, and escapes every value."""
 
 import re
-import sys
 from functools import cache
+from inspect import signature
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from sklearn.base import clone
 
 from priorsvm._evaluation.baselines import (
     BOOSTED,
@@ -95,8 +94,13 @@ def _calls(results: CVResults, name: str) -> list[str]:
     if not isinstance(estimator, PriorEstimator) or has_tuned_kernel(estimator):
         return []
     variable = "scheme" if name in results.estimators else "costs"
-    text = clone(estimator).set_params(scheme=variable).__repr__(N_CHAR_MAX=sys.maxsize)
-    call = re.sub(r"\n\s*", " ", text).replace(f"scheme={variable!r}", f"scheme={variable}")
+    defaults = signature(type(estimator)).parameters
+    arguments = (
+        f"{key}={variable if key == 'scheme' else repr(value)}"
+        for key, value in estimator.get_params(deep=False).items()
+        if key == "scheme" or repr(value) != repr(defaults[key].default)
+    )
+    call = re.sub(r"\n\s*", " ", f"{type(estimator).__name__}({', '.join(arguments)})")
     is_given = {
         "sample_weight": (dataset.weight != 1).any(),
         "counts": dataset.counts is not None,

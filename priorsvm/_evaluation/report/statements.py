@@ -236,7 +236,7 @@ class _SchemeCheck:
         if evidence := self._evidence_against(term):
             return GOES_AGAINST, f"In the data, {evidence}."
         if isinstance(term, Bound):
-            side, rejects_opposite = term.side, replace(term, side=-term.side).check_average
+            side, rejects_opposite = term.side, replace(term, side=-term.side)._check_pooled
         else:
             side, rejects_opposite = term.label, replace(term, label=-term.label).check_data
         if isinstance(term, TargetBound):
@@ -256,12 +256,12 @@ class _SchemeCheck:
             needed = percent(1 - term.max_share_beyond(self._test))
             evidence += f" By your costs, a true bound needs {needed}."
         test = replace(self._test, level=(1 - LEVEL) / 2)
-        if not (binding := test._where_binding(term.region, side, cross_fit=False)):
+        if not (worst := test._worst_case_subsets(term.region, side, cross_fit=False)):
             return CANNOT_TELL, evidence
-        n_cases, share = summary(binding[-1]._units.counts)
-        verdict = SUPPORTS if all(map(rejects_opposite, [test, *binding])) else CANNOT_TELL
-        worst = f"Of the {n_cases} that look worst in hindsight, which errs against it, {share}."
-        return verdict, f"{evidence} {worst}"
+        n_cases, share = summary(worst[-1]._units.counts)
+        verdict = SUPPORTS if all(map(rejects_opposite, [test, *worst])) else CANNOT_TELL
+        of_worst = f"Of the {n_cases} that look worst in hindsight, a harsh test, {share}."
+        return verdict, f"{evidence} {of_worst}"
 
     # Preferences
 
