@@ -99,7 +99,7 @@ def test_no_block_of_rows_moves_between_workers(client):
     logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
     keys = [key for log in logs.values() for entry in log for key in entry["keys"]]
     moved = set(map(dask.utils.key_split, keys))
-    assert "evaluate" in moved and "block" not in moved
+    assert "apply_to_block" in moved and "block" not in moved
 
 
 @pytest.mark.slow
