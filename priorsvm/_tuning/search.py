@@ -141,7 +141,7 @@ class Search:
         others = range(1, len(training.labels.classes) if training.labels.is_nominal else 0)
         members = [self._first]
         members += [binary_subproblem(training, (at, REST))[0] for at in others]
-        arguments = self._folds, settings.fit_intercept, settings.loss
+        arguments = self._folds, settings.fit_intercept, settings.loss, len(members) > 1
         jobs = [delayed(tune_boxes)(member.kernel_learner, *arguments) for member in members]
         return dict(zip(members, self._run(jobs), strict=True))
 

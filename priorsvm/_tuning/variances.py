@@ -40,6 +40,8 @@ _FIT_TOL = 3e-4
 _FINAL_ENSEMBLES = 2  # of trees on all rows
 _BAGGING = 1.7  # an average over ensembles overfits less, and can have a larger variance
 _MAX_ROWS = 10_000  # of each class
+_CONTROLS_PER_CASE = 4  # which have 80% of the information in any number
+_MIN_CONTROLS = 800
 _MAX_FEATURE_VALUES = 2e8  # in the final fit, which stores them in single precision
 _MAX_SIGNED = 1000  # boxes with a bound, since each change of the active set needs a new factor
 _MAX_SIGNED_IF_QUADRATIC = 2000  # such a loss takes fewer steps
@@ -58,15 +60,19 @@ class TunedBoxes:
 
 @single_threaded_blas()
 def tune_boxes(
-    learner: TreeKernelLearner, folds: list[Fold], fit_intercept: bool, loss: Loss
+    learner: TreeKernelLearner, folds: list[Fold], fit_intercept: bool, loss: Loss, is_ovr: bool
 ) -> TunedBoxes:
-    """The folds are on the learner's rows. `loss` is that of the final fit."""
+    """The folds are on the learner's rows. `loss` is that of the final fit.
+
+    For one class against the rest, the folds are fitted on a case–control sample.
+    """
     folds = [fold.take(np.flatnonzero(learner.rows.cost)) for fold in folds]
     learner = learner.weighted(1.0)
     on_all_rows = [np.ones(len(learner.rows))] * _FINAL_ENSEMBLES
     dictionary = learner.dictionary([fold.train_share for fold in folds] + on_all_rows)
     kernel = dictionary.kernel
-    rows, kept = subsample_rows(learner.rows, _MAX_ROWS)
+    n_controls = max(_CONTROLS_PER_CASE * np.bincount(learner.rows.y > 0).min(), _MIN_CONTROLS)
+    rows, kept = subsample_rows(learner.rows, min(n_controls, _MAX_ROWS) if is_ovr else _MAX_ROWS)
     is_small = rows.points.size * len(kernel.signed) <= _MAX_IN_DOUBLE
     features = kernel.features(rows.X_of_points, np.float64 if is_small else np.float32)
     fits = [
