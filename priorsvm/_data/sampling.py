@@ -66,8 +66,11 @@ class SamplingUnits:
         counts = (weight > 0) * (1 if counts is None else counts)
         cells = UniqueRows.of(table.features, counts)
         ignored = UniqueRows.of(table, counts).inverse if table.schema.ignored else None
-        content = cells.keys[cells.inverse], weight * counts, outcome, tiebreak
-        numbers = None if groups is None else _numbered(groups, *content)
+        numbers = None
+        if groups is not None:
+            numbers = _numbered(
+                groups, cells.keys[cells.inverse], weight * counts, outcome, tiebreak
+            )
         keys = (counts, numbers, ignored, tiebreak, weight, outcome, cells.inverse)
         order = np.lexsort([key for key in keys if key is not None])
         rows = order[counts[order] > 0]

@@ -346,8 +346,8 @@ def _is_small_with_features(problem: Problem, options: SolverOptions) -> bool:
     n_features = n_columns if problem.landmarks is None else problem.landmarks.shape[0]
     has_features = is_narrow or problem.landmarks is not None
     is_small = max(n_samples, n_features) <= _MAX_INTERIOR_POINT_SIZE
-    is_whole_solve = not (options.start or options.max_iter)
-    return has_features and is_small and is_whole_solve and problem.loss.is_piecewise_linear
+    is_hinge = problem.loss.is_piecewise_linear
+    return is_hinge and has_features and is_small and _is_whole_solve(options)
 
 
 def _try_on_gram(problem: Problem, options: SolverOptions) -> Solution | None:
@@ -355,12 +355,16 @@ def _try_on_gram(problem: Problem, options: SolverOptions) -> Solution | None:
     from priorsvm._solvers.working_set import solve_gram
 
     n_samples = len(problem.rows)
-    is_whole_solve = not (options.start or options.max_iter)
     is_wide = isinstance(problem.kernel, Linear) and problem.rows.X.shape[1] > _MANY_COLUMNS
     max_rows = _MAX_ROWS_FOR_SMO_ON_BOXES if is_wide else _MAX_GRAM_ROWS
-    if n_samples > max_rows or not is_whole_solve or not _is_plain_svm(problem):
+    if n_samples > max_rows or not _is_whole_solve(options) or not _is_plain_svm(problem):
         return None
     return solve_gram(problem, options.target_gap(n_samples))
+
+
+def _is_whole_solve(options: SolverOptions) -> bool:
+    """Whether it neither has a start nor is to stop early."""
+    return not (options.start or options.max_iter)
 
 
 def _is_plain_svm(problem: Problem) -> bool:
